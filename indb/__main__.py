@@ -1,0 +1,3 @@
+from indb.cli.main import main
+
+main()

@@ -1,0 +1,70 @@
+"""The table of algorithms. Adding one takes a module and a line here."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, cast
+
+from indb.errors import UsageError, suggestion
+from indb.features.target import Task
+from indb.features.training import Training
+from indb.options import Options, flag, parse
+from indb.scoring.predictor import Predictor
+
+BOTH: tuple[Task, ...] = ("classification", "regression")
+CLASSES: tuple[Task, ...] = ("classification",)
+NUMBERS: tuple[Task, ...] = ("regression",)
+
+
+def _load(reference: str) -> Any:
+    module, _, name = reference.partition(":")
+    return getattr(import_module(f"indb.{module}"), name)
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    """Its parts are named as "module:attribute", and imported only when used."""
+
+    name: str
+    tasks: tuple[Task, ...]
+    options_name: str
+    """An Options class, in a module that is quick to import."""
+    fit_name: str
+    """A function (Training, its options) -> Predictor."""
+    predictor_name: str
+
+    @property
+    def options(self) -> type[Options]:
+        return cast(type[Options], _load(self.options_name))
+
+    @property
+    def fit(self) -> Callable[[Training, Options], Predictor]:
+        return cast(Callable[[Training, Options], Predictor], _load(self.fit_name))
+
+    @property
+    def predictor(self) -> type[Predictor]:
+        return cast(type[Predictor], _load(self.predictor_name))
+
+    def settings(self, given: Mapping[str, Any]) -> Options:
+        """Its own options among those given. Another algorithm's option is an error."""
+        for name, value in given.items():
+            takers = [each.name for each in ALGORITHMS.values() if name in each.options.__struct_fields__]
+            if value is not None and takers and self.name not in takers:
+                raise UsageError(
+                    f"{flag(name)} does not apply to {self.name}.", f"Drop it, or use {' or '.join(takers)}."
+                )
+        return parse(self.options, given)
+
+
+_TABLE = [
+    Algorithm(
+        "cart", BOTH, "trees.options:CartOptions", "trees.single:fit_cart", "trees.predictor:TreePredictor"
+    ),
+]
+ALGORITHMS = {algorithm.name: algorithm for algorithm in _TABLE}
+
+
+def algorithm_named(name: str) -> Algorithm:
+    if name not in ALGORITHMS:
+        raise UsageError(f'There is no algorithm "{name}".', suggestion(name, ALGORITHMS, "algorithms"))
+    return ALGORITHMS[name]

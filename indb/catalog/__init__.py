@@ -1,0 +1,1 @@
+"""Storing and reading models, their versions and runs."""

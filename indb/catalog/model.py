@@ -1,0 +1,143 @@
+"""A fitted model, and its stored form."""
+
+import shlex
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from indb.algorithms import algorithm_named
+from indb.errors import DatabaseError, IndbError
+from indb.evaluation.describe import evaluation_sections
+from indb.evaluation.measures import Evaluation
+from indb.features.feature import LeftOut, shown_levels
+from indb.features.target import Target
+from indb.scoring.decision import DecisionRule
+from indb.scoring.predictor import Predictor
+from indb.scoring.scorer import Scorer
+from indb.sections import Section, counted
+
+FORMAT = 1
+"""The version of the catalog's tables and of a model's JSON. Changing either needs a migration."""
+
+COLUMNS_NAMED = 6
+
+PredictorType = TypeVar("PredictorType", bound=Predictor, covariant=True)
+
+
+class Model(Struct, Generic[PredictorType], kw_only=True):
+    format: int = FORMAT
+    name: str
+    version: int
+    algorithm: str
+    source: str
+    source_identity: str
+    options: dict[str, Any]
+    """Those that were given."""
+    trained_rows: int
+    skipped_rows: dict[str, int]
+    left_out: list[LeftOut]
+    likely_leaks: list[str]
+    notes: list[str]
+    estimate: Evaluation | None
+    rule: DecisionRule
+    predictor: PredictorType
+
+    def __repr__(self) -> str:
+        return f"<Model {self.reference}: {self.algorithm} for {self.target.name}, {self.predictor.size()}>"
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"
+
+    @property
+    def target(self) -> Target:
+        return self.predictor.target
+
+    @property
+    def scorer(self) -> Scorer:
+        return Scorer(self.predictor, self.rule)
+
+    @property
+    def metrics(self) -> dict[str, float | None]:
+        """The estimated quality; empty if nothing was held out."""
+        return self.estimate.metrics if self.estimate else {}
+
+    def document(self) -> dict[str, Any]:
+        """What `--json` prints: all but the learned parameters, which may hold copies of rows."""
+        fields = {name: getattr(self, name) for name in self.__struct_fields__ if name != "predictor"}
+        target = self.target
+        return fields | {
+            "target": target.name,
+            "task": target.task,
+            "classes": target.labels,
+            "positive": target.labels[target.positive] if target.is_classes else None,
+            "features": {feature.name: feature.role for feature in self.predictor.features},
+            "size": self.predictor.size(),
+            "importance": self.ranked_importance(),
+            "metrics": self.metrics,
+        }
+
+    def ranked_importance(self) -> dict[str, float]:
+        return dict(sorted(self.predictor.importance().items(), key=lambda item: -item[1]))
+
+    def sections(self, brief: bool = True) -> list[Section]:
+        sections = [Section(lines=self._choices(brief)), *self.predictor.describe(brief)]
+        shares = [f"{name} {share:.0%}" for name, share in self.ranked_importance().items() if share >= 0.005]
+        if shares:
+            sections.append(
+                Section("Columns that matter", [", ".join(shares[:COLUMNS_NAMED] if brief else shares)])
+            )
+        if self.estimate:
+            sections += evaluation_sections(self.estimate, brief)
+        if brief:
+            name = shlex.quote(self.name)
+            sections.append(Section(lines=[f"Next: indb predict {name} --table {shlex.quote(self.source)}"]))
+        return sections
+
+    def _choices(self, brief: bool) -> list[str]:
+        target = self.target
+        task: str = target.task
+        if target.is_classes:
+            task += f", {len(target.labels)} classes, positive {shown_levels(target.labels)[target.positive]}"
+        lines = [
+            f"{self.reference}: {self.algorithm} predicting {target.name} ({task})",
+            f"Trained on {counted(self.trained_rows, 'row')} and "
+            f"{counted(len(self.predictor.features), 'column')} of {self.source}.",
+        ]
+        lines += [
+            f"Skipped {counted(rows, 'row')} with {reason}." for reason, rows in self.skipped_rows.items()
+        ]
+        if self.left_out:
+            shown = self.left_out[:COLUMNS_NAMED] if brief else self.left_out
+            more = f" and {len(self.left_out) - len(shown)} more" if len(shown) < len(self.left_out) else ""
+            lines.append(f"Left out: {', '.join(f'{each.name} ({each.reason})' for each in shown)}{more}.")
+        lines += [
+            f"Likely leak: {name} all but determines {target.name}. If it is not known beforehand, "
+            f"fit with --exclude {shlex.quote(name)}."
+            for name in self.likely_leaks
+        ]
+        return lines + self.notes
+
+
+class _Header(Struct):
+    format: int
+    algorithm: str
+
+
+def encode(model: Model[Predictor]) -> str:
+    return msgspec.json.encode(model).decode()
+
+
+def decode(text: str) -> Model[Predictor]:
+    try:
+        header = msgspec.json.decode(text, type=_Header)
+        if header.format > FORMAT:
+            raise DatabaseError("The model was stored by a newer release of indb.", "Upgrade indb.")
+        kind: Any = Model[algorithm_named(header.algorithm).predictor]  # type: ignore[misc]
+        model: Model[Predictor] = msgspec.json.decode(text, type=kind)
+    except (msgspec.DecodeError, IndbError) as error:
+        if isinstance(error, DatabaseError):
+            raise
+        raise DatabaseError(f"The stored model is damaged: {error}", "Fit it again.") from error
+    return model

@@ -1,0 +1,1 @@
+"""Commands, terminal rendering and progress."""

@@ -1,0 +1,152 @@
+"""What every command shares: its flags, opening the database, output, errors and Ctrl-C."""
+
+import inspect
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import msgspec
+import typer
+from msgspec import Meta
+
+from indb import options as declared
+from indb.cli import terminal
+from indb.database import Database, connect
+from indb.errors import IndbError
+from indb.options import Options
+from indb.sections import Section
+
+INTERRUPTED = 130
+
+app = typer.Typer(
+    help="Classification and prediction inside a SQL database. Start with: indb demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Table = Annotated[str, typer.Option("--table", help="A table, a view, or a data file's path or glob.")]
+ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A name for its latest version, or name@2.")]
+
+
+@dataclass(frozen=True)
+class Printed:
+    """A result that the library gives as plain data."""
+
+    data: object
+    section: Section
+
+    def document(self) -> object:
+        return self.data
+
+    def sections(self) -> list[Section]:
+        return [self.section]
+
+
+class CommonOptions(Options, frozen=True, kw_only=True):
+    db: Annotated[
+        str | None, Meta(description="The database; by default INDB_DB or the folder's only one.")
+    ] = None
+    json: Annotated[bool, Meta(description="Print one JSON document.")] = False
+    show_sql: Annotated[bool, Meta(description="Print each statement on stderr.")] = False
+    threads: Annotated[int, Meta(ge=1, description="How many threads the database may use.")] | None = None
+    memory_limit: Annotated[str | None, Meta(description="The database's memory, as in 2GB.")] = None
+
+
+def command(
+    *kinds: type[Options], name: str | None = None, read_only: Callable[[dict[str, Any]], bool] | bool = False
+) -> Callable[[Callable[..., object]], None]:
+    """Register `function(db, arguments..., **options)`, with a flag for each field of `kinds`.
+
+    The function returns what to print: see `terminal.show`. Only options that were given reach it.
+    """
+
+    def register(function: Callable[..., object]) -> None:
+        def run(**given: Any) -> None:
+            flags = {key: given.pop(key) for key in CommonOptions.__struct_fields__}
+            given = {key: value for key, value in given.items() if value is not None and value is not False}
+            _run(function, flags, given, read_only(given) if callable(read_only) else read_only)
+
+        own = list(inspect.signature(function).parameters.values())[1:]
+        parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in own if each.kind != each.VAR_KEYWORD]
+        parameters += _flags([*kinds, CommonOptions])
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {}
+        app.command(name or function.__name__, help=function.__doc__)(run)
+
+    return register
+
+
+def _flags(kinds: Sequence[type[Options]]) -> list[inspect.Parameter]:
+    """Values pass through as text, so that the library checks them the same way for every caller."""
+    flags: dict[str, inspect.Parameter] = {}
+    for field in (field for kind in kinds for field in declared.fields(kind) if field.name not in flags):
+        kind = declared.field_type(field)
+        annotation: Any = str | None
+        metavar = {msgspec.inspect.IntType: "N", msgspec.inspect.FloatType: "X"}.get(type(kind), "TEXT")
+        if isinstance(kind, msgspec.inspect.BoolType):
+            annotation = bool | None
+        elif isinstance(kind, msgspec.inspect.ListType):
+            annotation = list[str] | None
+        elif isinstance(kind, msgspec.inspect.LiteralType):
+            metavar = "|".join(map(str, kind.values))
+        option = typer.Option(declared.flag(field.name), help=declared.description(field), metavar=metavar)
+        flags[field.name] = inspect.Parameter(
+            field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[annotation, option]
+        )
+    return list(flags.values())
+
+
+def _run(
+    function: Callable[..., object], flags: dict[str, Any], given: dict[str, Any], read_only: bool
+) -> None:
+    try:
+        common = declared.parse(CommonOptions, flags)
+        with terminal.progress(enabled=not common.show_sql) as progress:
+            db = connect(
+                common.db,
+                read_only=read_only,
+                threads=common.threads,
+                memory_limit=common.memory_limit,
+                show_sql=terminal.show_statement if common.show_sql else None,
+                progress=progress,
+            )
+            with db, _prompt_interrupts(db):
+                result = function(db, **given)
+        terminal.show(result, common.json)
+    except IndbError as error:
+        terminal.show_error(error, bool(flags["json"]))
+        raise typer.Exit(error.exit_code) from None
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        raise typer.Exit(INTERRUPTED) from None
+
+
+@contextmanager
+def _prompt_interrupts(db: Database) -> Iterator[None]:
+    """Python handles Ctrl-C only once the running statement returns, so another thread cancels that."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    listener, bell = socket.socketpair()
+    bell.setblocking(False)
+
+    def watch() -> None:
+        with listener:
+            while heard := listener.recv(1):
+                if heard[0] == signal.SIGINT:
+                    db.interrupt()
+
+    threading.Thread(target=watch, daemon=True).start()
+    earlier = signal.set_wakeup_fd(bell.fileno())
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(earlier)
+        bell.close()

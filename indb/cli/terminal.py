@@ -1,0 +1,84 @@
+"""Printing results. Names and values are always text, never markup or escape codes."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+
+from indb.errors import IndbError
+from indb.sections import Section, cell_text
+
+WIDTH_WHEN_PIPED = 10_000
+_BIDIRECTIONAL = [*range(0x202A, 0x202F), *range(0x2066, 0x206A)]
+_ESCAPES = {code: ascii(chr(code))[1:-1] for code in [*range(0x20), *range(0x7F, 0xA0), *_BIDIRECTIONAL]}
+
+
+def printable(text: str) -> str:
+    return text.translate(_ESCAPES)
+
+
+def _printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def show(result: Any, as_json: bool) -> None:
+    """Print text as it is, or an object's `sections()`. JSON holds its `document()` if it has one."""
+    if as_json:
+        document = result.document() if hasattr(result, "document") else result
+        print(msgspec.json.encode(document, enc_hook=str).decode())
+    elif isinstance(result, str):
+        print(_printable_lines(result) if sys.stdout.isatty() else result, end="")
+    else:
+        _show_sections(result.sections())
+
+
+def _show_sections(sections: list[Section]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    console = Console(width=None if sys.stdout.isatty() else WIDTH_WHEN_PIPED)
+    for place, section in enumerate(sections):
+        if place:
+            console.print()
+        if section.title:
+            console.print(Text(printable(section.title), style="bold"))
+        if section.lines:
+            console.print(Text("\n".join(map(printable, section.lines))), soft_wrap=section.preformatted)
+        if section.header:
+            table = Table(box=None, pad_edge=False, header_style="dim")
+            for column, heading in enumerate(section.header):
+                is_text = any(type(row[column]) is str for row in section.rows)
+                table.add_column(
+                    Text(printable(heading)), justify="left" if is_text else "right", overflow="fold"
+                )
+            for row in section.rows:
+                table.add_row(*(Text(printable(cell_text(cell))) for cell in row))
+            console.print(table)
+
+
+def show_error(error: IndbError, as_json: bool) -> None:
+    print(f"error: {printable(str(error))}", file=sys.stderr)
+    if as_json:
+        show({"error": error.cause, "remedy": error.remedy}, as_json)
+
+
+def show_statement(sql: str) -> None:
+    print(f"{_printable_lines(sql.strip())};", file=sys.stderr)
+
+
+@contextmanager
+def progress(enabled: bool) -> Iterator[Callable[[str], None] | None]:
+    """A line on the terminal that names the current stage, and vanishes at the end."""
+    if not (enabled and sys.stderr.isatty()):
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=5) as display:
+        task = display.add_task("Working", total=None)
+        yield lambda stage: display.update(task, description=printable(stage))

@@ -1,0 +1,232 @@
+"""What indb asks of a database. An engine overrides only what it does differently."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+from sqlglot import exp
+
+from indb import expr as q
+from indb.engines.dialect import Dialect, Floats
+from indb.engines.relation import Column, Relation
+from indb.errors import DataError, suggestion
+from indb.expr import Expr
+
+Array = NDArray[Any]
+
+
+def _ignore(_: str) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Observer:
+    """Who is told of each statement, and of each stage of long work."""
+
+    statement: Callable[[str], None] = _ignore
+    progress: Callable[[str], None] = _ignore
+
+
+@dataclass(frozen=True)
+class QueryResult:
+    columns: list[str]
+    rows: list[tuple[Any, ...]]
+
+
+class Engine(ABC):
+    dialect: Dialect
+
+    def __init__(self, observer: Observer) -> None:
+        self.observer = observer
+        self._work_tables: list[exp.Table] = []
+
+    # Statements
+
+    @abstractmethod
+    def rows(self, statement: Expr) -> list[tuple[Any, ...]]:
+        """Run a statement and return its rows, if it has any."""
+
+    @abstractmethod
+    def arrays(self, query: Expr) -> list[Array]:
+        """One array for each column of a result that holds only numbers, and no NULL."""
+
+    @abstractmethod
+    def user_query(self, text: str) -> QueryResult:
+        """Run SQL that the user wrote."""
+
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[None]:
+        """The writes inside take effect together or not at all."""
+
+    @abstractmethod
+    def interrupt(self) -> None:
+        """Cancel the running statement. Called from another thread."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def progress(self, stage: str) -> None:
+        self.observer.progress(stage)
+
+    # The user's tables
+
+    @abstractmethod
+    def find(self, name: str | exp.Table) -> Relation | None:
+        """The table or view of that name, qualified or not."""
+
+    @abstractmethod
+    def columns(self, table: exp.Table) -> tuple[Column, ...]: ...
+
+    @abstractmethod
+    def table_names(self) -> list[str]:
+        """The tables and views outside the catalog."""
+
+    @abstractmethod
+    def new_table(self, name: str) -> exp.Table:
+        """Where a table goes that the user asks for by this name."""
+
+    @abstractmethod
+    def numbered(
+        self, relation: Relation, columns: Sequence[Column], where: Expr | None
+    ) -> tuple[exp.Table, Expr]:
+        """A table of these rows and columns that stays the same during the command, and an expression
+        for a number that identifies each row, whatever the thread count."""
+
+    @abstractmethod
+    def uniform(self, value: Expr, seed: int) -> Expr:
+        """A number in [0, 1) that looks random, but depends only on the value and the seed."""
+
+    def relation(self, name: str) -> Relation:
+        found = self.find(name)
+        if found is None:
+            raise DataError(
+                f'There is no table or view "{name}".', suggestion(name, self.table_names(), "tables")
+            )
+        return found
+
+    # Work tables
+
+    @contextmanager
+    def scratch(self) -> Iterator[None]:
+        """The work tables made inside are dropped at the end. Every command runs in one."""
+        earlier = {table.name for table in self._work_tables}
+        try:
+            yield
+        finally:
+            for table in reversed(self._work_tables.copy()):
+                if table.name not in earlier:
+                    self.discard(table)
+
+    @abstractmethod
+    def work_table(self, query: exp.Query) -> exp.Table:
+        """Keep a query's rows until the enclosing `scratch` ends."""
+
+    @abstractmethod
+    def upload(self, columns: Mapping[str, Array]) -> exp.Table:
+        """A small work table from arrays of numbers. NaN arrives as NULL."""
+
+    @abstractmethod
+    def update(
+        self, table: exp.Table, values: Mapping[str, Expr], using: tuple[exp.Table, Expr] | None = None
+    ) -> exp.Table:
+        """Set columns of a work table, and return the table that now holds its rows.
+
+        With `using`, only rows that the condition matches to a row of that small table change. The two
+        tables share no column name.
+        """
+
+    @abstractmethod
+    def batches(self, table: exp.Table, columns: Sequence[str], size: int) -> Iterator[list[Array]]:
+        """All rows of a work table, at most `size` at a time, as in `arrays`."""
+
+    def append(self, table: exp.Table, query: exp.Query) -> exp.Table:
+        """Add rows to a work table, and return the table that now holds them."""
+        self.rows(exp.Insert(this=table, expression=query))
+        return table
+
+    def discard(self, table: exp.Table) -> None:
+        self._work_tables = [kept for kept in self._work_tables if kept.name != table.name]
+        self.drop(table)
+
+    def binned_table(self, query: exp.Select, edges: Mapping[str, Floats], rows: int) -> exp.Table:
+        """A work table of about `rows` rows, in which each column named in `edges` holds its bin code."""
+        columns = [
+            q.named(self.dialect.bin_code(q.column(name), edges[name]), name)
+            if name in edges
+            else q.column(name)
+            for name in query.named_selects
+        ]
+        return self.work_table(q.select(columns, query))
+
+    def code(self, value: Expr, largest: int) -> Expr:
+        """A whole number from 0 to `largest`, in the type that a work table stores best."""
+        return q.cast(value, "SMALLINT" if largest < 2**15 else "INTEGER")
+
+    def group_by_each(
+        self,
+        table: exp.Table,
+        columns: Sequence[tuple[str, Expr | None]],
+        keys: Sequence[str],
+        measures: Sequence[Expr],
+        where: Expr,
+        rows: int,
+    ) -> list[Array]:
+        """Group a work table of about `rows` rows by the keys and by each column in turn, in one query.
+
+        A column may bring a further condition on the rows. The arrays are: the column's place in
+        `columns`, its value, the keys and the measures.
+        """
+        shared = [q.column(key) for key in keys]
+        figures = [q.named(measure, f"measure{place}") for place, measure in enumerate(measures)]
+        parts = [
+            q.select(
+                [q.named(place, "place"), q.named(q.column(name), "code"), *shared, *figures],
+                table,
+                where=q.all_of([where, condition]),
+                group_by=[*shared, q.column(name)],
+            )
+            for place, (name, condition) in enumerate(columns)
+        ]
+        return self.arrays(q.union_all(parts))
+
+    # Stored objects
+
+    @abstractmethod
+    def catalog_table(self, name: str) -> exp.Table:
+        """An object in the catalog's schema."""
+
+    @abstractmethod
+    def insert(self, table: exp.Table, rows: Sequence[Sequence[object]]) -> None:
+        """Add many rows of plain Python values, in the table's column order."""
+
+    @abstractmethod
+    def create_scoring_function(
+        self,
+        name: str,
+        scored: Callable[[q.Source], tuple[exp.Select, Sequence[exp.Alias]]],
+        needs: Sequence[Column],
+    ) -> None:
+        """Store, in the catalog's schema, a function that scores any table.
+
+        `scored(source)` gives a query with the source's columns followed by helper columns, and the
+        generated columns computed from these. `needs` are the columns that it reads.
+        """
+
+    @abstractmethod
+    def drop_scoring_function(self, name: str) -> None: ...
+
+    def stored_reference(self, table: exp.Table, view: exp.Table) -> exp.Table:
+        """How a stored view names a table."""
+        return table
+
+    def create(self, table: exp.Table, query: exp.Query, kind: str = "TABLE") -> None:
+        self.rows(exp.Create(this=table, kind=kind, expression=query))
+
+    def drop(self, table: exp.Table, kind: str = "TABLE") -> None:
+        self.rows(exp.Drop(tables=[table], kind=kind, exists=True))
+
+    def comment(self, table: exp.Table, text: str, kind: str = "TABLE") -> None:
+        self.rows(exp.Comment(this=table, kind=kind, expression=q.literal(text)))

@@ -1,0 +1,87 @@
+"""Expressions whose best or only spelling depends on the engine. The defaults are portable SQL."""
+
+import sys
+from collections.abc import Sequence
+
+import numpy as np
+import sqlglot
+from numpy.typing import NDArray
+from sqlglot import exp
+
+from indb import expr as q
+from indb.engines.relation import Kind, Level
+from indb.expr import Expr
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+
+class Dialect:
+    """Needs no connection, so that `export` can write for any engine."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._sqlglot = sqlglot.Dialect.get_or_raise(name)
+
+    def render(self, statement: Expr, pretty: bool = False) -> str:
+        return self._sqlglot.generate(
+            statement, copy=False, pretty=pretty, unsupported_level=sqlglot.ErrorLevel.RAISE
+        )
+
+    def finite(self, number: Expr) -> Expr:
+        """NULL in place of NaN and infinity."""
+        return q.when(q.le(q.call("ABS", number), sys.float_info.max), number)
+
+    def seconds(self, value: Expr, kind: Kind) -> Expr:
+        """A date or timestamp as seconds since 1970, or a time as seconds since midnight."""
+        return q.cast(exp.TimeToUnix(this=value), "DOUBLE")
+
+    def text(self, value: Expr) -> Expr:
+        """The value as text that compares byte by byte."""
+        return q.cast(value, "VARCHAR")
+
+    def typed(self, value: Expr, type_name: str) -> Expr:
+        """A class label in the type that the target had."""
+        return q.cast(value, "VARCHAR" if type_name.startswith("ENUM") else type_name)
+
+    def position(self, value: Expr, levels: Sequence[Level]) -> Expr:
+        """The value's place among the levels, from 0; NULL if it is not one of them."""
+        return q.switch(value, ((q.literal(level), place) for place, level in enumerate(levels)))
+
+    def lookup(self, index: Expr, values: Sequence[int] | Sequence[float]) -> Expr:
+        """values[index], from 0. The index is a cheap expression, and always in range."""
+
+        def search(low: int, high: int) -> Expr:
+            if high - low == 1:
+                return q.literal(values[low])
+            middle = (low + high) // 2
+            return q.when(q.lt(index, middle), search(low, middle), search(middle, high))
+
+        return search(0, len(values))
+
+    def flag(self, index: Expr, flags: Flags) -> Expr:
+        """flags[index], from 0, as a condition."""
+        digits = q.literal((flags + ord("0")).astype(np.uint8).tobytes().decode())
+        digit = exp.Substring(this=digits, start=q.add(index, 1), length=q.literal(1))
+        return q.eq(digit, q.literal("1"))
+
+    def small_lookup(self, index: Expr, values: Integers) -> Expr:
+        """Like `lookup`, for long lists of small numbers that are not negative."""
+        bits = range(max(1, int(values.max()).bit_length()))
+        return q.total(q.when(self.flag(index, (values >> bit) & 1 == 1), 1 << bit, 0) for bit in bits)
+
+    def bin_code(self, number: Expr, edges: Floats) -> Expr:
+        """0 for a missing number, else 1 plus the count of edges below it."""
+
+        def search(low: int, high: int) -> Expr:
+            if low == high:
+                return q.literal(low + 1)
+            middle = (low + high) // 2
+            return q.when(q.le(number, float(edges[middle])), search(low, middle), search(middle + 1, high))
+
+        return q.when(q.is_null(self.finite(number)), 0, search(0, len(edges)))
+
+    def computed_once(self, query: exp.Select) -> exp.Select:
+        """The query, such that an outer query reuses its columns and does not repeat their expressions."""
+        return query

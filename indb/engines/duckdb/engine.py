@@ -1,0 +1,292 @@
+"""Running indb's statements on a DuckDB connection."""
+
+import itertools
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import duckdb
+import msgspec
+from sqlglot import exp
+
+from indb import expr as q
+from indb.engines.base import Array, Engine, Observer, QueryResult
+from indb.engines.dialect import Floats
+from indb.engines.duckdb import tables
+from indb.engines.duckdb.dialect import DuckDBDialect
+from indb.engines.duckdb.failures import explained
+from indb.engines.duckdb.grid import Grid, grid_for
+from indb.engines.duckdb.macro import scoring_macro
+from indb.engines.relation import CATALOG_SCHEMA, HELPER_PREFIX, Column, Relation
+from indb.errors import DatabaseError, DataError
+from indb.expr import Expr
+
+GRID_FROM_ROWS = 30_000
+"""Below this, searching the edges is quicker than setting up the grid's joins."""
+MOST_GRID_JOINS = 400
+
+
+class DuckDBEngine(Engine):
+    def __init__(self, connection: duckdb.DuckDBPyConnection, observer: Observer, owned: bool) -> None:
+        super().__init__(observer)
+        self.dialect = DuckDBDialect()
+        self.connection = connection
+        self._owned = owned
+        prefix = f"{HELPER_PREFIX}{secrets.token_hex(3)}_"
+        self._work_names = (f"{prefix}{number}" for number in itertools.count())
+
+    def run(self, sql: str, parameters: Sequence[object] = ()) -> list[tuple[Any, ...]]:
+        """Run fixed SQL text, with values as parameters."""
+        self.observer.statement(sql)
+        with explained():
+            # Results are lazy, and one left unfinished blocks the next call.
+            return self.connection.execute(sql, parameters).fetchall()
+
+    def rows(self, statement: Expr) -> list[tuple[Any, ...]]:
+        return self.run(self.dialect.render(statement))
+
+    def arrays(self, query: Expr) -> list[Array]:
+        sql = self.dialect.render(query)
+        self.observer.statement(sql)
+        with explained():
+            return list(self.connection.execute(sql).fetchnumpy().values())
+
+    def user_query(self, text: str) -> QueryResult:
+        try:
+            with self.transaction():
+                rows = self.run(text)
+                return QueryResult([column[0] for column in self.connection.description or []], rows)
+        except DatabaseError as error:
+            hints = [
+                line for line in str(error.__cause__).splitlines() if line.startswith(("Did you", "Cand"))
+            ]
+            raise DatabaseError(error.cause, " ".join(hints) or "Correct the query.") from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        if self.run("SELECT txid_current()") == self.run("SELECT txid_current()"):
+            yield  # one is open already, and whoever opened it will end it
+            return
+        self.run("BEGIN")
+        try:
+            yield
+            self.run("COMMIT")
+        except BaseException:
+            with suppress(duckdb.Error):
+                self.connection.rollback()
+            raise
+
+    def interrupt(self) -> None:
+        self.connection.interrupt()
+
+    def close(self) -> None:
+        if self._owned:
+            self.connection.close()
+
+    @contextmanager
+    def setting(self, name: str, value: str) -> Iterator[None]:
+        """Change a setting for a moment: the connection may be the user's."""
+
+        def assign(text: str) -> None:
+            item = exp.SetItem(this=q.eq(q.column(name), q.literal(text)))
+            with suppress(DatabaseError):  # the configuration may be locked, or the transaction aborted
+                self.rows(exp.Set(expressions=[item]))
+
+        [(before,)] = self.rows(q.select([q.cast(q.call("current_setting", q.literal(name)), "VARCHAR")]))
+        assign(value)
+        try:
+            yield
+        finally:
+            assign(before)
+
+    def _home(self) -> tuple[str, str]:
+        [(catalog, schema)] = self.run("SELECT current_database(), current_schema()")
+        return catalog, schema
+
+    def _places(self, parts: Sequence[str]) -> list[tuple[str, ...]]:
+        """Where a name with these parts could be, in the order that DuckDB looks."""
+        catalog, schema = self._home()
+        if len(parts) == 1:
+            return [("temp", "main", *parts), (catalog, schema, *parts), (catalog, "main", *parts)]
+        return [(catalog, *parts), (parts[0], "main", parts[1])] if len(parts) == 2 else [tuple(parts)]
+
+    def find(self, name: str | exp.Table) -> Relation | None:
+        readings = tables.spellings(name) if isinstance(name, str) else [[part.name for part in name.parts]]
+        known = {tuple(part.lower() for part in row[:3]): row for row in self.run(tables.LISTING)}
+        for parts in readings:
+            for place in self._places(parts):
+                if found := known.get(tuple(part.lower() for part in place)):
+                    catalog, schema, table_name, form, comment = found
+                    table = q.table(table_name, schema, catalog)
+                    label = self._short_name(catalog, schema, table_name)
+                    return Relation(table, form, label, label, self.columns(table), comment)
+        return None
+
+    def columns(self, table: exp.Table) -> tuple[Column, ...]:
+        return tuple(tables.described(row[0], row[1]) for row in self.rows(exp.Describe(this=table)))
+
+    def _short_name(self, catalog: str, schema: str, name: str) -> str:
+        if catalog not in ("temp", self._home()[0]):
+            return f"{catalog}.{schema}.{name}"
+        return name if schema == "main" else f"{schema}.{name}"
+
+    def table_names(self) -> list[str]:
+        return sorted(
+            self._short_name(catalog, schema, name)
+            for catalog, schema, name, *_ in self.run(tables.LISTING)
+            if schema != CATALOG_SCHEMA and not name.startswith(HELPER_PREFIX)
+        )
+
+    def new_table(self, name: str) -> exp.Table:
+        schemas = self.run("SELECT lower(database_name), lower(schema_name) FROM duckdb_schemas()")
+        for parts in reversed(tables.spellings(name)):
+            for *schema, table_name in self._places(parts):
+                if schema[0] != "temp" and tuple(part.lower() for part in schema) in schemas:
+                    return q.table(table_name, schema[1], schema[0])
+        raise DataError(f'No table can be called "{name}".', "Choose another name.")
+
+    def numbered(
+        self, relation: Relation, columns: Sequence[Column], where: Expr | None
+    ) -> tuple[exp.Table, Expr]:
+        has_rowid = relation.form == "table" and relation.find("rowid") is None
+        if has_rowid and where is None:
+            return relation.table, q.column("rowid")
+        kept = [q.column(column.name) for column in columns]
+        if relation.form == "view":
+            # A view's order may depend on the threads, so a row is known by its content. Identical rows
+            # are numbered apart, which lets them fall on both sides of a split.
+            content = q.call("hash", *kept)
+            number = q.call("hash", content, q.over(q.call("row_number"), partition_by=[content]))
+        else:
+            number = q.column("rowid") if has_rowid else q.sub(q.over(q.call("row_number")), 1)
+        row = f"{HELPER_PREFIX}row"
+        query = q.select(
+            [*kept, q.named(number, row)], relation.table, alias=relation.table.name, where=where
+        )
+        with self.setting("preserve_insertion_order", "true"):
+            return self.work_table(query), q.column(row)
+
+    def uniform(self, value: Expr, seed: int) -> Expr:
+        # hash(a, b) mixes too little for two seeds to give independent draws; hashing twice does.
+        mixed = q.call("hash", q.call("xor", q.call("hash", value), q.call("hash", seed)))
+        bits = exp.BitwiseRightShift(this=mixed, expression=q.literal(11))
+        return q.mul(q.cast(q.cast(bits, "BIGINT"), "DOUBLE"), 2.0**-53)
+
+    def new_work_name(self) -> exp.Table:
+        """A name for a temporary table, which is dropped when the enclosing `scratch` ends."""
+        table = q.table(next(self._work_names))
+        self._work_tables.append(table)
+        return table
+
+    def work_table(self, query: exp.Query) -> exp.Table:
+        table = self.new_work_name()
+        temporary = exp.Properties(expressions=[exp.TemporaryProperty()])
+        self.rows(exp.Create(this=table, kind="TABLE", expression=query, properties=temporary))
+        return table
+
+    def discard(self, table: exp.Table) -> None:
+        with suppress(DatabaseError):  # in an aborted transaction, the rollback drops it
+            super().discard(table)
+
+    def upload(self, columns: Mapping[str, Array]) -> exp.Table:
+        name = next(self._work_names)
+        with explained():
+            self.connection.register(name, dict(columns))
+        try:
+            return self.work_table(q.select([q.star()], q.table(name)))
+        finally:
+            with suppress(duckdb.Error):
+                self.connection.unregister(name)
+
+    def update(
+        self, table: exp.Table, values: Mapping[str, Expr], using: tuple[exp.Table, Expr] | None = None
+    ) -> exp.Table:
+        assignments = [exp.EQ(this=q.column(name), expression=value) for name, value in values.items()]
+        joined = {"from_": exp.From(this=using[0]), "where": exp.Where(this=using[1])} if using else {}
+        self.rows(exp.Update(this=table, expressions=assignments, **joined))
+        return table
+
+    def batches(self, table: exp.Table, columns: Sequence[str], size: int) -> Iterator[list[Array]]:
+        row = q.column("rowid")
+        [(first, count)] = self.rows(q.select([q.min_of(row), q.count()], table))
+        for start in range(first or 0, (first or 0) + count, size):
+            yield self.arrays(
+                q.select(map(q.column, columns), table, where=q.between(row, start, start + size - 1))
+            )
+
+    def binned_table(self, query: exp.Select, edges: Mapping[str, Floats], rows: int) -> exp.Table:
+        grids: dict[str, Grid] = {}
+        for name in list(edges)[: MOST_GRID_JOINS if rows >= GRID_FROM_ROWS else 0]:
+            if grid := grid_for(edges[name]):
+                grids[name] = grid
+        cell_tables = {name: self.upload(grid.cells()) for name, grid in grids.items()}
+        joins = [
+            q.join(cell_tables[name], name, q.eq(q.column("cell", name), grid.cell(q.column(name, "t"))))
+            for name, grid in grids.items()
+        ]
+
+        def coded(name: str) -> Expr:
+            value = q.column(name, "t")
+            if name not in edges:
+                return value
+            code = (
+                grids[name].code(value, name) if name in grids else self.dialect.bin_code(value, edges[name])
+            )
+            return q.named(self.code(code, len(edges[name]) + 1), name)
+
+        # Left to itself, the optimiser reorders these joins into a plan that is forty times slower.
+        with self.setting("disabled_optimizers", "join_order,build_side_probe_side,join_filter_pushdown"):
+            table = self.work_table(q.select(map(coded, query.named_selects), query, joins=joins))
+        for cells in cell_tables.values():
+            self.discard(cells)
+        return table
+
+    def code(self, value: Expr, largest: int) -> Expr:
+        return q.cast(value, "UTINYINT" if largest < 2**8 else "USMALLINT" if largest < 2**16 else "INTEGER")
+
+    def group_by_each(
+        self,
+        table: exp.Table,
+        columns: Sequence[tuple[str, Expr | None]],
+        keys: Sequence[str],
+        measures: Sequence[Expr],
+        where: Expr,
+        rows: int,
+    ) -> list[Array]:
+        # An array with a slot for every possible group beats hashing, while it is smaller than the table.
+        with self.setting("perfect_ht_threshold", str(min(max(rows.bit_length() - 1, 12), 20))):
+            return super().group_by_each(table, columns, keys, measures, where, rows)
+
+    def catalog_table(self, name: str) -> exp.Table:
+        # In a file called indb.duckdb, `indb.x` alone is ambiguous.
+        return q.table(name, CATALOG_SCHEMA, self._home()[0])
+
+    def insert(self, table: exp.Table, rows: Sequence[Sequence[object]]) -> None:
+        if not rows:
+            return
+        # One JSON parameter arrives far sooner than a VALUES list is parsed.
+        parsed = q.call("from_json", exp.Placeholder(), q.literal('[["VARCHAR"]]'))
+        fields = [q.call("list_extract", q.column("row"), place + 1) for place in range(len(rows[0]))]
+        query = q.select(fields, q.select([q.named(q.call("unnest", parsed), "row")]))
+        self.run(
+            self.dialect.render(exp.Insert(this=table, expression=query)),
+            [msgspec.json.encode(rows).decode()],
+        )
+
+    def create_scoring_function(
+        self,
+        name: str,
+        scored: Callable[[q.Source], tuple[exp.Select, Sequence[exp.Alias]]],
+        needs: Sequence[Column],
+    ) -> None:
+        self.rows(scoring_macro(self.catalog_table(name), scored, needs))
+
+    def drop_scoring_function(self, name: str) -> None:
+        self.drop(self.catalog_table(name), "MACRO TABLE")
+
+    def stored_reference(self, table: exp.Table, view: exp.Table) -> exp.Table:
+        # The catalog is named after the file, so a view that spelled it out would break on a rename.
+        if table.catalog != view.catalog:
+            return table
+        return q.table(table.name, None if table.db == view.db else table.db)

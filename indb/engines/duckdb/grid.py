@@ -1,0 +1,81 @@
+"""Exact binning without a search.
+
+Arithmetic squeezes a number onto a fine grid. A join then fetches the code at which its cell starts and the
+few edges inside the cell, and the number itself is compared with those. Rounding can therefore move a
+number to a neighbouring cell, but never into the wrong bin.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from indb import expr as q
+from indb.engines.base import Array
+from indb.engines.dialect import Floats
+from indb.expr import Expr
+
+HALF_CELLS = 2048
+MOST_EDGES_IN_CELL = 4
+CELL_REACH = 0.501
+"""A cell answers for a little more than its own width, to allow for rounding."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    centre: float
+    scale: float
+    edges: Floats
+    first_edge: Array
+    edge_count: Array
+
+    @property
+    def crowding(self) -> int:
+        return int(self.edge_count.max())
+
+    def cell(self, number: Expr) -> Expr:
+        """From 1; NULL, NaN and infinity give cell 0."""
+        offset = q.sub(number, self.centre)
+        squeezed = q.div(offset, q.add(self.scale, q.call("abs", offset)))
+        place = q.add(q.mul(squeezed, float(HALF_CELLS)), HALF_CELLS + 1.0)
+        return q.coalesce(q.try_cast(place, "INTEGER"), 0)
+
+    def cells(self) -> dict[str, Array]:
+        """The table to join, one row for each cell."""
+        code_type = np.min_scalar_type(len(self.edges) + 1)
+        columns = {
+            "cell": np.arange(len(self.first_edge) + 1, dtype=np.int32),
+            "start": np.append(0, self.first_edge + 1).astype(code_type),
+        }
+        for step in range(self.crowding):
+            inside = self.edges[np.minimum(self.first_edge + step, len(self.edges) - 1)]
+            columns[f"edge{step}"] = np.append(np.nan, np.where(step < self.edge_count, inside, np.nan))
+        return columns
+
+    def code(self, number: Expr, cells_alias: str) -> Expr:
+        passed = (
+            q.coalesce(q.cast(q.gt(number, q.column(f"edge{step}", cells_alias)), "UTINYINT"), 0)
+            for step in range(self.crowding)
+        )
+        return q.total([q.column("start", cells_alias), *passed])
+
+
+def grid_for(edges: Floats) -> Grid | None:
+    """The grid that spreads these edges best, or None if they crowd together on every one."""
+    if len(edges) == 0 or np.abs(edges).max() > 1e150:
+        return None
+    cells = np.arange(-HALF_CELLS, HALF_CELLS + 1)
+    best = None
+    for centre in (np.median(edges), edges[0], edges[-1]):
+        offsets = edges - centre
+        for scale in np.quantile(np.abs(offsets), [0.5, 0.9, 0.1]):
+            scale = max(float(scale), 1e-150)
+            places = offsets / (scale + np.abs(offsets)) * HALF_CELLS
+            first = np.searchsorted(places, cells - CELL_REACH)
+            grid = Grid(
+                float(centre), scale, edges, first, np.searchsorted(places, cells + CELL_REACH) - first
+            )
+            if grid.crowding == 1:
+                return grid
+            if best is None or grid.crowding < best.crowding:
+                best = grid
+    return best if best and best.crowding <= MOST_EDGES_IN_CELL else None

@@ -1,0 +1,53 @@
+"""Tables and columns, as every engine describes them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlglot import exp
+
+from indb.errors import DataError, suggestion
+
+Kind = Literal["boolean", "integer", "real", "text", "date", "timestamp", "time", "other"]
+Level = bool | int | float | str
+"""A category or a class label. Values of other types are kept as their text."""
+
+CATALOG_SCHEMA = "indb"
+HELPER_PREFIX = "__indb_"
+"""Starts the name of every work table and helper column, to keep them apart from the user's."""
+
+NUMERIC: tuple[Kind, ...] = ("integer", "real")
+TEMPORAL: tuple[Kind, ...] = ("date", "timestamp", "time")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str
+    """In DuckDB's spelling, whatever the engine."""
+    kind: Kind
+    ordered_levels: tuple[str, ...] = ()
+    """The members of an ENUM."""
+
+
+@dataclass(frozen=True)
+class Relation:
+    table: exp.Table
+    form: Literal["table", "view", "file"]
+    label: str
+    """What messages call it."""
+    identity: str
+    """The same for every spelling of its name."""
+    columns: tuple[Column, ...]
+    comment: str = ""
+
+    def find(self, name: str) -> Column | None:
+        """The column of that name; letter case matters only where it tells two columns apart."""
+        matches = [column for column in self.columns if column.name.casefold() == name.casefold()]
+        return next((column for column in matches if column.name == name), matches[0] if matches else None)
+
+    def column(self, name: str) -> Column:
+        found = self.find(name)
+        if found is None:
+            names = [column.name for column in self.columns]
+            raise DataError(f'{self.label} has no column "{name}".', suggestion(name, names, "columns"))
+        return found

@@ -1,0 +1,1 @@
+"""Metrics, curves and resampling, as SQL aggregates."""

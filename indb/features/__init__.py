@@ -1,0 +1,1 @@
+"""The training rows, the roles of their columns, bins and encodings."""

@@ -1,0 +1,65 @@
+"""A set of rows that stays in the database."""
+
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+
+from indb import expr as q
+from indb.engines.base import Engine
+from indb.engines.dialect import Dialect
+from indb.engines.relation import HELPER_PREFIX
+from indb.expr import Expr
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table and a condition. Samples, holdouts and folds only add to the condition."""
+
+    engine: Engine
+    table: exp.Table
+    row_id: Expr
+    unit: Expr
+    """What a split keeps on one side: the row, or a group of rows."""
+    count: int
+    table_count: int
+    seed: int = 0
+    condition: Expr | None = None
+    weight: Expr | None = None
+    """A positive double; None when every row counts once."""
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.engine.dialect
+
+    def select(self, columns: Iterable[q.Value]) -> exp.Select:
+        return q.select(columns, self.table, where=self.condition)
+
+    def where(self, condition: Expr, count: int | None = None) -> "Rows":
+        """The rows that also meet a condition. They are counted, unless the caller knows how many."""
+        narrowed = replace(self, condition=q.all_of([self.condition, condition]))
+        if count is None:
+            [(count,)] = self.engine.rows(narrowed.select([q.count()]))
+        return replace(narrowed, count=count or 0)
+
+    def draw(self, purpose: str, of: Expr | None = None) -> Expr:
+        """A repeatable random number in [0, 1) for each row, independent for each purpose and seed."""
+        salt = zlib.crc32(f"{self.seed} {purpose}".encode()) >> 1
+        return self.engine.uniform(self.row_id if of is None else of, salt)
+
+    def sample(self, size: int, purpose: str) -> "Rows":
+        """About `size` rows, which is also the count that they report."""
+        return self if self.count <= size else self.where(q.lt(self.draw(purpose), size / self.count), size)
+
+    def stored(self, columns: Iterable[str]) -> "Rows":
+        """A copy of these rows and columns in a work table, which is quicker to read again."""
+        row_id, weight = q.column(f"{HELPER_PREFIX}row"), q.column(f"{HELPER_PREFIX}weight")
+        unit = row_id if self.unit is self.row_id else q.column(f"{HELPER_PREFIX}unit")
+        carried = {unit.name: self.unit, row_id.name: self.row_id, weight.name: self.weight}
+        kept = [q.named(value, name) for name, value in carried.items() if value is not None]
+        table = self.engine.work_table(self.select([*map(q.column, dict.fromkeys(columns)), *kept]))
+        [(count,)] = self.engine.rows(q.select([q.count()], table))
+        return Rows(
+            self.engine, table, row_id, unit, count, self.table_count, self.seed, None, self.weight and weight
+        )

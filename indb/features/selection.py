@@ -1,0 +1,192 @@
+"""From a table and the user's choices to the rows and columns that a model may learn from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import sqlglot
+from msgspec import Meta
+from sqlglot import exp
+
+from indb import expr as q
+from indb.engines.base import Engine
+from indb.engines.relation import NUMERIC, Column, Level, Relation
+from indb.errors import DatabaseError, DataError, UsageError
+from indb.expr import Expr
+from indb.features.feature import LeftOut, number_value
+from indb.features.rows import Rows
+from indb.features.target import Target, Task, describe_target, guess_target, is_present
+from indb.options import Options
+
+MOST_FEATURES = 5_000
+
+
+class DataOptions(Options, frozen=True, kw_only=True):
+    target: Annotated[str | None, Meta(description="The column to predict.")] = None
+    task: Annotated[Task | None, Meta(description="Chosen from the target's values unless given.")] = None
+    positive: Annotated[Level | None, Meta(description="The class of interest; by default the rarest.")] = (
+        None
+    )
+    features: Annotated[list[str], Meta(description="Use only these columns, with commas between.")] = []
+    exclude: Annotated[list[str], Meta(description="Leave these columns out.")] = []
+    categorical: Annotated[list[str], Meta(description="Treat these columns as categories.")] = []
+    ordinal: Annotated[
+        list[str], Meta(description="A category's order, as income=low,medium,high. May be repeated.")
+    ] = []
+    key: Annotated[str | None, Meta(description="The column that identifies a row.")] = None
+    weight: Annotated[str | None, Meta(description="A column of row weights.")] = None
+    where: Annotated[str | None, Meta(description="Use only rows that meet this SQL condition.")] = None
+    seed: Annotated[int, Meta(description="Fixes every random choice.")] = 0
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A column that may become a feature."""
+
+    column: Column
+    insisted: bool = False
+    """The user named it, so it stays even if it looks like a key or free text."""
+    categorical: bool = False
+    order: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Selection:
+    relation: Relation
+    rows: Rows
+    target: Target
+    candidates: list[Candidate]
+    left_out: list[LeftOut]
+    key: Column | None
+    skipped: dict[str, int]
+    """How many rows cannot be used, for each reason."""
+
+
+def named_columns(relation: Relation, names: Sequence[str]) -> list[Column]:
+    """Each name is a column's, or several with commas between."""
+    parts = (part for name in names for part in ([name] if relation.find(name) else name.split(",")))
+    return [relation.find(part) or relation.column(part.strip()) for part in parts]
+
+
+def select_data(
+    engine: Engine, relation: Relation, options: DataOptions, task: Task | None, reserved: dict[str, str]
+) -> Selection:
+    """`reserved` gives further columns that have a job other than being a feature, with that job."""
+    if not engine.rows(q.select([1], relation.table, limit=1)):
+        raise DataError(f"{relation.label} has no rows.", "Choose a table with data.")
+    target = relation.column(options.target) if options.target else guess_target(engine, relation)
+    key = relation.column(options.key) if options.key else None
+    weight = relation.column(options.weight) if options.weight else None
+    jobs = {relation.column(name): job for name, job in reserved.items()}
+    jobs |= {column: job for column, job in ((key, "the key"), (weight, "the row weight")) if column}
+    candidates, left_out = _candidates(relation, options, target, jobs)
+
+    needed = dict.fromkeys([target, *jobs, *(candidate.column for candidate in candidates)])
+    rows = open_rows(engine, relation, list(needed), options.where, options.seed)
+    rows, skipped = usable_rows(rows, target, weight)
+    described = describe_target(rows, target, task, options.positive)
+    return Selection(relation, rows, described, candidates, left_out, key, skipped)
+
+
+def open_rows(
+    engine: Engine, relation: Relation, columns: Sequence[Column], where: str | None, seed: int
+) -> Rows:
+    condition = None if where is None else parse_condition(engine, relation, where)
+    table, row_id = engine.numbered(relation, columns, condition)
+    [(count,)] = engine.rows(q.select([q.count()], table))
+    if count == 0:
+        if where is None:
+            raise DataError(f"{relation.label} has no rows.", "Choose a table with data.")
+        raise DataError(f"No row of {relation.label} meets the --where condition.", "Loosen it.")
+    return Rows(engine, table, row_id, row_id, count, count, seed)
+
+
+def parse_condition(engine: Engine, relation: Relation, text: str) -> Expr:
+    example = "Write one condition, as in --where \"amount > 1000 AND region = 'north'\"."
+    try:
+        parsed = sqlglot.Dialect.get_or_raise(engine.dialect.name).parse_into(exp.Condition, text)
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        parsed = []
+    if len(parsed) != 1 or not isinstance(parsed[0], exp.Condition) or parsed[0].find(exp.DML, exp.DDL):
+        raise UsageError("--where is not one SQL condition.", example)
+    condition = exp.Paren(this=parsed[0])
+    try:
+        engine.rows(q.select([1], relation.table, alias=relation.table.name, where=condition, limit=0))
+    except DatabaseError as error:
+        for column in condition.find_all(exp.Column):
+            if not column.find_ancestor(exp.Query):
+                relation.column(column.name)
+        raise DataError(f"--where cannot be evaluated: {error.cause}", example) from error
+    return condition
+
+
+def usable_rows(rows: Rows, target: Column, weight: Column | None) -> tuple[Rows, dict[str, int]]:
+    """The rows that have a target and a weight, and how many others there are for each reason."""
+    needs = {f"no value in {target.name}": is_present(rows.dialect, target)}
+    if weight:
+        rows = replace(rows, weight=_checked_weight(rows, weight))
+        needs[f"no weight in {weight.name}"] = q.gt(q.coalesce(q.cast(rows.weight or 0, "DOUBLE"), 0), 0)
+    skipped = {}
+    for reason, condition in needs.items():
+        kept = rows.where(condition)
+        if kept.count == 0:
+            raise DataError(f"Every row has {reason}.", "Fill that column, or choose another.")
+        if kept.count < rows.count:
+            skipped[reason] = rows.count - kept.count
+            rows = kept
+    return rows, skipped
+
+
+def _checked_weight(rows: Rows, column: Column) -> Expr:
+    if column.kind not in NUMERIC:
+        raise DataError(f'The weight "{column.name}" is {column.type}.', "Give --weight a column of numbers.")
+    weight = rows.dialect.finite(number_value(rows.dialect, column.name, column.kind))
+    [(smallest, largest)] = rows.engine.rows(rows.select([q.min_of(weight), q.max_of(weight)]))
+    if smallest is not None and (smallest < 0 or largest > 1e50):
+        raise DataError(
+            f'The weight "{column.name}" holds {smallest if smallest < 0 else largest:g}.',
+            "Weights run from 0 to 1e50; leave such rows out with --where.",
+        )
+    return weight
+
+
+def _candidates(
+    relation: Relation, options: DataOptions, target: Column, jobs: dict[Column, str]
+) -> tuple[list[Candidate], list[LeftOut]]:
+    wanted = set(named_columns(relation, options.features))
+    excluded = set(named_columns(relation, options.exclude))
+    categorical = set(named_columns(relation, options.categorical))
+    orders = dict(_order(relation, text) for text in options.ordinal)
+    for column, job in [(target, "the target"), *jobs.items()]:
+        if column in wanted or (column == target and job != "the target"):
+            other = "a feature" if column in wanted else "the target"
+            raise UsageError(f'"{column.name}" cannot be both {job} and {other}.', "Give it one job.")
+
+    candidates, left_out = [], []
+    for column in relation.columns:
+        if column == target:
+            continue
+        if column in jobs:
+            left_out.append(LeftOut(column.name, jobs[column]))
+        elif column in excluded or (wanted and column not in wanted):
+            left_out.append(LeftOut(column.name, "excluded" if column in excluded else "not in --features"))
+        elif column.kind == "other":
+            left_out.append(LeftOut(column.name, f"type {column.type} is not supported"))
+        else:
+            is_category = column in categorical or column in orders
+            order = orders.get(column, column.ordered_levels)
+            candidates.append(Candidate(column, is_category or column in wanted, is_category, order))
+    if len(candidates) > MOST_FEATURES:
+        raise DataError(
+            f"{relation.label} has {len(candidates):,} columns to learn from; the limit is {MOST_FEATURES:,}.",
+            "Choose among them with --features or --exclude.",
+        )
+    return candidates, left_out
+
+
+def _order(relation: Relation, text: str) -> tuple[Column, tuple[str, ...]]:
+    name, _, listing = text.partition("=")
+    levels = tuple(listing.split(","))
+    if len(levels) < 2 or len(set(levels)) < len(levels):
+        raise UsageError(f'--ordinal cannot be "{text}".', "List each level once, as income=low,medium,high.")
+    return relation.column(name), levels

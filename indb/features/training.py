@@ -1,0 +1,43 @@
+"""What an algorithm learns from."""
+
+from dataclasses import dataclass, field
+
+from indb.engines.base import Engine
+from indb.engines.dialect import Dialect
+from indb.features.bins import Bins, make_bins
+from indb.features.feature import Feature
+from indb.features.rows import Rows
+from indb.features.spread import Spread
+from indb.features.target import Target
+
+
+@dataclass(frozen=True)
+class Training:
+    rows: Rows
+    sample: Rows
+    """A stored sample of the rows, or all of them if they are few."""
+    target: Target
+    features: list[Feature]
+    spreads: dict[str, Spread]
+    class_weights: list[float] | None = None
+    """How much more each class matters. The decision rule applies these; an algorithm may also train with
+    them, provided that its probabilities stay true to the rows' real class rates."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences for the fit summary: what the algorithm chose, or could not do."""
+
+    @property
+    def engine(self) -> Engine:
+        return self.rows.engine
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.rows.dialect
+
+    def bins(self, most: int | None = None, observed: bool = False) -> list[Bins | None]:
+        """For each feature; None for a category."""
+        return [
+            None
+            if feature.is_category
+            else make_bins(self.spreads[feature.name], feature.kind, most, observed)
+            for feature in self.features
+        ]

@@ -1,0 +1,1 @@
+"""The one scorer: SQL built from a stored model."""

@@ -1,0 +1,62 @@
+"""What every algorithm produces."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from indb.engines.dialect import Dialect
+from indb.expr import Expr
+from indb.features.feature import Feature
+from indb.features.target import Target
+from indb.scoring.steps import Steps
+from indb.sections import Section
+
+
+@dataclass(frozen=True)
+class Scores:
+    values: list[Expr]
+    """Each class's probability, in the order of the labels; or the one predicted number."""
+    extras: dict[str, Expr] = field(default_factory=dict)
+    """Further output columns, such as a tree's `node`."""
+    effects: Callable[[Expr], dict[str, Expr]] | None = None
+    """Given the place of the predicted class (0 for a number), how far each column moves the row's score
+    for it, on the model's own scale. None if the model cannot give reasons."""
+
+
+class Predictor(Struct, kw_only=True):
+    """The learned part of a model. Its fields are stored as JSON, and checked by their types when read.
+
+    A subclass checks in `__post_init__` that its fields agree with each other, raising ValueError.
+    """
+
+    target: Target
+    features: list[Feature]
+
+    def score(self, steps: Steps) -> Scores:
+        """Expressions over `steps.query`, whose rows have the user's raw columns."""
+        raise NotImplementedError
+
+    def needs(self) -> Sequence[Feature]:
+        """The columns that scoring reads."""
+        return self.features
+
+    def importance(self) -> dict[str, float]:
+        """Each column's share of what the model learned. Empty if the model cannot tell."""
+        return {}
+
+    def size(self) -> str:
+        """A few words, such as "12 leaves"."""
+        raise NotImplementedError
+
+    def describe(self, brief: bool) -> list[Section]:
+        """The model for a reader. The brief form takes at most about 16 lines."""
+        raise NotImplementedError
+
+    def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
+        """Rows for the catalog's tables, by table name, without their leading model and version."""
+        return {}
+
+    def holds_rows(self) -> bool:
+        """Whether the model contains copies of training rows."""
+        return False

@@ -1,0 +1,27 @@
+"""A scoring query, built in steps."""
+
+import itertools
+from collections.abc import Iterable
+
+from sqlglot import exp
+
+from indb import expr as q
+from indb.engines.dialect import Dialect
+from indb.engines.relation import HELPER_PREFIX
+from indb.expr import Expr
+
+
+class Steps:
+    """Each step adds helper columns to the rows of the step before, so that a value is computed once."""
+
+    def __init__(self, source: q.Source, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self.query: exp.Select = q.select([q.star()], source)
+        self._names = (f"{HELPER_PREFIX}{number}" for number in itertools.count())
+
+    def add(self, values: Iterable[Expr]) -> list[Expr]:
+        """Compute these values, and return the columns that hold them in later steps."""
+        added = [q.named(value, next(self._names)) for value in values]
+        if added:
+            self.query = self.dialect.computed_once(q.select([q.star(), *added], self.query))
+        return [q.column(column.alias) for column in added]

@@ -1,0 +1,42 @@
+"""Plain text and tables that describe a result. The terminal and the report each draw them."""
+
+from msgspec import Struct
+
+Cell = str | int | float | bool | None
+
+
+class Verbatim(str):
+    """A number that is shown as written, and aligned as a number."""
+
+
+class Section(Struct):
+    title: str = ""
+    lines: list[str] = []
+    header: list[str] = []
+    rows: list[list[Cell]] = []
+    preformatted: bool = False
+    """The lines hold a drawing or code, and must not be wrapped."""
+
+
+def cell_text(cell: Cell) -> str:
+    if cell is None:
+        return ""
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    if isinstance(cell, int):
+        return f"{cell:,}"
+    return figure(cell) if isinstance(cell, float) else cell
+
+
+def figure(value: float) -> str:
+    """A measured value, to about four digits."""
+    size = abs(value)
+    if 1000 <= size < 1e15:
+        return f"{value:,.0f}"
+    if size == 0 or 0.01 <= size < 10:
+        return f"{value:.3f}"
+    return f"{value:.4g}"
+
+
+def counted(count: int, singular: str, plural: str = "") -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"

@@ -1,0 +1,1 @@
+"""What each public method does, one module for each."""

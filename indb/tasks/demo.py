@@ -1,0 +1,57 @@
+"""A first model, on a synthetic table."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sqlglot
+
+from indb.catalog.model import Model
+from indb.engines.base import Engine
+from indb.errors import DataError, listed
+from indb.resources import SQL_FOLDER
+from indb.scoring.predictor import Predictor
+from indb.sections import Section
+from indb.tasks.fit import fit
+from indb.tasks.predict import MARK, Predicted, predict
+
+TABLE = "loans"
+COMMENT = "Synthetic data made by indb demo"
+QUERY = (
+    "SELECT loan_id, amount, credit_score, probability_1 FROM loans_cart_predictions "
+    "ORDER BY probability_1 DESC LIMIT 5"
+)
+
+
+@dataclass(frozen=True)
+class Demonstrated:
+    model: Model[Predictor]
+    predicted: Predicted
+
+    def sections(self) -> list[Section]:
+        return [
+            Section(lines=[f"Made the synthetic table {TABLE}, then ran: indb fit --table {TABLE}"]),
+            *self.model.sections()[:-1],
+            self.predicted.sections()[0],
+            Section("Try", [f'indb sql "{QUERY}"'], preformatted=True),
+        ]
+
+    def document(self) -> dict[str, Any]:
+        return {"table": TABLE, "model": self.model.document(), "predictions": self.predicted, "query": QUERY}
+
+
+def demo(engine: Engine) -> Demonstrated:
+    tables = {name: engine.relation(name).comment for name in engine.table_names()}
+    if own := [
+        name for name, comment in tables.items() if comment != COMMENT and not comment.startswith(MARK)
+    ]:
+        raise DataError(
+            f"This database holds your own tables ({listed(own)}), so the demo leaves it alone.",
+            "Run `indb demo --db demo.duckdb`.",
+        )
+    with engine.transaction():
+        if TABLE not in tables:
+            query = sqlglot.parse_one((SQL_FOLDER / "demo.sql").read_text(encoding="utf-8"), dialect="duckdb")
+            engine.create(engine.new_table(TABLE), query)  # type: ignore[arg-type]
+            engine.comment(engine.new_table(TABLE), COMMENT)
+        model = fit(engine, TABLE, {"replace": True})
+        return Demonstrated(model, predict(engine, model.name, TABLE, {"replace": True}))

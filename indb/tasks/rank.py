@@ -1,0 +1,41 @@
+"""Relevance analysis: how much each column says about the target."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from indb.engines.base import Engine
+from indb.features.feature import LeftOut
+from indb.features.selection import DataOptions, select_data
+from indb.learning import prepare
+from indb.loading.sources import SourceOptions, open_source
+from indb.options import parse, refuse_unknown
+from indb.sections import Section, counted
+from indb.trees.ranking import RankedColumn, ranked_columns, ranking_section
+
+
+class Ranked(Struct):
+    table: str
+    target: str
+    rows: int
+    columns: list[RankedColumn]
+    """The most relevant first."""
+    left_out: list[LeftOut]
+
+    def sections(self) -> list[Section]:
+        title = f"What each column says about {self.target}, in {counted(self.rows, 'row')} of {self.table}"
+        left_out = [f"Left out: {column.name} ({column.reason})." for column in self.left_out]
+        return [ranking_section(title, self.columns), *([Section(lines=left_out)] if left_out else [])]
+
+
+def rank(engine: Engine, table: str, given: Mapping[str, Any]) -> Ranked:
+    refuse_unknown(given, [DataOptions, SourceOptions])
+    options = parse(DataOptions, given)
+    relation = open_source(engine, table, parse(SourceOptions, given))
+    selection = select_data(engine, relation, options, options.task, {})
+    training, profiled = prepare(selection, selection.rows)
+    left_out = selection.left_out + profiled.left_out
+    return Ranked(
+        relation.label, selection.target.name, selection.rows.count, ranked_columns(training), left_out
+    )

@@ -1,0 +1,1 @@
+"""One planner, and the parts that make each kind of tree."""

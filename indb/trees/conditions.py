@@ -1,0 +1,106 @@
+"""What a branch, or a path of branches, demands of one column: in words and in SQL."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from indb import expr as q
+from indb.engines.dialect import Dialect
+from indb.engines.relation import TEMPORAL
+from indb.expr import Expr
+from indb.features.edges import threshold_text
+from indb.features.feature import MISSING, Feature, level_value, shown_levels
+from indb.trees.tree import Node
+
+
+@dataclass(frozen=True)
+class Condition:
+    feature: int
+    missing: bool
+    """Whether a missing value meets it."""
+    above: float = -math.inf
+    up_to: float = math.inf
+    codes: frozenset[int] = frozenset()
+    """For a category."""
+
+    @classmethod
+    def of(cls, node: Node, branch: int) -> "Condition":
+        missing = node.missing == branch
+        if node.routes:
+            codes = frozenset(code for code, route in enumerate(node.routes) if route == branch) - {MISSING}
+            return cls(node.feature, missing, codes=codes)
+        bounds = [-math.inf, *node.thresholds, math.inf, math.inf]
+        return cls(node.feature, missing, bounds[branch], bounds[branch + 1])
+
+    def __and__(self, other: "Condition") -> "Condition":
+        above, up_to = max(self.above, other.above), min(self.up_to, other.up_to)
+        return Condition(self.feature, self.missing and other.missing, above, up_to, self.codes & other.codes)
+
+    def text(self, feature: Feature, most_levels: int | None = None) -> str:
+        """NULL is mentioned only for a column that had some in training."""
+        present = (
+            self._levels_text(feature, most_levels) if feature.is_category else self._range_text(feature)
+        )
+        if present is None:
+            return f"{feature.name} is NULL" if self.missing else f"{feature.name} has no possible value"
+        return f"{present} or NULL" if self.missing and feature.missing_share else present
+
+    def _range_text(self, feature: Feature) -> str | None:
+        if self.above >= self.up_to:
+            return None
+        low, high = (
+            threshold_text(each, feature.kind) if math.isfinite(each) else ""
+            for each in (self.above, self.up_to)
+        )
+        if high:
+            return f"{low} < {feature.name} <= {high}" if low else f"{feature.name} <= {high}"
+        return f"{feature.name} > {low}" if low else f"{feature.name} is not NULL"
+
+    def _levels_text(self, feature: Feature, most: int | None) -> str | None:
+        names = shown_levels(
+            [feature.levels[code - 1] for code in sorted(self.codes) if code != feature.other_code]
+        )
+        if feature.other_code in self.codes and (feature.pooled_rows or not (names or self.missing)):
+            names.append("(other)")
+        if len(names) < 2:
+            return f"{feature.name} = {names[0]}" if names else None
+        if most is not None and len(names) > most + 1:
+            names[most:] = [f"and {len(names) - most} more"]
+        return f"{feature.name} in ({', '.join(names)})"
+
+    def sql(self, feature: Feature, dialect: Dialect) -> Expr:
+        """True for exactly the rows that the scorer sends this way, and never NULL."""
+        if feature.is_category:
+            value = level_value(dialect, feature.name, feature.kind)
+            is_open = feature.other_code in self.codes
+            levels = [
+                level for code, level in enumerate(feature.levels, 1) if (code in self.codes) != is_open
+            ]
+            listed = q.one_of(value, levels) if levels else q.when(q.not_null(value), False)
+            return q.coalesce(q.negated(listed) if is_open else listed, self.missing)
+        value = feature.number(dialect)
+        if self.above >= self.up_to:
+            return q.is_null(value) if self.missing else q.literal(False)
+        bounds = [q.gt(value, self._bound(self.above, feature, dialect))] if math.isfinite(self.above) else []
+        bounds += (
+            [q.le(value, self._bound(self.up_to, feature, dialect))] if math.isfinite(self.up_to) else []
+        )
+        if not bounds:
+            return q.literal(True) if self.missing else q.not_null(value)
+        return q.coalesce(q.all_of(bounds), self.missing)
+
+    @staticmethod
+    def _bound(value: float, feature: Feature, dialect: Dialect) -> q.Value:
+        text = threshold_text(value, feature.kind)
+        if feature.kind not in TEMPORAL or not value.is_integer() or text.endswith("1970"):
+            return value
+        return dialect.seconds(q.cast(q.literal(text), feature.kind.upper()), feature.kind)
+
+
+def merged(path: Sequence[tuple[Node, int]]) -> list[Condition]:
+    """One condition for each column on a path."""
+    conditions: dict[int, Condition] = {}
+    for node, branch in path:
+        condition = Condition.of(node, branch)
+        conditions[node.feature] = conditions.get(node.feature, condition) & condition
+    return list(conditions.values())

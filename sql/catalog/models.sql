@@ -1,0 +1,22 @@
+-- The tables that every model uses. docs/catalog.md describes the columns.
+-- indb creates each table of this folder in its own schema. A table whose first columns are model and
+-- version loses its rows when that version is dropped.
+
+CREATE TABLE catalog_format (version INTEGER);
+
+CREATE TABLE models (
+    name TEXT, version INTEGER, algorithm TEXT, task TEXT, target TEXT, positive_class TEXT, source TEXT,
+    trained_rows BIGINT, size TEXT, options TEXT, created_at TIMESTAMP
+);
+
+CREATE TABLE definitions (model TEXT, version INTEGER, definition TEXT);
+
+CREATE TABLE features (
+    model TEXT, version INTEGER, feature TEXT, type TEXT, role TEXT, reason TEXT, missing_share DOUBLE,
+    importance DOUBLE
+);
+
+CREATE TABLE runs (
+    model TEXT, version INTEGER, run TEXT, command TEXT, source TEXT, output TEXT, row_count BIGINT,
+    seconds DOUBLE, finished_at TIMESTAMP
+);

@@ -1,0 +1,70 @@
+"""Every registered algorithm goes through this folder's tests, for each task that it does."""
+
+from dataclasses import dataclass
+
+import pytest
+
+from indb.algorithms import ALGORITHMS
+
+# Settings that keep an algorithm quick, for whichever algorithm has them.
+QUICK = {"trees": 15}
+
+
+@dataclass
+class Subject:
+    lab: object
+    algorithm: str
+    task: str
+
+    @property
+    def classifies(self):
+        return self.task == "classification"
+
+    def target(self, condition):
+        """SQL for a target that follows a condition: two classes, or two counts."""
+        high, low = ("'yes'", "'no'") if self.classifies else ("30", "10")
+        return f"CASE WHEN {condition} THEN {high} ELSE {low} END"
+
+    def fit(self, table="t", **options):
+        own = ALGORITHMS[self.algorithm].options.__struct_fields__
+        quick = {name: value for name, value in QUICK.items() if name in own}
+        options = {"target": "y", "name": "m", "holdout": 0, "task": self.task, **quick, **options}
+        return self.lab.db.fit(table, algorithm=self.algorithm, **options)
+
+    def predict(self, table="t", **options):
+        return self.lab.db.predict("m", table, into="scored", replace=True, **options)
+
+    @property
+    def score(self):
+        """SQL for a number that is near 1 where the target's condition holds, and near 0 elsewhere."""
+        return "probability_yes" if self.classifies else "((prediction - 10) / 20)"
+
+    def share_right(self, where="true"):
+        right = "prediction = y" if self.classifies else "abs(prediction - y) < 10"
+        return self.lab.value(
+            f"SELECT avg(CASE WHEN {right} THEN 1e0 ELSE 0e0 END) FROM scored WHERE {where}"
+        )
+
+
+def _cases(*tasks):
+    return [
+        pytest.param((name, task), id=f"{name}-{task}")
+        for name, algorithm in ALGORITHMS.items()
+        for task in algorithm.tasks
+        if task in tasks
+    ]
+
+
+@pytest.fixture(params=_cases("classification", "regression"))
+def subject(request, lab):
+    return Subject(lab, *request.param)
+
+
+@pytest.fixture(params=_cases("classification"))
+def classifier(request, lab):
+    return Subject(lab, *request.param)
+
+
+@pytest.fixture(params=_cases("regression"))
+def regressor(request, lab):
+    return Subject(lab, *request.param)

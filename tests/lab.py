@@ -1,0 +1,69 @@
+"""What the tests share: a real in-memory database, the command line, and the reference data."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import duckdb
+import pytest
+
+import indb
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+
+
+def shared(relative):
+    """A file of the public data or the reference answers, which are not part of the repository."""
+    path = SHARED / relative
+    if not path.exists():
+        pytest.skip(f"{relative} is not available")
+    return path
+
+
+def reference(name):
+    return json.loads(shared(f"reference/exact/{name}.json").read_text())
+
+
+def run_cli(*arguments, cwd, **options):
+    command = [sys.executable, "-m", "indb", *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=300, **options)
+
+
+class Lab:
+    """Queries that make tables may use u(i, k): a repeatable uniform number for row i, independent for each k."""
+
+    def __init__(self, path=":memory:", threads=1):
+        self.connection = duckdb.connect(str(path), config={"threads": threads})
+        self.connection.execute(
+            "CREATE TEMP MACRO u(i, k) AS (hash(i * 1009 + k) >> 11) / 9007199254740992e0"
+        )
+        self.db = indb.connect(self.connection)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.connection.close()
+
+    def table(self, name, query):
+        quoted = name.replace('"', '""')
+        self.rows(f'CREATE OR REPLACE TABLE "{quoted}" AS {query}')
+
+    def public_table(self, name, dataset):
+        self.rows(f"CREATE TABLE {name} AS FROM read_parquet(?)", str(shared(f"data/{dataset}.parquet")))
+
+    def rows(self, query, *parameters):
+        return self.connection.execute(query, parameters).fetchall()
+
+    def column(self, query, *parameters):
+        return [row[0] for row in self.rows(query, *parameters)]
+
+    def value(self, query, *parameters):
+        [(value,)] = self.rows(query, *parameters)
+        return value
+
+    def types(self, table):
+        """The type of each column, by name."""
+        return {row[0]: row[1] for row in self.rows(f"DESCRIBE {table}")}
