@@ -138,14 +138,13 @@ class Catalog:
             )  # fmt: skip
             engine.insert(engine.catalog_table("models"), [msgspec.structs.astuple(entry)])
 
-    def record(self, model: Model[Predictor], run: Run, tables: Tables) -> None:
+    def record(self, model: Model[Predictor] | None, run: Run, tables: Tables) -> None:
         """Log a run and add its rows to the catalog's tables. Call it inside a transaction."""
         seconds = time.perf_counter() - run.started
+        owner = [model.name, model.version] if model else [None, None]
         logged = [run.id, run.command, run.source, run.output, run.rows, seconds, _now()]
         for name, rows in {**tables, "runs": [logged]}.items():
-            self.engine.insert(
-                self.engine.catalog_table(name), [[model.name, model.version, *row] for row in rows]
-            )
+            self.engine.insert(self.engine.catalog_table(name), [[*owner, *row] for row in rows])
 
     def drop(self, reference: str, every_version: bool) -> list[str]:
         engine = self.engine

@@ -4,16 +4,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from numpy.typing import NDArray
 from sqlglot import exp
 
 from indb import expr as q
 from indb.engines.dialect import Dialect, Floats
-from indb.engines.relation import Column, Relation
+from indb.engines.relation import CATALOG_SCHEMA, Column, Relation
 from indb.errors import DataError, suggestion
 from indb.expr import Expr
+
+if TYPE_CHECKING:
+    from indb.engines.duckdb.engine import DuckDBEngine
 
 Array = NDArray[Any]
 
@@ -41,6 +44,7 @@ class Engine(ABC):
 
     def __init__(self, observer: Observer) -> None:
         self.observer = observer
+        self.catalog_schema = CATALOG_SCHEMA
         self._work_tables: list[exp.Table] = []
 
     # Statements
@@ -191,6 +195,22 @@ class Engine(ABC):
             for place, (name, condition) in enumerate(columns)
         ]
         return self.arrays(q.union_all(parts))
+
+    # Files
+
+    @property
+    def local(self) -> "DuckDBEngine":
+        """The DuckDB on this machine that reads and writes files. Its work tables end with this engine's
+        `scratch`."""
+        return cast("DuckDBEngine", self)
+
+    def from_local(self, table: exp.Table) -> exp.Table:
+        """The rows of a work table of `local`, in order, as a work table of this engine."""
+        return table
+
+    def to_local(self, query: exp.Query) -> exp.Query:
+        """A query for `local` that gives the rows of this engine's query."""
+        return query
 
     # Stored objects
 

@@ -23,6 +23,7 @@ class Connector:
     threads: int | None = None
     memory_limit: str | None = None
     observer: Observer = field(default_factory=Observer)
+    schema: str | None = None
     created: Path | None = None
     """The file that `open` made, if it made one."""
 
