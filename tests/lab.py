@@ -51,6 +51,26 @@ class Lab:
         quoted = name.replace('"', '""')
         self.rows(f'CREATE OR REPLACE TABLE "{quoted}" AS {query}')
 
+    def view(self, name, query):
+        """The query must be SQL that every engine runs."""
+        self.db.sql(f"CREATE VIEW {name} AS {query}")
+
+    def native(self, query):
+        """A source with the rows of a query in the engine's own dialect."""
+        return f"({query.rstrip().rstrip(';')}) native"
+
+    def scored_by_function(self, model, table):
+        """A source with a table's rows, scored as an analyst would without indb."""
+        return f"indb.predict_{model}('{table}')"
+
+    def threads(self, count):
+        self.rows(f"SET threads = {count}")
+
+    def state(self):
+        """The settings, and the tables outside the catalog."""
+        tables = "SELECT table_name FROM information_schema.tables WHERE table_schema <> 'indb' ORDER BY 1"
+        return self.rows("SELECT name, value FROM duckdb_settings()"), self.column(tables)
+
     def public_table(self, name, dataset):
         self.rows(f"CREATE TABLE {name} AS FROM read_parquet(?)", str(shared(f"data/{dataset}.parquet")))
 

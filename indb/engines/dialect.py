@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sqlglot import exp
 
 from indb import expr as q
-from indb.engines.relation import Kind, Level
+from indb.engines.relation import NUMERAL, Kind, Level
 from indb.expr import Expr
 
 Floats = NDArray[np.float64]
@@ -40,6 +40,15 @@ class Dialect:
     def text(self, value: Expr) -> Expr:
         """The value as text that compares byte by byte."""
         return q.cast(value, "VARCHAR")
+
+    def matches(self, text: Expr, pattern: str) -> Expr:
+        """Whether a regular expression matches the whole text."""
+        return exp.RegexpLike(this=text, expression=q.literal(f"^(?:{pattern})$"))
+
+    def numeral(self, value: Expr) -> Expr:
+        """The double that a text or a number spells, else NULL. Never an error."""
+        text = q.cast(value, "VARCHAR")
+        return q.when(self.matches(text, NUMERAL), q.try_cast(text, "DOUBLE"))
 
     def typed(self, value: Expr, type_name: str) -> Expr:
         """A class label in the type that the target had."""

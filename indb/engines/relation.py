@@ -1,19 +1,22 @@
 """Tables and columns, as every engine describes them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from sqlglot import exp
 
 from indb.errors import DataError, suggestion
 
-Kind = Literal["boolean", "integer", "real", "text", "date", "timestamp", "time", "other"]
+Kind = Literal["boolean", "integer", "real", "text", "numeral", "date", "timestamp", "time", "other"]
+"""A numeral is text that holds numbers. Profiling finds those; an engine reports them as text."""
 Level = bool | int | float | str
 """A category or a class label. Values of other types are kept as their text."""
 
 CATALOG_SCHEMA = "indb"
 HELPER_PREFIX = "__indb_"
 """Starts the name of every work table and helper column, to keep them apart from the user's."""
+
+NUMERAL = r" *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})? *"
 
 NUMERIC: tuple[Kind, ...] = ("integer", "real")
 TEMPORAL: tuple[Kind, ...] = ("date", "timestamp", "time")
@@ -27,6 +30,8 @@ class Column:
     kind: Kind
     ordered_levels: tuple[str, ...] = ()
     """The members of an ENUM."""
+    known: tuple[str, ...] = field(default=(), compare=False)
+    """The text values that a model knows in this column."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,8 @@ class Relation:
     """The same for every spelling of its name."""
     columns: tuple[Column, ...]
     comment: str = ""
+    notes: tuple[str, ...] = ()
+    """What reading a file changed or left out."""
 
     def find(self, name: str) -> Column | None:
         """The column of that name; letter case matters only where it tells two columns apart."""

@@ -12,12 +12,14 @@ from indb.expr import Expr
 PARAMETER = "__indb_table"
 
 _NUMBER = r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|FLOAT|DOUBLE|DECIMAL\(.*\)"
+_TEXT = r"VARCHAR|UUID|(?s:ENUM\(.*\))"
 _MOMENT = r"DATE|TIMESTAMP[A-Z_ ]*"
 _ACCEPTED_TYPES: dict[Kind, str] = {
     "boolean": "BOOLEAN",
     "integer": _NUMBER,
     "real": _NUMBER,
-    "text": r"VARCHAR|UUID|(?s:ENUM\(.*\))",
+    "text": _TEXT,
+    "numeral": f"{_TEXT}|{_NUMBER}",
     "date": _MOMENT,
     "timestamp": _MOMENT,
     "time": r"TIME|TIME_NS|TIME WITH TIME ZONE",
