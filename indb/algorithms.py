@@ -58,7 +58,23 @@ class Algorithm:
 
 _TABLE = [
     Algorithm(
-        "cart", BOTH, "trees.options:CartOptions", "trees.single:fit_cart", "trees.predictor:TreePredictor"
+        "cart", BOTH, "trees.options:CartOptions", "trees.recipes:fit_cart", "trees.predictor:TreePredictor"
+    ),
+    Algorithm(
+        "id3", CLASSES, "trees.options:Id3Options", "trees.recipes:fit_id3", "trees.predictor:TreePredictor"
+    ),
+    Algorithm(
+        "c45", CLASSES, "trees.options:C45Options", "trees.recipes:fit_c45", "trees.predictor:TreePredictor"
+    ),
+    Algorithm(
+        "chaid",
+        BOTH,
+        "trees.options:ChaidOptions",
+        "trees.recipes:fit_chaid",
+        "trees.predictor:TreePredictor",
+    ),
+    Algorithm(
+        "m5", NUMBERS, "trees.options:M5Options", "trees.m5:fit_m5", "trees.model_tree:ModelTreePredictor"
     ),
 ]
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _TABLE}

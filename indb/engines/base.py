@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 from sqlglot import exp
@@ -16,7 +17,7 @@ from indb.errors import DataError, suggestion
 from indb.expr import Expr
 
 if TYPE_CHECKING:
-    from indb.engines.duckdb.engine import DuckDBEngine
+    pass
 
 Array = NDArray[Any]
 
@@ -37,6 +38,44 @@ class Observer:
 class QueryResult:
     columns: list[str]
     rows: list[tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class CodedColumn:
+    name: str
+    codes: int
+    """Its values run from 0 to one less than this."""
+    condition: Expr | None = None
+    """The rows to group by it, if not all."""
+
+
+def cell_numbers(columns: Sequence[CodedColumn], key: Expr) -> list[Expr]:
+    """For each column, a row's cell in `Engine.group_by_each`."""
+    *offsets, width = accumulate((column.codes for column in columns), initial=0)
+    start = q.mul(q.cast(key, "BIGINT"), width)
+    return [
+        q.add(q.add(start, offset), q.column(column.name))
+        for column, offset in zip(columns, offsets, strict=True)
+    ]
+
+
+def grouped_by_each(
+    table: exp.Table, columns: Sequence[CodedColumn], key: Expr, measures: Sequence[Expr], where: Expr | None
+) -> exp.Query:
+    """`Engine.group_by_each` as a union of one grouping for each column."""
+    figures = [q.named(measure, f"measure{place}") for place, measure in enumerate(measures)]
+    conditions = [[each for each in (where, column.condition) if each is not None] for column in columns]
+    return q.union_all(
+        [
+            q.select(
+                [q.named(cell, "cell"), *figures],
+                table,
+                where=q.all_of(condition) if condition else None,
+                group_by=[key, q.column(column.name)],
+            )
+            for column, cell, condition in zip(columns, cell_numbers(columns, key), conditions, strict=True)
+        ]
+    )
 
 
 class Engine(ABC):
@@ -172,45 +211,18 @@ class Engine(ABC):
     def group_by_each(
         self,
         table: exp.Table,
-        columns: Sequence[tuple[str, Expr | None]],
-        keys: Sequence[str],
+        columns: Sequence[CodedColumn],
+        key: Expr,
         measures: Sequence[Expr],
-        where: Expr,
+        where: Expr | None,
         rows: int,
     ) -> list[Array]:
-        """Group a work table of about `rows` rows by the keys and by each column in turn, in one query.
+        """Group about `rows` rows of a work table by a key, from 0, and by each column in turn, in one query.
 
-        A column may bring a further condition on the rows. The arrays are: the column's place in
-        `columns`, its value, the keys and the measures.
+        The arrays are each group's cell, then the measures. With all the columns' codes laid end to end, a
+        cell is the key times their number, plus the code's place among them.
         """
-        shared = [q.column(key) for key in keys]
-        figures = [q.named(measure, f"measure{place}") for place, measure in enumerate(measures)]
-        parts = [
-            q.select(
-                [q.named(place, "place"), q.named(q.column(name), "code"), *shared, *figures],
-                table,
-                where=q.all_of([where, condition]),
-                group_by=[*shared, q.column(name)],
-            )
-            for place, (name, condition) in enumerate(columns)
-        ]
-        return self.arrays(q.union_all(parts))
-
-    # Files
-
-    @property
-    def local(self) -> "DuckDBEngine":
-        """The DuckDB on this machine that reads and writes files. Its work tables end with this engine's
-        `scratch`."""
-        return cast("DuckDBEngine", self)
-
-    def from_local(self, table: exp.Table) -> exp.Table:
-        """The rows of a work table of `local`, in order, as a work table of this engine."""
-        return table
-
-    def to_local(self, query: exp.Query) -> exp.Query:
-        """A query for `local` that gives the rows of this engine's query."""
-        return query
+        return self.arrays(grouped_by_each(table, columns, key, measures, where))
 
     # Stored objects
 

@@ -13,29 +13,52 @@ from indb.errors import UsageError
 from indb.options import Options, parse, refuse_unknown
 from indb.scoring.predictor import Predictor
 from indb.sections import Section
+from indb.trees.predictor import TreePredictor
+from indb.trees.reading import competing_columns, rules_section, splits_sections
 
 
 class ShowOptions(Options, frozen=True, kw_only=True):
     importance: Annotated[bool, Meta(description="Every column, with its role and importance.")] = False
+    rules: Annotated[bool, Meta(description="A tree as one IF-THEN rule for each leaf.")] = False
+    splits: Annotated[
+        bool, Meta(description="The columns that competed at a tree's node, and its pruning table.")
+    ] = False
+    node: Annotated[int, Meta(ge=1, description="The node for --splits; by default the root.")] | None = None
 
 
 @dataclass(frozen=True)
 class Shown:
     model: Model[Predictor]
     parts: list[Section]
+    data: dict[str, object]
 
     def sections(self) -> list[Section]:
         return self.parts
 
     def document(self) -> dict[str, Any]:
-        return self.model.document() | {"sections": self.parts}
+        return self.model.document() | self.data | {"sections": self.parts}
 
 
 def show(engine: Engine, reference: str, given: Mapping[str, Any]) -> Shown:
     refuse_unknown(given, [ShowOptions])
     options = parse(ShowOptions, given)
     model = Catalog(engine).load(reference)
-    return Shown(model, [_importance(model)] if options.importance else model.sections(brief=False))
+    parts = [_importance(model)] if options.importance else []
+    data: dict[str, object] = {}
+    if options.rules or options.splits or options.node:
+        tree = model.predictor
+        if not isinstance(tree, TreePredictor):
+            raise UsageError(
+                f"{model.name} is not a single tree, so it has no rules or splits.", "Drop that option."
+            )
+        if options.rules:
+            data["rules"] = rules = tree.rules(engine.dialect)
+            parts.append(rules_section(tree, rules))
+        if options.splits or options.node:
+            columns = competing_columns(tree, options.node or 1)
+            data |= {"splits": columns, "pruning": tree.pruning}
+            parts += splits_sections(tree, options.node or 1, columns)
+    return Shown(model, parts or model.sections(brief=False), data)
 
 
 def _importance(model: Model[Predictor]) -> Section:

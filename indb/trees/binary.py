@@ -72,11 +72,8 @@ class BinaryFinder:
         if len(many) == 0:
             return gain
         fair = gain.copy()
-        fair[many] -= (sizes[many] - 1) * self.chance_gain(cells.tally, cells.totals[:, many])
+        fair[many] -= (sizes[many] - 1) * self.criterion.chance_gain(cells.tally, cells.totals[:, many])
         return np.where(gain > 0, np.maximum(fair, 0), gain)
-
-    def chance_gain(self, tally: Tally, totals: Floats) -> Floats:
-        return self.criterion.chance_gain(tally, totals)
 
     def _level_order(self, cells: Cells, chosen: Integers) -> Integers | None:
         """An order of the cells in which a good subset of each chosen segment's levels comes first.

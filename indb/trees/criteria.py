@@ -71,6 +71,21 @@ class Criterion:
         return np.asarray(row_weight / np.log(4) if self.distance is _information else row_weight)
 
 
+class Deviation(Criterion):
+    """M5's reduction in standard deviation. It needs sums of squares."""
+
+    def impurity(self, tally: Tally, stats: Floats) -> Floats:
+        return np.asarray(np.sqrt(tally.squared_error(stats) * np.maximum(tally.weights(stats), 0)))
+
+    def binary_gain(self, tally: Tally, left: Floats, parent: Floats) -> Floats:
+        gain = self.impurity(tally, parent) - self.impurity(tally, left) - self.impurity(tally, parent - left)
+        return np.asarray(np.maximum(gain, 0))
+
+    def chance_gain(self, tally: Tally, stats: Floats) -> Floats:
+        return np.asarray(self.impurity(tally, stats) / stats[ROWS] / 2)
+
+
+DEVIATION = Deviation(_squared)
 SQUARED = Criterion(_squared)
 ENTROPY = Criterion(_information)
 ERROR = Criterion(_errors_saved)

@@ -7,6 +7,7 @@ import numpy as np
 
 from indb import expr as q
 from indb.engines.dialect import Flags, Floats
+from indb.errors import DataError
 from indb.trees.cells import Cells
 from indb.trees.grown import Grown
 from indb.trees.segments import TIE
@@ -17,6 +18,7 @@ from indb.trees.work import NODE, WorkTable
 NUMBERS_PER_QUERY = 2_000_000
 """A level is cut into several queries only to keep each result under this size."""
 FEATURES_PER_QUERY = 400
+MOST_NODES = 1_000_000
 LARGE_TABLE = 150_000
 """From here, sparing the database some rows is worth the bookkeeping."""
 
@@ -33,15 +35,14 @@ class Plan:
     select: Callable[[Grown, list[Split]], list[Split]] | None = None
     """Which of a level's splits to make."""
     watch: Callable[[Grown, Cells], None] | None = None
-    holds_rows_back: bool = False
     ends_in_leaves: bool = False
     """Afterwards the work table must still have every row, at its leaf."""
     stage: str = "Growing the tree"
 
 
-def grow(work: WorkTable, plan: Plan, trees: int = 1) -> Grown:
-    grown = Grown(work.tally, work.totals(trees))
-    least_gain = plan.least_gain(grown) if plan.least_gain else np.zeros(trees)
+def grow(work: WorkTable, plan: Plan) -> Grown:
+    grown = Grown(work.tally, work.totals(work.trees))
+    least_gain = plan.least_gain(grown) if plan.least_gain else np.zeros(work.trees)
     retired: list[Floats] = []
     counted: Cells | None = None
     wanted = _wanted(work, plan, grown)
@@ -63,11 +64,16 @@ def grow(work: WorkTable, plan: Plan, trees: int = 1) -> Grown:
         if not splits:
             break
         first_children = grown.add_level(splits)
+        if len(grown) > MOST_NODES:
+            raise DataError(
+                f"The model has grown past the limit of {MOST_NODES:,} nodes.",
+                "Lower --max-depth or raise --min-leaf.",
+            )
         wanted = _wanted(work, plan, grown)
-        work.move(splits, first_children, bool(wanted.any()) or plan.ends_in_leaves, plan.holds_rows_back)
+        work.move(splits, first_children, bool(wanted.any()) or plan.ends_in_leaves)
         if wanted.any() and not plan.ends_in_leaves:
-            retired += _drop_finished_rows(work, plan, grown)
-    if plan.holds_rows_back:
+            retired += _drop_finished_rows(work, grown)
+    if work.holds_rows_back:
         at_leaves = work.totals(len(grown), held=True)
         for earlier in retired:
             at_leaves[:, : earlier.shape[1]] += earlier
@@ -81,10 +87,8 @@ def _wanted(work: WorkTable, plan: Plan, grown: Grown) -> Flags:
     is_open = (stats[ROWS] >= plan.min_split - 1e-6) & (len(grown.levels) <= plan.max_depth)
     if work.tally.classes:
         is_open &= (stats[1:] > 1e-12 * work.tally.weights(stats)).sum(axis=0) > 1
-    allowed = (
-        plan.features(grown) if plan.features and is_open.any() else np.ones(len(work.layout.features), bool)
-    )
-    return np.asarray(is_open[:, None] & allowed)
+    wanted = np.repeat(is_open[:, None], len(work.layout.features), axis=1)
+    return wanted & plan.features(grown) if plan.features and is_open.any() else wanted
 
 
 def _level_cells(
@@ -100,7 +104,7 @@ def _level_cells(
         part = np.zeros_like(wanted[nodes])
         part[:, features] = wanted[nodes, features]
         if part.any():
-            yield work.cells(level.start + nodes.start, part)
+            yield work.cells(level.start + nodes.start, part, grown.stats[ROWS, level][nodes])
 
 
 def _parts(sizes: Floats, nodes: slice, features: slice, whole_nodes: bool) -> Iterator[tuple[slice, slice]]:
@@ -130,7 +134,9 @@ def _by_subtraction(work: WorkTable, grown: Grown, is_open: Flags, parents: Cell
     inherits = is_open[heirs]
     to_count = is_open | families.spread(inherits)
     to_count[heirs] = False
-    cells = work.cells(level.start, np.repeat(to_count[:, None], len(work.layout.features), axis=1))
+    cells = work.cells(
+        level.start, np.repeat(to_count[:, None], len(work.layout.features), axis=1), grown.stats[ROWS, level]
+    )
     parent_of = dict(enumerate(grown.parent[level].tolist(), level.start))
     heir_of = dict(zip(nodes[inherits].tolist(), (heirs[inherits] + level.start).tolist(), strict=True))
     cells = cells.with_remainders(parents, parent_of, heir_of)
@@ -138,13 +144,13 @@ def _by_subtraction(work: WorkTable, grown: Grown, is_open: Flags, parents: Cell
     return cells if needed.all() else cells.only(needed)
 
 
-def _drop_finished_rows(work: WorkTable, plan: Plan, grown: Grown) -> list[Floats]:
+def _drop_finished_rows(work: WorkTable, grown: Grown) -> list[Floats]:
     """Shrink the work table once most rows are at leaves. Returns the sums of the held rows that went."""
     level = grown.levels[-1]
     live = int(grown.stats[ROWS, level].sum())
     if work.rows < LARGE_TABLE or live > work.rows / 3:
         return []
     finished = q.between(NODE, -level.start, level.start - 1)
-    retired = [work.totals(level.start, held=True, where=finished)] if plan.holds_rows_back else []
+    retired = [work.totals(level.start, held=True, where=finished)] if work.holds_rows_back else []
     work.keep(q.negated(finished), live)
     return retired

@@ -86,7 +86,9 @@ class TreePredictor(Predictor, kw_only=True):
         def draw(place: int, label: str, stem: str, indent: str) -> None:
             node = self.tree[place]
             more = " …" if node.children and place not in opened else ""
-            lines.append(f"{stem}{'' if brief else f'[{place + 1}] '}{label}: {self._summary(place)}{more}")
+            lines.append(
+                f"{stem}{'' if brief else f'[{place + 1}] '}{label}: {self.summary(place, brief)}{more}"
+            )
             for branch, child in enumerate(node.children if place in opened else []):
                 last = branch == len(node.children) - 1
                 if brief and branch >= BRIEF_LINES - 2 and not last:
@@ -117,7 +119,7 @@ class TreePredictor(Predictor, kw_only=True):
                     heapq.heappush(waiting, (-self.tree[child].gain, child))
         return opened
 
-    def _summary(self, place: int) -> str:
+    def summary(self, place: int, brief: bool) -> str:
         node = self.tree[place]
         rows = counted(round(node.rows), "row")
         if not self.target.is_classes:

@@ -1,6 +1,6 @@
 """Making the work table for some training rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,46 +16,54 @@ from indb.trees.tally import Tally
 from indb.trees.work import WorkTable
 
 
+def tally_for(training: Training, squares: bool = False, shared: bool = False) -> Tally:
+    target, offset = training.target, 0.0
+    if not target.is_classes:
+        [(mean,)] = training.engine.rows(
+            training.sample.select([q.call("AVG", target.value(training.dialect))])
+        )
+        offset = float(f"{mean or 0:.12g}")  # rounded, to be the same on every run
+    many_levels = any(len(feature.levels) >= MANY_LEVELS - 1 for feature in training.features)
+    weight = None if training.rows.weight is None else q.column("weight")
+    return Tally(
+        len(target.labels), weight, q.column("share") if shared else None, squares or many_levels, offset
+    )
+
+
+def tallied_columns(training: Training, rows: Rows, tally: Tally) -> dict[str, Expr]:
+    """The columns that the tally's sums read."""
+    y = training.target.value(training.dialect)
+    columns = {"y": training.engine.code(y, tally.classes) if tally.classes else q.sub(y, tally.offset)}
+    if rows.weight is not None:
+        columns["weight"] = rows.weight
+    if tally.share is not None:
+        columns["share"] = q.cast(1, "DOUBLE")
+    return columns
+
+
 def work_table(
     training: Training,
     rows: Rows,
     bins: Sequence[Bins | None],
+    tally: Tally,
     extras: Mapping[str, Expr] | None = None,
-    *,
-    squares: bool = False,
-    shared: bool = False,
+    only: Collection[int] | None = None,
 ) -> WorkTable:
-    """All rows start at node 0, unless `extras` has a `node` column."""
-    engine, target = training.engine, training.target
-    y = target.value(training.dialect)
-    many_levels = any(len(feature.levels) >= MANY_LEVELS - 1 for feature in training.features)
-    tally = Tally(len(target.labels), squares=squares or many_levels)
-    if target.is_classes:
-        y = engine.code(y, len(target.labels))
-    else:
-        [(mean,)] = engine.rows(training.sample.select([q.call("AVG", y)]))
-        tally = replace(tally, offset=float(f"{mean or 0:.12g}"))  # rounded, to be the same on every run
-        y = q.sub(y, tally.offset)
-    columns = {"y": y, "node": q.cast(0, "INTEGER"), **(extras or {})}
-    if rows.weight is not None:
-        columns["weight"] = rows.weight
-        tally = replace(tally, weight=q.column("weight"))
-    if shared:
-        columns["share"] = q.cast(1, "DOUBLE")
-        tally = replace(tally, share=q.column("share"))
-    engine.progress("Binning the columns")
-    table = coded_table(rows, training.features, bins, columns)
-    return WorkTable(engine, table, Layout(training.features, bins), tally, rows.count)
+    """All rows start at node 0, unless `extras` has a `node` column. `only` limits the features."""
+    training.engine.progress("Binning the columns")
+    columns = {**tallied_columns(training, rows, tally), "node": q.cast(0, "INTEGER"), **(extras or {})}
+    table = coded_table(rows, training.features, bins, columns, only)
+    return WorkTable(training.engine, table, Layout(training.features, bins), tally, rows.count)
 
 
 def replicate(
-    work: WorkTable, copies: int, changed: Mapping[str, Expr], where: Expr | None = None
+    work: WorkTable, trees: range, changed: Mapping[str, Expr], where: Expr | None = None
 ) -> WorkTable:
     """A work table with the rows once for each tree. The expressions may read the column `tree`."""
     engine = work.engine
-    trees = engine.upload({"tree": np.arange(copies, dtype=np.int32)})
+    numbers = engine.upload({"tree": np.array(trees, dtype=np.int32)})
     kept = [q.column(column.name) for column in engine.columns(work.table) if column.name not in changed]
     columns = [*kept, *(q.named(value, name) for name, value in changed.items())]
-    table = engine.work_table(q.select(columns, work.table, joins=[q.join(trees, "trees")], where=where))
-    engine.discard(trees)
-    return WorkTable(engine, table, work.layout, work.tally, work.rows * copies)
+    table = engine.work_table(q.select(columns, work.table, joins=[q.join(numbers, "trees")], where=where))
+    engine.discard(numbers)
+    return replace(work, table=table, rows=work.rows * len(trees), trees=len(trees))

@@ -13,8 +13,9 @@ from indb.trees.tally import ROWS, TINY
 PRICES = np.append(10 ** np.arange(0, -6.01, -0.125), 0)
 """Candidate costs of a leaf, as shares of the root's error."""
 SHRINKAGES = (0.0, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0, 256.0, 512.0, 1024.0)
-ABOUT_AS_GOOD = 0.003
-"""The smallest tree is taken whose held-back error is within this share of the least."""
+ABOUT_AS_GOOD = 0.2
+"""The smallest tree is taken whose error on n held rows exceeds the least by at most this share over the
+square root of n, which is a small part of its standard error."""
 
 
 class PruningStep(Struct):
@@ -103,7 +104,8 @@ def cost_complexity(grown: Grown, by_errors: bool, cp: float | None, shrinkage: 
         errors = np.round(1 - np.array([saved[:, row].sum(axis=1) for row in kept]) / at_roots, 10)
         held_error = errors.min(axis=1)
         if cp is None:
-            choice = int(np.argmax(held_error <= held_error.min() + ABOUT_AS_GOOD * abs(held_error.min())))
+            margin = ABOUT_AS_GOOD / np.sqrt(max(grown.held[ROWS, grown.levels[0]].sum(), 1))
+            choice = int(np.argmax(held_error <= held_error.min() + margin * abs(held_error.min())))
         shrinkage = shrinkages[int(errors[choice].argmin())]
 
     listed = {int(size): place for place, size in reversed(list(enumerate(leaves)))} | {

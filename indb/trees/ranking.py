@@ -7,7 +7,7 @@ from msgspec import Struct
 from indb.features.feature import Feature
 from indb.features.training import Training
 from indb.sections import Cell, Section, Verbatim
-from indb.trees.preparation import work_table
+from indb.trees.preparation import tally_for, work_table
 from indb.trees.relevance import Relevance, coarse_table, explained_shares, measures, root_cells
 
 
@@ -34,7 +34,7 @@ class RankedColumn(Struct, omit_defaults=True):
 
 
 def ranked_columns(training: Training) -> list[RankedColumn]:
-    work = work_table(training, training.rows, training.bins(), squares=True)
+    work = work_table(training, training.rows, training.bins(), tally_for(training, squares=True))
     totals = work.totals(1)
     variance = float(work.tally.squared_error(totals)[0] / work.tally.weights(totals)[0])
     found = [each for cells in root_cells(work) for each in measures(cells, variance)]

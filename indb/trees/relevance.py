@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from indb import expr as q
+from indb.engines.base import CodedColumn
 from indb.engines.dialect import Flags, Floats, Integers
 from indb.features.bins import code_column
 from indb.features.feature import LeftOut
@@ -15,7 +16,7 @@ from indb.trees.cells import Cells
 from indb.trees.criteria import CHI_SQUARE, ENTROPY, SQUARED, information
 from indb.trees.grown import Grown
 from indb.trees.planner import FEATURES_PER_QUERY, NUMBERS_PER_QUERY
-from indb.trees.preparation import work_table
+from indb.trees.preparation import tally_for, work_table
 from indb.trees.segments import Segments, grouped_sums
 from indb.trees.splits import split_information
 from indb.trees.tally import ROWS, TINY
@@ -114,7 +115,10 @@ def root_cells(work: WorkTable) -> list[Cells]:
     step = int(
         np.clip(NUMBERS_PER_QUERY // (work.layout.code_counts.max() * work.tally.size), 1, FEATURES_PER_QUERY)
     )
-    return [work.cells(0, (np.arange(count) // step == part)[None]) for part in range(-(-count // step))]
+    return [
+        work.cells(0, (np.arange(count) // step == part)[None], np.array([work.rows]))
+        for part in range(-(-count // step))
+    ]
 
 
 def explained_shares(work: WorkTable) -> Floats:
@@ -140,7 +144,7 @@ def likely_leaks(training: Training) -> list[str]:
     rows = training.sample.sample(LEAK_ROWS, "leaks")
     with training.engine.scratch():
         bins = training.bins(most=int(np.clip(rows.count // 4, 2, 255)))
-        shares = explained_shares(work_table(training, rows, bins, squares=True))
+        shares = explained_shares(work_table(training, rows, bins, tally_for(training, squares=True)))
     least = LEAK_SHARE[training.target.task]
     return [feature.name for feature, share in zip(training.features, shares, strict=True) if share >= least]
 
@@ -148,7 +152,7 @@ def likely_leaks(training: Training) -> list[str]:
 def coarse_table(training: Training) -> WorkTable:
     """With few enough bins for a number that each has rows to speak for it."""
     bins = training.bins(most=int(np.clip(training.rows.count // 20, 3, COARSE_BINS)))
-    return work_table(training, training.rows, bins, squares=True)
+    return work_table(training, training.rows, bins, tally_for(training, squares=True))
 
 
 def most_relevant(training: Training, count: int) -> tuple[Training, list[LeftOut]]:
@@ -174,18 +178,21 @@ def most_relevant(training: Training, count: int) -> tuple[Training, list[LeftOu
 
 def _repeats(work: WorkTable, chosen: int, others: list[int]) -> Flags:
     """Whether each other feature's ranks follow the chosen one's, or its codes all but follow from them."""
-    columns = [(code_column(other), None) for other in others]
-    place, own, given, rows = (
-        each.astype(np.int64)
-        for each in work.engine.group_by_each(
-            work.table, columns, [code_column(chosen)], [q.count()], q.literal(True), work.rows
-        )
+    counts = work.layout.code_counts[others]
+    columns = [
+        CodedColumn(code_column(other), int(codes)) for other, codes in zip(others, counts, strict=True)
+    ]
+    cell, rows = work.engine.group_by_each(
+        work.table, columns, q.column(code_column(chosen)), [q.count()], None, work.rows
     )
+    given, place = np.divmod(cell.astype(np.int64), counts.sum())
     order = np.argsort(place, kind="stable")
     repeats = []
-    for other, cells in zip(others, np.split(order, Segments.of(place[order]).starts[1:]), strict=True):
+    for other, cells in zip(
+        others, np.split(order, np.searchsorted(place[order], np.cumsum(counts)[:-1])), strict=True
+    ):
         ordered = not work.layout.is_unordered[[chosen, other]].any()
-        repeats.append(_is_repeat(own[cells], given[cells], rows[cells], ordered))
+        repeats.append(_is_repeat(place[cells], given[cells], rows[cells].astype(np.int64), ordered))
     return np.array(repeats)
 
 

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from indb.engines.dialect import Floats, Integers
+from indb.engines.dialect import Flags, Floats, Integers
 from indb.features.edges import midpoint
 from indb.features.feature import MISSING
 from indb.trees.cells import Cells, Layout
@@ -59,14 +59,20 @@ def split_information(cells: Cells, branch: Integers) -> Floats:
     return groups.sum(information(weights / groups.spread(cells.tally.weights(cells.totals))))
 
 
-def feature_scores(cells: Cells, criterion: Criterion, gain: Floats, branch: Integers) -> Floats:
-    """What each segment competes by. A gain of -1 marks a segment that has no allowed split."""
+def feature_scores(
+    cells: Cells, criterion: Criterion, gain: Floats, branch: Integers, averaged: Flags | None = None
+) -> Floats:
+    """What each segment competes by. A gain of -1 marks a segment that has no allowed split.
+
+    `averaged` limits which segments count toward the average gain.
+    """
     if not criterion.by_ratio:
         return gain
     nodes = Segments.of(cells.node)
     allowed = gain >= 0
     rate = gain / cells.tally.weights(cells.totals)
-    average = nodes.sum(np.where(allowed, rate, 0)) / np.maximum(nodes.sum(allowed.astype(float)), 1)
+    counts = allowed if averaged is None else allowed & averaged
+    average = nodes.sum(np.where(counts, rate, 0)) / np.maximum(nodes.sum(counts.astype(float)), 1)
     good = allowed & (rate >= nodes.spread(average) - 1e-3)  # C4.5's own allowance
     return np.where(good, rate / np.maximum(split_information(cells, branch), TINY), -1)
 

@@ -30,12 +30,19 @@ class TreeSql:
         ]
         self.inputs = dict(zip(used, steps.add(values), strict=True))
 
+    def has_code(self, feature: int, codes: Sequence[int]) -> Expr:
+        value = self.inputs[feature]
+        if len(codes) == 1:
+            return q.eq(value, codes[0])
+        return self.dialect.flag(value, np.isin(np.arange(self.features[feature].other_code + 1), codes))
+
     def takes(self, node: Node, branch: int) -> Expr:
         """Whether a row takes a branch, or SHARED. For a number, a missing value takes no numbered branch."""
         value = self.inputs[node.feature]
         if node.routes:
-            flags = np.equal(node.routes, branch)
-            return q.eq(value, int(flags.argmax())) if flags.sum() == 1 else self.dialect.flag(value, flags)
+            return self.has_code(
+                node.feature, [code for code, way in enumerate(node.routes) if way == branch]
+            )
         if branch == SHARED:
             return q.is_null(value)
         cuts = node.thresholds

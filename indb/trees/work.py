@@ -4,14 +4,14 @@ Several trees grow at once by giving each its own copy of the rows. A row that i
 judge its pruning, has node -1 - n: it follows the splits, but is not counted.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sqlglot import exp
 
 from indb import expr as q
-from indb.engines.base import Engine
+from indb.engines.base import CodedColumn, Engine
 from indb.engines.dialect import Flags, Floats
 from indb.expr import Expr
 from indb.features.bins import code_column
@@ -23,32 +23,65 @@ from indb.trees.tally import Tally
 NODE = q.column("node")
 
 
-class WorkTable:
-    def __init__(self, engine: Engine, table: exp.Table, layout: Layout, tally: Tally, rows: int) -> None:
-        self.engine, self.table, self.layout, self.tally = engine, table, layout, tally
-        self.rows = rows
-        """About how many it has."""
+def totals_by(engine: Engine, rows: exp.Query, group: Expr, groups: int, tally: Tally) -> Floats:
+    """The sums, with squares, of each group of rows."""
+    tally = replace(tally, squares=True)
+    keys = [group, *map(q.column, tally.keys)]
+    figures = [q.named(measure, f"measure{place}") for place, measure in enumerate(tally.measures())]
+    places, *sums = engine.arrays(q.select([*keys, *figures], rows, group_by=keys))
+    return tally.collect(places.astype(np.int64), groups, sums)
 
-    def cells(self, first_node: int, wanted: Flags) -> Cells:
-        """One query for the wanted pairs of node and feature, in a matrix that starts at `first_node`."""
+
+@dataclass
+class WorkTable:
+    engine: Engine
+    table: exp.Table
+    layout: Layout
+    tally: Tally
+    rows: int
+    """About how many it has."""
+    trees: int = 1
+    holds_rows_back: bool = False
+
+    def cells(self, first_node: int, wanted: Flags, rows: Floats) -> Cells:
+        """One query for the wanted pairs of node and feature, in a matrix that starts at `first_node`.
+
+        `rows` has the size of each of those nodes.
+        """
         layout, tally = self.layout, self.tally
-        nodes = np.flatnonzero(wanted.any(axis=1))
-        features = np.flatnonzero(wanted.any(axis=0))
+        nodes, features = np.flatnonzero(wanted.any(axis=1)), np.flatnonzero(wanted.any(axis=0))
         low, high = first_node + int(nodes[0]), first_node + int(nodes[-1])
         wanted = wanted[nodes[0] : nodes[-1] + 1]
+        is_read = wanted.any(axis=1)
         columns = [
-            (code_column(feature), self._among(low, wanted[:, feature])) for feature in features.tolist()
+            CodedColumn(
+                code_column(at), int(layout.code_counts[at]), self._among(low, wanted[:, at] | ~is_read)
+            )
+            for at in features.tolist()
         ]
-        where = q.between(NODE, low, high)
-        place, code, node, *sums = self.engine.group_by_each(
-            self.table, columns, [NODE.name, *tally.keys], tally.measures(), where, self.rows
+        chosen = int(rows[nodes].sum())
+        where = q.all_of([q.between(NODE, low, high), self._among(low, is_read)])
+        key = q.sub(NODE, low)
+        if tally.classes:
+            key = q.add(q.mul(key, tally.classes), q.column("y"))
+        everything = high == 0 and self.trees == 1 and not self.holds_rows_back
+        cell, *sums = self.engine.group_by_each(
+            self.table, columns, key, tally.measures(), None if everything else where, chosen
         )
-        keys = (node.astype(np.int64) - low) * layout.width + layout.offsets[features][place] + code
+        places = np.flatnonzero(np.isin(layout.feature_at, features))
+        node, place = np.divmod(cell.astype(np.int64, copy=False), len(places))
+        if tally.classes:
+            node, label = np.divmod(node, tally.classes)
+            sums.insert(0, label)
+        keys = node * layout.width + places[place]
         space = (high - low + 1) * layout.width
         if space < 8 * len(keys):  # marking beats sorting
             present = np.zeros(space, dtype=bool)
             present[keys] = True
-            distinct, group = np.flatnonzero(present), (np.cumsum(present) - 1)[keys]
+            distinct = np.flatnonzero(present)
+            rank = np.empty(space, dtype=np.int64)
+            rank[distinct] = np.arange(len(distinct))
+            group = rank[keys]
         else:
             distinct, group = np.unique(keys, return_inverse=True)
         return Cells(layout, tally, distinct + low * layout.width, tally.collect(group, len(distinct), sums))
@@ -63,20 +96,24 @@ class WorkTable:
 
     def totals(self, nodes: int, held: bool = False, where: Expr | None = None) -> Floats:
         """The sums, with squares, of the rows that are now at each of the first nodes."""
-        tally = replace(self.tally, squares=True)
-        keys = [NODE, *map(q.column, tally.keys)]
-        figures = [q.named(measure, f"measure{place}") for place, measure in enumerate(tally.measures())]
         side = q.lt(NODE, 0) if held else q.ge(NODE, 0)
-        node, *sums = self.engine.arrays(
-            q.select([*keys, *figures], self.table, where=q.all_of([side, where]), group_by=keys)
-        )
-        return tally.collect(-1 - node.astype(np.int64) if held else node.astype(np.int64), nodes, sums)
+        node = q.named(q.sub(-1, NODE) if held else NODE, "at")
+        rows = q.select([node, q.star()], self.table, where=q.all_of([side, where]))
+        return totals_by(self.engine, rows, q.column("at"), nodes, self.tally)
 
-    def move(self, splits: Sequence[Split], first_children: Sequence[int], trained: bool, held: bool) -> None:
-        """Send the trained rows, the held rows or both from each split's node to its children."""
-        sides = [side for side, moves in ((1, trained), (-1, held)) if moves]
+    def move(self, splits: Sequence[Split], first_children: Sequence[int], trained: bool = True) -> None:
+        """Send the held rows, and perhaps the trained rows, from each split's node to its children."""
+        sides = [side for side, moves in ((1, trained), (-1, self.holds_rows_back)) if moves]
         if sides:
             self.table = move_rows(self.engine, self.table, self.layout, splits, first_children, sides)
+
+    def send_down(
+        self, nodes: Sequence[int], splits: Mapping[int, Split], first_child: Mapping[int, int]
+    ) -> None:
+        """Move the rows at these nodes all the way to leaves."""
+        while nodes := [node for node in nodes if node in splits]:
+            self.move([splits[node] for node in nodes], [first_child[node] for node in nodes])
+            nodes = [first_child[node] + branch for node in nodes for branch in range(splits[node].branches)]
 
     def keep(self, condition: Expr, rows: int) -> None:
         earlier = self.table

@@ -11,9 +11,9 @@ import msgspec
 from sqlglot import exp
 
 from indb import expr as q
-from indb.engines.base import Array, Engine, Observer, QueryResult
+from indb.engines.base import Array, CodedColumn, Engine, Observer, QueryResult
 from indb.engines.dialect import Floats
-from indb.engines.duckdb import tables
+from indb.engines.duckdb import counting, tables
 from indb.engines.duckdb.dialect import DuckDBDialect
 from indb.engines.duckdb.failures import explained
 from indb.engines.duckdb.grid import Grid, grid_for
@@ -248,15 +248,17 @@ class DuckDBEngine(Engine):
     def group_by_each(
         self,
         table: exp.Table,
-        columns: Sequence[tuple[str, Expr | None]],
-        keys: Sequence[str],
+        columns: Sequence[CodedColumn],
+        key: Expr,
         measures: Sequence[Expr],
-        where: Expr,
+        where: Expr | None,
         rows: int,
     ) -> list[Array]:
+        if rows < counting.BRANCHES_FROM_ROWS:
+            return self.arrays(counting.unnested(table, columns, key, measures, where))
         # An array with a slot for every possible group beats hashing, while it is smaller than the table.
-        with self.setting("perfect_ht_threshold", str(min(max(rows.bit_length() - 1, 12), 20))):
-            return super().group_by_each(table, columns, keys, measures, where, rows)
+        with self.setting("perfect_ht_threshold", str(min(rows.bit_length(), 20))):
+            return self.arrays(counting.branched(table, columns, key, measures, where))
 
     def catalog_table(self, name: str) -> exp.Table:
         # In a file called indb.duckdb, `indb.x` alone is ambiguous.
