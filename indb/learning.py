@@ -9,7 +9,6 @@ from indb.features.rows import Rows
 from indb.features.selection import Selection
 from indb.features.training import Training
 from indb.options import Options
-from indb.scoring.decision import DecisionRule
 from indb.scoring.scorer import Scorer
 from indb.trees.relevance import likely_leaks, most_relevant
 
@@ -37,7 +36,7 @@ class Recipe:
                 training, dropped = most_relevant(training, self.top_features)
                 profiled.left_out += dropped
             predictor = self.algorithm.fit(training, self.settings)
-        return Learned(Scorer(predictor, DecisionRule()), profiled, training.notes, leaks)
+        return Learned(Scorer(predictor), profiled, training.notes, leaks)
 
 
 def prepare(selection: Selection, rows: Rows) -> tuple[Training, Profile]:

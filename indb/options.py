@@ -18,6 +18,10 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
         """The job of each column that these options name. Such a column is not a feature."""
         return {}
 
+    def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
+        """Changes to these settings that `--tune` tries, besides no change. About a dozen at most."""
+        return []
+
 
 OptionsType = TypeVar("OptionsType", bound=Options)
 

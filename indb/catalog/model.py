@@ -12,7 +12,6 @@ from indb.evaluation.describe import evaluation_sections
 from indb.evaluation.measures import Evaluation
 from indb.features.feature import LeftOut, shown_levels
 from indb.features.target import Target
-from indb.scoring.decision import DecisionRule
 from indb.scoring.predictor import Predictor
 from indb.scoring.scorer import Scorer
 from indb.sections import Section, counted
@@ -40,7 +39,6 @@ class Model(Struct, Generic[PredictorType], kw_only=True):
     likely_leaks: list[str]
     notes: list[str]
     estimate: Evaluation | None
-    rule: DecisionRule
     predictor: PredictorType
 
     def __repr__(self) -> str:
@@ -56,7 +54,7 @@ class Model(Struct, Generic[PredictorType], kw_only=True):
 
     @property
     def scorer(self) -> Scorer:
-        return Scorer(self.predictor, self.rule)
+        return Scorer(self.predictor)
 
     @property
     def metrics(self) -> dict[str, float | None]:

@@ -51,7 +51,10 @@ class Printed:
 
 class CommonOptions(Options, frozen=True, kw_only=True):
     db: Annotated[
-        str | None, Meta(description="The database; by default INDB_DB or the folder's only one.")
+        str | None,
+        Meta(
+            description="A DuckDB file, postgresql://… or sc://…; by default INDB_DB or the folder's only file."
+        ),
     ] = None
     json: Annotated[bool, Meta(description="Print one JSON document.")] = False
     show_sql: Annotated[bool, Meta(description="Print each statement on stderr.")] = False

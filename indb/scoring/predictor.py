@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+import msgspec
 from msgspec import Struct
 
 from indb.engines.dialect import Dialect
 from indb.expr import Expr
 from indb.features.feature import Feature
 from indb.features.target import Target
+from indb.scoring.decision import DecisionRule
 from indb.scoring.steps import Steps
 from indb.sections import Section
 
@@ -32,6 +34,8 @@ class Predictor(Struct, kw_only=True):
 
     target: Target
     features: list[Feature]
+    rule: DecisionRule = msgspec.field(default_factory=DecisionRule)
+    """Set after fitting; algorithms leave it alone."""
 
     def score(self, steps: Steps) -> Scores:
         """Expressions over `steps.query`, whose rows have the user's raw columns."""

@@ -13,7 +13,6 @@ from indb.errors import DataError, UsageError, listed, suggestion
 from indb.expr import Expr
 from indb.features.feature import level_text
 from indb.features.target import Target
-from indb.scoring.decision import DecisionRule
 from indb.scoring.predictor import Predictor
 from indb.scoring.steps import Steps
 
@@ -41,7 +40,6 @@ def probability_columns(target: Target) -> list[str]:
 @dataclass(frozen=True)
 class Scorer:
     predictor: Predictor
-    rule: DecisionRule
 
     @property
     def target(self) -> Target:
@@ -56,7 +54,8 @@ class Scorer:
         values = steps.add(q.cast(value, "DOUBLE") for value in scores.values)
         chosen = q.literal(0)
         if self.target.is_classes:
-            [chosen] = steps.add([self.rule.choose(steps, values)])
+            values = self.predictor.rule.probabilities(steps, values)
+            [chosen] = steps.add([self.predictor.rule.choose(steps, values)])
             generated = {
                 "prediction": self.target.label(dialect, chosen),
                 "probability": q.switch(chosen, enumerate(values)),
@@ -89,8 +88,10 @@ def _reasons(steps: Steps, moves: dict[str, Expr], wanted: int) -> dict[str, Exp
     return columns
 
 
-def _family(kind: Kind) -> str:
-    return "number" if kind in NUMERIC else "moment" if kind in ("date", "timestamp") else kind
+def _can_stand_for(found: Kind, needed: Kind) -> bool:
+    if needed == "numeral":
+        return found == "text" or found in NUMERIC
+    return found == needed or any({found, needed} <= family for family in ({*NUMERIC}, {"date", "timestamp"}))
 
 
 def readable_source(
@@ -108,7 +109,7 @@ def readable_source(
     replaced = {}
     for need in needs:
         column = relation.column(need.name)
-        if _family(column.kind) != _family(need.kind):
+        if not _can_stand_for(column.kind, need.kind):
             if engine.rows(q.select([1], relation.table, where=q.not_null(q.column(column.name)), limit=1)):
                 raise DataError(
                     f'"{column.name}" is {column.type} in {relation.label}, but was {need.type} in training.',

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import sqlglot
+from sqlglot import exp
 
+from indb import expr as q
 from indb.catalog.model import Model
 from indb.engines.base import Engine
 from indb.errors import DataError, listed
@@ -50,8 +52,11 @@ def demo(engine: Engine) -> Demonstrated:
         )
     with engine.transaction():
         if TABLE not in tables:
-            query = sqlglot.parse_one((SQL_FOLDER / "demo.sql").read_text(encoding="utf-8"), dialect="duckdb")
-            engine.create(engine.new_table(TABLE), query)  # type: ignore[arg-type]
+            query = sqlglot.parse_one(
+                (SQL_FOLDER / "demo.sql").read_text(encoding="utf-8"), dialect="duckdb", into=exp.Select
+            )
+            made = engine.from_local(engine.local.work_table(query))
+            engine.create(engine.new_table(TABLE), q.select([q.star()], made))
             engine.comment(engine.new_table(TABLE), COMMENT)
         model = fit(engine, TABLE, {"replace": True})
         return Demonstrated(model, predict(engine, model.name, TABLE, {"replace": True}))

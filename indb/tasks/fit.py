@@ -140,7 +140,6 @@ def fit(engine: Engine, table: str, given: Mapping[str, Any]) -> Model[Predictor
         likely_leaks=learned.leaks,
         notes=notes,
         estimate=measure(scored, "holdout" if test else "cross-validation") if scored else None,
-        rule=learned.scorer.rule,
         predictor=learned.scorer.predictor,
     )
     engine.progress("Storing the model")

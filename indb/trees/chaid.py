@@ -106,7 +106,7 @@ class ChaidFinder:
         joined = np.tile(np.arange(width), (count, 1))
         alike = np.full((count, width, width), np.nan)  # filled as pairs come up
         is_later = np.triu(np.ones((width, width), dtype=bool), 1)
-        active = np.arange(count)
+        active: Integers = np.arange(count)
         while len(active):
             rows = groups[ROWS, active]
             alive = rows > 0
@@ -128,7 +128,8 @@ class ChaidFinder:
             )
             flat = log_p.reshape(len(active), -1)
             goes_on = np.isfinite(flat.max(axis=1))
-            active, (keeper, absorbed) = active[goes_on], np.divmod(flat.argmax(axis=1)[goes_on], width)
+            pair = flat.argmax(axis=1)[goes_on]
+            active, keeper, absorbed = active[goes_on], pair // width, pair % width
             swap = floating[active] & (keeper == 0)  # NULL takes the place of the interval that it joins
             keeper, absorbed = np.where(swap, absorbed, keeper), np.where(swap, keeper, absorbed)
             groups[:, active, keeper] += groups[:, active, absorbed]

@@ -1,6 +1,6 @@
 """The options of each kind of tree."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -34,16 +34,25 @@ BinCount = Annotated[
 ]
 
 
+def _leaf_sizes(rows: int, least: int) -> list[int]:
+    return sorted({max(least, size) for size in (rows // 20_000, rows // 500, rows // 50, 3 * least)})
+
+
 class GrowthOptions(Options, frozen=True, kw_only=True):
     max_depth: MaxDepth = 30
     min_leaf: MinLeaf | None = None
     min_split: MinSplit | None = None
     sample_rows: SampleRows | None = None
 
+    def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
+        return [{"min_leaf": leaf} for leaf in _leaf_sizes(rows, 4)] + [
+            {"max_depth": depth} for depth in (3, 5)
+        ]
+
 
 class TreeOptions(GrowthOptions, frozen=True, kw_only=True):
     min_gain: MinGain | None = None
-    prune: Pruner = "cost-complexity"
+    prune: Pruner | None = None
     cp: (
         Annotated[
             float, Meta(ge=0, le=1, description="A fixed cost for each leaf, as a share of the root's error.")
@@ -72,18 +81,28 @@ class TreeOptions(GrowthOptions, frozen=True, kw_only=True):
 class CartOptions(TreeOptions, frozen=True, kw_only=True):
     criterion: CriterionName | None = None
 
+    def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
+        sizes = super().candidates(rows, columns, classifies)
+        return sizes + [each | {"criterion": "entropy"} for each in [{}, *sizes[:3]] if classifies]
+
 
 class Id3Options(CartOptions, frozen=True, kw_only=True):
-    prune: Pruner = "none"
     bins: BinCount = 5
+
+    def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
+        return [{"bins": bins, "max_depth": depth} for bins in (2, 3, 5) for depth in (2, 4, 30)]
 
 
 class C45Options(CartOptions, frozen=True, kw_only=True):
-    prune: Pruner = "pessimistic"
+    def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
+        return [
+            {"confidence": factor, "min_leaf": leaf}
+            for factor in (0.05, 0.25, 0.5)
+            for leaf in _leaf_sizes(rows, 2)
+        ]
 
 
 class ChaidOptions(TreeOptions, frozen=True, kw_only=True):
-    prune: Pruner = "none"
     bins: BinCount = 10
     alpha: Annotated[
         float, Meta(gt=0, lt=1, description="The p-value that merging and splitting test against (0.05).")

@@ -93,11 +93,8 @@ class _Pruner:
     def prune_level(self, nodes: list[int]) -> None:
         """Keep each node's subtree, make it a leaf, or put its largest branch in its place."""
         while nodes:
-            weights = self.grown.tally.weights(self.stats)
-            largest = {
-                node: max(reversed(self._children(node)), key=lambda c: round(weights[c], 6))
-                for node in nodes
-            }
+            weights = np.round(self.grown.tally.weights(self.stats), 6)
+            largest = {node: max(reversed(self._children(node)), key=weights.item) for node in nodes}
             trials = {node: child for node, child in largest.items() if child in self.splits}
             raised = self.stats + self._rerouted(trials) if trials else self.stats
             estimates = self._estimates(raised) if trials else self.as_leaf
@@ -127,12 +124,13 @@ class _Pruner:
                 self._make_leaf(each)
 
     def _rerouted(self, trials: dict[int, int]) -> Floats:
-        """How each node under a largest child would change if all its parent's rows went through that child."""
+        """What each node under a largest child would gain if its siblings' rows went through that child."""
         grown, work, engine = self.grown, self.work, self.work.engine
         start = np.full(len(grown), -1, dtype=np.int32)
         start[list(trials)] = list(trials.values())
+        start[list(trials.values())] = -2  # these rows are there already
         for level in grown.levels[1:]:
-            start[level] = np.maximum(start[level], start[grown.parent[level]])
+            start[level] = np.where(start[level] == -1, start[grown.parent[level]], start[level])
         leaves = np.flatnonzero((start >= 0) & ~grown.is_split).astype(np.int32)
         below = [each for child in trials.values() for each in self._subtree(child)]
         used = sorted({self.splits[each].feature for each in below if each in self.splits})
@@ -148,7 +146,6 @@ class _Pruner:
             totals = trial.totals(len(grown))
         for each in reversed(below):
             totals[:, each] += totals[:, self._children(each)].sum(axis=1)
-        totals[:, below] -= self.stats[:, below]
         return totals
 
     def rebuilt(self) -> tuple[Grown, dict[int, int]]:

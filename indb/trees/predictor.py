@@ -77,7 +77,8 @@ class TreePredictor(Predictor, kw_only=True):
         value = self.tree[place].value
         if not self.target.is_classes:
             return figure(value[0]), None
-        return level_text(self.target.labels[value.index(max(value))]), max(value)
+        chosen, probabilities = self.rule.apply(value)
+        return level_text(self.target.labels[chosen]), probabilities[chosen]
 
     def describe(self, brief: bool) -> list[Section]:
         opened = self._largest_splits() if brief else set(range(len(self.tree)))
@@ -124,10 +125,11 @@ class TreePredictor(Predictor, kw_only=True):
         rows = counted(round(node.rows), "row")
         if not self.target.is_classes:
             return f"{rows} → {self.verdict(place)[0]}"
-        labels, likeliest = shown_levels(self.target.labels), node.value.index(max(node.value))
-        if len(labels) == 2:
-            return f"{rows} → {labels[likeliest]}, P({labels[self.target.positive]}) = {node.value[self.target.positive]:.2f}"
-        return f"{rows} → {labels[likeliest]}, P = {node.value[likeliest]:.2f}"
+        labels, (chosen, probabilities) = shown_levels(self.target.labels), self.rule.apply(node.value)
+        if len(labels) > 2:
+            return f"{rows} → {labels[chosen]}, P = {probabilities[chosen]:.2f}"
+        positive = self.target.positive
+        return f"{rows} → {labels[chosen]}, P({labels[positive]}) = {probabilities[positive]:.2f}"
 
     def rules(self, dialect: Dialect) -> list[Rule]:
         @cache
@@ -161,7 +163,7 @@ class TreePredictor(Predictor, kw_only=True):
     def _confidence(self, node: Node) -> float | None:
         """The share of a leaf's training rows that are of the class that it predicts."""
         known = self.target.is_classes and node.weight and node.observed
-        return node.observed[node.value.index(max(node.value))] if known else None
+        return node.observed[self.rule.apply(node.value)[0]] if known else None
 
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
         parents = {child: place + 1 for place, node in enumerate(self.tree) for child in node.children}

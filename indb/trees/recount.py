@@ -1,6 +1,5 @@
 """Sending further rows down a tree that was grown on a sample."""
 
-
 from indb import expr as q
 from indb.engines.dialect import Floats
 from indb.engines.relation import HELPER_PREFIX

@@ -57,9 +57,9 @@ def move_rows(
     values = {"node": q.add(q.column("first"), q.mul(q.column("side"), branch))}
     shares_rows = any(split.missing == SHARED for split in splits)
     if shares_rows:
-        columns["part"] = np.tile([split.shares[0] for split in splits], len(sides))
+        columns["portion"] = np.tile([split.shares[0] for split in splits], len(sides))
         values["share"] = q.when(
-            q.eq(code, MISSING), q.mul(q.column("share"), q.column("part")), q.column("share")
+            q.eq(code, MISSING), q.mul(q.column("share"), q.column("portion")), q.column("share")
         )
     plan = engine.upload(columns)
     at_split = q.eq(q.column("node"), q.column("parent"))
@@ -96,9 +96,9 @@ def _copy_shared_rows(
         return table
     parent, place, child, part = (np.array(values) for values in zip(*copies, strict=True))
     plan = engine.upload(
-        {"parent": parent.astype(np.int32), "place": place, "child": child.astype(np.int32), "part": part}
+        {"parent": parent.astype(np.int32), "place": place, "child": child.astype(np.int32), "portion": part}
     )
-    changed = {"node": q.column("child"), "share": q.mul(q.column("share"), q.column("part"))}
+    changed = {"node": q.column("child"), "share": q.mul(q.column("share"), q.column("portion"))}
     names = [column.name for column in engine.columns(table)]
     any_missing = q.any_of(q.eq(q.column(code_column(feature)), MISSING) for feature in places)
     query = q.select(

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import msgspec
+
 from indb import expr as q
 from indb.errors import UsageError
 from indb.features.bins import Bins
@@ -41,12 +43,14 @@ class Parts:
     criterion: Criterion
     bins: Sequence[Bins | None]
     min_split: float
+    pruner: str
     min_gain: float = 0.0
     squares: bool = False
     shares_rows: bool = False
 
 
 def fit_tree(training: Training, options: TreeOptions, parts: Parts) -> TreePredictor:
+    options = msgspec.structs.replace(options, prune=options.prune or parts.pruner)
     _check(training, options)
     validates = options.prune == "reduced-error" or (
         options.prune == "cost-complexity" and options.cp is None

@@ -52,7 +52,7 @@ class WorkTable:
         nodes, features = np.flatnonzero(wanted.any(axis=1)), np.flatnonzero(wanted.any(axis=0))
         low, high = first_node + int(nodes[0]), first_node + int(nodes[-1])
         wanted = wanted[nodes[0] : nodes[-1] + 1]
-        is_read = wanted.any(axis=1)
+        is_read = np.asarray(wanted.any(axis=1))
         columns = [
             CodedColumn(
                 code_column(at), int(layout.code_counts[at]), self._among(low, wanted[:, at] | ~is_read)

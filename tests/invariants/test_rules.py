@@ -20,9 +20,9 @@ def test_every_way_of_scoring_gives_the_same(subject):
     subject.fit(holdout=0.3)
     subject.predict()
     expected = pytest.approx(scores(subject), abs=1e-12)
-    assert scores(subject, "indb.predict_m('t')") == expected
+    assert scores(subject, subject.lab.scored_by_function("m", "t")) == expected
     exported = subject.lab.db.export("m", include_rows=True).rstrip(";\n")
-    assert scores(subject, f"({exported}) e") == expected
+    assert scores(subject, subject.lab.native(exported)) == expected
     differing = (
         "h.predicted <> s.prediction" if subject.classifies else "abs(h.predicted - s.prediction) > 1e-9"
     )
@@ -43,7 +43,7 @@ def test_the_stored_model_is_the_one_that_was_fitted(subject):
 def test_identical_rows_fall_on_both_sides(subject):
     target = subject.target("i % 2 = 0")
     subject.lab.table("t", f"SELECT 'a' || i % 2 AS a, 'b' || i % 3 AS b, {target} AS y FROM range(600) r(i)")
-    subject.lab.rows("CREATE VIEW v AS SELECT * FROM t")
+    subject.lab.view("v", "SELECT * FROM t")
     for table in ("t", "v"):
         assert subject.fit(table, holdout=0.3).estimate.rows == 180
         sizes = subject.lab.column("SELECT count(*) FROM indb.holdout_m GROUP BY actual")
@@ -88,7 +88,7 @@ def test_the_thread_count_changes_nothing(subject):
     mixed_table(subject)
     results = []
     for threads in (1, 3):
-        subject.lab.rows(f"SET threads = {threads}")
+        subject.lab.threads(threads)
         subject.fit(holdout=0.3, seed=5)
         subject.predict()
         results.append(scores(subject))
@@ -97,11 +97,7 @@ def test_the_thread_count_changes_nothing(subject):
 
 def test_the_users_tables_and_settings_are_untouched(subject):
     mixed_table(subject, 200)
-    state = ["FROM t ORDER BY id", "SELECT name, value FROM duckdb_settings()"]
-    before = [subject.lab.rows(query) for query in state]
+    before = subject.lab.state(), subject.lab.rows("FROM t ORDER BY id")
     subject.fit(holdout=0.3)
     subject.lab.db.evaluate("m", "t")
-    assert [subject.lab.rows(query) for query in state] == before
-    assert subject.lab.column(
-        "SELECT table_name FROM information_schema.tables WHERE table_schema <> 'indb'"
-    ) == ["t"]
+    assert (subject.lab.state(), subject.lab.rows("FROM t ORDER BY id")) == before

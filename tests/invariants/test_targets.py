@@ -58,9 +58,7 @@ def test_the_prediction_is_the_first_likeliest_class(classifier):
 def test_a_rare_class_is_still_ranked(classifier):
     rare = classifier.target("u(i, 2) < CASE WHEN u(i, 1) > 0.9 THEN 0.18 ELSE 0.002 END")
     classifier.lab.table("t", f"SELECT u(i, 1) AS x, {rare} AS y FROM range(5000) r(i)")
-    # Error-based pruning removes every split that leaves the majority class in place.
-    options = {"prune": "cost-complexity"} if classifier.algorithm == "c45" else {}
-    assert classifier.fit(holdout=0.3, **options).metrics["auc"] > 0.75
+    assert classifier.fit(holdout=0.3).metrics["auc"] > 0.75
     classifier.predict()
     assert classifier.lab.value("SELECT avg(probability_yes) FROM scored") == pytest.approx(0.02, abs=0.008)
 
