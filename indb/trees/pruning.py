@@ -37,12 +37,15 @@ class Pruned:
 
 
 def worthwhile(grown: Grown, benefit: Floats) -> Flags:
-    """The subtree with the greatest total benefit, and of those the smallest. Nodes run along the last axis."""
+    """The subtree with the greatest total benefit, and of those the smallest. 
+
+    Benefits are shares of the root's error, with nodes along the last axis.
+    """
     total = np.where(grown.is_split, benefit, 0.0)
     for level in reversed(grown.levels[1:]):
         parents, families = grown.families(level)
         total[..., parents] += families.sum(np.maximum(total[..., level], 0))
-    kept = total > 1e-12 * np.abs(benefit)
+    kept = total > 1e-12
     for level in grown.levels[1:]:
         kept[..., level] &= kept[..., grown.parent[level]]
     return np.asarray(kept)
@@ -77,7 +80,7 @@ def held_back_loss(grown: Grown, values: Floats, by_errors: bool) -> Floats:
 def reduced_error(grown: Grown, shrinkage: float) -> Pruned:
     """Keep a split only where it lowers the error on the held rows."""
     loss = held_back_loss(grown, shrunk_means(grown, grown.stats, shrinkage), bool(grown.tally.classes))
-    return Pruned(worthwhile(grown, loss - grown.over_children(loss)), shrinkage)
+    return Pruned(worthwhile(grown, (loss - grown.over_children(loss)) / max(loss[0], TINY)), shrinkage)
 
 
 def cost_complexity(grown: Grown, by_errors: bool, cp: float | None, shrinkage: float | None) -> Pruned:
