@@ -34,11 +34,16 @@ def per_version_tables() -> list[str]:
 
 
 def exists(engine: Engine) -> bool:
-    """Whether there is a catalog. One that this release cannot use is an error."""
-    table = engine.catalog_table(FORMAT_TABLE)
-    if engine.find(table) is None:
+    """Whether there is a catalog. A schema that this release cannot use as one is an error."""
+    names = engine.catalog_objects()
+    if not names:
         return False
-    [(version,)] = engine.rows(q.select([q.max_of(q.column("version"))], table))
+    version = _format(engine) if FORMAT_TABLE in names else None
+    if version is None:
+        raise DatabaseError(
+            f'The schema "{engine.catalog_schema}" holds tables that indb did not make.',
+            "Name another schema for the catalog with --schema.",
+        )
     if version > FORMAT:
         raise DatabaseError(
             f"The catalog has format {version}, from a newer release of indb; this one reads up to {FORMAT}.",
@@ -47,19 +52,22 @@ def exists(engine: Engine) -> bool:
     return True
 
 
+def _format(engine: Engine) -> int | None:
+    table = engine.catalog_table(FORMAT_TABLE)
+    if not any((column.name, column.kind) == ("version", "integer") for column in engine.columns(table)):
+        return None
+    [(version,)] = engine.rows(q.select([q.max_of(q.column("version"))], table))
+    return None if version is None else int(version)
+
+
 def create(engine: Engine) -> None:
+    """Call it inside a transaction."""
     if exists(engine):
         return
-    marker = engine.catalog_table(FORMAT_TABLE)
-    engine.rows(
-        exp.Create(
-            this=exp.Table(db=marker.args["db"], catalog=marker.args.get("catalog")),
-            kind="SCHEMA",
-            exists=True,
-        )
-    )
-    for name, columns in definitions().items():
-        engine.rows(
-            exp.Create(this=exp.Schema(this=engine.catalog_table(name), expressions=columns), kind="TABLE")
-        )
-    engine.insert(marker, [[FORMAT]])
+    with engine.catalog_transaction():
+        if not exists(engine):  # somebody else may have been making it
+            engine.create_catalog(
+                {name: each for name, each in definitions().items() if name != FORMAT_TABLE}
+            )
+            version = q.named(q.cast(FORMAT, "INTEGER"), "version")
+            engine.create(engine.catalog_table(FORMAT_TABLE), q.select([version]))

@@ -13,14 +13,16 @@ from sqlglot import exp
 from indb import expr as q
 from indb.catalog import schema
 from indb.catalog.model import Model, decode, encode
-from indb.engines.base import Engine
-from indb.errors import DataError, UsageError, listed, suggestion
+from indb.engines.base import Engine, is_version
+from indb.errors import DatabaseError, DataError, UsageError, listed, suggestion
 from indb.evaluation import records
-from indb.expr import Expr
 from indb.features.feature import level_text
 from indb.scoring.predictor import Predictor
 
 Tables = Mapping[str, Sequence[Sequence[object]]]
+
+OWN_TABLES = ("holdout", "definition")
+"""What holds copies of rows has a table for each version, so that it can have its own readers."""
 
 
 class ModelEntry(Struct):
@@ -38,6 +40,10 @@ class ModelEntry(Struct):
     options: str
     created_at: datetime
 
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"
+
 
 @dataclass
 class Run:
@@ -53,10 +59,6 @@ class Run:
 
 def _now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
-
-
-def _is_version(name_column: str, name: str, version: int) -> Expr:
-    return q.all_of([q.eq(q.column(name_column), q.literal(name)), q.eq(q.column("version"), version)])
 
 
 class Catalog:
@@ -91,15 +93,20 @@ class Catalog:
 
     def load(self, reference: str) -> Model[Predictor]:
         entry = self.matching(reference)[-1]
-        where = _is_version("model", entry.name, entry.version)
-        query = q.select([q.column("definition")], self.engine.catalog_table("definitions"), where=where)
-        [(definition,)] = self.engine.rows(query)
-        return decode(definition)
+        where = is_version("model", entry.name, entry.version)
+        column = [q.column("definition")]
+        found = self.engine.rows(q.select(column, self.engine.catalog_table("definitions"), where=where))
+        if found == [(None,)]:
+            found = self.engine.rows(q.select(column, self._own("definition", entry.reference)))
+        if len(found) != 1:
+            raise DatabaseError(f"The catalog has lost the definition of {entry.reference}.", "Fit it again.")
+        return decode(found[0][0])
 
     def check_name(self, name: str, target: str, replace: bool) -> None:
         """Whether a model for this target may be stored under this name."""
         if not name.strip() or "@" in name or not name.isprintable():
             raise UsageError(f"A model cannot be called {name!r}.", "Give --name printable text without @.")
+        self.engine.check_writable()
         versions = self.versions(name)
         if versions and versions[-1].target != target and not replace:
             raise DataError(
@@ -121,22 +128,46 @@ class Catalog:
         }
         if model.estimate:
             tables |= records.catalog_rows(model.estimate, run.id)
-        with engine.transaction():
+        with engine.catalog_transaction():
             schema.create(engine)
-            earlier = self.versions(model.name)
-            model.name, model.version = (
-                (earlier[-1].name, earlier[-1].version + 1) if earlier else (model.name, 1)
-            )
-            self.record(model, run, {**tables, "definitions": [[encode(model)]]})
+            model.name, model.version = self._next_version(model.name)
+            if not engine.has_transactions:
+                self._remove(model.name, model.version)  # what an unfinished save may have left
+            definition: str | None = encode(model)
+            if predictor.holds_rows():
+                own = self._own("definition", model.reference)
+                engine.create_empty(own, schema.definitions()["definitions"][-1:])
+                engine.insert(own, [[definition]])
+                engine.restrict(own, run.source)
+                definition = None
             if held_out:
-                engine.create(self._holdout(model.reference), q.select([q.star()], held_out))
-            self._publish(model.name, model)
+                engine.create(self._own("holdout", model.reference), q.select([q.star()], held_out))
+                engine.restrict(self._own("holdout", model.reference), run.source)
+            self.record(model, run, {**tables, "definitions": [[definition]]})
             positive = level_text(target.labels[target.positive]) if target.is_classes else None
             entry = ModelEntry(
                 model.name, model.version, model.algorithm, target.task, target.name, positive, model.source,
                 model.trained_rows, predictor.size(), msgspec.json.encode(model.options).decode(), _now(),
             )  # fmt: skip
+            # Where there are no transactions, this write is what makes the version visible.
             engine.insert(engine.catalog_table("models"), [msgspec.structs.astuple(entry)])
+            self._publish(model.name, model)
+
+    def _next_version(self, name: str) -> tuple[str, int]:
+        """While a name lives its numbers are not used again, because stored predictions refer to them."""
+        earlier = self.versions(name)
+        if not earlier:
+            return name, 1
+        name, numbers = earlier[-1].name, [earlier[-1].version]
+        columns = [q.column("source"), q.column("finished_at")]
+        is_drop = q.eq(q.column("command"), q.literal("drop"))
+        for reference, when in self.engine.rows(
+            q.select(columns, self.engine.catalog_table("runs"), where=is_drop)
+        ):
+            dropped, _, number = reference.partition("@")
+            if dropped == name and when >= earlier[0].created_at:
+                numbers.append(int(number))
+        return name, max(numbers) + 1
 
     def record(self, model: Model[Predictor] | None, run: Run, tables: Tables) -> None:
         """Log a run and add its rows to the catalog's tables. Call it inside a transaction."""
@@ -147,32 +178,40 @@ class Catalog:
             self.engine.insert(self.engine.catalog_table(name), [[*owner, *row] for row in rows])
 
     def drop(self, reference: str, every_version: bool) -> list[str]:
-        engine = self.engine
-        entries = self.matching(reference)
-        name = entries[0].name
-        if len(entries) > 1 and not every_version:
-            raise UsageError(
-                f"{name} has {len(entries)} versions.",
-                f"Name one, as {name}@{entries[-1].version}, or add --all.",
-            )
-        with engine.transaction():
-            self._publish(name, None)
+        self.engine.check_writable()
+        with self.engine.catalog_transaction():
+            entries = self.matching(reference)
+            name = entries[0].name
+            if len(entries) > 1 and not every_version:
+                raise UsageError(
+                    f"{name} has {len(entries)} versions.",
+                    f"Name one, as {entries[-1].reference}, or add --all.",
+                )
+            versions = self.versions(name)
+            left = [entry for entry in versions if entry not in entries]
+            if versions[-1] in entries:
+                self._publish(name, self.load(left[-1].reference) if left else None)
             for entry in entries:
-                for table in ["models", *schema.per_version_tables()]:
-                    where = _is_version("name" if table == "models" else "model", name, entry.version)
-                    engine.rows(exp.Delete(this=engine.catalog_table(table), where=exp.Where(this=where)))
-                engine.drop(self._holdout(f"{name}@{entry.version}"))
-            if self.versions(name):
-                self._publish(name, self.load(name))
-        return [f"{name}@{entry.version}" for entry in entries]
+                self._remove(name, entry.version)
+                if left:
+                    self.record(None, Run("drop", entry.reference), {})
+        return [entry.reference for entry in entries]
 
-    def _holdout(self, reference: str) -> exp.Table:
-        return self.engine.catalog_table(f"holdout_{reference}")
+    def _remove(self, name: str, version: int) -> None:
+        engine = self.engine
+        engine.delete_version(engine.catalog_table("models"), "name", name, version)
+        for table in schema.per_version_tables():
+            engine.delete_version(engine.catalog_table(table), "model", name, version)
+        for content in OWN_TABLES:
+            engine.drop(self._own(content, f"{name}@{version}"))
+
+    def _own(self, content: str, reference: str) -> exp.Table:
+        return self.engine.catalog_table(f"{content}_{reference}")
 
     def _publish(self, name: str, latest: Model[Predictor] | None) -> None:
         """Point the name's scoring function and holdout view at its latest version, or remove them."""
         engine = self.engine
-        view = self._holdout(name)
+        view = self._own("holdout", name)
         engine.drop(view, "VIEW")
         if latest is None:
             engine.drop_scoring_function(f"predict_{name}")
@@ -181,5 +220,5 @@ class Catalog:
         engine.create_scoring_function(
             f"predict_{name}", lambda source: latest.scorer.scored(source, engine.dialect), needs
         )
-        if held_out := engine.find(self._holdout(latest.reference)):
+        if held_out := engine.find(self._own("holdout", latest.reference)):
             engine.create(view, q.select([q.star()], engine.stored_reference(held_out.table, view)), "VIEW")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from numpy.typing import NDArray
 from sqlglot import exp
@@ -17,9 +17,12 @@ from indb.errors import DataError, suggestion
 from indb.expr import Expr
 
 if TYPE_CHECKING:
-    pass
+    from indb.engines.duckdb.engine import DuckDBEngine
 
 Array = NDArray[Any]
+Scoring = Callable[[q.Source], tuple[exp.Select, Sequence[exp.Alias]]]
+"""Given a source: a query with its columns followed by helper columns, and the columns generated from these."""
+Definitions = Mapping[str, Sequence[exp.ColumnDef]]
 
 
 def _ignore(_: str) -> None:
@@ -78,8 +81,13 @@ def grouped_by_each(
     )
 
 
+def is_version(name_column: str, name: str, version: int) -> Expr:
+    return q.all_of([q.eq(q.column(name_column), q.literal(name)), q.eq(q.column("version"), version)])
+
+
 class Engine(ABC):
     dialect: Dialect
+    has_transactions = True
 
     def __init__(self, observer: Observer) -> None:
         self.observer = observer
@@ -110,6 +118,10 @@ class Engine(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def check_writable(self) -> None:
+        """Refuse a command that could not store its result, before it does the work."""
+        return
 
     def progress(self, stage: str) -> None:
         self.observer.progress(stage)
@@ -224,6 +236,21 @@ class Engine(ABC):
         """
         return self.arrays(grouped_by_each(table, columns, key, measures, where))
 
+    # Files
+
+    @property
+    def local(self) -> "DuckDBEngine":
+        """The DuckDB on this machine that reads and writes files. Its work tables last for the command."""
+        return cast("DuckDBEngine", self)
+
+    def from_local(self, table: exp.Table) -> exp.Table:
+        """The rows of a work table of `local`, in order, as a work table of this engine."""
+        return table
+
+    def to_local(self, query: exp.Query) -> exp.Query:
+        """A query for `local` that gives the rows of this engine's query."""
+        return query
+
     # Stored objects
 
     @abstractmethod
@@ -235,20 +262,35 @@ class Engine(ABC):
         """Add many rows of plain Python values, in the table's column order."""
 
     @abstractmethod
-    def create_scoring_function(
-        self,
-        name: str,
-        scored: Callable[[q.Source], tuple[exp.Select, Sequence[exp.Alias]]],
-        needs: Sequence[Column],
-    ) -> None:
-        """Store, in the catalog's schema, a function that scores any table.
+    def catalog_objects(self) -> list[str]:
+        """The names of the tables and views in the catalog's schema."""
 
-        `scored(source)` gives a query with the source's columns followed by helper columns, and the
-        generated columns computed from these. `needs` are the columns that it reads.
-        """
+    def create_catalog(self, definitions: Definitions) -> None:
+        place = self.catalog_table("t")
+        schema = exp.Table(db=place.args["db"], catalog=place.args.get("catalog"))
+        self.rows(exp.Create(this=schema, kind="SCHEMA", exists=True))
+        for name, columns in definitions.items():
+            self.create_empty(self.catalog_table(name), columns)
 
-    @abstractmethod
-    def drop_scoring_function(self, name: str) -> None: ...
+    def catalog_transaction(self) -> AbstractContextManager[None]:
+        """A transaction during which nobody else adds or drops a version of a model."""
+        return self.transaction()
+
+    def delete_version(self, table: exp.Table, name_column: str, name: str, version: int) -> None:
+        where = exp.Where(this=is_version(name_column, name, version))
+        self.rows(exp.Delete(this=table, where=where))
+
+    def restrict(self, table: exp.Table, source: str) -> None:
+        """Make a new table, which holds rows of the named source, no more readable than that is."""
+        return
+
+    def create_scoring_function(self, name: str, scored: Scoring, needs: Sequence[Column]) -> None:
+        """Store or replace a function in the catalog's schema that scores any table with the needed
+        columns, if the engine has such functions."""
+        return
+
+    def drop_scoring_function(self, name: str) -> None:
+        return
 
     def stored_reference(self, table: exp.Table, view: exp.Table) -> exp.Table:
         """How a stored view names a table."""
@@ -256,6 +298,9 @@ class Engine(ABC):
 
     def create(self, table: exp.Table, query: exp.Query, kind: str = "TABLE") -> None:
         self.rows(exp.Create(this=table, kind=kind, expression=query))
+
+    def create_empty(self, table: exp.Table, columns: Sequence[exp.ColumnDef]) -> None:
+        self.rows(exp.Create(this=exp.Schema(this=table, expressions=list(columns)), kind="TABLE"))
 
     def drop(self, table: exp.Table, kind: str = "TABLE") -> None:
         self.rows(exp.Drop(tables=[table], kind=kind, exists=True))

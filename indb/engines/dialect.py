@@ -2,14 +2,18 @@
 
 import sys
 from collections.abc import Sequence
+from functools import cache
+from typing import ClassVar
 
 import numpy as np
 import sqlglot
 from numpy.typing import NDArray
 from sqlglot import exp
+from sqlglot.generator import Generator
 
 from indb import expr as q
 from indb.engines.relation import NUMERAL, Kind, Level
+from indb.engines.spelling import Spellings
 from indb.expr import Expr
 
 Floats = NDArray[np.float64]
@@ -17,17 +21,27 @@ Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 
+@cache
+def _generator(dialect: type["Dialect"], plain: type[Generator]) -> type[Generator]:
+    spellings = {**plain.TRANSFORMS, **dialect.spellings}
+    return type(plain.__name__, (plain,), {"TRANSFORMS": spellings}) if dialect.spellings else plain
+
+
 class Dialect:
     """Needs no connection, so that `export` can write for any engine."""
+
+    spellings: ClassVar[Spellings] = {}
 
     def __init__(self, name: str) -> None:
         self.name = name
         self._sqlglot = sqlglot.Dialect.get_or_raise(name)
+        self._generator = _generator(type(self), self._sqlglot.generator_class)
 
     def render(self, statement: Expr, pretty: bool = False) -> str:
-        return self._sqlglot.generate(
-            statement, copy=False, pretty=pretty, unsupported_level=sqlglot.ErrorLevel.RAISE
+        generator = self._generator(
+            dialect=self._sqlglot, pretty=pretty, unsupported_level=sqlglot.ErrorLevel.RAISE
         )
+        return generator.generate(statement, copy=False)
 
     def finite(self, number: Expr) -> Expr:
         """NULL in place of NaN and infinity."""

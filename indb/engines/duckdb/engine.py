@@ -2,7 +2,7 @@
 
 import itertools
 import secrets
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -11,14 +11,14 @@ import msgspec
 from sqlglot import exp
 
 from indb import expr as q
-from indb.engines.base import Array, CodedColumn, Engine, Observer, QueryResult
+from indb.engines.base import Array, CodedColumn, Engine, Observer, QueryResult, Scoring
 from indb.engines.dialect import Floats
 from indb.engines.duckdb import counting, tables
 from indb.engines.duckdb.dialect import DuckDBDialect
 from indb.engines.duckdb.failures import explained
 from indb.engines.duckdb.grid import Grid, grid_for
 from indb.engines.duckdb.macro import scoring_macro
-from indb.engines.relation import CATALOG_SCHEMA, HELPER_PREFIX, Column, Relation
+from indb.engines.relation import HELPER_PREFIX, Column, Relation
 from indb.errors import DatabaseError, DataError
 from indb.expr import Expr
 
@@ -63,9 +63,12 @@ class DuckDBEngine(Engine):
             ]
             raise DatabaseError(error.cause, " ".join(hints) or "Correct the query.") from error
 
+    def in_transaction(self) -> bool:
+        return self.run("SELECT txid_current()") == self.run("SELECT txid_current()")
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        if self.run("SELECT txid_current()") == self.run("SELECT txid_current()"):
+        if self.in_transaction():
             yield  # one is open already, and whoever opened it will end it
             return
         self.run("BEGIN")
@@ -83,6 +86,10 @@ class DuckDBEngine(Engine):
     def close(self) -> None:
         if self._owned:
             self.connection.close()
+
+    def check_writable(self) -> None:
+        if self.run("SELECT 1 FROM duckdb_databases() WHERE database_name = current_database() AND readonly"):
+            raise DatabaseError("The database is open read-only.", "Open it for writing.")
 
     @contextmanager
     def setting(self, name: str, value: str) -> Iterator[None]:
@@ -135,7 +142,7 @@ class DuckDBEngine(Engine):
         return sorted(
             self._short_name(catalog, schema, name)
             for catalog, schema, name, *_ in self.run(tables.LISTING)
-            if schema != CATALOG_SCHEMA and not name.startswith(HELPER_PREFIX)
+            if schema.lower() != self.catalog_schema.lower() and not name.startswith(HELPER_PREFIX)
         )
 
     def new_table(self, name: str) -> exp.Table:
@@ -149,7 +156,7 @@ class DuckDBEngine(Engine):
     def numbered(
         self, relation: Relation, columns: Sequence[Column], where: Expr | None
     ) -> tuple[exp.Table, Expr]:
-        has_rowid = relation.form == "table" and relation.find("rowid") is None
+        has_rowid = relation.form != "view" and relation.find("rowid") is None
         if has_rowid and where is None:
             return relation.table, q.column("rowid")
         kept = [q.column(column.name) for column in columns]
@@ -262,7 +269,15 @@ class DuckDBEngine(Engine):
 
     def catalog_table(self, name: str) -> exp.Table:
         # In a file called indb.duckdb, `indb.x` alone is ambiguous.
-        return q.table(name, CATALOG_SCHEMA, self._home()[0])
+        return q.table(name, self.catalog_schema, self._home()[0])
+
+    def catalog_objects(self) -> list[str]:
+        place = (self._home()[0], self.catalog_schema.lower())
+        return [
+            name
+            for catalog, schema, name, *_ in self.run(tables.LISTING)
+            if (catalog, schema.lower()) == place
+        ]
 
     def insert(self, table: exp.Table, rows: Sequence[Sequence[object]]) -> None:
         if not rows:
@@ -276,12 +291,7 @@ class DuckDBEngine(Engine):
             [msgspec.json.encode(rows).decode()],
         )
 
-    def create_scoring_function(
-        self,
-        name: str,
-        scored: Callable[[q.Source], tuple[exp.Select, Sequence[exp.Alias]]],
-        needs: Sequence[Column],
-    ) -> None:
+    def create_scoring_function(self, name: str, scored: Scoring, needs: Sequence[Column]) -> None:
         self.rows(scoring_macro(self.catalog_table(name), scored, needs))
 
     def drop_scoring_function(self, name: str) -> None:

@@ -1,10 +1,11 @@
 """The stored macro that scores any table from any DuckDB client."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from sqlglot import exp
 
 from indb import expr as q
+from indb.engines.base import Scoring
 from indb.engines.duckdb.dialect import function_of
 from indb.engines.relation import HELPER_PREFIX, Column, Kind
 from indb.expr import Expr
@@ -34,11 +35,7 @@ def _type_check(column: Column) -> Expr:
     return q.when(q.any_of([accepted, q.is_null(value)]), True, q.call("error", complaint))
 
 
-def scoring_macro(
-    name: exp.Table,
-    scored: Callable[[q.Source], tuple[exp.Select, Sequence[exp.Alias]]],
-    needs: Sequence[Column],
-) -> Expr:
+def scoring_macro(name: exp.Table, scored: Scoring, needs: Sequence[Column]) -> Expr:
     """It refers to no other table or macro, so that it also works when the file is attached."""
     source = exp.Table(this=q.call("query_table", q.column(PARAMETER)))
     helped, generated = scored(q.select([q.star()], source, where=q.all_of(map(_type_check, needs))))

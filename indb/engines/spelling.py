@@ -1,0 +1,25 @@
+"""Amending how sqlglot writes a dialect."""
+
+import zlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from sqlglot import exp
+from sqlglot.generator import Generator
+
+Spellings = Mapping[type[exp.Expr], Callable[[Any, Any], str]]
+"""For a kind of node, a function of the generator and the node that gives its SQL."""
+
+
+def real_division(type_name: str) -> Callable[[Generator, exp.Div], str]:
+    """For engines that divide integers as integers. sqlglot's own rule changes nodes, which indb shares."""
+    return lambda self, node: f"CAST({self.sql(node.this)} AS {type_name}) / {self.sql(node.expression)}"
+
+
+def renamed_types(names: Mapping[exp.DType, str], generator: type[Generator]) -> Callable[[Any, Any], str]:
+    return lambda self, node: names.get(node.this) or generator.datatype_sql(self, node)
+
+
+def fingerprint(text: str) -> str:
+    """Keeps two names apart after an engine's rules have made them alike."""
+    return f"{zlib.crc32(text.encode()):08x}"
