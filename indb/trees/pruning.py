@@ -37,7 +37,7 @@ class Pruned:
 
 
 def worthwhile(grown: Grown, benefit: Floats) -> Flags:
-    """The subtree with the greatest total benefit, and of those the smallest. 
+    """The subtree with the greatest total benefit, and of those the smallest.
 
     Benefits are shares of the root's error, with nodes along the last axis.
     """

@@ -1,0 +1,187 @@
+"""Fitting the three regressions."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from indb import expr as q
+from indb.engines.dialect import Flags, Floats
+from indb.errors import DataError
+from indb.expr import Expr
+from indb.features.encoding_choice import target_number
+from indb.features.feature import Feature
+from indb.features.rows import Rows
+from indb.features.training import Training
+from indb.linear import newton
+from indb.linear.batch_passes import BatchPasses
+from indb.linear.design import Design, make_design
+from indb.linear.factoring import invert
+from indb.linear.families import Binomial, Gaussian, Loss, Multinomial, Poisson, bounded_exp
+from indb.linear.inference import Inference, infer
+from indb.linear.options import LinearOptions, LogisticOptions, PoissonOptions
+from indb.linear.predictor import FamilyName, GlmPredictor
+from indb.scoring.steps import Steps
+
+TRUSTED_INFLATION = 1e4
+"""Up to this condition number and this ratio of total to residual squares, one pass keeps ten digits."""
+MOST_REFINEMENTS = 8
+UNBOUNDED_VARIANCE = 1e3
+
+
+def fit_linear(training: Training, options: LinearOptions) -> GlmPredictor:
+    design = make_design(training, options, penalty=0.0, may_log_target=True)
+    scaling = target_number(training, log=design.logs_target)
+    y = scaling.encoded(training.target.value(training.dialect))
+    passes = design.passes(design.encoded({"y": y}, may_round=False), Gaussian(), once=True)
+    objective = design.objective(passes)
+    first = passes.sums(design.zeros(), curvature=True)
+    inference, degrees = Inference(), 0
+    if first.hessians is None:
+        solution = newton.minimise(objective, design.zeros())
+        weights, loss = solution.weights, solution.sums.loss
+        if not solution.converged:
+            training.notes.append("The solver stopped before it converged. Raise --penalty.")
+    else:
+        inverse = invert(objective.hessians(first)[0], objective.free[0], passes.rows)
+        weights = -inverse.times(first.gradient[0])[None]
+        loss = first.loss + float(np.vdot(first.gradient - objective.pull(weights), weights)) / 2
+        if inverse.inflation > TRUSTED_INFLATION or first.loss > TRUSTED_INFLATION * loss:
+            weights, loss = _refined(objective, weights, inverse.times)
+        if not design.penalty:
+            degrees = passes.rows - int(inverse.kept.sum())
+            root = inverse.root * scaling.scale * math.sqrt(2 * loss / degrees) if degrees > 0 else None
+            inference = infer(design, root, inverse.kept[None])
+    statistics = {"R²": 1 - loss / first.loss} if first.loss else {}
+    if degrees > 0:
+        statistics["residual standard error"] = scaling.scale * math.sqrt(2 * loss / degrees)
+        statistics["residual degrees of freedom"] = float(degrees)
+    weights = weights * scaling.scale
+    weights[0, 0] += scaling.centre
+    predictor = _predictor(design, "linear", weights, inference, statistics)
+    if design.logs_target:
+        predictor.smearing = _smearing(predictor, training.rows)
+    return predictor
+
+
+def _refined(objective: newton.Objective, weights: Floats, solve: newton.Direction) -> tuple[Floats, float]:
+    """Cross-products lose digits twice as fast as the columns do. Fitting the residuals wins them back."""
+    earlier = np.inf
+    for _ in range(MOST_REFINEMENTS):
+        sums = objective.passes.sums(weights, curvature=False)
+        step = solve(objective.penalised(weights, sums)[1][0])
+        weights, size = weights - step, np.abs(step).max()
+        if size <= 1e-9 * np.abs(weights).max() or size > earlier / 2:
+            break
+        earlier = size
+    return weights, sums.loss
+
+
+def _weighted_sums(rows: Rows, values: list[Expr], source: q.Source | None = None) -> list[float]:
+    """Over the rows, or over a query that adds columns to theirs."""
+    sums = [q.sum_of(q.mul(1.0 if rows.weight is None else rows.weight, value)) for value in values]
+    return list(rows.engine.rows(rows.select(sums) if source is None else q.select(sums, source))[0])
+
+
+def _smearing(predictor: GlmPredictor, rows: Rows) -> float:
+    """Duan's estimate. The predictor still gives the logarithm."""
+    weight = q.named(1.0 if rows.weight is None else rows.weight, "__indb_case_weight")
+    steps = Steps(rows.select([q.star(), weight]), rows.dialect)
+    [fitted] = predictor.score(steps).values
+    [residual] = steps.add([q.sub(q.call("LN", predictor.target.value(rows.dialect)), fitted)])
+    scored = replace(rows, weight=q.column(weight.alias))
+    total, count = _weighted_sums(scored, [bounded_exp(residual), q.literal(1.0)], steps.query)
+    return total / count
+
+
+def fit_logistic(training: Training, options: LogisticOptions) -> GlmPredictor:
+    design = make_design(training, options, penalty=1.0)
+    target = training.target
+    y = target.value(training.dialect)
+    if design.outputs == 1:
+        y = q.when(q.eq(y, target.positive), 1, 0)
+    extras = {"y": training.engine.code(y, len(target.labels))}
+    loss = Binomial() if design.outputs == 1 else Multinomial()
+    return _predictor(
+        design, "logistic", *_solve(design, loss, extras, design.zeros(), options.max_iterations)
+    )
+
+
+def fit_poisson(training: Training, options: PoissonOptions) -> GlmPredictor:
+    rows, dialect = training.rows, training.dialect
+    design = make_design(training, options, penalty=0.0)
+    column = options.exposure_column(rows)
+    exposure = Feature(column.name, column.type, column.kind, "number") if column else None
+    size = exposure.raw_number(dialect) if exposure else q.literal(1.0)
+    extras = {"y": training.target.value(dialect)} | ({"offset": q.call("LN", size)} if exposure else {})
+    events, exposed, count = _weighted_sums(rows, [extras["y"], size, q.literal(1.0)])
+    if not events:
+        raise DataError(f'"{training.target.name}" is 0 in every training row.', "Use rows with some counts.")
+    start = design.zeros()
+    start[0, 0] = math.log(events / exposed)
+    solved = _solve(design, Poisson(), extras, start, options.max_iterations)
+    return _predictor(design, "poisson", *solved, exposure=exposure, mean_exposure=exposed / count)
+
+
+def _solve(
+    design: Design, loss: Loss, extras: dict[str, Expr], start: Floats, most_steps: int | None
+) -> tuple[Floats, Inference, dict[str, float]]:
+    training = design.training
+    encoded = design.encoded(extras, may_round=bool(design.penalty))
+    passes, free = design.passes(encoded, loss, once=False), design.free()
+    if not design.penalty:
+        # Which terms repeat others is settled while every row still counts.
+        level = design.objective(passes).hessians(passes.sums(start, curvature=True))[0]
+        free = invert(level, free.ravel(), passes.rows).kept.reshape(free.shape)
+    if not encoded.is_small:
+        sample = encoded.sample_of(training.sample, extras).whole
+        rough = design.objective(BatchPasses([sample], loss, len(sample)), free, design.penalty or 1.0)
+        start = newton.minimise(rough, start, 1e-5).weights
+    objective, most_steps = design.objective(passes, free), most_steps or newton.MOST_STEPS
+    tolerance = newton.LARGE_TABLE_TOLERANCE if design.penalty and not encoded.is_small else newton.TOLERANCE
+    solution = newton.minimise(objective, start, tolerance, most_steps)
+    statistics = {"deviance": max(2 * solution.sums.loss, 0.0)}
+    if not solution.converged:
+        training.notes.append(newton.unconverged_note(most_steps))
+    if design.penalty:
+        return solution.weights, Inference(), statistics
+    statistics["residual degrees of freedom"] = float(passes.rows * max(len(free) - 1, 1) - free.sum())
+    if not solution.converged:
+        return solution.weights, infer(design, None, free), statistics
+    root, unbounded = _covariance(objective.hessians(solution.sums)[0], level, free, passes.rows)
+    return solution.weights, infer(design, root, free, unbounded), statistics
+
+
+def _covariance(hessian: Floats, level: Floats, free: Flags, rows: int) -> tuple[Floats, Flags]:
+    """Separated rows end with no curvature, so the weights that only they inform have a variance that is
+    vast both in itself and beside that under the `level` Hessian of the start."""
+    inverse = invert(hessian, free.ravel(), rows)
+    if inverse.kept.sum() < free.sum():
+        inverse = invert(hessian + 1e-10 * level, free.ravel(), rows)
+    before = (invert(level, free.ravel(), rows).root ** 2).sum(axis=0)
+    after = (inverse.root**2).sum(axis=0)
+    vast = (after > UNBOUNDED_VARIANCE * before) & (after * np.diag(level).max() / rows > UNBOUNDED_VARIANCE)
+    return inverse.root, (vast | ~inverse.kept).reshape(free.shape) & free
+
+
+def _predictor(
+    design: Design,
+    family: FamilyName,
+    weights: Floats,
+    inference: Inference,
+    statistics: dict[str, float],
+    **further: Any,
+) -> GlmPredictor:
+    return GlmPredictor(
+        target=design.training.target,
+        features=design.training.features,
+        family=family,
+        encoding=design.encoding,
+        weights=weights.tolist(),
+        penalty=design.penalty,
+        std_errors=inference.std_errors,
+        flaws=inference.flaws,
+        statistics=statistics,
+        **further,
+    )

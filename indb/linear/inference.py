@@ -1,0 +1,48 @@
+"""Standard errors for a fit without a penalty, and the terms that can have none."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from indb.engines.dialect import Flags, Floats
+from indb.errors import listed
+from indb.linear.coefficients import in_own_units, term_names
+from indb.linear.design import Design
+from indb.linear.predictor import Flaw
+
+
+@dataclass(frozen=True)
+class Inference:
+    std_errors: list[list[float | None]] = field(default_factory=list)
+    flaws: dict[int, Flaw] = field(default_factory=dict)
+
+
+def infer(design: Design, root: Floats | None, kept: Flags, unbounded: Flags | None = None) -> Inference:
+    """root.T @ root is the covariance of all the weights; None if it cannot be estimated."""
+    training, encoding = design.training, design.encoding
+    unbounded = np.zeros_like(kept) if unbounded is None else unbounded
+    repeating = design.free() & ~kept
+    names = np.array(term_names(encoding, training.features), dtype=object)
+    if repeating.any():
+        training.notes.append(
+            f"These terms repeat others, and have no estimate: {listed(names[repeating.any(axis=0)])}."
+        )
+    if unbounded.any():
+        training.notes.append(
+            "Some rows are separated from the rest, or all but, so these terms have no finite estimate and no "
+            f"standard error: {listed(names[unbounded.any(axis=0)])}. A --penalty above 0 bounds them."
+        )
+    flaws: dict[int, Flaw] = dict.fromkeys(np.flatnonzero(repeating).tolist(), "repeats other terms")
+    flaws |= dict.fromkeys(np.flatnonzero(unbounded).tolist(), "no finite estimate")
+    if root is None:
+        return Inference([], flaws)
+    restated = in_own_units(encoding, training.features, root.reshape(-1, encoding.width))
+    errors = np.hypot.reduce(restated.reshape(len(root), *kept.shape), axis=0)
+    valid = kept & ~unbounded
+    valid[:, 0] &= ~unbounded.any(axis=1) | _intercept_stands_apart(design, unbounded)
+    return Inference(np.ma.masked_array(errors, ~valid).tolist(), flaws)
+
+
+def _intercept_stands_apart(design: Design, unbounded: Flags) -> Flags:
+    """In the columns' own units, the intercept takes a part of every number's weight."""
+    return np.asarray(~unbounded[:, 1 : len(design.encoding.dense_terms)].any(axis=1))
