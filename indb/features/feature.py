@@ -17,12 +17,14 @@ MISSING = 0
 def number_value(dialect: Dialect, name: str, kind: Kind) -> Expr:
     """The column as a double, which may still be NaN or infinite. Dates and times count seconds."""
     column = q.column(name)
+    if kind == "numeral":
+        return dialect.numeral(column)
     return dialect.seconds(column, kind) if kind in TEMPORAL else q.cast(column, "DOUBLE")
 
 
 def level_value(dialect: Dialect, name: str, kind: Kind) -> Expr:
     """The column in the form that its levels have."""
-    if kind == "real":
+    if kind in ("real", "numeral"):
         return dialect.finite(number_value(dialect, name, kind))
     return q.column(name) if kind in ("boolean", "integer") else dialect.text(q.column(name))
 
@@ -30,7 +32,7 @@ def level_value(dialect: Dialect, name: str, kind: Kind) -> Expr:
 def level_from_text(text: str, kind: Kind) -> Level:
     if kind == "boolean":
         return text == "true"
-    return int(text) if kind == "integer" else float(text) if kind == "real" else text
+    return int(text) if kind == "integer" else float(text) if kind in ("real", "numeral") else text
 
 
 def level_text(level: Level) -> str:
@@ -46,6 +48,10 @@ def shown_levels(levels: Sequence[Level]) -> list[str]:
         return f"'{text}'" if text in ("", "NULL") or text != text.strip() or "," in text else text
 
     return [shown(level) for level in levels]
+
+
+def model_column(name: str, type_name: str, kind: Kind, levels: Sequence[Level]) -> Column:
+    return Column(name, type_name, kind, known=tuple(level for level in levels if isinstance(level, str)))
 
 
 class Feature(Struct, omit_defaults=True):
@@ -71,7 +77,7 @@ class Feature(Struct, omit_defaults=True):
 
     @property
     def column(self) -> Column:
-        return Column(self.name, self.type, self.kind)
+        return model_column(self.name, self.type, self.kind, self.levels)
 
     def raw_number(self, dialect: Dialect) -> Expr:
         return number_value(dialect, self.name, self.kind)

@@ -54,7 +54,7 @@ def profile(rows: Rows, sample: Rows, candidates: Sequence[Candidate]) -> Profil
 
 
 def _is_number(candidate: Candidate) -> bool:
-    return candidate.column.kind in NUMERIC + TEMPORAL and not candidate.categorical
+    return candidate.column.kind in (*NUMERIC, *TEMPORAL, "numeral") and not candidate.categorical
 
 
 def _lack_of_variety(distinct: int, present: int, rows: int) -> str | None:

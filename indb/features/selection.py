@@ -14,6 +14,7 @@ from indb.engines.relation import NUMERIC, Column, Level, Relation
 from indb.errors import DatabaseError, DataError, UsageError
 from indb.expr import Expr
 from indb.features.feature import LeftOut, number_value
+from indb.features.numerals import find_numerals, numeral_notes
 from indb.features.rows import Rows
 from indb.features.target import Target, Task, describe_target, guess_target, is_present
 from indb.options import Options
@@ -60,6 +61,8 @@ class Selection:
     key: Column | None
     skipped: dict[str, int]
     """How many rows cannot be used, for each reason."""
+    notes: list[str]
+    """What reading a file changed or left out, and which text is read as numbers."""
 
 
 def named_columns(relation: Relation, names: Sequence[str]) -> list[Column]:
@@ -83,9 +86,19 @@ def select_data(
 
     needed = dict.fromkeys([target, *jobs, *(candidate.column for candidate in candidates)])
     rows = open_rows(engine, relation, list(needed), options.where, options.seed)
+
+    may_be_numbers = [each.column for each in candidates if not each.categorical]
+    numerals = find_numerals(rows, may_be_numbers if task == "classification" else [target, *may_be_numbers])
+    if target.name in numerals and task is None and not numerals[target.name].has_many_values:
+        del numerals[target.name]  # its classes stay as they are written
+    as_read = {name: numeral.column for name, numeral in numerals.items()}
+    target = as_read.get(target.name, target)
+    candidates = [replace(each, column=as_read.get(each.column.name, each.column)) for each in candidates]
+
     rows, skipped = usable_rows(rows, target, weight)
     described = describe_target(rows, target, task, options.positive)
-    return Selection(relation, rows, described, candidates, left_out, key, skipped)
+    notes = [*relation.notes, *numeral_notes(numerals)]
+    return Selection(relation, rows, described, candidates, left_out, key, skipped, notes)
 
 
 def open_rows(

@@ -10,7 +10,7 @@ from indb.engines.dialect import Dialect
 from indb.engines.relation import NUMERIC, Column, Kind, Level, Relation
 from indb.errors import DataError, listed, suggestion
 from indb.expr import Expr
-from indb.features.feature import level_from_text, level_text, level_value, number_value
+from indb.features.feature import level_from_text, level_text, level_value, model_column, number_value
 from indb.features.rows import Rows
 
 Task = Literal["classification", "regression"]
@@ -38,7 +38,7 @@ class Target(Struct):
 
     @property
     def column(self) -> Column:
-        return Column(self.name, self.type, self.kind)
+        return model_column(self.name, self.type, self.kind, self.labels)
 
     def value(self, dialect: Dialect) -> Expr:
         """The class's place among the labels, or the number to predict. NULL where it is missing."""
@@ -94,7 +94,8 @@ def describe_target(rows: Rows, column: Column, task: Task | None, positive: Lev
         raise DataError(
             f'"{column.name}" is of type {column.type}.', "Choose a number or a label as --target."
         )
-    if task == "regression" and column.kind not in NUMERIC:
+    is_number = column.kind in (*NUMERIC, "numeral")
+    if task == "regression" and not is_number:
         raise DataError(
             f'Regression needs a number, but "{column.name}" is {column.type}.',
             "Choose another --target, or classify it.",
@@ -104,7 +105,7 @@ def describe_target(rows: Rows, column: Column, task: Task | None, positive: Lev
         few_whole = len(counts) <= MOST_GUESSED_CLASSES and all(
             not isinstance(label, float) or label.is_integer() for label in counts
         )
-        task = "classification" if column.kind not in NUMERIC or few_whole else "regression"
+        task = "classification" if not is_number or few_whole else "regression"
     if task == "regression":
         if positive is not None:
             raise DataError(

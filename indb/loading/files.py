@@ -1,47 +1,87 @@
-"""Data files as tables."""
+"""From what the user typed to files and their format."""
 
 import glob
+import itertools
+import os
 from pathlib import Path
 
-from sqlglot import exp
+from indb.errors import DataError, listed, suggestion
+from indb.loading.options import Format
 
-from indb import expr as q
-from indb.engines.base import Engine
-from indb.engines.duckdb.engine import DuckDBEngine
-from indb.engines.relation import Relation
-from indb.errors import DatabaseError, DataError, suggestion
-
-SUFFIXES = (".csv", ".parquet")
+COMPRESSED = (".gz", ".zst", ".bz2", ".xz", ".zip")
+_SUFFIXES: dict[Format | None, str] = {
+    "csv": ".csv .tsv .tab .psv",
+    "parquet": ".parquet .pq",
+    "json": ".jsonl .ndjson .json",
+    "excel": ".xlsx .xlsm .xlsb .xls .ods",
+    "arff": ".arff",
+    "libsvm": ".libsvm .svm .svmlight",
+    None: ".txt .data .dat",
+}
+_FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+_SIGNATURES: dict[bytes, Format] = {b"PAR1": "parquet", b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel"}
 
 
 def is_file_name(name: str) -> bool:
-    return name.lower().endswith(SUFFIXES)
+    """Whether a name that no table has would be taken for a file."""
+    return name.lower().endswith((*_FORMATS, *COMPRESSED)) or "/" in name or os.path.isfile(name)
 
 
-def table_name_for(path: str) -> str:
-    stem = Path(path).name.partition(".")[0]
-    return "".join(letter if letter.isalnum() else "_" for letter in stem).strip("_") or "data"
+def _uncompressed(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in COMPRESSED else path
 
 
-def read_file(engine: Engine, path: str) -> Relation:
-    """The rows of a file or glob, as a work table."""
-    assert isinstance(engine, DuckDBEngine)
-    paths = [path] if Path(path).is_file() else sorted(glob.glob(path, recursive=True))
-    if not paths:
-        nearby = sorted(file.name for file in Path(path).parent.glob("*") if is_file_name(file.name))
-        raise DataError(f"There is no file {path}.", suggestion(Path(path).name, nearby, "data files there"))
-    files = exp.Array(expressions=[q.literal(glob.escape(found)) for found in paths])
-    if path.lower().endswith(".parquet"):
-        reader = q.call("read_parquet", files)
-    else:
-        types = ["BIGINT", "DOUBLE", "DATE", "TIME", "TIMESTAMP", "VARCHAR"]
-        candidates = exp.Array(expressions=[q.literal(name) for name in types])
-        whole_file = q.eq(q.column("sample_size"), q.literal("-1"))
-        reader = q.call("read_csv", files, whole_file, q.eq(q.column("auto_type_candidates"), candidates))
-    try:
-        table = engine.work_table(q.select([q.star()], exp.Table(this=reader)))
-    except DatabaseError as error:
-        raise DataError(
-            f"{path} cannot be read: {error.cause}", "Check that it is CSV or Parquet."
-        ) from error
-    return Relation(table, "file", path, str(Path(path).resolve()), engine.columns(table))
+def table_name_for(name: str) -> str:
+    path = _uncompressed(Path(name))
+    stem = path.stem if path.suffix.lower() in _FORMATS else path.name
+    words = ("".join(letters) for is_word, letters in itertools.groupby(stem, str.isalnum) if is_word)
+    folder = path.parent.name if "*" in path.name else ""
+    return "_".join(words) or (table_name_for(folder) if folder else "data")
+
+
+def matching_files(name: str) -> list[Path]:
+    """The file, the files that a glob matches, or the Parquet files under a folder."""
+    name = os.path.expanduser(name)
+    if os.path.isfile(name):
+        return [Path(name)]
+    if "://" in name:
+        raise DataError(f"{name} is an address, and indb reads only local files.", "Download it first.")
+    if os.path.exists(name) and not os.path.isdir(name):
+        raise DataError(f"{name} is a pipe or a device, which cannot be read twice.", "Save it as a file.")
+    pattern = os.path.join(glob.escape(name), "**", "*.parquet") if os.path.isdir(name) else name
+    if found := [Path(each) for each in sorted(glob.glob(pattern, recursive=True)) if os.path.isfile(each)]:
+        return found
+    folder = name if os.path.isdir(name) else os.path.dirname(name)
+    beside = sorted(glob.glob(os.path.join(glob.escape(folder), "*")))
+    nearby = [
+        os.path.basename(each) for each in beside if _uncompressed(Path(each)).suffix.lower() in _FORMATS
+    ]
+    if os.path.isdir(name):
+        example = os.path.join(name, nearby[0] if nearby else "*.csv")
+        raise DataError(f"{name} is a folder.", f"Name a file or a glob, such as {example}.")
+    raise DataError(
+        f"There is no file {name}.", suggestion(os.path.basename(name), nearby, "data files there")
+    )
+
+
+def format_of(paths: list[Path], encoding: str | None) -> Format:
+    formats = sorted({_format(path, encoding) for path in paths})
+    if len(formats) > 1:
+        raise DataError(f"The files have several formats: {listed(formats)}.", "Narrow the glob.")
+    return formats[0]
+
+
+def _format(path: Path, encoding: str | None) -> Format:
+    if named := _FORMATS.get(_uncompressed(path).suffix.lower()):
+        return named
+    from indb.loading import libsvm, streams
+
+    if path == _uncompressed(path) and (signed := _SIGNATURES.get(streams.first_bytes(path, 4))):
+        return signed
+    lines = (line.strip() for line in itertools.islice(streams.lines(path, encoding), 1_000))
+    first = next((line for line in lines if line and line[0] not in "%#"), "")
+    if first.lower().startswith("@relation"):
+        return "arff"
+    if ":" in first and libsvm.ROW.fullmatch(first.partition("#")[0].strip()):
+        return "libsvm"
+    return "json" if first.startswith(("{", "[{")) or first == "[" else "csv"

@@ -1,17 +1,22 @@
 """Storing a file as a table."""
 
+import shlex
 from collections.abc import Mapping
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
+from sqlglot import exp
 
 from indb import expr as q
 from indb.engines.base import Engine
-from indb.errors import DataError
-from indb.loading.files import read_file, table_name_for
+from indb.errors import DataError, UsageError
+from indb.loading.files import table_name_for
 from indb.loading.sources import SourceOptions
 from indb.options import Options, parse, refuse_unknown
-from indb.sections import Section, counted
+from indb.sections import Cell, Section, counted
+
+COLUMNS_SHOWN = 100
+COLUMNS_PER_COUNT = 1_000
 
 
 class LoadOptions(Options, frozen=True, kw_only=True):
@@ -23,26 +28,68 @@ class Loaded(Struct):
     table: str
     rows: int
     columns: dict[str, str]
+    """The type of each."""
+    nulls: dict[str, int]
+    conversions: dict[str, list[str]]
+    """For each column that had any."""
+    notes: list[str]
+    """What was left out, renamed and converted, in words."""
 
     def sections(self) -> list[Section]:
+        size = f"{counted(self.rows, 'row')} and {counted(len(self.columns), 'column')}"
+        shown = list(self.columns.items())[:COLUMNS_SHOWN]
+        rows: list[list[Cell]] = [[name, type_name, self.nulls[name] or None] for name, type_name in shown]
+        title = (
+            f"The first {COLUMNS_SHOWN} columns; --json lists all" if len(shown) < len(self.columns) else ""
+        )
         return [
-            Section(lines=[f"Loaded {counted(self.rows, 'row')} into {self.table}."]),
-            Section(header=["column", "type"], rows=[list(column) for column in self.columns.items()]),
+            Section(lines=[f"Loaded {size} into {self.table}.", *self.notes]),
+            Section(title, header=["column", "type", "NULLs"], rows=rows),
+            Section(lines=[f"Next: indb fit --table {shlex.quote(self.table)} --target COLUMN"]),
         ]
 
 
+def output_table(engine: Engine, name: str, option: str) -> exp.Table:
+    """Where a table goes that the user names."""
+    if not name.strip() or not name.isprintable():
+        raise UsageError(f"{option} cannot be {name!r}.", "Give a name of printable text.")
+    table = engine.new_table(name)
+    if table.db.lower() == engine.catalog_schema.lower():
+        raise UsageError(f"The schema {table.db} holds the models.", f"Choose another {option}.")
+    return table
+
+
 def load(engine: Engine, path: str, given: Mapping[str, Any]) -> Loaded:
+    from indb.loading.reading import file_rows
+
     refuse_unknown(given, [LoadOptions, SourceOptions])
-    options = parse(LoadOptions, given)
-    name = options.table or table_name_for(path)
-    destination = engine.new_table(name)
+    options, reading = parse(LoadOptions, given), parse(SourceOptions, given)
+    name = table_name_for(path) if options.table is None else options.table
+    engine.check_writable()
+    destination = output_table(engine, name, "--table")
     existing = engine.find(destination)
     if existing and not options.replace:
         raise DataError(f"{existing.label} exists already.", "Choose another --table, or add --replace.")
-    source = read_file(engine, path)
-    with engine.transaction():
-        if existing:
-            engine.drop(destination, existing.form.upper())
-        engine.create(destination, q.select([q.star()], source.table))
-    [(rows,)] = engine.rows(q.select([q.count()], destination))
-    return Loaded(name, rows, {column.name: column.type for column in source.columns})
+    with file_rows(engine.local, path, reading) as read:
+        query = read.query
+        if engine.local is not engine:
+            query = q.select([q.star()], engine.from_local(engine.local.work_table(query)))
+        engine.progress(f"Writing {name}")
+        with engine.transaction():
+            if existing:
+                if not engine.rows(q.select([1], query, limit=1)):
+                    raise DataError(
+                        f"{path} has no rows.", f"Drop {existing.label} first, to leave it empty."
+                    )
+                engine.drop(destination, existing.form.upper())
+            engine.create(destination, query)
+            columns = engine.columns(destination)
+            counts = [q.count(), *(q.count(q.column(column.name)) for column in columns)]
+            rows, *present = (
+                int(count)
+                for start in range(0, len(counts), COLUMNS_PER_COUNT)
+                for count in engine.rows(q.select(counts[start : start + COLUMNS_PER_COUNT], destination))[0]
+            )
+    nulls = {column.name: rows - count for column, count in zip(columns, present, strict=True)}
+    types = {column.name: column.type for column in columns}
+    return Loaded(name, rows, types, nulls, read.conversions, read.notes())

@@ -1,7 +1,10 @@
 """Scoring a table into a table or view."""
 
+import os
+import re
 import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -11,14 +14,17 @@ from indb import expr as q
 from indb.catalog.model import Model
 from indb.catalog.store import Catalog, Run
 from indb.engines.base import Engine
-from indb.engines.relation import Column, Relation
+from indb.engines.relation import NUMERIC, Column, Relation
 from indb.errors import DataError, UsageError, listed
+from indb.features.numerals import odd_value_notes
 from indb.features.selection import named_columns
+from indb.loading.files import matching_files
 from indb.loading.sources import SourceOptions, open_source
 from indb.options import Options, parse, refuse_unknown
 from indb.scoring.predictor import Predictor
 from indb.scoring.scorer import probability_columns, readable_source, unique_names
 from indb.sections import Section, counted
+from indb.tasks.load import output_table
 
 MARK = "Made by indb predict with "
 """Starts the comment on an output. Unlike an entry in the catalog, a comment goes when its table goes."""
@@ -29,6 +35,7 @@ class PredictOptions(Options, frozen=True, kw_only=True):
     into: Annotated[str | None, Meta(description="The table to write; by default <model>_predictions.")] = (
         None
     )
+    out: Annotated[str | None, Meta(description="Write this CSV or Parquet file instead.")] = None
     keep: Annotated[list[str], Meta(description="Copy only these input columns, with commas between.")] = []
     view: Annotated[bool, Meta(description="Make a view, which scores rows as they are read.")] = False
     append: Annotated[bool, Meta(description="Add to an earlier output of this model.")] = False
@@ -42,62 +49,125 @@ class Predicted(Struct):
     model: str
     into: str
     form: str
+    """A table, a view or a file."""
     rows: int | None
     columns: list[str]
     renamed: dict[str, str]
-    example: str
+    notes: list[str]
+    example: str | None
 
     def sections(self) -> list[Section]:
         made = "Made the view" if self.rows is None else f"Scored {counted(self.rows, 'row')} into"
-        lines = [f"{made} {self.into} with {self.model}."]
+        lines = [f"{made} {self.into} with {self.model}.", *self.notes]
         lines += [f'The input column "{old}" is called "{new}" there.' for old, new in self.renamed.items()]
-        return [Section(lines=lines), Section("Try", [self.example], preformatted=True)]
+        return [
+            Section(lines=lines),
+            *([Section("Try", [self.example], preformatted=True)] if self.example else []),
+        ]
 
 
 def predict(engine: Engine, reference: str, table: str, given: Mapping[str, Any]) -> Predicted:
     run = Run("predict")
+    given = {
+        key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in given.items()
+    }
     refuse_unknown(given, [PredictOptions, SourceOptions])
     options = parse(PredictOptions, given)
     if options.append and (options.replace or options.view):
         raise UsageError("--append cannot go with --replace or --view.", "Choose one.")
+    if options.out is not None and (options.into is not None or options.view or options.append):
+        raise UsageError("--out cannot go with --into, --view or --append.", "Choose a file or a table.")
     catalog = Catalog(engine)
     model = catalog.load(reference)
+    engine.check_writable()
     needs = [feature.column for feature in model.predictor.needs()]
-    relation = open_source(engine, table, parse(SourceOptions, given), needs)
+    relation = open_source(engine, table, parse(SourceOptions, given), needs, model.options)
     if options.view and relation.form == "file":
         raise UsageError("A view cannot score a file.", "Load the file first, or drop --view.")
-    default = q.name(f"{model.name}_predictions").sql("duckdb")
-    destination = engine.new_table(options.into or default)
-    existing = engine.find(destination)
-    if existing:
-        _check_reuse(existing, relation, model, options)
+    run.source = relation.label
+    job = _Job(engine, model, relation, needs, options, run)
+    return job.into_database() if options.out is None else job.into_file(options.out)
 
-    stored = engine.stored_reference(relation.table, destination) if options.view else relation.table
-    source = readable_source(engine, relation, stored, needs)
-    helped, generated = model.scorer.scored(source, engine.dialect, options.reasons)
-    if options.append:
-        generated.append(q.named(q.cast(model.version, "INTEGER"), VERSION_COLUMN))
-    kept = list(dict.fromkeys(named_columns(relation, options.keep))) or list(relation.columns)
-    inputs, renamed = _inputs(kept, needs, [column.alias for column in generated])
-    query = q.select([*inputs, *generated], helped)
 
-    engine.progress("Scoring")
-    form = "VIEW" if options.view else "TABLE"
-    with engine.transaction():
-        before = 0
-        if existing and options.append:
-            before = _count(engine, destination)
-            _append(engine, existing, query)
-        else:
-            if existing:
-                engine.drop(destination, existing.form.upper())
-            engine.create(destination, query, form)
-            engine.comment(destination, MARK + model.reference, form)
-        rows = None if options.view else _count(engine, destination) - before
-        run.source, run.output, run.rows = relation.label, options.into or destination.name, rows or 0
-        catalog.record(model, run, {})
-    example = _example(model, destination, options.into is not None and destination.name != options.into)
-    return Predicted(model.reference, run.output, form.lower(), rows, query.named_selects, renamed, example)
+@dataclass(frozen=True)
+class _Job:
+    engine: Engine
+    model: Model[Predictor]
+    relation: Relation
+    needs: list[Column]
+    options: PredictOptions
+    run: Run
+
+    def into_database(self) -> Predicted:
+        engine, model, options, relation = self.engine, self.model, self.options, self.relation
+        default = q.name(f"{model.name}_predictions").sql(engine.dialect.name)
+        destination = output_table(engine, default if options.into is None else options.into, "--into")
+        existing = engine.find(destination)
+        if existing:
+            _check_reuse(existing, relation, model, options)
+        stored = engine.stored_reference(relation.table, destination) if options.view else relation.table
+        query, renamed = self._query(stored)
+        notes, name = self._notes(), options.into or destination.name
+        form = "VIEW" if options.view else "TABLE"
+        with engine.transaction():
+            before = 0
+            if existing and options.append:
+                before = _count(engine, destination)
+                _append(engine, existing, query)
+            else:
+                if existing:
+                    engine.drop(destination, existing.form.upper())
+                engine.create(destination, query, form)
+                engine.comment(destination, MARK + model.reference, form)
+            rows = None if options.view else _count(engine, destination) - before
+            self._record(name, rows or 0)
+        example = self._example(destination, qualified=destination.name != name)
+        return Predicted(
+            model.reference, name, form.lower(), rows, query.named_selects, renamed, notes, example
+        )
+
+    def into_file(self, name: str) -> Predicted:
+        from indb.loading.writing import output_path, written
+
+        path = output_path(self.engine, name, self.options.replace)
+        read = matching_files(self.relation.label) if self.relation.form == "file" else []
+        if path.exists() and any(map(path.samefile, read)):
+            raise DataError(f"{path} is the file being scored.", "Choose another --out.")
+        query, renamed = self._query(self.relation.table)
+        notes = self._notes()
+        with written(self.engine, query, path) as rows, self.engine.transaction():
+            self._record(name, rows)
+        return Predicted(self.model.reference, name, "file", rows, query.named_selects, renamed, notes, None)
+
+    def _query(self, table: exp.Table) -> tuple[exp.Select, dict[str, str]]:
+        """The output's rows, and the new names of input columns that clash."""
+        engine, options, relation = self.engine, self.options, self.relation
+        engine.progress("Scoring")
+        source = readable_source(engine, relation, table, self.needs)
+        helped, generated = self.model.scorer.scored(source, engine.dialect, options.reasons)
+        if options.append:
+            generated.append(q.named(q.cast(self.model.version, "INTEGER"), VERSION_COLUMN))
+        kept = list(dict.fromkeys(named_columns(relation, options.keep))) or list(relation.columns)
+        inputs, renamed = _inputs(kept, self.needs, [column.alias for column in generated])
+        return q.select([*inputs, *generated], helped), renamed
+
+    def _notes(self) -> list[str]:
+        numerals = [self.relation.column(need.name) for need in self.needs if need.kind == "numeral"]
+        return [*self.relation.notes, *odd_value_notes(self.engine, self.relation.table, numerals)]
+
+    def _record(self, output: str, rows: int) -> None:
+        self.run.output, self.run.rows = output, rows
+        Catalog(self.engine).record(self.model, self.run, {})
+
+    def _example(self, destination: exp.Table, qualified: bool) -> str:
+        def plain(name: str) -> exp.Identifier:
+            return exp.Identifier(this=name, quoted=not re.fullmatch("[a-z][a-z0-9_]*", name))
+
+        target = self.model.target
+        score = probability_columns(target)[target.positive] if target.is_classes else "prediction"
+        table = exp.Table(this=plain(destination.name), db=plain(destination.db) if qualified else None)
+        query = exp.select("*").from_(table).order_by(exp.Column(this=plain(score)).desc()).limit(5)
+        return f"indb sql {shlex.quote(query.sql(self.engine.dialect.name))}"
 
 
 def _count(engine: Engine, table: exp.Table) -> int:
@@ -147,17 +217,32 @@ def _check_reuse(
         )
 
 
+def _fits(engine: Engine, query: exp.Select, column: Column, held: Column) -> bool:
+    """Whether a column's values would stay as they are in the type that the table has."""
+    if column.type == held.type:
+        return True
+    value = q.column(column.name)
+    changed = q.not_null(value)
+    if column.kind == held.kind or {column.kind, held.kind} <= set(NUMERIC):
+        back = q.try_cast(q.try_cast(value, held.type), column.type)
+        changed = q.all_of([changed, q.negated(q.coalesce(q.eq(back, value), False))])
+    return not engine.rows(q.select([1], query, where=changed, limit=1))
+
+
 def _append(engine: Engine, existing: Relation, query: exp.Select) -> None:
     """Add rows, refusing any that the table would store in another shape or type."""
-    with engine.scratch():
-        shape = engine.columns(engine.work_table(q.select([q.star()], query, limit=0)))
+    from indb.loading.cells import shape
+
     held, brought = (
-        {(c.name.lower(), c.type) for c in each if c.name != VERSION_COLUMN}
-        for each in (existing.columns, shape)
+        {column.name.lower(): column for column in columns if column.name != VERSION_COLUMN}
+        for columns in (existing.columns, shape(engine, query))
     )
-    if held != brought:
+    differing = held.keys() ^ brought.keys() or [
+        name for name, column in brought.items() if not _fits(engine, query, column, held[name])
+    ]
+    if differing:
         raise DataError(
-            f"{existing.label} and the new rows differ in: {listed(sorted({name for name, _ in held ^ brought}))}.",
+            f"{existing.label} and the new rows differ in: {listed(sorted(differing))}.",
             "Use the same --keep, --reasons and column types as before, or choose another --into.",
         )
     if existing.find(VERSION_COLUMN) is None:
@@ -169,11 +254,3 @@ def _append(engine: Engine, existing: Relation, query: exp.Select) -> None:
         engine.rows(exp.Alter(this=existing.table, kind="TABLE", actions=[column]))
     columns = exp.Schema(this=existing.table, expressions=[q.name(name) for name in query.named_selects])
     engine.rows(exp.Insert(this=columns, expression=query))
-
-
-def _example(model: Model[Predictor], destination: exp.Table, qualified: bool) -> str:
-    target = model.target
-    score = probability_columns(target)[target.positive] if target.is_classes else "prediction"
-    table = exp.table_(destination.name, db=destination.db if qualified else None)
-    query = exp.select("*").from_(table).order_by(exp.column(score).desc()).limit(5)
-    return f"indb sql {shlex.quote(query.sql('duckdb'))}"

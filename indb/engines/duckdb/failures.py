@@ -1,5 +1,6 @@
 """DuckDB's errors, as a cause and a remedy."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,9 +8,38 @@ import duckdb
 
 from indb.errors import DatabaseError
 
+_NO_SPACE = re.compile("No space left|File too large|quota exceeded|max_temp_directory_size", re.IGNORECASE)
+
+
+class UnreadableInput(DatabaseError):
+    """A file or a value is not what its reader takes."""
+
+    @property
+    def problem(self) -> str:
+        return re.sub(r"^[A-Za-z ]+ Error: ", "", self.cause)
+
 
 def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0].rstrip(".") + "."
+
+
+def explanation(error: duckdb.Error) -> DatabaseError:
+    cause = first_line(error)
+    if _NO_SPACE.search(str(error)):
+        return DatabaseError(
+            f"There is no room to write: {cause}",
+            "Free some space beside the database, or raise --memory-limit so that less is spilled.",
+        )
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return DatabaseError(cause, "Raise --memory-limit or lower --threads.")
+    if isinstance(error, duckdb.TransactionException) and "onflict" in cause:
+        return DatabaseError(f"Another connection wrote at the same time. {cause}", "Try again.")
+    if isinstance(error, duckdb.IOException):
+        return DatabaseError(cause, "Check the path, its permissions and the free space.")
+    is_input = isinstance(error, duckdb.InvalidInputException | duckdb.ConversionException)
+    return (UnreadableInput if is_input else DatabaseError)(
+        cause, "Run with --show-sql to see the statement."
+    )
 
 
 @contextmanager
@@ -22,11 +52,5 @@ def explained() -> Iterator[None]:
         if "interrupted" in str(error):  # how DuckDB reports Ctrl-C
             raise KeyboardInterrupt from None
         raise
-    except duckdb.OutOfMemoryException as error:
-        raise DatabaseError(first_line(error), "Raise --memory-limit or lower --threads.") from error
-    except duckdb.IOException as error:
-        raise DatabaseError(
-            first_line(error), "Check the path, its permissions and the free space."
-        ) from error
     except duckdb.Error as error:
-        raise DatabaseError(first_line(error), "Run with --show-sql to see the statement.") from error
+        raise explanation(error) from error

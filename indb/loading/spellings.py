@@ -1,0 +1,26 @@
+"""Words and signs that people put in cells. The patterns suit both Python and DuckDB."""
+
+MISSING = ("?", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "\\N", "<NA>")
+"""Missing in any column."""
+NO_NUMBER = (
+    *(spelling.lower() for spelling in MISSING),
+    *("-", "--", "–", "—", ".", "..", "n.a.", "none", "nil", "missing", "unknown", "nat", "0000-00-00"),
+    *("0000-00-00 00:00:00", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
+)
+"""Missing, in any letter case, among numbers and dates. Among words they may mean something."""
+
+PLACE_CODE = "[A-MO-Z][A-Z]|N[A-NP-Z]|EMEA|APAC|LATAM"
+"""Among these, NA is Namibia or North America. NO is left out, as it more often stands beside YES."""
+
+CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫₱฿]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|kr|zł"
+MEASURE = "kg|mg|lbs?|km|cm|mm|ml|km/h|mph|kWh?|°[CF]?|m²| (?:g|m|l)"
+UNIT = f"%|{CURRENCY}|{MEASURE}"
+
+TOTAL = r"(?i)\s*(?:(?:grand )?totals?|totale|sum|summe|gesamt(?:ergebnis)?|合计|合計|итого):?\s*"
+
+LONGEST_QUOTE = 40
+
+
+def quoted(text: str) -> str:
+    """A cell, for a message."""
+    return f'"{text}"' if len(text) <= LONGEST_QUOTE else f'"{text[:LONGEST_QUOTE]}…"'

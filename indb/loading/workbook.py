@@ -1,0 +1,75 @@
+"""A sheet of an Excel or OpenDocument workbook."""
+
+import datetime
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from indb.errors import DataError, listed, suggestion
+from indb.loading.cells import Grid, Record
+from indb.loading.layout import HEAD_ROWS, find_layout
+from indb.loading.options import SourceOptions
+
+
+def sheet_grid(path: Path, options: SourceOptions) -> Grid:
+    try:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            sheet, others = _chosen(path, book, options.sheet)
+    except (CalamineError, OSError) as error:
+        raise DataError(
+            f"{path} cannot be read as a workbook: {error}.",
+            "Save it again without a password, or name its real --format.",
+        ) from error
+
+    def records() -> Iterator[Record]:
+        if sheet.start is None:
+            return
+        for line, row in enumerate(sheet.iter_rows(preserve_errors=True), 1):
+            if line >= (options.header or 0):
+                yield line, [_text(value) for value in row]
+
+    layout = find_layout(path, list(itertools.islice(records(), HEAD_ROWS)), options)
+    if others:
+        layout.notes.insert(0, f'Read the sheet "{sheet.name}". --sheet chooses another: {listed(others)}.')
+    return Grid(path, layout.names, lambda notes: layout.rows(records(), notes))
+
+
+def _chosen(path: Path, book: CalamineWorkbook, wanted: str | None) -> tuple[CalamineSheet, list[str]]:
+    """The wanted sheet; else the first visible one of any size, with the others that hold anything."""
+    sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+    names = [each.name for each in sheets]
+    if wanted is not None:
+        known = {str(number): name for number, name in enumerate(names, 1)}
+        known |= {name.casefold(): name for name in names}
+        if wanted.casefold() not in known:
+            raise DataError(f'{path} has no sheet "{wanted}".', suggestion(wanted, names, "sheets"))
+        return book.get_sheet_by_name(known[wanted.casefold()]), []
+    visible = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
+    sizes = {
+        name: sheet.height * sheet.width
+        for name in visible or names
+        for sheet in [book.get_sheet_by_name(name)]
+        if sheet.start
+    }
+    if not sizes:
+        raise DataError(f"{path} is empty.", "Choose a file with rows.")
+    # A first sheet that is far smaller than another is a cover or a read-me.
+    chosen = next(name for name, size in sizes.items() if 4 * size >= max(sizes.values()))
+    return book.get_sheet_by_name(chosen), [name for name in sizes if name != chosen]
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() and abs(value) < 1e18 else repr(value)
+    if isinstance(value, datetime.timedelta):
+        return _text(value.total_seconds())
+    return value.value if isinstance(value, CellError) else str(value)
