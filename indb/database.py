@@ -2,17 +2,19 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Self
 
 from indb.catalog.model import Model
 from indb.catalog.store import Catalog, ModelEntry
 from indb.engines.base import Engine, Observer, QueryResult
 from indb.engines.opening import Address, Connector
+from indb.errors import DatabaseError, UsageError
 from indb.loading.files import is_file_name
 from indb.scoring.predictor import Predictor
-from indb.tasks import demo, evaluate, export, fit, load, predict, rank, show
+from indb.tasks import compare, demo, evaluate, export, fit, load, predict, rank, report, show, validate
 
 Source = str | os.PathLike[str]
 Reference = str | Model[Predictor]
@@ -24,19 +26,30 @@ def connect(
     read_only: bool = False,
     threads: int | None = None,
     memory_limit: str | None = None,
+    schema: str | None = None,
     show_sql: Callable[[str], None] | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> "Database":
-    """Use a DuckDB file or an open connection, which stays open and unchanged.
+    """Use a DuckDB file, a postgresql:// or sc:// URL, or an open connection or SparkSession, which stays
+    open and unchanged.
 
-    `show_sql` is called with each statement, and `progress` with each stage of long work.
+    `schema` holds the catalog. `show_sql` is called with each statement, and `progress` with each stage
+    of long work.
     """
     observer = Observer(show_sql or Observer.statement, progress or Observer.progress)
-    return Database(Connector(db, read_only, threads, memory_limit, observer))
+    return Database(Connector(db, read_only, threads, memory_limit, observer, schema))
 
 
 def _reference(model: Reference) -> str:
     return model if isinstance(model, str) else model.reference
+
+
+def _references(models: Reference | Sequence[Reference]) -> list[str]:
+    return [_reference(each) for each in ([models] if isinstance(models, str | Model) else models)]
+
+
+def _is_file(table: Source) -> bool:
+    return is_file_name(os.fspath(table))
 
 
 class Database:
@@ -58,7 +71,7 @@ class Database:
 
     def fit(self, table: Source, **options: Any) -> Model[Predictor]:
         """Train a model, estimate its quality and store it."""
-        with self._command(brings_data=is_file_name(os.fspath(table))) as engine:
+        with self._command(brings_data=_is_file(table)) as engine:
             return fit.fit(engine, os.fspath(table), options)
 
     def predict(self, model: Reference, table: Source, **options: Any) -> predict.Predicted:
@@ -66,10 +79,36 @@ class Database:
         with self._command() as engine:
             return predict.predict(engine, _reference(model), os.fspath(table), options)
 
-    def evaluate(self, model: Reference, table: Source, **options: Any) -> evaluate.Evaluated:
-        """Measure a model on a table that holds the target."""
+    def evaluate(
+        self, model: Reference | None = None, table: Source | None = None, **options: Any
+    ) -> evaluate.Evaluated:
+        """Measure a model on a table that holds the target; or without a model, a table's own predictions."""
+        if table is None:
+            raise UsageError("There is no table to measure on.", "Name one with table=.")
+        with self._command(brings_data=model is None and _is_file(table), can_only_read=True) as engine:
+            return evaluate.evaluate(
+                engine, None if model is None else _reference(model), os.fspath(table), options
+            )
+
+    def validate(self, table: Source, **options: Any) -> validate.Validated:
+        """Estimate by resampling how well a fit with these options would do. No model is stored."""
+        with self._command(brings_data=_is_file(table), can_only_read=True) as engine:
+            return validate.validate(engine, os.fspath(table), options)
+
+    def compare(
+        self, table: Source, models: Reference | Sequence[Reference] = (), **options: Any
+    ) -> compare.Compared:
+        """Compare algorithms on the same folds, or stored models on one table."""
+        with self._command(brings_data=not models and _is_file(table), can_only_read=True) as engine:
+            return compare.compare(
+                engine, os.fspath(table), {"models": _references(models) or None, **options}
+            )
+
+    def report(self, models: Reference | Sequence[Reference], **options: Any) -> report.Reported:
+        """Write one or more models, with their figures, as an HTML file."""
+        paths = {name: os.fspath(value) for name, value in options.items() if isinstance(value, os.PathLike)}
         with self._command() as engine:
-            return evaluate.evaluate(engine, _reference(model), os.fspath(table), options)
+            return report.report(engine, _references(models), options | paths)
 
     def rank(self, table: Source, **options: Any) -> rank.Ranked:
         """How much each column says about the target."""
@@ -123,11 +162,17 @@ class Database:
         self.close()
 
     @contextmanager
-    def _command(self, brings_data: bool = False) -> Iterator[Engine]:
-        created = None
+    def _command(self, brings_data: bool = False, can_only_read: bool = False) -> Iterator[Engine]:
+        """With `can_only_read`, a database that cannot be opened for writing is read, for this command."""
+        created, only_reads = None, False
         if self._engine is None:
-            self._engine = self._connector.open(create=brings_data)
-            created = self._connector.created
+            try:
+                self._engine = self._connector.open(create=brings_data)
+                created = self._connector.created
+            except DatabaseError:
+                if not can_only_read or self._connector.read_only:
+                    raise
+                self._engine, only_reads = replace(self._connector, read_only=True).open(create=False), True
         try:
             with self._engine.scratch():
                 yield self._engine
@@ -136,3 +181,6 @@ class Database:
                 self.close()
                 created.unlink(missing_ok=True)
             raise
+        finally:
+            if only_reads:
+                self.close()

@@ -1,24 +1,25 @@
 """Everything that is learned from one set of training rows. Each fold repeats all of it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from indb.algorithms import Algorithm
+from indb.engines.dialect import Floats
 from indb.errors import DataError, listed
+from indb.features import balancing
 from indb.features.profile import SAMPLE_ROWS, Profile, profile
 from indb.features.rows import Rows
 from indb.features.selection import Selection
 from indb.features.training import Training
 from indb.options import Options
-from indb.scoring.scorer import Scorer
-from indb.trees.relevance import likely_leaks, most_relevant
-
-
-@dataclass(frozen=True)
-class Learned:
-    scorer: Scorer
-    profile: Profile
-    notes: list[str]
-    leaks: list[str]
+from indb.policy import Policy
+from indb.scoring import rescaling
+from indb.scoring.decision import DecisionRule
+from indb.scoring.predictor import Predictor
+from indb.trees.relevance import most_relevant
 
 
 @dataclass(frozen=True)
@@ -27,22 +28,87 @@ class Recipe:
     algorithm: Algorithm
     settings: Options
     top_features: int | None = None
+    policy: Policy = field(default_factory=Policy)
+    tune: bool = False
+    given: frozenset[str] = frozenset()
+    """The options that the user set, which tuning leaves alone."""
+    metric: str = ""
+    """What tuning and comparing go by."""
+    test_weights: Floats | None = None
+    """For each class, so that test rows stand for the population that the priors describe."""
 
-    def learn(self, rows: Rows, find_leaks: bool = False) -> Learned:
+    def as_population(self, rows: Rows) -> Rows:
+        if self.test_weights is None:
+            return rows
+        return rows.weighted_by(balancing.by_class(rows, self.selection.target, self.test_weights))
+
+    @contextmanager
+    def prepared(self, rows: Rows) -> Iterator["Prepared"]:
+        """The work tables that fitting needs last until the end of the block."""
+        policy, target = self.policy, self.selection.target
+        rates = factors = None
+        if policy.balanced or policy.resample or policy.priors:
+            rates = balancing.class_rates(rows, target)
+            if policy.resample:
+                factors = balancing.resampling_factors(rates, policy.resample, policy.resample_ratio)
         with rows.engine.scratch():
-            training, profiled = prepare(self.selection, rows)
-            leaks = likely_leaks(training) if find_leaks else []
+            used = rows if factors is None else balancing.resampled(rows, target, factors)
+            training, profiled = prepare(self.selection, used, self.settings.reserved_columns())
             if self.top_features is not None:
                 training, dropped = most_relevant(training, self.top_features)
                 profiled.left_out += dropped
-            predictor = self.algorithm.fit(training, self.settings)
-        return Learned(Scorer(predictor), profiled, training.notes, leaks)
+            yield Prepared(self, rows, training, profiled, rates, factors)
 
 
-def prepare(selection: Selection, rows: Rows) -> tuple[Training, Profile]:
-    """Profile these training rows. Call it inside a `scratch`."""
+@dataclass(frozen=True)
+class Prepared:
+    recipe: Recipe
+    rows: Rows
+    """Before any resampling."""
+    training: Training
+    profile: Profile
+    rates: Floats | None
+    factors: Floats | None
+
+    def fit(self, settings: Options) -> tuple[Predictor, list[str]]:
+        """A predictor with its decision rule, and the algorithm's notes."""
+        policy, rates = self.recipe.policy, self.rates
+        rule = DecisionRule(weights=policy.class_weights, costs=policy.costs)
+        if isinstance(policy.threshold, float):
+            rule.threshold, rule.positive = policy.threshold, self.training.target.positive
+        population = None if rates is None else balancing.population_rates(rates, policy.priors)
+        if rates is not None and population is not None and not (rule.weights or rule.costs):
+            if policy.balanced:
+                rule.weights = _weights(1 / population, rates)
+            elif self.factors is not None:
+                rule.weights = _weights(rates * self.factors / population, rates)
+
+        # Resampled rows have their balance already.
+        class_weights = rule.weights if rule.weights and self.factors is None else None
+        training = replace(self.training, class_weights=class_weights, notes=[])
+        with training.engine.scratch():
+            predictor = self.recipe.algorithm.fit(training, settings)
+        if rates is not None and population is not None and (policy.priors or self.factors is not None):
+            scales = population / rates
+            if self.factors is not None:
+                scales *= rescaling.true_rate_scales(predictor, self.rows, rates, self.factors)
+                rule.smoothing = rescaling.SMOOTHING
+            rule.scales = scales.tolist()
+        predictor.rule = rule
+        return predictor, training.notes
+
+
+def _weights(wanted: Floats, rates: Floats) -> list[float]:
+    """With a mean of 1 over the rows. A class that they lack gets no boost."""
+    weights = np.where(rates > balancing.ABSENT_RATE, wanted, wanted.min())
+    return [float(weight) for weight in weights / (weights @ rates)]
+
+
+def prepare(selection: Selection, rows: Rows, reserved: Iterable[str] = ()) -> tuple[Training, Profile]:
+    """Profile these training rows. Call it inside a `scratch`. `reserved` columns stay readable too."""
     rows.engine.progress("Profiling the columns")
     columns = [selection.target.name, *(candidate.column.name for candidate in selection.candidates)]
+    columns += [selection.relation.column(name).name for name in reserved]
     sample = rows.sample(SAMPLE_ROWS, "profile").stored(columns)
     if rows.count <= SAMPLE_ROWS:
         rows = sample

@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from indb.algorithms import algorithm_named
 from indb.errors import DatabaseError, IndbError
-from indb.evaluation.describe import evaluation_sections
-from indb.evaluation.measures import Evaluation
+from indb.evaluation import describe, records
+from indb.evaluation.overlap import Marks
+from indb.evaluation.results import Evaluation, Trial
 from indb.features.feature import LeftOut, shown_levels
 from indb.features.target import Target
 from indb.scoring.predictor import Predictor
@@ -39,7 +40,17 @@ class Model(Struct, Generic[PredictorType], kw_only=True):
     likely_leaks: list[str]
     notes: list[str]
     estimate: Evaluation | None
+    trials: list[Trial] = []
+    marks: Marks | None = None
     predictor: PredictorType
+
+    def __post_init__(self) -> None:
+        self.predictor.rule.check(len(self.target.labels))
+
+    def _repr_html_(self) -> str:
+        from indb.report.page import model_fragment
+
+        return model_fragment(self)
 
     def __repr__(self) -> str:
         return f"<Model {self.reference}: {self.algorithm} for {self.target.name}, {self.predictor.size()}>"
@@ -63,7 +74,9 @@ class Model(Struct, Generic[PredictorType], kw_only=True):
 
     def document(self) -> dict[str, Any]:
         """What `--json` prints: all but the learned parameters, which may hold copies of rows."""
-        fields = {name: getattr(self, name) for name in self.__struct_fields__ if name != "predictor"}
+        fields = {
+            name: getattr(self, name) for name in self.__struct_fields__ if name not in ("predictor", "marks")
+        }
         target = self.target
         return fields | {
             "target": target.name,
@@ -71,29 +84,47 @@ class Model(Struct, Generic[PredictorType], kw_only=True):
             "classes": target.labels,
             "positive": target.labels[target.positive] if target.is_classes else None,
             "features": {feature.name: feature.role for feature in self.predictor.features},
+            "rule": self.predictor.rule,
             "size": self.predictor.size(),
             "importance": self.ranked_importance(),
             "metrics": self.metrics,
         }
 
+    def catalog_rows(self, run: str) -> records.Tables:
+        """Its estimate and its trials, as rows of the catalog."""
+        estimate = records.catalog_rows(self.estimate, run) if self.estimate else {}
+        return estimate | (records.trial_rows(self.trials, run) if self.trials else {})
+
     def ranked_importance(self) -> dict[str, float]:
         return dict(sorted(self.predictor.importance().items(), key=lambda item: -item[1]))
 
     def sections(self, brief: bool = True) -> list[Section]:
-        sections = [Section(lines=self._choices(brief)), *self.predictor.describe(brief)]
+        sections = [Section(lines=self.choices(brief)), *self.predictor.describe(brief)]
         shares = [f"{name} {share:.0%}" for name, share in self.ranked_importance().items() if share >= 0.005]
         if shares:
             sections.append(
                 Section("Columns that matter", [", ".join(shares[:COLUMNS_NAMED] if brief else shares)])
             )
-        if self.estimate:
-            sections += evaluation_sections(self.estimate, brief)
+        if self.trials and not brief:
+            sections.append(describe.trials_section(self.trials))
+        sections += self.quality_sections(brief)
         if brief:
             name = shlex.quote(self.name)
             sections.append(Section(lines=[f"Next: indb predict {name} --table {shlex.quote(self.source)}"]))
         return sections
 
-    def _choices(self, brief: bool) -> list[str]:
+    def quality_sections(self, brief: bool) -> list[Section]:
+        if self.estimate is None:
+            return []
+        sections = describe.brief_sections(self.estimate) if brief else describe.full_sections(self.estimate)
+        return [*sections, Section(lines=hint)] if (hint := self.rare_class_lines()) else sections
+
+    def rare_class_lines(self) -> list[str]:
+        """Only where the user has not chosen a decision rule."""
+        is_default = not describe.rule_lines(self.predictor.rule, self.target)
+        return describe.rare_class_lines(self.estimate) if self.estimate and is_default else []
+
+    def choices(self, brief: bool) -> list[str]:
         target = self.target
         task: str = target.task
         if target.is_classes:
@@ -103,9 +134,7 @@ class Model(Struct, Generic[PredictorType], kw_only=True):
             f"Trained on {counted(self.trained_rows, 'row')} and "
             f"{counted(len(self.predictor.features), 'column')} of {self.source}.",
         ]
-        lines += [
-            f"Skipped {counted(rows, 'row')} with {reason}." for reason, rows in self.skipped_rows.items()
-        ]
+        lines += describe.skipped_lines(self.skipped_rows)
         if self.left_out:
             shown = self.left_out[:COLUMNS_NAMED] if brief else self.left_out
             more = f" and {len(self.left_out) - len(shown)} more" if len(shown) < len(self.left_out) else ""
@@ -115,7 +144,7 @@ class Model(Struct, Generic[PredictorType], kw_only=True):
             f"fit with --exclude {shlex.quote(name)}."
             for name in self.likely_leaks
         ]
-        return lines + self.notes
+        return lines + describe.rule_lines(self.predictor.rule, target) + self.notes
 
 
 class _Header(Struct):

@@ -1,17 +1,63 @@
 """Commands that measure models."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from indb.cli.command import ModelName, Table, command
+import typer
+
+from indb.cli.command import Table, command
 from indb.database import Database
 from indb.loading.sources import SourceOptions
+from indb.tasks.compare import CompareOptions
 from indb.tasks.evaluate import EvaluateOptions
+from indb.tasks.recipes import recipe_option_kinds, shared_option_kinds
+from indb.tasks.report import ReportOptions
+from indb.tasks.validate import ValidateOptions
 
 
 @command(EvaluateOptions, SourceOptions)
-def evaluate(db: Database, model: ModelName, table: Table, **options: Any) -> object:
-    """Measure a model on a table that holds the target.
+def evaluate(
+    db: Database,
+    table: Table,
+    model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="A name, or name@2.")] = None,
+    **options: Any,
+) -> object:
+    """Measure a model on a table that holds the target, or a table's own predictions.
 
     Example: indb evaluate risk --table loans_2026
+
+    Example: indb evaluate --table scores --actual defaulted --predicted guess --probability score
     """
     return db.evaluate(model, table, **options)
+
+
+@command(ValidateOptions, *recipe_option_kinds())
+def validate(db: Database, table: Table, **options: Any) -> object:
+    """Estimate by resampling how well a fit with these options would do.
+
+    Example: indb validate --table loans --method kfold --folds 5 --group-by customer
+    """
+    return db.validate(table, **options)
+
+
+@command(CompareOptions, *shared_option_kinds())
+def compare(db: Database, table: Table, **options: Any) -> object:
+    """Compare algorithms on the same folds, or stored models on one table.
+
+    Example: indb compare --table loans --algorithms cart,logistic,boost
+
+    Example: indb compare --table loans_2026 --models risk@1,risk@2
+    """
+    return db.compare(table, **options)
+
+
+@command(ReportOptions, SourceOptions, read_only=True)
+def report(
+    db: Database,
+    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="Several are drawn together.")],
+    **options: Any,
+) -> object:
+    """Write a model, with its figures and curves, as one HTML file.
+
+    Example: indb report risk --out risk.html
+    """
+    return db.report(models, **options)

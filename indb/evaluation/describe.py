@@ -1,56 +1,200 @@
-"""An evaluation, for a reader."""
+"""An evaluation and a decision rule, for a reader."""
 
-from indb.evaluation.measures import Evaluation
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from indb.evaluation.results import MEASURES, Evaluation, Figures, Interval, Trial
 from indb.features.feature import shown_levels
-from indb.sections import Cell, Section, counted
+from indb.features.target import Target
+from indb.options import flag
+from indb.scoring.decision import DecisionRule
+from indb.sections import Cell, Section, Verbatim, counted, figure
 
-NAMES = {
-    "auc": "AUC",
-    "mae": "MAE",
-    "rmse": "RMSE",
-    "r2": "R²",
-    "f1": "F1",
-    "tpr": "TPR",
-    "tnr": "TNR",
-    "fpr": "FPR",
+ROWS_BY_METHOD = {
+    "table": "rows",
+    "training rows": "rows that include training rows",
+    "holdout": "held-out rows",
+    "validation": "validation rows",
+    "test": "test rows",
+    "repeated holdout": "rows of {} random holdouts",
+    "cross-validation": "rows in {} folds of cross-validation",
+    "leave-one-out": "rows, each left out in turn",
+    "bootstrap": "rows left out of {} bootstrap samples, by the .632+ estimate",
+    "jackknife": "rows, by the jackknife of {} blocks",
 }
-METHODS = {"holdout": "held-out rows", "cross-validation": "rows, by cross-validation", "table": "rows"}
-BRIEF_METRICS = ("accuracy", "auc", "precision", "recall", "f1", "mae", "rmse", "r2")
+BRIEF_FOR_TWO = ("accuracy", "auc", "precision", "recall", "f1", "cost")
+BRIEF_FOR_OTHERS = ("accuracy", "auc", "macro_f1", "kappa", "cost", "mae", "rmse", "r2")
 MOST_CLASSES_SHOWN = 8
+ALMOST_NEVER = 0.2
+"""Predictions of the positive class, as a share of the rows that are of it."""
 
 
-def evaluation_sections(evaluation: Evaluation, brief: bool) -> list[Section]:
-    title = f"Quality on {evaluation.rows:,} {METHODS[evaluation.method]}"
-    labels = shown_levels(evaluation.labels)
-    if evaluation.positive is not None:
-        title += f" (positive class: {shown_levels([evaluation.positive])[0]})"
-    names = [name for name in evaluation.metrics if not brief or name in BRIEF_METRICS]
-    figures: list[list[Cell]] = [
-        ["this model", *(evaluation.metrics[name] for name in names)],
-        [
-            "always the majority" if labels else "always the mean",
-            *(evaluation.baseline.get(name) for name in names),
-        ],
+def quality_title(evaluation: Evaluation) -> str:
+    title = (
+        f"Quality on {evaluation.rows:,} {ROWS_BY_METHOD[evaluation.method].format(len(evaluation.folds))}"
+    )
+    return (
+        title
+        if evaluation.positive is None
+        else f"{title} (positive class: {shown_levels([evaluation.positive])[0]})"
+    )
+
+
+def baseline_name(evaluation: Evaluation) -> str:
+    return "always the majority" if evaluation.labels else "always the mean"
+
+
+def shown(name: str, value: float | None) -> Verbatim:
+    """A classifier's figures all get three decimals, so that they line up."""
+    in_target_units = name in ("mae", "rmse", "bias", "cost")
+    return Verbatim("" if value is None else figure(value) if in_target_units else f"{value:z.3f}")
+
+
+def figure_cells(figures: Figures, names: Sequence[str]) -> list[Cell]:
+    return [shown(name, figures.get(name)) for name in names]
+
+
+def interval_cell(name: str, interval: Interval | None) -> Verbatim:
+    return Verbatim(" to ".join(shown(name, bound) for bound in interval or ()))
+
+
+def margin_cell(name: str, interval: Interval | None) -> Verbatim:
+    return Verbatim("" if interval is None else f"±{shown(name, (interval[1] - interval[0]) / 2)}")
+
+
+def main_measures(evaluation: Evaluation) -> list[str]:
+    wanted = BRIEF_FOR_TWO if len(evaluation.labels) == 2 else BRIEF_FOR_OTHERS
+    return [name for name in wanted if name in evaluation.metrics]
+
+
+def brief_sections(evaluation: Evaluation) -> list[Section]:
+    names = main_measures(evaluation)
+    rows: list[list[Cell]] = [
+        ["this model", *figure_cells(evaluation.metrics, names)],
+        ["95% interval", *(margin_cell(name, evaluation.intervals.get(name)) for name in names)],
+        [baseline_name(evaluation), *figure_cells(evaluation.baseline, names)],
     ]
-    sections = [Section(title, header=["", *(NAMES.get(name, name) for name in names)], rows=figures)]
-    if 0 < len(labels) <= MOST_CLASSES_SHOWN:
-        cells: list[list[Cell]] = [
-            [label, *(int(size) if size.is_integer() else size for size in row)]
-            for label, row in zip(labels, evaluation.confusion, strict=True)
+    header = ["", *(MEASURES[name].title for name in names)]
+    return [Section(quality_title(evaluation), header=header, rows=rows), *confusion_sections(evaluation)]
+
+
+def full_sections(evaluation: Evaluation, components: Mapping[str, Figures] = {}) -> list[Section]:
+    return [
+        measures_section(evaluation, components),
+        *confusion_sections(evaluation),
+        *class_sections(evaluation),
+    ]
+
+
+def measures_section(evaluation: Evaluation, components: Mapping[str, Figures] = {}) -> Section:
+    """`components` are further columns of figures, by heading."""
+    others: dict[str, Mapping[str, float | None]] = {
+        **(components or {"spread": evaluation.spread}),
+        "baseline": evaluation.baseline,
+    }
+    others = {heading: figures for heading, figures in others.items() if figures}
+    rows: list[list[Cell]] = [
+        [
+            "recall (TPR)" if name == "recall" else MEASURES[name].title,
+            shown(name, value),
+            interval_cell(name, evaluation.intervals.get(name)),
+            *(shown(name, figures.get(name)) for figures in others.values()),
         ]
-        sections.append(Section(header=["actual \\ predicted", *labels], rows=cells))
-    elif labels:
-        sections.append(
-            Section(
-                lines=[
-                    f"The confusion matrix of {counted(len(labels), 'class', 'classes')} is in indb.confusion."
-                ]
-            )
+        for name, value in evaluation.metrics.items()
+        if name != "tpr"
+    ]
+    about = [f"The baseline is {baseline_name(evaluation)}."]
+    return Section(quality_title(evaluation), about, ["", "value", "95% interval", *others], rows)
+
+
+def _size(weight: float) -> Cell:
+    return int(weight) if weight.is_integer() else weight
+
+
+def confusion_sections(evaluation: Evaluation, most_classes: int = MOST_CLASSES_SHOWN) -> list[Section]:
+    labels = shown_levels(evaluation.labels)
+    if len(labels) > most_classes:
+        return [Section(lines=[f"The confusion matrix of {len(labels)} classes is in indb.confusion."])]
+    rows = [[label, *map(_size, row)] for label, row in zip(labels, evaluation.confusion, strict=True)]
+    return [Section(header=["actual \\ predicted", *labels], rows=rows)] if labels else []
+
+
+def class_sections(evaluation: Evaluation) -> list[Section]:
+    if not evaluation.labels:
+        return []
+    names = [name for name in evaluation.per_class[0] if name != "tpr"]
+    by_class = zip(shown_levels(evaluation.labels), evaluation.confusion, evaluation.per_class, strict=True)
+    rows = [[label, _size(sum(row)), *figure_cells(figures, names)] for label, row, figures in by_class]
+    return [
+        Section("By class", header=["class", "rows", *(MEASURES[name].title for name in names)], rows=rows)
+    ]
+
+
+def rule_lines(rule: DecisionRule, target: Target) -> list[str]:
+    """Nothing for the default rule."""
+    labels, lines = shown_levels(target.labels), []
+    if rule.threshold is not None:
+        lines.append(
+            f"It predicts {labels[rule.positive]} when its probability is at least {rule.threshold:g}."
         )
-    if labels and not brief:
-        header = ["class", *(NAMES.get(name, name) for name in evaluation.per_class[0])]
-        rows: list[list[Cell]] = [
-            [label, *each.values()] for label, each in zip(labels, evaluation.per_class, strict=True)
-        ]
-        sections.append(Section("By class", header=header, rows=rows))
-    return sections
+    elif len(rule.costs or rule.weights) == 2:
+        positive, other = target.positive, 1 - target.positive
+        missed, mistaken = (
+            rule.costs[at][1 - at] - rule.costs[at][at] if rule.costs else rule.weights[at]
+            for at in (positive, other)
+        )
+        reason = "costs" if rule.costs else "class weights"
+        if min(missed, mistaken) > 0:
+            cut = mistaken / (missed + mistaken)
+            lines.append(
+                f"By the {reason}, it predicts {labels[positive]} when its probability is above {cut:.3g}."
+            )
+    if not lines and (rule.costs or rule.weights):
+        aim = "least expected cost" if rule.costs else "greatest weighted probability"
+        lines.append(f"It predicts the class of {aim}.")
+    return lines
+
+
+def rare_class_lines(evaluation: Evaluation) -> list[str]:
+    """If the positive class is hardly ever predicted, what a lower cutoff would give."""
+    curve = evaluation.curve
+    if curve is None:
+        return []
+    place, confusion = evaluation.labels.index(curve.label), np.array(evaluation.confusion)
+    predicted, actual = confusion[:, place].sum(), confusion[place].sum()
+    if predicted >= ALMOST_NEVER * actual:
+        return []
+    label, point = shown_levels([curve.label])[0], int(curve.f1.argmax())
+    how_often = "almost never" if predicted else "never"
+    seen = f"It {how_often} predicts {label}, the class of {actual / confusion.sum():.1%} of the rows."
+    if curve.share[point] == 1 or curve.f1[point] <= (evaluation.metrics["f1"] or 0):
+        return [f"{seen} No other cutoff does better."]
+    return [
+        f"{seen} A cutoff of {curve.thresholds[point]:.2g} would give recall {curve.recall[point]:.2f} and "
+        f"precision {curve.precision[point]:.2f}: fit with --threshold f1, or state your --costs."
+    ]
+
+
+def settings_text(settings: dict[str, Any]) -> str:
+    parts = [
+        flag(name)
+        if value is True
+        else f"{flag(name)} {f'{value:.6g}' if isinstance(value, float) else value}"
+        for name, value in settings.items()
+    ]
+    return " ".join(parts) or "no change"
+
+
+def trials_section(trials: Sequence[Trial]) -> Section:
+    rows: list[list[Cell]] = [
+        [settings_text(trial.settings), trial.value, "chosen" if trial.chosen else ""] for trial in trials
+    ]
+    return Section(
+        "Tuning, on validation rows", header=["settings", MEASURES[trials[0].metric].title, ""], rows=rows
+    )
+
+
+def skipped_lines(skipped: Mapping[str, int]) -> list[str]:
+    return [f"Skipped {counted(rows, 'row')} with {reason}." for reason, rows in skipped.items()]

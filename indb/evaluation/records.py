@@ -1,20 +1,64 @@
 """An evaluation as rows of the catalog."""
 
-from indb.evaluation.measures import Evaluation
+from collections.abc import Sequence
+
+import msgspec
+
+from indb.evaluation.results import Curve, Evaluation, Trial
 from indb.features.feature import level_text
 
+Tables = dict[str, list[list[object]]]
 
-def catalog_rows(evaluation: Evaluation, run: str) -> dict[str, list[list[object]]]:
-    lead = [run, evaluation.method]
+
+def catalog_rows(evaluation: Evaluation, run: str, subject: str | None = None) -> Tables:
+    """`subject` names what was measured, where that is no stored model."""
     labels = [level_text(label) for label in evaluation.labels]
-    by_class = [(None, evaluation.metrics), *zip(labels, evaluation.per_class, strict=True)]
-    return {
-        "metrics": [
-            [*lead, label, name, value] for label, figures in by_class for name, value in figures.items()
+    overall: list[list[object]] = [
+        [None, name, value, *evaluation.intervals.get(name, (None, None)), evaluation.baseline.get(name)]
+        for name, value in evaluation.metrics.items()
+    ]
+    tables: Tables = {
+        "metrics": overall
+        + [
+            [label, name, value, None, None, None]
+            for label, figures in zip(labels, evaluation.per_class, strict=True)
+            for name, value in figures.items()
+        ],
+        "fold_metrics": [
+            [fold, name, value]
+            for fold, figures in enumerate(evaluation.folds, 1)
+            for name, value in figures.items()
         ],
         "confusion": [
-            [*lead, actual, predicted, size]
+            [actual, predicted, size]
             for actual, row in zip(labels, evaluation.confusion, strict=True)
             for predicted, size in zip(labels, row, strict=True)
         ],
+        "curves": [point for curve in evaluation.curves for point in _points(curve)],
+        "calibration": [
+            [level_text(curve.label), *tenth] for curve in evaluation.curves for tenth in curve.calibration()
+        ],
+    }
+    return {name: [[run, subject, evaluation.method, *row] for row in rows] for name, rows in tables.items()}
+
+
+def _points(curve: Curve) -> list[list[object]]:
+    derived = (each.tolist() for each in (curve.recall, curve.fpr, curve.precision, curve.share, curve.lift))
+    columns = zip(curve.thresholds, curve.true_positives, curve.false_positives, *derived, strict=True)
+    return [[level_text(curve.label), *point] for point in columns]
+
+
+def trial_rows(trials: Sequence[Trial], run: str) -> Tables:
+    return {
+        "trials": [
+            [
+                run,
+                number,
+                msgspec.json.encode(trial.settings).decode(),
+                trial.metric,
+                trial.value,
+                trial.chosen,
+            ]
+            for number, trial in enumerate(trials, 1)
+        ]
     }

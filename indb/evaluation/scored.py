@@ -1,6 +1,7 @@
 """Rows whose actual value stands beside the prediction. Every figure is an aggregate over them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
@@ -8,53 +9,95 @@ from indb import expr as q
 from indb.engines.base import Engine
 from indb.engines.relation import HELPER_PREFIX, Column
 from indb.expr import Expr
+from indb.features.feature import level_value
 from indb.features.rows import Rows
 from indb.features.target import Target
+from indb.scoring.predictor import Predictor
 from indb.scoring.scorer import Scorer, probability_columns, unique_names
+
+ACTUAL, PREDICTED, WEIGHT, FOLD = map(q.column, ("actual", "predicted", "weight", "fold"))
 
 
 @dataclass(frozen=True)
 class ScoredRows:
-    """A table with `actual`, `predicted`, a classifier's probability columns, and maybe `weight` and `fold`."""
+    """A source with the columns `actual` and `predicted`, and maybe `weight` and `fold`."""
 
     engine: Engine
-    table: exp.Table
+    source: q.Source
     target: Target
+    scores: Mapping[int, Expr]
+    """By the place of each class that has one: a value that is greater for rows more likely to be of it."""
     weighted: bool
-    folded: bool = False
+    are_probabilities: bool = True
+    folds: int = 0
+    """The greatest value in `fold`, which counts from 1; 0 if the rows are measured as one."""
+    costs: Sequence[Sequence[float]] = ()
 
     @property
     def weight(self) -> Expr:
-        return q.column("weight") if self.weighted else q.literal(1.0)
+        return WEIGHT if self.weighted else q.literal(1.0)
+
+    def weighed(self, value: Expr) -> Expr:
+        return q.mul(WEIGHT, value) if self.weighted else value
+
+    def level(self, column: Expr) -> Expr:
+        return level_value(self.engine.dialect, column.name, self.target.kind)
+
+    def pooled(self) -> "ScoredRows":
+        return replace(self, folds=0)
 
 
 def scored_query(
-    scorer: Scorer, rows: Rows, key: Column | None = None, fold: int | None = None
+    predictor: Predictor, rows: Rows, key: Column | None = None, fold: q.Value | None = None
 ) -> exp.Select:
-    target = scorer.target
-    inputs = [
-        target.name,
-        *(feature.name for feature in scorer.predictor.needs()),
-        *([key.name] if key else []),
-    ]
-    weight = q.column(f"{HELPER_PREFIX}weight")
-    carried = [q.named(rows.weight, weight.name)] if rows.weight else []
-    helped, generated = scorer.scored(
+    target = predictor.target
+    inputs = [target.name, *(feature.name for feature in predictor.needs()), *([key.name] if key else [])]
+    extras = {name: value for name, value in (("weight", rows.weight), ("fold", fold)) if value is not None}
+    carried = [q.named(value, HELPER_PREFIX + name) for name, value in extras.items()]
+    helped, generated = Scorer(predictor).scored(
         rows.select([*map(q.column, dict.fromkeys(inputs)), *carried]), rows.dialect
     )
     outputs = {column.alias: column.this for column in generated}
-    columns = {"actual": q.column(target.name), "predicted": outputs["prediction"]}
+    as_written = target.is_classes or target.kind == "integer"
+    columns = {
+        "actual": q.column(target.name) if as_written else target.value(rows.dialect),
+        "predicted": outputs["prediction"],
+    }
     columns |= {name: outputs[name] for name in probability_columns(target)}
-    if rows.weight:
-        columns["weight"] = weight
-    if fold is not None:
-        columns["fold"] = q.literal(fold)
+    columns |= {name: q.column(HELPER_PREFIX + name) for name in extras}
     if key:
-        columns = {unique_names([key.name], taken=columns)[0]: q.column(key.name), **columns}
+        columns = {
+            unique_names([key.name], taken=[*columns, "weight", "fold"])[0]: q.column(key.name),
+            **columns,
+        }
     return q.select((q.named(value, name) for name, value in columns.items()), helped)
 
 
-def score_rows(scorer: Scorer, rows: Rows, key: Column | None = None) -> ScoredRows:
+def _described(table: exp.Table, predictor: Predictor, rows: Rows, folds: int) -> ScoredRows:
+    target = predictor.target
+    scores = dict(enumerate(map(q.column, probability_columns(target))))
+    return ScoredRows(
+        rows.engine, table, target, scores, rows.weight is not None, folds=folds, costs=predictor.rule.costs
+    )
+
+
+def score_rows(
+    predictor: Predictor, rows: Rows, key: Column | None = None, blocks: tuple[Expr, int] | None = None
+) -> ScoredRows:
+    """`blocks` are a number from 1 for each row, which serves as its fold, and the greatest of them."""
     rows.engine.progress("Scoring")
-    table = rows.engine.work_table(scored_query(scorer, rows, key))
-    return ScoredRows(rows.engine, table, scorer.target, rows.weight is not None)
+    fold, folds = blocks or (None, 0)
+    return _described(
+        rows.engine.work_table(scored_query(predictor, rows, key, fold)), predictor, rows, folds
+    )
+
+
+def add_fold(
+    earlier: ScoredRows | None, predictor: Predictor, rows: Rows, key: Column | None = None
+) -> ScoredRows:
+    """The rows scored so far, and these as their next fold."""
+    if earlier is None:
+        return score_rows(predictor, rows, key, (q.literal(1), 1))
+    assert isinstance(earlier.source, exp.Table)
+    table = rows.engine.append(earlier.source, scored_query(predictor, rows, key, earlier.folds + 1))
+    return replace(earlier, source=table, folds=earlier.folds + 1)

@@ -28,6 +28,10 @@ class Rows:
     condition: Expr | None = None
     weight: Expr | None = None
     """A positive double; None when every row counts once."""
+    time: Expr | None = None
+    """If given, a test is always of the latest rows."""
+    unit_time: Expr | None = None
+    """The time of the last row of the row's unit."""
 
     @property
     def dialect(self) -> Dialect:
@@ -42,6 +46,11 @@ class Rows:
         if count is None:
             [(count,)] = self.engine.rows(narrowed.select([q.count()]))
         return replace(narrowed, count=count or 0)
+
+    def weighted_by(self, factor: Expr) -> "Rows":
+        return replace(
+            self, weight=q.cast(factor, "DOUBLE") if self.weight is None else q.mul(self.weight, factor)
+        )
 
     def draw(self, purpose: str, of: Expr | None = None) -> Expr:
         """A repeatable random number in [0, 1) for each row, independent for each purpose and seed."""

@@ -28,7 +28,7 @@ class DecisionRule(Struct, omit_defaults=True):
     positive: int = 0
 
     def check(self, classes: int) -> None:
-        sizes = {len(each) for each in (self.scales, self.weights, self.costs, *self.costs) if each}
+        sizes = {len(self.scales), len(self.weights), len(self.costs)} - {0} | set(map(len, self.costs))
         if sizes - {classes} or (self.threshold is not None and not 0 <= self.positive < classes):
             raise ValueError("the decision rule does not fit the classes")
 

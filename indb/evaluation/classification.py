@@ -1,0 +1,235 @@
+"""Measuring predicted classes: one statement for the confusion matrix and losses, one for the ranking."""
+
+import math
+import sys
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from indb import expr as q
+from indb.engines.dialect import Floats
+from indb.engines.relation import Level
+from indb.errors import DataError
+from indb.evaluation.confusion import class_figures, confusion_figures
+from indb.evaluation.intervals import Z, around, mean_margin, wilson
+from indb.evaluation.ranking import Ranking, rank
+from indb.evaluation.results import MEASURES, Curve, Evaluation, Figures, Interval
+from indb.evaluation.scored import ACTUAL, FOLD, PREDICTED, WEIGHT, ScoredRows
+from indb.expr import Expr
+from indb.features.feature import level_from_text
+from indb.features.target import MOST_CLASSES
+
+LEAST_PROBABILITY = sys.float_info.epsilon
+MOST_CURVES = 12
+MOST_CELLS = 2_000_000
+OF_POSITIVE_CLASS = ("average_precision", "ks", "lift", "calibration_error")
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Each array's first axis is the fold."""
+
+    labels: list[Level]
+    """The model's, then any others that occur."""
+    rows: int
+    confusion: Floats
+    squared_weights: Floats
+    """Laid out like the confusion matrix."""
+    losses: dict[str, Floats]
+    """The weighted sum of each loss, and of its square."""
+
+
+def _losses(scored: ScoredRows) -> dict[str, Expr]:
+    labels = scored.target.labels
+    if not scored.are_probabilities or len(scored.scores) < len(labels):
+        return {}
+    chances = [q.greatest(scored.scores[place], LEAST_PROBABILITY) for place in range(len(labels))]
+    by_label = ((q.literal(label), chance) for label, chance in zip(labels, chances, strict=True))
+    given = q.switch(scored.level(ACTUAL), by_label, LEAST_PROBABILITY)
+    squared = q.greatest(
+        q.add(q.sub(q.total(q.mul(each, each) for each in chances), q.mul(given, 2.0)), 1.0), 0.0
+    )
+    return {
+        "log_loss": q.sub(0.0, q.call("LN", q.least(given, 1 - LEAST_PROBABILITY))),
+        "brier": q.mul(squared, 0.5 if len(labels) == 2 else 1.0),
+    }
+
+
+def count_pairs(scored: ScoredRows) -> Counts:
+    target, losses = scored.target, _losses(scored)
+    folds = [FOLD] if scored.folds else []
+    columns = [q.named(scored.level(column), column.name) for column in (ACTUAL, PREDICTED)]
+    columns += [q.named(value, name) for name, value in {WEIGHT.name: scored.weight, **losses}.items()]
+    sums = [q.count(), q.sum_of(WEIGHT), q.sum_of(q.mul(WEIGHT, WEIGHT))]
+    for loss in map(q.column, losses):
+        sums += [q.sum_of(scored.weighed(loss)), q.sum_of(scored.weighed(q.mul(loss, loss)))]
+    keys = [q.cast(ACTUAL, "VARCHAR"), q.cast(PREDICTED, "VARCHAR"), FOLD if folds else q.literal(1)]
+    rows = q.select([*columns, *folds], scored.source)
+    cells = scored.engine.rows(
+        q.select([*keys, *sums], rows, group_by=[ACTUAL, PREDICTED, *folds], limit=MOST_CELLS)
+    )
+
+    levels = {text: level_from_text(text, target.kind) for cell in cells for text in cell[:2]}
+    labels = target.labels + sorted(set(levels.values()) - set(target.labels))
+    if len(labels) > 2 * MOST_CLASSES or len(cells) == MOST_CELLS:
+        raise DataError(
+            f'"{target.name}" has too many different values to be measured as classes.',
+            "Check that it is the right column, or group its values.",
+        )
+    places = {text: labels.index(level) for text, level in levels.items()}
+    pairs = np.zeros((2, scored.folds or 1, len(labels), len(labels)))
+    totals = np.zeros((scored.folds or 1, 2 * len(losses)))
+    for actual, predicted, fold, _, *figures in cells:
+        pairs[:, fold - 1, places[actual], places[predicted]] += np.array(figures[:2], dtype=float)
+        totals[fold - 1] += np.array(figures[2:], dtype=float)
+    by_name = {name: totals[:, 2 * at : 2 * at + 2] for at, name in enumerate(losses)}
+    return Counts(labels, sum(cell[3] for cell in cells), pairs[0], pairs[1], by_name)
+
+
+def positive_curve(scored: ScoredRows, steps: int) -> Curve | None:
+    """The positive class's curve over all folds, with as many steps as asked."""
+    pooled, positive = scored.pooled(), scored.target.positive
+    [rankings] = rank(pooled, [positive], count_pairs(pooled).confusion.sum(axis=2), steps)
+    return rankings[positive].curve if rankings else None
+
+
+def measure_classes(scored: ScoredRows, method: str, ranked: bool, curves: bool) -> Evaluation:
+    counts, positive = count_pairs(scored), scored.target.positive
+    labels, sizes, confusion = counts.labels, counts.confusion.sum(axis=2), counts.confusion.sum(axis=0)
+    places = [place for place in scored.scores if len(scored.target.labels) > 2 or place == positive]
+    places = places if ranked else []
+    by_fold = rank(scored, places, sizes) if places else [{} for _ in sizes]
+    costs = _costs(scored, len(labels))
+
+    def figures(folds: slice) -> Figures:
+        matrix = counts.confusion[folds].sum(axis=0)
+        found = confusion_figures(matrix, positive) | _ranking_figures(
+            scored, places, by_fold[folds], sizes[folds]
+        )
+        found |= {name: float(sums[folds, 0].sum() / matrix.sum()) for name, sums in counts.losses.items()}
+        if costs is not None:
+            found["cost"] = float((matrix * costs).sum() / matrix.sum())
+        return {name: found[name] for name in MEASURES if name in found}
+
+    metrics, per_class = figures(slice(None)), class_figures(confusion)
+    if len(places) > 1:
+        for place, own in enumerate(per_class):
+            own["auc"] = _mean([fold[place].figures["auc"] for fold in by_fold if place in fold])
+    baseline = _baseline(scored, confusion, costs)
+    evaluation = Evaluation(
+        method,
+        counts.rows,
+        metrics,
+        {name: baseline.get(name) for name in metrics},
+        labels=labels,
+        positive=labels[positive],
+        confusion=confusion.tolist(),
+        per_class=per_class,
+    )
+    if scored.folds:
+        evaluation.folds = [figures(slice(at, at + 1)) if sizes[at].any() else {} for at in range(len(sizes))]
+    else:
+        evaluation.intervals = _intervals(metrics, counts, positive, by_fold[0], costs)
+    if curves and places:
+        drawn = places if len(places) <= MOST_CURVES else [positive]
+        [pooled] = rank(scored.pooled(), drawn, sizes.sum(axis=0, keepdims=True)) if scored.folds else by_fold
+        evaluation.curves = [pooled[place].curve for place in drawn if place in pooled]
+    return evaluation
+
+
+def _mean(values: list[float | None]) -> float | None:
+    defined = [value for value in values if value is not None]
+    return fmean(defined) if defined else None
+
+
+def _costs(scored: ScoredRows, classes: int) -> Floats | None:
+    """An error on a class that the model never saw costs 1, like any other that was given no cost."""
+    if not scored.costs:
+        return None
+    costs = 1 - np.eye(classes)
+    costs[: len(scored.costs), : len(scored.costs)] = scored.costs
+    return costs
+
+
+def _ranking_figures(
+    scored: ScoredRows, places: list[int], folds: list[dict[int, Ranking]], sizes: Floats
+) -> Figures:
+    """Means over the folds: different models' scores must not be ranked against each other."""
+    if not places:
+        return {}
+    areas = [{place: each.figures["auc"] for place, each in fold.items()} for fold in folds]
+    figures: Figures = {"auc": _mean([_mean(list(fold.values())) for fold in areas])}
+    if len(places) > 1:
+        weighted = zip(areas, sizes, strict=True)
+        figures["weighted_auc"] = _mean(
+            [
+                fmean([area or 0.0 for area in fold.values()], size[list(fold)])
+                for fold, size in weighted
+                if fold
+            ]
+        )
+    own = [fold[scored.target.positive].figures for fold in folds if scored.target.positive in fold]
+    names = OF_POSITIVE_CLASS if scored.are_probabilities else OF_POSITIVE_CLASS[:-1]
+    return figures | {name: _mean([each[name] for each in own]) for name in names}
+
+
+def _baseline(scored: ScoredRows, confusion: Floats, costs: Floats | None) -> Figures:
+    rates, positive = confusion.sum(axis=1) / confusion.sum(), scored.target.positive
+    guessed = np.zeros_like(confusion)
+    guessed[:, rates.argmax()] = rates
+    present = rates[rates > 0]
+    return confusion_figures(guessed, positive) | {
+        "auc": 0.5,
+        "weighted_auc": 0.5,
+        "average_precision": float(rates[positive]),
+        "ks": 0.0,
+        "lift": 1.0,
+        "log_loss": abs(float(present @ np.log(present))),
+        "brier": float(1 - rates @ rates) * (0.5 if len(scored.target.labels) == 2 else 1.0),
+        "cost": None if costs is None else float((rates @ costs).min()),
+    }
+
+
+def _intervals(
+    metrics: Figures, counts: Counts, positive: int, rankings: dict[int, Ranking], costs: Floats | None
+) -> dict[str, Interval]:
+    confusion, squared = counts.confusion[0], counts.squared_weights[0]
+    everything = np.ones_like(confusion, dtype=bool)
+
+    def rows(cells: object) -> float:
+        """Kish's effective number of rows, which is their count unless their weights differ."""
+        chosen = everything & np.asarray(cells)
+        return float(confusion[chosen].sum() ** 2 / squared[chosen].sum()) if squared[chosen].any() else 0.0
+
+    places = np.arange(len(confusion))
+    is_positive = places == positive
+    trials = {"accuracy": True, "precision": is_positive, "recall": is_positive[:, None]}
+    trials |= {"tpr": is_positive[:, None], "tnr": ~is_positive[:, None], "fpr": ~is_positive[:, None]}
+    intervals = {
+        name: wilson(share, rows(cells))
+        for name, cells in trials.items()
+        if (share := metrics[name]) is not None
+    }
+    if (f1 := metrics["f1"]) is not None:
+        # F1 grows with the share of hits among the rows that are, or are called, positive.
+        low, high = wilson(f1 / (2 - f1), rows(is_positive | is_positive[:, None]))
+        intervals["f1"] = 2 * low / (1 + low), 2 * high / (1 + high)
+
+    squares = {name: float(sums[0, 1]) for name, sums in counts.losses.items()}
+    squares |= {} if costs is None else {"cost": float((confusion * costs**2).sum())}
+    for name, square in squares.items() if rows(True) > 1.5 else ():
+        mean = metrics[name] or 0.0
+        intervals[name] = around(name, mean, mean_margin(mean, square / float(confusion.sum()), rows(True)))
+
+    # DeLong's method. The mean of several classes' errors is no less than the error of their mean.
+    errors = []
+    for place, ranking in rankings.items():
+        inside, outside = rows(places[:, None] == place), rows(places[:, None] != place)
+        if min(inside, outside) > 1.5:
+            errors.append(
+                math.sqrt(ranking.variances[0] / (inside - 1) + ranking.variances[1] / (outside - 1))
+            )
+    if errors:
+        intervals["auc"] = around("auc", metrics["auc"] or 0.0, Z * fmean(errors))
+    return intervals

@@ -1,0 +1,148 @@
+"""A table's own columns of actual and predicted values as scored rows, whatever produced them."""
+
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from indb import expr as q
+from indb.engines.relation import NUMERIC, Column, Level, Relation
+from indb.errors import DataError, UsageError
+from indb.evaluation.scored import ACTUAL, PREDICTED, WEIGHT, ScoredRows
+from indb.expr import Expr
+from indb.features.feature import level_text, number_value
+from indb.features.rows import Rows
+from indb.features.target import Target, Task, describe_target, is_present
+from indb.scoring.scorer import probability_columns
+
+DEFAULT_THRESHOLD = 0.5
+
+
+@dataclass(frozen=True)
+class Columns:
+    actual: Column
+    predicted: Column | None
+    probability: Column | None
+
+
+def scored_columns(
+    relation: Relation,
+    rows: Rows,
+    columns: Columns,
+    task: Task | None,
+    positive: Level | None,
+    threshold: float | None,
+) -> tuple[ScoredRows, int]:
+    """Also returns how many rows lack a prediction. `rows` all have an actual value."""
+    dialect, predicted = rows.dialect, columns.predicted
+    target = _target(rows, columns, task, positive)
+    sources = _score_columns(relation, columns, target, named=positive is not None)
+    scores = {
+        place: dialect.finite(number_value(dialect, each.name, each.kind)) for place, each in sources.items()
+    }
+    present = q.all_of(is_present(dialect, each) for each in [predicted, *sources.values()] if each)
+    bounds = [bound(score) for score in scores.values() for bound in (q.min_of, q.max_of)]
+    [(count, *extremes)] = rows.engine.rows(rows.where(present, 0).select([q.count(), *bounds]))
+    if count == 0:
+        raise DataError(
+            "No row has both an actual and a predicted value.", "Check the columns that you named."
+        )
+    are_probabilities = bool(scores) and min(extremes) >= 0 and max(extremes) <= 1 + 1e-6
+
+    if predicted and threshold is None:
+        prediction = _comparable(predicted, target)
+    elif len(target.labels) != 2 or target.positive not in scores:
+        raise DataError(
+            "A threshold needs two classes and a probability.", "Name the predicted column with --predicted."
+        )
+    elif threshold is None and not are_probabilities:
+        raise DataError(
+            "The scores are not probabilities, so they have no natural cutoff.",
+            "Add --threshold or --predicted.",
+        )
+    else:
+        flagged = q.ge(scores[target.positive], DEFAULT_THRESHOLD if threshold is None else threshold)
+        prediction = target.label(dialect, q.when(flagged, target.positive, 1 - target.positive))
+
+    if are_probabilities and len(target.labels) == 2 and len(scores) == 1:
+        [(place, score)] = scores.items()
+        scores[1 - place] = q.sub(1.0, score)
+    outputs = {
+        ACTUAL.name: q.column(target.name) if target.is_classes else target.value(dialect),
+        PREDICTED.name: prediction,
+    }
+    outputs |= {WEIGHT.name: rows.weight} if rows.weight else {}
+    outputs |= {f"score{place}": score for place, score in scores.items()}
+    source = rows.where(present, count).select(map(q.named, outputs.values(), outputs))
+    named: dict[int, Expr] = {place: q.column(f"score{place}") for place in sorted(scores)}
+    return ScoredRows(
+        rows.engine, source, target, named, rows.weight is not None, are_probabilities
+    ), rows.count - count
+
+
+def _target(rows: Rows, columns: Columns, task: Task | None, positive: Level | None) -> Target:
+    """Whole numbers are classes, unless they are predicted by fractions."""
+    actual, predicted = columns.actual, columns.predicted
+    target = describe_target(rows, actual, "classification" if columns.probability else task, positive)
+    if not (target.is_classes and predicted and predicted.kind == "real"):
+        return target
+    if actual.kind not in NUMERIC or not all(float(label).is_integer() for label in target.labels):
+        return target
+    value = rows.dialect.finite(number_value(rows.dialect, predicted.name, predicted.kind))
+    fractions = rows.where(q.ne(value, exp.Floor(this=value)), 0).select([1])
+    if not rows.engine.rows(q.select([1], q.select([q.named(1, "one")], fractions), limit=1)):
+        return target
+    if len(target.labels) > 2 and task is None and positive is None and columns.probability is None:
+        return describe_target(rows, actual, "regression", None)
+    raise DataError(
+        f'"{actual.name}" holds classes, but "{predicted.name}" holds fractions.',
+        "Name it with --probability instead, or add --task regression.",
+    )
+
+
+def _comparable(predicted: Column, target: Target) -> Expr:
+    column = q.column(predicted.name)
+    if predicted.kind in NUMERIC and (target.kind in NUMERIC or not target.is_classes):
+        is_whole = target.is_classes and target.kind == "integer"
+        return (
+            column
+            if predicted.kind == "integer" and is_whole
+            else q.cast(column, "BIGINT" if is_whole else "DOUBLE")
+        )
+    if predicted.kind != target.kind:
+        raise DataError(
+            f'"{target.name}" is {target.type}, but "{predicted.name}" is {predicted.type}.',
+            "Cast one of them, for example in a view.",
+        )
+    return column
+
+
+def _score_columns(relation: Relation, columns: Columns, target: Target, named: bool) -> dict[int, Column]:
+    """By class. Without --probability, those called probability_<label> serve. Settles the positive class."""
+    found = dict(enumerate(map(relation.find, probability_columns(target))))
+    by_name = {place: column for place, column in found.items() if column and column.kind in NUMERIC}
+    given = columns.probability
+    if given is None:
+        return by_name if len(by_name) == len(found) or target.positive in by_name else {}
+    if given.kind not in NUMERIC:
+        raise DataError(f'"{given.name}" is {given.type}.', "Give --probability a column of numbers.")
+    if given.name == "probability" and len(by_name) == len(found):
+        raise DataError(
+            '"probability" is that of whichever class was predicted.',
+            "Drop --probability: each class has its own column.",
+        )
+    owner = next((place for place, column in by_name.items() if column == given), None)
+    if not named:
+        target.positive = _usual_owner(target, given) if owner is None else owner
+    elif owner not in (None, target.positive):
+        raise UsageError(f'"{given.name}" belongs to another class than --positive.', "Drop one of them.")
+    return {target.positive: given}
+
+
+def _usual_owner(target: Target, column: Column) -> int:
+    """A guess by rarity would turn the AUC upside down whenever it was wrong."""
+    texts = [level_text(label).lower() for label in target.labels]
+    if texts in (["0", "1"], ["0.0", "1.0"], ["-1", "1"], ["-1.0", "1.0"], ["false", "true"], ["no", "yes"]):
+        return 1
+    raise UsageError(
+        f'It is not known which class "{column.name}" is the probability of.', "Name it with --positive."
+    )

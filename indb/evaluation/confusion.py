@@ -1,0 +1,54 @@
+"""The measures that follow from a confusion matrix, with actual classes down and predicted ones across."""
+
+import math
+
+import numpy as np
+
+from indb.engines.dialect import Floats
+from indb.evaluation.results import Figures, ratio
+
+AVERAGED = ("precision", "recall", "f1")
+
+
+def class_figures(confusion: Floats) -> list[Figures]:
+    actual, predicted, hits = confusion.sum(axis=1), confusion.sum(axis=0), confusion.diagonal()
+    alarms = (confusion - np.diag(hits)).sum(axis=0)
+    figures: list[Figures] = []
+    for place in range(len(confusion)):
+        recall, fpr = ratio(hits[place], actual[place]), ratio(alarms[place], np.delete(actual, place).sum())
+        figures.append(
+            {
+                "precision": ratio(hits[place], predicted[place]),
+                "recall": recall,
+                "f1": ratio(2 * hits[place], actual[place] + predicted[place]),
+                "tpr": recall,
+                "tnr": None if fpr is None else 1 - fpr,
+                "fpr": fpr,
+            }
+        )
+    return figures
+
+
+def confusion_figures(confusion: Floats, positive: int) -> Figures:
+    """Averages are over the classes that occur or are predicted, and count an undefined figure as 0."""
+    shares = confusion / confusion.sum()
+    actual, predicted, accuracy = (
+        shares.sum(axis=1),
+        shares.sum(axis=0),
+        float(confusion.trace() / confusion.sum()),
+    )
+    per_class = class_figures(confusion)
+    values = {name: np.array([each[name] or 0.0 for each in per_class]) for name in AVERAGED}
+    chance = float(actual @ predicted)
+    varied = np.count_nonzero(actual) > 1 and np.count_nonzero(predicted) > 1
+    variety = math.sqrt(max((1 - actual @ actual) * (1 - predicted @ predicted), 0)) if varied else 0.0
+    beyond_chance = accuracy - chance if varied else 0.0
+    return {
+        "accuracy": accuracy,
+        "balanced_accuracy": float(values["recall"][actual > 0].mean()),
+        **per_class[positive],
+        "kappa": ratio(beyond_chance, 1 - chance),
+        "mcc": ratio(beyond_chance, variety) or 0.0,
+        **{f"macro_{name}": float(each[actual + predicted > 0].mean()) for name, each in values.items()},
+        **{f"weighted_{name}": float(each @ actual) for name, each in values.items()},
+    }

@@ -1,0 +1,144 @@
+"""Measuring predicted numbers, in two passes: the second needs the mean and the scale that the first finds."""
+
+import math
+
+import numpy as np
+
+from indb import expr as q
+from indb.engines.dialect import Floats
+from indb.errors import DataError
+from indb.evaluation.intervals import around, mean_margin
+from indb.evaluation.results import Evaluation, Figures, Interval, Residuals, ratio
+from indb.evaluation.scored import ACTUAL, FOLD, PREDICTED, ScoredRows
+from indb.expr import Expr
+from indb.features.target import LARGEST_TARGET
+
+GRID = 24
+REACH = 4
+"""The grid spans this many standard deviations each way."""
+
+_ACTUAL, _PREDICTED = q.cast(ACTUAL, "DOUBLE"), q.cast(PREDICTED, "DOUBLE")
+_RESIDUAL = q.sub(_ACTUAL, _PREDICTED)
+
+
+def _grouped(scored: ScoredRows, keys: dict[str, Expr], figures: dict[str, Expr]) -> dict[str, Floats]:
+    keys = {"part": FOLD if scored.folds else q.literal(1), **keys}
+    rows = q.select(
+        [ACTUAL, PREDICTED, q.named(scored.weight, "weight"), *map(q.named, keys.values(), keys)],
+        scored.source,
+    )
+    groups = [q.column(name) for name in keys]
+    columns = [q.named(q.cast(each, "DOUBLE"), name) for name, each in figures.items()]
+    found = scored.engine.arrays(q.select([*groups, *columns], rows, group_by=groups))
+    return {name: each.astype(float) for name, each in zip([*keys, *figures], found, strict=True)}
+
+
+def _sums(scored: ScoredRows, **terms: Expr) -> dict[str, Expr]:
+    return {name: q.sum_of(scored.weighed(term)) for name, term in terms.items()}
+
+
+def _first_pass(scored: ScoredRows) -> dict[str, Floats]:
+    # Bounding keeps the squares finite, so that the check below is reached on every engine.
+    residual = q.least(q.greatest(_RESIDUAL, -10 * LARGEST_TARGET), 10 * LARGEST_TARGET)
+    figures = _sums(
+        scored,
+        total=q.literal(1.0),
+        squared_weights=scored.weight,
+        actuals=_ACTUAL,
+        residuals=residual,
+        absolute=q.call("ABS", residual),
+        squared=q.mul(residual, residual),
+    )
+    for name, value in (("actual", _ACTUAL), ("predicted", _PREDICTED)):
+        figures |= {f"least_{name}": q.min_of(value), f"most_{name}": q.max_of(value)}
+    found = _grouped(scored, {}, {"row_count": q.count(), **figures})
+    largest = max(
+        np.abs(values).max() for name, values in found.items() if name.startswith(("least", "most"))
+    )
+    if not largest <= 2 * LARGEST_TARGET:
+        raise DataError(
+            f'"{scored.target.name}" or its prediction reaches {largest:g}, which is too large to square.',
+            "Rescale it, or leave such rows out with --where.",
+        )
+    return found
+
+
+def _edges(low: float, high: float) -> Floats:
+    margin = 0.0 if high - low > 1e-9 * abs(high) + 1e-100 else max(1e-6 * abs(high), 0.5)
+    return np.linspace(low - margin, high + margin, GRID + 1)
+
+
+def _cell(value: Expr, edges: Floats) -> Expr:
+    place = q.div(q.sub(value, float(edges[0])), float(edges[1] - edges[0]))
+    return q.cast(q.floor(q.least(q.greatest(place, 0.0), GRID - 1.0)), "INTEGER")
+
+
+def measure_numbers(scored: ScoredRows, method: str, curves: bool) -> Evaluation:
+    first = _first_pass(scored)
+    total = float(first["total"].sum())
+    mean, rmse = float(first["actuals"].sum()) / total, math.sqrt(first["squared"].sum() / total)
+    across = _edges(first["least_predicted"].min(), first["most_predicted"].max())
+    up = _edges(-REACH * rmse, REACH * rmse)
+    deviation, relative = q.sub(_ACTUAL, mean), q.div(_RESIDUAL, rmse or 1.0)
+    second = _grouped(
+        scored,
+        {"across": _cell(_PREDICTED, across), "up": _cell(_RESIDUAL, up)} if curves else {},
+        _sums(
+            scored,
+            total=q.literal(1.0),
+            deviations=deviation,
+            absolute=q.call("ABS", deviation),
+            squared=q.mul(deviation, deviation),
+            fourth=q.call("POWER", q.greatest(q.call("ABS", relative), 1e-20), 4),
+        ),
+    )
+
+    def figures(fold: int | None) -> tuple[Figures, float]:
+        """The measures, and the variance of the actual values."""
+        own, more = (
+            {name: each[(found["part"] == fold) | (fold is None)] for name, each in found.items()}
+            for found in (first, second)
+        )
+        size = float(own["total"].sum())
+        if size == 0:
+            return {}, 0.0
+        varies = own["least_actual"].min() < own["most_actual"].max()
+        variance = max(
+            float(more["squared"].sum() / size - (more["deviations"].sum() / size) ** 2), 0
+        ) * bool(varies)
+        squared = float(own["squared"].sum()) / size
+        unexplained = ratio(squared, variance)
+        return {
+            "mae": float(own["absolute"].sum()) / size,
+            "rmse": math.sqrt(squared),
+            "r2": None if unexplained is None else 1 - unexplained,
+            "bias": float(own["residuals"].sum()) / size,
+        }, variance
+
+    metrics, variance = figures(None)
+    baseline: Figures = {"mae": float(second["absolute"].sum()) / total, "rmse": math.sqrt(variance)}
+    baseline |= {"r2": 0.0 if variance else None, "bias": 0.0}
+    evaluation = Evaluation(method, int(first["row_count"].sum()), metrics, baseline)
+    if scored.folds:
+        evaluation.folds = [figures(fold + 1)[0] for fold in range(scored.folds)]
+    elif (rows := total**2 / float(first["squared_weights"].sum())) > 1.5:
+        evaluation.intervals = _intervals(metrics, variance, float(second["fourth"].sum()) / total, rows)
+    if curves:
+        grid = np.zeros((GRID, GRID))
+        np.add.at(grid, (second["across"].astype(int), second["up"].astype(int)), second["total"])
+        cells = [(x, y, float(grid[x, y])) for x, y in np.argwhere(grid).tolist()]
+        evaluation.residuals = Residuals(across.tolist(), up.tolist(), cells)
+    return evaluation
+
+
+def _intervals(metrics: Figures, variance: float, fourth: float, rows: float) -> dict[str, Interval]:
+    """`fourth` is the mean fourth power of the residuals, in units of the RMSE."""
+    squared = (metrics["rmse"] or 0.0) ** 2
+    means = {name: metrics[name] or 0.0 for name in ("mae", "bias")}
+    intervals = {name: around(name, mean, mean_margin(mean, squared, rows)) for name, mean in means.items()}
+    margin = mean_margin(1.0, fourth, rows)
+    low, high = squared * max(1 - margin, 0), squared * (1 + margin)
+    intervals["rmse"] = math.sqrt(low), math.sqrt(high)
+    if variance:
+        intervals["r2"] = 1 - high / variance, 1 - low / variance
+    return intervals

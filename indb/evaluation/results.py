@@ -1,0 +1,171 @@
+"""What an evaluation holds, and what each of its measures means."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import ArrayLike
+
+from indb.engines.dialect import Floats
+from indb.engines.relation import Level
+
+Figures = dict[str, float | None]
+"""None stands for a figure that the rows leave undefined."""
+Interval = tuple[float, float]
+CALIBRATION_BINS = 10
+
+
+@dataclass(frozen=True)
+class Measure:
+    title: str
+    better: Literal[1, 0, -1] = 1
+    """The sign of an improvement; 0 for a measure that ranks no models."""
+    least: float = 0.0
+    most: float = 1.0
+
+    def clipped(self, value: float) -> float:
+        return min(max(value, self.least), self.most)
+
+
+MEASURES = {
+    "accuracy": Measure("accuracy"),
+    "balanced_accuracy": Measure("balanced accuracy"),
+    "auc": Measure("AUC"),
+    "weighted_auc": Measure("weighted AUC"),
+    "precision": Measure("precision"),
+    "recall": Measure("recall"),
+    "f1": Measure("F1"),
+    "tpr": Measure("TPR"),
+    "tnr": Measure("TNR"),
+    "fpr": Measure("FPR", -1),
+    "kappa": Measure("kappa", least=-1),
+    "mcc": Measure("MCC", least=-1),
+    "macro_precision": Measure("macro precision"),
+    "macro_recall": Measure("macro recall"),
+    "macro_f1": Measure("macro F1"),
+    "weighted_precision": Measure("weighted precision"),
+    "weighted_recall": Measure("weighted recall"),
+    "weighted_f1": Measure("weighted F1"),
+    "average_precision": Measure("average precision"),
+    "ks": Measure("KS"),
+    "lift": Measure("lift in the top 10%", most=10),
+    "log_loss": Measure("log loss", -1, most=math.inf),
+    "brier": Measure("Brier score", -1, most=2),
+    "calibration_error": Measure("calibration error", 0),
+    "cost": Measure("cost per row", -1, -math.inf, math.inf),
+    "mae": Measure("MAE", -1, most=math.inf),
+    "rmse": Measure("RMSE", -1, most=math.inf),
+    "r2": Measure("R²", least=-math.inf),
+    "bias": Measure("mean residual", 0, -math.inf, math.inf),
+}
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole > 0 else None
+
+
+def _divided(parts: ArrayLike, wholes: ArrayLike) -> Floats:
+    return np.asarray(np.divide(parts, wholes), dtype=float)
+
+
+class Curve(Struct):
+    """One class against the rest. At each point, a row is flagged if its score reaches the threshold."""
+
+    label: Level
+    thresholds: list[float]
+    """Falling. The last one flags every row."""
+    true_positives: list[float]
+    false_positives: list[float]
+    score_sums: list[float] = []
+    """Of the flagged rows, where the scores are probabilities."""
+
+    @property
+    def flagged(self) -> Floats:
+        return np.asarray(np.add(self.true_positives, self.false_positives), dtype=float)
+
+    @property
+    def recall(self) -> Floats:
+        return _divided(self.true_positives, self.true_positives[-1])
+
+    @property
+    def fpr(self) -> Floats:
+        return _divided(self.false_positives, self.false_positives[-1])
+
+    @property
+    def precision(self) -> Floats:
+        return _divided(self.true_positives, self.flagged)
+
+    @property
+    def f1(self) -> Floats:
+        return _divided(self.true_positives, (self.flagged + self.true_positives[-1]) / 2)
+
+    @property
+    def share(self) -> Floats:
+        """Of all rows, those that are flagged."""
+        return _divided(self.flagged, self.flagged[-1])
+
+    @property
+    def lift(self) -> Floats:
+        return _divided(self.recall, self.share)
+
+    def calibration(self) -> list[tuple[int, float, float, float]]:
+        """For each tenth of the probability scale that has rows: its number from 1, the rows' weight, their
+        mean probability and the share of them that are of the class."""
+        if not self.score_sums:
+            return []
+        tenths = np.maximum(np.ceil(np.array(self.thresholds) * CALIBRATION_BINS), 1)
+        ends = np.flatnonzero(np.diff(tenths, append=0))
+        sums = np.column_stack([self.flagged, self.score_sums, self.true_positives])[ends].tolist()
+        bins = []
+        for tenth, (before, after) in zip(tenths[ends], pairwise([[0, 0, 0], *sums]), strict=True):
+            if (size := after[0] - before[0]) > 0:
+                bins.append((int(tenth), size, (after[1] - before[1]) / size, (after[2] - before[2]) / size))
+        return bins[::-1]
+
+
+class Residuals(Struct):
+    """Rows counted on a grid of the prediction and of actual minus predicted. The outer cells are open."""
+
+    predicted_edges: list[float]
+    residual_edges: list[float]
+    cells: list[tuple[int, int, float]]
+    """A place along each axis, and the weight of the rows there."""
+
+
+class Evaluation(Struct):
+    method: str
+    """How the rows were kept from training; "table" if the user saw to that, "training rows" if they were not."""
+    rows: int
+    metrics: Figures
+    baseline: Figures
+    """The same for always guessing the commonest class with these rows' class rates, or their mean."""
+    intervals: dict[str, Interval] = {}
+    """95% confidence intervals."""
+    labels: list[Level] = []
+    positive: Level | None = None
+    confusion: list[list[float]] = []
+    """Actual classes down, predicted classes across."""
+    per_class: list[Figures] = []
+    curves: list[Curve] = []
+    residuals: Residuals | None = None
+    folds: list[Figures] = []
+    """The metrics of each fold or round."""
+    spread: dict[str, float] = {}
+    """Their standard deviations."""
+
+    @property
+    def curve(self) -> Curve | None:
+        """That of the positive class."""
+        return next((each for each in self.curves if each.label == self.positive), None)
+
+
+class Trial(Struct):
+    """Settings that `--tune` tried."""
+
+    settings: dict[str, Any]
+    metric: str
+    value: float | None
+    chosen: bool = False

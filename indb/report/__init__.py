@@ -1,0 +1,1 @@
+"""Models and their figures as HTML: the report, and display in notebooks."""

@@ -1,0 +1,130 @@
+"""The report: the figures of one or more models, and then each model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from indb.catalog.model import Model
+from indb.engines.dialect import Dialect
+from indb.evaluation import describe
+from indb.evaluation.results import MEASURES, Curve, Evaluation
+from indb.features.feature import shown_levels
+from indb.report import charts
+from indb.report.page import drawing, render
+from indb.scoring.predictor import Predictor
+from indb.sections import Cell, Section, Verbatim
+from indb.trees.predictor import TreePredictor
+from indb.trees.reading import rules_section
+
+MOST_CLASSES_DRAWN = 40
+
+
+@dataclass(frozen=True)
+class Entry:
+    model: Model[Predictor]
+    evaluation: Evaluation | None
+    warning: str | None = None
+    rows: Section | None = None
+    """The copies of training rows that the model holds, if they may be shown."""
+
+
+def document(entries: Sequence[Entry], notes: Sequence[str], dialect: Dialect) -> str:
+    curves = _curves(entries)
+    return render(
+        "report.html",
+        title=", ".join(entry.model.reference for entry in entries),
+        warnings=[entry.warning for entry in entries if entry.warning],
+        notes=notes,
+        overview=_overview(entries),
+        legend=[(name, charts.colour(place)) for place, name in enumerate(curves)],
+        charts=charts.curve_charts(list(curves.values())) if curves else [],
+        models=[_model(entry, dialect) for entry in entries],
+    )
+
+
+def _curves(entries: Sequence[Entry]) -> dict[str, Curve]:
+    """By their names in the legend: one model's curve for each class, or each model's for its positive class."""
+    curves = {}
+    for entry in entries:
+        for curve in entry.evaluation.curves if entry.evaluation else []:
+            if entry.evaluation and (len(entries) == 1 or curve is entry.evaluation.curve):
+                curves[
+                    f"{entry.model.reference}: {entry.model.target.name} = {shown_levels([curve.label])[0]}"
+                ] = curve
+    return curves
+
+
+def _overview(entries: Sequence[Entry]) -> Section | None:
+    measured = {entry.model.reference: entry.evaluation for entry in entries if entry.evaluation}
+    if not measured:
+        return None
+    first = next(iter(measured.values()))
+    names = describe.main_measures(first)
+
+    def cell(evaluation: Evaluation, name: str) -> Cell:
+        margin = describe.margin_cell(name, evaluation.intervals.get(name))
+        return Verbatim(f"{describe.shown(name, evaluation.metrics.get(name))} {margin}".strip())
+
+    rows: list[list[Cell]] = [
+        [name, *(cell(each, measure) for measure in names)] for name, each in measured.items()
+    ]
+    rows.append([describe.baseline_name(first), *describe.figure_cells(first.baseline, names)])
+    tests = {
+        (describe.quality_title(entry.evaluation), *_test_identity(entry))
+        for entry in entries
+        if entry.evaluation
+    }
+    header = ["", *(MEASURES[name].title for name in names)]
+    if len(tests) == 1:
+        return Section(
+            describe.quality_title(first), ["± is half the width of a 95% interval."], header, rows
+        )
+    caution = "These models were tested on different rows. To compare them fairly, give the report a --table."
+    return Section("Quality", [caution], header, rows[:-1])
+
+
+def _test_identity(entry: Entry) -> tuple[str, ...]:
+    """What decides a model's holdout, if that is what it was measured on."""
+    if entry.evaluation is not entry.model.estimate:
+        return ()
+    deciding = ("seed", "where", "group_by", "time_by", "priors", "weight")
+    return entry.model.source_identity, *(str(entry.model.options.get(name) or "") for name in deciding)
+
+
+def _model(entry: Entry, dialect: Dialect) -> dict[str, object]:
+    model, evaluation, predictor = entry.model, entry.evaluation, entry.model.predictor
+    folded = [_columns(model)]
+    if isinstance(predictor, TreePredictor):
+        folded.insert(0, rules_section(predictor, predictor.rules(dialect)))
+    folded += [describe.trials_section(model.trials)] if model.trials else []
+    folded += [entry.rows] if entry.rows else []
+    is_drawn = evaluation and 0 < len(evaluation.labels) <= MOST_CLASSES_DRAWN
+    return {
+        "title": f"{model.reference}: {model.algorithm}, {predictor.size()}",
+        "lines": [*model.choices(brief=False)[1:], *model.rare_class_lines()],
+        "drawing": drawing(model, brief=False),
+        "confusion": describe.confusion_sections(evaluation, MOST_CLASSES_DRAWN)[0]
+        if evaluation and is_drawn
+        else None,
+        "shades": [[size / (sum(row) or 1) for size in row] for row in evaluation.confusion]
+        if evaluation and is_drawn
+        else [],
+        "measures": describe.measures_section(evaluation) if evaluation else None,
+        "by_class": describe.class_sections(evaluation) if evaluation else [],
+        "charts": charts.residual_charts(evaluation.residuals) if evaluation and evaluation.residuals else [],
+        "folded": folded,
+    }
+
+
+def _columns(model: Model[Predictor]) -> Section:
+    needed = {feature.name for feature in model.predictor.needs()}
+    rows: list[list[Cell]] = [
+        [
+            each.name,
+            each.role,
+            "used" if each.name in needed else "offered, not used",
+            Verbatim(f"{each.missing_share:.1%}"),
+        ]
+        for each in model.predictor.features
+    ]
+    rows += [[each.name, None, f"left out: {each.reason}", None] for each in model.left_out]
+    return Section("Columns used and left out", header=["column", "role", "use", "missing"], rows=rows)

@@ -1,0 +1,76 @@
+"""Filling the templates. Everything that they print is escaped, except the charts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from indb.catalog.model import Model
+from indb.report.tree import Box, boxes
+from indb.scoring.predictor import Predictor
+from indb.sections import Section, cell_text, counted
+from indb.trees.predictor import TreePredictor
+
+MOST_TABLE_ROWS = 1_000
+MOST_BARS = 20
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """A model for a reader: its tree if it is one, else its own description."""
+
+    tree: Box | None
+    size: str
+    sections: list[Section]
+    importance: list[tuple[str, float]]
+
+
+def drawing(model: Model[Predictor], brief: bool) -> Drawing:
+    predictor = model.predictor
+    shares = [(name, share) for name, share in model.ranked_importance().items() if share > 0][:MOST_BARS]
+    if isinstance(predictor, TreePredictor):
+        return Drawing(boxes(predictor), predictor.size(), [], shares)
+    return Drawing(None, predictor.size(), predictor.describe(brief), shares)
+
+
+def _as_text(value: object) -> object:
+    """HTML has no way to write the character 0."""
+    return (
+        value.replace("\0", "\ufffd") if isinstance(value, str) and not isinstance(value, Markup) else value
+    )
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("indb.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"cell": cell_text, "counted": counted}
+    environment.tests["words"] = lambda cell: type(cell) is str
+    environment.globals["most_rows"] = MOST_TABLE_ROWS
+    return environment
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def sections_fragment(sections: Sequence[Section]) -> str:
+    return render("notebook.html", before=sections, drawing=None, after=[])
+
+
+def model_fragment(model: Model[Predictor]) -> str:
+    before = [Section(lines=model.choices(brief=True))]
+    return render(
+        "notebook.html",
+        before=before,
+        drawing=drawing(model, brief=True),
+        after=model.quality_sections(brief=True),
+    )

@@ -1,0 +1,130 @@
+"""A table to measure stored models on, and whether it holds their training rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from indb import expr as q
+from indb.catalog.model import Model
+from indb.engines.base import Engine
+from indb.engines.relation import HELPER_PREFIX, Column, Level, Relation
+from indb.errors import UsageError
+from indb.evaluation.describe import skipped_lines
+from indb.evaluation.overlap import marked_features, share_of_training
+from indb.features.rows import Rows
+from indb.features.selection import open_rows, usable_rows
+from indb.loading.sources import SourceOptions, open_source
+from indb.options import Options, parse
+from indb.scoring.predictor import Predictor
+from indb.scoring.scorer import readable_source
+
+
+class MeasuringOptions(Options, frozen=True, kw_only=True):
+    positive: Annotated[Level | None, Meta(description="The class of interest; by default the model's.")] = (
+        None
+    )
+    weight: Annotated[str | None, Meta(description="A column of row weights.")] = None
+    where: Annotated[str | None, Meta(description="Use only rows that meet this SQL condition.")] = None
+
+
+@dataclass(frozen=True)
+class MeasuredTable:
+    relation: Relation
+    rows: Rows
+    skipped: dict[str, int]
+    warnings: dict[str, str]
+    """By reference, for each model that trained on some of these rows."""
+
+    def method(self, model: Model[Predictor]) -> str:
+        return "training rows" if model.reference in self.warnings else "table"
+
+    def notes(self) -> list[str]:
+        return [*self.relation.notes, *skipped_lines(self.skipped)]
+
+
+def open_for_models(
+    engine: Engine, models: Sequence[Model[Predictor]], table: str, given: Mapping[str, Any]
+) -> MeasuredTable:
+    options, target = parse(MeasuringOptions, given), models[0].target
+    check_comparable(models)
+    needs = list(
+        dict.fromkeys([target.column, *(each.column for m in models for each in m.predictor.needs())])
+    )
+    relation = open_source(engine, table, parse(SourceOptions, given), needs)
+    weight = relation.column(options.weight) if options.weight else None
+    readable_source(engine, relation, relation.table, needs)
+    marked = [column for model in models for column in marked_columns(model, relation)]
+    columns = list(
+        dict.fromkeys([*(relation.column(need.name) for need in needs), *marked, *filter(None, [weight])])
+    )
+
+    rows = open_rows(engine, relation, columns, options.where, seed=0)
+    place = Column(f"{HELPER_PREFIX}place", "BIGINT", "integer")
+    narrow = replace(relation, columns=(*columns, place))
+    numbered = rows.select([*(q.column(column.name) for column in columns), q.named(rows.row_id, place.name)])
+    source = readable_source(engine, narrow, numbered, needs)  # type: ignore[arg-type]
+    if source is not numbered:
+        row_id = q.column(place.name)
+        rows = replace(
+            rows, table=engine.work_table(q.select([q.star()], source)), row_id=row_id, unit=row_id
+        )
+    rows, skipped = usable_rows(rows, target.column, weight)
+    warnings = {
+        m.reference: text
+        for m in models
+        if (text := training_warning(m, relation, rows, bool(options.where)))
+    }
+    return MeasuredTable(relation, rows, skipped, warnings)
+
+
+def check_comparable(models: Sequence[Model[Predictor]]) -> None:
+    first = models[0]
+    for other in models[1:]:
+        if (other.target.name, other.target.task) != (first.target.name, first.target.task):
+            raise UsageError(
+                f"{first.name} predicts {first.target.name} ({first.target.task}), but {other.name} predicts "
+                f"{other.target.name} ({other.target.task}).",
+                "Choose models of one target.",
+            )
+
+
+def marked_columns(model: Model[Predictor], relation: Relation) -> list[Column]:
+    """The columns that training rows are recognised by, if the table has them all."""
+    wanted = [model.target.column, *(each.column for each in marked_features(model.predictor.features))]
+    found = [
+        column
+        for each in wanted
+        if (column := relation.find(each.name))
+        and column.name == each.name
+        and column.kind == ("text" if each.kind == "numeral" else each.kind)
+    ]
+    return found if len(found) == len(wanted) else []
+
+
+def training_warning(model: Model[Predictor], relation: Relation, rows: Rows, filtered: bool) -> str | None:
+    """Rows of the training table may be new to the model if either was `filtered`, but that is not certain."""
+    verdict = f"so these figures flatter {model.reference}: they are not a test."
+    is_own = relation.identity == model.source_identity
+    if is_own and not (filtered or model.options.get("where")):
+        return f"{relation.label} is the training table, {verdict}"
+    if model.marks and marked_columns(model, relation):
+        share = share_of_training(model.marks, rows, model.target, model.predictor.features)
+        if share:
+            what = "is the training table" if is_own else f"holds about {share:.0%} of the training rows"
+            return f"{relation.label} {what}, {verdict}"
+    if is_own:
+        return f"{relation.label} is the training table: this is no test if {model.reference} saw any of these rows."
+    return None
+
+
+def with_positive(model: Model[Predictor], positive: Level | None) -> Predictor:
+    """The model's predictor, to be measured for another class. What it predicts stays the same."""
+    if positive is None:
+        return model.predictor
+    if not model.target.is_classes:
+        raise UsageError(f"{model.name} predicts a number, which has no positive class.", "Drop --positive.")
+    target = msgspec.structs.replace(model.target, positive=model.target.place_of(positive))
+    return msgspec.structs.replace(model.predictor, target=target)
