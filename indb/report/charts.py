@@ -45,8 +45,8 @@ def colour(place: int) -> str:
 
 
 def _axes(across: str, up: str) -> Axes:
-    figure = Figure(figsize=(3.7, 3.1))
-    axes = figure.add_axes((0.19, 0.15, 0.77, 0.8), xlabel=across, ylabel=up, axisbelow=True)
+    figure = Figure(figsize=(3.1, 2.7))
+    axes = figure.add_axes((0.2, 0.17, 0.76, 0.78), xlabel=across, ylabel=up, axisbelow=True)
     axes.grid()
     return axes
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from indb.trees.conditions import Condition
 from indb.trees.predictor import TreePredictor
-from indb.trees.tree import Tree
+from indb.trees.tree import MOST_DEPTH, Tree
 
-OPEN_NODES = 27
+OPEN_NODES = 23
+OPEN_DEPTH = 5
 MOST_NODES = 5_000
 LEVELS_NAMED = 5
 
@@ -25,17 +26,17 @@ class Box:
     children: list["Box"]
 
 
-def _largest_splits(tree: Tree, nodes: int) -> set[int]:
+def _largest_splits(tree: Tree, nodes: int, deepest: int) -> set[int]:
     """The root's split, and then those that gain most, until about so many nodes show."""
     opened: set[int] = set()
-    shown, waiting = 1, [(0.0, 0)]
+    shown, waiting = 1, [(0.0, 0, 0)]
     while waiting:
-        place = heapq.heappop(waiting)[1]
-        if not opened or shown + len(tree[place].children) <= nodes:
+        _, place, depth = heapq.heappop(waiting)
+        if not opened or (depth < deepest and shown + len(tree[place].children) <= nodes):
             opened.add(place)
             shown += len(tree[place].children)
             for child in tree[place].children:
-                heapq.heappush(waiting, (-tree[child].gain, child))
+                heapq.heappush(waiting, (-tree[child].gain, child, depth + 1))
     return opened
 
 
@@ -51,7 +52,10 @@ def _levels(predictor: TreePredictor) -> list[float]:
 
 def boxes(predictor: TreePredictor) -> Box:
     tree, levels = predictor.tree, _levels(predictor)
-    opened, drawn = _largest_splits(tree, OPEN_NODES), _largest_splits(tree, MOST_NODES)
+    opened, drawn = (
+        _largest_splits(tree, OPEN_NODES, OPEN_DEPTH),
+        _largest_splits(tree, MOST_NODES, MOST_DEPTH),
+    )
     leaves = [1] * len(tree)
     for place in reversed(range(len(tree))):
         leaves[place] = sum(leaves[child] for child in tree[place].children) or 1

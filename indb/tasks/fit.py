@@ -68,7 +68,7 @@ def fit(engine: Engine, table: str, given: Mapping[str, Any]) -> Model[Predictor
     learned = learn(recipe, training, to_keep=True)
     key = selection.key or (relation.column(learned.profile.key) if learned.profile.key else None)
 
-    notes, scored, estimate = learned.notes, None, None
+    notes, scored, estimate = selection.notes + learned.notes, None, None
     if division:
         scored = score_rows(learned.predictor, recipe.as_population(division.test), key)
         estimate = measure(scored, "holdout")

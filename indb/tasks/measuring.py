@@ -53,7 +53,7 @@ def open_for_models(
     needs = list(
         dict.fromkeys([target.column, *(each.column for m in models for each in m.predictor.needs())])
     )
-    relation = open_source(engine, table, parse(SourceOptions, given), needs)
+    relation = open_source(engine, table, parse(SourceOptions, given), needs, trained_with=models[0].options)
     weight = relation.column(options.weight) if options.weight else None
     readable_source(engine, relation, relation.table, needs)
     marked = [column for model in models for column in marked_columns(model, relation)]
