@@ -76,6 +76,16 @@ _TABLE = [
     Algorithm(
         "m5", NUMBERS, "trees.options:M5Options", "trees.m5:fit_m5", "trees.model_tree:ModelTreePredictor"
     ),
+    Algorithm(
+        "forest",
+        BOTH,
+        "trees.options:ForestOptions",
+        "trees.forest:fit_forest",
+        "trees.ensemble:ForestPredictor",
+    ),
+    Algorithm(
+        "boost", BOTH, "trees.options:BoostOptions", "trees.boost:fit_boost", "trees.ensemble:BoostPredictor"
+    ),
 ]
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _TABLE}
 

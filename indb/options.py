@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 import numpy as np
 from msgspec import inspect
 
 from indb.errors import UsageError, suggestion
+
+if TYPE_CHECKING:
+    from indb.features.rows import Rows
+    from indb.features.target import Target
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True):
@@ -17,6 +21,9 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     def reserved_columns(self) -> dict[str, str]:
         """The job of each column that these options name. Such a column is not a feature."""
         return {}
+
+    def check_rows(self, rows: "Rows", target: "Target") -> None:
+        """Refuse values that the algorithm cannot take, in all the rows, before any are held out."""
 
     def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
         """Changes to these settings that `--tune` tries, besides no change. About a dozen at most."""

@@ -49,7 +49,7 @@ class Scorer:
         self, source: q.Source, dialect: Dialect, reasons: int = 0
     ) -> tuple[exp.Select, list[exp.Alias]]:
         """The source with helper columns added, and the generated columns to select from that."""
-        steps = Steps(source, dialect)
+        steps = Steps(source, dialect, reasons > 0)
         scores = self.predictor.score(steps)
         values = steps.add(q.cast(value, "DOUBLE") for value in scores.values)
         chosen = q.literal(0)

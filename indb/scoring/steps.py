@@ -14,8 +14,9 @@ from indb.expr import Expr
 class Steps:
     """Each step adds helper columns to the rows of the step before, so that a value is computed once."""
 
-    def __init__(self, source: q.Source, dialect: Dialect) -> None:
+    def __init__(self, source: q.Source, dialect: Dialect, with_reasons: bool = False) -> None:
         self.dialect = dialect
+        self.with_reasons = with_reasons
         self.query: exp.Select = q.select([q.star()], source)
         self._names = (f"{HELPER_PREFIX}{number}" for number in itertools.count())
 

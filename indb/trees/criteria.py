@@ -85,6 +85,28 @@ class Deviation(Criterion):
         return np.asarray(self.impurity(tally, stats) / stats[ROWS] / 2)
 
 
+@dataclass(frozen=True)
+class Newton(Criterion):
+    """The fall in a loss, to second order. A row's weight is its curvature, and its target its Newton step."""
+
+    penalty: float = 0.0
+    chance: float | None = None
+
+    def step(self, stats: Floats) -> Floats:
+        return np.asarray(stats[2] / np.maximum(stats[1] + self.penalty, TINY))
+
+    def binary_gain(self, tally: Tally, left: Floats, parent: Floats) -> Floats:
+        right = parent[:3] - left[:3]
+        return np.maximum(
+            left[2] * self.step(left) + right[2] * self.step(right) - parent[2] * self.step(parent), 0
+        )
+
+    def chance_gain(self, tally: Tally, stats: Floats) -> Floats:
+        return (
+            super().chance_gain(tally, stats) if self.chance is None else np.full(stats.shape[1], self.chance)
+        )
+
+
 DEVIATION = Deviation(_squared)
 SQUARED = Criterion(_squared)
 ENTROPY = Criterion(_information)

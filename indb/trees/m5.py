@@ -18,7 +18,7 @@ from indb.trees.model_tree import Equation, ModelTreePredictor, Term
 from indb.trees.options import M5Options
 from indb.trees.planner import Plan, grow
 from indb.trees.preparation import tally_for, work_table
-from indb.trees.recount import at_leaves, growth_sample
+from indb.trees.recount import at_leaves, enough_rows, growth_sample
 from indb.trees.relevance import Competitors
 from indb.trees.tally import TINY
 from indb.trees.tree import finished_tree, gain_shares
@@ -44,7 +44,7 @@ class _Sums:
 
 
 def fit_m5(training: Training, options: M5Options) -> ModelTreePredictor:
-    rows, _ = growth_sample(training, min(options.max_depth, 9), options.sample_rows)
+    rows, _ = growth_sample(training, enough_rows(min(options.max_depth, 9)), options.sample_rows)
     min_leaf = options.min_leaf or max(4, rows.count // (2 * ABOUT_LEAVES))
     work = work_table(training, rows, training.bins(), tally_for(training, squares=True))
     competitors = Competitors()

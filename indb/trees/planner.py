@@ -18,7 +18,6 @@ from indb.trees.work import NODE, WorkTable
 NUMBERS_PER_QUERY = 2_000_000
 """A level is cut into several queries only to keep each result under this size."""
 FEATURES_PER_QUERY = 400
-MOST_NODES = 1_000_000
 LARGE_TABLE = 150_000
 """From here, sparing the database some rows is worth the bookkeeping."""
 
@@ -32,11 +31,12 @@ class Plan:
     """For each tree."""
     features: Callable[[Grown], Flags] | None = None
     """Which features each node of the newest level may use."""
-    select: Callable[[Grown, list[Split]], list[Split]] | None = None
-    """Which of a level's splits to make."""
+    retries: bool = False
+    """A node that its allowed features cannot split tries the others."""
     watch: Callable[[Grown, Cells], None] | None = None
     ends_in_leaves: bool = False
     """Afterwards the work table must still have every row, at its leaf."""
+    most_nodes: int = 100_000
     stage: str = "Growing the tree"
 
 
@@ -48,37 +48,45 @@ def grow(work: WorkTable, plan: Plan) -> Grown:
     wanted = _wanted(work, plan, grown)
     while wanted.any():
         work.engine.progress(f"{plan.stage}: level {len(grown.levels)}")
-        best: dict[int, Split] = {}
-        parents, batches = counted, 0
-        for counted in _level_cells(work, plan, grown, wanted, parents):
-            batches += 1
-            if plan.watch:
-                plan.watch(grown, counted)
-            for split in plan.finder(counted):
-                if split.node not in best or split.score > best[split.node].score * (1 + TIE):
-                    best[split.node] = split
-        if batches > 1:
-            counted = None
+        best, counted = _best_splits(plan, grown, _level_cells(work, plan, grown, wanted, counted))
+        if plan.retries:
+            stuck = wanted.any(axis=1) & ~np.isin(np.arange(len(grown))[grown.levels[-1]], list(best))
+            best |= _best_splits(
+                plan, grown, _level_cells(work, plan, grown, stuck[:, None] & ~wanted, None)
+            )[0]
         splits = [best[node] for node in sorted(best) if best[node].gain >= least_gain[grown.tree[node]]]
-        splits = plan.select(grown, splits) if plan.select else splits
         if not splits:
             break
         first_children = grown.add_level(splits)
-        if len(grown) > MOST_NODES:
+        if len(grown) > plan.most_nodes * work.trees:
             raise DataError(
-                f"The model has grown past the limit of {MOST_NODES:,} nodes.",
+                f"A tree has grown past the limit of {plan.most_nodes:,} nodes.",
                 "Lower --max-depth or raise --min-leaf.",
             )
         wanted = _wanted(work, plan, grown)
         work.move(splits, first_children, bool(wanted.any()) or plan.ends_in_leaves)
         if wanted.any() and not plan.ends_in_leaves:
             retired += _drop_finished_rows(work, grown)
-    if work.holds_rows_back:
+    if work.holds_rows_back and not plan.ends_in_leaves:
         at_leaves = work.totals(len(grown), held=True)
         for earlier in retired:
             at_leaves[:, : earlier.shape[1]] += earlier
         grown.held = grown.over_subtrees(at_leaves)
     return grown
+
+
+def _best_splits(plan: Plan, grown: Grown, batches: Iterator[Cells]) -> tuple[dict[int, Split], Cells | None]:
+    """Each node's best split, and the level's cells if they came in one piece."""
+    best: dict[int, Split] = {}
+    whole = None
+    for number, cells in enumerate(batches):
+        whole = None if number else cells
+        if plan.watch:
+            plan.watch(grown, cells)
+        for split in plan.finder(cells):
+            if split.node not in best or split.score > best[split.node].score * (1 + TIE):
+                best[split.node] = split
+    return best, whole
 
 
 def _wanted(work: WorkTable, plan: Plan, grown: Grown) -> Flags:

@@ -16,15 +16,15 @@ GINI_UP_TO = 10
 """With more classes, Gini tends to peel off one class at a time, and runs out of depth."""
 
 
-def _criterion(name: str | None, training: Training, for_classes: str) -> Criterion:
+def criterion_for(name: str | None, training: Training, for_classes: str | None = None) -> Criterion:
+    for_classes = for_classes or ("gini" if len(training.target.labels) <= GINI_UP_TO else "entropy")
     if name is not None and (name == "variance") == training.target.is_classes:
         raise UsageError(f"--criterion {name} does not apply to {training.target.task}.", "Drop it.")
     return CRITERIA[name or (for_classes if training.target.is_classes else "variance")]
 
 
 def fit_cart(training: Training, options: CartOptions) -> TreePredictor:
-    few_classes = len(training.target.labels) <= GINI_UP_TO
-    criterion = _criterion(options.criterion, training, "gini" if few_classes else "entropy")
+    criterion = criterion_for(options.criterion, training)
     min_leaf = options.min_leaf or (1 if training.target.is_classes or options.prune == "none" else 3)
     # On a large table, this stops growth among splits that pruning would remove.
     min_gain = 0.0 if options.prune == "none" else 2e-5 * min(training.rows.count / 1e6, 1.0)
@@ -40,7 +40,7 @@ def fit_cart(training: Training, options: CartOptions) -> TreePredictor:
 
 
 def fit_id3(training: Training, options: Id3Options) -> TreePredictor:
-    criterion = _criterion(options.criterion, training, "entropy")
+    criterion = criterion_for(options.criterion, training, "entropy")
     # Nothing else bounds an unpruned tree on a large table.
     min_split = options.min_split or max(2, training.rows.count // 2_000)
     finder = Id3Finder(criterion, options.min_leaf or 1)
@@ -50,7 +50,7 @@ def fit_id3(training: Training, options: Id3Options) -> TreePredictor:
 
 
 def fit_c45(training: Training, options: C45Options) -> TreePredictor:
-    criterion = _criterion(options.criterion, training, "gain-ratio")
+    criterion = criterion_for(options.criterion, training, "gain-ratio")
     min_leaf = options.min_leaf or max(2, training.rows.count // 20_000)
     finder = C45Finder(criterion, min_leaf, training.rows.count)
     parts = Parts(

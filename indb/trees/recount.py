@@ -19,15 +19,20 @@ LEAST_SAMPLE = 500_000
 LEAST_CLASS_ROWS = 50_000
 
 
-def growth_sample(training: Training, max_depth: int, asked: int | None) -> tuple[Rows, Rows | None]:
+def enough_rows(depth: int) -> int:
+    """A shallow tree has few leaves, and gains almost nothing from more than a few thousand rows for each."""
+    return max(LEAST_SAMPLE, ROWS_FOR_EACH_LEAF << depth)
+
+
+def growth_sample(training: Training, enough: int, asked: int | None) -> tuple[Rows, Rows | None]:
     """The rows that choose the splits, and the rest, if any.
 
-    A shallow tree has few leaves, and gains almost nothing from more than a few thousand rows for each. A
-    rare class raises the sample until it has enough of that class, or all of it.
+    Unless a size is asked for, a table with over twice `enough` rows is sampled. A rare class raises the
+    sample until it has enough of that class, or all of it.
     """
     rows, size = training.rows, asked
     if size is None:
-        size = max(LEAST_SAMPLE, ROWS_FOR_EACH_LEAF * 2**max_depth)
+        size = enough
         if 2 * size < rows.count and training.target.is_classes:
             label = q.column("y")
             labelled = training.sample.select([q.named(training.target.value(training.dialect), label.name)])

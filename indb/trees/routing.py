@@ -6,17 +6,29 @@ each enters at its own place.
 """
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 from sqlglot import exp
 
 from indb import expr as q
 from indb.engines.base import Engine
+from indb.engines.dialect import Integers
 from indb.expr import Expr
 from indb.features.bins import code_column
 from indb.features.feature import MISSING
 from indb.trees.cells import Layout
 from indb.trees.splits import SHARED, Split
+
+Whole = TypeVar("Whole", int, Integers)
+
+
+def threshold_entry(cut: Whole, missing: Whole, span: int) -> tuple[Whole, Whole]:
+    """Where a threshold enters `span` zeros followed by ones, and how far it turns the codes first.
+
+    Turning by -1 takes the missing code, 0, round to the far end, and so to the right.
+    """
+    return span - 1 + missing - cut, -missing
 
 
 def move_rows(
@@ -39,9 +51,7 @@ def move_rows(
             codes = range(1, layout.code_counts[split.feature])
             branches += split.routes or [split.missing, *np.searchsorted(split.cuts, codes).tolist()]
         else:
-            # Turning the codes by one takes the missing code, 0, round to the far end.
-            turn = -1 if split.missing == 1 else 0
-            start = span - 1 - turn - (split.cuts[0] if split.cuts else span - 1)
+            start, turn = threshold_entry(split.cuts[0] if split.cuts else span - 1, split.missing, span)
         plans.append((split.node, places[split.feature], start, turn, first))
 
     node, place, start, turn, first = np.array(plans, dtype=np.int32).T

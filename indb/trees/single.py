@@ -19,7 +19,7 @@ from indb.trees.planner import Plan, grow
 from indb.trees.predictor import TreePredictor
 from indb.trees.preparation import replicate, tally_for, work_table
 from indb.trees.pruning import Pruned, cost_complexity, reduced_error, shrunk_means
-from indb.trees.recount import growth_sample, node_totals
+from indb.trees.recount import enough_rows, growth_sample, node_totals
 from indb.trees.relevance import Competitors
 from indb.trees.splits import Finder
 from indb.trees.tally import ROWS
@@ -58,7 +58,7 @@ def fit_tree(training: Training, options: TreeOptions, parts: Parts) -> TreePred
     if validates and training.rows.count < LEAST_ROWS_TO_PRUNE:
         training.notes.append("The tree is not pruned: there are too few rows to hold some back.")
         validates = False
-    rows, others = growth_sample(training, options.max_depth, options.sample_rows)
+    rows, others = growth_sample(training, enough_rows(options.max_depth), options.sample_rows)
     work = _work_table(training, rows, parts, options.prune if validates and not others else None)
     min_gain = parts.min_gain if options.min_gain is None else options.min_gain
     competitors = Competitors()
