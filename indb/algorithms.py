@@ -86,6 +86,34 @@ _TABLE = [
     Algorithm(
         "boost", BOTH, "trees.options:BoostOptions", "trees.boost:fit_boost", "trees.ensemble:BoostPredictor"
     ),
+    Algorithm(
+        "linear",
+        NUMBERS,
+        "linear.options:LinearOptions",
+        "linear.fitting:fit_linear",
+        "linear.predictor:GlmPredictor",
+    ),
+    Algorithm(
+        "logistic",
+        CLASSES,
+        "linear.options:LogisticOptions",
+        "linear.fitting:fit_logistic",
+        "linear.predictor:GlmPredictor",
+    ),
+    Algorithm(
+        "poisson",
+        NUMBERS,
+        "linear.options:PoissonOptions",
+        "linear.fitting:fit_poisson",
+        "linear.predictor:GlmPredictor",
+    ),
+    Algorithm(
+        "bayes",
+        CLASSES,
+        "bayes.options:BayesOptions",
+        "bayes.fitting:fit_bayes",
+        "bayes.predictor:BayesPredictor",
+    ),
 ]
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _TABLE}
 

@@ -56,6 +56,9 @@ class CommonOptions(Options, frozen=True, kw_only=True):
             description="A DuckDB file, postgresql://… or sc://…; by default INDB_DB or the folder's only file."
         ),
     ] = None
+    schema: Annotated[
+        str | None, Meta(description="The schema that holds the catalog; by default INDB_SCHEMA or indb.")
+    ] = None
     json: Annotated[bool, Meta(description="Print one JSON document.")] = False
     show_sql: Annotated[bool, Meta(description="Print each statement on stderr.")] = False
     threads: Annotated[int, Meta(ge=1, description="How many threads the database may use.")] | None = None
@@ -115,6 +118,7 @@ def _run(
             db = connect(
                 common.db,
                 read_only=read_only,
+                schema=common.schema,
                 threads=common.threads,
                 memory_limit=common.memory_limit,
                 show_sql=terminal.show_statement if common.show_sql else None,

@@ -22,11 +22,12 @@ class Ranked(Struct):
     columns: list[RankedColumn]
     """The most relevant first."""
     left_out: list[LeftOut]
+    notes: list[str]
 
     def sections(self) -> list[Section]:
         title = f"What each column says about {self.target}, in {counted(self.rows, 'row')} of {self.table}"
-        left_out = [f"Left out: {column.name} ({column.reason})." for column in self.left_out]
-        return [ranking_section(title, self.columns), *([Section(lines=left_out)] if left_out else [])]
+        lines = self.notes + [f"Left out: {column.name} ({column.reason})." for column in self.left_out]
+        return [ranking_section(title, self.columns), *([Section(lines=lines)] if lines else [])]
 
 
 def rank(engine: Engine, table: str, given: Mapping[str, Any]) -> Ranked:
@@ -37,5 +38,10 @@ def rank(engine: Engine, table: str, given: Mapping[str, Any]) -> Ranked:
     training, profiled = prepare(selection, selection.rows)
     left_out = selection.left_out + profiled.left_out
     return Ranked(
-        relation.label, selection.target.name, selection.rows.count, ranked_columns(training), left_out
+        relation.label,
+        selection.target.name,
+        selection.rows.count,
+        ranked_columns(training),
+        left_out,
+        selection.notes,
     )

@@ -97,9 +97,8 @@ class Newton(Criterion):
 
     def binary_gain(self, tally: Tally, left: Floats, parent: Floats) -> Floats:
         right = parent[:3] - left[:3]
-        return np.maximum(
-            left[2] * self.step(left) + right[2] * self.step(right) - parent[2] * self.step(parent), 0
-        )
+        gain = left[2] * self.step(left) + right[2] * self.step(right) - parent[2] * self.step(parent)
+        return np.asarray(np.maximum(gain, 0))
 
     def chance_gain(self, tally: Tally, stats: Floats) -> Floats:
         return (

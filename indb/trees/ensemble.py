@@ -67,7 +67,7 @@ class EnsemblePredictor(Predictor, kw_only=True):
                     + (values[child] - values[parents]) * (splits_on[parents] == feature)[:, None]
                 )
         decimals = 6 - int(np.log10(max(np.abs(moves).max(), 1e-200)))
-        return np.round(np.where((splits_on == LEAF)[:, None], moves, 0)[:nodes], decimals)
+        return np.asarray(np.round(np.where((splits_on == LEAF)[:, None], moves, 0)[:nodes], decimals))
 
 
 class ForestPredictor(EnsemblePredictor, kw_only=True):
