@@ -6,6 +6,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import pytest
 from hypothesis import settings
 
+from tests import servers
 from tests.lab import Lab
 
 settings.register_profile("quick", max_examples=20, derandomize=True, deadline=None, database=None)
@@ -16,3 +17,27 @@ settings.load_profile("quick")
 def lab():
     with Lab() as made:
         yield made
+
+
+@pytest.fixture
+def postgres():
+    with servers.PostgresLab() as made:
+        yield made
+
+
+@pytest.fixture
+def spark():
+    with servers.SparkLab() as made:
+        yield made
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--engine", choices=["duckdb", "postgres", "spark"], default="duckdb", help="where the invariants run"
+    )
+
+
+def pytest_configure(config):
+    engine = config.getoption("--engine")
+    if engine != "duckdb" and not os.environ.get(servers.ADDRESSES[engine]):
+        raise pytest.UsageError(f"--engine {engine} needs {servers.ADDRESSES[engine]}: see docs/testing.md")

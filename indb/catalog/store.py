@@ -14,8 +14,8 @@ from indb import expr as q
 from indb.catalog import schema
 from indb.catalog.model import Model, decode, encode
 from indb.engines.base import Engine, is_version
+from indb.engines.dialect import Dialect
 from indb.errors import DatabaseError, DataError, UsageError, listed, suggestion
-from indb.evaluation import records
 from indb.features.feature import level_text
 from indb.scoring.predictor import Predictor
 
@@ -59,6 +59,23 @@ class Run:
 
 def _now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
+
+
+def model_tables(
+    model: Model[Predictor], dialect: Dialect, run: str
+) -> dict[str, Sequence[Sequence[object]]]:
+    """The rows that describe a model to analysts, by table."""
+    predictor = model.predictor
+    importance = predictor.importance()
+    tables: dict[str, Sequence[Sequence[object]]] = {
+        **predictor.catalog_rows(dialect),
+        "features": [
+            [each.name, each.type, each.role, None, each.missing_share, importance.get(each.name)]
+            for each in predictor.features
+        ]
+        + [[each.name, None, "left out", each.reason, None, None] for each in model.left_out],
+    }
+    return tables | model.catalog_rows(run)
 
 
 class Catalog:
@@ -117,17 +134,7 @@ class Catalog:
     def save(self, model: Model[Predictor], run: Run, held_out: exp.Table | None) -> None:
         """Store the model as its name's next version, and set its `version`."""
         engine, predictor, target = self.engine, model.predictor, model.target
-        importance = predictor.importance()
-        tables: dict[str, Sequence[Sequence[object]]] = {
-            **predictor.catalog_rows(engine.dialect),
-            "features": [
-                [each.name, each.type, each.role, None, each.missing_share, importance.get(each.name)]
-                for each in predictor.features
-            ]
-            + [[each.name, None, "left out", each.reason, None, None] for each in model.left_out],
-        }
-        if model.estimate:
-            tables |= records.catalog_rows(model.estimate, run.id)
+        tables = model_tables(model, engine.dialect, run.id)
         with engine.catalog_transaction():
             schema.create(engine)
             model.name, model.version = self._next_version(model.name)

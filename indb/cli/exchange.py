@@ -1,16 +1,32 @@
-"""Commands that carry models out of a database."""
+"""Commands that carry models between databases."""
 
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from indb.cli.command import ModelName, command
 from indb.database import Database
 from indb.tasks.export import ExportOptions
+from indb.tasks.importing import ImportOptions
 
 
 @command(ExportOptions, read_only=True)
 def export(db: Database, model: ModelName, **options: Any) -> object:
-    """Print a model as a query that runs without indb.
+    """Print a model as a query that runs without indb, or as JSON.
 
-    Example: indb export risk --table applications > risk.sql
+    Example: indb export risk --dialect postgres --table applications > risk.sql
     """
     return db.export(model, **options)
+
+
+@command(ImportOptions, name="import")
+def import_model(
+    db: Database,
+    file: Annotated[str, typer.Argument(help="What `export --format json` printed.")],
+    **options: Any,
+) -> object:
+    """Store a model from another database.
+
+    Example: indb import risk.json --db postgresql://localhost/bank
+    """
+    return db.import_model(file, **options)

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import TYPE_CHECKING, Any, cast
 
 from numpy.typing import NDArray
@@ -12,6 +11,8 @@ from sqlglot import exp
 
 from indb import expr as q
 from indb.engines.dialect import Dialect, Floats
+from indb.engines.grouping import CodedColumn as CodedColumn
+from indb.engines.grouping import grouped_by_each
 from indb.engines.relation import CATALOG_SCHEMA, Column, Relation
 from indb.errors import DataError, suggestion
 from indb.expr import Expr
@@ -41,44 +42,6 @@ class Observer:
 class QueryResult:
     columns: list[str]
     rows: list[tuple[Any, ...]]
-
-
-@dataclass(frozen=True)
-class CodedColumn:
-    name: str
-    codes: int
-    """Its values run from 0 to one less than this."""
-    condition: Expr | None = None
-    """The rows to group by it, if not all."""
-
-
-def cell_numbers(columns: Sequence[CodedColumn], key: Expr) -> list[Expr]:
-    """For each column, a row's cell in `Engine.group_by_each`."""
-    *offsets, width = accumulate((column.codes for column in columns), initial=0)
-    start = q.mul(q.cast(key, "BIGINT"), width)
-    return [
-        q.add(q.add(start, offset), q.column(column.name))
-        for column, offset in zip(columns, offsets, strict=True)
-    ]
-
-
-def grouped_by_each(
-    table: exp.Table, columns: Sequence[CodedColumn], key: Expr, measures: Sequence[Expr], where: Expr | None
-) -> exp.Query:
-    """`Engine.group_by_each` as a union of one grouping for each column."""
-    figures = [q.named(measure, f"measure{place}") for place, measure in enumerate(measures)]
-    conditions = [[each for each in (where, column.condition) if each is not None] for column in columns]
-    return q.union_all(
-        [
-            q.select(
-                [q.named(cell, "cell"), *figures],
-                table,
-                where=q.all_of(condition) if condition else None,
-                group_by=[key, q.column(column.name)],
-            )
-            for column, cell, condition in zip(columns, cell_numbers(columns, key), conditions, strict=True)
-        ]
-    )
 
 
 def is_version(name_column: str, name: str, version: int) -> Expr:

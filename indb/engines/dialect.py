@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from functools import cache
 from typing import ClassVar
 
 import numpy as np
@@ -13,7 +12,7 @@ from sqlglot.generator import Generator
 
 from indb import expr as q
 from indb.engines.relation import NUMERAL, Kind, Level
-from indb.engines.spelling import Spellings
+from indb.errors import DatabaseError
 from indb.expr import Expr
 
 Floats = NDArray[np.float64]
@@ -21,27 +20,26 @@ Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 
-@cache
-def _generator(dialect: type["Dialect"], plain: type[Generator]) -> type[Generator]:
-    spellings = {**plain.TRANSFORMS, **dialect.spellings}
-    return type(plain.__name__, (plain,), {"TRANSFORMS": spellings}) if dialect.spellings else plain
-
-
 class Dialect:
     """Needs no connection, so that `export` can write for any engine."""
 
-    spellings: ClassVar[Spellings] = {}
+    generator: ClassVar[type[Generator] | None] = None
+    """In place of sqlglot's own."""
 
     def __init__(self, name: str) -> None:
         self.name = name
         self._sqlglot = sqlglot.Dialect.get_or_raise(name)
-        self._generator = _generator(type(self), self._sqlglot.generator_class)
+        self._generator = self.generator or self._sqlglot.generator_class
 
     def render(self, statement: Expr, pretty: bool = False) -> str:
         generator = self._generator(
             dialect=self._sqlglot, pretty=pretty, unsupported_level=sqlglot.ErrorLevel.RAISE
         )
-        return generator.generate(statement, copy=False)
+        try:
+            return generator.generate(statement, copy=False)
+        except sqlglot.UnsupportedError as error:
+            cause = f"This cannot be written for {self.name}: {str(error).splitlines()[0].rstrip('.')}."
+            raise DatabaseError(cause, "Use another engine, or leave that part out.") from error
 
     def finite(self, number: Expr) -> Expr:
         """NULL in place of NaN and infinity."""

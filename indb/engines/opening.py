@@ -1,19 +1,42 @@
-"""Choosing the engine for an address, and the dialect for a name."""
+"""Choosing the engine for an address."""
 
 import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import duckdb
 
 from indb.engines.base import Engine, Observer
-from indb.engines.dialect import Dialect
-from indb.engines.duckdb.dialect import DuckDBDialect
 from indb.engines.duckdb.engine import DuckDBEngine
 from indb.engines.duckdb.files import IN_MEMORY, default_path, open_file
-from indb.errors import UsageError
+from indb.engines.relation import CATALOG_SCHEMA
+from indb.errors import DatabaseError, UsageError
 
-Address = str | os.PathLike[str] | duckdb.DuckDBPyConnection | None
+if TYPE_CHECKING:
+    import psycopg
+    from pyspark.sql import SparkSession
+
+Address: TypeAlias = (
+    "str | os.PathLike[str] | duckdb.DuckDBPyConnection | psycopg.Connection[Any] | SparkSession | None"
+)
+
+_POSTGRES = re.compile(r"postgres(ql)?://|(.*\s)?(host|hostaddr|dbname|service|user|password)\s*=", re.DOTALL)
+_URL = re.compile(r"[^/]+:/.*@|[^/]+://")
+_SCHEMA = re.compile(r"[a-z_][a-z0-9_]{0,62}")
+
+
+@contextmanager
+def _driver(extra: str, engine: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise DatabaseError(
+            f"The driver for {engine} is not installed.", f"In indb's folder, run: pip install '.[{extra}]'"
+        ) from error
 
 
 @dataclass
@@ -28,26 +51,67 @@ class Connector:
     """The file that `open` made, if it made one."""
 
     def open(self, create: bool) -> Engine:
-        if isinstance(self.address, duckdb.DuckDBPyConnection):
-            if self.threads is not None or self.memory_limit is not None:
-                raise UsageError(
-                    "indb does not change the limits of an open connection.", "Set them on the connection."
-                )
-            return DuckDBEngine(self.address, self.observer, owned=False)
-        path = os.fspath(self.address or os.environ.get("INDB_DB") or default_path())
-        is_new = path != IN_MEMORY and not Path(path).exists()
+        schema = self.schema or os.environ.get("INDB_SCHEMA") or CATALOG_SCHEMA
+        if not _SCHEMA.fullmatch(schema):
+            raise UsageError(
+                f"--schema cannot be {schema!r}.", "Use lower-case letters, digits and underscores."
+            )
+        address: Any = self.address or os.environ.get("INDB_DB") or default_path()
+        is_named = isinstance(address, str | os.PathLike)
+        engine = self._at(os.fspath(address), create) if is_named else self._on(address)
+        engine.catalog_schema = schema
+        return engine
+
+    def _at(self, address: str, create: bool) -> Engine:
+        if _POSTGRES.match(address):
+            with _driver("postgres", "PostgreSQL"):
+                from indb.engines.postgres.engine import PostgresEngine
+                from indb.engines.postgres.session import open_connection
+            return PostgresEngine(
+                open_connection(address), self.observer, True, self.threads, self.memory_limit
+            )
+        if address.startswith("sc://"):
+            self._refuse_limits("a Spark cluster", "Set them where the cluster is started.")
+            with _driver("spark", "Spark"):
+                from indb.engines.spark.engine import SparkEngine
+                from indb.engines.spark.session import open_session
+
+                return SparkEngine(open_session(address), self.observer, owned=True)
+        if _URL.match(address):  # not repeated, because it may hold a password
+            raise UsageError(
+                "indb does not know this kind of address.",
+                "Give --db a DuckDB file, postgresql://… or sc://…",
+            )
+        is_new = address != IN_MEMORY and not Path(address).exists()
         connection = open_file(
-            path,
+            address,
             create=create,
             read_only=self.read_only,
             threads=self.threads,
             memory_limit=self.memory_limit,
         )
-        self.created = Path(path) if is_new else None
+        self.created = Path(address) if is_new else None
         return DuckDBEngine(connection, self.observer, owned=True)
 
+    def _on(self, connection: Any) -> Engine:
+        self._refuse_limits("an open connection", "Set them on the connection.")
+        if isinstance(connection, duckdb.DuckDBPyConnection):
+            return DuckDBEngine(connection, self.observer, owned=False)
+        # Known by name, so that no driver is imported for another's sake.
+        kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(connection).__mro__}
+        if ("psycopg", "Connection") in kinds:
+            from indb.engines.postgres.engine import PostgresEngine
 
-def dialect_named(name: str) -> Dialect:
-    if name != "duckdb":
-        raise UsageError(f'There is no dialect "{name}".', "Use --dialect duckdb.")
-    return DuckDBDialect()
+            return PostgresEngine(connection, self.observer, owned=False)
+        if ("pyspark", "SparkSession") in kinds:
+            from indb.engines.spark.engine import SparkEngine
+
+            return SparkEngine(connection, self.observer, owned=False)
+        raise UsageError(
+            f"indb cannot use a {type(connection).__name__} as a database.",
+            "Pass a path, a URL, a DuckDB or psycopg 3 connection, or a SparkSession.",
+        )
+
+    def _refuse_limits(self, place: str, remedy: str) -> None:
+        if self.threads is not None or self.memory_limit is not None:
+            raise UsageError(f"indb does not change the limits of {place}.", remedy)

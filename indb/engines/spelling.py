@@ -11,6 +11,10 @@ Spellings = Mapping[type[exp.Expr], Callable[[Any, Any], str]]
 """For a kind of node, a function of the generator and the node that gives its SQL."""
 
 
+def amended(generator: type[Generator], spellings: Spellings) -> type[Generator]:
+    return type(generator.__name__, (generator,), {"TRANSFORMS": {**generator.TRANSFORMS, **spellings}})
+
+
 def real_division(type_name: str) -> Callable[[Generator, exp.Div], str]:
     """For engines that divide integers as integers. sqlglot's own rule changes nodes, which indb shares."""
     return lambda self, node: f"CAST({self.sql(node.this)} AS {type_name}) / {self.sql(node.expression)}"

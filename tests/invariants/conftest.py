@@ -46,6 +46,12 @@ class Subject:
         )
 
 
+@pytest.fixture
+def lab(request, lab):
+    engine = request.config.getoption("--engine")
+    return lab if engine == "duckdb" else request.getfixturevalue(engine)
+
+
 def _cases(*tasks):
     return [
         pytest.param((name, task), id=f"{name}-{task}")

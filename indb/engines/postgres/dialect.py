@@ -1,0 +1,148 @@
+"""PostgreSQL's spellings."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+from sqlglot import exp
+from sqlglot.generators.postgres import PostgresGenerator
+
+from indb import expr as q
+from indb.engines.dialect import Dialect, Flags, Floats, Integers
+from indb.engines.relation import NUMERAL, Kind, Level
+from indb.engines.spelling import Spellings, amended, fingerprint, real_division, renamed_types
+from indb.expr import Expr
+
+LONGEST_NAME = 63
+LEAST_EXPONENT = -300
+"""PostgreSQL treats underflow as an error. From here up, even the square of `exp` is safe."""
+LEVELS_COMPARED_IN_TURN = 16
+
+_TYPES = {
+    exp.DType.UTINYINT: "SMALLINT",
+    exp.DType.USMALLINT: "INTEGER",
+    exp.DType.UINT: "BIGINT",
+    **dict.fromkeys([exp.DType.UBIGINT, exp.DType.INT128, exp.DType.UINT128], "NUMERIC(39, 0)"),
+    **dict.fromkeys([exp.DType.TIMESTAMP_S, exp.DType.TIMESTAMP_MS, exp.DType.TIMESTAMP_NS], "TIMESTAMP"),
+    exp.DType.TIME_NS: "TIME",
+    exp.DType.ENUM: "TEXT",
+}
+
+
+def fitted_name(name: str) -> str:
+    """PostgreSQL would cut a long name short, and so make two names one."""
+    if len(name.encode()) <= LONGEST_NAME:
+        return name
+    return f"{name.encode()[: LONGEST_NAME - 9].decode(errors='ignore')}~{fingerprint(name)}"
+
+
+def _identifier(self: PostgresGenerator, node: exp.Identifier) -> str:
+    return self.identifier_sql(q.name(fitted_name(node.name)) if node.quoted else node)
+
+
+def _literal(self: PostgresGenerator, node: exp.Literal) -> str:
+    if not node.is_string:  # even with an exponent, a bare number is an exact and slow NUMERIC
+        return f"{node.this}::float8" if "e" in node.this else str(node.this)
+    text = self.literal_sql(node)
+    # An escape string reads the same whatever standard_conforming_strings says.
+    return "E" + text.replace("\\", "\\\\") if "\\" in text else text
+
+
+def _cast(self: PostgresGenerator, node: exp.Cast) -> str:
+    value = self.sql(node.this)
+    is_condition = isinstance(node.this.unnest(), exp.Predicate | exp.Connector | exp.Not)
+    if is_condition and node.to.this in exp.DataType.NUMERIC_TYPES and node.to.this != exp.DType.INT:
+        value = f"CAST({value} AS INTEGER)"  # the only number that a boolean can become
+    return f"CAST({value} AS {self.sql(node.to)})"
+
+
+def _exponential(self: PostgresGenerator, power: Expr) -> str:
+    return f"EXP(float8larger({self.sql(power)}, {LEAST_EXPONENT}))"
+
+
+def _function(self: PostgresGenerator, node: exp.Anonymous) -> str:
+    return _exponential(self, node.expressions[0]) if node.name.upper() == "EXP" else self.anonymous_sql(node)
+
+
+def _typed_text(text: str, type_name: str) -> Expr:
+    return exp.Cast(this=q.literal(text), to=exp.DataType(this=exp.DType.USERDEFINED, kind=type_name))
+
+
+def constant_array(values: Sequence[int] | Sequence[float]) -> Expr:
+    element = "int4" if all(isinstance(value, int) for value in values) else "float8"
+    return _typed_text("{" + msgspec.json.encode(values).decode()[1:-1] + "}", f"{element}[]")
+
+
+_SPELLINGS: Spellings = {
+    exp.Anonymous: _function,
+    exp.Cast: _cast,
+    exp.DataType: renamed_types(_TYPES, PostgresGenerator),
+    exp.Div: real_division("DOUBLE PRECISION"),
+    exp.Exp: lambda self, node: _exponential(self, node.this),
+    exp.Identifier: _identifier,
+    exp.Literal: _literal,
+    # sqlglot would shift the index, and search the whole expression to learn its type.
+    exp.Bracket: lambda self, node: f"{self.sql(node.this)}[{self.expressions(node, flat=True)}]",
+}
+
+
+class PostgresDialect(Dialect):
+    generator = amended(PostgresGenerator, _SPELLINGS)
+
+    def __init__(self) -> None:
+        super().__init__("postgres")
+
+    def seconds(self, value: Expr, kind: Kind) -> Expr:
+        return q.call("date_part", q.literal("epoch"), value)
+
+    def text(self, value: Expr) -> Expr:
+        return exp.Paren(this=exp.Collate(this=q.cast(value, "VARCHAR"), expression=q.name("C")))
+
+    def numeral(self, value: Expr) -> Expr:
+        # There is no TRY_CAST, and a number beyond a double's range is an error.
+        text = q.cast(value, "VARCHAR")
+        exact = exp.Cast(this=text, to=exp.DataType(this=exp.DType.DECIMAL))
+        size = q.call("ABS", exact)
+        largest, least = (_typed_text(bound, "numeric") for bound in ("1.7976931348623157e308", "5e-324"))
+        number = q.case([(q.lt(size, least), 0.0), (q.le(size, largest), q.cast(text, "DOUBLE"))])
+        return q.when(self.matches(text, NUMERAL), number)
+
+    def position(self, value: Expr, levels: Sequence[Level]) -> Expr:
+        # No text here holds the character 0, but a model from another engine may know one that does.
+        places = {level: place for place, level in enumerate(levels) if "\0" not in str(level)}
+        if len(places) <= LEVELS_COMPARED_IN_TURN or not isinstance(levels[0], str):
+            found = q.switch(value, ((q.literal(level), place) for level, place in places.items()))
+        else:
+            index = _typed_text(msgspec.json.encode(places).decode(), "jsonb")
+            found = q.call("jsonb_object_field", index, value)
+        return q.cast(found, "INTEGER")
+
+    def lookup(self, index: Expr, values: Sequence[int] | Sequence[float]) -> Expr:
+        return exp.Bracket(this=exp.Paren(this=constant_array(values)), expressions=[q.add(index, 1)])
+
+    def flag(self, index: Expr, flags: Flags) -> Expr:
+        digits = (flags + ord("0")).astype(np.uint8).tobytes().decode()
+        return q.eq(q.call("get_bit", _typed_text(digits, "varbit"), q.cast(index, "INTEGER")), 1)
+
+    def small_lookup(self, index: Expr, values: Integers) -> Expr:
+        return self.lookup(index, values.tolist())
+
+    def bin_code(self, number: Expr, edges: Floats) -> Expr:
+        # width_bucket counts the bounds up to the number, so each edge gives way to the next double.
+        bounds = [-np.finfo(float).max.item(), *np.nextafter(edges, np.inf).tolist()]
+        return q.coalesce(q.call("width_bucket", self.finite(number), constant_array(bounds)), 0)
+
+    def computed_once(self, query: exp.Select) -> exp.Select:
+        """OFFSET 0 keeps the planner from merging a subquery. With only the new columns behind it, a filter
+        on a scoring view still reaches the table's indexes."""
+        first, *added = query.expressions
+        fence = exp.Offset(expression=q.literal(0))
+        if not first.is_star or any(column.find(exp.Window) for column in added):
+            return exp.Select(**{**query.args, "offset": fence})
+        step = exp.Subquery(this=exp.Select(expressions=added, offset=fence))
+        lateral = exp.Join(
+            this=exp.Lateral(this=step, alias=exp.TableAlias(this=q.name("step"))), kind="CROSS"
+        )
+        return exp.Select(
+            **{**query.args, "expressions": [first], "joins": [*(query.args.get("joins") or []), lateral]}
+        )

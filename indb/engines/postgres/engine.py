@@ -1,0 +1,309 @@
+"""Running indb's statements on PostgreSQL."""
+
+import math
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from sqlglot import exp
+
+from indb import expr as q
+from indb.engines.base import Array, Definitions, Observer, QueryResult, Scoring
+from indb.engines.dialect import Floats
+from indb.engines.duckdb.tables import spellings
+from indb.engines.postgres import access, function, tables, transfer
+from indb.engines.postgres.dialect import PostgresDialect, fitted_name
+from indb.engines.postgres.session import Connection, Session
+from indb.engines.postgres.work import WorkTables
+from indb.engines.relation import HELPER_PREFIX, Column, Relation
+from indb.engines.server import ROW, ServerEngine, sql_type
+from indb.errors import DatabaseError, DataError, UsageError
+from indb.expr import Expr
+
+PARALLEL_FROM_ROWS = 100_000
+
+SETTINGS = {
+    "jit": "off",  # compiling a large CASE takes ten times as long as running it
+    "enable_mergejoin": "off",  # without statistics on work tables, it would sort them to join a few rows
+    "work_mem": "128MB",
+    "synchronize_seqscans": "off",  # a scan starts at the first row, so that rows get the same numbers
+    "default_transaction_isolation": "read committed",
+    "DateStyle": "ISO",
+    "extra_float_digits": "1",  # doubles as text lose no digit
+}
+
+
+class PostgresEngine(ServerEngine):
+    def __init__(
+        self,
+        connection: Connection,
+        observer: Observer,
+        owned: bool,
+        threads: int | None = None,
+        memory_limit: str | None = None,
+    ) -> None:
+        super().__init__(observer)
+        self.dialect = PostgresDialect()
+        self._session = Session(connection, observer)
+        self._owned = owned
+        self._work = WorkTables(self._session, self.dialect, self._work_names)
+        self._dropped_grants: dict[str, list[access.Grant]] = {}
+        self._settings = dict(SETTINGS)
+        if threads is not None:
+            self._settings["max_parallel_workers_per_gather"] = str(threads - 1)
+        if memory_limit is not None:
+            self._settings["work_mem"] = memory_limit
+        if (threads, memory_limit) != (None, None):
+            try:
+                with self._command_settings():
+                    pass
+            except DatabaseError as error:
+                self.close()
+                raise UsageError(error.cause, "Write them as in --threads 4 --memory-limit 2GB.") from error
+
+    @contextmanager
+    def _command_settings(self) -> Iterator[None]:
+        self._dropped_grants = {}
+        with self._session.command(), self._session.settings(self._settings), self._session.watching_client():
+            yield
+
+    # Statements
+
+    def rows(self, statement: Expr) -> list[tuple[Any, ...]]:
+        return self._session.run(self.dialect.render(statement))
+
+    def arrays(self, query: Expr) -> list[Array]:
+        return self._session.arrays(self.dialect.render(query))
+
+    def user_query(self, text: str) -> QueryResult:
+        try:
+            with self._session.cursor(text) as cursor:
+                cursor.execute(text, prepare=False)
+                while cursor.nextset():
+                    pass
+                columns = [column.name for column in cursor.description or []]
+                return QueryResult(columns, cursor.fetchall() if columns else [])
+        except DatabaseError as error:
+            raise DatabaseError(
+                error.cause, error.remedy.replace(self._session.SEE_SQL, "Correct the query.")
+            ) from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._session.transaction():
+            yield
+
+    @contextmanager
+    def catalog_transaction(self) -> Iterator[None]:
+        with self.transaction():
+            key = zlib.crc32(f"indb catalog {self.catalog_schema}".encode())
+            self.rows(q.select([q.call("pg_advisory_xact_lock", key)]))
+            yield
+
+    def check_writable(self) -> None:
+        [(read_only, role)] = self._session.run(
+            "SELECT current_setting('transaction_read_only'), current_user::text"
+        )
+        if read_only == "on":
+            raise DatabaseError("The connection is read-only.", "Connect to the primary server.")
+        if not access.may_write_catalog(self._session, self.catalog_schema):
+            raise DatabaseError(
+                f'The role {role} may not write the catalog in the schema "{self.catalog_schema}".',
+                "Join the role that owns it, or name a schema of your own with --schema.",
+            )
+
+    def interrupt(self) -> None:
+        super().interrupt()
+        self._session.interrupt()
+
+    def close(self) -> None:
+        if self._owned:
+            self._session.connection.close()
+
+    # The user's tables
+
+    def find(self, name: str | exp.Table) -> Relation | None:
+        readings = spellings(name) if isinstance(name, str) else [[part.name for part in name.parts]]
+        for *schema, table_name in (parts for parts in readings if "\0" not in "".join(parts)):
+            wanted = fitted_name(table_name)
+            found = [
+                row
+                for row in self._session.run(tables.NAMED, [wanted])
+                if (row[0].lower() == ".".join(schema).lower() if schema else row[3])
+            ]
+            if found:  # letter case matters only where it tells two apart
+                closest = min(found, key=lambda row: (schema != [row[0]], row[1] != wanted))
+                its_schema, its_name, kind, visible, comment = closest
+                table, identity = q.table(its_name, its_schema), f"{its_schema}.{its_name}"
+                label = its_name if visible else identity
+                form = "view" if kind in "vf" else "table"
+                return Relation(table, form, label, identity, self.columns(table), comment)  # type: ignore[arg-type]
+        return None
+
+    def columns(self, table: exp.Table) -> tuple[Column, ...]:
+        return tuple(
+            tables.column_of(*row) for row in self._session.run(tables.COLUMNS, [self.dialect.render(table)])
+        )
+
+    def table_names(self) -> list[str]:
+        return sorted(
+            name if visible else f"{schema}.{name}"
+            for schema, name, _, visible, _ in self._session.run(tables.LISTING)
+            if schema != self.catalog_schema and not name.startswith(HELPER_PREFIX)
+        )
+
+    def new_table(self, name: str) -> exp.Table:
+        for *schema, table_name in reversed(spellings(name) if name and "\0" not in name else []):
+            if schema:
+                found = [row[0] for row in self._session.run(tables.SCHEMAS, [".".join(schema)])]
+            else:
+                found = [row[0] for row in self._session.run("SELECT current_schema()::text") if row[0]]
+            if found:
+                table = q.table(table_name, schema[0] if schema and schema[0] in found else found[0])
+                existing = self.find(table)
+                return existing.table if existing else table
+        raise DataError(f'No table can be called "{name}".', "Choose another name, with its schema.")
+
+    def numbered(
+        self, relation: Relation, columns: Sequence[Column], where: Expr | None
+    ) -> tuple[exp.Table, Expr]:
+        """One statement copies the rows, so all later ones see the same snapshot, and nobody is kept waiting."""
+        if relation.form == "view":  # its order is not fixed, so a row is known by its content
+            fields = q.call("ROW", *(q.column(column.name) for column in columns if column.kind != "other"))
+            content = q.call("hash_record_extended", fields, 0)
+            number = q.call("hashint8extended", content, q.over(q.call("row_number"), [content]))
+        else:  # a condition may be met through an index, in another order
+            stored_order = [] if where is None else [q.column("tableoid"), q.column("ctid")]
+            number = q.over(q.call("row_number"), order_by=stored_order)
+        with self._session.settings({"max_parallel_workers_per_gather": "0", "enable_indexonlyscan": "off"}):
+            return self.work_table(self._numbered_copy(relation, columns, where, number)), q.column(ROW)
+
+    def uniform(self, value: Expr, seed: int) -> Expr:
+        mixed = q.call("hash_array_extended", exp.Array(expressions=[value]), seed)
+        return q.mul(q.cast(q.bit_and(mixed, 2**53 - 1), "DOUBLE"), 2.0**-53)
+
+    # Work tables
+
+    def _kept(self, table: exp.Table) -> exp.Table:
+        self._work_tables.append(table)
+        return table
+
+    def work_table(self, query: exp.Query) -> exp.Table:
+        return self._kept(self._work.filled(query))
+
+    def _drop_work_table(self, table: exp.Table) -> None:
+        self._work.drop(table)
+
+    def upload(self, columns: Mapping[str, Array]) -> exp.Table:
+        table = self._kept(self._work.empty([(name, sql_type(values)) for name, values in columns.items()]))
+        self._copy(table, zip(*(values.tolist() for values in columns.values()), strict=True))
+        return table
+
+    def update(
+        self, table: exp.Table, values: Mapping[str, Expr], using: tuple[exp.Table, Expr] | None = None
+    ) -> exp.Table:
+        columns = self.columns(table)
+        shape = [(column.name, column.type) for column in columns]
+        self._work.refill(table, shape, self._updated(table, columns, values, using))
+        return table
+
+    def batches(self, table: exp.Table, columns: Sequence[str], size: int) -> Iterator[list[Array]]:
+        cursor = self.dialect.render(q.name(next(self._work_names)))
+        query = self.dialect.render(q.select(map(q.column, columns), table))
+        self._session.run(f"DECLARE {cursor} NO SCROLL CURSOR WITH HOLD FOR {query}")
+        try:
+            while len((batch := self._session.arrays(f"FETCH {int(size)} FROM {cursor}"))[0]):
+                yield batch
+        finally:
+            with suppress(DatabaseError):
+                self._session.run(f"CLOSE {cursor}")
+
+    def binned_table(self, query: exp.Select, edges: Mapping[str, Floats], rows: int) -> exp.Table:
+        if rows >= PARALLEL_FROM_ROWS and self._session.is_idle:
+            for (schema,) in self._session.run(tables.WRITABLE_SCHEMA, [self.catalog_schema]):
+                self._scratches[-1].enter_context(self._work.unlogged_in(schema))
+        return super().binned_table(query, edges, rows)
+
+    # Files
+
+    def from_local(self, table: exp.Table) -> exp.Table:
+        shape = [(column.name, transfer.server_type(column)) for column in self.local.columns(table)]
+        arrived = self._kept(self._work.empty(shape))
+        with self._transfer_file(".csv") as file:
+            transfer.copy_in(self._session, self.dialect.render(arrived), self.local, table, file)
+        return arrived
+
+    def to_local(self, query: exp.Query) -> exp.Query:
+        table, render = self.work_table(query), self.dialect.render
+        types = {
+            column.name: transfer.local_type(
+                self._session, render(table), column, render(q.name(column.name))
+            )
+            for column in self.columns(table)
+        }
+        with self._transfer_file(".csv") as file:
+            return q.select(
+                [q.star()], transfer.copy_out(self._session, render(table), types, self.local, file)
+            )
+
+    # Stored objects
+
+    def catalog_table(self, name: str) -> exp.Table:
+        return q.table(name, self.catalog_schema)
+
+    def catalog_objects(self) -> list[str]:
+        names = self._session.run(tables.IN_SCHEMA, [fitted_name(self.catalog_schema)])
+        return [name for (name,) in names if not name.startswith(HELPER_PREFIX)]
+
+    def create_catalog(self, definitions: Definitions) -> None:
+        access.prepare_schema(self._session, self.catalog_schema)
+        for name, columns in definitions.items():
+            self.create_empty(self.catalog_table(name), columns)
+
+    def insert(self, table: exp.Table, rows: Sequence[Sequence[object]]) -> None:
+        if rows:
+            self._copy(table, rows)
+
+    def _copy(self, table: exp.Table, rows: Iterable[Sequence[object]]) -> None:
+        statement = f"COPY {self.dialect.render(table)} FROM STDIN"
+        with self._session.cursor(statement) as cursor, cursor.copy(statement) as copy:
+            for row in rows:
+                copy.write_row(
+                    [None if isinstance(each, float) and math.isnan(each) else each for each in row]
+                )
+
+    def restrict(self, table: exp.Table, source: str) -> None:
+        found = self.find(source)
+        origin = self.dialect.render(found.table) if found else None
+        access.restrict(self._session, self.catalog_schema, self.dialect.render(table), origin, source)
+
+    def create_scoring_function(self, name: str, scored: Scoring, needs: Sequence[Column]) -> None:
+        function.create_function(self._session, self.dialect, self.catalog_table(name), scored, needs)
+
+    def drop_scoring_function(self, name: str) -> None:
+        function.drop_function(self._session, self.dialect, self.catalog_table(name))
+
+    def create(self, table: exp.Table, query: exp.Query, kind: str = "TABLE") -> None:
+        super().create(table, query, kind)
+        if kind == "VIEW" and any(each.db == self.catalog_schema for each in query.find_all(exp.Table)):
+            # With its maker's rights, the view would show restricted rows to anybody.
+            self._session.run(f"ALTER VIEW {self.dialect.render(table)} SET (security_invoker)")
+        self._share(table)
+
+    def create_empty(self, table: exp.Table, columns: Sequence[exp.ColumnDef]) -> None:
+        super().create_empty(table, columns)
+        self._share(table)
+
+    def _share(self, table: exp.Table) -> None:
+        """What replaces a table keeps its readers, and the team may use what is in the catalog."""
+        name = self.dialect.render(table)
+        grants = self._dropped_grants.pop(name, [])
+        if table.db == self.catalog_schema:
+            grants += access.team_grants(self._session, self.catalog_schema)
+        access.grant(self._session, name, grants)
+
+    def drop(self, table: exp.Table, kind: str = "TABLE") -> None:
+        name = self.dialect.render(table)
+        self._dropped_grants[name] = access.grants(self._session, name)
+        super().drop(table, kind)

@@ -1,0 +1,77 @@
+"""Reading PostgreSQL's own catalog: names and column types."""
+
+import re
+
+from sqlglot import exp
+
+from indb import expr as q
+from indb.engines.duckdb.tables import described
+from indb.engines.relation import Column
+
+UNBOUNDED = "NUMERIC"
+"""A decimal of any size, which only PostgreSQL has."""
+
+_TYPES = {
+    "boolean": "BOOLEAN",
+    "smallint": "SMALLINT",
+    "integer": "INTEGER",
+    "bigint": "BIGINT",
+    "real": "FLOAT",
+    "double precision": "DOUBLE",
+    "uuid": "UUID",
+    "date": "DATE",
+    "time without time zone": "TIME",
+    "time with time zone": "TIME WITH TIME ZONE",
+    "timestamp without time zone": "TIMESTAMP",
+    "timestamp with time zone": "TIMESTAMP WITH TIME ZONE",
+}
+WIDEST_DECIMAL = 38
+
+
+def column_of(name: str, type_name: str, category: str, members: list[str] | None) -> Column:
+    if members:
+        spelled = exp.DataType(this=exp.DType.ENUM, expressions=list(map(q.literal, members))).sql("duckdb")
+        return Column(name, spelled, "text", tuple(members))
+    if category == "S":
+        return Column(name, "VARCHAR", "text")
+    if decimal := re.fullmatch(r"numeric(?:\((\d+),(-?\d+)\))?", type_name):
+        digits, scale = (int(part or -1) for part in decimal.groups())
+        if 0 <= scale <= digits <= WIDEST_DECIMAL:
+            return described(name, f"DECIMAL({digits},{scale})")
+        return Column(name, UNBOUNDED, "integer" if scale == 0 else "real")
+    known = _TYPES.get(re.sub(r"\(\d+\)", "", type_name))
+    return described(name, known) if known else Column(name, type_name.upper(), "other")
+
+
+COLUMNS = """
+WITH RECURSIVE typed AS (
+    SELECT attnum, attname, atttypid AS type, atttypmod AS modifier FROM pg_catalog.pg_attribute
+    WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped
+    UNION ALL
+    SELECT attnum, attname, typbasetype, typtypmod FROM typed JOIN pg_catalog.pg_type t ON t.oid = type
+    WHERE typtype = 'd'
+)
+SELECT attname::text, format_type(type, modifier), typcategory::text,
+    (SELECT array_agg(enumlabel::text ORDER BY enumsortorder) FROM pg_catalog.pg_enum WHERE enumtypid = type)
+FROM typed JOIN pg_catalog.pg_type t ON t.oid = type WHERE typtype <> 'd' ORDER BY attnum
+"""
+
+_RELATIONS = """
+SELECT nspname::text, relname::text, relkind::text, pg_table_is_visible(c.oid),
+    coalesce(obj_description(c.oid, 'pg_class'), '')
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT pg_is_other_temp_schema(n.oid)
+"""
+NAMED = _RELATIONS + "AND lower(relname::text) = lower(%s) ORDER BY 1, 2"
+LISTING = (
+    _RELATIONS
+    + "AND nspname NOT IN ('pg_catalog', 'information_schema') AND has_schema_privilege(n.oid, 'USAGE')"
+)
+IN_SCHEMA = f"SELECT relname FROM ({_RELATIONS}) AS r WHERE nspname = %s"
+
+SCHEMAS = "SELECT nspname::text FROM pg_catalog.pg_namespace WHERE lower(nspname::text) = lower(%s)"
+
+WRITABLE_SCHEMA = """
+SELECT nspname::text FROM pg_catalog.pg_namespace
+WHERE nspname IN (%s, current_schema()) AND has_schema_privilege(oid, 'CREATE') LIMIT 1
+"""

@@ -1,0 +1,108 @@
+"""Spark's spellings."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+from sqlglot import exp
+from sqlglot.generators.spark import SparkGenerator
+
+from indb import expr as q
+from indb.engines.dialect import Dialect, Flags, Floats, Integers
+from indb.engines.relation import Kind, Level
+from indb.engines.spelling import Spellings, amended, renamed_types
+from indb.expr import Expr
+
+LEVELS_COMPARED_IN_TURN = 8
+
+_TYPES = {
+    exp.DType.UTINYINT: "SMALLINT",
+    exp.DType.USMALLINT: "INT",
+    exp.DType.UINT: "BIGINT",
+    **dict.fromkeys([exp.DType.UBIGINT, exp.DType.INT128, exp.DType.UINT128], "DECIMAL(38, 0)"),
+    **dict.fromkeys([exp.DType.TIMESTAMP_S, exp.DType.TIMESTAMP_MS, exp.DType.TIMESTAMP_NS], "TIMESTAMP_NTZ"),
+    **dict.fromkeys([exp.DType.TIME, exp.DType.TIME_NS, exp.DType.TIMETZ, exp.DType.ENUM], "STRING"),
+}
+
+
+def _literal(self: SparkGenerator, node: exp.Literal) -> str:
+    # Spark would replace ${name} with a setting's or an environment variable's value, even in a string.
+    return self.literal_sql(node).replace("${", "\\u0024{")
+
+
+def _identifier(self: SparkGenerator, node: exp.Identifier) -> str:
+    if "${" in node.name:
+        self.unsupported(f"Spark would read part of the name {node.name} as a variable")
+    return self.identifier_sql(node)
+
+
+def constant_array(values: Sequence[int] | Sequence[float]) -> Expr:
+    """Written as one string, which Spark parses far faster than a list of literals."""
+    element = "INTEGER" if all(isinstance(value, int) for value in values) else "DOUBLE"
+    listed = q.literal(msgspec.json.encode(values).decode()[1:-1])
+    return q.cast(q.call("split", listed, q.literal(",")), f"{element}[]")
+
+
+def halving_steps(edges: Floats) -> list[int]:
+    return [1 << power for power in reversed(range(len(edges).bit_length()))]
+
+
+def halved(number: Expr, edges: Expr, below: Expr, step: q.Value) -> Expr:
+    """One step of a binary search for the count of edges below the number. Past the last edge is NULL."""
+    edge = q.call("get", edges, q.sub(q.add(below, step), 1))
+    return q.add(below, q.when(q.gt(number, edge), step, 0))
+
+
+_SPELLINGS: Spellings = {
+    exp.Cast: lambda self, node: f"CAST({self.sql(node.this)} AS {self.sql(node.to)})",
+    exp.DataType: renamed_types(_TYPES, SparkGenerator),
+    exp.Identifier: _identifier,
+    exp.Literal: _literal,
+}
+
+
+class SparkDialect(Dialect):
+    generator = amended(SparkGenerator, _SPELLINGS)
+
+    def __init__(self) -> None:
+        super().__init__("spark")
+
+    def seconds(self, value: Expr, kind: Kind) -> Expr:
+        """The same in every session's time zone."""
+        if kind == "time":
+            value = q.concat(q.literal("1970-01-01 "), q.cast(value, "VARCHAR"))
+        since = q.sub(q.cast(value, "TIMESTAMP"), q.cast(q.literal("1970-01-01"), "TIMESTAMP"))
+        is_instant = q.eq(q.call("typeof", value), q.literal("timestamp"))
+        instant = q.div(q.call("unix_micros", q.cast(value, "TIMESTAMPTZ")), 1e6)
+        return q.when(is_instant, instant, q.cast(q.cast(since, "DECIMAL(20,6)"), "DOUBLE"))
+
+    def matches(self, text: Expr, pattern: str) -> Expr:
+        # In Java, $ also matches before a last line break.
+        return exp.RegexpLike(this=text, expression=q.literal(rf"^(?:{pattern})\z"))
+
+    def position(self, value: Expr, levels: Sequence[Level]) -> Expr:
+        if len(levels) <= LEVELS_COMPARED_IN_TURN or not isinstance(levels[0], str):
+            return q.cast(super().position(value, levels), "INTEGER")
+        # A long CASE makes more generated code than Java will compile.
+        found = q.call("array_position", q.call("array", *map(q.literal, levels)), value)
+        return q.call("get", constant_array(list(range(len(levels)))), q.sub(q.cast(found, "INTEGER"), 1))
+
+    def lookup(self, index: Expr, values: Sequence[int] | Sequence[float]) -> Expr:
+        return q.call("get", constant_array(values), q.cast(index, "INTEGER"))
+
+    def flag(self, index: Expr, flags: Flags) -> Expr:
+        return q.eq(self.small_lookup(index, flags.astype(np.int64)), 1)
+
+    def small_lookup(self, index: Expr, values: Integers) -> Expr:
+        return self.lookup(index, values.tolist())
+
+    def bin_code(self, number: Expr, edges: Floats) -> Expr:
+        if len(edges) <= LEVELS_COMPARED_IN_TURN:
+            return super().bin_code(number, edges)
+        below, step = q.column("__indb_below"), q.column("__indb_step")
+        halve = exp.Lambda(
+            this=halved(number, constant_array(edges.tolist()), below, step),
+            expressions=[below.this, step.this],
+        )
+        found = q.call("aggregate", constant_array(halving_steps(edges)), 0, halve)
+        return q.when(q.is_null(self.finite(number)), 0, q.add(found, 1))

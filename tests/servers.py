@@ -1,0 +1,155 @@
+"""Labs on PostgreSQL and Spark. `.ci/servers` starts servers for them; without one, a test is skipped.
+
+Tests go on writing DuckDB's SQL: `table` builds a table in DuckDB and copies it to the server, and `rows`
+copies back whatever else a query reads. indb itself sees only the server.
+"""
+
+import itertools
+import os
+import secrets
+from urllib.parse import urlsplit
+
+import pytest
+import sqlglot
+from sqlglot import exp
+
+import indb
+from indb import expr as q
+from indb.engines.base import Observer
+from indb.engines.duckdb.engine import DuckDBEngine
+from indb.engines.opening import Connector
+from tests.lab import Lab
+
+ADDRESSES = {"postgres": "INDB_TEST_POSTGRES", "spark": "INDB_TEST_SPARK"}
+
+
+def address(engine):
+    if not os.environ.get(ADDRESSES[engine]):
+        pytest.skip(f"{ADDRESSES[engine]} is not set")
+    return os.environ[ADDRESSES[engine]]
+
+
+class ServerLab(Lab):
+    def __init__(self, server, schema):
+        super().__init__()
+        self.server = server
+        self.statements = []
+        self.db = indb.connect(server, schema=schema, show_sql=self.statements.append)
+        self._copier = Connector(server, schema=schema).open(create=False)
+        self._copier._local = DuckDBEngine(self.connection, Observer(), owned=False)
+        self._own = set()
+        self._names = (f"copied{number}" for number in itertools.count())
+        self.connection.execute("CREATE SCHEMA indb")
+
+    def table(self, name, query):
+        super().table(name, query)
+        self._own.add(name)
+        with self._copier.scratch(), self._copier.transaction():
+            destination = self._copier.new_table(q.name(name).sql("duckdb"))
+            self._copier.drop(destination)
+            self._copier.create(destination, q.select([q.star()], self._copier.from_local(q.table(name))))
+
+    def rows(self, query, *parameters):
+        for table in sqlglot.parse_one(query, dialect="duckdb").find_all(exp.Table):
+            if table.name and table.name not in self._own and not isinstance(table.parent, exp.Create):
+                with self._copier.scratch():
+                    name = self._copier.catalog_table(table.name) if table.db == "indb" else table.name
+                    if found := self._copier.find(name):
+                        self._copy_back(found.table, q.table(table.name, table.db))
+        return super().rows(query, *parameters)
+
+    def _copy_back(self, source, copy):
+        local = self._copier.local
+        with local.scratch():
+            rows = self._copier.to_local(q.select([q.star()], source))
+            local.rows(exp.Create(this=copy, kind="TABLE", expression=rows, replace=True))
+
+    def native(self, query):
+        name = next(self._names)
+        self.db.sql(f"CREATE TEMPORARY VIEW {name} AS {query.rstrip().rstrip(';')}")
+        return name
+
+    def tables(self):
+        with self._copier.scratch():
+            return self._copier.table_names()
+
+
+class PostgresLab(ServerLab):
+    """In a database of its own. `server` is a psycopg connection, as a superuser."""
+
+    def __init__(self):
+        self._admin_url = address("postgres")
+        import psycopg
+
+        self.name = f"indb_test_{secrets.token_hex(4)}"
+        self._admin = psycopg.connect(self._admin_url, autocommit=True)
+        self._admin.execute(f"CREATE DATABASE {self.name} STRATEGY wal_log")
+        self._roles = []
+        super().__init__(psycopg.connect(self.url(), autocommit=True), "indb")
+
+    def __exit__(self, *_):
+        super().__exit__()
+        self.server.close()
+        self._admin.execute(f"DROP DATABASE {self.name} WITH (FORCE)")
+        for role in self._roles:
+            self._admin.execute(f"DROP ROLE {role}")
+        self._admin.close()
+
+    def url(self, role=None, password="secret"):
+        parts = urlsplit(self._admin_url)
+        place = f"{role}:{password}@{parts.netloc.rpartition('@')[2]}" if role else parts.netloc
+        return parts._replace(netloc=place, path=self.name).geturl()
+
+    def role(self, name, options=""):
+        """A role that can log in and has no privilege."""
+        self._roles.append(f"{self.name}_{name}")
+        self._admin.execute(f"CREATE ROLE {self._roles[-1]} LOGIN PASSWORD 'secret' {options}")
+        return self._roles[-1]
+
+    def scored_by_function(self, model, table):
+        return self.native(f"SELECT r.*, p.* FROM {table} r, indb.predict_{model}(r) p")
+
+    def threads(self, count):
+        self.server.execute(f"SET max_parallel_workers_per_gather = {count - 1}")
+
+    def state(self):
+        tables = "SELECT relname FROM pg_class WHERE relkind = 'r' AND relnamespace::regnamespace::text !~ %s"
+        others = self.server.execute(tables, ["^(indb|pg_catalog|information_schema)$"]).fetchall()
+        return self.server.execute("SELECT name, setting FROM pg_settings").fetchall(), [
+            name for (name,) in others
+        ]
+
+
+class SparkLab(ServerLab):
+    """In two schemas of its own. `server` is a SparkSession."""
+
+    def __init__(self, session=None):
+        self._is_own = session is None
+        if session is None:
+            url = address("spark")
+            from pyspark.sql.connect.session import SparkSession
+
+            session = SparkSession(url)
+        self.name = f"indb_test_{secrets.token_hex(4)}"
+        self.schema = f"{self.name}_catalog"
+        session.sql(f"CREATE SCHEMA {self.name}")
+        session.sql(f"USE {self.name}")
+        super().__init__(session, self.schema)
+
+    def __exit__(self, *_):
+        super().__exit__()
+        self.server.sql("USE default")
+        for schema in (self.name, self.schema):
+            self.server.sql(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
+        if self._is_own:
+            self.server.stop()
+
+    def scored_by_function(self, model, table):
+        """Spark has no stored function; analysts there use a view."""
+        return self.db.predict(model, table, into=next(self._names), view=True).into
+
+    def threads(self, count):
+        self.server.conf.set("spark.sql.shuffle.partitions", str(count))
+
+    def state(self):
+        return self.server.conf.getAll, [row.tableName for row in self.server.sql("SHOW TABLES").collect()]
