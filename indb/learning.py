@@ -37,6 +37,10 @@ class Recipe:
     test_weights: Floats | None = None
     """For each class, so that test rows stand for the population that the priors describe."""
 
+    def check(self) -> None:
+        """On all rows, because a value that the algorithm cannot take may fall among the test rows."""
+        self.settings.check_rows(self.selection.rows, self.selection.target)
+
     def as_population(self, rows: Rows) -> Rows:
         if self.test_weights is None:
             return rows

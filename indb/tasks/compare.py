@@ -180,6 +180,7 @@ def _algorithms(engine: Engine, table: str, given: Mapping[str, Any], options: C
     contenders, errors = [], {}
     for recipe in recipes:
         try:
+            recipe.check()
             with engine.scratch():
                 contenders.append(algorithm_contender(recipe, divisions, method))
         except (DataError, UsageError) as error:

@@ -65,7 +65,9 @@ def make_recipe(engine: Engine, table: str, given: Mapping[str, Any]) -> Recipe:
     algorithm.settings(given)
     if options.metric and not options.tune:
         raise UsageError("--metric says what --tune goes by.", "Add --tune, or drop --metric.")
-    return make_recipes(engine, table, given, [algorithm])[0]
+    [recipe] = make_recipes(engine, table, given, [algorithm])
+    recipe.check()
+    return recipe
 
 
 def make_recipes(

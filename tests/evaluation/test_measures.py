@@ -1,7 +1,5 @@
 """Every measure against the textbook and scikit-learn."""
 
-import warnings
-
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
@@ -11,6 +9,8 @@ from sklearn import calibration, metrics
 
 from tests.lab import Lab
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # scikit-learn warns of absent classes
+
 WEIGHTS = st.sampled_from([1.0, 1.0, 0.25, 3.0, 17.5])
 # Few values, so that ties are common; and the ends, where logarithms fail.
 CHANCES = st.sampled_from([0.0, 0.1, 0.3, 0.5, 0.7, 1.0]) | st.floats(0.001, 0.999)
@@ -18,8 +18,7 @@ CHANCES = st.sampled_from([0.0, 0.1, 0.3, 0.5, 0.7, 1.0]) | st.floats(0.001, 0.9
 
 @pytest.fixture(scope="module")
 def measured():
-    with Lab() as lab, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # scikit-learn warns of absent classes
+    with Lab() as lab:
 
         def measure(columns, **options):
             lab.connection.register("given", {name: np.asarray(each) for name, each in columns.items()})
@@ -31,7 +30,8 @@ def measured():
 
 
 def assert_close(found, expected):
-    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-9, rel=1e-9)
+    for name, value in expected.items():
+        assert found[name] == (None if value is None else pytest.approx(value, abs=1e-9, rel=1e-9)), name
 
 
 @pytest.mark.parametrize(

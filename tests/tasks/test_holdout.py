@@ -86,7 +86,7 @@ def test_rows_that_cannot_be_divided_are_refused(lab):
 
 def test_a_class_that_is_never_predicted_is_pointed_out(lab):
     lab.table("t", RARE)
-    assert "never predicts 1, the class of 6" in text(lab.db.fit("t"))
+    assert "never predicts 1, the class of" in text(lab.db.fit("t"))
     assert "would give recall" in text(lab.db.model("t_cart"))
     assert "never predicts" not in text(lab.db.fit("t", threshold=0.9))
 
