@@ -10,11 +10,25 @@ from typing import Any, Self
 from indb.catalog.model import Model
 from indb.catalog.store import Catalog, ModelEntry
 from indb.engines.base import Engine, Observer, QueryResult
+from indb.engines.duckdb.files import remove_if_unused
 from indb.engines.opening import Address, Connector
 from indb.errors import DatabaseError, UsageError
 from indb.loading.files import is_file_name
 from indb.scoring.predictor import Predictor
-from indb.tasks import compare, demo, evaluate, export, fit, load, predict, rank, report, show, validate
+from indb.tasks import (
+    compare,
+    demo,
+    evaluate,
+    export,
+    fit,
+    importing,
+    load,
+    predict,
+    rank,
+    report,
+    show,
+    validate,
+)
 
 Source = str | os.PathLike[str]
 Reference = str | Model[Predictor]
@@ -125,10 +139,15 @@ class Database:
         with self._command() as engine:
             return show.show(engine, _reference(model), options)
 
-    def export(self, model: Reference, **options: Any) -> str:
-        """A model as a query that runs without indb."""
+    def export(self, model: Reference, **options: Any) -> export.Exported:
+        """A model as a query that runs without indb, or as JSON for `import_model`."""
         with self._command() as engine:
             return export.export(engine, _reference(model), options)
+
+    def import_model(self, file: Source, **options: Any) -> importing.Imported:
+        """Store a model that `export(format="json")` wrote."""
+        with self._command(brings_data=True) as engine:
+            return importing.import_model(engine, os.fspath(file), options)
 
     def models(self) -> list[ModelEntry]:
         """Every version of every model."""
@@ -179,7 +198,7 @@ class Database:
         except BaseException:
             if created:
                 self.close()
-                created.unlink(missing_ok=True)
+                remove_if_unused(created)
             raise
         finally:
             if only_reads:

@@ -7,13 +7,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from indb.errors import DataError, UsageError
-from indb.evaluation.classification import positive_curve
+from indb.errors import UsageError
+from indb.evaluation import thresholds
 from indb.evaluation.describe import settings_text
 from indb.evaluation.measures import measure
 from indb.evaluation.overlap import Marks, training_marks
 from indb.evaluation.progress import within
-from indb.evaluation.results import MEASURES, Curve, Trial
+from indb.evaluation.results import MEASURES, Trial
 from indb.evaluation.scored import ScoredRows, add_fold
 from indb.features.profile import Profile
 from indb.features.rows import Rows
@@ -30,7 +30,6 @@ THRESHOLD_FOLDS = 5
 FOLDS_UP_TO_ROWS = 20_000
 VALIDATION_SHARE = 0.25
 MOST_VALIDATION_ROWS = 250_000
-THRESHOLD_STEPS = 1000
 
 
 @dataclass
@@ -46,7 +45,7 @@ class Learned:
 def learn(recipe: Recipe, rows: Rows, validation: Rows | None = None, to_keep: bool = False) -> Learned:
     """Choices are made on `validation` if it is given. A model `to_keep` is also checked for leaks."""
     settings, goal, trials, notes = recipe.settings, recipe.policy.threshold, [], []
-    threshold = None
+    curve = None
     if recipe.tune or isinstance(goal, Goal):
         changes = candidates(recipe, rows.count)
         divisions = [Division(rows, validation)] if validation else _inner_divisions(recipe, rows)
@@ -59,15 +58,16 @@ def learn(recipe: Recipe, rows: Rows, validation: Rows | None = None, to_keep: b
                 settings = _changed(settings, changes[best])
                 notes.append(_tuning_note(recipe, trials))
             if isinstance(goal, Goal):
-                threshold, note = _chosen_threshold(tried[best], goal)
-                notes.append(note)
+                curve = thresholds.fine_curve(tried[best])
     with recipe.prepared(rows) as prepared:
         predictor, own_notes = prepared.fit(settings)
         learned = Learned(predictor, prepared.profile, notes + own_notes, trials)
         if to_keep:
             learned.leaks, learned.marks = likely_leaks(prepared.training), training_marks(prepared.training)
-    if threshold is not None:
-        predictor.rule.threshold, predictor.rule.positive = threshold, predictor.target.positive
+    if curve and isinstance(goal, Goal):
+        if validation is None:
+            curve = thresholds.carried_over(curve, predictor, recipe.as_population(rows))
+        learned.notes.append(thresholds.set_threshold(predictor, curve, goal))
     return learned
 
 
@@ -149,47 +149,3 @@ def _tuning_note(recipe: Recipe, trials: list[Trial]) -> str:
         return f"Not tuned: {recipe.algorithm.name} has no setting left to try."
     chosen = next(trial for trial in trials if trial.chosen)
     return f"Tuned for {MEASURES[chosen.metric].title} in {counted(len(trials), 'trial')}: {settings_text(chosen.settings)}."
-
-
-def cutoff(curve: Curve, point: int) -> float:
-    """A short number well inside the gap between a point's threshold and the next."""
-    if point + 1 == len(curve.thresholds):
-        return 0.0
-    high, low = curve.thresholds[point : point + 2]
-    middle, margin = (high + low) / 2, (high - low) / 4
-    return next(
-        short for digits in range(1, 18) if abs((short := float(f"{middle:.{digits}g}")) - middle) <= margin
-    )
-
-
-def _chosen_threshold(scored: ScoredRows, goal: Goal) -> tuple[float, str]:
-    curve = positive_curve(scored, THRESHOLD_STEPS)
-    if curve is None:
-        raise DataError(
-            "The validation rows lack one of the classes, so no threshold can be chosen.",
-            "Give --threshold a number, or use more rows.",
-        )
-    if goal.measure == "f1":
-        point = int(curve.f1.argmax())
-    elif goal.measure == "cost":
-        positive, costs = scored.target.positive, np.array(scored.costs)
-        # What flagging a row adds to the cost, by its class.
-        added = costs[:, positive] - costs[:, 1 - positive]
-        totals = added[positive] * np.array(curve.true_positives) + added[1 - positive] * np.array(
-            curve.false_positives
-        )
-        if totals.min() >= 0:
-            return 1.0, "On validation rows, no threshold cost less than never predicting the positive class."
-        point = int(totals.argmin())
-    else:
-        values = curve.recall if goal.measure == "recall" else curve.precision
-        enough = np.flatnonzero(values >= (goal.least or 0) - 1e-9)
-        if not len(enough):
-            raise DataError(
-                f"No threshold reaches {goal} on validation rows; the most is {values.max():.3f}.",
-                "Ask for less, or try another --algorithm.",
-            )
-        # Of the points with the recall asked for, the most precise; with the precision, the fullest.
-        point = int(enough[(curve.precision if goal.measure == "recall" else curve.recall)[enough].argmax()])
-    reached = f"recall {curve.recall[point]:.2f}, precision {curve.precision[point]:.2f}"
-    return cutoff(curve, point), f"The threshold was chosen for {goal} on validation rows ({reached})."

@@ -14,7 +14,7 @@ from indb.errors import DataError
 from indb.evaluation.confusion import class_figures, confusion_figures
 from indb.evaluation.intervals import Z, around, mean_margin, wilson
 from indb.evaluation.ranking import Ranking, rank
-from indb.evaluation.results import MEASURES, Curve, Evaluation, Figures, Interval
+from indb.evaluation.results import MEASURES, Evaluation, Figures, Interval
 from indb.evaluation.scored import ACTUAL, FOLD, PREDICTED, WEIGHT, ScoredRows
 from indb.expr import Expr
 from indb.features.feature import level_from_text
@@ -85,13 +85,6 @@ def count_pairs(scored: ScoredRows) -> Counts:
         totals[fold - 1] += np.array(figures[2:], dtype=float)
     by_name = {name: totals[:, 2 * at : 2 * at + 2] for at, name in enumerate(losses)}
     return Counts(labels, sum(cell[3] for cell in cells), pairs[0], pairs[1], by_name)
-
-
-def positive_curve(scored: ScoredRows, steps: int) -> Curve | None:
-    """The positive class's curve over all folds, with as many steps as asked."""
-    pooled, positive = scored.pooled(), scored.target.positive
-    [rankings] = rank(pooled, [positive], count_pairs(pooled).confusion.sum(axis=2), steps)
-    return rankings[positive].curve if rankings else None
 
 
 def measure_classes(scored: ScoredRows, method: str, ranked: bool, curves: bool) -> Evaluation:

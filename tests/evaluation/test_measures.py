@@ -69,7 +69,9 @@ def test_measures_of_the_confusion_matrix(measured, rows):
         expected |= {f"{average}_{name}": score for name, score in zip(names, scores, strict=False)}
     assert_close(found.metrics, expected)
     assert found.confusion == pytest.approx(metrics.confusion_matrix(*pair, labels=found.labels, **weighted))
-    by_class = metrics.precision_recall_fscore_support(*pair, labels=found.labels, zero_division=np.nan, **weighted)
+    by_class = metrics.precision_recall_fscore_support(
+        *pair, labels=found.labels, zero_division=np.nan, **weighted
+    )
     for name, scores in zip(names, by_class, strict=False):
         ours = np.array([each[name] for each in found.per_class], dtype=float)
         assert ours == pytest.approx(scores, abs=1e-9, nan_ok=True)
@@ -99,7 +101,11 @@ def test_measures_of_probabilities(measured, rows):
     assert points[-1] == len(thresholds) - 1
 
 
-@given(st.lists(st.tuples(st.integers(0, 2), st.tuples(*[st.integers(1, 4)] * 3), WEIGHTS), min_size=3, max_size=60))
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 2), st.tuples(*[st.integers(1, 4)] * 3), WEIGHTS), min_size=3, max_size=60
+    )
+)
 def test_measures_of_many_classes(measured, rows):
     y, votes, w = map(np.array, zip(*rows, strict=True))
     assume(len(set(y)) == 3)
@@ -157,7 +163,11 @@ def test_the_intervals_are_wilsons_and_delongs(measured):
     wins = (np.sign(p[y == 1, None] - p[None, y == 0]) + 1) / 2
     error = np.sqrt(wins.mean(1).var(ddof=1) / wins.shape[0] + wins.mean(0).var(ddof=1) / wins.shape[1])
     assert found.intervals["auc"] == pytest.approx(stats.norm.interval(0.95, wins.mean(), error), abs=1e-9)
-    for name, hits in (("accuracy", (p >= 0.5) == y), ("recall", p[y == 1] >= 0.5), ("precision", y[p >= 0.5])):
+    for name, hits in (
+        ("accuracy", (p >= 0.5) == y),
+        ("recall", p[y == 1] >= 0.5),
+        ("precision", y[p >= 0.5]),
+    ):
         expected = stats.binomtest(int(hits.sum()), len(hits)).proportion_ci(method="wilson")
         assert found.intervals[name] == pytest.approx(tuple(expected), abs=1e-9)
 
@@ -166,7 +176,9 @@ def test_the_baseline_guesses_the_majority_with_the_class_rates(measured):
     y = np.repeat([0, 1], [80, 20])
     found = measured({"y": y, "p": np.linspace(0, 1, 100)}, probability="p", costs="1=10")
     blind = measured({"y": y, "p": np.full(100, 0.2)}, probability="p")
-    assert_close(found.baseline, {name: value for name, value in blind.metrics.items() if name != "calibration_error"})
+    assert_close(
+        found.baseline, {name: value for name, value in blind.metrics.items() if name != "calibration_error"}
+    )
     assert found.baseline["cost"] == pytest.approx(0.8)  # flagging every row is cheapest
     assert found.metrics["cost"] == pytest.approx(0.3)
 

@@ -17,7 +17,9 @@ def test_the_632_plus_rule():
     assert point_632_plus("mae", 1.0, 2.0, 5.0) == pytest.approx((1 - weight) * 1 + weight * 2)
 
 
-@pytest.mark.parametrize("options", [{"method": "bootstrap", "repeats": 4}, {"method": "jackknife", "folds": 4}])
+@pytest.mark.parametrize(
+    "options", [{"method": "bootstrap", "repeats": 4}, {"method": "jackknife", "folds": 4}]
+)
 def test_memorised_noise_is_seen_through(lab, options):
     lab.table("t", NOISE)
     found = lab.db.validate("t", **options, **MEMORISING)
@@ -28,12 +30,19 @@ def test_memorised_noise_is_seen_through(lab, options):
 
 
 def test_the_no_information_figures_pair_every_prediction_with_every_value(lab):
-    lab.table("t", "SELECT u(i, 1) AS x, u(i, 1) + u(i, 2) AS v, u(i, 1) + u(i, 2) > 1.3 AS y FROM range(120) r(i)")
+    lab.table(
+        "t", "SELECT u(i, 1) AS x, u(i, 1) + u(i, 2) AS v, u(i, 1) + u(i, 2) > 1.3 AS y FROM range(120) r(i)"
+    )
     pairs = "FROM t a, indb.predict_m('t') b"
-    for target, name, sql in (("v", "mae", "abs(a.v - b.prediction)"), ("y", "accuracy", "(a.y = b.prediction)::INT")):
+    for target, name, sql in (
+        ("v", "mae", "abs(a.v - b.prediction)"),
+        ("y", "accuracy", "(a.y = b.prediction)::INT"),
+    ):
         options = {"target": target, "features": "x", "max_depth": 2, "prune": "none"}
         lab.db.fit("t", name="m", holdout=0, replace=True, **options)
         found = lab.db.validate("t", method="bootstrap", repeats=2, **options)
-        assert found.components["no information"][name] == pytest.approx(lab.value(f"SELECT avg({sql}) {pairs}"))
+        assert found.components["no information"][name] == pytest.approx(
+            lab.value(f"SELECT avg({sql}) {pairs}")
+        )
     assert found.components["no information"]["auc"] == pytest.approx(0.5)
     assert found.evaluation.rows == pytest.approx(2 * 0.368 * 120, rel=0.25)

@@ -8,7 +8,9 @@ LABEL = "<script>$x$</script>"
 
 def signal_table(subject):
     target = subject.target("u(i, 1) + 0.3 * u(i, 2) > 0.7")
-    subject.lab.table("t", f"""SELECT u(i, 1) AS "{LABEL}", 'c' || i % 3 AS c, {target} AS y FROM range(240) r(i)""")
+    subject.lab.table(
+        "t", f"""SELECT u(i, 1) AS "{LABEL}", 'c' || i % 3 AS c, {target} AS y FROM range(240) r(i)"""
+    )
 
 
 def test_the_settings_that_tuning_offers_are_valid(subject):

@@ -9,7 +9,7 @@ import pytest
 
 from indb import DataError, UsageError
 
-LABELS = ["<script>alert(1)</script>", "$x$", "_a&b \"是\""]
+LABELS = ["<script>alert(1)</script>", "$x$", '_a&b "是"']
 ROWS = "SELECT u(i, 1) AS x, u(i, 2) AS z, {} AS y FROM range(1500) r(i)"
 TWO_CLASSES = ROWS.format("u(i, 1) + u(i, 3) > 1.2")
 
@@ -40,7 +40,12 @@ def in_chromium(folder):
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
     flags += " --disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"
     flags += " --no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
-    command = [program, *flags.split(), f"--user-data-dir={folder / 'profile'}", (folder / "probe.html").as_uri()]
+    command = [
+        program,
+        *flags.split(),
+        f"--user-data-dir={folder / 'profile'}",
+        (folder / "probe.html").as_uri(),
+    ]
     page = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=300, check=True).stdout
     return json.loads(html.unescape(re.search("FOUND(.*)END", page, re.DOTALL)[1]))
 
@@ -63,14 +68,23 @@ def test_a_large_tree_folds_in_a_browser_and_labels_stay_text(lab, tmp_path):
     assert 10 < found["folded"] < 25
     assert found["widest"] < 1400
     assert (found["clicked"], found["unfolded"]) == (found["folded"] + 2, len(tree))
-    assert [found[name] for name in ("overlaps", "clipped", "scripts", "requests", "charts")] == [0, 0, 0, 0, 5]
+    assert [found[name] for name in ("overlaps", "clipped", "scripts", "requests", "charts")] == [
+        0,
+        0,
+        0,
+        0,
+        5,
+    ]
     for text in (*LABELS, "<img src=x>", "Confusion matrix", "rules for y", "Columns used and left out"):
         assert text in found["text"]
 
 
 def test_several_models_are_overlaid(lab, tmp_path):
     lab.table("t", TWO_CLASSES)
-    models = [lab.db.fit("t", name="m", max_depth=2, cp=0), lab.db.fit("t", name="line", algorithm="logistic")]
+    models = [
+        lab.db.fit("t", name="m", max_depth=2, cp=0),
+        lab.db.fit("t", name="line", algorithm="logistic"),
+    ]
     page = reported(lab, tmp_path, models)
     assert "m@1: y = true" in page
     assert "line@1: y = true" in page

@@ -48,6 +48,10 @@ def test_the_rules():
 
 
 def test_a_rule_must_fit_the_classes():
-    for rule in (DecisionRule(weights=[1]), DecisionRule(costs=[[0, 1], [1]]), DecisionRule(threshold=0, positive=2)):
+    for rule in (
+        DecisionRule(weights=[1]),
+        DecisionRule(costs=[[0, 1], [1]]),
+        DecisionRule(threshold=0, positive=2),
+    ):
         with pytest.raises(ValueError, match="does not fit"):
             rule.check(2)

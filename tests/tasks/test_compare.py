@@ -53,7 +53,9 @@ def test_stored_models_on_one_table(lab):
         ("m@3", True),
         ("m@1", False),
     ]
-    assert found.results[0].value == pytest.approx(lab.db.evaluate("m", "later", costs="true=2").metrics["cost"])
+    assert found.results[0].value == pytest.approx(
+        lab.db.evaluate("m", "later", costs="true=2").metrics["cost"]
+    )
     assert "not a test" in lab.db.compare("t", models="m@1,m@2").sections()[0].lines[0]
 
     lab.db.fit("t", name="other", target="v", max_depth=1, holdout=0)

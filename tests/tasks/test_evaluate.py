@@ -41,7 +41,9 @@ def test_training_rows_are_never_presented_as_a_test(fitted, tmp_path):
 
 
 def test_rows_that_agree_by_chance_are_not_taken_for_training_rows(lab):
-    coarse = "SELECT floor(30 * u(i, 1)) AS a, floor(30 * u(i, 2)) AS b, u(i, 3) < 0.3 AS y FROM range({}) r(i)"
+    coarse = (
+        "SELECT floor(30 * u(i, 1)) AS a, floor(30 * u(i, 2)) AS b, u(i, 3) < 0.3 AS y FROM range({}) r(i)"
+    )
     lab.table("t", coarse.format(400))
     lab.db.fit("t", name="m", max_depth=1, holdout=0)
     for rows in (100, 1000, 20_000):
@@ -91,7 +93,9 @@ def test_a_table_of_predictions_measures_like_its_model(fitted):
     found = fitted.db.evaluate(table="scored", actual="y")
     assert (found.model, found.warning) == (None, None)
     assert found.metrics == pytest.approx(fitted.db.evaluate("m", "later").metrics)
-    assert fitted.column("SELECT DISTINCT subject FROM indb.metrics WHERE run = ?", found.run) == ["prediction"]
+    assert fitted.column("SELECT DISTINCT subject FROM indb.metrics WHERE run = ?", found.run) == [
+        "prediction"
+    ]
     with pytest.raises(DataError, match="whichever class was predicted"):
         fitted.db.evaluate(table="scored", actual="y", probability="probability")
 

@@ -8,7 +8,7 @@ from indb.evaluation.resampling import MOST_HELD_OUT, default_holdout
 VISITS = """SELECT i AS id, CASE WHEN i % 50 > 0 THEN 'c' || i // 8 END AS customer,
     CASE WHEN i <> 7 THEN DATE '2024-01-01' + (i // 10 + i % 8)::INTEGER END AS day,
     u(i // 8, 1) AS x, u(i // 8, 2) < 0.4 AS y FROM range(1000) r(i)"""
-HELD = "id IN (SELECT id FROM indb.holdout_m)"
+HELD = "id IN (SELECT h.id FROM indb.holdout_m h)"
 RARE = "SELECT u(i, 1) AS x, (u(i, 3) < 0.3 * u(i, 1) ** 4)::INTEGER AS y FROM range(4000) r(i)"
 
 
@@ -17,7 +17,9 @@ def text(model):
 
 
 def test_the_default_holdout_is_a_stratified_three_tenths(lab):
-    lab.table("t", "SELECT u(i, 1) AS x, CASE WHEN i < 20 THEN 'rare' ELSE 'usual' END AS y FROM range(1000) r(i)")
+    lab.table(
+        "t", "SELECT u(i, 1) AS x, CASE WHEN i < 20 THEN 'rare' ELSE 'usual' END AS y FROM range(1000) r(i)"
+    )
     model = lab.db.fit("t", name="m")
     assert (model.trained_rows, model.estimate.method, model.estimate.positive) == (700, "holdout", "rare")
     assert lab.column("SELECT count(*) FROM indb.holdout_m GROUP BY actual ORDER BY actual") == [6, 294]
@@ -39,14 +41,16 @@ def test_the_stored_figures_are_those_of_the_stored_rows(lab):
     assert low < value == pytest.approx(accuracy) == model.metrics["accuracy"]
     assert value < high
     for threshold, hits in lab.rows("SELECT threshold, true_positives FROM indb.curves"):
-        assert hits == lab.value("SELECT count(*) FROM indb.holdout_m WHERE actual = 1 AND probability_1 >= ?", threshold)
+        assert hits == lab.value(
+            "SELECT count(*) FROM indb.holdout_m WHERE actual = 1 AND probability_1 >= ?", threshold
+        )
     for table in ("confusion", "calibration"):
         assert lab.value(f"SELECT sum(row_count) FROM indb.{table}") == 1200
 
 
 def test_a_group_stays_on_one_side(lab):
     lab.table("t", VISITS)
-    memorising = {"name": "m", "features": "x", "prune": "none"}
+    memorising = {"name": "m", "key": "id", "features": "x", "prune": "none"}
     assert lab.db.fit("t", **memorising).metrics["auc"] > 0.95
     assert lab.db.fit("t", group_by="customer", **memorising).metrics["auc"] < 0.7
     sides = f"SELECT count(DISTINCT {HELD}) FROM t GROUP BY customer ORDER BY customer NULLS FIRST"
@@ -101,9 +105,14 @@ def test_only_training_rows_are_resampled(lab):
 
 
 def test_priors_rescale_the_probabilities_and_the_test_rows(lab):
-    lab.table("t", "SELECT i % 10 < 8 AS x, CASE WHEN i % 10 < 8 THEN i % 10 < 5 ELSE false END AS y FROM range(1000) r(i)")
+    lab.table(
+        "t",
+        "SELECT i % 10 < 8 AS x, CASE WHEN i % 10 < 8 THEN i % 10 < 5 ELSE false END AS y FROM range(1000) r(i)",
+    )
     model = lab.db.fit("t", name="m", priors={True: 0.1}, shrinkage=0)
     # Every positive has x, and 3 in 5 of the others: 0.1 / (0.1 + 0.9 * 0.6).
-    assert lab.value("SELECT max(probability_true) FROM indb.predict_m('t')") == pytest.approx(0.156, abs=0.015)
+    assert lab.value("SELECT max(probability_true) FROM indb.predict_m('t')") == pytest.approx(
+        0.156, abs=0.015
+    )
     assert sum(model.estimate.confusion[1]) == pytest.approx(0.1 * 300)
     assert lab.db.model("m") == model
