@@ -1,5 +1,7 @@
 """Printing results. Names and values are always text, never markup or escape codes."""
 
+import json
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,7 +18,8 @@ _ESCAPES = {code: ascii(chr(code))[1:-1] for code in [*range(0x20), *range(0x7F,
 
 
 def printable(text: str) -> str:
-    return text.translate(_ESCAPES)
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.translate(_ESCAPES).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _printable_lines(text: str) -> str:
@@ -27,11 +30,16 @@ def show(result: Any, as_json: bool) -> None:
     """Print text as it is, or an object's `sections()`. JSON holds its `document()` if it has one."""
     if as_json:
         document = result.document() if hasattr(result, "document") else result
-        print(msgspec.json.encode(document, enc_hook=str).decode())
+        print(_ascii_json(msgspec.json.encode(document, enc_hook=str).decode()))
     elif isinstance(result, str):
         print(_printable_lines(result) if sys.stdout.isatty() else result, end="")
     else:
         _show_sections(result.sections())
+
+
+def _ascii_json(text: str) -> str:
+    """The same document, in a form that no terminal acts on and every locale can print."""
+    return re.sub("[^ -~]+", lambda found: json.dumps(found[0]).strip('"').replace("\x7f", "\\u007f"), text)
 
 
 def _show_sections(sections: list[Section]) -> None:

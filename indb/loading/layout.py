@@ -13,6 +13,7 @@ from indb.expr import Expr
 from indb.loading.cells import Record, cell, check_width
 from indb.loading.options import SourceOptions
 from indb.loading.spellings import NO_NUMBER, TOTAL, UNIT, quoted
+from indb.loading.tally import either, literally, matches
 from indb.sections import counted
 
 HEAD_ROWS = 200
@@ -65,19 +66,20 @@ class _Head:
 
     def is_title(self, row: list[str]) -> bool:
         filled = _filled(row)
-        is_lone = len(filled) == 1 and self.usually_filled > 1
+        is_lone = len(filled) == 1 and self.usually_filled > 1 and (len(row) > 2 or bool(row[0]))
         return len(row) < self.width - 1 or (is_lone and not _is_figure(filled[0]))
 
     def header(self) -> Record | None:
-        candidates = []
+        candidates: list[Record] = []
         for record, following in zip(self.records, [*self.records[1:], None], strict=True):
             row = record[1]
             if self.is_title(row):
                 continue
-            ends_a_preamble = following and following[0] > record[0] + 1 and self.labels(following[1])
-            if self.labels(row):
+            if following and following[0] > record[0] + 1 and self.labels(following[1]) > self.labels(row):
+                candidates.clear()  # an empty line ends the details of an export
+            elif self.labels(row):
                 candidates.append(record)
-            elif len(_filled(row)) >= 0.75 * self.usually_filled and (candidates or not ends_a_preamble):
+            elif len(_filled(row)) >= 0.75 * self.usually_filled:
                 break
         if candidates:
             # A table written with its index leaves the first name empty.
@@ -143,12 +145,13 @@ class Layout:
             for value, name in zip([first, *others], self.header, strict=False)
             if name
         ]
-        return q.any_of(
-            [
-                q.all_of([q.is_null(q.coalesce(*others)), q.negated(starts_with_digit)]),
-                q.call("regexp_full_match", q.coalesce(first, *others), q.literal(TOTAL)),
-                q.all_of(repeats[:2]) if repeats else None,
-            ]
+        is_lone = q.all_of([q.is_null(q.coalesce(*others)), q.negated(starts_with_digit)])
+        is_total = matches(q.coalesce(first, *others), TOTAL)
+        # Nearly every row is cleared by a look at its first two cells.
+        notable_start = either([TOTAL, rf"\s*(?i:{literally(self.header[0]) if self.header else ''})?\s*"])
+        is_plain = q.all_of([q.ge(cell(1), q.literal("!")), q.negated(matches(cell(0), notable_start))])
+        return q.when(
+            is_plain, False, q.any_of([is_lone, is_total, q.all_of(repeats[:2]) if repeats else None])
         )
 
 
@@ -282,8 +285,8 @@ def find_layout(path: Path, records: Sequence[Record], options: SourceOptions) -
         return Layout(path, [""] * head.width, [], start[0], notes, head, options.ragged)
 
     names = header[1]
-    if options.header is None and head.numeric and not head.labels(names):
-        notes.append(f"Took the numbers in line {header[0]} as names; if they are data, add --header 0.")
+    if options.header is None and any(_is_figure(names[at]) for at in head.numeric if at < len(names)):
+        notes.append(f"Took line {header[0]} as the names, though it holds numbers. If it is data, add --header 0.")
     last, below = header, [record for record in head.records if record[0] > header[0]]
     if below and options.header is None and head.are_units(below[0][1]):
         last = below.pop(0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from indb import expr as q
 from indb.expr import Expr
 from indb.loading.spellings import CURRENCY, UNIT, quoted
-from indb.loading.tally import Reading, Seen, either, matches, replaced, rows_of
+from indb.loading.tally import Reading, Seen, either, literally, matches, replaced, rows_of
 
 _WHOLE = "(?:0|[1-9][0-9]*)"
 _LEAD = "[1-9][0-9]{0,2}"
@@ -103,9 +103,7 @@ def familiar(text: Expr, values: list[Seen]) -> Expr:
     digits = [SHAPES[name].pattern for name in sorted(shapes)]
     digits += ["[1-8][0-9]{18}"] if any(len(each.example) >= 19 for each in values) else []
     frames = _frames(values) | ({"-#"} if "#" in _frames(values) else set())
-    pattern = either(re.sub(r"([$+()])", r"\\\1", frame) for frame in sorted(frames)).replace(
-        "#", either(digits)
-    )
+    pattern = either(map(literally, sorted(frames))).replace("#", either(digits))
     return matches(_familiar(text) if _is_foreign(values) else text, pattern)
 
 

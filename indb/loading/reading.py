@@ -87,7 +87,7 @@ def _parquet(engine: DuckDBEngine, paths: list[Path], options: SourceOptions) ->
     everything = q.select([q.star()], files)
     columns = shape(engine, files)
     check_width(paths[0], len(columns))
-    if not options.null:
+    if not options.nulls:
         return FileRows(everything)
     nulls = options.nulls
     values = [

@@ -35,8 +35,8 @@ def open_source(
     from indb.loading.reading import file_rows
 
     # A code that meant missing in training must not be scored as a measurement.
-    nulls = options.null or parse(SourceOptions, trained_with or {}).null
-    with file_rows(engine.local, name, msgspec.structs.replace(options, null=nulls), expected) as rows:
+    nulls = options.nulls or parse(SourceOptions, trained_with or {}).nulls
+    with file_rows(engine.local, name, msgspec.structs.replace(options, null=list(nulls)), expected) as rows:
         table = engine.from_local(engine.local.work_table(rows.query))
     identity = os.path.realpath(os.path.expanduser(name))
     return Relation(table, "file", name, identity, engine.columns(table), notes=tuple(rows.notes()))

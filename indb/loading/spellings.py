@@ -16,7 +16,7 @@ CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫₱฿]|USD|EUR|GBP|CHF|JPY|
 MEASURE = "kg|mg|lbs?|km|cm|mm|ml|km/h|mph|kWh?|°[CF]?|m²| (?:g|m|l)"
 UNIT = f"%|{CURRENCY}|{MEASURE}"
 
-TOTAL = r"(?i)\s*(?:(?:grand )?totals?|totale|sum|summe|gesamt(?:ergebnis)?|合计|合計|итого):?\s*"
+TOTAL = r"\s*(?i:(?:grand )?totals?|totale|sum|summe|gesamt(?:ergebnis)?|合计|合計|итого):?\s*"
 
 LONGEST_QUOTE = 40
 

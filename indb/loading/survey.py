@@ -15,7 +15,7 @@ from indb.expr import Expr
 from indb.loading import dates, numbers
 from indb.loading.cells import Cells, cell
 from indb.loading.spellings import NO_NUMBER, PLACE_CODE
-from indb.loading.tally import Seen, Tally, Tidiness, matches, rows_of, tidied
+from indb.loading.tally import Seen, Tally, Tidiness, literally, matches, rows_of, tidied
 
 FIRST_ROWS = 1_000
 FIRST_CELLS = 40_000
@@ -25,7 +25,7 @@ TEXT_FROM_SHARE = 0.2
 """A column with this share of words is text, whatever follows."""
 
 _BOOLEAN = "(?i)true|false"
-_MAY_BE_UNTIDY = r"^[\s\x00]|[\s\x00]$|[^\x00-\x7f]"
+_MAY_BE_UNTIDY = r"^[\s\x00]|[\s\x00]$|[\p{M}\x{a0}\x{1160}-\x{11ff}\x{2007}\x{2009}\x{202f}\x{3000}]"
 
 
 def survey(engine: Engine, cells: Cells, nulls: Sequence[str], as_text: Collection[int]) -> list[Tally]:
@@ -91,9 +91,12 @@ def _familiar(place: int, tally: Tally, nulls: Sequence[str], is_text: bool) -> 
     text = tidied(raw, tally.tidiness)
     is_known_missing = q.one_of(text, tally.spellings) if tally.spellings else None
     if is_text or (_is_text(tally) and rows_of(tally.present) >= 20):
-        may_be_untidy = q.call("regexp_matches", text, q.literal(_MAY_BE_UNTIDY))
-        is_tidy = q.when(may_be_untidy, q.eq(tidied(raw, Tidiness.UNUSUAL), text), True)
-        return q.any_of([is_known_missing, q.all_of([is_tidy, q.negated(_may_be_missing(text, nulls))])])
+        is_notable = q.call(
+            "regexp_matches", text, q.literal(f"{_MAY_BE_UNTIDY}|^(?:{_missing_pattern(nulls)})$")
+        )
+        is_tidy = q.eq(tidied(raw, Tidiness.UNUSUAL), text)
+        is_value = q.negated(matches(text, _missing_pattern(nulls)))
+        return q.when(is_notable, q.all_of([is_tidy, q.any_of([is_known_missing, is_value])]), True)
     if _is_mixed(tally):
         return None
     resembles = None
@@ -112,21 +115,19 @@ def _familiar(place: int, tally: Tally, nulls: Sequence[str], is_text: bool) -> 
 
 def null_pattern(nulls: Sequence[str]) -> str:
     """-200 also stands for -200.0 and -200,00."""
-    spelled = (
-        re.escape(whole[1]) + "(?:[.,]0+)?"
-        if (whole := re.fullmatch(r"(-?[0-9]+)(?:\.0+)?", null))
-        else re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", null)
-        for null in nulls
+    wholes = (re.fullmatch(r"(-?[0-9]+)(?:\.0+)?", null) for null in nulls)
+    return "|".join(
+        f"{whole[1]}(?:[.,]0+)?" if whole else literally(null)
+        for null, whole in zip(nulls, wholes, strict=True)
     )
-    return "|".join(spelled)
 
 
 def _is_named_null(text: Expr, nulls: Sequence[str]) -> Expr:
     return matches(text, null_pattern(nulls))
 
 
-def _may_be_missing(text: Expr, nulls: Sequence[str]) -> Expr:
-    return matches(text, f"(?i:{null_pattern(NO_NUMBER)})|{null_pattern(nulls)}")
+def _missing_pattern(nulls: Sequence[str]) -> str:
+    return f"(?i:{null_pattern(NO_NUMBER)})|{null_pattern(['', *nulls])}"
 
 
 def _classified(rows: exp.Select, places: Sequence[int], nulls: Sequence[str]) -> exp.Select:
@@ -150,7 +151,7 @@ def _classified(rows: exp.Select, places: Sequence[int], nulls: Sequence[str]) -
 
     none = q.literal("")
     ways = [
-        ("missing", (_may_be_missing(text, nulls), none, text)),
+        ("missing", (matches(text, _missing_pattern(nulls)), none, text)),
         *(("date", kind) for kind in dates.kinds(text)),
         *(("number", kind) for kind in numbers.kinds(text)),
         ("time", (dates.is_time(text), none, none)),

@@ -1,5 +1,6 @@
 """What a survey found in a column, and the reading that is chosen from it."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -32,6 +33,11 @@ def replaced(text: Expr, pattern: str, replacement: str) -> Expr:
 
 def matches(text: Expr, pattern: str) -> Expr:
     return q.call("regexp_full_match", text, q.literal(pattern))
+
+
+def literally(text: str) -> str:
+    """A pattern for just this text. DuckDB refuses some of what `re.escape` writes."""
+    return re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", text)
 
 
 def either(patterns: Iterable[str]) -> str:

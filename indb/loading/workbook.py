@@ -2,7 +2,8 @@
 
 import datetime
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from python_calamine import (
@@ -33,7 +34,8 @@ def sheet_grid(path: Path, options: SourceOptions) -> Grid:
     def records() -> Iterator[Record]:
         if sheet.start is None:
             return
-        for line, row in enumerate(sheet.iter_rows(preserve_errors=True), 1):
+        rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True, empty_as_none=False)
+        for line, row in enumerate(rows, 1):
             if line >= (options.header or 0):
                 yield line, [_text(value) for value in row]
 
@@ -47,24 +49,25 @@ def _chosen(path: Path, book: CalamineWorkbook, wanted: str | None) -> tuple[Cal
     """The wanted sheet; else the first visible one of any size, with the others that hold anything."""
     sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
     names = [each.name for each in sheets]
+    sheet_named = partial(book.get_sheet_by_name, load_merged_cells=False)
     if wanted is not None:
         known = {str(number): name for number, name in enumerate(names, 1)}
         known |= {name.casefold(): name for name in names}
         if wanted.casefold() not in known:
             raise DataError(f'{path} has no sheet "{wanted}".', suggestion(wanted, names, "sheets"))
-        return book.get_sheet_by_name(known[wanted.casefold()]), []
+        return sheet_named(known[wanted.casefold()]), []
     visible = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
     sizes = {
         name: sheet.height * sheet.width
         for name in visible or names
-        for sheet in [book.get_sheet_by_name(name)]
+        for sheet in [sheet_named(name)]
         if sheet.start
     }
     if not sizes:
         raise DataError(f"{path} is empty.", "Choose a file with rows.")
     # A first sheet that is far smaller than another is a cover or a read-me.
     chosen = next(name for name, size in sizes.items() if 4 * size >= max(sizes.values()))
-    return book.get_sheet_by_name(chosen), [name for name in sizes if name != chosen]
+    return sheet_named(chosen), [name for name in sizes if name != chosen]
 
 
 def _text(value: object) -> str:

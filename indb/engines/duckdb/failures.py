@@ -9,6 +9,7 @@ import duckdb
 from indb.errors import DatabaseError
 
 _NO_SPACE = re.compile("No space left|File too large|quota exceeded|max_temp_directory_size", re.IGNORECASE)
+_BAD_ARCHIVE = re.compile("GZIP|zstd|frame|corruption detected", re.IGNORECASE)
 
 
 class UnreadableInput(DatabaseError):
@@ -35,7 +36,8 @@ def explanation(error: duckdb.Error) -> DatabaseError:
     if isinstance(error, duckdb.TransactionException) and "onflict" in cause:
         return DatabaseError(f"Another connection wrote at the same time. {cause}", "Try again.")
     if isinstance(error, duckdb.IOException):
-        return DatabaseError(cause, "Check the path, its permissions and the free space.")
+        kind = UnreadableInput if _BAD_ARCHIVE.search(cause) else DatabaseError
+        return kind(cause, "Check the path, its permissions and the free space.")
     is_input = isinstance(error, duckdb.InvalidInputException | duckdb.ConversionException)
     return (UnreadableInput if is_input else DatabaseError)(
         cause, "Run with --show-sql to see the statement."

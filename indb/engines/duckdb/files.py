@@ -1,16 +1,21 @@
 """Opening a database file."""
 
+import os
+import re
+import secrets
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import duckdb
 
-from indb.engines.duckdb.failures import first_line
+from indb.engines.duckdb.failures import explanation, first_line
 from indb.errors import DatabaseError, UsageError, suggestion
 
 IN_MEMORY = ":memory:"
 LOCK_WAIT_SECONDS = 3.0
 OLDEST_READER = "v1.5.0"
+_NOT_A_DATABASE = "not a valid DuckDB database"
 
 
 def default_path() -> str:
@@ -21,22 +26,35 @@ def default_path() -> str:
 def open_file(
     path: str, *, create: bool, read_only: bool, threads: int | None, memory_limit: str | None
 ) -> duckdb.DuckDBPyConnection:
-    is_new = path != IN_MEMORY and not Path(path).exists()
-    if is_new and not create:
-        nearby = sorted(file.name for file in Path(path).parent.glob("*.duckdb"))
-        remedy = (
-            f"{suggestion(Path(path).name, nearby, 'databases there')} Choose one with --db."
-            if nearby
-            else "Name one with --db, or start with `indb load FILE` or `indb demo`."
-        )
-        raise DatabaseError(f"There is no database at {path}.", remedy)
-
     config = _limits(threads, memory_limit)
-    if is_new:
-        # The version is recorded in the file. It is left out of the working connection, because all
-        # connections of one process to one file must have the same settings.
-        _connect(path, False, {"storage_compatibility_version": OLDEST_READER}).close()
-    return _connect(path, read_only and not is_new and path != IN_MEMORY, config)
+    if path == IN_MEMORY:
+        return duckdb.connect(config=dict(config))
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    while True:
+        if create and not os.path.lexists(path):
+            _create(Path(path))
+        _check(Path(path), read_only)
+        try:
+            # Given a relative path, DuckDB would take a prefix such as md: for an extension's name.
+            return duckdb.connect(os.path.abspath(path), read_only=read_only, config=dict(config))
+        except duckdb.Error as error:
+            if "Could not set lock" not in str(error):
+                raise _refusal(path, error) from error
+            if time.monotonic() > deadline:
+                holder = re.search(r"held in (.*?\(PID \d+\))", str(error))
+                raise DatabaseError(
+                    f"{path} is locked by {holder[1] if holder else 'another program'}.",
+                    "Close that program or wait for it, then try again.",
+                ) from error
+            time.sleep(0.1)
+
+
+def remove_if_unused(path: Path) -> None:
+    """Delete a file that a failed command made, unless another command has begun to use it."""
+    with suppress(duckdb.Error, OSError), duckdb.connect(os.path.abspath(path)) as connection:
+        used = "SELECT 1 FROM duckdb_tables() UNION ALL SELECT 1 FROM duckdb_views() WHERE NOT internal"
+        if not connection.execute(used).fetchall():
+            path.unlink()
 
 
 def _limits(threads: int | None, memory_limit: str | None) -> dict[str, str]:
@@ -51,15 +69,79 @@ def _limits(threads: int | None, memory_limit: str | None) -> dict[str, str]:
     return config
 
 
-def _connect(path: str, read_only: bool, config: dict[str, str]) -> duckdb.DuckDBPyConnection:
-    deadline = time.monotonic() + LOCK_WAIT_SECONDS
-    while True:
+def _create(path: Path) -> None:
+    """The file takes its name only when it is whole, and never from a file that appeared meanwhile."""
+    if not os.path.isdir(path.parent):
+        raise DatabaseError(f"There is no folder {path.parent}.", "Check the path that --db names.")
+    partial = path.absolute().with_name(f".indb-{secrets.token_hex(4)}.partial")
+    try:
+        # The version is recorded in the file. It is left out of the working connection, because all
+        # connections of one process to one file must have the same settings.
+        duckdb.connect(partial, config={"storage_compatibility_version": OLDEST_READER}).close()
         try:
-            return duckdb.connect(path, read_only=read_only, config=dict(config))
-        except duckdb.Error as error:
-            if "Could not set lock" not in str(error):
-                raise DatabaseError(first_line(error), "Check the path that --db names.") from error
-            if time.monotonic() > deadline:
-                cause = first_line(error).partition(" See also")[0]
-                raise DatabaseError(cause, "Close that program or wait for it, then try again.") from error
-            time.sleep(0.1)
+            path.hardlink_to(partial)
+        except OSError:  # it exists by now, or the file system has no links
+            if not os.path.lexists(path):
+                partial.rename(path)
+    except (duckdb.Error, OSError) as error:
+        problem = first_line(error).rpartition(": ")[2]
+        raise DatabaseError(
+            f"{path} cannot be created: {problem}", "Choose another folder with --db."
+        ) from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def _check(path: Path, read_only: bool) -> None:
+    if not os.path.exists(path):
+        nearby = sorted(file.name for file in path.parent.glob("*.duckdb"))
+        remedy = (
+            f"{suggestion(path.name, nearby, 'databases there')} Choose one with --db."
+            if nearby
+            else "Name one with --db, or start with `indb load FILE` or `indb demo`."
+        )
+        raise DatabaseError(f"There is no database at {path}.", remedy)
+    if not os.access(path, os.R_OK):
+        raise DatabaseError(f"{path} may not be read.", "Check its permissions.")
+    if not path.is_file() or (path.suffix != ".duckdb" and _is_another_format(path)):
+        raise _not_a_database(path)
+    # DuckDB keeps its log beside the file.
+    if not read_only and not (os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK)):
+        raise DatabaseError(
+            f"{path} or its folder is read-only, and this command writes.",
+            "Allow writing, or work on a copy that --db names.",
+        )
+
+
+def _is_another_format(path: Path) -> bool:
+    """Left to itself, DuckDB opens a CSV file as a database in memory, and loses what is stored there.
+
+    Python must not look at the file: closing it would release any lock that this process holds on it.
+    """
+    try:
+        duckdb.connect(f"duckdb:{path.absolute()}", read_only=True).close()
+    except duckdb.Error as error:
+        return _NOT_A_DATABASE in str(error)
+    return False
+
+
+def _not_a_database(path: Path | str) -> DatabaseError:
+    return DatabaseError(
+        f"{path} is not a DuckDB database.", "Name a database with --db, and a data file with --table."
+    )
+
+
+def _refusal(path: str, error: duckdb.Error) -> DatabaseError:
+    if _NOT_A_DATABASE in str(error):
+        return _not_a_database(path)
+    if isinstance(error, duckdb.ConnectionException | duckdb.ResourceInUseException):
+        return DatabaseError(
+            f"This program has {path} open already, with other settings.",
+            "Give indb.connect that connection.",
+        )
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return explanation(error)
+    return DatabaseError(
+        f"{path} cannot be opened. {first_line(error)}", "If it is damaged, restore it from a backup."
+    )
