@@ -9,8 +9,9 @@ from indb.database import Database
 from indb.features.selection import DataOptions
 from indb.loading.sources import SourceOptions
 from indb.sections import Cell, Section
-from indb.tasks.fit import FitOptions, recipe_option_kinds
+from indb.tasks.fit import FitOptions
 from indb.tasks.predict import PredictOptions
+from indb.tasks.recipes import recipe_option_kinds
 from indb.tasks.show import ShowOptions
 
 

@@ -286,7 +286,9 @@ def find_layout(path: Path, records: Sequence[Record], options: SourceOptions) -
 
     names = header[1]
     if options.header is None and any(_is_figure(names[at]) for at in head.numeric if at < len(names)):
-        notes.append(f"Took line {header[0]} as the names, though it holds numbers. If it is data, add --header 0.")
+        notes.append(
+            f"Took line {header[0]} as the names, though it holds numbers. If it is data, add --header 0."
+        )
     last, below = header, [record for record in head.records if record[0] > header[0]]
     if below and options.header is None and head.are_units(below[0][1]):
         last = below.pop(0)

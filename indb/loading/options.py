@@ -25,7 +25,9 @@ class SourceOptions(Options, frozen=True, kw_only=True):
         Literal["pad", "skip"] | None,
         Meta(description="Fill rows that lack cells with NULL, or skip rows of the wrong length."),
     ] = None
-    null: Annotated[list[str | float] | float, Meta(description="A spelling of missing. May be repeated.")] = []
+    null: Annotated[
+        list[str | float] | float, Meta(description="A spelling of missing. May be repeated.")
+    ] = []
     decimal: Annotated[Literal[".", ","] | None, Meta(description="The file's decimal mark.")] = None
     date_order: Annotated[DateOrder | None, Meta(description="How to read a date like 03/04/2025.")] = None
     text: Annotated[list[str], Meta(description="Keep these columns of the file as written.")] = []

@@ -148,7 +148,7 @@ class _Job:
         if options.append:
             generated.append(q.named(q.cast(self.model.version, "INTEGER"), VERSION_COLUMN))
         kept = list(dict.fromkeys(named_columns(relation, options.keep))) or list(relation.columns)
-        inputs, renamed = _inputs(kept, self.needs, [column.alias for column in generated])
+        inputs, renamed = input_columns(kept, self.needs, [column.alias for column in generated])
         return q.select([*inputs, *generated], helped), renamed
 
     def _notes(self) -> list[str]:
@@ -174,7 +174,7 @@ def _count(engine: Engine, table: exp.Table) -> int:
     return int(engine.rows(q.select([q.count()], table))[0][0])
 
 
-def _inputs(
+def input_columns(
     kept: Sequence[Column], needs: Sequence[Column], generated: list[str]
 ) -> tuple[list[exp.Alias], dict[str, str]]:
     """The input columns to copy, and the new names of those that clash with a generated one."""

@@ -30,7 +30,10 @@ CLEAN = TYPES, ROWS
 def cells(missing="", **spellings):
     """The header and rows as text. Each keyword is a column, with a function that writes its values."""
     return [list(TYPES)] + [
-        [missing if value is None else spellings.get(name, str)(value) for name, value in zip(TYPES, row, strict=True)]
+        [
+            missing if value is None else spellings.get(name, str)(value)
+            for name, value in zip(TYPES, row, strict=True)
+        ]
         for row in ROWS
     ]
 
@@ -60,12 +63,22 @@ def as_workbook(**sheets):
     relation = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
     with zipfile.ZipFile(file, "w") as book:
         listing = "".join(f'<sheet name="{name}" sheetId="{n}" r:id="s{n}"/>' for n, name in numbered)
-        book.writestr("xl/workbook.xml", f'<workbook xmlns:r="{relation}"><sheets>{listing}</sheets></workbook>')
+        book.writestr(
+            "xl/workbook.xml", f'<workbook xmlns:r="{relation}"><sheets>{listing}</sheets></workbook>'
+        )
         links = [("s" + str(n), "worksheet", f"worksheets/{n}.xml") for n, _ in numbered]
-        for part, targets in (("xl/_rels/workbook.xml.rels", links), ("_rels/.rels", [("w", "officeDocument", "xl/workbook.xml")])):
-            items = "".join(f'<Relationship Id="{i}" Type="{relation}/{kind}" Target="{to}"/>' for i, kind, to in targets)
+        for part, targets in (
+            ("xl/_rels/workbook.xml.rels", links),
+            ("_rels/.rels", [("w", "officeDocument", "xl/workbook.xml")]),
+        ):
+            items = "".join(
+                f'<Relationship Id="{i}" Type="{relation}/{kind}" Target="{to}"/>' for i, kind, to in targets
+            )
             book.writestr(part, f"<Relationships>{items}</Relationships>")
-        book.writestr("xl/styles.xml", '<styleSheet><cellXfs><xf numFmtId="0"/><xf numFmtId="14"/></cellXfs></styleSheet>')
+        book.writestr(
+            "xl/styles.xml",
+            '<styleSheet><cellXfs><xf numFmtId="0"/><xf numFmtId="14"/></cellXfs></styleSheet>',
+        )
         for n, name in numbered:
             rows = "".join(
                 f'<row r="{line}">{"".join(_cell(value, f"{chr(65 + at)}{line}") for at, value in enumerate(row))}</row>'

@@ -39,7 +39,9 @@ def test_workbook_cells_keep_their_meaning(read):
 
 
 def test_json_keys_come_from_every_row(read):
-    result = read('{"b": 1, "a/~": {"k": [1]}}\n' * 3_000 + '{"late": "007", "B": true, "b": 1.5}\n', "d.jsonl")
+    result = read(
+        '{"b": 1, "a/~": {"k": [1]}}\n' * 3_000 + '{"late": "007", "B": true, "b": 1.5}\n', "d.jsonl"
+    )
     assert result.types == {"b": "DOUBLE", "a/~": "VARCHAR", "late": "VARCHAR", "B_2": "BOOLEAN"}
     assert result.rows[-2:] == [(1, '{"k":[1]}', None, None), (1.5, None, "007", True)]
 
@@ -48,7 +50,11 @@ def test_parquet_keeps_its_types(lab, load, tmp_path):
     rows = "SELECT '007' AS code, 'NA' AS c, 1.5::DECIMAL(4, 1) AS x, [1] AS l, -200e0 AS m, i AS part FROM range(2) r(i)"
     lab.rows(f"COPY ({rows}) TO '{tmp_path}/one.parquet'")
     lab.rows(f"COPY ({rows}) TO '{tmp_path}/parts' (FORMAT parquet, PARTITION_BY part)")
-    assert load(tmp_path / "one.parquet").table == load(tmp_path / "parts").table == (lab.types(rows), lab.rows(rows))
+    assert (
+        load(tmp_path / "one.parquet").table
+        == load(tmp_path / "parts").table
+        == (lab.types(rows), lab.rows(rows))
+    )
     assert load(tmp_path / "one.parquet", null=["-200", "NA"]).rows[0][:5] == ("007", None, 1.5, [1], None)
 
 
@@ -68,7 +74,10 @@ def test_libsvm(read):
     result = read(text, "unnamed")
     assert list(result.types) == ["qid", "f1", "f2", "f3", "label"]
     assert result.rows == [(3, 0.5, 0, -20, 1), (4, 0, 1, 0, -1), (4, 0, 0, 0, -1)]
-    assert read("2.5 0:7\n", "d.svm").table == ({"f0": "DOUBLE", "f1": "DOUBLE", "label": "DOUBLE"}, [(7, 0, 2.5)])
+    assert read("2.5 0:7\n", "d.svm").table == (
+        {"f0": "DOUBLE", "f1": "DOUBLE", "label": "DOUBLE"},
+        [(7, 0, 2.5)],
+    )
 
 
 @pytest.mark.parametrize(

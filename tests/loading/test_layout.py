@@ -44,7 +44,10 @@ def test_names_and_rows(read, text, names, rows):
 
 
 def test_columns_lined_up_with_spaces(read):
-    assert read(' 18.0   8  "ford torino"\n  9.5  12  "vw"\n', "cars.data").rows == [(18, 8, "ford torino"), (9.5, 12, "vw")]
+    assert read(' 18.0   8  "ford torino"\n  9.5  12  "vw"\n', "cars.data").rows == [
+        (18, 8, "ford torino"),
+        (9.5, 12, "vw"),
+    ]
 
 
 def test_options_overrule_what_is_found(read):
@@ -100,7 +103,10 @@ def test_a_very_long_cell(read):
 
 def test_two_thousand_columns_load_and_too_many_are_refused(read):
     def wide(columns):
-        lines = [[f"x{n}" for n in range(columns)], *([str(row * n) for n in range(columns)] for row in range(60))]
+        lines = [
+            [f"x{n}" for n in range(columns)],
+            *([str(row * n) for n in range(columns)] for row in range(60)),
+        ]
         return "".join(",".join(line) + "\n" for line in lines)
 
     assert read(wide(2_000)).rows[-1][-1] == 59 * 1_999

@@ -13,9 +13,9 @@ from tests.loading.sample import as_csv
 # The fixtures carry nothing from one example to the next.
 reusing_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 
-words = st.text(st.characters(categories=["L", "N", "P", "S"]) | st.sampled_from(" \n,;\t\"'\\%"), max_size=8).map(
-    lambda middle: unicodedata.normalize("NFC", f"w{middle}w")
-)
+words = st.text(
+    st.characters(categories=["L", "N", "P", "S"]) | st.sampled_from(" \n,;\t\"'\\%"), max_size=8
+).map(lambda middle: unicodedata.normalize("NFC", f"w{middle}w"))
 values = st.tuples(
     st.integers(-(2**63) + 1, 2**63 - 1),
     st.floats(allow_nan=False) | st.none(),
@@ -24,8 +24,46 @@ values = st.tuples(
 )
 tables = st.lists(values, min_size=1, max_size=12)
 PIECES = [
-    *("1", "-2.5", "1,234", "007", "1e999", "03/04/2025", "2024-13-45", "9:99", "$", "%", "(", ")", "NA", "?", "a", "é"),
-    *(",", ",", ";", "\t", " ", '"', "'", "\\", "\n", "\n", "\r", "\0", "\ufeff", ":", "{", "}", "[", "]", "#", "Total"),
+    *(
+        "1",
+        "-2.5",
+        "1,234",
+        "007",
+        "1e999",
+        "03/04/2025",
+        "2024-13-45",
+        "9:99",
+        "$",
+        "%",
+        "(",
+        ")",
+        "NA",
+        "?",
+        "a",
+        "é",
+    ),
+    *(
+        ",",
+        ",",
+        ";",
+        "\t",
+        " ",
+        '"',
+        "'",
+        "\\",
+        "\n",
+        "\n",
+        "\r",
+        "\0",
+        "\ufeff",
+        ":",
+        "{",
+        "}",
+        "[",
+        "]",
+        "#",
+        "Total",
+    ),
 ]
 scraps = st.lists(st.sampled_from(PIECES), max_size=40).map("".join)
 STARTS = {
@@ -66,7 +104,9 @@ def test_arff_gives_back_what_was_written(read, rows, sparse):
 @reusing_fixtures
 @given(st.lists(st.dictionaries(st.integers(1, 6), st.floats(allow_nan=False)), min_size=1, max_size=8))
 def test_libsvm_gives_back_what_was_written(read, rows):
-    text = "".join(f"{label} {' '.join(f'{at}:{x}' for at, x in row.items())}\n" for label, row in enumerate(rows))
+    text = "".join(
+        f"{label} {' '.join(f'{at}:{x}' for at, x in row.items())}\n" for label, row in enumerate(rows)
+    )
     width = max(max(row, default=1) for row in rows)
     expected = [(*(row.get(at + 1, 0) for at in range(width)), label) for label, row in enumerate(rows)]
     assert read(text, "d.svm").rows == expected

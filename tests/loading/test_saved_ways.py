@@ -58,22 +58,34 @@ LAYOUTS = {
     "units": (HEADER + ",,EUR,-,,,,\n" + BODY, "units below the header: line 2"),
     "totals": (TEXT + "Total,,100020,1197562,,,,\n", "1 row of totals: line 8"),
     "footnote": (TEXT + "\nSource: accounts\n", 'line 9 ("Source: accounts")'),
-    "second title and header": (HEADER + "".join(LINES[:3]) + "South" + EMPTY + HEADER + "".join(LINES[3:]), "repeated header: line 6"),
+    "second title and header": (
+        HEADER + "".join(LINES[:3]) + "South" + EMPTY + HEADER + "".join(LINES[3:]),
+        "repeated header: line 6",
+    ),
     "code fence": (f"```csv\n{TEXT}```\n", "```"),
     "padded": (as_csv([[f" {cell}  " for cell in row] for row in cells()]), "spaces trimmed"),
     "space after separators": (as_csv(delimiter="\x1f", quoting=csv.QUOTE_ALL).replace("\x1f", ", "), ""),
     "spaces around quotes": (as_csv(delimiter="\x1f", quoting=csv.QUOTE_ALL).replace("\x1f", "  ,  "), ""),
     "separate accents": (unicodedata.normalize("NFD", TEXT), "accents"),
     "no-break spaces": (TEXT.replace(" ", "\xa0"), "spaces"),
-    **{f"missing as {m}": (as_csv(cells(m)), f'"{m}" read as NULL') for m in ("?", "NA", "N/A", "NULL", "\\N")},
+    **{
+        f"missing as {m}": (as_csv(cells(m)), f'"{m}" read as NULL')
+        for m in ("?", "NA", "N/A", "NULL", "\\N")
+    },
 }
 SPELLINGS = {
     "decimal commas": (dict(amount=lambda x: european(str(x))), "decimal commas"),
     "thousands commas": (dict(amount="{:,}".format, change="{:,}".format), "thousands separators"),
-    "thousands points": (dict(amount=lambda x: european(f"{x:,}"), change=lambda x: european(f"{x:,}")), "thousands"),
+    "thousands points": (
+        dict(amount=lambda x: european(f"{x:,}"), change=lambda x: european(f"{x:,}")),
+        "thousands",
+    ),
     "thousands spaces": (dict(change=lambda x: f"{x:,}".replace(",", "\u202f")), "thousands"),
     "thousands apostrophes": (dict(amount=lambda x: f"{x:,}".replace(",", "'")), "thousands"),
-    "dollars": (dict(amount="${:,.2f}".format, change=lambda x: f"-${-x}" if x < 0 else f"${x}"), '"$" removed'),
+    "dollars": (
+        dict(amount="${:,.2f}".format, change=lambda x: f"-${-x}" if x < 0 else f"${x}"),
+        '"$" removed',
+    ),
     "euros": (dict(amount=lambda x: european(f"{x:,.2f} €")), '"€" removed'),
     "percent": (dict(amount="{}%".format), '"%" removed'),
     "kilograms": (dict(amount="{} kg".format), '"kg" removed'),
@@ -143,7 +155,10 @@ def test_a_glob_joins_files_whatever_their_column_order(save, load):
     first = save(as_csv([header, *rows[:2]]), "part1.csv")
     save(as_csv([header, *rows[2:]]), "part2.csv")
     assert load(first.with_name("part*.csv")).table == CLEAN
-    save(as_csv([row[::-1] for row in [[name.upper() for name in header], *rows[2:]]], delimiter=";"), "part2.csv")
+    save(
+        as_csv([row[::-1] for row in [[name.upper() for name in header], *rows[2:]]], delimiter=";"),
+        "part2.csv",
+    )
     assert load(first.with_name("part*.csv")).table == CLEAN
     save(as_csv([row[1:] for row in [header, *rows]]), "part3.csv")
     with pytest.raises(DataError, match=r"part3.csv and .*part1.csv differ: id"):

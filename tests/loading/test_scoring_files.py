@@ -21,7 +21,9 @@ def model(lab):
 
 @pytest.mark.parametrize("ids", ["0", "1, 2", "3, 4, 5, 6"])
 def test_few_rows_in_another_order_and_letter_case(lab, save, model, ids):
-    rows = lab.rows(f"SELECT day, rate::VARCHAR, if(flag, 'yes', 'no'), place, code FROM t WHERE id IN ({ids})")
+    rows = lab.rows(
+        f"SELECT day, rate::VARCHAR, if(flag, 'yes', 'no'), place, code FROM t WHERE id IN ({ids})"
+    )
     lab.db.predict("m", save(as_csv([["DAY", "Rate", "FLAG", "Place", "Code"], *rows])), into="scored")
     assert lab.rows("SELECT code, place, flag, rate, day, prediction FROM scored") == lab.rows(
         f"SELECT code, place, flag, rate, day, prediction FROM expected WHERE id IN ({ids})"
@@ -47,7 +49,9 @@ def test_a_value_of_another_type_is_named(lab, save, model, row, complaint):
 
 
 def test_a_null_code_given_in_training_holds_for_scoring(lab, save):
-    path = save(as_csv([["x", "y"], *((-200 if n % 4 == 0 else n % 50, int(n % 50 > 25)) for n in range(100))]))
+    path = save(
+        as_csv([["x", "y"], *((-200 if n % 4 == 0 else n % 50, int(n % 50 > 25)) for n in range(100))])
+    )
     assert '"-200" read as NULL' in " ".join(lab.db.fit(path, name="m", null="-200").notes)
     lab.db.predict("m", path)
     assert lab.rows("SELECT min(x), count(x) FROM m_predictions") == [(1, 75)]

@@ -72,7 +72,11 @@ def test_these_stay_as_written(column, values):
         (["1/1/2024", "1/1/2025"], "DATE", [date(2024, 1, 1), date(2025, 1, 1)]),
         (["2024-01-02", "2024-01-02T03:04"], "TIMESTAMP", [datetime(2024, 1, 2), datetime(2024, 1, 2, 3, 4)]),
         (["12/31/2024 1:05 PM"], "TIMESTAMP", [datetime(2024, 12, 31, 13, 5)]),
-        (["2024-01-02 03:04:05+02:00", "2024-01-02T03:04:05Z"], "TIMESTAMP", [datetime(2024, 1, 2, h, 4, 5) for h in (1, 3)]),
+        (
+            ["2024-01-02 03:04:05+02:00", "2024-01-02T03:04:05Z"],
+            "TIMESTAMP",
+            [datetime(2024, 1, 2, h, 4, 5) for h in (1, 3)],
+        ),
     ],
     ids=lambda value: str(value) if isinstance(value, list) and isinstance(value[0], str) else "",
 )
@@ -90,7 +94,9 @@ def test_readings(lab, column, values, type_name, expected):
         (["24/01/31"], ",", "date_order", {"dmy": [date(2031, 1, 24)], "ymd": [date(2024, 1, 31)]}),
     ],
 )
-def test_what_is_ambiguous_is_named_with_the_option_that_settles_it(column, values, separator, option, readings):
+def test_what_is_ambiguous_is_named_with_the_option_that_settles_it(
+    column, values, separator, option, readings
+):
     with pytest.raises(DataError, match=f'"x" holds "{values[0]}".*--{option.replace("_", "-")}'):
         column(*values, separator=separator)
     for choice, expected in readings.items():
@@ -141,7 +147,9 @@ def test_a_slip_among_plain_numbers_is_kept_and_named(column):
     assert '"14.6 9" (line 32)' in notes
 
 
-@pytest.mark.parametrize(("usual", "slip"), [("$5.50", "about 6"), ("2024-01-02", "2024-02-31"), ("1,5", "2.5")])
+@pytest.mark.parametrize(
+    ("usual", "slip"), [("$5.50", "about 6"), ("2024-01-02", "2024-02-31"), ("1,5", "2.5")]
+)
 @pytest.mark.parametrize("rows", [30, 2 * FIRST_ROWS])
 def test_a_slip_among_values_that_need_converting_is_refused(column, usual, slip, rows):
     values = [*[usual] * rows, slip]
