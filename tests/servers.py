@@ -115,9 +115,9 @@ class PostgresLab(ServerLab):
     def state(self):
         tables = "SELECT relname FROM pg_class WHERE relkind = 'r' AND relnamespace::regnamespace::text !~ %s"
         others = self.server.execute(tables, ["^(indb|pg_catalog|information_schema)$"]).fetchall()
-        return self.server.execute("SELECT name, setting FROM pg_settings").fetchall(), [
-            name for (name,) in others
-        ]
+        return self.server.execute(
+            "SELECT name, setting FROM pg_settings WHERE name !~ '^plpgsql'"
+        ).fetchall(), [name for (name,) in others]
 
 
 class SparkLab(ServerLab):

@@ -88,7 +88,6 @@ class ServerEngine(Engine):
     def _updated(
         self,
         table: exp.Table,
-        columns: Sequence[Column],
         values: Mapping[str, Expr],
         using: tuple[exp.Table, Expr] | None,
     ) -> exp.Select:
@@ -102,4 +101,4 @@ class ServerEngine(Engine):
             return q.named(q.cast(value, old.type), old.name)
 
         joins = [q.join(using[0], "small", using[1], "LEFT")] if using else []
-        return q.select(map(column, columns), table, alias=table.name, joins=joins)
+        return q.select(map(column, self.columns(table)), table, alias=table.name, joins=joins)

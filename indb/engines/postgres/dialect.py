@@ -1,5 +1,6 @@
 """PostgreSQL's spellings."""
 
+import re
 from collections.abc import Sequence
 
 import msgspec
@@ -9,7 +10,7 @@ from sqlglot.generators.postgres import PostgresGenerator
 
 from indb import expr as q
 from indb.engines.dialect import Dialect, Flags, Floats, Integers
-from indb.engines.relation import NUMERAL, Kind, Level
+from indb.engines.relation import HELPER_PREFIX, NUMERAL, Kind, Level
 from indb.engines.spelling import Spellings, amended, fingerprint, real_division, renamed_types
 from indb.expr import Expr
 
@@ -17,6 +18,9 @@ LONGEST_NAME = 63
 LEAST_EXPONENT = -300
 """PostgreSQL treats underflow as an error. From here up, even the square of `exp` is safe."""
 LEVELS_COMPARED_IN_TURN = 16
+MOST_MENTIONS = 50
+
+_HELPER = re.compile(rf"{HELPER_PREFIX}\d+")
 
 _TYPES = {
     exp.DType.UTINYINT: "SMALLINT",
@@ -137,9 +141,17 @@ class PostgresDialect(Dialect):
         on a scoring view still reaches the table's indexes."""
         first, *added = query.expressions
         fence = exp.Offset(expression=q.literal(0))
-        if not first.is_star or any(column.find(exp.Window) for column in added):
+        nodes = [node for column in added for node in column.walk()]
+        if not first.is_star or any(isinstance(node, exp.Window) for node in nodes):
             return exp.Select(**{**query.args, "offset": fence})
-        step = exp.Subquery(this=exp.Select(expressions=added, offset=fence))
+        # The planner may cache a lateral subquery, with a key for each mention of an outer column. A large
+        # model has too many, so it gets each column once.
+        helpers = [
+            n.name for n in nodes if isinstance(n, exp.Column) and not n.table and _HELPER.fullmatch(n.name)
+        ]
+        inputs = exp.Select(expressions=[q.column(name) for name in dict.fromkeys(helpers)], offset=fence)
+        computed = q.select(added, inputs if len(helpers) > MOST_MENTIONS else None, alias="inputs")
+        step = exp.Subquery(this=exp.Select(**{**computed.args, "offset": fence}))
         lateral = exp.Join(
             this=exp.Lateral(this=step, alias=exp.TableAlias(this=q.name("step"))), kind="CROSS"
         )

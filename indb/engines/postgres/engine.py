@@ -203,9 +203,7 @@ class PostgresEngine(ServerEngine):
     def update(
         self, table: exp.Table, values: Mapping[str, Expr], using: tuple[exp.Table, Expr] | None = None
     ) -> exp.Table:
-        columns = self.columns(table)
-        shape = [(column.name, column.type) for column in columns]
-        self._work.refill(table, shape, self._updated(table, columns, values, using))
+        self._work.refill(table, self._updated(table, values, using))
         return table
 
     def batches(self, table: exp.Table, columns: Sequence[str], size: int) -> Iterator[list[Array]]:

@@ -59,12 +59,7 @@ def create_function(
         return q.select(generated, helped)
 
     blank = q.select([1, *(q.named(dialect.typed(exp.Null(), need.type), need.name) for need in needs)])
-    shape = dialect.render(q.select([q.star()], scoring(blank), limit=0))
-    with session.cursor(shape) as cursor:
-        described = cursor.execute(shape, prepare=False).description or []
-        columns = [
-            sql.SQL(" ").join([sql.Identifier(each.name), sql.SQL(each.type_display)]) for each in described
-        ]
+    columns = session.shape(dialect.render(q.select([q.star()], scoring(blank), limit=0)))
 
     row = exp.Paren(this=q.column(PARAMETER))
     fields = q.select([1, *(q.named(exp.Dot(this=row, expression=q.name(n.name)), n.name) for n in needs)])
@@ -73,7 +68,7 @@ def create_function(
         _CREATE,
         function=sql.SQL(dialect.render(name)),
         parameter=sql.Identifier(PARAMETER),
-        columns=sql.SQL(", ").join(columns),
+        columns=sql.SQL(columns),
         body=sql.Literal(dialect.render(scoring(checked))),
     )
     # Replacing keeps the views that call it, but takes its owner and the same columns.

@@ -109,6 +109,14 @@ class Session:
             kinds = [_ARRAY_TYPES.get(column.type_display) for column in cursor.description or []]
         return [np.array([row[place] for row in rows], kind) for place, kind in enumerate(kinds)]
 
+    def shape(self, query: str) -> str:
+        """The columns of a query that has no rows, as a table's definition lists them."""
+        with self.cursor(query) as cursor:
+            return ", ".join(
+                self.compose("{name} {type}", name=sql.Identifier(each.name), type=sql.SQL(each.type_display))
+                for each in cursor.execute(query, prepare=False).description or []
+            )
+
     def compose(self, template: str, **parts: sql.Composable) -> str:
         """For the statements that sqlglot does not know. psycopg quotes the names and values."""
         return sql.SQL(template).format(**parts).as_string(self.connection)

@@ -2,10 +2,10 @@
 
 Most are temporary tables. Those get no parallel scans, so a large table of bins is an unlogged table instead,
 made in a transaction that stays open until it has been dropped again. That transaction keeps a lock for every
-table made in it, so the tables that each level of a tree needs are emptied and used again.
+table made in it, and the server has only a few thousand, so a long fit goes on to empty and reuse its tables.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from sqlglot import exp
@@ -14,20 +14,23 @@ from indb import expr as q
 from indb.engines.dialect import Dialect
 from indb.engines.postgres.session import Session
 
+MOST_NEW_TABLES = 100
+
 
 class WorkTables:
     def __init__(self, session: Session, dialect: Dialect, names: Iterator[str]) -> None:
         self._session, self._render, self._names = session, dialect.render, names
         self._schema: str | None = None
         """Where unlogged tables go, while their transaction is open."""
-        self._shapes: dict[str, Hashable] = {}
-        self._emptied: dict[Hashable, list[exp.Table]] = {}
+        self._made = 0
+        self._shapes: dict[str, str] = {}
+        self._emptied: dict[str, list[exp.Table]] = {}
 
     @contextmanager
     def unlogged_in(self, schema: str) -> Iterator[None]:
         """Every table made inside must be dropped inside."""
         with self._session.transaction():
-            self._schema = schema
+            self._schema, self._made = schema, 0
             try:
                 yield
                 for table in (table for tables in self._emptied.values() for table in tables):
@@ -37,40 +40,46 @@ class WorkTables:
 
     def _create(self, contents: str) -> exp.Table:
         table = q.table(next(self._names), self._schema)
+        self._made += 1
         kind = "UNLOGGED" if self._schema else "TEMPORARY"
         self._session.run(f"CREATE {kind} TABLE {self._render(table)} {contents}")
         return table
 
+    @property
+    def _reuses(self) -> bool:
+        return self._schema is not None and self._made > MOST_NEW_TABLES
+
     def filled(self, query: exp.Query) -> exp.Table:
-        return self._create(f"AS {self._render(query)}")
+        if not self._reuses:
+            return self._create(f"AS {self._render(query)}")
+        table = self._empty(self._session.shape(self._render(q.select([q.star()], query, limit=0))))
+        self._session.run(self._render(exp.Insert(this=table, expression=query)))
+        return table
 
     def empty(self, columns: Sequence[tuple[str, str]]) -> exp.Table:
         """A table with these names and types."""
-        shape = tuple(columns)
-        if self._emptied.get(shape):
-            return self._emptied[shape].pop()
         definitions = [exp.ColumnDef(this=q.name(name), kind=q.data_type(kind)) for name, kind in columns]
-        table = self._create(self._render(exp.Schema(expressions=definitions)))
-        if self._schema:
+        return self._empty(", ".join(map(self._render, definitions)))
+
+    def _empty(self, shape: str) -> exp.Table:
+        if self._reuses and self._emptied.get(shape):
+            return self._emptied[shape].pop()
+        table = self._create(f"({shape})")
+        if self._reuses:
             self._shapes[table.name] = shape
         return table
 
-    def refill(self, table: exp.Table, columns: Sequence[tuple[str, str]], query: exp.Query) -> None:
-        """Replace a table's rows with those of a query that reads it."""
-        if not (self._schema and table.db):
-            outside, self._schema = self._schema, None  # a temporary table may outlive the transaction
-            try:
-                fresh = self.filled(query)
-            finally:
-                self._schema = outside
-            self.drop(table)
-            self._rename(fresh, table.name)
-            return
-        fresh = self.empty(columns)
-        self._session.run(self._render(exp.Insert(this=fresh, expression=query)))
+    def refill(self, table: exp.Table, query: exp.Query) -> None:
+        """Replace a table's rows with those of a query that reads it, and has the same columns."""
+        schema = self._schema
+        self._schema = schema if table.db else None  # a temporary table may outlive the transaction
+        try:
+            fresh = self.filled(query)
+        finally:
+            self._schema = schema
         aside = self._rename(table, next(self._names))
         self._rename(fresh, table.name)
-        self.drop(self._rename(aside, fresh.name))
+        self.drop(self._rename(aside, fresh.name) if fresh.name in self._shapes else aside)
 
     def _rename(self, table: exp.Table, name: str) -> exp.Table:
         self._session.run(f"ALTER TABLE {self._render(table)} RENAME TO {self._render(q.name(name))}")
