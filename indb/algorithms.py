@@ -86,6 +86,7 @@ _TABLE = [
     Algorithm(
         "boost", BOTH, "trees.options:BoostOptions", "trees.boost:fit_boost", "trees.ensemble:BoostPredictor"
     ),
+    Algorithm("svm", BOTH, "svm.options:SvmOptions", "svm.fitting:fit_svm", "svm.predictor:SvmPredictor"),
     Algorithm(
         "linear",
         NUMBERS,

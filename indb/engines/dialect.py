@@ -11,6 +11,7 @@ from sqlglot import exp
 from sqlglot.generator import Generator
 
 from indb import expr as q
+from indb.engines.kernel_sums import AddStep, KernelSums, summed_in_subqueries
 from indb.engines.relation import NUMERAL, Kind, Level
 from indb.errors import DatabaseError
 from indb.expr import Expr
@@ -106,3 +107,7 @@ class Dialect:
     def computed_once(self, query: exp.Select) -> exp.Select:
         """The query, such that an outer query reuses its columns and does not repeat their expressions."""
         return query
+
+    def kernel_sums(self, sums: KernelSums, add_step: AddStep) -> list[Expr]:
+        """A value for each output. This is the only way that a model's copies of rows enter SQL."""
+        return summed_in_subqueries(sums)

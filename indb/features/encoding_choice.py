@@ -89,7 +89,7 @@ def _measured(rows: Rows, rough: Sequence[Number], raws: Sequence[Expr], scale: 
         present = max(total - absent_weight, total * 1e-15)
         shift = first / present
         # Rounding hides the last bits of a parallel sum, which differ from run to run.
-        mean = number.centre + number.scale * round(shift, 14)
+        mean = number.centre + number.scale * round(shift, 11)
         deviation = number.scale * _rounded(math.sqrt(max(second / present - shift * shift, 0)))
         centre, unit = (mean, deviation) if scale == "standard" else (0.0, 1.0)
         if ends:
@@ -100,7 +100,7 @@ def _measured(rows: Rows, rough: Sequence[Number], raws: Sequence[Expr], scale: 
 
 
 def _rounded(value: float) -> float:
-    return float(f"{value:.12g}")
+    return float(f"{value:.10g}")
 
 
 def _category(place: int, feature: Feature, rows: int) -> Category:

@@ -40,13 +40,15 @@ class BatchPasses(Passes):
         sums = Sums(0.0, np.zeros_like(weights), hessians)
         for batch, found in self._derivatives(weights):
             weight = batch.weight
-            sums.loss += float((found.loss @ weight).sum())
+            sums.losses = sums.losses + found.loss @ weight
+            sums.sloped = sums.sloped + np.count_nonzero(found.slope, axis=1)
             sums.gradient += batch.totals(found.slope * weight)
             if hessians is not None and self.loss.coupled:
                 hessians[0] += _softmax_hessian(batch, found.curvature)
             elif hessians is not None:
                 for hessian, factors in zip(hessians, found.curvature * weight, strict=True):
                     hessian += batch.gram(factors)
+        sums.loss = float(sums.losses.sum())
         return sums
 
     def curvature_at(self, weights: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:

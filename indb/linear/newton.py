@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from indb.engines.dialect import Flags, Floats
+from indb.engines.dialect import Flags, Floats, Integers
 from indb.linear.factoring import invert
 
 TOLERANCE = 1e-12
@@ -27,6 +27,9 @@ class Sums:
     gradient: Floats
     hessians: Floats | None = None
     """One for each output, or a single one for all weights where the outputs depend on each other."""
+    losses: Floats = field(default_factory=lambda: np.zeros(1))
+    sloped: Integers = field(default_factory=lambda: np.zeros(1, dtype=np.int64))
+    """Only from batches: each output's part of the loss, and its count of rows that have a slope."""
 
 
 class Passes(ABC):

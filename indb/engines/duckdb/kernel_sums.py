@@ -1,0 +1,80 @@
+"""A kernel model's sums over its vectors, as list functions over one constant."""
+
+import msgspec
+import numpy as np
+from sqlglot import exp
+
+from indb import expr as q
+from indb.engines.kernel_sums import AddStep, KernelSums
+from indb.expr import Expr
+
+GROUP = 128
+"""DuckDB holds a lambda's results for 2,048 rows at once, so the vectors are summed this many at a time."""
+WORD_BITS = 62
+
+
+def _each(values: Expr, parameter: exp.Column, body: Expr) -> Expr:
+    return q.call("list_transform", values, exp.Lambda(this=body, expressions=[parameter.this]))
+
+
+def _field(value: Expr, name: str) -> Expr:
+    return q.call("struct_extract", value, q.literal(name))
+
+
+def _packed(sums: KernelSums) -> tuple[list[tuple[Expr, list[int]]], list[tuple[Expr, list[int]]]]:
+    """The categories as the row's value and each vector's: first words that hold a bit for each level, so
+    that one bit_count compares many categories, and then those with too many levels for that."""
+    words: list[tuple[list[Expr], np.ndarray]] = []
+    wide, used = [], WORD_BITS
+    for code, codes in zip(sums.row_codes, sums.codes.T, strict=True):
+        size = int(codes.max()) + 1
+        if size > WORD_BITS:
+            wide.append((code, codes.tolist()))
+            continue
+        if used + size > WORD_BITS:
+            words.append(([], np.zeros(len(codes), dtype=np.int64)))
+            used = 0
+        bit = exp.BitwiseLeftShift(this=q.cast(1 << used, "BIGINT"), expression=code)
+        words[-1][0].append(q.when(q.lt(code, size), bit, 0))
+        words[-1][1][:] += 1 << (used + codes)
+        used += size
+    return [(q.total(bits), values.tolist()) for bits, values in words], wide
+
+
+def summed_in_lists(sums: KernelSums, add_step: AddStep) -> list[Expr]:
+    words, wide = _packed(sums)
+    categories, outputs = [*words, *wide], range(sums.coefficients.shape[1])
+    row, *own = add_step([q.call("list_value", *sums.row_numbers), *(value for value, _ in categories)])
+    names = [f"c{place}" for place in range(len(categories))]
+    vectors = [
+        dict(zip(["n", *names], parts, strict=True))
+        for parts in zip(sums.numbers.tolist(), *(values for _, values in categories), strict=True)
+    ]
+    groups = [
+        {"v": vectors[start : start + GROUP], "w": sums.coefficients[start : start + GROUP].T.tolist()}
+        for start in range(0, len(vectors), GROUP)
+    ]
+    fields = ", ".join(["n DOUBLE[]", *(f"{name} BIGINT" for name in names)])
+    constant = q.cast(
+        q.literal(msgspec.json.encode(groups).decode()), f"STRUCT(v STRUCT({fields})[], w DOUBLE[][])[]"
+    )
+
+    group, vector, kernels, weights, part = (
+        q.column(f"__indb_{name}") for name in ("group", "vector", "kernels", "weights", "part")
+    )
+    matches = [
+        q.call("bit_count", q.bit_and(value, _field(vector, name)))
+        if place < len(words)
+        else q.eq(value, _field(vector, name))
+        for place, (value, name) in enumerate(zip(own, names, strict=True))
+    ]
+    argument = q.call("list_inner_product", row, _field(vector, "n"))
+    if matches:
+        count = q.total(q.cast(each, "INTEGER") for each in matches)
+        argument = q.add(argument, q.mul(sums.match_weight, count))
+    values = _each(_field(group, "v"), vector, sums.link(argument))
+    by_output = _each(_field(group, "w"), weights, q.call("list_inner_product", kernels, weights))
+    # Going through a list of one element names the kernel values, which are then computed only once.
+    in_group = q.call("list_extract", _each(q.call("list_value", values), kernels, by_output), 1)
+    [parts] = add_step([_each(constant, group, in_group)])
+    return [q.call("list_sum", _each(parts, part, q.call("list_extract", part, at + 1))) for at in outputs]
