@@ -76,6 +76,10 @@ def call(function: str, *arguments: Value) -> Expr:
     return exp.Anonymous(this=function, expressions=[_node(argument) for argument in arguments])
 
 
+def function_of(parameters: Sequence[str], body: Expr) -> Expr:
+    return exp.Lambda(this=body, expressions=[name(parameter) for parameter in parameters])
+
+
 def _node(value: Value) -> Expr:
     return value if isinstance(value, Expr) else literal(value)
 

@@ -6,8 +6,8 @@ from indb import expr as q
 from indb.bayes.intervals import interval_starts
 from indb.bayes.options import BayesOptions
 from indb.bayes.predictor import BayesPredictor, Counts
-from indb.engines.base import CodedColumn
 from indb.engines.dialect import Floats
+from indb.engines.grouping import CodedColumn
 from indb.features.bins import MOST_BINS, Bins, code_column, code_count, coded_table
 from indb.features.edges import midpoint
 from indb.features.feature import Feature

@@ -12,6 +12,8 @@ from indb.errors import DatabaseError
 from indb.resources import SQL_FOLDER
 
 FORMAT_TABLE = "catalog_format"
+COPIES_TABLE = "support_vectors"
+"""Only a pattern: each version that has such rows gets a table of its own."""
 
 
 @cache
@@ -67,7 +69,11 @@ def create(engine: Engine) -> None:
     with engine.catalog_transaction():
         if not exists(engine):  # somebody else may have been making it
             engine.create_catalog(
-                {name: each for name, each in definitions().items() if name != FORMAT_TABLE}
+                {
+                    name: each
+                    for name, each in definitions().items()
+                    if name not in (FORMAT_TABLE, COPIES_TABLE)
+                }
             )
             version = q.named(q.cast(FORMAT, "INTEGER"), "version")
             engine.create(engine.catalog_table(FORMAT_TABLE), q.select([version]))

@@ -21,8 +21,10 @@ from indb.scoring.predictor import Predictor
 
 Tables = Mapping[str, Sequence[Sequence[object]]]
 
-OWN_TABLES = ("holdout", "definition")
+OWN_TABLES = ("holdout", "support_vectors", "definition", "kernel")
 """What holds copies of rows has a table for each version, so that it can have its own readers."""
+VIEWED = OWN_TABLES[:2]
+"""These also have a view that follows the latest version."""
 
 
 class ModelEntry(Struct):
@@ -142,10 +144,7 @@ class Catalog:
                 self._remove(model.name, model.version)  # what an unfinished save may have left
             definition: str | None = encode(model)
             if predictor.holds_rows():
-                own = self._own("definition", model.reference)
-                engine.create_empty(own, schema.definitions()["definitions"][-1:])
-                engine.insert(own, [[definition]])
-                engine.restrict(own, run.source)
+                self._store_copies(model, run.source)
                 definition = None
             if held_out:
                 engine.create(self._own("holdout", model.reference), q.select([q.star()], held_out))
@@ -159,6 +158,25 @@ class Catalog:
             # Where there are no transactions, this write is what makes the version visible.
             engine.insert(engine.catalog_table("models"), [msgspec.structs.astuple(entry)])
             self._publish(model.name, model)
+
+    def _store_copies(self, model: Model[Predictor], source: str) -> None:
+        """The parts of a model that hold copies of the source's rows."""
+        engine, columns = self.engine, schema.definitions()
+        parts: dict[str, tuple[list[exp.ColumnDef], Sequence[Sequence[object]]]] = {
+            "definition": (columns["definitions"][-1:], [[encode(model)]]),
+            schema.COPIES_TABLE: (columns[schema.COPIES_TABLE], model.predictor.copied_rows()),
+        }
+        for content, (shape, rows) in parts.items():
+            table = self._own(content, model.reference)
+            engine.create_empty(table, shape)
+            engine.insert(table, rows)
+            engine.restrict(table, source)
+        kernel = self._own("kernel", model.reference)
+        engine.store_vectors(kernel, lambda dialect: model.scorer.scored(kernel, dialect), source)
+
+    def stored_dialect(self, model: Model[Predictor]) -> Dialect:
+        """For a function or view that scores with this model."""
+        return self.engine.stored_dialect(self._own("kernel", model.reference))
 
     def _next_version(self, name: str) -> tuple[str, int]:
         """While a name lives its numbers are not used again, because stored predictions refer to them."""
@@ -216,16 +234,17 @@ class Catalog:
         return self.engine.catalog_table(f"{content}_{reference}")
 
     def _publish(self, name: str, latest: Model[Predictor] | None) -> None:
-        """Point the name's scoring function and holdout view at its latest version, or remove them."""
+        """Point the name's scoring function and views at its latest version, or remove them."""
         engine = self.engine
-        view = self._own("holdout", name)
-        engine.drop(view, "VIEW")
+        for content in VIEWED:
+            view = self._own(content, name)
+            engine.drop(view, "VIEW")
+            if latest and (rows := engine.find(self._own(content, latest.reference))):
+                engine.create(view, q.select([q.star()], engine.stored_reference(rows.table, view)), "VIEW")
         if latest is None:
             engine.drop_scoring_function(f"predict_{name}")
             return
-        needs = [feature.column for feature in latest.predictor.needs()]
+        needs, dialect = [feature.column for feature in latest.predictor.needs()], self.stored_dialect(latest)
         engine.create_scoring_function(
-            f"predict_{name}", lambda source: latest.scorer.scored(source, engine.dialect), needs
+            f"predict_{name}", lambda source: latest.scorer.scored(source, dialect), needs
         )
-        if held_out := engine.find(self._own("holdout", latest.reference)):
-            engine.create(view, q.select([q.star()], engine.stored_reference(held_out.table, view)), "VIEW")

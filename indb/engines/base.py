@@ -11,8 +11,7 @@ from sqlglot import exp
 
 from indb import expr as q
 from indb.engines.dialect import Dialect, Floats
-from indb.engines.grouping import CodedColumn as CodedColumn
-from indb.engines.grouping import grouped_by_each
+from indb.engines.grouping import CodedColumn, grouped_by_each
 from indb.engines.relation import CATALOG_SCHEMA, Column, Relation
 from indb.errors import DataError, suggestion
 from indb.expr import Expr
@@ -246,6 +245,14 @@ class Engine(ABC):
     def restrict(self, table: exp.Table, source: str) -> None:
         """Make a new table, which holds rows of the named source, no more readable than that is."""
         return
+
+    def store_vectors(self, table: exp.Table, write: Callable[[Dialect], object], source: str) -> None:
+        """Make the table that `stored_dialect` reads, if it reads one. `write` builds the model's SQL."""
+        return
+
+    def stored_dialect(self, vectors: exp.Table) -> Dialect:
+        """For SQL that the database keeps, which must not disclose a model's copies of rows."""
+        return self.dialect
 
     def create_scoring_function(self, name: str, scored: Scoring, needs: Sequence[Column]) -> None:
         """Store or replace a function in the catalog's schema that scores any table with the needed

@@ -12,6 +12,7 @@ from sqlglot.generator import Generator
 
 from indb import expr as q
 from indb.engines.kernel_sums import AddStep, KernelSums, summed_in_subqueries
+from indb.engines.lists import Lists
 from indb.engines.relation import NUMERAL, Kind, Level
 from indb.errors import DatabaseError
 from indb.expr import Expr
@@ -26,6 +27,7 @@ class Dialect:
 
     generator: ClassVar[type[Generator] | None] = None
     """In place of sqlglot's own."""
+    lists: ClassVar[Lists | None] = None
 
     def __init__(self, name: str) -> None:
         self.name = name

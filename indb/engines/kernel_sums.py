@@ -33,32 +33,41 @@ class KernelSums:
     match_weight: float
     link: Callable[[Expr], Expr]
 
-    def kernel(self, numbers: Sequence[Expr], codes: Sequence[Expr]) -> Expr:
-        """Its value between the row and a vector with these parts."""
-        parts = [q.mul(own, other) for own, other in zip(self.row_numbers, numbers, strict=True)]
-        parts += [
+    @property
+    def width(self) -> int:
+        return 1 + len(self.row_numbers) + len(self.row_codes)
+
+    def by_output(self) -> list[list[list[float]]]:
+        """Each output's vectors, as their coefficient, their numbers and their codes."""
+        vectors = np.hstack([self.numbers, self.codes])
+        return [np.column_stack([own, vectors])[own != 0].tolist() for own in self.coefficients.T]
+
+    def term(self, vector: Sequence[Expr]) -> Expr:
+        """What one vector of `by_output` adds to the sum."""
+        coefficient, *parts = vector
+        numbers, codes = parts[: len(self.row_numbers)], parts[len(self.row_numbers) :]
+        addends = [q.mul(own, other) for own, other in zip(self.row_numbers, numbers, strict=True)]
+        addends += [
             q.when(q.eq(own, other), self.match_weight, 0.0)
             for own, other in zip(self.row_codes, codes, strict=True)
         ]
-        return self.link(q.total(parts))
+        return q.mul(coefficient, self.link(q.total(addends)))
+
+    def columns(self) -> list[str]:
+        """What both engines call the columns of VALUES. SQLite cannot rename them."""
+        return [f"column{place + 1}" for place in range(self.width)]
+
+    def summed_over(self, vectors: Expr, where: Expr | None = None) -> Expr:
+        """`vectors` is a source called "vectors", with those columns."""
+        total = q.sum_of(self.term([q.column(name, "vectors") for name in self.columns()]))
+        query = q.select([q.coalesce(total, 0.0)], where=where)
+        query.set("from_", exp.From(this=vectors))
+        return exp.Subquery(this=query)
 
 
 def summed_in_subqueries(sums: KernelSums) -> list[Expr]:
-    """Both engines name the columns of VALUES column1, column2 and so on; SQLite cannot rename them."""
-    count = sums.numbers.shape[1]
-    places = range(1, 2 + count + sums.codes.shape[1])
-    coefficient, *parts = (q.column(f"column{place}", "vectors") for place in places)
-    total = q.sum_of(q.mul(coefficient, sums.kernel(parts[:count], parts[count:])))
-    outputs: list[Expr] = []
-    for own in sums.coefficients.T:
-        used = own != 0
-        rows = [
-            exp.Tuple(expressions=[q.literal(value) for value in (first, *numbers, *codes)])
-            for first, numbers, codes in zip(
-                own[used].tolist(), sums.numbers[used].tolist(), sums.codes[used].tolist(), strict=True
-            )
-        ]
-        vectors = exp.Values(expressions=rows, alias=exp.TableAlias(this=q.name("vectors")))
-        query = exp.Select(expressions=[total], from_=exp.From(this=vectors))
-        outputs.append(exp.Subquery(this=query) if rows else q.literal(0.0))
-    return outputs
+    def listed(rows: list[list[float]]) -> Expr:
+        tuples = [exp.Tuple(expressions=[q.literal(value) for value in row]) for row in rows]
+        return exp.Values(expressions=tuples, alias=exp.TableAlias(this=q.name("vectors")))
+
+    return [sums.summed_over(listed(rows)) if rows else q.literal(0.0) for rows in sums.by_output()]

@@ -3,18 +3,12 @@
 from collections.abc import Callable, Sequence
 
 import msgspec
-from sqlglot import exp
 
 from indb import expr as q
-from indb.engines.dialect import Dialect
 from indb.engines.relation import HELPER_PREFIX
 from indb.expr import Expr
 
 _ITEM, _STATE, _STEP = (f"{HELPER_PREFIX}{name}" for name in ("item", "state", "step"))
-
-
-def _function(parameters: Sequence[str], body: Expr) -> Expr:
-    return exp.Lambda(this=body, expressions=[q.name(parameter) for parameter in parameters])
 
 
 def _as_text(values: Sequence[int] | Sequence[float]) -> tuple[Expr, str]:
@@ -37,11 +31,11 @@ class Lists:
         return q.call("list_extract", items, place)
 
     def mapped(self, items: Expr, function: Callable[[Expr], Expr]) -> Expr:
-        return q.call("list_transform", items, _function([_ITEM], function(q.column(_ITEM))))
+        return q.call("list_transform", items, q.function_of([_ITEM], function(q.column(_ITEM))))
 
     def repeated(self, start: Expr, function: Callable[[Expr], Expr], times: int) -> Expr:
         """The function applied to a BIGINT, then to its own result, and so on."""
-        step = _function([_STATE, _STEP], function(q.column(_STATE)))
+        step = q.function_of([_STATE, _STEP], function(q.column(_STATE)))
         return q.call("list_reduce", self.constant(list(range(times))), step, start)
 
     def total(self, items: Expr) -> Expr:
@@ -60,16 +54,12 @@ class SparkLists(Lists):
         return q.call("element_at", items, q.cast(place, "INTEGER"))
 
     def mapped(self, items: Expr, function: Callable[[Expr], Expr]) -> Expr:
-        return q.call("transform", items, _function([_ITEM], function(q.column(_ITEM))))
+        return q.call("transform", items, q.function_of([_ITEM], function(q.column(_ITEM))))
 
     def repeated(self, start: Expr, function: Callable[[Expr], Expr], times: int) -> Expr:
-        step = _function([_STATE, _STEP], function(q.column(_STATE)))
+        step = q.function_of([_STATE, _STEP], function(q.column(_STATE)))
         return q.call("aggregate", self.constant(list(range(times))), start, step)
 
     def total(self, items: Expr) -> Expr:
-        step = _function([_STATE, _STEP], q.add(q.column(_STATE), q.column(_STEP)))
+        step = q.function_of([_STATE, _STEP], q.add(q.column(_STATE), q.column(_STEP)))
         return q.call("aggregate", items, q.cast(0, "DOUBLE"), step)
-
-
-def lists_for(dialect: Dialect) -> Lists | None:
-    return {"duckdb": Lists(), "spark": SparkLists()}.get(dialect.name)

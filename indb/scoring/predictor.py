@@ -64,3 +64,7 @@ class Predictor(Struct, kw_only=True):
     def holds_rows(self) -> bool:
         """Whether the model contains copies of training rows."""
         return False
+
+    def copied_rows(self) -> list[list[object]]:
+        """Those copies, as rows of its support_vectors table."""
+        return []

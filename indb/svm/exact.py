@@ -53,7 +53,7 @@ class ExactSolver(Solver):
                 dual, self._cache, values, fitted, problem.spread * tolerance_for(len(costs))
             )
             steps += smo.steps
-            own = np.bincount(dual.row, values, len(costs))
+            own = dual.by_row(values)
             # Of several identical rows, only as many are support vectors as their coefficient needs.
             used = np.abs(own) / np.maximum(costs, 1e-300) if problem.loss == "hinge" else own != 0
             counts.append(np.maximum(np.ceil(used * sizes - 1e-9), own != 0).astype(np.int64))
@@ -69,7 +69,7 @@ class ExactSolver(Solver):
 
     def _costs(self, class_weights: Floats | None, fold: Fold | None) -> Floats:
         weights = self.problem.row_weights(self.rows, class_weights, fold)
-        return self.problem.c * np.bincount(self._group, weights)
+        return np.asarray(self.problem.c * np.bincount(self._group, weights), dtype=np.float64)
 
     def _starts(self, costs: Floats) -> Iterator[tuple[Dual, Floats, Floats]]:
         """Each machine's problem, with feasible values and their fit."""
@@ -82,7 +82,7 @@ class ExactSolver(Solver):
             dual = self._dual(output, costs)
             if guesses is not None:
                 values = _balanced(np.clip(guesses[output][dual.row], dual.low, dual.high))
-                yield dual, values, self._cache.combined(np.bincount(dual.row, values))
+                yield dual, values, self._cache.combined(dual.by_row(values))
             else:
                 yield dual, *(last[output] if last else (np.zeros(len(dual.row)), np.zeros(len(costs))))
 

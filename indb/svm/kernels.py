@@ -111,7 +111,7 @@ class Kernel(Struct):
         """SQL for each row of coefficients. The row and the vectors come as their numbers and their codes."""
         numbers, codes = row
         length = [q.total(q.mul(each, each) for each in numbers)] if self.name == "rbf" else []
-        one, *length = steps.add(q.cast(each, "DOUBLE") for each in [1.0, *length])
+        one, *length = steps.add(q.cast(each, "DOUBLE") for each in [q.literal(1.0), *length])
         sums = KernelSums(
             [one, *numbers, *length],
             codes,

@@ -21,7 +21,7 @@ class Margins:
         return len(self.classes) or 1
 
     def signs(self, y: Array) -> Floats:
-        return np.where(y == np.array(self.classes)[:, None], 1.0, -1.0)
+        return np.asarray(np.where(y == np.array(self.classes)[:, None], 1.0, -1.0))
 
     def violations(self, scores: Floats, y: Array) -> tuple[Floats, Floats]:
         """How far each score is from costing nothing, and the direction in which that distance grows."""
@@ -37,7 +37,7 @@ class SquaredHinge(Loss):
 
     def at(self, scores: Floats, y: Array) -> Derivatives:
         short, direction = self.margins.violations(scores, y)
-        return Derivatives(short**2, 2 * short * direction, 2.0 * (short > 0))
+        return Derivatives(short**2, 2 * short * direction, np.asarray(2.0 * (short > 0), dtype=np.float64))
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,9 @@ class SvmPredictor(Predictor, kw_only=True):
     def holds_rows(self) -> bool:
         return self.vectors is not None
 
+    def copied_rows(self) -> list[list[object]]:
+        return self.vectors.catalog_rows(self.encoding, self.features, self.target) if self.vectors else []
+
     def score(self, steps: Steps) -> Scores:
         encoding, features, dialect, weights = (
             self.encoding,
@@ -152,7 +155,7 @@ class SvmPredictor(Predictor, kw_only=True):
             f"{'Solved' if self.converged else 'Not converged'} {method}, in {self.effort}: {self.size()}.",
         ]
         if self.vectors is not None:
-            lines.append("The model holds copies of those rows, in indb.support_vectors.")
+            lines.append("The model holds copies of those rows, in indb.support_vectors_<model>.")
         objective = "dual objective" if self.solver == "exact" else "objective"
         header = ["class", "support vectors", "margin", "leave-one-out error at most", objective]
         rows: list[list[Cell]] = []
@@ -184,6 +187,4 @@ class SvmPredictor(Predictor, kw_only=True):
         }
         if self._is_linear:
             tables["coefficients"] = [list(msgspec.structs.astuple(row)) for row in self.coefficients()]
-        if self.vectors is not None:
-            tables["support_vectors"] = self.vectors.catalog_rows(self.encoding, self.features, self.target)
         return tables

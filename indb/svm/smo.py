@@ -36,6 +36,9 @@ class Dual:
     def part(self, places: Integers, row: Integers) -> "Dual":
         return Dual(row, self.gains[places], self.low[places], self.high[places], self.softness[places])
 
+    def by_row(self, values: Floats) -> Floats:
+        return np.bincount(self.row, values).astype(np.float64, copy=False)
+
     def slopes(self, values: Floats, fitted: Floats) -> Floats:
         return self.gains - fitted[self.row] - self.softness * values
 
@@ -87,7 +90,7 @@ class Smo:
                 )
             if np.array_equal(values, before):
                 return False  # the steps are lost in rounding
-            fitted += cache.combined(np.bincount(dual.row, values - before, len(fitted)))
+            fitted += cache.combined(dual.by_row(values - before))
 
     def _solve_block(
         self, matrix: Floats, slopes: Floats, start: Floats, lows: Floats, highs: Floats, goal: float
@@ -117,7 +120,7 @@ class Smo:
             no_fall[up] = no_rise[down] = 0
             slopes = daxpy(matrix[down], daxpy(matrix[up], slopes, a=-size), a=size)
             self.steps += 1
-        return values  # type: ignore[no-any-return]
+        return list(values)
 
 
 def _next_block(movable: Integers, rising: Floats, falling: Floats, earlier: Integers) -> Integers:

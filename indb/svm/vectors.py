@@ -30,8 +30,12 @@ class Vectors(Struct):
 
     def check(self, encoding: Encoding, target: Target, machines: int) -> None:
         count, terms = len(self), len(encoding.dense_terms) - 1
-        shapes = [(self.numbers, count, terms), (self.codes, count, len(encoding.categories))]
-        for table, height, width in [*shapes, (self.coefficients, machines, count)]:
+        shapes: list[tuple[Sequence[Sequence[float]], int, int]] = [
+            (self.numbers, count, terms),
+            (self.codes, count, len(encoding.categories)),
+            (self.coefficients, machines, count),
+        ]
+        for table, height, width in shapes:
             if [len(row) for row in table] != [width] * height:
                 raise ValueError("the vectors do not match the encoding")
         if len(self.rows) not in (0, count) or len(self.targets) != len(self.rows):

@@ -21,7 +21,7 @@ from indb.loading.files import is_file_name, table_name_for
 from indb.options import Options, flag, parse, refuse_unknown
 from indb.scoring.predictor import Predictor
 from indb.scoring.scorer import readable_source
-from indb.tasks.predict import input_columns as input_columns
+from indb.tasks.predict import input_columns
 
 
 class ExportOptions(Options, frozen=True, kw_only=True):

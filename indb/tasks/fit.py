@@ -20,8 +20,7 @@ from indb.features.splitting import folds, hold_out
 from indb.loading.files import table_name_for
 from indb.options import Options, parse, refuse_unknown
 from indb.scoring.predictor import Predictor
-from indb.tasks.recipes import division_notes, make_recipe
-from indb.tasks.recipes import recipe_option_kinds as recipe_option_kinds
+from indb.tasks.recipes import division_notes, make_recipe, recipe_option_kinds
 
 LEAST_ROWS_FOR_HOLDOUT = 200
 LEAST_ROWS_FOR_ESTIMATE = 10

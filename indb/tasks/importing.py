@@ -25,7 +25,7 @@ REMEDY = "Import a file that `indb export MODEL --format json` wrote."
 # A type is the only part of a model that becomes SQL without being quoted.
 _TEXT = r"'([^']|'')*'"
 _TYPE = re.compile(rf"[A-Z_]+( WITH TIME ZONE)?|DECIMAL\(\d\d?,\d\d?\)|ENUM\({_TEXT}(, {_TEXT})*\)")
-_LEVEL_TYPES: dict[Kind, type] = {"boolean": bool, "integer": int, "real": float}
+_LEVEL_TYPES: dict[Kind, type] = {"boolean": bool, "integer": int, "real": float, "numeral": float}
 
 
 class ImportOptions(Options, frozen=True, kw_only=True):
@@ -116,6 +116,7 @@ def _rehearsed(model: Model[Predictor], engine: Engine) -> exp.Select:
     model.sections(brief=False)
     model.document()
     model_tables(model, dialect, "")
+    model.predictor.copied_rows()
     blanks = [q.named(dialect.typed(exp.Null(), each.type), each.name) for each in model.predictor.needs()]
     helped, generated = model.scorer.scored(q.select([q.named(1, f"{HELPER_PREFIX}row"), *blanks]), dialect)
     query = q.select(generated, helped)

@@ -144,7 +144,8 @@ class _Job:
         engine, options, relation = self.engine, self.options, self.relation
         engine.progress("Scoring")
         source = readable_source(engine, relation, table, self.needs)
-        helped, generated = self.model.scorer.scored(source, engine.dialect, options.reasons)
+        dialect = Catalog(engine).stored_dialect(self.model) if options.view else engine.dialect
+        helped, generated = self.model.scorer.scored(source, dialect, options.reasons)
         if options.append:
             generated.append(q.named(q.cast(self.model.version, "INTEGER"), VERSION_COLUMN))
         kept = list(dict.fromkeys(named_columns(relation, options.keep))) or list(relation.columns)

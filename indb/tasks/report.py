@@ -21,8 +21,6 @@ from indb.scoring.predictor import Predictor
 from indb.sections import Section
 from indb.tasks.measuring import MeasuringOptions, check_comparable, open_for_models, with_positive
 
-ROWS_TABLE = "support_vectors"
-
 
 class ReportOptions(MeasuringOptions, frozen=True, kw_only=True):
     out: Annotated[str | None, Meta(description="The file to write; by default <model>_report.html.")] = None
@@ -71,7 +69,7 @@ def report(engine: Engine, references: Sequence[str], given: Mapping[str, Any]) 
                     measure(scored, opened.method(model)),
                     opened.warnings.get(model.reference),
                 )
-        rows = _held_rows(engine, model) if options.include_rows else None
+        rows = _held_rows(model) if options.include_rows else None
         entries.append(Entry(model, evaluation, warning, rows))
     where = f"measured on {opened.relation.label}" if opened else f"learned from {models[0].source}"
     notes = [f"Predicting {target.name} ({target.task}), {where}.", *(opened.notes() if opened else [])]
@@ -82,11 +80,11 @@ def report(engine: Engine, references: Sequence[str], given: Mapping[str, Any]) 
     )
 
 
-def _held_rows(engine: Engine, model: Model[Predictor]) -> Section | None:
-    rows: list[Any] = model.predictor.catalog_rows(engine.dialect).get(ROWS_TABLE, [])
-    if not model.predictor.holds_rows() or not rows:
+def _held_rows(model: Model[Predictor]) -> Section | None:
+    rows: list[Any] = model.predictor.copied_rows()
+    if not rows:
         return None
-    header = [column.name for column in schema.definitions()[ROWS_TABLE][2:]]
+    header = [column.name for column in schema.definitions()[schema.COPIES_TABLE]]
     return Section("Support vectors (copies of training rows)", header=header, rows=rows)
 
 

@@ -14,7 +14,7 @@ from sqlglot import exp
 
 from indb import expr as q
 from indb.engines.dialect import Floats
-from indb.engines.lists import Lists, lists_for
+from indb.engines.lists import Lists
 from indb.expr import Expr
 from indb.features.feature import Feature
 from indb.scoring.steps import Steps
@@ -46,7 +46,7 @@ class Leaves(ABC):
 def reached_leaves(
     steps: Steps, trees: PackedTrees, features: Sequence[Feature], large_tables: bool
 ) -> Leaves:
-    lists = lists_for(steps.dialect)
+    lists = steps.dialect.lists
     if lists is None or trees.splits <= (
         WRITTEN_OUT_FOR_LARGE_TABLES_UP_TO if large_tables else WRITTEN_OUT_UP_TO
     ):

@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import Struct
 
 from indb import expr as q
-from indb.engines.base import CodedColumn
 from indb.engines.dialect import Flags, Floats, Integers
+from indb.engines.grouping import CodedColumn
 from indb.features.bins import code_column
 from indb.features.feature import LeftOut
 from indb.features.training import Training

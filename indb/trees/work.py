@@ -11,8 +11,9 @@ import numpy as np
 from sqlglot import exp
 
 from indb import expr as q
-from indb.engines.base import CodedColumn, Engine
+from indb.engines.base import Engine
 from indb.engines.dialect import Flags, Floats
+from indb.engines.grouping import CodedColumn
 from indb.expr import Expr
 from indb.features.bins import code_column
 from indb.trees.cells import Cells, Layout

@@ -1,4 +1,4 @@
--- Support vector machines. docs/svm.md describes the columns. support_vectors holds copies of training rows.
+-- Support vector machines. docs/svm.md describes the columns.
 
 CREATE TABLE machines (
     model TEXT, version INTEGER, class TEXT, kernel TEXT, gamma DOUBLE, c DOUBLE, loss TEXT, solver TEXT,
@@ -6,7 +6,8 @@ CREATE TABLE machines (
     objective DOUBLE
 );
 
+-- These are copies of training rows, so each version has its own table, support_vectors_<model>@<version>.
 CREATE TABLE support_vectors (
-    model TEXT, version INTEGER, vector INTEGER, role TEXT, actual TEXT, row_count BIGINT, coefficient DOUBLE,
-    class_coefficients TEXT, features TEXT
+    vector INTEGER, role TEXT, actual TEXT, row_count BIGINT, coefficient DOUBLE, class_coefficients TEXT,
+    features TEXT
 );

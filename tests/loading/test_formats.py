@@ -25,7 +25,7 @@ def test_sheets(read):
     book = as_workbook(North=[["a"], [1]], Empty=[], South=[["b"], [2]])
     assert 'Read the sheet "North". --sheet chooses another: South.' in read(book, "b.xlsx").notes
     assert read(book, "b.xlsx", sheet="south").rows == read(book, "b.xlsx", sheet="3").rows == [(2,)]
-    with pytest.raises(DataError, match='no sheet "Suoth". Did you mean "South"'):
+    with pytest.raises(DataError, match=r'no sheet "Suoth"\. Did you mean "South"'):
         read(book, "b.xlsx", sheet="Suoth")
     with pytest.raises(DataError, match="is empty"):
         read(book, "b.xlsx", sheet="Empty")

@@ -5,7 +5,8 @@ import pytest
 from indb import DataError, UsageError
 from tests.loading.sample import as_csv
 
-MIXED = """SELECT i AS id, ['12', '007', 'x'][1 + i % 3] AS code, ['NA', ' pad', '?', 'Zed'][1 + i % 4] AS place, i % 5 = 0 AS flag,
+MIXED = """SELECT i AS id, ['12', '007', 'x'][1 + i % 3] AS code, ['NA', ' pad', '?', 'Zed'][1 + i % 4] AS place,
+    i % 5 = 0 AS flag,
     (i % 7 / 10)::FLOAT AS rate, DATE '2025-04-01' + (i % 11)::INTEGER AS day FROM range(900) r(i)"""
 
 

@@ -121,12 +121,15 @@ def test_copies_of_rows_leave_only_when_asked(lab, options):
     model = fit(lab, "svm", **options)
     with pytest.raises(UsageError, match="copies of training rows"):
         lab.db.export("m")
-    copies = lab.column("SELECT (features ->> 'a')::DOUBLE FROM indb.support_vectors")
+    copies = lab.column("SELECT (features ->> 'a')::DOUBLE FROM indb.support_vectors_m")
     values = np.array(lab.column("SELECT a FROM t"))
     assert all(np.abs(values - copy).min() < 1e-12 for copy in copies)
     assert not any(f"{copy:.9f}"[:9] in shown(lab) + repr(model.document()) for copy in copies)
     lab.db.drop("m")
-    assert lab.value("SELECT count(*) FROM indb.support_vectors") == 0
+    assert not any(
+        "vectors" in name or "@" in name
+        for name in lab.column("SELECT table_name FROM information_schema.tables")
+    )
 
 
 def test_the_linear_machine_holds_no_rows_and_gives_reasons(lab):
@@ -146,7 +149,7 @@ def test_support_vectors_are_stored_in_the_columns_own_units(lab):
             (NULL, 2.5, DATE '2021-01-01', NULL, 'z')) v(n, r, d, c, y)""",
     )
     fit(lab, "svm", loss="squared-hinge")
-    found = lab.rows("SELECT actual, row_count, features FROM indb.support_vectors ORDER BY actual")
+    found = lab.rows("SELECT actual, row_count, features FROM indb.support_vectors_m ORDER BY actual")
     assert [(actual, rows, json.loads(features)) for actual, rows, features in found] == [
         ("x", 2, {"n": 7, "r": 0.1, "d": "2020-02-29", "c": "O'Brien"}),
         ("z", 1, {"n": None, "r": 2.5, "d": "2021-01-01", "c": None}),

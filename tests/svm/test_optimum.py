@@ -58,7 +58,7 @@ def test_sonar_matches_libsvm(lab, kernel):
     assert objective == pytest.approx(answer["dual_objective"], rel=1e-7)
     assert intercept == pytest.approx(answer["intercept"], abs=1e-4)
     assert count == answer["support_vectors"]
-    by_class = lab.rows("SELECT actual, count(*) FROM indb.support_vectors GROUP BY actual")
+    by_class = lab.rows("SELECT actual, count(*) FROM indb.support_vectors_m GROUP BY actual")
     assert dict(by_class) == answer["support_vectors_by_class"]
 
 
@@ -184,7 +184,7 @@ def test_the_support_vectors_alone_give_the_same_machine(lab, kernel):
     lab.table(
         "kept",
         """SELECT (features ->> 'a')::DOUBLE AS a, (features ->> 'b')::DOUBLE AS b, features ->> 'c' AS c,
-            actual::INTEGER AS y FROM indb.support_vectors""",
+            actual::INTEGER AS y FROM indb.support_vectors_m""",
     )
     assert lab.db.fit("kept", algorithm="svm", name="m", holdout=0, **options).trained_rows < 150
     assert predictions(lab, "decision") == pytest.approx(expected, abs=1e-4)
@@ -196,7 +196,7 @@ def test_the_share_of_support_vectors_bounds_the_leave_one_out_error(lab):
     others = ~np.eye(60, dtype=bool)
     wrong = [SVC(gamma=0.5, C=5).fit(x[rest], y[rest]).predict(x[~rest]) != y[~rest] for rest in others]
     bound = lab.value("SELECT leave_one_out_bound FROM indb.machines")
-    assert bound == lab.value("SELECT sum(row_count) / 60 FROM indb.support_vectors")
+    assert bound == lab.value("SELECT sum(row_count) / 60 FROM indb.support_vectors_m")
     assert 0 < np.mean(wrong) <= bound < 1
 
 

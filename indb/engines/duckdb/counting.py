@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from indb import expr as q
-from indb.engines.base import CodedColumn
-from indb.engines.grouping import GROUP, grouped_at_once, grouped_by_each, keyed_rows
+from indb.engines.grouping import GROUP, CodedColumn, grouped_at_once, grouped_by_each, keyed_rows
 from indb.expr import Expr
 
 BRANCHES_FROM_ROWS = 50_000

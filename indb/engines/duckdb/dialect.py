@@ -8,6 +8,9 @@ from sqlglot import exp
 
 from indb import expr as q
 from indb.engines.dialect import Dialect, Flags, Floats, Integers
+from indb.engines.duckdb.kernel_sums import summed_in_lists
+from indb.engines.kernel_sums import AddStep, KernelSums
+from indb.engines.lists import Lists
 from indb.engines.relation import Kind, Level
 from indb.expr import Expr
 
@@ -18,11 +21,9 @@ def constant_list(values: Sequence[int] | Sequence[float]) -> Expr:
     return q.cast(q.literal(msgspec.json.encode(values).decode()), f"{element}[]")
 
 
-def function_of(parameters: Sequence[str], body: Expr) -> Expr:
-    return exp.Lambda(this=body, expressions=[q.name(parameter) for parameter in parameters])
-
-
 class DuckDBDialect(Dialect):
+    lists = Lists()
+
     def __init__(self) -> None:
         super().__init__("duckdb")
 
@@ -61,9 +62,12 @@ class DuckDBDialect(Dialect):
         steps = [1 << power for power in reversed(range(max(1, len(edges).bit_length())))]
         below, step = q.column("__indb_below"), q.column("__indb_step")
         edge = q.call("list_extract", constant_list(edges.tolist()), q.add(below, step))
-        halve = function_of([below.name, step.name], q.when(q.gt(number, edge), q.add(below, step), below))
+        halve = q.function_of([below.name, step.name], q.when(q.gt(number, edge), q.add(below, step), below))
         found = q.call("list_reduce", constant_list(steps), halve, 0)
         return q.when(q.call("isfinite", number), q.add(found, 1), 0)
+
+    def kernel_sums(self, sums: KernelSums, add_step: AddStep) -> list[Expr]:
+        return summed_in_lists(sums, add_step)
 
     def _bit(self, index: Expr, flags: Flags) -> Expr:
         digits = q.literal((flags + ord("0")).astype(np.uint8).tobytes().decode())

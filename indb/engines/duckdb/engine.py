@@ -11,13 +11,14 @@ import msgspec
 from sqlglot import exp
 
 from indb import expr as q
-from indb.engines.base import Array, CodedColumn, Engine, Observer, QueryResult, Scoring
+from indb.engines.base import Array, Engine, Observer, QueryResult, Scoring
 from indb.engines.dialect import Floats
 from indb.engines.duckdb import counting, tables
 from indb.engines.duckdb.dialect import DuckDBDialect
 from indb.engines.duckdb.failures import explained
 from indb.engines.duckdb.grid import Grid, grid_for
 from indb.engines.duckdb.macro import scoring_macro
+from indb.engines.grouping import CodedColumn
 from indb.engines.relation import HELPER_PREFIX, Column, Relation
 from indb.errors import DatabaseError, DataError
 from indb.expr import Expr

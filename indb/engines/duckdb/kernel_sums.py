@@ -14,7 +14,7 @@ WORD_BITS = 62
 
 
 def _each(values: Expr, parameter: exp.Column, body: Expr) -> Expr:
-    return q.call("list_transform", values, exp.Lambda(this=body, expressions=[parameter.this]))
+    return q.call("list_transform", values, q.function_of([parameter.name], body))
 
 
 def _field(value: Expr, name: str) -> Expr:

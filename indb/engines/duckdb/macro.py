@@ -6,7 +6,6 @@ from sqlglot import exp
 
 from indb import expr as q
 from indb.engines.base import Scoring
-from indb.engines.duckdb.dialect import function_of
 from indb.engines.relation import HELPER_PREFIX, Column, Kind
 from indb.expr import Expr
 
@@ -46,7 +45,7 @@ def scoring_macro(name: exp.Table, scored: Scoring, needs: Sequence[Column]) -> 
     is_input = q.negated(
         q.any_of([q.one_of(column, names), q.call("starts_with", column, q.literal(HELPER_PREFIX))])
     )
-    body = q.select([exp.Columns(this=function_of(["name"], is_input)), *map(q.column, names)], together)
+    body = q.select([exp.Columns(this=q.function_of(["name"], is_input)), *map(q.column, names)], together)
     returns_table = exp.ReturnsProperty(this=exp.Schema(this=exp.Var(this="TABLE")), is_table=True)
     return exp.Create(
         this=exp.UserDefinedFunction(this=name, expressions=[q.name(PARAMETER)], wrapped=True),

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -10,11 +10,12 @@ from sqlglot import exp
 
 from indb import expr as q
 from indb.engines.base import Array, Definitions, Observer, QueryResult, Scoring
-from indb.engines.dialect import Floats
+from indb.engines.dialect import Dialect, Floats
 from indb.engines.duckdb.tables import spellings
 from indb.engines.postgres import access, function, tables, transfer
 from indb.engines.postgres.dialect import PostgresDialect, fitted_name
 from indb.engines.postgres.session import Connection, Session
+from indb.engines.postgres.vectors import VectorsInTable
 from indb.engines.postgres.work import WorkTables
 from indb.engines.relation import HELPER_PREFIX, Column, Relation
 from indb.engines.server import ROW, ServerEngine, sql_type
@@ -275,6 +276,16 @@ class PostgresEngine(ServerEngine):
         found = self.find(source)
         origin = self.dialect.render(found.table) if found else None
         access.restrict(self._session, self.catalog_schema, self.dialect.render(table), origin, source)
+
+    def store_vectors(self, table: exp.Table, write: Callable[[Dialect], object], source: str) -> None:
+        write(written := VectorsInTable(table))
+        if written.columns:
+            self.create_empty(table, written.columns)
+            self.insert(table, written.rows)
+            self.restrict(table, source)
+
+    def stored_dialect(self, vectors: exp.Table) -> Dialect:
+        return VectorsInTable(vectors)
 
     def create_scoring_function(self, name: str, scored: Scoring, needs: Sequence[Column]) -> None:
         function.create_function(self._session, self.dialect, self.catalog_table(name), scored, needs)

@@ -9,6 +9,8 @@ from sqlglot.generators.spark import SparkGenerator
 
 from indb import expr as q
 from indb.engines.dialect import Dialect, Flags, Floats, Integers
+from indb.engines.kernel_sums import AddStep, KernelSums
+from indb.engines.lists import SparkLists
 from indb.engines.relation import Kind, Level
 from indb.engines.spelling import Spellings, amended, renamed_types
 from indb.expr import Expr
@@ -63,6 +65,7 @@ _SPELLINGS: Spellings = {
 
 class SparkDialect(Dialect):
     generator = amended(SparkGenerator, _SPELLINGS)
+    lists = SparkLists()
 
     def __init__(self) -> None:
         super().__init__("spark")
@@ -100,9 +103,19 @@ class SparkDialect(Dialect):
         if len(edges) <= LEVELS_COMPARED_IN_TURN:
             return super().bin_code(number, edges)
         below, step = q.column("__indb_below"), q.column("__indb_step")
-        halve = exp.Lambda(
-            this=halved(number, constant_array(edges.tolist()), below, step),
-            expressions=[below.this, step.this],
+        halve = q.function_of(
+            [below.name, step.name], halved(number, constant_array(edges.tolist()), below, step)
         )
         found = q.call("aggregate", constant_array(halving_steps(edges)), 0, halve)
         return q.when(q.is_null(self.finite(number)), 0, q.add(found, 1))
+
+    def kernel_sums(self, sums: KernelSums, add_step: AddStep) -> list[Expr]:
+        total, vector = q.column("__indb_total"), q.column("__indb_vector")
+        term = sums.term([q.call("get", vector, place) for place in range(sums.width)])
+        add = q.function_of([total.name, vector.name], q.add(total, term))
+        shape = q.literal("array<array<double>>")
+        constants = (q.literal(msgspec.json.encode(rows).decode()) for rows in sums.by_output())
+        return [
+            q.call("aggregate", q.call("from_json", text, shape), q.cast(0, "DOUBLE"), add)
+            for text in constants
+        ]

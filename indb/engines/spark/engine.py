@@ -12,9 +12,9 @@ from pyspark.sql import DataFrame, SparkSession
 from sqlglot import exp
 
 from indb import expr as q
-from indb.engines.base import Array, CodedColumn, Definitions, Observer, QueryResult
+from indb.engines.base import Array, Definitions, Observer, QueryResult
 from indb.engines.dialect import Floats
-from indb.engines.grouping import grouped_at_once
+from indb.engines.grouping import CodedColumn, grouped_at_once
 from indb.engines.relation import HELPER_PREFIX, Column, Relation
 from indb.engines.server import ROW, ServerEngine, sql_type
 from indb.engines.spark import storage, tables, transfer
@@ -206,7 +206,7 @@ class SparkEngine(ServerEngine):
     def update(
         self, table: exp.Table, values: Mapping[str, Expr], using: tuple[exp.Table, Expr] | None = None
     ) -> exp.Table:
-        return self._keep(self._updated(table, self.columns(table), values, using), table)
+        return self._keep(self._updated(table, values, using), table)
 
     def append(self, table: exp.Table, query: exp.Query) -> exp.Table:
         # Each union adds partitions, which would double with every level of a tree.
