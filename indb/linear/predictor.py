@@ -11,6 +11,7 @@ from indb.engines.dialect import Dialect, Floats
 from indb.expr import Expr
 from indb.features.encoding import Encoding
 from indb.features.feature import Feature, level_text
+from indb.features.target import LARGEST_TARGET
 from indb.linear import scoring
 from indb.linear.coefficients import Coefficient, coefficient_section, coefficients, reading_order
 from indb.linear.families import LARGEST_EXPONENT, bounded_exp
@@ -77,7 +78,7 @@ class GlmPredictor(Predictor, kw_only=True):
         if not self._is_multiplicative:
             return Scores(scores, {}, effects)
         [score] = steps.add(scores)
-        [rate] = steps.add([q.mul(self.smearing or 1.0, bounded_exp(score))])
+        [rate] = steps.add([q.least(q.mul(self.smearing or 1.0, bounded_exp(score)), LARGEST_TARGET)])
         if self.exposure is None:
             return Scores([rate], {}, effects)
         raw = self.exposure.raw_number(dialect)

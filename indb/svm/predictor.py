@@ -7,6 +7,7 @@ import numpy as np
 
 from indb import expr as q
 from indb.engines.dialect import Dialect
+from indb.errors import listed
 from indb.expr import Expr
 from indb.features.encoding import Encoding, Factor, term_value
 from indb.features.feature import MISSING, level_text
@@ -154,8 +155,10 @@ class SvmPredictor(Predictor, kw_only=True):
             settings + ".",
             f"{'Solved' if self.converged else 'Not converged'} {method}, in {self.effort}: {self.size()}.",
         ]
+        if not self._is_linear:
+            lines.append(f"It compares rows by: {listed(feature.name for feature in self.features)}.")
         if self.vectors is not None:
-            lines.append("The model holds copies of those rows, in indb.support_vectors_<model>.")
+            lines.append("The model holds copies of training rows, in indb.support_vectors_<model>.")
         objective = "dual objective" if self.solver == "exact" else "objective"
         header = ["class", "support vectors", "margin", "leave-one-out error at most", objective]
         rows: list[list[Cell]] = []

@@ -81,7 +81,9 @@ def test_what_cannot_be_chosen_is_said(lab):
 
 def test_mammography(lab):
     lab.public_table("t", "mammography")
-    assert lab.db.fit("t", threshold="recall=0.8").metrics["recall"] == pytest.approx(0.8, abs=0.1)
+    # Every one of the 260 positives is held out once. A 30% holdout has too few to measure recall closely.
+    recall = lab.db.validate("t", folds=4, threshold="recall=0.8").metrics["recall"]
+    assert recall == pytest.approx(0.8, abs=0.06)
     plain = lab.db.fit("t").estimate
     [[_, false_alarms], [misses, _]] = plain.confusion
     costly = lab.db.fit("t", costs={plain.positive: 10})

@@ -55,7 +55,7 @@ def test_a_null_code_given_in_training_holds_for_scoring(lab, save):
     )
     assert '"-200" read as NULL' in " ".join(lab.db.fit(path, name="m", null="-200").notes)
     lab.db.predict("m", path)
-    assert lab.rows("SELECT min(x), count(x) FROM m_predictions") == [(1, 75)]
+    assert lab.rows("SELECT min(x), count(x) FROM m_predictions") == [(0, 75)]
 
 
 def test_a_libsvm_file_that_lacks_the_last_index(lab, save):

@@ -65,7 +65,7 @@ def test_sonar_matches_libsvm(lab, kernel):
 @each_kernel
 def test_decision_values_match_svc(lab, kernel):
     x, y, weight = table(lab, TWO, weighted=True)
-    expected = SVC(C=2, tol=1e-7, **kernel).fit(x, y, weight).decision_function(x)
+    expected = SVC(C=2, tol=1e-7, **kernel).fit(x, y, weight.copy()).decision_function(x)
     assert decisions(lab, c=2, weight="w", loss="hinge", **kernel) == pytest.approx(expected, abs=1e-4)
 
 
@@ -186,7 +186,9 @@ def test_the_support_vectors_alone_give_the_same_machine(lab, kernel):
         """SELECT (features ->> 'a')::DOUBLE AS a, (features ->> 'b')::DOUBLE AS b, features ->> 'c' AS c,
             actual::INTEGER AS y FROM indb.support_vectors_m""",
     )
-    assert lab.db.fit("kept", algorithm="svm", name="m", holdout=0, **options).trained_rows < 150
+    assert lab.db.fit("kept", algorithm="svm", name="m", holdout=0, **options).trained_rows < lab.value(
+        "SELECT count(*) FROM t"
+    )
     assert predictions(lab, "decision") == pytest.approx(expected, abs=1e-4)
 
 
