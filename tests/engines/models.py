@@ -1,0 +1,24 @@
+"""One small table and a quick model of each algorithm, for comparing engines."""
+
+from indb.algorithms import ALGORITHMS
+
+ROWS = """SELECT i AS id, round(u(i, 1), 3) AS a, if(i % 9 = 0, NULL, floor(20 * u(i, 2))) AS b,
+    if(i % 11 = 0, NULL, ['O''Brien', 'b', 'B', '是', 'a\\b'][1 + i % 5]) AS c,
+    DATE '2020-01-01' + (300 * u(i, 3))::INTEGER AS day,
+    floor(10 * u(i, 1) + 5 * u(i, 2) + 4 * (i % 5 = 1)::INTEGER + 4 * u(i, 3) + 3 * u(i, 4)) AS amount,
+    if(amount > 11, 'yes', 'no') AS y FROM range(240) r(i)"""
+QUICK = {"trees": 3, "max_depth": 3}
+
+
+def fit_quickly(db, algorithm, **options):
+    own = ALGORITHMS[algorithm]
+    quick = {name: value for name, value in QUICK.items() if name in own.options.__struct_fields__}
+    target = "y" if "classification" in own.tasks else "amount"
+    fixed = {"name": "m", "target": target, "features": "a,b,c,day", "holdout": 0, "replace": True}
+    return db.fit("t", algorithm=algorithm, **(fixed | quick | options))
+
+
+def scores(model, fetch, source):
+    """Each row's prediction, followed by its probability if it has one."""
+    columns = "prediction, probability_yes" if model.target.is_classes else "prediction"
+    return [value for row in fetch(f"SELECT {columns} FROM {source} ORDER BY id") for value in row]

@@ -1,0 +1,78 @@
+"""The same models and the same predictions on every engine."""
+
+import pytest
+
+from indb.algorithms import ALGORITHMS
+from tests.engines.models import ROWS, fit_quickly, scores
+
+
+@pytest.fixture(params=["postgres", "spark"])
+def server(request, lab):
+    other = request.getfixturevalue(request.param)
+    for each in (lab, other):
+        each.table("t", ROWS)
+    return other
+
+
+def splits(model):
+    return [(n.feature, n.thresholds, n.routes, n.missing, round(n.rows, 6)) for n in model.predictor.tree]
+
+
+def carry(source, destination, path):
+    path.write_text(source.db.export("m", format="json", include_rows=True), encoding="utf-8")
+    destination.db.import_model(path, name="carried", replace=True)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_an_algorithm_trains_and_scores_alike(lab, server, tmp_path, algorithm):
+    options = {"prune": "none"} if "prune" in ALGORITHMS[algorithm].options.__struct_fields__ else {}
+    ours, theirs = (fit_quickly(each.db, algorithm, **options) for each in (lab, server))
+    if hasattr(ours.predictor, "tree"):
+        assert splits(theirs) == splits(ours)
+    if hasattr(ours.predictor, "weights"):
+        assert theirs.predictor.weights[0] == pytest.approx(ours.predictor.weights[0], abs=1e-6)
+
+    carry(server, lab, tmp_path / "m.json")
+    server.db.predict("m", "t", into="scored")
+    found = scores(theirs, server.rows, "scored")
+    assert found == pytest.approx(scores(theirs, lab.rows, "indb.predict_carried('t')"), abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "options"),
+    [("c45", {}), ("forest", {"trees": 60, "max_depth": 30}), ("svm", {"kernel": "poly"})],
+)
+def test_a_model_from_duckdb_scores_alike_imported_or_as_sql(
+    request, lab, server, tmp_path, algorithm, options
+):
+    model = fit_quickly(lab.db, algorithm, **options)
+    expected = pytest.approx(scores(model, lab.rows, "indb.predict_m('t')"), abs=1e-9)
+    carry(lab, server, tmp_path / "m.json")
+    assert scores(model, server.rows, server.scored_by_function("carried", "t")) == expected
+    query = lab.db.export("m", dialect=request.node.callspec.params["server"], include_rows=True)
+    assert scores(model, server.rows, server.native(query)) == expected
+
+
+def test_every_command_works(lab, server, tmp_path):
+    db = server.db
+    model = fit_quickly(db, "cart", holdout=0.3)
+    assert model.estimate.rows == 72 and model.metrics["auc"] > 0.7
+    carry(server, lab, tmp_path / "m.json")
+    assert db.evaluate("m", "t").metrics == pytest.approx(lab.db.evaluate("carried", "t").metrics)
+    ranks = [
+        [(c.column, round(c.gain, 9)) for c in each.rank("t", exclude="amount").columns]
+        for each in (db, lab.db)
+    ]
+    assert ranks[0] == ranks[1]
+    assert db.validate("t", algorithm="bayes", exclude="amount", folds=2).metrics["auc"] > 0.7
+    assert len(db.show("m", rules=True).data["rules"]) == server.value("SELECT count(*) FROM indb.rules")
+    db.report("m", out=tmp_path / "m.html")
+    assert "<svg" in (tmp_path / "m.html").read_text(encoding="utf-8")
+
+    assert db.predict("m", "t", out=tmp_path / "scored.csv", reasons=1).rows == 240
+    assert db.load(tmp_path / "scored.csv", "reloaded").rows == 240
+    for how in ("replace", "replace", "append"):
+        db.predict("m", "t", keep="id", **{how: True})
+    assert server.rows("SELECT count(*), min(model_version) FROM m_predictions") == [(480, 1)]
+    assert db.drop("m") == ["m@1"] and db.models() == []
+    assert server.tables() == ["m_predictions", "reloaded", "t"]

@@ -1,0 +1,78 @@
+"""Spark, which has no transactions."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+import indb
+from tests import servers
+from tests.engines.models import ROWS, fit_quickly
+from tests.lab import ROOT
+
+# A process can hold only one kind of session, so the cluster gets a process of its own.
+ON_A_CLUSTER = """
+import json, sys
+from pyspark.sql import SparkSession
+import indb
+from tests.engines.models import fit_quickly
+
+builder = SparkSession.builder.master("local-cluster[2,1,1024]").config("spark.ui.enabled", "false")
+spark = builder.config("spark.sql.shuffle.partitions", "2").getOrCreate()
+spark.read.parquet("t.parquet").repartition(2).write.saveAsTable("t")
+jobs, context = {}, spark.sparkContext
+
+def stage(name):
+    context.setJobGroup(name, name)
+    jobs[name] = 0
+
+model = fit_quickly(indb.connect(spark, progress=stage), "cart", prune="none")
+jobs = {name: len(context.statusTracker().getJobIdsForGroup(name)) for name in jobs}
+executors = context._jsc.sc().getExecutorIds().size()
+print(json.dumps([[[n.feature, n.thresholds, n.rows] for n in model.predictor.tree], jobs, executors]))
+spark.stop()
+"""
+
+
+def test_a_cluster_of_two_executors_grows_the_same_tree_in_few_jobs(lab, tmp_path, monkeypatch):
+    servers.address("spark")
+    lab.table("t", ROWS)
+    lab.rows("COPY t TO ?", str(tmp_path / "t.parquet"))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    done = subprocess.run(
+        [sys.executable, "-c", ON_A_CLUSTER], cwd=tmp_path, capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    tree, jobs, executors = json.loads(done.stdout.splitlines()[-1])
+    assert executors == 2
+    assert tree == [
+        [n.feature, n.thresholds, n.rows] for n in fit_quickly(lab.db, "cart", prune="none").predictor.tree
+    ]
+    levels = [count for name, count in jobs.items() if "level" in name]
+    assert len(levels) == 3 and max(levels) <= 2, jobs
+
+
+def test_a_half_written_model_is_never_seen(spark):
+    spark.table("t", ROWS)
+    first = fit_quickly(spark.db, "cart", max_depth=1)
+
+    def stop(statement):
+        if statement.startswith("INSERT") and "stored_models" in statement:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fit_quickly(indb.connect(spark.server, schema=spark.schema, show_sql=stop), "cart", max_depth=2)
+    assert spark.db.model("m") == first
+    assert spark.column("SELECT DISTINCT version FROM indb.nodes") == [1]
+    second = fit_quickly(spark.db, "cart", max_depth=1)
+    assert spark.value("SELECT count(*) FROM indb.nodes WHERE version = 2") == len(second.predictor.tree)
+
+
+def test_text_is_never_read_as_a_variable(spark):
+    spark.table(
+        "t", "SELECT ['${env:HOME}', '${spark.app.name}'][1 + i % 2] AS c, c AS y FROM range(40) r(i)"
+    )
+    spark.db.fit("t", name="m", algorithm="bayes", holdout=0)
+    spark.db.predict("m", "t", into="scored")
+    assert spark.value("SELECT bool_and(prediction = y) FROM scored")
