@@ -123,12 +123,12 @@ def parse_condition(engine: Engine, relation: Relation, text: str) -> Expr:
     if len(parsed) != 1 or not isinstance(parsed[0], exp.Condition) or parsed[0].find(exp.DML, exp.DDL):
         raise UsageError("--where is not one SQL condition.", example)
     condition = exp.Paren(this=parsed[0])
+    named = [column.name for column in condition.find_all(exp.Column) if not column.find_ancestor(exp.Query)]
     try:
         engine.rows(q.select([1], relation.table, alias=relation.table.name, where=condition, limit=0))
     except DatabaseError as error:
-        for column in condition.find_all(exp.Column):
-            if not column.find_ancestor(exp.Query):
-                relation.column(column.name)
+        for name in named:
+            relation.column(name)
         raise DataError(f"--where cannot be evaluated: {error.cause}", example) from error
     return condition
 

@@ -24,7 +24,10 @@ def test_it_can_be_compared(subject):
     signal_table(subject)
     own = ALGORITHMS[subject.algorithm].options.__struct_fields__
     quick = {name: value for name, value in QUICK.items() if name in own}
-    compared = subject.lab.db.compare("t", algorithms=subject.algorithm, task=subject.task, folds=2, **quick)
+    metric = "accuracy" if subject.classifies else "rmse"
+    compared = subject.lab.db.compare(
+        "t", algorithms=subject.algorithm, task=subject.task, folds=2, metric=metric, **quick
+    )
     [result] = compared.results
     assert result.evaluation.rows == 240
     assert result.value > 0.8 if subject.classifies else result.value < 0.8 * compared.baseline["rmse"]

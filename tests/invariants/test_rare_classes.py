@@ -33,13 +33,16 @@ def test_balancing_keeps_the_probabilities_true(classifier, options):
 
 
 def test_sql_users_get_the_stored_rule(classifier):
-    rare_table(classifier)
-    lab = classifier.lab
+    rate, lab, found = rare_table(classifier), classifier.lab, []
     for options, cut in (({"threshold": 0.15}, 0.15), ({"costs": "yes=9", "priors": "yes=0.1"}, 0.1)):
         model = classifier.fit(**options)
         assert lab.db.model("m") == model
         assert str(cut) in " ".join(map(cell_text, model.sections()[0].lines))
-        wrong = f"(prediction = 'yes') <> (probability_yes >= {cut}) AND abs(probability_yes - {cut}) > 1e-9"
-        assert lab.value(f"SELECT count(*) FROM {lab.scored_by_function('m', 't')} WHERE {wrong}") == 0
-    classifier.predict()
-    assert 0.09 < mean(classifier, "probability_yes") < 0.11
+        rows = lab.rows(
+            f"SELECT prediction, probability_yes FROM {lab.scored_by_function('m', 't')} ORDER BY id"
+        )
+        assert all((label == "yes") == (p >= cut) for label, p in rows if abs(p - cut) > 1e-9)
+        found.append([p for _, p in rows])
+    # Priors multiply the odds by the change in the classes' odds.
+    factor = (0.1 / 0.9) / (rate / (1 - rate))
+    assert found[1] == pytest.approx([factor * p / (1 - p + factor * p) for p in found[0]], abs=1e-6)

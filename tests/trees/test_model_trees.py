@@ -5,7 +5,7 @@ import pytest
 from tests.linear.fitted import fit
 
 BENT = """SELECT 4 + 3 * u(i, 1) AS x, u(i, 2) AS noise, i % 2 = 0 AS flag,
-    if(flag, 50 + 10 * x, -3 * x) + u(i, 3) / 10 AS y FROM range(1000) r(i)"""
+    if(flag, 50 + 10 * x, 130 - 9 * x) + u(i, 3) / 10 AS y FROM range(1000) r(i)"""
 
 
 def test_two_lines_take_two_leaves(lab):

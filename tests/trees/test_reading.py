@@ -18,7 +18,7 @@ def test_each_predicate_selects_the_rows_of_its_leaf(lab, algorithm):
     lab.table(
         "fresh", f"FROM ({MIXED.format(target, '900, 1500')}) UNION ALL BY NAME SELECT -1 AS id, 'new' AS c"
     )
-    lab.db.fit("t", name="m", algorithm=algorithm, max_depth=4, holdout=0)
+    lab.db.fit("t", name="m", target="y", algorithm=algorithm, max_depth=4, holdout=0)
     lab.db.predict("m", "fresh", into="scored")
     rules = lab.rows("SELECT node, predicate FROM indb.rules")
     assert len(rules) > 3
