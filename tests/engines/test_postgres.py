@@ -148,14 +148,14 @@ def test_copies_of_rows_are_no_more_readable_than_their_source(team):
     team.server.execute(
         f"GRANT USAGE ON SCHEMA indb TO {colleague}; GRANT SELECT ON ALL TABLES IN SCHEMA indb TO {colleague}"
     )
-    own_row = "(SELECT 0.5 AS a, 3 AS b, 'b' AS c, current_date AS day) r"
+    team.server.execute(f"CREATE TABLE own AS SELECT * FROM t LIMIT 1; GRANT SELECT ON own TO {colleague}")
     tables = ["holdout_m", "support_vectors_m", '"definition_m@1"', '"kernel_m@1"']
     private = [
-        f"SELECT * FROM {own_row}, indb.predict_m(r)",
+        "SELECT * FROM own r, indb.predict_m(r)",
         *(f"SELECT * FROM indb.{name}" for name in tables),
     ]
     with indb.connect(team.url(colleague)) as db:
-        assert db.sql(f"SELECT * FROM {own_row}, indb.predict_tree(r)").rows
+        assert db.sql("SELECT * FROM own r, indb.predict_tree(r)").rows
         for query in private:
             with pytest.raises(DatabaseError, match="holds rows of t"):
                 db.sql(query)

@@ -264,8 +264,9 @@ class DuckDBEngine(Engine):
     ) -> list[Array]:
         if rows < counting.BRANCHES_FROM_ROWS:
             return self.arrays(counting.unnested(table, columns, key, measures, where))
-        # An array with a slot for every possible group beats hashing, while it is smaller than the table.
-        with self.setting("perfect_ht_threshold", str(min(rows.bit_length(), 20))):
+        # An array with a slot for every possible group beats hashing, while the rows far outnumber the slots.
+        spare_bits = 2 if all(column.condition is None for column in columns) else 4
+        with self.setting("perfect_ht_threshold", str(min((rows >> spare_bits).bit_length(), 20))):
             return self.arrays(counting.branched(table, columns, key, measures, where))
 
     def catalog_table(self, name: str) -> exp.Table:

@@ -1,0 +1,100 @@
+"""The program as a user meets it."""
+
+import json
+import os
+import pty
+import shlex
+import subprocess
+import sys
+
+import duckdb
+import pytest
+
+from tests.lab import Lab, run_cli
+
+HOSTILE = "\x1b]0;title\x07[bold red]x[/]\x9b31m"
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    done = run_cli("demo", cwd=folder)
+    assert done.returncode == 0, done.stderr
+    return folder, done.stdout
+
+
+def test_the_demo_suggests_a_query_that_works_and_can_run_twice(demo):
+    folder, printed = demo
+    assert "synthetic" in printed
+    suggested = run_cli(*shlex.split(printed.splitlines()[-1])[1:], cwd=folder)
+    assert len(suggested.stdout.splitlines()) == 6
+    assert run_cli("demo", cwd=folder).returncode == 0
+    with duckdb.connect(folder / "mining.duckdb", read_only=True) as plain:
+        assert plain.execute("SELECT avg(defaulted) FROM loans").fetchall() == [
+            (pytest.approx(0.15, abs=0.02),)
+        ]
+
+
+def test_a_plain_fit_fits_a_screen(demo):
+    lines = run_cli("fit", "--table", "loans", cwd=demo[0]).stdout.splitlines()
+    assert "cart predicting defaulted (classification" in lines[0]
+    assert lines[-1] == "Next: indb predict loans_cart --table loans"
+    assert len(lines) <= 40
+
+
+def test_json_is_one_document_and_statements_go_to_stderr(demo):
+    done = run_cli("models", "--json", "--show-sql", cwd=demo[0])
+    assert json.loads(done.stdout)[0]["name"] == "loans_cart" and "SELECT" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "words"),
+    [
+        ("fit --table laons", 1, 'Did you mean "loans"'),
+        ("fit --table loans --max-depth deep", 2, "--max-depth cannot be"),
+        ("fit --table loans --memory-limit lots", 2, "--memory-limit 2GB"),
+        ("models --db minig.duckdb", 1, 'Did you mean "mining.duckdb"'),
+        ("load absent.csv --db new.duckdb", 1, "absent.csv"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_makes_no_file(demo, arguments, code, words):
+    done = run_cli(*arguments.split(), cwd=demo[0])
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, done.stdout) == (code, "") and words in line
+    assert [path.name for path in demo[0].iterdir()] == ["mining.duckdb"]
+
+
+def test_the_demo_leaves_a_users_database_alone(tmp_path):
+    with Lab(tmp_path / "bank.duckdb") as lab:
+        lab.table("loans", "SELECT 1 AS precious")
+    done = run_cli("demo", cwd=tmp_path)
+    assert done.returncode == 1 and "your own tables" in done.stderr
+
+
+def test_names_and_labels_never_act_on_a_terminal(tmp_path):
+    with Lab(tmp_path / "t.duckdb") as lab:
+        lab.table(
+            "t",
+            f"""SELECT '{HOSTILE}' || i % 2 AS "{HOSTILE}", '{HOSTILE}' || i % 2 AS y FROM range(50) r(i)""",
+        )
+    for arguments in (
+        ["fit", "--table", "t"],
+        ["sql", "FROM t LIMIT 1"],
+        ["fit", "--table", "t", "--target", "x"],
+        ["export", "t_cart"],
+    ):
+        screen, terminal = pty.openpty()
+        with subprocess.Popen(
+            [sys.executable, "-m", "indb", *arguments],
+            cwd=tmp_path,
+            stdout=terminal,
+            stderr=terminal,
+            env=os.environ | {"COLUMNS": "300", "TERM": "xterm"},
+        ):
+            os.close(terminal)
+            shown = b""
+            with open(screen, "rb", buffering=0) as reader, pytest.raises(OSError):  # how a terminal ends
+                while True:
+                    shown += reader.read(4096)
+        assert rb"\x1b]0;title\x07[bold red]x[/]\x9b31m" in shown
+        assert b"\x1b]" not in shown and "\x9b".encode() not in shown
