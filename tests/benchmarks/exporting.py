@@ -8,13 +8,17 @@ STARTED = time.perf_counter()
 
 
 def export(path, table, levels):
-    """The features as an Arrow table, and the target. Text is coded by `levels`, which the first call fills."""
     import duckdb
+
+    with duckdb.connect(str(path), read_only=True) as connection:
+        return coded(connection.sql(f"FROM {table}").to_arrow_table(), levels)
+
+
+def coded(rows, levels):
+    """The features as an Arrow table, and the target. Text is coded by `levels`, which the first call fills."""
     import pyarrow
     import pyarrow.compute
 
-    with duckdb.connect(str(path), read_only=True) as connection:
-        rows = connection.sql(f"FROM {table}").to_arrow_table()
     columns = dict(zip(rows.column_names, rows.columns, strict=True))
     target = columns.pop("y").to_numpy()
     for name, values in columns.items():
@@ -45,4 +49,6 @@ def serve(train, path):
     from sklearn.metrics import roc_auc_score
 
     features, target = export(path, "test", levels)
-    print(json.dumps(costs | {"auc": roc_auc_score(target, scorer(features))}))
+    scores = scorer(features)
+    accuracy = float(((scores > 0) == target).mean())  # for a decision function
+    print(json.dumps(costs | {"auc": roc_auc_score(target, scores), "accuracy": accuracy}))

@@ -18,6 +18,7 @@ from pathlib import Path
 import duckdb
 
 FOLDER = Path(os.environ.get("INDB_BENCH_DIR", Path(tempfile.gettempdir()) / "indb-bench"))
+ROWS = 5_000_000
 TEST_ROWS = 200_000
 MACROS = """
 CREATE TEMP MACRO flat(i, k) AS (0.5e0 + (hash(64 * i + k) >> 11)) / 2 ** 53;
@@ -77,9 +78,10 @@ def run_indb(path, *arguments):
 
 
 def fit(path, *options):
-    """Time `indb fit` on the training table, then add the model's AUC on the test table to the output."""
+    """Time `indb fit` on the training table, then add the model's figures on the test table to the output."""
     measured = run_indb(path, "fit", "--table", "t", "--name", "m", *options)
-    measured.output["auc"] = run_indb(path, "evaluate", "m", "--table", "test").output["metrics"]["auc"]
+    metrics = run_indb(path, "evaluate", "m", "--table", "test").output["metrics"]
+    measured.output |= {name: metrics[name] for name in ("auc", "accuracy") if name in metrics}
     return measured
 
 
@@ -96,3 +98,10 @@ def report(name, measured, peer=None):
     if peer:
         line += f"  {peer.seconds / measured.seconds:.2f}x as fast, {measured.peak_mb / peer.peak_mb:.2f}x the memory"
     print(line, flush=True)
+
+
+def run_parts(*parts):
+    """Run the functions that the command line names, or all of them."""
+    for part in parts:
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()

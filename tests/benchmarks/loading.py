@@ -9,9 +9,8 @@ from pathlib import Path
 
 import duckdb
 
-from tests.benchmarks.harness import FOLDER, report, run_indb, run_python, table_file
+from tests.benchmarks.harness import FOLDER, ROWS, report, run_indb, run_python, table_file
 
-ROWS = 5_000_000
 PEER = """
 import duckdb, sys
 with duckdb.connect(sys.argv[1], config=dict(zip(sys.argv[3::2], sys.argv[4::2]))) as connection:
