@@ -16,20 +16,14 @@ from msgspec import Meta
 
 from indb import options as declared
 from indb.cli import terminal
+from indb.cli.main import INTERRUPTED
 from indb.database import Database, connect
 from indb.errors import IndbError
 from indb.options import Options
 from indb.sections import Section
 
-INTERRUPTED = 130
-
-app = typer.Typer(
-    help="Classification and prediction inside a SQL database. Start with: indb demo",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+COMMANDS: dict[str, Callable[[], Callable[..., None]]] = {}
+"""By name: what makes the function that typer runs."""
 
 Table = Annotated[str, typer.Option("--table", help="A table, a view, or a data file's path or glob.")]
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A name for its latest version, or name@2.")]
@@ -73,7 +67,7 @@ def command(
     The function returns what to print: see `terminal.show`. Only options that were given reach it.
     """
 
-    def register(function: Callable[..., object]) -> None:
+    def with_flags(function: Callable[..., object]) -> Callable[..., None]:
         def run(**given: Any) -> None:
             flags = {key: given.pop(key) for key in CommonOptions.__struct_fields__}
             given = {key: value for key, value in given.items() if value is not None and value is not False}
@@ -83,8 +77,11 @@ def command(
         parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in own if each.kind != each.VAR_KEYWORD]
         parameters += _flags([*kinds, CommonOptions])
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {}
-        app.command(name or function.__name__, help=function.__doc__)(run)
+        run.__annotations__, run.__doc__ = {}, function.__doc__
+        return run
+
+    def register(function: Callable[..., object]) -> None:
+        COMMANDS[name or function.__name__] = lambda: with_flags(function)
 
     return register
 

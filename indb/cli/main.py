@@ -1,10 +1,19 @@
 """The `indb` program."""
 
-from indb.cli import evaluation, exchange, models, tables
-from indb.cli.command import app
+import gc
+import sys
 
-__all__ = ["app", "evaluation", "exchange", "main", "models", "tables"]
+INTERRUPTED = 130
 
 
 def main() -> None:
-    app(prog_name="indb")
+    # Imports and SQL trees make many objects and little garbage. Looking for it took a tenth of a short run.
+    gc.set_threshold(200_000)
+    try:
+        from indb.cli.program import program
+
+        program(sys.argv[1] if sys.argv[1:] else "")(prog_name="indb")
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    finally:
+        gc.freeze()

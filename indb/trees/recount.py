@@ -16,12 +16,13 @@ from indb.trees.work import totals_by
 
 ROWS_FOR_EACH_LEAF = 2_048
 LEAST_SAMPLE = 500_000
+LARGEST_SAMPLE = 1_500_000
 LEAST_CLASS_ROWS = 50_000
 
 
 def enough_rows(depth: int) -> int:
     """A shallow tree has few leaves, and gains almost nothing from more than a few thousand rows for each."""
-    return max(LEAST_SAMPLE, ROWS_FOR_EACH_LEAF << depth)
+    return min(max(LEAST_SAMPLE, ROWS_FOR_EACH_LEAF << depth), LARGEST_SAMPLE)
 
 
 def growth_sample(training: Training, enough: int, asked: int | None) -> tuple[Rows, Rows | None]:

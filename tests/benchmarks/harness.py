@@ -4,13 +4,13 @@ Run a benchmark from the repository's root, on an idle machine: python -m tests.
 The tables are kept in INDB_BENCH_DIR, by default a folder in the system's temporary directory.
 """
 
+import compileall
 import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +20,14 @@ import duckdb
 FOLDER = Path(os.environ.get("INDB_BENCH_DIR", Path(tempfile.gettempdir()) / "indb-bench"))
 ROWS = 5_000_000
 TEST_ROWS = 200_000
+# A process inherits the peak memory of the one that starts it, so a small one starts each.
+LAUNCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+status = subprocess.call([sys.executable, *sys.argv[1:]])
+print([time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024])
+sys.exit(status)
+"""
 MACROS = """
 CREATE TEMP MACRO flat(i, k) AS (0.5e0 + (hash(64 * i + k) >> 11)) / 2 ** 53;
 CREATE TEMP MACRO bell(i, k) AS cos(2 * pi() * flat(i, k + 32)) * sqrt(-2 * ln(flat(i, k)));
@@ -62,15 +70,14 @@ class Measured:
 
 def run_python(*arguments):
     """Time a process that prints one JSON document."""
-    started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True)
-    with process.stdout:
-        output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+    compileall.compile_dir(Path(__file__).parents[2] / "indb", quiet=1)  # as installing it would
+    done = subprocess.run(
+        [sys.executable, "-c", LAUNCHER, *map(str, arguments)], stdout=subprocess.PIPE, text=True
+    )
+    output, _, costs = done.stdout.strip().rpartition("\n")
+    if done.returncode:
         sys.exit(f"{arguments} failed: {output}")
-    return Measured(time.perf_counter() - started, usage.ru_maxrss // 1024, json.loads(output))
+    return Measured(*json.loads(costs), json.loads(output))
 
 
 def run_indb(path, *arguments):

@@ -98,3 +98,8 @@ def test_names_and_labels_never_act_on_a_terminal(tmp_path):
                     shown += reader.read(4096)
         assert rb"\x1b]0;title\x07[bold red]x[/]\x9b31m" in shown
         assert b"\x1b]" not in shown and "\x9b".encode() not in shown
+
+
+def test_a_long_statement_draws_nothing_on_standard_output(demo):
+    done = run_cli("sql", "SELECT current_setting('enable_progress_bar')", "--json", cwd=demo[0])
+    assert json.loads(done.stdout)["rows"] == [[False]]

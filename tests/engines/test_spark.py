@@ -71,8 +71,10 @@ def test_a_half_written_model_is_never_seen(spark):
 
 def test_text_is_never_read_as_a_variable(spark):
     spark.table(
-        "t", "SELECT ['${env:HOME}', '${spark.app.name}'][1 + i % 2] AS c, c AS y FROM range(40) r(i)"
+        "t", "SELECT ['${env:HOME}', '${spark.app.name}'][1 + i % 2] AS c, i % 2 AS y FROM range(40) r(i)"
     )
     spark.db.fit("t", name="m", algorithm="bayes", holdout=0)
     spark.db.predict("m", "t", into="scored")
     assert spark.value("SELECT bool_and(prediction = y) FROM scored")
+    with pytest.raises(indb.DatabaseError, match="as a variable"):
+        spark.db.predict("m", "t", into="${env:HOME}")

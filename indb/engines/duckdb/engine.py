@@ -3,7 +3,7 @@
 import itertools
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import duckdb
@@ -34,6 +34,9 @@ class DuckDBEngine(Engine):
         self.dialect = DuckDBDialect()
         self.connection = connection
         self._owned = owned
+        self._in_command = False
+        if owned:  # it would draw on standard output
+            self.run("SET enable_progress_bar = false")
         prefix = f"{HELPER_PREFIX}{secrets.token_hex(3)}_"
         self._work_names = (f"{prefix}{number}" for number in itertools.count())
 
@@ -102,11 +105,25 @@ class DuckDBEngine(Engine):
                 self.rows(exp.Set(expressions=[item]))
 
         [(before,)] = self.rows(q.select([q.cast(q.call("current_setting", q.literal(name)), "VARCHAR")]))
+        if before == value:  # another thread's command will put it back
+            yield
+            return
         assign(value)
         try:
             yield
         finally:
             assign(before)
+
+    @contextmanager
+    def scratch(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if not self._in_command:
+                self._in_command = True
+                stack.callback(setattr, self, "_in_command", False)
+                # Otherwise DuckDB stops every few statements to compress work tables that are about to go.
+                stack.enter_context(self.setting("checkpoint_threshold", "1.0 TiB"))
+            stack.enter_context(super().scratch())
+            yield
 
     def _home(self) -> tuple[str, str]:
         [(catalog, schema)] = self.run("SELECT current_database(), current_schema()")
