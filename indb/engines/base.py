@@ -147,7 +147,7 @@ class Engine(ABC):
 
     @abstractmethod
     def update(
-        self, table: exp.Table, values: Mapping[str, Expr], using: tuple[exp.Table, Expr] | None = None
+        self, table: exp.Table, values: Mapping[str, Expr], using: tuple[q.Source, Expr] | None = None
     ) -> exp.Table:
         """Set columns of a work table, and return the table that now holds its rows.
 
@@ -158,6 +158,18 @@ class Engine(ABC):
     @abstractmethod
     def batches(self, table: exp.Table, columns: Sequence[str], size: int) -> Iterator[list[Array]]:
         """All rows of a work table, at most `size` at a time, as in `arrays`."""
+
+    def small_table(
+        self, columns: Mapping[str, Array], joined_to: exp.Table
+    ) -> AbstractContextManager[q.Source]:
+        """Arrays of finite numbers, for one statement that joins them to a work table."""
+        return self._uploaded(columns)
+
+    @contextmanager
+    def _uploaded(self, columns: Mapping[str, Array]) -> Iterator[q.Source]:
+        table = self.upload(columns)
+        yield table
+        self.discard(table)
 
     def append(self, table: exp.Table, query: exp.Query) -> exp.Table:
         """Add rows to a work table, and return the table that now holds them."""

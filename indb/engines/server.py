@@ -89,7 +89,7 @@ class ServerEngine(Engine):
         self,
         table: exp.Table,
         values: Mapping[str, Expr],
-        using: tuple[exp.Table, Expr] | None,
+        using: tuple[q.Source, Expr] | None,
     ) -> exp.Select:
         """The rows as `update` leaves them. Writing them anew is quicker here than changing them in place."""
 

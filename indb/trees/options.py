@@ -143,9 +143,10 @@ class BoostOptions(GrowthOptions, frozen=True, kw_only=True):
     learning_rate: (
         Annotated[float, Meta(gt=0, le=1, description="How much of each tree's step is taken.")] | None
     ) = None
-    l2: Annotated[
-        float, Meta(ge=0, le=1e12, description="The penalty on the square of a leaf's step (1).")
-    ] = 1.0
+    l2: (
+        Annotated[float, Meta(ge=0, le=1e12, description="The penalty on the square of a leaf's step.")]
+        | None
+    ) = None
     no_early_stopping: Annotated[bool, Meta(description="Grow every round, holding no rows back.")] = False
 
     def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:

@@ -13,11 +13,12 @@ from sqlglot import exp
 
 from indb import expr as q
 from indb.engines.base import Engine
-from indb.engines.dialect import Integers
+from indb.engines.dialect import Dialect, Floats, Integers
 from indb.expr import Expr
 from indb.features.bins import code_column
 from indb.features.feature import MISSING
 from indb.trees.cells import Layout
+from indb.trees.grown import Grown
 from indb.trees.splits import SHARED, Split
 
 Whole = TypeVar("Whole", int, Integers)
@@ -29,6 +30,23 @@ def threshold_entry(cut: Whole, missing: Whole, span: int) -> tuple[Whole, Whole
     Turning by -1 takes the missing code, 0, round to the far end, and so to the right.
     """
     return span - 1 + missing - cut, -missing
+
+
+def value_at_leaf(dialect: Dialect, grown: Grown, values: Floats, node: int) -> q.Value:
+    """From a row's codes, the value of the leaf that it reaches below a node of a two-way tree."""
+    split = grown.splits.get(node)
+    if split is None:
+        return float(values[node])
+    code = q.column(code_column(split.feature))
+    if split.routes:
+        goes_left = dialect.flag(code, np.array(split.routes) == 0)
+    elif not split.cuts:
+        goes_left = q.ne(code, MISSING)
+    else:
+        goes_left = q.between(code, 1, split.cuts[0]) if split.missing else q.le(code, split.cuts[0])
+    return q.when(
+        goes_left, *(value_at_leaf(dialect, grown, values, child) for child in grown.children(node))
+    )
 
 
 def move_rows(
@@ -71,13 +89,10 @@ def move_rows(
         values["share"] = q.when(
             q.eq(code, MISSING), q.mul(q.column("share"), q.column("portion")), q.column("share")
         )
-    plan = engine.upload(columns)
-    at_split = q.eq(q.column("node"), q.column("parent"))
     if shares_rows:
         table = _copy_shared_rows(engine, table, splits, first_children, sides, places, code)
-    table = engine.update(table, values, (plan, at_split))
-    engine.discard(plan)
-    return table
+    with engine.small_table(columns, table) as plan:
+        return engine.update(table, values, (plan, q.eq(q.column("node"), q.column("parent"))))
 
 
 def _copy_shared_rows(
@@ -105,18 +120,20 @@ def _copy_shared_rows(
     if not copies:
         return table
     parent, place, child, part = (np.array(values) for values in zip(*copies, strict=True))
-    plan = engine.upload(
-        {"parent": parent.astype(np.int32), "place": place, "child": child.astype(np.int32), "portion": part}
-    )
+    columns = {
+        "parent": parent.astype(np.int32),
+        "place": place,
+        "child": child.astype(np.int32),
+        "portion": part,
+    }
     changed = {"node": q.column("child"), "share": q.mul(q.column("share"), q.column("portion"))}
     names = [column.name for column in engine.columns(table)]
     any_missing = q.any_of(q.eq(q.column(code_column(feature)), MISSING) for feature in places)
-    query = q.select(
-        (q.named(changed.get(name, q.column(name)), name) for name in names),
-        table,
-        joins=[q.join(plan, "plan", q.eq(q.column("node"), q.column("parent")))],
-        where=q.all_of([any_missing, q.eq(code, MISSING)]),
-    )
-    table = engine.append(table, query)
-    engine.discard(plan)
-    return table
+    with engine.small_table(columns, table) as plan:
+        query = q.select(
+            (q.named(changed.get(name, q.column(name)), name) for name in names),
+            table,
+            joins=[q.join(plan, "plan", q.eq(q.column("node"), q.column("parent")))],
+            where=q.all_of([any_missing, q.eq(code, MISSING)]),
+        )
+        return engine.append(table, query)

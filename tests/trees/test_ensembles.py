@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import indb
-from indb.trees import boost, packed_sql
+from indb.trees import boost, packed_sql, running_scores
 from tests.linear.fitted import fit, predictions
 
 SCORE = "sin(6 * u(i, 1)) + 2 * u(i, 2) * u(i, 3) + (i % 5 = 1)::INTEGER + u(i, 4)"
@@ -59,7 +59,7 @@ def test_boosting_stops_early_on_noise(lab):
 
 
 def test_sampling_each_round_keeps_probabilities_true(lab, monkeypatch):
-    monkeypatch.setattr(boost, "ROWS_IN_A_ROUND", 1_000)
+    monkeypatch.setattr(running_scores, "ROWS_IN_A_ROUND", 1_000)
     monkeypatch.setattr(boost, "LARGE_TABLE", 1_000)
     lab.table("t", ROWS.format(f"{SCORE} > 2", 6_000))
     assert fit(lab, "boost", trees=25, holdout=0.3).metrics["auc"] > 0.93

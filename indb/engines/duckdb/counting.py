@@ -10,6 +10,8 @@ from indb.expr import Expr
 
 BRANCHES_FROM_ROWS = 50_000
 """A branch of a union takes a millisecond to plan, and then counts three times as fast."""
+MOST = 0.7
+"""Setting aside more than this share of the rows costs more than passing over the others."""
 
 
 def unnested(
@@ -20,10 +22,8 @@ def unnested(
 
 def branched(
     table: exp.Table, columns: Sequence[CodedColumn], key: Expr, measures: Sequence[Expr], where: Expr | None
-) -> Expr:
+) -> exp.Query:
     """A grouping for each column. Rows are chosen once beforehand, not again in every branch."""
-    if where is None:
-        return grouped_by_each(table, columns, key, measures, None)
     chosen = keyed_rows(table, columns, key, measures, where)
     query = q.select([q.star()], grouped_by_each(q.table("chosen"), columns, GROUP, measures, None))
     stored = exp.CTE(this=chosen, alias=exp.TableAlias(this=q.name("chosen")), materialized=True)

@@ -3,7 +3,7 @@
 import itertools
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 import duckdb
@@ -14,11 +14,11 @@ from indb import expr as q
 from indb.engines.base import Array, Engine, Observer, QueryResult, Scoring
 from indb.engines.dialect import Floats
 from indb.engines.duckdb import counting, tables
-from indb.engines.duckdb.dialect import DuckDBDialect
+from indb.engines.duckdb.dialect import DuckDBDialect, constant_list
 from indb.engines.duckdb.failures import explained
 from indb.engines.duckdb.grid import Grid, grid_for
 from indb.engines.duckdb.macro import scoring_macro
-from indb.engines.grouping import CodedColumn
+from indb.engines.grouping import CodedColumn, grouped_by_each
 from indb.engines.relation import HELPER_PREFIX, Column, Relation
 from indb.errors import DatabaseError, DataError
 from indb.expr import Expr
@@ -26,6 +26,8 @@ from indb.expr import Expr
 GRID_FROM_ROWS = 30_000
 """Below this, searching the edges is quicker than setting up the grid's joins."""
 MOST_GRID_JOINS = 400
+UPLOAD_FROM_ROWS = 300_000
+"""A real table takes two more statements than a list, but its statistics make a quicker join."""
 
 
 class DuckDBEngine(Engine):
@@ -35,6 +37,8 @@ class DuckDBEngine(Engine):
         self.connection = connection
         self._owned = owned
         self._in_command = False
+        self._sizes: dict[str, int] = {}
+        """The rows that each work table began with."""
         if owned:  # it would draw on standard output
             self.run("SET enable_progress_bar = false")
         prefix = f"{HELPER_PREFIX}{secrets.token_hex(3)}_"
@@ -207,10 +211,12 @@ class DuckDBEngine(Engine):
     def work_table(self, query: exp.Query) -> exp.Table:
         table = self.new_work_name()
         temporary = exp.Properties(expressions=[exp.TemporaryProperty()])
-        self.rows(exp.Create(this=table, kind="TABLE", expression=query, properties=temporary))
+        create = exp.Create(this=table, kind="TABLE", expression=query, properties=temporary)
+        [(self._sizes[table.name],)] = self.rows(create)
         return table
 
     def discard(self, table: exp.Table) -> None:
+        self._sizes.pop(table.name, None)
         with suppress(DatabaseError):  # in an aborted transaction, the rollback drops it
             super().discard(table)
 
@@ -224,11 +230,25 @@ class DuckDBEngine(Engine):
             with suppress(duckdb.Error):
                 self.connection.unregister(name)
 
+    def small_table(
+        self, columns: Mapping[str, Array], joined_to: exp.Table
+    ) -> AbstractContextManager[q.Source]:
+        if self._sizes[joined_to.name] >= UPLOAD_FROM_ROWS:
+            return super().small_table(columns, joined_to)
+        lists = (
+            q.named(q.call("unnest", constant_list(each.tolist())), name) for name, each in columns.items()
+        )
+        return nullcontext(q.select(lists))
+
     def update(
-        self, table: exp.Table, values: Mapping[str, Expr], using: tuple[exp.Table, Expr] | None = None
+        self, table: exp.Table, values: Mapping[str, Expr], using: tuple[q.Source, Expr] | None = None
     ) -> exp.Table:
         assignments = [exp.EQ(this=q.column(name), expression=value) for name, value in values.items()]
-        joined = {"from_": exp.From(this=using[0]), "where": exp.Where(this=using[1])} if using else {}
+        joined = (
+            {"from_": exp.From(this=q.aliased(using[0], "small")), "where": exp.Where(this=using[1])}
+            if using
+            else {}
+        )
         self.rows(exp.Update(this=table, expressions=assignments, **joined))
         return table
 
@@ -284,7 +304,9 @@ class DuckDBEngine(Engine):
         # An array with a slot for every possible group beats hashing, while the rows far outnumber the slots.
         spare_bits = 2 if all(column.condition is None for column in columns) else 4
         with self.setting("perfect_ht_threshold", str(min((rows >> spare_bits).bit_length(), 20))):
-            return self.arrays(counting.branched(table, columns, key, measures, where))
+            is_most = rows > counting.MOST * self._sizes[table.name]
+            grouping = grouped_by_each if is_most or where is None else counting.branched
+            return self.arrays(grouping(table, columns, key, measures, where))
 
     def catalog_table(self, name: str) -> exp.Table:
         # In a file called indb.duckdb, `indb.x` alone is ambiguous.

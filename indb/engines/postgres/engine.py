@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 from sqlglot import exp
@@ -13,7 +13,7 @@ from indb.engines.base import Array, Definitions, Observer, QueryResult, Scoring
 from indb.engines.dialect import Dialect, Floats
 from indb.engines.duckdb.tables import spellings
 from indb.engines.postgres import access, function, tables, transfer
-from indb.engines.postgres.dialect import PostgresDialect, fitted_name
+from indb.engines.postgres.dialect import PostgresDialect, constant_array, fitted_name
 from indb.engines.postgres.session import Connection, Session
 from indb.engines.postgres.vectors import VectorsInTable
 from indb.engines.postgres.work import WorkTables
@@ -201,8 +201,16 @@ class PostgresEngine(ServerEngine):
         self._copy(table, zip(*(values.tolist() for values in columns.values()), strict=True))
         return table
 
+    def small_table(
+        self, columns: Mapping[str, Array], joined_to: exp.Table
+    ) -> AbstractContextManager[q.Source]:
+        arrays = (
+            q.named(q.call("unnest", constant_array(each.tolist())), name) for name, each in columns.items()
+        )
+        return nullcontext(q.select(arrays))
+
     def update(
-        self, table: exp.Table, values: Mapping[str, Expr], using: tuple[exp.Table, Expr] | None = None
+        self, table: exp.Table, values: Mapping[str, Expr], using: tuple[q.Source, Expr] | None = None
     ) -> exp.Table:
         self._work.refill(table, self._updated(table, values, using))
         return table

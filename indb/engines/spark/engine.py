@@ -204,7 +204,7 @@ class SparkEngine(ServerEngine):
             return self._register(self._session.spark.createDataFrame(pyarrow.table(typed)).hint("broadcast"))
 
     def update(
-        self, table: exp.Table, values: Mapping[str, Expr], using: tuple[exp.Table, Expr] | None = None
+        self, table: exp.Table, values: Mapping[str, Expr], using: tuple[q.Source, Expr] | None = None
     ) -> exp.Table:
         return self._keep(self._updated(table, values, using), table)
 

@@ -1,0 +1,129 @@
+"""Boosting's running scores, which stay in the database.
+
+Their table has a copy of each row for every tree of a round: one for each class beyond two, and on a small
+table as many again for a twin model that is denied some rows, to tell when to stop.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from sqlglot import exp
+
+from indb import expr as q
+from indb.engines.dialect import Floats
+from indb.expr import Expr
+from indb.features.bins import MOST_BINS, code_column
+from indb.features.rows import Rows
+from indb.features.splitting import part_number
+from indb.features.training import Training
+from indb.trees.ensemble import logistic
+from indb.trees.forest import edge_bins
+from indb.trees.grown import Grown
+from indb.trees.preparation import replicate, tally_for, work_table
+from indb.trees.routing import value_at_leaf
+from indb.trees.tally import Tally
+from indb.trees.work import NODE, WorkTable
+
+ROWS_IN_A_ROUND = 200_000
+"""Beyond this, each round counts a sample that favours the rows it predicts worst."""
+LEAST_SHARE = 0.1
+ROWS_FOR_MEANS = 50_000
+
+TREE, ACTUAL, SCORE, GIVEN, HELD, DRAW = map(q.column, ("tree", "actual", "score", "given", "held", "draw"))
+FITTED, CHANCE = q.column("fitted"), q.column("chance")
+RESIDUAL = q.sub(ACTUAL, FITTED)
+
+
+class RunningScores:
+    loss: float
+    """On the held rows."""
+    curvature: float
+    """The sum over one tree's rows."""
+
+    def __init__(self, training: Training, rows: Rows, outputs: int, held_share: float, twin: bool) -> None:
+        engine, classifies = training.engine, training.target.is_classes
+        part = (
+            part_number(rows, training.target, [1 - held_share, held_share], "stopping") if held_share else 0
+        )
+        extras = {"part": q.cast(part, "INTEGER"), DRAW.name: rows.draw("boosting")}
+        once = work_table(training, rows, edge_bins(training, MOST_BINS), tally_for(training), extras)
+        tally, totals = once.tally, once.totals(1)
+        means = tally.means(totals)[-outputs:, 0]
+        if classifies:
+            means = np.clip(means, 1e-6, 1 - 1e-6)
+            means = np.log(means / (1 - means))
+        y, output = q.column("y"), q.mod(TREE, outputs)
+        mean_weight = float(tally.weights(totals)[0] / totals[0, 0])
+        columns = {
+            ACTUAL.name: q.cast(
+                q.when(q.eq(y, output if outputs > 1 else 1), 1, 0) if classifies else y, "DOUBLE"
+            ),
+            SCORE.name: engine.dialect.lookup(output, means.tolist()),
+            GIVEN.name: q.cast(1.0 if tally.weight is None else q.div(tally.weight, mean_weight), "DOUBLE"),
+            HELD.name: q.when(q.ge(TREE, outputs * twin), q.column("part"), 0),
+            TREE.name: TREE,
+        }
+        self._pool = replicate(once, range(outputs * (1 + twin)), columns)
+        engine.discard(once.table)
+        self._pool.tally = Tally(0, q.column("weight"), squares=tally.squares and not classifies)
+        self._engine, self._classifies, self._rounds = engine, classifies, 0
+        self._curvature = (
+            q.greatest(q.mul(FITTED, q.sub(1.0, FITTED)), 1e-9) if classifies else q.literal(1.0)
+        )
+        self.layout, self.base = once.layout, (means + tally.offset).tolist()
+        self._measure()
+
+    def work_table(self) -> WorkTable:
+        """The next round's rows, each with its Newton step as target and its curvature as weight."""
+        pool, engine = self._pool, self._engine
+        query, weight, drawn = self._fitted(q.eq(HELD, 0)), q.mul(GIVEN, self._curvature), None
+        share = min(max(ROWS_IN_A_ROUND / pool.rows, LEAST_SHARE), 1)
+        if share < 1:
+            # Rows are drawn in proportion to their residuals, and weighted to keep every sum unbiased.
+            favoured = q.add(0.25, q.mul(q.call("ABS", RESIDUAL), 0.75 / max(self._residual, 1e-100)))
+            chance = q.named(q.least(q.mul(favoured, share), 1.0), CHANCE.name)
+            query = engine.dialect.computed_once(q.select([q.star(), chance], query))
+            weight, drawn = q.div(weight, CHANCE), q.lt(engine.uniform(DRAW, self._rounds), CHANCE)
+        columns = [
+            *(q.column(code_column(at)) for at in range(len(self.layout.features))),
+            q.named(q.div(RESIDUAL, self._curvature), "y"),
+            q.named(weight, "weight"),
+            q.named(TREE, NODE.name),
+        ]
+        table = engine.work_table(q.select(columns, query, where=drawn))
+        return replace(pool, table=table, rows=round(pool.rows * share))
+
+    def advance(self, grown: Grown, steps: Floats) -> None:
+        """Add to each row's score the step of the leaf that it reaches."""
+        pool, dialect = self._pool, self._engine.dialect
+
+        def step(trees: range) -> q.Value:
+            if len(trees) == 1:
+                return value_at_leaf(dialect, grown, steps, trees.start)
+            half = len(trees) // 2
+            return q.when(q.lt(TREE, trees[half]), step(trees[:half]), step(trees[half:]))
+
+        pool.table = self._engine.update(pool.table, {SCORE.name: q.add(SCORE, step(range(pool.trees)))})
+        self._rounds += 1
+        self._measure()
+
+    def _fitted(self, where: Expr) -> exp.Select:
+        fitted = q.named(logistic(SCORE) if self._classifies else SCORE, FITTED.name)
+        return self._engine.dialect.computed_once(q.select([q.star(), fitted], self._pool.table, where=where))
+
+    def _measure(self) -> None:
+        pool, missed, is_held = self._pool, q.call("ABS", RESIDUAL), q.eq(HELD, 1)
+        loss = (
+            q.sub(0.0, q.call("LN", q.greatest(q.sub(1.0, missed), 1e-15)))
+            if self._classifies
+            else q.mul(missed, missed)
+        )
+        figures = [
+            q.sum_of(q.when(is_held, q.mul(GIVEN, loss), 0.0)),
+            q.call("AVG", missed),
+            q.mul(q.call("AVG", q.mul(GIVEN, self._curvature)), pool.rows / pool.trees),
+        ]
+        enough = q.any_of([is_held, q.lt(DRAW, ROWS_FOR_MEANS / pool.rows)])
+        [found] = self._engine.rows(q.select(figures, self._fitted(enough)))
+        # Rounded, so that the order of a sum cannot change which rows are drawn.
+        self.loss, self._residual, self.curvature = (float(f"{each:.7g}") for each in found)
