@@ -18,10 +18,10 @@ from indb.trees.running_scores import RunningScores
 
 ENOUGH_ROWS = 1_500_000
 """Shared among a round's trees."""
-LARGE_TABLE_PENALTY = 0.005
+LARGE_TABLE_PENALTY = 0.001
 """As a share of a tree's whole curvature. It makes up for the noise of sampling, and for the longer steps."""
 LEAST_ROWS_TO_STOP_EARLY = 50
-LEAST_PROGRESS = 1e-4
+LEAST_PROGRESS = 1.5e-4
 """A loss must fall by this share of the first round's to count as lower."""
 EXTRA_ROUNDS = 1.15
 """The model has a quarter more rows than its twin, so it can use more rounds."""
@@ -36,7 +36,7 @@ def fit_boost(training: Training, options: BoostOptions) -> BoostPredictor:
             f"The trees grew on a sample of about {rows.count:,} rows; --sample-rows 0 uses all."
         )
     is_large = training.rows.count >= LARGE_TABLE
-    rate = options.learning_rate or (0.25 if is_large else 0.1)
+    rate = options.learning_rate or (0.3 if is_large else 0.1)
     stops_early = not options.no_early_stopping and rows.count >= LEAST_ROWS_TO_STOP_EARLY
     scores = RunningScores(
         training,
@@ -67,11 +67,11 @@ def fit_boost(training: Training, options: BoostOptions) -> BoostPredictor:
             grown = grow(
                 scores.work_table(), replace(plan, finder=finder, stage=f"Boosting round {len(rounds) + 1}")
             )
-        steps = rate * criterion.step(grown.stats)
+        steps = rate * criterion.step(scores.place_rows(grown))
         if classes:  # where the curvature vanishes, a Newton step is unbounded
             steps = np.clip(steps, -2, 2)
         rounds.append((grown, steps))
-        scores.advance(grown, steps)
+        scores.advance(steps)
         if scores.loss < least - LEAST_PROGRESS * first:
             best, least = len(rounds), scores.loss
     if stops_early:

@@ -13,7 +13,7 @@ from sqlglot import exp
 
 from indb import expr as q
 from indb.engines.base import Engine
-from indb.engines.dialect import Dialect, Floats, Integers
+from indb.engines.dialect import Dialect, Integers
 from indb.expr import Expr
 from indb.features.bins import code_column
 from indb.features.feature import MISSING
@@ -32,11 +32,11 @@ def threshold_entry(cut: Whole, missing: Whole, span: int) -> tuple[Whole, Whole
     return span - 1 + missing - cut, -missing
 
 
-def value_at_leaf(dialect: Dialect, grown: Grown, values: Floats, node: int) -> q.Value:
-    """From a row's codes, the value of the leaf that it reaches below a node of a two-way tree."""
+def leaf_below(dialect: Dialect, grown: Grown, node: int) -> q.Value:
+    """From a row's codes, the leaf that it reaches below a node of a two-way tree."""
     split = grown.splits.get(node)
     if split is None:
-        return float(values[node])
+        return node
     code = q.column(code_column(split.feature))
     if split.routes:
         goes_left = dialect.flag(code, np.array(split.routes) == 0)
@@ -44,9 +44,7 @@ def value_at_leaf(dialect: Dialect, grown: Grown, values: Floats, node: int) -> 
         goes_left = q.ne(code, MISSING)
     else:
         goes_left = q.between(code, 1, split.cuts[0]) if split.missing else q.le(code, split.cuts[0])
-    return q.when(
-        goes_left, *(value_at_leaf(dialect, grown, values, child) for child in grown.children(node))
-    )
+    return q.when(goes_left, *(leaf_below(dialect, grown, child) for child in grown.children(node)))
 
 
 def move_rows(

@@ -20,13 +20,13 @@ from indb.trees.ensemble import logistic
 from indb.trees.forest import edge_bins
 from indb.trees.grown import Grown
 from indb.trees.preparation import replicate, tally_for, work_table
-from indb.trees.routing import value_at_leaf
+from indb.trees.routing import leaf_below
 from indb.trees.tally import Tally
-from indb.trees.work import NODE, WorkTable
+from indb.trees.work import NODE, WorkTable, totals_by
 
-ROWS_IN_A_ROUND = 200_000
-"""Beyond this, each round counts a sample that favours the rows it predicts worst."""
-LEAST_SHARE = 0.1
+ROWS_IN_A_ROUND = 120_000
+"""Beyond this, each round chooses its splits from a sample that favours the rows it predicts worst."""
+LEAST_SHARE = 0.08
 ROWS_FOR_MEANS = 50_000
 
 TREE, ACTUAL, SCORE, GIVEN, HELD, DRAW = map(q.column, ("tree", "actual", "score", "given", "held", "draw"))
@@ -71,13 +71,15 @@ class RunningScores:
             q.greatest(q.mul(FITTED, q.sub(1.0, FITTED)), 1e-9) if classifies else q.literal(1.0)
         )
         self.layout, self.base = once.layout, (means + tally.offset).tolist()
+        self._share = min(max(ROWS_IN_A_ROUND / self._pool.rows, LEAST_SHARE), 1)
+        self._score: Expr = SCORE
+        """The newest step is added to the column only when the table is next written."""
         self._measure()
 
     def work_table(self) -> WorkTable:
         """The next round's rows, each with its Newton step as target and its curvature as weight."""
-        pool, engine = self._pool, self._engine
+        pool, engine, share = self._pool, self._engine, self._share
         query, weight, drawn = self._fitted(q.eq(HELD, 0)), q.mul(GIVEN, self._curvature), None
-        share = min(max(ROWS_IN_A_ROUND / pool.rows, LEAST_SHARE), 1)
         if share < 1:
             # Rows are drawn in proportion to their residuals, and weighted to keep every sum unbiased.
             favoured = q.add(0.25, q.mul(q.call("ABS", RESIDUAL), 0.75 / max(self._residual, 1e-100)))
@@ -93,22 +95,36 @@ class RunningScores:
         table = engine.work_table(q.select(columns, query, where=drawn))
         return replace(pool, table=table, rows=round(pool.rows * share))
 
-    def advance(self, grown: Grown, steps: Floats) -> None:
-        """Add to each row's score the step of the leaf that it reaches."""
-        pool, dialect = self._pool, self._engine.dialect
+    def place_rows(self, grown: Grown) -> Floats:
+        """Note the leaf that each row reaches, and return each leaf's sums over all the rows, drawn or not."""
+        pool, engine = self._pool, self._engine
 
-        def step(trees: range) -> q.Value:
+        def leaf(trees: range) -> q.Value:
             if len(trees) == 1:
-                return value_at_leaf(dialect, grown, steps, trees.start)
+                return leaf_below(engine.dialect, grown, trees.start)
             half = len(trees) // 2
-            return q.when(q.lt(TREE, trees[half]), step(trees[:half]), step(trees[half:]))
+            return q.when(q.lt(TREE, trees[half]), leaf(trees[:half]), leaf(trees[half:]))
 
-        pool.table = self._engine.update(pool.table, {SCORE.name: q.add(SCORE, step(range(pool.trees)))})
+        changed = {SCORE.name: self._score, NODE.name: q.cast(leaf(range(pool.trees)), "INTEGER")}
+        pool.table, self._score = engine.update(pool.table, changed), SCORE
+        if self._share == 1:
+            return grown.stats
+        # In the sample that chose them, the splits look better than they are.
+        columns = [
+            NODE,
+            q.named(q.div(RESIDUAL, self._curvature), "y"),
+            q.named(q.mul(GIVEN, self._curvature), "weight"),
+        ]
+        return totals_by(engine, q.select(columns, self._fitted(q.eq(HELD, 0))), NODE, len(grown), pool.tally)
+
+    def advance(self, steps: Floats) -> None:
+        """Add to each row's score the step of its leaf."""
+        self._score = q.add(SCORE, self._engine.dialect.lookup(NODE, steps.tolist()))
         self._rounds += 1
         self._measure()
 
     def _fitted(self, where: Expr) -> exp.Select:
-        fitted = q.named(logistic(SCORE) if self._classifies else SCORE, FITTED.name)
+        fitted = q.named(logistic(self._score) if self._classifies else self._score, FITTED.name)
         return self._engine.dialect.computed_once(q.select([q.star(), fitted], self._pool.table, where=where))
 
     def _measure(self) -> None:
