@@ -1,7 +1,7 @@
 """Encoded rows: as a query for SQL aggregates, and as bounded batches for numpy."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +23,7 @@ BATCH_VALUES = 3_000_000
 MOST_BATCH_ROWS = 122_880
 HELD_VALUES = 3_000_000
 """A table up to this size is fetched once and kept, as a single batch."""
+STAND_IN_ROWS = 100_000
 COMPACT_FROM_VALUES = 30_000_000
 """From this size on, standardised numbers are stored in single precision. Their rounding averages out."""
 
@@ -167,6 +168,22 @@ class EncodedRows:
         """The same encoding of a part of the sample that is small enough to keep."""
         part = sample.sample(HELD_VALUES // self.values_per_row, "start")
         return EncodedRows(part, self.encoding, self.features, extras, self.batch_size)
+
+    def stand_in(self) -> Batch:
+        """A sample, weighted to stand for all the rows. It favours those far from the mean, which sway a fit most."""
+        rows, size = self.rows, min(STAND_IN_ROWS, HELD_VALUES // self.values_per_row)
+        values = self.encoding.value_columns(self.features, rows.dialect)
+        reach = q.total([1.0, *(q.mul(q.column(name), q.column(name)) for name in values)])
+        chance = q.least(q.mul(reach, size / rows.count / (1 + len(values))), 1.0)
+        drawn = replace(self, extras={**self.extras, "draw": rows.draw("start")}, may_round=False).query
+        weight = q.div(1.0 if rows.weight is None else q.column("weight"), chance)
+        names = [name for name in self.query.named_selects if name != "weight"]
+        query = q.select(
+            [*map(q.column, names), q.named(weight, "weight")],
+            rows.dialect.computed_once(drawn),
+            where=q.lt(q.column("draw"), chance),
+        )
+        return self._batch(dict(zip(query.named_selects, rows.engine.arrays(query), strict=True)))
 
     def _fetched(self) -> Iterator[Batch]:
         names = self.query.named_selects

@@ -127,30 +127,41 @@ def fit_poisson(training: Training, options: PoissonOptions) -> GlmPredictor:
 def _solve(
     design: Design, loss: Loss, extras: dict[str, Expr], start: Floats, most_steps: int | None
 ) -> tuple[Floats, Inference, dict[str, float]]:
-    training = design.training
-    encoded = design.encoded(extras, may_round=bool(design.penalty))
-    passes, free = design.passes(encoded, loss, once=False), design.free()
-    if not design.penalty:
+    encoded, free, level = design.encoded(extras, may_round=bool(design.penalty)), design.free(), None
+    training, sample = design.training, None if encoded.is_small else encoded.stand_in()
+    if sample is not None and not design.penalty:
+        # Terms that a sample tells well apart are apart in all rows too, even in single precision.
+        level = _level_hessian(design, BatchPasses([sample], loss, len(sample), needs_hessian=True), start)
+        inverse = invert(level, free.ravel(), len(sample))
+        are_apart = inverse.kept.sum() == free.sum() and inverse.inflation < TRUSTED_INFLATION
+        encoded = replace(encoded, may_round=bool(are_apart))
+    passes = design.passes(encoded, loss, once=False)
+    if not design.penalty and (level is None or not encoded.may_round):
         # Which terms repeat others is settled while every row still counts.
-        level = design.objective(passes).hessians(passes.sums(start, curvature=True))[0]
+        level = _level_hessian(design, passes, start)
         free = invert(level, free.ravel(), passes.rows).kept.reshape(free.shape)
-    if not encoded.is_small:
-        sample = encoded.sample_of(training.sample, extras).whole
+    if sample is not None:
         rough = design.objective(BatchPasses([sample], loss, len(sample)), free, design.penalty or 1.0)
         start = newton.minimise(rough, start, 1e-5).weights
     objective, most_steps = design.objective(passes, free), most_steps or newton.MOST_STEPS
-    tolerance = newton.LARGE_TABLE_TOLERANCE if design.penalty and not encoded.is_small else newton.TOLERANCE
-    solution = newton.minimise(objective, start, tolerance, most_steps)
+    tolerance = newton.LARGE_TABLE_TOLERANCE if encoded.may_round and sample is not None else newton.TOLERANCE
+    # Standard errors need the last Hessian.
+    keep_hessian_below = 1e-2 if design.penalty and sample is not None else 0.0
+    solution = newton.minimise(objective, start, tolerance, most_steps, keep_hessian_below)
     statistics = {"deviance": max(2 * solution.sums.loss, 0.0)}
     if not solution.converged:
         training.notes.append(newton.unconverged_note(most_steps))
-    if design.penalty:
+    if level is None:
         return solution.weights, Inference(), statistics
     statistics["residual degrees of freedom"] = float(passes.rows * max(len(free) - 1, 1) - free.sum())
     if not solution.converged:
         return solution.weights, infer(design, None, free), statistics
     root, unbounded = _covariance(objective.hessians(solution.sums)[0], level, free, passes.rows)
     return solution.weights, infer(design, root, free, unbounded), statistics
+
+
+def _level_hessian(design: Design, passes: newton.Passes, start: Floats) -> Floats:
+    return np.asarray(design.objective(passes).hessians(passes.sums(start, curvature=True))[0])
 
 
 def _covariance(hessian: Floats, level: Floats, free: Flags, rows: int) -> tuple[Floats, Flags]:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import warnings
 
 from tests.benchmarks.exporting import as_matrix, costs_so_far, serve
 
@@ -71,5 +72,6 @@ def measures(path):
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Bins whose width")
     kind, path = sys.argv[1:]
     measures(path) if kind == "measures" else serve(trainer(kind), path)
