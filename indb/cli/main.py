@@ -1,6 +1,7 @@
 """The `indb` program."""
 
 import gc
+import os
 import sys
 
 INTERRUPTED = 130
@@ -9,6 +10,8 @@ INTERRUPTED = 130
 def main() -> None:
     # Imports and SQL trees make many objects and little garbage. Looking for it took a tenth of a short run.
     gc.set_threshold(200_000)
+    # Idle BLAS threads would spin on the cores that the database needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     try:
         from indb.cli.program import program
 

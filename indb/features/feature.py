@@ -22,10 +22,16 @@ def number_value(dialect: Dialect, name: str, kind: Kind) -> Expr:
     return dialect.seconds(column, kind) if kind in TEMPORAL else q.cast(column, "DOUBLE")
 
 
+def finite_value(dialect: Dialect, name: str, kind: Kind) -> Expr:
+    """The column as a double, or NULL where it is missing."""
+    raw = number_value(dialect, name, kind)
+    return raw if kind == "integer" else dialect.finite(raw)
+
+
 def level_value(dialect: Dialect, name: str, kind: Kind) -> Expr:
     """The column in the form that its levels have."""
     if kind in ("real", "numeral"):
-        return dialect.finite(number_value(dialect, name, kind))
+        return finite_value(dialect, name, kind)
     return q.column(name) if kind in ("boolean", "integer") else dialect.text(q.column(name))
 
 
@@ -83,9 +89,7 @@ class Feature(Struct, omit_defaults=True):
         return number_value(dialect, self.name, self.kind)
 
     def number(self, dialect: Dialect) -> Expr:
-        """A double, or NULL where the value is missing."""
-        raw = self.raw_number(dialect)
-        return raw if self.kind == "integer" else dialect.finite(raw)
+        return finite_value(dialect, self.name, self.kind)
 
     def code(self, dialect: Dialect) -> Expr:
         """For a category: MISSING, the level's place from 1, or `other_code`."""

@@ -7,7 +7,14 @@ from dataclasses import dataclass, field
 from indb import expr as q
 from indb.engines.relation import NUMERIC, TEMPORAL, Level
 from indb.errors import DataError
-from indb.features.feature import Feature, LeftOut, level_from_text, level_text, level_value, number_value
+from indb.features.feature import (
+    Feature,
+    LeftOut,
+    finite_value,
+    level_from_text,
+    level_text,
+    level_value,
+)
 from indb.features.rows import Rows
 from indb.features.selection import Candidate
 from indb.features.spread import COLUMNS_PER_QUERY, Spread, spreads
@@ -68,8 +75,7 @@ def _numbers(
 ) -> dict[str, Feature | str]:
     dialect = rows.dialect
     values = {
-        each.column.name: dialect.finite(number_value(dialect, each.column.name, each.column.kind))
-        for each in candidates
+        each.column.name: finite_value(dialect, each.column.name, each.column.kind) for each in candidates
     }
     list_up_to = EXACT_UP_TO_ROWS if rows.count <= EXACT_UP_TO_ROWS else FEW_VALUES
     found.update(zip(values, spreads(rows.engine, sample, list(values.values()), list_up_to), strict=True))

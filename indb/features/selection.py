@@ -13,7 +13,7 @@ from indb.engines.base import Engine
 from indb.engines.relation import NUMERIC, Column, Level, Relation
 from indb.errors import DatabaseError, DataError, UsageError
 from indb.expr import Expr
-from indb.features.feature import LeftOut, number_value
+from indb.features.feature import LeftOut, finite_value
 from indb.features.numerals import find_numerals, numeral_notes
 from indb.features.rows import Rows
 from indb.features.target import Target, Task, describe_target, guess_target, is_present
@@ -153,7 +153,7 @@ def usable_rows(rows: Rows, target: Column, weight: Column | None) -> tuple[Rows
 def _checked_weight(rows: Rows, column: Column) -> Expr:
     if column.kind not in NUMERIC:
         raise DataError(f'The weight "{column.name}" is {column.type}.', "Give --weight a column of numbers.")
-    weight = rows.dialect.finite(number_value(rows.dialect, column.name, column.kind))
+    weight = finite_value(rows.dialect, column.name, column.kind)
     [(smallest, largest)] = rows.engine.rows(rows.select([q.min_of(weight), q.max_of(weight)]))
     if smallest is not None and (smallest < 0 or largest > 1e50):
         raise DataError(

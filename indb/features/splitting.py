@@ -8,7 +8,7 @@ from indb import expr as q
 from indb.engines.relation import HELPER_PREFIX, NUMERIC, TEMPORAL, Column
 from indb.errors import DataError
 from indb.expr import Expr
-from indb.features.feature import number_value
+from indb.features.feature import finite_value
 from indb.features.rows import Rows
 from indb.features.target import Target
 
@@ -33,7 +33,7 @@ def arranged(rows: Rows, group: Column | None, time: Column | None) -> Rows:
                 f'--time-by needs dates, times or numbers, but "{time.name}" is {time.type}.',
                 "Cast it, for example in a view.",
             )
-        moment = dialect.finite(number_value(dialect, time.name, time.kind))
+        moment = finite_value(dialect, time.name, time.kind)
         rows = replace(rows.where(q.not_null(moment)), time=moment, unit_time=moment)
         if rows.count == 0:
             raise DataError(f"Every row has no value in {time.name}.", "Choose another --time-by.")

@@ -54,9 +54,10 @@ def _runs_query(source: q.Source, values: Sequence[Expr], list_up_to: int) -> Ex
             for number, each in enumerate(values)
         ]
     )
+    rows = q.sum_of(q.cast(count, "DOUBLE"))  # a sum of integers would be a far slower, wider number
     windows = {
-        "up_to": q.cast(q.over(q.sum_of(count), [place], [value]), "DOUBLE"),
-        "total": q.cast(q.over(q.sum_of(count), [place]), "DOUBLE"),
+        "up_to": q.over(rows, [place], [value]),
+        "total": q.over(rows, [place]),
         "distinct": q.over(q.count(), [place]),
     }
     ranked = q.select(

@@ -10,7 +10,14 @@ from indb.engines.dialect import Dialect
 from indb.engines.relation import NUMERIC, Column, Kind, Level, Relation
 from indb.errors import DataError, listed, suggestion
 from indb.expr import Expr
-from indb.features.feature import level_from_text, level_text, level_value, model_column, number_value
+from indb.features.feature import (
+    finite_value,
+    level_from_text,
+    level_text,
+    level_value,
+    model_column,
+    number_value,
+)
 from indb.features.rows import Rows
 
 Task = Literal["classification", "regression"]
@@ -44,7 +51,7 @@ class Target(Struct):
         """The class's place among the labels, or the number to predict. NULL where it is missing."""
         if self.is_classes:
             return dialect.position(level_value(dialect, self.name, self.kind), self.labels)
-        return dialect.finite(number_value(dialect, self.name, self.kind))
+        return finite_value(dialect, self.name, self.kind)
 
     def label(self, dialect: Dialect, place: Expr) -> Expr:
         """The label at a place, in the target's own type."""

@@ -143,7 +143,7 @@ def likely_leaks(training: Training) -> list[str]:
         return []
     rows = training.sample.sample(LEAK_ROWS, "leaks")
     with training.engine.scratch():
-        bins = training.bins(most=int(np.clip(rows.count // 4, 2, 255)))
+        bins = training.bins(most=int(np.clip(rows.count // 4, 2, 255)), observed=True)
         shares = explained_shares(work_table(training, rows, bins, tally_for(training, squares=True)))
     least = LEAK_SHARE[training.target.task]
     return [feature.name for feature, share in zip(training.features, shares, strict=True) if share >= least]
