@@ -10,9 +10,7 @@ from tests import servers
 from tests.lab import Lab
 
 settings.register_profile("quick", max_examples=20, derandomize=True, deadline=None, database=None)
-settings.register_profile(
-    "thorough", max_examples=150, deadline=None, database=None, report_multiple_bugs=False
-)
+settings.register_profile("thorough", max_examples=300, deadline=None, database=None)
 settings.load_profile(os.environ.get("INDB_TEST_PROFILE", "quick"))
 
 

@@ -126,6 +126,15 @@ def describe_target(rows: Rows, column: Column, task: Task | None, positive: Lev
             "Choose another --target, group its values, or use --task regression for a number.",
         )
     labels = sorted(counts)
+    if (
+        column.kind == "real"
+        and column.type not in ("FLOAT", "DOUBLE")
+        and max(abs(float(each)) for each in labels) >= 1e15
+    ):
+        raise DataError(
+            f'"{column.name}" has decimals with too many digits to serve as classes.',
+            "Cast it to text, for example in a view.",
+        )
     rarest = min(reversed(range(len(labels))), key=lambda place: counts[labels[place]])
     target = Target(column.name, column.type, column.kind, task, labels, rarest)
     if positive is not None:

@@ -116,7 +116,7 @@ def fit_poisson(training: Training, options: PoissonOptions) -> GlmPredictor:
     size = exposure.raw_number(dialect) if exposure else q.literal(1.0)
     extras = {"y": training.target.value(dialect)} | ({"offset": q.call("LN", size)} if exposure else {})
     events, exposed, count = _weighted_sums(rows, [extras["y"], size, q.literal(1.0)])
-    if not events:
+    if not events / exposed:
         raise DataError(f'"{training.target.name}" is 0 in every training row.', "Use rows with some counts.")
     start = design.zeros()
     start[0, 0] = math.log(events / exposed)

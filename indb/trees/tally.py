@@ -74,7 +74,8 @@ class Tally:
 
     def means(self, stats: Floats) -> Floats:
         """Each class's share, or the number's mean less the offset."""
-        return self.sums(stats) / np.maximum(self.weights(stats), TINY)
+        weights = self.weights(stats)
+        return np.asarray(self.sums(stats) / np.where(weights > TINY, weights, np.inf))
 
     def squared_error(self, stats: Floats) -> Floats:
         """Around the means. For classes this is the weight times the Gini index; a number needs `squares`."""

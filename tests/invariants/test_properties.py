@@ -2,7 +2,7 @@
 
 import math
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from indb import DataError
@@ -75,6 +75,11 @@ def tables(draw, classifies):
 def test_any_table(subject):
     @settings(max_examples=settings().max_examples // 2, suppress_health_check=list(HealthCheck))
     @given(tables(subject.classifies), st.sampled_from([0, 0.3]))
+    @example(
+        "SELECT i % 2 AS x, [0.1, 9999999999999999999999999999][1 + x]::DECIMAL(38, 10) AS y FROM range(9) r(i)",
+        0,
+    )
+    @example("SELECT i % 2 AS x, (i = 0)::INTEGER * 5e-324 AS y FROM range(9) r(i)", 0)
     def check(query, holdout):
         subject.lab.table("t", query)
         try:
