@@ -38,10 +38,13 @@ def flag(keyword: str) -> str:
 
 
 def field_type(field: inspect.Field) -> inspect.Type:
-    """The field's type, without its description and without None."""
+    """The field's type, without its description and without None. Of several, text stands for them all."""
     kind = field.type
     while isinstance(kind, inspect.Metadata | inspect.UnionType):
-        kind = kind.type if isinstance(kind, inspect.Metadata) else kind.types[0]
+        if isinstance(kind, inspect.Metadata):
+            kind = kind.type
+        else:
+            kind = next((each for each in kind.types if isinstance(each, inspect.StrType)), kind.types[0])
     return kind
 
 

@@ -3,12 +3,12 @@
 import heapq
 from dataclasses import dataclass
 
-from indb.trees.conditions import Condition
+from indb.trees.conditions import entry_conditions
 from indb.trees.predictor import TreePredictor
 from indb.trees.tree import MOST_DEPTH, Tree
 
 OPEN_NODES = 23
-OPEN_DEPTH = 5
+OPEN_DEPTH = 4
 MOST_NODES = 5_000
 LEVELS_NAMED = 5
 
@@ -51,7 +51,7 @@ def _levels(predictor: TreePredictor) -> list[float]:
 
 
 def boxes(predictor: TreePredictor) -> Box:
-    tree, levels = predictor.tree, _levels(predictor)
+    tree, levels, conditions = predictor.tree, _levels(predictor), entry_conditions(predictor.tree)
     opened, drawn = (
         _largest_splits(tree, OPEN_NODES, OPEN_DEPTH),
         _largest_splits(tree, MOST_NODES, MOST_DEPTH),
@@ -62,8 +62,8 @@ def boxes(predictor: TreePredictor) -> Box:
 
     def box(place: int, condition: str, whole_condition: str) -> Box:
         node, children = tree[place], []
-        for branch, child in enumerate(node.children if place in drawn else []):
-            taken, feature = Condition.of(node, branch), predictor.features[node.feature]
+        for child in node.children if place in drawn else []:
+            taken, feature = conditions[child], predictor.features[node.feature]
             children.append(box(child, taken.text(feature, LEVELS_NAMED), taken.text(feature)))
         summary = predictor.summary(place, brief=False)
         return Box(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from indb import expr as q
 from indb.engines.dialect import Dialect
@@ -10,7 +10,7 @@ from indb.engines.relation import TEMPORAL
 from indb.expr import Expr
 from indb.features.edges import threshold_text
 from indb.features.feature import MISSING, Feature, level_value, shown_levels
-from indb.trees.tree import Node
+from indb.trees.tree import Node, Tree, walk
 
 
 @dataclass(frozen=True)
@@ -104,3 +104,14 @@ def merged(path: Sequence[tuple[Node, int]]) -> list[Condition]:
         condition = Condition.of(node, branch)
         conditions[node.feature] = conditions.get(node.feature, condition) & condition
     return list(conditions.values())
+
+
+def entry_conditions(tree: Tree) -> dict[int, Condition]:
+    """For each node but the root, its branch's condition. It admits NULL only if NULL can get that far."""
+    conditions = {}
+    for place, path in walk(tree):
+        if path:
+            own = Condition.of(*path[-1])
+            reached = all(node.missing == branch for node, branch in path if node.feature == own.feature)
+            conditions[place] = replace(own, missing=reached)
+    return conditions

@@ -12,7 +12,7 @@ from indb.features.feature import Feature, level_text, shown_levels
 from indb.scoring.predictor import Predictor, Scores
 from indb.scoring.steps import Steps
 from indb.sections import Section, counted, figure
-from indb.trees.conditions import Condition, merged
+from indb.trees.conditions import Condition, entry_conditions, merged
 from indb.trees.pruning import PruningStep
 from indb.trees.relevance import Relevance
 from indb.trees.splits import SHARED
@@ -82,6 +82,7 @@ class TreePredictor(Predictor, kw_only=True):
 
     def describe(self, brief: bool) -> list[Section]:
         opened = self._largest_splits() if brief else set(range(len(self.tree)))
+        conditions = entry_conditions(self.tree)
         lines: list[str] = []
 
         def draw(place: int, label: str, stem: str, indent: str) -> None:
@@ -95,9 +96,7 @@ class TreePredictor(Predictor, kw_only=True):
                 if brief and branch >= BRIEF_LINES - 2 and not last:
                     lines.append(f"{indent}└ and {len(node.children) - branch} more")
                     break
-                text = Condition.of(node, branch).text(
-                    self.features[node.feature], BRIEF_LEVELS if brief else None
-                )
+                text = conditions[child].text(self.features[node.feature], BRIEF_LEVELS if brief else None)
                 draw(child, text, indent + ("└ " if last else "├ "), indent + ("  " if last else "│ "))
 
         draw(0, "all", "", "")
@@ -167,10 +166,11 @@ class TreePredictor(Predictor, kw_only=True):
 
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
         parents = {child: place + 1 for place, node in enumerate(self.tree) for child in node.children}
+        conditions = entry_conditions(self.tree)
         nodes: list[list[object]] = []
         for place, path in walk(self.tree):
             node = self.tree[place]
-            condition = Condition.of(*path[-1]).text(self.features[path[-1][0].feature]) if path else None
+            condition = conditions[place].text(self.features[path[-1][0].feature]) if path else None
             feature = self.features[node.feature].name if node.children else None
             value = None if self.target.is_classes else node.value[0]
             where = [place + 1, parents.get(place), len(path), not node.children, condition, feature]

@@ -61,7 +61,7 @@ def ranking_section(title: str, columns: Sequence[RankedColumn]) -> Section:
             return None
         if name == "p_value" and value < 1e-4:
             return Verbatim("<0.0001")
-        return Verbatim(f"{value:.1%}" if name == "null_share" else f"{value:.4f}")
+        return Verbatim(f"{value:.1%}" if name == "null_share" else f"{value:z.4f}")
 
     rows = [[column.column, *(cell(name, getattr(column, name)) for name in shown)] for column in columns]
     return Section(title, header=["column", *(headings[name] for name in shown)], rows=rows)

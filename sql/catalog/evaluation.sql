@@ -1,4 +1,4 @@
--- Measured quality. docs/evaluation.md describes the columns. run refers to the runs table.
+-- Measured quality. docs/catalog.md describes the columns. run refers to the runs table.
 -- Where no stored model was measured, model and version are NULL, and subject names what was.
 
 CREATE TABLE metrics (

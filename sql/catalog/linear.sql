@@ -1,4 +1,4 @@
--- The regressions and the linear SVM, term by term, in the columns' own units. docs/regression.md describes
+-- The regressions and the linear SVM, term by term, in the columns' own units. docs/catalog.md describes
 -- the columns.
 
 CREATE TABLE coefficients (

@@ -103,3 +103,8 @@ def test_names_and_labels_never_act_on_a_terminal(tmp_path):
 def test_a_long_statement_draws_nothing_on_standard_output(demo):
     done = run_cli("sql", "SELECT current_setting('enable_progress_bar')", "--json", cwd=demo[0])
     assert json.loads(done.stdout)["rows"] == [[False]]
+
+
+def test_a_label_is_given_as_text(demo):
+    done = run_cli("evaluate", "loans_cart", "--table", "loans", "--positive", "0", cwd=demo[0])
+    assert "(positive class: 0)" in done.stdout
