@@ -144,7 +144,7 @@ def _solve(
         rough = design.objective(BatchPasses([sample], loss, len(sample)), free, design.penalty or 1.0)
         start = newton.minimise(rough, start, 1e-5).weights
     objective, most_steps = design.objective(passes, free), most_steps or newton.MOST_STEPS
-    tolerance = newton.LARGE_TABLE_TOLERANCE if encoded.may_round and sample is not None else newton.TOLERANCE
+    tolerance = newton.LARGE_TABLE_TOLERANCE if design.penalty and sample is not None else newton.TOLERANCE
     # Standard errors need the last Hessian.
     keep_hessian_below = 1e-2 if design.penalty and sample is not None else 0.0
     solution = newton.minimise(objective, start, tolerance, most_steps, keep_hessian_below)

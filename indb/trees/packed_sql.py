@@ -129,7 +129,7 @@ class Walked(Leaves):
     """The lowest bit of each field. Bit 0 says whether the codes turn."""
 
     def __init__(self, steps: Steps, trees: PackedTrees, features: Sequence[Feature], lists: Lists) -> None:
-        self._lists, dialect = lists, steps.dialect
+        self._lists, self._steps, self._trees, dialect = lists, steps, trees, steps.dialect
         used = used_features(trees)
         numbers = steps.add(
             features[at].code(dialect) if features[at].is_category else features[at].raw_number(dialect)
@@ -157,6 +157,7 @@ class Walked(Leaves):
             | np.where(is_leaf | by_subset, 0, -turn)
         )
         flags = np.frombuffer(branches.encode(), dtype=np.uint8) == ord("1")
+        nodes = self._table(words.tolist())
 
         def step(word: Expr) -> Expr:
             code = lists.element(codes, _field(word, self.FEATURE, self.CHILD))
@@ -164,33 +165,35 @@ class Walked(Leaves):
             right = q.cast(
                 dialect.flag(q.add(_field(word, self.START, self.FEATURE), turned), flags), "BIGINT"
             )
-            return lists.element(lists.constant(words.tolist()), q.add(_field(word, self.CHILD, 63), right))
+            return lists.element(nodes, q.add(_field(word, self.CHILD, 63), right))
 
         depth = len(trees.levels()) - 1
         roots = lists.constant(words[trees.roots].tolist())
         [self._leaves] = steps.add(
             [lists.mapped(roots, lambda root: _field(lists.repeated(root, step, depth), self.CHILD, 63))]
         )
-        self._steps, self._trees = steps, trees
+
+    def _table(self, values: Sequence[int] | Sequence[float]) -> Expr:
+        """A long list as a column. Written inside a loop, it would be built again for every few turns."""
+        return self._steps.add([self._lists.constant(values)])[0]
 
     def estimates(self, sums: Sequence[tuple[Sequence[int], int]]) -> list[Expr]:
         lists, trees = self._lists, self._trees
-        places = lists.constant([detail + 1 for detail in trees.detail])
+        places = self._table([detail + 1 for detail in trees.detail])
         [found] = self._steps.add([lists.mapped(self._leaves, partial(lists.element, places))])
         values = np.array(trees.estimates)
         if values.shape[1] > 1:
             return [
-                self._sum(found, chosen, partial(lists.element, lists.constant(values[:, at].tolist())))
+                self._sum(found, chosen, partial(lists.element, self._table(values[:, at].tolist())))
                 for chosen, at in sums
             ]
-        [found] = self._steps.add(
-            [lists.mapped(found, partial(lists.element, lists.constant(values[:, 0].tolist())))]
-        )
+        table = self._table(values[:, 0].tolist())
+        [found] = self._steps.add([lists.mapped(found, partial(lists.element, table))])
         return [self._sum(found, chosen, lambda value: value) for chosen, _ in sums]
 
     def total(self, trees: Sequence[int], values: Floats, column: Expr) -> Expr:
         lists, width = self._lists, values.shape[1]
-        table = lists.constant(values.reshape(-1).tolist())
+        table = self._table(values.reshape(-1).tolist())
         before = q.sub(column, width - 1) if width > 1 else q.literal(0)
         return self._sum(
             self._leaves, trees, lambda leaf: lists.element(table, q.add(q.mul(leaf, width), before))
@@ -199,7 +202,7 @@ class Walked(Leaves):
     def total_by_turns(self, turns: int, values: Floats, turn: Expr) -> Expr:
         lists = self._lists
         table, firsts = (
-            lists.constant(values[:, 0].tolist()),
+            self._table(values[:, 0].tolist()),
             list(range(1, len(self._trees.roots) + 1, turns)),
         )
         found = lists.mapped(
