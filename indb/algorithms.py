@@ -32,6 +32,8 @@ class Algorithm:
     fit_name: str
     """A function (Training, its options) -> Predictor."""
     predictor_name: str
+    effort: int = 1
+    """About how many times as long a fit takes as the quickest ones."""
 
     @property
     def options(self) -> type[Options]:
@@ -82,9 +84,15 @@ _TABLE = [
         "trees.options:ForestOptions",
         "trees.forest:fit_forest",
         "trees.ensemble:ForestPredictor",
+        effort=5,
     ),
     Algorithm(
-        "boost", BOTH, "trees.options:BoostOptions", "trees.boost:fit_boost", "trees.ensemble:BoostPredictor"
+        "boost",
+        BOTH,
+        "trees.options:BoostOptions",
+        "trees.boost:fit_boost",
+        "trees.ensemble:BoostPredictor",
+        effort=10,
     ),
     Algorithm("svm", BOTH, "svm.options:SvmOptions", "svm.fitting:fit_svm", "svm.predictor:SvmPredictor"),
     Algorithm(

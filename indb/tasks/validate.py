@@ -141,7 +141,7 @@ def validate(engine: Engine, table: str, given: Mapping[str, Any]) -> Validated:
 def refuse_hopeless(recipe: Recipe, models: int, alternative: str) -> None:
     rows, columns = recipe.selection.rows.count, len(recipe.selection.candidates)
     fits = models * fits_per_model(recipe, rows)
-    seconds = fits * (SECONDS_PER_FIT + rows * columns * SECONDS_PER_VALUE)
+    seconds = fits * recipe.algorithm.effort * (SECONDS_PER_FIT + rows * columns * SECONDS_PER_VALUE)
     if fits > FITS_NEVER_REFUSED and seconds > MOST_SECONDS:
         hours = int(seconds / 3600)
         span = counted(hours // 24, "day") if hours >= 48 else counted(hours, "hour")

@@ -108,3 +108,7 @@ def test_a_long_statement_draws_nothing_on_standard_output(demo):
 def test_a_label_is_given_as_text(demo):
     done = run_cli("evaluate", "loans_cart", "--table", "loans", "--positive", "0", cwd=demo[0])
     assert "(positive class: 0)" in done.stdout
+
+
+def test_an_empty_query_gives_nothing(lab):
+    assert [lab.db.sql(query).rows for query in ("", "-- a note", ";")] == [[], [], []]

@@ -101,3 +101,8 @@ def test_the_command(tmp_path):
     document = json.loads(run_cli("validate", *options.split(), cwd=tmp_path).stdout)
     [[_, false_alarms], [misses, _]] = document["evaluation"]["confusion"]
     assert document["metrics"]["cost"] == pytest.approx((5 * misses + 2 * false_alarms) / 200)
+
+
+def test_a_slow_algorithm_is_refused_sooner(lab):
+    with pytest.raises(DataError, match="--method kfold"):
+        validated(lab, 4_000, method="loo", algorithm="boost")

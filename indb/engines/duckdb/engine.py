@@ -62,6 +62,9 @@ class DuckDBEngine(Engine):
 
     def user_query(self, text: str) -> QueryResult:
         try:
+            with explained():
+                if not self.connection.extract_statements(text):
+                    return QueryResult([], [])
             with self.transaction():
                 rows = self.run(text)
                 return QueryResult([column[0] for column in self.connection.description or []], rows)
