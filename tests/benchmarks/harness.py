@@ -29,6 +29,7 @@ print([time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDRE
 sys.exit(status)
 """
 MACROS = """
+SET enable_progress_bar = false;
 CREATE TEMP MACRO flat(i, k) AS (0.5e0 + (hash(64 * i + k) >> 11)) / 2 ** 53;
 CREATE TEMP MACRO bell(i, k) AS cos(2 * pi() * flat(i, k + 32)) * sqrt(-2 * ln(flat(i, k)));
 CREATE TEMP MACRO pick(n, draw) AS floor(n * draw)::INTEGER;
