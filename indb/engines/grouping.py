@@ -1,4 +1,4 @@
-"""Two ways to write `Engine.group_by_each`."""
+"""Three ways to write `Engine.group_by_each`."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -83,3 +83,32 @@ def grouped_at_once(
     long = q.select([spread, *_read_by(measures)], keyed_rows(table, columns, key, measures, where))
     figures = [q.named(measure, f"measure{place}") for place, measure in enumerate(measures)]
     return q.select([cell, *figures], long, where=q.not_null(cell), group_by=[cell])
+
+
+def grouped_in_sets(
+    table: exp.Table,
+    columns: Sequence[CodedColumn],
+    key: Expr,
+    measures: Sequence[Expr],
+    where: Expr | None,
+    most: int,
+) -> exp.Query:
+    """A union of scans, each with grouping sets for up to `most` columns that share a condition."""
+    figures = [q.named(measure, f"measure{place}") for place, measure in enumerate(measures)]
+    scans: list[list[tuple[CodedColumn, Expr]]] = []
+    for column, cell in zip(columns, cell_numbers(columns, GROUP), strict=True):
+        if not scans or len(scans[-1]) == most or scans[-1][0][0].condition is not column.condition:
+            scans.append([])
+        scans[-1].append((column, cell))
+
+    def scan(own: Sequence[CodedColumn], cells: Sequence[Expr]) -> exp.Select:
+        sets = [exp.Tuple(expressions=[GROUP, q.column(column.name)]) for column in own]
+        rows = keyed_rows(table, own, key, measures, q.all_of([where, own[0].condition]))
+        # Outside its own set a column is NULL, and so is its cell.
+        return q.select(
+            [q.named(q.coalesce(*cells), "cell"), *figures],
+            rows,
+            group_by=[exp.GroupingSets(expressions=sets)],
+        )
+
+    return q.union_all([scan(*zip(*each, strict=True)) for each in scans])

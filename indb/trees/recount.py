@@ -17,6 +17,7 @@ from indb.trees.work import totals_by
 ROWS_FOR_EACH_LEAF = 2_048
 LEAST_SAMPLE = 500_000
 LARGEST_SAMPLE = 1_000_000
+WORTH_SAMPLING = 1.5
 LEAST_CLASS_ROWS = 50_000
 
 
@@ -28,13 +29,13 @@ def enough_rows(depth: int) -> int:
 def growth_sample(training: Training, enough: int, asked: int | None) -> tuple[Rows, Rows | None]:
     """The rows that choose the splits, and the rest, if any.
 
-    Unless a size is asked for, a table with over twice `enough` rows is sampled. A rare class raises the
+    Unless a size is asked for, a table with well over `enough` rows is sampled. A rare class raises the
     sample until it has enough of that class, or all of it.
     """
     rows, size = training.rows, asked
     if size is None:
         size = enough
-        if 2 * size < rows.count and training.target.is_classes:
+        if WORTH_SAMPLING * size < rows.count and training.target.is_classes:
             label = q.column("y")
             labelled = training.sample.select([q.named(training.target.value(training.dialect), label.name)])
             counts = [
@@ -44,7 +45,7 @@ def growth_sample(training: Training, enough: int, asked: int | None) -> tuple[R
                 min(counts) / sum(counts) if len(counts) == len(training.target.labels) else 1 / rows.count
             )
             size = max(size, int(LEAST_CLASS_ROWS / rarest))
-        if 2 * size >= rows.count:
+        if WORTH_SAMPLING * size >= rows.count:
             return rows, None
     if not 0 < size < rows.count:
         return rows, None

@@ -74,7 +74,7 @@ def _typed_text(text: str, type_name: str) -> Expr:
 
 def constant_array(values: Sequence[int] | Sequence[float]) -> Expr:
     element = "int4" if all(isinstance(value, int) for value in values) else "float8"
-    return _typed_text("{" + msgspec.json.encode(values).decode()[1:-1] + "}", f"{element}[]")
+    return _typed_text("{" + ",".join(map(str, values)) + "}", f"{element}[]")
 
 
 _SPELLINGS: Spellings = {
@@ -133,8 +133,9 @@ class PostgresDialect(Dialect):
 
     def bin_code(self, number: Expr, edges: Floats) -> Expr:
         # width_bucket counts the bounds up to the number, so each edge gives way to the next double.
-        bounds = [-np.finfo(float).max.item(), *np.nextafter(edges, np.inf).tolist()]
-        return q.coalesce(q.call("width_bucket", self.finite(number), constant_array(bounds)), 0)
+        bounds = [-np.finfo(float).max.item(), *np.nextafter(edges, np.inf).tolist(), np.inf]
+        # Infinity and NaN pass every bound, and so come round to 0.
+        return q.coalesce(q.mod(q.call("width_bucket", number, constant_array(bounds)), len(bounds)), 0)
 
     def computed_once(self, query: exp.Select) -> exp.Select:
         """OFFSET 0 keeps the planner from merging a subquery. With only the new columns behind it, a filter

@@ -12,6 +12,7 @@ from indb import expr as q
 from indb.engines.base import Array, Definitions, Observer, QueryResult, Scoring
 from indb.engines.dialect import Dialect, Floats
 from indb.engines.duckdb.tables import spellings
+from indb.engines.grouping import CodedColumn, grouped_in_sets
 from indb.engines.postgres import access, function, tables, transfer
 from indb.engines.postgres.dialect import PostgresDialect, constant_array, fitted_name
 from indb.engines.postgres.session import Connection, Session
@@ -23,10 +24,12 @@ from indb.errors import DatabaseError, DataError, UsageError
 from indb.expr import Expr
 
 PARALLEL_FROM_ROWS = 100_000
+COLUMNS_IN_A_SCAN = 5
 
 SETTINGS = {
     "jit": "off",  # compiling a large CASE takes ten times as long as running it
     "enable_mergejoin": "off",  # without statistics on work tables, it would sort them to join a few rows
+    "enable_sort": "off",  # nor can it tell that groups are few enough to hash
     "work_mem": "128MB",
     "synchronize_seqscans": "off",  # a scan starts at the first row, so that rows get the same numbers
     "default_transaction_isolation": "read committed",
@@ -231,6 +234,18 @@ class PostgresEngine(ServerEngine):
             for (schema,) in self._session.run(tables.WRITABLE_SCHEMA, [self.catalog_schema]):
                 self._scratches[-1].enter_context(self._work.unlogged_in(schema))
         return super().binned_table(query, edges, rows)
+
+    def group_by_each(
+        self,
+        table: exp.Table,
+        columns: Sequence[CodedColumn],
+        key: Expr,
+        measures: Sequence[Expr],
+        where: Expr | None,
+        rows: int,
+    ) -> list[Array]:
+        """Grouping sets get no parallel plan, but several scans of them run side by side."""
+        return self.arrays(grouped_in_sets(table, columns, key, measures, where, COLUMNS_IN_A_SCAN))
 
     # Files
 
