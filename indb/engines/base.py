@@ -210,6 +210,19 @@ class Engine(ABC):
         """
         return self.arrays(grouped_by_each(table, columns, key, measures, where))
 
+    def value_counts(self, source: q.Source, values: Sequence[Expr]) -> exp.Query:
+        """A query of `place`, `value` and `count`: how often each of these doubles has each value but NULL."""
+        value, count = q.column("value"), q.named(q.count(), "count")
+        rows = (q.select([q.named(each, value.name)], source) for each in values)
+        return q.union_all(
+            [
+                q.select(
+                    [q.named(place, "place"), value, count], each, where=q.not_null(value), group_by=[value]
+                )
+                for place, each in enumerate(rows)
+            ]
+        )
+
     # Files
 
     @property

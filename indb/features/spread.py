@@ -33,7 +33,9 @@ def spreads(engine: Engine, source: q.Source, values: Sequence[Expr], list_up_to
     found = []
     for start in range(0, len(values), COLUMNS_PER_QUERY):
         chunk = values[start : start + COLUMNS_PER_QUERY]
-        places, lows, highs, counts, distinct = engine.arrays(_runs_query(source, chunk, list_up_to))
+        places, lows, highs, counts, distinct = engine.arrays(
+            _runs_query(engine.value_counts(source, chunk), list_up_to)
+        )
         order = np.lexsort((lows, places))
         for runs in np.split(order, np.searchsorted(places[order], range(1, len(chunk)))):
             sizes = counts[runs].astype(np.int64)
@@ -41,19 +43,8 @@ def spreads(engine: Engine, source: q.Source, values: Sequence[Expr], list_up_to
     return found
 
 
-def _runs_query(source: q.Source, values: Sequence[Expr], list_up_to: int) -> Expr:
+def _runs_query(tallies: q.Source, list_up_to: int) -> Expr:
     place, value, count = q.column("place"), q.column("value"), q.column("count")
-    tallies = q.union_all(
-        [
-            q.select(
-                [q.named(number, "place"), value, q.named(q.count(), "count")],
-                q.select([q.named(each, "value")], source),
-                where=q.not_null(value),
-                group_by=[value],
-            )
-            for number, each in enumerate(values)
-        ]
-    )
     rows = q.sum_of(q.cast(count, "DOUBLE"))  # a sum of integers would be a far slower, wider number
     windows = {
         "up_to": q.over(rows, [place], [value]),

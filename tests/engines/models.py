@@ -1,6 +1,10 @@
 """One small table and a quick model of each algorithm, for comparing engines."""
 
+import numpy as np
+
+from indb import expr as q
 from indb.algorithms import ALGORITHMS
+from indb.engines.opening import Connector
 
 ROWS = """SELECT i AS id, round(u(i, 1), 3) AS a, if(i % 9 = 0, NULL, floor(20 * u(i, 2))) AS b,
     if(i % 11 = 0, NULL, ['O''Brien', 'b', 'B', '是', 'a\\b'][1 + i % 5]) AS c,
@@ -22,3 +26,15 @@ def scores(model, fetch, source):
     """Each row's prediction, followed by its probability if it has one."""
     columns = "prediction, probability_yes" if model.target.is_classes else "prediction"
     return [value for row in fetch(f"SELECT {columns} FROM {source} ORDER BY id") for value in row]
+
+
+def assert_exact_bins(connection, edges, rows):
+    """For values on and beside each edge, binned the way that a table of so many rows is."""
+    beside = [np.nextafter(edges, side) for side in (np.inf, -np.inf)]
+    values = np.concatenate([edges, *beside, [1e308, -1e308, np.inf, -np.inf, np.nan]])
+    engine, columns = Connector(connection).open(create=False), [q.column("place"), q.column("x")]
+    with engine.scratch():
+        table = engine.upload({"place": np.arange(len(values)), "x": values})
+        binned = engine.binned_table(q.select(columns, table), {"x": edges}, rows)
+        _, codes = engine.arrays(q.select(columns, binned, order_by=columns[:1]))
+    assert codes.tolist() == np.where(np.isfinite(values), 1 + np.searchsorted(edges, values), 0).tolist()

@@ -1,9 +1,10 @@
 """The same models and the same predictions on every engine."""
 
+import numpy as np
 import pytest
 
 from indb.algorithms import ALGORITHMS
-from tests.engines.models import ROWS, fit_quickly, scores
+from tests.engines.models import ROWS, assert_exact_bins, fit_quickly, scores
 
 
 @pytest.fixture(params=["postgres", "spark"])
@@ -76,3 +77,9 @@ def test_every_command_works(lab, server, tmp_path):
     assert server.rows("SELECT count(*), min(model_version) FROM m_predictions") == [(480, 1)]
     assert db.drop("m") == ["m@1"] and db.models() == []
     assert server.tables() == ["m_predictions", "reloaded", "t"]
+
+
+def test_bins_are_exact(server):
+    for edges in (np.exp(np.linspace(-9, 9, 254)), np.array([0, 1, 1.0001, 1.0002, 7]), np.array([0.5])):
+        for rows in (10, 10**6):
+            assert_exact_bins(server.server, edges, rows)

@@ -7,9 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from indb import expr as q
-from indb.engines.base import Observer
-from indb.engines.duckdb.engine import DuckDBEngine
+from tests.engines.models import assert_exact_bins
 from tests.lab import Lab
 from tests.linear.fitted import fit
 
@@ -46,14 +44,5 @@ def test_few_distinct_values_get_exact_midpoints_at_any_size(lab, rows):
     st.sampled_from([10, 10**6]),
 )
 def test_a_value_on_or_beside_an_edge_gets_its_bin(edges, rows):
-    edges = np.unique(edges)
-    values = np.concatenate(
-        [edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf), [1e308, -1e308, np.inf, np.nan]]
-    )
     with Lab() as lab:
-        engine = DuckDBEngine(lab.connection, Observer(), owned=False)
-        columns = [q.column("place"), q.column("x")]
-        table = engine.upload({"place": np.arange(len(values)), "x": values})
-        binned = engine.binned_table(q.select(columns, table), {"x": edges}, rows)
-        _, codes = engine.arrays(q.select(columns, binned, order_by=columns[:1]))
-    assert codes.tolist() == np.where(np.isfinite(values), 1 + np.searchsorted(edges, values), 0).tolist()
+        assert_exact_bins(lab.connection, np.unique(edges), rows)

@@ -16,15 +16,13 @@ from indb.engines.dialect import Floats
 from indb.engines.duckdb import counting, tables
 from indb.engines.duckdb.dialect import DuckDBDialect, constant_list
 from indb.engines.duckdb.failures import explained
-from indb.engines.duckdb.grid import Grid, grid_for
 from indb.engines.duckdb.macro import scoring_macro
+from indb.engines.grid import GRID_FROM_ROWS, Grid, grid_for
 from indb.engines.grouping import CodedColumn, grouped_by_each
 from indb.engines.relation import HELPER_PREFIX, Column, Relation
 from indb.errors import DatabaseError, DataError
 from indb.expr import Expr
 
-GRID_FROM_ROWS = 30_000
-"""Below this, searching the edges is quicker than setting up the grid's joins."""
 MOST_GRID_JOINS = 400
 UPLOAD_FROM_ROWS = 300_000
 """A real table takes two more statements than a list, but its statistics make a quicker join."""

@@ -45,8 +45,8 @@ def constant_array(values: Sequence[int] | Sequence[float]) -> Expr:
     return q.cast(q.call("split", listed, q.literal(",")), f"{element}[]")
 
 
-def halving_steps(edges: Floats) -> list[int]:
-    return [1 << power for power in reversed(range(len(edges).bit_length()))]
+def halving_steps(edges: int) -> list[int]:
+    return [1 << power for power in reversed(range(edges.bit_length()))]
 
 
 def halved(number: Expr, edges: Expr, below: Expr, step: q.Value) -> Expr:
@@ -106,7 +106,7 @@ class SparkDialect(Dialect):
         halve = q.function_of(
             [below.name, step.name], halved(number, constant_array(edges.tolist()), below, step)
         )
-        found = q.call("aggregate", constant_array(halving_steps(edges)), 0, halve)
+        found = q.call("aggregate", constant_array(halving_steps(len(edges))), 0, halve)
         return q.when(q.is_null(self.finite(number)), 0, q.add(found, 1))
 
     def kernel_sums(self, sums: KernelSums, add_step: AddStep) -> list[Expr]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any
 
@@ -18,7 +18,8 @@ from indb.engines.grouping import CodedColumn, grouped_at_once
 from indb.engines.relation import HELPER_PREFIX, Column, Relation
 from indb.engines.server import ROW, ServerEngine, sql_type
 from indb.engines.spark import storage, tables, transfer
-from indb.engines.spark.dialect import SparkDialect, constant_array, halved, halving_steps
+from indb.engines.spark.binning import binned
+from indb.engines.spark.dialect import SparkDialect
 from indb.engines.spark.session import SEE_SQL, Session
 from indb.errors import DatabaseError, DataError
 from indb.expr import Expr
@@ -48,8 +49,11 @@ class SparkEngine(ServerEngine):
         self._to_drop: dict[exp.Table, str] | None = None
         """Inside `transaction`: what is to be dropped at its end, with its kind."""
 
-    def _command_settings(self) -> AbstractContextManager[None]:
-        return self._session.command()
+    @contextmanager
+    def _command_settings(self) -> Iterator[None]:
+        # Java only interprets a longer method. With this limit, Spark generates several short ones instead.
+        with self._session.command(), self._session.settings({"spark.sql.codegen.hugeMethodLimit": "8000"}):
+            yield
 
     # Statements
 
@@ -222,26 +226,7 @@ class SparkEngine(ServerEngine):
                 yield transfer.arrays(batch)
 
     def binned_table(self, query: exp.Select, edges: Mapping[str, Floats], rows: int) -> exp.Table:
-        """A binary search with a projection for each step, which unlike a lambda becomes generated code."""
-        names = query.named_selects
-        counts = {name: q.column(f"{HELPER_PREFIX}{name}") for name in edges}
-        arrays = {name: constant_array(each.tolist()) for name, each in edges.items() if len(each)}
-        carried = [q.column(name) for name in names]
-        searching = q.select([*carried, *(q.named(0, count.name) for count in counts.values())], query)
-        for step in halving_steps(max(edges.values(), key=len)) if edges else []:
-            moved = [
-                q.named(halved(q.column(name), arrays[name], count, step), count.name)
-                if step <= len(edges[name])
-                else count
-                for name, count in counts.items()
-            ]
-            searching = q.select([*carried, *moved], searching)
-
-        def coded(name: str) -> Expr:
-            code = q.when(q.is_null(self.dialect.finite(q.column(name))), 0, q.add(counts[name], 1))
-            return q.named(self.code(code, len(edges[name]) + 1), name)
-
-        return self.work_table(q.select((coded(n) if n in edges else q.column(n) for n in names), searching))
+        return self.work_table(binned(self, query, edges, rows))
 
     def group_by_each(
         self,
@@ -257,6 +242,19 @@ class SparkEngine(ServerEngine):
         settings = {"spark.sql.adaptive.enabled": "false", "spark.sql.shuffle.partitions": str(reducers)}
         with self._session.settings(settings):
             return self.arrays(grouped_at_once(table, columns, key, measures, where, ("explode", "array")))
+
+    def value_counts(self, source: q.Source, values: Sequence[Expr]) -> exp.Query:
+        """In one scan, because each branch of a union would be a stage."""
+        keys = [q.column("place"), q.column("value")]
+        stacked = exp.Aliases(
+            this=q.call("posexplode", q.call("array", *values)), expressions=[key.this for key in keys]
+        )
+        return q.select(
+            [*keys, q.named(q.count(), "count")],
+            q.select([stacked], source),
+            where=q.not_null(keys[1]),
+            group_by=keys,
+        )
 
     # Files
 

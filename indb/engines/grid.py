@@ -1,6 +1,6 @@
 """Exact binning without a search.
 
-Arithmetic squeezes a number onto a fine grid. A join then fetches the code at which its cell starts and the
+Arithmetic squeezes a number onto a fine grid. A join or a lookup then fetches the code at which its cell starts and the
 few edges inside the cell, and the number itself is compared with those. Rounding can therefore move a
 number to a neighbouring cell, but never into the wrong bin.
 """
@@ -14,6 +14,8 @@ from indb.engines.base import Array
 from indb.engines.dialect import Floats
 from indb.expr import Expr
 
+GRID_FROM_ROWS = 30_000
+"""Below this, searching the edges is quicker than setting up a grid."""
 HALF_CELLS = 2048
 MOST_EDGES_IN_CELL = 4
 CELL_REACH = 0.501
@@ -32,12 +34,15 @@ class Grid:
     def crowding(self) -> int:
         return int(self.edge_count.max())
 
-    def cell(self, number: Expr) -> Expr:
-        """From 1; NULL, NaN and infinity give cell 0."""
+    def place(self, number: Expr) -> Expr:
+        """Rounded, this is the cell, from 1."""
         offset = q.sub(number, self.centre)
         squeezed = q.div(offset, q.add(self.scale, q.call("abs", offset)))
-        place = q.add(q.mul(squeezed, float(HALF_CELLS)), HALF_CELLS + 1.0)
-        return q.coalesce(q.try_cast(place, "INTEGER"), 0)
+        return q.add(q.mul(squeezed, float(HALF_CELLS)), HALF_CELLS + 1.0)
+
+    def cell(self, number: Expr) -> Expr:
+        """Where a cast rounds. NULL, NaN and infinity give cell 0."""
+        return q.coalesce(q.try_cast(self.place(number), "INTEGER"), 0)
 
     def cells(self) -> dict[str, Array]:
         """The table to join, one row for each cell."""
