@@ -7,26 +7,26 @@ from sqlglot import exp
 from indb import expr as q
 from indb.engines.base import Engine
 from indb.engines.dialect import Floats
-from indb.engines.grid import GRID_FROM_ROWS, grid_for
+from indb.engines.grid import grid_for
 from indb.engines.relation import HELPER_PREFIX
 from indb.engines.spark.dialect import constant_array, halved, halving_steps
 from indb.expr import Expr
 
 
-def _start(number: Expr, edges: Floats, rows: int) -> tuple[q.Value, int]:
+def _start(number: Expr, edges: Floats) -> tuple[q.Value, int]:
     """How many edges are surely below the number, and how many more may be."""
-    grid = grid_for(edges) if rows >= GRID_FROM_ROWS else None
+    grid = grid_for(edges)
     if grid is None:
         return 0, len(edges)
     cell = q.try_cast(q.sub(grid.place(number), 0.5), "INTEGER")  # from 0, and this cast truncates
     return q.call("get", constant_array(grid.first_edge.tolist()), cell), grid.crowding
 
 
-def binned(engine: Engine, query: exp.Select, edges: Mapping[str, Floats], rows: int) -> exp.Select:
+def binned(engine: Engine, query: exp.Select, edges: Mapping[str, Floats]) -> exp.Select:
     names = query.named_selects
     carried = [q.column(name) for name in names]
     counts = {name: q.column(f"{HELPER_PREFIX}{name}") for name in edges}
-    starts = {name: _start(q.column(name), each, rows) for name, each in edges.items()}
+    starts = {name: _start(q.column(name), each) for name, each in edges.items()}
     searching = q.select(
         [*carried, *(q.named(starts[name][0], count.name) for name, count in counts.items())], query
     )

@@ -14,6 +14,7 @@ from sqlglot import exp
 from indb import expr as q
 from indb.engines.base import Array, Definitions, Observer, QueryResult
 from indb.engines.dialect import Floats
+from indb.engines.grid import GRID_FROM_ROWS
 from indb.engines.grouping import CodedColumn, grouped_at_once
 from indb.engines.relation import HELPER_PREFIX, Column, Relation
 from indb.engines.server import ROW, ServerEngine, sql_type
@@ -226,7 +227,9 @@ class SparkEngine(ServerEngine):
                 yield transfer.arrays(batch)
 
     def binned_table(self, query: exp.Select, edges: Mapping[str, Floats], rows: int) -> exp.Table:
-        return self.work_table(binned(self, query, edges, rows))
+        if rows < GRID_FROM_ROWS:
+            return super().binned_table(query, edges, rows)
+        return self.work_table(binned(self, query, edges))
 
     def group_by_each(
         self,
