@@ -1,8 +1,10 @@
 """What the tests share: a real in-memory database, the command line, and the reference data."""
 
 import json
+import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
@@ -29,6 +31,23 @@ def reference(name):
 def run_cli(*arguments, cwd, **options):
     command = [sys.executable, "-m", "indb", *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=300, **options)
+
+
+@contextmanager
+def started_cli(*arguments, cwd=None):
+    """A running process, which is killed at the end. It hears Ctrl-C even if the tests run in the background."""
+    with subprocess.Popen(
+        [sys.executable, "-m", "indb", *arguments],
+        cwd=cwd,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 class Lab:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -179,20 +180,20 @@ class Catalog:
         return self.engine.stored_dialect(self._own("kernel", model.reference))
 
     def _next_version(self, name: str) -> tuple[str, int]:
-        """While a name lives its numbers are not used again, because stored predictions refer to them."""
+        """A number is not used again while stored predictions may refer to it."""
         earlier = self.versions(name)
-        if not earlier:
-            return name, 1
-        name, numbers = earlier[-1].name, [earlier[-1].version]
-        columns = [q.column("source"), q.column("finished_at")]
-        is_drop = q.eq(q.column("command"), q.literal("drop"))
-        for reference, when in self.engine.rows(
-            q.select(columns, self.engine.catalog_table("runs"), where=is_drop)
-        ):
-            dropped, _, number = reference.partition("@")
-            if dropped == name and when >= earlier[0].created_at:
-                numbers.append(int(number))
-        return name, max(numbers) + 1
+        name = earlier[-1].name if earlier else name
+        dropped = [source.partition("@") for _, _, source in self._runs("drop")]
+        numbers = [int(number) for each, _, number in dropped if each.lower() == name.lower()]
+        return name, max([0, *numbers, *(entry.version for entry in earlier)]) + 1
+
+    def _runs(self, command: str) -> list[tuple[Any, ...]]:
+        """The model, version and source of each."""
+        columns, wanted = (
+            map(q.column, ("model", "version", "source")),
+            q.eq(q.column("command"), q.literal(command)),
+        )
+        return self.engine.rows(q.select(columns, self.engine.catalog_table("runs"), where=wanted))
 
     def record(self, model: Model[Predictor] | None, run: Run, tables: Tables) -> None:
         """Log a run and add its rows to the catalog's tables. Call it inside a transaction."""
@@ -216,9 +217,10 @@ class Catalog:
             left = [entry for entry in versions if entry not in entries]
             if versions[-1] in entries:
                 self._publish(name, self.load(left[-1].reference) if left else None)
+            has_predicted = any(model == name for model, _, _ in self._runs("predict"))
             for entry in entries:
                 self._remove(name, entry.version)
-                if left:
+                if left or has_predicted:
                     self.record(None, Run("drop", entry.reference), {})
         return [entry.reference for entry in entries]
 

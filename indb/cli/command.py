@@ -47,7 +47,7 @@ class CommonOptions(Options, frozen=True, kw_only=True):
     db: Annotated[
         str | None,
         Meta(
-            description="A DuckDB file, postgresql://… or sc://…; by default INDB_DB or the folder's only file."
+            description="A DuckDB file, postgresql://… or sc://…; by default INDB_DB, the folder's only one, or mining.duckdb."
         ),
     ] = None
     schema: Annotated[

@@ -1,7 +1,7 @@
 """Recognising training rows in another table, such as a copy, a view or a table of predictions.
 
-A model keeps the hashes of a few rows that were unique in its training sample. They say nothing of a row to
-someone who does not hold it already.
+A model keeps the hashes of a few rows that were unique in its training sample. They could confirm a guess at a
+row's features, so they leave out the target, and an export leaves them out.
 """
 
 import math
@@ -12,7 +12,6 @@ from indb import expr as q
 from indb.expr import Expr
 from indb.features.feature import Feature
 from indb.features.rows import Rows
-from indb.features.target import Target
 from indb.features.training import Training
 
 MARKS = 64
@@ -30,7 +29,7 @@ def marked_features(features: list[Feature]) -> list[Feature]:
     return sorted(features, key=lambda feature: feature.is_category)[:MOST_COLUMNS]
 
 
-def _hash(rows: Rows, target: Target, features: list[Feature]) -> Expr:
+def _hash(rows: Rows, features: list[Feature]) -> Expr:
     """Of a weighted sum of the values, which is far quicker to hash than their text."""
     dialect = rows.dialect
     values = [
@@ -38,14 +37,14 @@ def _hash(rows: Rows, target: Target, features: list[Feature]) -> Expr:
     ]
     terms = [
         q.mul(q.coalesce(q.cast(value, "DOUBLE"), -math.pi), math.sin(place) / 16)
-        for place, value in enumerate([target.value(dialect), *values], 1)
+        for place, value in enumerate(values, 1)
     ]
     return rows.engine.uniform(q.total(terms), 0)
 
 
 def training_marks(training: Training) -> Marks:
     sample, value, size = training.sample, q.column("hash"), q.column("size")
-    hashed = sample.select([q.named(_hash(sample, training.target, training.features), value.name)])
+    hashed = sample.select([q.named(_hash(sample, training.features), value.name)])
     tallies = q.select([value, q.named(q.count(), size.name)], hashed, group_by=[value])
     counts = [q.named(q.over(q.count(q.when(q.eq(size, times), 1))), f"times{times}") for times in (1, 2)]
     first = q.select([value, size, *counts], tallies, order_by=[size, value], limit=MARKS)
@@ -56,13 +55,13 @@ def training_marks(training: Training) -> Marks:
     return Marks([row[0] for row in unique], 2 * twice / (once * sample.count))
 
 
-def share_of_training(marks: Marks, rows: Rows, target: Target, features: list[Feature]) -> float | None:
+def share_of_training(marks: Marks, rows: Rows, features: list[Feature]) -> float | None:
     """About what share of the training rows are among these; None if no more than chance would explain."""
     by_chance = 1 - math.exp(-3 * marks.repeat_chance * rows.count)
     if not marks.hashes or by_chance > 0.9:
         return None
     value = q.column("hash")
-    hashed = rows.select([q.named(_hash(rows, target, features), value.name)])
+    hashed = rows.select([q.named(_hash(rows, features), value.name)])
     [(found,)] = rows.engine.rows(
         q.select([q.count_distinct(value)], hashed, where=q.one_of(value, marks.hashes))
     )

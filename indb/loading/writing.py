@@ -1,9 +1,10 @@
 """Writing predictions to a CSV or Parquet file."""
 
+import csv
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -37,8 +38,9 @@ def _settings(path: Path) -> dict[str, str]:
     raise UsageError(f"--out cannot write {path}.", f"End its name with {', '.join(_SETTINGS)}.")
 
 
-def output_path(engine: Engine, name: str, replace: bool) -> Path:
-    """The file to write, once it is known that nothing of the user's would be lost."""
+def output_path(engine: Engine, name: str, replace: bool, generated: Sequence[str]) -> Path:
+    """The file to write. A file bears no mark, so one is taken for an earlier output only if it has the
+    `generated` columns side by side."""
     path = Path(os.path.expanduser(name))
     settings = _settings(path)
     if not os.path.isdir(path.parent):
@@ -51,11 +53,13 @@ def output_path(engine: Engine, name: str, replace: bool) -> Path:
         if settings["FORMAT"] == "parquet":
             names = [column.name for column in shape(engine.local, reader("read_parquet", [path], {}))]
         else:
-            names = next(streams.lines(path, None), "").rstrip().split(settings.get("DELIMITER", ","))
-    except (DataError, DatabaseError):
+            names = next(csv.reader(streams.lines(path, None), delimiter=settings.get("DELIMITER", ",")), [])
+    except (DataError, DatabaseError, csv.Error):
         names = []
-    if "prediction" not in names:
-        raise DataError(f"{path} exists, and indb predict did not make it.", "Choose another --out.")
+    if not any(names[start : start + len(generated)] == list(generated) for start in range(len(names))):
+        raise DataError(
+            f"{path} exists, and indb predict did not make it with such a model.", "Choose another --out."
+        )
     return path
 
 

@@ -93,7 +93,7 @@ def check_comparable(models: Sequence[Model[Predictor]]) -> None:
 
 def marked_columns(model: Model[Predictor], relation: Relation) -> list[Column]:
     """The columns that training rows are recognised by, if the table has them all."""
-    wanted = [model.target.column, *(each.column for each in marked_features(model.predictor.features))]
+    wanted = [each.column for each in marked_features(model.predictor.features)]
     found = [
         column
         for each in wanted
@@ -111,7 +111,7 @@ def training_warning(model: Model[Predictor], relation: Relation, rows: Rows, fi
     if is_own and not (filtered or model.options.get("where")):
         return f"{relation.label} is the training table, {verdict}"
     if model.marks and marked_columns(model, relation):
-        share = share_of_training(model.marks, rows, model.target, model.predictor.features)
+        share = share_of_training(model.marks, rows, model.predictor.features)
         if share:
             what = "is the training table" if is_own else f"holds about {share:.0%} of the training rows"
             return f"{relation.label} {what}, {verdict}"

@@ -129,7 +129,12 @@ class _Job:
     def into_file(self, name: str) -> Predicted:
         from indb.loading.writing import output_path, written
 
-        path = output_path(self.engine, name, self.options.replace)
+        target = self.model.target
+        generated = [
+            "prediction",
+            *(["probability", *probability_columns(target)] if target.is_classes else []),
+        ]
+        path = output_path(self.engine, name, self.options.replace, generated)
         read = matching_files(self.relation.label) if self.relation.form == "file" else []
         if path.exists() and any(map(path.samefile, read)):
             raise DataError(f"{path} is the file being scored.", "Choose another --out.")

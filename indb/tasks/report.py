@@ -1,5 +1,6 @@
 """Writing models and their figures as one HTML file that needs nothing else."""
 
+import os
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -50,7 +51,7 @@ def report(engine: Engine, references: Sequence[str], given: Mapping[str, Any]) 
             raise UsageError(f"{flag(name)} applies to a --table to measure on.", "Name one, or drop it.")
     models = list({model.reference: model for model in map(Catalog(engine).load, references)}.values())
     check_comparable(models)
-    path = Path(options.out or re.sub(r"[^\w-]", "_", models[0].name) + "_report.html")
+    path = Path(os.path.expanduser(options.out or re.sub(r"[^\w-]", "_", models[0].name) + "_report.html"))
     if path.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"--out cannot be {path}.", "Name a file that ends in .html.")
     if path.exists() and not options.replace:

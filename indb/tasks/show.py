@@ -63,12 +63,8 @@ def show(engine: Engine, reference: str, given: Mapping[str, Any]) -> Shown:
 
 def _importance(model: Model[Predictor]) -> Section:
     shares = model.predictor.importance()
-    if not shares and model.predictor.needs():
-        raise UsageError(f"{model.name} has no measure of importance.", "Use `indb rank` on its table.")
     section = Section(f"Columns of {model.reference}", header=["column", "role", "importance", "missing"])
     for feature in sorted(model.predictor.features, key=lambda feature: -shares.get(feature.name, 0)):
-        section.rows.append(
-            [feature.name, feature.role, shares.get(feature.name, 0.0), feature.missing_share]
-        )
+        section.rows.append([feature.name, feature.role, shares.get(feature.name), feature.missing_share])
     section.rows += [[column.name, f"left out: {column.reason}", None, None] for column in model.left_out]
     return section

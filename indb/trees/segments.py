@@ -34,10 +34,6 @@ class Segments:
     def sizes(self) -> Integers:
         return np.diff(self.starts, append=self.length)
 
-    @property
-    def lasts(self) -> Integers:
-        return self.starts + self.sizes - 1
-
     def spread(self, values: Array) -> Array:
         """Each segment's value, repeated for its members."""
         return np.repeat(values, self.sizes, axis=-1)

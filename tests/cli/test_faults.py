@@ -14,7 +14,7 @@ import duckdb
 import pytest
 
 import indb
-from tests.lab import Lab, run_cli
+from tests.lab import Lab, run_cli, started_cli
 
 ROWS = 30_000
 KILLS = int(os.environ.get("INDB_TEST_KILLS", "6"))
@@ -44,13 +44,6 @@ def original(tmp_path_factory):
 @pytest.fixture
 def folder(original, tmp_path):
     return shutil.copytree(original, tmp_path / "work")
-
-
-def start(folder, arguments, **options):
-    command = [sys.executable, "-m", "indb", *arguments]
-    return subprocess.Popen(
-        command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
-    )
 
 
 def whole_versions(folder):
@@ -85,7 +78,7 @@ def test_a_killed_command_leaves_nothing_half_written(folder, command):
     commit = statements.index("COMMIT;", writing)
     for turn in range(KILLS):
         first, last = [(1, len(statements)), (writing, commit), (commit + 1, commit + 1)][turn % 3]
-        with start(folder, arguments) as process:
+        with started_cli(*arguments, cwd=folder) as process:
             for _ in range(chance.randint(first, last)):
                 process.stderr.readline()
             time.sleep(chance.expovariate(200))
@@ -95,7 +88,9 @@ def test_a_killed_command_leaves_nothing_half_written(folder, command):
 
 def test_ctrl_c_stops_a_long_statement_and_changes_nothing(folder):
     endless = "id < (SELECT sum(hash(i)) FROM range(1000000000000000) r(i))"
-    with start(folder, ["fit", "--table", "t", "--name", "m", "--where", endless, "--show-sql"]) as process:
+    with started_cli(
+        "fit", "--table", "t", "--name", "m", "--where", endless, "--show-sql", cwd=folder
+    ) as process:
         while not process.stderr.readline().startswith("CREATE TEMP"):
             pass
         time.sleep(0.5)
@@ -160,8 +155,9 @@ def test_a_locked_file_names_its_holder(folder):
 
 
 def test_two_fits_at_once_each_finish_or_say_why_not(folder):
-    processes = [start(folder, [*COMMANDS["fit"].split(), "--json"]) for _ in range(2)]
-    results = [json.loads(process.communicate()[0]) for process in processes]
+    arguments = [*COMMANDS["fit"].split(), "--json"]
+    with started_cli(*arguments, cwd=folder) as first, started_cli(*arguments, cwd=folder) as second:
+        results = [json.loads(process.communicate()[0]) for process in (first, second)]
     stored = {result["version"] for result in results if "locked by" not in result.get("error", "")}
     assert stored in ({2}, {2, 3}) and whole_versions(folder) == 1 + len(stored)
 

@@ -1,17 +1,15 @@
 """A team on one PostgreSQL server."""
 
 import signal
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from subprocess import PIPE, Popen
 
 import pytest
 
 import indb
 from indb import DatabaseError
 from tests.engines.models import ROWS, fit_quickly
-from tests.lab import run_cli
+from tests.lab import run_cli, started_cli
 
 WORK_TABLES = r"SELECT count(*) FROM pg_class WHERE relname LIKE '\_\_indb\_%'"
 SLEEPING = (
@@ -88,11 +86,7 @@ def test_a_save_that_fails_at_its_last_step_leaves_nothing(postgres):
 def test_the_server_stops_with_the_client(postgres, ending):
     postgres.table("t", ROWS)
     where = "id < 239 OR pg_sleep(id) IS NULL"
-    with Popen(
-        [sys.executable, "-m", "indb", "fit", "--table", "t", "--where", where, "--db", postgres.url()],
-        stderr=PIPE,
-        text=True,
-    ) as client:
+    with started_cli("fit", "--table", "t", "--where", where, "--db", postgres.url()) as client:
         wait_for(postgres, SLEEPING, 1)
         client.send_signal(ending)
         assert client.wait(60) == (130 if ending == signal.SIGINT else -9)

@@ -72,3 +72,43 @@ def test_the_macro_names_a_column_of_another_type(lab, db):
     lab.table("retyped", "SELECT '7' AS x")
     with pytest.raises(Exception, match='needs "x" as BIGINT, but it is VARCHAR'):
         lab.rows("FROM indb.predict_m('retyped')")
+
+
+def test_a_dropped_models_predictions_keep_their_version_to_themselves(lab, db):
+    db.predict("m", "t")
+    db.drop("m")
+    assert db.fit("t", name="m", holdout=0).version == 2
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_a_file_is_replaced_only_if_it_is_an_output(lab, db, tmp_path, name):
+    path = tmp_path / name
+    db.predict("m", "t", out=path)
+    with pytest.raises(DataError, match="--replace"):
+        db.predict("m", "t", out=path)
+    assert db.predict("m", "t", out=path, replace=True, keep="id").rows == 100
+    assert lab.value(f"SELECT sum(prediction) FROM '{path}'") == 30
+    lab.rows("COPY (SELECT 'Oslo' AS city, 'rain' AS prediction) TO ?", str(path))
+    with pytest.raises(DataError, match="did not make it"):
+        db.predict("m", "t", out=path, replace=True)
+
+
+def test_a_formula_stays_text_in_a_csv_file(lab, db, tmp_path):
+    notes = "unnest(['=1+1', '@SUM(A1)', ' +cmd', '-2.5', 'a=b'])"
+    lab.table("notes", f"""SELECT -1 AS x, {notes} AS "=name" """)
+    db.predict("m", "notes", out=tmp_path / "out.csv")
+    lines = [line.split(",")[:2] for line in (tmp_path / "out.csv").read_text().splitlines()]
+    assert lines == [
+        ["x", "'=name"],
+        *(["-1", cell] for cell in ("'=1+1", "'@SUM(A1)", "' +cmd", "-2.5", "a=b")),
+    ]
+
+
+def test_numbers_stored_as_text_train_and_score_as_numbers(lab):
+    lab.table(
+        "t", "SELECT if(i % 50 = 0, ' ', (i * 1.5)::VARCHAR) AS charges, i > 150 AS y FROM range(300) r(i)"
+    )
+    model = lab.db.fit("t", name="m", holdout=0)
+    assert model.predictor.features[0].role == "number" and "charges" in " ".join(model.notes)
+    lab.table("fresh", "SELECT unnest(['9', '1000']) AS charges")
+    assert lab.column("SELECT prediction FROM indb.predict_m('fresh')") == [False, True]
