@@ -18,6 +18,7 @@ class Steps:
         self.dialect = dialect
         self.with_reasons = with_reasons
         self.query: exp.Select = q.select([q.star()], source)
+        self._first = self.query
         self._names = (f"{HELPER_PREFIX}{number}" for number in itertools.count())
 
     def add(self, values: Iterable[Expr]) -> list[Expr]:
@@ -26,3 +27,9 @@ class Steps:
         if added:
             self.query = self.dialect.computed_once(q.select([q.star(), *added], self.query))
         return [q.column(column.alias) for column in added]
+
+    def constant(self, value: Expr) -> Expr:
+        """A column that holds a constant. It takes no step of its own."""
+        name = next(self._names)
+        self._first.append("expressions", q.named(value, name))
+        return q.column(name)

@@ -175,7 +175,7 @@ class Walked(Leaves):
 
     def _table(self, values: Sequence[int] | Sequence[float]) -> Expr:
         """A long list as a column. Written inside a loop, it would be built again for every few turns."""
-        return self._steps.add([self._lists.constant(values)])[0]
+        return self._steps.constant(self._lists.constant(values))
 
     def estimates(self, sums: Sequence[tuple[Sequence[int], int]]) -> list[Expr]:
         lists, trees = self._lists, self._trees

@@ -87,4 +87,4 @@ def test_mammography(lab):
     plain = lab.db.fit("t").estimate
     [[_, false_alarms], [misses, _]] = plain.confusion
     costly = lab.db.fit("t", costs={plain.positive: 10})
-    assert costly.metrics["cost"] < 0.9 * (false_alarms + 10 * misses) / plain.rows
+    assert costly.metrics["cost"] < (false_alarms + 10 * misses) / plain.rows

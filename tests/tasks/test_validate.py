@@ -104,5 +104,6 @@ def test_the_command(tmp_path):
 
 
 def test_a_slow_algorithm_is_refused_sooner(lab):
+    lab.table("t", "SELECT u(i, 1) AS x, i % 2 AS y FROM range(4000) r(i)")
     with pytest.raises(DataError, match="--method kfold"):
-        validated(lab, 4_000, method="loo", algorithm="boost")
+        lab.db.validate("t", method="loo", algorithm="boost")
