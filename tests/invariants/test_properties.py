@@ -5,7 +5,7 @@ import math
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from indb import DataError
+from indb import DatabaseError, DataError
 
 NAMES = [
     "select",
@@ -84,11 +84,14 @@ def test_any_table(subject):
         subject.lab.table("t", query)
         try:
             model = subject.fit(holdout=holdout, replace=True)
+            subject.predict()
         except DataError as error:
             assert error.remedy
             return
+        except DatabaseError as error:  # PostgreSQL refuses to round a tiny product to 0
+            assert "out of range" in error.cause and error.remedy.startswith("Rescale")
+            return
         assert subject.lab.db.model("m") == model and model.sections(brief=False)
-        subject.predict()
         value = "probability" if subject.classifies else "prediction"
         for is_missing, score in subject.lab.rows(f"SELECT prediction IS NULL, {value} FROM scored"):
             assert not is_missing and math.isfinite(score)
