@@ -60,6 +60,7 @@ _SPELLINGS: Spellings = {
     exp.DataType: renamed_types(_TYPES, SparkGenerator),
     exp.Identifier: _identifier,
     exp.Literal: _literal,
+    exp.TryCast: lambda self, node: f"TRY_CAST({self.sql(node.this)} AS {self.sql(node.to)})",
 }
 
 
