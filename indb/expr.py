@@ -162,6 +162,9 @@ def switch(
     default = None if otherwise is None else _node(otherwise)
     if not ifs:
         return exp.Null() if default is None else default
+    if subject is None and isinstance(default, exp.Case) and default.this is None:
+        # One longer CASE spares the engine a copy of its results at each level.
+        ifs, default = [*ifs, *default.args["ifs"]], default.args.get("default")
     return exp.Case(this=subject, ifs=ifs, default=default)
 
 

@@ -28,6 +28,8 @@ class Dialect:
     generator: ClassVar[type[Generator] | None] = None
     """In place of sqlglot's own."""
     lists: ClassVar[Lists | None] = None
+    works_in_vectors: ClassVar[bool] = False
+    """If so, a branch of a CASE costs about the same for one row of a vector as for many."""
 
     def __init__(self, name: str) -> None:
         self.name = name

@@ -55,7 +55,7 @@ def scored_query(
     extras = {name: value for name, value in (("weight", rows.weight), ("fold", fold)) if value is not None}
     carried = [q.named(value, HELPER_PREFIX + name) for name, value in extras.items()]
     helped, generated = Scorer(predictor).scored(
-        rows.select([*map(q.column, dict.fromkeys(inputs)), *carried]), rows.dialect
+        rows.select([*map(q.column, dict.fromkeys(inputs)), *carried]), rows.dialect, loose_rows=rows.count
     )
     outputs = {column.alias: column.this for column in generated}
     as_written = target.is_classes or target.kind == "integer"

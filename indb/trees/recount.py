@@ -1,17 +1,19 @@
 """Sending further rows down a tree that was grown on a sample."""
 
+import numpy as np
+
 from indb import expr as q
 from indb.engines.dialect import Floats
 from indb.engines.relation import HELPER_PREFIX
 from indb.expr import Expr
 from indb.features.rows import Rows
 from indb.features.training import Training
-from indb.scoring.steps import Steps
+from indb.scoring.steps import MOST_GATHERED, Steps
 from indb.trees.cells import Layout
 from indb.trees.grown import Grown
 from indb.trees.preparation import tallied_columns, work_table
 from indb.trees.tree import finished_tree
-from indb.trees.tree_sql import TreeSql, used_features
+from indb.trees.tree_sql import TreeSql, is_worth_gathering, used_features
 from indb.trees.work import totals_by
 
 ROWS_FOR_EACH_LEAF = 2_048
@@ -66,9 +68,10 @@ def at_leaves(training: Training, rows: Rows, grown: Grown) -> tuple[Steps, Tree
     steps = Steps(
         rows.select([*(q.column(training.features[at].name) for at in used), *carried.values()]),
         training.dialect,
+        loose_rows=rows.count,
     )
     sql = TreeSql(steps, training.features, used)
-    [leaf] = steps.add([q.cast(sql.descend(tree, order.__getitem__), "INTEGER")])
+    [leaf] = steps.add([sql.leaf(tree, order.__getitem__)])
     return steps, sql, leaf, {name: q.column(column.alias) for name, column in carried.items()}
 
 
@@ -80,6 +83,12 @@ def node_totals(training: Training, rows: Rows, grown: Grown, layout: Layout) ->
         work = work_table(training, rows, layout.bins, grown.tally, only=used)
         work.send_down([0], grown.splits, grown.first_child)
         return grown.over_subtrees(work.totals(len(grown)))
-    steps, _, leaf, columns = at_leaves(training, rows, grown)
-    placed = q.select([leaf, *(q.named(value, name) for name, value in columns.items())], steps.query)
-    return grown.over_subtrees(totals_by(training.engine, placed, leaf, len(grown), grown.tally))
+
+    def at_each_leaf(part: Rows) -> Floats:
+        steps, _, leaf, columns = at_leaves(training, part, grown)
+        placed = q.select([leaf, *(q.named(value, name) for name, value in columns.items())], steps.query)
+        return totals_by(training.engine, placed, leaf, len(grown), grown.tally)
+
+    gathers = training.dialect.works_in_vectors and is_worth_gathering(grown)
+    parts = rows.in_parts(MOST_GATHERED) if gathers else [rows]
+    return grown.over_subtrees(np.sum([at_each_leaf(part) for part in parts], axis=0))

@@ -23,6 +23,7 @@ def constant_list(values: Sequence[int] | Sequence[float]) -> Expr:
 
 class DuckDBDialect(Dialect):
     lists = Lists()
+    works_in_vectors = True
 
     def __init__(self) -> None:
         super().__init__("duckdb")
