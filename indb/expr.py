@@ -84,13 +84,13 @@ def _node(value: Value) -> Expr:
     return value if isinstance(value, Expr) else literal(value)
 
 
-def _operand(value: Value) -> Expr:
+def operand(value: Value) -> Expr:
     node = _node(value)
     return exp.Paren(this=node) if isinstance(node, _NEEDS_BRACKETS) else node
 
 
 def _operator(kind: Callable[..., Expr]) -> Callable[[Value, Value], Expr]:
-    return lambda left, right: kind(this=_operand(left), expression=_operand(right))
+    return lambda left, right: kind(this=operand(left), expression=operand(right))
 
 
 add, sub, mul, div, mod = map(_operator, (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod))
@@ -131,11 +131,11 @@ def any_of(conditions: Iterable[Expr | None]) -> Expr:
 
 
 def negated(condition: Expr) -> Expr:
-    return exp.Not(this=_operand(condition))
+    return exp.Not(this=operand(condition))
 
 
 def is_null(value: Expr) -> Expr:
-    return exp.Is(this=_operand(value), expression=exp.Null())
+    return exp.Is(this=operand(value), expression=exp.Null())
 
 
 def not_null(value: Expr) -> Expr:
@@ -143,11 +143,11 @@ def not_null(value: Expr) -> Expr:
 
 
 def between(value: Expr, low: Value, high: Value) -> Expr:
-    return exp.Between(this=_operand(value), low=_node(low), high=_node(high))
+    return exp.Between(this=operand(value), low=_node(low), high=_node(high))
 
 
 def one_of(value: Expr, options: Iterable[str | bool | int | float]) -> Expr:
-    return exp.In(this=_operand(value), expressions=[literal(option) for option in options])
+    return exp.In(this=operand(value), expressions=[literal(option) for option in options])
 
 
 def case(branches: Iterable[tuple[Expr, Value]], otherwise: Value | None = None) -> Expr:

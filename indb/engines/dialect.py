@@ -46,6 +46,10 @@ class Dialect:
             cause = f"This cannot be written for {self.name}: {str(error).splitlines()[0].rstrip('.')}."
             raise DatabaseError(cause, "Use another engine, or leave that part out.") from error
 
+    def rendered_once(self, value: Expr) -> Expr:
+        """The value as this dialect's text, for use in a great many short statements."""
+        return exp.Var(this=self.render(q.operand(value)))
+
     def finite(self, number: Expr) -> Expr:
         """NULL in place of NaN and infinity."""
         return q.when(q.le(q.call("ABS", number), sys.float_info.max), number)

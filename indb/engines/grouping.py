@@ -43,7 +43,7 @@ def grouped_by_each(
                 [q.named(cell, "cell"), *figures],
                 table,
                 where=q.all_of(condition) if condition else None,
-                group_by=[key, q.column(column.name)],
+                group_by=[q.column(column.name), key],
             )
             for column, cell, condition in zip(columns, cell_numbers(columns, key), conditions, strict=True)
         ]

@@ -68,17 +68,18 @@ class Condition:
             names[most:] = [f"and {len(names) - most} more"]
         return f"{feature.name} in ({', '.join(names)})"
 
-    def sql(self, feature: Feature, dialect: Dialect) -> Expr:
-        """True for exactly the rows that the scorer sends this way, and never NULL."""
+    def sql(self, feature: Feature, value: Expr, dialect: Dialect) -> Expr:
+        """True for exactly the rows that the scorer sends this way, and never NULL.
+
+        `value` is the feature's `compared_value`.
+        """
         if feature.is_category:
-            value = level_value(dialect, feature.name, feature.kind)
             is_open = feature.other_code in self.codes
             levels = [
                 level for code, level in enumerate(feature.levels, 1) if (code in self.codes) != is_open
             ]
             listed = q.one_of(value, levels) if levels else q.when(q.not_null(value), False)
             return q.coalesce(q.negated(listed) if is_open else listed, self.missing)
-        value = feature.number(dialect)
         if self.above >= self.up_to:
             return q.is_null(value) if self.missing else q.literal(False)
         bounds = [q.gt(value, self._bound(self.above, feature, dialect))] if math.isfinite(self.above) else []
@@ -97,12 +98,19 @@ class Condition:
         return dialect.seconds(q.cast(q.literal(text), feature.kind.upper()), feature.kind)
 
 
+def compared_value(feature: Feature, dialect: Dialect) -> Expr:
+    if feature.is_category:
+        return level_value(dialect, feature.name, feature.kind)
+    return feature.number(dialect)
+
+
 def merged(path: Sequence[tuple[Node, int]]) -> list[Condition]:
     """One condition for each column on a path."""
     conditions: dict[int, Condition] = {}
     for node, branch in path:
         condition = Condition.of(node, branch)
-        conditions[node.feature] = conditions.get(node.feature, condition) & condition
+        earlier = conditions.get(node.feature)
+        conditions[node.feature] = earlier & condition if earlier else condition
     return list(conditions.values())
 
 

@@ -12,7 +12,7 @@ from indb.features.feature import Feature, level_text, shown_levels
 from indb.scoring.predictor import Predictor, Scores
 from indb.scoring.steps import Steps
 from indb.sections import Section, counted, figure
-from indb.trees.conditions import Condition, entry_conditions, merged
+from indb.trees.conditions import Condition, compared_value, entry_conditions, merged
 from indb.trees.pruning import PruningStep
 from indb.trees.relevance import Relevance
 from indb.trees.splits import SHARED
@@ -131,10 +131,14 @@ class TreePredictor(Predictor, kw_only=True):
         return f"{rows} → {labels[chosen]}, P({labels[positive]}) = {probabilities[positive]:.2f}"
 
     def rules(self, dialect: Dialect) -> list[Rule]:
+        values = {at: dialect.rendered_once(compared_value(self.features[at], dialect)) for at in self.used()}
+
         @cache
         def spelled(condition: Condition) -> tuple[str, str]:
             feature = self.features[condition.feature]
-            return condition.text(feature), dialect.render(condition.sql(feature, dialect))
+            return condition.text(feature), dialect.render(
+                condition.sql(feature, values[condition.feature], dialect)
+            )
 
         rules = []
         for place, path in walk(self.tree):

@@ -22,6 +22,10 @@ from indb.trees.splits import Split
 from indb.trees.tally import Tally
 
 NODE = q.column("node")
+RENUMBERED_FROM_NODES = 24
+RENUMBERED_BELOW = 0.6
+"""An engine may keep a slot for every possible key, so the nodes of a large level that has many gaps are
+numbered without them."""
 
 
 def totals_by(engine: Engine, rows: exp.Query, group: Expr, groups: int, tally: Tally) -> Floats:
@@ -62,7 +66,10 @@ class WorkTable:
         ]
         chosen = int(rows[nodes].sum())
         where = q.all_of([q.between(NODE, low, high), self._among(low, is_read)])
-        key = q.sub(NODE, low)
+        key, slots = q.sub(NODE, low), np.arange(len(is_read))
+        if len(is_read) >= RENUMBERED_FROM_NODES and is_read.mean() < RENUMBERED_BELOW:
+            key = self.engine.dialect.lookup(key, (np.cumsum(is_read) - 1).tolist())
+            slots = slots[is_read]
         if tally.classes:
             key = q.add(q.mul(key, tally.classes), q.column("y"))
         everything = high == 0 and self.trees == 1 and not self.holds_rows_back
@@ -74,7 +81,7 @@ class WorkTable:
         if tally.classes:
             node, label = np.divmod(node, tally.classes)
             sums.insert(0, label)
-        keys = node * layout.width + places[place]
+        keys = (slots * layout.width)[node] + places[place]
         space = (high - low + 1) * layout.width
         if space < 8 * len(keys):  # marking beats sorting
             present = np.zeros(space, dtype=bool)

@@ -302,8 +302,8 @@ class DuckDBEngine(Engine):
     ) -> list[Array]:
         if rows < counting.BRANCHES_FROM_ROWS:
             return self.arrays(counting.unnested(table, columns, key, measures, where))
-        # An array with a slot for every possible group beats hashing, while the rows far outnumber the slots.
-        spare_bits = 2 if all(column.condition is None for column in columns) else 4
+        # An array with a slot for every possible group beats hashing, while the rows outnumber the slots.
+        spare_bits = 1 if all(column.condition is None for column in columns) else 4
         with self.setting("perfect_ht_threshold", str(min((rows >> spare_bits).bit_length(), 20))):
             is_most = rows > counting.MOST * self._sizes[table.name]
             grouping = grouped_by_each if is_most or where is None else counting.branched
