@@ -256,8 +256,8 @@ def select(
     )
 
 
-def star() -> Expr:
-    return exp.Star()
+def star(table: str | None = None) -> Expr:
+    return exp.Column(this=exp.Star(), table=name(table)) if table else exp.Star()
 
 
 def union_all(queries: Sequence[exp.Query]) -> exp.Query:

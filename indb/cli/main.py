@@ -12,6 +12,8 @@ def main() -> None:
     gc.set_threshold(200_000)
     # Idle BLAS threads would spin on the cores that the database needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    # Once it has freed a block this large, glibc reuses freed memory instead of fetching it anew each time.
+    bytes(31 << 20)
     try:
         from indb.cli.program import program
 

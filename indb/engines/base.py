@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
@@ -170,6 +170,10 @@ class Engine(ABC):
         table = self.upload(columns)
         yield table
         self.discard(table)
+
+    def joins_as_written(self) -> AbstractContextManager[None]:
+        """For statements that join many small tables, in turn, to a large one."""
+        return nullcontext()
 
     def append(self, table: exp.Table, query: exp.Query) -> exp.Table:
         """Add rows to a work table, and return the table that now holds them."""

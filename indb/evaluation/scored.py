@@ -16,6 +16,9 @@ from indb.scoring.predictor import Predictor
 from indb.scoring.scorer import Scorer, probability_columns, unique_names
 
 ACTUAL, PREDICTED, WEIGHT, FOLD = map(q.column, ("actual", "predicted", "weight", "fold"))
+COPIED_FROM_ROWS = 20_000
+COPIED_BELOW = 0.4
+"""Rows that are thinly spread through a large table are scored from a copy, in far fewer vectors."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,10 @@ def scored_query(
     inputs = [target.name, *(feature.name for feature in predictor.needs()), *([key.name] if key else [])]
     extras = {name: value for name, value in (("weight", rows.weight), ("fold", fold)) if value is not None}
     carried = [q.named(value, HELPER_PREFIX + name) for name, value in extras.items()]
-    helped, generated = Scorer(predictor).scored(
-        rows.select([*map(q.column, dict.fromkeys(inputs)), *carried]), rows.dialect, loose_rows=rows.count
-    )
+    source = rows.select([*map(q.column, dict.fromkeys(inputs)), *carried])
+    if rows.dialect.works_in_vectors and rows.table_count >= max(COPIED_FROM_ROWS, rows.count / COPIED_BELOW):
+        source = q.select([q.star()], rows.engine.work_table(source))
+    helped, generated = Scorer(predictor).scored(source, rows.dialect)
     outputs = {column.alias: column.this for column in generated}
     as_written = target.is_classes or target.kind == "integer"
     columns = {

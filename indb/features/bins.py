@@ -1,6 +1,6 @@
 """Numbers cut into bins, and the work table of codes that trees and counts are taken from."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,18 +70,12 @@ def code_count(feature: Feature, bins: Bins | None) -> int:
 
 
 def coded_table(
-    rows: Rows,
-    features: Sequence[Feature],
-    bins: Sequence[Bins | None],
-    extras: Mapping[str, Expr],
-    only: Collection[int] | None = None,
+    rows: Rows, features: Sequence[Feature], bins: Sequence[Bins | None], extras: Mapping[str, Expr]
 ) -> exp.Table:
     """A work table with each feature's code, in `code_column`s, and the extra columns."""
     columns = [q.named(value, name) for name, value in extras.items()]
     edges = {}
     for place, (feature, its_bins) in enumerate(zip(features, bins, strict=True)):
-        if only is not None and place not in only:
-            continue
         if its_bins is None:
             value = rows.engine.code(feature.code(rows.dialect), feature.other_code)
         else:

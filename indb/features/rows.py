@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 from sqlglot import exp
 
@@ -61,18 +60,6 @@ class Rows:
     def sample(self, size: int, purpose: str) -> "Rows":
         """About `size` rows, which is also the count that they report."""
         return self if self.count <= size else self.where(q.lt(self.draw(purpose), size / self.count), size)
-
-    def in_parts(self, size: int) -> list["Rows"]:
-        """The rows in even ranges of their numbers, with about `size` in each at most."""
-        parts = -(-self.count // size)
-        if parts < 2:
-            return [self]
-        [(first, last)] = self.engine.rows(self.select([q.min_of(self.row_id), q.max_of(self.row_id)]))
-        starts = [first + (last + 1 - first) * part // parts for part in range(parts + 1)]
-        return [
-            self.where(q.between(self.row_id, start, end - 1), self.count // parts)
-            for start, end in pairwise(starts)
-        ]
 
     def stored(self, columns: Iterable[str]) -> "Rows":
         """A copy of these rows and columns in a work table, which is quicker to read again."""

@@ -46,10 +46,10 @@ class Scorer:
         return self.predictor.target
 
     def scored(
-        self, source: q.Source, dialect: Dialect, reasons: int = 0, loose_rows: int = 0
+        self, source: q.Source, dialect: Dialect, reasons: int = 0
     ) -> tuple[exp.Select, list[exp.Alias]]:
         """The source with helper columns added, and the generated columns to select from that."""
-        steps = Steps(source, dialect, reasons > 0, loose_rows)
+        steps = Steps(source, dialect, reasons > 0)
         scores = self.predictor.score(steps)
         values = steps.add(q.cast(value, "DOUBLE") for value in scores.values)
         chosen = q.literal(0)

@@ -10,15 +10,17 @@ import numpy as np
 
 from indb import expr as q
 from indb.engines.dialect import Flags, Floats, Integers
+from indb.expr import Expr
 from indb.features.training import Training
 from indb.trees.binary import BinaryFinder
 from indb.trees.criteria import DEVIATION
+from indb.trees.descent import AtLeaves, at_leaves
 from indb.trees.grown import Grown
 from indb.trees.model_tree import Equation, ModelTreePredictor, Term
 from indb.trees.options import M5Options
 from indb.trees.planner import Plan, grow
 from indb.trees.preparation import tally_for, work_table
-from indb.trees.recount import at_leaves, enough_rows, growth_sample
+from indb.trees.recount import enough_rows, growth_sample
 from indb.trees.relevance import Competitors
 from indb.trees.tally import TINY
 from indb.trees.tree import finished_tree, gain_shares
@@ -132,10 +134,11 @@ def _terms(training: Training, grown: Grown) -> list[Term]:
     return terms
 
 
-def _sums(training: Training, grown: Grown, terms: list[Term], scales: Floats) -> _Sums:
-    steps, sql, leaf, tallied = at_leaves(training, training.rows, grown)
+def _leaf_sums(found: AtLeaves, terms: list[Term], scales: Floats) -> Expr:
+    """For each leaf: its rows, its least and greatest target, and the upper triangle of the products."""
+    steps, tallied = found.steps, found.tallied
     scaled = steps.add(
-        q.div(q.sub(term.value(sql), term.fill), float(scale))
+        q.div(q.sub(term.value(found.sql), term.fill), float(scale))
         for term, scale in zip(terms, scales, strict=True)
     )
     values = [q.literal(1.0), *scaled, tallied["y"]]
@@ -146,14 +149,18 @@ def _sums(training: Training, grown: Grown, terms: list[Term], scales: Floats) -
     figures = [q.count(), q.min_of(values[-1]), q.max_of(values[-1])]
     figures += [q.sum_of(q.mul(weighted[i], values[j])) for i, j in zip(down, across, strict=True)]
     named = [q.named(q.cast(figure, "DOUBLE"), f"measure{place}") for place, figure in enumerate(figures)]
-    node, rows, lows, highs, *sums = training.engine.arrays(
-        q.select([leaf, *named], steps.query, group_by=[leaf])
-    )
+    return q.select([found.leaf, *named], steps.query, group_by=[found.leaf])
 
+
+def _sums(training: Training, grown: Grown, terms: list[Term], scales: Floats) -> _Sums:
+    with at_leaves(training, training.rows, grown) as placed:
+        node, rows, lows, highs, *sums = training.engine.arrays(_leaf_sums(placed, terms, scales))
+    width = len(terms) + 2
+    down, across = np.triu_indices(width)
     size = len(grown)
     found = _Sums(
         np.zeros(size),
-        np.zeros((size, len(values), len(values))),
+        np.zeros((size, width, width)),
         np.full(size, np.inf),
         np.full(size, -np.inf),
     )

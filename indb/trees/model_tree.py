@@ -75,7 +75,9 @@ class ModelTreePredictor(TreePredictor, kw_only=True):
 
     def score(self, steps: Steps) -> Scores:
         sql = TreeSql(steps, self.features, self.used())
-        [leaf, *values] = steps.add([sql.leaf(self.tree), *(term.value(sql) for term in self.terms)])
+        [leaf, *values] = steps.add(
+            [q.cast(sql.descend(self.tree, int), "INTEGER"), *(term.value(sql) for term in self.terms)]
+        )
         unused = Equation([0.0] * len(values), [0.0] * len(values), 0.0, 0.0)
         equations = [self.equations.get(place, unused) for place in range(len(self.tree))]
 

@@ -50,7 +50,7 @@ class TreePredictor(Predictor, kw_only=True):
             [leaf] = steps.add([sql.heaviest_leaf(self.tree)])
             values = [q.least(sql.blend(self.tree, output) or 0.0, 1.0) for output in outputs]
         else:
-            [leaf] = steps.add([sql.leaf(self.tree)])
+            [leaf] = steps.add([q.cast(sql.descend(self.tree, int), "INTEGER")])
             values = [
                 steps.dialect.lookup(leaf, [node.value[output] for node in self.tree]) for output in outputs
             ]

@@ -1,6 +1,6 @@
 """Making the work table for some training rows."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -47,12 +47,11 @@ def work_table(
     bins: Sequence[Bins | None],
     tally: Tally,
     extras: Mapping[str, Expr] | None = None,
-    only: Collection[int] | None = None,
 ) -> WorkTable:
-    """All rows start at node 0, unless `extras` has a `node` column. `only` limits the features."""
+    """All rows start at node 0, unless `extras` has a `node` column."""
     training.engine.progress("Binning the columns")
     columns = {**tallied_columns(training, rows, tally), "node": q.cast(0, "INTEGER"), **(extras or {})}
-    table = coded_table(rows, training.features, bins, columns, only)
+    table = coded_table(rows, training.features, bins, columns)
     return WorkTable(training.engine, table, Layout(training.features, bins), tally, rows.count)
 
 

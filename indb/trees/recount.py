@@ -1,19 +1,11 @@
-"""Sending further rows down a tree that was grown on a sample."""
-
-import numpy as np
+"""Growing on a sample of a large table, and counting its other rows afterwards."""
 
 from indb import expr as q
 from indb.engines.dialect import Floats
-from indb.engines.relation import HELPER_PREFIX
-from indb.expr import Expr
 from indb.features.rows import Rows
 from indb.features.training import Training
-from indb.scoring.steps import MOST_GATHERED, Steps
-from indb.trees.cells import Layout
+from indb.trees.descent import at_leaves
 from indb.trees.grown import Grown
-from indb.trees.preparation import tallied_columns, work_table
-from indb.trees.tree import finished_tree
-from indb.trees.tree_sql import TreeSql, is_worth_gathering, used_features
 from indb.trees.work import totals_by
 
 ROWS_FOR_EACH_LEAF = 2_048
@@ -55,40 +47,10 @@ def growth_sample(training: Training, enough: int, asked: int | None) -> tuple[R
     return rows.where(drawn, size), rows.where(q.negated(drawn), rows.count - size)
 
 
-def at_leaves(training: Training, rows: Rows, grown: Grown) -> tuple[Steps, TreeSql, Expr, dict[str, Expr]]:
-    """The rows' raw columns with the node that the scorer takes each to, and the columns for the tally."""
-    tally = grown.tally
-    order = grown.in_order(0, grown.is_split)
-    tree = finished_tree(grown, 0, grown.is_split, grown.stats, tally.means(grown.stats), observed=False)
-    used = used_features([tree])
-    carried = {
-        name: q.named(value, HELPER_PREFIX + name)
-        for name, value in tallied_columns(training, rows, tally).items()
-    }
-    steps = Steps(
-        rows.select([*(q.column(training.features[at].name) for at in used), *carried.values()]),
-        training.dialect,
-        loose_rows=rows.count,
-    )
-    sql = TreeSql(steps, training.features, used)
-    [leaf] = steps.add([sql.leaf(tree, order.__getitem__)])
-    return steps, sql, leaf, {name: q.column(column.alias) for name, column in carried.items()}
-
-
-def node_totals(training: Training, rows: Rows, grown: Grown, layout: Layout) -> Floats:
+def node_totals(training: Training, rows: Rows, grown: Grown) -> Floats:
     """The sums, with squares, of the rows that reach each node."""
     training.engine.progress("Counting the other rows")
-    if grown.tally.share is not None:  # the scorer's SQL names one leaf, but these rows may reach several
-        used = {split.feature for split in grown.splits.values()}
-        work = work_table(training, rows, layout.bins, grown.tally, only=used)
-        work.send_down([0], grown.splits, grown.first_child)
-        return grown.over_subtrees(work.totals(len(grown)))
-
-    def at_each_leaf(part: Rows) -> Floats:
-        steps, _, leaf, columns = at_leaves(training, part, grown)
-        placed = q.select([leaf, *(q.named(value, name) for name, value in columns.items())], steps.query)
-        return totals_by(training.engine, placed, leaf, len(grown), grown.tally)
-
-    gathers = training.dialect.works_in_vectors and is_worth_gathering(grown)
-    parts = rows.in_parts(MOST_GATHERED) if gathers else [rows]
-    return grown.over_subtrees(np.sum([at_each_leaf(part) for part in parts], axis=0))
+    with at_leaves(training, rows, grown) as found:
+        columns = [found.leaf, *(q.named(value, name) for name, value in found.tallied.items())]
+        placed = q.select(columns, found.steps.query)
+        return grown.over_subtrees(totals_by(training.engine, placed, found.leaf, len(grown), grown.tally))

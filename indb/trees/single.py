@@ -75,7 +75,7 @@ def fit_tree(training: Training, options: TreeOptions, parts: Parts) -> TreePred
         grown, origins = pessimistic(work, grown, options.confidence or 0.25)
         competitors.renumber(origins)
     if others:
-        grown.held = node_totals(training, others, grown, work.layout)
+        grown.held = node_totals(training, others, grown)
         training.notes.append(
             f"A sample of {grown.roots[ROWS, 0]:,.0f} rows chose the splits; all rows made the estimates. "
             "--sample-rows 0 uses all for both."

@@ -1,6 +1,6 @@
 """Trees as SQL expressions."""
 
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -13,12 +13,6 @@ from indb.trees.tree import Node, Tree, walk
 
 WEIGHT_STEPS = 1_000_000
 """How finely the logarithms of shares are compared, in finding the heaviest leaf."""
-GATHERED_FROM_NODES = 600
-NODES_IN_A_SUBTREE = 200
-
-
-def is_worth_gathering(tree: Sized) -> bool:
-    return len(tree) >= GATHERED_FROM_NODES
 
 
 def used_features(trees: Sequence[Tree]) -> list[int]:
@@ -29,7 +23,7 @@ class TreeSql:
     """Reads each feature once, in a step of its own: a number with NULL where missing, or a category's code."""
 
     def __init__(self, steps: Steps, features: Sequence[Feature], used: Sequence[int]) -> None:
-        self._steps, self.dialect, self.features = steps, steps.dialect, features
+        self.dialect, self.features = steps.dialect, features
         values = [
             features[at].code(self.dialect) if features[at].is_category else features[at].number(self.dialect)
             for at in used
@@ -56,27 +50,12 @@ class TreeSql:
         bounds += [q.le(value, cuts[branch])] if branch < len(cuts) else []
         return q.all_of(bounds or [q.not_null(value)])
 
-    def leaf(self, tree: Tree, number: Callable[[int], int] = int) -> Expr:
-        """The number of the leaf that a row reaches.
-
-        Every vector of mixed rows visits nearly every node. So the rows of a large tree are first gathered
-        by subtree, if the steps allow that.
-        """
-        if self._steps.may_gather and is_worth_gathering(tree):
-            sizes = [1] * len(tree)
-            for place in reversed(range(len(tree))):
-                sizes[place] += sum(sizes[child] for child in tree[place].children)
-            subtree = self._descend(tree, 0, int, lambda place: sizes[place] <= NODES_IN_A_SUBTREE)
-            self._steps.gather(q.cast(subtree, "INTEGER"))
-        return q.cast(self._descend(tree, 0, number, lambda place: not tree[place].children), "INTEGER")
-
-    def _descend(
-        self, tree: Tree, place: int, number: Callable[[int], int], is_end: Callable[[int], bool]
-    ) -> q.Value:
-        if is_end(place):
-            return number(place)
+    def descend(self, tree: Tree, at_leaf: Callable[[int], q.Value], place: int = 0) -> q.Value:
+        """The value at the leaf that a row reaches."""
         node = tree[place]
-        below = [self._descend(tree, child, number, is_end) for child in node.children]
+        if not node.children:
+            return at_leaf(place)
+        below = [self.descend(tree, at_leaf, child) for child in node.children]
         others = (
             (self.takes(node, branch), each) for branch, each in enumerate(below) if branch != node.missing
         )

@@ -5,6 +5,7 @@ import pytest
 
 from indb.algorithms import ALGORITHMS
 from tests.engines.models import ROWS, assert_exact_bins, fit_quickly, scores
+from tests.trees.walking import AWKWARD, assert_nodes_hold_every_row
 
 
 @pytest.fixture(params=["postgres", "spark"])
@@ -52,6 +53,15 @@ def test_a_model_from_duckdb_scores_alike_imported_or_as_sql(
     assert scores(model, server.rows, server.scored_by_function("carried", "t")) == expected
     query = lab.db.export("m", dialect=request.node.callspec.params["server"], include_rows=True)
     assert scores(model, server.rows, server.native(query)) == expected
+
+
+@pytest.mark.parametrize("algorithm", ["cart", "c45"])
+def test_the_rows_outside_the_sample_are_counted_at_their_nodes(server, algorithm):
+    server.table("awkward", AWKWARD.format(600))
+    options = {"max_depth": 3, "sample_rows": 250, "prune": "none", "weight": "w", "holdout": 0}
+    model = server.db.fit("awkward", target="y", algorithm=algorithm, **options)
+    assert len(model.predictor.tree) > 7
+    assert_nodes_hold_every_row(server, model)
 
 
 def test_every_command_works(lab, server, tmp_path):

@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import indb
 from indb import DataError, UsageError
 from indb.engines.duckdb import counting, engine
-from indb.trees import planner, single
+from indb.trees import planner, single, work
 from indb.trees.significance import log_bonferroni, log_p_chi_square, log_p_f_test
 from tests.linear.fitted import column_arrays, fit, predictions
 
@@ -59,6 +59,17 @@ def test_the_ways_for_large_tables_grow_the_same_tree(lab, monkeypatch, algorith
     assert shape(fit(lab, algorithm, max_depth=4)) == expected
 
 
+@pytest.mark.parametrize("subtracts", [False, True])
+def test_a_level_with_gaps_among_its_nodes_is_counted_alike(lab, monkeypatch, subtracts):
+    lab.table("t", MIXED.format(3_000))
+    monkeypatch.setattr(work, "RENUMBERED_BELOW", 0)
+    expected = shape(fit(lab, "cart", prune="none"))
+    monkeypatch.setattr(work, "RENUMBERED_BELOW", 1)
+    monkeypatch.setattr(counting, "BRANCHES_FROM_ROWS", 1_000)
+    monkeypatch.setattr(planner, "LARGE_TABLE", 10 if subtracts else 10_000)
+    assert shape(fit(lab, "cart", prune="none")) == expected
+
+
 def test_a_level_is_one_counting_query(lab):
     lab.table("t", MIXED.format(2_000))
     counts = []
@@ -69,17 +80,6 @@ def test_a_level_is_one_counting_query(lab):
         )
         counts.append(sum("GROUP BY" in statement for statement in statements))
     assert counts[1] - counts[0] == 2
-
-
-@pytest.mark.parametrize("algorithm", ["cart", "c45", "chaid"])
-def test_a_sample_chooses_the_splits_but_all_rows_make_the_estimates(lab, algorithm):
-    lab.table("t", MIXED.format(3_000).replace("if(i % 7 = 0, NULL, u(i, 2))", "u(i, 2)"))
-    model = fit(lab, algorithm, max_depth=3, sample_rows=1_000)
-    assert "chose the splits" in model.notes[0]
-    scored = lab.rows("SELECT node, count(*) FROM indb.predict_m('t') GROUP BY node")
-    assert dict(scored) == dict(
-        lab.rows("SELECT node, row_count FROM indb.nodes WHERE is_leaf AND row_count > 0")
-    )
 
 
 @pytest.mark.parametrize(

@@ -261,6 +261,10 @@ class DuckDBEngine(Engine):
                 q.select(map(q.column, columns), table, where=q.between(row, start, start + size - 1))
             )
 
+    def joins_as_written(self) -> AbstractContextManager[None]:
+        # Left to itself, the optimiser can reorder them into a plan that is forty times slower.
+        return self.setting("disabled_optimizers", "join_order,build_side_probe_side,join_filter_pushdown")
+
     def binned_table(self, query: exp.Select, edges: Mapping[str, Floats], rows: int) -> exp.Table:
         grids: dict[str, Grid] = {}
         for name in list(edges)[: MOST_GRID_JOINS if rows >= GRID_FROM_ROWS else 0]:
@@ -281,8 +285,7 @@ class DuckDBEngine(Engine):
             )
             return q.named(self.code(code, len(edges[name]) + 1), name)
 
-        # Left to itself, the optimiser reorders these joins into a plan that is forty times slower.
-        with self.setting("disabled_optimizers", "join_order,build_side_probe_side,join_filter_pushdown"):
+        with self.joins_as_written():
             table = self.work_table(q.select(map(coded, query.named_selects), query, joins=joins))
         for cells in cell_tables.values():
             self.discard(cells)
