@@ -33,7 +33,8 @@ def short_between(low: float, high: float, kind: Kind) -> float:
         choices = (float(round(middle / step) * step) for step in TIME_STEPS)
     else:
         choices = (float(f"{middle:.{digits}g}") for digits in range(1, 16))
-    return next((choice for choice in choices if low <= choice < high), midpoint(low, high, kind))
+    found = next((choice for choice in choices if low <= choice < high), None)
+    return midpoint(low, high, kind) if found is None else found
 
 
 def threshold_text(value: float, kind: Kind) -> str:
