@@ -5,6 +5,7 @@ few edges inside the cell, and the number itself is compared with those. Roundin
 number to a neighbouring cell, but never into the wrong bin.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,24 +45,32 @@ class Grid:
         """Where a cast rounds. NULL, NaN and infinity give cell 0."""
         return q.coalesce(q.try_cast(self.place(number), "INTEGER"), 0)
 
-    def cells(self) -> dict[str, Array]:
-        """The table to join, one row for each cell."""
+    def cells(self, name: str) -> dict[str, Array]:
+        """Its columns in the table to join."""
         code_type = np.min_scalar_type(len(self.edges) + 1)
-        columns = {
-            "cell": np.arange(len(self.first_edge) + 1, dtype=np.int32),
-            "start": np.append(0, self.first_edge + 1).astype(code_type),
-        }
+        columns = {f"{name}_start": np.append(0, self.first_edge + 1).astype(code_type)}
         for step in range(self.crowding):
             inside = self.edges[np.minimum(self.first_edge + step, len(self.edges) - 1)]
-            columns[f"edge{step}"] = np.append(np.nan, np.where(step < self.edge_count, inside, np.nan))
+            columns[f"{name}_edge{step}"] = np.append(
+                np.nan, np.where(step < self.edge_count, inside, np.nan)
+            )
         return columns
 
-    def code(self, number: Expr, cells_alias: str) -> Expr:
+    def code(self, number: Expr, name: str) -> Expr:
+        """The table of cells is joined under this name."""
         passed = (
-            q.coalesce(q.cast(q.gt(number, q.column(f"edge{step}", cells_alias)), "UTINYINT"), 0)
+            q.coalesce(q.cast(q.gt(number, q.column(f"{name}_edge{step}", name)), "UTINYINT"), 0)
             for step in range(self.crowding)
         )
-        return q.total([q.column("start", cells_alias), *passed])
+        return q.total([q.column(f"{name}_start", name), *passed])
+
+
+def cell_columns(grids: Mapping[str, Grid]) -> dict[str, Array]:
+    """One table, with a row for each cell, that serves all the grids."""
+    columns: dict[str, Array] = {"cell": np.arange(2 * HALF_CELLS + 2, dtype=np.int32)}
+    for name, grid in grids.items():
+        columns |= grid.cells(name)
+    return columns
 
 
 def grid_for(edges: Floats) -> Grid | None:

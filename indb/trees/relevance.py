@@ -144,6 +144,8 @@ def likely_leaks(training: Training) -> list[str]:
     rows = training.sample.sample(LEAK_ROWS, "leaks")
     with training.engine.scratch():
         bins = training.bins(most=int(np.clip(rows.count // 4, 2, 255)), observed=True)
+        if rows.count < training.sample.count / 4:  # thinly spread rows are slow to bin
+            rows = rows.stored([training.target.name, *(feature.name for feature in training.features)])
         shares = explained_shares(work_table(training, rows, bins, tally_for(training, squares=True)))
     least = LEAK_SHARE[training.target.task]
     return [feature.name for feature, share in zip(training.features, shares, strict=True) if share >= least]

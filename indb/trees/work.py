@@ -71,7 +71,7 @@ class WorkTable:
             key = self.engine.dialect.lookup(key, (np.cumsum(is_read) - 1).tolist())
             slots = slots[is_read]
         if tally.classes:
-            key = q.add(q.mul(key, tally.classes), q.column("y"))
+            key = q.add(q.mul(key, tally.classes), q.column("y")) if high > low else q.column("y")
         everything = high == 0 and self.trees == 1 and not self.holds_rows_back
         cell, *sums = self.engine.group_by_each(
             self.table, columns, key, tally.measures(), None if everything else where, chosen

@@ -12,6 +12,8 @@ BRANCHES_FROM_ROWS = 50_000
 """A branch of a union takes a millisecond to plan, and then counts three times as fast."""
 MOST = 0.7
 """Setting aside more than this share of the rows costs more than passing over the others."""
+NEEDLESS_OPTIMIZERS = "compressed_materialization,join_order"
+"""The codes are as small as they can be, and nothing is joined."""
 
 
 def unnested(

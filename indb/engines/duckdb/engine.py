@@ -17,7 +17,7 @@ from indb.engines.duckdb import counting, tables
 from indb.engines.duckdb.dialect import DuckDBDialect, constant_list
 from indb.engines.duckdb.failures import explained
 from indb.engines.duckdb.macro import scoring_macro
-from indb.engines.grid import GRID_FROM_ROWS, Grid, grid_for
+from indb.engines.grid import GRID_FROM_ROWS, Grid, cell_columns, grid_for
 from indb.engines.grouping import CodedColumn, grouped_by_each
 from indb.engines.relation import HELPER_PREFIX, Column, Relation
 from indb.errors import DatabaseError, DataError
@@ -270,10 +270,11 @@ class DuckDBEngine(Engine):
         for name in list(edges)[: MOST_GRID_JOINS if rows >= GRID_FROM_ROWS else 0]:
             if grid := grid_for(edges[name]):
                 grids[name] = grid
-        cell_tables = {name: self.upload(grid.cells()) for name, grid in grids.items()}
+        cells = self.upload(cell_columns(grids)) if grids else None
         joins = [
-            q.join(cell_tables[name], name, q.eq(q.column("cell", name), grid.cell(q.column(name, "t"))))
+            q.join(cells, name, q.eq(q.column("cell", name), grid.cell(q.column(name, "t"))))
             for name, grid in grids.items()
+            if cells
         ]
 
         def coded(name: str) -> Expr:
@@ -287,7 +288,7 @@ class DuckDBEngine(Engine):
 
         with self.joins_as_written():
             table = self.work_table(q.select(map(coded, query.named_selects), query, joins=joins))
-        for cells in cell_tables.values():
+        if cells:
             self.discard(cells)
         return table
 
@@ -307,7 +308,10 @@ class DuckDBEngine(Engine):
             return self.arrays(counting.unnested(table, columns, key, measures, where))
         # An array with a slot for every possible group beats hashing, while the rows outnumber the slots.
         spare_bits = 1 if all(column.condition is None for column in columns) else 4
-        with self.setting("perfect_ht_threshold", str(min((rows >> spare_bits).bit_length(), 20))):
+        with (
+            self.setting("perfect_ht_threshold", str(min((rows >> spare_bits).bit_length(), 20))),
+            self.setting("disabled_optimizers", counting.NEEDLESS_OPTIMIZERS),
+        ):
             is_most = rows > counting.MOST * self._sizes[table.name]
             grouping = grouped_by_each if is_most or where is None else counting.branched
             return self.arrays(grouping(table, columns, key, measures, where))
