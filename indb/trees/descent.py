@@ -26,7 +26,7 @@ from indb.trees.splits import SHARED
 from indb.trees.tree import finished_tree
 from indb.trees.tree_sql import TreeSql
 
-SPLITS_IN_THE_TOP = 48
+SPLITS_IN_THE_TOP = 24
 """A join costs about as much as this many branches of a CASE."""
 
 
@@ -82,11 +82,10 @@ def at_leaves(training: Training, rows: Rows, grown: Grown) -> Iterator[AtLeaves
 
 
 def _end_of_top(grown: Grown, in_vectors: bool) -> int:
-    """The first node that is left to the joins. Those take one threshold for each split."""
-    splits = grown.splits.values()
+    """The first node that is left to the joins."""
     if grown.tally.share is not None:
         return 0
-    if not in_vectors or any(len(split.thresholds) > 1 for split in splits):
+    if not in_vectors:
         return len(grown)
     is_split = grown.is_split
     crowded = (level.start for level in grown.levels if is_split[level].sum() > SPLITS_IN_THE_TOP)
@@ -104,37 +103,36 @@ def _arrivals_below(grown: Grown, arrivals: Sequence[_Arrival]) -> Iterator[_Arr
 def _level(
     grown: Grown, sql: TreeSql, arrivals: Sequence[_Arrival], alias: str
 ) -> tuple[dict[str, Array], Expr]:
-    """The table to join, and a row's next key. That is `first` plus its branch, or plus `otherwise`."""
-    routes: list[int] = []
+    """The table to join, and a row's next key: `first` plus its branch, or plus `otherwise` if it has none."""
+    splits = {each.node: grown.splits[each.node] for each in arrivals if each.node in grown.splits}
+    most_thresholds = max((len(split.thresholds) for split in splits.values()), default=0)
+    thresholds = np.full((most_thresholds, len(arrivals)), np.finfo(float).max)
+    routes: dict[int, list[int]] = {split.feature: [] for split in splits.values()}
     plans = []
-    for key, node, portion in arrivals:
-        split, first = grown.splits.get(node), grown.first_child.get(node, 0)
-        if split is None:
-            plans.append((key, portion, -1, 0.0, 0, node, 0))
-            continue
-        [threshold] = split.thresholds or [np.finfo(float).max]
-        otherwise = -1 - node - first if split.missing == SHARED else split.missing
-        plans.append((key, portion, split.feature, threshold, len(routes), first, otherwise))
-        routes += split.routes
-    names = ("key", "portion", "feature", "threshold", "start", "first", "otherwise")
-    columns = {
-        name: np.array(values, dtype=np.float64 if name in ("portion", "threshold") else np.int32)
-        for name, values in zip(names, zip(*plans, strict=True), strict=True)
-    }
+    for place, (key, node, _) in enumerate(arrivals):
+        if split := splits.get(node):
+            first = grown.first_child[node]
+            otherwise = -1 - node - first if split.missing == SHARED else split.missing
+            plans.append((key, split.feature, len(routes[split.feature]), first, otherwise))
+            thresholds[: len(split.thresholds), place] = split.thresholds
+            routes[split.feature] += split.routes
+        else:
+            plans.append((key, -1, 0, node, 0))
+    names = ("key", "feature", "start", "first", "otherwise")
+    columns: dict[str, Array] = dict(zip(names, np.array(plans, dtype=np.int32).T.copy(), strict=True))
+    columns["portion"] = np.array([each.portion for each in arrivals])
+    columns |= {f"threshold{place}": values for place, values in enumerate(thresholds)}
     own = partial(q.column, table=alias)
 
-    def tested(categories: bool) -> Expr | None:
-        features = sorted(set(columns["feature"].tolist()) - {-1})
-        inputs = [(at, sql.inputs[at]) for at in features if sql.features[at].is_category == categories]
-        return q.switch(own("feature"), inputs) if inputs else None
+    def branch(feature: int) -> Expr:
+        value = sql.inputs[feature]
+        if not sql.features[feature].is_category:
+            below = [(q.le(value, own(f"threshold{place}")), place) for place in range(most_thresholds)]
+            return q.case([*below, (q.not_null(value), most_thresholds)], own("otherwise"))
+        index, listed = q.add(own("start"), value), np.array(routes[feature])
+        taken = sql.dialect.small_lookup(index, np.maximum(listed, 0))
+        if SHARED not in listed:
+            return taken
+        return q.when(sql.dialect.flag(index, listed == SHARED), own("otherwise"), taken)
 
-    branches = []
-    if (number := tested(categories=False)) is not None:
-        branches.append(q.cast(q.gt(number, own("threshold")), "INTEGER"))
-    if (code := tested(categories=True)) is not None:
-        index, listed = q.add(own("start"), code), np.array(routes)
-        branch = sql.dialect.small_lookup(index, np.maximum(listed, 0))
-        branches.append(
-            q.when(sql.dialect.flag(index, listed != SHARED), branch) if SHARED in routes else branch
-        )
-    return columns, q.add(own("first"), q.coalesce(*branches, own("otherwise")))
+    return columns, q.add(own("first"), q.switch(own("feature"), ((at, branch(at)) for at in routes), 0))

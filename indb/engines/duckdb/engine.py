@@ -35,6 +35,7 @@ class DuckDBEngine(Engine):
         self.connection = connection
         self._owned = owned
         self._in_command = False
+        self._known_home: tuple[str, str] | None = None
         self._sizes: dict[str, int] = {}
         """The rows that each work table began with."""
         if owned:  # it would draw on standard output
@@ -123,7 +124,7 @@ class DuckDBEngine(Engine):
     def scratch(self) -> Iterator[None]:
         with ExitStack() as stack:
             if not self._in_command:
-                self._in_command = True
+                self._in_command, self._known_home = True, None
                 stack.callback(setattr, self, "_in_command", False)
                 # Otherwise DuckDB stops every few statements to compress work tables that are about to go.
                 stack.enter_context(self.setting("checkpoint_threshold", "1.0 TiB"))
@@ -131,8 +132,9 @@ class DuckDBEngine(Engine):
             yield
 
     def _home(self) -> tuple[str, str]:
-        [(catalog, schema)] = self.run("SELECT current_database(), current_schema()")
-        return catalog, schema
+        if self._known_home is None or not self._in_command:
+            [self._known_home] = self.run("SELECT current_database(), current_schema()")
+        return self._known_home
 
     def _places(self, parts: Sequence[str]) -> list[tuple[str, ...]]:
         """Where a name with these parts could be, in the order that DuckDB looks."""
