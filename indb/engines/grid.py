@@ -58,11 +58,12 @@ class Grid:
 
     def code(self, number: Expr, name: str) -> Expr:
         """The table of cells is joined under this name."""
-        passed = (
-            q.coalesce(q.cast(q.gt(number, q.column(f"{name}_edge{step}", name)), "UTINYINT"), 0)
-            for step in range(self.crowding)
-        )
-        return q.total([q.column(f"{name}_start", name), *passed])
+        start = q.column(f"{name}_start", name)
+        passed = [
+            (q.gt(number, q.column(f"{name}_edge{step}", name)), q.add(start, step + 1))
+            for step in reversed(range(self.crowding))
+        ]
+        return q.case(passed, start)
 
 
 def cell_columns(grids: Mapping[str, Grid]) -> dict[str, Array]:
