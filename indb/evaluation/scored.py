@@ -1,6 +1,7 @@
 """Rows whose actual value stands beside the prediction. Every figure is an aggregate over them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from sqlglot import exp
@@ -18,7 +19,6 @@ from indb.scoring.scorer import Scorer, probability_columns, unique_names
 ACTUAL, PREDICTED, WEIGHT, FOLD = map(q.column, ("actual", "predicted", "weight", "fold"))
 COPIED_FROM_ROWS = 20_000
 COPIED_BELOW = 0.4
-"""Rows that are thinly spread through a large table are scored from a copy, in far fewer vectors."""
 
 
 @dataclass(frozen=True)
@@ -50,31 +50,43 @@ class ScoredRows:
         return replace(self, folds=0)
 
 
-def scored_query(
-    predictor: Predictor, rows: Rows, key: Column | None = None, fold: q.Value | None = None
-) -> exp.Select:
+@contextmanager
+def _gathered(rows: Rows, columns: Sequence[Expr]) -> Iterator[exp.Select]:
+    """Rows that are thinly spread through a large table are scored from a copy, in far fewer vectors."""
+    source = rows.select(columns)
+    if rows.dialect.works_in_vectors and rows.table_count >= max(COPIED_FROM_ROWS, rows.count / COPIED_BELOW):
+        copy = rows.engine.work_table(source)
+        yield q.select([q.star()], copy)
+        rows.engine.discard(copy)
+    else:
+        yield source
+
+
+@contextmanager
+def _scoring(
+    predictor: Predictor, rows: Rows, key: Column | None, fold: q.Value | None
+) -> Iterator[exp.Select]:
+    """A query of the scored rows, to run inside the block."""
     target = predictor.target
     inputs = [target.name, *(feature.name for feature in predictor.needs()), *([key.name] if key else [])]
     extras = {name: value for name, value in (("weight", rows.weight), ("fold", fold)) if value is not None}
     carried = [q.named(value, HELPER_PREFIX + name) for name, value in extras.items()]
-    source = rows.select([*map(q.column, dict.fromkeys(inputs)), *carried])
-    if rows.dialect.works_in_vectors and rows.table_count >= max(COPIED_FROM_ROWS, rows.count / COPIED_BELOW):
-        source = q.select([q.star()], rows.engine.work_table(source))
-    helped, generated = Scorer(predictor).scored(source, rows.dialect)
-    outputs = {column.alias: column.this for column in generated}
-    as_written = target.is_classes or target.kind == "integer"
-    columns = {
-        "actual": q.column(target.name) if as_written else target.value(rows.dialect),
-        "predicted": outputs["prediction"],
-    }
-    columns |= {name: outputs[name] for name in probability_columns(target)}
-    columns |= {name: q.column(HELPER_PREFIX + name) for name in extras}
-    if key:
+    with _gathered(rows, [*map(q.column, dict.fromkeys(inputs)), *carried]) as source:
+        helped, generated = Scorer(predictor).scored(source, rows.dialect)
+        outputs = {column.alias: column.this for column in generated}
+        as_written = target.is_classes or target.kind == "integer"
         columns = {
-            unique_names([key.name], taken=[*columns, "weight", "fold"])[0]: q.column(key.name),
-            **columns,
+            "actual": q.column(target.name) if as_written else target.value(rows.dialect),
+            "predicted": outputs["prediction"],
         }
-    return q.select((q.named(value, name) for name, value in columns.items()), helped)
+        columns |= {name: outputs[name] for name in probability_columns(target)}
+        columns |= {name: q.column(HELPER_PREFIX + name) for name in extras}
+        if key:
+            columns = {
+                unique_names([key.name], taken=[*columns, "weight", "fold"])[0]: q.column(key.name),
+                **columns,
+            }
+        yield q.select((q.named(value, name) for name, value in columns.items()), helped)
 
 
 def _described(table: exp.Table, predictor: Predictor, rows: Rows, folds: int) -> ScoredRows:
@@ -91,9 +103,8 @@ def score_rows(
     """`blocks` are a number from 1 for each row, which serves as its fold, and the greatest of them."""
     rows.engine.progress("Scoring")
     fold, folds = blocks or (None, 0)
-    return _described(
-        rows.engine.work_table(scored_query(predictor, rows, key, fold)), predictor, rows, folds
-    )
+    with _scoring(predictor, rows, key, fold) as query:
+        return _described(rows.engine.work_table(query), predictor, rows, folds)
 
 
 def add_fold(
@@ -103,5 +114,6 @@ def add_fold(
     if earlier is None:
         return score_rows(predictor, rows, key, (q.literal(1), 1))
     assert isinstance(earlier.source, exp.Table)
-    table = rows.engine.append(earlier.source, scored_query(predictor, rows, key, earlier.folds + 1))
+    with _scoring(predictor, rows, key, earlier.folds + 1) as query:
+        table = rows.engine.append(earlier.source, query)
     return replace(earlier, source=table, folds=earlier.folds + 1)

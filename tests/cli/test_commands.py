@@ -64,6 +64,30 @@ def test_a_mistake_gets_one_line_and_makes_no_file(demo, arguments, code, words)
     assert [path.name for path in demo[0].iterdir()] == ["mining.duckdb"]
 
 
+@pytest.mark.parametrize(
+    ("arguments", "code", "words"),
+    [
+        ("fit --help", 0, "--max-depth"),
+        ("fit", 2, "Missing option '--table'"),
+        ("fit --tabel loans", 2, "No such option: --tabel"),
+        ("report", 2, "Missing argument 'MODEL...'"),
+        ("show loans_cart again", 2, "extra argument"),
+    ],
+)
+def test_a_malformed_command_is_shown_its_usage(demo, arguments, code, words):
+    done = run_cli(*arguments.split(), cwd=demo[0])
+    printed = done.stdout + done.stderr
+    assert done.returncode == code and printed.startswith("Usage: indb") and words in printed
+
+
+def test_a_tree_is_fitted_without_loading_the_slow_libraries(demo):
+    timed = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    done = run_cli("fit", "--table", "loans", "--holdout", "0", "--json", cwd=demo[0], env=timed)
+    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "duckdb" in loaded
+    assert not loaded & {"pydantic", "scipy", "matplotlib", "pandas", "jinja2"}
+
+
 def test_the_demo_leaves_a_users_database_alone(tmp_path):
     with Lab(tmp_path / "bank.duckdb") as lab:
         lab.table("loans", "SELECT 1 AS precious")

@@ -116,3 +116,17 @@ def test_priors_rescale_the_probabilities_and_the_test_rows(lab):
     )
     assert sum(model.estimate.confusion[1]) == pytest.approx(0.1 * 300)
     assert lab.db.model("m") == model
+
+
+def test_a_large_tables_held_out_rows_are_scored_as_predict_scores_them(lab):
+    rows = "SELECT i AS id, u(i, 1) AS x, 1 + i % 3 AS w, u(i, 2) < u(i, 1) AS y FROM range(30000) r(i)"
+    lab.table("t", rows)
+    model = lab.db.fit("t", name="m", weight="w", max_depth=4)
+    lab.db.predict("m", "t")
+    [(held, alike, accuracy)] = lab.rows(
+        """SELECT count(*), count(*) FILTER (h.probability_true = p.probability_true AND h.actual = p.y),
+            sum(p.w) FILTER (p.prediction = p.y) / sum(p.w)
+        FROM indb.holdout_m h JOIN m_predictions p USING (id)"""
+    )
+    assert held == alike == model.estimate.rows == pytest.approx(9000, rel=0.03)
+    assert model.metrics["accuracy"] == pytest.approx(accuracy)

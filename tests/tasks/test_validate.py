@@ -1,5 +1,6 @@
 import json
 import math
+import re
 from statistics import fmean, stdev
 
 import pytest
@@ -107,3 +108,21 @@ def test_a_slow_algorithm_is_refused_sooner(lab):
     lab.table("t", "SELECT u(i, 1) AS x, i % 2 AS y FROM range(4000) r(i)")
     with pytest.raises(DataError, match="--method kfold"):
         lab.db.validate("t", method="loo", algorithm="boost")
+
+
+def test_folds_leave_no_work_tables_behind_them(lab):
+    lab.table("t", ROWS.format(30000))
+    alive, counts = set(), []
+
+    def watch(statement):
+        if name := re.match(r"(CREATE TEMPORARY|DROP) TABLE (?:IF EXISTS )?(\S+)", statement):
+            (alive.discard if name[1] == "DROP" else alive.add)(name[2])
+            counts.append(len(alive))
+
+    db = indb.connect(lab.connection, show_sql=watch)
+    peaks = []
+    for folds in (3, 8):
+        counts.clear()
+        db.validate("t", folds=folds, **QUICK)
+        peaks.append(max(counts))
+    assert peaks[0] == peaks[1] > 1 and not alive
