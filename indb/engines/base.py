@@ -184,10 +184,15 @@ class Engine(ABC):
         self._work_tables = [kept for kept in self._work_tables if kept.name != table.name]
         self.drop(table)
 
-    def binned_table(self, query: exp.Select, edges: Mapping[str, Floats], rows: int) -> exp.Table:
-        """A work table of about `rows` rows, in which each column named in `edges` holds its bin code."""
+    def binned_table(
+        self, query: exp.Select, edges: Mapping[str, Floats], rows: int, row_id: Expr
+    ) -> exp.Table:
+        """A work table of about `rows` rows, in which each column named in `edges` holds its bin code.
+
+        `row_id` tells apart the rows of the table that the query reads.
+        """
         columns = [
-            q.named(self.dialect.bin_code(q.column(name), edges[name]), name)
+            q.named(self.code(self.dialect.bin_code(q.column(name), edges[name]), len(edges[name]) + 1), name)
             if name in edges
             else q.column(name)
             for name in query.named_selects

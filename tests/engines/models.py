@@ -35,6 +35,6 @@ def assert_exact_bins(connection, edges, rows):
     engine, columns = Connector(connection).open(create=False), [q.column("place"), q.column("x")]
     with engine.scratch():
         table = engine.upload({"place": np.arange(len(values)), "x": values})
-        binned = engine.binned_table(q.select(columns, table), {"x": edges}, rows)
+        binned = engine.binned_table(q.select(columns, table), {"x": edges}, rows, columns[0])
         _, codes = engine.arrays(q.select(columns, binned, order_by=columns[:1]))
     assert codes.tolist() == np.where(np.isfinite(values), 1 + np.searchsorted(edges, values), 0).tolist()

@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import indb
 from indb import DataError, UsageError
-from indb.engines.duckdb import counting, engine
+from indb.engines.duckdb import binning, counting, engine
 from indb.trees import planner, single, work
 from indb.trees.significance import log_bonferroni, log_p_chi_square, log_p_f_test
 from tests.linear.fitted import column_arrays, fit, predictions
@@ -57,6 +57,31 @@ def test_the_ways_for_large_tables_grow_the_same_tree(lab, monkeypatch, algorith
     expected = shape(fit(lab, algorithm, max_depth=4))
     monkeypatch.setattr(module, name, value)
     assert shape(fit(lab, algorithm, max_depth=4)) == expected
+
+
+@pytest.mark.parametrize("source", ["t", "repeated"])
+@pytest.mark.parametrize(
+    "options",
+    [{"algorithm": "cart"}, {"algorithm": "boost", "trees": 3}, {"algorithm": "forest", "trees": 3}],
+    ids=lambda options: options["algorithm"],
+)
+def test_a_wide_table_is_binned_and_counted_in_parts_alike(lab, monkeypatch, source, options):
+    numbers = ", ".join(f"CASE WHEN u(i, {k + 20}) > 0.1 THEN u(i, {k}) END AS x{k}" for k in range(7))
+    rows = f"SELECT 'c' || i % 5 AS c, {numbers}, u(i, 0) + u(i, 3) * u(i, 6) > u(i, 9) + i % 5 / 9 AS y"
+    lab.table("t", f"{rows} FROM range(1200) r(i)")
+    lab.view("repeated", "FROM t UNION ALL FROM t")
+
+    def scores():
+        lab.db.fit(source, name="m", max_depth=4, **options)
+        lab.db.predict("m", "t", replace=True)
+        return lab.column("SELECT probability_true FROM m_predictions ORDER BY ALL")
+
+    expected = scores()
+    monkeypatch.setattr(engine, "GRID_FROM_ROWS", 10)
+    monkeypatch.setattr(binning, "COLUMNS_IN_A_CHAIN", 3)
+    monkeypatch.setattr(counting, "BRANCHES_FROM_ROWS", 10)
+    monkeypatch.setattr(counting, "BRANCHES_IN_A_QUERY", 3)
+    assert len(set(expected)) > 5 and scores() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("subtracts", [False, True])

@@ -14,16 +14,16 @@ from indb import expr as q
 from indb.engines.base import Array, Engine, Observer, QueryResult, Scoring
 from indb.engines.dialect import Floats
 from indb.engines.duckdb import counting, tables
+from indb.engines.duckdb.binning import binned
 from indb.engines.duckdb.dialect import DuckDBDialect, constant_list
 from indb.engines.duckdb.failures import explained
 from indb.engines.duckdb.macro import scoring_macro
-from indb.engines.grid import GRID_FROM_ROWS, Grid, cell_columns, grid_for
+from indb.engines.grid import GRID_FROM_ROWS
 from indb.engines.grouping import CodedColumn, grouped_by_each
 from indb.engines.relation import HELPER_PREFIX, Column, Relation
 from indb.errors import DatabaseError, DataError
 from indb.expr import Expr
 
-MOST_GRID_JOINS = 400
 UPLOAD_FROM_ROWS = 300_000
 """A real table takes two more statements than a list, but its statistics make a quicker join."""
 
@@ -267,32 +267,13 @@ class DuckDBEngine(Engine):
         # Left to itself, the optimiser can reorder them into a plan that is forty times slower.
         return self.setting("disabled_optimizers", "join_order,build_side_probe_side,join_filter_pushdown")
 
-    def binned_table(self, query: exp.Select, edges: Mapping[str, Floats], rows: int) -> exp.Table:
-        grids: dict[str, Grid] = {}
-        for name in list(edges)[: MOST_GRID_JOINS if rows >= GRID_FROM_ROWS else 0]:
-            if grid := grid_for(edges[name]):
-                grids[name] = grid
-        cells = self.upload(cell_columns(grids)) if grids else None
-        joins = [
-            q.join(cells, name, q.eq(q.column("cell", name), grid.cell(q.column(name, "t"))))
-            for name, grid in grids.items()
-            if cells
-        ]
-
-        def coded(name: str) -> Expr:
-            value = q.column(name, "t")
-            if name not in edges:
-                return value
-            code = (
-                grids[name].code(value, name) if name in grids else self.dialect.bin_code(value, edges[name])
-            )
-            return q.named(self.code(code, len(edges[name]) + 1), name)
-
+    def binned_table(
+        self, query: exp.Select, edges: Mapping[str, Floats], rows: int, row_id: Expr
+    ) -> exp.Table:
+        if rows < GRID_FROM_ROWS:
+            return super().binned_table(query, edges, rows, row_id)
         with self.joins_as_written():
-            table = self.work_table(q.select(map(coded, query.named_selects), query, joins=joins))
-        if cells:
-            self.discard(cells)
-        return table
+            return binned(self, query, edges, row_id)
 
     def code(self, value: Expr, largest: int) -> Expr:
         return q.cast(value, "UTINYINT" if largest < 2**8 else "USMALLINT" if largest < 2**16 else "INTEGER")
@@ -316,7 +297,9 @@ class DuckDBEngine(Engine):
         ):
             is_most = rows > counting.MOST * self._sizes[table.name]
             grouping = grouped_by_each if is_most or where is None else counting.branched
-            return self.arrays(grouping(table, columns, key, measures, where))
+            return counting.in_parts(
+                columns, lambda part: self.arrays(grouping(table, part, key, measures, where))
+            )
 
     def catalog_table(self, name: str) -> exp.Table:
         # In a file called indb.duckdb, `indb.x` alone is ambiguous.

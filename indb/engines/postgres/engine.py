@@ -229,11 +229,13 @@ class PostgresEngine(ServerEngine):
             with suppress(DatabaseError):
                 self._session.run(f"CLOSE {cursor}")
 
-    def binned_table(self, query: exp.Select, edges: Mapping[str, Floats], rows: int) -> exp.Table:
+    def binned_table(
+        self, query: exp.Select, edges: Mapping[str, Floats], rows: int, row_id: Expr
+    ) -> exp.Table:
         if rows >= PARALLEL_FROM_ROWS and self._session.is_idle:
             for (schema,) in self._session.run(tables.WRITABLE_SCHEMA, [self.catalog_schema]):
                 self._scratches[-1].enter_context(self._work.unlogged_in(schema))
-        return super().binned_table(query, edges, rows)
+        return super().binned_table(query, edges, rows, row_id)
 
     def group_by_each(
         self,

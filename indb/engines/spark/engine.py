@@ -226,9 +226,11 @@ class SparkEngine(ServerEngine):
             for batch in transfer.batches(frame, size):
                 yield transfer.arrays(batch)
 
-    def binned_table(self, query: exp.Select, edges: Mapping[str, Floats], rows: int) -> exp.Table:
+    def binned_table(
+        self, query: exp.Select, edges: Mapping[str, Floats], rows: int, row_id: Expr
+    ) -> exp.Table:
         if rows < GRID_FROM_ROWS:
-            return super().binned_table(query, edges, rows)
+            return super().binned_table(query, edges, rows, row_id)
         return self.work_table(binned(self, query, edges))
 
     def group_by_each(

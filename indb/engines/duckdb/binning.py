@@ -1,0 +1,61 @@
+"""Bin codes on DuckDB, by a join to a grid for each column."""
+
+from collections.abc import Mapping
+
+from sqlglot import exp
+
+from indb import expr as q
+from indb.engines.base import Engine
+from indb.engines.dialect import Floats
+from indb.engines.grid import cell_columns, grid_for
+from indb.engines.relation import HELPER_PREFIX
+from indb.expr import Expr
+
+COLUMNS_IN_A_CHAIN = 32
+"""Each join holds memory and carries every column, so a chain's time grows with the square of its length."""
+ROW = f"{HELPER_PREFIX}binned_row"
+
+
+def binned(engine: Engine, query: exp.Select, edges: Mapping[str, Floats], row_id: Expr) -> exp.Table:
+    """A wide table is binned in parts, which are then joined by row."""
+    names = list(edges)
+    if len(names) <= COLUMNS_IN_A_CHAIN:
+        return _by_one_chain(engine, query, edges)
+
+    values = dict(zip(query.named_selects, query.expressions, strict=True))
+    groups = [names[start : start + COLUMNS_IN_A_CHAIN] for start in range(0, len(names), COLUMNS_IN_A_CHAIN)]
+    groups[0] += [name for name in values if name not in edges]
+    parts = []
+    for group in groups:
+        columns = [q.named(row_id, ROW), *(values[name] for name in group)]
+        parts.append(_by_one_chain(engine, exp.Select(**{**query.args, "expressions": columns}), edges))
+    joins = [
+        q.join(part, part.name, q.eq(q.column(ROW, "t"), q.column(ROW, part.name))) for part in parts[1:]
+    ]
+    table = engine.work_table(q.select(map(q.column, values), parts[0], joins=joins))
+    for part in parts:
+        engine.discard(part)
+    return table
+
+
+def _by_one_chain(engine: Engine, query: exp.Select, edges: Mapping[str, Floats]) -> exp.Table:
+    names = query.named_selects
+    grids = {name: grid for name in names if name in edges and (grid := grid_for(edges[name]))}
+    cells = engine.upload(cell_columns(grids)) if grids else None
+    joins = [
+        q.join(cells, name, q.eq(q.column("cell", name), grid.cell(q.column(name, "t"))))
+        for name, grid in grids.items()
+        if cells
+    ]
+
+    def coded(name: str) -> Expr:
+        value = q.column(name, "t")
+        if name not in edges:
+            return value
+        code = grids[name].code(value, name) if name in grids else engine.dialect.bin_code(value, edges[name])
+        return q.named(engine.code(code, len(edges[name]) + 1), name)
+
+    table = engine.work_table(q.select(map(coded, names), query, joins=joins))
+    if cells:
+        engine.discard(cells)
+    return table
