@@ -10,7 +10,6 @@ from pathlib import Path
 import duckdb
 
 from tests.benchmarks.harness import (
-    FOLDER,
     MACROS,
     ROWS,
     fit,
@@ -79,7 +78,7 @@ def shapes():
     ]
     base = None
     for name, width, classes, depth in cases:
-        with tempfile.TemporaryDirectory(dir=FOLDER) as folder:
+        with tempfile.TemporaryDirectory() as folder:
             columns = ", ".join(
                 f"round(flat(i + {k // 60} * 1000000, {k % 60}), 5) AS x{k}" for k in range(width)
             )
