@@ -53,9 +53,15 @@ def table_file(rows):
     return path
 
 
+def scratch_folder():
+    """Beside the kept tables, where there is room for large files."""
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryDirectory(dir=FOLDER)
+
+
 @contextmanager
 def working_copy(rows):
-    with tempfile.TemporaryDirectory(dir=table_file(rows).parent) as folder:
+    with scratch_folder() as folder:
         yield Path(shutil.copy(table_file(rows), Path(folder) / "bench.duckdb"))
 
 

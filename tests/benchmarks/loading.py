@@ -4,12 +4,11 @@ python -m tests.benchmarks.loading [ROWS]
 """
 
 import sys
-import tempfile
 from pathlib import Path
 
 import duckdb
 
-from tests.benchmarks.harness import FOLDER, ROWS, report, run_indb, run_python, table_file
+from tests.benchmarks.harness import FOLDER, ROWS, report, run_indb, run_python, scratch_folder, table_file
 
 PEER = """
 import duckdb, sys
@@ -39,7 +38,7 @@ def csv_file(name, rows, query, null=""):
 
 
 def compare(name, path, limit=None):
-    with tempfile.TemporaryDirectory(dir=FOLDER) as folder:
+    with scratch_folder() as folder:
         peer = run_python(
             "-c", PEER, Path(folder) / "peer.duckdb", path, *(["memory_limit", limit] if limit else [])
         )

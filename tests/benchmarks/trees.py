@@ -18,6 +18,7 @@ from tests.benchmarks.harness import (
     run_parts,
     run_peer,
     run_python,
+    scratch_folder,
     working_copy,
 )
 from tests.lab import SHARED
@@ -78,7 +79,7 @@ def shapes():
     ]
     base = None
     for name, width, classes, depth in cases:
-        with tempfile.TemporaryDirectory() as folder:
+        with scratch_folder() as folder:
             columns = ", ".join(
                 f"round(flat(i + {k // 60} * 1000000, {k % 60}), 5) AS x{k}" for k in range(width)
             )
