@@ -63,15 +63,15 @@ class Grouping:
 
         return q.union_all([branch(*each) for each in self._cells(self.key)])
 
-    def by_unnesting(self, lists: Lists) -> exp.Query:
-        """One grouping, of a row for each row and column."""
+    def by_unnesting(self, lists: Lists, hint: exp.Hint | None = None) -> exp.Query:
+        """One grouping, of a row for each row and column. The hint is for the `keyed_rows`."""
         cell = q.column("cell")
         cells = [
             number if column.condition is None else q.when(column.condition, number)
             for column, number in self._cells(GROUP)
         ]
         spread = q.named(q.call(lists.UNNEST, lists.of(cells)), cell.name)
-        long = q.select([spread, *_read_by(self.measures)], self.keyed_rows())
+        long = q.select([spread, *_read_by(self.measures)], q.revised(self.keyed_rows(), hint=hint))
         return self._measured(cell, long, [cell], q.not_null(cell))
 
     def by_crossing(self, lists: Lists) -> exp.Query:

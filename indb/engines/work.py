@@ -20,6 +20,8 @@ from indb.sqlgen.kinds import HELPER_PREFIX, Column
 
 Using = tuple[q.Source, Expr]
 """A small table, and the condition that joins it."""
+Plan = Mapping[str, Array]
+"""The columns of a small table of finite numbers. The first holds integers that all differ."""
 
 
 class WorkTables(ABC):
@@ -66,6 +68,11 @@ class WorkTables(ABC):
         With `using`, only rows that the condition matches to a row of that small table change. The two
         tables share no column name.
         """
+
+    def update_by_key(self, table: exp.Table, values: Mapping[str, Expr], key: str, plan: Plan) -> exp.Table:
+        """As `update`, for the rows whose `key` is in the plan's first column. The values may read its others."""
+        with self.small_table(plan, table) as small:
+            return self.update(table, values, (small, q.eq(q.column(key), q.column(next(iter(plan))))))
 
     @abstractmethod
     def batches(self, table: exp.Table, columns: Sequence[str], size: int) -> Iterator[list[Array]]:

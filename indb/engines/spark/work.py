@@ -1,8 +1,10 @@
 """Work tables on Spark, which are temporary views of local checkpoints."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 
+import numpy as np
 import pyarrow  # type: ignore[import-untyped]
 from pyspark.sql import DataFrame
 from sqlglot import exp
@@ -11,10 +13,10 @@ from indb.core.arrays import Array, Floats
 from indb.engines.grid import grid_for
 from indb.engines.grouping import Grouping
 from indb.engines.relation import Relation
-from indb.engines.server import sql_type, updated
+from indb.engines.server import sql_type, updated, updated_columns
 from indb.engines.spark.dialect import halved
 from indb.engines.spark.session import Session
-from indb.engines.work import Using, WorkTables
+from indb.engines.work import Plan, Using, WorkTables
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
@@ -25,6 +27,14 @@ MOST_REDUCERS = 200
 VALUES_PER_REDUCER = 10_000_000
 REDUCERS = "spark.sql.shuffle.partitions"
 
+KEYS_LOOKED_UP = 4_096
+MOST_PENDING_UPDATES = 3
+
+_COMPILED_APART = exp.Hint(expressions=[q.call("COALESCE", 1_000_000)])
+"""This merges no partitions, but ends a piece of generated code. The counting after it is then the same code at
+every level of a tree, so Java compiles it once."""
+_NEVER_INLINED = q.ge(q.call("spark_partition_id"), 0)
+"""Always true. Spark takes it for random, and so does not copy a column that has it into every later mention."""
 _ARROW_TYPES = {"INTEGER": "int32", "BIGINT": "int64", "BOOLEAN": "bool", "DOUBLE": "float64"}
 
 
@@ -54,6 +64,8 @@ class SparkWork(WorkTables):
         super().__init__(session)
         self._frames: dict[str, DataFrame] = {}
         """Spark Connect frees a checkpoint when its frame is no longer referred to."""
+        self._pending_updates: Counter[str] = Counter()
+        """For each table, those that every query works out again on top of its checkpoint."""
 
     def register(self, frame: DataFrame, table: exp.Table | None = None) -> exp.Table:
         """Work tables are temporary views, which only this session sees."""
@@ -61,6 +73,7 @@ class SparkWork(WorkTables):
             table = self._track(q.table(next(self._names)))
         frame.createOrReplaceTempView(table.name)
         self._frames[table.name] = frame
+        del self._pending_updates[table.name]
         return table
 
     def create(self, query: exp.Query, table: exp.Table | None = None) -> exp.Table:
@@ -70,6 +83,7 @@ class SparkWork(WorkTables):
 
     def _drop(self, table: exp.Table) -> None:
         self._frames.pop(table.name, None)
+        del self._pending_updates[table.name]
         with self._session.explained():
             self._session.spark.catalog.dropTempView(table.name)
 
@@ -86,6 +100,28 @@ class SparkWork(WorkTables):
 
     def update(self, table: exp.Table, values: Mapping[str, Expr], using: Using | None = None) -> exp.Table:
         return self.create(updated(table, self._session.columns(table), values, using), table)
+
+    def update_by_key(self, table: exp.Table, values: Mapping[str, Expr], key: str, plan: Plan) -> exp.Table:
+        """Looking the plan up is quicker than a join, and a few lookups are quicker than copying the rows."""
+        planned_key, keys = next(iter(plan.items()))
+        lowest, span = int(keys.min()), int(np.ptp(keys)) + 1
+        if span > KEYS_LOOKED_UP:
+            return super().update_by_key(table, values, key, plan)
+        rows = np.zeros(span, np.int64)  # a key that is not planned finds the first row, and fails to match it
+        rows[keys - lowest] = np.arange(len(keys))
+        place, lookup = q.sub(q.column(key), lowest), self._session.dialect.lookup
+        found = [q.star(), *(q.named(lookup(place, plan[name][rows].tolist()), name) for name in plan)]
+        matches = q.all_of([q.eq(q.column(key), q.column(planned_key)), _NEVER_INLINED])
+        changed = updated_columns(self._session.columns(table), values, matches)
+        self._session.observer.statement(self._render(q.select(changed, q.select(found, table))))
+        pending, frame = self._pending_updates[table.name] + 1, self._frames[table.name]
+        with self._session.explained():
+            frame = frame.selectExpr(*map(self._render, found)).selectExpr(*map(self._render, changed))
+            if pending > MOST_PENDING_UPDATES:
+                frame, pending = frame.localCheckpoint(eager=False), 0
+            self.register(frame, table)
+        self._pending_updates[table.name] = pending
+        return table
 
     def append(self, table: exp.Table, query: exp.Query) -> exp.Table:
         # Each union adds partitions, which would double with every level of a tree.
@@ -143,8 +179,9 @@ class SparkWork(WorkTables):
     def _grouped(self, grouping: Grouping, rows: int) -> list[Array]:
         """One scan and one job: adaptive execution would make a job of each stage."""
         reducers = min(rows // ROWS_PER_REDUCER + 2, MOST_REDUCERS)
-        with self._with_reducers(reducers):
-            return self._session.arrays(grouping.by_unnesting(self._session.dialect.lists))
+        # Only codes are added here, which cannot overflow, and checking for that takes a third of the time.
+        with self._with_reducers(reducers), self._session.settings({"spark.sql.ansi.enabled": "false"}):
+            return self._session.arrays(grouping.by_unnesting(self._session.dialect.lists, _COMPILED_APART))
 
     def _with_reducers(self, reducers: int) -> AbstractContextManager[None]:
         return self._session.settings({"spark.sql.adaptive.enabled": "false", REDUCERS: str(reducers)})

@@ -40,10 +40,7 @@ def move_rows(
     features, place = np.unique(splits.feature, return_inverse=True)
     routing, families = splits.routing(layout.code_counts), splits.families
     code_columns = [q.column(code_column(feature)) for feature in features.tolist()]
-    code, at_parent = (
-        q.switch(q.column("place"), enumerate(code_columns)),
-        q.eq(q.column("node"), q.column("parent")),
-    )
+    code = q.switch(q.column("place"), enumerate(code_columns))
     index = q.add(q.column("start"), q.bit_and(q.add(code, q.column("shift")), routing.span - 1))
     branch = engine.dialect.small_lookup(index, routing.branches)
     values = {"node": q.add(q.column("first"), q.mul(q.column("side"), branch))}
@@ -69,11 +66,10 @@ def move_rows(
         ]
         is_missing = q.all_of([q.any_of(q.eq(each, MISSING) for each in code_columns), q.eq(code, MISSING)])
         if later.any():
+            at_parent = q.eq(q.column("node"), q.column("parent"))
             with engine.work.small_table(copies, table) as small:
                 query = q.select(columns, table, joins=[q.join(small, "plan", at_parent)], where=is_missing)
                 table = engine.work.append(table, query)
 
-    with engine.work.small_table(
-        on_each_side({"parent": splits.node, "first": first_children}, plan), table
-    ) as small:
-        return engine.work.update(table, values, (small, at_parent))
+    parents = on_each_side({"parent": splits.node, "first": first_children}, plan)
+    return engine.work.update_by_key(table, values, "node", parents)
