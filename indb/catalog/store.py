@@ -112,8 +112,8 @@ class Catalog:
         )
         return [(run, output) for _, run, output in sorted(runs)]
 
-    def check_name(self, name: str, target: str | None, replace: bool) -> None:
-        """Whether a model for this target may be stored under this name."""
+    def check_name(self, name: str, target: str | None, replace: bool) -> list[ModelEntry]:
+        """The name's versions, provided that a model for this target may be stored as the next."""
         if not name.strip() or "@" in name or not name.isprintable():
             raise UsageError(f"A model cannot be called {name!r}.", "Give --name printable text without @.")
         self.engine.store.check_writable()
@@ -124,6 +124,7 @@ class Catalog:
                 + (f", not {target}." if target else ", but this model has no target."),
                 "Choose another --name, or add --replace to make this its next version.",
             )
+        return stored
 
     def save(self, model: Model, run: Run, held_out: exp.Table | None) -> None:
         """Store the model as its name's next version, and set its `version`."""

@@ -72,9 +72,9 @@ def fit(engine: Engine, table: str, request: FitRequest) -> Model:
     selection, catalog = recipe.selection, Catalog(engine)
     relation, rows, target = selection.relation, selection.rows, selection.target
     name = default_name(relation, recipe.algorithm.name) if request.name is None else request.name
-    catalog.check_name(name, target.name, request.replace)
+    versions = catalog.check_name(name, target.name, request.replace)
     if request.data.positive is None:
-        _keep_positive_class(target, catalog.versions(name))
+        _keep_positive_class(target, versions)
 
     test_from = None if request.test_from is None else str(request.test_from).removesuffix(".0")
     fitted = Fit(recipe, rows, request.holdout, test_from=test_from).run(STEPS)

@@ -1,11 +1,13 @@
 """What an algorithm learns from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from indb.data.bins import Bins, make_bins
 from indb.data.columns.feature import Feature, origins
 from indb.data.columns.spread import Spread
 from indb.data.columns.target import Target
+from indb.data.rows.balancing import class_rates
 from indb.data.rows.rows import Rows
 from indb.engines.base import Engine
 from indb.sqlgen.dialect import Dialect
@@ -58,3 +60,9 @@ class BaseTraining:
 @dataclass(frozen=True)
 class Training(BaseTraining):
     target: Target
+
+    @cached_property
+    def rarest_share(self) -> float:
+        """The rarest class's share of the rows, whatever their weights."""
+        rates = class_rates(replace(self.sample, weight=None), self.target)
+        return max(float(rates.min()), 1 / self.rows.count)

@@ -18,6 +18,8 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
 
+PLACE, COUNT = q.column("place"), q.column("count")
+
 Using = tuple[q.Source, Expr]
 """A small table, and the condition that joins it."""
 Plan = Mapping[str, Array]
@@ -25,6 +27,9 @@ Plan = Mapping[str, Array]
 
 
 class WorkTables(ABC):
+    columns_named_anyway = 0
+    """Where statements that are alike share compiled code, naming up to so many columns beats choosing a few."""
+
     def __init__(self, session: Statements) -> None:
         self._session, self._render = session, session.dialect.render
         prefix = f"{HELPER_PREFIX}{secrets.token_hex(4)}_"
@@ -56,6 +61,11 @@ class WorkTables(ABC):
     @abstractmethod
     def create(self, query: exp.Query) -> exp.Table:
         """Keep a query's rows until the enclosing `scratch` ends."""
+
+    def size(self, table: exp.Table) -> int:
+        """The rows of a work table that has just been created."""
+        [(count,)] = self._session.rows(q.select([q.count()], table))
+        return int(count)
 
     @abstractmethod
     def upload(self, columns: Mapping[str, Array]) -> exp.Table:
@@ -155,10 +165,10 @@ class WorkTables(ABC):
         return False
 
     def value_counts(self, source: q.Source, values: Sequence[Expr]) -> exp.Query:
-        """A query of `place`, `value` and `count`: how often each of these doubles has each value but NULL."""
-        value, count = q.column("value"), q.named(q.count(), "count")
+        """A query of PLACE, `value` and COUNT: how often each of these, of one type, has each value but NULL."""
+        value, count = q.column("value"), q.named(q.count(), COUNT.name)
         if self._counts_faster_stacked(source):
-            keys = [q.column("place"), value]
+            keys = [PLACE, value]
             return q.select(
                 [*keys, count], self.stacked(source, values), where=q.not_null(value), group_by=keys
             )

@@ -219,8 +219,14 @@ def _order(keys: Sequence[Expr]) -> exp.Order | None:
     return exp.Order(expressions=ordered) if ordered else None
 
 
-def over(function: Expr, partition_by: Sequence[Expr] = (), order_by: Sequence[Expr] = ()) -> Expr:
-    return exp.Window(this=function, partition_by=list(partition_by), order=_order(order_by))
+def over(
+    function: Expr, partition_by: Sequence[Expr] = (), order_by: Sequence[Expr] = (), up_to: str = ""
+) -> Expr:
+    """With `up_to`, the frame is the rows from the first to that bound."""
+    frame = (
+        exp.WindowSpec(kind="ROWS", start="UNBOUNDED", start_side="PRECEDING", end=up_to) if up_to else None
+    )
+    return exp.Window(this=function, partition_by=list(partition_by), order=_order(order_by), spec=frame)
 
 
 def aliased(source: Source, alias: str) -> Expr:

@@ -8,6 +8,7 @@ import numpy as np
 
 from indb.core.arrays import Floats, Integers
 from indb.engines.base import Engine
+from indb.engines.work import COUNT, PLACE
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
@@ -51,10 +52,18 @@ def spreads(engine: Engine, source: q.Source, values: Sequence[Expr], list_up_to
 
 
 def _runs_query(tallies: q.Source, list_up_to: int) -> Expr:
-    place, value, count = q.column("place"), q.column("value"), q.column("count")
+    place, value, count = PLACE, q.column("value"), COUNT
     rows = q.sum_of(q.cast(count, "DOUBLE"))  # a sum of integers would be a far slower, wider number
     up_to, total, distinct = q.column("up_to"), q.column("total"), q.column("distinct")
-    windows = [q.over(rows, [place], [value]), q.over(rows, [place]), q.over(q.count(), [place])]
+    # Windows that share their order are worked out together.
+    windows = [
+        q.over(figure, [place], [value], ends)
+        for figure, ends in (
+            (rows, "CURRENT ROW"),
+            (rows, "UNBOUNDED FOLLOWING"),
+            (q.count(), "UNBOUNDED FOLLOWING"),
+        )
+    ]
     named = map(q.named, windows, (up_to.name, total.name, distinct.name))
     ranked = q.select([place, value, count, *named], tallies)
     step = q.when(q.le(distinct, list_up_to), 0.5, q.div(total, GROUPS))

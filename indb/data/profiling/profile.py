@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from sqlglot import exp
+
 from indb.data.columns.distribution import distribution
 from indb.data.columns.feature import Feature, LeftOut, Role
 from indb.data.columns.levels import level_from_text, level_text
@@ -12,7 +14,8 @@ from indb.data.columns.spread import Spread, chunks, spreads
 from indb.data.columns.values import listed_value, read_number
 from indb.data.profiling.selection import Candidate
 from indb.data.rows.identity import KEY_NAME
-from indb.data.rows.rows import SIZE, VALUE, Rows
+from indb.data.rows.rows import VALUE, Rows
+from indb.engines.work import COUNT, PLACE
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import NUMERIC, TEMPORAL, Level
 
@@ -54,9 +57,8 @@ def profile(rows: Rows, sample: Rows, candidates: Sequence[Candidate]) -> Profil
     """`sample` is a stored sample of SAMPLE_ROWS of the rows."""
     result = Profile()
     numbers = [each for each in candidates if _is_number(each)]
-    categories = [each for each in candidates if not _is_number(each)]
     roles = _numbers(rows, sample, numbers, result.spreads)
-    for chunk in chunks(categories):
+    for chunk in _chunks_of_one_type([each for each in candidates if not _is_number(each)]):
         with rows.engine.scratch():
             # A query plans its table once for each column, which takes long if the table is wide.
             is_wide = len(candidates) > NARROWED_FROM_COLUMNS
@@ -74,6 +76,13 @@ def profile(rows: Rows, sample: Rows, candidates: Sequence[Candidate]) -> Profil
 
 def _is_number(candidate: Candidate) -> bool:
     return candidate.column.kind in (*NUMERIC, *TEMPORAL, "numeral") and not candidate.categorical
+
+
+def _chunks_of_one_type(candidates: Sequence[Candidate]) -> list[Sequence[Candidate]]:
+    alike: dict[str, list[Candidate]] = {}
+    for each in candidates:
+        alike.setdefault("text" if each.column.kind == "text" else each.column.type, []).append(each)
+    return [chunk for group in alike.values() for chunk in chunks(group)]
 
 
 def _lack_of_variety(distinct: int, present: int, rows: int) -> str | None:
@@ -137,18 +146,21 @@ def _is_numeric_key(candidate: Candidate, spread: Spread, seen: int, table_rows:
 
 def _categories(rows: Rows, sample: Rows, candidates: Sequence[Candidate]) -> dict[str, Feature | str]:
     roles: dict[str, Feature | str] = {}
-    values = [listed_value(rows.dialect, each.column) for each in candidates]
-    tallies = [
-        q.select([q.named(place, "place"), q.count_distinct(value), q.count(value)], sample.table)
-        for place, value in enumerate(values)
-    ]
-    for place, distinct, present in rows.engine.rows(q.union_all(tallies)):
-        if reason := _too_varied(candidates[place], distinct, present, sample.count):
+    figures = [PLACE, q.count(), q.sum_of(COUNT)]
+    tallies = q.select(figures, _value_counts(sample, candidates), group_by=[PLACE])
+    for place, distinct, present in rows.engine.rows(tallies):
+        if reason := _too_varied(candidates[place], distinct, int(present), sample.count):
             roles[candidates[place].column.name] = reason
     kept = [each for each in candidates if each.column.name not in roles]
     for candidate, (counts, present) in zip(kept, _level_counts(rows, kept), strict=True):
         roles[candidate.column.name] = _category(candidate, counts, present, rows.count)
     return roles
+
+
+def _value_counts(rows: Rows, candidates: Sequence[Candidate]) -> exp.Query:
+    values = [listed_value(rows.dialect, each.column) for each in candidates]
+    names = (q.column(each.column.name) for each in candidates)
+    return rows.engine.work.value_counts(rows.table if rows.condition is None else rows.select(names), values)
 
 
 def _too_varied(candidate: Candidate, distinct: int, present: int, sampled: int) -> str | None:
@@ -163,17 +175,22 @@ def _too_varied(candidate: Candidate, distinct: int, present: int, sampled: int)
 
 def _level_counts(rows: Rows, candidates: Sequence[Candidate]) -> list[tuple[dict[Level, int], int]]:
     """For each column, the rows of its commonest levels, and how many rows have any level."""
-    queries = []
-    for place, candidate in enumerate(candidates):
-        levels = rows.tallies(listed_value(rows.dialect, candidate.column))
-        columns = [q.named(place, "place"), q.cast(VALUE, "VARCHAR"), SIZE, q.over(q.sum_of(SIZE))]
-        order = [q.descending(SIZE), VALUE]
-        queries.append(q.select(columns, levels, where=q.not_null(VALUE), order_by=order, limit=MOST_LEVELS))
+    if not candidates:
+        return []
+    rank, total = q.column("rank"), q.column("total")
+    windows = [
+        q.named(q.over(q.call("ROW_NUMBER"), [PLACE], [q.descending(COUNT), VALUE]), rank.name),
+        q.named(q.over(q.sum_of(COUNT), [PLACE]), total.name),
+    ]
+    ranked = q.select([q.star(), *windows], _value_counts(rows, candidates))
+    commonest = q.select(
+        [PLACE, q.cast(VALUE, "VARCHAR"), COUNT, total], ranked, where=q.le(rank, MOST_LEVELS)
+    )
     counts: list[dict[Level, int]] = [{} for _ in candidates]
     present = [0] * len(candidates)
-    for place, text, count, total in rows.engine.rows(q.union_all(queries)) if queries else []:
+    for place, text, count, size in rows.engine.rows(commonest):
         counts[place][level_from_text(text, candidates[place].column.kind)] = count
-        present[place] = int(total)
+        present[place] = int(size)
     return list(zip(counts, present, strict=True))
 
 

@@ -101,6 +101,5 @@ class Rows:
         }
         kept = [q.named(getattr(self, name), column.name) for name, column in carried.items()]
         table = self.engine.work.create(self.select([*map(q.column, dict.fromkeys(columns)), *kept]))
-        [(count,)] = self.engine.rows(q.select([q.count()], table))
         carried.setdefault("unit", carried["row_id"])
-        return replace(self, table=table, count=count, condition=None, **carried)
+        return replace(self, table=table, count=self.engine.work.size(table), condition=None, **carried)

@@ -64,6 +64,9 @@ class DuckDBWork(WorkTables):
         [(self._sizes[table.name],)] = count
         return table
 
+    def size(self, table: exp.Table) -> int:
+        return self._sizes[table.name]
+
     def _drop(self, table: exp.Table) -> None:
         self._sizes.pop(table.name, None)
         self._session.rows(exp.Drop(tables=[table], kind="TABLE", exists=True))

@@ -26,6 +26,8 @@ LONGEST_NAME = 100
 STORED = "stored_"
 PARTITION = "version_key"
 NO_MODEL = "none"
+INTERPRETED = {"spark.sql.codegen.factoryMode": "NO_CODEGEN"}
+"""The catalog's statements take longer to compile than to run."""
 
 
 def _stored(view: exp.Table) -> exp.Table:
@@ -66,7 +68,11 @@ class SparkStore(Store):
             yield
             return
         self._create_schema()
-        with self._lock.held(self._session.catalog_schema), self._session.explained():
+        with (
+            self._session.settings(INTERPRETED),
+            self._lock.held(self._session.catalog_schema),
+            self._session.explained(),
+        ):
             # A session remembers the files that it has listed, and another may have written since.
             for name in (
                 "catalog_format",

@@ -14,6 +14,7 @@ from indb.engines.grid import grid_for
 from indb.engines.grouping import Grouping
 from indb.engines.relation import Relation
 from indb.engines.server import sql_type, updated, updated_columns
+from indb.engines.spark import generated_code
 from indb.engines.spark.dialect import halved
 from indb.engines.spark.session import Session
 from indb.engines.work import Plan, Using, WorkTables
@@ -26,15 +27,10 @@ ROWS_PER_REDUCER = 1_000_000
 MOST_REDUCERS = 200
 VALUES_PER_REDUCER = 10_000_000
 REDUCERS = "spark.sql.shuffle.partitions"
-
+VALUES_IN_ONE_PARTITION = 2_000_000
 KEYS_LOOKED_UP = 4_096
-MOST_PENDING_UPDATES = 3
+MOST_PENDING_UPDATES = 2
 
-_COMPILED_APART = exp.Hint(expressions=[q.call("COALESCE", 1_000_000)])
-"""This merges no partitions, but ends a piece of generated code. The counting after it is then the same code at
-every level of a tree, so Java compiles it once."""
-_NEVER_INLINED = q.ge(q.call("spark_partition_id"), 0)
-"""Always true. Spark takes it for random, and so does not copy a column that has it into every later mention."""
 _ARROW_TYPES = {"INTEGER": "int32", "BIGINT": "int64", "BOOLEAN": "bool", "DOUBLE": "float64"}
 
 
@@ -59,6 +55,7 @@ def arrow_batches(frame: DataFrame, size: int) -> Iterator[pyarrow.Table]:
 
 class SparkWork(WorkTables):
     _session: Session
+    columns_named_anyway = 64
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
@@ -80,6 +77,13 @@ class SparkWork(WorkTables):
         """The executors keep the rows when a job first computes them, so this costs no job of its own."""
         with self._session.frame(query) as frame:
             return self.register(frame.localCheckpoint(eager=False), table)
+
+    def size(self, table: exp.Table) -> int:
+        """A table that turns out small is read as one partition from now on, so that no query of it shuffles."""
+        count, frame = super().size(table), self._frames[table.name]
+        if count * len(frame.columns) <= VALUES_IN_ONE_PARTITION:
+            self.register(frame.coalesce(1), table)
+        return count
 
     def _drop(self, table: exp.Table) -> None:
         self._frames.pop(table.name, None)
@@ -103,23 +107,20 @@ class SparkWork(WorkTables):
 
     def update_by_key(self, table: exp.Table, values: Mapping[str, Expr], key: str, plan: Plan) -> exp.Table:
         """Looking the plan up is quicker than a join, and a few lookups are quicker than copying the rows."""
-        planned_key, keys = next(iter(plan.items()))
-        lowest, span = int(keys.min()), int(np.ptp(keys)) + 1
-        if span > KEYS_LOOKED_UP:
+        planned, keys = next(iter(plan.items()))
+        if np.ptp(keys) >= KEYS_LOOKED_UP:
             return super().update_by_key(table, values, key, plan)
-        rows = np.zeros(span, np.int64)  # a key that is not planned finds the first row, and fails to match it
-        rows[keys - lowest] = np.arange(len(keys))
-        place, lookup = q.sub(q.column(key), lowest), self._session.dialect.lookup
-        found = [q.star(), *(q.named(lookup(place, plan[name][rows].tolist()), name) for name in plan)]
-        matches = q.all_of([q.eq(q.column(key), q.column(planned_key)), _NEVER_INLINED])
-        changed = updated_columns(self._session.columns(table), values, matches)
+        found = [q.star(), *generated_code.looked_up(self._session.dialect, plan, q.column(key))]
+        values = {name: generated_code.with_hidden_numbers(value) for name, value in values.items()}
+        is_planned = q.eq(q.column(key), q.column(planned))
+        changed = updated_columns(self._session.columns(table), values, is_planned)
         self._session.observer.statement(self._render(q.select(changed, q.select(found, table))))
         pending, frame = self._pending_updates[table.name] + 1, self._frames[table.name]
-        with self._session.explained():
+        with self._session.settings(generated_code.SETTINGS), self._session.explained():
             frame = frame.selectExpr(*map(self._render, found)).selectExpr(*map(self._render, changed))
             if pending > MOST_PENDING_UPDATES:
                 frame, pending = frame.localCheckpoint(eager=False), 0
-            self.register(frame, table)
+            self.register(frame.coalesce(generated_code.ALL_PARTITIONS), table)
         self._pending_updates[table.name] = pending
         return table
 
@@ -179,9 +180,9 @@ class SparkWork(WorkTables):
     def _grouped(self, grouping: Grouping, rows: int) -> list[Array]:
         """One scan and one job: adaptive execution would make a job of each stage."""
         reducers = min(rows // ROWS_PER_REDUCER + 2, MOST_REDUCERS)
-        # Only codes are added here, which cannot overflow, and checking for that takes a third of the time.
-        with self._with_reducers(reducers), self._session.settings({"spark.sql.ansi.enabled": "false"}):
-            return self._session.arrays(grouping.by_unnesting(self._session.dialect.lists, _COMPILED_APART))
+        query = generated_code.counting_query(self._session.dialect, grouping)
+        with self._with_reducers(reducers), self._session.settings(generated_code.SETTINGS):
+            return self._session.arrays(query)
 
     def _with_reducers(self, reducers: int) -> AbstractContextManager[None]:
         return self._session.settings({"spark.sql.adaptive.enabled": "false", REDUCERS: str(reducers)})

@@ -16,7 +16,7 @@ from indb.data.rows.rows import Rows
 from indb.data.training import Training
 from indb.learners.ensembles.options import USUAL_ROUNDS, BoostOptions
 from indb.learners.ensembles.predictor import BoostPredictor
-from indb.methods.counting.preparation import rarest_share, statistics_for
+from indb.methods.counting.preparation import statistics_for
 from indb.methods.counting.statistics import ROWS, TINY, WEIGHT
 from indb.methods.growth.grown import Grown
 from indb.methods.growth.planner import Plan, grow
@@ -59,7 +59,7 @@ class _Settings:
 
 def _settings(training: Training, options: BoostOptions, outputs: int) -> _Settings:
     classes, rows = training.target.classes, training.rows.count
-    class_rows = LEAST_CLASS_ROWS / rarest_share(training) if classes else 0
+    class_rows = LEAST_CLASS_ROWS / training.rarest_share if classes else 0
     enough = min(max(ENOUGH_ROWS / math.sqrt(outputs), class_rows), batch_rows(training, outputs))
     rows = min(rows, int(enough) if options.sample_rows is None else options.sample_rows or rows)
     # More rows bear longer steps, and so does one tree that serves many classes. Fewer rounds need them.

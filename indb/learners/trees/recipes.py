@@ -9,7 +9,6 @@ from indb.learners.trees.multiway import C45Finder, Id3Finder
 from indb.learners.trees.options import C45Options, CartOptions, ChaidOptions, Id3Options, TreeOptions
 from indb.learners.trees.predictor import TreePredictor
 from indb.learners.trees.single import Parts, fit_tree
-from indb.methods.counting.preparation import rarest_share
 from indb.methods.growth.binary import BinaryFinder
 from indb.methods.growth.criteria import ENTROPY, SQUARED, Criterion, criterion_for
 from indb.methods.growth.tree import Tree
@@ -32,7 +31,7 @@ def _criterion(name: str | None, training: Training, for_classes: str | None = N
 
 def _has_rare_class(training: Training) -> bool:
     classes = training.target.classes
-    return classes > 0 and rarest_share(training) < RARE / classes
+    return classes > 0 and training.rarest_share < RARE / classes
 
 
 def _loss(training: Training, options: TreeOptions, pruner: str) -> Criterion:

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from indb.data.bins import Bins, coded_table
-from indb.data.rows.balancing import class_rates
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
 from indb.methods.counting.histograms import Layout
@@ -37,12 +36,6 @@ def _design_effect(rows: Rows) -> float:
     moments = [q.call("AVG", rows.weight), q.call("AVG", q.mul(rows.weight, rows.weight))]
     [(mean, square)] = rows.engine.rows(rows.select(moments))
     return float(f"{square / mean / mean:.6g}") if square else 1.0
-
-
-def rarest_share(training: Training) -> float:
-    """Of the rows, whatever their weights."""
-    rates = class_rates(replace(training.sample, weight=None), training.target)
-    return max(float(rates.min()), 1 / training.rows.count)
 
 
 def summed_columns(training: Training, rows: Rows, statistics: Statistics) -> dict[str, Expr]:

@@ -38,6 +38,8 @@ def move_rows(
         }
 
     features, place = np.unique(splits.feature, return_inverse=True)
+    if len(layout.code_counts) <= engine.work.columns_named_anyway:
+        features, place = np.arange(len(layout.code_counts)), splits.feature
     routing, families = splits.routing(layout.code_counts), splits.families
     code_columns = [q.column(code_column(feature)) for feature in features.tolist()]
     code = q.switch(q.column("place"), enumerate(code_columns))

@@ -3,7 +3,6 @@
 from indb.core.arrays import Floats
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
-from indb.methods.counting.preparation import rarest_share
 from indb.methods.counting.sql_counter import totals_by
 from indb.methods.growth.descent import at_leaves
 from indb.methods.growth.grown import Grown
@@ -31,7 +30,7 @@ def growth_sample(training: Training, enough: int, asked: int | None) -> tuple[R
     if size is None:
         size = enough
         if WORTH_SAMPLING * size < rows.count and training.target.classes:
-            size = max(size, int(LEAST_CLASS_ROWS / rarest_share(training)))
+            size = max(size, int(LEAST_CLASS_ROWS / training.rarest_share))
         if WORTH_SAMPLING * size >= rows.count:
             return rows, None
     if not 0 < size < rows.count:

@@ -1,0 +1,55 @@
+"""Writing the statements of a tree's levels so that Spark generates the same Java code for each.
+
+Spark keeps the code that it has compiled, and Java makes it several times faster once it has run for a while.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from sqlglot import exp
+
+from indb.engines.grouping import Grouping
+from indb.engines.spark.dialect import SparkDialect
+from indb.engines.work import Plan
+from indb.sqlgen import expr as q
+from indb.sqlgen.expr import Expr
+
+SETTINGS = {
+    "spark.sql.codegen.useIdInClassName": "false",  # the same code in another place of the plan
+    "spark.sql.ansi.enabled": "false",  # codes and node numbers cannot overflow, and checking is slow
+}
+ALL_PARTITIONS = 1_000_000
+"""Coalescing to so many merges none, but ends a piece of generated code."""
+
+_ZERO = q.mul(q.call("spark_partition_id"), 0)
+
+
+def with_hidden_numbers(value: Expr) -> Expr:
+    """Spark writes a number into the code, but passes it a list. The labels of a CASE stay as they are.
+
+    It also takes the result for random, and so does not copy it into every later mention of its column.
+    """
+
+    def hidden(node: Expr) -> Expr:
+        is_label = isinstance(node.parent, exp.If) and node.arg_key == "this"
+        return q.call("get", q.call("array", node.copy()), _ZERO) if node.is_int and not is_label else node
+
+    return value.transform(hidden)
+
+
+def looked_up(dialect: SparkDialect, plan: Plan, key: Expr) -> list[Expr]:
+    """The plan's columns at a row's key. Where the plan lacks that key, the first of them does not equal it."""
+    keys = next(iter(plan.values()))
+    rows = np.zeros(np.ptp(keys) + 1, np.int64)
+    rows[keys - keys.min()] = np.arange(len(keys))
+    place = with_hidden_numbers(q.sub(key, int(keys.min())))
+    return [q.named(dialect.lookup(place, column[rows].tolist()), name) for name, column in plan.items()]
+
+
+def counting_query(dialect: SparkDialect, grouping: Grouping) -> exp.Query:
+    """Choosing the rows differs a little between levels, so it is compiled apart from counting them."""
+    where = grouping.where and with_hidden_numbers(grouping.where)
+    apart = exp.Hint(expressions=[q.call("COALESCE", ALL_PARTITIONS)])
+    return replace(grouping, key=with_hidden_numbers(grouping.key), where=where).by_unnesting(
+        dialect.lists, apart
+    )
