@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+from indb.engines.opening import Connector
 from indb.learners.algorithms import ALGORITHMS
+from indb.sqlgen import expr as q
 from tests.engines.models import ROWS, assert_exact_bins, fit_quickly, scores
 from tests.learners.trees.walking import AWKWARD, assert_nodes_hold_every_row
 
@@ -95,6 +97,35 @@ def test_bins_are_exact(server):
     for edges in (np.exp(np.linspace(-9, 9, 254)), np.array([0, 1, 1.0001, 1.0002, 7]), np.array([0.5])):
         for rows in (10, 10**6):
             assert_exact_bins(server.server, edges, rows)
+
+
+def test_an_update_by_key_changes_the_planned_rows_alone(lab, server):
+    """The keys have gaps, lie on both sides of 0, and are once too far apart for Spark to look them up."""
+    place, node = q.column("place"), q.column("node")
+    for connection in (lab.connection, server.server):
+        engine, nodes = Connector(connection).open(create=False), np.arange(-6, 7)
+        with engine.scratch():
+            start = engine.work.upload({"place": np.arange(len(nodes)), "node": nodes})
+            table = engine.work.create(q.select([place, node], start))
+            for keys in ([3, -4, 1], [0], [2, 5, -1], [6, -5_000], [4, -2], [-3, 8, 7]):
+                plan = {"parent": np.array(keys), "step": np.arange(1, len(keys) + 1)}
+                table = engine.work.update_by_key(
+                    table, {"node": q.add(node, q.column("step"))}, "node", plan
+                )
+                nodes = nodes + (nodes[:, None] == keys) @ plan["step"]
+                assert engine.arrays(q.select([node], table, order_by=[place]))[0].tolist() == nodes.tolist()
+
+
+def test_the_commonest_levels_are_kept_alike_and_a_tie_goes_to_the_least(lab, server):
+    rows = """SELECT i % 1100 AS store, 's' || i % 1100 AS name, i % 3 = 0 AS is_open, i % 2 AS y
+        FROM (SELECT i FROM range(11000) r(i) UNION ALL SELECT 1099)"""
+    for each in (lab, server):
+        each.table("stores", rows)
+        model = each.db.fit("stores", algorithm="oner", categorical="store", holdout=0)
+        store, name, is_open = model.predictor.features
+        assert store.levels == [*range(999), 1099] and store.pooled_rows == 1000
+        assert name.levels == sorted(f"s{number}" for number in range(1100))[:1000]
+        assert (is_open.levels, is_open.level_rows) == ([False, True], [7334, 3667])
 
 
 def test_columns_of_text_are_read_and_inputs_are_checked_alike(lab, server):
