@@ -26,24 +26,20 @@ def sql_type(values: Array) -> str:
     return "BOOLEAN" if values.dtype.kind == "b" else "DOUBLE"
 
 
-def updated_columns(columns: Sequence[Column], values: Mapping[str, Expr], where: Expr | None) -> list[Expr]:
-    def column(old: Column) -> Expr:
-        kept = q.column(old.name)
-        if old.name not in values:
-            return kept
-        value = values[old.name] if where is None else q.when(where, values[old.name], kept)
-        return q.named(q.cast(value, old.type), old.name)
-
-    return [column(each) for each in columns]
-
-
 def updated(
     table: exp.Table, columns: Sequence[Column], values: Mapping[str, Expr], using: Using | None
 ) -> exp.Select:
     """The rows as `WorkTables.update` leaves them. Writing them anew is quicker here than changing them in place."""
+
+    def column(old: Column) -> Expr:
+        kept = q.column(old.name)
+        if old.name not in values:
+            return kept
+        value = q.when(using[1], values[old.name], kept) if using else values[old.name]
+        return q.named(q.cast(value, old.type), old.name)
+
     joins = [q.join(using[0], "small", using[1], "LEFT")] if using else []
-    changed = updated_columns(columns, values, using[1] if using else None)
-    return q.select(changed, table, alias=table.name, joins=joins)
+    return q.select(map(column, columns), table, alias=table.name, joins=joins)
 
 
 class ServerFiles(Files):

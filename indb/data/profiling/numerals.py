@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from string import ascii_lowercase, ascii_uppercase
 from typing import Any
 
 from indb.core.errors import NAMES_LISTED, listed
@@ -55,7 +56,11 @@ def numeral_notes(numerals: dict[str, Numeral]) -> list[str]:
 
 
 def _is_blank(value: Expr) -> Expr:
-    return q.one_of(q.call("LOWER", q.call("TRIM", value)), ["", *NO_NUMBER])
+    # The first LOWER of a Spark session takes two seconds, to build its tables of Unicode.
+    lowered = q.call(
+        "TRANSLATE", q.call("TRIM", value), q.literal(ascii_uppercase), q.literal(ascii_lowercase)
+    )
+    return q.one_of(lowered, ["", *NO_NUMBER])
 
 
 def _is_odd(dialect: Dialect, name: str) -> Expr:

@@ -16,6 +16,7 @@ from indb.sqlgen.expr import Expr
 
 SETTINGS = {
     "spark.sql.codegen.useIdInClassName": "false",  # the same code in another place of the plan
+    "spark.sql.constraintPropagation.enabled": "false",  # it would add a filter to some levels
     "spark.sql.ansi.enabled": "false",  # codes and node numbers cannot overflow, and checking is slow
 }
 ALL_PARTITIONS = 1_000_000
@@ -49,7 +50,8 @@ def looked_up(dialect: SparkDialect, plan: Plan, key: Expr) -> list[Expr]:
 def counting_query(dialect: SparkDialect, grouping: Grouping) -> exp.Query:
     """Choosing the rows differs a little between levels, so it is compiled apart from counting them."""
     where = grouping.where and with_hidden_numbers(grouping.where)
+    key = q.coalesce(
+        q.cast(with_hidden_numbers(grouping.key), "BIGINT"), 0
+    )  # always of one type, and not NULL
     apart = exp.Hint(expressions=[q.call("COALESCE", ALL_PARTITIONS)])
-    return replace(grouping, key=with_hidden_numbers(grouping.key), where=where).by_unnesting(
-        dialect.lists, apart
-    )
+    return replace(grouping, key=key, where=where).by_unnesting(dialect.lists, apart)

@@ -13,7 +13,7 @@ from indb.core.arrays import Array, Floats
 from indb.engines.grid import grid_for
 from indb.engines.grouping import Grouping
 from indb.engines.relation import Relation
-from indb.engines.server import sql_type, updated, updated_columns
+from indb.engines.server import sql_type, updated
 from indb.engines.spark import generated_code
 from indb.engines.spark.dialect import halved
 from indb.engines.spark.session import Session
@@ -111,12 +111,16 @@ class SparkWork(WorkTables):
         if np.ptp(keys) >= KEYS_LOOKED_UP:
             return super().update_by_key(table, values, key, plan)
         found = [q.star(), *generated_code.looked_up(self._session.dialect, plan, q.column(key))]
-        values = {name: generated_code.with_hidden_numbers(value) for name, value in values.items()}
         is_planned = q.eq(q.column(key), q.column(planned))
-        changed = updated_columns(self._session.columns(table), values, is_planned)
+        values = {
+            name: q.coalesce(q.when(is_planned, generated_code.with_hidden_numbers(value)), q.column(name))
+            for name, value in values.items()
+        }
+        changed = updated(table, self._session.columns(table), values, None).expressions
         self._session.observer.statement(self._render(q.select(changed, q.select(found, table))))
         pending, frame = self._pending_updates[table.name] + 1, self._frames[table.name]
         with self._session.settings(generated_code.SETTINGS), self._session.explained():
+            frame = frame.coalesce(generated_code.ALL_PARTITIONS)
             frame = frame.selectExpr(*map(self._render, found)).selectExpr(*map(self._render, changed))
             if pending > MOST_PENDING_UPDATES:
                 frame, pending = frame.localCheckpoint(eager=False), 0
