@@ -106,6 +106,14 @@ def mark_training_rows(fit: Fit) -> None:
     fit.marks = training_marks(replace(fit.prepared.training, features=fit.predictor.features))
 
 
+def score_sample_for_drift(fit: Fit) -> None:
+    """The stored sample spares a scan of the table, but may be resampled, and lacks the columns of costs."""
+    if not fit.test:
+        needs_table = fit.recipe.policy.resample or fit.predictor.rule.cost_columns
+        rows = fit.rows if needs_table else fit.prepared.training.sample
+        fit.drift_reference = reference_of(fit.predictor, rows)
+
+
 def drop_work_tables(fit: Fit) -> None:
     fit.work_tables.close()
 
@@ -140,8 +148,8 @@ def note_periods(fit: Fit) -> None:
 
 
 def remember_for_drift(fit: Fit) -> None:
-    held_out = (fit.scored.source, fit.test.count) if fit.scored and fit.test else None
-    fit.drift_reference = reference_of(fit.predictor, fit.rows, held_out)
+    if fit.scored and fit.test:
+        fit.drift_reference = reference_of(fit.predictor, fit.test, fit.scored.source)
     if fit.recipe.policy.resample:
         with fit.rows.engine.scratch():
             fit.drift_reference.columns = prepare(fit.recipe.selection, fit.rows)[1].features
@@ -159,6 +167,7 @@ STEPS = (
     *LEARNING,
     look_for_leaks,
     mark_training_rows,
+    score_sample_for_drift,  # if there are no test rows
     drop_work_tables,
     estimate_quality,  # on the test rows, or by cross-validation if the table is small
     calibrate_intervals,

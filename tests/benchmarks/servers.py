@@ -107,8 +107,7 @@ def spark():
         for rows, turns in ((ROWS, ["cold", "warm"]), (10 * ROWS, ["warm"])):
             session.read.parquet(str(parquet_file(rows, folder))).write.mode("overwrite").saveAsTable("t")
             for turn in turns:
-                if rows == ROWS:
-                    timed(f"MLlib, {turn}", lambda: mllib_tree(session.table("t")))
+                timed(f"MLlib, {rows:,} rows, {turn}", lambda: mllib_tree(session.table("t")))
                 timed(f"indb, {rows:,} rows, {turn}", lambda: db.fit("t", max_depth=8, holdout=0))
         session.stop()
 

@@ -48,6 +48,7 @@ def fit_without_target(
     with engine.scratch():
         training, profile = prepare_without_target(selection)
         predictor = learn(training)
+        drift_reference = reference_of(predictor, training.sample)
     model = Model(
         name=name,
         version=0,
@@ -61,7 +62,7 @@ def fit_without_target(
         likely_leaks=[],
         notes=selection.notes + training.notes,
         estimate=None,
-        drift_reference=reference_of(predictor, selection.rows),
+        drift_reference=drift_reference,
         reading=relation.reading,
         predictor=predictor,
     )

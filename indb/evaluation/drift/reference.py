@@ -23,16 +23,15 @@ class Reference(Struct, omit_defaults=True):
     """Where the training rows were resampled: the features as they were before that."""
 
 
-def reference_of(
-    predictor: BasePredictor, rows: Rows, held_out: tuple[q.Source, int] | None = None
-) -> Reference:
-    """A model is surer of its own training `rows` than of any others, so scored `held_out` rows, with their
-    count, are the fairer guide."""
-    engine, name, sample = rows.engine, score_name(predictor), rows.sample(SAMPLE_ROWS, "scores")
+def reference_of(predictor: BasePredictor, rows: Rows, held_out: q.Source | None = None) -> Reference:
+    """A model is surer of its own training rows than of any others, so `held_out`, the scores of test `rows`,
+    are the fairer guide. Without them a sample of the rows is scored."""
+    engine, name = rows.engine, score_name(predictor)
+    rows = rows.sample(SAMPLE_ROWS, "scores") if held_out is None else rows
     with engine.scratch():
-        source, count = held_out or (scored_table(predictor, sample, has_target=False), sample.count)
+        source = held_out or scored_table(predictor, rows, has_target=False)
         [spread] = spreads(engine, source, [finite_value(engine.dialect, name, "real")], 0)
     known = distribution(spread, "real") if spread.present else None
     return Reference(
-        Feature(name, "DOUBLE", "real", "number", distribution=known), count, held_out is not None
+        Feature(name, "DOUBLE", "real", "number", distribution=known), rows.count, held_out is not None
     )

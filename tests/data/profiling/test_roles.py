@@ -92,3 +92,12 @@ def test_long_levels_and_labels_are_shortened_for_display_only(lab):
     with pytest.raises(DataError) as refusal:
         lab.db.fit("t", positive="z")
     assert len(str(refusal.value)) < 300
+
+
+@pytest.mark.parametrize("rows", [600, 60_000])
+def test_levels_that_a_collation_joins_stay_apart(lab, rows):
+    lab.rows("SET default_collation = 'nocase'")
+    model = fitted(lab, "['a', 'A', 'b'][1 + i % 3] AS grade, ['q', 'Q'][1 + i % 2] AS line", rows)
+    grade, line, _ = model.predictor.features
+    assert (grade.levels, line.levels) == (["A", "a", "b"], ["Q", "q"])
+    assert grade.level_rows == [rows / 3] * 3
