@@ -16,6 +16,14 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column, described
 
+WIDE_FROM_COLUMNS = 1_000
+_STRUCTURE = (exp.Create, exp.Insert, exp.Query, exp.From)
+
+
+def _is_wide(statement: Expr) -> bool:
+    parts = statement.walk(prune=lambda node: not isinstance(node, _STRUCTURE))
+    return any(isinstance(each, exp.Select) and len(each.expressions) >= WIDE_FROM_COLUMNS for each in parts)
+
 
 class Session(Statements):
     dialect: DuckDBDialect
@@ -33,13 +41,21 @@ class Session(Statements):
             return self.connection.execute(sql, parameters).fetchall()
 
     def rows(self, statement: Expr) -> list[tuple[Any, ...]]:
-        return self.run(self.dialect.render(statement))
+        with self._optimizers_for(statement):
+            return self.run(self.dialect.render(statement))
 
     def arrays(self, query: Expr) -> list[Array]:
         sql = self.dialect.render(query)
-        self.observer.statement(sql)
-        with explained():
+        with self._optimizers_for(query), explained():
+            self.observer.statement(sql)
             return list(self.connection.execute(sql).fetchnumpy().values())
+
+    def _optimizers_for(self, statement: Expr) -> AbstractContextManager[None]:
+        """The search for repeated expressions takes a time that grows with the square of the columns."""
+        if not _is_wide(statement):
+            return nullcontext()
+        [(disabled,)] = self.run("SELECT current_setting('disabled_optimizers')")
+        return self.setting("disabled_optimizers", f"{disabled},common_subexpressions".lstrip(","))
 
     def user_query(self, text: str) -> QueryResult:
         try:
