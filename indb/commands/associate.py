@@ -5,13 +5,10 @@ from typing import Annotated
 from msgspec import Meta
 
 from indb.catalog.model import Model
-from indb.catalog.store import Catalog, Run
-from indb.commands.fit import default_name, storable
-from indb.commands.shared.unsupervised import UnsupervisedRequest
+from indb.commands.shared.unsupervised import Learned, UnsupervisedRequest, store_without_target
 from indb.core.errors import UsageError
 from indb.core.options import Option
 from indb.data.columns.feature import LeftOut
-from indb.data.loading.sources import open_source
 from indb.data.profiling.selection import named_columns, optional_columns, select_without_target
 from indb.data.rows.opening import open_rows
 from indb.engines.base import Engine
@@ -61,33 +58,14 @@ class AssociateRequest(UnsupervisedRequest, frozen=True, kw_only=True):
 
 
 def associate(engine: Engine, table: str, request: AssociateRequest) -> Model:
-    run, catalog = Run("fit"), Catalog(engine)
-    relation = open_source(engine, table, request.source)
-    name = default_name(relation, "associations") if request.name is None else request.name
-    catalog.check_name(name, None, request.replace)
-    with engine.scratch():
-        baskets, rows, left_out, notes = _baskets(engine, relation, request)
-        predictor, findings = mine(engine, baskets, request.mining)
-    model = Model(
-        name=name,
-        version=0,
-        algorithm=ALGORITHM,
-        source=relation.label,
-        source_identity=relation.identity,
-        options=storable(request.given),
-        trained_rows=rows - sum(baskets.skipped.values()),
-        skipped_rows=baskets.skipped,
-        left_out=left_out,
-        likely_leaks=[],
-        notes=notes + baskets.notes + findings,
-        estimate=None,
-        reading=relation.reading,
-        predictor=predictor,
-    )
-    engine.progress("Storing the rules")
-    run.source, run.rows = relation.label, rows
-    catalog.save(model, run, None)
-    return model
+    def learned(relation: Relation) -> Learned:
+        with engine.scratch():
+            baskets, rows, left_out, notes = _baskets(engine, relation, request)
+            predictor, findings = mine(engine, baskets, request.mining)
+        used = rows - sum(baskets.skipped.values())
+        return Learned(predictor, used, baskets.skipped, left_out, notes + baskets.notes + findings)
+
+    return store_without_target(engine, table, request, ALGORITHM, learned, "associations")
 
 
 def _baskets(

@@ -1,6 +1,7 @@
 """What the commands that fit a model without a target share: their options, and the way to a stored model."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated
 
 from msgspec import Meta
@@ -9,12 +10,14 @@ from indb.catalog.model import Model
 from indb.catalog.store import Catalog, Run
 from indb.commands.fit import default_name, storable
 from indb.core.options import Option, Request
+from indb.data.columns.feature import LeftOut
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source
 from indb.data.profiling.selection import DataOptions, select_without_target
 from indb.data.training import BaseTraining
 from indb.engines.base import Engine
-from indb.evaluation.drift.reference import reference_of
+from indb.engines.relation import Relation
+from indb.evaluation.drift.reference import Reference, reference_of
 from indb.model.predictor import BasePredictor
 from indb.training.learning import prepare_without_target
 
@@ -32,23 +35,31 @@ class UnsupervisedRequest(Request, frozen=True, kw_only=True):
         return [option for option in super().options() if option.name not in ABOUT_THE_TARGET]
 
 
-def fit_without_target(
+@dataclass(frozen=True)
+class Learned:
+    predictor: BasePredictor
+    rows: int
+    """Those that were learned from."""
+    skipped: dict[str, int]
+    left_out: list[LeftOut]
+    notes: list[str]
+    drift_reference: Reference | None = None
+
+
+def store_without_target(
     engine: Engine,
     table: str,
     request: UnsupervisedRequest,
     algorithm: str,
-    learn: Callable[[BaseTraining], BasePredictor],
+    learn: Callable[[Relation], Learned],
+    noun: str | None = None,
 ) -> Model:
-    """Learn from all the rows, and store the model. `algorithm` is a name in `WITHOUT_TARGET`."""
+    """`algorithm` is a name in `WITHOUT_TARGET`. A `noun` takes its place in the model's default name."""
     run, catalog = Run("fit"), Catalog(engine)
     relation = open_source(engine, table, request.source)
-    name = default_name(relation, algorithm) if request.name is None else request.name
+    name = default_name(relation, noun or algorithm) if request.name is None else request.name
     catalog.check_name(name, None, request.replace)
-    selection = select_without_target(engine, relation, request.data)
-    with engine.scratch():
-        training, profile = prepare_without_target(selection)
-        predictor = learn(training)
-        drift_reference = reference_of(predictor, training.sample)
+    learned = learn(relation)
     model = Model(
         name=name,
         version=0,
@@ -56,17 +67,38 @@ def fit_without_target(
         source=relation.label,
         source_identity=relation.identity,
         options=storable(request.given),
-        trained_rows=selection.rows.count,
-        skipped_rows=selection.skipped,
-        left_out=selection.left_out + profile.left_out,
+        trained_rows=learned.rows,
+        skipped_rows=learned.skipped,
+        left_out=learned.left_out,
         likely_leaks=[],
-        notes=selection.notes + training.notes,
+        notes=learned.notes,
         estimate=None,
-        drift_reference=drift_reference,
+        drift_reference=learned.drift_reference,
         reading=relation.reading,
-        predictor=predictor,
+        predictor=learned.predictor,
     )
     engine.progress("Storing the model")
-    run.source, run.rows = relation.label, selection.rows.count
+    run.source, run.rows = relation.label, learned.rows
     catalog.save(model, run, None)
     return model
+
+
+def fit_without_target(
+    engine: Engine,
+    table: str,
+    request: UnsupervisedRequest,
+    algorithm: str,
+    learn: Callable[[BaseTraining], BasePredictor],
+) -> Model:
+    """Profile the columns, learn from all the rows, and store the model."""
+
+    def learned(relation: Relation) -> Learned:
+        selection = select_without_target(engine, relation, request.data)
+        with engine.scratch():
+            training, profile = prepare_without_target(selection)
+            predictor = learn(training)
+            reference = reference_of(predictor, training.sample)
+        left_out, notes = selection.left_out + profile.left_out, selection.notes + training.notes
+        return Learned(predictor, selection.rows.count, selection.skipped, left_out, notes, reference)
+
+    return store_without_target(engine, table, request, algorithm, learned)
