@@ -5,6 +5,7 @@ import shlex
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 from sqlglot import exp
@@ -20,6 +21,7 @@ from indb.engines.store import is_version
 from indb.evaluation.summaries.records import Tables, catalog_rows, trial_rows
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
+from indb.sqlgen.expr import Expr
 
 
 @dataclass
@@ -90,27 +92,25 @@ class Catalog:
             return publishing.changes(versions.stored_model(self.engine, found, earlier), later)
         return []
 
+    def _runs(self, columns: list[str], where: Expr) -> list[tuple[Any, ...]]:
+        return schema.read(self.engine, schema.inspect(self.engine), "runs", columns, where)
+
     def has_scored(self, model: Model, source: str, rows: int) -> bool:
         """Whether this version has written so many predictions for this source before."""
-        where = is_version("model", model.name, model.version)
-        columns, found = ["command", "source", "row_count"], schema.inspect(self.engine)
-        return ("predict", source, rows) in schema.read(self.engine, found, "runs", columns, where)
+        runs = self._runs(["command", "source", "row_count"], is_version("model", model.name, model.version))
+        return ("predict", source, rows) in runs
 
     def rows_source(self, model: Model) -> str:
         """The table of this database that a version's copies of rows came from; empty if it was imported."""
-        where, found = is_version("model", model.name, model.version), schema.inspect(self.engine)
-        runs = schema.read(self.engine, found, "runs", ["command", "source"], where)
+        runs = self._runs(["command", "source"], is_version("model", model.name, model.version))
         return next((source for command, source in runs if command in ("fit", "decide")), "")
 
     def outputs(self, name: str) -> list[tuple[str, str]]:
         """Each run that predicted with this name, and its output, oldest first."""
-        where = q.all_of(
-            [q.eq(q.column("model"), q.literal(name)), q.eq(q.column("command"), q.literal("predict"))]
+        runs = self._runs(
+            ["finished_at", "run", "output", "command"], q.eq(q.column("model"), q.literal(name))
         )
-        runs = schema.read(
-            self.engine, schema.inspect(self.engine), "runs", ["finished_at", "run", "output"], where
-        )
-        return [(run, output) for _, run, output in sorted(runs)]
+        return [(run, output) for _, run, output, command in sorted(runs) if command == "predict"]
 
     def check_name(self, name: str, target: str | None, replace: bool) -> list[ModelEntry]:
         """The name's versions, provided that a model for this target may be stored as the next."""
