@@ -68,7 +68,16 @@ def _add_functions(engine: Engine, found: schema.Found) -> None:
             publishing.create_function(engine, versions.stored_model(engine, found, entry), [entry.reference])
 
 
-STEPS: dict[int, list[Callable[[Engine, schema.Found], None]]] = {1: [_restrict_rows, _add_functions]}
+def _mark_unfinished_saves(engine: Engine, found: schema.Found) -> None:
+    """A save clears what an unfinished one left only if it finds that one's definition, which format 1 wrote last."""
+    held = [engine.store.table(name) for name in schema.per_version_tables() if name in found.tables]
+    marks = [[name, version, None] for name, version in engine.store.unlisted_versions(held)]
+    engine.store.insert(engine.store.table("definitions"), marks)
+
+
+STEPS: dict[int, list[Callable[[Engine, schema.Found], None]]] = {
+    1: [_restrict_rows, _add_functions, _mark_unfinished_saves]
+}
 """For each earlier format, how its catalog becomes the next. Columns declared at the end of a table are added
 without a step of their own, and a model's JSON is upgraded as it is read."""
 

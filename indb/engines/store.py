@@ -70,6 +70,10 @@ class Store(ABC):
         """A transaction during which nobody else adds or drops a version of a model."""
         return self._session.transaction()
 
+    def unlisted_versions(self, tables: Sequence[exp.Table]) -> list[tuple[str, int]]:
+        """Those that have rows in these tables, but that `models` does not list."""
+        return []
+
     def has_unlisted_rows(self, table: exp.Table, name: str, version: int) -> bool:
         """Of a version that `models` does not list. Only an engine without transactions can leave those."""
         return False

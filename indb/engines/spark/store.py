@@ -38,9 +38,13 @@ def _partition_key(name: object, version: object) -> str:
     return NO_MODEL if name is None else f"{hashlib.sha256(str(name).encode()).hexdigest()[:16]}_{version}"
 
 
+def _is_published(schema: str) -> Expr:
+    key, models = q.column(PARTITION), _stored(q.table("models", schema))
+    return exp.In(this=key, query=exp.Subquery(this=q.select([key], models)))
+
+
 def _view_of(view: exp.Table, columns: Sequence[str]) -> Expr:
-    key, models = q.column(PARTITION), _stored(q.table("models", view.db))
-    published = exp.In(this=key, query=exp.Subquery(this=q.select([key], models)))
+    key, published = q.column(PARTITION), _is_published(view.db)
     shown = q.any_of([q.eq(key, q.literal(NO_MODEL)), published]) if columns[0] == "model" else None
     query = q.select(map(q.column, columns), _stored(view), where=shown)
     return exp.Create(this=view, kind="VIEW", replace=True, expression=query)
@@ -144,6 +148,12 @@ class SparkStore(Store):
         added = [each for each in columns if each.name not in held]
         super().add_columns(stored, added)
         self._session.rows(_view_of(table, [*held, *(each.name for each in added)]))
+
+    def unlisted_versions(self, tables: Sequence[exp.Table]) -> list[tuple[str, int]]:
+        owner = [q.column("model"), q.column("version")]
+        hidden = q.all_of([q.not_null(owner[0]), q.negated(_is_published(self._session.catalog_schema))])
+        rows = q.union_all([q.select([*owner, q.column(PARTITION)], _stored(table)) for table in tables])
+        return self._session.rows(q.select(owner, rows, where=hidden, group_by=owner))
 
     def has_unlisted_rows(self, table: exp.Table, name: str, version: int) -> bool:
         partition = f"{PARTITION}={_partition_key(name, version)}"

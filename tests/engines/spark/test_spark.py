@@ -70,6 +70,20 @@ def test_a_half_written_model_is_never_seen(spark):
     assert spark.value("SELECT count(*) FROM indb.nodes WHERE version = 2") == len(second.predictor.tree)
 
 
+def test_what_an_unfinished_save_of_format_1_left_is_cleared(spark):
+    """It wrote the definition after the other rows, and then the row in `models`."""
+    spark.table("t", ROWS)
+    fit_quickly(spark.db, "cart", max_depth=3, prune="none", holdout=0.3)
+    for table in (f"{spark.schema}.stored_{name}" for name in ("models", "definitions")):
+        [(partition,)] = spark.server.sql(f"SHOW PARTITIONS {table}").collect()
+        key = partition.removeprefix("version_key=")
+        spark.server.sql(f"ALTER TABLE {table} DROP PARTITION (version_key = '{key}')")
+    spark.server.sql(f"INSERT OVERWRITE {spark.schema}.catalog_format VALUES (1)")
+    model = fit_quickly(spark.db, "cart", max_depth=1, prune="none", holdout=0.3)
+    assert spark.rows("SELECT version, count(*) FROM indb.nodes GROUP BY version") == [(1, 3)]
+    assert spark.db.model("m").predictor == model.predictor
+
+
 def test_simultaneous_fits_of_one_name_do_not_mix(spark):
     spark.table("t", ROWS)
 
