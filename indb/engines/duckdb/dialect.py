@@ -29,12 +29,19 @@ def _column_sql(generator: Generator, column: exp.Column) -> str:
     return f'"{text}"'
 
 
+def _type_sql(generator: Generator, kind: exp.DataType) -> str:
+    """All casts to a type share its node, which sqlglot takes as long to write as the rest of a cast."""
+    if "duckdb" not in kind.meta:
+        kind.meta["duckdb"] = generator.datatype_sql(kind)
+    return str(kind.meta["duckdb"])
+
+
 TESTED_FROM_LEVELS = 500
 """A cast that fails takes 10 microseconds. With so many levels, much of a column is often none of them."""
 
 
 class DuckDBDialect(Dialect):
-    generator = amended(DuckDBGenerator, {exp.Column: _column_sql})
+    generator = amended(DuckDBGenerator, {exp.Column: _column_sql, exp.DataType: _type_sql})
     lists: Lists
     works_in_vectors = True
     repeats_lookup_index = False

@@ -51,11 +51,13 @@ class Session(Statements):
             return list(self.connection.execute(sql).fetchnumpy().values())
 
     def _optimizers_for(self, statement: Expr) -> AbstractContextManager[None]:
-        """The search for repeated expressions takes a time that grows with the square of the columns."""
+        """These two take a time that grows with the square of the columns."""
         if not _is_wide(statement):
             return nullcontext()
         [(disabled,)] = self.run("SELECT current_setting('disabled_optimizers')")
-        return self.setting("disabled_optimizers", f"{disabled},common_subexpressions".lstrip(","))
+        return self.setting(
+            "disabled_optimizers", f"{disabled},common_subexpressions,projection_placement".lstrip(",")
+        )
 
     def user_query(self, text: str) -> QueryResult:
         try:
