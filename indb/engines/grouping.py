@@ -63,25 +63,31 @@ class Grouping:
 
         return q.union_all([branch(*each) for each in self._cells(self.key)])
 
-    def by_unnesting(self, lists: Lists, hint: exp.Hint | None = None) -> exp.Query:
-        """One grouping, of a row for each row and column. The hint is for the `keyed_rows`."""
-        cell = q.column("cell")
-        cells = [
-            number if column.condition is None else q.when(column.condition, number)
-            for column, number in self._cells(GROUP)
-        ]
-        spread = q.named(q.call(lists.UNNEST, lists.of(cells)), cell.name)
-        long = q.select([spread, *_read_by(self.measures)], q.revised(self.keyed_rows(), hint=hint))
-        return self._measured(cell, long, [cell], q.not_null(cell))
-
-    def by_crossing(self, lists: Lists) -> exp.Query:
-        """As `by_unnesting`, but a cross join repeats the rows, which on DuckDB copies none of them."""
-        *offsets, width = accumulate((column.codes for column in self.columns), initial=0)
-        start, codes, place, offset, cell = map(q.column, ("start", "codes", "place", "offset", "cell"))
-        listed = [
+    def _codes(self) -> list[Expr]:
+        """NULL where a row is not to be grouped by the column."""
+        return [
             q.column(each.name) if each.condition is None else q.when(each.condition, q.column(each.name))
             for each in self.columns
         ]
+
+    def by_exploding(self, lists: Lists, hint: exp.Hint) -> exp.Query:
+        """One grouping, of a row for each row and column, on Spark. The hint is for the `keyed_rows`."""
+        *offsets, width = accumulate((column.codes for column in self.columns), initial=0)
+        start, place, code, cell = map(q.column, ("start", "place", "code", "cell"))
+        exploded = q.call("posexplode", lists.of(self._codes()))
+        spread = exp.Aliases(this=exploded, expressions=[q.name(place.name), q.name(code.name)])
+        inputs = _read_by(self.measures)
+        keyed = q.revised(replace(self, key=q.mul(self.key, width)).keyed_rows(), hint=hint)
+        long = q.select([q.named(GROUP, start.name), spread, *inputs], keyed)
+        number = q.add(q.add(start, q.call("get", lists.constant(offsets), place)), code)
+        cells = q.select([q.named(number, cell.name), *inputs], long, where=q.not_null(code))
+        return self._measured(cell, cells, [cell], None)
+
+    def by_crossing(self, lists: Lists) -> exp.Query:
+        """As `by_exploding`, but a cross join repeats the rows, which on DuckDB copies none of them."""
+        *offsets, width = accumulate((column.codes for column in self.columns), initial=0)
+        start, codes, place, offset, cell = map(q.column, ("start", "codes", "place", "offset", "cell"))
+        listed = self._codes()
         inputs = _read_by(self.measures)
         own = {start.name: q.mul(q.cast(self.key, "BIGINT"), width), codes.name: lists.of(listed)}
         rows = q.select([*map(q.named, own.values(), own), *inputs], self.table, where=self.where)

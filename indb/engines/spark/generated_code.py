@@ -17,12 +17,12 @@ from indb.sqlgen.expr import Expr
 SETTINGS = {
     "spark.sql.codegen.useIdInClassName": "false",  # the same code in another place of the plan
     "spark.sql.constraintPropagation.enabled": "false",  # it would add a filter to some levels
-    "spark.sql.ansi.enabled": "false",  # codes and node numbers cannot overflow, and checking is slow
 }
 ALL_PARTITIONS = 1_000_000
 """Coalescing to so many merges none, but ends a piece of generated code."""
 
-_ZERO = q.mul(q.call("spark_partition_id"), 0)
+_ZERO = q.call("shiftright", q.call("spark_partition_id"), 31)
+"""Bits are quicker than arithmetic here, because Spark checks every sum and product for overflow."""
 
 
 def with_hidden_numbers(value: Expr) -> Expr:
@@ -39,11 +39,12 @@ def with_hidden_numbers(value: Expr) -> Expr:
 
 
 def looked_up(dialect: SparkDialect, plan: Plan, key: Expr) -> list[Expr]:
-    """The plan's columns at a row's key. Where the plan lacks that key, the first of them does not equal it."""
+    """The plan's columns at a row's key. Where the plan lacks that key, the first of them is another key."""
     keys = next(iter(plan.values()))
-    rows = np.zeros(np.ptp(keys) + 1, np.int64)
-    rows[keys - keys.min()] = np.arange(len(keys))
-    place = with_hidden_numbers(q.sub(key, int(keys.min())))
+    mask = (1 << int(np.ptp(keys)).bit_length()) - 1
+    rows = np.zeros(mask + 1, np.int64)
+    rows[keys & mask] = np.arange(len(keys))
+    place = with_hidden_numbers(q.bit_and(key, mask))
     return [q.named(dialect.lookup(place, column[rows].tolist()), name) for name, column in plan.items()]
 
 
@@ -54,4 +55,4 @@ def counting_query(dialect: SparkDialect, grouping: Grouping) -> exp.Query:
         q.cast(with_hidden_numbers(grouping.key), "BIGINT"), 0
     )  # always of one type, and not NULL
     apart = exp.Hint(expressions=[q.call("COALESCE", ALL_PARTITIONS)])
-    return replace(grouping, key=key, where=where).by_unnesting(dialect.lists, apart)
+    return replace(grouping, key=key, where=where).by_exploding(dialect.lists, apart)

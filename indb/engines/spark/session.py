@@ -98,9 +98,11 @@ class Session(Statements):
     def settings(self, values: Mapping[str, str]) -> Iterator[None]:
         conf = self.spark.conf
         with self.explained():
-            before = {name: conf.get(name, None) for name in values}
-            for name, value in values.items():
-                conf.set(name, value)
+            held = {name: conf.get(name, None) for name in values}
+            # One that has this value already may be another thread's, which will put it back.
+            before = {name: value for name, value in held.items() if value != values[name]}
+            for name in before:
+                conf.set(name, values[name])
         try:
             yield
         finally:

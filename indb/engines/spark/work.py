@@ -110,18 +110,20 @@ class SparkWork(WorkTables):
         planned, keys = next(iter(plan.items()))
         if np.ptp(keys) >= KEYS_LOOKED_UP:
             return super().update_by_key(table, values, key, plan)
-        found = [q.star(), *generated_code.looked_up(self._session.dialect, plan, q.column(key))]
         is_planned = q.eq(q.column(key), q.column(planned))
         values = {
             name: q.coalesce(q.when(is_planned, generated_code.with_hidden_numbers(value)), q.column(name))
             for name, value in values.items()
         }
+        found = [q.star(), *generated_code.looked_up(self._session.dialect, plan, q.column(key))]
         changed = updated(table, self._session.columns(table), values, None).expressions
-        self._session.observer.statement(self._render(q.select(changed, q.select(found, table))))
-        pending, frame = self._pending_updates[table.name] + 1, self._frames[table.name]
+        pending, query = self._pending_updates[table.name] + 1, q.select([q.star()], table)
         with self._session.settings(generated_code.SETTINGS), self._session.explained():
-            frame = frame.coalesce(generated_code.ALL_PARTITIONS)
-            frame = frame.selectExpr(*map(self._render, found)).selectExpr(*map(self._render, changed))
+            # The table's view cannot be replaced by a query that reads it, so its frame is built on.
+            frame = self._frames[table.name].coalesce(generated_code.ALL_PARTITIONS)
+            for columns in (found, changed):
+                frame, query = frame.selectExpr(*map(self._render, columns)), q.select(columns, query)
+            self._session.observer.statement(self._render(query))
             if pending > MOST_PENDING_UPDATES:
                 frame, pending = frame.localCheckpoint(eager=False), 0
             self.register(frame.coalesce(generated_code.ALL_PARTITIONS), table)
