@@ -51,8 +51,7 @@ def looked_up(dialect: SparkDialect, plan: Plan, key: Expr) -> list[Expr]:
 def counting_query(dialect: SparkDialect, grouping: Grouping) -> exp.Query:
     """Choosing the rows differs a little between levels, so it is compiled apart from counting them."""
     where = grouping.where and with_hidden_numbers(grouping.where)
-    key = q.coalesce(
-        q.cast(with_hidden_numbers(grouping.key), "BIGINT"), 0
-    )  # always of one type, and not NULL
+    # At every level the key then has one type, and cannot be NULL.
+    key = q.coalesce(q.cast(with_hidden_numbers(grouping.key), "BIGINT"), 0)
     apart = exp.Hint(expressions=[q.call("COALESCE", ALL_PARTITIONS)])
     return replace(grouping, key=key, where=where).by_exploding(dialect.lists, apart)
