@@ -142,7 +142,7 @@ class WorkTables(ABC):
         where: Expr | None,
         rows: int,
     ) -> list[Array]:
-        """Group about `rows` rows of a work table by a key, from 0, and by each column in turn, in one query.
+        """Group about `rows` rows of a work table by a key, from 0 and never NULL, and by each column in turn.
 
         The arrays, each of shape (groups,), are the cell and then the measures. With all the columns' codes
         laid end to end, a cell is the key times their number, plus the code's place among them.
