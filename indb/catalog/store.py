@@ -107,10 +107,11 @@ class Catalog:
 
     def outputs(self, name: str) -> list[tuple[str, str]]:
         """Each run that predicted with this name, and its output, oldest first."""
-        runs = self._runs(
-            ["finished_at", "run", "output", "command"], q.eq(q.column("model"), q.literal(name))
+        where = q.all_of(
+            [q.eq(q.column("model"), q.literal(name)), q.eq(q.column("command"), q.literal("predict"))]
         )
-        return [(run, output) for _, run, output, command in sorted(runs) if command == "predict"]
+        runs = self._runs(["finished_at", "run", "output"], where)
+        return [(run, output) for _, run, output in sorted(runs)]
 
     def check_name(self, name: str, target: str | None, replace: bool) -> list[ModelEntry]:
         """The name's versions, provided that a model for this target may be stored as the next."""

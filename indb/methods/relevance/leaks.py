@@ -34,9 +34,8 @@ def likely_leaks(training: Training) -> list[str]:
     rows = sample.sample(SAMPLE_ROWS, "leaks")
     with training.engine.scratch():
         bins = training.bins(most=int(np.clip(rows.count // 4, 2, 255)), observed=True)
-        if (
-            rows.dialect.works_in_vectors and rows.count < sample.count / 4
-        ):  # thinly spread rows are slow to bin
+        # In vectors, thinly spread rows are slow to bin.
+        if rows.dialect.works_in_vectors and rows.count < sample.count / 4:
             rows = rows.stored(training.columns())
         counter = sql_counter(training, rows, bins, statistics_for(training, squares=True))
         if training.target.classes:
