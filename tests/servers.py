@@ -146,8 +146,8 @@ class PostgresLab(ServerLab):
 
     def url(self, role=None, password="secret"):
         parts = urlsplit(self._admin_url)
-        place = f"{role}:{password}@{parts.netloc.rpartition('@')[2]}" if role else parts.netloc
-        return parts._replace(netloc=place, path=self.name).geturl()
+        index = f"{role}:{password}@{parts.netloc.rpartition('@')[2]}" if role else parts.netloc
+        return parts._replace(netloc=index, path=self.name).geturl()
 
     def role(self, name, options=""):
         """A role that can log in and has no privilege."""

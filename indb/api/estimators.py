@@ -76,7 +76,7 @@ class _Estimator(BaseEstimator):
                 ensure_min_samples=least,
             )
             connection.register(
-                "x", {f"x{place}": np.ascontiguousarray(each) for place, each in enumerate(X.T)}
+                "x", {f"x{index}": np.ascontiguousarray(each) for index, each in enumerate(X.T)}
             )
         names = connection.table("x").columns
         if is_training:
@@ -176,15 +176,15 @@ class IndbClassifier(ClassifierMixin, _Estimator):
     def predict(self, X: Any) -> Array:
         """By the model's decision rule, so `threshold` and `costs` count."""
         chosen = self._scores(X)["prediction"].tolist()
-        places = dict(zip(self.model_.target.labels, self._places(), strict=True))
-        return np.asarray(self.classes_[[places[label] for label in chosen]])
+        indexes = dict(zip(self.model_.target.labels, self._places(), strict=True))
+        return np.asarray(self.classes_[[indexes[label] for label in chosen]])
 
     def predict_proba(self, X: Any) -> Floats:
         """(rows, classes)"""
         scores = self._scores(X)
         found = np.zeros((len(scores["prediction"]), len(self.classes_)))
-        for place, name in zip(self._places(), probability_columns(self.model_.target), strict=True):
-            found[:, place] = scores[name]
+        for index, name in zip(self._places(), probability_columns(self.model_.target), strict=True):
+            found[:, index] = scores[name]
         return found
 
 

@@ -16,7 +16,7 @@ from indb.core.sections import Section
 from indb.engines.base import Engine
 from indb.engines.statements import QueryResult
 
-MOST_BYTES = 20_000_000
+MAX_BYTES = 20_000_000
 QUERY_WORDS = ("SELECT", "WITH", "FROM")
 COMMIT_WORDS = ("COMMIT", "END")
 
@@ -40,9 +40,9 @@ class ScriptResult(QueryResult):
 def read_script(path: str) -> str:
     try:
         with Path(os.path.expanduser(path)).open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
-        if len(data) > MOST_BYTES:
-            raise DataError(f"{path} is over {MOST_BYTES:,} bytes.", "Split it, or load rows with indb load.")
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise DataError(f"{path} is over {MAX_BYTES:,} bytes.", "Split it, or load rows with indb load.")
         text = data.decode(
             "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
         )
@@ -72,7 +72,7 @@ class Script:
         """Each statement takes effect by itself, unless the script begins a transaction."""
         engine, is_one = self._engine, self._file is None and len(statements) == 1
         began_outside = not engine.in_transaction()
-        for place, statement in enumerate(statements):
+        for index, statement in enumerate(statements):
             where = f"Line {statement.line}" + (f" of {self._file}" if self._file else "")
             try:
                 engine.observer.resuming()
@@ -83,10 +83,10 @@ class Script:
                     "Its transaction was rolled back." if is_undone else "The statements before it were run."
                 )
                 if isinstance(error, IndbError) and not is_one:
-                    remedy = f"{error.remedy} {earlier}" if place else error.remedy
+                    remedy = f"{error.remedy} {earlier}" if index else error.remedy
                     raise type(error)(f"{where}: {error.cause}", remedy) from error
                 if not is_one:
-                    error.add_note(f"{where} was running. {earlier if place else ''}".strip())
+                    error.add_note(f"{where} was running. {earlier if index else ''}".strip())
                 raise
         if began_outside and self._roll_back():
             raise UsageError("The script ended inside a transaction, which was rolled back.", "Add COMMIT.")

@@ -30,7 +30,7 @@ def quality_when_fitted(model: Model) -> QualityReference | None:
     )
 
 
-def drift_history(engine: Engine, model: Model, most_periods: int) -> tuple[Findings, str] | None:
+def drift_history(engine: Engine, model: Model, max_periods: int) -> tuple[Findings, str] | None:
     """The last periods of the runs that were divided like the latest, each from the newest run that has it.
 
     An undivided run is a period of its own. The text says which rows the latest run read, and when.
@@ -50,7 +50,7 @@ def drift_history(engine: Engine, model: Model, most_periods: int) -> tuple[Find
         engine, found, "period_metrics", ["run", "period", "row_count", "metric", "value", "is_test"], where
     )
     periods |= {(run, period) for run, period, *_ in measured if run in runs}
-    order = {run: place for place, run in enumerate(runs)}
+    order = {run: index for index, run in enumerate(runs)}
     newest: dict[str, tuple[str, str | None]] = {}
     for run, period in sorted(
         (each for each in periods if divisions[each[0]] == by), key=lambda each: order[each[0]]
@@ -66,7 +66,7 @@ def drift_history(engine: Engine, model: Model, most_periods: int) -> tuple[Find
         newest[each]: each
         for each in (
             sorted(newest, key=lambda label: (label == ALL, period_order(label))) if by else list(newest)
-        )[-most_periods:]
+        )[-max_periods:]
     }
     drift: dict[str, list[Drift]] = {label: [] for label in labels.values()}
     for run, _, period, *fields in stored:

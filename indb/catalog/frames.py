@@ -42,11 +42,11 @@ def scored_relation(
     with engine.scratch():
         relation, needs = Frame(frame).open(engine), [each.column for each in predictor.inputs()]
         # Some models score through joins, which keep no order.
-        place = q.named(q.over(q.call("ROW_NUMBER")), PLACE.name)
+        index = q.named(q.over(q.call("ROW_NUMBER")), PLACE.name)
         source = readable_source(engine, relation, relation.table, needs)
         doubts = checked_inputs(engine, source, predictor, *trained, request.inputs) if trained else []
         [(rows,)] = engine.rows(q.select([q.count()], relation.table))
-        numbered = engine.work.create(q.select([*(q.column(each.name) for each in needs), place], source))
+        numbered = engine.work.create(q.select([*(q.column(each.name) for each in needs), index], source))
         helped, generated = scored(
             predictor, numbered, engine.dialect, request.extras, lambda least: rows >= least
         )

@@ -79,8 +79,8 @@ def _flagged_shares(*models: Model) -> str | None:
     for each in models:
         if not (estimate := each.estimate) or len(estimate.labels) != 2 or estimate.positive is None:
             return None
-        place = estimate.labels.index(estimate.positive)
-        shares.append(sum(row[place] for row in estimate.confusion) / sum(map(sum, estimate.confusion)))
+        index = estimate.labels.index(estimate.positive)
+        shares.append(sum(row[index] for row in estimate.confusion) / sum(map(sum, estimate.confusion)))
         labels.add(shown_levels([estimate.positive])[0])
     if len(labels) > 1:
         return None

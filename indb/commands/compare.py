@@ -129,9 +129,9 @@ def compare(engine: Engine, table: str, request: CompareRequest) -> Compared:
     contest = _stored_models if request.models else _algorithms
     measured, contenders, metric, failed = contest(engine, table, request)
     best, warnings = contenders[0], list(measured.warnings.values())
-    places = [[run.id, *each.catalog_row(place, metric)] for place, each in enumerate(contenders, 1)]
+    indexes = [[run.id, *each.catalog_row(index, metric)] for index, each in enumerate(contenders, 1)]
     figures = [records.catalog_rows(each.evaluation, run.id, each.name) for each in contenders]
-    tables = [{"comparisons": places}, *figures]
+    tables = [{"comparisons": indexes}, *figures]
     stored = record(engine, run, measured.relation.label, measured.rows.count, tables)
     return Compared(
         input_warnings=measured.input_warnings,

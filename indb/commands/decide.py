@@ -141,7 +141,7 @@ def _source(engine: Engine, model: Model, request: DecideRequest) -> Relation:
 
 
 def _stand_in(model: Model, rule: DecisionRule) -> _HeldOut:
-    names = (f"{HELPER_PREFIX}held{place}" for place in range(model.target.classes))
+    names = (f"{HELPER_PREFIX}held{index}" for index in range(model.target.classes))
     features = [Feature(name, "DOUBLE", "real", "number") for name in names]
     return _HeldOut(target=model.target, features=features, rule=rule, baseline=model.predictor.baseline)
 

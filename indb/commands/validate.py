@@ -45,7 +45,7 @@ APPLY_TO = {
 # The least that a fit takes, so that only hopeless requests are refused.
 SECONDS_PER_FIT = 0.3
 SECONDS_PER_VALUE = 1e-7
-MOST_SECONDS = 3600
+MAX_SECONDS = 3600
 FITS_NEVER_REFUSED = 100
 
 Repeats = Annotated[
@@ -135,7 +135,7 @@ def refuse_hopeless(recipe: Recipe, models: int, alternative: str) -> None:
     rows, columns = recipe.selection.rows.count, len(recipe.selection.candidates)
     fits = models * fits_per_model(recipe, rows)
     seconds = fits * recipe.algorithm.effort * (SECONDS_PER_FIT + rows * columns * SECONDS_PER_VALUE)
-    if fits > FITS_NEVER_REFUSED and seconds > MOST_SECONDS:
+    if fits > FITS_NEVER_REFUSED and seconds > MAX_SECONDS:
         hours = int(seconds / 3600)
         span = counted(hours // 24, "day") if hours >= 48 else counted(hours, "hour")
         raise DataError(f"That takes {fits:,} fits on {rows:,} rows, which is at least {span}.", alternative)

@@ -13,7 +13,7 @@ ColumnLists = dict[str, list[Any]]
 
 def columns_of(header: Sequence[str], rows: Sequence[Sequence[object]]) -> ColumnLists:
     names = unique_names(name or "name" for name in header)
-    return {name: [row[place] for row in rows] for place, name in enumerate(names)}
+    return {name: [row[index] for row in rows] for index, name in enumerate(names)}
 
 
 def columns_of_records(records: Iterable[Mapping[str, object]]) -> ColumnLists:

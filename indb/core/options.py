@@ -127,8 +127,8 @@ def parse(kind: type[OptionsType], keywords: Mapping[str, Any], /, **others: Any
     try:
         return msgspec.convert(values, kind, strict=False)
     except msgspec.ValidationError as error:
-        problem, _, place = str(error).replace("`", "").partition(" - at $.")
-        option = next(each for each in options if each.name == re.split(r"\W", place)[0])
+        problem, _, index = str(error).replace("`", "").partition(" - at $.")
+        option = next(each for each in options if each.name == re.split(r"\W", index)[0])
         remedy = (
             f"Choose from {', '.join(map(str, option.type.values))}."
             if isinstance(option.type, inspect.LiteralType)

@@ -82,8 +82,8 @@ def print_sections(sections: list[Section], file: TextIO) -> None:
     from rich.text import Text
 
     console = Console(file=file, width=None if file.isatty() else WIDTH_WHEN_PIPED, force_jupyter=False)
-    for place, section in enumerate(sections):
-        if place:
+    for index, section in enumerate(sections):
+        if index:
             console.print()
         if section.title:
             console.print(Text(printable(section.title), style="bold"))

@@ -15,7 +15,7 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import TEMPORAL, Kind
 
-MOST_BINS = 255
+MAX_BINS = 255
 """With the code for missing values, a bin's code fits one byte."""
 
 
@@ -48,7 +48,7 @@ def make_bins(spread: Spread, kind: Kind, most: int | None = None, observed: boo
     lows, highs = spread.lows, spread.highs
     if len(lows) == spread.distinct and (most is None or spread.distinct <= most):
         return Bins(midpoints(lows), lows)
-    ends = _bin_ends(spread.counts, most or MOST_BINS)
+    ends = _bin_ends(spread.counts, most or MAX_BINS)
     if observed:
         return Bins(highs[ends])
     # An edge may wander into the runs beside it to find a round value, but never past a common value.
@@ -71,8 +71,8 @@ def _bin_ends(counts: Integers, most: int) -> list[int]:
     return [int(end) for end in np.flatnonzero(closes[:-1])[: most - 1]]
 
 
-def code_column(place: int) -> str:
-    return f"code{place}"
+def code_column(index: int) -> str:
+    return f"code{index}"
 
 
 def code_count(feature: Feature, bins: Bins | None) -> int:
@@ -86,11 +86,11 @@ def coded_table(
     """A work table with each feature's code, in `code_column`s, and the extra columns."""
     columns = [q.named(value, name) for name, value in extras.items()]
     edges = {}
-    for place, (feature, its_bins) in enumerate(zip(features, bins, strict=True)):
+    for index, (feature, its_bins) in enumerate(zip(features, bins, strict=True)):
         if its_bins is None:
             value = rows.engine.dialect.code(feature.code(rows.dialect), feature.other_code)
         else:
             value = feature.raw_number(rows.dialect)
-            edges[code_column(place)] = its_bins.edges
-        columns.append(q.named(value, code_column(place)))
+            edges[code_column(index)] = its_bins.edges
+        columns.append(q.named(value, code_column(index)))
     return rows.engine.work.binned_table(rows.select(columns), edges, rows.count)

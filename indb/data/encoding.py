@@ -185,7 +185,7 @@ class Encoding(Struct):
         """Raise ValueError unless this is an encoding of these features."""
         roles = [(each.feature, False) for each in self.numbers]
         roles += [(each.feature, True) for each in self.categories]
-        if sorted(roles) != [(place, feature.is_category) for place, feature in enumerate(features)]:
+        if sorted(roles) != [(index, feature.is_category) for index, feature in enumerate(features)]:
             raise ValueError("the encoding does not match the features")
         if any(each.scale <= 0 or each.deviation < 0 for each in self.numbers):
             raise ValueError("a scale is not positive")

@@ -19,7 +19,7 @@ from indb.sqlgen.expr import Expr
 
 BATCH_VALUES = 3_000_000
 """The size of a batch unless one is given, and of any array that is computed from a batch."""
-MOST_BATCH_ROWS = 122_880
+MAX_BATCH_ROWS = 122_880
 HELD_VALUES = 3_000_000
 """A table up to this size is fetched once and kept, as a single batch."""
 IMPORTANCE_SAMPLE_ROWS = 100_000
@@ -220,7 +220,7 @@ class EncodedRows:
 
     def _fetched(self) -> Iterator[Batch]:
         names = self.query.named_selects
-        size = self.batch_size or min(MOST_BATCH_ROWS, max(1, BATCH_VALUES // self.values_per_row))
+        size = self.batch_size or min(MAX_BATCH_ROWS, max(1, BATCH_VALUES // self.values_per_row))
         for arrays in self.rows.engine.work.batches(self.table, names, size):
             yield self._batch(dict(zip(names, arrays, strict=True)))
 
@@ -236,10 +236,10 @@ class EncodedRows:
             for value in values[1:]:
                 row *= value
         slots, levels = np.empty((count, len(self.encoding.categories)), dtype=np.int32), 0
-        for place, category in enumerate(self.encoding.categories):
+        for index, category in enumerate(self.encoding.categories):
             slot = np.zeros(self.features[category.feature].other_code + 1, dtype=np.int32)
             slot[category.codes] = levels + np.arange(len(category.codes))
-            slots[:, place] = slot[columns[category.column]]
+            slots[:, index] = slot[columns[category.column]]
             levels += len(category.codes)
         extras = {name: columns[name] for name in [*self.extras, "weight"] if name in columns}
         return Batch(dense, slots, levels, extras)

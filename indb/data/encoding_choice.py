@@ -22,7 +22,7 @@ from indb.sqlgen.expr import Expr
 
 Scale = Literal["robust", "standard", "minmax", "none"]
 
-MOST_PRODUCTS = 2_000
+MAX_PRODUCTS = 2_000
 MAX_SCALE_MADS = 6.0
 """A robust scale is at most this many MADs, which is 4 standard deviations of a normal column."""
 MAX_SCALE_CUT = 20.0
@@ -110,12 +110,12 @@ def target_number(training: Training, scale: Scale = "standard", log: bool = Fal
     return number
 
 
-def _rough_number(place: int, spread: Spread, log: bool) -> Number:
+def _rough_number(index: int, spread: Spread, log: bool) -> Number:
     """Sums are taken around the sample's median, so that a large offset costs no digits."""
     median = spread.lows[np.searchsorted(np.cumsum(spread.counts), spread.present / 2)]
     values = np.clip([spread.lows[0], median, spread.highs[-1]], -LARGEST / 4, LARGEST / 4)
     low, middle, high = (np.log(values) if log else values).tolist()
-    return Number(place, middle, high - low or 1.0, middle, 0.0, log=log)
+    return Number(index, middle, high - low or 1.0, middle, 0.0, log=log)
 
 
 def _rough_robust_number(index: int, spread: Spread, straight: bool, for_groups: bool) -> Number:
@@ -135,9 +135,9 @@ def _measured(rows: Rows, rough: Sequence[Number], raws: Sequence[Expr], scale: 
 
     columns = [q.named(1.0 if rows.weight is None else rows.weight, "weight")]
     sums = [q.sum_of(q.column("weight"))]
-    for place, (number, raw) in enumerate(zip(rough, raws, strict=True)):
+    for index, (number, raw) in enumerate(zip(rough, raws, strict=True)):
         # A missing value is encoded as 0 here, so it adds nothing to the sums.
-        value, absent = q.column(f"value{place}"), q.column(f"absent{place}")
+        value, absent = q.column(f"value{index}"), q.column(f"absent{index}")
         columns += [
             q.named(number.encoded(raw), value.name),
             q.named(q.when(number.is_present(raw), 0.0, 1.0), absent.name),
@@ -145,7 +145,7 @@ def _measured(rows: Rows, rough: Sequence[Number], raws: Sequence[Expr], scale: 
         sums += [q.sum_of(weighted(each)) for each in (absent, value, q.mul(value, value))]
         sums += [q.min_of(value), q.max_of(value)] if scale == "minmax" else []
         if number.low_fence and number.high_fence:
-            side = q.column(f"side{place}")
+            side = q.column(f"side{index}")
             sides = [(q.lt(raw, number.low_fence.limit), -1), (q.gt(raw, number.high_fence.limit), 1)]
             columns.append(q.named(q.when(number.is_present(raw), q.case(sides, 0), 0), side.name))
             sums += [q.min_of(side), q.max_of(side)]
@@ -180,12 +180,12 @@ def _rounded(value: float) -> float:
     return float(f"{value:.10g}")
 
 
-def _category(place: int, feature: Feature, rows: int) -> Category:
+def _category(index: int, feature: Feature, rows: int) -> Category:
     sizes = dict(enumerate(feature.level_rows, start=1))
     sizes[feature.other_code] = feature.pooled_rows
     sizes[MISSING] = rows - sum(sizes.values())
     codes = [code for code, size in sizes.items() if size > 0]
-    return Category(place, codes, [sizes[code] / rows for code in codes])
+    return Category(index, codes, [sizes[code] / rows for code in codes])
 
 
 def with_products(encoding: Encoding, training: Training, degree: int, interactions: bool) -> Encoding:
@@ -202,9 +202,9 @@ def with_products(encoding: Encoding, training: Training, degree: int, interacti
     columns += [[Factor(each.feature, code) for code in each.codes[1:]] for each in encoding.categories]
     sizes = [len(column) for column in columns]
     count = len(products) + interactions * (sum(sizes) ** 2 - sum(size**2 for size in sizes)) // 2
-    if count > MOST_PRODUCTS:
+    if count > MAX_PRODUCTS:
         raise DataError(
-            f"--degree and --interactions would add {count:,} terms; the limit is {MOST_PRODUCTS:,}.",
+            f"--degree and --interactions would add {count:,} terms; the limit is {MAX_PRODUCTS:,}.",
             "Choose fewer columns with --features or --top-features.",
         )
     if interactions:

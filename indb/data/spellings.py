@@ -24,7 +24,7 @@ TOTAL = r"\s*(?i:(?:grand )?totals?|totale|sum|summe|gesamt(?:ergebnis)?|合计|
 TYPED_POINT = "\x02"
 """The decimal mark of a number that its file has typed, so that no convention of text applies to it."""
 
-LONGEST_QUOTE = 40
+MAX_QUOTE_LENGTH = 40
 
 
 def untyped(text: str) -> str:
@@ -39,4 +39,4 @@ def plain_name(name: str) -> str:
 def quoted(text: str) -> str:
     """A cell, for a message."""
     text = untyped(text)
-    return f'"{text}"' if len(text) <= LONGEST_QUOTE else f'"{text[:LONGEST_QUOTE]}…"'
+    return f'"{text}"' if len(text) <= MAX_QUOTE_LENGTH else f'"{text[:MAX_QUOTE_LENGTH]}…"'

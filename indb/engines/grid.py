@@ -17,7 +17,7 @@ from indb.sqlgen.expr import Expr
 GRID_FROM_ROWS = 30_000
 """Below this, searching the edges is quicker than setting up a grid."""
 HALF_CELLS = 2048
-MOST_EDGES_IN_CELL = 4
+MAX_EDGES_IN_CELL = 4
 CELL_REACH = 0.501
 """A cell answers for a little more than its own width, to allow for rounding."""
 
@@ -93,4 +93,4 @@ def grid_for(edges: Floats) -> Grid | None:
                 return grid
             if best is None or grid.crowding < best.crowding:
                 best = grid
-    return best if best and best.crowding <= MOST_EDGES_IN_CELL else None
+    return best if best and best.crowding <= MAX_EDGES_IN_CELL else None

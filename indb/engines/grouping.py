@@ -45,7 +45,7 @@ class Grouping:
         ]
 
     def _measured(self, cell: Expr, rows: q.Source, groups: Sequence[Expr], where: Expr | None) -> exp.Select:
-        figures = (q.named(measure, f"measure{place}") for place, measure in enumerate(self.measures))
+        figures = (q.named(measure, f"measure{index}") for index, measure in enumerate(self.measures))
         return q.select([q.named(cell, "cell"), *figures], rows, where=where, group_by=groups)
 
     def keyed_rows(self) -> exp.Select:
@@ -73,30 +73,30 @@ class Grouping:
     def by_exploding(self, lists: Lists, hint: exp.Hint) -> exp.Query:
         """One grouping, of a row for each row and column, on Spark. The hint is for the `keyed_rows`."""
         *offsets, width = accumulate((column.codes for column in self.columns), initial=0)
-        start, place, code, cell = map(q.column, ("start", "place", "code", "cell"))
+        start, index, code, cell = map(q.column, ("start", "place", "code", "cell"))
         exploded = q.call("posexplode", lists.of(self._codes()))
-        spread = exp.Aliases(this=exploded, expressions=[q.name(place.name), q.name(code.name)])
+        spread = exp.Aliases(this=exploded, expressions=[q.name(index.name), q.name(code.name)])
         inputs = _read_by(self.measures)
         keyed = q.revised(replace(self, key=q.mul(self.key, width)).keyed_rows(), hint=hint)
         long = q.select([q.named(GROUP, start.name), spread, *inputs], keyed)
-        number = q.add(q.add(start, q.call("get", lists.constant(offsets), place)), code)
+        number = q.add(q.add(start, q.call("get", lists.constant(offsets), index)), code)
         cells = q.select([q.named(number, cell.name), *inputs], long, where=q.not_null(code))
         return self._measured(cell, cells, [cell], None)
 
     def by_crossing(self, lists: Lists) -> exp.Query:
         """As `by_exploding`, but a cross join repeats the rows, which on DuckDB copies none of them."""
         *offsets, width = accumulate((column.codes for column in self.columns), initial=0)
-        start, codes, place, offset, cell = map(q.column, ("start", "codes", "place", "offset", "cell"))
+        start, codes, index, offset, cell = map(q.column, ("start", "codes", "place", "offset", "cell"))
         listed = self._codes()
         inputs = _read_by(self.measures)
         own = {start.name: q.mul(q.cast(self.key, "BIGINT"), width), codes.name: lists.of(listed)}
         rows = q.select([*map(q.named, own.values(), own), *inputs], self.table, where=self.where)
-        places = q.select(
+        indexes = q.select(
             q.named(q.call(lists.UNNEST, lists.constant(numbers)), column.name)
-            for column, numbers in ((place, list(range(1, len(listed) + 1))), (offset, offsets))
+            for column, numbers in ((index, list(range(1, len(listed) + 1))), (offset, offsets))
         )
-        number = q.add(q.add(start, offset), lists.element(codes, place))
-        long = q.select([q.named(number, cell.name), *inputs], rows, joins=[q.join(places, "places")])
+        number = q.add(q.add(start, offset), lists.element(codes, index))
+        long = q.select([q.named(number, cell.name), *inputs], rows, joins=[q.join(indexes, "places")])
         is_partial = any(each.condition is not None for each in self.columns)
         return self._measured(cell, long, [cell], q.not_null(cell) if is_partial else None)
 

@@ -136,6 +136,6 @@ class Connector:
             "Pass a path, a URL, a DuckDB or psycopg 3 connection, or a SparkSession.",
         )
 
-    def _refuse_limits(self, place: str, remedy: str) -> None:
+    def _refuse_limits(self, index: str, remedy: str) -> None:
         if self.threads is not None or self.memory_limit is not None:
-            raise UsageError(f"indb does not change the limits of {place}.", remedy)
+            raise UsageError(f"indb does not change the limits of {index}.", remedy)

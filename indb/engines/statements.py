@@ -22,7 +22,7 @@ from indb.sqlgen.kinds import Column
 SEE_SQL = "Run with --show-sql to see the statement."
 CORRECT_QUERY = "Correct the query."
 WRITE_LIMITS = "Write them as in --threads 4 --memory-limit 2GB."
-MOST_ROWS_SHOWN = 1_000
+MAX_ROWS_SHOWN = 1_000
 
 
 def first_line(message: object) -> str:
@@ -63,8 +63,8 @@ class QueryResult(Result):
         return columns_of(self.columns, self.rows)
 
     def sections(self) -> list[Section]:
-        rows = [[_cell(value) for value in row] for row in self.rows[:MOST_ROWS_SHOWN]]
-        about = f"The first {MOST_ROWS_SHOWN:,} of {counted(len(self.rows), 'row')}; --json prints all"
+        rows = [[_cell(value) for value in row] for row in self.rows[:MAX_ROWS_SHOWN]]
+        about = f"The first {MAX_ROWS_SHOWN:,} of {counted(len(self.rows), 'row')}; --json prints all"
         return [Section(about if len(self.rows) > len(rows) else "", header=self.columns, rows=rows)]
 
 

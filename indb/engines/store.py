@@ -84,8 +84,8 @@ class Store(ABC):
             self._tables.create_empty(self.table(name), columns)
 
     def _create_schema(self) -> None:
-        place = self.table("t")
-        schema = exp.Table(db=place.args["db"], catalog=place.args.get("catalog"))
+        index = self.table("t")
+        schema = exp.Table(db=index.args["db"], catalog=index.args.get("catalog"))
         self._session.rows(exp.Create(this=schema, kind="SCHEMA", exists=True))
 
     def transaction(self) -> AbstractContextManager[None]:

@@ -157,8 +157,8 @@ class WorkTables(ABC):
 
         The values share a type. An expression over the result is planned once, not once for each column.
         """
-        places = self._session.dialect.constant_list(list(range(len(values))))
-        lists = {"place": places, "value": exp.Array(expressions=list(values))}
+        indexes = self._session.dialect.constant_list(list(range(len(values))))
+        lists = {"place": indexes, "value": exp.Array(expressions=list(values))}
         return q.select((q.named(q.call("unnest", each), name) for name, each in lists.items()), source)
 
     def _counts_faster_stacked(self, source: q.Source) -> bool:
@@ -176,8 +176,8 @@ class WorkTables(ABC):
         return q.union_all(
             [
                 q.select(
-                    [q.named(place, "place"), value, count], each, where=q.not_null(value), group_by=[value]
+                    [q.named(index, "place"), value, count], each, where=q.not_null(value), group_by=[value]
                 )
-                for place, each in enumerate(rows)
+                for index, each in enumerate(rows)
             ]
         )

@@ -9,7 +9,7 @@ from indb.evaluation.confusion import confusion_figures
 from indb.evaluation.results import MEASURES, Evaluation, Figures
 from indb.evaluation.scored import ScoredRows
 
-LEAST_PROBABILITY = sys.float_info.epsilon
+MIN_PROBABILITY = sys.float_info.epsilon
 
 
 def learned_rates(scored: ScoredRows, sizes: Floats) -> Floats:
@@ -34,7 +34,7 @@ def constant_rule_figures(scored: ScoredRows, sizes: Floats, rates: Floats, gues
         "average_precision": float(shares[:, positive].sum()),
         "ks": 0.0,
         "lift": 1.0,
-        "log_loss": abs(float((shares * np.log(rates.clip(min=LEAST_PROBABILITY))).sum())),
+        "log_loss": abs(float((shares * np.log(rates.clip(min=MIN_PROBABILITY))).sum())),
         "brier": float((shares * squared_errors).sum()) * (0.5 if scored.target.classes == 2 else 1.0),
     }
 

@@ -12,8 +12,8 @@ from msgspec import structs
 from indb.core.arrays import Floats, Integers
 from indb.core.errors import DataError
 from indb.data.columns.levels import level_from_text
-from indb.data.columns.target import MOST_CLASSES
-from indb.evaluation.baselines import LEAST_PROBABILITY, constant_rule_figures, learned_rates
+from indb.data.columns.target import MAX_CLASSES
+from indb.evaluation.baselines import MIN_PROBABILITY, constant_rule_figures, learned_rates
 from indb.evaluation.confusion import class_figures, confusion_figures
 from indb.evaluation.costs import prices_of
 from indb.evaluation.intervals import Z, mean_margin, wilson
@@ -25,8 +25,8 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Level
 
-MOST_CURVES = 12
-MOST_CELLS = 2_000_000
+MAX_CURVES = 12
+MAX_CELLS = 2_000_000
 OF_POSITIVE_CLASS = ("average_precision", "ks", "lift", "calibration_error")
 
 
@@ -53,13 +53,13 @@ def _losses(scored: ScoredRows) -> dict[str, Expr]:
     labels = scored.target.labels
     if not scored.are_probabilities or len(scored.scores) < len(labels):
         return {}
-    chances = [q.greatest(scored.scores[place], LEAST_PROBABILITY) for place in range(len(labels))]
+    chances = [q.greatest(scored.scores[index], MIN_PROBABILITY) for index in range(len(labels))]
     by_label = ((q.literal(label), chance) for label, chance in zip(labels, chances, strict=True))
-    given = q.switch(scored.level(ACTUAL), by_label, LEAST_PROBABILITY)
+    given = q.switch(scored.level(ACTUAL), by_label, MIN_PROBABILITY)
     squares = q.total(q.mul(each, each) for each in chances)
     squared = q.greatest(q.add(q.sub(squares, q.mul(given, 2.0)), 1.0), 0.0)
     return {
-        "log_loss": q.sub(0.0, q.call("LN", q.least(given, 1 - LEAST_PROBABILITY))),
+        "log_loss": q.sub(0.0, q.call("LN", q.least(given, 1 - MIN_PROBABILITY))),
         "brier": q.mul(squared, 0.5 if len(labels) == 2 else 1.0),
     }
 
@@ -77,19 +77,21 @@ def count_pairs(scored: ScoredRows) -> Counts:
         sums += [q.sum_of(scored.weighed(each)), q.sum_of(scored.weighed(q.mul(each, each)))]
     keys = [q.cast(ACTUAL, "VARCHAR"), q.cast(PREDICTED, "VARCHAR"), FOLD if folds else q.literal(1)]
     rows = q.select([*columns, *folds], scored.source)
-    query = q.select([*keys, *sums], rows, group_by=[ACTUAL, PREDICTED, *folds], limit=MOST_CELLS)
+    query = q.select([*keys, *sums], rows, group_by=[ACTUAL, PREDICTED, *folds], limit=MAX_CELLS)
     cells = scored.engine.rows(query)
 
     levels = {text: level_from_text(text, target.kind) for cell in cells for text in cell[:2]}
     labels = target.labels + sorted(set(levels.values()) - set(target.labels))
-    if len(labels) > 2 * MOST_CLASSES or len(cells) == MOST_CELLS:
+    if len(labels) > 2 * MAX_CLASSES or len(cells) == MAX_CELLS:
         cause = f'"{target.name}" has too many different values to be measured as classes.'
         raise DataError(cause, "Check that it is the right column, or group its values.")
-    places = {text: labels.index(level) for text, level in levels.items()}
+    indexes = {text: labels.index(level) for text, level in levels.items()}
     pairs = np.zeros((1 + 2 * len(amounts), scored.folds or 1, len(labels), len(labels)))
     totals = np.zeros((scored.folds or 1, 2 * len(losses)))
     for actual, predicted, fold, _, *figures in cells:
-        pairs[:, fold - 1, places[actual], places[predicted]] += np.array(figures[: len(pairs)], dtype=float)
+        pairs[:, fold - 1, indexes[actual], indexes[predicted]] += np.array(
+            figures[: len(pairs)], dtype=float
+        )
         totals[fold - 1] += np.array(figures[len(pairs) :], dtype=float)
     plain, squared = (dict(zip(losses, totals.T[start::2], strict=True)) for start in (0, 1))
     return Counts(labels, sum(cell[3] for cell in cells), pairs[1::2], pairs[2::2], pairs[0], plain, squared)
@@ -98,24 +100,24 @@ def count_pairs(scored: ScoredRows) -> Counts:
 def measure_classes(scored: ScoredRows, method: str, ranked: bool, curves: bool) -> Evaluation:
     counts, positive = count_pairs(scored), scored.target.positive
     labels, sizes, confusion = counts.labels, counts.confusion.sum(axis=2), counts.confusion.sum(axis=0)
-    places = [place for place in scored.scores if scored.target.classes > 2 or place == positive]
-    places = places if ranked else []
-    by_fold = rank(scored, places, sizes) if places else [{} for _ in sizes]
+    indexes = [index for index in scored.scores if scored.target.classes > 2 or index == positive]
+    indexes = indexes if ranked else []
+    by_fold = rank(scored, indexes, sizes) if indexes else [{} for _ in sizes]
     prices = prices_of(scored, len(labels))
 
     def figures(folds: slice) -> Figures:
         matrix = counts.confusion[folds].sum(axis=0)
         found = confusion_figures(matrix, positive)
-        found |= _ranking_figures(scored, places, by_fold[folds], sizes[folds])
+        found |= _ranking_figures(scored, indexes, by_fold[folds], sizes[folds])
         found |= {name: float(sums[folds].sum() / matrix.sum()) for name, sums in counts.losses.items()}
         if prices:
             found["cost"] = prices.total(counts.amounts[:, folds]) / float(matrix.sum())
         return {name: found[name] for name in MEASURES if name in found}
 
     metrics, per_class = figures(slice(None)), class_figures(confusion)
-    if len(places) > 1:
-        for place, own in enumerate(per_class):
-            own["auc"] = _mean([fold[place].figures["auc"] for fold in by_fold if place in fold])
+    if len(indexes) > 1:
+        for index, own in enumerate(per_class):
+            own["auc"] = _mean([fold[index].figures["auc"] for fold in by_fold if index in fold])
     rates = learned_rates(scored, sizes)
 
     def of_guessing(guesses: Integers) -> Figures:
@@ -140,10 +142,10 @@ def measure_classes(scored: ScoredRows, method: str, ranked: bool, curves: bool)
         evaluation.folds = [figures(slice(at, at + 1)) if sizes[at].any() else {} for at in range(len(sizes))]
     else:
         evaluation.intervals = _intervals(evaluation, scored, counts, by_fold[0])
-    if curves and places:
-        drawn = places if len(places) <= MOST_CURVES else [positive]
+    if curves and indexes:
+        drawn = indexes if len(indexes) <= MAX_CURVES else [positive]
         [pooled] = rank(scored.pooled(), drawn, sizes.sum(axis=0, keepdims=True)) if scored.folds else by_fold
-        evaluation.curves = [pooled[place].curve for place in drawn if place in pooled]
+        evaluation.curves = [pooled[index].curve for index in drawn if index in pooled]
         evaluation.cutoffs = measure_cutoffs(scored, evaluation.curve) if evaluation.curve else []
     return evaluation if scored.decides else _without_decisions(evaluation)
 
@@ -162,14 +164,14 @@ def _mean(values: Iterable[float | None]) -> float | None:
 
 
 def _ranking_figures(
-    scored: ScoredRows, places: list[int], folds: list[dict[int, Ranking]], sizes: Floats
+    scored: ScoredRows, indexes: list[int], folds: list[dict[int, Ranking]], sizes: Floats
 ) -> Figures:
     """Means over the folds: different models' scores must not be ranked against each other."""
-    if not places:
+    if not indexes:
         return {}
-    areas = [{place: each.figures["auc"] or 0.0 for place, each in fold.items()} for fold in folds]
+    areas = [{index: each.figures["auc"] or 0.0 for index, each in fold.items()} for fold in folds]
     figures: Figures = {"auc": _mean([_mean(fold.values()) for fold in areas])}
-    if len(places) > 1:
+    if len(indexes) > 1:
         weighted = [
             (fold.values(), size[list(fold)]) for fold, size in zip(areas, sizes, strict=True) if fold
         ]
@@ -195,8 +197,8 @@ def _intervals(
         chosen = everything & np.asarray(cells)
         return float(confusion[chosen].sum() ** 2 / squared[chosen].sum()) if squared[chosen].any() else 0.0
 
-    places = np.arange(len(confusion))
-    is_positive = places == positive
+    indexes = np.arange(len(confusion))
+    is_positive = indexes == positive
     trials = {"accuracy": True, "precision": is_positive, "recall": is_positive[:, None]}
     trials |= {"tpr": is_positive[:, None], "tnr": ~is_positive[:, None], "fpr": ~is_positive[:, None]}
     intervals = {
@@ -217,8 +219,8 @@ def _intervals(
 
     # DeLong's method. The mean of several classes' errors is no less than the error of their mean.
     errors = []
-    for place, ranking in rankings.items():
-        inside, outside = rows(places[:, None] == place), rows(places[:, None] != place)
+    for index, ranking in rankings.items():
+        inside, outside = rows(indexes[:, None] == index), rows(indexes[:, None] != index)
         if min(inside, outside) > 1.5:
             of_class, of_others = ranking.variances
             errors.append(math.sqrt(of_class / (inside - 1) + of_others / (outside - 1)))

@@ -63,16 +63,16 @@ def scored_columns(
         prediction = target.label(dialect, q.when(flagged, target.positive, 1 - target.positive))
 
     if are_probabilities and target.classes == 2 and len(scores) == 1:
-        [(place, score)] = scores.items()
-        scores[1 - place] = q.sub(1.0, score)
+        [(index, score)] = scores.items()
+        scores[1 - index] = q.sub(1.0, score)
     actual = q.column(target.name) if target.classes else target.value(dialect)
     outputs = {ACTUAL.name: actual, PREDICTED.name: prediction}
     outputs |= {WEIGHT.name: rows.weight} if rows.weight else {}
-    outputs |= {f"score{place}": score for place, score in scores.items()}
+    outputs |= {f"score{index}": score for index, score in scores.items()}
     pricing = priced(target) or DecisionRule()
     selected = [*map(q.named, outputs.values(), outputs), *cost_values(pricing, dialect)]
     source = rows.where(present, count).select(selected)
-    named: dict[int, Expr] = {place: q.column(f"score{place}") for place in sorted(scores)}
+    named: dict[int, Expr] = {index: q.column(f"score{index}") for index in sorted(scores)}
     scored = ScoredRows(rows.engine, source, target, named, rows.weight is not None, are_probabilities)
     return replace(scored.priced(pricing), decides=decides), rows.count - count
 
@@ -110,7 +110,7 @@ def _comparable(predicted: Column, target: Target) -> Expr:
 def _score_columns(relation: Relation, columns: Columns, target: Target, named: bool) -> dict[int, Column]:
     """By class. Without --probability, those called probability_<label> serve. Settles the positive class."""
     found = dict(enumerate(map(relation.find, probability_columns(target))))
-    by_name = {place: column for place, column in found.items() if column and column.kind in NUMERIC}
+    by_name = {index: column for index, column in found.items() if column and column.kind in NUMERIC}
     given = columns.probability
     if given is None:
         return by_name if len(by_name) == len(found) or target.positive in by_name else {}
@@ -119,7 +119,7 @@ def _score_columns(relation: Relation, columns: Columns, target: Target, named: 
     if given.name == "probability" and len(by_name) == len(found):
         cause = '"probability" is that of whichever class was predicted.'
         raise DataError(cause, "Drop --probability: each class has its own column.")
-    owner = next((place for place, column in by_name.items() if column == given), None)
+    owner = next((index for index, column in by_name.items() if column == given), None)
     if not named:
         target.positive = _usual_owner(target, given) if owner is None else owner
     elif owner not in (None, target.positive):

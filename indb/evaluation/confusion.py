@@ -14,10 +14,10 @@ def class_figures(confusion: Floats) -> list[Figures]:
     actual, predicted, hits = confusion.sum(axis=1), confusion.sum(axis=0), confusion.diagonal()
     alarms = (confusion - np.diag(hits)).sum(axis=0)
     figures: list[Figures] = []
-    for place in range(len(confusion)):
-        recall, fpr = ratio(hits[place], actual[place]), ratio(alarms[place], np.delete(actual, place).sum())
-        precision = ratio(hits[place], predicted[place])
-        f1, tnr = ratio(2 * hits[place], actual[place] + predicted[place]), None if fpr is None else 1 - fpr
+    for index in range(len(confusion)):
+        recall, fpr = ratio(hits[index], actual[index]), ratio(alarms[index], np.delete(actual, index).sum())
+        precision = ratio(hits[index], predicted[index])
+        f1, tnr = ratio(2 * hits[index], actual[index] + predicted[index]), None if fpr is None else 1 - fpr
         rates = {"tpr": recall, "tnr": tnr, "fpr": fpr}
         figures.append({"precision": precision, "recall": recall, "f1": f1, **rates})
     return figures

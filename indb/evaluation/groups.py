@@ -7,7 +7,7 @@ from indb.evaluation.scored import ACTUAL, GROUP, PREDICTED, ScoredRows
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
-MOST_GROUPS = 20_000
+MAX_GROUPS = 20_000
 """The largest are measured."""
 
 
@@ -25,7 +25,7 @@ def _by_group(
         q.named(rows, "size"),
         *(q.named(q.sum_of(each), f"sum{at}") for at, each in enumerate(sums)),
     ]
-    query = q.select(columns, source, group_by=[GROUP], order_by=order, limit=MOST_GROUPS)
+    query = q.select(columns, source, group_by=[GROUP], order_by=order, limit=MAX_GROUPS)
     return [(value, int(size), list(map(float, found))) for value, size, *found in scored.engine.rows(query)]
 
 

@@ -19,7 +19,7 @@ from indb.sqlgen.expr import Expr
 CURVE_STEPS = 50
 """A stretch of a curve spans at most one part in this many of either class, unless it is one tie."""
 TOP_SHARE = 0.1
-SMALLEST_SCORE = 1e-100
+MIN_SCORE = 1e-100
 """PostgreSQL refuses a product that underflows."""
 
 PART, SCORE, POSITIVE, NEGATIVE, TP, FP = map(q.column, ("part", "score", "positive", "negative", "tp", "fp"))
@@ -37,30 +37,32 @@ class Ranking:
 
 
 def rank(
-    scored: ScoredRows, places: Sequence[int], sizes: Floats, steps: int = CURVE_STEPS
+    scored: ScoredRows, indexes: Sequence[int], sizes: Floats, steps: int = CURVE_STEPS
 ) -> list[dict[int, Ranking]]:
     """For each fold, the ranking of each class that has rows both in and outside it.
 
     `sizes` holds the weight of each actual class, in shape (folds, classes).
     """
-    positives = sizes[:, places].reshape(-1)
-    negatives = np.column_stack([np.delete(sizes, place, axis=1).sum(axis=1) for place in places]).reshape(-1)
+    positives = sizes[:, indexes].reshape(-1)
+    negatives = np.column_stack([np.delete(sizes, index, axis=1).sum(axis=1) for index in indexes]).reshape(
+        -1
+    )
     rankings: list[dict[int, Ranking]] = [{} for _ in sizes]
     defined = (positives > 0) & (negatives > 0)
     if not defined.any():
         return rankings
     divisors = np.where(defined, positives, 1), np.where(defined, negatives, 1)
-    parts, *columns = scored.engine.arrays(_stretches(scored, places, *divisors, steps))
+    parts, *columns = scored.engine.arrays(_stretches(scored, indexes, *divisors, steps))
     order = np.lexsort((-columns[0], parts))
     stretches = np.array(columns, dtype=float)[:, order]
     bounds = np.searchsorted(parts[order], np.arange(len(positives) + 1))
     for part in np.flatnonzero(defined).tolist():
-        fold, place = part // len(places), places[part % len(places)]
-        rankings[fold][place] = _ranking(scored, place, stretches[:, bounds[part] : bounds[part + 1]])
+        fold, index = part // len(indexes), indexes[part % len(indexes)]
+        rankings[fold][index] = _ranking(scored, index, stretches[:, bounds[part] : bounds[part + 1]])
     return rankings
 
 
-def _ranking(scored: ScoredRows, place: int, stretches: Floats) -> Ranking:
+def _ranking(scored: ScoredRows, index: int, stretches: Floats) -> Ranking:
     """`stretches` has shape (figures, stretches), with the highest scores first."""
     thresholds, positive, negative, scores, gaps, *sums = stretches
     area, squares, opposite_squares, precisions, top = (float(each.sum()) for each in sums)
@@ -68,7 +70,7 @@ def _ranking(scored: ScoredRows, place: int, stretches: Floats) -> Ranking:
     auc = min(area / negatives, 1.0)
     flagged = positive.cumsum().tolist(), negative.cumsum().tolist()
     score_sums = scores.cumsum().tolist() if scored.are_probabilities else []
-    curve = Curve(scored.target.labels[place], thresholds.tolist(), *flagged, score_sums)
+    curve = Curve(scored.target.labels[index], thresholds.tolist(), *flagged, score_sums)
     figures: Figures = {
         "auc": auc,
         "average_precision": precisions / positives,
@@ -82,16 +84,16 @@ def _ranking(scored: ScoredRows, place: int, stretches: Floats) -> Ranking:
     return Ranking(figures, curve, variances)
 
 
-def _ties(scored: ScoredRows, places: Sequence[int]) -> exp.Query:
+def _ties(scored: ScoredRows, indexes: Sequence[int]) -> exp.Query:
     """The weight of the class's rows, and of the others, at each score. A part is a class in a fold."""
     queries = []
-    for at, place in enumerate(places):
-        is_class = q.eq(scored.level(ACTUAL), q.literal(scored.target.labels[place]))
-        columns = [q.named(scored.scores[place], SCORE.name)]
+    for at, index in enumerate(indexes):
+        is_class = q.eq(scored.level(ACTUAL), q.literal(scored.target.labels[index]))
+        columns = [q.named(scored.scores[index], SCORE.name)]
         columns.append(q.named(q.when(is_class, scored.weight, 0.0), POSITIVE.name))
         columns.append(q.named(q.when(is_class, 0.0, scored.weight), NEGATIVE.name))
         folds = [FOLD] if scored.folds else []
-        part = q.add(q.mul(q.sub(FOLD, 1), len(places)), at) if folds else q.literal(at)
+        part = q.add(q.mul(q.sub(FOLD, 1), len(indexes)), at) if folds else q.literal(at)
         sums = [q.named(q.sum_of(side), side.name) for side in (POSITIVE, NEGATIVE)]
         rows = q.select([*columns, *folds], scored.source)
         queries.append(q.select([q.named(part, PART.name), SCORE, *sums], rows, group_by=[*folds, SCORE]))
@@ -99,7 +101,7 @@ def _ties(scored: ScoredRows, places: Sequence[int]) -> exp.Query:
 
 
 def _stretches(
-    scored: ScoredRows, places: Sequence[int], positives: Floats, negatives: Floats, steps: int
+    scored: ScoredRows, indexes: Sequence[int], positives: Floats, negatives: Floats, steps: int
 ) -> Expr:
     several = len(positives) > 1
 
@@ -114,7 +116,7 @@ def _stretches(
 
     totals = [q.named(of_part(positives), P.name), q.named(of_part(negatives), N.name)]
     totals += [q.named(running(POSITIVE), TP.name), q.named(running(NEGATIVE), FP.name)]
-    ranked = q.select([q.star(), *totals], _ties(scored, places))
+    ranked = q.select([q.star(), *totals], _ties(scored, indexes))
 
     def step(positive: Expr, negative: Expr) -> Expr:
         return q.floor(q.mul(q.add(q.div(positive, P), q.div(negative, N)), steps))
@@ -125,7 +127,7 @@ def _stretches(
     fpr = q.div(q.sub(FP, q.mul(NEGATIVE, 0.5)), N)
     stretch = q.add(step(q.sub(TP, POSITIVE), q.sub(FP, NEGATIVE)), step(TP, FP))
     room_in_top = q.sub(q.mul(q.add(P, N), TOP_SHARE), q.sub(flagged, size))
-    probability = q.greatest(SCORE, SMALLEST_SCORE) if scored.are_probabilities else q.literal(0.0)
+    probability = q.greatest(SCORE, MIN_SCORE) if scored.are_probabilities else q.literal(0.0)
     values = {
         "stretch": stretch,
         "tenth": q.floor(q.mul(q.div(q.sub(flagged, q.mul(size, 0.5)), q.add(P, N)), CALIBRATION_BINS)),

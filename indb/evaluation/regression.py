@@ -6,7 +6,7 @@ import numpy as np
 
 from indb.core.arrays import Floats
 from indb.core.errors import DataError
-from indb.data.columns.target import LARGEST_TARGET
+from indb.data.columns.target import MAX_TARGET
 from indb.evaluation.intervals import mean_margin
 from indb.evaluation.results import Evaluation, Figures, Interval, Residuals
 from indb.evaluation.scored import ACTUAL, FOLD, PREDICTED, ScoredRows
@@ -39,7 +39,7 @@ def _sums(scored: ScoredRows, **terms: Expr) -> dict[str, Expr]:
 
 def _first_pass(scored: ScoredRows) -> dict[str, Floats]:
     # Bounding keeps the squares finite, so that the check below is reached on every engine.
-    residual = q.least(q.greatest(_RESIDUAL, -10 * LARGEST_TARGET), 10 * LARGEST_TARGET)
+    residual = q.least(q.greatest(_RESIDUAL, -10 * MAX_TARGET), 10 * MAX_TARGET)
     figures = _sums(
         scored,
         total=q.literal(1.0),
@@ -53,7 +53,7 @@ def _first_pass(scored: ScoredRows) -> dict[str, Floats]:
         figures |= {f"least_{name}": q.min_of(value), f"most_{name}": q.max_of(value)}
     found = _grouped(scored, {}, {"row_count": q.count(), **figures})
     largest = max(np.abs(each).max() for name, each in found.items() if name.startswith(("least", "most")))
-    if not largest <= 2 * LARGEST_TARGET:
+    if not largest <= 2 * MAX_TARGET:
         cause = f'"{scored.target.name}" or its prediction reaches {largest:g}, which is too large to square.'
         raise DataError(cause, "Rescale it, or leave such rows out with --where.")
     return found
@@ -65,8 +65,8 @@ def _edges(low: float, high: float) -> Floats:
 
 
 def _cell(value: Expr, edges: Floats) -> Expr:
-    place = q.div(q.sub(value, float(edges[0])), float(edges[1] - edges[0]))
-    return q.cast(q.floor(q.least(q.greatest(place, 0.0), GRID - 1.0)), "INTEGER")
+    index = q.div(q.sub(value, float(edges[0])), float(edges[1] - edges[0]))
+    return q.cast(q.floor(q.least(q.greatest(index, 0.0), GRID - 1.0)), "INTEGER")
 
 
 def _figures(variance: float, bias: float, mae: float, mse: float) -> Figures:

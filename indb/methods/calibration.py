@@ -9,7 +9,7 @@ from msgspec import Struct
 from indb.core.arrays import Floats, Integers
 from indb.methods.linear import newton
 
-LEAST_SLOPE = 0.01
+MIN_SLOPE = 0.01
 """Noise in a few rows must not turn the machine's ranking around."""
 
 
@@ -60,7 +60,7 @@ def calibrate(
     weights, free = np.zeros((1, 1 + classes)), np.ones((1, 1 + classes), dtype=bool)
     free[0, 1 + (1 - positive if single else 0)] = False
     weights = newton.minimise(newton.Objective(likelihood, penalty, free), weights).weights
-    if weights[0, 0] < (least := LEAST_SLOPE / max(1.0, decisions.std(axis=1).max())):
+    if weights[0, 0] < (least := MIN_SLOPE / max(1.0, decisions.std(axis=1).max())):
         weights[0, 0], free[0, 0] = least, False
         weights = newton.minimise(newton.Objective(likelihood, penalty, free), weights).weights
     slope, *intercepts = weights[0].tolist()

@@ -14,7 +14,7 @@ from indb.sqlgen.expr import Expr
 FOLDS = 5
 ENOUGH_ROWS = 2_000
 ENOUGH_OF_A_CLASS = 150
-MOST_ROWS = 50_000
+MAX_ROWS = 50_000
 
 
 def fold_columns(rows: Rows) -> dict[str, Expr]:
@@ -47,8 +47,8 @@ class Fold:
         return np.asarray((batch.extras["draw"] < self.start) | (batch.extras["draw"] >= self.end))
 
     def holds(self, batch: Batch) -> Flags:
-        place = (batch.extras["draw"] - self.start) / (self.end - self.start)
-        return np.asarray(~self.trains(batch) & (place <= self._share(batch)))
+        index = (batch.extras["draw"] - self.start) / (self.end - self.start)
+        return np.asarray(~self.trains(batch) & (index <= self._share(batch)))
 
 
 class LaterFold(Fold):
@@ -71,7 +71,7 @@ def folds_for(sample: Batch, class_rows: Floats, most_rows: int) -> list[Fold]:
 
     For a number, `class_rows` has one entry.
     """
-    shares = np.minimum(1 / FOLDS, min(most_rows, MOST_ROWS) / len(class_rows) / np.maximum(class_rows, 1))
+    shares = np.minimum(1 / FOLDS, min(most_rows, MAX_ROWS) / len(class_rows) / np.maximum(class_rows, 1))
     needed = ENOUGH_ROWS / class_rows.sum()
     if len(class_rows) == 2:
         needed = max(needed, ENOUGH_OF_A_CLASS / max(class_rows.min(), 1))

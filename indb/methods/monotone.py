@@ -52,20 +52,20 @@ def monotone_signs(training: Training, given: Monotone) -> Integers | None:
     signs, said = np.zeros(len(features), dtype=np.int64), []
     for asked, sign in constraints(given).items():
         name = asked if asked in known else {each.casefold(): each for each in known}.get(asked.casefold())
-        place = next((at for at, each in enumerate(features) if each.name == name), None)
+        index = next((at for at, each in enumerate(features) if each.name == name), None)
         if name is None or name == target.name:
             raise UsageError(
                 f'--monotone names "{asked}", which is not a column that the model learns from.',
                 suggestion(asked, [each.name for each in features], "columns"),
             )
-        if place is None:  # it was left out, and so moves nothing
+        if index is None:  # it was left out, and so moves nothing
             continue
-        if features[place].is_category and not features[place].ordered:
+        if features[index].is_category and not features[index].ordered:
             raise UsageError(
                 f'--monotone needs an order, but "{name}" is a category without one.',
                 f"Give it one, as --ordinal {name}=low,medium,high.",
             )
-        signs[place] = -sign if target.classes and not target.positive else sign
+        signs[index] = -sign if target.classes and not target.positive else sign
         said.append(f"never {'falls' if sign > 0 else 'rises'} as {name} rises")
     if said:
         subject = "The positive class's probability" if target.classes else "The prediction"

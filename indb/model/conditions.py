@@ -26,11 +26,9 @@ class Condition:
         above, up_to = max(self.above, other.above), min(self.up_to, other.up_to)
         return Condition(self.feature, self.missing and other.missing, above, up_to, self.codes & other.codes)
 
-    def text(self, feature: Feature, most_levels: int | None = None) -> str:
+    def text(self, feature: Feature, max_levels: int | None = None) -> str:
         """NULL is mentioned only for a column that had some in training."""
-        present = (
-            self._levels_text(feature, most_levels) if feature.is_category else self._range_text(feature)
-        )
+        present = self._levels_text(feature, max_levels) if feature.is_category else self._range_text(feature)
         if present is None:
             return f"{feature.name} is NULL" if self.missing else f"{feature.name} has no possible value"
         return f"{present} or NULL" if self.missing and feature.missing_share else present

@@ -13,7 +13,7 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
 
-LARGEST_COST = 1e100
+MAX_COST = 1e100
 
 
 class CostColumn(Struct):
@@ -27,7 +27,7 @@ class CostColumn(Struct):
 
     def known_value(self, dialect: Dialect) -> Expr:
         value = self.feature.as_input().number(dialect)
-        return q.when(q.le(q.call("ABS", value), LARGEST_COST), value)
+        return q.when(q.le(q.call("ABS", value), MAX_COST), value)
 
     def value(self, dialect: Dialect) -> Expr:
         return q.coalesce(self.known_value(dialect), self.mean)
@@ -88,12 +88,12 @@ class DecisionRule(Struct, omit_defaults=True):
         elif terms := self._merit_terms():
             sums = (q.total(q.mul(probabilities[at], by) for at, by in each) for each in terms)
             merits = steps.add(sums, name="merit")
-        places = self._contenders(len(merits))
-        [best] = steps.add([q.greatest(*(merits[place] for place in places))], name="best")
-        branches = [(q.ge(merits[place], best), place) for place in places]
+        indexes = self._contenders(len(merits))
+        [best] = steps.add([q.greatest(*(merits[index] for index in indexes))], name="best")
+        branches = [(q.ge(merits[index], best), index) for index in indexes]
         if self.threshold is not None:
             branches.insert(0, (q.ge(probabilities[self.positive], self.threshold), self.positive))
-        return q.case(branches, places[0])
+        return q.case(branches, indexes[0])
 
     def apply(self, outputs: Sequence[float]) -> tuple[int, list[float]]:
         """The chosen place and the true probabilities, for one output such as a leaf's."""
@@ -117,4 +117,4 @@ class DecisionRule(Struct, omit_defaults=True):
         return [[term] for term in enumerate(self.weights)]
 
     def _contenders(self, classes: int) -> list[int]:
-        return [place for place in range(classes) if self.threshold is None or place != self.positive]
+        return [index for index in range(classes) if self.threshold is None or index != self.positive]

@@ -21,11 +21,11 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import TEMPORAL
 
 SAMPLE_ROWS = 10_000
-LEAST_RISE = 0.05
-LEAST_ODDS_RATIO = 3
-LEAST_EVIDENCE = math.log(100)
+MIN_RISE = 0.05
+MIN_ODDS_RATIO = 3
+MIN_EVIDENCE = math.log(100)
 """By Chernoff's bound, chance gives so large a share less than once in a hundred times."""
-LEAST_ROWS_TO_REFUSE = 20
+MIN_ROWS_TO_REFUSE = 20
 USABLE_LEFT = 0.1
 """A column is unusable once its share of good values has fallen to this part of training's."""
 IMPORTANT = 0.05
@@ -128,25 +128,25 @@ def _findings(feature: Feature, tally: _Tally) -> Iterator[tuple[Problem, float,
 
 def _is_far_above(share: float, usual: float, rows: int, trained_rows: int) -> bool:
     usual = (usual * trained_rows + 1) / (trained_rows + 2)
-    if share < usual + LEAST_RISE or share * (1 - usual) < LEAST_ODDS_RATIO * usual * (1 - share):
+    if share < usual + MIN_RISE or share * (1 - usual) < MIN_ODDS_RATIO * usual * (1 - share):
         return False
     pairs = ((share, usual), (1 - share, 1 - usual))
     # The training share is itself from a sample.
-    return min(rows, trained_rows) * sum(p * math.log(p / r) for p, r in pairs if p) >= LEAST_EVIDENCE
+    return min(rows, trained_rows) * sum(p * math.log(p / r) for p, r in pairs if p) >= MIN_EVIDENCE
 
 
 def _tallies(
     engine: Engine, source: q.Source, features: Sequence[Feature], time_by: str | None
 ) -> Iterator[tuple[Feature, _Tally]]:
-    dialect, place, value = engine.dialect, q.column("place"), q.column("value")
+    dialect, index, value = engine.dialect, q.column("place"), q.column("value")
     names = [q.column(each.name) for each in features]
     sample = q.select(names, source, order_by=[exp.Rand()], limit=SAMPLE_ROWS)
     read = [each.as_input().code(dialect) if each.is_category else each.number(dialect) for each in features]
     stack = engine.work.stacked(sample, [q.cast(each, "DOUBLE") for each in read])
-    is_category = dialect.flag(place, np.array([each.is_category for each in features]))
+    is_category = dialect.flag(index, np.array([each.is_category for each in features]))
     is_present = q.all_of([q.not_null(value), q.any_of([q.ne(value, MISSING), q.negated(is_category)])])
     low, high, far_low, far_high, tiny, huge = (
-        dialect.lookup(place, list(each))
+        dialect.lookup(index, list(each))
         for each in zip(*(_bounds(feature, time_by) for feature in features), strict=True)
     )
     size, is_sized = q.call("ABS", value), q.ne(value, 0)
@@ -159,7 +159,7 @@ def _tallies(
         q.gt(size, huge),
     ]
     counts = [q.count(), *(q.count(q.when(each, 1)) for each in conditions)]
-    for at, *found in engine.rows(q.select([place, *counts], stack, group_by=[place], order_by=[place])):
+    for at, *found in engine.rows(q.select([index, *counts], stack, group_by=[index], order_by=[index])):
         yield features[at], _Tally(*found)
 
 
@@ -183,7 +183,7 @@ def checked_inputs(
         for problem, usual, rows, found, spoiled in _findings(feature, tally):
             if found and _is_far_above(found / rows, usual, rows, trained_rows):
                 expected = rows * (1 - usual)
-                unusable = expected >= LEAST_ROWS_TO_REFUSE and rows - spoiled <= USABLE_LEFT * expected
+                unusable = expected >= MIN_ROWS_TO_REFUSE and rows - spoiled <= USABLE_LEFT * expected
                 warnings.append(InputWarning(model, feature.name, problem, found / rows, usual, unusable))
     if not warnings:
         return []

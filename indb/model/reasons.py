@@ -8,7 +8,7 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Level
 
-LEAST_EFFECT = 1e-12
+MIN_EFFECT = 1e-12
 DIRECTIONS = {"high": 1.0, "low": -1.0}
 
 
@@ -26,9 +26,9 @@ def reason_columns(
         return {}
     target = predictor.target
     if toward is not None and target and target.classes:
-        chosen = q.literal(target.place_of(toward))
+        chosen = q.literal(target.index_of(toward))
     elif toward is not None and isinstance(task := predictor.task, Clustering):
-        chosen = q.literal(task.place_of(toward))
+        chosen = q.literal(task.index_of(toward))
     elif toward is not None and toward not in DIRECTIONS:
         raise UsageError(f"--reasons-for cannot be {toward!r} for a number.", "Give high or low.")
     moves = scores.effects(chosen)
@@ -42,22 +42,22 @@ def reason_columns(
     columns: dict[str, Expr] = {}
     shown = {each.name: each.shown(steps.dialect) for each in predictor.needs()}
     values = [q.cast(shown.get(name, q.column(name)), "VARCHAR") for name in moves]
-    for rank, place in enumerate(_strongest(steps, pushes), 1):
-        columns[f"reason_{rank}"] = q.cast(q.switch(place, enumerate(map(q.literal, moves))), "VARCHAR")
-        columns[f"reason_{rank}_value"] = q.cast(q.switch(place, enumerate(values)), "VARCHAR")
-        columns[f"reason_{rank}_effect"] = q.cast(q.switch(place, enumerate(effects)), "DOUBLE")
+    for rank, index in enumerate(_strongest(steps, pushes), 1):
+        columns[f"reason_{rank}"] = q.cast(q.switch(index, enumerate(map(q.literal, moves))), "VARCHAR")
+        columns[f"reason_{rank}_value"] = q.cast(q.switch(index, enumerate(values)), "VARCHAR")
+        columns[f"reason_{rank}_effect"] = q.cast(q.switch(index, enumerate(effects)), "DOUBLE")
     return columns
 
 
 def _strongest(steps: Steps, pushes: list[Expr]) -> list[Expr]:
     """The places of the greatest pushes above 0, then NULLs. The first of equals comes first."""
-    places: list[Expr] = []
+    indexes: list[Expr] = []
     for _ in range(min(steps.reasons, len(pushes))):
         left = [
-            q.when(q.any_of(q.eq(place, at) for place in places), 0.0, push) if places else push
+            q.when(q.any_of(q.eq(index, at) for index in indexes), 0.0, push) if indexes else push
             for at, push in enumerate(pushes)
         ]
-        [largest] = steps.add([q.greatest(*left, LEAST_EFFECT)], name="strongest")
+        [largest] = steps.add([q.greatest(*left, MIN_EFFECT)], name="strongest")
         first = q.case((q.ge(push, largest), at) for at, push in enumerate(left))
-        places += steps.add([q.cast(first, "INTEGER")], name="reason")
-    return places + [q.cast(q.literal(None), "INTEGER")] * (steps.reasons - len(places))
+        indexes += steps.add([q.cast(first, "INTEGER")], name="reason")
+    return indexes + [q.cast(q.literal(None), "INTEGER")] * (steps.reasons - len(indexes))

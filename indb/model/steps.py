@@ -13,7 +13,7 @@ from indb.sqlgen.exports.chain import STEP_NAME
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
 
-LONGEST_NAME = 30
+MAX_NAME_LENGTH = 30
 HasRows = Callable[[int], bool]
 """Whether the source has at least so many rows. A query that is stored for later cannot know."""
 
@@ -62,7 +62,7 @@ class Steps:
         if not self.is_exported:
             return f"{HELPER_PREFIX}{next(self._numbers)}"
         words = re.findall(r"[a-z0-9]+", _input_of(value).lower()) or [name]
-        return f"{HELPER_PREFIX}{'_'.join(words)[:LONGEST_NAME]}_{next(self._numbers)}"
+        return f"{HELPER_PREFIX}{'_'.join(words)[:MAX_NAME_LENGTH]}_{next(self._numbers)}"
 
 
 def _input_of(value: Expr) -> str:

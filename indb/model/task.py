@@ -101,8 +101,8 @@ class Clustering(Task):
     def __init__(self, clusters: int) -> None:
         self.clusters = clusters
 
-    def place_of(self, cluster: Level) -> int:
-        numbers = [str(place + 1) for place in range(self.clusters)]
+    def index_of(self, cluster: Level) -> int:
+        numbers = [str(index + 1) for index in range(self.clusters)]
         if str(cluster) not in numbers:
             raise UsageError(f'There is no cluster "{cluster}".', f"Give a number from 1 to {self.clusters}.")
         return numbers.index(str(cluster))

@@ -16,7 +16,7 @@ from indb.report.charts import GUIDE, Chart, colour, finished, guide, label_text
 from indb.sqlgen.kinds import TEMPORAL
 
 WIDE = 4.6
-MOST_TICKS = 5
+MAX_TICKS = 5
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ def dependence_charts(columns: Sequence[Dependence], is_rate: bool) -> list[Char
 
 
 def _period_axes(up: str, labels: Sequence[str | None]) -> Axes:
-    axes, step = new_axes("", up, WIDE), -(-len(labels) // MOST_TICKS)
+    axes, step = new_axes("", up, WIDE), -(-len(labels) // MAX_TICKS)
     ticks = range((len(labels) - 1) % step, len(labels), step)
     axes.set_xticks(ticks, [label_text(labels[at] or "", 12) for at in ticks])
     axes.set_xlim(-0.5, len(labels) - 0.5)

@@ -44,8 +44,8 @@ class Chart:
     svg: Markup
 
 
-def colour(place: int) -> str:
-    return COLOURS[place % len(COLOURS)]
+def colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
 
 
 def styled(draw: Callable[Arguments, Drawn]) -> Callable[Arguments, Drawn]:
@@ -97,8 +97,8 @@ def curve_charts(curves: Sequence[Curve]) -> list[Chart]:
     guide(calibration, [0, reach], [0, reach])  # a rare class would otherwise fill only a corner
     calibration.locator_params(nbins=5)
     guide(lift, [0, 1], [1, 1])
-    for place, curve in enumerate(curves):
-        tint = colour(place)
+    for index, curve in enumerate(curves):
+        tint = colour(index)
         roc.plot([0, *curve.fpr], [0, *curve.recall], color=tint)
         precisions = [curve.precision[0], *curve.precision]
         precision.step([0, *curve.recall], precisions, where="pre", color=tint)

@@ -23,7 +23,7 @@ from indb.report.entry import Entry
 GRADES = {0.9: "very good", 0.8: "good", 0.7: "fair", 0.6: "weak", -np.inf: "very weak"}
 """From each AUC up, how a model picks out a class."""
 FEW_CASES = 100
-MOST_COSTS_NAMED = 8
+MAX_COSTS_NAMED = 8
 OFF_BY = 0.2
 """A mean probability that misses the rate by this part of it is worth a warning."""
 
@@ -234,6 +234,6 @@ def _costs(model: Model) -> str:
             if len(labels) == 2 and actual != predicted:
                 case = "a missed case" if actual == model.target.positive else "a false alarm"
             named.append(f"{case} costs {text}")
-    more = f"; and {len(named) - MOST_COSTS_NAMED} more" if len(named) > MOST_COSTS_NAMED else ""
-    text = "; ".join(named[:MOST_COSTS_NAMED]) + more + ("; other errors cost 1" if len(labels) > 2 else "")
+    more = f"; and {len(named) - MAX_COSTS_NAMED} more" if len(named) > MAX_COSTS_NAMED else ""
+    text = "; ".join(named[:MAX_COSTS_NAMED]) + more + ("; other errors cost 1" if len(labels) > 2 else "")
     return f"{text[0].upper()}{text[1:]}." if named else "Every error costs 1."

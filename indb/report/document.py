@@ -16,7 +16,7 @@ from indb.report.page import render
 from indb.report.summary import summary
 from indb.sqlgen.dialect import Dialect
 
-MOST_CLASSES_DRAWN = 40
+MAX_CLASSES_DRAWN = 40
 
 
 def document(
@@ -31,7 +31,7 @@ def document(
         comparison=comparison(entries) if len(entries) > 1 and len(_tests(entries)) == 1 else None,
         notes=notes,
         overview=_overview(entries),
-        legend=[(name, charts.colour(place)) for place, name in enumerate(curves)],
+        legend=[(name, charts.colour(index)) for index, name in enumerate(curves)],
         charts=charts.curve_charts(list(curves.values())) if curves else [],
         models=[_model(entry, dialect) for entry in entries],
     )
@@ -98,8 +98,8 @@ def _model(entry: Entry, dialect: Dialect) -> dict[str, object]:
     folded += [describe.trials_section(model.trials)] if model.trials else []
     folded += [entry.rows] if entry.rows else []
     confusion, shades = None, []
-    if evaluation and 0 < len(evaluation.labels) <= MOST_CLASSES_DRAWN:
-        [confusion] = describe.confusion_sections(evaluation, MOST_CLASSES_DRAWN)
+    if evaluation and 0 < len(evaluation.labels) <= MAX_CLASSES_DRAWN:
+        [confusion] = describe.confusion_sections(evaluation, MAX_CLASSES_DRAWN)
         shades = [[size / (sum(row) or 1) for size in row] for row in evaluation.confusion]
     return summary(entry) | {
         "reference": model.reference,

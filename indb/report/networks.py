@@ -10,7 +10,7 @@ ACROSS, DOWN = 196, 42
 MARGIN = 14
 FRAME_TOP = 66
 LOOSE_IN_A_ROW = 5
-LONGEST_LABEL = 22
+MAX_LABEL_LENGTH = 22
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Box:
 
     @property
     def label(self) -> str:
-        return self.name if len(self.name) <= LONGEST_LABEL else self.name[: LONGEST_LABEL - 1] + "…"
+        return self.name if len(self.name) <= MAX_LABEL_LENGTH else self.name[: MAX_LABEL_LENGTH - 1] + "…"
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from indb.core.sections import Result, Section, cell_text, counted
 from indb.data.columns.levels import shown_levels
 from indb.report.networks import layout
 
-MOST_TABLE_ROWS = 1_000
+MAX_TABLE_ROWS = 1_000
 UNFOLDED_ROWS = 15
 """A table of over twice as many shows these, and the rest on a click."""
-LONGEST_LINE = 4_000
+MAX_LINE_LENGTH = 4_000
 KEPT_AT_EACH_END = 200
 
 
@@ -25,7 +25,7 @@ def _as_text(value: object) -> object:
 
 
 def _cut(line: str) -> str:
-    if len(line) <= LONGEST_LINE:
+    if len(line) <= MAX_LINE_LENGTH:
         return line
     return f"{line[:KEPT_AT_EACH_END]} … {line[-KEPT_AT_EACH_END:]}"
 
@@ -54,7 +54,7 @@ def _environment() -> Environment:
     environment.filters |= {"cell": cell_text, "counted": counted}
     environment.tests["words"] = lambda cell: type(cell) is str
     environment.globals |= {
-        "most_rows": MOST_TABLE_ROWS,
+        "most_rows": MAX_TABLE_ROWS,
         "unfolded_rows": UNFOLDED_ROWS,
         "tree_legend": _tree_legend,
     }

@@ -47,8 +47,8 @@ def _tables(entry: Entry, is_rate: bool) -> list[tuple[Section, Chart]]:
 
 def _drift(entry: Entry, history: Findings, is_rate: bool) -> dict[str, object]:
     model, periods, grid = entry.model, list(history.by_period()), []
-    for place, (name, own) in enumerate(history.by_feature().items()):
-        if place < DRIFT_ROWS or any(each.exceeds(MOVED) for each in own):
+    for index, (name, own) in enumerate(history.by_feature().items()):
+        if index < DRIFT_ROWS or any(each.exceeds(MOVED) for each in own):
             cells = {each.period: (describe.index_cell(each), each.verdict) for each in own}
             grid.append((name, [cells.get(period, ("", "unknown")) for period in periods]))
     charts, fitted = [], quality_when_fitted(model)

@@ -97,7 +97,7 @@ class Dialect:
 
     def position(self, value: Expr, levels: Sequence[Level]) -> Expr:
         """The value's place among the levels, from 0; NULL if it is not one of them."""
-        return q.switch(value, ((q.literal(level), place) for place, level in enumerate(levels)))
+        return q.switch(value, ((q.literal(level), index) for index, level in enumerate(levels)))
 
     def constant_list(self, values: Numbers, integer: str = "INTEGER") -> Expr:
         """Written as one string, which sqlglot and the engines handle far faster than a list of literals."""

@@ -54,7 +54,7 @@ class KernelSums:
 
     def columns(self) -> list[str]:
         """What both engines call the columns of VALUES. SQLite cannot rename them."""
-        return [f"column{place + 1}" for place in range(self.width)]
+        return [f"column{index + 1}" for index in range(self.width)]
 
     def summed_over(self, vectors: Expr, where: Expr | None = None) -> Expr:
         """`vectors` is a source called "vectors", with those columns."""

@@ -23,7 +23,7 @@ class Lists:
     MAKE, MAP, UNNEST = "list_value", "list_transform", "unnest"
     ROWS_PER_EXPRESSION = 20.0
     """A loop loses as much time on so many rows as planning one written-out expression takes."""
-    MOST_EXPRESSIONS = 30_000
+    MAX_EXPRESSIONS = 30_000
     """Each takes some 20 KB to plan."""
     REBUILDS_CONSTANTS = True
     """A long list written inside a loop is built again for every few turns."""
@@ -46,17 +46,17 @@ class Lists:
         """Every part of a text that matches a regular expression, which captures no group."""
         return q.call("regexp_extract_all", text, q.literal(pattern), 0)
 
-    def element(self, items: Expr, place: Expr) -> Expr:
+    def element(self, items: Expr, index: Expr) -> Expr:
         """Places count from 1."""
-        return q.call("list_extract", items, place)
+        return q.call("list_extract", items, index)
 
     def mapped(self, items: Expr, function: Callable[[Expr], Expr]) -> Expr:
         return q.call(self.MAP, items, q.function_of([_ITEM.name], function(_ITEM)))
 
     def tabulated(self, count: Expr, name: str, function: Callable[[Expr], Expr]) -> Expr:
         """The function of 0, 1 and so on, for a count of at least 1. Nested loops need different names."""
-        place = q.column(f"{HELPER_PREFIX}at_{name}")
-        return q.call(self.MAP, self._below(count), q.function_of([place.name], function(place)))
+        index = q.column(f"{HELPER_PREFIX}at_{name}")
+        return q.call(self.MAP, self._below(count), q.function_of([index.name], function(index)))
 
     def _below(self, count: Expr) -> Expr:
         return q.call("range", count)
@@ -69,10 +69,10 @@ class Lists:
         return q.call("list_reduce", items, function, start)
 
     def settled(
-        self, starts: Expr, step: Callable[[Expr], Expr], most_steps: int, result: Callable[[Expr], Expr]
+        self, starts: Expr, step: Callable[[Expr], Expr], max_steps: int, result: Callable[[Expr], Expr]
     ) -> Expr:
         """For each BIGINT in a list: the result of what it becomes, when steps no longer change it."""
-        turns = self.constant(list(range(most_steps)))
+        turns = self.constant(list(range(max_steps)))
         return self.mapped(
             starts, lambda start: result(self.reduced(turns, start, lambda state, _: step(state)))
         )
@@ -80,9 +80,9 @@ class Lists:
     def total(self, items: Expr) -> Expr:
         return q.call("list_sum", items)
 
-    def inner_list(self, lists: Expr, place: Expr) -> Expr:
+    def inner_list(self, lists: Expr, index: Expr) -> Expr:
         """One of a list of equally long lists, to loop over."""
-        return self.element(lists, place)
+        return self.element(lists, index)
 
     def smallest(self, items: Expr, function: Callable[[Expr], Expr], count: int) -> Expr:
         """The least results of the function, in order."""
@@ -98,8 +98,8 @@ class SparkLists(Lists):
         """Spark takes a pattern, in which a bare | would be a choice."""
         return q.call("split", text, q.literal(f"[{separator}]"))
 
-    def element(self, items: Expr, place: Expr) -> Expr:
-        return q.call("element_at", items, q.cast(place, "INTEGER"))
+    def element(self, items: Expr, index: Expr) -> Expr:
+        return q.call("element_at", items, q.cast(index, "INTEGER"))
 
     def _below(self, count: Expr) -> Expr:
         return q.call("sequence", 0, q.sub(count, 1))

@@ -21,11 +21,11 @@ class WeightedSums:
     tables: Sequence[Floats] = ()  # each (values of the code, outputs)
 
     def written_out(self, lookup: Callable[[Expr, Numbers], Expr]) -> list[Expr]:
-        def output(place: int, bias: float) -> Expr:
-            weights = zip(self.numbers, self.weights[:, place].tolist(), strict=True)
+        def output(index: int, bias: float) -> Expr:
+            weights = zip(self.numbers, self.weights[:, index].tolist(), strict=True)
             tables = zip(self.codes, self.tables, strict=True)
             products = [q.mul(number, weight) for number, weight in weights if weight]
-            entries = [lookup(code, table[:, place].tolist()) for code, table in tables]
+            entries = [lookup(code, table[:, index].tolist()) for code, table in tables]
             return q.total([bias, *products, *entries])
 
-        return [output(place, bias) for place, bias in enumerate(self.biases.tolist())]
+        return [output(index, bias) for index, bias in enumerate(self.biases.tolist())]

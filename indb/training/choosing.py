@@ -25,7 +25,7 @@ TUNING_FOLDS = 3
 THRESHOLD_FOLDS = 5
 FOLDS_UP_TO_ROWS = 20_000
 VALIDATION_SHARE = 0.25
-MOST_VALIDATION_ROWS = 250_000
+MAX_VALIDATION_ROWS = 250_000
 
 
 @dataclass
@@ -47,7 +47,7 @@ def choose(recipe: Recipe, rows: Rows, validation: Rows | None) -> Choice:
         tried, best = _validated(recipe, changes, divisions), 0
         if recipe.tune:
             trials = _trials(recipe.metric, changes, tried)
-            best = next(place for place, trial in zip(tried, trials, strict=True) if trial.chosen)
+            best = next(index for index, trial in zip(tried, trials, strict=True) if trial.chosen)
             settings = structs.replace(recipe.settings, **changes[best])
             choice = Choice(settings, trials, [_tuning_note(recipe, trials)])
         if isinstance(recipe.policy.threshold, Goal):
@@ -87,7 +87,7 @@ def _inner_divisions(recipe: Recipe, rows: Rows) -> list[Division]:
     strata, count = recipe.task.strata, _inner_fold_count(recipe, rows.count)
     if count > 1:
         return folds(rows, strata, count, "choosing")
-    return [hold_out(rows, strata, min(VALIDATION_SHARE, MOST_VALIDATION_ROWS / rows.count), "choosing")]
+    return [hold_out(rows, strata, min(VALIDATION_SHARE, MAX_VALIDATION_ROWS / rows.count), "choosing")]
 
 
 def _validated(
@@ -98,23 +98,23 @@ def _validated(
     for number, division in enumerate(divisions, 1):
         predictors = {}
         with recipe.prepared(division.training) as prepared:
-            for place, change in enumerate(changes):
-                step = f"Validation {number}/{len(divisions)}, trial {place + 1}/{len(changes)}"
+            for index, change in enumerate(changes):
+                step = f"Validation {number}/{len(divisions)}, trial {index + 1}/{len(changes)}"
                 with within(prepared.training.engine, step):
                     try:
-                        predictors[place] = prepared.fit(structs.replace(recipe.settings, **change))[0]
+                        predictors[index] = prepared.fit(structs.replace(recipe.settings, **change))[0]
                     except UsageError:
                         if not change:
                             raise
-        for place, predictor in predictors.items():
-            scored[place] = add_fold(scored.get(place), predictor, recipe.as_population(division.test))
+        for index, predictor in predictors.items():
+            scored[index] = add_fold(scored.get(index), predictor, recipe.as_population(division.test))
     return scored
 
 
 def _trials(metric: str, changes: list[dict[str, Any]], tried: dict[int, ScoredRows]) -> list[Trial]:
     trials = [
-        Trial(changes[place], metric, measure(scored, "validation", curves=False).metrics.get(metric))
-        for place, scored in tried.items()
+        Trial(changes[index], metric, measure(scored, "validation", curves=False).metrics.get(metric))
+        for index, scored in tried.items()
     ]
     sign = MEASURES[metric].better
     # The first of equals wins, so the given settings stay unless others are better.

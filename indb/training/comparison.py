@@ -47,10 +47,10 @@ class Contender(Struct, kw_only=True):
     paired: list[float | None]
     """The measure in each fold or block, which are the same for every contender."""
 
-    def catalog_row(self, place: int, metric: str) -> list[object]:
-        quality = [metric, self.value, *(self.interval or (None, None)), place == 1 or self.tied_with_best]
+    def catalog_row(self, index: int, metric: str) -> list[object]:
+        quality = [metric, self.value, *(self.interval or (None, None)), index == 1 or self.tied_with_best]
         price = [self.fit_seconds, self.scoring_seconds, self.size, self.stored_bytes]
-        return [self.name, place, *quality, *price, self.loss_when_missing]
+        return [self.name, index, *quality, *price, self.loss_when_missing]
 
 
 def with_missing_values(rows: Rows, predictor: Predictor, pricing: DecisionRule | None = None) -> Rows:

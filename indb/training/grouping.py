@@ -28,7 +28,7 @@ TOGETHER: dict[str, Form] = {
     **dict.fromkeys(("cart", "id3", "c45", "chaid"), "trees"),
 }
 """Each form is a folder of learners. Its `group_fitting.fit_together` gives None for options that it cannot take."""
-MOST_SEPARATE = 50
+MAX_SEPARATE = 50
 ON_PROBABILITIES = ("cart", "id3", "c45", "chaid", "forest", "auto")
 """The classifiers whose effects add up to a probability. Those of the others add up to log odds."""
 
@@ -113,9 +113,9 @@ def _fit_each(
     algorithm: Algorithm, training: Training, options: LearnerOptions, overall: Predictor, grouping: Grouping
 ) -> SeparateModels:
     by = grouping.groups(training)
-    if len(by.levels) > MOST_SEPARATE:
+    if len(by.levels) > MAX_SEPARATE:
         raise DataError(
-            f'{algorithm.name} with these options fits one group at a time, and at most {MOST_SEPARATE}, but "{by.name}" '
+            f'{algorithm.name} with these options fits one group at a time, and at most {MAX_SEPARATE}, but "{by.name}" '
             f"has {len(by.levels):,}.",
             f"Raise --min-group-rows, or use one of {', '.join(TOGETHER)} with its usual options.",
         )

@@ -22,16 +22,16 @@ from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
 
 SCALING_SHARE = 0.4
-MOST_ROWS = 100_000
-MOST_CANDIDATES = 8
-MOST_SCALES = 3
-MOST_LEVELS = 100
-MOST_RANKS = 400
+MAX_ROWS = 100_000
+MAX_CANDIDATES = 8
+MAX_SCALES = 3
+MAX_LEVELS = 100
+MAX_RANKS = 400
 PRIOR_ROWS = 10
 """Each bin's factor is pulled toward 1 as if by so many average rows."""
 GAIN_PER_BIN = 1.5
 """The log likelihood that a bin must add to be worth its factor."""
-LEAST_FACTOR = 0.05
+MIN_FACTOR = 0.05
 GROUP_PRIORS = np.geomspace(0.05, 1_000, 30)
 """The choices for how many average rows pull each group's factor toward 1."""
 
@@ -48,13 +48,13 @@ def _candidates(predictor: Predictor) -> list[ErrorScale]:
         key=lambda feature: -importance.get(feature.name, 0),
     ):
         edges = each.distribution.edges if each.distribution and not each.is_category else []
-        if edges or (each.is_category and len(each.levels) <= MOST_LEVELS):
+        if edges or (each.is_category and len(each.levels) <= MAX_LEVELS):
             found.append(ErrorScale(each.name, edges))
-    return found[:MOST_CANDIDATES]
+    return found[:MAX_CANDIDATES]
 
 
-def _bin_column(place: int) -> exp.Column:
-    return q.column(f"{HELPER_PREFIX}bin{place}")
+def _bin_column(index: int) -> exp.Column:
+    return q.column(f"{HELPER_PREFIX}bin{index}")
 
 
 def carried_columns(predictor: Predictor, rows: Rows) -> list[exp.Alias]:
@@ -63,7 +63,7 @@ def carried_columns(predictor: Predictor, rows: Rows) -> list[exp.Alias]:
         return []
     codes = [each.code(predictor.features, PREDICTED, rows.dialect) for each in _candidates(predictor)]
     draws = [q.named(rows.draw("intervals"), _DRAW.name), q.named(rows.draw("scales", rows.unit), _UNIT.name)]
-    return [*draws, *(q.named(code, _bin_column(place).name) for place, code in enumerate(codes))]
+    return [*draws, *(q.named(code, _bin_column(index).name) for index, code in enumerate(codes))]
 
 
 def error_sizes(predictor: Predictor, scored: ScoredRows, count: int) -> ErrorSizes | None:
@@ -72,13 +72,13 @@ def error_sizes(predictor: Predictor, scored: ScoredRows, count: int) -> ErrorSi
     if isinstance(predictor, Grouped) and scored.has_groups:
         scales, size = _group_scale(predictor.by, scored)
     if not scored.folds:
-        sampled = q.lt(_DRAW, MOST_ROWS / count)
+        sampled = q.lt(_DRAW, MAX_ROWS / count)
         rows = q.select([q.star()], scored.source, where=q.all_of([sampled, q.lt(_UNIT, SCALING_SHARE)]))
         further, size = _scales(predictor, scored, rows, size)
         scales, calibrates = scales + further, q.all_of([sampled, q.ge(_UNIT, SCALING_SHARE)])
     ranked = _ranked(q.select([q.named(size, _SIZE.name)], scored.source, where=calibrates))
     rank, total = q.column("place"), q.column("total")
-    step = q.cast(q.floor(q.add(q.div(q.cast(total, "DOUBLE"), MOST_RANKS), 1)), "BIGINT")
+    step = q.cast(q.floor(q.add(q.div(q.cast(total, "DOUBLE"), MAX_RANKS), 1)), "BIGINT")
     from_end = q.least(q.sub(rank, 1), q.sub(total, rank))
     is_kept = q.any_of([q.eq(q.mod(from_end, step), 0), q.lt(from_end, step)])
     least = q.select([0, q.min_of(q.cast(ACTUAL, "DOUBLE"))], scored.source)
@@ -139,8 +139,8 @@ def _likeliest_prior(counts: Floats, totals: Floats) -> float:
 
 
 def _ranked(sizes: exp.Select) -> exp.Select:
-    place = q.named(q.over(q.call("ROW_NUMBER"), order_by=[_SIZE]), "place")
-    return q.select([_SIZE, place, q.named(q.over(q.count()), "total")], sizes)
+    index = q.named(q.over(q.call("ROW_NUMBER"), order_by=[_SIZE]), "place")
+    return q.select([_SIZE, index, q.named(q.over(q.count()), "total")], sizes)
 
 
 def _prediction_edges(scored: ScoredRows, rows: exp.Select) -> list[float]:
@@ -159,22 +159,22 @@ def _scales(
     """Chosen one at a time, each for the errors that the earlier ones leave. Also the scaled error."""
     dialect, features = scored.engine.dialect, predictor.features
     left: list[tuple[ErrorScale, Expr]] = [
-        (each, _bin_column(place)) for place, each in enumerate(_candidates(predictor))
+        (each, _bin_column(index)) for index, each in enumerate(_candidates(predictor))
     ]
     if edges := _prediction_edges(scored, rows):
         own = ErrorScale(None, edges)
         left.insert(0, (own, own.code(features, PREDICTED, dialect)))
     scales = list[ErrorScale]()
-    while left and len(scales) < MOST_SCALES:
+    while left and len(scales) < MAX_SCALES:
         sums = [np.zeros((2, scale.codes(features))) for scale, _ in left]
         code, queries = q.column("code"), []
-        for place, (_, value) in enumerate(left):
+        for index, (_, value) in enumerate(left):
             coded = q.select(
                 [q.named(q.cast(value, "INTEGER"), code.name), q.named(q.call("ABS", size), _SIZE.name)], rows
             )
-            queries.append(q.select([place, code, q.count(), q.sum_of(_SIZE)], coded, group_by=[code]))
-        for place, at, *figures in scored.engine.rows(q.union_all(queries)):
-            sums[place][:, at] = figures
+            queries.append(q.select([index, code, q.count(), q.sum_of(_SIZE)], coded, group_by=[code]))
+        for index, at, *figures in scored.engine.rows(q.union_all(queries)):
+            sums[index][:, at] = figures
         gains, factors = zip(*(_fitted(*each) for each in sums), strict=True)
         if max(gains) <= 0:
             break
@@ -190,6 +190,6 @@ def _fitted(counts: Floats, totals: Floats) -> tuple[float, list[float]]:
     if totals.sum() <= 0:
         return 0.0, []
     relative = totals / totals.sum() * counts.sum()
-    factors = np.maximum((relative + PRIOR_ROWS) / (counts + PRIOR_ROWS), LEAST_FACTOR).round(4)
+    factors = np.maximum((relative + PRIOR_ROWS) / (counts + PRIOR_ROWS), MIN_FACTOR).round(4)
     gain = (relative - relative / factors - counts * np.log(factors)).sum()
     return round(float(gain), 6) - GAIN_PER_BIN * (np.count_nonzero(counts) - 1) - 1e-6, factors.tolist()

@@ -23,7 +23,7 @@ from indb.training.pipeline import fitted, learn, scored_folds
 from indb.training.resampling import overlap
 
 OUT_OF_BAG = 0.368
-MOST_COPIES = 9
+MAX_COPIES = 9
 QUANTILES = 500
 
 Components = dict[str, Figures]
@@ -31,7 +31,7 @@ Components = dict[str, Figures]
 
 def _bootstrap_sample(rows: Rows, number: int) -> Division:
     """Each unit is drawn a Poisson number of times. Its copies are a weight."""
-    draw, bounds = rows.draw(f"bootstrap {number}", rows.unit), poisson_bounds(1.0, MOST_COPIES)
+    draw, bounds = rows.draw(f"bootstrap {number}", rows.unit), poisson_bounds(1.0, MAX_COPIES)
     copies, is_drawn = q.cast(times_drawn(draw, bounds), "DOUBLE"), q.ge(draw, bounds[0])
     left = rows.where(q.negated(is_drawn))
     return Division(rows.where(is_drawn, rows.count - left.count).weighted_by(copies), left)

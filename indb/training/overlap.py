@@ -15,8 +15,8 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
 MARKS = 64
-MOST_COLUMNS = 12
-LEAST_SHARE = 0.05
+MAX_COLUMNS = 12
+MIN_SHARE = 0.05
 
 
 class Marks(Struct):
@@ -27,7 +27,7 @@ class Marks(Struct):
 
 def marked_features(features: list[Feature]) -> list[Feature]:
     whole = (each for each in features if not each.part)
-    return sorted(whole, key=lambda feature: feature.is_category)[:MOST_COLUMNS]
+    return sorted(whole, key=lambda feature: feature.is_category)[:MAX_COLUMNS]
 
 
 def _hash(rows: Rows, features: list[Feature]) -> Expr:
@@ -35,7 +35,7 @@ def _hash(rows: Rows, features: list[Feature]) -> Expr:
     dialect, marked = rows.dialect, marked_features(features)
     values = [each.code(dialect) if each.is_category else each.number(dialect) for each in marked]
     numbers = [q.coalesce(q.cast(value, "DOUBLE"), -math.pi) for value in values]
-    terms = [q.mul(number, math.sin(place) / 16) for place, number in enumerate(numbers, 1)]
+    terms = [q.mul(number, math.sin(index) / 16) for index, number in enumerate(numbers, 1)]
     return dialect.uniform(q.total(terms), 0)
 
 
@@ -61,4 +61,4 @@ def share_of_training(marks: Marks, rows: Rows, features: list[Feature]) -> floa
     query = q.select([q.count_distinct(value)], hashed, where=q.one_of(value, marks.hashes))
     [(found,)] = rows.engine.rows(query)
     share = int(found) / len(marks.hashes)
-    return share if found > 2 and share > by_chance + LEAST_SHARE else None
+    return share if found > 2 and share > by_chance + MIN_SHARE else None

@@ -26,8 +26,8 @@ from indb.training.progress import within
 from indb.training.resampling import default_holdout, measure_folds
 from indb.training.trend import with_trend
 
-LEAST_ROWS_FOR_HOLDOUT = 200
-LEAST_ROWS_FOR_ESTIMATE = 10
+MIN_ROWS_FOR_HOLDOUT = 200
+MIN_ROWS_FOR_ESTIMATE = 10
 FOLDS = 5
 
 
@@ -68,7 +68,7 @@ class Fit:
 
 def hold_out_test_rows(fit: Fit) -> None:
     rows = fit.rows
-    can_spare_rows = rows.count >= LEAST_ROWS_FOR_HOLDOUT and not rows.holds_counts
+    can_spare_rows = rows.count >= MIN_ROWS_FOR_HOLDOUT and not rows.holds_counts
     if fit.test_from is not None and fit.recipe.time:
         division = divided_at(rows, fit.recipe.time, fit.test_from)
         fit.rows, fit.test = division.training, division.test
@@ -139,7 +139,7 @@ def estimate_quality(fit: Fit) -> None:
         carried = intervals.carried_columns(fit.predictor, fit.test)
         fit.scored = score_rows(fit.predictor, recipe.as_population(fit.test), key, carried=carried)
         fit.estimate = measure(fit.scored, "holdout")
-    elif fit.holdout is None and rows.count >= LEAST_ROWS_FOR_ESTIMATE:
+    elif fit.holdout is None and rows.count >= MIN_ROWS_FOR_ESTIMATE:
         try:
             divisions = folds(rows, fit.recipe.task.strata, FOLDS, "folds")
             fit.scored = scored_folds(recipe, divisions, key)

@@ -10,12 +10,12 @@ from indb.evaluation.results import Evaluation
 from indb.evaluation.scored import ScoredRows
 
 HOLDOUT_SHARE = 0.3
-MOST_HELD_OUT = 500_000
+MAX_HELD_OUT = 500_000
 
 
 def default_holdout(rows: int) -> float:
     """A large class is divided by chance, so the share aims a little below the limit."""
-    return min(HOLDOUT_SHARE, 0.99 * MOST_HELD_OUT / rows)
+    return min(HOLDOUT_SHARE, 0.99 * MAX_HELD_OUT / rows)
 
 
 def overlap(divisions: Sequence[Division]) -> float:

@@ -110,9 +110,9 @@ SCHEMAS = ["memory.main", "memory.a", "memory.b", "memory.a.inner_", "o.main", "
 )
 def test_names_resolve_as_in_duckdb(lab, path):
     lab.rows("ATTACH ':memory:' AS o")
-    for place, schema in enumerate(SCHEMAS):
+    for index, schema in enumerate(SCHEMAS):
         lab.rows(f"CREATE SCHEMA IF NOT EXISTS {schema}")
-        for name in ("t", f"only{place}", "ÄÖ"[place % 2], "äö"[place % 2]):
+        for name in ("t", f"only{index}", "ÄÖ"[index % 2], "äö"[index % 2]):
             lab.rows(f"CREATE TABLE {schema}.\"{name}\" AS SELECT '{schema}.{name}' AS origin")
     lab.rows(f"CREATE TEMP TABLE only1 AS SELECT 'temp' AS origin; SET search_path = '{path}'")
     qualifiers = [

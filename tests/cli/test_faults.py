@@ -75,7 +75,7 @@ def assert_refused(done, words):
 def test_a_killed_command_leaves_nothing_half_written(folder, command):
     arguments, chance = [*command.split(), "--show-sql"], random.Random(command)
     statements = run_cli(*arguments, cwd=folder).stderr.splitlines()
-    writing = next(place for place, line in reversed(list(enumerate(statements))) if line.startswith("BEGIN"))
+    writing = next(index for index, line in reversed(list(enumerate(statements))) if line.startswith("BEGIN"))
     commit = statements.index("COMMIT;", writing)
     for turn in range(KILLS):
         first, last = [(1, len(statements)), (writing, commit), (commit + 1, commit + 1)][turn % 3]

@@ -36,12 +36,12 @@ def test_a_file_that_is_no_model_is_refused(lab, tmp_path, content):
     assert lab.db.models() == []
 
 
-def places(value, path=()):
+def indexes(value, path=()):
     """Every place in a document, but only the first two of each list."""
     children = (
         value.items() if isinstance(value, dict) else enumerate(value[:2]) if isinstance(value, list) else []
     )
-    return [found for key, child in children for found in [(*path, key), *places(child, (*path, key))]]
+    return [found for key, child in children for found in [(*path, key), *indexes(child, (*path, key))]]
 
 
 @pytest.mark.parametrize("algorithm", ["cart", "c45", "m5", "boost", "svm", "logistic", "bayes"])
@@ -53,13 +53,13 @@ def test_a_tampered_model_is_refused_or_harmless(lab, tmp_path, algorithm):
     odd = [ATTACK, f"INTEGER{ATTACK}", -1, 0, 10**6, 2**70, 1e308, None, [], {}, [[]], True]
 
     @settings(max_examples=60, suppress_health_check=list(HealthCheck))
-    @given(st.sampled_from(places(json.loads(text)["predictor"])), st.sampled_from(odd))
-    def tamper(place, value):
+    @given(st.sampled_from(indexes(json.loads(text)["predictor"])), st.sampled_from(odd))
+    def tamper(index, value):
         document = json.loads(text)
         part = document["predictor"]
-        for key in place[:-1]:
+        for key in index[:-1]:
             part = part[key]
-        part[place[-1]] = value
+        part[index[-1]] = value
         (tmp_path / "m.json").write_text(json.dumps(document))
         try:
             lab.db.import_model(tmp_path / "m.json", name="foreign", replace=True)

@@ -3,7 +3,7 @@
 import pytest
 
 from indb import DataError
-from indb.training.resampling import MOST_HELD_OUT, default_holdout
+from indb.training.resampling import MAX_HELD_OUT, default_holdout
 
 VISITS = """SELECT i AS id, CASE WHEN i % 50 > 0 THEN 'c' || i // 8 END AS customer,
     CASE WHEN i <> 7 THEN DATE '2024-01-01' + (i // 10 + i % 8)::INTEGER END AS day,
@@ -23,7 +23,7 @@ def test_the_default_holdout_is_a_stratified_three_tenths(lab):
     model = lab.db.fit("t", name="m")
     assert (model.trained_rows, model.estimate.method, model.estimate.positive) == (700, "holdout", "rare")
     assert lab.column("SELECT count(*) FROM indb.holdout_m GROUP BY actual ORDER BY actual") == [6, 294]
-    assert 0.98 * MOST_HELD_OUT < default_holdout(50_000_000) * 50_000_000 < MOST_HELD_OUT
+    assert 0.98 * MAX_HELD_OUT < default_holdout(50_000_000) * 50_000_000 < MAX_HELD_OUT
 
 
 def test_a_small_table_is_cross_validated_and_holdout_0_estimates_nothing(lab):

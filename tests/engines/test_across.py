@@ -112,19 +112,19 @@ def test_bins_are_exact(server):
 
 def test_an_update_by_key_changes_the_planned_rows_alone(lab, server):
     """The keys have gaps, lie on both sides of 0, and are once too far apart for Spark to look them up."""
-    place, node = q.column("place"), q.column("node")
+    index, node = q.column("place"), q.column("node")
     for connection in (lab.connection, server.server):
         engine, nodes = Connector(connection).open(create=False), np.arange(-6, 7)
         with engine.scratch():
             start = engine.work.upload({"place": np.arange(len(nodes)), "node": nodes})
-            table = engine.work.create(q.select([place, node], start))
+            table = engine.work.create(q.select([index, node], start))
             for keys in ([3, -4, 1], [0], [2, 5, -1], [6, -5_000], [4, -2], [-3, 8, 7]):
                 plan = {"parent": np.array(keys), "step": np.arange(1, len(keys) + 1)}
                 table = engine.work.update_by_key(
                     table, {"node": q.add(node, q.column("step"))}, "node", plan
                 )
                 nodes = nodes + (nodes[:, None] == keys) @ plan["step"]
-                assert engine.arrays(q.select([node], table, order_by=[place]))[0].tolist() == nodes.tolist()
+                assert engine.arrays(q.select([node], table, order_by=[index]))[0].tolist() == nodes.tolist()
 
 
 def test_the_commonest_levels_are_kept_alike_and_a_tie_goes_to_the_least(lab, server):

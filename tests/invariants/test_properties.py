@@ -54,11 +54,11 @@ VALUES = {
 
 
 @st.composite
-def columns(draw, kinds, place):
+def columns(draw, kinds, index):
     kind = draw(st.sampled_from(kinds))
     pool = draw(st.lists(st.sampled_from([None, *VALUES[kind]]), min_size=2, max_size=6, unique=True))
     listed = ", ".join("NULL" if each is None else "'" + each.replace("'", "''") + "'" for each in pool)
-    pick = draw(st.sampled_from(["u(i, 0)", f"u(i, {place})"]))
+    pick = draw(st.sampled_from(["u(i, 0)", f"u(i, {index})"]))
     return f"[{listed}][1 + floor({len(pool)} * {pick})::INTEGER]::{kind}"
 
 

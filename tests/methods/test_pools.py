@@ -75,7 +75,7 @@ def test_spark_counts_them_alike(spark, algorithm):
         (planner, "NUMBERS_PER_QUERY", 300),
         (batch_scores, "THREADS_FROM_VALUES", 10),
         (batch_scores, "BLOCK_VALUES", 100),
-        (opening, "MOST_BATCH_BYTES", 1_000),
+        (opening, "MAX_BATCH_BYTES", 1_000),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )

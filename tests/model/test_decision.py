@@ -33,8 +33,8 @@ def test_python_and_sql_agree(rule, outputs):
     probabilities = rule.probabilities(steps, steps.add(map(q.literal, outputs)))
     chosen = rule.choose(steps, probabilities)
     with Lab() as lab:
-        [(place, *found)] = lab.rows(steps.dialect.render(q.select([chosen, *probabilities], steps.query)))
-    assert (place, pytest.approx(found)) == rule.apply(outputs)
+        [(index, *found)] = lab.rows(steps.dialect.render(q.select([chosen, *probabilities], steps.query)))
+    assert (index, pytest.approx(found)) == rule.apply(outputs)
 
 
 def test_the_rules():

@@ -54,7 +54,7 @@ def test_a_large_ensemble_sums_the_same_effects_along_its_paths(request, engine,
     lab = request.getfixturevalue(engine)
     fit(lab, "forest", "'k' || floor(least(greatest(signal, 0), 2))::INTEGER", max_depth=5)
     listed = column(lab, SUM)
-    monkeypatch.setattr(effects, "MOST_LISTED", 0)
+    monkeypatch.setattr(effects, "MAX_LISTED", 0)
     assert column(lab, SUM) == pytest.approx(listed, abs=1e-6)
 
 

@@ -47,8 +47,8 @@ def test_it_opens_with_the_conclusion_and_the_facts_and_then_the_tables(lab, tmp
         "How the prediction moves",
         "Technical detail",
     ]
-    places = [text.index(each) for each in in_order]
-    assert places == sorted(places)
+    indexes = [text.index(each) for each in in_order]
+    assert indexes == sorted(indexes)
     slope = lab.value("SELECT estimate FROM indb.coefficients WHERE term = 'amount'")
     assert f"{np.exp(10_000 * slope):.4g} +10,000" in text
 

@@ -125,8 +125,8 @@ def in_mysql(lab, table, query, server="mysql"):
             connection.select_db(name)
             cursor.execute("SET time_zone = '+00:00'")
             cursor.execute(f"CREATE TABLE {table} ({', '.join(columns)})")
-            places = ", ".join(["%s"] * len(columns))
-            cursor.executemany(f"INSERT INTO {table} VALUES ({places})", plain_rows(lab, table))
+            indexes = ", ".join(["%s"] * len(columns))
+            cursor.executemany(f"INSERT INTO {table} VALUES ({indexes})", plain_rows(lab, table))
             # A statement that writes turns each warning about a value into an error.
             cursor.execute(f"CREATE TABLE scored AS\n{query}")
             cursor.execute(query)

@@ -62,7 +62,7 @@ def scores(lab, name, column, where="true"):
 @pytest.mark.usefixtures("enough_rows")
 def test_each_group_gets_the_model_of_its_own_rows(lab, monkeypatch, algorithm, target, options, tolerance):
     monkeypatch.setattr(encoding_batches, "HELD_VALUES", 5_000)
-    monkeypatch.setattr(encoding_batches, "MOST_BATCH_ROWS", 500)
+    monkeypatch.setattr(encoding_batches, "MAX_BATCH_ROWS", 500)
     lab.table("t", ROWS.format(target))
     model = fit(lab, algorithm, **options)
     assert lab.db.model("m") == model and model.predictor.by.levels == ["g0", "g1", "g2", "g3"]

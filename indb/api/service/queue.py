@@ -14,9 +14,9 @@ from indb.core.errors import DatabaseError, listed
 from indb.engines.postgres.access import keeping_grants
 from indb.engines.postgres.engine import PostgresEngine
 
-MOST_WAITING = 1_000
-MOST_BYTES = 100_000
-MOST_ATTEMPTS = 3
+MAX_WAITING = 1_000
+MAX_BYTES = 100_000
+MAX_ATTEMPTS = 3
 DAYS_KEPT = 30
 PATIENCE_SECONDS = 10
 """How long `run` goes on waiting after the last worker has gone."""
@@ -85,7 +85,7 @@ class Queue:
         [(login,)] = engine.run("SELECT session_user::text")
         names = {"schema": engine.catalog_schema, "team": team}
         values = {"schema_name": engine.catalog_schema, "login_name": login, "channel": self._channel}
-        limits = {"most_waiting": MOST_WAITING, "most_bytes": MOST_BYTES, "patience": PATIENCE_SECONDS}
+        limits = {"most_waiting": MAX_WAITING, "most_bytes": MAX_BYTES, "patience": PATIENCE_SECONDS}
         parts: dict[str, Any] = {key: sql.Identifier(name) for key, name in names.items()}
         parts |= {key: sql.Literal(value) for key, value in (*values.items(), *limits.items())}
 
@@ -141,9 +141,9 @@ class Queue:
         """Queue abandoned jobs again, or fail them, and delete old ones. Returns the new state of the former."""
         old = "SELECT id FROM {jobs} WHERE finished_at < now() - make_interval(days => %(days)s)"
         self._run(f"DELETE FROM {{jobs}} WHERE id IN ({old} FOR UPDATE SKIP LOCKED)", days=DAYS_KEPT)
-        error = f"The job was cut short {MOST_ATTEMPTS} times, and stored nothing."
+        error = f"The job was cut short {MAX_ATTEMPTS} times, and stored nothing."
         remedy = "See whether its worker ran out of memory or lost the server, then submit it again."
-        return self._run(_RECOVER, most=MOST_ATTEMPTS, error=error, remedy=remedy)
+        return self._run(_RECOVER, most=MAX_ATTEMPTS, error=error, remedy=remedy)
 
     def report(self, job: Job, stage: str) -> None:
         self._run(f"UPDATE {{jobs}} SET progress = %(stage)s WHERE {_HELD_IF_FREE}", job, stage=stage)

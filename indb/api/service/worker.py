@@ -30,7 +30,7 @@ from indb.engines.statements import Observer
 
 IDLE_SECONDS = 1.0
 WATCH_SECONDS = 0.25
-LONGEST_PAUSE_SECONDS = 5.0
+MAX_PAUSE_SECONDS = 5.0
 FIRST_WAIT_SECONDS = 10.0
 """A worker may be started just as the server restarts."""
 
@@ -136,7 +136,7 @@ class Worker:
                 _log(error.cause)
             if self._stop.wait(pause):
                 return None
-            pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+            pause = min(2 * pause, MAX_PAUSE_SECONDS)
 
     def _work(self, queue: Queue) -> None:
         self._team = checked_team(queue.engine)

@@ -74,13 +74,13 @@ def readable_rows(
     readable_source(engine, relation, relation.table, needs)
     columns = list(dict.fromkeys([*(relation.column(need.name) for need in needs), *further]))
     rows = open_identified_rows(engine, relation, columns, where, count)
-    place = Column(f"{HELPER_PREFIX}place", "BIGINT", "integer")
-    narrow = replace(relation, columns=(*columns, place))
-    numbered = rows.select([*(q.column(column.name) for column in columns), q.named(rows.row_id, place.name)])
+    index = Column(f"{HELPER_PREFIX}place", "BIGINT", "integer")
+    narrow = replace(relation, columns=(*columns, index))
+    numbered = rows.select([*(q.column(column.name) for column in columns), q.named(rows.row_id, index.name)])
     source = readable_source(engine, narrow, numbered, needs)
     if source is numbered:
         return rows
-    row_id, copy = q.column(place.name), engine.work.create(q.select([q.star()], source))
+    row_id, copy = q.column(index.name), engine.work.create(q.select([q.star()], source))
     return replace(rows, table=copy, row_id=row_id, unit=row_id)
 
 
@@ -185,7 +185,7 @@ def with_positive(model: Model, positive: Level | None) -> Predictor:
         return model.supervised
     if not model.target.classes:
         raise UsageError(f"{model.name} predicts a number, which has no positive class.", "Drop --positive.")
-    target = msgspec.structs.replace(model.target, positive=model.target.place_of(positive))
+    target = msgspec.structs.replace(model.target, positive=model.target.index_of(positive))
     return msgspec.structs.replace(model.supervised, target=target)
 
 

@@ -25,7 +25,7 @@ _DAYS_TO_1970 = 719_468 + 100_000 * _DAYS_IN_400_YEARS
 """From a Wednesday, 1 March, so long ago that no date comes before it. Engines differ on a negative's remainder."""
 
 
-def part_place(part: DatePart, seconds: Expr) -> Expr:
+def part_index(part: DatePart, seconds: Expr) -> Expr:
     """The place among the part's LEVELS, from 0; NULL where the seconds are."""
     if part == "hour":
         return q.mod(q.add(_quotient(seconds, 3_600), 24 * _DAYS_TO_1970), 24)

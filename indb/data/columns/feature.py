@@ -6,14 +6,14 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from indb.data.columns.date_parts import LEVELS, DatePart, part_place
+from indb.data.columns.date_parts import LEVELS, DatePart, part_index
 from indb.data.columns.distribution import Distribution
-from indb.data.columns.matching import Way, place_among, respellings, spelled_number
+from indb.data.columns.matching import Way, index_among, respellings, spelled_number
 from indb.data.columns.values import (
     holds_date_digits,
     holds_iso_text,
     is_null_code,
-    level_place,
+    level_index,
     level_value,
     matched_level,
     number_value,
@@ -104,22 +104,22 @@ class Feature(Struct, omit_defaults=True):
         """For a category: MISSING, the level's place from 1, or `other_code`."""
         if self.part:
             codes = {level: code for code, level in enumerate(self.levels, 1)}
-            by_place = [MISSING, *(codes.get(level, self.other_code) for level in LEVELS[self.part])]
-            place = q.coalesce(q.add(part_place(self.part, self.origin.number(dialect)), 1), 0)
-            return q.switch(place, enumerate(by_place))
+            by_index = [MISSING, *(codes.get(level, self.other_code) for level in LEVELS[self.part])]
+            index = q.coalesce(q.add(part_index(self.part, self.origin.number(dialect)), 1), 0)
+            return q.switch(index, enumerate(by_index))
         value, column = level_value(dialect, self.name, self.kind), self._read_column
         is_missing = q.any_of([q.is_null(value), is_null_code(dialect, column, self.null_codes)])
         unlisted: q.Value = self.other_code
         if ways := self._respellings(dialect):
-            unlisted = q.coalesce(q.add(place_among(dialect, ways), 1), unlisted)
-        listed = q.add(level_place(dialect, column, self.levels), 1)
+            unlisted = q.coalesce(q.add(index_among(dialect, ways), 1), unlisted)
+        listed = q.add(level_index(dialect, column, self.levels), 1)
         return q.coalesce(listed, q.when(is_missing, MISSING, unlisted))
 
     def level(self, dialect: Dialect) -> Expr:
         """For a category: the value, in the form that its levels have."""
         if self.part:
-            place = part_place(self.part, self.origin.number(dialect))
-            return q.switch(place, enumerate(map(q.literal, LEVELS[self.part])))
+            index = part_index(self.part, self.origin.number(dialect))
+            return q.switch(index, enumerate(map(q.literal, LEVELS[self.part])))
         return matched_level(dialect, self.trained_column, self.levels)
 
     def shown(self, dialect: Dialect) -> Expr:

@@ -7,7 +7,7 @@ from decimal import Decimal
 from indb.data.columns.moments import in_utc
 from indb.sqlgen.kinds import Kind, Level
 
-LONGEST_SHOWN = 100
+MAX_SHOWN_LENGTH = 100
 
 
 def level_from_text(text: str, kind: Kind) -> Level:
@@ -29,9 +29,9 @@ def level_text(level: Level) -> str:
 
 def shortened(text: str) -> str:
     """For display. A checksum tells apart long texts that begin alike."""
-    if len(text) <= LONGEST_SHOWN:
+    if len(text) <= MAX_SHOWN_LENGTH:
         return text
-    return f"{text[: LONGEST_SHOWN // 2]}…{zlib.crc32(text.encode(errors='replace')):08x}"
+    return f"{text[: MAX_SHOWN_LENGTH // 2]}…{zlib.crc32(text.encode(errors='replace')):08x}"
 
 
 def shown_levels(levels: Sequence[Level]) -> list[str]:

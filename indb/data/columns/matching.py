@@ -19,30 +19,30 @@ EXACT_DIGITS = 15
 """A double tells apart all numbers of this many digits."""
 
 
-def place_among(dialect: Dialect, ways: Iterable[Way]) -> Expr:
+def index_among(dialect: Dialect, ways: Iterable[Way]) -> Expr:
     """The place that the first matching way gives, else NULL. Only unmatched rows try the next way."""
     first, *others = [
-        dialect.position(value, listing) for value, places in ways for listing in _listings(places)
+        dialect.position(value, listing) for value, indexes in ways for listing in _listings(indexes)
     ] or [q.cast(q.literal(None), "INTEGER")]
     return q.coalesce(first, *others) if others else first
 
 
-def _listings(places: Places) -> list[list[Level]]:
+def _listings(indexes: Places) -> list[list[Level]]:
     """Lists that have each form at its place. A place's second form is in the second list, and so on."""
     forms: dict[int, list[Level]] = {}
-    for form, place in places.items():
-        forms.setdefault(place, []).append(form)
+    for form, index in indexes.items():
+        forms.setdefault(index, []).append(form)
     listings = []
     for turn in range(max(map(len, forms.values()), default=0)):
-        due = {place: each[turn] for place, each in forms.items() if len(each) > turn}
+        due = {index: each[turn] for index, each in forms.items() if len(each) > turn}
         is_text = isinstance(next(iter(due.values())), str)
-        listings.append([due.get(place, _filler(place, is_text)) for place in range(max(due) + 1)])
+        listings.append([due.get(index, _filler(index, is_text)) for index in range(max(due) + 1)])
     return listings
 
 
-def _filler(place: int, is_text: bool) -> Level:
+def _filler(index: int, is_text: bool) -> Level:
     """What no trimmed text, date or code is."""
-    return f" {place}" if is_text else -1e300 * (place + 1)
+    return f" {index}" if is_text else -1e300 * (index + 1)
 
 
 def spelled_number(text: str) -> float | None:
@@ -74,7 +74,7 @@ def lookalikes(levels: Sequence[Level], pooled: Iterable[Level]) -> list[int]:
         return _folded(str(level)) | _as_number(str(level))
 
     taken = {form for level in pooled for form in forms(level)}
-    return [place for place, level in enumerate(levels) if taken and forms(level) & taken]
+    return [index for index, level in enumerate(levels) if taken and forms(level) & taken]
 
 
 def respellings(dialect: Dialect, column: Expr, levels: Sequence[Level], exact: Sequence[int]) -> list[Way]:
@@ -84,15 +84,15 @@ def respellings(dialect: Dialect, column: Expr, levels: Sequence[Level], exact: 
     """
 
     def unambiguous(forms: Callable[[str], set[Level]]) -> dict[Level, int]:
-        pairs = [(form, place) for place, level in enumerate(levels) for form in sorted(forms(str(level)))]
+        pairs = [(form, index) for index, level in enumerate(levels) for form in sorted(forms(str(level)))]
         uses = Counter(form for form, _ in pairs)
-        return {form: place for form, place in pairs if uses[form] == 1 and place not in exact}
+        return {form: index for form, index in pairs if uses[form] == 1 and index not in exact}
 
     trimmed = q.call("TRIM", q.cast(column, "VARCHAR"))
     numbers = unambiguous(_as_number)
-    folded = {form: place for form, place in unambiguous(_folded).items() if place not in numbers.values()}
+    folded = {form: index for form, index in unambiguous(_folded).items() if index not in numbers.values()}
     found = {*numbers.values(), *folded.values()}
-    padded = {form: place for form, place in unambiguous(_trimmed).items() if place not in found}
+    padded = {form: index for form, index in unambiguous(_trimmed).items() if index not in found}
     return [
         (dialect.text(q.call("LOWER", trimmed)), folded),
         (dialect.text(trimmed), padded),

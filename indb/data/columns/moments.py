@@ -87,10 +87,10 @@ def iso_seconds(dialect: Dialect, value: Expr, kind: Kind) -> Expr:
     def number(start: q.Value) -> Expr:
         return dialect.numeral(part(start, 2))
 
-    def holds(place: q.Value, character: str) -> Expr:
-        return q.eq(part(place, 1), q.literal(character))
+    def holds(index: q.Value, character: str) -> Expr:
+        return q.eq(part(index, 1), q.literal(character))
 
-    months = [q.literal(f"-{(place + 2) % 12 + 1:02}") for place in range(12)]
+    months = [q.literal(f"-{(index + 2) % 12 + 1:02}") for index in range(12)]
     year = q.sub(dialect.numeral(part(1, 4)), q.when(q.one_of(part(6, 2), ["01", "02"]), 1, 0))
     midnight = _midnight(
         year,

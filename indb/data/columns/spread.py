@@ -58,23 +58,23 @@ def spreads(engine: Engine, source: q.Source, values: Sequence[Expr], list_up_to
     """The spread of each value. One that has at most `list_up_to` distinct values lists them all."""
     found = []
     for chunk in chunks(values):
-        places, lows, highs, counts, distinct = engine.arrays(
+        indexes, lows, highs, counts, distinct = engine.arrays(
             _runs_query(engine.work.value_counts(source, chunk), list_up_to)
         )
-        order = np.lexsort((lows, places))
-        for runs in np.split(order, np.searchsorted(places[order], range(1, len(chunk)))):
+        order = np.lexsort((lows, indexes))
+        for runs in np.split(order, np.searchsorted(indexes[order], range(1, len(chunk)))):
             sizes = counts[runs].astype(np.int64)
             found.append(Spread(lows[runs], highs[runs], sizes, int(distinct[runs].sum())))
     return found
 
 
 def _runs_query(tallies: q.Source, list_up_to: int) -> Expr:
-    place, value, count = PLACE, q.column("value"), COUNT
+    index, value, count = PLACE, q.column("value"), COUNT
     rows = q.sum_of(q.cast(count, "DOUBLE"))  # a sum of integers would be a far slower, wider number
     up_to, total, distinct = q.column("up_to"), q.column("total"), q.column("distinct")
     # Windows that share their order are worked out together.
     windows = [
-        q.over(figure, [place], [value], ends)
+        q.over(figure, [index], [value], ends)
         for figure, ends in (
             (rows, "CURRENT ROW"),
             (rows, "UNBOUNDED FOLLOWING"),
@@ -82,10 +82,10 @@ def _runs_query(tallies: q.Source, list_up_to: int) -> Expr:
         )
     ]
     named = map(q.named, windows, (up_to.name, total.name, distinct.name))
-    ranked = q.select([place, value, count, *named], tallies)
+    ranked = q.select([index, value, count, *named], tallies)
     step = q.when(q.le(distinct, list_up_to), 0.5, q.div(total, GROUPS))
     # A value that crosses from one quantile into the next gets a number of its own.
     run = q.add(q.floor(q.div(q.sub(up_to, count), step)), q.floor(q.div(up_to, step)))
-    runs = q.select([place, value, count, q.named(run, "run")], ranked)
+    runs = q.select([index, value, count, q.named(run, "run")], ranked)
     figures = [q.min_of(value), q.max_of(value), q.cast(q.sum_of(count), "BIGINT"), q.count()]
-    return q.select([place, *figures], runs, group_by=[place, q.column("run")])
+    return q.select([index, *figures], runs, group_by=[index, q.column("run")])

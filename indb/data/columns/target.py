@@ -8,9 +8,9 @@ from msgspec import Struct
 from indb.core.errors import DataError, suggestion
 from indb.data.columns.feature import model_column
 from indb.data.columns.levels import level_from_text, level_text, shortened
-from indb.data.columns.matching import place_among, respellings, spelled_number
+from indb.data.columns.matching import index_among, respellings, spelled_number
 from indb.data.columns.moments import in_utc
-from indb.data.columns.values import finite_value, level_place, level_value
+from indb.data.columns.values import finite_value, level_index, level_value
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
@@ -18,8 +18,8 @@ from indb.sqlgen.kinds import Column, Kind, Level
 
 TaskName = Literal["classification", "regression"]
 
-MOST_CLASSES = 500
-LARGEST_TARGET = 1e100
+MAX_CLASSES = 500
+MAX_TARGET = 1e100
 """Sums of squares must stay finite."""
 
 _NO_AND_YES = {
@@ -55,7 +55,7 @@ class Target(Struct):
     def value(self, dialect: Dialect) -> Expr:
         """The class's place among the labels, or the number to predict. NULL where it is missing."""
         if self.classes:
-            return level_place(dialect, self.column, self.labels)
+            return level_index(dialect, self.column, self.labels)
         return finite_value(dialect, self.name, self.kind)
 
     def matched_label(self, dialect: Dialect) -> Expr:
@@ -64,7 +64,7 @@ class Target(Struct):
         It matches as a level does in scoring: whatever its letter case, its padding, or how it writes a number.
         """
         value = level_value(dialect, self.name, self.kind)
-        index = place_among(dialect, respellings(dialect, q.column(self.name), self.labels, []))
+        index = index_among(dialect, respellings(dialect, q.column(self.name), self.labels, []))
         respelled = dialect.text(q.switch(index, enumerate(map(q.literal, self.labels))))
         return q.when(q.one_of(value, self.labels), value, q.coalesce(respelled, value))
 
@@ -73,7 +73,7 @@ class Target(Struct):
         texts = ((index, q.literal(level_text(label))) for index, label in enumerate(self.labels))
         return dialect.typed(q.switch(place, texts), self.type)
 
-    def place_of(self, label: Level) -> int:
+    def index_of(self, label: Level) -> int:
         """The place of a label that the user named, as a value or as text."""
         texts = [level_text(known) for known in self.labels]
         label = in_utc(str(label)) if self.kind == "timestamp" else label

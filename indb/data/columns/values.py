@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from indb.data.columns.matching import place_among, spelled_number
+from indb.data.columns.matching import index_among, spelled_number
 from indb.data.columns.moments import MOMENTS, digits_seconds, is_zoned, iso_seconds, level_seconds
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
@@ -12,7 +12,7 @@ from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import NUMERIC, TEMPORAL, Column, Kind, Level, described
 
 SEARCHED_FROM_LEVELS = 128
-MOST_SLOTS_A_LEVEL = 10
+MAX_SLOTS_A_LEVEL = 10
 
 
 def number_value(dialect: Dialect, name: str, kind: Kind) -> Expr:
@@ -44,40 +44,42 @@ def listed_value(dialect: Dialect, column: Column) -> Expr:
     return q.coalesce(dialect.text(finite_value(dialect, column.name, column.kind)), value)
 
 
-def level_place(dialect: Dialect, column: Column, levels: Sequence[Level]) -> Expr:
+def level_index(dialect: Dialect, column: Column, levels: Sequence[Level]) -> Expr:
     """The place of the column's value among the levels, from 0; NULL if it is none of them."""
     value = level_value(dialect, column.name, column.kind)
     if column.kind in NUMERIC and len(levels) > SEARCHED_FROM_LEVELS and dialect.lists:
-        return _searched_place(dialect, value, levels)
+        return _searched_index(dialect, value, levels)
     if column.kind not in MOMENTS:
         return dialect.position(value, levels)
     # A date's text depends on the session, so it serves only for the odd level that has no seconds.
     seconds = [level_seconds(str(level), is_zoned(column.type)) for level in levels]
-    by_text = {levels[place]: place for place, each in enumerate(seconds) if each is None}
-    by_value: dict[Level, int] = {each: place for place, each in enumerate(seconds) if each is not None}
+    by_text = {levels[index]: index for index, each in enumerate(seconds) if each is None}
+    by_value: dict[Level, int] = {each: index for index, each in enumerate(seconds) if each is not None}
     if len(by_value) == len(levels) > SEARCHED_FROM_LEVELS and dialect.lists:
-        return _searched_place(dialect, number_value(dialect, column.name, column.kind), list(by_value))
-    return place_among(
+        return _searched_index(dialect, number_value(dialect, column.name, column.kind), list(by_value))
+    return index_among(
         dialect, [(value, by_text), (number_value(dialect, column.name, column.kind), by_value)]
     )
 
 
-def _searched_place(dialect: Dialect, value: Expr, levels: Sequence[Level]) -> Expr:
+def _searched_index(dialect: Dialect, value: Expr, levels: Sequence[Level]) -> Expr:
     """Among many numbers, which a CASE would try one by one."""
     numbers, number = np.array(levels, dtype=np.float64), q.cast(value, "DOUBLE")
     low, high = float(numbers.min()), float(numbers.max())
     if max(-low, high) >= 2**53:
         return dialect.position(value, levels)
-    if high - low < MOST_SLOTS_A_LEVEL * len(levels) and not (numbers % 1).any():
-        places = np.full(int(high - low) + 1, -1)
-        places[(numbers - low).astype(np.int64)] = np.arange(len(levels))
+    if high - low < MAX_SLOTS_A_LEVEL * len(levels) and not (numbers % 1).any():
+        indexes = np.full(int(high - low) + 1, -1)
+        indexes[(numbers - low).astype(np.int64)] = np.arange(len(levels))
         slot, is_listed = q.cast(q.sub(number, low), "INTEGER"), q.eq(q.floor(number), number)
     else:  # each level gets a bin that holds nothing else
         edges = np.union1d(numbers, np.nextafter(numbers, -np.inf))
-        places = np.full(len(edges) + 2, -1)
-        places[1 + np.searchsorted(edges, numbers)] = np.arange(len(levels))
+        indexes = np.full(len(edges) + 2, -1)
+        indexes[1 + np.searchsorted(edges, numbers)] = np.arange(len(levels))
         slot, is_listed = dialect.bin_code(number, edges), None
-    found = q.when(q.all_of([q.between(number, low, high), is_listed]), dialect.lookup(slot, places.tolist()))
+    found = q.when(
+        q.all_of([q.between(number, low, high), is_listed]), dialect.lookup(slot, indexes.tolist())
+    )
     return q.call("NULLIF", found, -1)
 
 
@@ -87,7 +89,7 @@ def matched_level(dialect: Dialect, column: Column, levels: Sequence[Level]) -> 
     if column.kind not in MOMENTS:
         return value
     return q.coalesce(
-        q.switch(level_place(dialect, column, levels), enumerate(map(q.literal, levels))), value
+        q.switch(level_index(dialect, column, levels), enumerate(map(q.literal, levels))), value
     )
 
 

@@ -18,7 +18,7 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
 
-MOST_COLUMNS = 10_000
+MAX_COLUMNS = 10_000
 ROWS_SEARCHED = 200_000
 
 Record = tuple[int, list[str]]
@@ -40,7 +40,7 @@ class Grid:
     """The mark to assume where no number tells."""
     reading: Reading = field(default_factory=Reading)
     """Its dialect, or its sheet."""
-    percent_places: frozenset[int] = frozenset()
+    percent_indexes: frozenset[int] = frozenset()
     """The columns of typed numbers that are shown as percentages."""
     has_typed_numbers: bool = False
 
@@ -69,8 +69,8 @@ class Cells:
         return ""
 
 
-def cell(place: int) -> exp.Column:
-    return q.column(f"c{place}")
+def cell(index: int) -> exp.Column:
+    return q.column(f"c{index}")
 
 
 def typed_text(value: object) -> str:
@@ -96,7 +96,7 @@ def reader(function: str, paths: Sequence[Path], settings: Mapping[str, Expr | s
 
 def csv_reader(paths: Sequence[Path], width: int, **settings: str | int) -> exp.Table:
     text = q.literal("VARCHAR")
-    columns = [exp.PropertyEQ(this=cell(place).this, expression=text) for place in range(width)]
+    columns = [exp.PropertyEQ(this=cell(index).this, expression=text) for index in range(width)]
     fixed: dict[str, str | int] = {"auto_detect": False, "header": False, "quote": '"', "escape": '"'}
     return reader("read_csv", paths, {**fixed, "columns": exp.Struct(expressions=columns), **settings})
 
@@ -116,9 +116,9 @@ def malformed(problem: str) -> DataError:
 
 
 def check_width(path: Path, width: int) -> None:
-    if width > MOST_COLUMNS:
+    if width > MAX_COLUMNS:
         raise DataError(
-            f"{path} has {width:,} columns; the limit is {MOST_COLUMNS:,}.", "Save it with fewer columns."
+            f"{path} has {width:,} columns; the limit is {MAX_COLUMNS:,}.", "Save it with fewer columns."
         )
 
 

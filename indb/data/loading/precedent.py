@@ -84,7 +84,7 @@ class Precedent:
         changes = {before.casefold(): after for before, after in zip(old, new, strict=False)}
         return [changes.get(name.casefold(), name) for name in names]
 
-    def names_by_place(self, label: str, width: int) -> list[str]:
+    def names_by_index(self, label: str, width: int) -> list[str]:
         """The names of a file without a header. Of the training file's columns it may lack only a final target."""
         names = self.reading.names
         by_key = {name.casefold(): name for name in names}

@@ -177,27 +177,27 @@ def _typed(
 ) -> FileRows:
     written = _written_names(label, cells.grid.names, options, precedent)
     names = _usable(written)
-    places = {name.casefold(): place for place, name in enumerate(names)}
+    indexes = {name.casefold(): index for index, name in enumerate(names)}
     expected = precedent.columns
     wanted = dict(enumerate(cells.grid.declared))
-    wanted |= {places[each.name.casefold()]: each for each in expected if each.name.casefold() in places}
+    wanted |= {indexes[each.name.casefold()]: each for each in expected if each.name.casefold() in indexes}
     verbatim = _named_places(label, names, options.text)
     verbatim |= {
-        place
-        for place, name in enumerate(names)
-        if precedent.column(name).is_verbatim and (place not in wanted or wanted[place].kind == "text")
+        index
+        for index, name in enumerate(names)
+        if precedent.column(name).is_verbatim and (index not in wanted or wanted[index].kind == "text")
     }
-    as_text = verbatim | {place for place, column in wanted.items() if column.kind == "text"}
+    as_text = verbatim | {index for index, column in wanted.items() if column.kind == "text"}
     nulls = options.nulls
     tallies = survey(engine, cells, nulls, as_text, step)
     conventions = Conventions(cells.grid, names, tallies, options, precedent)
     columns: dict[str, Converted] = {}
-    for place, name in enumerate(names):
-        converter = Converter(label, name, place, tallies[place], cells, nulls, conventions)
-        if place in verbatim:
+    for index, name in enumerate(names):
+        converter = Converter(label, name, index, tallies[index], cells, nulls, conventions)
+        if index in verbatim:
             columns[name] = converter.verbatim()
-        elif written[place] or tallies[place].present or place in wanted:
-            columns[name] = converter.convert(wanted.get(place))
+        elif written[index] or tallies[index].present or index in wanted:
+            columns[name] = converter.convert(wanted.get(index))
     if not columns:
         raise empty_file(label)
 
@@ -230,17 +230,17 @@ def _typed(
 
 
 def _named_places(label: str, names: list[str], given: list[str]) -> set[int]:
-    places, named = {name.casefold(): place for place, name in enumerate(names)}, set()
-    divided = ([each] if each.casefold() in places else each.split(",") for each in given)
+    indexes, named = {name.casefold(): index for index, name in enumerate(names)}, set()
+    divided = ([each] if each.casefold() in indexes else each.split(",") for each in given)
     for name in chain.from_iterable(divided):
-        if name.strip().casefold() not in places:
+        if name.strip().casefold() not in indexes:
             raise DataError(f'{label} has no column "{name}".', suggestion(name, names, "columns"))
-        named.add(places[name.strip().casefold()])
+        named.add(indexes[name.strip().casefold()])
     return named
 
 
 def _usable(names: list[str]) -> list[str]:
-    return unique_names(plain_name(name) or f"column{place + 1}" for place, name in enumerate(names))
+    return unique_names(plain_name(name) or f"column{index + 1}" for index, name in enumerate(names))
 
 
 def _written_names(label: str, header: list[str], options: SourceOptions, precedent: Precedent) -> list[str]:
@@ -253,4 +253,4 @@ def _written_names(label: str, header: list[str], options: SourceOptions, preced
         return chosen
     if not precedent.reading.names:
         return header
-    return precedent.renamed(_usable(header)) if any(header) else precedent.names_by_place(label, len(header))
+    return precedent.renamed(_usable(header)) if any(header) else precedent.names_by_index(label, len(header))

@@ -23,7 +23,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-LONGEST_LINE = 16_000_000
+MAX_LINE_LENGTH = 16_000_000
 NAME_THE_ENCODING = "Name its encoding with --encoding, such as cp1252 (Windows) or utf-16."
 
 
@@ -125,10 +125,10 @@ def first_bytes(path: Path, count: int) -> bytes:
 def lines(path: Path, encoding: str | None) -> Iterator[str]:
     """Each line with its ending, and without a byte-order mark."""
     with _text(path, encoding) as text:
-        while line := text.readline(LONGEST_LINE):
-            if len(line) == LONGEST_LINE:
+        while line := text.readline(MAX_LINE_LENGTH):
+            if len(line) == MAX_LINE_LENGTH:
                 raise DataError(
-                    f"{path} has a line of over {LONGEST_LINE:,} characters.", "Check its --format."
+                    f"{path} has a line of over {MAX_LINE_LENGTH:,} characters.", "Check its --format."
                 )
             yield line.removeprefix("\ufeff")
 

@@ -10,8 +10,8 @@ from indb.data.training import Training
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import Column
 
-LEAST_ROWS = 30
-MOST_GROUPS = 10_000
+MIN_ROWS = 30
+MAX_GROUPS = 10_000
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Grouping:
         `least_rows` is what the algorithm needs. With `must_vary`, a group needs two values of the target.
         """
         rows, column, group, y = training.rows, self.column, q.column("group"), q.column("y")
-        least = self.least_rows or max(LEAST_ROWS, least_rows)
+        least = self.least_rows or max(MIN_ROWS, least_rows)
         values = {group.name: listed_value(rows.dialect, column), y.name: training.target.value(rows.dialect)}
         varies = q.lt(q.min_of(y), q.max_of(y)) if must_vary else None
         if self.only:
@@ -49,14 +49,14 @@ class Grouping:
         )
         order = [q.descending(q.column("is_own"))]
         found = rows.engine.rows(
-            q.select(map(q.column, figures), sizes, order_by=order, limit=MOST_GROUPS + 1)
+            q.select(map(q.column, figures), sizes, order_by=order, limit=MAX_GROUPS + 1)
         )
         own = dict(
             sorted((level_from_text(text, column.kind), size) for text, size, _, is_own in found if is_own)
         )
-        if len(own) > MOST_GROUPS:
+        if len(own) > MAX_GROUPS:
             raise DataError(
-                f'"{column.name}" has more than {MOST_GROUPS:,} groups of at least {least:,} rows, which is the limit.',
+                f'"{column.name}" has more than {MAX_GROUPS:,} groups of at least {least:,} rows, which is the limit.',
                 "Raise --min-group-rows, or choose a column with fewer values.",
             )
         present = int(found[0][2]) if found else 0

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from indb.core.errors import DataError
-from indb.data.columns.date_parts import LEVELS, DatePart, part_place
+from indb.data.columns.date_parts import LEVELS, DatePart, part_index
 from indb.data.columns.feature import Feature
 from indb.data.columns.levels import level_text
 from indb.data.profiling.profile import SAMPLE_ROWS, profile
@@ -16,9 +16,9 @@ from indb.sqlgen.kinds import Column, described
 
 def part_feature(rows: Rows, source: Feature, part: DatePart) -> Feature | None:
     """None if the rows have fewer than two of its levels."""
-    sizes = dict(rows.engine.rows(rows.tallies(part_place(part, source.number(rows.dialect)))))
-    places = sorted(sizes.keys() - {None})
-    if len(places) < 2:
+    sizes = dict(rows.engine.rows(rows.tallies(part_index(part, source.number(rows.dialect)))))
+    indexes = sorted(sizes.keys() - {None})
+    if len(indexes) < 2:
         return None
     column = described(f"{part}({source.name})", "INTEGER" if part == "hour" else "VARCHAR")
     return Feature(
@@ -27,8 +27,8 @@ def part_feature(rows: Rows, source: Feature, part: DatePart) -> Feature | None:
         column.kind,
         "category",
         missing_share=sizes.get(None, 0) / sum(sizes.values()),
-        levels=[LEVELS[part][place] for place in places],
-        level_rows=[sizes[place] for place in places],
+        levels=[LEVELS[part][index] for index in indexes],
+        level_rows=[sizes[index] for index in indexes],
         part=part,
         source=source,
     )

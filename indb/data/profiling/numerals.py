@@ -18,7 +18,7 @@ from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
 
 FIRST_ROWS = 200
-MOST_CODES = 20
+MAX_CODES = 20
 """Up to this many whole numbers, in text that has no blanks to explain its type, are a category's codes."""
 _CODE = r" *(0[0-9].*|[0-9]{16,}|\+[0-9]{9,}) *"
 """Leading zeros, and digits too many to be a quantity."""
@@ -92,11 +92,11 @@ def _is_no_date(dialect: Dialect, name: str) -> Expr:
 
 def _promising(rows: Rows, columns: Sequence[Column]) -> list[tuple[Column, bool, bool]]:
     """Whether each column's first rows allow numbers, and dates. That saves reading the others in full."""
-    names, place = [q.column(each.name) for each in columns], q.column("place")
+    names, index = [q.column(each.name) for each in columns], q.column("place")
     head = q.select(names, rows.table, where=rows.condition, limit=FIRST_ROWS)
     first = rows.engine.work.stacked(head, list(map(rows.dialect.text, names)))
     odd = [_count_if(test(rows.dialect, VALUE.name)) for test in (_is_odd, _is_no_date)]
-    found = rows.engine.rows(q.select([place, *odd], first, group_by=[place], order_by=[place]))
+    found = rows.engine.rows(q.select([index, *odd], first, group_by=[index], order_by=[index]))
     seen = min(FIRST_ROWS, rows.count)
     return [(columns[at], 2 * no_numbers < seen, 2 * no_dates < seen) for at, no_numbers, no_dates in found]
 
@@ -134,12 +134,12 @@ def _examined(rows: Rows, column: Column) -> Numeral | None:
         _rows_if(q.all_of([q.not_null(number), dialect.matches(value, _CODE)])),
     ]
     [(numbers, slips, example, different, fractions, blanks, codes)] = _over_distinct(rows, column, measures)
-    is_measure = different > MOST_CODES or fractions > 0
+    is_measure = different > MAX_CODES or fractions > 0
     are_codes = codes and not (fractions and are_few(int(codes), int(numbers - codes)))
     are_numbers = numbers and not are_codes and are_few(int(slips), int(numbers))
     if not are_numbers or not (is_measure or (blanks and not slips)):
         return None
-    return Numeral(replace(column, kind="numeral"), different > MOST_CODES, int(slips), example or "")
+    return Numeral(replace(column, kind="numeral"), different > MAX_CODES, int(slips), example or "")
 
 
 def odd_value_notes(engine: Engine, table: q.Source, columns: Sequence[Column]) -> list[str]:

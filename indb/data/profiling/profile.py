@@ -23,8 +23,8 @@ EXACT_UP_TO_ROWS = 10_000
 NARROWED_FROM_COLUMNS = 200
 FEW_VALUES = 254
 ALL_LEVELS_UP_TO = 64
-MOST_LEVELS = 1_000
-LEAST_LEVEL_ROWS = 10
+MAX_LEVELS = 1_000
+MIN_LEVEL_ROWS = 10
 
 
 @dataclass
@@ -107,9 +107,9 @@ def _categories(rows: Rows, sample: Rows, candidates: Sequence[Candidate]) -> di
     roles: dict[str, Feature | str] = {}
     figures = [PLACE, q.count(), q.sum_of(COUNT)]
     tallies = q.select(figures, _value_counts(sample, candidates), group_by=[PLACE])
-    for place, distinct, present in rows.engine.rows(tallies):
-        if reason := _too_varied(candidates[place], distinct, int(present)):
-            roles[candidates[place].column.name] = reason
+    for index, distinct, present in rows.engine.rows(tallies):
+        if reason := _too_varied(candidates[index], distinct, int(present)):
+            roles[candidates[index].column.name] = reason
     kept = [each for each in candidates if each.column.name not in roles]
     for candidate, (counts, present) in zip(kept, _level_counts(rows, kept), strict=True):
         roles[candidate.column.name] = _category(candidate, counts, present, rows.count)
@@ -141,13 +141,13 @@ def _level_counts(rows: Rows, candidates: Sequence[Candidate]) -> list[tuple[dic
     ]
     ranked = q.select([q.star(), *windows], _value_counts(rows, candidates))
     commonest = q.select(
-        [PLACE, q.cast(VALUE, "VARCHAR"), COUNT, total], ranked, where=q.le(rank, MOST_LEVELS)
+        [PLACE, q.cast(VALUE, "VARCHAR"), COUNT, total], ranked, where=q.le(rank, MAX_LEVELS)
     )
     counts: list[dict[Level, int]] = [{} for _ in candidates]
     present = [0] * len(candidates)
-    for place, text, count, size in rows.engine.rows(commonest):
-        counts[place][level_from_text(text, candidates[place].column.kind)] = count
-        present[place] = int(size)
+    for index, text, count, size in rows.engine.rows(commonest):
+        counts[index][level_from_text(text, candidates[index].column.kind)] = count
+        present[index] = int(size)
     return list(zip(counts, present, strict=True))
 
 
@@ -159,10 +159,10 @@ def _category(candidate: Candidate, counts: dict[Level, int], present: int, rows
         by_text = {level_text(level): level for level in counts}
         levels = [by_text[text] for text in candidate.order if text in by_text]
     else:
-        least = 1 if len(counts) <= ALL_LEVELS_UP_TO else LEAST_LEVEL_ROWS
+        least = 1 if len(counts) <= ALL_LEVELS_UP_TO else MIN_LEVEL_ROWS
         levels = sorted(level for level, count in counts.items() if count >= least)
     if not levels:
-        return f"no value occurs in {LEAST_LEVEL_ROWS} rows"
+        return f"no value occurs in {MIN_LEVEL_ROWS} rows"
     sizes = [counts[level] for level in levels]
     return Feature(
         column.name,

@@ -24,7 +24,7 @@ from indb.engines.relation import Relation
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import Column, Level
 
-MOST_FEATURES = 5_000
+MAX_FEATURES = 5_000
 _UNDO = "To learn from such a column, name it in --categorical, or as a number in --features."
 
 
@@ -241,9 +241,9 @@ def _candidates(
             is_category = is_named or (column.is_nominal and column.kind != "text")
             order = orders.get(column, ())
             candidates.append(Candidate(column, is_named or column in wanted, is_category, order))
-    if len(candidates) > MOST_FEATURES:
+    if len(candidates) > MAX_FEATURES:
         raise DataError(
-            f"{relation.label} has {len(candidates):,} columns to learn from; the limit is {MOST_FEATURES:,}.",
+            f"{relation.label} has {len(candidates):,} columns to learn from; the limit is {MAX_FEATURES:,}.",
             "Choose among them with --features or --exclude.",
         )
     return candidates, left_out

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from indb.core.errors import DataError, listed
 from indb.data.columns.levels import level_from_text
-from indb.data.columns.target import LARGEST_TARGET, MOST_CLASSES, Target, TaskName, usual_positive
+from indb.data.columns.target import MAX_CLASSES, MAX_TARGET, Target, TaskName, usual_positive
 from indb.data.columns.values import level_value, listed_value, number_value
 from indb.data.rows.rows import SIZE, VALUE, Rows
 from indb.engines.base import Engine
@@ -15,8 +15,8 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import NUMERIC, Column, Level
 
 USUAL_NAMES = ("target", "label", "class", "y")
-MOST_GUESSED_CLASSES = 20
-LEAST_VALUES_OF_A_COUNT = 8
+MAX_GUESSED_CLASSES = 20
+MIN_VALUES_OF_A_COUNT = 8
 _CLASS_NAME = re.compile(r"(?i)(class|label|type|category|group|cluster|segment|code|(\b|_)id)\W*$")
 
 
@@ -35,13 +35,13 @@ def guess_target(engine: Engine, relation: Relation) -> Column:
         counts = [q.count_distinct(level_value(engine.dialect, each.name, each.kind)) for each in columns]
         first_rows = q.select([q.star()], relation.table, limit=None if len(columns) == 1 else 20_000)
         [found] = engine.rows(q.select(counts, first_rows))
-        return [each.name for each, n in zip(columns, found, strict=True) if 2 <= n <= MOST_GUESSED_CLASSES]
+        return [each.name for each, n in zip(columns, found, strict=True) if 2 <= n <= MAX_GUESSED_CLASSES]
 
     if suitable([column]):
         return column
     candidates = suitable(list(relation.columns[-200:]))
     raise DataError(
-        f'No target was named, and "{column.name}" does not have 2 to {MOST_GUESSED_CLASSES} distinct values.',
+        f'No target was named, and "{column.name}" does not have 2 to {MAX_GUESSED_CLASSES} distinct values.',
         f"Name one with --target. Candidates: {listed(candidates or (each.name for each in relation.columns))}.",
     )
 
@@ -60,10 +60,10 @@ def describe_target(
             f'Regression needs a number, but "{column.name}" is {column.type}.',
             "Choose another --target, or classify it.",
         )
-    counts = {} if task == "regression" else level_counts(rows, column, MOST_CLASSES)
+    counts = {} if task == "regression" else level_counts(rows, column, MAX_CLASSES)
     if task is None:
         are_whole = all(not isinstance(label, float) or label.is_integer() for label in counts)
-        is_measure = is_number and (len(counts) > MOST_GUESSED_CLASSES or not are_whole)
+        is_measure = is_number and (len(counts) > MAX_GUESSED_CLASSES or not are_whole)
         is_count = is_number and not wants_classes and positive is None and _is_count(column.name, counts)
         task = "regression" if is_measure or is_count else "classification"
     if task == "regression":
@@ -73,9 +73,9 @@ def describe_target(
             )
         _check_size(rows, column)
         return Target(column.name, column.type, column.kind, task)
-    if len(counts) > MOST_CLASSES:
+    if len(counts) > MAX_CLASSES:
         raise DataError(
-            f'"{column.name}" has more than {MOST_CLASSES} classes.',
+            f'"{column.name}" has more than {MAX_CLASSES} classes.',
             "Choose another --target, group its values, or use --task regression for a number.",
         )
     labels = sorted(counts)
@@ -85,18 +85,18 @@ def describe_target(
             f'"{column.name}" has decimals with too many digits to serve as classes.',
             "Cast it to text, for example in a view.",
         )
-    rarest = min(reversed(range(len(labels))), key=lambda place: counts[labels[place]])
+    rarest = min(reversed(range(len(labels))), key=lambda index: counts[labels[index]])
     usual = usual_positive(labels)
     target = Target(column.name, column.type, column.kind, task, labels, rarest if usual is None else usual)
     if positive is not None:
-        target.positive = target.place_of(positive)
+        target.positive = target.index_of(positive)
     return target
 
 
 def _is_count(name: str, counts: dict[Level, int]) -> bool:
     """Whether whole numbers lie close together, rise to one peak and thin out, as codes of classes seldom do."""
     values = sorted(each for each in counts if not isinstance(each, str))
-    if len(values) < LEAST_VALUES_OF_A_COUNT or _CLASS_NAME.search(name):
+    if len(values) < MIN_VALUES_OF_A_COUNT or _CLASS_NAME.search(name):
         return False
     # A root gives every count about the same noise.
     heights = [math.sqrt(counts[value]) for value in values]
@@ -115,7 +115,7 @@ def level_counts(rows: Rows, column: Column, most: int) -> dict[Level, int]:
 def _check_size(rows: Rows, column: Column) -> None:
     size = q.call("ABS", number_value(rows.dialect, column.name, column.kind))
     [(largest,)] = rows.engine.rows(rows.select([q.max_of(size)]))
-    if largest > LARGEST_TARGET:
+    if largest > MAX_TARGET:
         raise DataError(
             f'"{column.name}" holds {largest:g}, which is too large to square.',
             "Rescale it, or leave such rows out with --where.",

@@ -15,7 +15,7 @@ from indb.data.rows.identifiers import (
     marks_entities,
     marks_parents,
 )
-from indb.data.rows.identity import MOST_COLUMNS, content, most_varied
+from indb.data.rows.identity import MAX_COLUMNS, content, most_varied
 from indb.data.rows.naming import name_hint
 from indb.data.rows.rows import SIZE, VALUE, Rows
 from indb.sqlgen import expr as q
@@ -114,7 +114,7 @@ def may_be_period(column: Column) -> bool:
 def _countable(columns: Sequence[Column]) -> list[Column]:
     """Real numbers are identifiers only where a frame or file has turned integers into them, so few are read."""
     reals = [each for each in columns if each.kind == "real"]
-    unread = {each for each in reals[MOST_COLUMNS:] if not name_hint(each.name).says_key}
+    unread = {each for each in reals[MAX_COLUMNS:] if not name_hint(each.name).says_key}
     return [c for c in columns if c.kind in ("integer", "real", "numeral", "text") and c not in unread]
 
 
@@ -129,7 +129,7 @@ class _Survey:
         self._is_complete = rows.count <= size
         sample = Sample.of(rows.sample(size, "census"), [*columns, *periods], target)
         censuses = sample.censuses(columns)
-        varied = most_varied([each.column for each in censuses if _is_varied(each)], MOST_COLUMNS)
+        varied = most_varied([each.column for each in censuses if _is_varied(each)], MAX_COLUMNS)
         years = [each.column for each in censuses if holds_years(each)]
         periods = list(dict.fromkeys([*periods, *years]))[:MAX_PERIOD_COLUMNS]
         self._first_looks = {

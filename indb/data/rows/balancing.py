@@ -17,8 +17,8 @@ ABSENT_RATE = 1e-12
 def class_rates(rows: Rows, target: Target) -> Floats:
     """Each class's share of the rows' weight; shape (classes,)."""
     sizes = np.zeros(target.classes)
-    for place, size in rows.engine.rows(rows.tallies(target.value(rows.dialect), rows.weight)):
-        sizes[place] = size
+    for index, size in rows.engine.rows(rows.tallies(target.value(rows.dialect), rows.weight)):
+        sizes[index] = size
     return (sizes / float(sizes.sum())).clip(min=ABSENT_RATE)
 
 

@@ -13,14 +13,14 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column, Kind
 
-MOST_KEYS_TRIED = 3
+MAX_KEYS_TRIED = 3
 MAX_NAMED_IDENTIFIERS = 12
 HASH_BUCKETS = 2**16
 LEADING_COLUMNS = 3
 """This many columns of measurements usually tell rows apart, and are far quicker to read than all."""
-MOST_COLUMNS = 24
+MAX_COLUMNS = 24
 COUNTED_VALUES = 100_000
-MOST_FIELDS = 1_000
+MAX_FIELDS = 1_000
 """PostgreSQL limits the width of a row value."""
 
 _MOST_VARIED_FIRST: tuple[Kind, ...] = ("real", "timestamp", "integer", "date", "time", "text", "boolean")
@@ -34,14 +34,14 @@ def most_varied(columns: Sequence[Column], count: int) -> list[Column]:
 def possible_keys(relation: Relation) -> list[Column]:
     named = [each for each in relation.columns if name_hint(each.name).says_key and each.kind != "other"]
     first = [each for each in relation.columns[:1] if each.kind in ("integer", "text")]
-    return list(dict.fromkeys([*named, *first]))[:MOST_KEYS_TRIED]
+    return list(dict.fromkeys([*named, *first]))[:MAX_KEYS_TRIED]
 
 
 def identifying_columns(relation: Relation) -> list[Column]:
     """They depend on the table alone, so that the choice of features moves no row."""
     hints = {each: name_hint(each.name) for each in relation.columns if each.kind != "other"}
     named = [each for each, hint in hints.items() if hint.says_key or hint.subject == "entity"]
-    varied = most_varied(relation.columns, MOST_COLUMNS)
+    varied = most_varied(relation.columns, MAX_COLUMNS)
     return list(dict.fromkeys([*possible_keys(relation), *named[:MAX_NAMED_IDENTIFIERS], *varied]))
 
 
@@ -51,8 +51,8 @@ def content(rows: Rows, columns: Sequence[Column]) -> Expr:
 
 
 def digest(rows: Rows, values: Sequence[Expr]) -> Expr:
-    if len(values) > MOST_FIELDS:
-        values = [digest(rows, values[at : at + MOST_FIELDS]) for at in range(0, len(values), MOST_FIELDS)]
+    if len(values) > MAX_FIELDS:
+        values = [digest(rows, values[at : at + MAX_FIELDS]) for at in range(0, len(values), MAX_FIELDS)]
     whole = exp.Tuple(expressions=list(values)) if len(values) > 1 else next(iter(values), q.literal(0))
     return rows.engine.dialect.uniform(whole, 0)
 
@@ -99,7 +99,7 @@ def identified(
     """Rows known by their key, else by their content. `held` are the columns that `rows` has."""
     # On a small table, which rows are held out shows in the figures, so the target's unit must not move them.
     ranked = target if target and target.kind == "real" and rows.count <= COUNTED_VALUES else None
-    varied = most_varied([each for each in _in_order(relation, held) if each != ranked], MOST_COLUMNS)
+    varied = most_varied([each for each in _in_order(relation, held) if each != ranked], MAX_COLUMNS)
     choices = [(each,) for each in [key, *possible_keys(relation)] if each and each in held]
     for columns in dict.fromkeys([*choices, tuple(varied[:LEADING_COLUMNS]), tuple(varied)]):
         if _tell_apart(rows, columns):
@@ -115,9 +115,9 @@ def numbered_apart(
     The values of `ranked` count only by their order.
     """
     in_order = [each for each in _in_order(relation, held) if each.kind != "other" and each != ranked]
-    kind, row = content(rows, most_varied(in_order, MOST_COLUMNS)), q.column(f"{HELPER_PREFIX}identity")
-    rest = content(rows, in_order) if len(in_order) > MOST_COLUMNS else kind
-    place = q.over(q.call("ROW_NUMBER"), [kind], [rest, q.column(ranked.name)] if ranked else [rest])
-    identity = digest(rows, [kind, place])
+    kind, row = content(rows, most_varied(in_order, MAX_COLUMNS)), q.column(f"{HELPER_PREFIX}identity")
+    rest = content(rows, in_order) if len(in_order) > MAX_COLUMNS else kind
+    index = q.over(q.call("ROW_NUMBER"), [kind], [rest, q.column(ranked.name)] if ranked else [rest])
+    identity = digest(rows, [kind, index])
     query = rows.select([*(q.column(each.name) for each in held), q.named(identity, row.name)])
     return replace(rows, table=rows.engine.work.create(query), condition=None).known_by(row, ())

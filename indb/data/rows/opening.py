@@ -17,7 +17,7 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, NUMERIC, Column
 
-MOST_COUNTED_ROWS = 100_000_000
+MAX_COUNTED_ROWS = 100_000_000
 WHERE_EXAMPLE = "Write one condition, as in --where \"amount > 1000 AND region = 'north'\"."
 
 
@@ -81,9 +81,9 @@ def _expanded(rows: Rows, columns: Sequence[Column], count: Column) -> Rows:
     if fractional is not None:
         cause = f'The count "{count.name}" holds {fractional:g}.'
         raise DataError(cause, "A count is a whole number. For importance, use --weight.")
-    if not 0 < (total or 0) <= MOST_COUNTED_ROWS:
+    if not 0 < (total or 0) <= MAX_COUNTED_ROWS:
         raise DataError(
-            f'The counts in "{count.name}" add up to {total or 0:,.0f}; that must be from 1 to {MOST_COUNTED_ROWS:,}.',
+            f'The counts in "{count.name}" add up to {total or 0:,.0f}; that must be from 1 to {MAX_COUNTED_ROWS:,}.',
             "Divide them by a common factor in a view, or choose another --count.",
         )
     kept = [q.column(each.name) for each in columns]

@@ -13,10 +13,10 @@ from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
 
 SAMPLE_ROWS = 20_000
-MOST_PARTS = 32
+MAX_PARTS = 32
 """A wider table's columns are judged in this many groups."""
-LEAST_SHARE_OF_COPIES = 0.02
-LEAST_KINDS = 30
+MIN_SHARE_OF_COPIES = 0.02
+MIN_KINDS = 30
 """A row that fills more than one part in this many of the table is a common case, not a copied one."""
 MAX_COPIES = 50
 MAX_COMMON_KINDS = 1_000
@@ -34,7 +34,7 @@ def _are_all_different(rows: Rows, features: Sequence[Column]) -> bool:
     leading = most_varied([each for each in features if each.kind == "real"], LEADING_COLUMNS)
     if not leading:
         return False
-    return tuple(leading) == rows.known_from or distinct_share(rows, leading) > 1 - LEAST_SHARE_OF_COPIES
+    return tuple(leading) == rows.known_from or distinct_share(rows, leading) > 1 - MIN_SHARE_OF_COPIES
 
 
 def with_copies_together(rows: Rows, features: Sequence[Column], target: Column | None) -> Rows:
@@ -43,25 +43,25 @@ def with_copies_together(rows: Rows, features: Sequence[Column], target: Column 
     A unit is the rows with equal inputs, whatever their target. Cases that merely look alike, such as applicants
     without a history, differ in their target as often as any others, and stay apart.
     """
-    if not features or rows.count < 2 * LEAST_KINDS or _are_all_different(rows, features):
+    if not features or rows.count < 2 * MIN_KINDS or _are_all_different(rows, features):
         return rows
     targets = [target] if target else []
-    if distinct_share(rows, [*features, *targets]) > 1 - LEAST_SHARE_OF_COPIES:
+    if distinct_share(rows, [*features, *targets]) > 1 - MIN_SHARE_OF_COPIES:
         return rows
 
     kind = content(rows, features)
-    is_common = q.gt(SIZE, min(rows.count / LEAST_KINDS, max(MAX_COPIES, rows.count / MAX_COMMON_KINDS)))
+    is_common = q.gt(SIZE, min(rows.count / MIN_KINDS, max(MAX_COPIES, rows.count / MAX_COMMON_KINDS)))
     common = [value for (value,) in rows.engine.rows(q.select([VALUE], rows.tallies(kind), where=is_common))]
     is_rare = q.negated(q.one_of(kind, common)) if common else None
     # A sample by content holds every copy of its rows.
     part = min(1.0, SAMPLE_ROWS / rows.count)
-    groups = [*(features[at::MOST_PARTS] for at in range(min(len(features), MOST_PARTS))), targets]
+    groups = [*(features[at::MAX_PARTS] for at in range(min(len(features), MAX_PARTS))), targets]
     parts: list[Expr] = [q.column(f"part{at}") for at in range(len(groups))]
     hashed = [q.named(content(rows, group), each.name) for group, each in zip(groups, parts, strict=True)]
     sample = rows.engine.work.create(rows.where(q.all_of([q.lt(kind, part), is_rare]), 0).select(hashed))
     [(size, kinds)] = rows.engine.rows(q.select([q.count(), q.count_distinct(digest(rows, parts))], sample))
     repeats = size - kinds
-    if kinds < LEAST_KINDS or repeats < LEAST_SHARE_OF_COPIES * part * rows.count:
+    if kinds < MIN_KINDS or repeats < MIN_SHARE_OF_COPIES * part * rows.count:
         return rows
     if _would_repeat_anyway(rows, sample, parts, part, target is not None):
         return rows
@@ -78,17 +78,17 @@ def with_copies_counted(rows: Rows, features: Sequence[Column]) -> Rows:
     Among a few flags or levels, a copy cannot be told from a row that is equal by chance. But chance does not make
     the count of every different row a multiple of one number, as a table that was loaded twice does.
     """
-    if not features or rows.count < 2 * LEAST_KINDS or _are_all_different(rows, features):
+    if not features or rows.count < 2 * MIN_KINDS or _are_all_different(rows, features):
         return rows
     if (together := with_copies_together(rows, features, None)).is_grouped:
         return together
     by_size = q.select([SIZE, q.count()], rows.tallies(content(rows, features)), group_by=[SIZE])
     kinds = dict(rows.engine.rows(by_size))
-    return replace(rows, copies=math.gcd(*kinds)) if sum(kinds.values()) >= LEAST_KINDS else rows
+    return replace(rows, copies=math.gcd(*kinds)) if sum(kinds.values()) >= MIN_KINDS else rows
 
 
 def _each(rows: Rows, sources: Sequence[q.Source], figure: Expr) -> list[float]:
-    queries = [q.select([q.named(place, "place"), figure], each) for place, each in enumerate(sources)]
+    queries = [q.select([q.named(index, "place"), figure], each) for index, each in enumerate(sources)]
     return [value for _, value in sorted(rows.engine.rows(q.union_all(queries)))]
 
 
@@ -130,4 +130,4 @@ def is_table_of_counts(rows: Rows, features: Sequence[Column], target: Target) -
     cells = distinct_share(rows, features) if features else 1.0
     if cells > 0.9 or (1 - cells) * rows.count < 2 * target.classes:
         return False
-    return distinct_share(rows, [*features, target.column]) > 1 - LEAST_SHARE_OF_COPIES / 2
+    return distinct_share(rows, [*features, target.column]) > 1 - MIN_SHARE_OF_COPIES / 2

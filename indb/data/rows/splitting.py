@@ -68,9 +68,9 @@ def part_number(rows: Rows, strata: Target | None, shares: Sequence[float], purp
     if strata and strata.classes and not rows.are_units_mixed:
         stratum, classes = strata.value(rows.dialect), strata.classes
     cuts = [[bound] * classes for bound in bounds]
-    for place, *exact in _exact_cuts(rows, stratum, draw, bounds):
+    for index, *exact in _exact_cuts(rows, stratum, draw, bounds):
         for per_class, cut in zip(cuts, exact, strict=True):
-            per_class[place] = 1.0 if cut is None else cut
+            per_class[index] = 1.0 if cut is None else cut
     passed = [
         q.ge(draw, per_class[0] if len(set(per_class)) == 1 else rows.dialect.lookup(stratum, per_class))
         for per_class in cuts
@@ -165,7 +165,7 @@ def _exact_cuts(rows: Rows, stratum: Expr, draw: Expr, bounds: Sequence[float]) 
     if rows.is_grouped:
         drawn = q.select([group, value], drawn, group_by=[group, value])
     sizes = rows.engine.rows(tallies(drawn, group))
-    small = [place for place, size in sizes if size <= RANKED_UP_TO]
+    small = [index for index, size in sizes if size <= RANKED_UP_TO]
     if not small:
         return []
     rank = q.over(q.call("ROW_NUMBER"), [group], [value])

@@ -76,8 +76,8 @@ class DuckDBDialect(Dialect):
         if not levels or not all(isinstance(level, str) and "\0" not in level for level in levels):
             return super().position(value, levels)
         members = exp.DataType(this=exp.DType.ENUM, expressions=[q.literal(level) for level in levels])
-        place = q.cast(q.call("enum_code", exp.TryCast(this=value, to=members)), "INTEGER")
-        return q.when(q.one_of(value, levels), place) if len(levels) >= TESTED_FROM_LEVELS else place
+        index = q.cast(q.call("enum_code", exp.TryCast(this=value, to=members)), "INTEGER")
+        return q.when(q.one_of(value, levels), index) if len(levels) >= TESTED_FROM_LEVELS else index
 
     def _parsed_list(self, values: Numbers, element: str) -> Expr:
         return q.cast(q.literal(msgspec.json.encode(values).decode()), f"{element}[]")

@@ -45,7 +45,7 @@ def summed_in_lists(sums: KernelSums, add_step: AddStep) -> list[Expr]:
     words, wide = _packed(sums)
     categories, outputs = [*words, *wide], range(sums.coefficients.shape[1])
     row, *own = add_step([q.call("list_value", *sums.row_numbers), *(value for value, _ in categories)])
-    names = [f"c{place}" for place in range(len(categories))]
+    names = [f"c{index}" for index in range(len(categories))]
     vectors = [
         dict(zip(["n", *names], parts, strict=True))
         for parts in zip(sums.numbers.tolist(), *(values for _, values in categories), strict=True)
@@ -64,9 +64,9 @@ def summed_in_lists(sums: KernelSums, add_step: AddStep) -> list[Expr]:
     )
     matches = [
         q.call("bit_count", q.bit_and(value, _field(vector, name)))
-        if place < len(words)
+        if index < len(words)
         else q.eq(value, _field(vector, name))
-        for place, (value, name) in enumerate(zip(own, names, strict=True))
+        for index, (value, name) in enumerate(zip(own, names, strict=True))
     ]
     argument = q.call("list_inner_product", row, _field(vector, "n"))
     if matches:

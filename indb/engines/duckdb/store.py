@@ -103,9 +103,9 @@ class DuckDBStore(Store):
             return
         # One JSON parameter arrives far sooner than a VALUES list is parsed.
         parsed = q.call("from_json", exp.Placeholder(), q.literal('[["VARCHAR"]]'))
-        fields = [q.call("list_extract", q.column("row"), place + 1) for place in range(len(rows[0]))]
-        for place in (place for place, value in enumerate(rows[0]) if isinstance(value, list)):
-            fields[place] = q.call("from_json", fields[place], q.literal('["VARCHAR"]'))
+        fields = [q.call("list_extract", q.column("row"), index + 1) for index in range(len(rows[0]))]
+        for index in (index for index, value in enumerate(rows[0]) if isinstance(value, list)):
+            fields[index] = q.call("from_json", fields[index], q.literal('["VARCHAR"]'))
         query = q.select(fields, q.select([q.named(q.call("unnest", parsed), "row")]))
         self._session.run(
             self._render(exp.Insert(this=table, expression=query)), [msgspec.json.encode(rows).decode()]

@@ -69,11 +69,11 @@ def _places(qualifier: Path, home: str, entries: Sequence[Path]) -> list[Path]:
 
     No function tells what a name refers to, so the tests compare this with what queries read.
     """
-    listed = [place for entry in entries for place in ([entry] if entry[1:] else []) + [(home, *entry)]]
+    listed = [index for entry in entries for index in ([entry] if entry[1:] else []) + [(home, *entry)]]
     path = [("temp", "main"), *listed, (home, "main")]
     if not qualifier:
         return path
-    as_schema = [*(place for place in path if place[1:] == qualifier), (home, *qualifier)]
+    as_schema = [*(index for index in path if index[1:] == qualifier), (home, *qualifier)]
     if qualifier[1:]:
         return [qualifier, *as_schema]
     in_catalog = [entry for entry in entries if entry[1:] and entry[0] == qualifier[0]]
@@ -90,8 +90,8 @@ class DuckDBTables(SwappedTables):
     def find(self, name: str | exp.Table) -> Relation | None:
         known = {_folded(row[0]): row for row in self._session.run(_LISTING)}
         for *qualifier, table_name in spellings(name):
-            for place in self._places(qualifier):
-                if found := known.get((*place, self.folded(table_name))):
+            for index in self._places(qualifier):
+                if found := known.get((*index, self.folded(table_name))):
                     parts, form, comment, _ = found
                     table, label = table_of(parts), self._short_name(parts)
                     return Relation(table, form, label, label, self._session.columns(table), comment)
@@ -113,9 +113,9 @@ class DuckDBTables(SwappedTables):
     def destination(self, name: str) -> exp.Table:
         schemas = {_folded(path): path for (path,) in self._session.run(_SCHEMAS)}
         for *qualifier, table_name in reversed(spellings(name)):
-            for place in self._places(qualifier):
-                if place[0] != "temp" and place in schemas:
-                    return table_of([*schemas[place], table_name])
+            for index in self._places(qualifier):
+                if index[0] != "temp" and index in schemas:
+                    return table_of([*schemas[index], table_name])
         raise impossible_name(name)
 
     def stored_reference(self, table: exp.Table, view: exp.Table) -> exp.Table:

@@ -25,8 +25,8 @@ def as_inner_products(sums: WeightedSums, dialect: Dialect, add_step: AddStep) -
         q.total(
             [
                 q.call("list_inner_product", row, dialect.constant_list(own)),
-                *(dialect.lookup(code, table[:, place].tolist()) for code, table in looked_up),
+                *(dialect.lookup(code, table[:, index].tolist()) for code, table in looked_up),
             ]
         )
-        for place, own in enumerate(np.vstack(weights).T.tolist())
+        for index, own in enumerate(np.vstack(weights).T.tolist())
     ]

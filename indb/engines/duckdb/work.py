@@ -202,6 +202,6 @@ class DuckDBWork(WorkTables):
         for first in range(0, len(columns), most):
             part = columns[first : first + most]
             cell, *measures = self._session.arrays(write(replace(grouping, columns=part)))
-            key, place = np.divmod(cell.astype(np.int64, copy=False), sum(column.codes for column in part))
-            found.append([key * starts[-1] + starts[first] + place, *measures])
+            key, index = np.divmod(cell.astype(np.int64, copy=False), sum(column.codes for column in part))
+            found.append([key * starts[-1] + starts[first] + index, *measures])
         return [np.concatenate(pieces) for pieces in zip(*found, strict=True)]

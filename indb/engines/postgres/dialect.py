@@ -18,11 +18,11 @@ from indb.sqlgen.kinds import NUMERAL, STEP_COLUMN, Kind, Level
 from indb.sqlgen.lists import CopiedValues, Numbers
 from indb.sqlgen.spelling import Spellings, amended, fingerprint, real_division, renamed_types
 
-LONGEST_NAME = 63
-LEAST_EXPONENT = -300
+MAX_NAME_LENGTH = 63
+MIN_EXPONENT = -300
 """PostgreSQL treats underflow as an error. From here up, even the square of `exp` is safe."""
 LEVELS_COMPARED_IN_TURN = 16
-MOST_MENTIONS = 50
+MAX_MENTIONS = 50
 
 _TYPES = {
     exp.DType.UTINYINT: "SMALLINT",
@@ -37,9 +37,9 @@ _TYPES = {
 
 def fitted_name(name: str) -> str:
     """PostgreSQL would cut a long name short, and so make two names one."""
-    if len(name.encode()) <= LONGEST_NAME:
+    if len(name.encode()) <= MAX_NAME_LENGTH:
         return name
-    return f"{name.encode()[: LONGEST_NAME - 9].decode(errors='ignore')}~{fingerprint(name)}"
+    return f"{name.encode()[: MAX_NAME_LENGTH - 9].decode(errors='ignore')}~{fingerprint(name)}"
 
 
 def _identifier(self: PostgresGenerator, node: exp.Identifier) -> str:
@@ -63,7 +63,7 @@ def _cast(self: PostgresGenerator, node: exp.Cast) -> str:
 
 
 def _exponential(self: PostgresGenerator, power: Expr) -> str:
-    return f"EXP(float8larger({self.sql(power)}, {LEAST_EXPONENT}))"
+    return f"EXP(float8larger({self.sql(power)}, {MIN_EXPONENT}))"
 
 
 def _function(self: PostgresGenerator, node: exp.Anonymous) -> str:
@@ -139,13 +139,13 @@ class PostgresDialect(Dialect):
     def position(self, value: Expr, levels: Sequence[Level]) -> Expr:
         # A model from elsewhere may know levels that no text here can hold.
         holds = self.encoding.holds
-        places = {
+        indexes = {
             level: at for at, level in enumerate(levels) if "\0" not in str(level) and holds(str(level))
         }
-        if len(places) <= LEVELS_COMPARED_IN_TURN or not isinstance(levels[0], str):
-            found = q.switch(value, ((q.literal(level), place) for level, place in places.items()))
+        if len(indexes) <= LEVELS_COMPARED_IN_TURN or not isinstance(levels[0], str):
+            found = q.switch(value, ((q.literal(level), place) for level, place in indexes.items()))
         else:
-            index = _typed_text(msgspec.json.encode(places).decode(), "jsonb")
+            index = _typed_text(msgspec.json.encode(indexes).decode(), "jsonb")
             found = q.call("jsonb_object_field", index, value)
         return q.cast(found, "INTEGER")
 
@@ -196,7 +196,7 @@ class PostgresDialect(Dialect):
         bare = (node.name for node in nodes if isinstance(node, exp.Column) and not node.table)
         helpers = list(filter(STEP_COLUMN.fullmatch, bare))
         inputs = exp.Select(expressions=[q.column(name) for name in dict.fromkeys(helpers)], offset=fence)
-        computed = q.select(added, inputs if len(helpers) > MOST_MENTIONS else None, alias="inputs")
+        computed = q.select(added, inputs if len(helpers) > MAX_MENTIONS else None, alias="inputs")
         step = exp.Subquery(this=q.revised(computed, offset=fence))
         alias = exp.TableAlias(this=q.name("step"))
         lateral = exp.Join(this=exp.Lateral(this=step, alias=alias), kind="CROSS")

@@ -22,7 +22,7 @@ def _each(items: Expr, *columns: q.Value, ordered: bool = False) -> exp.Select:
 
 class PostgresLists(Lists):
     ROWS_PER_EXPRESSION = 0.3
-    MOST_EXPRESSIONS = sys.maxsize
+    MAX_EXPRESSIONS = sys.maxsize
     REBUILDS_CONSTANTS = False
     INNER_PRODUCT = None
 
@@ -34,19 +34,19 @@ class PostgresLists(Lists):
         match = q.call("regexp_matches", text, q.literal(pattern), q.literal("g"))
         return q.call("ARRAY", exp.select(q.call("array_to_string", match, q.literal(""))))
 
-    def element(self, items: Expr, place: Expr) -> Expr:
-        return exp.Bracket(this=exp.Paren(this=items), expressions=[place])
+    def element(self, items: Expr, index: Expr) -> Expr:
+        return exp.Bracket(this=exp.Paren(this=items), expressions=[index])
 
     def mapped(self, items: Expr, function: Callable[[Expr], Expr]) -> Expr:
         return q.call("ARRAY", _each(items, function(_ITEM)))
 
     def tabulated(self, count: Expr, name: str, function: Callable[[Expr], Expr]) -> Expr:
-        place = q.column(f"{HELPER_PREFIX}at_{name}")
-        places = q.select([q.named(q.call("generate_series", 0, q.sub(count, 1)), place.name)])
-        return q.call("ARRAY", q.select([function(place)], places, alias=f"{name}s"))
+        index = q.column(f"{HELPER_PREFIX}at_{name}")
+        indexes = q.select([q.named(q.call("generate_series", 0, q.sub(count, 1)), index.name)])
+        return q.call("ARRAY", q.select([function(index)], indexes, alias=f"{name}s"))
 
     def settled(
-        self, starts: Expr, step: Callable[[Expr], Expr], most_steps: int, result: Callable[[Expr], Expr]
+        self, starts: Expr, step: Callable[[Expr], Expr], max_steps: int, result: Callable[[Expr], Expr]
     ) -> Expr:
         """All the items step together, because each turn of a recursive query has a price of its own."""
         first = _each(starts, _PLACE, _ITEM, q.named(q.sub(_ITEM, 1), _BEFORE.name), ordered=True)
@@ -61,8 +61,8 @@ class PostgresLists(Lists):
     def total(self, items: Expr) -> Expr:
         return exp.Subquery(this=_each(items, q.sum_of(_ITEM)))
 
-    def inner_list(self, lists: Expr, place: Expr) -> Expr:
-        return self.element(lists, exp.Slice(this=place, expression=place))
+    def inner_list(self, lists: Expr, index: Expr) -> Expr:
+        return self.element(lists, exp.Slice(this=index, expression=index))
 
     def smallest(self, items: Expr, function: Callable[[Expr], Expr], count: int) -> Expr:
         results = _each(items, q.named(function(_ITEM), _PLACE.name))

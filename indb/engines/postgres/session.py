@@ -138,7 +138,7 @@ class Session(Statements):
             cursor.adapters.register_loader("numeric", _PlainNumbers)
             rows = cursor.execute(query, prepare=False).fetchall()
             kinds = [_ARRAY_TYPES.get(column.type_display) for column in cursor.description or []]
-        return [np.array([row[place] for row in rows], kind) for place, kind in enumerate(kinds)]
+        return [np.array([row[index] for row in rows], kind) for index, kind in enumerate(kinds)]
 
     def copy_rows(self, table: exp.Table, rows: Iterable[Sequence[object]]) -> None:
         statement = f"COPY {self.dialect.render(table)} FROM STDIN"

@@ -82,7 +82,7 @@ class PostgresStore(Store):
         """A model knows an enum by its members. If they fit several types equally well, it gets none."""
         models = self._tables.find(self.table("models"))
         used = models and self._session.attempt(f"SELECT source, target FROM {self._render(models.table)}")
-        sources, targets = ([row[place] for row in used or []] for place in (0, 1))
+        sources, targets = ([row[index] for row in used or []] for index in (0, 1))
         members = list(map(self._session.dialect.encoding.substituted, members))
         found = self._session.run(_ENUMS, {"members": members, "sources": sources, "targets": targets})
         return str(found[0][0]) if found and (len(found) == 1 or found[0][1:] != found[1][1:]) else None

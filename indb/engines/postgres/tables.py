@@ -37,7 +37,7 @@ _TYPES = {
     "timestamp without time zone": "TIMESTAMP",
     "timestamp with time zone": "TIMESTAMP WITH TIME ZONE",
 }
-WIDEST_DECIMAL = 38
+MAX_DECIMAL_WIDTH = 38
 
 COLUMNS = """
 WITH RECURSIVE typed AS (
@@ -76,7 +76,7 @@ def column_of(name: str, type_name: str, category: str, members: list[str] | Non
         return Column(name, "VARCHAR", "text")
     if decimal := re.fullmatch(r"numeric(?:\((\d+),(-?\d+)\))?", type_name):
         digits, scale = (int(part or -1) for part in decimal.groups())
-        if 0 <= scale <= digits <= WIDEST_DECIMAL:
+        if 0 <= scale <= digits <= MAX_DECIMAL_WIDTH:
             return described(name, f"DECIMAL({digits},{scale})")
         return Column(name, UNBOUNDED, "integer" if scale == 0 else "real")
     known = _TYPES.get(re.sub(r"\(\d+\)", "", type_name))

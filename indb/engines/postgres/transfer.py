@@ -5,7 +5,7 @@ from typing import Any
 from sqlglot import exp
 
 from indb.engines.postgres.session import Session
-from indb.engines.postgres.tables import UNBOUNDED, WIDEST_DECIMAL
+from indb.engines.postgres.tables import MAX_DECIMAL_WIDTH, UNBOUNDED
 from indb.engines.postgres.work import PostgresWork
 from indb.engines.server import ServerFiles
 from indb.sqlgen import expr as q
@@ -73,7 +73,7 @@ class PostgresFiles(ServerFiles):
             return "VARCHAR" if column.kind == "other" else column.type
         name = self._render(q.name(column.name))
         [(scale, fits)] = self._session.run(
-            f"SELECT max(scale({name})), max(abs({name})) < 10::numeric ^ ({WIDEST_DECIMAL} - max(scale({name}))) "
+            f"SELECT max(scale({name})), max(abs({name})) < 10::numeric ^ ({MAX_DECIMAL_WIDTH} - max(scale({name}))) "
             f"FROM {self._render(table)}"
         )
-        return f"DECIMAL({WIDEST_DECIMAL},{scale})" if fits and scale <= WIDEST_DECIMAL else "DOUBLE"
+        return f"DECIMAL({MAX_DECIMAL_WIDTH},{scale})" if fits and scale <= MAX_DECIMAL_WIDTH else "DOUBLE"

@@ -29,7 +29,7 @@ class VectorsInTable(PostgresDialect):
 
     def kernel_sums(self, sums: KernelSums, add_step: AddStep) -> list[Expr]:
         self._vector_columns = max(self._vector_columns, sums.columns(), key=len)
-        contents = ((place, tuple(map(tuple, rows))) for place, rows in enumerate(sums.by_output()))
+        contents = ((index, tuple(map(tuple, rows))) for index, rows in enumerate(sums.by_output()))
         return [sums.summed_over(self._source, self._is_number_of(each)) for each in contents]
 
     def copied_list(self, values: CopiedValues, element: str) -> Expr:

@@ -24,7 +24,7 @@ from indb.sqlgen.kinds import Column
 
 PARALLEL_FROM_ROWS = 100_000
 COLUMNS_IN_A_SCAN = 5
-MOST_NEW_TABLES = 100
+MAX_NEW_TABLES = 100
 
 _PLAIN_TYPES = ("boolean", "smallint", "integer", "bigint", "double precision")
 """These have no length, scale or collation for a shape to miss."""
@@ -70,7 +70,7 @@ class PostgresWork(WorkTables):
 
     @property
     def _reuses(self) -> bool:
-        return self._made is not None and self._made > MOST_NEW_TABLES
+        return self._made is not None and self._made > MAX_NEW_TABLES
 
     def create(self, query: exp.Query) -> exp.Table:
         return self._track(self._filled(query))

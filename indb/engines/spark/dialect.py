@@ -163,7 +163,7 @@ class SparkDialect(Dialect):
 
     def kernel_sums(self, sums: KernelSums, add_step: AddStep) -> list[Expr]:
         def add(total: Expr, vector: Expr) -> Expr:
-            return q.add(total, sums.term([q.call("get", vector, place) for place in range(sums.width)]))
+            return q.add(total, sums.term([q.call("get", vector, index) for index in range(sums.width)]))
 
         shape = q.literal("array<array<double>>")
         texts = (q.literal(msgspec.json.encode(rows).decode()) for rows in sums.by_output())

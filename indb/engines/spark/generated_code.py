@@ -44,8 +44,8 @@ def looked_up(dialect: SparkDialect, plan: Plan, key: Expr) -> list[Expr]:
     mask = (1 << int(np.ptp(keys)).bit_length()) - 1
     rows = np.zeros(mask + 1, np.int64)
     rows[keys & mask] = np.arange(len(keys))
-    place = with_hidden_numbers(q.bit_and(key, mask))
-    return [q.named(dialect.lookup(place, column[rows].tolist()), name) for name, column in plan.items()]
+    index = with_hidden_numbers(q.bit_and(key, mask))
+    return [q.named(dialect.lookup(index, column[rows].tolist()), name) for name, column in plan.items()]
 
 
 def counting_query(dialect: SparkDialect, grouping: Grouping) -> exp.Query:

@@ -22,7 +22,7 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.spelling import fingerprint
 
-LONGEST_NAME = 100
+MAX_NAME_LENGTH = 100
 STORED = "stored_"
 PARTITION = "version_key"
 NO_MODEL = "none"
@@ -53,8 +53,8 @@ def _view_of(view: exp.Table, columns: Sequence[str]) -> Expr:
 def _fitted_name(name: str) -> str:
     """Spark's own catalog takes only letters, digits and underscores: `holdout_m@2` becomes `holdout_m__v2`."""
     stem, at, version = name.partition("@")
-    if "__v" in stem or not re.fullmatch(rf"\w{{1,{LONGEST_NAME}}}", stem, re.ASCII):
-        stem = f"{re.sub(r'[^A-Za-z0-9]+', '_', stem)[:LONGEST_NAME]}_{fingerprint(stem.lower())}"
+    if "__v" in stem or not re.fullmatch(rf"\w{{1,{MAX_NAME_LENGTH}}}", stem, re.ASCII):
+        stem = f"{re.sub(r'[^A-Za-z0-9]+', '_', stem)[:MAX_NAME_LENGTH]}_{fingerprint(stem.lower())}"
     return f"{stem}__v{version}".lower() if at else stem.lower()
 
 

@@ -76,10 +76,10 @@ class SparkTables(SwappedTables):
                     continue
                 if found is None:
                     continue
-                place = [] if found.isTemporary else [found.catalog or "", *(found.namespace or [])]
-                is_home = place in ([], [catalog.currentCatalog(), catalog.currentDatabase()])
-            table = table_of([*place, found.name] if place else parts)  # a global temporary view has a schema
-            identity = ".".join([*place, found.name])
+                index = [] if found.isTemporary else [found.catalog or "", *(found.namespace or [])]
+                is_home = index in ([], [catalog.currentCatalog(), catalog.currentDatabase()])
+            table = table_of([*index, found.name] if index else parts)  # a global temporary view has a schema
+            identity = ".".join([*index, found.name])
             label = found.name if is_home else identity.removeprefix("spark_catalog.")
             form: Any = "view" if found.isTemporary or found.tableType == "VIEW" else "table"
             columns, comment = self._session.columns(table), found.description or ""

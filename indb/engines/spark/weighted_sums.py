@@ -23,4 +23,4 @@ def in_a_loop(sums: WeightedSums, lists: SparkLists, add_step: AddStep) -> list[
     text = msgspec.json.encode(np.vstack([sums.biases[None], sums.weights, *sums.tables]).T.tolist()).decode()
     matrix = q.call("from_json", q.literal(text), q.literal("array<array<double>>"))
     [outputs] = add_step([lists.mapped(matrix, output)])
-    return [q.call("get", outputs, place) for place in range(len(sums.biases))]
+    return [q.call("get", outputs, index) for index in range(len(sums.biases))]

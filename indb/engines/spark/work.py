@@ -24,12 +24,12 @@ from indb.sqlgen.kinds import HELPER_PREFIX, Column
 from indb.sqlgen.lists import halving_steps
 
 ROWS_PER_REDUCER = 1_000_000
-MOST_REDUCERS = 200
+MAX_REDUCERS = 200
 VALUES_PER_REDUCER = 10_000_000
 REDUCERS = "spark.sql.shuffle.partitions"
 VALUES_IN_ONE_PARTITION = 2_000_000
 KEYS_LOOKED_UP = 4_096
-MOST_PENDING_UPDATES = 3
+MAX_PENDING_UPDATES = 3
 
 _ARROW_TYPES = {"INTEGER": "int32", "BIGINT": "int64", "BOOLEAN": "bool", "DOUBLE": "float64"}
 
@@ -47,7 +47,7 @@ def arrow_batches(frame: DataFrame, size: int) -> Iterator[pyarrow.Table]:
     sizes = sorted(map(tuple, counted.collect()))
     starts, room = [], 0
     for partition, rows in sizes:  # an id is its partition times 2 ** 33, plus its place there
-        starts += [(partition << 33) + place for place in range(room, rows, size)]
+        starts += [(partition << 33) + index for index in range(room, rows, size)]
         room = (room - rows) % size
     for start, end in zip(starts, [*starts[1:], 2**63 - 1], strict=False):
         yield kept.where(kept[number].between(start, end - 1)).drop(number).toArrow()
@@ -124,7 +124,7 @@ class SparkWork(WorkTables):
             for columns in (found, changed):
                 frame, query = frame.selectExpr(*map(self._render, columns)), q.select(columns, query)
             self._session.observer.statement(self._render(query))
-            if pending > MOST_PENDING_UPDATES:
+            if pending > MAX_PENDING_UPDATES:
                 frame, pending = frame.localCheckpoint(eager=False), 0
             self.register(frame.coalesce(generated_code.ALL_PARTITIONS), table)
         self._pending_updates[table.name] = pending
@@ -134,7 +134,7 @@ class SparkWork(WorkTables):
         # Each union adds partitions, which would double with every level of a tree.
         with self._session.frame(q.union_all([q.select([q.star()], table), query])) as frame:
             reducers = self._session.setting(REDUCERS) or ""  # on Databricks it may be "auto"
-            most = int(reducers) if reducers.isdigit() else MOST_REDUCERS
+            most = int(reducers) if reducers.isdigit() else MAX_REDUCERS
             return self.register(frame.coalesce(most).localCheckpoint(eager=False), table)
 
     def batches(self, table: exp.Table, columns: Sequence[str], size: int) -> Iterator[list[Array]]:
@@ -186,7 +186,7 @@ class SparkWork(WorkTables):
 
     def _grouped(self, grouping: Grouping, rows: int) -> list[Array]:
         """One scan and one job: adaptive execution would make a job of each stage."""
-        reducers = min(rows // ROWS_PER_REDUCER + 2, MOST_REDUCERS)
+        reducers = min(rows // ROWS_PER_REDUCER + 2, MAX_REDUCERS)
         query = generated_code.counting_query(self._session.dialect, grouping)
         with self._with_reducers(reducers), self._session.settings(generated_code.SETTINGS):
             return self._session.arrays(query)
@@ -196,7 +196,7 @@ class SparkWork(WorkTables):
 
     def expect(self, values: int) -> None:
         """Unless the table is large, writing a file for each of 200 reducers takes longer than the work."""
-        if (reducers := values // VALUES_PER_REDUCER + 2) < MOST_REDUCERS // 10:
+        if (reducers := values // VALUES_PER_REDUCER + 2) < MAX_REDUCERS // 10:
             self._session.scopes[-1].enter_context(self._with_reducers(reducers))
 
     def stacked(self, source: q.Source, values: Sequence[Expr]) -> exp.Select:

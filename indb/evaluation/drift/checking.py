@@ -52,8 +52,8 @@ def sampled(rows: Rows, periods: Periods, size: int) -> Rows:
     if periods.are_segments:  # they are tested together, so each must keep its share
         return rows.sample(size, "monitor")
     left, quota = size, 0.0
-    for place, rows_of_period in enumerate(sorted(periods.sizes)):
-        quota = left / (len(periods.sizes) - place)
+    for index, rows_of_period in enumerate(sorted(periods.sizes)):
+        quota = left / (len(periods.sizes) - index)
         if rows_of_period > quota:
             break
         left -= rows_of_period
@@ -61,7 +61,7 @@ def sampled(rows: Rows, periods: Periods, size: int) -> Rows:
         return rows
     draw, chances = rows.draw("monitor"), [min(quota / each, 1.0) for each in periods.sizes]
     # The first test is cheap, and spares most rows the second.
-    tests = [q.lt(draw, max(chances)), q.lt(draw, rows.dialect.lookup(periods.place, chances))]
+    tests = [q.lt(draw, max(chances)), q.lt(draw, rows.dialect.lookup(periods.index, chances))]
     return rows.where(q.all_of(tests), size)
 
 
@@ -73,7 +73,7 @@ def scored_periods(
     if is_known is not None:
         carried += [q.named(is_known, IS_KNOWN.name), *cost_values(predictor.rule, rows.dialect)]
     rows.engine.progress("Scoring")
-    fold = q.add(periods.place, 1)
+    fold = q.add(periods.index, 1)
     return scored_table(predictor, rows, fold=fold, carried=carried, has_target=is_known is not None)
 
 
@@ -81,7 +81,7 @@ def as_rows(table: exp.Table, rows: Rows, periods: Periods) -> tuple[Rows, Perio
     """A table from `scored_periods`, in the form that columns are counted in."""
     unknown = exp.Null()
     scores = Rows(rows.engine, table, unknown, unknown, rows.count, rows.count)
-    return scores, replace(periods, place=q.sub(FOLD, 1))
+    return scores, replace(periods, index=q.sub(FOLD, 1))
 
 
 def check_columns(
@@ -114,7 +114,7 @@ def _repeats(
         rows = rows.where(q.lt(rows.draw("entities", entity), share), MAX_CORRELATED_ROWS)
     codes = {each.name: _code(each, rows.dialect) for each in checks}
     return measure_repeats(
-        rows.engine, rows.select([q.star()]), entity, periods.place, codes, rows_per_entity
+        rows.engine, rows.select([q.star()]), entity, periods.index, codes, rows_per_entity
     )
 
 

@@ -27,21 +27,21 @@ def count_codes(rows: Rows, columns: Sequence[StabilityBins], periods: Periods) 
         at for at, each in enumerate(columns) if each.edges is not None and rows.dialect.works_in_vectors
     ]
     grouped, found = sorted(set(range(len(columns))) - set(compared)), dict[int, Floats]()
-    for places, count, most in (
+    for indexes, count, most in (
         (compared, _by_comparing, COMPARED_IN_A_PASS),
         (grouped, _by_grouping, GROUPED_IN_A_PASS),
     ):
-        for part in (places[start : start + most] for start in range(0, len(places), most)):
+        for part in (indexes[start : start + most] for start in range(0, len(indexes), most)):
             with rows.engine.scratch():
                 found |= zip(part, count(rows, [columns[at] for at in part], periods), strict=True)
-    return [found[place] for place in range(len(columns))]
+    return [found[index] for index in range(len(columns))]
 
 
 def _by_comparing(rows: Rows, columns: Sequence[StabilityBins], periods: Periods) -> list[Floats]:
-    values, tallies, largest = [q.named(periods.place, _PERIOD.name)], [], sys.float_info.max
-    for place, column in enumerate(columns):
+    values, tallies, largest = [q.named(periods.index, _PERIOD.name)], [], sys.float_info.max
+    for index, column in enumerate(columns):
         assert column.edges is not None
-        value = q.column(code_column(place))
+        value = q.column(code_column(index))
         values.append(q.named(column.feature.as_input().raw_number(rows.dialect), value.name))
         # Minus infinity is below the first bound, and infinity and NaN are above the last.
         tests = [q.lt(value, -largest), *(q.le(value, edge) for edge in [*column.edges.tolist(), largest])]
@@ -60,9 +60,9 @@ def _by_comparing(rows: Rows, columns: Sequence[StabilityBins], periods: Periods
 
 def _by_grouping(rows: Rows, columns: Sequence[StabilityBins], periods: Periods) -> list[Floats]:
     dialect, work, count = rows.dialect, rows.engine.work, len(periods.labels)
-    values, edges, coded = [q.named(dialect.code(periods.place, count), _PERIOD.name)], {}, []
-    for place, column in enumerate(columns):
-        feature, name = column.feature.as_input(), code_column(place)
+    values, edges, coded = [q.named(dialect.code(periods.index, count), _PERIOD.name)], {}, []
+    for index, column in enumerate(columns):
+        feature, name = column.feature.as_input(), code_column(index)
         if column.edges is None:
             values.append(q.named(dialect.code(feature.code(dialect), feature.other_code), name))
         else:

@@ -14,7 +14,7 @@ from indb.data.columns.clocks import are_period_labels, names_time
 from indb.data.columns.edges import DAY, EPOCH
 from indb.data.columns.levels import level_from_text, shown_levels
 from indb.data.columns.moments import ISO_MOMENT, MOMENTS
-from indb.data.columns.values import level_place, listed_value, read_number
+from indb.data.columns.values import level_index, listed_value, read_number
 from indb.data.rows.naming import name_hint
 from indb.data.rows.rows import SIZE, VALUE, Rows
 from indb.sqlgen import expr as q
@@ -23,7 +23,7 @@ from indb.sqlgen.kinds import NUMERIC, Column
 
 Span = Literal["day", "week", "month", "quarter", "year"]
 
-MOST_PERIODS = 400
+MAX_PERIODS = 400
 NO_PERIOD = "NULL"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _NAMES_BATCH = re.compile(r"(?i)batch|cohort|vintage|(^|[\W_])run($|[\W_])")
@@ -35,7 +35,7 @@ class Periods:
     labels: list[str | None]
     """In order. The only one is None if the rows are not divided."""
     sizes: list[int]
-    place: Expr
+    index: Expr
     """Each row's period, from 0."""
     by: str | None = None
     """As in "issued_on by month"."""
@@ -54,21 +54,21 @@ def divided(rows: Rows, column: Column, span: Span | None, is_feature: bool) -> 
     if column.kind == "other":
         raise DataError(f'The period "{column.name}" is {column.type}.', "Name a column of dates or labels.")
     tallies = rows.tallies(listed_value(rows.dialect, column))
-    listing = q.select([q.cast(VALUE, "VARCHAR"), SIZE], tallies, limit=MOST_PERIODS + 1)
+    listing = q.select([q.cast(VALUE, "VARCHAR"), SIZE], tallies, limit=MAX_PERIODS + 1)
     sizes: dict[str | None, int] = dict(rows.engine.rows(listing))
     texts = [text for text in sizes if text is not None]
     if column.kind == "text" and texts and all(re.fullmatch(ISO_MOMENT, text) for text in texts):
         return _by_span(rows, replace(column, type="VARCHAR", kind="date"), span or "month")
     if span:
         raise UsageError(f'--every applies to dates, and "{column.name}" is {column.type}.', "Drop it.")
-    if len(sizes) > MOST_PERIODS:
-        cause = f'"{column.name}" has more than {MOST_PERIODS} different values.'
+    if len(sizes) > MAX_PERIODS:
+        cause = f'"{column.name}" has more than {MAX_PERIODS} different values.'
         raise DataError(cause, "Give --period a date, or a column with a value for each period.")
     texts.sort(key=period_order)
     levels = [level_from_text(text, column.kind) for text in texts]
-    place = q.coalesce(q.cast(level_place(rows.dialect, column, levels), "INTEGER"), len(levels))
+    index = q.coalesce(q.cast(level_index(rows.dialect, column, levels), "INTEGER"), len(levels))
     counts = dict(zip(shown_levels(levels), map(sizes.__getitem__, texts), strict=True))
-    periods = _periods(counts, sizes.get(None, 0), place, column.name)
+    periods = _periods(counts, sizes.get(None, 0), index, column.name)
     return replace(periods, are_segments=_are_segments(column, texts, is_feature))
 
 
@@ -82,9 +82,9 @@ def _are_segments(column: Column, labels: list[str], is_feature: bool) -> bool:
     return is_feature or hint.says_id or hint.subject == "category"
 
 
-def _periods(sizes: dict[str, int], missing: int, place: Expr, by: str) -> Periods:
+def _periods(sizes: dict[str, int], missing: int, index: Expr, by: str) -> Periods:
     sizes |= {NO_PERIOD: missing} if missing else {}
-    return Periods([*sizes], [*sizes.values()], place, by)
+    return Periods([*sizes], [*sizes.values()], index, by)
 
 
 def _by_span(rows: Rows, column: Column, span: Span) -> Periods:
@@ -97,20 +97,20 @@ def _by_span(rows: Rows, column: Column, span: Span) -> Periods:
         if label not in sizes:
             starts.append(number)
         sizes[label] = sizes.get(label, 0) + tallies[number]
-    if len(sizes) > MOST_PERIODS:
-        cause = f'"{column.name}" spans {len(sizes):,} {span}s, and the most is {MOST_PERIODS}.'
+    if len(sizes) > MAX_PERIODS:
+        cause = f'"{column.name}" spans {len(sizes):,} {span}s, and the most is {MAX_PERIODS}.'
         raise DataError(cause, "Choose a longer span with --every, or fewer rows with --where.")
-    place = q.when(q.is_null(day), len(starts), _place_of_day(rows, day, starts) if starts else 0)
-    return _periods(sizes, tallies.get(None, 0), q.cast(place, "INTEGER"), f"{column.name} by {span}")
+    index = q.when(q.is_null(day), len(starts), _index_of_day(rows, day, starts) if starts else 0)
+    return _periods(sizes, tallies.get(None, 0), q.cast(index, "INTEGER"), f"{column.name} by {span}")
 
 
-def _place_of_day(rows: Rows, day: Expr, starts: list[float]) -> Expr:
+def _index_of_day(rows: Rows, day: Expr, starts: list[float]) -> Expr:
     """One look-up is several times quicker than a search, unless a stray date makes its list very long."""
     first, last = int(starts[0]), int(starts[-1])
-    if last - first > 20 * MOST_PERIODS:
+    if last - first > 20 * MAX_PERIODS:
         return q.sub(rows.dialect.bin_code(day, np.array(starts[1:]) - 0.5), 1)
-    places = [bisect_right(starts, each) - 1 for each in range(first, last + 1)]
-    return rows.dialect.lookup(q.cast(q.sub(q.least(day, float(last)), first), "INTEGER"), places)
+    indexes = [bisect_right(starts, each) - 1 for each in range(first, last + 1)]
+    return rows.dialect.lookup(q.cast(q.sub(q.least(day, float(last)), first), "INTEGER"), indexes)
 
 
 def _label(day: date, span: Span) -> str:

@@ -14,7 +14,7 @@ from indb.data.columns.levels import shown_levels
 from indb.evaluation.drift.chance import Sample, fall_p_value, rise_p_value
 from indb.evaluation.drift.entities import DesignEffects
 from indb.evaluation.drift.quality_reference import Band, QualityReference
-from indb.evaluation.ranking import SMALLEST_SCORE
+from indb.evaluation.ranking import MIN_SCORE
 from indb.evaluation.results import Figures
 from indb.evaluation.scored import ACTUAL, PREDICTED, ScoredRows
 from indb.model.decision import DecisionRule
@@ -69,7 +69,7 @@ def is_class(scored: ScoredRows, index: int) -> Expr:
 
 def probability(scored: ScoredRows, index: int) -> Expr:
     """It is never so small that its square underflows, which PostgreSQL refuses."""
-    return q.greatest(scored.scores[index], SMALLEST_SCORE)
+    return q.greatest(scored.scores[index], MIN_SCORE)
 
 
 def class_tests(reference: QualityReference, scored: ScoredRows, rule: DecisionRule) -> list[QualityTest]:

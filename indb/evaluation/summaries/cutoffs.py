@@ -86,12 +86,12 @@ def cutoff_table(evaluation: Evaluation, costs: Sequence[Sequence[float]] = ()) 
     """By the share flagged, with the rule that was measured among them. `costs` replace the measured ones."""
     if (curve := evaluation.curve) is None:
         return []
-    table, place = list(evaluation.cutoffs) or _from_curve(curve), evaluation.labels.index(curve.label)
+    table, index = list(evaluation.cutoffs) or _from_curve(curve), evaluation.labels.index(curve.label)
     if evaluation.confusion:
         confusion = np.array(evaluation.confusion)
-        hits, events = confusion[place, place], confusion[place].sum()
+        hits, events = confusion[index, index], confusion[index].sum()
         flagged, totals = (
-            np.array([confusion[:, place].sum() - hits, hits]),
+            np.array([confusion[:, index].sum() - hits, hits]),
             np.array([confusion.sum() - events, events]),
         )
         table.append(_cutoff(None, flagged, totals, evaluation.metrics.get("cost")))
@@ -99,7 +99,7 @@ def cutoff_table(evaluation: Evaluation, costs: Sequence[Sequence[float]] = ()) 
     if len(costs or evaluation.labels) != 2:
         return [each.costing(None) for each in table]
     if costs or not evaluation.is_priced:
-        return [each.costing(_cost(each, costs or ONE_FOR_EACH_ERROR, place)) for each in table]
+        return [each.costing(_cost(each, costs or ONE_FOR_EACH_ERROR, index)) for each in table]
     return table
 
 

@@ -24,8 +24,8 @@ def measure_deciles(scored: ScoredRows) -> list[Decile]:
     )
     # Equal predictions go together, into the tenth where their middle lies.
     middle = q.sub(q.over(q.sum_of(size), order_by=[q.descending(score)]), q.mul(size, 0.5))
-    place = q.floor(q.mul(q.div(middle, q.over(q.sum_of(size))), CALIBRATION_BINS))
-    ranked = q.select([score, size, total, q.named(q.least(place, CALIBRATION_BINS - 1), tenth.name)], ties)
+    index = q.floor(q.mul(q.div(middle, q.over(q.sum_of(size))), CALIBRATION_BINS))
+    ranked = q.select([score, size, total, q.named(q.least(index, CALIBRATION_BINS - 1), tenth.name)], ties)
     figures = [q.sum_of(size), q.min_of(score), q.sum_of(q.mul(size, score)), q.sum_of(total)]
     found = sorted(scored.engine.rows(q.select([tenth, *figures], ranked, group_by=[tenth])))
     return [

@@ -14,13 +14,13 @@ from indb.model.predictor import Predictor
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX
 
-MOST_COLUMNS = 6
-LEAST_IMPORTANCE = 0.005
+MAX_COLUMNS = 6
+MIN_IMPORTANCE = 0.005
 SAMPLE_ROWS = 2_000
 SCORED_ROWS = 200
-MOST_LEVELS = 10
+MAX_LEVELS = 10
 QUANTILES = np.array([0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98])
-LEAST_MISSING = 0.01
+MIN_MISSING = 0.01
 
 DONORS_OF_A_PART = 40
 """A date brings its other parts along, so a weekday is tried on many dates."""
@@ -52,8 +52,8 @@ def leading_features(predictor: Predictor) -> list[Feature]:
     """If the model cannot rank its columns, the first few."""
     importance, read = predictor.importance(), {each.origin.name for each in predictor.needs()}
     used = [each for each in predictor.features if each.origin.name in read]
-    leading = [each for each in used if not importance or importance.get(each.name, 0) >= LEAST_IMPORTANCE]
-    return sorted(leading, key=lambda each: -importance.get(each.name, 0))[:MOST_COLUMNS]
+    leading = [each for each in used if not importance or importance.get(each.name, 0) >= MIN_IMPORTANCE]
+    return sorted(leading, key=lambda each: -importance.get(each.name, 0))[:MAX_COLUMNS]
 
 
 def dependence(predictor: Predictor, rows: Rows) -> list[Dependence]:
@@ -76,19 +76,19 @@ def dependence(predictor: Predictor, rows: Rows) -> list[Dependence]:
         return []
     # Each donor gives its value to an equal share of the rows.
     shares = [
-        (at, place, donor, turn, len(point.donors))
-        for at, (place, point) in enumerate(points)
+        (at, index, donor, turn, len(point.donors))
+        for at, (index, point) in enumerate(points)
         for turn, donor in enumerate(point.donors)
     ]
     grid = engine.work.upload(
         {each.name: values for each, values in zip(_GRID, np.array(shares).T.copy(), strict=True)}
     )
-    varied, row = {place for place, _ in points}, q.column(_ROW.name, "t")
+    varied, row = {index for index, _ in points}, q.column(_ROW.name, "t")
     values = [
-        q.named(q.when(q.eq(_VARIED, place), q.column(name, "donors"), q.column(name, "t")), name)
-        if place in varied
+        q.named(q.when(q.eq(_VARIED, index), q.column(name, "donors"), q.column(name, "t")), name)
+        if index in varied
         else q.named(q.column(name, "t"), name)
-        for place, name in enumerate(names)
+        for index, name in enumerate(names)
     ]
     joins = [
         q.join(grid, "grid", q.eq(q.mod(row, _TURNS), _TURN)),
@@ -109,18 +109,18 @@ def dependence(predictor: Predictor, rows: Rows) -> list[Dependence]:
 
 def _points(rows: Rows, sample: exp.Table, features: Sequence[Feature]) -> list[list[Point]]:
     dialect, value, queries = rows.dialect, q.column("value"), []
-    for place, feature in enumerate(each.as_input() for each in features):
+    for index, feature in enumerate(each.as_input() for each in features):
         read = feature.code(dialect) if feature.is_category else feature.number(dialect)
         lot = q.named(q.mod(_ROW, DONORS_OF_A_PART if feature.part else 1), "lot")
         values = q.select([q.named(q.cast(read, "DOUBLE"), value.name), lot, _ROW], sample)
         queries.append(
-            q.select([place, q.min_of(_ROW), value, q.count()], values, group_by=[value, q.column("lot")])
+            q.select([index, q.min_of(_ROW), value, q.count()], values, group_by=[value, q.column("lot")])
         )
     tallies: list[Tallies] = [{} for _ in features]
-    for place, donor, seen, size in sorted(rows.engine.rows(q.union_all(queries))):
-        key = None if features[place].is_category and seen == MISSING else seen
-        earlier, donors = tallies[place].get(key, (0, []))
-        tallies[place][key] = earlier + size, [*donors, donor]
+    for index, donor, seen, size in sorted(rows.engine.rows(q.union_all(queries))):
+        key = None if features[index].is_category and seen == MISSING else seen
+        earlier, donors = tallies[index].get(key, (0, []))
+        tallies[index][key] = earlier + size, [*donors, donor]
     return [_chosen(*each) for each in zip(features, tallies, strict=True)]
 
 
@@ -132,7 +132,7 @@ def _chosen(feature: Feature, tallies: Tallies) -> list[Point]:
         labels = [*shown_levels(feature.levels), "(other)"]
         common = [
             values[at]
-            for at in sorted(np.argsort(-sizes, kind="stable")[: None if feature.part else MOST_LEVELS])
+            for at in sorted(np.argsort(-sizes, kind="stable")[: None if feature.part else MAX_LEVELS])
         ]
         points = [Point(labels[int(code) - 1], tallies[code][1]) for code in common]
     else:
@@ -142,4 +142,4 @@ def _chosen(feature: Feature, tallies: Tallies) -> list[Point]:
             ]
         points = [Point(each, tallies[each][1]) for each in values]
     missing, donors = tallies.get(None, (0, []))
-    return points + ([Point(None, donors)] if missing >= LEAST_MISSING * (missing + sizes.sum()) else [])
+    return points + ([Point(None, donors)] if missing >= MIN_MISSING * (missing + sizes.sum()) else [])

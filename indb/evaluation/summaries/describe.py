@@ -27,7 +27,7 @@ ROWS_BY_METHOD = {
 }
 BRIEF_FOR_TWO = ("accuracy", "auc", "precision", "recall", "f1", "cost")
 BRIEF_FOR_OTHERS = ("accuracy", "auc", "macro_f1", "kappa", "cost", "mae", "rmse", "r2")
-MOST_CLASSES_SHOWN = 8
+MAX_CLASSES_SHOWN = 8
 ALMOST_NEVER = 0.2
 """Predictions of the positive class, as a share of the rows that are of it."""
 
@@ -147,9 +147,9 @@ def size_cell(weight: float) -> Cell:
     return int(weight) if weight.is_integer() else weight
 
 
-def confusion_sections(evaluation: Evaluation, most_classes: int = MOST_CLASSES_SHOWN) -> list[Section]:
+def confusion_sections(evaluation: Evaluation, max_classes: int = MAX_CLASSES_SHOWN) -> list[Section]:
     labels = shown_levels(evaluation.labels) if evaluation.confusion else []
-    if len(labels) > most_classes:
+    if len(labels) > max_classes:
         return [Section(lines=[f"The confusion matrix of {len(labels)} classes is in indb.confusion."])]
     rows = [[label, *map(size_cell, row)] for label, row in zip(labels, evaluation.confusion, strict=True)]
     return [Section(header=["actual \\ predicted", *labels], rows=rows)] if labels else []
@@ -199,8 +199,8 @@ def rare_class_lines(evaluation: Evaluation) -> list[str]:
     curve = evaluation.curve
     if curve is None:
         return []
-    place, confusion = evaluation.labels.index(curve.label), np.array(evaluation.confusion)
-    predicted, actual = confusion[:, place].sum(), confusion[place].sum()
+    index, confusion = evaluation.labels.index(curve.label), np.array(evaluation.confusion)
+    predicted, actual = confusion[:, index].sum(), confusion[index].sum()
     if predicted >= ALMOST_NEVER * actual:
         return []
     label, point = shown_levels([curve.label])[0], int(curve.f1.argmax())

@@ -131,9 +131,9 @@ def baskets_of_items(
     pairs = work.create(
         q.select([BASKET, _VALUE], lines, where=q.not_null(_VALUE), group_by=[BASKET, _VALUE])
     )
-    place = q.cast(q.sub(q.over(q.call("ROW_NUMBER"), order_by=[_VALUE]), 1), "INTEGER")
+    index = q.cast(q.sub(q.over(q.call("ROW_NUMBER"), order_by=[_VALUE]), 1), "INTEGER")
     items = work.create(
-        q.select([_VALUE, q.named(place, ITEM.name)], q.select([_VALUE], pairs, group_by=[_VALUE]))
+        q.select([_VALUE, q.named(index, ITEM.name)], q.select([_VALUE], pairs, group_by=[_VALUE]))
     )
     joins = [q.join(items, "items", q.eq(q.column(_VALUE.name, "t"), q.column(_VALUE.name, "items")))]
 

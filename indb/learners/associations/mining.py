@@ -38,7 +38,7 @@ def mine(engine: Engine, baskets: Baskets, options: AssociationOptions) -> tuple
     counts, rules = found.frequent.counts, found.rules
 
     itemsets = sorted(counts, key=lambda items: (-counts[items], len(items), items))
-    places = {items: at for at, items in enumerate(itemsets)}
+    indexes = {items: at for at, items in enumerate(itemsets)}
     used = {item: at for at, item in enumerate(sorted(items[0] for items in counts if len(items) == 1))}
 
     def strength(rule: Association) -> tuple[int, int]:
@@ -57,7 +57,7 @@ def mine(engine: Engine, baskets: Baskets, options: AssociationOptions) -> tuple
         itemsets=[[used[item] for item in items] for items in itemsets],
         counts=[counts[items] for items in itemsets],
         associations=[
-            (places[a], places[b], places[c])
+            (indexes[a], indexes[b], indexes[c])
             for a, b, c in sorted(rules, key=lambda rule: (strength(rule), rule))
         ],
         is_chance=found.is_chance,

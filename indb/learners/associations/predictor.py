@@ -14,7 +14,7 @@ from indb.model.task import Task
 from indb.sqlgen.dialect import Dialect
 
 BRIEF_ROWS = 12
-MOST_ROWS = 1_000
+MAX_ROWS = 1_000
 
 
 class AssociationTask(Task):
@@ -102,7 +102,7 @@ class Associations(BasePredictor, kw_only=True):
         return rows
 
     def describe(self, brief: bool) -> list[Section]:
-        most = BRIEF_ROWS if brief else MOST_ROWS
+        most = BRIEF_ROWS if brief else MAX_ROWS
 
         def title(size: int, noun: str, adjective: str, table: str) -> str:
             return (

@@ -9,8 +9,8 @@ import numpy as np
 from indb.core.arrays import Floats
 
 SHARES = 10
-MOST_PARTS = 4
-LEAST_GAIN = 0.002
+MAX_PARTS = 4
+MIN_GAIN = 0.002
 """A further part must lower the loss by this share, to be worth its fit and its SQL."""
 CLEARLY_WORSE = 1.5
 """In standard errors of the difference."""
@@ -23,11 +23,11 @@ def blend_weights(predictions: Floats, actual: Floats, weights: Floats) -> Float
     products = errors @ errors.T
     products = np.round(products / float(products.diagonal().max() or 1.0), 10).astype(np.float64)
     parts, best, least = list[int](), np.zeros(len(products)), np.inf
-    while len(parts) < min(MOST_PARTS, len(products)):
+    while len(parts) < min(MAX_PARTS, len(products)):
         tried = {at: _shares(products, [*parts, at]) for at in range(len(products)) if at not in parts}
         losses = {at: float(each @ products @ each) for at, each in tried.items()}
         joining = min(losses, key=losses.__getitem__)
-        if losses[joining] >= least * (1 - LEAST_GAIN):
+        if losses[joining] >= least * (1 - MIN_GAIN):
             break
         parts, best, least = [*parts, joining], tried[joining], losses[joining]
     return best

@@ -25,12 +25,12 @@ from indb.sqlgen.kinds import HELPER_PREFIX
 
 FOLDS = 4
 ENOUGH_VALIDATION_ROWS = 1_500
-MOST_FOLDS_RUN = 3
+MAX_FOLDS_RUN = 3
 WHOLE_UP_TO_ROWS = 30_000
 SAMPLE_GROWTH = 0.4
 """Beyond those rows the race takes a sample, which grows as this power of the table."""
-MOST_PREDICTED_VALUES = 500_000
-LEAST_ROWS = 30
+MAX_PREDICTED_VALUES = 500_000
+MIN_ROWS = 30
 
 
 @dataclass
@@ -62,9 +62,7 @@ class _Race:
     def run(self, division: Division) -> None:
         training, is_first = self.training, not self.actual
         part, outputs = narrowed(training, division.training), training.target.classes or 1
-        test = division.test.sample(MOST_PREDICTED_VALUES // outputs, "leaderboard").stored(
-            training.columns()
-        )
+        test = division.test.sample(MAX_PREDICTED_VALUES // outputs, "leaderboard").stored(training.columns())
         truth = [training.target.value(test.dialect), test.weight or q.literal(1.0)]
         y, weights = _fetched(test, Steps(test.table, test.dialect), truth, training).T
         self.actual.append(np.eye(outputs)[y.astype(np.int64)] if training.target.classes else y[:, None])
@@ -144,7 +142,7 @@ def _divisions(training: Training, has_time: bool) -> list[Division]:
     """The latest first, if they follow a time."""
     size = round(WHOLE_UP_TO_ROWS * (training.rows.count / WHOLE_UP_TO_ROWS) ** SAMPLE_GROWTH)
     rows = training.rows.sample(size, "race")
-    if rows.count < LEAST_ROWS or rows.holds_counts:
+    if rows.count < MIN_ROWS or rows.holds_counts:
         return []
     if rows is not training.rows:
         rows = rows.stored(training.columns())
@@ -154,7 +152,7 @@ def _divisions(training: Training, has_time: bool) -> list[Division]:
     except DataError:
         return []
     return found[
-        : FOLDS if has_time else min(math.ceil(FOLDS * ENOUGH_VALIDATION_ROWS / rows.count), MOST_FOLDS_RUN)
+        : FOLDS if has_time else min(math.ceil(FOLDS * ENOUGH_VALIDATION_ROWS / rows.count), MAX_FOLDS_RUN)
     ]
 
 

@@ -140,7 +140,7 @@ class AutoPredictor(Composite, kw_only=True):
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
         rows: list[list[object]] = [
             [
-                place,
+                index,
                 each.name,
                 each.rows,
                 *map(each.metrics.get, TITLES),
@@ -148,7 +148,7 @@ class AutoPredictor(Composite, kw_only=True):
                 each.is_readable,
                 each.outcome or None,
             ]
-            for place, each in enumerate(self.leaderboard, 1)
+            for index, each in enumerate(self.leaderboard, 1)
         ]
         return {"leaderboards": rows}
 

@@ -32,8 +32,8 @@ class CodedRows:
             key = q.add(q.mul(q.cast(key, "INTEGER"), self._codes[at]), q.column(code_column(at)))
         measure = q.count() if rows.weight is None else q.sum_of(q.column("weight"))
         counts: list[Floats] = []
-        for places in chunks(others):
-            columns = [CodedColumn(code_column(at), self._codes[at]) for at in places]
+        for indexes in chunks(others):
+            columns = [CodedColumn(code_column(at), self._codes[at]) for at in indexes]
             cell, weight = rows.engine.work.group_by_each(
                 self._table, columns, key, [measure], None, rows.count
             )

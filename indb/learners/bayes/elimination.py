@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 Parents = Mapping[int, Collection[int]]
 
-MOST_CELLS = 20_000
+MAX_CELLS = 20_000
 """Of a column's table, and of any that summing out missing values makes."""
-MOST_DEPTH = 16
+MAX_DEPTH = 16
 """Each level of the sums is a subquery around the one before."""
 
 
@@ -61,7 +61,7 @@ def buckets(parents: Parents, sizes: Sequence[int]) -> list[Bucket]:
 
 def is_tractable(parents: Parents, sizes: Sequence[int], classes: int) -> bool:
     return all(
-        each.depth <= MOST_DEPTH
-        and classes * math.prod(sizes[at] for at in [each.variable, *each.scope]) <= MOST_CELLS
+        each.depth <= MAX_DEPTH
+        and classes * math.prod(sizes[at] for at in [each.variable, *each.scope]) <= MAX_CELLS
         for each in buckets(parents, sizes)
     )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from indb.core.arrays import Floats
-from indb.data.bins import MOST_BINS, Bins
+from indb.data.bins import MAX_BINS, Bins
 from indb.data.columns.edges import midpoint
 from indb.data.columns.feature import Feature
 from indb.data.training import Training
@@ -14,7 +14,7 @@ from indb.methods.intervals import interval_starts
 
 
 def fit_bayes(training: Training, options: BayesOptions) -> BayesPredictor:
-    features, bins = training.features, training.bins(most=MOST_BINS)
+    features, bins = training.features, training.bins(most=MAX_BINS)
     training.engine.progress("Counting the classes")
     counts = [each.T for each in CodedRows(training, features, bins).counts([], range(len(features)))]
     return BayesPredictor(

@@ -12,7 +12,7 @@ from indb.data.columns.feature import Feature
 from indb.data.columns.levels import level_text
 from indb.learners.bayes import summing
 from indb.learners.bayes.elimination import is_tractable
-from indb.learners.bayes.predictor import LEAST_PROBABILITY, Counts, outputs_of
+from indb.learners.bayes.predictor import MIN_PROBABILITY, Counts, outputs_of
 from indb.methods.linear.links import class_probabilities
 from indb.methods.linear.scoring import effects_on, shares_of
 from indb.model.graphs import Arc, Graph, graph_sections
@@ -45,11 +45,11 @@ class NetworkPredictor(Predictor, kw_only=True):
     smoothing: float
 
     def __post_init__(self) -> None:
-        classes, places = self.target.classes, [node.feature for node in self.nodes]
+        classes, indexes = self.target.classes, [node.feature for node in self.nodes]
         if (
             classes < 2
             or len(self.class_weights) != classes
-            or len(set(places) & set(range(len(self.features)))) != len(places)
+            or len(set(indexes) & set(range(len(self.features)))) != len(indexes)
         ):
             raise ValueError("the nodes do not match the classes and features")
         if min(self.class_weights) < 0 or not sum(self.class_weights) or self.smoothing < 0:
@@ -100,7 +100,7 @@ class NetworkPredictor(Predictor, kw_only=True):
 
     def _logs(self, at: int) -> Floats:
         """With the node's own code 0, which is skipped."""
-        return np.insert(np.log(np.maximum(self.table(at), LEAST_PROBABILITY)), 0, 0.0, axis=-1)
+        return np.insert(np.log(np.maximum(self.table(at), MIN_PROBABILITY)), 0, 0.0, axis=-1)
 
     def needs(self) -> list[Feature]:
         return [self.features[node.feature] for node in self.nodes]
@@ -112,8 +112,13 @@ class NetworkPredictor(Predictor, kw_only=True):
         return q.cast(q.mod(code, self._size(at) + 1) if feature.is_category else code, "INTEGER")
 
     def score(self, steps: Steps) -> Scores:
-        dialect, target, places, parents = steps.dialect, self.target, range(len(self.nodes)), self._parents()
-        codes, logs = steps.add(self._code(at, dialect) for at in places), [self._logs(at) for at in places]
+        dialect, target, indexes, parents = (
+            steps.dialect,
+            self.target,
+            range(len(self.nodes)),
+            self._parents(),
+        )
+        codes, logs = steps.add(self._code(at, dialect) for at in indexes), [self._logs(at) for at in indexes]
         linked = summing.Linked(
             target.classes, parents, {at: logs[at] for at in parents}, codes, self._sizes()
         )
@@ -123,13 +128,13 @@ class NetworkPredictor(Predictor, kw_only=True):
         flat = (each.reshape(target.classes, -1).T for each in logs)
         tables = [outputs_of(each - each.mean(axis=1, keepdims=True), target).tolist() for each in flat]
         shares = np.divide(self.class_weights, sum(self.class_weights))
-        priors = outputs_of(np.log(np.maximum(shares, LEAST_PROBABILITY))[None], target)[:, 0].tolist()
+        priors = outputs_of(np.log(np.maximum(shares, MIN_PROBABILITY))[None], target)[:, 0].tolist()
         moves = [
-            [dialect.lookup(cells[at], tables[at][output]) for at in places] for output in range(len(priors))
+            [dialect.lookup(cells[at], tables[at][output]) for at in indexes] for output in range(len(priors))
         ]
         joint = self._joint(steps, linked, moves) if parents else [q.literal(0.0)] * len(priors)
         scores = [
-            q.total([prior, own, *(each[at] for at in places if at not in parents)])
+            q.total([prior, own, *(each[at] for at in indexes if at not in parents)])
             for prior, own, each in zip(priors, joint, moves, strict=True)
         ]
         if steps.with_reasons and parents:

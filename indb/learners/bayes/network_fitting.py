@@ -15,7 +15,7 @@ from indb.learners.bayes.fitting import fit_bayes
 from indb.learners.bayes.network import NetworkPredictor, Node, value_count
 from indb.learners.bayes.options import BayesnetOptions, BayesOptions
 
-MOST_LINKED = 64
+MAX_LINKED = 64
 """The pairs to count grow with the square of the columns."""
 UNCUT_INTERVALS = 2
 """For a number that says nothing about the class by itself, but may with another."""
@@ -85,15 +85,15 @@ def fit_bayesnet(training: Training, options: BayesnetOptions) -> NetworkPredict
 
 
 def _searched(counter: _FamilyCounter, options: BayesnetOptions, notes: list[str]) -> structure.Structure:
-    columns, most = range(min(len(counter.sizes), MOST_LINKED)), options.parents_allowed
+    columns, most = range(min(len(counter.sizes), MAX_LINKED)), options.parents_allowed
     if options.search == "k2" or most != 1:
         found = structure.k2(counter, columns, most)
     else:
         found = structure.tree_augmented(counter, columns)
-    if most and len(counter.sizes) > MOST_LINKED:
-        notes.append(f"Arcs were sought only among the {MOST_LINKED} columns that say most about the class.")
+    if most and len(counter.sizes) > MAX_LINKED:
+        notes.append(f"Arcs were sought only among the {MAX_LINKED} columns that say most about the class.")
     if found.too_large:
-        limits = f"{elimination.MOST_CELLS:,} cells in a table and {elimination.MOST_DEPTH} arcs in a chain"
+        limits = f"{elimination.MAX_CELLS:,} cells in a table and {elimination.MAX_DEPTH} arcs in a chain"
         notes.append(f"The search passed over {counted(found.too_large, 'arc')}, to keep within {limits}.")
     if most and found.at_the_bound:
         notes.append(f"{counted(found.at_the_bound, 'column')} reached --max-parents {most}.")

@@ -20,7 +20,7 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
 
-LEAST_PROBABILITY = 1e-30
+MIN_PROBABILITY = 1e-30
 """Stands for zero, which only `--smoothing 0` allows, and which has no logarithm."""
 BRIEF_VALUES = 10
 BRIEF_CLASSES = 6
@@ -42,11 +42,11 @@ class Counts(Struct, omit_defaults=True):
         seen = weights.any(axis=1, keepdims=True)
         smoothed = (weights + smoothing) * seen
         smoothed += seen * (smoothed.sum(axis=0) == 0)  # a class with only NULLs here favours no value
-        return np.asarray(smoothed / np.maximum(smoothed.sum(axis=0), LEAST_PROBABILITY))
+        return np.asarray(smoothed / np.maximum(smoothed.sum(axis=0), MIN_PROBABILITY))
 
     def logs(self, smoothing: float) -> Floats:
         """By code from 0, less their mean over the classes: 0 for a missing or unseen value, which is skipped."""
-        logs = np.log(np.maximum(self.likelihoods(smoothing), LEAST_PROBABILITY))
+        logs = np.log(np.maximum(self.likelihoods(smoothing), MIN_PROBABILITY))
         logs = logs - logs[:, :1]
         return np.vstack([np.zeros(logs.shape[1]), logs - logs.mean(axis=1, keepdims=True)])
 
@@ -98,7 +98,7 @@ class BayesPredictor(Predictor, kw_only=True):
         used, dialect = self._used(), steps.dialect
         codes = steps.add(counts.code(feature, dialect) for feature, counts in used)
         tables = [outputs_of(counts.logs(self.smoothing), self.target).tolist() for _, counts in used]
-        priors = outputs_of(np.log(np.maximum(self._priors(), LEAST_PROBABILITY))[None], self.target)[
+        priors = outputs_of(np.log(np.maximum(self._priors(), MIN_PROBABILITY))[None], self.target)[
             :, 0
         ].tolist()
         moves = [
@@ -114,7 +114,7 @@ class BayesPredictor(Predictor, kw_only=True):
     def _information(self, counts: Counts) -> Floats:
         """What each value adds to the mutual information between its column and the class."""
         weights = np.array(counts.weights)
-        expected = np.outer(weights.sum(axis=1), weights.sum(axis=0)) / max(weights.sum(), LEAST_PROBABILITY)
+        expected = np.outer(weights.sum(axis=1), weights.sum(axis=0)) / max(weights.sum(), MIN_PROBABILITY)
         ratios = np.divide(weights, expected, out=np.ones_like(weights), where=weights > 0)
         return np.asarray(np.maximum((weights * np.log(ratios)).sum(axis=1), 0))
 
@@ -140,8 +140,8 @@ class BayesPredictor(Predictor, kw_only=True):
         values, title = self._values(), "The share of each class that has each value"
         if brief and len(values) > BRIEF_VALUES:
             title += f" (the most telling {BRIEF_VALUES} of {len(values):,})"
-            telling = sorted(range(len(values)), key=lambda place: -values[place][0])[:BRIEF_VALUES]
-            values = [values[place] for place in sorted(telling)]
+            telling = sorted(range(len(values)), key=lambda index: -values[index][0])[:BRIEF_VALUES]
+            values = [values[index] for index in sorted(telling)]
         shown = slice(BRIEF_CLASSES if brief else None)
         rows: list[list[Cell]] = [["(prior)", None, *self._priors().tolist()[shown]]]
         rows += [[column, name, *likelihoods[shown]] for _, column, name, _, likelihoods in values]

@@ -58,7 +58,7 @@ class Structure:
 
     def fitting(self, counter: Counter, given: Sequence[int], others: Sequence[int]) -> list[int]:
         cells = counter.classes * float(np.prod([counter.sizes[each] + 1.0 for each in given]))
-        kept = [each for each in others if cells * (counter.sizes[each] + 1) <= elimination.MOST_CELLS]
+        kept = [each for each in others if cells * (counter.sizes[each] + 1) <= elimination.MAX_CELLS]
         self.too_large += len(others) - len(kept)
         return kept
 
@@ -79,20 +79,20 @@ def tree_augmented(counter: Counter, columns: Sequence[int]) -> Structure:
         found.parents[columns[at]] = {columns[source[at]]: float(best[at])} if best[at] > 0 else {}
         waiting[at], generations[at] = False, generations[source[at]] + 1 if best[at] > 0 else 0
         is_better = waiting & (weights[at] > best)
-        if generations[at] < elimination.MOST_DEPTH:
+        if generations[at] < elimination.MAX_DEPTH:
             source[is_better], best[is_better] = at, weights[at, is_better]
         else:
             found.too_large += int(is_better.sum())
     return found
 
 
-def k2(counter: Counter, columns: Sequence[int], most_parents: int) -> Structure:
+def k2(counter: Counter, columns: Sequence[int], max_parents: int) -> Structure:
     """Each column takes the earlier one that gains most as a further parent, while one gains at all.
 
     The columns take turns, so that the first ones do not use up the room that the limits leave.
     """
     found = Structure(list(columns), {column: {} for column in columns})
-    for turn in range(most_parents):
+    for turn in range(max_parents):
         for at, column in enumerate(columns):
             parents = found.parents[column]
             if len(parents) < turn:
@@ -109,5 +109,5 @@ def k2(counter: Counter, columns: Sequence[int], most_parents: int) -> Structure
                     break
                 del parents[other]
                 found.too_large += 1
-    found.at_the_bound = sum(len(each) == most_parents for each in found.parents.values())
+    found.at_the_bound = sum(len(each) == max_parents for each in found.parents.values())
     return found

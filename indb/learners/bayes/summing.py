@@ -17,8 +17,8 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.lists import Lists
 
-MOST_WRITTEN_COLUMNS = 900
-LEAST_LIKELIHOOD = 1e-300
+MAX_WRITTEN_COLUMNS = 900
+MIN_LIKELIHOOD = 1e-300
 
 
 @dataclass(frozen=True)
@@ -93,11 +93,11 @@ def _in_lists(
     def message(bucket: Bucket) -> Expr:
         *own, length = strides(bucket.scope)
 
-        def parts(place: Expr, value: Expr) -> tuple[list[Expr], list[Expr]]:
+        def parts(index: Expr, value: Expr) -> tuple[list[Expr], list[Expr]]:
             """The logarithms from tables and from messages, for the variable's value from 0."""
-            label, offsets = q.mod(place, classes), {bucket.variable: value}
+            label, offsets = q.mod(index, classes), {bucket.variable: value}
             for each, stride in zip(bucket.scope, own, strict=True):
-                offsets[each] = q.mod(q.cast(q.floor(q.div(place, stride)), "INTEGER"), widths[each])
+                offsets[each] = q.mod(q.cast(q.floor(q.div(index, stride)), "INTEGER"), widths[each])
             codes = {each: q.add(firsts[each], offset) for each, offset in offsets.items()}
             logs = [
                 lists.element(
@@ -115,20 +115,20 @@ def _in_lists(
             ]
             return logs, earlier
 
-        def term(place: Expr, value: Expr) -> Expr:
-            logs, earlier = parts(place, value)
+        def term(index: Expr, value: Expr) -> Expr:
+            logs, earlier = parts(index, value)
             return q.total([*logs, *earlier])
 
-        def summed(place: Expr) -> Expr:
-            shift = q.total(parts(place, q.literal(0))[1])  # keeps the exponentials in range
+        def summed(index: Expr) -> Expr:
+            shift = q.total(parts(index, q.literal(0))[1])  # keeps the exponentials in range
             terms = lists.tabulated(
                 q.literal(linked.sizes[bucket.variable]),
                 "value",
-                lambda value: bounded_exp(q.sub(term(place, value), shift)),
+                lambda value: bounded_exp(q.sub(term(index, value), shift)),
             )
             return q.add(shift, q.call("LN", lists.total(terms)))
 
-        known = lists.tabulated(length, "place", lambda place: term(place, q.literal(0)))
+        known = lists.tabulated(length, "place", lambda index: term(index, q.literal(0)))
         is_missing = q.gt(widths[bucket.variable], 1)
         return q.case([(is_missing, lists.tabulated(length, "place", summed)), (needs_sums, known)])
 
@@ -173,15 +173,15 @@ def _written_out(steps: Steps, linked: Linked) -> list[Expr]:
         )
         return q.total(term(bucket, cell[1], codes | {bucket.variable: value}) for value in values)
 
-    if (count := sum(len(cells(each)) for level in levels for each in level)) > MOST_WRITTEN_COLUMNS:
+    if (count := sum(len(cells(each)) for level in levels for each in level)) > MAX_WRITTEN_COLUMNS:
         raise dialect.refusal(
-            f"missing values would take {count:,} columns, and the limit is {MOST_WRITTEN_COLUMNS}"
+            f"missing values would take {count:,} columns, and the limit is {MAX_WRITTEN_COLUMNS}"
         )
     for level in levels:
         totals = {cell: total(each, cell) for each in level for cell in cells(each)}
         sent.update(zip(totals, steps.add(totals.values(), name="message"), strict=True))
     last = [each.variable for level in levels for each in level if not each.scope]
     return [
-        q.total(q.call("LN", q.greatest(sent[each, label], LEAST_LIKELIHOOD)) for each in last)
+        q.total(q.call("LN", q.greatest(sent[each, label], MIN_LIKELIHOOD)) for each in last)
         for label in range(linked.classes)
     ]

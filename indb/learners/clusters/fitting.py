@@ -27,8 +27,8 @@ from indb.learners.clusters.predictor import (
 from indb.learners.clusters.profiles import total_variance
 from indb.learners.clusters.separation import TEST_ROWS, are_separate, separation_p_value, supported_count
 from indb.learners.clusters.silhouettes import (
-    LEAST_DISTINCT,
-    MOST_TRIED,
+    MAX_TRIED,
+    MIN_DISTINCT,
     TRIAL_RESTARTS,
     KmeansTrial,
     Silhouettes,
@@ -43,15 +43,15 @@ from indb.model.steps import Steps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
-MOST_COLUMNS = 400
-MOST_COLUMNS_TIMES_CLUSTERS = 10_000
+MAX_COLUMNS = 400
+MAX_COLUMNS_TIMES_CLUSTERS = 10_000
 """Each is a term of the SQL."""
-LARGEST_UNSCALED = 1e100
+MAX_UNSCALED = 1e100
 RESTART_ROWS = 8_000
 SAMPLE_VALUES = 3_000_000
 """The most rows times clusters in memory."""
-MOST_PASSES = 20
-LEAST_GAIN = 1e-4
+MAX_PASSES = 20
+MIN_GAIN = 1e-4
 """The passes over all rows end when the next would lower the inertia by less than this share."""
 TINY_SHARE = 0.002
 NOT_SEPARATE = "The clusters divide the rows, but are not separate groups."
@@ -64,9 +64,9 @@ def fit_clusters(training: BaseTraining, options: ClusterOptions) -> ClusterPred
         raise DataError(
             f"There are too few rows ({rows:,}) {purpose}.", "Use more rows, or fewer --clusters."
         )
-    most = min(MOST_COLUMNS, MOST_COLUMNS_TIMES_CLUSTERS // (wanted or 1))
+    most = min(MAX_COLUMNS, MAX_COLUMNS_TIMES_CLUSTERS // (wanted or 1))
     if columns > most:
-        limit = "the limit" if most == MOST_COLUMNS else f"the limit for {wanted} clusters"
+        limit = "the limit" if most == MAX_COLUMNS else f"the limit for {wanted} clusters"
         cause = f"There are {columns:,} columns to cluster by; {limit} is {most}."
         raise DataError(cause, "Choose among them with --features or --exclude.")
     with threadpool_limits(1, user_api="blas"):  # the products are too small to share out
@@ -166,12 +166,12 @@ def _fit_kmeans(training: BaseTraining, options: ClusterOptions) -> KmeansPredic
     order, silhouette = np.argsort(-found.weights, kind="stable"), silhouettes.of(centres)
     if count > 1 and not are_separate(p_value):
         training.notes.append(NOT_SEPARATE)
-    elif count > 1 and silhouette < LEAST_DISTINCT:
+    elif count > 1 and silhouette < MIN_DISTINCT:
         training.notes.append(
             f"The clusters overlap (silhouette {silhouette:.2f}), so another number of them may do about as well."
         )
-    if trials and count == MOST_TRIED:
-        training.notes.append(f"The choice stops at {MOST_TRIED} clusters. Try more with --clusters.")
+    if trials and count == MAX_TRIED:
+        training.notes.append(f"The choice stops at {MAX_TRIED} clusters. Try more with --clusters.")
     return KmeansPredictor(
         **_described(training, found, order, p_value),
         encoding=encoding,
@@ -182,7 +182,7 @@ def _fit_kmeans(training: BaseTraining, options: ClusterOptions) -> KmeansPredic
 
 
 def _unscaled(encoding: Encoding, sample: Batch) -> tuple[Encoding, Batch]:
-    if any(number.deviation > LARGEST_UNSCALED for number in encoding.numbers):
+    if any(number.deviation > MAX_UNSCALED for number in encoding.numbers):
         raise DataError("A column's values are too large to square.", "Drop --scale none.")
     dense = sample.dense.copy()
     dense[1 : 1 + len(encoding.numbers)] *= np.array([number.scale for number in encoding.numbers])[:, None]
@@ -193,7 +193,7 @@ def _unscaled(encoding: Encoding, sample: Batch) -> tuple[Encoding, Batch]:
 def _finished(training: BaseTraining, encoding: Encoding, centres: Floats) -> tuple[Floats, Members]:
     """Lloyd's iterations over all the rows. The members are exactly those of the centres that come with them."""
     variance = total_variance(encoding)
-    for done in range(1, MOST_PASSES + 1):
+    for done in range(1, MAX_PASSES + 1):
         training.engine.progress(f"Assigning all rows, pass {done}")
         assign = partial(nearest_centre, encoding=encoding, features=training.features, centres=centres)
         found = members(training, encoding, len(centres), assign)
@@ -203,10 +203,10 @@ def _finished(training: BaseTraining, encoding: Encoding, centres: Floats) -> tu
         )
         within = max(variance - shares @ ((means - shares @ means) ** 2).sum(axis=1), 0)
         gain = shares @ ((means - centres) ** 2).sum(axis=1)
-        if gain <= 1e-15 * variance or (done > 1 and gain <= LEAST_GAIN * within):
+        if gain <= 1e-15 * variance or (done > 1 and gain <= MIN_GAIN * within):
             break
-        if done == MOST_PASSES:
-            training.notes.append(f"The centres were still moving a little after {MOST_PASSES} passes.")
+        if done == MAX_PASSES:
+            training.notes.append(f"The centres were still moving a little after {MAX_PASSES} passes.")
         else:
             centres = means
     return centres, found
@@ -243,7 +243,7 @@ def _fit_mixture(training: BaseTraining, options: ClusterOptions) -> MixturePred
         )
     if count > 1 and not are_separate(p_value):
         training.notes.append(NOT_SEPARATE)
-    if options.clusters is None and count == em.MOST_CHOSEN:
+    if options.clusters is None and count == em.MAX_CHOSEN:
         training.notes.append(
             f"The choice stops at {count} clusters, where BIC was still falling. Set --clusters."
         )

@@ -22,7 +22,7 @@ Assign = Callable[[Steps], tuple[EncodedRow, Expr]]
 """Gives a row's encoded vector, and the place of its cluster."""
 
 CLUSTER, ROWS, WEIGHT = (q.column(f"{HELPER_PREFIX}{name}") for name in ("cluster", "rows", "weight"))
-LEAST_ROWS_PER_GROUP = 10
+MIN_ROWS_PER_GROUP = 10
 
 
 class Members(NamedTuple):
@@ -39,7 +39,7 @@ def members(training: BaseTraining, encoding: Encoding, clusters: int, assign: A
     engine, rows, features = training.engine, training.rows, training.features
     weights = [] if rows.weight is None else [q.named(rows.weight, WEIGHT.name)]
     steps = Steps(rows.select([*(q.column(each.name) for each in features), *weights]), rows.dialect)
-    row, place = assign(steps)
+    row, index = assign(steps)
     values = [term_value(term, row.columns) for term in encoding.dense_terms[1:]]
     unbent = [structs.replace(each, bend=None) for each in encoding.numbers if each.bend]
     values += [each.encoded(features[each.feature].raw_number(rows.dialect)) for each in unbent]
@@ -49,11 +49,11 @@ def members(training: BaseTraining, encoding: Encoding, clusters: int, assign: A
     ]
     sums = [ROWS, WEIGHT, *(q.column(f"{HELPER_PREFIX}sum{at}") for at in range(len(values)))]
     coded = [CodedColumn(each.column, features[each.feature].other_code + 1) for each in encoding.categories]
-    keys = {CLUSTER.name: place} | {each.name: row.columns[each.name] for each in coded}
+    keys = {CLUSTER.name: index} | {each.name: row.columns[each.name] for each in coded}
 
     # Rows that share all their levels are added up at once, if that leaves far fewer to store.
     groups = clusters * math.prod(len(each.codes) for each in encoding.categories)
-    are_few = groups * LEAST_ROWS_PER_GROUP <= rows.count
+    are_few = groups * MIN_ROWS_PER_GROUP <= rows.count
     columns = [q.named(value, name) for name, value in keys.items()]
     columns += [
         q.named(q.sum_of(each) if are_few else each, to.name) for each, to in zip(addends, sums, strict=True)
@@ -63,8 +63,8 @@ def members(training: BaseTraining, encoding: Encoding, clusters: int, assign: A
             q.select(columns, steps.query, group_by=[*keys.values()] if are_few else [])
         )
         totals, dense = np.zeros((clusters, len(sums))), [q.cast(q.sum_of(each), "DOUBLE") for each in sums]
-        places, *found = engine.arrays(q.select([CLUSTER, *dense], table, group_by=[CLUSTER]))
-        totals[places.astype(np.int64)] = np.transpose(found)
+        indexes, *found = engine.arrays(q.select([CLUSTER, *dense], table, group_by=[CLUSTER]))
+        totals[indexes.astype(np.int64)] = np.transpose(found)
         by_code: list[Floats] = []
         for chunk in chunks(coded):
             stored = groups if are_few else rows.count

@@ -6,9 +6,9 @@ from msgspec import Meta
 
 from indb.core.options import Options
 
-MOST_CLUSTERS = 100
+MAX_CLUSTERS = 100
 Clusters = Annotated[
-    int, Meta(ge=1, le=MOST_CLUSTERS, description="How many; chosen from the data unless given.")
+    int, Meta(ge=1, le=MAX_CLUSTERS, description="How many; chosen from the data unless given.")
 ]
 
 

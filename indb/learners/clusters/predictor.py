@@ -23,7 +23,7 @@ from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
 
 BRIEF_LINES = 16
-LEAST_TRAITS, MOST_TRAITS = 3, 6
+MIN_TRAITS, MAX_TRAITS = 3, 6
 TRAITS_STORED = 4
 CHOSEN = "← chosen"
 
@@ -90,9 +90,9 @@ class ClusterPredictor(BasePredictor, kw_only=True):
         return np.asarray(shares @ (means - shares @ means) ** 2)
 
     def importance(self) -> dict[str, float]:
-        places = [term[0].feature for term in self._encoded_centres()[0].terms[1:]]
+        indexes = [term[0].feature for term in self._encoded_centres()[0].terms[1:]]
         return shares_of(
-            self.features, np.bincount(places, self._between()[1:], len(self.features)).astype(float)
+            self.features, np.bincount(indexes, self._between()[1:], len(self.features)).astype(float)
         )
 
     def size(self) -> str:
@@ -100,7 +100,7 @@ class ClusterPredictor(BasePredictor, kw_only=True):
 
     def describe(self, brief: bool) -> list[Section]:
         traits, count = self._traits(), len(self.sizes)
-        most = min(max(BRIEF_LINES // count, LEAST_TRAITS), MOST_TRAITS) if brief else MOST_TRAITS
+        most = min(max(BRIEF_LINES // count, MIN_TRAITS), MAX_TRAITS) if brief else MAX_TRAITS
         sections = [profiles.summary(traits, self.sizes, self.shares, most)]
         if are_separate(self.p_value):
             chance = f"p = {self.p_value:.2g}" if (self.p_value or 0) >= 0.001 else "p < 0.001"
@@ -142,14 +142,14 @@ class KmeansPredictor(ClusterPredictor, kw_only=True):
 
     def score(self, steps: Steps) -> Scores:
         encoding, centres = self._encoded_centres()
-        row, place, closest = nearest(steps, encoding, self.features, centres)
+        row, index, closest = nearest(steps, encoding, self.features, centres)
         distance = root(q.greatest(q.sub(from_the_mean(row), q.mul(2.0, closest)), 0.0))
 
         def effects(chosen: Expr) -> dict[str, Expr]:
             by_feature = zip(self.features, *map(row.effects, closeness(encoding, centres)), strict=True)
             return {feature.name: q.switch(chosen, enumerate(moves)) for feature, *moves in by_feature}
 
-        return Scores([place], {"distance": distance}, effects)
+        return Scores([index], {"distance": distance}, effects)
 
     def _evidence(self, brief: bool) -> list[Section]:
         explained = min(self._between().sum() / (profiles.total_variance(self.encoding) or 1.0), 1.0)

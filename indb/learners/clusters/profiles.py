@@ -14,10 +14,10 @@ from indb.data.columns.levels import level_text, shown_levels
 from indb.data.encoding import Encoding, Factor
 from indb.sqlgen.kinds import TEMPORAL
 
-LEAST_CONTRAST = 0.2
+MIN_CONTRAST = 0.2
 """Cohen's small effect."""
 RARE_LEVELS = "(rare levels)"
-LEAST_SHARE_LISTED = 0.05
+MIN_SHARE_LISTED = 0.05
 
 
 def overall_mean(encoding: Encoding) -> Floats:
@@ -89,10 +89,10 @@ def traits(
     centres: Floats,
 ) -> list[Trait]:
     """The traits of clusters, from the members' means and the model's centres, of shape (clusters, terms)."""
-    places, usual = {term[0]: at for at, term in enumerate(encoding.terms) if term}, encoding.means()
+    indexes, usual = {term[0]: at for at, term in enumerate(encoding.terms) if term}, encoding.means()
     means, unbent, found = np.where(means[:, :1] > 0, means, np.nan), iter(unbent_means.T), []
     for number in encoding.numbers:
-        at, flag = places[Factor(number.feature)], places.get(Factor(number.feature, MISSING))
+        at, flag = indexes[Factor(number.feature)], indexes.get(Factor(number.feature, MISSING))
         # The overall mean stood in for each missing value, and is taken out again.
         present = 1 - (0 * means[:, at] if flag is None else means[:, flag])
         unit = number.scale / np.where(present > 1e-9, present, np.nan)
@@ -104,7 +104,7 @@ def traits(
         values = np.where(np.abs(number.mean + shifts) < 1e-8 * number.deviation, 0, number.mean + shifts)
         own = number.decode(centres[:, at])
         found.append(Trait(features[number.feature], None, values, own, float(overall), contrasts))
-    for factor, at in places.items():
+    for factor, at in indexes.items():
         if factor.code is not None:
             shares, overall = np.clip(means[:, at], 0, 1), min(usual[factor], 1.0)
             contrasts = np.nan_to_num(2 * (np.arcsin(np.sqrt(shares)) - math.asin(math.sqrt(overall))))
@@ -126,7 +126,7 @@ def telling(all_traits: Sequence[Trait], cluster: int) -> Iterator[tuple[str, Tr
 
     best: dict[str, Trait] = {}
     for trait in sorted(all_traits, key=lambda each: -round(strength(each), 6)):
-        if strength(trait) >= LEAST_CONTRAST:
+        if strength(trait) >= MIN_CONTRAST:
             best.setdefault(trait.feature.name, trait)
     # Columns often repeat each other, as when one answer makes several questions void.
     alike: dict[object, list[Trait]] = {}
@@ -173,7 +173,7 @@ def side_by_side(all_traits: Sequence[Trait], clusters: int) -> Section:
     rows: list[list[Cell]] = [
         [trait.name, *map(trait.shown, [trait.overall, *trait.values])]
         for trait in all_traits
-        if trait.code is None or np.nanmax(trait.values) >= LEAST_SHARE_LISTED
+        if trait.code is None or np.nanmax(trait.values) >= MIN_SHARE_LISTED
     ]
     header = ["", "all rows", *(f"cluster {number}" for number in range(1, clusters + 1))]
     return Section("Each number's mean, and each common level's share", header=header, rows=rows)

@@ -9,10 +9,10 @@ from indb.methods.clustering import kmeans
 from indb.methods.clustering.sampling import evenly_thinned, thinned
 
 ALWAYS_TRIED = 10
-MOST_TRIED = 25
+MAX_TRIED = 25
 """Beyond ALWAYS_TRIED, the search goes on while one of the last few is the best, and is distinct."""
 PATIENCE = 3
-LEAST_DISTINCT = 0.25
+MIN_DISTINCT = 0.25
 """Kaufman and Rousseeuw read a lower silhouette as no substantial structure."""
 NEARLY_BEST = 0.9
 """As a share of the best silhouette."""
@@ -57,7 +57,7 @@ def ranked_centres(
     points = kmeans.Points(thinned(sample, TRIAL_ROWS, random))
     best = whole = kmeans.best_of(points, 1, 1, random)
     trials, centres, best_width = [], {}, -np.inf
-    for count in range(2, MOST_TRIED + 1):
+    for count in range(2, MAX_TRIED + 1):
         solution = kmeans.best_of(points, count, TRIAL_RESTARTS, random)
         if len(solution.centres) < count:
             break
@@ -67,7 +67,7 @@ def ranked_centres(
             centres[count] = solution.centres
             if width > best_width:
                 best, best_width = solution, width
-        if count >= ALWAYS_TRIED and (best_width < LEAST_DISTINCT or count >= len(best.centres) + PATIENCE):
+        if count >= ALWAYS_TRIED and (best_width < MIN_DISTINCT or count >= len(best.centres) + PATIENCE):
             break
     ranked = sorted(trials, key=lambda each: -each.silhouette)
     return [centres[each.clusters] for each in ranked] or [whole.centres], trials

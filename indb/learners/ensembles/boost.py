@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from indb.core.arrays import Flags, Floats, Integers
-from indb.data.bins import MOST_BINS
+from indb.data.bins import MAX_BINS
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
 from indb.learners.ensembles.options import USUAL_ROUNDS, BoostOptions
@@ -20,9 +20,9 @@ from indb.methods.counting.preparation import statistics_for
 from indb.methods.counting.statistics import ROWS, TINY, WEIGHT
 from indb.methods.growth.grown import Grown
 from indb.methods.growth.planner import Plan, grow
-from indb.methods.growth.sampling import LEAST_CLASS_ROWS
+from indb.methods.growth.sampling import MIN_CLASS_ROWS
 from indb.methods.growth.symmetric import SymmetricFinder
-from indb.methods.growth.validation import LEAST_ROWS_TO_VALIDATE, are_dependent, validation_part
+from indb.methods.growth.validation import MIN_ROWS_TO_VALIDATE, are_dependent, validation_part
 from indb.methods.monotone import isotonic, monotone_signs, ordered_pairs
 from indb.methods.packing.packed import LARGE_TABLE, Packer
 from indb.methods.pools.opening import batch_rows, open_pool
@@ -30,14 +30,14 @@ from indb.methods.pools.pool import PRIME, Pool, Question, Scores
 
 ENOUGH_ROWS = 1_000_000
 ROWS_IN_A_ROUND = 120_000
-MOST_VALIDATION_ROWS = 50_000
-MOST_DEPTH = 12
+MAX_VALIDATION_ROWS = 50_000
+MAX_DEPTH = 12
 """Every node of a symmetric tree is split, so each level doubles the work."""
 DIRECTIONS = 3
 """With more classes, splits are chosen by the gradient along this many random directions, drawn for each round."""
-LARGEST_STEP = 2.0
+MAX_STEP = 2.0
 """In log odds. Where the hessian vanishes, a Newton step is unbounded."""
-LEAST_PROGRESS = 1.5e-4
+MIN_PROGRESS = 1.5e-4
 """A loss must fall by this share of the first to count as lower."""
 PATIENCE = 3.0
 """Boosting stops when the learning rates of the rounds since the least loss add up to this."""
@@ -59,23 +59,23 @@ class _Settings:
 
 def _settings(training: Training, options: BoostOptions, outputs: int) -> _Settings:
     classes, rows = training.target.classes, training.rows.count
-    class_rows = LEAST_CLASS_ROWS / training.rarest_share if classes else 0
+    class_rows = MIN_CLASS_ROWS / training.rarest_share if classes else 0
     enough = min(max(ENOUGH_ROWS / math.sqrt(outputs), class_rows), batch_rows(training, outputs))
     rows = min(rows, int(enough) if options.sample_rows is None else options.sample_rows or rows)
     # More rows bear longer steps, and so does one tree that serves many classes. Fewer rounds need them.
     rate = min(0.08 * (rows / 1000) ** 0.42 * math.sqrt(USUAL_ROUNDS / options.trees), 0.3) * min(outputs, 2)
     penalty = (1 if classes else 3) * (1 + rows / 50_000)
     share = 0.25 if are_dependent(training.rows) else 0.1 + 100 / (rows + 1000)
-    stops_early = not options.no_early_stopping and rows >= LEAST_ROWS_TO_VALIDATE
+    stops_early = not options.no_early_stopping and rows >= MIN_ROWS_TO_VALIDATE
     return _Settings(
         sample_rows=rows,
         round_rows=round(min(rows, max(ROWS_IN_A_ROUND, class_rows / 10))),
-        bins=round(min(max(2 * math.sqrt(rows), 32), MOST_BINS)),
-        max_depth=min(options.max_depth, MOST_DEPTH),
+        bins=round(min(max(2 * math.sqrt(rows), 32), MAX_BINS)),
+        max_depth=min(options.max_depth, MAX_DEPTH),
         learning_rate=options.learning_rate or float(f"{rate:.3g}"),
         l2=float(f"{penalty:.3g}") if options.l2 is None else options.l2,
         min_leaf=max(options.min_leaf or 1, (options.min_split or 0) // 2),
-        validation_share=stops_early * float(f"{min(share, MOST_VALIDATION_ROWS / rows):.3g}"),
+        validation_share=stops_early * float(f"{min(share, MAX_VALIDATION_ROWS / rows):.3g}"),
     )
 
 
@@ -142,7 +142,7 @@ def _trees(
     generator, width = np.random.default_rng(abs(rows.seed)), len(pool.layout.features)
     tried = np.arange(width) < max(min(width, 2), round(options.feature_share * width))
     outputs = pool.statistics.classes if pool.statistics.classes > 2 else 1
-    normals = generator.standard_normal(2 * pool.layout.width + 2**MOST_DEPTH)
+    normals = generator.standard_normal(2 * pool.layout.width + 2**MAX_DEPTH)
     size = PRIME * settings.round_rows // rows.count
     for number in range(options.trees):
         directions = np.eye(outputs)
@@ -151,8 +151,8 @@ def _trees(
         counter = scores.counter(int(generator.integers(PRIME)), size, np.ascontiguousarray(directions))
         totals, start = counter.totals(1)[:, 0], int(generator.integers(pool.layout.width))
 
-        def noise(first_node: int, places: Integers, start: int = start) -> Floats:
-            return np.asarray(normals[start + first_node + places])
+        def noise(first_node: int, indexes: Integers, start: int = start) -> Floats:
+            return np.asarray(normals[start + first_node + indexes])
 
         chance_gain = float(f"{totals[-1] / max(totals[WEIGHT], TINY) / math.sqrt(len(directions)):.9g}")
         finder = SymmetricFinder(settings.l2 * size / PRIME / math.sqrt(outputs), chance_gain, noise, signs)
@@ -191,7 +191,7 @@ def _chosen_trees(
             _kept_monotone(_steps(sums, settings, classes), sums, questions, training, signs)
         )
         first = first or loss
-        if loss < least - LEAST_PROGRESS * first:
+        if loss < least - MIN_PROGRESS * first:
             best, least = len(trees), loss
         if stops_early and len(trees) >= max(best + patience, best * extra):
             break
@@ -210,7 +210,7 @@ def _steps(sums: Floats, settings: _Settings, classes: int) -> Floats:
     if len(is_small) > 1 and is_small.any():
         parents = _steps(sums[:, ::2] + sums[:, 1::2], settings, classes)
         steps = np.where(is_small, np.repeat(parents, 2, axis=1), steps)
-    return np.clip(steps, -LARGEST_STEP, LARGEST_STEP) if classes else steps
+    return np.clip(steps, -MAX_STEP, MAX_STEP) if classes else steps
 
 
 def _kept_monotone(

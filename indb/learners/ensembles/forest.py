@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from indb.core.arrays import Flags, Floats, Integers
-from indb.data.bins import MOST_BINS
+from indb.data.bins import MAX_BINS
 from indb.data.rows.rows import Rows
 from indb.data.rows.splitting import part_number, poisson_bounds
 from indb.data.training import Training
@@ -22,14 +22,14 @@ from indb.methods.growth.criteria import Criterion, criterion_for
 from indb.methods.growth.grown import Grown
 from indb.methods.growth.planner import Plan, grow
 from indb.methods.growth.pruning import shrunk_means
-from indb.methods.growth.validation import LEAST_ROWS_TO_VALIDATE, are_dependent, validation_part
+from indb.methods.growth.validation import MIN_ROWS_TO_VALIDATE, are_dependent, validation_part
 from indb.methods.packing.packed import LARGE_TABLE, Packer
 from indb.methods.pools.opening import batch_rows, open_pool
 from indb.methods.pools.pool import PRIME, Bootstrap, Pool, SampleCounter
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
-MOST_COPIES = 6
+MAX_COPIES = 6
 ROWS_FOR_EACH_TREE = 40_000
 POOL_ROWS = 1_000_000
 """The trees' samples are drawn from at most this many rows, or from one tree's share if that is more."""
@@ -37,10 +37,10 @@ ROWS_AT_ONCE = 300_000
 """Trees grow together while their samples stay under this."""
 TRIAL_TREES = 8
 VALIDATION_SHARE = 0.25
-MOST_VALIDATION_ROWS = 20_000
+MAX_VALIDATION_ROWS = 20_000
 SHRINKAGES = (0.0, *(4.0**power for power in range(1, 9)))
 PERIODS = 64
-LEAST_CLUSTERS = 8
+MIN_CLUSTERS = 8
 """With fewer, some bootstrap samples would be empty."""
 CLEAR_GAIN = 0.25
 """A split that removes this share of its node's impurity is always made."""
@@ -58,7 +58,7 @@ class _Settings:
     features: int
     min_leaf: int
     min_split: int
-    least_evidence: float
+    min_evidence: float
     """A small node's split must gain this many times what chance would."""
 
 
@@ -74,7 +74,7 @@ def _settings(training: Training, options: ForestOptions) -> _Settings:
     return _Settings(
         options.trees or round((64 - 24 * largeness) * (1 - 0.45 * breadth)),
         each_tree,
-        MOST_BINS,
+        MAX_BINS,
         max(1, round(usual if options.feature_share is None else options.feature_share * width)),
         min_leaf,
         max(options.min_split or each_tree // 3_000, 2 * min_leaf),
@@ -99,14 +99,14 @@ class _Forest:
         factors, offsets = np.array([each.integers(1, PRIME, 2) for each in generators]).T
         # Whole clusters are drawn, and then thinned to the size of a tree's sample.
         mean, thinning = (1.0, round(share * PRIME)) if self.has_clusters else (share, PRIME)
-        bounds = (np.array(poisson_bounds(mean, MOST_COPIES)) * PRIME).astype(np.int64)
-        validated = min(MOST_VALIDATION_ROWS / VALIDATION_SHARE / self.rows.count, 1) if validates else 0
+        bounds = (np.array(poisson_bounds(mean, MAX_COPIES)) * PRIME).astype(np.int64)
+        validated = min(MAX_VALIDATION_ROWS / VALIDATION_SHARE / self.rows.count, 1) if validates else 0
         bootstrap = Bootstrap(factors, offsets, bounds, thinning, round(validated * PRIME))
         plan = Plan(
             BinaryFinder(self.criterion, settings.min_leaf),
             self.max_depth,
             settings.min_split,
-            least_gain=self._least_gain,
+            min_gain=self._min_gain,
             features=_random_features(generators, len(self.pool.layout.features), settings.features),
             retries=True,
             ends_in_leaves=validates,
@@ -115,10 +115,10 @@ class _Forest:
         with self.pool.sample(bootstrap) as counter:
             yield grow(counter, plan), counter
 
-    def _least_gain(self, grown: Grown, nodes: Integers) -> Floats:
+    def _min_gain(self, grown: Grown, nodes: Integers) -> Floats:
         """Splits that only fit noise add little to a large table's forest, but most of its cost."""
         stats, statistics = grown.stats[:, nodes], grown.statistics
-        beyond_chance = self.settings.least_evidence * self.criterion.chance_gain(statistics, stats)
+        beyond_chance = self.settings.min_evidence * self.criterion.chance_gain(statistics, stats)
         least = np.minimum(beyond_chance, CLEAR_GAIN * self.criterion.impurity(statistics, stats))
         return np.asarray(least * (stats[ROWS] < SMALL_NODE * grown.roots[ROWS, grown.tree[nodes]]))
 
@@ -155,7 +155,7 @@ def fit_forest(training: Training, options: ForestOptions) -> ForestPredictor:
         training.notes.append(
             f"Each tree grew on about {settings.sample_rows:,} rows; --sample-rows changes that."
         )
-    validates = are_dependent(rows) and rows.count >= LEAST_ROWS_TO_VALIDATE
+    validates = are_dependent(rows) and rows.count >= MIN_ROWS_TO_VALIDATE
     shares = [1 - VALIDATION_SHARE, VALIDATION_SHARE]
     part = validation_part(training, rows, shares, "shrinkage") if validates else None
     cluster = _cluster_draw(training, rows)
@@ -203,7 +203,7 @@ def _cluster_draw(training: Training, rows: Rows) -> Expr | None:
     if rows.time is not None:
         cluster = part_number(rows, training.target, [1 / PERIODS] * PERIODS, "bootstrap")
     [(clusters,)] = rows.engine.rows(rows.select([q.count_distinct(cluster)]))
-    return rows.draw("clusters", cluster) if clusters >= LEAST_CLUSTERS else None
+    return rows.draw("clusters", cluster) if clusters >= MIN_CLUSTERS else None
 
 
 def _random_features(

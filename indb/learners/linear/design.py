@@ -14,14 +14,14 @@ from indb.data.encoding_choice import learn_encoding, with_products
 from indb.data.training import Training
 from indb.learners.linear.options import RegressionOptions, least_value
 from indb.learners.linear.predictor import FamilyName, GlmPredictor
-from indb.methods.linear.batch_passes import MOST_HESSIAN_VALUES, BatchPasses
+from indb.methods.linear.batch_passes import MAX_HESSIAN_VALUES, BatchPasses
 from indb.methods.linear.families import Family, Loss
 from indb.methods.linear.newton import Objective, Passes
 from indb.methods.linear.scoring import output_labels
 from indb.methods.linear.sql_passes import SqlPasses
 from indb.sqlgen.expr import Expr
 
-MOST_UNPENALISED = int(MOST_HESSIAN_VALUES**0.5)
+MAX_UNPENALISED = int(MAX_HESSIAN_VALUES**0.5)
 SQL_LIMITS_ONE_PASS = (48, 12)
 SQL_LIMITS_MANY_PASSES = (24, 4)
 """The most dense terms and categories for which SQL aggregates are used. Their cost grows with the square
@@ -47,7 +47,7 @@ class Design:
         encoding = self.encoding
         terms, categories = SQL_LIMITS_ONE_PASS if once else SQL_LIMITS_MANY_PASSES
         narrow = len(encoding.dense_terms) <= terms and len(encoding.categories) <= categories
-        suits_sql = narrow and encoding.width <= MOST_UNPENALISED and (once or not encoded.is_small)
+        suits_sql = narrow and encoding.width <= MAX_UNPENALISED and (once or not encoded.is_small)
         if suits_sql and isinstance(loss, Family):
             return SqlPasses(encoded, encoded.query if once else encoded.table, loss)
         needs_hessian = not self.penalty or self.options.l1 > 0
@@ -92,7 +92,7 @@ def make_design(
     encoding = with_products(encoding, training, options.degree, options.interactions)
     outputs = len(output_labels(training.target))
     terms = encoding.width - len(encoding.categories)
-    too_large = encoding.width * outputs > MOST_UNPENALISED
+    too_large = encoding.width * outputs > MAX_UNPENALISED
     if options.penalty is not None:
         penalty = options.penalty
     elif options.l1:
@@ -103,7 +103,7 @@ def make_design(
         training.notes.append(f"There are {terms:,} terms, {reason}, so a ridge penalty of 1 was used.")
     if too_large and (options.l1 or not penalty):
         raise DataError(
-            f"A fit {'with --l1' if options.l1 else 'without a penalty'} takes at most {MOST_UNPENALISED:,} "
+            f"A fit {'with --l1' if options.l1 else 'without a penalty'} takes at most {MAX_UNPENALISED:,} "
             f"weights, and this one has {encoding.width * outputs:,}.",
             f"{'Drop --l1' if options.l1 else 'Give a --penalty above 0'}, or choose fewer columns.",
         )
@@ -133,5 +133,5 @@ def _logged(training: Training, names: list[str], may_log_target: bool) -> tuple
                 "Take it out of --log, shift it in a view, or leave such rows out with --where.",
             )
         chosen.add(name)
-    places = {place for place, each in enumerate(training.features) if each.name in chosen}
-    return places, target.name in chosen
+    indexes = {index for index, each in enumerate(training.features) if each.name in chosen}
+    return indexes, target.name in chosen

@@ -30,7 +30,7 @@ from indb.sqlgen.expr import Expr
 
 TRUSTED_INFLATION = 1e4
 """Up to this condition number and this ratio of total to residual squares, one pass keeps ten digits."""
-MOST_REFINEMENTS = 8
+MAX_REFINEMENTS = 8
 UNBOUNDED_VARIANCE = 1e3
 ROUGH_FROM_ROWS = 10_000
 """With fewer rows, the last Newton steps are cheap, and sampling error would not hide their absence."""
@@ -87,7 +87,7 @@ def fit_linear(training: Training, options: LinearOptions) -> GlmPredictor:
 def _refined(objective: newton.Objective, weights: Floats, solve: newton.Direction) -> tuple[Floats, float]:
     """Iterative refinement: the normal equations square the condition number, which costs digits."""
     earlier = np.inf
-    for _ in range(MOST_REFINEMENTS):
+    for _ in range(MAX_REFINEMENTS):
         sums = objective.passes.sums(weights, hessian=False)
         step = solve(objective.penalised(weights, sums)[1][0])
         weights, size = weights - step, np.abs(step).max()
@@ -175,7 +175,7 @@ def fit_poisson(training: Training, options: PoissonOptions) -> GlmPredictor:
 
 
 def _solve(
-    design: Design, family: FamilyName, extras: dict[str, Expr], start: Floats, most_steps: int | None
+    design: Design, family: FamilyName, extras: dict[str, Expr], start: Floats, max_steps: int | None
 ) -> GlmPredictor:
     """Newton's method from `start`, of shape (outputs, terms). Without a penalty, standard errors follow."""
     loss = Poisson() if family == "poisson" else Binomial() if design.outputs == 1 else Multinomial()
@@ -196,22 +196,22 @@ def _solve(
     if sample is not None:
         rough = design.objective(BatchPasses([sample], loss, len(sample)), free, design.penalty or 1.0)
         start = newton.minimise(rough, start, 1e-5).weights
-    objective, most_steps = design.objective(passes, free), most_steps or newton.MOST_STEPS
+    objective, max_steps = design.objective(passes, free), max_steps or newton.MAX_STEPS
     # Standard errors need the last hessian, so only a large penalised fit may reuse an earlier one.
     is_rough = design.penalty and sample is not None and passes.rows >= ROUGH_FROM_ROWS
     tolerance = newton.LARGE_TABLE_TOLERANCE if is_rough else newton.TOLERANCE
     if design.options.l1:
         is_poisson, is_costly = family == "poisson", sample is not None
         design, solution = sparse_solution(
-            design, passes, start, has_dispersion=is_poisson, is_costly=is_costly, most_steps=most_steps
+            design, passes, start, has_dispersion=is_poisson, is_costly=is_costly, max_steps=max_steps
         )
     else:
-        solution = newton.minimise(objective, start, tolerance, most_steps, 1e-2 if is_rough else 0.0)
+        solution = newton.minimise(objective, start, tolerance, max_steps, 1e-2 if is_rough else 0.0)
     predictor = design.predictor(family, solution.weights)
     predictor.statistics["deviance"] = max(2 * solution.sums.loss, 0.0)
     if not solution.converged:
         training.notes.append(
-            f"The solver stopped before it converged, within {most_steps:,} Newton steps. "
+            f"The solver stopped before it converged, within {max_steps:,} Newton steps. "
             "Raise --max-iterations, or penalise more."
         )
     if design.options.l1:

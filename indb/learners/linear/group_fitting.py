@@ -15,7 +15,7 @@ from indb.data.encoding_choice import target_number
 from indb.data.profiling.groups import Grouping, with_weights_by_group
 from indb.data.training import Training
 from indb.learners.linear.design import Design
-from indb.learners.linear.fitting import MOST_REFINEMENTS, TRUSTED_INFLATION, glm_columns
+from indb.learners.linear.fitting import MAX_REFINEMENTS, TRUSTED_INFLATION, glm_columns
 from indb.learners.linear.goodness import DEGREES, DEVIANCE
 from indb.learners.linear.group_pooling import learn_prior
 from indb.learners.linear.grouped import GroupedLinear
@@ -26,11 +26,11 @@ from indb.methods.linear.coefficients import in_own_units
 from indb.methods.linear.factoring import Inverse, invert
 from indb.methods.linear.families import Binomial, Gaussian, Loss, Multinomial, Poisson
 from indb.methods.linear.group_passes import GROUP, GroupedRows, GroupPasses
-from indb.methods.linear.links import LARGEST_EXPONENT
+from indb.methods.linear.links import MAX_EXPONENT
 from indb.model.grouped import model_number
 from indb.sqlgen import expr as q
 
-MOST_HESSIAN_VALUES = 30_000_000
+MAX_HESSIAN_VALUES = 30_000_000
 ROWS_FOR_A_TERM = 2
 ABSENT_CLASS_RIDGE = 0.01
 """On the intercepts of three or more classes, of which a group may lack one."""
@@ -47,7 +47,7 @@ def fit_together(
     by = (
         grouping.groups(training) if grouping.may_lean else grouping.groups(training, min_rows, not is_linear)
     )
-    if not 0 < len(by.levels) * (outputs * encoding.width) ** 2 <= MOST_HESSIAN_VALUES:
+    if not 0 < len(by.levels) * (outputs * encoding.width) ** 2 <= MAX_HESSIAN_VALUES:
         return None
     with newton.threads_for(max(by.level_rows) * outputs * encoding.width**2):
         return _fitted(training, options, overall, by, grouping.may_lean)
@@ -102,8 +102,8 @@ def _fitted(
         is_drawn = kept & leans[:, None, None]
         start[is_drawn.reshape(start.shape)] = passes.centre[is_drawn]
         objective = newton.Objective(passes, np.zeros(encoding.width), kept.reshape(start.shape))
-        most_steps = getattr(options, "max_iterations", None) or newton.MOST_STEPS
-        solution = newton.minimise(objective, start, TOLERANCE, most_steps)
+        max_steps = getattr(options, "max_iterations", None) or newton.MAX_STEPS
+        solution = newton.minimise(objective, start, TOLERANCE, max_steps)
         weights, losses, hessians = solution.weights, solution.sums.losses, solution.sums.hessians
         if not solution.converged:
             training.notes.append(
@@ -174,7 +174,7 @@ def _least_squares(
     # A small group's sums have less rounding in them, so it is trusted further.
     limit = TRUSTED_INFLATION * math.sqrt(len(inverses))
     if (inflations > limit).any() or (first.losses > limit * losses).any():
-        for _ in range(MOST_REFINEMENTS // 2):
+        for _ in range(MAX_REFINEMENTS // 2):
             sums = passes.sums(weights, hessian=False)
             step = steps(sums)
             weights, losses = weights - step, sums.losses
@@ -187,7 +187,7 @@ def _smearings(encoded: GroupedRows, weights: Floats, scale: float) -> list[floa
     sums = np.zeros((2, len(weights)))
     for group, batch in encoded.by_group():
         residuals = scale * (batch.y - batch.scores(weights[group])[0])
-        sums[:, group] += np.exp(residuals.clip(max=LARGEST_EXPONENT)) @ batch.weight, batch.weight.sum()
+        sums[:, group] += np.exp(residuals.clip(max=MAX_EXPONENT)) @ batch.weight, batch.weight.sum()
     return list(map(float, sums[0] / sums[1]))
 
 
@@ -196,10 +196,10 @@ def _fill_unseen(encoding: Encoding, weights: Floats, means: Floats) -> None:
     for span in encoding.spans():
         average = np.einsum("got,gt->go", weights[:, :, span], means[:, span])[:, :, None]
         weights[:, :, span] = np.where(means[:, None, span] > 0, weights[:, :, span], average)
-    places = {term: place for place, term in enumerate(encoding.dense_terms)}
-    for place, number in enumerate(encoding.numbers, 1):
-        if flag := places.get((Factor(number.feature, MISSING),)):
-            shift = weights[:, :, place] * (means[:, place, None] - number.encoded_mean)
+    indexes = {term: index for index, term in enumerate(encoding.dense_terms)}
+    for index, number in enumerate(encoding.numbers, 1):
+        if flag := indexes.get((Factor(number.feature, MISSING),)):
+            shift = weights[:, :, index] * (means[:, index, None] - number.encoded_mean)
             weights[:, :, flag] = np.where(means[:, flag, None] > 0, weights[:, :, flag], shift)
 
 

@@ -105,14 +105,14 @@ class GroupedLinear(Grouped, kw_only=True):
         contrasts = weights[:, first:] - first * weights[:, :1]
         estimates = in_own_units(overall.encoding, overall.features, contrasts.reshape(-1, weights.shape[2]))
         estimates, is_known = estimates.reshape(contrasts.shape), np.ones(weights.shape, dtype=bool)
-        for known, places in zip(is_known.reshape(len(weights), -1), self.unestimated, strict=True):
-            known[places] = False
+        for known, indexes in zip(is_known.reshape(len(weights), -1), self.unestimated, strict=True):
+            known[indexes] = False
         estimates[~is_known[:, first:]] = np.nan
         errors = np.array(self.std_errors or np.full(weights.shape, np.nan), dtype=np.float64)[:, first:]
         figures = np.stack([estimates, errors, self._p_values(estimates, errors)], axis=3)
         terms = coefficients(overall.encoding, overall.features, contrasts[0], labels[first:])
-        outputs, places = np.array(list(terms)).T
-        figures = figures[:, outputs, places]
+        outputs, indexes = np.array(list(terms)).T
+        figures = figures[:, outputs, indexes]
         cells = np.where(np.isfinite(figures), figures, np.array(None)).tolist()
         names = [(each.label, each.term, each.feature, each.level) for each in terms.values()]
         rows: list[list[object]] = [

@@ -7,7 +7,7 @@ from indb.core.errors import listed
 from indb.core.sections import counted
 from indb.learners.linear.design import Design
 from indb.learners.linear.predictor import GlmPredictor
-from indb.learners.linear.sandwich import LEAST_CLUSTERS, Sandwich
+from indb.learners.linear.sandwich import MIN_CLUSTERS, Sandwich
 from indb.methods.linear.coefficients import in_own_units, term_names
 
 
@@ -47,10 +47,10 @@ def add_errors(
     # In the columns' own units, the intercept takes a part of every dense term's weight.
     valid[:, 0] &= ~unbounded[:, 1 : len(encoding.dense_terms)].any(axis=1)
     if robust is not None:
-        if 0 < robust.clusters < LEAST_CLUSTERS:
+        if 0 < robust.clusters < MIN_CLUSTERS:
             training.notes.append(
                 f"There are no standard errors, because the rows form {counted(robust.clusters, 'group')}, "
-                f"and valid ones take {LEAST_CLUSTERS}."
+                f"and valid ones take {MIN_CLUSTERS}."
             )
             return
         # The sandwich is too small for a term that rests on a few rows, whose residuals the fit absorbs.

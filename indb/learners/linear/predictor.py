@@ -10,7 +10,7 @@ from indb.core.arrays import Floats
 from indb.core.sections import Section, counted, figure
 from indb.data.columns.feature import Feature
 from indb.data.columns.levels import level_text
-from indb.data.columns.target import LARGEST_TARGET
+from indb.data.columns.target import MAX_TARGET
 from indb.data.encoding import Encoding
 from indb.learners.linear.goodness import PEARSON, goodness_section
 from indb.methods.linear import scoring
@@ -21,7 +21,7 @@ from indb.methods.linear.coefficients import (
     fence_lines,
     ratio_steps,
 )
-from indb.methods.linear.links import LARGEST_EXPONENT, bounded_exp, class_probabilities
+from indb.methods.linear.links import MAX_EXPONENT, bounded_exp, class_probabilities
 from indb.model.predictor import Predictor, Scores
 from indb.model.steps import Steps
 from indb.sqlgen import expr as q
@@ -32,7 +32,7 @@ FamilyName = Literal["linear", "logistic", "poisson"]
 Flaw = Literal["repeats other terms", "no finite estimate", "too few groups"]
 
 RATIO_NAMES = {"linear": "ratio", "logistic": "odds ratio", "poisson": "rate ratio"}
-LARGEST_EXPOSURE = 1e100
+MAX_EXPOSURE = 1e100
 OVERDISPERSED = 1.5
 
 
@@ -102,12 +102,12 @@ class GlmPredictor(Predictor, kw_only=True):
         if not self._is_multiplicative:
             return Scores(scores, {}, effects)
         [score] = steps.add(scores)
-        low, high = self.limits or (0.0, LARGEST_TARGET)
+        low, high = self.limits or (0.0, MAX_TARGET)
         [rate] = steps.add([q.least(q.greatest(q.mul(self.smearing or 1.0, bounded_exp(score)), low), high)])
         if self.exposure is None:
             return Scores([rate], {}, effects)
         raw = self.exposure.raw_number(steps.dialect)
-        exposure = q.when(q.between(raw, 0.0, LARGEST_EXPOSURE), raw, self.mean_exposure)
+        exposure = q.when(q.between(raw, 0.0, MAX_EXPOSURE), raw, self.mean_exposure)
         return Scores([q.mul(rate, exposure)], {"rate": rate}, effects)
 
     @property
@@ -133,7 +133,7 @@ class GlmPredictor(Predictor, kw_only=True):
             if row.note == "repeats other terms" or row.estimate is None:
                 row.estimate = None
                 continue
-            if self._is_multiplicative and term and abs(row.estimate) < LARGEST_EXPONENT:
+            if self._is_multiplicative and term and abs(row.estimate) < MAX_EXPONENT:
                 row.ratio = math.exp(row.estimate)
             row.std_error = self.std_errors[first + output][term] if self.std_errors else None
             if row.std_error:

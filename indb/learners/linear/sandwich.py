@@ -17,8 +17,8 @@ from indb.methods.linear.batch_passes import BatchPasses
 from indb.methods.linear.families import Loss
 from indb.sqlgen import expr as q
 
-LEAST_CLUSTERS = 20
-LEAST_CLUSTERS_OF_A_TERM = 5
+MIN_CLUSTERS = 20
+MIN_CLUSTERS_OF_A_TERM = 5
 """With fewer, the fit absorbs the clusters' errors, and the estimate is far too small."""
 
 
@@ -43,7 +43,7 @@ def sandwich(encoded: EncodedRows, loss: Loss, weights: Floats, bread: Floats) -
     if rows.is_grouped:
         gradients, sizes = _by_cluster(passes, weights, _cluster_starts(rows, BATCH_VALUES // weights.size))
         clusters = int(np.count_nonzero(sizes[:, 0]))
-        scarce = (sizes > 0).sum(axis=0) < LEAST_CLUSTERS_OF_A_TERM
+        scarce = (sizes > 0).sum(axis=0) < MIN_CLUSTERS_OF_A_TERM
         meat = gradients.T @ gradients * clusters / max(clusters - 1, 1) * (rows.count - 1) / rows.count
     else:
         meat = _by_row(passes, weights)

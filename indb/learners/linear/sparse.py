@@ -19,7 +19,7 @@ def sparse_solution(
     *,
     has_dispersion: bool,
     is_costly: bool = False,
-    most_steps: int = newton.MOST_STEPS,
+    max_steps: int = newton.MAX_STEPS,
 ) -> tuple[Design, newton.Solution]:
     """The design comes back with the penalty that was used."""
     share, penalty = design.options.l1, design.options.penalty
@@ -32,7 +32,7 @@ def sparse_solution(
         design.training.notes.append(
             f"The information criterion (BIC) chose a penalty of {figure(penalty)}; --penalty sets another."
         )
-    return replace(design, penalty=penalty), net.minimise(penalty, start, most_steps=most_steps)
+    return replace(design, penalty=penalty), net.minimise(penalty, start, max_steps=max_steps)
 
 
 def choose_plain_references(predictor: GlmPredictor) -> None:

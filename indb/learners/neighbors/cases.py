@@ -38,9 +38,9 @@ class Cases(Struct):
     def __len__(self) -> int:
         return len(self.outcomes)
 
-    def take(self, places: Sequence[int]) -> "Cases":
+    def take(self, indexes: Sequence[int]) -> "Cases":
         def taken(items: list[Item]) -> list[Item]:
-            return [items[at] for at in places] if items else []
+            return [items[at] for at in indexes] if items else []
 
         return Cases(
             list(map(taken, self.values)), taken(self.outcomes), taken(self.weights), taken(self.keys)
@@ -87,12 +87,12 @@ class Cases(Struct):
             each.name: _shown(each, own) for each, own in zip(features, self.values, strict=True)
         }
         rows: list[list[object]] = []
-        for place, (actual, *own) in enumerate(
+        for index, (actual, *own) in enumerate(
             zip(self.outcome_texts(target), *values.values(), strict=True)
         ):
             shown = {name: value for name, value in zip(values, own, strict=True) if value is not ...}
-            weight = self.weights[place] if self.weights else 1.0
-            rows.append([place + 1, "case", actual, 1, weight, None, msgspec.json.encode(shown).decode()])
+            weight = self.weights[index] if self.weights else 1.0
+            rows.append([index + 1, "case", actual, 1, weight, None, msgspec.json.encode(shown).decode()])
         return rows
 
 
@@ -117,11 +117,11 @@ def drawn_cases(training: Training, most: int, random: np.random.Generator) -> t
         favours = np.round(np.sqrt(rates.max() / rates), 6)
         favour = balancing.by_class(rows, target, favours)
     columns = {"y": target.value(dialect), "weight": rows.weight or q.literal(1.0)} | fold_columns(rows)
-    for place, feature in enumerate(training.features):
+    for index, feature in enumerate(training.features):
         value = (
             feature.code(dialect) if feature.is_category else q.coalesce(feature.number(dialect), NO_NUMBER)
         )
-        columns[f"value{place}"] = value
+        columns[f"value{index}"] = value
     if training.key:
         columns["key"] = dialect.text(q.column(training.key.name))
     priority = q.div(rows.draw("cases"), favour)
@@ -136,7 +136,7 @@ def drawn_cases(training: Training, most: int, random: np.random.Generator) -> t
     weights = found.pop("weight").astype(float)
     if favours is not None and len(priorities) > most:
         weights /= np.minimum(1, priorities[most] * favours[found["y"]])
-    values = [found.pop(f"value{place}").tolist() for place in range(len(training.features))]
+    values = [found.pop(f"value{index}").tolist() for index in range(len(training.features))]
     return Cases(
         [[None if each == NO_NUMBER else each for each in column] for column in values],
         found["y"].astype(float).tolist(),

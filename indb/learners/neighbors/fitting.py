@@ -19,7 +19,7 @@ from indb.learners.neighbors.validation import LADDER, Trial, Validation
 
 CASES = 20_000
 VALUES = 800_000
-MOST_VALUES = 4_000_000
+MAX_VALUES = 4_000_000
 LOW_RECALL = 0.7
 
 
@@ -31,7 +31,7 @@ def fit_knn(training: Training, options: KnnOptions) -> KnnPredictor:
 
 def _fit(training: Training, options: KnnOptions) -> KnnPredictor:
     is_learned, classes = options.distance == "learned", training.target.classes
-    most, random = _most_cases(training, options), np.random.default_rng(training.rows.seed % 2**63)
+    most, random = _max_cases(training, options), np.random.default_rng(training.rows.seed % 2**63)
     encoding = learn_encoding(training, "robust" if is_learned else "standard")
     training.engine.progress("Choosing the cases")
     cases, columns = drawn_cases(training, most, random)
@@ -83,12 +83,12 @@ def _fit(training: Training, options: KnnOptions) -> KnnPredictor:
     )
 
 
-def _most_cases(training: Training, options: KnnOptions) -> int:
+def _max_cases(training: Training, options: KnnOptions) -> int:
     columns = len(training.features)
-    if min(options.cases or 0, training.rows.count) * columns > MOST_VALUES:
+    if min(options.cases or 0, training.rows.count) * columns > MAX_VALUES:
         raise DataError(
-            f"The cases would hold more than {MOST_VALUES:,} values.",
-            f"Lower --cases to {MOST_VALUES // columns:,}, or choose fewer columns with --top-features.",
+            f"The cases would hold more than {MAX_VALUES:,} values.",
+            f"Lower --cases to {MAX_VALUES // columns:,}, or choose fewer columns with --top-features.",
         )
     return options.cases or min(CASES, VALUES // columns)
 

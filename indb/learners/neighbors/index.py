@@ -15,18 +15,18 @@ from indb.learners.neighbors.metric import Points
 
 CELLS_IN_A_LIST = 15
 """A list is about so many times as long as its own cell."""
-MOST_CELLS = 500
-MOST_LISTED = 1_000_000
+MAX_CELLS = 500
+MAX_LISTED = 1_000_000
 ROUNDS = 2
 MEDOID_SAMPLE = 200
 BORDER_PREFERENCE = 0.7
 """At 0 a list holds the cases nearest its pivot, and at 1 those that only just belong to another cell."""
 
 
-def pieces(places: Integers, width: int) -> Iterator[Integers]:
+def pieces(indexes: Integers, width: int) -> Iterator[Integers]:
     """Few enough at a time for an array with so many values for each."""
     size = max(1, BATCH_VALUES // width)
-    return (places[start : start + size] for start in range(0, len(places), size))
+    return (indexes[start : start + size] for start in range(0, len(indexes), size))
 
 
 def nearest_pivots(points: Points, pivots: Integers) -> tuple[Integers, Floats]:
@@ -44,7 +44,7 @@ def chosen_pivots(points: Points, searched: int) -> Integers:
     if len(points) <= searched:
         return np.zeros(0, dtype=np.int64)
     pivots = np.arange(
-        min(math.ceil(CELLS_IN_A_LIST * len(points) / searched), MOST_CELLS, MOST_LISTED // searched)
+        min(math.ceil(CELLS_IN_A_LIST * len(points) / searched), MAX_CELLS, MAX_LISTED // searched)
     )
     for _ in range(ROUNDS):
         cells, _ = nearest_pivots(points, pivots)

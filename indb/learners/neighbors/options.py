@@ -9,12 +9,12 @@ from indb.methods.options import LearnerOptions
 
 Weighting = Literal["uniform", "distance", "squared"]
 
-MOST_CASES = 60_000
-MOST_NEIGHBORS = 1_000
+MAX_CASES = 60_000
+MAX_NEIGHBORS = 1_000
 
 Neighbors = Annotated[
     int,
-    Meta(ge=1, le=MOST_NEIGHBORS, description="k: how many cases vote. Chosen by validation unless given."),
+    Meta(ge=1, le=MAX_NEIGHBORS, description="k: how many cases vote. Chosen by validation unless given."),
 ]
 WeightingOption = Annotated[
     Weighting,
@@ -24,9 +24,9 @@ Distance = Annotated[
     Literal["learned", "standard"],
     Meta(description="Learn how much each column counts, or count standard deviations and one-hot levels."),
 ]
-Cases = Annotated[int, Meta(ge=1, le=MOST_CASES, description="The most rows to keep as cases (20,000).")]
+Cases = Annotated[int, Meta(ge=1, le=MAX_CASES, description="The most rows to keep as cases (20,000).")]
 Searched = Annotated[
-    int, Meta(ge=100, le=MOST_CASES, description="The most cases that a row is compared with.")
+    int, Meta(ge=100, le=MAX_CASES, description="The most cases that a row is compared with.")
 ]
 
 

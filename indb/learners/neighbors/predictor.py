@@ -8,7 +8,7 @@ from indb.core.sections import Cell, Section, counted
 from indb.data.encoding import Encoding
 from indb.learners.neighbors.cases import Cases
 from indb.learners.neighbors.metric import Metric
-from indb.learners.neighbors.options import MOST_CASES, Weighting
+from indb.learners.neighbors.options import MAX_CASES, Weighting
 from indb.learners.neighbors.scoring import NearestCases
 from indb.learners.neighbors.validation import Trial
 from indb.methods.linear.scoring import shares_of
@@ -43,7 +43,7 @@ class KnnPredictor(Predictor, kw_only=True):
         self.metric.check(self.encoding)
         self.cases.check(self.features, self.target)
         count, lists = len(self.cases), self.cell_lists
-        if len(set(map(len, lists))) > 1 or not 1 <= self.neighbors <= self._searched <= count <= MOST_CASES:
+        if len(set(map(len, lists))) > 1 or not 1 <= self.neighbors <= self._searched <= count <= MAX_CASES:
             raise ValueError("there are too few or too many cases")
         if len(lists) > count or any(min(each) < 0 or max(each) >= count for each in lists):
             raise ValueError("the index does not match the cases")

@@ -9,7 +9,7 @@ from indb.data.columns.target import Target
 from indb.learners.neighbors.cases import Cases
 from indb.learners.neighbors.metric import PlacedRow, Points
 from indb.learners.neighbors.options import Weighting
-from indb.learners.neighbors.validation import LEAST_SQUARED_DISTANCE, NUMBERS, POWERS
+from indb.learners.neighbors.validation import MIN_SQUARED_DISTANCE, NUMBERS, POWERS
 from indb.model.steps import Steps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
@@ -118,7 +118,7 @@ class NearestCases:
         outcomes = self._copied(cases.outcomes, "DOUBLE")
 
         def vote(rank: Expr) -> Expr:
-            squared = q.greatest(_squared_distance(rank), LEAST_SQUARED_DISTANCE)
+            squared = q.greatest(_squared_distance(rank), MIN_SQUARED_DISTANCE)
             size = q.call("POWER", squared, POWERS[weighting]) if POWERS[weighting] else q.cast(1.0, "DOUBLE")
             return size if weights is None else q.mul(size, lists.element(weights, _number(rank)))
 
@@ -127,14 +127,14 @@ class NearestCases:
         [total] = steps.add([lists.total(votes)], name="all_votes")
         self._votes, self._total, self._voters = votes, total, voters
 
-        def share(place: int) -> Expr:
+        def share(index: int) -> Expr:
             def part(at: Expr) -> Expr:
                 own, outcome = lists.element(votes, at), lists.element(found, at)
-                return q.when(q.eq(outcome, place), own, 0.0) if classes else q.mul(own, outcome)
+                return q.when(q.eq(outcome, index), own, 0.0) if classes else q.mul(own, outcome)
 
             return q.div(lists.total(lists.mapped(self._up_to(voters), part)), total)
 
-        return [share(place) for place in range(classes or 1)]
+        return [share(index) for index in range(classes or 1)]
 
     def named(self, cases: Cases, target: Target, unit: float) -> dict[str, Expr]:
         """For each reason that is wanted: a case's key, its outcome, its share of the vote and its distance."""
@@ -147,13 +147,13 @@ class NearestCases:
             return {}
         [nearest] = steps.add([self._first(steps.reasons)], name="named")
         names, values = steps.add((self._of_each(self._held(each), nearest) for each in texts), name="named")
-        for place in range(1, steps.reasons + 1):
-            at = q.literal(place)
-            share = q.div(lists.element(self._votes, at), self._total) if place <= self._voters else 0.0
+        for index in range(1, steps.reasons + 1):
+            at = q.literal(index)
+            share = q.div(lists.element(self._votes, at), self._total) if index <= self._voters else 0.0
             distance = q.div(q.call("POWER", _squared_distance(lists.element(nearest, at)), 0.5), unit)
             parts = (lists.element(names, at), lists.element(values, at), share, distance)
             for (suffix, kind), part in zip(REASON_COLUMNS.items(), parts, strict=True):
-                columns[f"reason_{place}{suffix}"] = q.cast(
-                    part if place <= self._count else q.literal(None), kind
+                columns[f"reason_{index}{suffix}"] = q.cast(
+                    part if index <= self._count else q.literal(None), kind
                 )
         return columns

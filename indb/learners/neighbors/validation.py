@@ -13,12 +13,12 @@ from indb.learners.neighbors.options import Weighting
 from indb.methods.folds import FOLDS
 
 LADDER = (1, 2, 3, 4, 5, 7, 10, 14, 20, 28, 40, 56, 80, 110, 150)
-MOST_QUERIES = 5_000
-MOST_VOTES = 300_000
+MAX_QUERIES = 5_000
+MAX_VOTES = 300_000
 RECALL_QUERIES = 200
 NUMBERS = 2**16
 """A case's rank is its squared distance times this, plus its number, so that the first of equals comes first."""
-LEAST_SQUARED_DISTANCE = 0.25
+MIN_SQUARED_DISTANCE = 0.25
 """In cells of the grid. An equal case outweighs the others thousands of times, but not without bound."""
 POWERS: dict[Weighting, float] = {"uniform": 0.0, "distance": -0.5, "squared": -1.0}
 """Of the squared distance."""
@@ -35,7 +35,7 @@ class Trial(Struct):
 class Neighbors(NamedTuple):
     """Of some queries, nearest first; each has the shape (queries, k)."""
 
-    places: Integers
+    indexes: Integers
     distances: Floats
     """Squared; BARRED for a case that may not vote."""
 
@@ -79,12 +79,12 @@ class Validation:
         self, points: Points, cells: Integers, lists: Integers, count: int
     ) -> tuple[Integers, Neighbors]:
         """Some queries and their neighbours, found as scoring finds them."""
-        queries = self.queries[::-1][: min(MOST_QUERIES, MOST_VOTES // (self._classes or 1))]
-        places, distances = np.zeros((len(queries), count), dtype=np.int64), np.zeros((len(queries), count))
+        queries = self.queries[::-1][: min(MAX_QUERIES, MAX_VOTES // (self._classes or 1))]
+        indexes, distances = np.zeros((len(queries), count), dtype=np.int64), np.zeros((len(queries), count))
         for cell, among in enumerate(lists):
             for piece in pieces(np.flatnonzero(cells[queries] == cell), len(among)):
-                places[piece], distances[piece] = self._nearest(points, queries[piece], among, count)
-        return queries, Neighbors(places, distances)
+                indexes[piece], distances[piece] = self._nearest(points, queries[piece], among, count)
+        return queries, Neighbors(indexes, distances)
 
     def recall(self, points: Points, queries: Integers, found: Neighbors, count: int) -> float:
         """The share of the nearest cases that the index found."""
@@ -99,14 +99,14 @@ class Validation:
     ) -> list[Trial]:
         actual, width, trials = self.outcome_vectors(queries), self._classes or 1, []
         counts = self.weights[queries] * (found.distances[:, 0] < BARRED)
-        starts, y = width * np.arange(len(queries))[:, None], self._y[found.places]
+        starts, y = width * np.arange(len(queries))[:, None], self._y[found.indexes]
         for name in [weighting] if weighting else get_args(Weighting):
             votes = (
-                self.weights[found.places]
-                * np.maximum(found.distances, LEAST_SQUARED_DISTANCE) ** POWERS[name]
+                self.weights[found.indexes]
+                * np.maximum(found.distances, MIN_SQUARED_DISTANCE) ** POWERS[name]
             )
             votes[found.distances == BARRED] = 0
-            slots, amounts = (starts + y, votes) if self._classes else (starts + 0 * found.places, votes * y)
+            slots, amounts = (starts + y, votes) if self._classes else (starts + 0 * found.indexes, votes * y)
             sums = np.zeros(actual.size)
             for before, count in zip([0, *ladder], ladder, strict=False):
                 sums += np.bincount(

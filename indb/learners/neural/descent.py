@@ -16,7 +16,7 @@ FLUSHED_EVERY = 200
 AVERAGED = 8
 """The running average of the weights covers about the last one in so many of the steps."""
 CHECK_GROWTH = 1.15
-LEAST_GAIN = 5e-4
+MIN_GAIN = 5e-4
 """As a share of a constant model's loss."""
 PATIENCE_STEPS = 100
 """Training stops once it has taken twice the steps of its best check, and these."""
@@ -83,21 +83,21 @@ class FoldRun:
 
 
 def descend_while_it_helps(
-    runs: Sequence[FoldRun], rate: float, most_steps: int, progress: Callable[[int], None]
+    runs: Sequence[FoldRun], rate: float, max_steps: int, progress: Callable[[int], None]
 ) -> tuple[Check, list[Check]]:
     """The best check of the runs' mean loss, and all the checks. The last run is left with its weights at the best."""
     checks, kept = [Check(0, fmean(run.loss() for run in runs))], runs[-1].average.copy()
     best, step = checks[0], 0
-    while step < most_steps:
+    while step < max_steps:
         is_on_plateau = abs(checks[-1].loss - checks[0].loss) < PLATEAU * checks[0].loss
         if step >= 2 * best.step + (PLATEAU_STEPS if is_on_plateau else PATIENCE_STEPS):
             break
-        step = min(most_steps, math.ceil(CHECK_GROWTH * step) + 3)
+        step = min(max_steps, math.ceil(CHECK_GROWTH * step) + 3)
         progress(step)
         for run in runs:
             run.advance(step, rate)
         checks.append(Check(step, fmean(run.loss() for run in runs)))
-        if checks[-1].loss < best.loss - LEAST_GAIN * checks[0].loss:
+        if checks[-1].loss < best.loss - MIN_GAIN * checks[0].loss:
             best, kept = checks[-1], runs[-1].average.copy()
     runs[-1].adam.network.values[:] = kept.values
     return best, checks

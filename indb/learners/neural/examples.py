@@ -77,10 +77,10 @@ class ExampleSource:
             )
             for start in range(0, len(edges) - 1, at_once):
                 own = edges[start : start + at_once + 1]
-                places = order[own[0] : own[-1]]
-                inputs = _with_one_hot(centred[places], rows.slots[places], rows.levels)
+                indexes = order[own[0] : own[-1]]
+                inputs = _with_one_hot(centred[indexes], rows.slots[indexes], rows.levels)
                 for low, high in itertools.pairwise(edge - own[0] for edge in own):
-                    yield Examples(inputs[low:high], y[places[low:high]], weight[places[low:high]])
+                    yield Examples(inputs[low:high], y[indexes[low:high]], weight[indexes[low:high]])
 
 
 def _targets(rows: Batch) -> tuple[Array, Array]:

@@ -18,14 +18,14 @@ from indb.learners.neural.options import MlpOptions
 from indb.learners.neural.predictor import Epoch, Layer, MlpPredictor
 from indb.methods.folds import Fold, folds_for, rows_by_class
 
-MOST_EPOCHS = 150
-MOST_VISITS = 12_000_000
+MAX_EPOCHS = 150
+MAX_VISITS = 12_000_000
 """The default epochs fall smoothly from the first bound, so that the rows visited stay under the second."""
-MOST_WEIGHTS = 2_000_000
+MAX_WEIGHTS = 2_000_000
 VALIDATION_ROWS = 10_000
-LEAST_VALIDATION_ROWS = 8
+MIN_VALIDATION_ROWS = 8
 IMPORTANCE_ROWS = 2_000
-MOST_FOLDS = 3
+MAX_FOLDS = 3
 COOL_DOWN = 0.5
 """Its steps, as a share of those before it."""
 DIGITS = 8
@@ -52,7 +52,7 @@ def _fit(training: Training, options: MlpOptions) -> MlpPredictor:
     network = _initial([*sizes, objective.outputs], options, len(training.features), random)
     network.biases[-1][:] = objective.constant_scores(source.first.y, source.first.weight)
     size = min(1024, max(16, round(2 * math.sqrt(count))))
-    epochs = options.epochs or 1 / (1 / MOST_EPOCHS + count / MOST_VISITS)
+    epochs = options.epochs or 1 / (1 / MAX_EPOCHS + count / MAX_VISITS)
     epoch_steps = math.ceil(count / size)
     steps, rate = math.ceil(epochs * epoch_steps), options.learning_rate
     decay = round(min(0.5, 6 / math.sqrt(count)), 6) if options.weight_decay is None else options.weight_decay
@@ -102,9 +102,9 @@ def _default_units(rows: int, objective: Objective) -> list[int]:
 
 def _check_size(sizes: list[int]) -> None:
     weights = int(np.dot(sizes[:-1], sizes[1:]))
-    if weights > MOST_WEIGHTS:
+    if weights > MAX_WEIGHTS:
         raise DataError(
-            f"The network would have {weights:,} weights; the limit is {MOST_WEIGHTS:,}.",
+            f"The network would have {weights:,} weights; the limit is {MAX_WEIGHTS:,}.",
             "Choose fewer units with --hidden, or fewer columns with --top-features.",
         )
 
@@ -125,7 +125,7 @@ def _validation_folds(training: Training, source: ExampleSource) -> list[Fold]:
     folds = folds_for(
         rows, rows_by_class(rows, classes), min(VALIDATION_ROWS, BATCH_VALUES // len(training.features))
     )
-    folds = [fold for fold in folds if fold.holds(rows).sum() >= LEAST_VALIDATION_ROWS][-MOST_FOLDS:]
+    folds = [fold for fold in folds if fold.holds(rows).sum() >= MIN_VALIDATION_ROWS][-MAX_FOLDS:]
     if not folds:
         training.notes.append(
             "Too few rows, groups or times could be held back, so training did not stop early."

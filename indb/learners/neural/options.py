@@ -9,8 +9,8 @@ from indb.methods.options import LearnerOptions
 
 ActivationName = Literal["relu", "tanh", "sigmoid"]
 
-MOST_LAYERS = 8
-MOST_UNITS = 1_000
+MAX_LAYERS = 8
+MAX_UNITS = 1_000
 
 Hidden = Annotated[
     str | int | list[int],
@@ -46,10 +46,10 @@ class MlpOptions(LearnerOptions, frozen=True, kw_only=True):
             units = [int(part) for part in parts]
         except ValueError:
             units = []
-        if not 1 <= len(units) <= MOST_LAYERS or min(units) < 1 or sum(units) > MOST_UNITS:
+        if not 1 <= len(units) <= MAX_LAYERS or min(units) < 1 or sum(units) > MAX_UNITS:
             raise UsageError(
                 f"--hidden cannot be {self.hidden!r}.",
-                f"Give the units of 1 to {MOST_LAYERS} layers, as 64,32, with at most {MOST_UNITS:,} in all.",
+                f"Give the units of 1 to {MAX_LAYERS} layers, as 64,32, with at most {MAX_UNITS:,} in all.",
             )
         return units
 

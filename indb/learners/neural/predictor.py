@@ -113,9 +113,9 @@ class MlpPredictor(Predictor, kw_only=True):
         for number, layer in enumerate(self.layers, 1):
             inputs = self._inputs() if number == 1 else [(None, None, "unit")] * len(layer.weights)
             sources = zip([(None, None, "bias"), *inputs], [layer.biases, *layer.weights], strict=True)
-            for place, ((feature, level, kind), weights) in enumerate(sources):
+            for index, ((feature, level, kind), weights) in enumerate(sources):
                 rows += [
-                    [number, unit, place, kind, feature, level, each] for unit, each in enumerate(weights, 1)
+                    [number, unit, index, kind, feature, level, each] for unit, each in enumerate(weights, 1)
                 ]
         history: list[list[object]] = [
             [each.epoch, each.validation_loss, each.is_best] for each in self.history

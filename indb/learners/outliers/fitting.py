@@ -26,9 +26,9 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
 
-LEAST_ROWS = 10
-MOST_COLUMNS = 400
-LEAST_SCORED, MOST_SCORED = 50_000, 1_000_000
+MIN_ROWS = 10
+MAX_COLUMNS = 400
+MIN_SCORED, MAX_SCORED = 50_000, 1_000_000
 FLAGGED_IN_A_SAMPLE = 1_000
 """With so many, the share that is flagged among all the rows is within about 3% of the one asked for."""
 OTHER_SHARES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1)
@@ -45,12 +45,12 @@ WEIGHT, REASON = (q.column(f"{HELPER_PREFIX}{name}") for name in ("weight", "rea
 
 def fit_outliers(training: BaseTraining, options: OutlierOptions) -> OutlierPredictor:
     rows, columns = training.rows.count, len(training.features)
-    if rows < LEAST_ROWS:
+    if rows < MIN_ROWS:
         raise DataError(
-            f"There are too few rows ({rows}) to tell what is usual.", f"Use at least {LEAST_ROWS}."
+            f"There are too few rows ({rows}) to tell what is usual.", f"Use at least {MIN_ROWS}."
         )
-    if columns > MOST_COLUMNS:
-        cause = f"There are {columns:,} columns to compare rows by; the limit is {MOST_COLUMNS}."
+    if columns > MAX_COLUMNS:
+        cause = f"There are {columns:,} columns to compare rows by; the limit is {MAX_COLUMNS}."
         raise DataError(cause, "Choose among them with --features or --exclude.")
     encoding = learn_encoding(training, "robust", keep_far=True)
     fit = {"blend": _fit_blend, "isolation": _fit_isolation, "svm": fit_one_class, "mixture": _fit_mixture}
@@ -123,7 +123,7 @@ def _output(name: str) -> exp.Column:
 
 def _scored_sample(predictor: OutlierPredictor, training: BaseTraining, share: float) -> exp.Table:
     """A work table with each row's inputs, its weight and the model's outputs."""
-    size = round(min(max(FLAGGED_IN_A_SAMPLE / share, LEAST_SCORED), MOST_SCORED))
+    size = round(min(max(FLAGGED_IN_A_SAMPLE / share, MIN_SCORED), MAX_SCORED))
     rows, work = training.rows.sample(size, "cutoff"), training.engine.work
     inputs = [q.column(name) for name in dict.fromkeys(each.name for each in predictor.inputs())]
     source = work.create(rows.select([*inputs, q.named(q.cast(rows.weight or 1.0, "DOUBLE"), WEIGHT.name)]))

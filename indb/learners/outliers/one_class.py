@@ -22,13 +22,13 @@ from indb.methods.kernels.vectors import Vectors
 
 EXACT_ROWS = 5_000
 """Half of the rows are support vectors, and each costs time in scoring."""
-MOST_EXACT_ROWS = 30_000
+MAX_EXACT_ROWS = 30_000
 LANDMARKS = 600
 MAPPED_VALUES = 15_000_000
 MAP_TOLERANCE = 1e-4
 """As a share of the offset. The map itself is less exact than that."""
 DENSITY_ROWS = 500
-MOST_CENTRES = 8
+MAX_CENTRES = 8
 ROWS_FOR_A_CENTRE = 100
 CENTRE_ROWS = 4_000
 FAR_DEVIATIONS = 5.0
@@ -47,8 +47,8 @@ def fit_one_class(training: BaseTraining, encoding: Encoding, options: OutlierOp
     kernel = Kernel("rbf", options.gamma or default_gamma(encoding, classifies=True))
     sample = encoded_sample(training, encoding, random)
     is_exact = options.solver == "exact" or not (options.solver or options.landmarks or count > EXACT_ROWS)
-    if options.solver == "exact" and (count > MOST_EXACT_ROWS or len(sample) < count):
-        cause = f"The exact solver takes at most {MOST_EXACT_ROWS:,} rows, or fewer wide ones, and there are {count:,}."
+    if options.solver == "exact" and (count > MAX_EXACT_ROWS or len(sample) < count):
+        cause = f"The exact solver takes at most {MAX_EXACT_ROWS:,} rows, or fewer wide ones, and there are {count:,}."
         raise DataError(
             cause, "Use --solver nystrom, which takes any number, or choose fewer rows with --where."
         )
@@ -128,5 +128,5 @@ def _centres(rows: Batch, fitted: Floats, share: float, random: np.random.Genera
     """Of k-means on the rows that are well short of the cutoff. Shape (centres, terms)."""
     least = np.quantile(fitted, min(3 * share, 0.5), weights=rows.weight, method="inverted_cdf")
     usual = evenly_thinned(rows.take(fitted >= least), CENTRE_ROWS, random)
-    count = min(MOST_CENTRES, math.ceil(len(usual) / ROWS_FOR_A_CENTRE))
+    count = min(MAX_CENTRES, math.ceil(len(usual) / ROWS_FOR_A_CENTRE))
     return np.round(kmeans.best_of(kmeans.Points(usual), count, 2, random).centres, 6)

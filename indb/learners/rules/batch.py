@@ -10,18 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from indb.core.arrays import Array, Flags, Floats, Integers
-from indb.data.bins import MOST_BINS, Bins, code_column, code_count, coded_table
+from indb.data.bins import MAX_BINS, Bins, code_column, code_count, coded_table
 from indb.data.training import Training
 from indb.methods.counting.preparation import statistics_for
 from indb.methods.growth.validation import validation_part
 from indb.methods.intervals import interval_starts
 from indb.sqlgen import expr as q
 
-MOST_CODES = 20_000_000
+MAX_CODES = 20_000_000
 """A batch's rows times its columns."""
 VALUES_PER_FETCH = 4_000_000
 CACHE_BYTES = 100_000_000
-LEAST_WEIGHTED_ROWS = 100
+MIN_WEIGHTED_ROWS = 100
 FEW_VALUES = 5
 """A number with no more values than this keeps an interval for each."""
 
@@ -50,11 +50,11 @@ def code_range(first: int, last: int) -> int:
 
 
 def set_bits(number: int) -> list[int]:
-    places = []
+    indexes = []
     while number:
-        places.append(number.bit_length() - 1)
-        number ^= 1 << places[-1]
-    return places[::-1]
+        indexes.append(number.bit_length() - 1)
+        number ^= 1 << indexes[-1]
+    return indexes[::-1]
 
 
 def bitset(flags: Flags) -> Bitset:
@@ -91,7 +91,7 @@ class Batch:
             among &= self.passing(test)
         return among
 
-    def places(self, rows: Bitset) -> Integers:
+    def indexes(self, rows: Bitset) -> Integers:
         packed = np.frombuffer(rows.to_bytes(self.size // 8 + 1, "little"), np.uint8)
         return np.flatnonzero(np.unpackbits(packed, bitorder="little").view(bool))
 
@@ -138,7 +138,7 @@ def fetch_batch(training: Training, sample_rows: int, parts: int = 0) -> Batch:
     With `parts`, the rows are divided into so many, as a holdout would be.
     """
     engine, rows, features = training.engine, training.rows, training.features
-    most = min(sample_rows or MOST_CODES, MOST_CODES // len(features))
+    most = min(sample_rows or MAX_CODES, MAX_CODES // len(features))
     if rows.count > most:
         training.notes.append(
             f"A sample of about {most:,} rows chose the rules; all rows were counted in them."
@@ -152,14 +152,14 @@ def fetch_batch(training: Training, sample_rows: int, parts: int = 0) -> Batch:
         rows = rows.sample(most, "rules")
     else:
         effective = rows.count / statistics_for(training).design_effect
-        size = min(most, max(effective, min(rows.count, LEAST_WEIGHTED_ROWS)))
+        size = min(most, max(effective, min(rows.count, MIN_WEIGHTED_ROWS)))
         extras["times"] = q.cast(q.floor(q.add(q.mul(rows.weight, size / rows.count), draw)), "BIGINT")
         rows = rows.where(q.ge(extras["times"], 1), round(size))
     if parts:
         extras["part"] = validation_part(training, rows, [1 / parts] * parts, "pruning")
 
     engine.progress("Binning the columns")
-    bins = training.bins(MOST_BINS)
+    bins = training.bins(MAX_BINS)
     table = coded_table(rows, features, bins, extras)
     if "times" in extras:
         copies = q.named(engine.dialect.series(q.column("times")), "copy")

@@ -10,16 +10,16 @@ from indb.data.bins import code_column
 from indb.data.training import Training
 from indb.learners.rules.batch import Batch, Premise, Test, fetch_batch
 from indb.learners.rules.coverage import finished_list, note_bounds
-from indb.learners.rules.growing import least_coverage
+from indb.learners.rules.growing import min_coverage
 from indb.learners.rules.level_groups import with_level_groups
 from indb.learners.rules.options import CbaOptions
 from indb.learners.rules.predictor import RuleList
 from indb.methods.itemsets.miner import Itemsets, Miner, items_of_columns
 from indb.sqlgen import expr as q
 
-MOST_CANDIDATES = 20_000
+MAX_CANDIDATES = 20_000
 """Of each size."""
-MOST_ITEMS_IN_A_ROW = 100
+MAX_ITEMS_IN_A_ROW = 100
 CAUTION = 1.0
 """Rules are compared by a bound this many standard errors below their confidence."""
 
@@ -43,7 +43,7 @@ def _mined(batch: Batch, options: CbaOptions) -> Iterator[Itemsets]:
     engine, sizes = batch.training.engine, np.array(batch.class_counts(batch.all_rows), dtype=float)
     tables = map(batch.class_table, range(len(batch.bins)))
     promise = np.array([_promise(table, table.sum(axis=1), sizes).max() for table in tables])
-    columns = sorted(np.argsort(-promise, kind="stable")[:MOST_ITEMS_IN_A_ROW].tolist())
+    columns = sorted(np.argsort(-promise, kind="stable")[:MAX_ITEMS_IN_A_ROW].tolist())
     items = [q.add(q.cast(q.column(code_column(at)), "INTEGER"), int(batch.starts[at])) for at in columns]
     source = items_of_columns(engine, batch.source, items, q.cast(q.column("y"), "INTEGER"))
     miner = Miner(engine, source, batch.size, len(sizes))
@@ -55,17 +55,17 @@ def _mined(batch: Batch, options: CbaOptions) -> Iterator[Itemsets]:
         if level.items.shape[1] == options.max_conditions:
             break
         # No larger set can improve on one that is never wrong, or that has a needless item.
-        places = np.flatnonzero(
+        indexes = np.flatnonzero(
             (level.counts.max(axis=1) < level.totals) & (level.totals < level.parent_totals.min(axis=1))
         )
-        promise = _promise(level.counts[places].astype(float), level.totals[places].astype(float), sizes)
-        places = places[np.argsort(-promise.round(12), kind="stable")]
-        kept = places[level.earlier_siblings(places).cumsum() <= MOST_CANDIDATES]
-        is_cut |= len(kept) < len(places)
+        promise = _promise(level.counts[indexes].astype(float), level.totals[indexes].astype(float), sizes)
+        indexes = indexes[np.argsort(-promise.round(12), kind="stable")]
+        kept = indexes[level.earlier_siblings(indexes).cumsum() <= MAX_CANDIDATES]
+        is_cut |= len(kept) < len(indexes)
         level = miner.larger(level, kept, least)
     if is_cut:
         batch.training.notes.append(
-            f"The search met its bound of {MOST_CANDIDATES:,} itemsets of one size, or of {MOST_ITEMS_IN_A_ROW} "
+            f"The search met its bound of {MAX_CANDIDATES:,} itemsets of one size, or of {MAX_ITEMS_IN_A_ROW} "
             "columns, and went on from the most promising."
         )
 
@@ -105,7 +105,7 @@ def _covering(batch: Batch, rules: Iterator[tuple[Premise, int]], most: int) -> 
     premises: list[Premise] = []
     left, errors = batch.all_rows, 0
     fewest, length = batch.size - max(batch.class_counts(left)), 0
-    least = [least_coverage(size) for size in batch.class_counts(left)]
+    least = [min_coverage(size) for size in batch.class_counts(left)]
     for premise, label in rules:
         if len(premises) == most or not left:
             break

@@ -15,7 +15,7 @@ from indb.model.steps import Steps
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX
 
-MOST_RANKING_RULES = 3
+MAX_RANKING_RULES = 3
 
 
 def clause_of(batch: Batch, test: Test) -> Clause:
@@ -59,8 +59,8 @@ def counted_rules(
     else:
         keys = [*steps.add([sql.first_match()]), y]
         query = q.select([*keys, q.count(), q.sum_of(weight)], steps.query, group_by=keys)
-        for place, label, *figures in engine.rows(query):
-            sums[:, place, label] = figures
+        for index, label, *figures in engine.rows(query):
+            sums[:, index, label] = figures
     # Rounded, to be the same whatever order the sums were taken in.
     return [
         StoredRule(premise, int(counts.sum()), [float(f"{each:.11g}") for each in totals])
@@ -83,12 +83,12 @@ def finished_list(
     """The rules that some row reaches, then ranking rules, then the default rule."""
     kept: list[tuple[Premise, Kind]] = []
     left = batch.all_rows
-    for place, premise in enumerate(premises):
+    for index, premise in enumerate(premises):
         if premise and (rows := batch.covered(premise, left)):
-            kept.append((premise, kinds[place] if kinds else ""))
+            kept.append((premise, kinds[index] if kinds else ""))
             left ^= rows
     if not options.no_ranking_rules:
-        room = min(MOST_RANKING_RULES, options.max_rules - len(kept))
+        room = min(MAX_RANKING_RULES, options.max_rules - len(kept))
         kept += [(premise, "ranking") for premise in ranking_rules(batch, left, room, options.max_conditions)]
     return counted_list(batch, [premise for premise, _ in kept], [kind for _, kind in kept])
 

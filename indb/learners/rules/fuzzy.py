@@ -12,7 +12,7 @@ from indb.data.columns.feature import MISSING
 from indb.data.training import Training
 from indb.learners.rules.batch import Batch, Test, fetch_batch
 from indb.learners.rules.coverage import clause_of, counted_rules, note_bounds
-from indb.learners.rules.fuzzy_model import LARGEST_PEAK, WORDS, FuzzyRules, Peaks, Vote, are_usable
+from indb.learners.rules.fuzzy_model import MAX_PEAK, WORDS, FuzzyRules, Peaks, Vote, are_usable
 from indb.learners.rules.growing import information_bits
 from indb.learners.rules.level_groups import with_level_groups
 from indb.learners.rules.options import FuzzyOptions
@@ -21,14 +21,14 @@ from indb.sqlgen.kinds import Kind
 
 RULES_BESIDES_CLASSES = 20
 RULES_FOR_A_CLASS = 6
-MOST_RULES = 500
+MAX_RULES = 500
 """Each is a column of the scoring query."""
-MOST_MEMBERSHIPS = 20_000_000
+MAX_MEMBERSHIPS = 20_000_000
 """Terms times rows."""
 TAIL = 0.025
 """About this share of the rows is wholly low, and as many are wholly high."""
 RIDGE = 0.1
-LONGEST_STEP = 2.0
+MAX_STEP_LENGTH = 2.0
 PRICE = 0.7
 """Of a term, as a share of what it takes to name one."""
 SWEEPS = 4
@@ -53,9 +53,7 @@ class _Rule:
 def fit_fuzzy(training: Training, options: FuzzyOptions) -> FuzzyRules:
     batch = with_level_groups(fetch_batch(training, options.sample_rows))
     peaks, terms = _terms(batch)
-    most = min(
-        options.max_rules or RULES_BESIDES_CLASSES + RULES_FOR_A_CLASS * len(batch.classes), MOST_RULES
-    )
+    most = min(options.max_rules or RULES_BESIDES_CLASSES + RULES_FOR_A_CLASS * len(batch.classes), MAX_RULES)
     boosting = _Boosting(batch, terms)
     found = boosting.rules(most, options.max_conditions)
     note_bounds(training, [len(rule.terms) for rule in found], most, options.max_conditions)
@@ -78,8 +76,8 @@ def fit_fuzzy(training: Training, options: FuzzyOptions) -> FuzzyRules:
 def _bin_values(bins: Bins) -> Floats:
     """A typical value for each code from 1."""
     if bins.values is not None:
-        return np.clip(bins.values, -LARGEST_PEAK, LARGEST_PEAK)
-    edges = np.clip(bins.edges if len(bins.edges) else [0.0], -LARGEST_PEAK, LARGEST_PEAK)
+        return np.clip(bins.values, -MAX_PEAK, MAX_PEAK)
+    edges = np.clip(bins.edges if len(bins.edges) else [0.0], -MAX_PEAK, MAX_PEAK)
     return np.concatenate([edges[:1], (edges[:-1] + edges[1:]) / 2, edges[-1:]])[: len(bins.edges) + 1]
 
 
@@ -115,14 +113,14 @@ def _terms(batch: Batch) -> tuple[dict[int, Peaks], list[_Term]]:
         ):
             peaks[at] = own
             bounds = [None, (own[0] + own[1]) / 2, (own[1] + own[2]) / 2, None]
-            for place, word in enumerate(WORDS):
-                clause = Clause(at, above=bounds[place], up_to=bounds[place + 1], word=word)
-                found.append((clause, np.append(0, np.interp(values, own, np.eye(3)[place]))))
+            for index, word in enumerate(WORDS):
+                clause = Clause(at, above=bounds[index], up_to=bounds[index + 1], word=word)
+                found.append((clause, np.append(0, np.interp(values, own, np.eye(3)[index]))))
         terms += [
             _Term(clause, each, information_bits(np.array([each, 1 - each]) @ table))
             for clause, each in found
         ]
-    if len(terms) > (most := max(3, MOST_MEMBERSHIPS // batch.size)):
+    if len(terms) > (most := max(3, MAX_MEMBERSHIPS // batch.size)):
         batch.training.notes.append(
             f"The rules were made of the {most:,} most telling of {len(terms):,} conditions."
         )
@@ -148,14 +146,14 @@ class _Boosting:
     def strength(self, rule: _Rule) -> Floats:
         return np.asarray(self.degrees[rule.terms].prod(axis=0, dtype=float))
 
-    def rules(self, most: int, most_terms: int) -> list[_Rule]:
+    def rules(self, most: int, max_terms: int) -> list[_Rule]:
         """The class whose last rule gained most goes next. When none gains, the weights are fitted again."""
         found: list[_Rule] = []
         refitted = -1
         while len(found) > refitted and len(self.degrees):
             gains, refitted = np.where(self.sizes > 0, np.inf, 0), len(found)
             while len(found) < most and gains.max() > 0:
-                rule = self._grown(label := int(gains.argmax()), most_terms)
+                rule = self._grown(label := int(gains.argmax()), max_terms)
                 gains[label] = self._tried(rule) if rule.terms else 0
                 found += [rule] if gains[label] > 0 else []
             for _ in range(SWEEPS):
@@ -169,7 +167,7 @@ class _Boosting:
         shares = self.odds[label] / self.totals
         return (self.batch.y == label) - shares, np.maximum(shares * (1 - shares), 1e-12)
 
-    def _grown(self, label: int, most_terms: int) -> _Rule:
+    def _grown(self, label: int, max_terms: int) -> _Rule:
         gradient, hessian = self._derivatives(label)
         total = hessian.sum()
         gradient -= hessian * (gradient.sum() / total)  # what is left once the intercept has moved
@@ -178,7 +176,7 @@ class _Boosting:
         def sums(matrix: Array, values: Floats) -> Floats:
             return np.asarray(np.einsum("tr,r->t", matrix, values.astype(np.float32)), dtype=float)
 
-        while len(rule.terms) < most_terms:
+        while len(rule.terms) < max_terms:
             slopes = np.maximum(sums(self.degrees, strength * gradient), 0)
             spreads = (
                 sums(self.squares, strength**2 * hessian)
@@ -212,7 +210,7 @@ class _Boosting:
         mean = (strength * hessian).sum() / total
         centred = strength - mean
         step = ((centred * gradient).sum() - RIDGE * rule.weight) / ((centred**2 * hessian).sum() + RIDGE)
-        step = max(float(np.clip(step, -LONGEST_STEP, LONGEST_STEP)), -rule.weight)
+        step = max(float(np.clip(step, -MAX_STEP_LENGTH, MAX_STEP_LENGTH)), -rule.weight)
         shift = float(np.clip(gradient.sum() / (total + RIDGE), -1, 1)) - step * mean
         rule.weight += step
         self.intercepts[rule.label] += shift

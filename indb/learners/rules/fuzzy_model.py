@@ -20,9 +20,9 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
 WORDS: tuple[Word, ...] = get_args(Word)
-LARGEST_PEAK = 1e100
+MAX_PEAK = 1e100
 """Peaks are also at least its inverse apart, so that no slope overflows."""
-LARGEST_VOTE = 1e6
+MAX_VOTE = 1e6
 BRIEF_SETS = 4
 
 Peaks = tuple[float, float, float]
@@ -30,7 +30,7 @@ Peaks = tuple[float, float, float]
 
 
 def are_usable(peaks: Peaks) -> bool:
-    return max(map(abs, peaks)) <= LARGEST_PEAK and bool(np.diff(peaks).min() >= 1 / LARGEST_PEAK)
+    return max(map(abs, peaks)) <= MAX_PEAK and bool(np.diff(peaks).min() >= 1 / MAX_PEAK)
 
 
 class Vote(Struct):
@@ -62,9 +62,7 @@ class FuzzyRules(RuleSet, kw_only=True):
             raise ValueError("the weights do not match the rules and classes")
         for vote in self.votes:
             if not (
-                0 <= vote.label < classes
-                and 0 <= vote.weight <= LARGEST_VOTE
-                and 0 <= vote.mean_strength <= 1
+                0 <= vote.label < classes and 0 <= vote.weight <= MAX_VOTE and 0 <= vote.mean_strength <= 1
             ):
                 raise ValueError("a rule's vote is out of range")
         fuzzy = {clause.feature for premise in self.premises() for clause in premise if clause.word}
@@ -80,8 +78,8 @@ class FuzzyRules(RuleSet, kw_only=True):
     def worths(self) -> Floats:
         return np.array([vote.spread for vote in self.votes])
 
-    def remark(self, place: int) -> str:
-        return f"weight {self.votes[place].weight:.3g}" if place < len(self.votes) else "the base"
+    def remark(self, index: int) -> str:
+        return f"weight {self.votes[index].weight:.3g}" if index < len(self.votes) else "the base"
 
     def _membership(self, sql: PremiseSql, clause: Clause) -> Expr:
         if clause.word is None:

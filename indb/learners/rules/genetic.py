@@ -76,7 +76,7 @@ class _Evolution:
     ) -> None:
         self.batch, self.rows, self.odds, self.options, self.chance = batch, rows, odds, options, chance
         self.sizes, self.size = batch.class_counts(rows), rows.bit_count()
-        self.members = [batch.places(rows & each) for each in batch.classes]
+        self.members = [batch.indexes(rows & each) for each in batch.classes]
         self._fitness: dict[_Rule, float] = {}
 
     def fitness(self, rule: _Rule) -> float:

@@ -24,7 +24,7 @@ def grown(batch: Batch, positives: Bitset, negatives: Bitset, most: int, start: 
 
 
 def _histogram(batch: Batch, rows: Bitset) -> Integers:
-    return np.bincount(batch.cells.take(batch.places(rows), axis=0).ravel(), minlength=batch.starts[-1])
+    return np.bincount(batch.cells.take(batch.indexes(rows), axis=0).ravel(), minlength=batch.starts[-1])
 
 
 def _best_test(batch: Batch, positives: Bitset, negatives: Bitset) -> Test | None:
@@ -86,22 +86,22 @@ def premise_bits(batch: Batch, premise: Premise) -> float:
     return bits
 
 
-def ranking_rules(batch: Batch, left: Bitset, most: int, most_conditions: int) -> list[Premise]:
+def ranking_rules(batch: Batch, left: Bitset, most: int, max_conditions: int) -> list[Premise]:
     """Rules for the rows that are `left` to the default rule, while each saves more bits than it takes.
 
     They find the rows where a class is much commoner than elsewhere, even if it is not the likeliest there.
     """
     found: list[Premise] = []
     while len(found) < most:
-        counts, best, most_saved = batch.class_counts(left), None, 0.0
+        counts, best, max_saved = batch.class_counts(left), None, 0.0
         for label in np.argsort(np.negative(counts), kind="stable")[:CLASSES_TO_RANK]:
             members = left & batch.classes[label]
-            whole = grown(batch, members, left ^ members, most_conditions)
+            whole = grown(batch, members, left ^ members, max_conditions)
             for premise in (merged(whole[:end]) for end in range(1, len(whole) + 1)):
                 rows = batch.covered(premise, left)
                 saved = saved_bits((rows & members).bit_count(), rows.bit_count(), counts[label], sum(counts))
-                if (net := saved - premise_bits(batch, premise)) > most_saved:
-                    best, most_saved = premise, net
+                if (net := saved - premise_bits(batch, premise)) > max_saved:
+                    best, max_saved = premise, net
         if best is None:
             break
         found.append(best)
@@ -109,6 +109,6 @@ def ranking_rules(batch: Batch, left: Bitset, most: int, most_conditions: int) -
     return found
 
 
-def least_coverage(class_rows: int) -> float:
+def min_coverage(class_rows: int) -> float:
     """The fewest new rows that make a rule worth its place, where nothing else prunes it."""
     return math.sqrt(class_rows) / COVERAGE_DIVISOR

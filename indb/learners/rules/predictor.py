@@ -22,7 +22,7 @@ from indb.sqlgen.expr import Expr
 
 BRIEF_RULES = 10
 BRIEF_LEVELS = 4
-LARGEST_WEIGHT = 1e30
+MAX_WEIGHT = 1e30
 
 
 class RuleSet(Predictor, kw_only=True):
@@ -39,7 +39,7 @@ class RuleSet(Predictor, kw_only=True):
         for rule in self.rule_set:
             if len(rule.weights) != self.target.classes or self.target.classes < 2:
                 raise ValueError("a rule's counts do not match the classes")
-            if not all(0 <= each <= LARGEST_WEIGHT for each in (rule.rows, *rule.weights)):
+            if not all(0 <= each <= MAX_WEIGHT for each in (rule.rows, *rule.weights)):
                 raise ValueError("a rule's count is out of range")
             for clause in rule.clauses:
                 if not 0 <= clause.feature < len(self.features):
@@ -64,8 +64,8 @@ class RuleSet(Predictor, kw_only=True):
         """How much each rule matters, in any unit."""
         raise NotImplementedError
 
-    def remark(self, place: int) -> str:
-        return self.rule_set[place].kind
+    def remark(self, index: int) -> str:
+        return self.rule_set[index].kind
 
     def needs(self) -> list[Feature]:
         return [self.features[at] for at in used_features(self.premises())]
@@ -80,22 +80,22 @@ class RuleSet(Predictor, kw_only=True):
             shares[[clause.feature for clause in premise]] += worth / len(premise)
         return shares_of(self.features, shares)
 
-    def texts(self, most_levels: int | None = None) -> list[str]:
+    def texts(self, max_levels: int | None = None) -> list[str]:
         texts, names = [], shown_levels(self.target.labels)
-        for place, (premise, label) in enumerate(zip(self.premises(), self.labels(), strict=True)):
-            parts = [clause.text(self.features[clause.feature], most_levels) for clause in premise]
+        for index, (premise, label) in enumerate(zip(self.premises(), self.labels(), strict=True)):
+            parts = [clause.text(self.features[clause.feature], max_levels) for clause in premise]
             parts = [f"({each})" if each.endswith(" or NULL") and len(parts) > 1 else each for each in parts]
-            opening = f"{'ELSE ' * (self.IS_ORDERED and place > 0)}IF {' AND '.join(parts) or 'true'} THEN"
-            remark = f" ({remark})" if (remark := self.remark(place)) else ""
+            opening = f"{'ELSE ' * (self.IS_ORDERED and index > 0)}IF {' AND '.join(parts) or 'true'} THEN"
+            remark = f" ({remark})" if (remark := self.remark(index)) else ""
             texts.append(
-                f"{opening if parts or not place else self.DEFAULT_OPENING} {self.target.name} = {names[label]}{remark}"
+                f"{opening if parts or not index else self.DEFAULT_OPENING} {self.target.name} = {names[label]}{remark}"
             )
         return texts
 
-    def fired(self, place: Expr) -> dict[str, Expr]:
+    def fired(self, index: Expr) -> dict[str, Expr]:
         """The output columns that name a row's rule."""
-        text = q.switch(place, enumerate(map(q.literal, self.texts(BRIEF_LEVELS))))
-        return {"node": q.add(place, 1), "rule": q.cast(text, "VARCHAR")}
+        text = q.switch(index, enumerate(map(q.literal, self.texts(BRIEF_LEVELS))))
+        return {"node": q.add(index, 1), "rule": q.cast(text, "VARCHAR")}
 
     def _confidences(self) -> list[float | None]:
         return [
@@ -105,9 +105,9 @@ class RuleSet(Predictor, kw_only=True):
 
     def describe(self, brief: bool) -> list[Section]:
         lines, texts = [], self.texts(BRIEF_LEVELS if brief else None)
-        for place, (rule, confidence) in enumerate(zip(self.rule_set, self._confidences(), strict=True)):
+        for index, (rule, confidence) in enumerate(zip(self.rule_set, self._confidences(), strict=True)):
             right = "" if confidence is None else f", {confidence:.1%} right"
-            lines.append(f"[{place + 1}] {texts[place]}: {counted(rule.rows, 'row')}{right}")
+            lines.append(f"[{index + 1}] {texts[index]}: {counted(rule.rows, 'row')}{right}")
         if brief and len(lines) > BRIEF_RULES + 2:
             lines[BRIEF_RULES:-1] = [f"… and {len(lines) - BRIEF_RULES - 1:,} more"]
         return [Section(f"The rules ({self.size()})", lines, preformatted=True)]
@@ -169,15 +169,15 @@ class RuleList(RuleSet, kw_only=True):
 
     def score(self, steps: Steps) -> Scores:
         dialect, probabilities = steps.dialect, self.probabilities()
-        [place] = steps.add([PremiseSql(steps, self.features, self.premises()).first_match()])
+        [index] = steps.add([PremiseSql(steps, self.features, self.premises()).first_match()])
 
         def effects(label: Expr) -> dict[str, Expr]:
             moves = (probabilities - self._rates()).ravel().tolist()
-            [move] = steps.add([dialect.lookup(q.add(q.mul(place, self.target.classes), label), moves)])
-            return {name: q.mul(move, dialect.lookup(place, each)) for name, each in self._shares().items()}
+            [move] = steps.add([dialect.lookup(q.add(q.mul(index, self.target.classes), label), moves)])
+            return {name: q.mul(move, dialect.lookup(index, each)) for name, each in self._shares().items()}
 
         return Scores(
-            [dialect.lookup(place, each) for each in probabilities.T.tolist()], self.fired(place), effects
+            [dialect.lookup(index, each) for each in probabilities.T.tolist()], self.fired(index), effects
         )
 
     def _shares(self) -> dict[str, Sequence[float]]:

@@ -11,7 +11,7 @@ from indb.learners.rules.batch import Batch
 from indb.sqlgen import expr as q
 
 EVERY_SUBSET_UP_TO = 12
-MOST_GROUPED_ROWS = 1_000_000
+MAX_GROUPED_ROWS = 1_000_000
 """In one query: subsets of the columns, times the rows that differ."""
 WORD_BITS = 62
 
@@ -60,16 +60,16 @@ class Indiscernibility:
 
     def positive_rows(self, subsets: Sequence[Sequence[int]]) -> list[int]:
         """For each subset of the columns, the rows that agree in it only with rows of their own class."""
-        step = max(1, MOST_GROUPED_ROWS // self.sets)
+        step = max(1, MAX_GROUPED_ROWS // self.sets)
         return [
             size for at in range(0, len(subsets), step) for size in self._counted(subsets[at : at + step])
         ]
 
     def _counted(self, subsets: Sequence[Sequence[int]]) -> list[int]:
         masks = np.zeros((len(self._words), len(subsets)), dtype=np.int64)
-        for place, columns in enumerate(subsets):
+        for index, columns in enumerate(subsets):
             for word, bits in map(self._fields.__getitem__, columns):
-                masks[word, place] |= bits
+                masks[word, index] |= bits
         subset, least, greatest, size = map(q.column, ("subset", "least", "greatest", "size"))
         named = {f"mask{at}": each for at, each in enumerate(masks)}
         table = self._engine.work.upload({subset.name: np.arange(len(subsets)), **named})
@@ -89,7 +89,7 @@ def analysed(batch: Batch, columns: Sequence[int]) -> Analysis:
     def without(subset: Sequence[int], dropped: int) -> tuple[int, ...]:
         return tuple(at for at in subset if at != dropped)
 
-    is_complete = len(columns) <= EVERY_SUBSET_UP_TO and sets.sets << len(columns) <= MOST_GROUPED_ROWS
+    is_complete = len(columns) <= EVERY_SUBSET_UP_TO and sets.sets << len(columns) <= MAX_GROUPED_ROWS
     subsets = [tuple(columns), *(without(columns, at) for at in columns)]
     if is_complete:
         subsets = [each for size in range(len(columns) + 1) for each in combinations(columns, size)]

@@ -19,7 +19,7 @@ PARTS = 6
 """A third of them prune each rule, and the others grow it."""
 SURPLUS_BITS = 64
 """Rules are added until the description is this much longer than the shortest so far."""
-LEAST_HITS = 2
+MIN_HITS = 2
 REDUNDANCY = 0.5
 """Many premises say nearly the same, so a rule is charged this share of its bits."""
 
@@ -37,10 +37,10 @@ def _premises(batch: Batch, options: RipperOptions) -> list[Premise]:
     labels = sorted((label for label, size in enumerate(sizes) if size), key=sizes.__getitem__)[:-1]
     premises: list[Premise] = []
     left, rows_of_later_classes = batch.all_rows, batch.size
-    for place, label in enumerate(labels):
+    for index, label in enumerate(labels):
         # Later classes keep half of an equal share of the room.
         room = options.max_rules - len(premises)
-        room -= (len(labels) - place - 1) * room // (2 * (len(labels) - place))
+        room -= (len(labels) - index - 1) * room // (2 * (len(labels) - index))
         rate = sizes[label] / rows_of_later_classes
         search = _Search(batch, left, left & batch.classes[label], rate, room, options.max_conditions, chance)
         rules = search.extended([]) if options.optimisations else search.reduced(search.extended([]))
@@ -67,8 +67,8 @@ class _Search:
     positives: Bitset
     false_positive_share: float
     """Of the errors, as the description length expects it."""
-    most_rules: int
-    most_conditions: int
+    max_rules: int
+    max_conditions: int
     chance: random.Random
 
     def __post_init__(self) -> None:
@@ -105,7 +105,7 @@ class _Search:
         return reduce(or_, chosen)
 
     def _grown(self, rows: Bitset, start: Premise = ()) -> Premise:
-        return grown(self.batch, rows & self.positives, rows & ~self.positives, self.most_conditions, start)
+        return grown(self.batch, rows & self.positives, rows & ~self.positives, self.max_conditions, start)
 
     def _pruned(self, rule: Premise, rows: Bitset, by_accuracy: bool) -> Premise:
         """The first few tests that do best on these rows, by accuracy or else by precision."""
@@ -128,12 +128,12 @@ class _Search:
         rules, covered = list(rules), self.union(rules)
         rule_bits = sum(map(self._rule_bits, rules))
         shortest = rule_bits + self._error_bits(covered)
-        while len(rules) < self.most_rules and self.positives & ~covered:
+        while len(rules) < self.max_rules and self.positives & ~covered:
             left, pruning = self.rows ^ covered, self._pruning_rows()
             rule = self._pruned(self._grown(left & ~pruning), left & pruning, by_accuracy=False)
             rows = self.batch.covered(rule, left)
             hits = (rows & self.positives).bit_count()
-            if not rule or hits < LEAST_HITS or 2 * hits <= rows.bit_count():
+            if not rule or hits < MIN_HITS or 2 * hits <= rows.bit_count():
                 break
             covered, rule_bits = covered | rows, rule_bits + self._rule_bits(rule)
             shortest = min(shortest, bits := rule_bits + self._error_bits(covered))

@@ -10,14 +10,14 @@ from indb.data.columns.levels import shown_levels
 from indb.data.training import Training
 from indb.learners.rules.batch import Batch, Bitset, Premise, bitset, fetch_batch, merged
 from indb.learners.rules.coverage import finished_list, note_bounds
-from indb.learners.rules.growing import grown, information_bits, least_coverage
+from indb.learners.rules.growing import grown, information_bits, min_coverage
 from indb.learners.rules.options import RoughOptions
 from indb.learners.rules.predictor import RuleList
 from indb.learners.rules.reducts import Analysis, analysed
 from indb.learners.rules.stored import Kind
 
-MOST_COLUMNS = 60
-MOST_FAILURES = 10
+MAX_COLUMNS = 60
+MAX_FAILURES = 10
 """The covering of an approximation ends after so many rules in a row that are too small, or too long."""
 BRIEF_REDUCTS = 3
 
@@ -36,8 +36,8 @@ class RoughRules(RuleList, kw_only=True):
     def describe(self, brief: bool) -> list[Section]:
         found = self.analysis
 
-        def named(places: Sequence[int]) -> str:
-            names = [self.features[at].name for at in places]
+        def named(indexes: Sequence[int]) -> str:
+            names = [self.features[at].name for at in indexes]
             return "{" + (listed(names) if brief else ", ".join(names)) + "}"
 
         reducts = [named(each) for each in found.reducts]
@@ -81,11 +81,11 @@ def _telling_columns(batch: Batch) -> list[int]:
     """Those that vary, from the one that tells least about the class."""
     tables = map(batch.class_table, range(len(batch.bins)))
     bits = {at: information_bits(table) for at, table in enumerate(tables) if table.any(axis=1).sum() > 1}
-    if len(bits) > MOST_COLUMNS:
+    if len(bits) > MAX_COLUMNS:
         batch.training.notes.append(
-            f"Reducts and approximations are of the {MOST_COLUMNS} most telling columns."
+            f"Reducts and approximations are of the {MAX_COLUMNS} most telling columns."
         )
-    return sorted(bits, key=bits.__getitem__)[-MOST_COLUMNS:]
+    return sorted(bits, key=bits.__getitem__)[-MAX_COLUMNS:]
 
 
 def _approximations(batch: Batch, columns: Sequence[int]) -> tuple[list[Bitset], list[Bitset]]:
@@ -107,7 +107,7 @@ def _rough_rules(
     """The certain rules by their size, then the possible ones by their confidence."""
     found: list[tuple[Kind, float, int, Premise]] = []
     for label, members in enumerate(batch.classes):
-        least = options.min_coverage or least_coverage(members.bit_count())
+        least = options.min_coverage or min_coverage(members.bit_count())
         goals: dict[Kind, tuple[Bitset, Bitset]] = {
             "certain": (lower[label], lower[label]),
             "possible": (members ^ lower[label], upper[label]),
@@ -135,7 +135,7 @@ def _covering(
 ) -> Iterator[Premise]:
     """Premises without a needless test that cover the goal, and only `allowed` rows, as in Grzymała-Busse's LEM2."""
     outside, failures, made = batch.all_rows ^ allowed, 0, 0
-    while goal and outside and failures < MOST_FAILURES and made < options.max_rules:
+    while goal and outside and failures < MAX_FAILURES and made < options.max_rules:
         premise = grown(batch, goal, outside, options.max_conditions)
         is_inside = not batch.covered(premise, outside)
         for test in premise if is_inside else ():

@@ -34,8 +34,8 @@ class Clause(Struct, omit_defaults=True):
         up_to = math.inf if self.up_to is None else self.up_to
         return Condition(self.feature, self.missing, above, up_to, frozenset(self.codes))
 
-    def text(self, feature: Feature, most_levels: int | None = None) -> str:
-        return f"{feature.name} is {self.word}" if self.word else self.condition().text(feature, most_levels)
+    def text(self, feature: Feature, max_levels: int | None = None) -> str:
+        return f"{feature.name} is {self.word}" if self.word else self.condition().text(feature, max_levels)
 
 
 class StoredRule(Struct, omit_defaults=True):

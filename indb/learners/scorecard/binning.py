@@ -53,13 +53,13 @@ def _starts(
     counts: Floats, totals: Floats, options: ScorecardOptions, handicap: float, sign: int
 ) -> list[int]:
     """The first place of each bin. The best cut is made first, for as long as one is significant."""
-    sizes, places = counts.sum(axis=0), np.arange(counts.shape[1])
-    may_cut = np.ones(len(places) - 1, dtype=bool)
+    sizes, indexes = counts.sum(axis=0), np.arange(counts.shape[1])
+    may_cut = np.ones(len(indexes) - 1, dtype=bool)
     if sign:
-        pooled = isotonic(sign * counts[1] / sizes, sizes, np.array([places[:-1], places[1:]]))
+        pooled = isotonic(sign * counts[1] / sizes, sizes, np.array([indexes[:-1], indexes[1:]]))
         may_cut = np.diff(pooled) > 1e-12
     before = np.pad(np.cumsum(counts, axis=1), [(0, 0), (1, 0)])
-    bounds, cuts = np.array([0, len(places)]), places[1:]
+    bounds, cuts = np.array([0, len(indexes)]), indexes[1:]
     while len(bounds) <= options.max_bins and len(cuts):
         side = np.searchsorted(bounds, cuts, side="right")
         low, high = bounds[side - 1], bounds[side]

@@ -10,7 +10,7 @@ import numpy as np
 from indb.core.arrays import Array, Floats, Integers
 from indb.data.bins import Bins, code_column
 from indb.data.columns.feature import Feature
-from indb.data.encoding_batches import BATCH_VALUES, HELD_VALUES, MOST_BATCH_ROWS, Batch
+from indb.data.encoding_batches import BATCH_VALUES, HELD_VALUES, MAX_BATCH_ROWS, Batch
 from indb.data.training import Training
 from indb.learners.scorecard.binning import NO_BIN, joined_bins, weights_of_evidence
 from indb.learners.scorecard.options import ScorecardOptions
@@ -24,7 +24,7 @@ from indb.methods.linear.families import Binomial
 from indb.methods.monotone import isotonic, monotone_signs
 from indb.methods.relevance.measures import information_value, root_histograms
 
-MOST_FINE_BINS = 64
+MAX_FINE_BINS = 64
 PENALTY = 3.0
 """A ridge on the coefficients. A column that told nothing that others tell would have one of 1."""
 
@@ -59,7 +59,7 @@ class _CodedRows:
         return list(self._fetched())
 
     def _fetched(self) -> Iterator[dict[str, Array]]:
-        size = min(MOST_BATCH_ROWS, BATCH_VALUES // len(self._names))
+        size = min(MAX_BATCH_ROWS, BATCH_VALUES // len(self._names))
         for arrays in self.counter.engine.work.batches(self.counter.table, self._names, size):
             yield dict(zip(self._names, arrays, strict=True))
 
@@ -88,9 +88,7 @@ def fit_scorecard(training: Training, options: ScorecardOptions) -> ScorecardPre
     signs = monotone_signs(training, options.monotone)
     if signs is None:
         signs = np.zeros(len(features), dtype=np.int64)
-    fine = training.bins(
-        round(min(max(math.sqrt(training.rows.count), 16, options.max_bins), MOST_FINE_BINS))
-    )
+    fine = training.bins(round(min(max(math.sqrt(training.rows.count), 16, options.max_bins), MAX_FINE_BINS)))
     counter = sql_counter(training, training.rows, fine, statistics_for(training))
     layout = counter.layout
     stats = np.zeros((counter.statistics.size, layout.width))
@@ -124,7 +122,7 @@ def _against_the_rest(stats: Floats, event: int) -> Floats:
 
 
 def _binned(
-    place: int, feature: Feature, stats: Floats, event: int, options: ScorecardOptions, sign: int
+    index: int, feature: Feature, stats: Floats, event: int, options: ScorecardOptions, sign: int
 ) -> _Binned:
     by_code = _against_the_rest(stats, event)
     bins = joined_bins(feature, by_code, options, sign)
@@ -134,7 +132,7 @@ def _binned(
     if sign:  # the rates are in order, but a small bin's evidence is pulled toward 0
         steps = np.arange(bins[1 : -1 if feature.is_category else None].max())
         evidence = isotonic(evidence, counts.sum(axis=0), np.array([steps + 1, steps])[::sign])
-    return _Binned(place, bins, stats[ROWS] @ members, counts, evidence)
+    return _Binned(index, bins, stats[ROWS] @ members, counts, evidence)
 
 
 def _coefficients(passes: BatchPasses, columns: int, totals: Floats) -> Floats:

@@ -88,9 +88,9 @@ class Characteristic(Struct):
         below = [(q.le(value, edge), points) for edge, points in zip(self.edges, by_code[1:], strict=False)]
         return q.case([*below, (q.not_null(value), by_code[-1])], by_code[MISSING])
 
-    def condition(self, feature: Feature, place: int) -> Condition:
-        codes = [code for code, each in enumerate(self.bins) if each == place and code != MISSING]
-        missing = self.bins[MISSING] == place
+    def condition(self, feature: Feature, index: int) -> Condition:
+        codes = [code for code, each in enumerate(self.bins) if each == index and code != MISSING]
+        missing = self.bins[MISSING] == index
         if feature.is_category:
             return Condition(self.feature, missing, codes=frozenset(codes))
         bounds = [-math.inf, *self.edges, math.inf]
@@ -147,10 +147,10 @@ class ScorecardPredictor(Predictor, kw_only=True):
 
         def effects(chosen: Expr) -> dict[str, Expr]:
             moves: dict[int, list[tuple[int, Expr]]] = {}
-            for place, card in enumerate(self.cards):
+            for index, card in enumerate(self.cards):
                 for each in card.characteristics:
                     moves.setdefault(each.feature, []).append(
-                        (place, q.div(q.sub(each.mean, earned(each)), scale.factor))
+                        (index, q.div(q.sub(each.mean, earned(each)), scale.factor))
                     )
             if len(self.cards) > 1:
                 return {features[at].name: q.switch(chosen, each, 0.0) for at, each in moves.items()}
@@ -208,12 +208,12 @@ class ScorecardPredictor(Predictor, kw_only=True):
                 title += f" ({shown} of {len(card.characteristics)} columns; `indb show` lists all)"
                 break
             feature = self.features[each.feature]
-            for place, points in enumerate(each.points):
-                text = each.condition(feature, place).text(feature, LEVELS_IN_BRIEF if brief else None)
-                figures = map(Verbatim, (f"{each.rates[place]:.1%}", f"{each.evidence[place]:z.3f}"))
-                value = None if place else each.information_value
+            for index, points in enumerate(each.points):
+                text = each.condition(feature, index).text(feature, LEVELS_IN_BRIEF if brief else None)
+                figures = map(Verbatim, (f"{each.rates[index]:.1%}", f"{each.evidence[index]:z.3f}"))
+                value = None if index else each.information_value
                 first, *rest = [text] if brief else _wrapped(text)
-                rows.append([first, Verbatim(f"{points:+g}"), each.rows[place], *figures, value])
+                rows.append([first, Verbatim(f"{points:+g}"), each.rows[index], *figures, value])
                 rows += [[line, None, None, None, None, None] for line in rest]
         return Section(title, header=["bin", "points", "rows", "rate", "WoE", "IV"], rows=rows)
 
@@ -226,10 +226,10 @@ class ScorecardPredictor(Predictor, kw_only=True):
             rows.append([label, None, "every row", "TRUE", card.base, *[None] * 5])
             for each in card.ranked():
                 feature = self.features[each.feature]
-                for place, figures in enumerate(
+                for index, figures in enumerate(
                     zip(each.points, each.rows, each.rates, each.evidence, strict=True)
                 ):
-                    condition = each.condition(feature, place)
+                    condition = each.condition(feature, index)
                     predicate = dialect.render(condition.sql(feature, values[each.feature], dialect))
                     where = label, feature.name, condition.text(feature), predicate
                     rows.append([*where, *figures, each.coefficient, each.information_value])

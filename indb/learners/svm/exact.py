@@ -45,13 +45,13 @@ class ExactSolver(Solver):
         self._last: dict[bool, list[tuple[Floats, Floats]]] = {}
         """The last fold's solutions, with and without class weights, since each has its own bounds."""
         allowed = SHARED_STEPS // problem.margins.outputs + STEPS_PER_ROW * len(self.distinct)
-        self._most_steps = problem.most_steps or allowed
+        self._max_steps = problem.max_steps or allowed
 
     def validate(self, class_weights: Floats | None, fold: Fold) -> tuple[Floats, Batch]:
         held, costs = fold.holds(self.rows), self._costs(class_weights, fold)
         solutions, decisions = [], []
         for dual, values, fitted in self._starts(costs, None):
-            smo = Smo(math.ceil(FOLD_EFFORT * self._most_steps))
+            smo = Smo(math.ceil(FOLD_EFFORT * self._max_steps))
             found = self._optimum(smo, dual, values, fitted, FOLD_TOLERANCE)
             decisions.append(found.fitted[self._group[held]] + found.intercept)
             solutions.append((values, fitted))
@@ -63,7 +63,7 @@ class ExactSolver(Solver):
         tolerance = problem.spread * tolerance_for(len(costs))
         machines, weights, counts, converged, steps = [], [], [], True, 0
         for dual, values, fitted in self._starts(costs, self._last.get(class_weights is None)):
-            smo = Smo(self._most_steps)
+            smo = Smo(self._max_steps)
             found = self._optimum(smo, dual, values, fitted, tolerance)
             converged &= found.converged
             if problem.loss == "squared-hinge":

@@ -24,8 +24,8 @@ from indb.methods.kernels.vectors import Vectors
 from indb.sqlgen.expr import Expr
 
 EXACT_ROWS = 20_000
-MOST_EXACT_ROWS = 30_000
-MOST_EXACT_VALUES = 10_000_000
+MAX_EXACT_ROWS = 30_000
+MAX_EXACT_VALUES = 10_000_000
 LANDMARKS = 600
 EPSILON = 0.1
 
@@ -90,7 +90,7 @@ def fit_svm(training: Training, options: SvmOptions) -> SvmPredictor:
 
 def _solver_name(training: Training, options: SvmOptions) -> SolverName:
     rows, columns = training.rows.count, len(training.features)
-    most = min(MOST_EXACT_ROWS, MOST_EXACT_VALUES // columns)
+    most = min(MAX_EXACT_ROWS, MAX_EXACT_VALUES // columns)
     if (options.solver == "exact" or options.nu) and rows > most:
         subject = "--nu needs the exact solver, which" if options.nu else "The exact solver"
         other = "--c and --epsilon" if options.nu else f"--solver {options.any_size_solver}"

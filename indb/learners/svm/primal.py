@@ -22,7 +22,7 @@ NARROWEST = 1e-9
 ROUGH = 1e-4
 ROUGH_ON_LARGE_TABLES = 2e-2
 """The Newton decrement at which a fit stops that only calibrates, or only starts another. The step is still taken."""
-MOST_STEPS = 3 * newton.MOST_STEPS
+MAX_STEPS = 3 * newton.MAX_STEPS
 """For all the widths of a smoothed hinge together."""
 ROUGH_DUALITY_GAP = 0.03
 KEPT_MAP_VALUES = 40_000_000
@@ -61,8 +61,8 @@ class _Primal:
         passes = BatchPasses(self.batches, loss, self.rows, problem.training.engine.progress)
         passes.count = self.passes
         objective = newton.Objective(passes, self.penalty / problem.c, np.ones(weights.shape, dtype=bool))
-        most_steps = (problem.most_steps or MOST_STEPS) - self.steps
-        solution = newton.minimise(objective, weights, tolerance, most_steps, keep_hessian_below=1e-4)
+        max_steps = (problem.max_steps or MAX_STEPS) - self.steps
+        solution = newton.minimise(objective, weights, tolerance, max_steps, keep_hessian_below=1e-4)
         self.passes, self.steps = passes.count, self.steps + solution.steps
         norms = (objective.penalty_gradient(solution.weights) * solution.weights).sum(axis=1)
         return solution, problem.c * norms

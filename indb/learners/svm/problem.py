@@ -22,7 +22,7 @@ class Problem:
     margins: Margins
     loss: LossName
     c: float
-    most_steps: int | None
+    max_steps: int | None
     spread: float = 1.0
     """The size of a typical score, which tolerances are relative to."""
     nu: float | None = None

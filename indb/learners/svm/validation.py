@@ -15,9 +15,9 @@ from indb.sqlgen import expr as q
 
 RARE = 0.5
 """A class is rare below this part of an equal share."""
-LEAST_GAIN = 0.003
+MIN_GAIN = 0.003
 """In AUC. Balancing must earn its further support vectors."""
-LEAST_GAIN_IF_GIVEN_UP = -0.02
+MIN_GAIN_IF_GIVEN_UP = -0.02
 """Where the hinge recognises no rare row, it is least for a constant, and a lead is more likely luck."""
 
 
@@ -81,15 +81,15 @@ def _balanced_if_better(
     if len(classes) == 1 and problem.loss == "hinge":
         found = (plain.decisions[0, plain.y == rare] > 0) == (rare == target.positive)
         gave_up = bool(found.sum() < 0.01 * len(found))
-    least_gain, before = LEAST_GAIN_IF_GIVEN_UP if gave_up else LEAST_GAIN, plain.auc(classes)
-    if before + least_gain >= 1:
+    min_gain, before = MIN_GAIN_IF_GIVEN_UP if gave_up else MIN_GAIN, plain.auc(classes)
+    if before + min_gain >= 1:
         return plain
     # Around their geometric mean, the weights add up to less as a class gets rarer. That smooths the
     # machine, as its few rows require.
     middle = np.exp(np.log(rates[present]).mean())
     balanced = _trial(solver, folds, middle / np.where(present, rates, 1))
     after = balanced.auc(classes)
-    if after < before + least_gain:
+    if after < before + min_gain:
         return plain
     name = shown_levels(target.labels)[rare]
     reason = (
@@ -109,6 +109,6 @@ def _class_sizes(training: Training) -> tuple[Floats, Floats]:
     columns = [q.named(training.target.value(rows.dialect), "y"), q.named(rows.weight or 1.0, "weight")]
     counts, totals = np.zeros((2, training.target.classes))
     query = q.select([y, q.count(), q.sum_of(q.column("weight"))], rows.select(columns), group_by=[y])
-    for place, count, weight in rows.engine.rows(query):
-        counts[place], totals[place] = count, float(f"{weight:.10g}")
+    for index, count, weight in rows.engine.rows(query):
+        counts[index], totals[index] = count, float(f"{weight:.10g}")
     return counts, totals

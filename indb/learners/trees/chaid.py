@@ -14,9 +14,9 @@ from indb.methods.counting.statistics import CLASS_WEIGHTS, ROWS, SQUARES, TINY,
 from indb.methods.growth.criteria import SQUARED
 from indb.methods.growth.splits import best_per_node, make_splits
 
-MOST_GROUPS = 66
+MAX_GROUPS = 66
 """A column with more values at a node starts with its rarest ones, or its neighbours, already merged."""
-SIZE_CLASSES = (3, 6, 12, 24, MOST_GROUPS)
+SIZE_CLASSES = (3, 6, 12, 24, MAX_GROUPS)
 NUMBERS_AT_ONCE = 1_000_000
 
 
@@ -84,22 +84,22 @@ class ChaidFinder:
     @staticmethod
     def _first_groups(histograms: Histograms, ordered: Flags) -> Integers:
         group = histograms.segments.ranks()
-        for segment in np.flatnonzero(histograms.segments.sizes > MOST_GROUPS).tolist():
+        for segment in np.flatnonzero(histograms.segments.sizes > MAX_GROUPS).tolist():
             start, size = histograms.segments.starts[segment], histograms.segments.sizes[segment]
             own = slice(start, start + size)
             if ordered[segment]:
-                group[own] = -(-group[own] * (MOST_GROUPS - 1) // (size - 1))
+                group[own] = -(-group[own] * (MAX_GROUPS - 1) // (size - 1))
             else:
                 group[own] = np.minimum(
-                    np.argsort(np.argsort(-histograms.stats[ROWS, own], kind="stable")), MOST_GROUPS - 1
+                    np.argsort(np.argsort(-histograms.stats[ROWS, own], kind="stable")), MAX_GROUPS - 1
                 )
         return group
 
     @staticmethod
     def _batches(sizes: Integers, sums: int) -> list[tuple[int, Integers]]:
         batches = []
-        for place, width in enumerate(SIZE_CLASSES):
-            alike = np.flatnonzero((sizes > 1) & (np.searchsorted(SIZE_CLASSES, sizes) == place))
+        for index, width in enumerate(SIZE_CLASSES):
+            alike = np.flatnonzero((sizes > 1) & (np.searchsorted(SIZE_CLASSES, sizes) == index))
             step = max(1, NUMBERS_AT_ONCE // (width * width * sums))
             batches += [(width, alike[start : start + step]) for start in range(0, len(alike), step)]
         return batches

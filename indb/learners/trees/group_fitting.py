@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import structs
 
 from indb.core.arrays import Flags
-from indb.data.bins import MOST_BINS
+from indb.data.bins import MAX_BINS
 from indb.data.profiling.groups import Grouping, with_weights_by_group
 from indb.data.training import Training
 from indb.learners.trees import recipes
@@ -28,11 +28,11 @@ from indb.model.grouped import model_number
 from indb.sqlgen import expr as q
 
 BINS_OF_ALL_GROUPS = 32_000
-LEAST_BINS = 16
+MIN_BINS = 16
 """Counting and searching cost as much as there are bins in all the groups together."""
 POOLED_ROWS = 100
 """In choosing a group's pruning, the other groups count as so many of its own validation rows."""
-LEAST_SAVING = 0.4
+MIN_SAVING = 0.4
 """A leaf must save this much of one row's error. Shrinkage makes needless ones harmless, but not readable."""
 
 
@@ -95,15 +95,15 @@ def _parts(training: Training, options: TreeOptions, groups: int, rows: int) -> 
         return recipes.id3_parts(typical, options)
     if isinstance(options, ChaidOptions):
         return recipes.chaid_parts(typical, options)
-    most = max(BINS_OF_ALL_GROUPS // groups, LEAST_BINS)
+    most = max(BINS_OF_ALL_GROUPS // groups, MIN_BINS)
     if isinstance(options, C45Options):
         parts = recipes.c45_parts(typical, options)
-        return replace(parts, bins=training.bins(most, observed=True)) if most < MOST_BINS else parts
+        return replace(parts, bins=training.bins(most, observed=True)) if most < MAX_BINS else parts
     assert isinstance(options, CartOptions)
     parts = recipes.cart_parts(typical, options)
     # As for one large tree, growth stops among splits that pruning would remove.
     min_gain = parts.min_gain and max(parts.min_gain, min(rows / 1e6, 1.0) * min(2 * groups / rows, 2e-3))
-    return replace(parts, bins=training.bins(most) if most < MOST_BINS else parts.bins, min_gain=min_gain)
+    return replace(parts, bins=training.bins(most) if most < MAX_BINS else parts.bins, min_gain=min_gain)
 
 
 def _pruned(grown: Grown, groups: int, loss: Criterion, shrinkage: float | None) -> tuple[Flags, float]:
@@ -130,8 +130,8 @@ def _pruned(grown: Grown, groups: int, loss: Criterion, shrinkage: float | None)
         [np.bincount(group, added_leaves * row * (grown.tree < groups), groups) for row in kept]
     )
     merits = (own * held + pooled[:, best, None] * POOLED_ROWS) / (held + POOLED_ROWS)
-    merits = np.round(merits - LEAST_SAVING * (1 - merits) * leaves / sizes, 10)
+    merits = np.round(merits - MIN_SAVING * (1 - merits) * leaves / sizes, 10)
     most = merits.max(axis=0)
-    margin = np.minimum(pruning.ABOUT_AS_GOOD * (1 - most) / np.sqrt(held + 1), pruning.MOST_GIVEN_UP * most)
+    margin = np.minimum(pruning.ABOUT_AS_GOOD * (1 - most) / np.sqrt(held + 1), pruning.MAX_GIVEN_UP * most)
     choice = (merits >= most - margin.clip(min=0)).argmax(axis=0)
     return kept[choice[group], np.arange(len(grown))], shrinkages[best]

@@ -88,10 +88,10 @@ class GroupedTrees(Blended, kw_only=True):
         paths = {}
         for at, tree in enumerate(self.trees):
             paths[at, 0] = {len(self.features) - 1: np.subtract(tree[0].value, self.trees[0][0].value)}
-            for place, node in enumerate(tree):
+            for index, node in enumerate(tree):
                 for child in node.children:
-                    move = paths[at, place].get(node.feature, 0) + np.subtract(tree[child].value, node.value)
-                    paths[at, child] = paths[at, place] | {node.feature: move}
+                    move = paths[at, index].get(node.feature, 0) + np.subtract(tree[child].value, node.value)
+                    paths[at, child] = paths[at, index] | {node.feature: move}
         return [paths[each] for each in leaves]
 
     def _leaf(self, steps: Steps, number: Expr, ends: Mapping[Place, int]) -> Expr:

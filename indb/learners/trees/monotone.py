@@ -13,17 +13,17 @@ from indb.methods.monotone import isotonic, ordered_pairs
 
 def make_monotone(tree: Tree, features: Sequence[Feature], signs: Integers) -> None:
     """Every split already slopes the right way, but leaves further down on its two sides may not."""
-    leaves = [place for place, node in enumerate(tree) if not node.children]
+    leaves = [index for index, node in enumerate(tree) if not node.children]
     reached = {at: _codes_reaching(tree, at, features[at])[leaves] for at in used_features([tree])}
     pairs = ordered_pairs(reached, signs, [each.is_category for each in features])
-    values, weights = np.array([(tree[place].value[-1], tree[place].weight) for place in leaves]).T
+    values, weights = np.array([(tree[index].value[-1], tree[index].weight) for index in leaves]).T
     pooled = isotonic(values, weights, pairs)
     settled = dict(zip(leaves, pooled.tolist(), strict=True))
-    for place, node in reversed(list(enumerate(tree))):
+    for index, node in reversed(list(enumerate(tree))):
         if node.children:
             sizes = [tree[child].weight + 1e-9 for child in node.children]
-            settled[place] = float(np.average([settled[child] for child in node.children], weights=sizes))
-        node.value = [1 - settled[place], settled[place]][-len(node.value) :]
+            settled[index] = float(np.average([settled[child] for child in node.children], weights=sizes))
+        node.value = [1 - settled[index], settled[index]][-len(node.value) :]
 
 
 def _codes_reaching(tree: Tree, at: int, feature: Feature) -> Flags:
@@ -32,8 +32,8 @@ def _codes_reaching(tree: Tree, at: int, feature: Feature) -> Flags:
     reached = np.ones(
         (len(tree), feature.other_code + 1 if feature.is_category else len(edges) + 2), dtype=bool
     )
-    for place, node in enumerate(tree):
-        reached[node.children] = reached[place]
+    for index, node in enumerate(tree):
+        reached[node.children] = reached[index]
         if node.feature == at:
             present = np.searchsorted(node.thresholds, [*edges, np.inf])
             branches = np.array(node.routes or [node.missing, *present])

@@ -53,7 +53,7 @@ class Id3Finder:
         scores = feature_scores(histograms, self.criterion, gain, branch)
         scores[scores == 0] = TINY  # ID3 goes on until the attributes run out, even where none gains
         return make_splits(
-            histograms, best_per_node(histograms, scores), branch, scores, gain, least_branches=values
+            histograms, best_per_node(histograms, scores), branch, scores, gain, min_branches=values
         )
 
 
@@ -90,7 +90,7 @@ class C45Finder:
         least = np.where(is_category, values[histograms.feature], 0)
         winners = best_per_node(histograms, scores)
         return make_splits(
-            histograms, winners, branch, scores, gain, least_branches=least, share_missing=True, observed=True
+            histograms, winners, branch, scores, gain, min_branches=least, share_missing=True, observed=True
         )
 
     def _by_value(self, histograms: Histograms, known: Floats, totals: Floats) -> tuple[Floats, Integers]:

@@ -75,15 +75,15 @@ class TreePredictor(Predictor, kw_only=True):
             or is_worth_writing_out(steps, lists, splits, tree[0].rows >= LARGE_TABLE, LONE_TREE_SAVING)
         ):
             return TreeSql(steps, self.features, self.used()).descend(tree, int)
-        packed, places = packed_tree(tree, len(self.features))
+        packed, indexes = packed_tree(tree, len(self.features))
         [leaf] = steps.add([lists.element(walked_leaves(steps, packed, self.features, lists), q.literal(1))])
-        return steps.dialect.lookup(q.sub(leaf, 1), places)
+        return steps.dialect.lookup(q.sub(leaf, 1), indexes)
 
     def used(self) -> list[int]:
         return used_features([self.tree])
 
     def needs(self) -> list[Feature]:
-        return [self.features[place] for place in self.used()]
+        return [self.features[index] for index in self.used()]
 
     def importance(self) -> dict[str, float]:
         return gain_shares([self.tree], self.features)
@@ -91,9 +91,9 @@ class TreePredictor(Predictor, kw_only=True):
     def size(self) -> str:
         return counted(leaf_count(self.tree), "leaf", "leaves")
 
-    def verdict(self, place: int) -> tuple[str, float | None]:
+    def verdict(self, index: int) -> tuple[str, float | None]:
         """What a node predicts, and for a class its probability."""
-        value = self.tree[place].value
+        value = self.tree[index].value
         if not self.target.classes:
             return figure(value[0]), None
         chosen, probabilities = self.rule.apply(value)
@@ -113,28 +113,28 @@ class TreePredictor(Predictor, kw_only=True):
         return reading.boxes(self.tree, self.features, self.summary, levels, self._outcome)
 
     def splits(self, node: int) -> Splits:
-        place = node - 1
+        index = node - 1
         if node > len(self.tree):
             raise DataError(f"The tree has no node {node}.", f"Its nodes run from 1 to {len(self.tree)}.")
-        if place not in self.competitors and self.tree[place].children:
+        if index not in self.competitors and self.tree[index].children:
             raise DataError(
                 f"Competing columns are kept only for the levels nearest the root, and node {node} lies below them.",
                 "Run `indb rank` with --where set to the conditions that lead to it.",
             )
-        columns = [RankedColumn.of(each, self.features) for each in self.competitors.get(place, [])]
-        title = reading.node_title(self.tree, self.features, place)
+        columns = [RankedColumn.of(each, self.features) for each in self.competitors.get(index, [])]
+        title = reading.node_title(self.tree, self.features, index)
         sections = [ranking_section(title, columns) if columns else Section(title)]
         sections += [reading.pruning_section(self.pruning, self.shrinkage)] if self.pruning else []
         return Splits(sections, {"splits": columns, "pruning": self.pruning})
 
-    def summary(self, place: int, brief: bool) -> str:
-        return f"{counted(round(self.tree[place].rows), 'row')} → {self._outcome(place)[0]}"
+    def summary(self, index: int, brief: bool) -> str:
+        return f"{counted(round(self.tree[index].rows), 'row')} → {self._outcome(index)[0]}"
 
-    def _outcome(self, place: int) -> tuple[str, int | None]:
+    def _outcome(self, index: int) -> tuple[str, int | None]:
         """What a node predicts, in words, and the place of that class."""
         if not self.target.classes:
-            return self.verdict(place)[0], None
-        chosen, probabilities = self.rule.apply(self.tree[place].value)
+            return self.verdict(index)[0], None
+        chosen, probabilities = self.rule.apply(self.tree[index].value)
         [label] = shown_levels([self.target.labels[chosen]])
         return f"{label}, P = {reading.probability_text(probabilities[chosen])}", chosen
 
@@ -149,18 +149,18 @@ class TreePredictor(Predictor, kw_only=True):
             )
 
         rules, demands = [], path_conditions(self.tree)
-        for place, _ in walk(self.tree):
-            node = self.tree[place]
+        for index, _ in walk(self.tree):
+            node = self.tree[index]
             if node.children:
                 continue
-            parts = [spelled(condition) for condition in demands[place].values()] or [("true", "TRUE")]
+            parts = [spelled(condition) for condition in demands[index].values()] or [("true", "TRUE")]
             premise = " AND ".join(
                 f"({text})" if text.endswith(" or NULL") and len(parts) > 1 else text for text, _ in parts
             )
-            prediction, predicate = self.verdict(place)[0], " AND ".join(sql for _, sql in parts)
+            prediction, predicate = self.verdict(index)[0], " AND ".join(sql for _, sql in parts)
             rule = f"IF {premise} THEN {self.target.name} = {prediction}"
             support = round(node.rows), node.weight / self.tree[0].weight, self._confidence(node)
-            rules.append(Rule(place + 1, rule, predicate, prediction, *support))
+            rules.append(Rule(index + 1, rule, predicate, prediction, *support))
         return rules
 
     def _confidence(self, node: Node) -> float | None:
@@ -169,16 +169,16 @@ class TreePredictor(Predictor, kw_only=True):
         return node.observed[self.rule.apply(node.value)[0]] if known else None
 
     def node_rows(self) -> list[list[object]]:
-        parents = {child: place + 1 for place, node in enumerate(self.tree) for child in node.children}
+        parents = {child: index + 1 for index, node in enumerate(self.tree) for child in node.children}
         conditions = entry_conditions(self.tree)
         nodes: list[list[object]] = []
-        for place, path in walk(self.tree):
-            node = self.tree[place]
-            condition = conditions[place].text(self.features[path[-1][0].feature]) if path else None
+        for index, path in walk(self.tree):
+            node = self.tree[index]
+            condition = conditions[index].text(self.features[path[-1][0].feature]) if path else None
             feature = self.features[node.feature].name if node.children else None
             value = None if self.target.classes else node.value[0]
-            where = [place + 1, parents.get(place), len(path), not node.children, condition, feature]
-            nodes.append([*where, round(node.rows), node.weight, *self.verdict(place), value])
+            where = [index + 1, parents.get(index), len(path), not node.children, condition, feature]
+            nodes.append([*where, round(node.rows), node.weight, *self.verdict(index), value])
         return nodes
 
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:

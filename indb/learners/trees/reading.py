@@ -7,27 +7,27 @@ from indb.core.sections import Cell, Section, Verbatim, counted
 from indb.data.columns.feature import Feature
 from indb.learners.trees.conditions import entry_conditions, path_conditions
 from indb.methods.growth.pruning import PruningStep
-from indb.methods.growth.tree import MOST_DEPTH, Tree, walk
+from indb.methods.growth.tree import MAX_DEPTH, Tree, walk
 from indb.model.reading import Box
 
 BRIEF_LINES = 13
 BRIEF_LEVELS = 4
 OPEN_BOXES = 23
 OPEN_DEPTH = 4
-MOST_BOXES = 5_000
+MAX_BOXES = 5_000
 LEVELS_IN_A_BOX = 5
 
 
-def largest_splits(tree: Tree, nodes: int, deepest: int = MOST_DEPTH) -> set[int]:
+def largest_splits(tree: Tree, nodes: int, deepest: int = MAX_DEPTH) -> set[int]:
     """The root's split, and then those that gain most, until about so many nodes show."""
     opened: set[int] = set()
     shown, waiting = 1, [(0.0, 0, 0)]
     while waiting:
-        _, place, depth = heapq.heappop(waiting)
-        if not opened or (depth < deepest and shown + len(tree[place].children) <= nodes):
-            opened.add(place)
-            shown += len(tree[place].children)
-            for child in tree[place].children:
+        _, index, depth = heapq.heappop(waiting)
+        if not opened or (depth < deepest and shown + len(tree[index].children) <= nodes):
+            opened.add(index)
+            shown += len(tree[index].children)
+            for child in tree[index].children:
                 heapq.heappush(waiting, (-tree[child].gain, child, depth + 1))
     return opened
 
@@ -44,11 +44,11 @@ def text_drawing(
     conditions = entry_conditions(tree)
     lines: list[str] = []
 
-    def draw(place: int, label: str, stem: str, indent: str) -> None:
-        node = tree[place]
-        more = " …" if node.children and place not in opened else ""
-        lines.append(f"{stem}{'' if brief else f'[{place + 1}] '}{label}: {summary(place, brief)}{more}")
-        for branch, child in enumerate(node.children if place in opened else []):
+    def draw(index: int, label: str, stem: str, indent: str) -> None:
+        node = tree[index]
+        more = " …" if node.children and index not in opened else ""
+        lines.append(f"{stem}{'' if brief else f'[{index + 1}] '}{label}: {summary(index, brief)}{more}")
+        for branch, child in enumerate(node.children if index in opened else []):
             last = branch == len(node.children) - 1
             if brief and branch >= BRIEF_LINES - 2 and not last:
                 lines.append(f"{indent}└ and {len(node.children) - branch} more")
@@ -58,7 +58,7 @@ def text_drawing(
 
     draw(0, "all", "", "")
     depth = max(len(path) for _, path in walk(tree))
-    whole = all(place in opened for place, node in enumerate(tree) if node.children)
+    whole = all(index in opened for index, node in enumerate(tree) if node.children)
     title = f"{'The tree' if whole else 'The top of the tree'} ({size}, depth {depth})"
     return Section(title, lines, preformatted=True)
 
@@ -71,32 +71,32 @@ def boxes(
     outcome: Callable[[int], tuple[str, int | None]],
 ) -> Box:
     conditions = entry_conditions(tree)
-    opened, drawn = largest_splits(tree, OPEN_BOXES, OPEN_DEPTH), largest_splits(tree, MOST_BOXES)
+    opened, drawn = largest_splits(tree, OPEN_BOXES, OPEN_DEPTH), largest_splits(tree, MAX_BOXES)
     leaves = [1] * len(tree)
-    for place in reversed(range(len(tree))):
-        leaves[place] = sum(leaves[child] for child in tree[place].children) or 1
+    for index in reversed(range(len(tree))):
+        leaves[index] = sum(leaves[child] for child in tree[index].children) or 1
 
-    def box(place: int, short: str, whole: str) -> Box:
-        node, children = tree[place], []
-        for child in node.children if place in drawn else []:
+    def box(index: int, short: str, whole: str) -> Box:
+        node, children = tree[index], []
+        for child in node.children if index in drawn else []:
             taken, feature = conditions[child], features[node.feature]
             children.append(box(child, taken.text(feature, LEVELS_IN_A_BOX), taken.text(feature)))
-        text = summary(place, False)
-        prediction, chosen = outcome(place)
+        text = summary(index, False)
+        prediction, chosen = outcome(index)
         counts = [] if chosen is None else [share * node.weight for share in node.observed]
-        shape = leaves[place], place in opened, children
+        shape = leaves[index], index in opened, children
         return Box(
-            place + 1, short, whole, text, levels[place], *shape, node.rows, prediction, chosen, counts
+            index + 1, short, whole, text, levels[index], *shape, node.rows, prediction, chosen, counts
         )
 
     return box(0, "all rows", "all rows")
 
 
-def node_title(tree: Tree, features: Sequence[Feature], place: int) -> str:
-    node, path = tree[place], path_conditions(tree)[place]
+def node_title(tree: Tree, features: Sequence[Feature], index: int) -> str:
+    node, path = tree[index], path_conditions(tree)[index]
     where = " AND ".join(each.text(features[each.feature]) for each in path.values()) or "the root"
     outcome = f"splits on {features[node.feature].name}" if node.children else "is a leaf"
-    return f"Node {place + 1} ({where}; {counted(round(node.rows), 'row')}) {outcome}"
+    return f"Node {index + 1} ({where}; {counted(round(node.rows), 'row')}) {outcome}"
 
 
 def pruning_section(steps: Sequence[PruningStep], shrinkage: float) -> Section:

@@ -17,7 +17,7 @@ from indb.methods.monotone import monotone_signs
 
 RARE = 0.3
 """A class is rare below this part of an even share: 15% of the rows, with two classes."""
-LEAST_CLASS_ROWS = 30
+MIN_CLASS_ROWS = 30
 GINI_UP_TO = 10
 """With more classes, Gini tends to peel off one class at a time, and runs out of depth."""
 
@@ -77,7 +77,7 @@ def id3_parts(training: Training, options: Id3Options) -> Parts:
     if (
         options.prune is None
         and loss is ENTROPY
-        and training.rarest_share * training.rows.count >= LEAST_CLASS_ROWS
+        and training.rarest_share * training.rows.count >= MIN_CLASS_ROWS
     ):
         pruner = "cost-complexity"
         training.notes.append(
@@ -128,7 +128,7 @@ def _misses_a_class(tree: Tree) -> bool:
     """Whether most training rows of some class are in leaves where another class leads."""
     weights = np.array([np.multiply(node.observed, node.weight) for node in tree if not node.children])
     found = np.bincount(weights.argmax(axis=1), weights.max(axis=1), weights.shape[1])
-    is_sizeable = np.multiply(tree[0].observed, tree[0].rows) >= LEAST_CLASS_ROWS
+    is_sizeable = np.multiply(tree[0].observed, tree[0].rows) >= MIN_CLASS_ROWS
     return len(tree) == 1 or bool((is_sizeable & (found < weights.sum(axis=0) / 2)).any())
 
 

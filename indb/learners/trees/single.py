@@ -25,7 +25,7 @@ from indb.methods.growth.pruning import LOSSES, Pruned, cost_complexity, reduced
 from indb.methods.growth.sampling import enough_rows, growth_sample, node_totals
 from indb.methods.growth.splits import Finder
 from indb.methods.growth.tree import finished_tree
-from indb.methods.growth.validation import LEAST_ROWS_TO_VALIDATE, are_dependent, validation_part
+from indb.methods.growth.validation import MIN_ROWS_TO_VALIDATE, are_dependent, validation_part
 from indb.methods.relevance.measures import Competitors
 from indb.sqlgen import expr as q
 
@@ -39,7 +39,7 @@ CROSS_VALIDATE_UP_TO = 10_000
 SECOND_TREE_UP_TO = 100_000
 """Up to here a second tree, grown without a slice of the rows, validates the pruning of the first. A larger
 table can spare the slice from the tree itself."""
-MOST_VALIDATION_ROWS = 250_000
+MAX_VALIDATION_ROWS = 250_000
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def fit_tree(training: Training, options: TreeOptions, parts: Parts) -> TreePred
     validates = options.prune == "reduced-error" or (
         options.prune == "cost-complexity" and options.cp is None
     )
-    if validates and training.rows.count < LEAST_ROWS_TO_VALIDATE:
+    if validates and training.rows.count < MIN_ROWS_TO_VALIDATE:
         training.notes.append("The tree is not pruned: there are too few rows to hold some back.")
         validates = False
     rows, others = growth_sample(training, enough_rows(options.max_depth), options.sample_rows)
@@ -103,7 +103,7 @@ def fit_tree(training: Training, options: TreeOptions, parts: Parts) -> TreePred
         tree=tree,
         shrinkage=pruned.shrinkage,
         pruning=list(pruned.steps),
-        competitors=competitors.by_place(grown.in_order(0, pruned.kept)),
+        competitors=competitors.by_index(grown.in_order(0, pruned.kept)),
     )
 
 
@@ -113,7 +113,7 @@ def growth_plan(options: TreeOptions, parts: Parts) -> Plan[Histograms]:
         parts.finder,
         options.max_depth,
         max(options.min_split or 0, parts.min_split),
-        least_gain=lambda grown, nodes: (
+        min_gain=lambda grown, nodes: (
             min_gain * parts.criterion.impurity(grown.statistics, grown.roots)[grown.tree[nodes]]
         ),
         ends_in_leaves=options.prune == "pessimistic",
@@ -165,7 +165,7 @@ def work_table(
     if validating is None:
         return starting_at(root)
     if validating == "reduced-error" or rows.count > SECOND_TREE_UP_TO:
-        share = min(1 / 3 if validating == "reduced-error" else SLICE, MOST_VALIDATION_ROWS / rows.count)
+        share = min(1 / 3 if validating == "reduced-error" else SLICE, MAX_VALIDATION_ROWS / rows.count)
         # A validation row at node n has -1 - n.
         counter = starting_at(q.sub(root, q.mul(division([1 - share, share]), q.add(q.mul(root, 2), 1))))
     else:

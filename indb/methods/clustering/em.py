@@ -21,16 +21,16 @@ from indb.methods.clustering.sampling import presence, thinned
 
 Covariance = Literal["full", "diagonal"]
 
-MOST_CHOSEN = 10
+MAX_CHOSEN = 10
 PATIENCE = 3
 """The choice stops after so many larger mixtures that were no better."""
-MOST_JOINT_NUMBERS = 30
+MAX_JOINT_NUMBERS = 30
 """The SQL grows with their square."""
 TRIAL_ROWS = 4_000
 TRIAL_RESTARTS = 2
 FINAL_ROWS = 50_000
-MOST_ITERATIONS = 100
-LEAST_VARIANCE = 1e-6
+MAX_ITERATIONS = 100
+MIN_VARIANCE = 1e-6
 MAX_INCOMPLETE_SHARE = 0.3
 """At most this share of the rows may lack one of the correlated numbers."""
 STRAY_MARGIN = 5.0
@@ -144,7 +144,7 @@ class _Problem:
 
     def climbed(self, mixture: Mixture, tolerance: float) -> tuple[Mixture, float]:
         responsibilities, likelihood = self.expect(mixture)
-        for _ in range(MOST_ITERATIONS):
+        for _ in range(MAX_ITERATIONS):
             before, mixture = likelihood, self.maximise(responsibilities, mixture.joint)
             responsibilities, likelihood = self.expect(mixture)
             if abs(likelihood - before) < tolerance:
@@ -171,15 +171,15 @@ class _Problem:
         return np.asarray(self.expect(mixture)[0].argmax(axis=0))
 
 
-def _least_variance(number: Number, spread: Spread) -> float:
+def _min_variance(number: Number, spread: Spread) -> float:
     """That of rounding to the column's usual step, so that whole numbers do not look like sharp peaks."""
     if len(spread.lows) < 2:
-        return LEAST_VARIANCE
+        return MIN_VARIANCE
     gaps = number.encode(spread.lows[1:]) - number.encode(spread.highs[:-1])
     steps = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
     order = np.argsort(steps)
     step = steps[order][np.searchsorted(np.cumsum(spread.counts[order]), spread.present / 2)]
-    return LEAST_VARIANCE + float(min(step, 10)) ** 2 / 12
+    return MIN_VARIANCE + float(min(step, 10)) ** 2 / 12
 
 
 def _joint_numbers(present: Flags, asked: Covariance | None) -> dict[Covariance, list[int]]:
@@ -187,16 +187,14 @@ def _joint_numbers(present: Flags, asked: Covariance | None) -> dict[Covariance,
     order = np.argsort(-present.sum(axis=1), kind="stable")
     complete_shares = np.logical_and.accumulate(present[order]).mean(axis=1)
     complete = sorted(order[complete_shares >= 1 - MAX_INCOMPLETE_SHARE].tolist())
-    if asked == "full" and len(complete) > MOST_JOINT_NUMBERS:
+    if asked == "full" and len(complete) > MAX_JOINT_NUMBERS:
         raise DataError(
-            f"A full covariance takes at most {MOST_JOINT_NUMBERS} numbers, not {len(complete):,}.",
+            f"A full covariance takes at most {MAX_JOINT_NUMBERS} numbers, not {len(complete):,}.",
             "Use --covariance diagonal, or choose fewer columns.",
         )
     if asked:
         return {asked: complete if asked == "full" else []}
-    return (
-        {"diagonal": [], "full": complete} if 2 <= len(complete) <= MOST_JOINT_NUMBERS else {"diagonal": []}
-    )
+    return {"diagonal": [], "full": complete} if 2 <= len(complete) <= MAX_JOINT_NUMBERS else {"diagonal": []}
 
 
 def fit_mixture(
@@ -209,7 +207,7 @@ def fit_mixture(
     """A mixture for a sample of the training rows. It has fewer components than asked for if so few rows differ."""
     components, covariance, restarts, trimmed_share = settings
     spreads = [training.spreads[training.features[number.feature].name] for number in encoding.numbers]
-    floors = np.array(list(map(_least_variance, encoding.numbers, spreads)))
+    floors = np.array(list(map(_min_variance, encoding.numbers, spreads)))
     sample = thinned(sample, FINAL_ROWS, random)
     forms = _joint_numbers(presence(encoding, sample), covariance)
     trial_rows = thinned(sample, max(TRIAL_ROWS, 100 * (components or 0)), random)
@@ -231,18 +229,18 @@ def fit_mixture(
 
     trials: list[tuple[MixtureTrial, Mixture]] = []
     first_starts = restarts if components else min(restarts, TRIAL_RESTARTS)
-    for count in [components] if components else range(1, MOST_CHOSEN + 1):
+    for count in [components] if components else range(1, MAX_CHOSEN + 1):
         if not components and len(kmeans.seeds(points, count, random)) < count:
             break
         training.engine.progress(f"Fitting a mixture of {count}")
         trials += filter(is_allowed, (tried(count, form, first_starts) for form in forms))
-        place = trials.index(min(trials, key=bic_of))
-        chosen, best = trials[place]
+        index = trials.index(min(trials, key=bic_of))
+        chosen, best = trials[index]
         if count >= chosen.components + PATIENCE:
             break
     if restarts > first_starts:
         again = tried(chosen.components, chosen.covariance, restarts - first_starts)
-        _, best = trials[place] = min(filter(is_allowed, [trials[place], again]), key=bic_of)
+        _, best = trials[index] = min(filter(is_allowed, [trials[index], again]), key=bic_of)
     whole = _Problem.of(encoding, sample, floors, trimmed_share)
     best, _ = whole.climbed(best, 1e-5 if len(sample) <= TRIAL_ROWS else 1e-4)
     if trimmed_share:  # trimming narrows the components, so a last step counts all rows but the strays

@@ -7,7 +7,7 @@ import numpy as np
 from indb.core.arrays import Floats, Integers
 from indb.data.encoding_batches import Batch
 
-MOST_ITERATIONS = 300
+MAX_ITERATIONS = 300
 DENSE_UP_TO_LEVELS_PER_CATEGORY = 8
 SAME_POINT = 1e-12
 """A squared distance below this share of the squared lengths is rounding."""
@@ -69,7 +69,7 @@ def _draws(sizes: Floats, count: int, random: np.random.Generator) -> Integers:
 def lloyd(points: Points, centres: Floats, tolerance: float = 0.0) -> Solution:
     """Move the centres to their rows' means, until the inertia falls by no more than this share."""
     solution = None
-    for _ in range(MOST_ITERATIONS):
+    for _ in range(MAX_ITERATIONS):
         distances = points.squared_distances(centres)
         labels, nearest = distances.argmin(axis=0), distances.min(axis=0)
         before, solution = solution, Solution(centres, labels, float(nearest @ points.weight))

@@ -154,9 +154,9 @@ def _summed(terms: Sequence[q.Value]) -> Expr:
 def first_greatest(steps: Steps, merits: Sequence[Expr]) -> tuple[Expr, Expr]:
     """The place of the first of these columns that is greatest, and its value."""
     [greatest] = steps.add([q.greatest(*merits)], name="best")
-    places = ((q.ge(merit, greatest), place) for place, merit in enumerate(merits[:-1]))
-    [place] = steps.add([q.cast(q.case(places, len(merits) - 1), "INTEGER")], name="cluster")
-    return place, greatest
+    indexes = ((q.ge(merit, greatest), index) for index, merit in enumerate(merits[:-1]))
+    [index] = steps.add([q.cast(q.case(indexes, len(merits) - 1), "INTEGER")], name="cluster")
+    return index, greatest
 
 
 def _is_missing(row: EncodedRow, number: Number) -> Expr:
@@ -186,13 +186,13 @@ def _parts(
         return math.log(scale) - LOG_ROOT_TWO_PI, q.mul(deviation, deviation)
 
     parts: dict[str, tuple[q.Value, Expr]] = {}
-    for place, number in enumerate(encoding.numbers):
-        scale = float(1 / np.sqrt(own.variances[place]))
-        peak, misfit = gaussian({place: scale}, scale)
-        if place in mixture.joint:
-            before = mixture.joint.index(place) + 1
+    for index, number in enumerate(encoding.numbers):
+        scale = float(1 / np.sqrt(own.variances[index]))
+        peak, misfit = gaussian({index: scale}, scale)
+        if index in mixture.joint:
+            before = mixture.joint.index(index) + 1
             slopes = dict(zip(mixture.joint[:before], matrix[before - 1, :before].tolist(), strict=True))
-            joint_peak, joint_misfit = gaussian(slopes, scales[place])
+            joint_peak, joint_misfit = gaussian(slopes, scales[index])
             peak = joint_peak if is_incomplete is None else q.when(is_incomplete, peak, joint_peak)
             misfit = joint_misfit if is_incomplete is None else q.when(is_incomplete, misfit, joint_misfit)
         name = row.features[number.feature].name

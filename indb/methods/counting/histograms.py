@@ -52,9 +52,9 @@ class Histograms:
     def _places(self) -> tuple[Segments, Integers, Integers, Integers]:
         layout = self.layout
         node = self.keys // layout.width
-        place = self.keys - node * layout.width
-        feature = layout.feature_at[place]
-        codes = place - layout.offsets[feature]
+        index = self.keys - node * layout.width
+        feature = layout.feature_at[index]
+        codes = index - layout.offsets[feature]
         segments = Segments.of(self.keys - codes)
         return segments, node[segments.starts], feature[segments.starts], codes
 

@@ -143,9 +143,9 @@ class Splits:
     def take(self, chosen: Integers) -> "Splits":
         children, _ = self.families.members(chosen)
         routes, _ = Segments.sized(self.route_counts).members(chosen)
-        places = [chosen] * 7 + [children] * 4 + [routes]
+        indexes = [chosen] * 7 + [children] * 4 + [routes]
         return Splits(
-            *(getattr(self, each.name)[..., at] for each, at in zip(fields(self), places, strict=True))
+            *(getattr(self, each.name)[..., at] for each, at in zip(fields(self), indexes, strict=True))
         )
 
     def question(self, code_counts: Integers) -> tuple[int, Flags]:

@@ -31,9 +31,9 @@ def totals_by(engine: Engine, rows: exp.Query, group: Expr, groups: int, statist
     """The sums, with squares, of each group of rows."""
     statistics = replace(statistics, squares=True)
     keys = [group, *map(q.column, statistics.keys)]
-    figures = [q.named(measure, f"measure{place}") for place, measure in enumerate(statistics.measures())]
-    places, *sums = engine.arrays(q.select([*keys, *figures], rows, group_by=keys))
-    return statistics.collect(places.astype(np.int64), groups, sums)
+    figures = [q.named(measure, f"measure{index}") for index, measure in enumerate(statistics.measures())]
+    indexes, *sums = engine.arrays(q.select([*keys, *figures], rows, group_by=keys))
+    return statistics.collect(indexes.astype(np.int64), groups, sums)
 
 
 @dataclass
@@ -73,12 +73,12 @@ class SqlCounter:
         cell, *sums = self.engine.work.group_by_each(
             self.table, columns, key, statistics.measures(), None if everything else where, chosen
         )
-        places = np.flatnonzero(np.isin(layout.feature_at, features))
-        node, place = np.divmod(cell.astype(np.int64, copy=False), len(places))
+        indexes = np.flatnonzero(np.isin(layout.feature_at, features))
+        node, index = np.divmod(cell.astype(np.int64, copy=False), len(indexes))
         if statistics.classes:
             node, label = np.divmod(node, statistics.classes)
             sums.insert(0, label)
-        keys = (slots * layout.width)[node] + places[place]
+        keys = (slots * layout.width)[node] + indexes[index]
         space = (high - low + 1) * layout.width
         if space < 8 * len(keys):  # marking beats sorting
             present = np.zeros(space, dtype=bool)

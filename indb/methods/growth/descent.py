@@ -106,8 +106,8 @@ def _level(
 ) -> tuple[dict[str, Array], Expr]:
     """The table to join, and a row's next key: `first` plus its branch, or plus `otherwise` if it has none."""
     splits = {each.node: grown.splits[each.node] for each in arrivals if each.node in grown.splits}
-    most_thresholds = max((len(split.thresholds) for split in splits.values()), default=0)
-    thresholds = np.full((most_thresholds, len(arrivals)), np.finfo(float).max)
+    max_thresholds = max((len(split.thresholds) for split in splits.values()), default=0)
+    thresholds = np.full((max_thresholds, len(arrivals)), np.finfo(float).max)
     routes: dict[int, list[int]] = {split.feature: [] for split in splits.values()}
     plans = []
     for place, (key, node, _) in enumerate(arrivals):
@@ -128,8 +128,8 @@ def _level(
     def branch(feature: int) -> Expr:
         value = sql.inputs[feature]
         if not sql.features[feature].is_category:
-            below = [(q.le(value, own(f"threshold{place}")), place) for place in range(most_thresholds)]
-            return q.case([*below, (q.not_null(value), most_thresholds)], own("otherwise"))
+            below = [(q.le(value, own(f"threshold{place}")), place) for place in range(max_thresholds)]
+            return q.case([*below, (q.not_null(value), max_thresholds)], own("otherwise"))
         index, listed = q.add(own("start"), value), np.array(routes[feature])
         taken = sql.dialect.small_lookup(index, np.maximum(listed, 0))
         if SHARED not in listed:

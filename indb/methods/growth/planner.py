@@ -31,7 +31,7 @@ class Plan(Generic[Form]):
     finder: Finder[Form]
     max_depth: int
     min_split: float = 2
-    least_gain: Callable[[Grown, Integers], Floats] | None = None
+    min_gain: Callable[[Grown, Integers], Floats] | None = None
     """For each of the given nodes."""
     features: Callable[[Grown], Flags] | None = None
     """Which features each node of the newest level may use."""
@@ -42,7 +42,7 @@ class Plan(Generic[Form]):
     watch: Callable[[Grown, Form], None] | None = None
     ends_in_leaves: bool = False
     """Afterwards the counter must still have every row, at its leaf."""
-    most_nodes: int = 100_000
+    max_nodes: int = 100_000
     stage: str = "Growing the tree"
 
 
@@ -64,9 +64,9 @@ def grow(counter: Counter[Form], plan: Plan[Form]) -> Grown:
             break
         splits = _best_of_each_node(found)
         first_children = grown.add_level(splits)
-        if len(grown) > plan.most_nodes * counter.trees:
+        if len(grown) > plan.max_nodes * counter.trees:
             raise DataError(
-                f"A tree has grown past the limit of {plan.most_nodes:,} nodes.",
+                f"A tree has grown past the limit of {plan.max_nodes:,} nodes.",
                 "Lower --max-depth or raise --min-leaf.",
             )
         wanted = _wanted(counter, plan, grown)
@@ -88,8 +88,8 @@ def _candidates(plan: Plan[Form], grown: Grown, batches: Iterator[Form]) -> tupl
         if plan.watch:
             plan.watch(grown, histograms)
         splits = plan.finder(histograms)
-        if splits and plan.least_gain:
-            splits = splits.take(np.flatnonzero(splits.gain >= plan.least_gain(grown, splits.node)))
+        if splits and plan.min_gain:
+            splits = splits.take(np.flatnonzero(splits.gain >= plan.min_gain(grown, splits.node)))
         if splits:
             found.append(splits)
     return found, whole

@@ -14,12 +14,12 @@ PRICES = np.append(10 ** np.arange(0, -6.01, -0.125), 0)
 """Candidate costs of a leaf, as shares of the root's error."""
 SHRINKAGES = (0.0, *(2.0**power for power in range(14)))
 LOSSES = {"squared": SQUARED, "log-loss": ENTROPY, "error": ERROR}
-LEAST_ODDS = 0.02
+MIN_ODDS = 0.02
 """In the log loss, no class is less likely than this times its rate, so that one row cannot decide."""
 ABOUT_AS_GOOD = 0.2
 """The smallest tree is taken whose error on n validation rows exceeds the least by at most this share over the
 square root of n, which is a small part of its standard error."""
-MOST_GIVEN_UP = 0.02
+MAX_GIVEN_UP = 0.02
 """But that is at most this share of what the best tree saves, which for a weak signal is far less."""
 CHANCE_NATS = 2.0
 
@@ -87,7 +87,7 @@ def validation_loss(grown: Grown, values: Floats, loss: Criterion) -> Floats:
             weights - np.take_along_axis(statistics.sums(held), values.argmax(axis=0)[None], axis=0)[0]
         )
     if loss is ENTROPY:
-        least = LEAST_ODDS * np.maximum(values[:, grown.tree], 1 / max(grown.roots[ROWS, 0], 1))
+        least = MIN_ODDS * np.maximum(values[:, grown.tree], 1 / max(grown.roots[ROWS, 0], 1))
         return np.asarray(-(statistics.sums(held) * np.log(np.maximum(values, least))).sum(axis=0))
     return np.asarray(
         statistics.squared_error(held) + weights * SQUARED.distance(statistics.means(held), values)
@@ -140,18 +140,18 @@ def cost_complexity(grown: Grown, loss: Criterion, cp: float | None, shrinkage: 
             choice = _about_as_good(held_error, leaves, rows, nats)
         shrinkage = shrinkages[int(errors[choice].argmin())]
 
-    listed = {int(size): place for place, size in reversed(list(enumerate(leaves)))} | {
+    listed = {int(size): index for index, size in reversed(list(enumerate(leaves)))} | {
         int(leaves[choice]): choice
     }
     steps = tuple(
         PruningStep(
-            float(prices[place]),
+            float(prices[index]),
             size,
-            float(training_error[place]),
-            None if held_error is None else float(held_error[place]),
-            place == choice,
+            float(training_error[index]),
+            None if held_error is None else float(held_error[index]),
+            index == choice,
         )
-        for size, place in sorted(listed.items())
+        for size, index in sorted(listed.items())
     )
     return Pruned(kept[choice], shrinkage or 0.0, steps)
 
@@ -163,5 +163,5 @@ def _about_as_good(errors: Floats, leaves: Floats, rows: float, nats: float) -> 
     # Chance gives the best of many trees a nat or two. Until it has clearly more, size must pay its way.
     doubt = min(1, CHANCE_NATS / max(saved * nats, TINY))
     costs = errors + doubt * np.log(leaves) / nats
-    margin = min(ABOUT_AS_GOOD / np.sqrt(rows) * abs(errors.min()), MOST_GIVEN_UP * saved)
+    margin = min(ABOUT_AS_GOOD / np.sqrt(rows) * abs(errors.min()), MAX_GIVEN_UP * saved)
     return int(np.argmax(costs <= costs.min() + margin))

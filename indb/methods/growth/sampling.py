@@ -9,15 +9,15 @@ from indb.methods.growth.grown import Grown
 from indb.sqlgen import expr as q
 
 ROWS_FOR_EACH_LEAF = 2_048
-LEAST_SAMPLE = 500_000
-LARGEST_SAMPLE = 1_000_000
+MIN_SAMPLE = 500_000
+MAX_SAMPLE = 1_000_000
 WORTH_SAMPLING = 1.5
-LEAST_CLASS_ROWS = 50_000
+MIN_CLASS_ROWS = 50_000
 
 
 def enough_rows(depth: int) -> int:
     """A shallow tree has few leaves, and gains almost nothing from more than a few thousand rows for each."""
-    return min(max(LEAST_SAMPLE, ROWS_FOR_EACH_LEAF << depth), LARGEST_SAMPLE)
+    return min(max(MIN_SAMPLE, ROWS_FOR_EACH_LEAF << depth), MAX_SAMPLE)
 
 
 def growth_sample(training: Training, enough: int, asked: int | None) -> tuple[Rows, Rows | None]:
@@ -30,7 +30,7 @@ def growth_sample(training: Training, enough: int, asked: int | None) -> tuple[R
     if size is None:
         size = enough
         if WORTH_SAMPLING * size < rows.count and training.target.classes:
-            size = max(size, int(LEAST_CLASS_ROWS / training.rarest_share))
+            size = max(size, int(MIN_CLASS_ROWS / training.rarest_share))
         if WORTH_SAMPLING * size >= rows.count:
             return rows, None
     if not 0 < size < rows.count:

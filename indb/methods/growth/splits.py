@@ -73,7 +73,7 @@ def make_splits(
     scores: Floats,
     gains: Floats,
     *,
-    least_branches: Integers | None = None,
+    min_branches: Integers | None = None,
     share_missing: bool = False,
     observed: bool = False,
 ) -> Splits | None:
@@ -88,7 +88,7 @@ def make_splits(
     members, segments = histograms.segments.members(winners)
     codes, branch, stats = histograms.codes[members], branch[members], histograms.stats.take(members, axis=1)
     counts = np.maximum.reduceat(branch, segments.starts) + 1
-    full = np.zeros(len(winners), dtype=np.int64) if least_branches is None else least_branches[winners]
+    full = np.zeros(len(winners), dtype=np.int64) if min_branches is None else min_branches[winners]
     families = Segments.sized(np.maximum(counts, full))
     child = np.where(branch == SHARED, families.length, segments.spread(families.starts) + branch)
     children = grouped_sums(stats, child, families.length + 1)[:, :-1]

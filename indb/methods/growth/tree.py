@@ -12,7 +12,7 @@ from indb.methods.counting.splits import SHARED
 from indb.methods.counting.statistics import ROWS
 from indb.methods.growth.grown import Grown
 
-MOST_DEPTH = 60
+MAX_DEPTH = 60
 
 
 class Node(Struct, omit_defaults=True, gc=False):
@@ -73,9 +73,9 @@ def walk(tree: Tree) -> Iterator[tuple[int, list[tuple[Node, int]]]]:
     """Each node's place, depth first, with the splits and branches that lead to it."""
     stack: list[tuple[int, list[tuple[Node, int]]]] = [(0, [])]
     while stack:
-        place, path = stack.pop()
-        yield place, path
-        node = tree[place]
+        index, path = stack.pop()
+        yield index, path
+        node = tree[index]
         stack += [
             (child, [*path, (node, branch)]) for branch, child in reversed(list(enumerate(node.children)))
         ]
@@ -98,16 +98,16 @@ def gain_shares(trees: Sequence[Tree], features: Sequence[Feature]) -> dict[str,
 def check_tree(tree: Tree, features: Sequence[Feature], values: int) -> None:
     """A stored tree may come from anywhere, so it is checked before SQL is built from it."""
     depths = {0: 0}
-    for place, node in enumerate(tree):
-        sound = place in depths and len(node.value) == values and len(node.observed) in (0, values)
+    for index, node in enumerate(tree):
+        sound = index in depths and len(node.value) == values and len(node.observed) in (0, values)
         if sound and node.children:
             sound = (
-                depths[place] < MOST_DEPTH and 0 <= node.feature < len(features) and _is_split(node, features)
+                depths[index] < MAX_DEPTH and 0 <= node.feature < len(features) and _is_split(node, features)
             )
-            sound &= all(place < child < len(tree) and child not in depths for child in node.children)
-            depths.update(dict.fromkeys(node.children, depths[place] + 1))
+            sound &= all(index < child < len(tree) and child not in depths for child in node.children)
+            depths.update(dict.fromkeys(node.children, depths[index] + 1))
         if not sound:
-            raise ValueError(f"node {place + 1} of a tree is malformed")
+            raise ValueError(f"node {index + 1} of a tree is malformed")
     if not tree:
         raise ValueError("a tree has no nodes")
 

@@ -53,12 +53,12 @@ class TreeSql:
         return q.all_of(bounds or [q.not_null(value)])
 
     def descend(
-        self, tree: Tree | Mapping[int, Node], at_leaf: Callable[[int], q.Value], place: int = 0
+        self, tree: Tree | Mapping[int, Node], at_leaf: Callable[[int], q.Value], index: int = 0
     ) -> q.Value:
         """The value at the leaf that a row reaches."""
-        node = tree[place]
+        node = tree[index]
         if not node.children:
-            return at_leaf(place)
+            return at_leaf(index)
         below = [self.descend(tree, at_leaf, child) for child in node.children]
         others = (
             (self.takes(node, branch), each) for branch, each in enumerate(below) if branch != node.missing
@@ -67,34 +67,34 @@ class TreeSql:
 
     def blend(self, tree: Tree, output: int) -> q.Value | None:
         """One output of a tree that shares rows: the mean over the leaves that a row reaches. None for 0."""
-        return self._mean(tree, 0, lambda place: tree[place].value[output] or None, lambda _: True)
+        return self._mean(tree, 0, lambda index: tree[index].value[output] or None, lambda _: True)
 
     def blended_effects(self, tree: Tree, output: Expr) -> dict[int, Expr]:
         """As `split_effects`, for such a tree."""
         below = [{node.feature} if node.children else set() for node in tree]
-        for place, _ in reversed(list(walk(tree))):
-            below[place].update(*(below[child] for child in tree[place].children))
+        for index, _ in reversed(list(walk(tree))):
+            below[index].update(*(below[child] for child in tree[index].children))
 
         def effect(feature: int) -> Expr:
             moves = _moves(tree, feature)
 
-            def move(place: int) -> Expr | None:
-                return q.switch(output, enumerate(moves[place].tolist())) if moves[place].any() else None
+            def move(index: int) -> Expr | None:
+                return q.switch(output, enumerate(moves[index].tolist())) if moves[index].any() else None
 
-            return q.total([self._mean(tree, 0, move, lambda place: feature in below[place]) or 0.0])
+            return q.total([self._mean(tree, 0, move, lambda index: feature in below[index]) or 0.0])
 
         return {feature: effect(feature) for feature in used_features([tree])}
 
     def _mean(
         self,
         tree: Tree,
-        place: int,
+        index: int,
         value_at: Callable[[int], q.Value | None],
         goes_on: Callable[[int], bool],
     ) -> q.Value | None:
-        node = tree[place]
-        if not node.children or not goes_on(place):
-            return value_at(place)
+        node = tree[index]
+        if not node.children or not goes_on(index):
+            return value_at(index)
         below = {
             branch: self._mean(tree, child, value_at, goes_on) for branch, child in enumerate(node.children)
         }
@@ -110,10 +110,10 @@ class TreeSql:
     def heaviest_leaf(self, tree: Tree) -> Expr:
         """The place of the leaf that gets most of a shared row; the first of them in a tie."""
 
-        def rank(place: int) -> q.Value:
-            node = tree[place]
+        def rank(index: int) -> q.Value:
+            node = tree[index]
             if not node.children:
-                return place
+                return index
             shared = self.takes(node, SHARED)
             costs = np.round(-np.log(np.maximum(node.shares, 1e-30)) * WEIGHT_STEPS).astype(int) * len(tree)
             return q.least(
@@ -139,9 +139,9 @@ def _moves(tree: Tree, feature: int) -> Floats:
     """Shape (nodes, outputs): how far the splits on a feature moved the value on the way to each node."""
     values = np.array([node.value for node in tree])
     moves = np.zeros_like(values)
-    for place, _ in walk(tree):
-        node = tree[place]
-        moves[node.children] = moves[place] + (values[node.children] - values[place]) * (
+    for index, _ in walk(tree):
+        node = tree[index]
+        moves[node.children] = moves[index] + (values[node.children] - values[index]) * (
             node.feature == feature
         )
     return moves

@@ -10,7 +10,7 @@ from indb.data.training import Training
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
-LEAST_ROWS_TO_VALIDATE = 30
+MIN_ROWS_TO_VALIDATE = 30
 HALVES = (0.5, 0.5)
 
 

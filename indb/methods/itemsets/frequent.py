@@ -6,13 +6,13 @@ import numpy as np
 
 from indb.methods.itemsets.miner import Itemsets, Miner
 
-MOST_CANDIDATES = 50_000_000
-MOST_WORK = 2e9
-MOST_WORK_FOR_A_BASKET = 2_000
+MAX_CANDIDATES = 50_000_000
+MAX_WORK = 2e9
+MAX_WORK_FOR_A_BASKET = 2_000
 """In joined rows, for one size of itemset. The greater of the two bounds holds."""
 EXPLORING_SHARE = 0.15
 """Of that work, for a search that may settle for a higher count."""
-MOST_ITEMSETS_AFTER_A_RISE = 10_000
+MAX_ITEMSETS_AFTER_A_RISE = 10_000
 """Once a firm count is out of reach, the rest of the search should be short."""
 
 Itemset = tuple[int, ...]
@@ -41,7 +41,7 @@ def frequent_itemsets(miner: Miner, least: int, most: int, longest: int | None, 
             affordable = max(affordable, _count_to_afford(miner, last, least, share))
             least = max(least, affordable)
         if is_firm and least > asked:
-            most = min(most, MOST_ITEMSETS_AFTER_A_RISE)
+            most = min(most, MAX_ITEMSETS_AFTER_A_RISE)
             least = max(least, _count_to_keep(levels, most))
         if is_last:
             break
@@ -62,9 +62,9 @@ def _count_to_keep(levels: list[Itemsets], most: int) -> int:
 
 def _count_to_afford(miner: Miner, last: Itemsets, least: int, share: float) -> int:
     """The least count at which the next size is within the bounds."""
-    places = np.argsort(-last.totals, kind="stable")[: np.count_nonzero(last.totals >= least)]
-    is_beyond = miner.work(last, places).cumsum() > share * max(
-        MOST_WORK, MOST_WORK_FOR_A_BASKET * miner.baskets
+    indexes = np.argsort(-last.totals, kind="stable")[: np.count_nonzero(last.totals >= least)]
+    is_beyond = miner.work(last, indexes).cumsum() > share * max(
+        MAX_WORK, MAX_WORK_FOR_A_BASKET * miner.baskets
     )
-    is_beyond |= last.earlier_siblings(places).cumsum() > MOST_CANDIDATES
-    return int(last.totals[places[is_beyond.argmax()]]) + 1 if is_beyond.any() else 0
+    is_beyond |= last.earlier_siblings(indexes).cumsum() > MAX_CANDIDATES
+    return int(last.totals[indexes[is_beyond.argmax()]]) + 1 if is_beyond.any() else 0

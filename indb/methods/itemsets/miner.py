@@ -40,11 +40,11 @@ class Itemsets:
     def __len__(self) -> int:
         return len(self.totals)
 
-    def earlier_siblings(self, places: Integers, sizes: Floats | None = None) -> Floats:
+    def earlier_siblings(self, indexes: Integers, sizes: Floats | None = None) -> Floats:
         """For each of these in turn: how many of the earlier ones are its siblings, or the sum of their sizes."""
-        order = np.argsort(prefixes := self.parents[places, 0], kind="stable")
-        ordered = np.ones(len(places)) if sizes is None else sizes[order]
-        before, sums = ordered.cumsum() - ordered, np.empty(len(places))
+        order = np.argsort(prefixes := self.parents[indexes, 0], kind="stable")
+        ordered = np.ones(len(indexes)) if sizes is None else sizes[order]
+        before, sums = ordered.cumsum() - ordered, np.empty(len(indexes))
         sums[order] = before - before[np.searchsorted(prefixes[order], prefixes[order])]
         return sums
 
@@ -120,13 +120,13 @@ class Miner:
         items = np.hstack([last.items[parents[:, 0]], last.items[parents[:, 1], -1:]])
         return Itemsets(items, totals, counts, parents, last.totals[parents])
 
-    def work(self, last: Itemsets, places: Integers) -> Floats:
+    def work(self, last: Itemsets, indexes: Integers) -> Floats:
         """For each of these in turn: about how many more rows `larger` would join, if it were kept too."""
-        size = self._block_size_for(last.totals[places])
+        size = self._block_size_for(last.totals[indexes])
         rows, of_prefix = (
-            self._list_rows(each[places], size) for each in (last.totals, last.parent_totals[:, 0])
+            self._list_rows(each[indexes], size) for each in (last.totals, last.parent_totals[:, 0])
         )
-        return rows * (last.earlier_siblings(places, rows) / of_prefix + JOINS_FOR_A_STORED_ROW)
+        return rows * (last.earlier_siblings(indexes, rows) / of_prefix + JOINS_FOR_A_STORED_ROW)
 
     def _list_rows(self, totals: Integers, block_size: int) -> Floats:
         return np.asarray(self.baskets / block_size * (1 - (1 - totals / self.baskets) ** block_size))
@@ -143,8 +143,8 @@ class Miner:
         number = (
             q.cast(q.floor(q.div(BASKET, self._block_size)), "BIGINT") if self._block_size > 1 else BASKET
         )
-        place = q.cast(q.mod(BASKET, self._block_size), "INTEGER")
-        bit = exp.BitwiseLeftShift(this=q.cast(1, "BIGINT"), expression=place)
+        index = q.cast(q.mod(BASKET, self._block_size), "INTEGER")
+        bit = exp.BitwiseLeftShift(this=q.cast(1, "BIGINT"), expression=index)
         values = (
             q.cast(q.column("new"), "INTEGER"),
             q.literal(0),
@@ -195,9 +195,9 @@ class Miner:
         order = [] if most is None else [q.descending(count), *pair]
         found = self._engine.arrays(q.select([q.star()], counted, where=enough, order_by=order, limit=most))
         left, right, group, sizes, sums = (each.astype(np.int64) for each in found)
-        _, firsts, places = np.unique(left << 31 | right, return_index=True, return_inverse=True)
+        _, firsts, indexes = np.unique(left << 31 | right, return_index=True, return_inverse=True)
         counts = np.zeros((len(firsts), self._groups), dtype=np.int64)
-        counts[places, group] = sizes
+        counts[indexes, group] = sizes
         return np.column_stack([left[firsts], right[firsts]]), sums[firsts], counts
 
 

@@ -27,13 +27,13 @@ class KernelCache:
     def holds_all(self) -> bool:
         return len(self._store) == len(self.rows)
 
-    def narrowed(self, places: Integers) -> "KernelCache":
+    def narrowed(self, indexes: Integers) -> "KernelCache":
         """For some of the rows, in half the memory."""
-        return KernelCache(self.kernel, self.rows.take(places), self._values // 2)
+        return KernelCache(self.kernel, self.rows.take(indexes), self._values // 2)
 
-    def block(self, places: Integers) -> Floats:
+    def block(self, indexes: Integers) -> Floats:
         """The kernel among some of the rows."""
-        part = self.rows.take(places)
+        part = self.rows.take(indexes)
         return self.kernel.between(part, part)
 
     def times(self, amounts: Floats) -> Floats:
@@ -46,18 +46,18 @@ class KernelCache:
         wanted = np.flatnonzero(amounts)
         wanted = wanted[np.argsort(self._slots[wanted] < 0, kind="stable")]  # use what is here before it goes
         for start in range(0, len(wanted), ROWS_AT_ONCE):
-            places = wanted[start : start + ROWS_AT_ONCE]
-            for slot, amount in zip(self._load(places).tolist(), amounts[places].tolist(), strict=True):
+            indexes = wanted[start : start + ROWS_AT_ONCE]
+            for slot, amount in zip(self._load(indexes).tolist(), amounts[indexes].tolist(), strict=True):
                 total = daxpy(self._store[slot], total, a=amount)
         return total
 
-    def _load(self, places: Integers) -> Integers:
-        now, slots = self._last_use.max() + 1, self._slots[places]
+    def _load(self, indexes: Integers) -> Integers:
+        now, slots = self._last_use.max() + 1, self._slots[indexes]
         self._last_use[slots[slots >= 0]] = now
-        absent = places[slots < 0]
+        absent = indexes[slots < 0]
         if len(absent):
             freed = np.argsort(self._last_use, kind="stable")[: len(absent)]
             self._slots[self._owners[freed][self._owners[freed] >= 0]] = -1
             self._owners[freed], self._slots[absent], self._last_use[freed] = absent, freed, now
             self._store[freed] = self.kernel.between(self.rows.take(absent), self.rows)
-        return self._slots[places]
+        return self._slots[indexes]

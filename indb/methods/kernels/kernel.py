@@ -13,14 +13,14 @@ from indb.core.arrays import Floats, Integers
 from indb.core.errors import DataError
 from indb.data.encoding import Encoding
 from indb.data.encoding_batches import Batch
-from indb.methods.linear.links import LARGEST_EXPONENT
+from indb.methods.linear.links import MAX_EXPONENT
 from indb.methods.options import KernelName
 from indb.model.steps import Steps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kernel_sums import KernelSums
 
-LARGEST_VALUE = 1e100
+MAX_VALUE = 1e100
 
 
 def default_gamma(encoding: Encoding, classifies: bool) -> float:
@@ -86,7 +86,7 @@ class Kernel(Struct):
             for own, other in zip(vectors.slots.T, rows.slots.T, strict=True):
                 np.add(values, self._factor, out=values, where=own[:, None] == other)
         if self.name == "rbf":
-            return np.exp(np.clip(values, -LARGEST_EXPONENT, 0, out=values), out=values)
+            return np.exp(np.clip(values, -MAX_EXPONENT, 0, out=values), out=values)
         if self.name == "poly":
             base = values.copy()
             for _ in range(self.degree - 1):
@@ -96,7 +96,7 @@ class Kernel(Struct):
     def check_size(self, rows: Batch) -> None:
         longest = float(np.abs(rows.dense).max()) * len(rows.dense) ** 0.5
         power = self.degree if self.name == "poly" else 1
-        if 2 * np.log(longest) + np.log(max(self.gamma, 1e-200)) > np.log(LARGEST_VALUE) / power:
+        if 2 * np.log(longest) + np.log(max(self.gamma, 1e-200)) > np.log(MAX_VALUE) / power:
             raise DataError(
                 f"The {self.name} kernel overflows on these columns.",
                 "Use --scale robust, or lower --gamma.",
@@ -104,7 +104,7 @@ class Kernel(Struct):
 
     def _link(self, argument: Expr) -> Expr:
         if self.name == "rbf":
-            return q.call("EXP", q.least(q.greatest(argument, -LARGEST_EXPONENT), 0.0))
+            return q.call("EXP", q.least(q.greatest(argument, -MAX_EXPONENT), 0.0))
         return q.call("POWER", argument, self.degree) if self.name == "poly" else q.call("TANH", argument)
 
     def sums(

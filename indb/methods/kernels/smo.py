@@ -43,9 +43,11 @@ class Dual:
     sides: Flags | None = None
     """Which of two sums each variable is in, if there are two."""
 
-    def part(self, places: Integers, row: Integers) -> "Dual":
-        sides = None if self.sides is None else self.sides[places]
-        return Dual(row, self.linear[places], self.low[places], self.high[places], self.ridge[places], sides)
+    def part(self, indexes: Integers, row: Integers) -> "Dual":
+        sides = None if self.sides is None else self.sides[indexes]
+        return Dual(
+            row, self.linear[indexes], self.low[indexes], self.high[indexes], self.ridge[indexes], sides
+        )
 
     def groups(self) -> list[Flags]:
         """The variables of each sum."""
@@ -94,8 +96,8 @@ def tolerance_for(rows: int) -> float:
 
 
 class Smo:
-    def __init__(self, most_steps: int) -> None:
-        self.steps, self._most_steps = 0, most_steps
+    def __init__(self, max_steps: int) -> None:
+        self.steps, self._max_steps = 0, max_steps
 
     def solve(self, dual: Dual, cache: KernelCache, values: Floats, fitted: Floats, tolerance: float) -> bool:
         """Improve `values` in place, and with them `fitted`, which is K b for each row. True once no pair
@@ -106,7 +108,7 @@ class Smo:
             rising = np.where(values < dual.high, gradient, -np.inf)
             falling = np.where(values > dual.low, gradient, np.inf)
             violation = rising.max() - falling.min()
-            if violation <= tolerance or self.steps >= self._most_steps:
+            if violation <= tolerance or self.steps >= self._max_steps:
                 return bool(violation <= tolerance)
             before = values.copy()
             movable = np.flatnonzero((rising >= falling.min()) | (falling <= rising.max()))
@@ -139,7 +141,7 @@ class Smo:
         ]
         values, low, high, work = start.tolist(), dual.low.tolist(), dual.high.tolist(), np.empty(len(start))
         sides, settled = len(bars), 0
-        for taken in range(min(100 * len(start), self._most_steps - self.steps)):
+        for taken in range(min(100 * len(start), self._max_steps - self.steps)):
             if settled == sides:
                 break
             no_rise, no_fall = bars[taken % sides]  # the sides take turns

@@ -75,28 +75,28 @@ class Vectors(Struct):
         self, encoding: Encoding, features: Sequence[Feature], target: Target | None
     ) -> list[list[object]]:
         labels, rows = [level_text(label) for label in target.labels] if target else [], []
-        for place, coefficients in enumerate(zip(*self.coefficients, strict=True)):
+        for index, coefficients in enumerate(zip(*self.coefficients, strict=True)):
             about: list[object] = ["landmark", None, None]
             if self.rows:
-                about = ["support vector", None, self.rows[place]]
+                about = ["support vector", None, self.rows[index]]
             if self.targets:
-                about[1] = labels[int(self.targets[place])] if labels else f"{self.targets[place]:.13g}"
+                about[1] = labels[int(self.targets[index])] if labels else f"{self.targets[index]:.13g}"
             if len(coefficients) == 1:
                 about += [coefficients[0], None]
             else:
                 by_class = {label: each for label, each in zip(labels, coefficients, strict=True) if each}
                 about += [None, _json(by_class)]
-            rows.append([place + 1, *about, _json(self._values(place, encoding, features))])
+            rows.append([index + 1, *about, _json(self._values(index, encoding, features))])
         return rows
 
-    def _values(self, place: int, encoding: Encoding, features: Sequence[Feature]) -> dict[str, Level | None]:
+    def _values(self, index: int, encoding: Encoding, features: Sequence[Feature]) -> dict[str, Level | None]:
         """A vector in the columns' own units. A pooled level is left out."""
         values: dict[int, Level | None] = {}
-        flags = iter(self.numbers[place][len(encoding.numbers) :])
-        for number, scaled in zip(encoding.numbers, self.numbers[place], strict=False):
+        flags = iter(self.numbers[index][len(encoding.numbers) :])
+        for number, scaled in zip(encoding.numbers, self.numbers[index], strict=False):
             missing = number.missing_share and next(flags)
             values[number.feature] = None if missing else _unscaled(number, features[number.feature], scaled)
-        for category, code in zip(encoding.categories, self.codes[place], strict=True):
+        for category, code in zip(encoding.categories, self.codes[index], strict=True):
             levels = features[category.feature].levels
             if code <= len(levels):
                 values[category.feature] = None if code == MISSING else levels[code - 1]

@@ -10,8 +10,8 @@ from indb.data.encoding_batches import Batch
 from indb.methods.linear.families import Derivatives, Loss
 from indb.methods.linear.newton import Passes, Sums
 
-MOST_HESSIAN_VALUES = 3_200**2
-MOST_COUPLED_WEIGHTS = 600
+MAX_HESSIAN_VALUES = 3_200**2
+MAX_COUPLED_WEIGHTS = 600
 """Beyond these sizes, steps come from conjugate gradients, which need no hessian but more passes."""
 
 
@@ -29,7 +29,7 @@ class BatchPasses(Passes):
         outputs, width = weights.shape
         coupled = self.loss.coupled
         shape = (1, weights.size, weights.size) if coupled else (outputs, width, width)
-        fits = weights.size <= MOST_COUPLED_WEIGHTS if coupled else np.prod(shape) <= MOST_HESSIAN_VALUES
+        fits = weights.size <= MAX_COUPLED_WEIGHTS if coupled else np.prod(shape) <= MAX_HESSIAN_VALUES
         hessians = np.zeros(shape) if hessian and (fits or self.needs_hessian) else None
         sums = Sums(0.0, np.zeros_like(weights), hessians)
         for batch, found in self.derivatives(weights):
@@ -95,8 +95,8 @@ def _softmax_hessian(batch: Batch, probabilities: Floats) -> Floats:
 def _pair_products(left: Floats, right: Floats) -> Floats:
     """Of each row of `left` with the same and each later row of `right`, in the order of `triu_indices`."""
     products, start = np.empty((len(left) * (len(left) + 1) // 2, left.shape[1])), 0
-    for place, row in enumerate(left):
-        np.multiply(row, right[place:], out=products[start : (start := start + len(left) - place)])
+    for index, row in enumerate(left):
+        np.multiply(row, right[index:], out=products[start : (start := start + len(left) - index)])
     return products
 
 

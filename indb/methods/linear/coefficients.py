@@ -14,7 +14,7 @@ from indb.data.columns.edges import threshold_text
 from indb.data.columns.feature import MISSING, Feature
 from indb.data.columns.levels import level_text, shortened, shown_levels
 from indb.data.encoding import Encoding, Factor, Term
-from indb.methods.linear.links import LARGEST_EXPONENT
+from indb.methods.linear.links import MAX_EXPONENT
 
 BRIEF_TERMS = 10
 SORTED_FROM_TERMS = 20
@@ -44,7 +44,7 @@ def _unit(feature: Feature) -> int:
 def in_own_units(encoding: Encoding, features: Sequence[Feature], weights: Floats) -> Floats:
     """Weights of shape (outputs, terms), for unscaled numbers and for levels against the reference level."""
     terms = encoding.terms
-    places = {term: place for place, term in enumerate(terms)}
+    indexes = {term: index for index, term in enumerate(terms)}
     numbers = {Factor(number.feature): number for number in encoding.numbers}
     restated = np.zeros_like(weights)
     for term, weight in zip(terms, weights.T, strict=True):
@@ -57,7 +57,7 @@ def in_own_units(encoding: Encoding, features: Sequence[Feature], weights: Float
         ]
         for picks in product(*choices):
             lower = tuple(factor for part, _ in picks for factor in part)
-            restated[:, places[lower]] += weight * np.prod([size for _, size in picks])
+            restated[:, indexes[lower]] += weight * np.prod([size for _, size in picks])
     for span in encoding.spans():
         restated[:, 0] += restated[:, span.start]
         restated[:, span] -= restated[:, [span.start]]
@@ -96,19 +96,19 @@ def coefficients(
         (Factor(each.feature),): each.mean / _unit(features[each.feature]) for each in encoding.numbers
     }
     columns = [sorted({factor.feature for factor in term}) for term in terms]
-    order = sorted(range(len(terms)), key=lambda place: (len(columns[place]), columns[place]))
+    order = sorted(range(len(terms)), key=lambda index: (len(columns[index]), columns[index]))
     estimates, rows = in_own_units(encoding, features, weights).tolist(), {}
-    for (output, label), place in product(enumerate(labels), order):
-        term = terms[place]
+    for (output, label), index in product(enumerate(labels), order):
+        term = terms[index]
         row = Coefficient(
-            label, names[place], None, None, estimates[output][place], missing_as=means.get(term)
+            label, names[index], None, None, estimates[output][index], missing_as=means.get(term)
         )
-        if len(columns[place]) == 1:
+        if len(columns[index]) == 1:
             feature, code = features[term[0].feature], term[0].code
             row.feature = feature.name
             row.level = level_text(feature.levels[code - 1]) if code and code < feature.other_code else None
-        row.note = "reference level" if place in references else None
-        rows[output, place] = row
+        row.note = "reference level" if index in references else None
+        rows[output, index] = row
     return rows
 
 
@@ -149,11 +149,11 @@ def _by_importance(rows: Sequence[Coefficient], shares: Mapping[str, float]) -> 
     """The places of the terms that have no note. A column's second largest term gets half its share, and so on."""
     seen: Counter[str | None] = Counter()
     ranks = {}
-    for place in sorted(range(len(rows)), key=lambda at: -abs(rows[at].statistic or rows[at].estimate or 0)):
-        if rows[place].note is None:
-            seen[rows[place].feature] += 1
-            ranks[place] = shares.get(rows[place].feature or "", 0) / seen[rows[place].feature]
-    return sorted(ranks, key=lambda place: -ranks[place])
+    for index in sorted(range(len(rows)), key=lambda at: -abs(rows[at].statistic or rows[at].estimate or 0)):
+        if rows[index].note is None:
+            seen[rows[index].feature] += 1
+            ranks[index] = shares.get(rows[index].feature or "", 0) / seen[rows[index].feature]
+    return sorted(ranks, key=lambda index: -ranks[index])
 
 
 def coefficient_section(
@@ -168,10 +168,10 @@ def coefficient_section(
     hidden, references = 0, {}
     if brief and len(rows) > BRIEF_TERMS + 1:
         shown = _by_importance(rows, shares)[:BRIEF_TERMS]
-        rows, hidden = [rows[place] for place in sorted(shown)], len(rows) - len(shown)
+        rows, hidden = [rows[index] for index in sorted(shown)], len(rows) - len(shown)
     elif not brief and len(rows) > SORTED_FROM_TERMS:
         references = {row.feature: f"against {row.term}" for row in rows if row.note == "reference level"}
-        rows = [*(rows[place] for place in _by_importance(rows, shares)), *(row for row in rows if row.note)]
+        rows = [*(rows[index] for index in _by_importance(rows, shares)), *(row for row in rows if row.note)]
         title += ", the most important first"
     columns: dict[str, list[Cell]] = {
         "class": [shortened(row.label or "") for row in rows] if len({row.label for row in rows}) > 1 else [],
@@ -190,7 +190,7 @@ def coefficient_section(
 
 def _ratio(row: Coefficient, step: float) -> float | None:
     power = None if row.estimate is None else row.estimate * step
-    return math.exp(power) if power is not None and abs(power) < LARGEST_EXPONENT else None
+    return math.exp(power) if power is not None and abs(power) < MAX_EXPONENT else None
 
 
 def _digits(value: float | None) -> Cell:

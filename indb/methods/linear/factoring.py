@@ -22,12 +22,12 @@ class Inverse:
 def invert(matrix: Floats, wanted: Flags, rows: int) -> Inverse:
     """Keep each wanted column unless those before it explain it, up to the rounding in sums over `rows`."""
     noise = max(3e-14, 2e-17 * rows)
-    places = np.flatnonzero(wanted & (np.diag(matrix) > 0))
-    sizes = np.sqrt(np.diag(matrix)[places])
-    correlations = matrix[np.ix_(places, places)] / sizes / sizes[:, None]
+    indexes = np.flatnonzero(wanted & (np.diag(matrix) > 0))
+    sizes = np.sqrt(np.diag(matrix)[indexes])
+    correlations = matrix[np.ix_(indexes, indexes)] / sizes / sizes[:, None]
     root, independent = _cholesky(correlations, noise) or _gram_schmidt(correlations, noise)
     whole, kept = np.zeros((len(root), len(matrix))), np.zeros(len(matrix), dtype=bool)
-    whole[:, places], kept[places] = root / sizes, independent
+    whole[:, indexes], kept[indexes] = root / sizes, independent
     return Inverse(whole, kept, float((root**2).sum(axis=0).max(initial=1)))
 
 
@@ -56,11 +56,11 @@ def _triangular_inverse(lower: Floats) -> Floats:
 def _gram_schmidt(correlations: Floats, noise: float) -> tuple[Floats, Flags]:
     """Passes over a column whose remainder is within the noise of what was subtracted."""
     root, kept, rank = np.zeros_like(correlations), np.zeros(len(correlations), dtype=bool), 0
-    for place, column in enumerate(correlations):
-        earlier = root[:rank, :place]
-        shared = earlier @ column[:place]
+    for index, column in enumerate(correlations):
+        earlier = root[:rank, :index]
+        shared = earlier @ column[:index]
         remainder, combination = 1 - shared @ shared, np.append(-shared @ earlier, 1)
         if remainder > noise * (combination @ combination):
-            root[rank, : place + 1], kept[place] = combination / np.sqrt(remainder), True
+            root[rank, : index + 1], kept[index] = combination / np.sqrt(remainder), True
             rank += 1
     return root[:rank], kept

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from indb.core.arrays import Array, Floats
-from indb.methods.linear.links import LARGEST_EXPONENT, bounded_exp
+from indb.methods.linear.links import MAX_EXPONENT, bounded_exp
 from indb.model.steps import Steps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
@@ -53,7 +53,7 @@ class Binomial(Family):
     def at(self, scores: Floats, y: Array) -> Derivatives:
         sign = 1 - 2.0 * y
         against = sign * scores
-        odds = np.exp(-np.minimum(np.abs(scores), LARGEST_EXPONENT))
+        odds = np.exp(-np.minimum(np.abs(scores), MAX_EXPONENT))
         likelier = 1 / (1 + odds)
         wrong = np.where(against > 0, likelier, odds * likelier)
         return Derivatives(np.maximum(against, 0) + np.log1p(odds), sign * wrong, odds * likelier**2)
@@ -69,7 +69,7 @@ class Binomial(Family):
 
 class Poisson(Family):
     def at(self, scores: Floats, y: Array) -> Derivatives:
-        mean = np.exp(np.clip(scores, -LARGEST_EXPONENT, LARGEST_EXPONENT))
+        mean = np.exp(np.clip(scores, -MAX_EXPONENT, MAX_EXPONENT))
         return Derivatives(mean - y + y * (np.log(np.where(y > 0, y, 1)) - scores), mean - y, mean)
 
     def sql(self, steps: Steps, score: Expr, y: Expr) -> tuple[Expr, Expr, Expr]:
@@ -86,7 +86,7 @@ class Multinomial(Loss):
     def at(self, scores: Floats, y: Array) -> Derivatives:
         actual = (y, np.arange(len(y)))
         shifted = scores - scores.max(axis=0)
-        shares = np.exp(np.maximum(shifted, -LARGEST_EXPONENT))
+        shares = np.exp(np.maximum(shifted, -MAX_EXPONENT))
         total = shares.sum(axis=0)
         shares /= total
         gradient = shares.copy()

@@ -9,7 +9,7 @@ from indb.core.arrays import Flags, Floats
 from indb.methods.linear import newton
 from indb.methods.linear.newton import Objective, Solution
 
-MOST_SWEEPS = 200
+MAX_SWEEPS = 200
 DAMPING = 1e-10
 """A category's levels add up to the constant, so the terms in use may be collinear for a while."""
 PATH = 10 ** -np.arange(0, 4.01, 0.125)
@@ -33,7 +33,7 @@ class ElasticNet:
         penalty: float,
         weights: Floats,
         tolerance: float = newton.TOLERANCE,
-        most_steps: int = newton.MOST_STEPS,
+        max_steps: int = newton.MAX_STEPS,
     ) -> Solution:
         penalties = penalty * (np.arange(weights.shape[1]) > 0)
         smooth = Objective(self.passes, penalties * self.squared, self.free)
@@ -43,7 +43,7 @@ class ElasticNet:
             return float((slopes * np.abs(at)).sum())
 
         sums = self.passes.sums(weights, hessian=True)
-        for steps in range(1, most_steps + 1):
+        for steps in range(1, max_steps + 1):
             value, gradient = smooth.penalised(weights, sums)
             value += absolute_part(weights)
             flat = gradient.ravel(), weights.ravel(), slopes.ravel(), self.free.ravel()
@@ -51,7 +51,7 @@ class ElasticNet:
             promised = float(np.vdot(gradient, weights - goal)) + absolute_part(weights) - absolute_part(goal)
             if promised <= tolerance * max(value, 1e-3):
                 return Solution(goal, True, sums, steps)
-            for size in 0.5 ** np.arange(newton.MOST_BACKTRACKS):
+            for size in 0.5 ** np.arange(newton.MAX_BACKTRACKS):
                 tried = goal + (1 - size) * (weights - goal)
                 found = self.passes.sums(tried, hessian=True)
                 if smooth.penalised(tried, found)[0] + absolute_part(tried) <= value - 1e-4 * size * promised:
@@ -59,7 +59,7 @@ class ElasticNet:
             else:  # rounding hides what is left to gain
                 return Solution(weights, promised <= 1e-8 * value, sums, steps)
             weights, sums = tried, found
-        return Solution(weights, False, sums, most_steps)
+        return Solution(weights, False, sums, max_steps)
 
     def chosen_penalty(self, start: Floats, has_dispersion: bool) -> float:
         """The one with the least Bayesian information criterion, corrected for few rows.
@@ -91,7 +91,7 @@ def _quadratic_minimum(
     """
     weights, diagonal = start.copy(), np.diag(hessian)
     free = free & (diagonal > 0)
-    for sweep in range(MOST_SWEEPS):
+    for sweep in range(MAX_SWEEPS):
         pull = gradient + hessian @ (weights - start)
         entering = free & (weights == 0) & (np.abs(pull) > slopes * (1 + 1e-9)) & (slopes > 0)
         if sweep and not entering.any():

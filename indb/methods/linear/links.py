@@ -6,11 +6,11 @@ from indb.model.steps import Steps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
-LARGEST_EXPONENT = 300.0
+MAX_EXPONENT = 300.0
 """PostgreSQL raises an error where EXP, or a product with it, overflows or underflows."""
 
 
-def bounded_exp(value: Expr, limit: float = LARGEST_EXPONENT) -> Expr:
+def bounded_exp(value: Expr, limit: float = MAX_EXPONENT) -> Expr:
     return q.call("EXP", q.least(q.greatest(value, -limit), limit))
 
 
@@ -19,7 +19,7 @@ def _from_odds(odds: Expr) -> list[Expr]:
     return [q.div(share, q.add(1.0, odds)) for share in (q.literal(1.0), odds)]
 
 
-def sigmoid(score: Expr, limit: float = LARGEST_EXPONENT) -> Expr:
+def sigmoid(score: Expr, limit: float = MAX_EXPONENT) -> Expr:
     """1 / (1 + exp(-score)), with the score held within the limit."""
     return _from_odds(bounded_exp(q.sub(0.0, score), limit))[0]
 

@@ -16,8 +16,8 @@ from indb.methods.linear.factoring import invert
 TOLERANCE = 1e-12
 """On the Newton decrement (half its square, as a share of the objective). The last step is still taken."""
 LARGE_TABLE_TOLERANCE = 1e-8
-MOST_STEPS = 100
-MOST_BACKTRACKS = 40
+MAX_STEPS = 100
+MAX_BACKTRACKS = 40
 PASSES_PER_STEP = 10
 """On average. One step can take hundreds, by conjugate gradients or in its line search."""
 THREADED_FROM_WORK = 2e9
@@ -148,23 +148,23 @@ def minimise(
     objective: Objective,
     weights: Floats,
     tolerance: float = TOLERANCE,
-    most_steps: int = MOST_STEPS,
+    max_steps: int = MAX_STEPS,
     keep_hessian_below: float = 0.0,
 ) -> Solution:
     """Damped Newton steps from `weights`, of shape (outputs, terms). Once the decrement is under
     `keep_hessian_below`, the last hessian is reused for as long as each step cuts the decrement tenfold."""
     with threads_for(objective.passes.rows * weights.size * weights.shape[1]):
-        return _minimise(objective, weights, tolerance, most_steps, keep_hessian_below)
+        return _minimise(objective, weights, tolerance, max_steps, keep_hessian_below)
 
 
 def _minimise(
-    objective: Objective, weights: Floats, tolerance: float, most_steps: int, keep_hessian_below: float
+    objective: Objective, weights: Floats, tolerance: float, max_steps: int, keep_hessian_below: float
 ) -> Solution:
     passes = objective.passes
     sums = passes.sums(weights, hessian=True)
     direction, last_decrement = objective.direction(weights, sums), np.inf
-    steps, last_pass = 0, passes.count + MOST_BACKTRACKS + PASSES_PER_STEP * most_steps
-    while steps < most_steps and passes.count < last_pass:
+    steps, last_pass = 0, passes.count + MAX_BACKTRACKS + PASSES_PER_STEP * max_steps
+    while steps < max_steps and passes.count < last_pass:
         steps += 1
         value, gradient = objective.penalised(weights, sums)
         step = direction(gradient)
@@ -174,7 +174,7 @@ def _minimise(
             return Solution(weights - step, True, sums, steps)
         renew_hessian = decrement >= min(keep_hessian_below, last_decrement / 10)
         size, last_decrement = 1.0, decrement
-        for _ in range(MOST_BACKTRACKS):  # the line search
+        for _ in range(MAX_BACKTRACKS):  # the line search
             tried = weights - size * step
             found = passes.sums(tried, hessian=renew_hessian and size == 1)
             new_value, new_gradient = objective.penalised(tried, found)

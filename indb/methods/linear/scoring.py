@@ -67,8 +67,8 @@ class EncodedRow:
 
     def _by_code(self, category: Category, values: Floats) -> Expr:
         code = self.columns[category.column]
-        place = code if self.model is None else q.add(q.mul(self.model, values.shape[-1]), code)
-        return self.dialect.lookup(place, values.ravel().tolist())
+        index = code if self.model is None else q.add(q.mul(self.model, values.shape[-1]), code)
+        return self.dialect.lookup(index, values.ravel().tolist())
 
     def _level_weights(self, weights: Floats) -> Iterator[tuple[Category, Floats, Floats]]:
         """Each category, its weight for every code, and their mean, which unseen codes get."""

@@ -17,7 +17,7 @@ from indb.model.steps import Steps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
-MOST_JOINT_GROUPS = 20_000
+MAX_JOINT_GROUPS = 20_000
 
 
 @dataclass
@@ -82,11 +82,11 @@ class SqlPasses(Passes):
     def _groupings(self, hessian: bool) -> list[tuple[Sequence[int], bool]]:
         """Sets of categories to group by, and whether each set is the one to sum their dense terms."""
         sizes = [len(category.codes) for category in self.encoded.encoding.categories]
-        places = range(len(sizes))
-        if min(math.prod(sizes), self.rows) <= MOST_JOINT_GROUPS:
-            return [(places, True)] if sizes else []
-        pairs = combinations(places, 2) if hessian else ()
-        return [*(([place], True) for place in places), *((pair, False) for pair in pairs)]
+        indexes = range(len(sizes))
+        if min(math.prod(sizes), self.rows) <= MAX_JOINT_GROUPS:
+            return [(indexes, True)] if sizes else []
+        pairs = combinations(indexes, 2) if hessian else ()
+        return [*(([index], True) for index in indexes), *((pair, False) for pair in pairs)]
 
     def _add_levels(
         self,
@@ -101,18 +101,18 @@ class SqlPasses(Passes):
         encoding = self.encoded.encoding
         categories, spans = [encoding.categories[at] for at in grouped], encoding.spans()
         keys = [q.column(category.column) for category in categories]
-        figures = [q.named(q.sum_of(value), f"sum{place}") for place, value in enumerate(summed)]
+        figures = [q.named(q.sum_of(value), f"sum{index}") for index, value in enumerate(summed)]
         found = self.encoded.rows.engine.arrays(q.select([*keys, *figures], steps.query, group_by=keys))
-        sums, places = np.array(found[len(keys) :], dtype=np.float64), []
+        sums, indexes = np.array(found[len(keys) :], dtype=np.float64), []
         for at, category, codes in zip(grouped, categories, found, strict=False):
             order = np.argsort(category.codes)
-            places.append(spans[at].start + order[np.searchsorted(category.codes, codes, sorter=order)])
+            indexes.append(spans[at].start + order[np.searchsorted(category.codes, codes, sorter=order)])
         row_hessian = sums[1:2].ravel() if with_dense else sums[0]
-        for place in places if with_dense else []:
-            np.add.at(gradient, place, sums[0])
+        for index in indexes if with_dense else []:
+            np.add.at(gradient, index, sums[0])
             if lower is not None:
-                np.add.at(lower[:, : len(sums) - 1], place, sums[1:].T)
-                np.add.at(lower, (place, place), row_hessian)
+                np.add.at(lower[:, : len(sums) - 1], index, sums[1:].T)
+                np.add.at(lower, (index, index), row_hessian)
         if lower is not None:
-            for first, second in combinations(places, 2):
+            for first, second in combinations(indexes, 2):
                 np.add.at(lower, (second, first), row_hessian)

@@ -14,7 +14,7 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.lists import Lists
 
-MOST_LISTED = 1_000_000
+MAX_LISTED = 1_000_000
 """A number for every node, column and class is quickest to read, up to so many of them."""
 
 
@@ -58,7 +58,7 @@ def summed_moves(
 ) -> dict[int, Expr]:
     """By feature, over all the trees."""
     moves, lists = Moves(trees), steps.dialect.lists
-    if lists is None or moves.steps.size * len(trees.used) <= MOST_LISTED:
+    if lists is None or moves.steps.size * len(trees.used) <= MAX_LISTED:
         return {at: leaves.total(range(len(trees.roots)), moves.of(at), output) for at in trees.used}
     return _along_paths(steps, moves, trees.used, walked_leaves(steps, trees, features, lists), output, lists)
 

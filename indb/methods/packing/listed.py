@@ -35,8 +35,8 @@ class Listed(Leaves):
             )
             table = self._table(by_node.tolist())
             return [self._sum(self._leaves, chosen, partial(lists.element, table)) for chosen, _ in sums]
-        places = self._table([detail + 1 for detail in trees.detail])
-        [found] = self._steps.add([lists.mapped(self._leaves, partial(lists.element, places))])
+        indexes = self._table([detail + 1 for detail in trees.detail])
+        [found] = self._steps.add([lists.mapped(self._leaves, partial(lists.element, indexes))])
         return [
             self._sum(found, chosen, partial(lists.element, self._table(values[:, at].tolist())))
             for chosen, at in sums
@@ -65,8 +65,8 @@ class Listed(Leaves):
         lists = self._lists
         if len(trees) == len(self._trees.roots):
             return lists.total(lists.mapped(for_each_tree, value))
-        places = lists.constant([tree + 1 for tree in trees])
-        return lists.total(lists.mapped(places, lambda place: value(lists.element(for_each_tree, place))))
+        indexes = lists.constant([tree + 1 for tree in trees])
+        return lists.total(lists.mapped(indexes, lambda index: value(lists.element(for_each_tree, index))))
 
 
 class Walked(Listed):
@@ -125,11 +125,11 @@ class Summed(Listed):
         # For each tree, in one number: its first leaf, its word, and its place in that word.
         first_leaves = np.array(trees.roots) + (1 << np.array([len(each) for each in questions]))
         word_of, slot = np.divmod(np.arange(len(questions)), per_word)
-        places = lists.constant((first_leaves << 24 | (word_of + 1) << 8 | slot * bits).tolist())
+        indexes = lists.constant((first_leaves << 24 | (word_of + 1) << 8 | slot * bits).tolist())
 
         def leaf(tree: Expr) -> Expr:
             own = lists.element(words, bit_field(tree, 8, 24))
             shifted = exp.BitwiseRightShift(this=own, expression=q.cast(bit_field(tree, 0, 8), "INTEGER"))
             return q.add(bit_field(tree, 24, WORD_BITS), q.bit_and(shifted, (1 << bits) - 1))
 
-        [self._leaves] = steps.add([lists.mapped(places, leaf)])
+        [self._leaves] = steps.add([lists.mapped(indexes, leaf)])

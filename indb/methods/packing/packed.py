@@ -15,7 +15,7 @@ from indb.methods.counting.segments import Segments
 from indb.methods.counting.splits import NO_CUT, Routing, Splits
 from indb.methods.counting.statistics import TINY
 from indb.methods.growth.grown import Grown
-from indb.methods.growth.tree import MOST_DEPTH, Tree
+from indb.methods.growth.tree import MAX_DEPTH, Tree
 
 LEAF = -1
 DIGITS = 5
@@ -63,7 +63,7 @@ class PackedTrees(Struct):
         """The nodes at each depth."""
         feature, left = np.array(self.feature), np.array(self.left)
         levels = [np.array(self.roots)]
-        while len(parents := levels[-1][feature[levels[-1]] != LEAF]) and len(levels) <= MOST_DEPTH:
+        while len(parents := levels[-1][feature[levels[-1]] != LEAF]) and len(levels) <= MAX_DEPTH:
             levels.append(np.stack([left[parents], left[parents] + 1], axis=1).reshape(-1))
         return levels
 
@@ -73,10 +73,10 @@ class PackedTrees(Struct):
         trees = Segments(np.array(self.roots), len(feature))
         if (trees.sizes < 1).any() or (trees.sizes & (trees.sizes + 1)).any():
             return None
-        place, root, is_leaf = trees.ranks(), trees.spread(trees.starts), feature == LEAF
-        first = root + (1 << np.log2(place + 1).astype(np.int64)) - 1
+        index, root, is_leaf = trees.ranks(), trees.spread(trees.starts), feature == LEAF
+        first = root + (1 << np.log2(index + 1).astype(np.int64)) - 1
         is_alike = (feature == feature[first]) & (
-            is_leaf | ((detail == detail[first]) & (left == root + 2 * place + 1))
+            is_leaf | ((detail == detail[first]) & (left == root + 2 * index + 1))
         )
         if not is_alike.all():
             return None
@@ -129,8 +129,8 @@ def packed_tree(tree: Tree, width: int) -> tuple[PackedTrees, list[int]]:
     for node in tree:
         thresholds[node.feature].update(node.thresholds)
     packed, order = PackedTrees([sorted(each) for each in thresholds], roots=[0]), [0]
-    for place in order:  # it grows by each node's children
-        node, detail = tree[place], 0
+    for index in order:  # it grows by each node's children
+        node, detail = tree[index], 0
         if node.routes:
             detail = len(packed.subsets)
             packed.subsets.append("".join(map(str, node.routes)))
@@ -156,8 +156,8 @@ class Packer:
     def add(self, grown: Grown, values: Floats, weights: Floats) -> None:
         """`values` has the shape (outputs, nodes), and `weights` the shape (nodes,). Only the leaves' are read."""
         trees, is_leaf, order = self._trees, ~grown.is_split, np.argsort(grown.tree, kind="stable")
-        place = np.empty(len(grown), dtype=np.int64)
-        place[order] = len(trees.feature) + np.arange(len(grown))
+        index = np.empty(len(grown), dtype=np.int64)
+        index[order] = len(trees.feature) + np.arange(len(grown))
         tree_weights = np.bincount(grown.tree, weights * is_leaf)[grown.tree]
         thousandths = np.maximum(1000 * weights / np.maximum(tree_weights, TINY), 1).round().astype(np.int64)
         feature, detail = np.full(len(grown), LEAF), np.zeros(len(grown), dtype=np.int64)
@@ -165,9 +165,9 @@ class Packer:
             splits = Splits.joined(grown.level_splits)
             feature[splits.node], detail[splits.node] = splits.feature, self._details(splits)
             self._gains += np.bincount(splits.feature, splits.gain, len(self._gains))
-        trees.roots += place[grown.levels[0]].tolist()
+        trees.roots += index[grown.levels[0]].tolist()
         trees.feature += feature[order].tolist()
-        trees.left += np.where(is_leaf, thousandths, place[grown.first_child])[order].tolist()
+        trees.left += np.where(is_leaf, thousandths, index[grown.first_child])[order].tolist()
         trees.detail += detail[order].tolist()
         self._values.append(values[:, order[is_leaf[order]]].T)
 
@@ -187,10 +187,10 @@ class Packer:
         trees, values = self._trees, np.vstack(self._values)
         # Rounding is far below the estimates' own error, and makes the model several times smaller.
         values = np.round(values, DIGITS - int(np.log10(max(np.abs(values).max(), 1e-200)))) + 0.0
-        places: dict[bytes, int] = {}
+        indexes: dict[bytes, int] = {}
         whole_rows = np.ascontiguousarray(values).view(f"V{values.itemsize * values.shape[1]}").ravel()
         feature, detail = np.array([trees.feature, trees.detail])
-        detail[feature == LEAF] = [places.setdefault(row, len(places)) for row in whole_rows.tolist()]
+        detail[feature == LEAF] = [indexes.setdefault(row, len(indexes)) for row in whole_rows.tolist()]
         # Sorted, so that the model does not depend on which trees grew together.
         subsets, ranks = np.unique(np.array(list(self._subsets), dtype=str), return_inverse=True)
         is_routed = np.isin(
@@ -198,7 +198,7 @@ class Packer:
         )
         detail[is_routed] = ranks[detail[is_routed]]
         trees.detail, trees.subsets = detail.tolist(), subsets.tolist()
-        trees.estimates = np.frombuffer(b"".join(places)).reshape(len(places), -1).tolist()
+        trees.estimates = np.frombuffer(b"".join(indexes)).reshape(len(indexes), -1).tolist()
         used = set(trees.feature)
         trees.edges = [edges if at in used else [] for at, edges in enumerate(trees.edges)]
         shares = self._gains / max(self._gains.sum(), TINY)

@@ -26,7 +26,7 @@ def is_worth_writing_out(
     """
     has_rows = steps.has_rows or (lambda _: large_tables)
     rows = round(expressions * lists.ROWS_PER_EXPRESSION * saving)
-    return expressions <= lists.MOST_EXPRESSIONS and has_rows(rows)
+    return expressions <= lists.MAX_EXPRESSIONS and has_rows(rows)
 
 
 def bit_field(word: Expr, low: int, high: int) -> Expr:

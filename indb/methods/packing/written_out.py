@@ -22,9 +22,9 @@ class _Unpacked(dict[int, Node]):
     def __init__(self, trees: PackedTrees, features: Sequence[Feature]) -> None:
         self._trees, self._features = trees, features
 
-    def __missing__(self, place: int) -> Node:
+    def __missing__(self, index: int) -> Node:
         trees = self._trees
-        feature, left, detail = trees.feature[place], trees.left[place], trees.detail[place]
+        feature, left, detail = trees.feature[index], trees.left[index], trees.detail[index]
         node = Node(0, 0, [], feature=feature, children=[] if feature == LEAF else [left, left + 1])
         if node.children and self._features[feature].is_category:
             node.routes = list(map(int, trees.subsets[detail]))
@@ -85,10 +85,10 @@ class WrittenOut(Leaves):
             bits = [
                 q.when(
                     self._sql.takes(split, 1 - split.missing),
-                    (1 - split.missing) << place,
-                    split.missing << place,
+                    (1 - split.missing) << index,
+                    split.missing << index,
                 )
-                for place, split in splits
+                for index, split in splits
             ]
             return q.cast(q.total(bits or [0]), "INTEGER"), list(
                 range(root + count - 1, root + 2 * count - 1)

@@ -32,8 +32,8 @@ def fetched(coded: SqlCounter, has_clusters: bool, by_rows: bool) -> "BatchPool"
     code_type = np.uint8 if layout.code_counts.max() <= 256 else np.uint16
     pieces: dict[str, list[Array]] = {name: [] for name in [*names, *others]}
     for arrays in engine.work.batches(coded.table, list(pieces), max(1, VALUES_PER_FETCH // len(pieces))):
-        for place, (own, values) in enumerate(zip(pieces.values(), arrays, strict=True)):
-            own.append(values.astype(code_type) if place < len(names) else values)
+        for index, (own, values) in enumerate(zip(pieces.values(), arrays, strict=True)):
+            own.append(values.astype(code_type) if index < len(names) else values)
     engine.work.discard(coded.table)
 
     columns = {name: np.concatenate(pieces.pop(name)) for name in others}
@@ -142,8 +142,8 @@ class _SampleCounter:
 
     def histograms(self, first_node: int, wanted: Flags, rows: Floats) -> Histograms:
         layout, nodes = self.layout, np.arange(first_node, first_node + len(wanted))
-        most_cells = int((np.minimum(rows[:, None], layout.code_counts) * wanted).sum())
-        keys, stats = np.empty(most_cells, dtype=np.int64), np.zeros((self.statistics.size, most_cells))
+        max_cells = int((np.minimum(rows[:, None], layout.code_counts) * wanted).sum())
+        keys, stats = np.empty(max_cells, dtype=np.int64), np.zeros((self.statistics.size, max_cells))
         offsets, classes = np.append(layout.offsets, layout.width), self.statistics.classes
         cells = kernels.count_sparse(
             *self._training.at(nodes), wanted, nodes * layout.width, offsets, classes, keys, stats

@@ -13,7 +13,7 @@ from indb.methods.counting.splits import Splits
 from indb.methods.counting.statistics import Statistics
 from indb.methods.pools import kernels
 from indb.methods.pools.batch import Batch
-from indb.methods.pools.pool import LEAST_HESSIAN, LEAST_PROBABILITY, PRIME, SCORE_LIMIT, Question
+from indb.methods.pools.pool import MIN_HESSIAN, MIN_PROBABILITY, PRIME, SCORE_LIMIT, Question
 
 BLOCK_VALUES = 65_536
 """Scores are kept in blocks that fit the processor's cache. They do not depend on the threads, so no sum does."""
@@ -70,9 +70,7 @@ class _Block:
     def leaf_sums(self, questions: Sequence[Question]) -> Floats:
         self.descend(questions)
         sums = np.zeros((1 + 2 * len(self.fitted), 1 << len(questions)))
-        kernels.sum_by_leaf(
-            self._leaves, self.fitted, self.y, self.weights, self._classes, LEAST_HESSIAN, sums
-        )
+        kernels.sum_by_leaf(self._leaves, self.fitted, self.y, self.weights, self._classes, MIN_HESSIAN, sums)
         return sums
 
     def advance(self, steps: Floats) -> None:
@@ -84,7 +82,7 @@ class _Block:
         fitted, y = self.fitted[:, rows], self.y[rows]
         values = np.empty((len(y), 1 + len(directions)))
         if self._classes:
-            values[:, 0] = np.maximum(fitted * (1 - fitted), LEAST_HESSIAN).mean(axis=0)
+            values[:, 0] = np.maximum(fitted * (1 - fitted), MIN_HESSIAN).mean(axis=0)
         else:
             values[:, 0] = 1
         if self._classes > 2:
@@ -101,7 +99,7 @@ class _Block:
             right = 1 - np.abs(self.y - self.fitted[0])
         else:
             right = self.fitted[self.y.astype(np.int64), np.arange(len(self.y))]
-        return float(-(self.weights * np.log(np.maximum(right, LEAST_PROBABILITY))).sum())
+        return float(-(self.weights * np.log(np.maximum(right, MIN_PROBABILITY))).sum())
 
 
 class BatchScores:

@@ -135,9 +135,9 @@ def count_dense(
     `codes` has the shape (features, rows), and `values` the shape (rows, sums without ROWS).
     """
     sums, count = stats.shape[0], stats.shape[1]
-    for place in range(len(features)):
-        column, size = codes[features[place]], np.uint64(sizes[place])
-        histogram = np.zeros((count * sizes[place], sums))
+    for index in range(len(features)):
+        column, size = codes[features[index]], np.uint64(sizes[index])
+        histogram = np.zeros((count * sizes[index], sums))
         if sums == 3:  # the usual case, in a loop that the compiler can see through
             for row in range(len(nodes)):
                 cell = nodes[row] * size + column[row]
@@ -152,8 +152,8 @@ def count_dense(
                     histogram[cell, each] += values[row, each - 1]
         for each in range(sums):
             for node in range(count):
-                for code in range(sizes[place]):
-                    stats[each, node, starts[place] + code] = histogram[node * sizes[place] + code, each]
+                for code in range(sizes[index]):
+                    stats[each, node, starts[index] + code] = histogram[node * sizes[index] + code, each]
 
 
 @compiled

@@ -10,20 +10,20 @@ from indb.methods.pools.sql_pool import SqlPool
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
-MOST_BATCH_BYTES = 400_000_000
+MAX_BATCH_BYTES = 400_000_000
 
 
 def batch_rows(training: Training, outputs: int) -> int:
     """How many rows one batch may hold: their codes, and for each of boosting's outputs a score and its gradients."""
     code_bytes = 1 if all(feature.other_code < 256 for feature in training.features) else 2
-    return MOST_BATCH_BYTES // (code_bytes * len(training.features) + 40 + 32 * outputs)
+    return MAX_BATCH_BYTES // (code_bytes * len(training.features) + 40 + 32 * outputs)
 
 
 def open_pool(
     training: Training,
     rows: Rows,
     statistics: Statistics,
-    most_bins: int,
+    max_bins: int,
     *,
     part: Expr | None,
     cluster: Expr | None = None,
@@ -37,7 +37,7 @@ def open_pool(
     }
     extras["part"] = training.engine.dialect.code(part or q.literal(0), 1)
     # An ensemble splits only at bin edges, so that one list of them serves all its trees.
-    bins = [each and Bins(each.edges) for each in training.bins(most_bins)]
+    bins = [each and Bins(each.edges) for each in training.bins(max_bins)]
     coded = sql_counter(training, rows, bins, statistics, extras)
     if not sql_only and rows.count <= batch_rows(training, outputs):
         from indb.methods.pools.batch_pool import fetched  # imports numba

@@ -16,8 +16,8 @@ from indb.methods.counting.statistics import Statistics
 
 PRIME = 2**31 - 1
 SCORE_LIMIT = 30.0
-LEAST_HESSIAN = 1e-9
-LEAST_PROBABILITY = 1e-15
+MIN_HESSIAN = 1e-9
+MIN_PROBABILITY = 1e-15
 
 Question = tuple[int, Flags]
 """One level of a symmetric tree: a feature, and whether each of its codes goes right."""

@@ -16,7 +16,7 @@ from indb.methods.counting.preparation import replicate
 from indb.methods.counting.sql_counter import NODE, SqlCounter
 from indb.methods.counting.statistics import Statistics
 from indb.methods.linear.links import class_probabilities, sigmoid
-from indb.methods.pools.pool import LEAST_HESSIAN, LEAST_PROBABILITY, PRIME, SCORE_LIMIT, Bootstrap, Question
+from indb.methods.pools.pool import MIN_HESSIAN, MIN_PROBABILITY, PRIME, SCORE_LIMIT, Bootstrap, Question
 from indb.model.steps import Steps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
@@ -25,7 +25,7 @@ Y, WEIGHT, DRAW, PART, TREE = map(q.column, ("y", "weight", "draw", "part", "tre
 
 
 def _numbered(values: Sequence[Expr], name: str) -> list[exp.Alias]:
-    return [q.named(value, f"{name}{place}") for place, value in enumerate(values)]
+    return [q.named(value, f"{name}{index}") for index, value in enumerate(values)]
 
 
 def _sums(values: Sequence[Expr]) -> list[Expr]:
@@ -154,7 +154,7 @@ class _Scores:
             fitted = steps.add([sigmoid(self._scores[0], SCORE_LIMIT)])
         else:
             fitted = steps.add(class_probabilities(steps, self._scores, 0))
-        hessians = [q.greatest(q.mul(each, q.sub(1.0, each)), LEAST_HESSIAN) for each in fitted]
+        hessians = [q.greatest(q.mul(each, q.sub(1.0, each)), MIN_HESSIAN) for each in fitted]
         first = statistics.classes - len(fitted)
         return (
             steps.query,
@@ -180,8 +180,8 @@ class _Scores:
             engine.work.discard(self._counted.table)
             self._counted = None
         bits = (
-            q.when(engine.dialect.flag(self._codes[feature], goes_right), 1 << place, 0)
-            for place, (feature, goes_right) in enumerate(reversed(questions))
+            q.when(engine.dialect.flag(self._codes[feature], goes_right), 1 << index, 0)
+            for index, (feature, goes_right) in enumerate(reversed(questions))
         )
         self._table = engine.work.update(self._table, {"node": q.cast(q.total(bits), "INTEGER")})
         rows, hessians, residuals = self._fitted(self._trains)
@@ -206,6 +206,6 @@ class _Scores:
         loss = q.mul(residuals[0], residuals[0])
         if classes:
             missed = q.call("ABS", residuals[0]) if classes == 2 else q.switch(Y, enumerate(residuals))
-            loss = q.sub(0.0, q.call("LN", q.greatest(q.sub(1.0, missed), LEAST_PROBABILITY)))
+            loss = q.sub(0.0, q.call("LN", q.greatest(q.sub(1.0, missed), MIN_PROBABILITY)))
         [(total,)] = engine.rows(q.select(_sums([q.mul(WEIGHT, loss)]), rows))
         return float(total)

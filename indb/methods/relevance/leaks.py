@@ -15,20 +15,20 @@ from indb.methods.relevance.measures import explained_share, root_histograms
 from indb.sqlgen import expr as q
 
 SAMPLE_ROWS = 4_000
-LEAST_ROWS = 30
+MIN_ROWS = 30
 CLASS_SHARE, NUMBER_SHARE, RANK_SHARE = 0.9, 0.95, 0.97
 """How much of the Gini index, the variance, or the variance of the target's ranks a leak explains."""
 MIN_RANK_SHARE = 0.5
 """A leak that explains the variance also explains this much of the ranks', or else a few far rows carry it."""
 PURITY = 0.9
 TIMES_AS_OFTEN = 30
-LEAST_SURPRISE = 20
+MIN_SURPRISE = 20
 """In nats: chance would do it about twice in a billion tries."""
 
 
 def likely_leaks(training: Training) -> list[str]:
     """The columns that all but determine the target, or that mark one class by having a value at all."""
-    if training.rows.count < LEAST_ROWS:
+    if training.rows.count < MIN_ROWS:
         return []
     # Weights would let a few rows speak for all.
     sample = replace(training.sample, weight=None)
@@ -72,7 +72,7 @@ def _explains_where_known(histograms: Histograms) -> Flags:
     known = histograms.where(histograms.codes != MISSING)
     if len(known.keys) == 0:
         return np.zeros(len(histograms.feature), dtype=bool)
-    found = _explains(known, RANK_SHARE) & (known.totals[ROWS] >= LEAST_ROWS)
+    found = _explains(known, RANK_SHARE) & (known.totals[ROWS] >= MIN_ROWS)
     return np.isin(histograms.feature, known.feature[found])
 
 
@@ -88,7 +88,7 @@ def _marks_a_class(histograms: Histograms) -> Flags:
     return found
 
 
-def _is_one_class(marked: Floats, totals: Floats, least_coverage: float) -> Flags:
+def _is_one_class(marked: Floats, totals: Floats, min_coverage: float) -> Flags:
     """Whether the marked rows are nearly all of one class, and are at least that share of it."""
     at = marked[CLASS_WEIGHTS].argmax(axis=0)[None]
     own, whole = (np.take_along_axis(stats[CLASS_WEIGHTS], at, axis=0)[0] for stats in (marked, totals))
@@ -97,6 +97,6 @@ def _is_one_class(marked: Floats, totals: Floats, least_coverage: float) -> Flag
     surprise = -own * np.log(np.maximum(whole / totals[ROWS], TINY))
     return np.asarray(
         (own >= PURITY * marked[ROWS])
-        & (coverage >= np.maximum(least_coverage, TIMES_AS_OFTEN * elsewhere))
-        & (surprise >= LEAST_SURPRISE)
+        & (coverage >= np.maximum(min_coverage, TIMES_AS_OFTEN * elsewhere))
+        & (surprise >= MIN_SURPRISE)
     )

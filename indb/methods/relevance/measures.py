@@ -108,10 +108,10 @@ class Competitors:
         """`origins` gives the earlier number of each node that still has the same rows."""
         self._found = {node: self._found[old] for node, old in origins.items() if old in self._found}
 
-    def by_place(self, order: list[int]) -> dict[int, list[Relevance]]:
+    def by_index(self, order: list[int]) -> dict[int, list[Relevance]]:
         return {
-            place: sorted(self._found[node], key=lambda each: -round(each.gain, 12))[:COLUMNS_RECORDED]
-            for place, node in enumerate(order)
+            index: sorted(self._found[node], key=lambda each: -round(each.gain, 12))[:COLUMNS_RECORDED]
+            for index, node in enumerate(order)
             if node in self._found
         }
 
@@ -190,15 +190,15 @@ def _repeats(counter: SqlCounter, chosen: int, others: list[int]) -> Flags:
     cell, rows = counter.engine.work.group_by_each(
         counter.table, columns, q.column(code_column(chosen)), [q.count()], None, counter.rows
     )
-    given, place = np.divmod(cell.astype(np.int64), counts.sum())
-    order = np.argsort(place, kind="stable")
+    given, index = np.divmod(cell.astype(np.int64), counts.sum())
+    order = np.argsort(index, kind="stable")
     repeats = []
     for other, histograms in zip(
-        others, np.split(order, np.searchsorted(place[order], np.cumsum(counts)[:-1])), strict=True
+        others, np.split(order, np.searchsorted(index[order], np.cumsum(counts)[:-1])), strict=True
     ):
         ordered = not counter.layout.is_unordered[[chosen, other]].any()
         repeats.append(
-            _is_repeat(place[histograms], given[histograms], rows[histograms].astype(np.int64), ordered)
+            _is_repeat(index[histograms], given[histograms], rows[histograms].astype(np.int64), ordered)
         )
     return np.array(repeats)
 

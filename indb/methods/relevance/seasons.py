@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from indb.core.arrays import Floats
-from indb.data.columns.date_parts import LEVELS, PARTS_OF, DatePart, part_place
+from indb.data.columns.date_parts import LEVELS, PARTS_OF, DatePart, part_index
 from indb.data.columns.edges import DAY
 from indb.data.columns.feature import Feature
 from indb.data.profiling.narrowing import part_feature
@@ -22,11 +22,11 @@ from indb.sqlgen.expr import Expr
 
 FOLDS = 5
 PERIODS = (0.4, 0.15, 0.15, 0.15, 0.15)
-LEAST_ROWS = 50
+MIN_ROWS = 50
 PRIOR_ROWS = 5
 """A level's mean is pulled toward the line as if by so many rows."""
-LEAST_GAIN_ROWS = 8
-LEAST_GAIN_SHARE = 5e-4
+MIN_GAIN_ROWS = 8
+MIN_GAIN_SHARE = 5e-4
 """A part must save the squared error of so many average rows, which chance seldom does, and this share of it all."""
 
 WEIGHT, TIME, TIME_SQUARED, VALUE, VALUE_BY_TIME, VALUE_SQUARED = range(6)
@@ -35,7 +35,7 @@ WEIGHT, TIME, TIME_SQUARED, VALUE, VALUE_BY_TIME, VALUE_SQUARED = range(6)
 
 def with_date_parts(training: Training, sources: Sequence[Feature]) -> Training:
     """The sample must hold the columns of the `sources`."""
-    if training.sample.count < LEAST_ROWS:
+    if training.sample.count < MIN_ROWS:
         return training
     taken = {training.target.name, *(each.name for each in training.features)}
     parts = (
@@ -58,7 +58,7 @@ def _helpful(training: Training, source: Feature) -> list[DatePart]:
         "time": q.div(q.sub(seconds, first), last - first),
         "value": q.literal(1.0) if target.classes else q.sub(y, mean),
         "weight": sample.weight or q.literal(1.0),
-    } | {part: part_place(part, seconds) for part in PARTS_OF[source.kind]}
+    } | {part: part_index(part, seconds) for part in PARTS_OF[source.kind]}
     with sample.engine.scratch():
         table = sample.engine.work.create(sample.select(map(q.named, columns.values(), columns)))
         by_part = {part: _sums(training, table, part) for part in PARTS_OF[source.kind]}
@@ -116,7 +116,7 @@ def _helps(sums: Floats, in_order: bool) -> bool:
         return False
     gains = (plain - seasonal) / plain.sum()
     is_steady = gains.mean() > gains.std(ddof=1) / math.sqrt(len(gains))
-    return bool(is_steady and gains.sum() > max(LEAST_GAIN_ROWS / rows.sum(), LEAST_GAIN_SHARE))
+    return bool(is_steady and gains.sum() > max(MIN_GAIN_ROWS / rows.sum(), MIN_GAIN_SHARE))
 
 
 def _error(sums: Floats, intercept: Floats, slope: Floats) -> float:

@@ -19,7 +19,7 @@ WHOLE_UP_TO_LEAVES = 16
 BOXES_ACROSS, LEVELS_DOWN = 8, 5
 """About so many can be read on a slide."""
 LINE_LENGTH = 26
-MOST_LINES = 4
+MAX_LINES = 4
 CLASSES_NAMED = 4
 STRONGEST_TINT = 0.55
 _GLUE = "\N{NO-BREAK SPACE}"
@@ -60,9 +60,9 @@ def slide_depth(root: Box) -> int:
 
 def _wrapped(text: str) -> list[str]:
     """A comparison stays on one line with its value."""
-    whole = label_text(text, 2 * LINE_LENGTH * MOST_LINES).replace("P = ", f"P{_GLUE}= ")
+    whole = label_text(text, 2 * LINE_LENGTH * MAX_LINES).replace("P = ", f"P{_GLUE}= ")
     glued = re.sub(r"(<=|[<>=→]) ", rf"\1{_GLUE}", whole)
-    lines = textwrap.wrap(glued, LINE_LENGTH, max_lines=MOST_LINES, placeholder=" …", break_on_hyphens=False)
+    lines = textwrap.wrap(glued, LINE_LENGTH, max_lines=MAX_LINES, placeholder=" …", break_on_hyphens=False)
     return [line.replace(_GLUE, " ") for line in lines]
 
 

@@ -19,7 +19,7 @@ INK, OUTLINE = "#1c2430", "#6b7580"
 FONT = "DejaVu Sans"
 """It comes with matplotlib. A viewer of the SVG that lacks it takes one that is no wider."""
 DOTS_PER_INCH = 200
-WIDEST_PNG = 12_000
+MAX_PNG_WIDTH = 12_000
 
 Outline = list[tuple[float, float]]
 """The left and right end of each level of a subtree, from the middle of its root."""
@@ -115,7 +115,7 @@ def drawn(root: Card, title: str, caption: list[str], suffix: str) -> bytes:
         return content.getvalue().replace(
             b"<svg ", b'<svg style="max-width:100%;height:auto" ', 1
         )  # fit a browser
-    figure.savefig(content, format="png", dpi=min(DOTS_PER_INCH, WIDEST_PNG * 72 / max(width, height)))
+    figure.savefig(content, format="png", dpi=min(DOTS_PER_INCH, MAX_PNG_WIDTH * 72 / max(width, height)))
     return content.getvalue()
 
 

@@ -9,7 +9,7 @@ from indb.report.pictures.cards import caption, cards, ends, full_depth, slide_d
 from indb.report.pictures.dot import dot_text
 from indb.report.pictures.drawing import drawn, lacks_letters
 
-MOST_BOXES_ACROSS = 128
+MAX_BOXES_ACROSS = 128
 
 
 def write_picture(model: Model, name: str, depth: int | None, replace: bool) -> list[str]:
@@ -21,8 +21,8 @@ def write_picture(model: Model, name: str, depth: int | None, replace: bool) -> 
     suffix = path.suffix.lower()
     if depth is None:
         depth = full_depth(root) if suffix == ".dot" else slide_depth(root)
-    if suffix != ".dot" and ends(root, depth) > MOST_BOXES_ACROSS:
-        cause = f"The picture would be {ends(root, depth):,} boxes wide, and the most is {MOST_BOXES_ACROSS}."
+    if suffix != ".dot" and ends(root, depth) > MAX_BOXES_ACROSS:
+        cause = f"The picture would be {ends(root, depth):,} boxes wide, and the most is {MAX_BOXES_ACROSS}."
         raise UsageError(cause, "Give a smaller --depth, or write a .dot file.")
     is_whole, size = ends(root, depth) == root.leaves, model.predictor.size()
     part = "the tree" if is_whole else "the top of the tree"

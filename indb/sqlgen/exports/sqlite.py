@@ -12,7 +12,7 @@ from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column, Kind
 from indb.sqlgen.spelling import Spellings, amended, real_division
 
-DEEPEST_CASE = 8
+MAX_CASE_DEPTH = 8
 """Before version 3.46, the parser's stack holds only about fifteen levels of anything."""
 SECONDS_TO_2000 = 946_684_800
 """SQLite puts a bare time on that day."""
@@ -39,7 +39,7 @@ def _paths(node: Expr | None, conditions: Sequence[Expr]) -> Iterator[tuple[Expr
 
 
 def _case(self: SQLiteGenerator, node: exp.Case) -> str:
-    return self.case_sql(q.case(_paths(node, [])) if _depth(node) > DEEPEST_CASE else node)  # type: ignore[arg-type]
+    return self.case_sql(q.case(_paths(node, [])) if _depth(node) > MAX_CASE_DEPTH else node)  # type: ignore[arg-type]
 
 
 _SPELLINGS: Spellings = {

@@ -16,10 +16,10 @@ from indb.engines.relation import Relation
 from indb.model.decision import CostColumn
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import NUMERIC, Column
-from indb.training.decisions.per_class import LARGEST_FACTOR, PerClass, as_number, entries
+from indb.training.decisions.per_class import MAX_FACTOR, PerClass, as_number, entries
 
 Cells = tuple[tuple[int, int], ...]
-REMEDY = f"Give each entry a number of at most {LARGEST_FACTOR:g}, a column of the table, or a multiple such as 0.6*amount."
+REMEDY = f"Give each entry a number of at most {MAX_FACTOR:g}, a column of the table, or a multiple such as 0.6*amount."
 
 
 @dataclass(frozen=True)
@@ -78,12 +78,12 @@ def costs_for(given: PerClass, target: Target, relation: Relation | None) -> Cos
     matrix, factors = 1 - np.eye(target.classes), dict[Column, Any]()
     named = dict(entries("costs", given, lambda name: _cells(name, target)))
     for cells, value in sorted(named.items(), key=lambda item: -len(item[0])):
-        places = tuple(zip(*cells, strict=True))
-        matrix[places], column = _cost(value, target, relation)
+        indexes = tuple(zip(*cells, strict=True))
+        matrix[indexes], column = _cost(value, target, relation)
         for each in factors.values():
-            each[places] = 0
+            each[indexes] = 0
         if column:
-            factors.setdefault(column, np.zeros_like(matrix))[places] = matrix[places]
+            factors.setdefault(column, np.zeros_like(matrix))[indexes] = matrix[indexes]
     codes = list(relation.reading.null) if relation and relation.reading else []
     columns = [
         CostColumn(Feature(column.name, column.type, column.kind, "number", null_codes=codes), each.tolist())
@@ -95,9 +95,9 @@ def costs_for(given: PerClass, target: Target, relation: Relation | None) -> Cos
 def _cells(name: Any, target: Target) -> Cells:
     """The places of the actual and the predicted class that ACTUAL or ACTUAL:PREDICTED stands for."""
     if isinstance(name, tuple) and len(name) == 2:
-        return ((target.place_of(name[0]), target.place_of(name[-1])),)
+        return ((target.index_of(name[0]), target.index_of(name[-1])),)
     try:
-        actual = target.place_of(name)
+        actual = target.index_of(name)
     except DataError:
         colons = [at for at, letter in enumerate(str(name)) if letter == ":"]
         for at in colons:
@@ -116,7 +116,7 @@ def _cost(value: Any, target: Target, relation: Relation | None) -> tuple[float,
     names = [each for each in parts if isinstance(each, str) and np.isnan(as_number(each))]
     factor = float(np.prod([as_number(each) for each in parts if each not in names]))
     column = relation.find(names[0]) if relation and len(names) == 1 else None
-    if (names and not column) or not abs(factor) <= LARGEST_FACTOR:
+    if (names and not column) or not abs(factor) <= MAX_FACTOR:
         raise UsageError(f"--costs cannot be {value!r}.", REMEDY)
     if column and (column.kind not in NUMERIC or column.name == target.name):
         what = "the target" if column.name == target.name else column.type

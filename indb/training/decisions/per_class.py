@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from indb.core.errors import DataError, UsageError
 from indb.core.options import flag
 
-LARGEST_FACTOR = 1e12
+MAX_FACTOR = 1e12
 Key = TypeVar("Key")
 PerClass = list[str] | dict[Any, Any]
 
@@ -35,9 +35,9 @@ def entries(option: str, given: PerClass, key: Callable[[Any], Key]) -> Iterator
 
 def numbers_by_class(option: str, given: PerClass, key: Callable[[Any], Key]) -> dict[Key, float]:
     numbers = {name: as_number(value) for name, value in entries(option, given, key)}
-    if not all(abs(number) <= LARGEST_FACTOR for number in numbers.values()):
+    if not all(abs(number) <= MAX_FACTOR for number in numbers.values()):
         raise UsageError(
-            f"{flag(option)} cannot be {given!r}.", f"Give each entry a number of at most {LARGEST_FACTOR:g}."
+            f"{flag(option)} cannot be {given!r}.", f"Give each entry a number of at most {MAX_FACTOR:g}."
         )
     return numbers
 

@@ -80,18 +80,18 @@ def policy_for(options: PolicyOptions, target: Target, relation: Relation | None
     if options.resample_ratio and not options.resample:
         raise UsageError("--resample-ratio needs --resample.", "Add --resample under or --resample over.")
     balanced = options.class_weight == ["balanced"]
-    weights = {} if balanced else numbers_by_class("class_weight", options.class_weight, target.place_of)
+    weights = {} if balanced else numbers_by_class("class_weight", options.class_weight, target.index_of)
     if any(weight <= 0 for weight in weights.values()):
         raise UsageError("A class weight must be above 0.", "Write them as in --class-weight yes=5.")
     costs = costs_for(options.costs, target, relation)
-    by_place = [weights.get(place, 1.0) for place in range(target.classes)] if weights else []
+    by_index = [weights.get(index, 1.0) for index in range(target.classes)] if weights else []
     priors, ratio = _priors(options.priors, target), options.resample_ratio or 1.0
     threshold = None if options.threshold is None else parsed_threshold(options.threshold, costs)
-    return Policy(balanced, by_place, options.resample, ratio, priors, costs, threshold)
+    return Policy(balanced, by_index, options.resample, ratio, priors, costs, threshold)
 
 
 def _priors(given: PerClass, target: Target) -> dict[int, float]:
-    priors = numbers_by_class("priors", given, target.place_of)
+    priors = numbers_by_class("priors", given, target.index_of)
     total = sum(priors.values())
     adds_up = abs(total - 1) < 0.011 if len(priors) == target.classes else total < 1
     if priors and (not adds_up or min(priors.values()) <= 0):

@@ -19,8 +19,8 @@ def anywhere(request):
 
 def fit_levels(lab, levels, **options):
     """Each level predicts its place, from 1. The first is the commonest, so a new value is predicted as 1."""
-    place = f"CASE WHEN i % 2 = 0 THEN 1 ELSE 1 + i // 2 % {len(levels)} END"
-    lab.table("t", f"SELECT {levels}[k] AS c, k AS y FROM (SELECT {place} AS k FROM range(600) r(i))")
+    index = f"CASE WHEN i % 2 = 0 THEN 1 ELSE 1 + i // 2 % {len(levels)} END"
+    lab.table("t", f"SELECT {levels}[k] AS c, k AS y FROM (SELECT {index} AS k FROM range(600) r(i))")
     return lab.db.fit("t", **GROWN, **options)
 
 

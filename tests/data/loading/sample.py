@@ -48,19 +48,19 @@ class Percent(float):
     """A number that a workbook shows as a percentage."""
 
 
-def _cell(value, place):
+def _cell(value, index):
     if isinstance(value, Percent):
-        return f'<c r="{place}" s="2"><v>{value}</v></c>'
+        return f'<c r="{index}" s="2"><v>{value}</v></c>'
     if value is None:
         return ""
     if isinstance(value, date):
         moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
-        return f'<c r="{place}" s="1"><v>{(moment - datetime(1899, 12, 30)).total_seconds() / 86400}</v></c>'
+        return f'<c r="{index}" s="1"><v>{(moment - datetime(1899, 12, 30)).total_seconds() / 86400}</v></c>'
     if isinstance(value, str) and value.startswith("#"):
-        return f'<c r="{place}" t="e"><v>{value}</v></c>'
+        return f'<c r="{index}" t="e"><v>{value}</v></c>'
     if isinstance(value, str):
-        return f'<c r="{place}" t="inlineStr"><is><t xml:space="preserve">{escape(value)}</t></is></c>'
-    return f'<c r="{place}"><v>{value}</v></c>'
+        return f'<c r="{index}" t="inlineStr"><is><t xml:space="preserve">{escape(value)}</t></is></c>'
+    return f'<c r="{index}"><v>{value}</v></c>'
 
 
 def as_workbook(**sheets):

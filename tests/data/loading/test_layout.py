@@ -6,7 +6,7 @@ import pytest
 
 import indb
 from indb import DataError, UsageError
-from indb.data.loading.cells import MOST_COLUMNS
+from indb.data.loading.cells import MAX_COLUMNS
 from indb.data.loading.streams import zstd
 
 MANY = "".join(f"{n},a,{n}.5\n" for n in range(3_000))
@@ -116,8 +116,8 @@ def test_two_thousand_columns_load_and_too_many_are_refused(read):
         return "".join(",".join(line) + "\n" for line in lines)
 
     assert read(wide(2_000)).rows[-1][-1] == 59 * 1_999
-    with pytest.raises(DataError, match=f"the limit is {MOST_COLUMNS:,}"):
-        read(wide(MOST_COLUMNS + 1))
+    with pytest.raises(DataError, match=f"the limit is {MAX_COLUMNS:,}"):
+        read(wide(MAX_COLUMNS + 1))
 
 
 @pytest.mark.parametrize("content", ["", "\n\n", ",,\n,,\n"])

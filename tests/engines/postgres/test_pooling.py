@@ -27,7 +27,7 @@ def state(url):
 def test_commands_work_and_leave_nothing(postgres, tmp_path, monkeypatch, mode):
     postgres.table("t", ROWS)
     expected = {each: fit_quickly(postgres.db, each, holdout=0.3).metrics for each in ("boost", "logistic")}
-    monkeypatch.setattr("indb.engines.postgres.work.MOST_NEW_TABLES", 5)
+    monkeypatch.setattr("indb.engines.postgres.work.MAX_NEW_TABLES", 5)
     with pooler(postgres, mode) as url:
         before = state(url)
         for algorithm, metrics in expected.items():

@@ -128,7 +128,7 @@ def test_unlogged_work_tables_give_the_same_model(postgres, monkeypatch, algorit
     postgres.table("t", ROWS)
     expected = fit_quickly(postgres.db, algorithm, holdout=0.3).metrics
     monkeypatch.setattr("indb.engines.postgres.work.PARALLEL_FROM_ROWS", 10)
-    monkeypatch.setattr("indb.engines.postgres.work.MOST_NEW_TABLES", 5)
+    monkeypatch.setattr("indb.engines.postgres.work.MAX_NEW_TABLES", 5)
     assert fit_quickly(postgres.db, algorithm, holdout=0.3).metrics == pytest.approx(expected)
     assert any("UNLOGGED" in statement for statement in postgres.statements)
     assert on_server(postgres, WORK_TABLES) == 0

@@ -199,8 +199,8 @@ def test_a_request_that_would_explode_is_refused_with_a_support_that_works(lab, 
     if bound == "rules":
         options["max_itemsets"] = 500
     if bound == "work":
-        monkeypatch.setattr(frequent, "MOST_WORK", 0)
-        monkeypatch.setattr(frequent, "MOST_WORK_FOR_A_BASKET", 50)
+        monkeypatch.setattr(frequent, "MAX_WORK", 0)
+        monkeypatch.setattr(frequent, "MAX_WORK_FOR_A_BASKET", 50)
     with pytest.raises(UsageError, match="would work") as refusal:
         lab.db.associate("t", support=0.005, **options)
     assert lab.db.models() == []

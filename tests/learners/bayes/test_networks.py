@@ -98,8 +98,8 @@ def test_k2_finds_a_column_with_two_parents_and_says_when_it_meets_a_bound(lab, 
     assert "reached --max-parents 2" in " ".join(model.notes)
     drawn = "\n".join(line for section in lab.db.show("m").sections() for line in section.lines)
     assert "└→ " in drawn and "(also from" in drawn and "Linked only to y: f." in drawn
-    monkeypatch.setattr(elimination, "MOST_CELLS", 20)
-    monkeypatch.setattr(network_fitting, "MOST_LINKED", 5)
+    monkeypatch.setattr(elimination, "MAX_CELLS", 20)
+    monkeypatch.setattr(network_fitting, "MAX_LINKED", 5)
     notes = " ".join(fit_diamond(lab, search="k2").notes)
     assert "within 20 cells" in notes and "only among the 5 columns" in notes
     with pytest.raises(UsageError, match="--search k2"):

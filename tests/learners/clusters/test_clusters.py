@@ -58,8 +58,8 @@ def test_from_the_same_seeds_it_reaches_scikit_learns_centres(lab, monkeypatch, 
     x[:, :2] /= np.sqrt(np.average(x[:, :2] ** 2, axis=0, weights=w))
     monkeypatch.setattr(kmeans, "seeds", lambda points, count, _: np.hstack([np.ones((count, 1)), x[:count]]))
     if in_sql:
-        monkeypatch.setattr(kmeans, "MOST_ITERATIONS", 1)
-        monkeypatch.setattr(fitting, "LEAST_GAIN", 0)
+        monkeypatch.setattr(kmeans, "MAX_ITERATIONS", 1)
+        monkeypatch.setattr(fitting, "MIN_GAIN", 0)
     found = np.array(cluster(lab, clusters=4, exclude=[], weight="w", scale="standard").predictor.centres)[
         :, 1:
     ]

@@ -33,7 +33,7 @@ def test_walking_lists_scores_like_case_expressions(request, engine, monkeypatch
     lab.table("t", ROWS.format(target, 300))
     fit(lab, algorithm, trees=20, max_depth=4)
     value, found = "prediction" if target == SCORE else "probability", []
-    monkeypatch.setattr(PostgresLists, "MOST_EXPRESSIONS", 0)
+    monkeypatch.setattr(PostgresLists, "MAX_EXPRESSIONS", 0)
     for splits, features in ((10**6, 0), (0, 0), (0, 100)):
         monkeypatch.setattr(packed_sql, "WRITTEN_OUT_UP_TO", splits)
         monkeypatch.setattr(packed_sql, "SUMMED_UP_TO_FEATURES", features)
@@ -77,7 +77,7 @@ def test_boosting_stops_early_on_noise(lab):
 
 def test_sampling_each_round_keeps_probabilities_true(lab, monkeypatch):
     monkeypatch.setattr(boost, "ROWS_IN_A_ROUND", 1_000)
-    monkeypatch.setattr(boost, "LEAST_CLASS_ROWS", 0)
+    monkeypatch.setattr(boost, "MIN_CLASS_ROWS", 0)
     lab.table("t", ROWS.format(f"{SCORE} > 2", 6_000))
     assert fit(lab, "boost", trees=25, holdout=0.3).metrics["auc"] > 0.93
     assert predictions(lab, "probability_true").mean() == pytest.approx(

@@ -65,8 +65,8 @@ def test_conjugate_gradients_reach_the_same_optimum(lab, monkeypatch, algorithm,
     fit(lab, algorithm, penalty=1)
     expected = estimates(lab)
     monkeypatch.setattr(design, "SQL_LIMITS_ONE_PASS", (0, 0))
-    monkeypatch.setattr(batch_passes, "MOST_HESSIAN_VALUES", 0)
-    monkeypatch.setattr(batch_passes, "MOST_COUPLED_WEIGHTS", 0)
+    monkeypatch.setattr(batch_passes, "MAX_HESSIAN_VALUES", 0)
+    monkeypatch.setattr(batch_passes, "MAX_COUPLED_WEIGHTS", 0)
     fit(lab, algorithm, penalty=1)
     assert estimates(lab) == pytest.approx(expected, abs=1e-6)
 

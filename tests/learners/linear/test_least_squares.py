@@ -44,7 +44,7 @@ def test_every_way_of_summing_gives_the_same_fit(lab, monkeypatch):
     lab.table("t", MIXED)
     found = []
     for groups, limits in ((20_000, (48, 12)), (1, (48, 12)), (1, (0, 0))):
-        monkeypatch.setattr(sql_passes, "MOST_JOINT_GROUPS", groups)
+        monkeypatch.setattr(sql_passes, "MAX_JOINT_GROUPS", groups)
         monkeypatch.setattr(design, "SQL_LIMITS_ONE_PASS", limits)
         fit(lab, "linear", weight="w", interactions=True)
         found.append([*estimates(lab).values(), *filter(None, estimates(lab, "std_error").values())])

@@ -71,14 +71,14 @@ def test_k_is_the_best_by_leave_one_out(lab):
 def test_reasons_name_the_nearest_cases_by_key(lab):
     fit(lab, THREE, neighbors=2, weighting="uniform", distance="standard")
     x, y = encoded(lab, "t")
-    distances, places = KNeighborsClassifier(3).fit(x, y).kneighbors(encoded(lab, "fresh")[0])
+    distances, indexes = KNeighborsClassifier(3).fit(x, y).kneighbors(encoded(lab, "fresh")[0])
     is_clear = np.diff(distances).min(axis=1) > 5e-4
     columns = ", ".join(
         f"reason_{at}::INTEGER, reason_{at}_value::INTEGER, reason_{at}_distance" for at in (1, 2, 3)
     )
     found = scored(lab, columns, reasons=3).reshape(-1, 3, 3)[is_clear]
-    assert found[:, :2, 0].tolist() == (7 * places[is_clear, :2]).tolist()
-    assert found[:, :2, 1].tolist() == y[places[is_clear, :2]].tolist()
+    assert found[:, :2, 0].tolist() == (7 * indexes[is_clear, :2]).tolist()
+    assert found[:, :2, 1].tolist() == y[indexes[is_clear, :2]].tolist()
     assert found[:, :, 2] == pytest.approx(distances[is_clear], abs=5e-4)
     assert lab.rows("SELECT DISTINCT reason_1_effect, reason_2_effect, reason_3_effect FROM scored") == [
         (0.5, 0.5, 0)

@@ -71,8 +71,8 @@ def test_the_effects_and_a_base_add_up_to_the_score(lab, target, toward, score):
     model = fit(lab, target, 300, hidden="6,4", epochs=30, no_early_stopping=True)
     predictor, dialect = model.predictor, DuckDBDialect()
     steps = Steps(q.table("t"), dialect, reasons=1)
-    place = 0 if toward is None else predictor.target.place_of(toward)
-    effects = predictor.final_scores(steps).effects(q.literal(place))
+    index = 0 if toward is None else predictor.target.index_of(toward)
+    effects = predictor.final_scores(steps).effects(q.literal(index))
     totals = lab.column(
         dialect.render(q.select([q.total(effects.values())], steps.query, order_by=[q.column("id")]))
     )

@@ -53,11 +53,11 @@ def test_ripper_on_mushrooms(lab):
     assert len(rules(lab)) in (8, 9) and errors(lab, "class") == 0
 
 
-@pytest.mark.parametrize(("algorithm", "most_rules"), [("ripper", 3), ("genetic", 5)])
-def test_a_planted_concept_is_found_through_noise(lab, algorithm, most_rules):
+@pytest.mark.parametrize(("algorithm", "max_rules"), [("ripper", 3), ("genetic", 5)])
+def test_a_planted_concept_is_found_through_noise(lab, algorithm, max_rules):
     lab.table("t", PLANTED)
     model = fit(lab, algorithm, exclude="truth")
-    assert len(rules(lab)) <= most_rules and errors(lab, "truth") < 30
+    assert len(rules(lab)) <= max_rules and errors(lab, "truth") < 30
     assert model.predictor.importance()["noise"] == 0
     assert fit(lab, algorithm, exclude="truth").predictor == model.predictor
 
@@ -75,8 +75,8 @@ def test_cba_keeps_to_its_support_and_confidence(lab):
     assert found and errors(lab, "(c0 = c1)") == 0
 
 
-def named(model, places):
-    return {model.predictor.features[at].name for at in places}
+def named(model, indexes):
+    return {model.predictor.features[at].name for at in indexes}
 
 
 def test_rough_sets_on_the_hiring_table(lab):

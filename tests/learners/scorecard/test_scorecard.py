@@ -48,7 +48,7 @@ def test_the_points_reproduce_the_probabilities(lab, score, odds, pdo):
 def test_it_is_a_logistic_regression_on_the_weights_of_evidence(lab, monkeypatch, held):
     if not held:
         monkeypatch.setattr(fitting, "HELD_VALUES", 0)
-        monkeypatch.setattr(fitting, "MOST_BATCH_ROWS", 1_000)
+        monkeypatch.setattr(fitting, "MAX_BATCH_ROWS", 1_000)
     fit(lab)
     events, others = lab.rows("SELECT count_if(bad), count_if(NOT bad) FROM t")[0]
     for predicate, rows, rate, woe in lab.rows(

@@ -70,6 +70,6 @@ def test_what_cannot_be_solved_is_refused(lab, monkeypatch):
     for clash in ({"c": 3}, {"epsilon": 0.1}, {"solver": "nystrom"}, {"loss": "squared-hinge"}):
         with pytest.raises(UsageError, match="--nu"):
             svm(lab, nu=0.1, **clash)
-    monkeypatch.setattr(fitting, "MOST_EXACT_ROWS", 100)
+    monkeypatch.setattr(fitting, "MAX_EXACT_ROWS", 100)
     with pytest.raises(DataError, match="--nu needs the exact solver"):
         svm(lab, nu=0.1)

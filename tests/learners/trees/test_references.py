@@ -63,10 +63,10 @@ def test_c45_grows_j48s_tree(lab, name):
     answer = reference(name)
     model = fitted(lab, answer, algorithm="c45")
 
-    def compare(place, expected, path):
-        node = model.tree[place]
+    def compare(index, expected, path):
+        node = model.tree[index]
         assert class_weights(model, node) == pytest.approx(expected["class_weights"], abs=1e-6), path
-        assert model.verdict(place)[0] == expected["prediction"], path
+        assert model.verdict(index)[0] == expected["prediction"], path
         assert (model.features[node.feature].name if node.children else None) == expected.get("column"), path
         assert node.thresholds == ([expected["threshold"]] if "threshold" in expected else []), path
         for child, theirs in zip(node.children, expected.get("children", []), strict=True):

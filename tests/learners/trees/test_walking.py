@@ -23,7 +23,7 @@ def test_the_loop_reaches_the_same_leaves(request, engine, monkeypatch, target):
     lab.table("later", f"SELECT {odd} FROM ({ROWS.format(levels=7, target=target, rows=900)})")
     assert len(fit(lab, "cart", features="a,b,flag,k,day", prune="none").predictor.needs()) == 5
     for lists in (Lists, PostgresLists):
-        monkeypatch.setattr(lists, "MOST_EXPRESSIONS", 0)
+        monkeypatch.setattr(lists, "MAX_EXPRESSIONS", 0)
     found = []
     for splits in (10**6, 0):
         monkeypatch.setattr(predictor, "WALKED_FROM_SPLITS", splits)

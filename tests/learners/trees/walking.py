@@ -30,10 +30,10 @@ def assert_nodes_hold_every_row(lab, model):
         f"SELECT {', '.join(each.name for each in features)}, w / avg(w) OVER () FROM {model.source}"
     ):
         waiting = [(0, 1.0)]
-        for place, share in waiting:
-            node = tree[place]
-            rows[place] += share
-            weights[place] += share * weight
+        for index, share in waiting:
+            node = tree[index]
+            rows[index] += share
+            weights[index] += share * weight
             if node.children:
                 branch = _branch(node, features[node.feature], values[node.feature])
                 ways = enumerate(node.shares) if branch == SHARED else [(branch, 1.0)]

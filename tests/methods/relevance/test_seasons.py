@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from indb.data.columns.date_parts import LEVELS, part_place
+from indb.data.columns.date_parts import LEVELS, part_index
 from indb.engines.duckdb.dialect import DuckDBDialect
 from indb.learners.algorithms import ALGORITHMS
 from indb.sqlgen import expr as q
@@ -31,7 +31,7 @@ def test_the_arithmetic_agrees_with_the_calendar(lab):
     )
     dialect = DuckDBDialect()
     for part, theirs in {"weekday": "isodow(t) - 1", "month": "month(t) - 1", "hour": "hour(t)"}.items():
-        ours = dialect.render(part_place(part, dialect.seconds(q.column("t"), "timestamp")))
+        ours = dialect.render(part_index(part, dialect.seconds(q.column("t"), "timestamp")))
         assert lab.rows(f"SELECT bool_and({ours} = {theirs}), count(DISTINCT {ours}) FROM t") == [
             (True, len(LEVELS[part]))
         ]

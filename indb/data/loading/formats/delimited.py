@@ -101,7 +101,7 @@ def direct_cells(files: Sequence[DelimitedFile]) -> Cells | None:
 
 
 def examine(path: Path, options: SourceOptions, precedent: Precedent) -> DelimitedFile:
-    csv.field_size_limit(max(csv.field_size_limit(), streams.LONGEST_LINE))
+    csv.field_size_limit(max(csv.field_size_limit(), streams.MAX_LINE_LENGTH))
     skip = max(0, (options.header or 0) - 1)
     head, size = [], 0
     for line in itertools.islice(streams.lines(path, options.encoding), skip, skip + HEAD_ROWS):

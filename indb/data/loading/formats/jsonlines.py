@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from indb.data.loading import streams
-from indb.data.loading.cells import MOST_COLUMNS, Cells, Grid, cell, check_width, empty_file, reader, texts
+from indb.data.loading.cells import MAX_COLUMNS, Cells, Grid, cell, check_width, empty_file, reader, texts
 from indb.data.spellings import TYPED_POINT
 from indb.engines.base import Engine
 from indb.sqlgen import expr as q
@@ -25,7 +25,7 @@ def json_cells(engine: Engine, paths: Sequence[Path], encoding: str | None, fold
     position = q.call("list_value", q.column("row"), q.call("generate_subscripts", listing, 1))
     each = q.select([q.named(q.call("unnest", listing), "key"), q.named(position, "position")], kinds)
     key, first = q.column("key"), q.min_of(q.column("position"))
-    found = engine.rows(q.select([key], each, group_by=[key], order_by=[first], limit=MOST_COLUMNS + 1))
+    found = engine.rows(q.select([key], each, group_by=[key], order_by=[first], limit=MAX_COLUMNS + 1))
     names = [name for (name,) in found]
     if not names:
         raise empty_file(paths[0])
@@ -35,14 +35,14 @@ def json_cells(engine: Engine, paths: Sequence[Path], encoding: str | None, fold
     lists = {"values": "json_extract_string", "types": "json_type"}
     extracted = [q.named(q.call(function, record, pointers), name) for name, function in lists.items()]
     values = q.select(extracted, objects)
-    columns = [q.named(_cell(place), cell(place).name) for place in range(len(names))]
+    columns = [q.named(_cell(index), cell(index).name) for index in range(len(names))]
     # Only DuckDB reads these rows, so a message cannot name a value's line.
     grid = Grid(paths[0], [name.strip() for name in names], lambda _: (), has_typed_numbers=True)
     return Cells([grid], q.select(columns, values))
 
 
-def _cell(place: int) -> Expr:
-    text, type_name = (q.call("list_extract", q.column(name), place + 1) for name in ("values", "types"))
+def _cell(index: int) -> Expr:
+    text, type_name = (q.call("list_extract", q.column(name), index + 1) for name in ("values", "types"))
     typed = q.call("replace", text, q.literal("."), q.literal(TYPED_POINT))
     return q.when(q.eq(type_name, q.literal("DOUBLE")), typed, text)
 

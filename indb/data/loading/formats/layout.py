@@ -55,19 +55,19 @@ class _Head:
         self.rows = [row for _, row in self.records if len(row) == self.width]
         self.usually_filled = statistics.median_high(len(_filled(row)) for row in self.rows)
         self.numeric = [
-            place
-            for place, column in enumerate(zip(*self.rows[:50], strict=True))
+            index
+            for index, column in enumerate(zip(*self.rows[:50], strict=True))
             if sum(map(_is_figure, column)) >= max(1, sum(map(_is_word, column)))
         ]
         self.first = next((each for each in self.records if not self.is_title(each[1])), self.records[0])
 
-    def recurs(self, row: list[str], place: int) -> bool:
-        return any(other[place] == row[place] and other != row for other in self.rows)
+    def recurs(self, row: list[str], index: int) -> bool:
+        return any(other[index] == row[index] and other != row for other in self.rows)
 
     def labels(self, row: list[str]) -> int:
         """How many columns of numbers hold, in this row, a word that they hold nowhere else."""
-        places = (place for place in self.numeric if place < len(row))
-        return sum(_is_word(row[place]) and not self.recurs(row, place) for place in places)
+        indexes = (index for index in self.numeric if index < len(row))
+        return sum(_is_word(row[index]) and not self.recurs(row, index) for index in indexes)
 
     def is_title(self, row: list[str]) -> bool:
         filled = _filled(row)
@@ -94,8 +94,8 @@ class _Head:
 
     def _could_be_names(self, row: list[str]) -> bool:
         if not self.numeric:
-            places = range(min(len(row), self.width))
-            return 2 * sum(self.recurs(row, place) for place in places) < len(places)
+            indexes = range(min(len(row), self.width))
+            return 2 * sum(self.recurs(row, index) for index in indexes) < len(indexes)
         figures = [text for text in row if _is_figure(text)]
         if len(figures) < 2 or not all(text.isdecimal() and len(text) <= 4 for text in figures):
             return False
@@ -142,8 +142,8 @@ class Layout:
     def irregular(self) -> Expr:
         """A condition that holds for every row of the right length that `rows` might leave out."""
         first, *others = (
-            q.call("nullif", q.call("trim", cell(place)), q.literal(""))
-            for place in range(min(len(self.names), CELLS_CHECKED))
+            q.call("nullif", q.call("trim", cell(index)), q.literal(""))
+            for index in range(min(len(self.names), CELLS_CHECKED))
         )
         starts_with_digit = q.call("regexp_matches", q.coalesce(first, q.literal("")), q.literal("^-?[0-9]"))
         repeats = [
@@ -230,15 +230,15 @@ class _RowFilter:
             return True
         others = [other for other in head.rows if _filled(other) not in (filled, _filled(self.layout.header))]
         return any(
-            0 < 0.99 * sum(_size(other[place]) for other in others) <= _size(row[place])
-            for place in head.numeric
-            if place < len(row)
+            0 < 0.99 * sum(_size(other[index]) for other in others) <= _size(row[index])
+            for index in head.numeric
+            if index < len(row)
         )
 
     def _fitted(self, record: Record) -> Iterator[Record]:
         layout, (line, row) = self.layout, record
         width = len(layout.names)
-        named = max((place + 1 for place, name in enumerate(layout.names) if name), default=width)
+        named = max((index + 1 for index, name in enumerate(layout.names) if name), default=width)
         is_long = bool(_filled(row[width:]))
         if not is_long and (len(row) >= named or layout.ragged == "pad"):
             yield line, row[:width] + [""] * (width - len(row))

@@ -31,7 +31,7 @@ def _percent_styles(book: zipfile.ZipFile) -> set[str]:
         each.attrib["numFmtId"]: each.attrib["formatCode"] for each in root.iterfind("{*}numFmts/{*}numFmt")
     }
     formats = (codes.get(style.get("numFmtId", ""), "") for style in root.iterfind("{*}cellXfs/{*}xf"))
-    return {str(place) for place, code in enumerate(formats) if "%" in _LITERAL.sub("", code)}
+    return {str(index) for index, code in enumerate(formats) if "%" in _LITERAL.sub("", code)}
 
 
 def _part(book: zipfile.ZipFile, sheet: str) -> str:
@@ -50,11 +50,11 @@ def _columns(book: zipfile.ZipFile, part: str, styles: set[str], first_line: int
     votes, line = Counter[int](), 0
     with book.open(part) as file:
         for row in (each for _, each in ElementTree.iterparse(file) if each.tag.rpartition("}")[2] == "row"):
-            line, place = int(row.get("r", line + 1)), -1
+            line, index = int(row.get("r", line + 1)), -1
             for cell in row.iterfind("{*}c"):
-                place = _place(cell.attrib["r"]) if "r" in cell.attrib else place + 1
+                index = _place(cell.attrib["r"]) if "r" in cell.attrib else index + 1
                 if line >= first_line and cell.get("t", "n") == "n" and cell.findtext("{*}v"):
-                    votes[place] += 1 if cell.get("s", "0") in styles else -1
+                    votes[index] += 1 if cell.get("s", "0") in styles else -1
             if line >= first_line + HEAD_ROWS:
                 break
     return set(+votes)

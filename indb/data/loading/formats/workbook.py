@@ -49,10 +49,10 @@ def sheet_grid(path: Path, options: SourceOptions, precedent: Precedent, folder:
     if others:
         layout.notes.insert(0, f'Read the sheet "{sheet.name}". --sheet chooses another: {listed(others)}.')
     left = sheet.start[1] if sheet.start else 0
-    percents = frozenset(place - left for place in percent_columns(plain, sheet.name, layout.first_line))
+    percents = frozenset(index - left for index in percent_columns(plain, sheet.name, layout.first_line))
     reading = Reading(sheet=sheet.name, sheet_was_named=options.sheet is not None)
     grid = Grid(path, layout.names, lambda notes: layout.rows(records(), notes), reading=reading)
-    grid.percent_places, grid.has_typed_numbers = percents, True
+    grid.percent_indexes, grid.has_typed_numbers = percents, True
     return grid
 
 

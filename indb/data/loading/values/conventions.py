@@ -36,30 +36,30 @@ class Conventions:
 
         def proofs(family: Family, proven: Callable[[list[Seen]], str]) -> dict[int, str]:
             return {
-                place: proof
-                for place, tally in enumerate(tallies)
+                index: proof
+                for index, tally in enumerate(tallies)
                 if 2 * rows_of(tally.of(family)) > rows_of(tally.present)
                 and (proof := proven(tally.of(family)))
             }
 
         marks, orders = proofs("number", numbers.proven_mark), proofs("date", dates.proven_order)
         self._marks, self._orders = Counter(marks.values()), set(orders.values())
-        self._keeps_marks = all(self._trained_mark(place) == mark for place, mark in marks.items())
+        self._keeps_marks = all(self._trained_mark(index) == mark for index, mark in marks.items())
         self._keeps_orders = all(
-            self._trained_order(place) in (None, order) for place, order in orders.items()
+            self._trained_order(index) in (None, order) for index, order in orders.items()
         )
 
-    def _trained_mark(self, place: int) -> str | None:
-        return self._before[place].decimal or self._trained.decimal
+    def _trained_mark(self, index: int) -> str | None:
+        return self._before[index].decimal or self._trained.decimal
 
-    def _trained_order(self, place: int) -> str | None:
-        before = self._before[place]
-        is_alike = before.has_dotted_dates == dates.are_dotted(self._tallies[place].of("date"))
+    def _trained_order(self, index: int) -> str | None:
+        before = self._before[index]
+        is_alike = before.has_dotted_dates == dates.are_dotted(self._tallies[index].of("date"))
         return (before.date_order if is_alike else None) or self._trained.date_order
 
-    def marks(self, place: int) -> dict[str, str]:
+    def marks(self, index: int) -> dict[str, str]:
         """The decimal mark to assume for 1.234 and for 1,234, by their own mark, where it is known."""
-        custom, trained = self._grid.decimal, self._trained_mark(place)
+        custom, trained = self._grid.decimal, self._trained_mark(index)
         if self._grid.declared:
             return dict.fromkeys(".,", ".")
         if self._options.decimal:
@@ -75,10 +75,10 @@ class Conventions:
             marks["."] = "" if set(self._marks) == {","} else custom
         return marks
 
-    def orders(self, place: int) -> list[str]:
+    def orders(self, index: int) -> list[str]:
         if self._options.date_order:
             return [self._options.date_order]
-        if self._keeps_orders and (trained := self._trained_order(place)):
+        if self._keeps_orders and (trained := self._trained_order(index)):
             return [trained]
         return list(self._orders) if len(self._orders) == 1 else []
 
@@ -87,9 +87,9 @@ class Conventions:
         """The file's usual mark, if anything tells."""
         return self._options.decimal or max(self._marks, key=self._marks.__getitem__, default=None)
 
-    def as_in_training(self, place: int, parsing: Parsing) -> Parsing:
+    def as_in_training(self, index: int, parsing: Parsing) -> Parsing:
         """Numbers for a model, on the scale that it learned: 25% is 25 in text, and 0.25 in a workbook."""
-        before, unit, example = self._before[place], parsing.reading.unit, quoted(parsing.accepted[0].example)
+        before, unit, example = self._before[index], parsing.reading.unit, quoted(parsing.accepted[0].example)
         if unit and before.unit and _SAME_UNIT.get(unit, unit) != _SAME_UNIT.get(before.unit, before.unit):
             cause = f'{example}, but the model learned it in "{before.unit}"'
             remedy = "Convert the column, or remove its signs if they mean the same."
@@ -99,7 +99,7 @@ class Conventions:
             return _scaled(parsing, 0.01, "25% read as 0.25, as in training") if had_shares else parsing
         if had_shares or self._trained.format in (None, "parquet"):
             return parsing
-        if place in self._grid.percent_places and not unit:
+        if index in self._grid.percent_indexes and not unit:
             return _scaled(parsing, 100.0, "25% read as 25, as in training")
         if before.unit != "%":
             return parsing
@@ -108,10 +108,10 @@ class Conventions:
             return replace(parsing, doubt=(cause, "Write its values with % signs."))
         return replace(parsing, conversions=[*parsing.conversions, "read as percentages, as in training"])
 
-    def remembered(self, place: int, parsing: Parsing) -> ColumnReading:
+    def remembered(self, index: int, parsing: Parsing) -> ColumnReading:
         """What a later file needs to know of this column."""
         found = parsing.reading
-        is_shown_as_percent = place in self._grid.percent_places and not found.unit
+        is_shown_as_percent = index in self._grid.percent_indexes and not found.unit
         is_small = parsing.type == "DOUBLE" and numbers.rough_size(parsing.accepted) < 2
         mark = None if found.decimal == self.decimal else found.decimal
         return structs.replace(found, decimal=mark, is_share=is_shown_as_percent or is_small)

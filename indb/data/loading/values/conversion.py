@@ -40,14 +40,14 @@ class Converter:
 
     label: str
     name: str
-    place: int
+    index: int
     tally: Tally
     cells: Cells
     nulls: Sequence[str]
     conventions: Conventions
 
     def verbatim(self) -> Converted:
-        converted = self._without(self._named_nulls(), self._untyped(cell(self.place)))
+        converted = self._without(self._named_nulls(), self._untyped(cell(self.index)))
         return replace(converted, reading=ColumnReading(is_nominal=True, is_verbatim=True))
 
     def convert(self, wanted: Column | None) -> Converted:
@@ -70,10 +70,10 @@ class Converter:
         if odd := [each for each in tally.present if each not in parsing.accepted]:
             return self._with_odd_values(family, parsing, odd, required is not None)
         remembered = (
-            self.conventions.remembered(self.place, parsing) if family == "number" else parsing.reading
+            self.conventions.remembered(self.index, parsing) if family == "number" else parsing.reading
         )
         if wanted and family == "number" and not parsing.doubt:
-            parsing = self.conventions.as_in_training(self.place, parsing)
+            parsing = self.conventions.as_in_training(self.index, parsing)
         if parsing.doubt:
             cause, remedy = parsing.doubt
             raise DataError(f'{self.label}: the column "{self.name}" holds {cause}.', remedy)
@@ -88,14 +88,14 @@ class Converter:
 
     @property
     def _text(self) -> Expr:
-        return tidied(cell(self.place), self.tally.tidiness)
+        return tidied(cell(self.index), self.tally.tidiness)
 
     def _parsing(self, family: Family) -> Parsing:
         text, values = self._text, self.tally.of(family)
         if family == "number":
-            return numbers.parsing(text, values, self.conventions.marks(self.place))
+            return numbers.parsing(text, values, self.conventions.marks(self.index))
         if family == "date":
-            return dates.parsing(text, values, self.conventions.orders(self.place))
+            return dates.parsing(text, values, self.conventions.orders(self.index))
         if family == "time":
             return Parsing("TIME", dates.time_of_day(text), values)
         return Parsing("BOOLEAN", q.try_cast(text, "BOOLEAN"), values)
@@ -106,7 +106,7 @@ class Converter:
         """Nothing is turned into NULL unasked. The column stays text, unless that would make it useless."""
         count, example = rows_of(odd), odd[0].example
         few = are_few(count, rows_of(parsing.accepted))
-        where = self.cells.whereabouts(self.place, example) if few or required else ""
+        where = self.cells.whereabouts(self.index, example) if few or required else ""
         found = quoted(example) + where + (f" and {counted(count - 1, 'other')}" if count > 1 else "")
         # Training reads plain numbers that are held as text, and leaves out the odd ones.
         trains_anyway = family == "boolean" or (family == "number" and not parsing.conversions)
@@ -137,7 +137,7 @@ class Converter:
         untidy = [level for level in known if not level or level != _tidied(level)]
         if not untidy:
             return converted
-        raw = q.coalesce(cell(self.place), q.literal(""))
+        raw = q.coalesce(cell(self.index), q.literal(""))
         return replace(converted, value=q.when(q.one_of(raw, untidy), raw, converted.value))
 
     def _as_boolean(self) -> Converted:

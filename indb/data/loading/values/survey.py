@@ -33,49 +33,49 @@ def survey(
 ) -> list[Tally]:
     """`nulls` are further spellings of missing. The columns in `as_text` will be text whatever they hold.
     A query takes `step` columns."""
-    places = range(len(cells.grid.names))
-    batch = max(50, min(FIRST_ROWS, FIRST_CELLS // len(places)))
-    parts = (places[start : start + step] for start in places[::step])
+    indexes = range(len(cells.grid.names))
+    batch = max(50, min(FIRST_ROWS, FIRST_CELLS // len(indexes)))
+    parts = (indexes[start : start + step] for start in indexes[::step])
     return [tally for part in parts for tally in _survey(engine, cells, part, batch, nulls, as_text).values()]
 
 
 def _survey(
-    engine: Engine, cells: Cells, places: range, batch: int, nulls: Sequence[str], as_text: Collection[int]
+    engine: Engine, cells: Cells, indexes: range, batch: int, nulls: Sequence[str], as_text: Collection[int]
 ) -> dict[int, Tally]:
-    tallies = {place: Tally() for place in places}
+    tallies = {index: Tally() for index in indexes}
     failure = q.call("error", q.literal("an irregular row"))
     refusal = q.when(cells.irregular or q.literal(False), failure, q.cast(exp.Null(), "VARCHAR"))
 
     def classify(values: dict[int, Expr], limit: int | None = None) -> int:
         """Add the values of up to `limit` rows that have any, and return how many rows those were."""
-        named = [q.named(value, cell(place).name) for place, value in values.items()]
+        named = [q.named(value, cell(index).name) for index, value in values.items()]
         rows = q.select([*named, q.named(refusal, "refusal")], cells.source)
         # As a filter of its own, the refusal might never see the rows that this one drops.
         has_any = q.not_null(q.coalesce(q.column("refusal"), *map(cell, values)))
         count = 0
         query = _classified(q.select([q.star()], rows, where=has_any, limit=limit), list(values), nulls)
-        for place, (family, shape, detail), tidiness, size, example in engine.rows(query):
-            if place < 0:
+        for index, (family, shape, detail), tidiness, size, example in engine.rows(query):
+            if index < 0:
                 count = size
             else:
-                tallies[place].values.append(Seen(family, shape, detail, size, example))
-                tallies[place].tidiness = max(tallies[place].tidiness, Tidiness(tidiness))
+                tallies[index].values.append(Seen(family, shape, detail, size, example))
+                tallies[index].tidiness = max(tallies[index].tidiness, Tidiness(tidiness))
         return count
 
-    if classify({place: cell(place) for place in places}, batch) < batch:
+    if classify({index: cell(index) for index in indexes}, batch) < batch:
         return tallies
-    unsure = list(places)
+    unsure = list(indexes)
     for _ in range(ROUNDS):
-        checks = {place: _familiar(place, tallies[place], nulls, place in as_text) for place in unsure}
-        novel = {place: q.when(check, exp.Null(), cell(place)) for place, check in checks.items() if check}
+        checks = {index: _familiar(index, tallies[index], nulls, index in as_text) for index in unsure}
+        novel = {index: q.when(check, exp.Null(), cell(index)) for index, check in checks.items() if check}
         if not novel or classify(novel, batch) < batch:
-            unsure = [place for place in unsure if _is_mixed(tallies[place]) and place not in as_text]
+            unsure = [index for index in unsure if _is_mixed(tallies[index]) and index not in as_text]
             break
     # What to do about a few odd values depends on how few they are.
-    for place in unsure:
-        tallies[place] = Tally()
+    for index in unsure:
+        tallies[index] = Tally()
     if unsure:
-        classify({place: cell(place) for place in unsure})
+        classify({index: cell(index) for index in unsure})
     return tallies
 
 
@@ -94,9 +94,9 @@ def _is_mixed(tally: Tally) -> bool:
     return not (numbers.agree(tally.of("number")) and dates.agree(tally.of("date")))
 
 
-def _familiar(place: int, tally: Tally, nulls: Sequence[str], is_text: bool) -> Expr | None:
+def _familiar(index: int, tally: Tally, nulls: Sequence[str], is_text: bool) -> Expr | None:
     """Whether a cell would add nothing to the tally. None for a column that must be counted in full."""
-    raw = cell(place)
+    raw = cell(index)
     text = tidied(raw, tally.tidiness)
     is_known_missing = q.one_of(text, tally.spellings) if tally.spellings else None
     if is_text or (_is_text(tally) and rows_of(tally.present) >= 20):
@@ -141,16 +141,16 @@ def _missing_pattern(nulls: Sequence[str]) -> str:
     return f"(?i:{null_pattern(NO_NUMBER)})|{null_pattern(['', *nulls])}"
 
 
-def _classified(rows: exp.Select, places: Sequence[int], nulls: Sequence[str]) -> exp.Select:
+def _classified(rows: exp.Select, indexes: Sequence[int], nulls: Sequence[str]) -> exp.Select:
     """A row for each column and way of writing. Column -1 counts the rows."""
-    place, raw, text, size = map(q.column, ("place", "raw", "text", "size"))
-    lists = {"place": [q.literal(n) for n in (-1, *places)], "raw": [q.literal(""), *map(cell, places)]}
+    index, raw, text, size = map(q.column, ("place", "raw", "text", "size"))
+    lists = {"place": [q.literal(n) for n in (-1, *indexes)], "raw": [q.literal(""), *map(cell, indexes)]}
     unnested = (q.named(q.call("unnest", exp.Array(expressions=each)), name) for name, each in lists.items())
     distinct = q.select(
-        [place, raw, q.named(tidied(raw, Tidiness.UNUSUAL), "text"), q.named(q.count(), "size")],
+        [index, raw, q.named(tidied(raw, Tidiness.UNUSUAL), "text"), q.named(q.count(), "size")],
         q.select(unnested, rows),
         where=q.not_null(raw),
-        group_by=[place, raw],
+        group_by=[index, raw],
     )
     parts = numbers.parts(text) | dates.parts(text)
     taken_apart = q.select([q.star(), *(q.named(value, name) for name, value in parts.items())], distinct)
@@ -171,7 +171,7 @@ def _classified(rows: exp.Select, places: Sequence[int], nulls: Sequence[str]) -
     )
     levels = [(q.eq(tidied(raw, level), text), int(level)) for level in (Tidiness.CLEAN, Tidiness.SPACES)]
     tidiness = q.case(levels, int(Tidiness.UNUSUAL))
-    labelled = q.select([place, text, size, q.named(way, "way"), q.named(tidiness, "tidiness")], taken_apart)
-    keys = [place, q.column("way")]
+    labelled = q.select([index, text, size, q.named(way, "way"), q.named(tidiness, "tidiness")], taken_apart)
+    keys = [index, q.column("way")]
     measures = [q.max_of(q.column("tidiness")), q.sum_of(size), q.max_of(text)]
     return q.select([*keys, *measures], labelled, group_by=keys, order_by=keys)

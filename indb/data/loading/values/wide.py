@@ -11,12 +11,12 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
 COLUMNS_AT_ONCE = 250
-LARGEST_FILE = 4_000_000
+MAX_FILE = 4_000_000
 """In bytes. Each part takes its own scans, which for a larger file cost more than the memory is worth."""
 
 
 def columns_at_once(paths: Sequence[Path], width: int) -> int:
-    return COLUMNS_AT_ONCE if sum(path.stat().st_size for path in paths) <= LARGEST_FILE else width
+    return COLUMNS_AT_ONCE if sum(path.stat().st_size for path in paths) <= MAX_FILE else width
 
 
 def in_parts(engine: Engine, columns: Sequence[Expr], source: q.Source, step: int) -> exp.Select:

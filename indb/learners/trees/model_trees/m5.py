@@ -27,13 +27,13 @@ from indb.methods.growth.grown import Grown
 from indb.methods.growth.planner import Plan, grow
 from indb.methods.growth.sampling import enough_rows, growth_sample
 from indb.methods.growth.tree import finished_tree, gain_shares
-from indb.methods.growth.validation import LEAST_ROWS_TO_VALIDATE, are_dependent, validation_part
+from indb.methods.growth.validation import MIN_ROWS_TO_VALIDATE, are_dependent, validation_part
 from indb.methods.relevance.measures import Competitors
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
-MOST_TERMS = 36
-LEAST_DEVIATION = 0.05
+MAX_TERMS = 36
+MIN_DEVIATION = 0.05
 """A node stops once its standard deviation is this share of the root's."""
 ABOUT_LEAVES = 1_000
 MARGIN = 0.25
@@ -74,7 +74,7 @@ def fit_m5(training: Training, options: M5Options) -> ModelTreePredictor:
     if options.prune not in ("none", "pessimistic"):
         raise UsageError(f"--prune {options.prune} does not apply to m5.", "Use none or pessimistic.")
     prunes, effect = options.prune != "none", 1.0
-    if prunes and are_dependent(training.rows) and training.rows.count >= LEAST_ROWS_TO_VALIDATE:
+    if prunes and are_dependent(training.rows) and training.rows.count >= MIN_ROWS_TO_VALIDATE:
         with training.engine.scratch():
             effect = _validated_design_effect(training, options)
     competitors = Competitors()
@@ -90,13 +90,13 @@ def fit_m5(training: Training, options: M5Options) -> ModelTreePredictor:
     means = sums.products[:, 0] / weights[:, None]
     values = means[None, :, -1].copy()
     leaves, offset, deviation = {}, grown.statistics.offset, math.sqrt(max(grown.variance, 0.0))
-    for place, node in enumerate(order):
+    for index, node in enumerate(order):
         if not kept[node]:
             smooth = smoothed(grown, node, equations, sizes, options.smoothing)
             values[0, node] = smooth @ means[node, :-1]
             low, high = _limits(sums.lows[node], sums.highs[node], means[node, -1], deviation)
             low, high = min(low, values[0, node]) + offset, max(high, values[0, node]) + offset
-            leaves[place] = (
+            leaves[index] = (
                 smooth[1:] / scales,
                 means[node, 1:-1] * scales + [t.fill for t in terms],
                 low,
@@ -110,11 +110,11 @@ def fit_m5(training: Training, options: M5Options) -> ModelTreePredictor:
         target=training.target,
         features=training.features,
         tree=finished_tree(grown, 0, kept, stats, values),
-        competitors=competitors.by_place(order),
+        competitors=competitors.by_index(order),
         terms=[terms[at] for at in used],
         equations={
-            place: Equation(slopes[used].tolist(), centres[used].tolist(), float(low), float(high))
-            for place, (slopes, centres, low, high) in leaves.items()
+            index: Equation(slopes[used].tolist(), centres[used].tolist(), float(low), float(high))
+            for index, (slopes, centres, low, high) in leaves.items()
         },
         gains=gain_shares([unpruned], training.features),
         has_exact_limits=False,
@@ -148,7 +148,7 @@ def _scales(terms: list[Term]) -> Floats:
 def _varied(grown: Grown) -> Flags:
     stats = grown.stats[:, grown.levels[-1]]
     variance = grown.statistics.squared_error(stats) / np.maximum(grown.statistics.weights(stats), TINY)
-    return np.asarray(variance > LEAST_DEVIATION**2 * grown.variance)[:, None]
+    return np.asarray(variance > MIN_DEVIATION**2 * grown.variance)[:, None]
 
 
 def _terms(training: Training, grown: Grown) -> list[Term]:
@@ -159,7 +159,7 @@ def _terms(training: Training, grown: Grown) -> list[Term]:
         codes = tuple(code for code, branch in enumerate(split.routes) if branch == lighter)
         gains[split.feature, codes] += split.gain
     terms = []
-    for at, codes in sorted(sorted(gains, key=lambda key: (-float(f"{gains[key]:.8g}"), key))[:MOST_TERMS]):
+    for at, codes in sorted(sorted(gains, key=lambda key: (-float(f"{gains[key]:.8g}"), key))[:MAX_TERMS]):
         if codes:
             terms.append(Term(at, list(codes)))
         elif term := _number_term(training, at):
@@ -209,7 +209,7 @@ def _leaf_sums(found: AtLeaves, terms: list[Term], scales: Floats) -> Expr:
     down, across = np.triu_indices(len(values))
     figures = [q.count(), q.min_of(values[-1]), q.max_of(values[-1])]
     figures += [q.sum_of(q.mul(weighted[i], values[j])) for i, j in zip(down, across, strict=True)]
-    named = [q.named(q.cast(figure, "DOUBLE"), f"measure{place}") for place, figure in enumerate(figures)]
+    named = [q.named(q.cast(figure, "DOUBLE"), f"measure{index}") for index, figure in enumerate(figures)]
     return q.select([found.leaf, *named], steps.query, group_by=[found.leaf])
 
 

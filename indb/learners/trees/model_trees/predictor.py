@@ -61,7 +61,7 @@ class ModelTreePredictor(TreePredictor, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         sizes = {len(part) for each in self.equations.values() for part in (each.slopes, each.centres)}
-        leaves = {place for place, node in enumerate(self.tree) if not node.children}
+        leaves = {index for index, node in enumerate(self.tree) if not node.children}
         if set(self.equations) != leaves or sizes != {len(self.terms)}:
             raise ValueError("the equations do not fit the tree")
         for term in self.terms:
@@ -84,7 +84,7 @@ class ModelTreePredictor(TreePredictor, kw_only=True):
             [q.cast(sql.descend(self.tree, int), "INTEGER"), *(term.value(sql) for term in self.terms)]
         )
         unused = Equation([0.0] * len(values), [0.0] * len(values), 0.0, 0.0)
-        equations = [self.equations.get(place, unused) for place in range(len(self.tree))]
+        equations = [self.equations.get(index, unused) for index in range(len(self.tree))]
 
         def at_leaf(numbers: list[float]) -> Expr:
             return steps.dialect.lookup(leaf, numbers)
@@ -110,13 +110,13 @@ class ModelTreePredictor(TreePredictor, kw_only=True):
 
         return Scores([limited], {"node": q.add(leaf, 1)}, effects)
 
-    def verdict(self, place: int) -> tuple[str, float | None]:
-        return (self._equation_text(place), None) if place in self.equations else super().verdict(place)
+    def verdict(self, index: int) -> tuple[str, float | None]:
+        return (self._equation_text(index), None) if index in self.equations else super().verdict(index)
 
-    def _equation_text(self, place: int) -> str:
-        equation = self.equations[place]
+    def _equation_text(self, index: int) -> str:
+        equation = self.equations[index]
         offsets = (slope * centre for slope, centre in zip(equation.slopes, equation.centres, strict=True))
-        intercept = self.tree[place].value[0] - sum(offsets)
+        intercept = self.tree[index].value[0] - sum(offsets)
         parts = [
             f" {'-' if slope < 0 else '+'} {abs(slope):.4g} × {term.text(self.features[term.feature])}"
             for slope, term in zip(equation.slopes, self.terms, strict=True)
@@ -124,8 +124,8 @@ class ModelTreePredictor(TreePredictor, kw_only=True):
         ]
         return figure(intercept) + "".join(parts)
 
-    def summary(self, place: int, brief: bool) -> str:
-        text = super().summary(place, brief)
+    def summary(self, index: int, brief: bool) -> str:
+        text = super().summary(index, brief)
         if brief and text.count(" × ") > BRIEF_TERMS:
             return " × ".join(text.split(" × ")[: BRIEF_TERMS + 1]).rsplit(" ", 2)[0] + " …"
         return text
