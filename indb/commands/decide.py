@@ -25,7 +25,7 @@ from indb.evaluation.results import Evaluation
 from indb.evaluation.scored import ACTUAL, FOLD, WEIGHT, ScoredRows, score_rows
 from indb.model.decision import DecisionRule
 from indb.model.predictor import Predictor, Scores
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.model.task import probability_columns
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
@@ -51,7 +51,7 @@ class DecideRequest(Request, frozen=True, kw_only=True):
 class _HeldOut(Predictor, kw_only=True):
     """Stands for a model on its held-out rows, whose features are the probabilities that it gave them."""
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         return Scores([q.column(each.name) for each in self.features])
 
 

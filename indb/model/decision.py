@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from indb.data.columns.feature import Feature
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
@@ -57,7 +57,7 @@ class DecisionRule(Struct, omit_defaults=True):
         if sizes - {classes} or (self.threshold is not None and not 0 <= self.positive < classes):
             raise ValueError("the decision rule does not fit the classes")
 
-    def probabilities(self, steps: Steps, outputs: Sequence[Expr]) -> list[Expr]:
+    def probabilities(self, steps: ScoringSteps, outputs: Sequence[Expr]) -> list[Expr]:
         if not self.scales:
             return list(outputs)
         scaled = steps.add(
@@ -78,7 +78,7 @@ class DecisionRule(Struct, omit_defaults=True):
                 row[:] = [q.mul(by, value) if by else cost for cost, by in zip(row, factors, strict=True)]
         return costs
 
-    def choose(self, steps: Steps, probabilities: Sequence[Expr]) -> Expr:
+    def choose(self, steps: ScoringSteps, probabilities: Sequence[Expr]) -> Expr:
         """The place of the chosen class. A tie goes to the first label."""
         merits = list(probabilities)
         if self.cost_columns:

@@ -12,7 +12,7 @@ from indb.data.columns.levels import level_text, shown_levels
 from indb.model.composite import Composite, Part, mean_importance
 from indb.model.pooling import Pooling, RestatesScores
 from indb.model.predictor import BasePredictor, Predictor, Scores
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
@@ -47,10 +47,10 @@ class Grouped(Predictor, kw_only=True):
         """By `model_number`."""
         raise NotImplementedError
 
-    def score_by(self, steps: Steps, number: Expr) -> Scores:
+    def score_by(self, steps: ScoringSteps, number: Expr) -> Scores:
         raise NotImplementedError
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         [number] = steps.add([model_number(self.by, steps.dialect)], name="group")
         scores = self.score_by(steps, number)
         return replace(scores, extras=scores.extras | {OWN_MODEL: q.gt(number, 0)})
@@ -115,11 +115,11 @@ class Blended(Grouped, kw_only=True):
         if self.pooling:
             self.pooling.check(count, self.target.classes or 1)
 
-    def own_and_pooled(self, steps: Steps, number: Expr) -> tuple[Scores, Scores]:
+    def own_and_pooled(self, steps: ScoringSteps, number: Expr) -> tuple[Scores, Scores]:
         """The scores of the row's own model, and those of the model of all rows."""
         raise NotImplementedError
 
-    def score_by(self, steps: Steps, number: Expr) -> Scores:
+    def score_by(self, steps: ScoringSteps, number: Expr) -> Scores:
         own, pooled = self.own_and_pooled(steps, number)
         if self.pooling is None:
             return own
@@ -179,7 +179,7 @@ class SeparateModels(Blended, kw_only=True):
     def model(self, number: int) -> BasePredictor:
         return structs.replace(self.parts[number].predictor, rule=self.rule)
 
-    def own_and_pooled(self, steps: Steps, number: Expr) -> tuple[Scores, Scores]:
+    def own_and_pooled(self, steps: ScoringSteps, number: Expr) -> tuple[Scores, Scores]:
         scores = [part.predictor.final_scores(steps) for part in self.parts]
 
         def own(values: Sequence[Expr]) -> Expr:

@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from indb.core.errors import DataError
 from indb.data.columns.feature import Feature
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
@@ -86,7 +86,7 @@ class ErrorSizes(Struct):
         return -reach, reach
 
     def columns(
-        self, steps: Steps, features: Sequence[Feature], prediction: Expr, level: float
+        self, steps: ScoringSteps, features: Sequence[Feature], prediction: Expr, level: float
     ) -> dict[str, Expr]:
         dialect, (below, above) = steps.dialect, self.bounds(level)
         codes = steps.add(

@@ -5,7 +5,7 @@ from typing import Literal, Protocol, runtime_checkable
 from msgspec import Struct
 
 from indb.model.predictor import Scores
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
@@ -47,7 +47,7 @@ class Pooling(Struct):
         if outputs > 1 and min(map(min, self.adjustments)) <= 0:
             raise ValueError("a group's factor is not positive")
 
-    def adjusted(self, steps: Steps, number: Expr, values: list[Expr]) -> list[Expr]:
+    def adjusted(self, steps: ScoringSteps, number: Expr, values: list[Expr]) -> list[Expr]:
         """The values of the model of all rows, at the level of the row's group."""
         amounts = [steps.dialect.lookup(number, list(each)) for each in zip(*self.adjustments, strict=True)]
         if len(values) == 1:
@@ -58,7 +58,7 @@ class Pooling(Struct):
         [total] = steps.add([q.total(odds)], name="odds")
         return steps.add((q.div(each, total) for each in odds), name="pooled")
 
-    def blend(self, steps: Steps, number: Expr, own: Scores, pooled: Scores, by: str) -> Scores:
+    def blend(self, steps: ScoringSteps, number: Expr, own: Scores, pooled: Scores, by: str) -> Scores:
         """Further columns, such as a tree's `node`, stay those of the group's own model."""
         before = steps.add((q.cast(each, "DOUBLE") for each in pooled.values), name="pooled")
         adjusted = self.adjusted(steps, number, before)

@@ -16,7 +16,7 @@ from indb.model.decision import DecisionRule
 from indb.model.graphs import Graph
 from indb.model.intervals import ErrorSizes
 from indb.model.reading import Box, Rule, Splits
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.model.task import Task, task_of
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
@@ -58,11 +58,11 @@ class BasePredictor(Struct, kw_only=True):
     def task(self) -> Task:
         return task_of(self.target)
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         """Expressions over `steps.query`, whose rows have the user's raw columns."""
         raise NotImplementedError
 
-    def final_scores(self, steps: Steps) -> Scores:
+    def final_scores(self, steps: ScoringSteps) -> Scores:
         """`score` for new rows, which may spell a level otherwise, with the rule's true probabilities."""
         reading = copy.copy(self)
         reading.features = [feature.as_input() for feature in self.features]

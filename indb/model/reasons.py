@@ -2,7 +2,7 @@
 
 from indb.core.errors import UsageError
 from indb.model.predictor import BasePredictor, Scores
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.model.task import Clustering
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
@@ -13,7 +13,7 @@ DIRECTIONS = {"high": 1.0, "low": -1.0}
 
 
 def reason_columns(
-    steps: Steps, predictor: BasePredictor, scores: Scores, chosen: Expr, toward: Level | None
+    steps: ScoringSteps, predictor: BasePredictor, scores: Scores, chosen: Expr, toward: Level | None
 ) -> dict[str, Expr]:
     """Toward the `chosen` class, or the side of the base that a predicted number is on, unless another is named."""
     if scores.effects is None:
@@ -49,7 +49,7 @@ def reason_columns(
     return columns
 
 
-def _strongest(steps: Steps, pushes: list[Expr]) -> list[Expr]:
+def _strongest(steps: ScoringSteps, pushes: list[Expr]) -> list[Expr]:
     """The places of the greatest pushes above 0, then NULLs. The first of equals comes first."""
     indexes: list[Expr] = []
     for _ in range(min(steps.reasons, len(pushes))):

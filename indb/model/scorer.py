@@ -14,7 +14,7 @@ from indb.engines.relation import Relation
 from indb.model.intervals import ErrorSizes
 from indb.model.predictor import BasePredictor
 from indb.model.reasons import reason_columns
-from indb.model.steps import HasRows, Steps
+from indb.model.steps import HasRows, ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.kinds import NUMERIC, Column, Kind, Level
@@ -51,7 +51,7 @@ def scored(
     is_exported: bool = False,
 ) -> tuple[exp.Select, list[exp.Alias]]:
     """The source with helper columns added, and the generated columns to select from that."""
-    steps = Steps(source, dialect, extras.reasons, has_rows, is_exported)
+    steps = ScoringSteps(source, dialect, extras.reasons, has_rows, is_exported)
     scores = predictor.final_scores(steps)
     generated, chosen = predictor.task.outputs(steps, scores.values, predictor.rule)
     if extras.interval:

@@ -19,7 +19,7 @@ HasRows = Callable[[int], bool]
 
 
 @dataclass(eq=False)
-class Steps:
+class ScoringSteps:
     """Each step adds helper columns to the rows of the step before, so that a value is computed once."""
 
     source: q.Source

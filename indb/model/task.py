@@ -7,7 +7,7 @@ from indb.data.columns.target import Target
 from indb.data.rows.balancing import class_rates
 from indb.data.rows.rows import Rows
 from indb.model.decision import DecisionRule
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Level
@@ -39,7 +39,9 @@ class Task:
     def aim(self) -> str:
         return f"predicting {self.target.name}" if self.target else "without a target"
 
-    def outputs(self, steps: Steps, values: list[Expr], rule: DecisionRule) -> tuple[dict[str, Expr], Expr]:
+    def outputs(
+        self, steps: ScoringSteps, values: list[Expr], rule: DecisionRule
+    ) -> tuple[dict[str, Expr], Expr]:
         """The output columns, and the place of the value that reasons explain."""
         return {"prediction": values[0]}, q.literal(0)
 
@@ -80,7 +82,9 @@ class Classification(Task):
         positive = shown_levels(self.target.labels)[self.target.positive]
         return f"{self.name}, {self.target.classes} classes, positive {positive}"
 
-    def outputs(self, steps: Steps, values: list[Expr], rule: DecisionRule) -> tuple[dict[str, Expr], Expr]:
+    def outputs(
+        self, steps: ScoringSteps, values: list[Expr], rule: DecisionRule
+    ) -> tuple[dict[str, Expr], Expr]:
         [chosen] = steps.add([rule.choose(steps, values)], name="class")
         return {
             "prediction": self.target.label(steps.dialect, chosen),
@@ -111,7 +115,9 @@ class Clustering(Task):
     def aim(self) -> str:
         return "grouping similar rows"
 
-    def outputs(self, steps: Steps, values: list[Expr], rule: DecisionRule) -> tuple[dict[str, Expr], Expr]:
+    def outputs(
+        self, steps: ScoringSteps, values: list[Expr], rule: DecisionRule
+    ) -> tuple[dict[str, Expr], Expr]:
         [chosen] = steps.add([q.cast(values[0], "INTEGER")], name="cluster")
         return {"prediction": q.cast(q.add(chosen, 1), "INTEGER")}, chosen
 

@@ -11,7 +11,7 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
 AddStep = Callable[[Iterable[Expr]], list[Expr]]
-"""Computes values once, and gives the columns that hold them: `Steps.add`."""
+"""Computes values once, and gives the columns that hold them: `ScoringSteps.add`."""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from indb.methods.growth.validation import validation_part
 from indb.methods.shrinkage import credibility, moderated_variances
 from indb.model.grouped import Blended, model_number
 from indb.model.pooling import MIN_VALUE, Link, Pooling
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
@@ -78,19 +78,19 @@ def _divided(training: Training, by: Feature) -> tuple[Rows, Rows]:
     return kept, rows.where(q.eq(part, 1), rows.count - kept.count)
 
 
-def _scoring(model: Blended, rows: Rows) -> tuple[Steps, Expr, list[Expr]]:
+def _scoring(model: Blended, rows: Rows) -> tuple[ScoringSteps, Expr, list[Expr]]:
     """The start of a query that scores the rows, each row's model number, and its target for each output."""
     target, dialect = model.target, rows.dialect
     names = dict.fromkeys([target.name, *(each.name for each in model.inputs())])
     weight = q.named(1.0 if rows.weight is None else rows.weight, _WEIGHT.name)
-    steps = Steps(
+    steps = ScoringSteps(
         rows.select([*map(q.column, names), weight]), dialect, has_rows=lambda least: rows.count >= least
     )
     number, y = steps.add([model_number(model.by, dialect), target.value(dialect)])
     return steps, number, [q.when(q.eq(y, index), 1.0, 0.0) for index in range(target.classes)] or [y]
 
 
-def _by_group(rows: Rows, steps: Steps, number: Expr, figures: Sequence[Expr], groups: int) -> Floats:
+def _by_group(rows: Rows, steps: ScoringSteps, number: Expr, figures: Sequence[Expr], groups: int) -> Floats:
     """Aggregates of the shape (figures, groups), rounded because the order of a sum varies."""
     found = np.zeros((groups + 1, len(figures)))
     for index, *values in rows.engine.rows(q.select([number, *figures], steps.query, group_by=[number])):

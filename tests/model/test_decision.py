@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from indb.engines.duckdb.dialect import DuckDBDialect
 from indb.model.decision import DecisionRule
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from tests.lab import Lab
 
@@ -29,7 +29,7 @@ RULES = st.builds(
 
 @given(RULES, st.permutations([0.25, 0.25, 0.5]) | st.permutations([0.0, 0.125, 0.875]))
 def test_python_and_sql_agree(rule, outputs):
-    steps = Steps(q.select([q.named(1, "one")]), DuckDBDialect())
+    steps = ScoringSteps(q.select([q.named(1, "one")]), DuckDBDialect())
     probabilities = rule.probabilities(steps, steps.add(map(q.literal, outputs)))
     chosen = rule.choose(steps, probabilities)
     with Lab() as lab:

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from indb import DatabaseError
 from indb.engines.dialects import dialect_named
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.exports.chain import chained
 from tests.sqlgen.destinations import assert_scores_alike, dialect_of, scored_in
@@ -92,7 +92,7 @@ def test_snowflake_takes_a_query_beyond_its_advice_of_one_megabyte():
 @pytest.mark.parametrize(("destination", "limit"), [("mysql", 60), ("mariadb", 60), ("clickhouse", 90)])
 def test_as_many_steps_run_as_are_allowed(lab, destination, limit):
     def counting_to(count):
-        steps, value = Steps(q.table("t"), dialect_named(dialect_of(destination), [])), q.column("x")
+        steps, value = ScoringSteps(q.table("t"), dialect_named(dialect_of(destination), [])), q.column("x")
         for _ in range(count):
             [value] = steps.add([q.add(value, 1)])
         return steps.dialect.script("", chained(q.select([q.named(value, "y")], steps.query)))

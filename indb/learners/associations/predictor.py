@@ -9,7 +9,7 @@ from indb.data.columns.feature import Feature
 from indb.data.columns.levels import shown_levels
 from indb.model.predictor import BasePredictor, Scores
 from indb.model.reading import Rule
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.model.task import Task
 from indb.sqlgen.dialect import Dialect
 
@@ -75,7 +75,7 @@ class Associations(BasePredictor, kw_only=True):
         """Every command that scores asks for these first."""
         raise _no_scores()
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         raise _no_scores()
 
     def size(self) -> str:

@@ -19,7 +19,7 @@ from indb.learners.auto.options import AutoOptions
 from indb.learners.auto.predictor import AutoPredictor, Standing
 from indb.model.composite import Part
 from indb.model.predictor import Predictor
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX
 
@@ -64,7 +64,7 @@ class _Race:
         part, outputs = narrowed(training, division.training), training.target.classes or 1
         test = division.test.sample(MAX_PREDICTED_VALUES // outputs, "leaderboard").stored(training.columns())
         truth = [training.target.value(test.dialect), test.weight or q.literal(1.0)]
-        y, weights = _fetched(test, Steps(test.table, test.dialect), truth, training).T
+        y, weights = _fetched(test, ScoringSteps(test.table, test.dialect), truth, training).T
         self.actual.append(np.eye(outputs)[y.astype(np.int64)] if training.target.classes else y[:, None])
         self.weights.append(weights)
         self.trained_rows = part.rows.count
@@ -168,11 +168,11 @@ def _final(race: _Race, entrant: Entrant) -> Predictor:
 
 
 def _predictions(predictor: Predictor, test: Rows, training: Training) -> Floats:
-    steps = Steps(test.table, test.dialect, has_rows=lambda least: test.count >= least)
+    steps = ScoringSteps(test.table, test.dialect, has_rows=lambda least: test.count >= least)
     return _fetched(test, steps, predictor.final_scores(steps).values, training)
 
 
-def _fetched(test: Rows, steps: Steps, values: list[q.Expr], training: Training) -> Floats:
+def _fetched(test: Rows, steps: ScoringSteps, values: list[q.Expr], training: Training) -> Floats:
     """Shape (rows, values), always in the same order. The rows are stored, so their identity is a column."""
     columns = (
         q.named(q.cast(value, "DOUBLE"), f"{HELPER_PREFIX}value{at}") for at, value in enumerate(values)

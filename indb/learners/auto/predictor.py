@@ -8,7 +8,7 @@ from indb.core.sections import Cell, Section, Verbatim, figure
 from indb.methods.linear.links import bounded_exp
 from indb.model.composite import Composite, mean_importance
 from indb.model.predictor import Scores
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
@@ -47,7 +47,7 @@ class AutoPredictor(Composite, kw_only=True):
         if any(each.metrics.keys() - TITLES.keys() for each in self.leaderboard):
             raise ValueError("the leaderboard has an unknown measure")
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         scores = [part.predictor.final_scores(steps) for part in self.parts]
         if len(scores) == 1:
             return Scores(scores[0].values, {}, scores[0].effects)
@@ -153,7 +153,7 @@ class AutoPredictor(Composite, kw_only=True):
         return {"leaderboards": rows}
 
 
-def _slope(steps: Steps, probability: Expr, moved: Expr) -> Expr:
+def _slope(steps: ScoringSteps, probability: Expr, moved: Expr) -> Expr:
     """The probability that each unit of log odds added, on average, in moving that far from the base."""
     p, moved = steps.add([probability, moved], name="effect")
     start = q.div(p, q.greatest(q.add(p, q.mul(q.sub(1.0, p), bounded_exp(moved, 30.0))), 1e-200))

@@ -17,7 +17,7 @@ from indb.methods.linear.links import class_probabilities
 from indb.methods.linear.scoring import effects_on, shares_of
 from indb.model.graphs import Arc, Graph, graph_sections
 from indb.model.predictor import Predictor, Scores
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
@@ -111,7 +111,7 @@ class NetworkPredictor(Predictor, kw_only=True):
         # Where no level was pooled, a new one has no place in the table, and comes round to missing.
         return q.cast(q.mod(code, self._size(at) + 1) if feature.is_category else code, "INTEGER")
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         dialect, target, indexes, parents = (
             steps.dialect,
             self.target,
@@ -144,7 +144,7 @@ class NetworkPredictor(Predictor, kw_only=True):
             effects=lambda chosen: effects_on(chosen, self.needs(), moves, target),
         )
 
-    def _joint(self, steps: Steps, linked: summing.Linked, moves: list[list[Expr]]) -> list[Expr]:
+    def _joint(self, steps: ScoringSteps, linked: summing.Linked, moves: list[list[Expr]]) -> list[Expr]:
         """What the linked nodes add to each output. A row that lacks no parent only looks its tables up."""
         (needs_sums, by_class), positive = summing.summed_out(steps, linked), self.target.positive
         if linked.classes == 2:
@@ -211,7 +211,7 @@ class NetworkPredictor(Predictor, kw_only=True):
 
 
 def _with_remainders(
-    steps: Steps, linked: summing.Linked, moves: list[list[Expr]], joint: list[Expr]
+    steps: ScoringSteps, linked: summing.Linked, moves: list[list[Expr]], joint: list[Expr]
 ) -> list[list[Expr]]:
     """A known value whose parent is missing was looked up without that parent. Such values share what
     summing out adds to that."""

@@ -15,7 +15,7 @@ from indb.data.columns.target import Target
 from indb.methods.linear.links import class_probabilities
 from indb.methods.linear.scoring import effects_on, shares_of
 from indb.model.predictor import Predictor, Scores
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
@@ -94,7 +94,7 @@ class BayesPredictor(Predictor, kw_only=True):
     def _priors(self) -> Floats:
         return np.divide(self.class_weights, sum(self.class_weights))
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         used, dialect = self._used(), steps.dialect
         codes = steps.add(counts.code(feature, dialect) for feature, counts in used)
         tables = [outputs_of(counts.logs(self.smoothing), self.target).tolist() for _, counts in used]

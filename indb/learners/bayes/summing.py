@@ -12,7 +12,7 @@ from indb.core.arrays import Floats
 from indb.learners.bayes.elimination import Bucket, buckets
 from indb.methods.linear.links import bounded_exp
 from indb.methods.packing.walking import long_list
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.lists import Lists
@@ -62,7 +62,7 @@ def _times(value: Expr, factor: int) -> Expr:
     return value if factor == 1 else q.mul(value, factor)
 
 
-def summed_out(steps: Steps, linked: Linked) -> tuple[Expr, list[Expr]]:
+def summed_out(steps: ScoringSteps, linked: Linked) -> tuple[Expr, list[Expr]]:
     """Whether a row has anything to sum out, and if so, each class's log likelihood of its known values."""
     widths, lists = linked.widths(), steps.dialect.lists
     widths = dict(zip(widths, steps.add(widths.values(), name="width"), strict=True))
@@ -73,7 +73,7 @@ def summed_out(steps: Steps, linked: Linked) -> tuple[Expr, list[Expr]]:
 
 
 def _in_lists(
-    steps: Steps, lists: Lists, linked: Linked, widths: Mapping[int, Expr], needs_sums: Expr
+    steps: ScoringSteps, lists: Lists, linked: Linked, widths: Mapping[int, Expr], needs_sums: Expr
 ) -> list[Expr]:
     """A message is a list of logarithms. A variable takes all its values in it only if the row lacks it, so the
     work follows what is missing."""
@@ -142,7 +142,7 @@ def _in_lists(
     return [q.total(lists.element(each, q.literal(label + 1)) for each in last) for label in range(classes)]
 
 
-def _written_out(steps: Steps, linked: Linked) -> list[Expr]:
+def _written_out(steps: ScoringSteps, linked: Linked) -> list[Expr]:
     """For an engine without lists. Each cell of a message is a column."""
     levels, dialect = linked.by_depth(), steps.dialect
     chances = {column: np.exp(logs) for column, logs in linked.logs.items()}

@@ -10,7 +10,7 @@ from indb.data.encoding import Encoding, term_value
 from indb.learners.clusters import profiles
 from indb.methods.clustering.mixture import first_greatest
 from indb.methods.linear.scoring import EncodedRow
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
@@ -25,13 +25,13 @@ def closeness(encoding: Encoding, centres: Floats) -> Floats:
 
 
 def nearest_centre(
-    steps: Steps, encoding: Encoding, features: Sequence[Feature], centres: Floats
+    steps: ScoringSteps, encoding: Encoding, features: Sequence[Feature], centres: Floats
 ) -> tuple[EncodedRow, Expr]:
     return nearest(steps, encoding, features, centres)[:2]
 
 
 def nearest(
-    steps: Steps, encoding: Encoding, features: Sequence[Feature], centres: Floats
+    steps: ScoringSteps, encoding: Encoding, features: Sequence[Feature], centres: Floats
 ) -> tuple[EncodedRow, Expr, Expr]:
     """With the nearest centre's place, its closeness."""
     row = EncodedRow.of(steps, encoding, features, reused=True)

@@ -39,7 +39,7 @@ from indb.methods.clustering import em, kmeans
 from indb.methods.clustering.mixture import MixtureRow
 from indb.methods.clustering.sampling import encoded_sample, evenly_thinned, random_numbers, thinned
 from indb.methods.linear.scoring import EncodedRow
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
@@ -230,7 +230,7 @@ def _fit_mixture(training: BaseTraining, options: ClusterOptions) -> MixturePred
             mixture = em.fit_mixture(training, encoding, sample, settings, random).mixture
     count = len(mixture.components)
 
-    def assign(steps: Steps) -> tuple[EncodedRow, Expr]:
+    def assign(steps: ScoringSteps) -> tuple[EncodedRow, Expr]:
         row = MixtureRow.of(steps, mixture, training.features)
         return row.encoded, row.likeliest
 

@@ -13,12 +13,12 @@ from indb.data.encoding import Encoding, term_value
 from indb.data.training import BaseTraining
 from indb.engines.grouping import CodedColumn
 from indb.methods.linear.scoring import EncodedRow
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
 
-Assign = Callable[[Steps], tuple[EncodedRow, Expr]]
+Assign = Callable[[ScoringSteps], tuple[EncodedRow, Expr]]
 """Gives a row's encoded vector, and the place of its cluster."""
 
 CLUSTER, ROWS, WEIGHT = (q.column(f"{HELPER_PREFIX}{name}") for name in ("cluster", "rows", "weight"))
@@ -38,7 +38,7 @@ class Members(NamedTuple):
 def members(training: BaseTraining, encoding: Encoding, clusters: int, assign: Assign) -> Members:
     engine, rows, features = training.engine, training.rows, training.features
     weights = [] if rows.weight is None else [q.named(rows.weight, WEIGHT.name)]
-    steps = Steps(rows.select([*(q.column(each.name) for each in features), *weights]), rows.dialect)
+    steps = ScoringSteps(rows.select([*(q.column(each.name) for each in features), *weights]), rows.dialect)
     row, index = assign(steps)
     values = [term_value(term, row.columns) for term in encoding.dense_terms[1:]]
     unbent = [structs.replace(each, bend=None) for each in encoding.numbers if each.bend]

@@ -16,7 +16,7 @@ from indb.methods.clustering.em import MixtureTrial
 from indb.methods.clustering.mixture import Mixture, MixtureRow, root
 from indb.methods.linear.scoring import shares_of
 from indb.model.predictor import BasePredictor, Scores
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.model.task import Clustering, Task
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
@@ -140,7 +140,7 @@ class KmeansPredictor(ClusterPredictor, kw_only=True):
     def _encoded_centres(self) -> tuple[Encoding, Floats]:
         return self.encoding, np.array(self.centres)
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         encoding, centres = self._encoded_centres()
         row, index, closest = nearest(steps, encoding, self.features, centres)
         distance = root(q.greatest(q.sub(from_the_mean(row), q.mul(2.0, closest)), 0.0))
@@ -205,7 +205,7 @@ class MixturePredictor(ClusterPredictor, kw_only=True):
             [[1, *each.means, *flags, *each.level_shares] for each in self.mixture.components]
         )
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         row = MixtureRow.of(steps, self.mixture, self.features)
         memberships = steps.add(row.memberships(steps), name="probability")
         extras = {"distance": row.distance(), "probability": q.switch(row.likeliest, enumerate(memberships))}

@@ -11,7 +11,7 @@ from indb.methods.packing.packed import PackedTrees
 from indb.methods.packing.packed_sql import reached_leaves
 from indb.methods.pools.pool import SCORE_LIMIT
 from indb.model.predictor import Predictor, Scores
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
@@ -45,7 +45,7 @@ class EnsemblePredictor(Predictor, kw_only=True):
             Section("The ensemble", [shape] if brief or not settings else [shape, f"Settings: {settings}."])
         ]
 
-    def leaves(self, steps: Steps) -> Leaves:
+    def leaves(self, steps: ScoringSteps) -> Leaves:
         return reached_leaves(steps, self.trees, self.features, self.large_tables)
 
 
@@ -61,7 +61,7 @@ class ForestPredictor(EnsemblePredictor, kw_only=True):
     def single_row_parts(self) -> list[str]:
         return ["leaves that may hold one row"] if self.settings.get("min_leaf", 1) < 2 else []
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         leaves, count, classes = self.leaves(steps), len(self.trees.roots), self.target.classes
         sums = leaves.estimates([(range(count), output) for output in range(len(self.trees.estimates[0]))])
         means = steps.add(q.add(q.div(total, float(count)), self.base[0]) for total in sums)
@@ -97,7 +97,7 @@ class BoostPredictor(EnsemblePredictor, kw_only=True):
     def _has_trees_by_class(self) -> bool:
         return len(self.base) > 1 and [len(each) for each in self.trees.estimates[:1]] == [1]
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         leaves, classes, outputs = self.leaves(steps), len(self.target.labels), len(self.base)
         trees = range(len(self.trees.roots))
         sums = leaves.estimates(
@@ -122,6 +122,6 @@ class BoostPredictor(EnsemblePredictor, kw_only=True):
         return Scores(values, effects=effects)
 
 
-def _as_shares(steps: Steps, values: Sequence[Expr]) -> list[Expr]:
+def _as_shares(steps: ScoringSteps, values: Sequence[Expr]) -> list[Expr]:
     [whole] = steps.add([q.total(values)])
     return [q.div(value, whole) for value in values]

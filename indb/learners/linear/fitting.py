@@ -24,7 +24,7 @@ from indb.methods.linear.batch_passes import BatchPasses
 from indb.methods.linear.factoring import invert
 from indb.methods.linear.families import Binomial, Gaussian, Multinomial, Poisson
 from indb.methods.linear.links import bounded_exp
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
@@ -106,7 +106,7 @@ def _weighted_sums(rows: Rows, values: list[Expr], source: q.Source | None = Non
 def _smearing(predictor: GlmPredictor, rows: Rows) -> float:
     """Duan's smearing estimate. The predictor still gives the logarithm."""
     weight = q.named(1.0 if rows.weight is None else rows.weight, "__indb_case_weight")
-    steps = Steps(rows.select([q.star(), weight]), rows.dialect)
+    steps = ScoringSteps(rows.select([q.star(), weight]), rows.dialect)
     [fitted] = predictor.score(steps).values
     [residual] = steps.add([q.sub(q.call("LN", predictor.target.value(rows.dialect)), fitted)])
     scored = replace(rows, weight=q.column(weight.alias))
@@ -165,7 +165,7 @@ def fit_poisson(training: Training, options: PoissonOptions) -> GlmPredictor:
     low, high = _limits(rows, q.div(extras["y"], size))
     if exposure:
         # One event in a brief exposure is a vast rate, so such rows count only as far as the fit believes them.
-        steps = Steps(rows.select([q.star()]), dialect)
+        steps = ScoringSteps(rows.select([q.star()]), dialect)
         rate = predictor.score(steps).extras["rate"]
         [(fitted,)] = rows.engine.rows(q.select([q.max_of(rate)], steps.query))
         _, steady = _limits(rows, q.div(extras["y"], q.greatest(size, predictor.mean_exposure)))

@@ -14,7 +14,7 @@ from indb.methods.linear import scoring
 from indb.methods.linear.coefficients import coefficients, in_own_units
 from indb.model.grouped import Grouped
 from indb.model.predictor import BasePredictor, Scores
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
 
@@ -68,7 +68,7 @@ class GroupedLinear(Grouped, kw_only=True):
         """Shape (outputs, models, terms)."""
         return np.array([self.overall.weights, *self.weights]).swapaxes(0, 1)
 
-    def score_by(self, steps: Steps, number: Expr) -> Scores:
+    def score_by(self, steps: ScoringSteps, number: Expr) -> Scores:
         shared, weights = structs.replace(self.overall, features=self.features[:-1]), self._stacked()
         if shared.smearing:
             weights[0, 1:, 0] += np.log(np.array(self.smearings) / shared.smearing)

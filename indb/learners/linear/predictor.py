@@ -23,7 +23,7 @@ from indb.methods.linear.coefficients import (
 )
 from indb.methods.linear.links import MAX_EXPONENT, bounded_exp, class_probabilities
 from indb.model.predictor import Predictor, Scores
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
@@ -83,14 +83,14 @@ class GlmPredictor(Predictor, kw_only=True):
     def needs(self) -> list[Feature]:
         return [*self.features, *([self.exposure] if self.exposure else [])]
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         return self.score_with(steps, self.encoded_row(steps), np.array(self.weights))
 
-    def encoded_row(self, steps: Steps) -> scoring.EncodedRow:
+    def encoded_row(self, steps: ScoringSteps) -> scoring.EncodedRow:
         reused = len(self.weights) > 1 or bool(self.encoding.products)
         return scoring.EncodedRow.of(steps, self.encoding, self.features, reused)
 
-    def score_with(self, steps: Steps, row: scoring.EncodedRow, weights: Floats) -> Scores:
+    def score_with(self, steps: ScoringSteps, row: scoring.EncodedRow, weights: Floats) -> Scores:
         """`weights` has an item for each output, of the shape that the row takes."""
         scores = list(map(row.score, weights))
 

@@ -16,7 +16,7 @@ from indb.core.arrays import Array, Floats, Integers
 from indb.data.columns.feature import Feature
 from indb.data.encoding import Encoding, term_value
 from indb.methods.linear.scoring import EncodedRow
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
@@ -101,7 +101,7 @@ class Metric(Struct):
         counted = np.flatnonzero(self.mismatches)
         return Points(coordinates, codes[:, counted], np.array(self.mismatches, dtype=np.int64)[counted])
 
-    def row(self, steps: Steps, encoding: Encoding, features: Sequence[Feature]) -> "PlacedRow":
+    def row(self, steps: ScoringSteps, encoding: Encoding, features: Sequence[Feature]) -> "PlacedRow":
         columns, coordinates = EncodedRow.of(steps, encoding, features, reused=True).columns, []
         terms = zip(encoding.dense_terms[1:], self.centres, self.deviations, self.factors, strict=True)
         for term, centre, deviation, factor in terms:

@@ -13,7 +13,7 @@ from indb.learners.neighbors.scoring import NearestCases
 from indb.learners.neighbors.validation import Trial
 from indb.methods.linear.scoring import shares_of
 from indb.model.predictor import Predictor, Scores
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen.dialect import Dialect
 
 VOTES: dict[Weighting, str] = {
@@ -60,7 +60,7 @@ class KnnPredictor(Predictor, kw_only=True):
     def copied_rows(self) -> list[list[object]]:
         return self.cases.catalog_rows(self.features, self.target, self.key)
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         points = self.metric.points(*self.cases.encoded(self.encoding))
         row = self.metric.row(steps, self.encoding, self.features)
         nearest = NearestCases(steps, row, points, self.cell_lists, max(self.neighbors, steps.reasons))

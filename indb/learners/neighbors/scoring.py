@@ -10,7 +10,7 @@ from indb.learners.neighbors.cases import Cases
 from indb.learners.neighbors.metric import PlacedRow, Points
 from indb.learners.neighbors.options import Weighting
 from indb.learners.neighbors.validation import MIN_SQUARED_DISTANCE, NUMBERS, POWERS
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.lists import CopiedValues
@@ -36,7 +36,12 @@ class NearestCases:
     _voters: int
 
     def __init__(
-        self, steps: Steps, row: PlacedRow, points: Points, cell_lists: Sequence[Sequence[int]], count: int
+        self,
+        steps: ScoringSteps,
+        row: PlacedRow,
+        points: Points,
+        cell_lists: Sequence[Sequence[int]],
+        count: int,
     ) -> None:
         if steps.dialect.lists is None:
             raise steps.dialect.refusal("nearest neighbours need functions of lists")

@@ -13,7 +13,7 @@ from indb.learners.neural.scoring import ScoredNetwork
 from indb.methods.linear.links import class_probabilities
 from indb.methods.linear.scoring import output_labels, shares_of
 from indb.model.predictor import Predictor, Scores
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen.dialect import Dialect
 
 
@@ -57,7 +57,7 @@ class MlpPredictor(Predictor, kw_only=True):
         if self.encoding.products or (len(self.means), len(self.loss_increases)) != lengths:
             raise ValueError("the network does not match the encoding")
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         layers = [(np.array(layer.weights), np.array(layer.biases)) for layer in self.layers]
         network = ScoredNetwork(steps, self.encoding, self.features, layers, ACTIVATIONS[self.activation])
         values = network.scores

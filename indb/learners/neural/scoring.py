@@ -10,7 +10,7 @@ from indb.data.columns.target import Target
 from indb.data.encoding import Encoding, term_value
 from indb.learners.neural.network import Activation
 from indb.methods.linear.scoring import EncodedRow
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.weighted_sums import WeightedSums
@@ -21,7 +21,7 @@ UNMOVED = 1e-12
 class ScoredNetwork:
     def __init__(
         self,
-        steps: Steps,
+        steps: ScoringSteps,
         encoding: Encoding,
         features: Sequence[Feature],
         layers: Sequence[tuple[Floats, Floats]],

@@ -9,7 +9,7 @@ from indb.learners.outliers.isolation import Forest
 from indb.learners.outliers.predictor import OutlierPredictor, shared_out
 from indb.methods.packing.effects import summed_moves
 from indb.model.predictor import Scores
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
@@ -22,7 +22,7 @@ class IsolationForest(OutlierPredictor, kw_only=True):
     def __post_init__(self) -> None:
         self.forest.check(self.features)
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         leaves = self.forest.leaves(steps, self.features)
         [score] = steps.add([self.forest.score(leaves)], name="isolation")
 
@@ -73,7 +73,7 @@ class Blend(OutlierPredictor, kw_only=True):
         self.encoding.check(self.features)
         self.groups.check(self.encoding)
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         isolation = self.forest.score(self.forest.leaves(steps, self.features))
         [isolation] = steps.add([isolation], name="isolation")
         row = GroupedRow.of(steps, self.groups, self.encoding, self.features)

@@ -18,7 +18,7 @@ from indb.methods.clustering import kmeans
 from indb.methods.clustering.mixture import first_greatest
 from indb.methods.clustering.sampling import evenly_thinned
 from indb.methods.linear.scoring import EncodedRow
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.weighted_sums import WeightedSums
@@ -100,7 +100,7 @@ class GroupedRow:
 
     @classmethod
     def of(
-        cls, steps: Steps, groups: Groups, encoding: Encoding, features: Sequence[Feature]
+        cls, steps: ScoringSteps, groups: Groups, encoding: Encoding, features: Sequence[Feature]
     ) -> "GroupedRow":
         row, centres = EncodedRow.of(steps, encoding, features, reused=True), np.array(groups.centres)
         numbers = [term_value(term, row.columns) for term in encoding.dense_terms[1:]]
@@ -126,7 +126,7 @@ class GroupedRow:
         )
         return q.call("POWER", nearness, -0.5 / POWER)
 
-    def gaps(self, steps: Steps) -> dict[str, Expr]:
+    def gaps(self, steps: ScoringSteps) -> dict[str, Expr]:
         """Each column's part of the squared distance from the nearest centre."""
         row = self.encoded
         nearest, _ = first_greatest(steps, [q.sub(0.0, each) for each in self.squared_distances])

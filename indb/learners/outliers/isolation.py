@@ -16,7 +16,7 @@ from indb.data.encoding_batches import Batch
 from indb.methods.packing.leaves import Leaves
 from indb.methods.packing.packed import LARGE_TABLE, LEAF, PackedTrees
 from indb.methods.packing.packed_sql import reached_leaves
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
@@ -46,7 +46,7 @@ class Forest(Struct):
         if self.rows_per_tree < 2:
             raise ValueError("the trees have too few rows")
 
-    def leaves(self, steps: Steps, features: Sequence[Feature]) -> Leaves:
+    def leaves(self, steps: ScoringSteps, features: Sequence[Feature]) -> Leaves:
         return reached_leaves(steps, self.trees, features, self.large_tables)
 
     def score(self, leaves: Leaves) -> Expr:

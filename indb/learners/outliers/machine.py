@@ -11,7 +11,7 @@ from indb.methods.kernels.kernel import Kernel
 from indb.methods.kernels.vectors import Vectors
 from indb.methods.linear.scoring import EncodedRow
 from indb.model.predictor import Scores
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
@@ -48,7 +48,7 @@ class OneClassSvm(OutlierPredictor, kw_only=True):
     def copied_rows(self) -> list[list[object]]:
         return self.vectors.catalog_rows(self.encoding, self.features, None)
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         row = EncodedRow.of(steps, self.encoding, self.features, reused=True)
         [total] = self.vectors.sums(steps, self.kernel, self.encoding, row.columns)
         [decision] = steps.add([q.cast(q.sub(total, self.offset), "DOUBLE")], name="decision")
@@ -59,7 +59,7 @@ class OneClassSvm(OutlierPredictor, kw_only=True):
             lambda _: shared_out(steps, self.above_base(score), self._gaps(steps, row)),
         )
 
-    def _gaps(self, steps: Steps, row: EncodedRow) -> dict[str, Expr]:
+    def _gaps(self, steps: ScoringSteps, row: EncodedRow) -> dict[str, Expr]:
         """Each column's part of the squared distance from the nearest centre."""
         centres = np.array(self.centres)
         closeness = centres.copy()

@@ -6,7 +6,7 @@ from indb.core.sections import Cell, Section, Verbatim, counted, figure
 from indb.methods.clustering.mixture import Mixture, MixtureRow
 from indb.model.decision import DecisionRule
 from indb.model.predictor import BasePredictor, Scores
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.model.task import Task
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
@@ -27,7 +27,9 @@ class Outliers(Task):
     def aim(self) -> str:
         return "flagging unusual rows"
 
-    def outputs(self, steps: Steps, values: list[Expr], rule: DecisionRule) -> tuple[dict[str, Expr], Expr]:
+    def outputs(
+        self, steps: ScoringSteps, values: list[Expr], rule: DecisionRule
+    ) -> tuple[dict[str, Expr], Expr]:
         return {"prediction": q.gt(values[0], self.cutoff), "score": values[0]}, q.literal(0)
 
 
@@ -102,7 +104,7 @@ class OutlierPredictor(BasePredictor, kw_only=True):
         return {"outlier_cutoffs": rows}
 
 
-def shared_out(steps: Steps, amount: Expr, parts: dict[str, Expr]) -> dict[str, Expr]:
+def shared_out(steps: ScoringSteps, amount: Expr, parts: dict[str, Expr]) -> dict[str, Expr]:
     """The amount, in proportion to parts that are not negative."""
     sizes = steps.add((q.add(part, TINY) for part in parts.values()), name="misfit")
     [factor] = steps.add([q.div(amount, q.total(sizes))], name="scale")
@@ -115,7 +117,7 @@ class MixtureDistance(OutlierPredictor, kw_only=True):
     def __post_init__(self) -> None:
         self.mixture.check(self.features)
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         row = MixtureRow.of(steps, self.mixture, self.features)
         [distance] = steps.add([row.distance()], name="distance")
         return Scores([distance], {}, lambda _: shared_out(steps, distance, row.own_misfits()))

@@ -11,7 +11,7 @@ from indb.learners.rules.batch import Batch, Premise, Test, merged, set_bits
 from indb.learners.rules.growing import ranking_rules
 from indb.learners.rules.options import ListOptions
 from indb.learners.rules.stored import Clause, Kind, PremiseSql, StoredRule, used_features
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX
 
@@ -45,7 +45,7 @@ def counted_rules(
         q.column(each.name) for each in origins(training.features[at] for at in used_features(premises))
     ]
     inputs += [q.named(target.value(rows.dialect), y.name), q.named(rows.weight or 1.0, weight.name)]
-    steps = Steps(rows.select(inputs), rows.dialect)
+    steps = ScoringSteps(rows.select(inputs), rows.dialect)
     sql = PremiseSql(steps, training.features, premises)
     sums = np.zeros((2, len(premises), target.classes))  # the rows, then their weights
     if overlapping:

@@ -15,7 +15,7 @@ from indb.learners.rules.stored import Clause, PremiseSql, Word
 from indb.methods.linear.links import class_probabilities
 from indb.methods.linear.scoring import effects_on
 from indb.model.predictor import Scores
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
@@ -96,7 +96,7 @@ class FuzzyRules(RuleSet, kw_only=True):
         slopes = [(q.le(value, medium), ramp(low, medium)), (q.lt(value, high), ramp(high, medium))]
         return q.case([(q.le(value, low), 0.0), *slopes], 0.0)
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         premises, classes, positive = self.premises()[:-1], self.target.classes, self.target.positive
         sql = PremiseSql(steps, self.features, premises)
         fuzzy = {
@@ -144,7 +144,7 @@ class FuzzyRules(RuleSet, kw_only=True):
         return Scores(values, self.fired(self._strongest(steps, values, rises, by_class)), effects)
 
     def _strongest(
-        self, steps: Steps, values: list[Expr], rises: list[Expr], by_class: list[list[int]]
+        self, steps: ScoringSteps, values: list[Expr], rises: list[Expr], by_class: list[list[int]]
     ) -> Expr:
         """The place of the rule whose vote for the predicted class is furthest above its mean, or else of the default rule."""
         [chosen] = steps.add([self.rule.choose(steps, self.rule.probabilities(steps, values))])

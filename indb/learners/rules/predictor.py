@@ -15,7 +15,7 @@ from indb.methods.linear.scoring import shares_of
 from indb.model.conditions import compared_value
 from indb.model.predictor import Predictor, Scores
 from indb.model.reading import Rule
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
@@ -167,7 +167,7 @@ class RuleList(RuleSet, kw_only=True):
 
         return np.maximum(purity(own) + purity(later) - purity(own + later), 0)
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         dialect, probabilities = steps.dialect, self.probabilities()
         [index] = steps.add([PremiseSql(steps, self.features, self.premises()).first_match()])
 

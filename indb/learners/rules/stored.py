@@ -9,7 +9,7 @@ from msgspec import Struct
 from indb.data.columns.feature import MISSING, Feature
 from indb.methods.growth.tree_sql import TreeSql
 from indb.model.conditions import Condition
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
@@ -52,7 +52,7 @@ def used_features(premises: Iterable[Sequence[Clause]]) -> list[int]:
 
 class PremiseSql(TreeSql):
     def __init__(
-        self, steps: Steps, features: Sequence[Feature], premises: Sequence[Sequence[Clause]]
+        self, steps: ScoringSteps, features: Sequence[Feature], premises: Sequence[Sequence[Clause]]
     ) -> None:
         super().__init__(steps, features, used_features(premises))
         self.premises = premises

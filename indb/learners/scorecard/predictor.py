@@ -16,7 +16,7 @@ from indb.methods.linear.scoring import output_labels, shares_of
 from indb.model.conditions import Condition, compared_value
 from indb.model.pooling import linked
 from indb.model.predictor import Predictor, Scores
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
@@ -133,7 +133,7 @@ class ScorecardPredictor(Predictor, kw_only=True):
     def needs(self) -> list[Feature]:
         return [self.features[at] for at in self._used()]
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         dialect, features, scale = steps.dialect, self.features, self.scale
         read = (each.code(dialect) if each.is_category else each.number(dialect) for each in self.needs())
         values = dict(zip(self._used(), steps.add(read), strict=True))

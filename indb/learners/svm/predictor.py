@@ -19,7 +19,7 @@ from indb.methods.linear import scoring
 from indb.methods.linear.coefficients import Coefficient, coefficient_section, coefficients, fence_lines
 from indb.methods.linear.links import class_probabilities
 from indb.model.predictor import Predictor, Scores
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.model.task import probability_columns
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
@@ -69,7 +69,7 @@ class SvmPredictor(Predictor, kw_only=True):
     def copied_rows(self) -> list[list[object]]:
         return self.vectors.catalog_rows(self.encoding, self.features, self.target) if self.vectors else []
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         weights = np.array(self.weights)
         reused = len(weights) > 1 or not self._is_linear
         row = scoring.EncodedRow.of(steps, self.encoding, self.features, reused)
@@ -92,7 +92,7 @@ class SvmPredictor(Predictor, kw_only=True):
             effects if self._is_linear else None,
         )
 
-    def _kernel_decisions(self, steps: Steps, columns: Mapping[str, Expr]) -> list[Expr]:
+    def _kernel_decisions(self, steps: ScoringSteps, columns: Mapping[str, Expr]) -> list[Expr]:
         intercepts = [q.literal(row[0]) for row in self.weights]
         if not self.vectors:
             return intercepts

@@ -18,7 +18,7 @@ from indb.model.conditions import Condition, compared_value
 from indb.model.grouped import Blended
 from indb.model.predictor import Scores
 from indb.model.reading import Rule
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
@@ -52,13 +52,13 @@ class GroupedTrees(Blended, kw_only=True):
     def own_sizes(self) -> list[str]:
         return [counted(leaf_count(tree), "leaf", "leaves") for tree in self.trees]
 
-    def score_by(self, steps: Steps, number: Expr) -> Scores:
+    def score_by(self, steps: ScoringSteps, number: Expr) -> Scores:
         return super().score_by(steps, number) if self.pooling else self._own_scores(steps, number)
 
-    def own_and_pooled(self, steps: Steps, number: Expr) -> tuple[Scores, Scores]:
+    def own_and_pooled(self, steps: ScoringSteps, number: Expr) -> tuple[Scores, Scores]:
         return self._own_scores(steps, number), self.model(0).score(steps)
 
-    def _own_scores(self, steps: Steps, number: Expr) -> Scores:
+    def _own_scores(self, steps: ScoringSteps, number: Expr) -> Scores:
         dialect, trees = steps.dialect, self.trees
         leaves = [
             (at, place)
@@ -94,7 +94,7 @@ class GroupedTrees(Blended, kw_only=True):
                     paths[at, child] = paths[at, index] | {node.feature: move}
         return [paths[each] for each in leaves]
 
-    def _leaf(self, steps: Steps, number: Expr, ends: Mapping[Place, int]) -> Expr:
+    def _leaf(self, steps: ScoringSteps, number: Expr, ends: Mapping[Place, int]) -> Expr:
         """The place of the row's leaf among all. On the way, a row is at a split of its level, or at one of the `ends`."""
         dialect, trees = steps.dialect, self.trees
         inputs = TreeSql(steps, self.features, used_features(trees)).inputs
@@ -138,7 +138,7 @@ class GroupedTrees(Blended, kw_only=True):
         return super().catalog_rows(dialect) | {"group_nodes": nodes}
 
 
-def _child(steps: Steps, at: Expr, nodes: Sequence[Node], inputs: Mapping[int, Expr]) -> Expr:
+def _child(steps: ScoringSteps, at: Expr, nodes: Sequence[Node], inputs: Mapping[int, Expr]) -> Expr:
     """Among the children of all these splits, the place of the one that a row at the split `at` goes to."""
 
     def own(values: Sequence[int] | Sequence[float]) -> q.Value:

@@ -21,7 +21,7 @@ from indb.methods.relevance.ranking import RankedColumn, ranking_section
 from indb.model.conditions import Condition, compared_value
 from indb.model.predictor import Predictor, Scores
 from indb.model.reading import Box, Rule, Splits
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
@@ -42,7 +42,7 @@ class TreePredictor(Predictor, kw_only=True):
     def __post_init__(self) -> None:
         check_tree(self.tree, self.features, self.target.classes or 1)
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         outputs = range(len(self.tree[0].value))
         shares_rows = self.tree[0].missing == SHARED
         if shares_rows:
@@ -64,7 +64,7 @@ class TreePredictor(Predictor, kw_only=True):
 
         return Scores(values, {"node": q.add(leaf, 1)}, effects)
 
-    def _leaf(self, steps: Steps) -> q.Value:
+    def _leaf(self, steps: ScoringSteps) -> q.Value:
         """The place of a row's leaf. An export keeps to CASE expressions, which people can read."""
         tree, lists, splits = self.tree, steps.dialect.lists, len(self.tree) // 2
         if (

@@ -17,7 +17,7 @@ from indb.data.columns.feature import MISSING, Feature
 from indb.data.encoding import Encoding, Factor, Number
 from indb.methods.linear.links import bounded_exp
 from indb.methods.linear.scoring import EncodedRow
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
@@ -98,7 +98,7 @@ class MixtureRow:
     """Its log density."""
 
     @classmethod
-    def of(cls, steps: Steps, mixture: Mixture, features: Sequence[Feature]) -> "MixtureRow":
+    def of(cls, steps: ScoringSteps, mixture: Mixture, features: Sequence[Feature]) -> "MixtureRow":
         row = EncodedRow.of(steps, mixture.encoding, features, reused=True)
         # A level that training never saw is rarer than any, and favours no component.
         unseen = min(min(each.level_shares, default=1.0) for each in mixture.components) / 2
@@ -133,7 +133,7 @@ class MixtureRow:
             for name in self.misfits[0]
         }
 
-    def memberships(self, steps: Steps) -> list[Expr]:
+    def memberships(self, steps: ScoringSteps) -> list[Expr]:
         """The probability that each component made the row."""
         odds = steps.add(
             (bounded_exp(q.sub(density, self.greatest)) for density in self.log_densities), name="odds"
@@ -151,7 +151,7 @@ def _summed(terms: Sequence[q.Value]) -> Expr:
     return q.total([constant, *(each for each in terms if isinstance(each, Expr))])
 
 
-def first_greatest(steps: Steps, merits: Sequence[Expr]) -> tuple[Expr, Expr]:
+def first_greatest(steps: ScoringSteps, merits: Sequence[Expr]) -> tuple[Expr, Expr]:
     """The place of the first of these columns that is greatest, and its value."""
     [greatest] = steps.add([q.greatest(*merits)], name="best")
     indexes = ((q.ge(merit, greatest), index) for index, merit in enumerate(merits[:-1]))
@@ -163,7 +163,7 @@ def _is_missing(row: EncodedRow, number: Number) -> Expr:
     return q.eq(row.columns[Factor(number.feature, MISSING).column], MISSING)
 
 
-def _lacks_joint_number(steps: Steps, row: EncodedRow, mixture: Mixture) -> Expr | None:
+def _lacks_joint_number(steps: ScoringSteps, row: EncodedRow, mixture: Mixture) -> Expr | None:
     """A condition, or None if the training rows had all the joint numbers."""
     numbers = [mixture.encoding.numbers[index] for index in mixture.joint]
     conditions = [_is_missing(row, number) for number in numbers if number.missing_share]

@@ -22,7 +22,7 @@ from indb.methods.counting.splits import SHARED
 from indb.methods.growth.grown import Grown
 from indb.methods.growth.tree import finished_tree
 from indb.methods.growth.tree_sql import TreeSql
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
@@ -33,7 +33,7 @@ SPLITS_IN_THE_TOP = 24
 
 @dataclass(frozen=True)
 class AtLeaves:
-    steps: Steps
+    steps: ScoringSteps
     sql: TreeSql
     leaf: Expr
     summed: dict[str, Expr]
@@ -57,7 +57,7 @@ def at_leaves(training: Training, rows: Rows, grown: Grown) -> Iterator[AtLeaves
     carried = [q.named(value, HELPER_PREFIX + name) for name, value in values.items()]
     summed: dict[str, Expr] = {name: q.column(HELPER_PREFIX + name) for name in values}
     inputs = [q.column(each.name) for each in origins(training.features[at] for at in used)]
-    steps = Steps(rows.select([*inputs, *carried]), rows.dialect)
+    steps = ScoringSteps(rows.select([*inputs, *carried]), rows.dialect)
     sql = TreeSql(steps, training.features, used)
 
     in_top = is_split & (np.arange(len(grown)) < _end_of_top(grown, rows.dialect.works_in_vectors))

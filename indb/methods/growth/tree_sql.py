@@ -8,7 +8,7 @@ from indb.core.arrays import Floats
 from indb.data.columns.feature import Feature
 from indb.methods.counting.splits import SHARED
 from indb.methods.growth.tree import Node, Tree, walk
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
@@ -24,7 +24,7 @@ def used_features(trees: Sequence[Tree]) -> list[int]:
 class TreeSql:
     """Reads each feature once, in a step of its own: a number with NULL where missing, or a category's code."""
 
-    def __init__(self, steps: Steps, features: Sequence[Feature], used: Sequence[int]) -> None:
+    def __init__(self, steps: ScoringSteps, features: Sequence[Feature], used: Sequence[int]) -> None:
         self.dialect, self.features = steps.dialect, features
         values = [
             features[at].code(self.dialect) if features[at].is_category else features[at].number(self.dialect)

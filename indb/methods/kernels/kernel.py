@@ -15,7 +15,7 @@ from indb.data.encoding import Encoding
 from indb.data.encoding_batches import Batch
 from indb.methods.linear.links import MAX_EXPONENT
 from indb.methods.options import KernelName
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kernel_sums import KernelSums
@@ -109,7 +109,7 @@ class Kernel(Struct):
 
     def sums(
         self,
-        steps: Steps,
+        steps: ScoringSteps,
         row: tuple[Sequence[Expr], Sequence[Expr]],
         vectors: tuple[Floats, Integers],
         coefficients: Floats,

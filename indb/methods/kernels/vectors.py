@@ -15,7 +15,7 @@ from indb.data.columns.target import Target
 from indb.data.encoding import Encoding, Number, term_value
 from indb.data.encoding_batches import Batch
 from indb.methods.kernels.kernel import Kernel
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import TEMPORAL, Level
 
@@ -63,7 +63,7 @@ class Vectors(Struct):
         return np.array(self.numbers), np.array(self.codes, dtype=np.int64)
 
     def sums(
-        self, steps: Steps, kernel: Kernel, encoding: Encoding, columns: Mapping[str, Expr]
+        self, steps: ScoringSteps, kernel: Kernel, encoding: Encoding, columns: Mapping[str, Expr]
     ) -> list[Expr]:
         """Each machine's sum over the vectors, for a row whose encoded `columns` are helper columns."""
         terms, count = [term_value(term, columns) for term in encoding.dense_terms[1:]], len(encoding.numbers)

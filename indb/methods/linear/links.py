@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
@@ -24,7 +24,7 @@ def sigmoid(score: Expr, limit: float = MAX_EXPONENT) -> Expr:
     return _from_odds(bounded_exp(q.sub(0.0, score), limit))[0]
 
 
-def class_probabilities(steps: Steps, scores: Sequence[Expr], positive: int) -> list[Expr]:
+def class_probabilities(steps: ScoringSteps, scores: Sequence[Expr], positive: int) -> list[Expr]:
     """The softmax of a score for each class, or the sigmoid of the log odds of the positive one of two."""
     scores = steps.add(scores)
     if len(scores) == 1:

@@ -11,7 +11,7 @@ from indb.data.columns.feature import Feature
 from indb.data.columns.levels import level_text
 from indb.data.columns.target import Target
 from indb.data.encoding import Category, Encoding, Factor, term_value
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
@@ -29,7 +29,9 @@ class EncodedRow:
     """If set, weights have the shape (models, terms), and this is the place of the row's own."""
 
     @classmethod
-    def of(cls, steps: Steps, encoding: Encoding, features: Sequence[Feature], reused: bool) -> "EncodedRow":
+    def of(
+        cls, steps: ScoringSteps, encoding: Encoding, features: Sequence[Feature], reused: bool
+    ) -> "EncodedRow":
         """Numbers that are read only once get no helper column, because engines limit a query's columns."""
         values = encoding.value_columns(features, steps.dialect)
         stored = encoding.code_columns(features, steps.dialect) | (values if reused else {})

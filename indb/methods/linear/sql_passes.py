@@ -13,7 +13,7 @@ from indb.data.encoding_batches import EncodedRows
 from indb.methods.linear.families import Family
 from indb.methods.linear.newton import Passes, Sums
 from indb.methods.linear.scoring import EncodedRow
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
@@ -64,10 +64,10 @@ class SqlPasses(Passes):
             )
         return Sums(found[0], gradient[None], None if lower is None else (lower + np.tril(lower, -1).T)[None])
 
-    def _derivatives(self, weights: Floats) -> tuple[Steps, list[Expr], list[Expr]]:
+    def _derivatives(self, weights: Floats) -> tuple[ScoringSteps, list[Expr], list[Expr]]:
         """Columns for the dense terms after the constant, and for the loss, its gradient and its hessian."""
         encoded, dialect = self.encoded, self.encoded.rows.dialect
-        steps, names = Steps(self.source, dialect), encoded.query.named_selects
+        steps, names = ScoringSteps(self.source, dialect), encoded.query.named_selects
         columns: dict[str, Expr] = {name: q.column(name) for name in names}
         numbers = [Factor(number.feature).column for number in encoded.encoding.numbers]
         doubles = steps.add(q.cast(columns[name], "DOUBLE") for name in numbers)
@@ -90,7 +90,7 @@ class SqlPasses(Passes):
 
     def _add_levels(
         self,
-        steps: Steps,
+        steps: ScoringSteps,
         grouped: Sequence[int],
         summed: Sequence[Expr],
         with_dense: bool,

@@ -9,7 +9,7 @@ from indb.data.columns.feature import Feature
 from indb.methods.packing.leaves import Leaves
 from indb.methods.packing.packed import LEAF, PackedTrees
 from indb.methods.packing.walking import long_list, walked_leaves
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.lists import Lists
@@ -54,7 +54,7 @@ class Moves:
 
 
 def summed_moves(
-    steps: Steps, trees: PackedTrees, features: Sequence[Feature], leaves: Leaves, output: Expr
+    steps: ScoringSteps, trees: PackedTrees, features: Sequence[Feature], leaves: Leaves, output: Expr
 ) -> dict[int, Expr]:
     """By feature, over all the trees."""
     moves, lists = Moves(trees), steps.dialect.lists
@@ -64,7 +64,7 @@ def summed_moves(
 
 
 def _along_paths(
-    steps: Steps, moves: Moves, used: Sequence[int], leaves: Expr, output: Expr, lists: Lists
+    steps: ScoringSteps, moves: Moves, used: Sequence[int], leaves: Expr, output: Expr, lists: Lists
 ) -> dict[int, Expr]:
     """List the nodes from each leaf up to its root, and add up each feature's share of their moves."""
     parents, levels = long_list(steps, lists, (moves.parents + 1).tolist()), [leaves]

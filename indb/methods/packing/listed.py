@@ -11,7 +11,7 @@ from indb.data.columns.feature import MISSING, Feature
 from indb.methods.packing.leaves import Leaves
 from indb.methods.packing.packed import LEAF, PackedTrees
 from indb.methods.packing.walking import WORD_BITS, bit_field, feature_codes, long_list, walked_leaves
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.lists import Lists
@@ -22,7 +22,7 @@ class Listed(Leaves):
 
     _leaves: Expr
 
-    def __init__(self, steps: Steps, trees: PackedTrees, lists: Lists) -> None:
+    def __init__(self, steps: ScoringSteps, trees: PackedTrees, lists: Lists) -> None:
         self._lists, self._steps, self._trees = lists, steps, trees
         self._table = partial(long_list, steps, lists)
 
@@ -70,7 +70,9 @@ class Listed(Leaves):
 
 
 class Walked(Listed):
-    def __init__(self, steps: Steps, trees: PackedTrees, features: Sequence[Feature], lists: Lists) -> None:
+    def __init__(
+        self, steps: ScoringSteps, trees: PackedTrees, features: Sequence[Feature], lists: Lists
+    ) -> None:
         super().__init__(steps, trees, lists)
         self._leaves = walked_leaves(steps, trees, features, lists)
 
@@ -83,7 +85,7 @@ class Summed(Listed):
 
     def __init__(
         self,
-        steps: Steps,
+        steps: ScoringSteps,
         trees: PackedTrees,
         features: Sequence[Feature],
         lists: Lists,

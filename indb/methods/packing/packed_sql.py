@@ -8,7 +8,7 @@ from indb.methods.packing.listed import Summed, Walked
 from indb.methods.packing.packed import PackedTrees
 from indb.methods.packing.walking import is_worth_writing_out
 from indb.methods.packing.written_out import WrittenOut
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 
 WRITTEN_OUT_UP_TO = 100
 """So few expressions are planned at once."""
@@ -18,7 +18,7 @@ SUMMED_UP_TO_FEATURES = 150
 
 
 def reached_leaves(
-    steps: Steps, trees: PackedTrees, features: Sequence[Feature], large_tables: bool
+    steps: ScoringSteps, trees: PackedTrees, features: Sequence[Feature], large_tables: bool
 ) -> Leaves:
     lists, questions, outputs = steps.dialect.lists, trees.questions(), len(trees.estimates[0])
     expressions = trees.splits if questions is None else sum(map(len, questions))

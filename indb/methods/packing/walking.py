@@ -9,7 +9,7 @@ from indb.core.arrays import Floats
 from indb.core.errors import DataError
 from indb.data.columns.feature import Feature
 from indb.methods.packing.packed import LEAF, PackedTrees
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.lists import Lists, Numbers
@@ -18,7 +18,7 @@ WORD_BITS = 63
 
 
 def is_worth_writing_out(
-    steps: Steps, lists: Lists, expressions: int, large_tables: bool, saving: float = 1
+    steps: ScoringSteps, lists: Lists, expressions: int, large_tables: bool, saving: float = 1
 ) -> bool:
     """Whether enough rows will be scored to repay planning so many expressions. `large_tables` is the guess.
 
@@ -34,14 +34,14 @@ def bit_field(word: Expr, low: int, high: int) -> Expr:
     return q.bit_and(shifted, (1 << high - low) - 1)
 
 
-def long_list(steps: Steps, lists: Lists, values: Numbers) -> Expr:
+def long_list(steps: ScoringSteps, lists: Lists, values: Numbers) -> Expr:
     """A constant to read inside a loop."""
     constant = lists.constant(values)
     return steps.constant(constant) if lists.REBUILDS_CONSTANTS else constant
 
 
 def feature_codes(
-    steps: Steps, features: Sequence[Feature], used: Sequence[int], edges: Mapping[int, Floats]
+    steps: ScoringSteps, features: Sequence[Feature], used: Sequence[int], edges: Mapping[int, Floats]
 ) -> list[Expr]:
     dialect = steps.dialect
     values = steps.add(
@@ -54,7 +54,7 @@ def feature_codes(
     ]
 
 
-def walked_leaves(steps: Steps, trees: PackedTrees, features: Sequence[Feature], lists: Lists) -> Expr:
+def walked_leaves(steps: ScoringSteps, trees: PackedTrees, features: Sequence[Feature], lists: Lists) -> Expr:
     """A column that lists each tree's leaf, counted from 1 among all the nodes.
 
     A node is one word, which holds its left child, its feature, and its start and shift in a `Routing`.

@@ -11,7 +11,7 @@ from indb.methods.growth.tree import Node
 from indb.methods.growth.tree_sql import TreeSql
 from indb.methods.packing.leaves import Leaves
 from indb.methods.packing.packed import LEAF, PackedTrees
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
@@ -36,7 +36,7 @@ class _Unpacked(dict[int, Node]):
 
 
 class WrittenOut(Leaves):
-    def __init__(self, steps: Steps, trees: PackedTrees, features: Sequence[Feature]) -> None:
+    def __init__(self, steps: ScoringSteps, trees: PackedTrees, features: Sequence[Feature]) -> None:
         self._steps, self._trees, self._nodes = steps, trees, _Unpacked(trees, features)
         self._sql = TreeSql(steps, features, trees.used)
         self._questions = None if steps.dialect.repeats_lookup_index else trees.questions()

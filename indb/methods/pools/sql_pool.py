@@ -17,7 +17,7 @@ from indb.methods.counting.sql_counter import NODE, SqlCounter
 from indb.methods.counting.statistics import Statistics
 from indb.methods.linear.links import class_probabilities, sigmoid
 from indb.methods.pools.pool import MIN_HESSIAN, MIN_PROBABILITY, PRIME, SCORE_LIMIT, Bootstrap, Question
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
@@ -147,7 +147,7 @@ class _Scores:
     def _fitted(self, where: Expr | None) -> tuple[exp.Select, list[Expr], list[Expr]]:
         """Some rows, and for each output their hessian and their residual, without weights."""
         statistics = self._coded.statistics
-        steps = Steps(q.select([q.star()], self._table, where=where), self._engine.dialect)
+        steps = ScoringSteps(q.select([q.star()], self._table, where=where), self._engine.dialect)
         if not statistics.classes:
             return steps.query, [q.literal(1.0)], [q.sub(Y, self._scores[0])]
         if statistics.classes == 2:

@@ -5,7 +5,7 @@ import numpy as np
 from indb.core.arrays import Floats
 from indb.data.rows.rows import Rows
 from indb.model.predictor import Predictor
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX
 
@@ -22,7 +22,7 @@ def true_rate_scales(predictor: Predictor, rows: Rows, rates: Floats, factors: F
     """
     weight = q.column(f"{HELPER_PREFIX}weight")
     inputs = [*(q.column(each.name) for each in predictor.inputs()), q.named(rows.weight or 1.0, weight.name)]
-    steps = Steps(rows.sample(SAMPLE_VALUES // len(rates), "rescaling").select(inputs), rows.dialect)
+    steps = ScoringSteps(rows.sample(SAMPLE_VALUES // len(rates), "rescaling").select(inputs), rows.dialect)
     outputs = steps.add(q.add(q.cast(value, "DOUBLE"), SMOOTHING) for value in predictor.score(steps).values)
     bins = steps.add(q.floor(q.mul(q.call("LN", output), BINS_PER_LOG)) for output in outputs)
     terms = [weight, *(q.mul(weight, output) for output in outputs)]

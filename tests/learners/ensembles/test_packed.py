@@ -8,7 +8,7 @@ from indb.data.columns.feature import Feature
 from indb.engines.duckdb.dialect import DuckDBDialect
 from indb.methods.packing import listed, walking
 from indb.methods.packing.packed import LEAF, PackedTrees
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 
 
@@ -24,7 +24,7 @@ def stumps(count):
 
 def last_trees_estimates(lab, trees):
     lab.table("t", "SELECT i AS x FROM range(2) r(i)")
-    steps = Steps(q.table("t"), DuckDBDialect())
+    steps = ScoringSteps(q.table("t"), DuckDBDialect())
     leaves = listed.Walked(steps, trees, [Feature("x", "BIGINT", "integer", "number")], steps.dialect.lists)
     total = leaves.estimates([([len(trees.roots) - 1], 0)])
     return lab.column(steps.dialect.render(q.select(total, steps.query, order_by=[q.column("x")])))

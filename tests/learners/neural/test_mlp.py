@@ -6,7 +6,7 @@ import pytest
 from indb import UsageError
 from indb.engines.duckdb.dialect import DuckDBDialect
 from indb.learners.neural import examples
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 
 ROWS = """SELECT i AS id, u(i, 1) AS a, if(i % 9 = 0, NULL, exp(6 * u(i, 2))) AS b, 'c' || i % 20 AS c, u(i, 4) AS noise,
@@ -70,7 +70,7 @@ def test_the_sql_computes_the_network_in_the_catalog(lab, activation, function):
 def test_the_effects_and_a_base_add_up_to_the_score(lab, target, toward, score):
     model = fit(lab, target, 300, hidden="6,4", epochs=30, no_early_stopping=True)
     predictor, dialect = model.predictor, DuckDBDialect()
-    steps = Steps(q.table("t"), dialect, reasons=1)
+    steps = ScoringSteps(q.table("t"), dialect, reasons=1)
     index = 0 if toward is None else predictor.target.index_of(toward)
     effects = predictor.final_scores(steps).effects(q.literal(index))
     totals = lab.column(

@@ -8,7 +8,7 @@ from indb.learners.trees.predictor import TreePredictor
 from indb.methods.growth.tree_sql import TreeSql, split_effects
 from indb.model.conditions import Condition
 from indb.model.predictor import Scores
-from indb.model.steps import Steps
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import TEMPORAL
@@ -78,7 +78,7 @@ class ModelTreePredictor(TreePredictor, kw_only=True):
     def importance(self) -> dict[str, float]:
         return self.gains
 
-    def score(self, steps: Steps) -> Scores:
+    def score(self, steps: ScoringSteps) -> Scores:
         sql = TreeSql(steps, self.features, self.used())
         [leaf, *values] = steps.add(
             [q.cast(sql.descend(self.tree, int), "INTEGER"), *(term.value(sql) for term in self.terms)]
