@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import structs
 
 from indb.core.errors import DataError
+from indb.core.rounding import round_significant
 from indb.data.columns.amounts import bend_for_groups
 from indb.data.columns.feature import MISSING, Feature
 from indb.data.columns.spread import Spread, chunks
@@ -177,7 +178,7 @@ def _measured(rows: Rows, rough: Sequence[Number], raws: Sequence[Expr], scale: 
 
 
 def _rounded(value: float) -> float:
-    return float(f"{value:.10g}")
+    return round_significant(value, 10)
 
 
 def _category(index: int, feature: Feature, rows: int) -> Category:

@@ -2,6 +2,7 @@
 
 from indb.core.errors import UsageError
 from indb.core.names import unique_names
+from indb.core.rounding import round_significant
 from indb.data.columns.levels import level_text, shown_levels
 from indb.data.columns.target import Target
 from indb.data.rows.balancing import class_rates
@@ -62,7 +63,7 @@ class Regression(Task):
         weight = rows.weight or q.literal(1.0)
         sums = [q.sum_of(q.mul(weight, self.target.value(rows.dialect))), q.sum_of(weight)]
         [(total, size)] = rows.engine.rows(rows.select(sums))
-        return [float(f"{total / size:.13g}")]
+        return [round_significant(total / size, 13)]
 
 
 class Classification(Task):
@@ -93,7 +94,7 @@ class Classification(Task):
         }, chosen
 
     def baseline(self, rows: Rows) -> list[float]:
-        return [float(f"{rate:.12g}") for rate in class_rates(rows, self.target)]
+        return [round_significant(rate, 12) for rate in class_rates(rows, self.target)]
 
 
 class Clustering(Task):

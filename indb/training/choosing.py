@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from indb.core.errors import UsageError
+from indb.core.rounding import round_significant
 from indb.core.sections import counted
 from indb.data.rows.rows import Rows
 from indb.data.rows.splitting import Division, folds, hold_out
@@ -118,7 +119,7 @@ def _trials(metric: str, changes: list[dict[str, Any]], tried: dict[int, ScoredR
     ]
     sign = MEASURES[metric].better
     # The first of equals wins, so the given settings stay unless others are better.
-    values = [-np.inf if each.value is None else float(f"{sign * each.value:.9g}") for each in trials]
+    values = [-np.inf if each.value is None else round_significant(sign * each.value, 9) for each in trials]
     trials[values.index(max(values))].chosen = True
     return trials
 

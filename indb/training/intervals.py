@@ -10,6 +10,7 @@ from msgspec import structs
 from sqlglot import exp
 
 from indb.core.arrays import Floats
+from indb.core.rounding import round_significant
 from indb.data.columns.feature import MISSING, Feature
 from indb.data.columns.levels import level_from_text
 from indb.data.rows.rows import Rows
@@ -90,7 +91,7 @@ def error_sizes(predictor: Predictor, scored: ScoredRows, count: int) -> ErrorSi
     ranks = [int(rank) for rank, _ in found]
     # Rounded outward, so that a new error that equals a bound stays within it.
     outward = (size + abs(size) * (1e-8 if 2 * rank > ranks[-1] else -1e-8) for rank, size in found)
-    sizes = [float(f"{size:.9g}") for size in outward]
+    sizes = [round_significant(size, 9) for size in outward]
     return ErrorSizes(ranks[-1], ranks, sizes, scales, least_actual >= 0, is_signed=True)
 
 
@@ -109,12 +110,12 @@ def _group_scale(by: Feature, scored: ScoredRows) -> tuple[list[ErrorScale], Exp
         counts[code], totals[code] = counts[code] + rows, totals[code] + total
         if MISSING < code < by.other_code:
             texts[text] = code
-    mean = float(f"{totals.sum() / counts.sum():.9g}")
+    mean = round_significant(totals.sum() / counts.sum(), 9)
     if not (mean and texts):
         return [], _ERROR
     relative = (totals / mean).round(6)
     prior = _likeliest_prior(counts, relative)
-    factors = [float(f"{each:.4g}") for each in (relative + prior) / (counts + prior)]
+    factors = [round_significant(each, 4) for each in (relative + prior) / (counts + prior)]
     index = q.coalesce(q.add(dialect.position(GROUP, list(texts)), 2), q.when(q.is_null(GROUP), 0, 1))
     order = [MISSING, by.other_code, *texts.values()]
     total, rows = (
@@ -150,7 +151,7 @@ def _prediction_edges(scored: ScoredRows, rows: exp.Select) -> list[float]:
     bins = q.floor(q.least(q.add(q.call("SQRT", q.div(total, 20.0)), 2.0), 20.0))
     part = q.named(q.floor(q.div(q.mul(q.sub(q.column("place"), 1), bins), total)), "part")
     tops = q.select([q.max_of(_SIZE)], q.select([_SIZE, part], ranked), group_by=[q.column("part")])
-    return sorted({float(f"{top:.9g}") for (top,) in scored.engine.rows(tops)})[:-1]
+    return sorted({round_significant(top, 9) for (top,) in scored.engine.rows(tops)})[:-1]
 
 
 def _scales(

@@ -8,6 +8,7 @@ import numpy as np
 
 from indb.core.arrays import Floats
 from indb.core.errors import DataError, listed
+from indb.core.rounding import round_significant
 from indb.data.columns.feature import Feature
 from indb.data.profiling.groups import Grouping
 from indb.data.profiling.profile import SAMPLE_ROWS, Profile, profile
@@ -168,7 +169,7 @@ def _with_relative_weights(rows: Rows) -> Rows:
     if least == greatest:
         return replace(rows, weight=None)
     # Rounding hides the last bits of a parallel sum. A ratio rounds alike in every unit.
-    ratio = float(f"{greatest / total * count:.9g}")
+    ratio = round_significant(greatest / total * count, 9)
     return replace(rows, weight=q.mul(q.div(rows.weight, greatest), ratio))
 
 

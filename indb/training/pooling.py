@@ -11,6 +11,7 @@ import numpy as np
 
 from indb.core.arrays import Floats
 from indb.core.errors import DataError
+from indb.core.rounding import round_significant
 from indb.data.columns.feature import Feature
 from indb.data.profiling.profile import SAMPLE_ROWS
 from indb.data.rows.rows import Rows
@@ -94,7 +95,7 @@ def _by_group(rows: Rows, steps: ScoringSteps, number: Expr, figures: Sequence[E
     """Aggregates of the shape (figures, groups), rounded because the order of a sum varies."""
     found = np.zeros((groups + 1, len(figures)))
     for index, *values in rows.engine.rows(q.select([number, *figures], steps.query, group_by=[number])):
-        found[index] = [float(f"{value:.10g}") for value in values]
+        found[index] = [round_significant(value, 10) for value in values]
     return found[1:].T
 
 

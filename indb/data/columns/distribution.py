@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from indb.core.arrays import Floats, Integers
+from indb.core.rounding import round_significant
 from indb.data.columns.edges import DAY, short_between
 from indb.data.columns.spread import Spread
 from indb.sqlgen.kinds import TEMPORAL, Kind
@@ -140,7 +141,7 @@ def _outward(low: float, high: float, kind: Kind) -> tuple[float, float]:
         rounded(value / step + (0 if is_whole or value in (0, 1) else sign * 0.01))
         for rounded, value, sign in ((math.floor, low, -1), (math.ceil, high, 1))
     )
-    rounded_low, rounded_high = (clamped(float(f"{each * step:.15g}")) for each in (below, above))
+    rounded_low, rounded_high = (clamped(round_significant(each * step, 15)) for each in (below, above))
     return min(rounded_low, low), max(rounded_high, high)
 
 
@@ -155,7 +156,7 @@ def _scale(spread: Spread) -> tuple[float, float, float]:
     sizes, counts = sizes[order], spread.counts[order]
     if counts.sum() < MIN_BIN_ROWS:
         return 0.0, 0.0, 0.0
-    typical = clamped(float(f"{sizes[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]:.1g}"))
+    typical = clamped(round_significant(sizes[np.searchsorted(np.cumsum(counts), counts.sum() / 2)], 1))
     tiny, huge = sizes < typical / OTHER_SCALE, sizes > typical * OTHER_SCALE
     tiny_share, huge_share = (round(float(counts[each].sum() / counts.sum()), 6) for each in (tiny, huge))
     return typical, tiny_share, huge_share

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from indb.core.arrays import Floats
+from indb.core.rounding import round_significant
 from indb.sqlgen.kinds import TEMPORAL, Kind
 
 DAY = 86_400
@@ -26,7 +27,7 @@ def midpoint(low: float, high: float, kind: Kind) -> float:
     else:
         # A FLOAT carries noise after its seventh digit, and a sum of doubles after its fifteenth.
         close = (high - low) * 1e-4
-        tidied = (float(f"{middle:.{digits}g}") for digits in (7, 15))
+        tidied = (round_significant(middle, digits) for digits in (7, 15))
         choices = [*(value for value in tidied if abs(value - middle) <= close), middle]
     return next((choice for choice in choices if low <= choice < high), low)
 
@@ -50,7 +51,7 @@ def short_between(low: float, high: float, kind: Kind) -> float:
     if kind in TEMPORAL:
         choices = (float(round(middle / step) * step) for step in TIME_STEPS)
     else:
-        choices = (float(f"{middle:.{digits}g}") for digits in range(1, 16))
+        choices = (round_significant(middle, digits) for digits in range(1, 16))
     found = next((choice for choice in choices if low <= choice < high), None)
     return midpoint(low, high, kind) if found is None else found
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from indb.core.errors import DataError
+from indb.core.rounding import round_significant
 from indb.data.columns.feature import Feature
 from indb.data.columns.levels import level_from_text
 from indb.data.columns.values import listed_value
@@ -86,5 +87,5 @@ def with_weights_by_group(training: Training, by: Feature) -> Training:
         [q.column("code"), q.call("AVG", q.column("weight"))], values, group_by=[q.column("code")]
     )
     means = dict(rows.engine.rows(query))
-    factors = [float(f"{1 / means.get(index, 1.0):.12g}") for index in range(by.other_code + 1)]
+    factors = [round_significant(1 / means.get(index, 1.0), 12) for index in range(by.other_code + 1)]
     return replace(training, rows=rows.weighted_by(training.dialect.lookup(q.cast(code, "INTEGER"), factors)))

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from indb.core.arrays import Flags, Floats
+from indb.core.rounding import round_significant
 from indb.data.columns.spread import Spread, spreads
 from indb.data.rows.rows import Rows
 from indb.evaluation.results import Curve, Evaluation, Figures, Residuals
@@ -192,7 +193,7 @@ def _cut(spread: Spread, side: Side, value: float, rounding: float) -> Cut:
     sign = -1 if side == "below" else 1
     value = sign * value + rounding
     step = 10.0 ** max(math.floor(math.log10(abs(value))) - 2, -300) if value else 1.0
-    limit = sign * float(f"{math.ceil(value / step) * step:.3g}")
+    limit = sign * round_significant(math.ceil(value / step) * step, 3)
     return Cut(side, limit, _share(spread, spread.lows < limit if side == "below" else spread.highs > limit))
 
 

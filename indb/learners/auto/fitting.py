@@ -9,6 +9,7 @@ import numpy as np
 
 from indb.core.arrays import Floats
 from indb.core.errors import DataError
+from indb.core.rounding import round_significant
 from indb.data.profiling.narrowing import narrowed
 from indb.data.rows.rows import Rows
 from indb.data.rows.splitting import Division, folds
@@ -184,7 +185,7 @@ def _fetched(test: Rows, steps: ScoringSteps, values: list[q.Expr], training: Tr
 
 
 def _loss(found: dict[str, float]) -> float:
-    return float(f"{next(iter(found.values())):.9g}")
+    return round_significant(next(iter(found.values())), 9)
 
 
 def _leaderboard(race: _Race, blend: dict[Entrant, float]) -> list[Standing]:
@@ -194,7 +195,7 @@ def _leaderboard(race: _Race, blend: dict[Entrant, float]) -> list[Standing]:
         name: str, predictions: list[Floats], weight: float, is_readable: bool, outcome: str
     ) -> Standing:
         found = figures(np.concatenate(predictions), *race.truth(len(predictions))) if predictions else {}
-        rounded = {metric: float(f"{value:.9g}") for metric, value in found.items()}
+        rounded = {metric: round_significant(value, 9) for metric, value in found.items()}
         return Standing(name, sum(map(len, predictions)), rounded, weight, is_readable, outcome)
 
     board = [

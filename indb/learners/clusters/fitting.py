@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from indb.core.arrays import Floats, Integers
 from indb.core.errors import DataError
+from indb.core.rounding import round_significant
 from indb.core.sections import counted
 from indb.data.encoding import Encoding
 from indb.data.encoding_batches import IMPORTANCE_SAMPLE_ROWS, Batch
@@ -155,7 +156,7 @@ def _fit_kmeans(training: BaseTraining, options: ClusterOptions) -> KmeansPredic
         kmeans.best_of(some, count, options.restarts, random),
         *(kmeans.lloyd(some, each, 1e-4) for each in starts),
     ]
-    centres = min(tries, key=lambda each: (-len(each.centres), float(f"{each.inertia:.10g}"))).centres
+    centres = min(tries, key=lambda each: (-len(each.centres), round_significant(each.inertia, 10))).centres
     points = kmeans.Points(thinned(sample, SAMPLE_VALUES // count, random))
     if len(centres) < count:  # the smaller sample may lack some rare rows
         centres = kmeans.seeds(points, count, random)

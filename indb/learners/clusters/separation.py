@@ -13,6 +13,7 @@ import numpy as np
 import scipy  # its submodules load on first use
 
 from indb.core.arrays import Flags, Floats, Integers
+from indb.core.rounding import round_significant
 from indb.data.encoding import Encoding
 from indb.data.encoding_batches import Batch
 from indb.learners.clusters.evidence import MAX_DISAGREEMENT, with_nulls_filled
@@ -112,7 +113,7 @@ def separation_p_value(rows: Batch, encoding: Encoding, divide: Divide, random: 
                 link_p_values.append(_link_p_value(filled, encoding, attributes, labels, search, test))
     p_values = [_valley_p_value(*valley_counts / splits)] if len(numbers) else []
     p_values += [_bonferroni(link_p_values)] if attributes else []
-    return float(f"{_bonferroni(p_values):.3g}")
+    return round_significant(_bonferroni(p_values), 3)
 
 
 def supported_count(

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from indb.core.arrays import Flags, Floats, Integers
+from indb.core.rounding import round_significant
 from indb.data.bins import MAX_BINS
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
@@ -72,10 +73,10 @@ def _settings(training: Training, options: BoostOptions, outputs: int) -> _Setti
         round_rows=round(min(rows, max(ROWS_IN_A_ROUND, class_rows / 10))),
         bins=round(min(max(2 * math.sqrt(rows), 32), MAX_BINS)),
         max_depth=min(options.max_depth, MAX_DEPTH),
-        learning_rate=options.learning_rate or float(f"{rate:.3g}"),
-        l2=float(f"{penalty:.3g}") if options.l2 is None else options.l2,
+        learning_rate=options.learning_rate or round_significant(rate, 3),
+        l2=round_significant(penalty, 3) if options.l2 is None else options.l2,
         min_leaf=max(options.min_leaf or 1, (options.min_split or 0) // 2),
-        validation_share=stops_early * float(f"{min(share, MAX_VALIDATION_ROWS / rows):.3g}"),
+        validation_share=stops_early * round_significant(min(share, MAX_VALIDATION_ROWS / rows), 3),
     )
 
 
@@ -154,7 +155,9 @@ def _trees(
         def noise(first_node: int, indexes: Integers, start: int = start) -> Floats:
             return np.asarray(normals[start + first_node + indexes])
 
-        chance_gain = float(f"{totals[-1] / max(totals[WEIGHT], TINY) / math.sqrt(len(directions)):.9g}")
+        chance_gain = round_significant(
+            totals[-1] / max(totals[WEIGHT], TINY) / math.sqrt(len(directions)), 9
+        )
         finder = SymmetricFinder(settings.l2 * size / PRIME / math.sqrt(outputs), chance_gain, noise, signs)
         # One sample of the columns serves a whole level, so that the others need not be read.
         plan = Plan(

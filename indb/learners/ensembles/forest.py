@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from indb.core.arrays import Flags, Floats, Integers
+from indb.core.rounding import round_significant
 from indb.data.bins import MAX_BINS
 from indb.data.rows.rows import Rows
 from indb.data.rows.splitting import part_number, poisson_bounds
@@ -127,7 +128,7 @@ class _Forest:
         overall = self.pool.totals()
         with self.grown(range(TRIAL_TREES), validates=True) as (grown, counter):
             errors = [
-                float(f"{counter.validation_error(_estimates(grown, overall, each)):.8g}")
+                round_significant(counter.validation_error(_estimates(grown, overall, each)), 8)
                 for each in SHRINKAGES
             ]
         return SHRINKAGES[int(np.argmin(errors))]

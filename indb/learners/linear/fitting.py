@@ -8,6 +8,7 @@ import numpy as np
 
 from indb.core.arrays import Flags, Floats
 from indb.core.errors import DataError
+from indb.core.rounding import round_significant
 from indb.data.columns.feature import Feature
 from indb.data.encoding_choice import target_number
 from indb.data.rows.rows import Rows
@@ -119,7 +120,7 @@ def _limits(rows: Rows, value: Expr) -> tuple[float, float]:
     [(least, greatest, mean)] = rows.engine.rows(
         rows.select([q.min_of(value), q.max_of(value), q.call("AVG", value)])
     )
-    unit = float(f"{mean:.10g}")  # the last bits of a parallel sum differ from run to run
+    unit = round_significant(mean, 10)  # the last bits of a parallel sum differ from run to run
 
     def rounded(limit: float, inward: Callable[[float], int]) -> float:
         """An exact limit would give away one row's cell. Steps from the mean are the same in any unit."""
@@ -169,7 +170,7 @@ def fit_poisson(training: Training, options: PoissonOptions) -> GlmPredictor:
         rate = predictor.score(steps).extras["rate"]
         [(fitted,)] = rows.engine.rows(q.select([q.max_of(rate)], steps.query))
         _, steady = _limits(rows, q.div(extras["y"], q.greatest(size, predictor.mean_exposure)))
-        high = min(high, max(steady, HEADROOM * float(f"{fitted:.6g}")))
+        high = min(high, max(steady, HEADROOM * round_significant(fitted, 6)))
     predictor.limits = low, high
     return predictor
 

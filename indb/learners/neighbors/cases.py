@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from indb.core.arrays import Array, Floats, Integers
+from indb.core.rounding import round_significant
 from indb.data.columns.edges import threshold_text
 from indb.data.columns.feature import MISSING, Feature
 from indb.data.columns.levels import level_text
@@ -140,6 +141,8 @@ def drawn_cases(training: Training, most: int, random: np.random.Generator) -> t
     return Cases(
         [[None if each == NO_NUMBER else each for each in column] for column in values],
         found["y"].astype(float).tolist(),
-        [float(f"{each:.7g}") for each in (weights / weights.mean()).tolist()] if np.ptp(weights) else [],
+        [round_significant(each, 7) for each in (weights / weights.mean()).tolist()]
+        if np.ptp(weights)
+        else [],
         found.pop("key").tolist() if training.key else [],
     ), found

@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from indb.core.arrays import Floats
 from indb.core.errors import DataError
+from indb.core.rounding import round_significant
 from indb.core.sections import counted
 from indb.data.encoding import Encoding
 from indb.data.encoding_choice import learn_encoding
@@ -96,7 +97,9 @@ def _standard(scores: Floats, weights: Floats) -> Standard:
     """The highest scores are capped, so that the outliers do not widen the scale."""
     median, cap = np.quantile(scores, [0.5, 0.99], weights=weights, method="inverted_cdf").tolist()
     deviation = math.sqrt(np.average((np.minimum(scores, cap) - median) ** 2, weights=weights))
-    return Standard(float(f"{median:.8g}"), float(f"{max(deviation, MIN_RELATIVE_DEVIATION * median):.8g}"))
+    return Standard(
+        round_significant(median, 8), round_significant(max(deviation, MIN_RELATIVE_DEVIATION * median), 8)
+    )
 
 
 def _fit_mixture(training: BaseTraining, encoding: Encoding, options: OutlierOptions) -> MixtureDistance:

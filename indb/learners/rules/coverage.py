@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from indb.core.rounding import round_significant
 from indb.core.sections import counted
 from indb.data.columns.feature import MISSING, origins
 from indb.data.training import Training
@@ -63,7 +64,7 @@ def counted_rules(
             sums[:, index, label] = figures
     # Rounded, to be the same whatever order the sums were taken in.
     return [
-        StoredRule(premise, int(counts.sum()), [float(f"{each:.11g}") for each in totals])
+        StoredRule(premise, int(counts.sum()), [round_significant(each, 11) for each in totals])
         for premise, counts, totals in zip(premises, *sums, strict=True)
     ]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from indb.core.arrays import Floats, Integers
+from indb.core.rounding import round_significant
 from indb.data.columns.levels import shown_levels
 from indb.data.encoding_batches import BATCH_VALUES, Batch, joined
 from indb.data.training import Training
@@ -110,5 +111,5 @@ def _class_sizes(training: Training) -> tuple[Floats, Floats]:
     counts, totals = np.zeros((2, training.target.classes))
     query = q.select([y, q.count(), q.sum_of(q.column("weight"))], rows.select(columns), group_by=[y])
     for index, count, weight in rows.engine.rows(query):
-        counts[index], totals[index] = count, float(f"{weight:.10g}")
+        counts[index], totals[index] = count, round_significant(weight, 10)
     return counts, totals

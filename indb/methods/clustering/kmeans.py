@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from indb.core.arrays import Floats, Integers
+from indb.core.rounding import round_significant
 from indb.data.encoding_batches import Batch
 
 MAX_ITERATIONS = 300
@@ -94,4 +95,4 @@ def has_tiny_cluster(labels: Integers, clusters: int, weight: Floats) -> bool:
 
 def best_of(points: Points, clusters: int, restarts: int, random: np.random.Generator) -> Solution:
     tries = (lloyd(points, seeds(points, clusters, random), 1e-4) for _ in range(restarts))
-    return min(tries, key=lambda each: float(f"{each.inertia:.10g}"))
+    return min(tries, key=lambda each: round_significant(each.inertia, 10))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from indb.core.rounding import round_significant
 from indb.data.bins import Bins, coded_table
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
@@ -21,7 +22,7 @@ def statistics_for(training: Training, squares: bool = False, shared: bool = Fal
         [(mean,)] = training.engine.rows(
             training.sample.select([q.call("AVG", target.value(training.dialect))])
         )
-        offset = float(f"{mean or 0:.12g}")  # rounded, to be the same on every run
+        offset = round_significant(mean or 0, 12)  # rounded, to be the same on every run
     many_levels = any(len(feature.levels) >= MANY_LEVELS - 1 for feature in training.features)
     weight = None if training.rows.weight is None else q.column("weight")
     share = q.column("share") if shared else None
@@ -35,7 +36,7 @@ def _design_effect(rows: Rows) -> float:
         return 1.0
     moments = [q.call("AVG", rows.weight), q.call("AVG", q.mul(rows.weight, rows.weight))]
     [(mean, square)] = rows.engine.rows(rows.select(moments))
-    return float(f"{square / mean / mean:.6g}") if square else 1.0
+    return round_significant(square / mean / mean, 6) if square else 1.0
 
 
 def summed_columns(training: Training, rows: Rows, statistics: Statistics) -> dict[str, Expr]:

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from indb.core.arrays import Floats, Integers
 from indb.core.errors import DataError
+from indb.core.rounding import round_significant
 from indb.data.encoding import Encoding
 from indb.data.encoding_batches import Batch
 from indb.methods.linear.links import MAX_EXPONENT
@@ -36,7 +37,7 @@ def default_gamma(encoding: Encoding, classifies: bool) -> float:
         variance += (1 - number.missing_share) * (
             (number.deviation / number.scale) ** 2 + number.missing_share
         )
-    return float(f"{1 / (variance or 1):.10g}")
+    return round_significant(1 / (variance or 1), 10)
 
 
 class Kernel(Struct):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from indb.core.arrays import Flags, Floats
+from indb.core.rounding import round_significant
 from indb.methods.linear import newton
 from indb.methods.linear.newton import Objective, Solution
 
@@ -79,7 +80,7 @@ class ElasticNet:
             criteria.append(misfit + math.log(rows) * terms * (1 + (terms + 2) / max(spare, 1e-9)))
             if len(criteria) > np.argmin(criteria) + PATIENCE:
                 break
-        return float(f"{largest * PATH[np.argmin(np.round(criteria, 6))]:.3g}")
+        return round_significant(largest * PATH[np.argmin(np.round(criteria, 6))], 3)
 
 
 def _quadratic_minimum(

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import structs
 
 from indb.core.errors import DataError, UsageError
+from indb.core.rounding import round_significant
 from indb.data.columns.feature import Feature
 from indb.data.columns.target import Target
 from indb.data.rows.rows import Rows
@@ -38,7 +39,7 @@ class Costs:
             [(mean,)] = rows.engine.rows(rows.select([q.call("AVG", column.known_value(rows.dialect))]))
             if mean is None:
                 raise DataError(f'The cost "{column.feature.name}" has no values.', "Choose another column.")
-            columns.append(structs.replace(column, mean=float(f"{mean:.9g}")))
+            columns.append(structs.replace(column, mean=round_significant(mean, 9)))
             factors = np.array(column.factors)
             matrix = np.where(factors, factors * columns[-1].mean, matrix)
         return Costs(matrix.tolist(), columns)

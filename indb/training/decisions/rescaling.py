@@ -3,6 +3,7 @@
 import numpy as np
 
 from indb.core.arrays import Floats
+from indb.core.rounding import round_significant
 from indb.data.rows.rows import Rows
 from indb.model.predictor import Predictor
 from indb.model.steps import ScoringSteps
@@ -36,4 +37,4 @@ def true_rate_scales(predictor: Predictor, rows: Rows, rates: Floats, factors: F
         scales = scales * rates / (shares @ (scaled / scaled.sum(axis=1, keepdims=True)))
         scales /= scales.max()
     # Rounded, to be the same whatever order the sums were taken in.
-    return np.array([float(f"{scale:.8g}") for scale in scales])
+    return np.array([round_significant(scale, 8) for scale in scales])

@@ -3,6 +3,7 @@
 import numpy as np
 
 from indb.core.errors import DataError
+from indb.core.rounding import round_significant
 from indb.data.rows.rows import Rows
 from indb.evaluation.classification import count_pairs
 from indb.evaluation.ranking import rank
@@ -89,5 +90,5 @@ def _cutoff(curve: Curve, point: int) -> float:
         return 0.0
     high, low = curve.thresholds[point : point + 2]
     middle, margin = (high + low) / 2, (high - low) / 4
-    shortened = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
+    shortened = (round_significant(middle, digits) for digits in range(1, 18))
     return next(each for each in shortened if abs(each - middle) <= margin)

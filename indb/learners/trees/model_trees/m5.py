@@ -11,6 +11,7 @@ import numpy as np
 
 from indb.core.arrays import Flags, Floats
 from indb.core.errors import UsageError
+from indb.core.rounding import round_significant
 from indb.data.columns.tails import tails
 from indb.data.far_values import feature_slips
 from indb.data.rows.rows import Rows
@@ -137,7 +138,7 @@ def _validated_design_effect(training: Training, options: M5Options) -> float:
             [[*smoothed(grown, node, equations, sizes, options.smoothing), -1] for node in leaves]
         )
         error = np.einsum("ni,nij,nj->", misses, tested.products[leaves], misses)
-        errors[float(effect)] = float(f"{error:.8g}")
+        errors[float(effect)] = round_significant(error, 8)
     return min(errors, key=errors.__getitem__)
 
 
@@ -159,7 +160,9 @@ def _terms(training: Training, grown: Grown) -> list[Term]:
         codes = tuple(code for code, branch in enumerate(split.routes) if branch == lighter)
         gains[split.feature, codes] += split.gain
     terms = []
-    for at, codes in sorted(sorted(gains, key=lambda key: (-float(f"{gains[key]:.8g}"), key))[:MAX_TERMS]):
+    for at, codes in sorted(
+        sorted(gains, key=lambda key: (-round_significant(gains[key], 8), key))[:MAX_TERMS]
+    ):
         if codes:
             terms.append(Term(at, list(codes)))
         elif term := _number_term(training, at):
