@@ -70,6 +70,16 @@ class Lab:
         quoted = name.replace('"', '""')
         self.rows(f'CREATE OR REPLACE TABLE "{quoted}" AS {query}')
 
+    def fit(self, algorithm=None, table="t", *, rows=None, **options):
+        """Fit a model named `m` that predicts `y` from all rows of the table, unless the options say otherwise.
+
+        `rows` is a query from which the table is made first. An option set to None gets indb's own default,
+        so `holdout=None` holds out the usual share of the rows.
+        """
+        if rows:
+            self.table(table, rows)
+        return self.db.fit(table, algorithm=algorithm, **{"name": "m", "target": "y", "holdout": 0} | options)
+
     def view(self, name, query):
         """The query must be SQL that every engine runs."""
         self.db.sql(f"CREATE VIEW {name} AS {query}")

@@ -10,12 +10,6 @@ from indb import DataError, IndbError
 ROWS = "SELECT i AS id, i % 10 AS x, (x < 3)::INTEGER AS y FROM range(100) r(i)"
 
 
-def fitted(lab):
-    lab.table("t", ROWS)
-    lab.db.fit("t", name="m", holdout=0, prune="none")
-    return lab.db
-
-
 def test_a_table_keeps_its_constraints_indexes_and_comments(lab, tmp_path):
     path = tmp_path / "k.csv"
     lab.rows(
@@ -35,7 +29,8 @@ def test_a_table_keeps_its_constraints_indexes_and_comments(lab, tmp_path):
 
 
 def test_comments_survive_a_change_of_columns(lab):
-    db = fitted(lab)
+    lab.fit(rows=ROWS, prune="none")
+    db = lab.db
     db.predict("m", "t", into="p")
     mark = lab.value("SELECT comment FROM duckdb_tables() WHERE table_name = 'p'")
     lab.rows(f"COMMENT ON COLUMN p.id IS 'the loan'; COMMENT ON TABLE p IS '{mark}, nightly'")
@@ -48,7 +43,8 @@ def test_comments_survive_a_change_of_columns(lab):
 
 
 def test_a_loaded_table_is_no_longer_an_output(lab, tmp_path):
-    fitted(lab).predict("m", "t", into="p")
+    lab.fit(rows=ROWS, prune="none")
+    lab.db.predict("m", "t", into="p")
     (tmp_path / "p.csv").write_text("precious\n1\n2\n")
     lab.db.load(tmp_path / "p.csv", replace=True)
     with pytest.raises(DataError, match="did not make it"):
@@ -56,7 +52,8 @@ def test_a_loaded_table_is_no_longer_an_output(lab, tmp_path):
 
 
 def test_views_on_an_output_go_on_working_or_it_is_refused(anywhere):
-    db = fitted(anywhere)
+    anywhere.fit(rows=ROWS, prune="none")
+    db = anywhere.db
     db.predict("m", "t", into="p")
     anywhere.view("pv", "SELECT id, x, y FROM p")
     assert db.predict("m", "pv", into="p", replace=True).rows == 100
@@ -68,7 +65,8 @@ def test_views_on_an_output_go_on_working_or_it_is_refused(anywhere):
 
 
 def test_a_refusal_in_the_callers_transaction_changes_nothing(lab, tmp_path):
-    fitted(lab).predict("m", "t", into="p")
+    lab.fit(rows=ROWS, prune="none")
+    lab.db.predict("m", "t", into="p")
     lab.rows("COPY t TO ?", str(tmp_path / "gone.parquet"))
     lab.view("broken", f"FROM p JOIN '{tmp_path}/gone.parquet' USING (id)")
     (tmp_path / "gone.parquet").unlink()
@@ -82,7 +80,8 @@ def test_a_refusal_in_the_callers_transaction_changes_nothing(lab, tmp_path):
 
 
 def test_the_same_rows_are_appended_once(anywhere):
-    db = fitted(anywhere)
+    anywhere.fit(rows=ROWS, prune="none")
+    db = anywhere.db
     anywhere.table("grown", ROWS.replace("100", "130"))
     db.predict("m", "t", into="p")
     assert [db.predict("m", table, into="p", append=True).rows for table in ("t", "grown", "grown")] == [
@@ -94,7 +93,8 @@ def test_the_same_rows_are_appended_once(anywhere):
 
 
 def test_rows_that_are_equal_by_chance_are_appended(lab):
-    db = fitted(lab)
+    lab.fit(rows=ROWS, prune="none")
+    db = lab.db
     lab.table("monday", "SELECT i % 10 AS x FROM range(30) r(i)")
     lab.table("tuesday", "SELECT i % 10 AS x FROM range(20) r(i)")
     assert [db.predict("m", day, append=True).rows for day in ("monday", "tuesday", "tuesday")] == [30, 20, 0]

@@ -6,18 +6,14 @@ from indb import DataError, UsageError
 
 ROWS = """SELECT i AS id, i % 10 AS x, CASE WHEN i % 17 > 0 THEN 100.0 * (1 + i % 7) END AS amount,
     (u(i, 1) < x / 20)::INTEGER AS y FROM range({}) r(i)"""
-
-
-def fitted(lab, rows=2000, **options):
-    lab.table("t", ROWS.format(rows))
-    return lab.db.fit("t", name="m", target="y", algorithm="logistic", features="x", key="id", **options)
+LOGISTIC = {"algorithm": "logistic", "features": "x", "key": "id"}
 
 
 @pytest.mark.parametrize("rows", [150, 2000])
 @pytest.mark.parametrize("rule", [{"threshold": 0.2}, {"costs": "1=4"}, {"threshold": 0.3, "costs": {1: 4}}])
 def test_it_gives_what_a_fit_with_that_rule_gives(lab, rule, rows):
-    expected = fitted(lab, rows, **rule)
-    fitted(lab, rows)
+    expected = lab.fit(rows=ROWS.format(rows), holdout=None, **LOGISTIC, **rule)
+    lab.fit(rows=ROWS.format(rows), holdout=None, **LOGISTIC)
     model = lab.db.decide("m", **rule)
     assert model.version == 3 and model.estimate.confusion == expected.estimate.confusion
     assert model.metrics["f1"] == pytest.approx(expected.metrics["f1"])
@@ -27,10 +23,10 @@ def test_it_gives_what_a_fit_with_that_rule_gives(lab, rule, rows):
 
 
 def test_a_goal_is_met_on_the_held_out_rows(lab):
-    fitted(lab)
+    lab.fit(rows=ROWS.format(2000), holdout=None, **LOGISTIC)
     model = lab.db.decide("m", threshold="recall=0.8")
     assert 0.7 < model.metrics["recall"] < 0.95 and "flatters" in model.notes[-1]
-    fitted(lab, holdout=0)
+    lab.fit(rows=ROWS.format(2000), **LOGISTIC)
     with pytest.raises(DataError, match="no held-out rows"):
         lab.db.decide("m", threshold="f1")
     assert lab.db.decide("m", threshold=0.1).estimate is None
@@ -40,7 +36,10 @@ def test_a_goal_is_met_on_the_held_out_rows(lab):
 @pytest.mark.parametrize("command", ["fit", "decide"])
 def test_a_cost_may_be_a_column(request, engine, command):
     lab, costs = request.getfixturevalue(engine), "1=0.5*amount,0=60"
-    model = fitted(lab, costs=costs) if command == "fit" else lab.db.decide(fitted(lab), costs=costs)
+    if command == "fit":
+        model = lab.fit(rows=ROWS.format(2000), holdout=None, costs=costs, **LOGISTIC)
+    else:
+        model = lab.db.decide(lab.fit(rows=ROWS.format(2000), holdout=None, **LOGISTIC), costs=costs)
     mean = model.predictor.rule.cost_columns[0].mean
     assert mean == pytest.approx(400, abs=15)
     lab.db.predict("m", "t", into="scored")
@@ -54,7 +53,7 @@ def test_a_cost_may_be_a_column(request, engine, command):
 
 
 def test_bad_rules_are_refused(lab):
-    fitted(lab)
+    lab.fit(rows=ROWS.format(2000), holdout=None, **LOGISTIC)
     for options, error, words in [
         ({}, UsageError, "--threshold or --costs"),
         ({"costs": "1=amuont"}, UsageError, "a column of the table"),

@@ -13,13 +13,13 @@ from tests.lab import ROOT
 ROWS = """SELECT i AS id, DATE '2024-01-01' + (i % 91)::INTEGER AS day, ['north', 'south'][1 + i % 2] AS region,
     u(i, 1) + i % 2 AS x, floor(6 * u(i, 2)) / 10 AS rate, (u(i, 3) < x / 3)::INTEGER AS y,
     10 * x + 4 * u(i, 4) AS amount, ['a', 'b', 'c'][1 + floor(x + u(i, 5))::INTEGER] AS kind FROM range({}) r(i)"""
+LOGISTIC = {"algorithm": "logistic", "features": "region,x,rate", "holdout": None}
 
 
-def fit(lab, change="id AS id", **options):
+def make_tables(lab, change="id AS id"):
+    """Make the training table `t`, and a table `later` of new rows in which `change` replaces some columns."""
     lab.table("t", ROWS.format(3000))
     lab.table("later", f"SELECT * REPLACE ({change}) FROM ({ROWS.format('3000, 6000')})")
-    options = {"target": "y", "algorithm": "logistic", "features": "region,x,rate", **options}
-    return lab.db.fit("t", name="m", **options)
 
 
 def fallen(found):
@@ -39,7 +39,8 @@ def test_a_short_simulation_finds_each_change(name):
 
 
 def test_a_fall_comes_first_everywhere(lab, tmp_path):
-    fit(lab, "if(month(day) = 3, (u(id, 3) < (2 - x) / 3)::INTEGER, y) AS y")
+    make_tables(lab, "if(month(day) = 3, (u(id, 3) < (2 - x) / 3)::INTEGER, y) AS y")
+    lab.fit(**LOGISTIC)
     found = lab.db.monitor("m", "later", period="day", fail_above=0.25)
     assert found.exit_code == 3 and ("2024-03", "auc") in fallen(found)
     assert {each.period for each in found.falls} == {"2024-03"}
@@ -69,7 +70,8 @@ def test_a_fall_comes_first_everywhere(lab, tmp_path):
     ],
 )
 def test_it_tells_what_has_become_worse(lab, change, options, metrics):
-    fit(lab, change, **options)
+    make_tables(lab, change)
+    lab.fit(**LOGISTIC | options)
     found = lab.db.monitor("m", "later", fail_above=0.25)
     assert ({each.metric for each in found.falls}, found.failed) == (metrics, bool(metrics))
 
@@ -111,14 +113,16 @@ def test_one_slip_is_no_fall_but_the_worse_figure_is_named(lab):
 
 
 def test_a_change_too_slight_for_any_one_day_shows_in_all_together(lab):
-    fit(lab, "(u(id, 3) < x / 2)::INTEGER AS y, if(id % 9 = 0, NULL, rate) AS rate")
+    make_tables(lab, "(u(id, 3) < x / 2)::INTEGER AS y, if(id % 9 = 0, NULL, rate) AS rate")
+    lab.fit(**LOGISTIC)
     found = lab.db.monitor("m", "later", period="day", every="day", where="id < 4000")
     assert fallen(found) == {("(all)", "predicted_mean")}
     assert "rate" in {each.feature for each in found.drift if each.verdict == "drifted"}
 
 
 def test_segments_are_judged_only_together(lab, tmp_path):
-    fit(lab)
+    make_tables(lab)
+    lab.fit(**LOGISTIC)
     found = lab.db.monitor("m", "later", period="region", fail_above=0)
     assert not found.failed and [each.period for each in found.quality] == ["north", "south", "(all)"]
     assert {(each.period, each.verdict) for each in found.drift} == {
@@ -133,7 +137,8 @@ def test_segments_are_judged_only_together(lab, tmp_path):
 
 
 def test_a_date_may_move_but_not_go_missing(lab):
-    fit(lab, "day + 900 AS day", features="x,day")
+    make_tables(lab, "day + 900 AS day")
+    lab.fit("logistic", features="x,day", holdout=None)
     assert not lab.db.monitor("m", "later", fail_above=0).failed
     lab.rows("UPDATE later SET day = NULL WHERE id % 3 = 0")
     [day] = [each for each in lab.db.monitor("m", "later").drift if each.feature == "day"]
@@ -141,7 +146,8 @@ def test_a_date_may_move_but_not_go_missing(lab):
 
 
 def test_rows_that_repeat_only_now_count_as_their_entities(lab):
-    fit(lab)
+    make_tables(lab)
+    lab.fit(**LOGISTIC)
     lab.table(
         "joined", "SELECT * EXCLUDE (id, range), id AS customer_id FROM later, range(25) WHERE id < 3200"
     )
@@ -164,7 +170,8 @@ def test_a_column_that_varies_within_entities_keeps_all_its_evidence(lab):
 
 def test_an_edge_that_lies_on_a_value_holds_for_4_byte_floats(lab, tmp_path):
     """Format 2 put edges there."""
-    fit(lab, "rate::FLOAT AS rate")
+    make_tables(lab, "rate::FLOAT AS rate")
+    lab.fit(**LOGISTIC)
     stored = json.loads(lab.db.export("m", format="json"))
     [rate] = [each for each in stored["predictor"]["features"] if each["name"] == "rate"]
     rate["distribution"] |= {"edges": [0, 0.1, 0.2, 0.3, 0.4], "high": 0.5}
@@ -198,7 +205,8 @@ def test_models_of_earlier_formats_notice_a_shuffled_target(tmp_path, stored_for
 
 @pytest.mark.parametrize("options", [{}, {"holdout": 0}])
 def test_an_unknown_class_is_named_first(lab, options):
-    fit(lab, "if(y = 0 AND id % 2 = 0, 7, y) AS y", **options)
+    make_tables(lab, "if(y = 0 AND id % 2 = 0, 7, y) AS y")
+    lab.fit(**LOGISTIC | options)
     [share] = lab.column("SELECT avg((y = 7)::INTEGER) FROM later")
     found = lab.db.monitor("m", "later", fail_above=0.25)
     sentence = f"explains. {share:.1%} of the rows have a class that the model does not know, such as 7."

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from tests.engines.models import assert_exact_bins
 from tests.lab import Lab
-from tests.learners.linear.fitted import fit
 
 SHAPES = {
     "skewed": "exp(30 * u(i, 1))",
@@ -24,7 +23,7 @@ SHAPES = {
 @pytest.mark.parametrize("value", SHAPES.values(), ids=SHAPES)
 def test_bins_keep_their_resolution_and_print_what_is_scored(lab, value):
     lab.table("t", f"SELECT {value} AS x, u(i, 1) > 0.8 AS y FROM range(31000) r(i)")
-    fit(lab, "cart", max_depth=1, prune="none")
+    lab.fit("cart", max_depth=1, prune="none")
     assert lab.value("SELECT avg((prediction = y)::INTEGER) FROM indb.predict_m('t')") > 0.995
     [(condition, rows)] = lab.rows("SELECT condition, row_count FROM indb.nodes WHERE node = 2")
     edge = condition.removeprefix("x <= ")
@@ -36,7 +35,7 @@ def test_bins_keep_their_resolution_and_print_what_is_scored(lab, value):
 @pytest.mark.parametrize("rows", [1_000, 31_000])
 def test_few_distinct_values_get_exact_midpoints_at_any_size(lab, rows):
     lab.table("t", f"SELECT (i % 50) ** 2 AS x, x > 400 AS y FROM range({rows}) r(i)")
-    assert fit(lab, "cart").predictor.tree[0].thresholds == [420.5]
+    assert lab.fit("cart").predictor.tree[0].thresholds == [420.5]
 
 
 @given(

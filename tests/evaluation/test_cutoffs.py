@@ -8,13 +8,7 @@ from indb import DataError, UsageError
 
 ROWS = """SELECT i AS id, u(i, 1) AS x, round(50 + 900 * u(i, 2) ** 2) AS amount, 1 + i % 3 AS w,
     if(u(i, 3) < u(i, 1) ** 4, 'bad', 'good') AS y FROM range({}) r(i)"""
-
-
-def fit(lab, rows=2000, **options):
-    lab.table("t", ROWS.format(rows))
-    return lab.db.fit(
-        "t", name="m", target="y", features="x", key="id", **{"algorithm": "logistic", **options}
-    )
+LOGISTIC = {"algorithm": "logistic", "features": "x", "key": "id"}
 
 
 def held_out(lab):
@@ -42,7 +36,7 @@ def check(table, bad, by_rule, score, missed, mistaken, weight):
 
 @pytest.mark.parametrize("options", [{}, {"weight": "w"}, {"algorithm": "cart", "max_depth": 3, "cp": 0}])
 def test_each_cutoff_has_the_figures_of_the_number_shown(lab, options):
-    fit(lab, costs="bad=5", **options)
+    lab.fit(rows=ROWS.format(2000), holdout=None, costs="bad=5", **LOGISTIC | options)
     bad, flagged, score, _, w = held_out(lab)
     weight = w if "weight" in options else np.ones_like(w)
     table = lab.db.show("m", cutoffs=True).data["cutoffs"]
@@ -53,7 +47,7 @@ def test_each_cutoff_has_the_figures_of_the_number_shown(lab, options):
 
 
 def test_a_cost_may_be_a_column(lab):
-    model = fit(lab, costs=["bad=0.6*amount", "good=40"])
+    model = lab.fit(rows=ROWS.format(2000), holdout=None, costs=["bad=0.6*amount", "good=40"], **LOGISTIC)
     bad, flagged, score, amount, _ = held_out(lab)
     check(
         lab.db.show("m", cutoffs=True).data["cutoffs"],
@@ -74,7 +68,7 @@ def test_a_cost_may_be_a_column(lab):
 
 
 def test_any_command_that_measures_takes_a_column_as_a_cost(lab):
-    fit(lab, rows=300)
+    lab.fit(rows=ROWS.format(300), holdout=None, **LOGISTIC)
     lab.table("later", ROWS.format("300, 700"))
     lab.db.predict("m", "later", into="scored")
     expected = lab.value("SELECT avg(if(prediction = y, 0, if(y = 'bad', amount, w))) FROM scored")
@@ -93,7 +87,7 @@ def test_any_command_that_measures_takes_a_column_as_a_cost(lab):
 
 
 def test_deciles_are_tenths_of_the_rows(lab):
-    fit(lab)
+    lab.fit(rows=ROWS.format(2000), holdout=None, **LOGISTIC)
     lab.table("later", ROWS.format("2000, 2600"))
     bad, score = np.array(lab.rows("SELECT y = 'bad', probability_bad FROM indb.predict_m('later')")).T
     order, deciles = np.argsort(-score).reshape(10, -1), lab.db.evaluate("m", "later", cutoffs=True).deciles
@@ -121,6 +115,6 @@ def test_a_score_without_a_cutoff_is_ranked(lab):
 
 
 def test_without_held_out_rows_it_says_what_to_use(lab):
-    fit(lab, rows=100, holdout=0)
+    lab.fit(rows=ROWS.format(100), **LOGISTIC)
     with pytest.raises(DataError, match="indb evaluate m@1 --cutoffs"):
         lab.db.show("m", cutoffs=True)

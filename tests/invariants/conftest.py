@@ -34,8 +34,7 @@ class Subject:
     def fit(self, table="t", **options):
         own = ALGORITHMS[self.algorithm].options.__struct_fields__
         quick = {name: value for name, value in QUICK.items() if name in own}
-        options = {"target": "y", "name": "m", "holdout": 0, "task": self.task, **quick, **options}
-        return self.lab.db.fit(table, algorithm=self.algorithm, **options)
+        return self.lab.fit(self.algorithm, table, **{"task": self.task} | quick | options)
 
     def predict(self, table="t", **options):
         return self.lab.db.predict("m", table, into="scored", replace=True, **options)

@@ -8,16 +8,13 @@ pytestmark = pytest.mark.nuisance
 
 ROWS = """SELECT i AS id, u(i, 1) AS x, u(i, 2) AS z, u(i, 3) AS v, u(i, 4) AS luck, {} AS g FROM range({}, {}) r(i)"""
 FOUR_GROUPS = "'g' || i % 4"
+BY_GROUP = {"by": "g", "features": "x,z,v", "replace": True}
 
 
 def make_tables(subject, group, target, rows):
     """Synthetic rows to train on, and fresh ones like them."""
     for name, start, end in (("t", 0, rows), ("fresh", 100_000, 102_000)):
         subject.lab.table(name, f"SELECT *, {target} AS y FROM ({ROWS.format(group, start, end)}) s")
-
-
-def fit(subject, **options):
-    return subject.fit(**{"by": "g", "features": "x,z,v", "replace": True, **options})
 
 
 def squared_error(subject, condition):
@@ -28,7 +25,7 @@ def squared_error(subject, condition):
 
 def test_a_group_without_events_scores_far_below_the_others_and_is_the_reason(subject):
     make_tables(subject, FOUR_GROUPS, subject.target("g <> 'g0' AND luck < x"), 600)
-    fit(subject)
+    subject.fit(**BY_GROUP)
     subject.predict("fresh")
     quiet, *others = subject.lab.column(f"SELECT avg({subject.score}) FROM scored GROUP BY g ORDER BY g")
     assert abs(quiet) < 0.06 and others == pytest.approx([0.5] * 3, abs=0.12)
@@ -44,9 +41,9 @@ def test_a_group_without_events_scores_far_below_the_others_and_is_the_reason(su
 def test_small_groups_that_are_alike_do_as_well_as_one_model(subject):
     event = "x + luck > 1"
     make_tables(subject, "'g' || i % 10", subject.target(event), 400)
-    fit(subject, by=None)
+    subject.fit(**BY_GROUP | {"by": None})
     pooled = squared_error(subject, event)
-    fit(subject)
+    subject.fit(**BY_GROUP)
     assert squared_error(subject, event) < 1.06 * pooled
 
 
@@ -54,9 +51,9 @@ def test_groups_that_differ_keep_their_own_models_whatever_their_weights(subject
     event = "(x + luck / 4 > 0.625) = (g = 'g0')"
     make_tables(subject, "'g' || i % 2", subject.target(event), 400)
     subject.lab.table("weighted", "SELECT *, CASE WHEN g = 'g0' THEN 1 ELSE 1000 END AS w FROM t")
-    fit(subject)
+    subject.fit(**BY_GROUP)
     plain = squared_error(subject, event)
-    fit(subject, table="weighted", weight="w")
+    subject.fit(table="weighted", weight="w", **BY_GROUP)
     assert plain < 0.13 and squared_error(subject, event) == pytest.approx(plain, abs=0.015)
 
 
@@ -64,7 +61,7 @@ def test_each_groups_interval_covers_its_share(regressor):
     make_tables(
         regressor, FOUR_GROUPS, "40 + 2 * x + (luck - 0.5) * CASE WHEN g = 'g0' THEN 40 ELSE 4 END", 2400
     )
-    fit(regressor, holdout=0.4)
+    regressor.fit(holdout=0.4, **BY_GROUP)
     regressor.predict("fresh", interval=0.9)
     inside = "avg(CASE WHEN y BETWEEN prediction_low AND prediction_high THEN 1e0 ELSE 0e0 END)"
     covered = regressor.lab.column(f"SELECT {inside} FROM scored GROUP BY g")

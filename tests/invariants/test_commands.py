@@ -17,7 +17,6 @@ BLEMISHES = {
     "four_byte_floats": "* REPLACE (spend::FLOAT AS spend, usage::FLOAT AS usage)",
     "identifiers": "*, md5(id::VARCHAR) AS token, md5((-id)::VARCHAR)::UUID AS guid, 'C' || 70000 + id AS ref",
 }
-FIT = {"target": "y", "algorithm": "logistic"}
 
 
 def scored(lab, column):
@@ -26,32 +25,28 @@ def scored(lab, column):
     return lab.column(f"SELECT {column} FROM scored WHERE id <> 10 ORDER BY id")
 
 
-def fitted(lab, **options):
-    return lab.db.fit("t", name="m", replace=True, **FIT, **options)
-
-
 def found_by_fit(lab):
-    model = fitted(lab)
+    model = lab.fit("logistic", holdout=None, replace=True)
     return [model.metrics["auc"], len(model.predictor.features), len(model.warnings)]
 
 
 def found_by_predict(lab):
-    fitted(lab, holdout=0)
+    lab.fit("logistic", replace=True)
     return scored(lab, "probability_1")
 
 
 def found_by_evaluate(lab):
-    fitted(lab)
+    lab.fit("logistic", holdout=None, replace=True)
     return [lab.db.evaluate("m", "t").evaluation.metrics[name] for name in ("auc", "brier")]
 
 
 def found_by_decide(lab):
-    fitted(lab)
+    lab.fit("logistic", holdout=None, replace=True)
     return [lab.db.decide("m", table="t", threshold="recall=0.9").predictor.rule.threshold]
 
 
 def found_by_validate(lab):
-    return [lab.db.validate("t", folds=3, **FIT).evaluation.metrics["auc"]]
+    return [lab.db.validate("t", folds=3, target="y", algorithm="logistic").evaluation.metrics["auc"]]
 
 
 def found_by_compare(lab):
@@ -68,7 +63,7 @@ def found_by_rank(lab):
 
 
 def found_by_monitor(lab):
-    fitted(lab)
+    lab.fit("logistic", holdout=None, replace=True)
     lab.table("later", "FROM t WHERE id % 3 = 1")
     return [lab.db.monitor("m", "later", fail_above=0.1).exit_code]
 

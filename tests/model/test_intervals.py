@@ -11,16 +11,16 @@ ROWS = """SELECT i AS id, u(i, 1) AS x, 'g' || i % 2 AS g,
 INSIDE = "avg((y BETWEEN prediction_low AND prediction_high)::INTEGER)"
 
 
-def fit(lab, noise, rows, **options):
-    lab.table("t", ROWS.format(noise, 0, rows))
+def make_tables(lab, noise, n_rows):
+    lab.table("t", ROWS.format(noise, 0, n_rows))
     lab.table("fresh", ROWS.format(noise, 10_000, 14_000))
-    return lab.db.fit("t", name="m", target="y", **{"algorithm": "linear", **options})
 
 
 @pytest.mark.parametrize("engine", ["lab", "postgres", "spark"])
 def test_each_kind_of_row_is_covered_by_a_width_of_its_own(request, engine):
     lab = request.getfixturevalue(engine)
-    fit(lab, "(1 + 4 * (i % 2))", 6000)
+    make_tables(lab, "(1 + 4 * (i % 2))", 6000)
+    lab.fit("linear", holdout=None)
     lab.db.predict("m", "fresh", into="scored", interval=0.9)
     calm, noisy = lab.rows(
         f"SELECT {INSIDE}, avg(prediction_high - prediction_low) FROM scored GROUP BY g ORDER BY g"
@@ -30,7 +30,8 @@ def test_each_kind_of_row_is_covered_by_a_width_of_its_own(request, engine):
 
 
 def test_errors_that_grow_with_the_prediction_widen_the_interval(lab):
-    fit(lab, "8 * x", 6000, algorithm="cart")
+    make_tables(lab, "8 * x", 6000)
+    lab.fit("cart", holdout=None)
     lab.db.predict("m", "fresh", into="scored", interval=0.8)
     low, high = lab.column(
         "SELECT avg(prediction_high - prediction_low) FROM scored GROUP BY x > 0.5 ORDER BY x > 0.5"
@@ -41,7 +42,8 @@ def test_errors_that_grow_with_the_prediction_widen_the_interval(lab):
 
 
 def test_a_small_table_takes_the_conformal_rank_of_its_cross_validated_errors(lab):
-    fit(lab, 2, 100)
+    make_tables(lab, 2, 100)
+    lab.fit("linear", holdout=None)
     lab.db.predict("m", "fresh", into="scored", interval=0.9)
     errors = lab.column("SELECT actual - predicted FROM indb.holdout_m ORDER BY 1")
     [reaches] = lab.rows(
@@ -57,7 +59,8 @@ def test_a_small_table_takes_the_conformal_rank_of_its_cross_validated_errors(la
 
 
 def test_each_side_misses_its_share_of_a_skewed_target(lab):
-    fit(lab, "0 - 3 * ln(u(i, 3))", 6000)
+    make_tables(lab, "0 - 3 * ln(u(i, 3))", 6000)
+    lab.fit("linear", holdout=None)
     lab.db.predict("m", "fresh", into="scored", interval=0.9)
     [missed] = lab.rows(
         "SELECT avg((y < prediction_low)::INTEGER), avg((y > prediction_high)::INTEGER) FROM scored"
@@ -74,7 +77,8 @@ def test_it_stays_above_zero_where_only_the_prediction_does_not(lab):
 
 
 def test_it_says_what_it_needs(lab):
-    fit(lab, 2, 300, holdout=0)
+    make_tables(lab, 2, 300)
+    lab.fit("linear")
     with pytest.raises(DataError, match="without --holdout 0"):
         lab.db.predict("m", "fresh", interval=0.9)
     lab.db.fit("t", name="c", target="g")

@@ -22,12 +22,11 @@ SCORES = [
     ("logistic", "signal > 1.7", LOG_ODDS, {"degree": 2}),
 ]
 SUM = "coalesce(reason_1_effect, 0) + coalesce(reason_2_effect, 0) + coalesce(reason_3_effect, 0)"
+FEW_TREES = {"forest": {"trees": 12}, "boost": {"trees": 12}}
 
 
-def fit(lab, algorithm, target, **options):
-    lab.table("t", f"SELECT * EXCLUDE (signal), {target} AS y FROM ({ROWS})")
-    few = {"trees": 12} if algorithm in ("forest", "boost") else {}
-    return lab.db.fit("t", name="m", target="y", algorithm=algorithm, holdout=0, **few, **options)
+def rows_with(target):
+    return f"SELECT * EXCLUDE (signal), {target} AS y FROM ({ROWS})"
 
 
 def column(lab, value, **options):
@@ -37,7 +36,7 @@ def column(lab, value, **options):
 
 @pytest.mark.parametrize(("algorithm", "target", "score", "options"), SCORES)
 def test_all_the_effects_and_the_base_add_up_to_the_score(lab, algorithm, target, score, options):
-    model = fit(lab, algorithm, target, **options)
+    model = lab.fit(algorithm, rows=rows_with(target), **FEW_TREES.get(algorithm, {}), **options)
     up, down = (True, False) if model.target.classes else ("high", "low")
     raised, lowered = column(lab, SUM, reasons_for=up), column(lab, SUM, reasons_for=down)
     lowered = -lowered if model.target.classes else lowered
@@ -52,14 +51,19 @@ def test_all_the_effects_and_the_base_add_up_to_the_score(lab, algorithm, target
 @pytest.mark.parametrize("engine", ["lab", "postgres", "spark"])
 def test_a_large_ensemble_sums_the_same_effects_along_its_paths(request, engine, monkeypatch):
     lab = request.getfixturevalue(engine)
-    fit(lab, "forest", "'k' || floor(least(greatest(signal, 0), 2))::INTEGER", max_depth=5)
+    lab.fit(
+        "forest",
+        rows=rows_with("'k' || floor(least(greatest(signal, 0), 2))::INTEGER"),
+        trees=12,
+        max_depth=5,
+    )
     listed = column(lab, SUM)
     monkeypatch.setattr(effects, "MAX_LISTED", 0)
     assert column(lab, SUM) == pytest.approx(listed, abs=1e-6)
 
 
 def test_a_reason_pushed_toward_the_prediction_and_shows_the_rows_value(lab):
-    fit(lab, "logistic", "signal > 2.2", threshold=0.1)
+    lab.fit("logistic", rows=rows_with("signal > 2.2"), threshold=0.1)
     lab.db.predict("m", "t", into="scored", reasons=3)
     for rank in (1, 2, 3):
         name = f"reason_{rank}"
@@ -73,7 +77,7 @@ def test_a_reason_pushed_toward_the_prediction_and_shows_the_rows_value(lab):
 
 
 def test_views_and_exports_give_the_same_reasons(lab):
-    fit(lab, "cart", "signal")
+    lab.fit("cart", rows=rows_with("signal"))
     names = "id, reason_1, reason_1_value, reason_1_effect, reason_2"
     lab.db.predict("m", "t", into="scored", reasons=2)
     lab.db.predict("m", "t", into="viewed", reasons=2, view=True)

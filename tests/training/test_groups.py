@@ -21,11 +21,7 @@ ROWS = """SELECT i AS id, CASE WHEN i < 10 THEN 'small' WHEN i >= 20 THEN 'g' ||
     (1 + i % 4) * u(i, 1) AS x, CASE WHEN i % 7 > 0 THEN u(i, 3) END AS z, 'c' || i % 3 AS c, 1 + u(i, 5) AS days, {} AS y
     FROM range(1200) r(i)"""
 CLASSES, COUNTS = f"{SIGNAL} + u(i, 4) > 1", f"floor(exp({SIGNAL} + 1))"
-
-
-def fit(lab, algorithm, name="m", **options):
-    settings = {"target": "y", "holdout": 0, "exclude": "days", "by": "g"} | options
-    return lab.db.fit("t", algorithm=algorithm, name=name, **settings)
+BY_GROUP = {"by": "g", "exclude": "days"}
 
 
 @pytest.fixture
@@ -64,12 +60,12 @@ def test_each_group_gets_the_model_of_its_own_rows(lab, monkeypatch, algorithm, 
     monkeypatch.setattr(encoding_batches, "HELD_VALUES", 5_000)
     monkeypatch.setattr(encoding_batches, "MAX_BATCH_ROWS", 500)
     lab.table("t", ROWS.format(target))
-    model = fit(lab, algorithm, **options)
+    model = lab.fit(algorithm, **BY_GROUP | options)
     assert lab.db.model("m") == model and model.predictor.by.levels == ["g0", "g1", "g2", "g3"]
-    column, alone = "probability_true" if model.target.classes else "prediction", options | {"by": None}
+    column, alone = "probability_true" if model.target.classes else "prediction", dict(options)
     alone["exclude"] = "g" if options.keys() & {"exclude", "weight"} else "g,days"
     for where, scored in (("g = 'g3'", "g = 'g3'"), (None, "g IS NULL OR g = 'small'")):
-        fit(lab, algorithm, "alone", where=where, **alone)
+        lab.fit(algorithm, name="alone", where=where, **alone)
         assert scores(lab, "m", column, scored) == pytest.approx(
             scores(lab, "alone", column, scored), abs=tolerance
         )
@@ -89,7 +85,7 @@ def test_each_group_gets_the_model_of_its_own_rows(lab, monkeypatch, algorithm, 
 def test_each_group_is_measured(request, engine, algorithm, target):
     lab = request.getfixturevalue(engine)
     lab.table("t", ROWS.format(target))
-    model = fit(lab, algorithm, holdout=0.3, **({"max_depth": 3} if algorithm == "cart" else {}))
+    model = lab.fit(algorithm, **BY_GROUP, holdout=0.3, **({"max_depth": 3} if algorithm == "cart" else {}))
     found = dict(lab.rows("SELECT metric, value FROM indb.group_metrics WHERE group_value = 'g0'"))
     score = "probability_true" if model.target.classes else "predicted"
     held = f"SELECT actual, predicted, {score} FROM indb.holdout_m h JOIN t ON h.id = t.id WHERE g = 'g0'"
@@ -125,7 +121,8 @@ def test_many_groups_take_no_more_statements(lab, monkeypatch, algorithm, form, 
         f"SELECT id, {value} AS g, c, 0 AS days, k * (c = 'c1')::INTEGER + u(id, 1) / 9 AS y FROM ({numbered})",
     )
     assert isinstance(
-        fit(lab, algorithm, **({"max_depth": 2} if form is GroupedTrees else {})).predictor, form
+        lab.fit(algorithm, **BY_GROUP, **({"max_depth": 2} if form is GroupedTrees else {})).predictor,
+        form,
     )
     assert len(statements) < 200 and scores(lab, "m", "abs(prediction - y)").max() < 0.2
 
@@ -143,7 +140,7 @@ def test_many_groups_take_no_more_statements(lab, monkeypatch, algorithm, form, 
 def test_every_command_takes_it(lab, tmp_path, algorithm, target):
     db = lab.db
     lab.table("t", ROWS.format(target))
-    model = fit(lab, algorithm, holdout=0.3, **({"trees": 5} if algorithm == "boost" else {}))
+    model = lab.fit(algorithm, **BY_GROUP, holdout=0.3, **({"trees": 5} if algorithm == "boost" else {}))
     lab.table("fresh", "SELECT * REPLACE ('new' AS g) FROM t")
     assert "unseen" in [each.problem for each in db.predict("m", "fresh").input_warnings]
     assert len(db.evaluate("m", "t").evaluation.groups) == 6 and db.evaluate("m", "t").warning
@@ -171,27 +168,27 @@ def test_every_command_takes_it(lab, tmp_path, algorithm, target):
 def test_tuning_validating_and_constraints_apply_to_the_groups(lab):
     lab.table("t", ROWS.format(SIGNAL))
     assert lab.db.validate("t", target="y", algorithm="linear", by="g", folds=2).metrics["r2"] > 0.85
-    assert fit(lab, "linear", tune=True).trials
-    fit(lab, "cart", monotone="x=up", features="x")
+    assert lab.fit("linear", **BY_GROUP, tune=True).trials
+    lab.fit("cart", **BY_GROUP, monotone="x=up", features="x")
     rises = "SELECT prediction - lag(prediction) OVER (PARTITION BY g ORDER BY x) AS rise FROM indb.predict_m('t')"
     assert lab.rows(f"SELECT min(rise) >= 0, max(rise) > 0 FROM ({rises})") == [(True, True)]
 
 
 def test_what_cannot_be_done_is_said(lab):
     lab.table("t", ROWS.format(CLASSES))
-    assert "0 values of g got a model" in fit(lab, "cart", min_group_rows=400).notes[0]
+    assert "0 values of g got a model" in lab.fit("cart", **BY_GROUP, min_group_rows=400).notes[0]
     with pytest.raises(UsageError, match="needs --by"):
-        fit(lab, "cart", by=None, min_group_rows=5)
+        lab.fit("cart", exclude="days", min_group_rows=5)
     with pytest.raises(UsageError, match="both"):
-        fit(lab, "cart", by="y")
+        lab.fit("cart", by="y", exclude="days")
     lab.table("t", f"SELECT * REPLACE (id % 60 AS g) FROM ({ROWS.format(CLASSES)})")
     with pytest.raises(DataError, match="at most 50"):
-        fit(lab, "bayes", min_group_rows=10)
+        lab.fit("bayes", **BY_GROUP, min_group_rows=10)
 
 
 def test_the_rules_of_all_trees_cover_each_row_once(lab):
     lab.table("t", ROWS.format(SIGNAL))
-    fit(lab, "cart", max_depth=2)
+    lab.fit("cart", **BY_GROUP, max_depth=2)
     rules = lab.db.show("m", rules=True).document()["rules"]
     assert rules[0].rule.startswith("IF g = g0 AND ") and rules[-1].rule.startswith("IF g is any other AND ")
     fired = " + ".join(f"CASE WHEN {rule.predicate} THEN {rule.node} ELSE 0 END" for rule in rules)
@@ -215,7 +212,7 @@ def test_any_table(lab, algorithm, task):
     def check(query, group, holdout):
         lab.table("t", query.replace("SELECT ", f"SELECT {group} AS g, 0 AS days, ", 1))
         try:
-            model = fit(lab, algorithm, task=task, holdout=holdout, min_group_rows=2, replace=True)
+            model = lab.fit(algorithm, **BY_GROUP, task=task, holdout=holdout, min_group_rows=2, replace=True)
             lab.db.predict("m", "t", into="scored", replace=True, reasons=1)
         except DataError as error:
             assert error.remedy
@@ -235,8 +232,8 @@ def test_any_table(lab, algorithm, task):
 def test_groups_that_hold_copies_of_rows_keep_their_own(request, engine):
     lab = request.getfixturevalue(engine)
     lab.table("t", ROWS.format(CLASSES) + " WHERE i % 4 < 2 AND i < 400")
-    fit(lab, "svm", c=1, gamma=0.2)
-    fit(lab, "svm", "alone", by=None, where="g = 'g1'", exclude="g,days", c=1, gamma=0.2)
+    lab.fit("svm", **BY_GROUP, c=1, gamma=0.2)
+    lab.fit("svm", name="alone", exclude="g,days", where="g = 'g1'", c=1, gamma=0.2)
     ours, alone = (scores(lab, name, "probability_true", "g = 'g1'") for name in ("m", "alone"))
     assert ours == pytest.approx(alone, abs=1e-6)
     with pytest.raises(UsageError, match="copies of training rows"):
@@ -275,6 +272,6 @@ def test_a_small_groups_intercept_is_the_best_linear_unbiased_predictor(lab):
 
 def test_a_blended_scorecards_points_stand_for_its_probability(lab):
     lab.table("t", ROWS.format("u(i, 1) + u(i, 4) > 1"))
-    assert fit(lab, "scorecard").predictor.leaning_groups()
+    assert lab.fit("scorecard", **BY_GROUP).predictor.leaning_groups()
     chances, points = scores(lab, "m", "probability_true"), scores(lab, "m", "points")
     assert np.corrcoef(np.log(chances / (1 - chances)), points)[0, 1] == pytest.approx(-1, abs=1e-9)

@@ -9,13 +9,8 @@ ROWS = """SELECT DATE '2020-01-01' + i::INTEGER AS day, u(i, 1) AS x, 5 * u(i, 1
     FROM range(600) r(i)"""
 
 
-def fitted(lab, trend, **options):
-    lab.table("t", ROWS.format(trend))
-    return lab.db.fit("t", target="y", algorithm="linear", time_by="day", **options)
-
-
 def test_a_steady_trend_stays(lab):
-    model = fitted(lab, "i / 100")
+    model = lab.fit("linear", rows=ROWS.format("i / 100"), time_by="day", holdout=None)
     assert "day" in model.document()["features"] and model.left_out == []
     assert model.metrics["rmse"] == pytest.approx(12**-0.5, rel=0.15)  # that of the noise alone
     assert "--exclude day" in " ".join(model.notes)
@@ -27,7 +22,8 @@ def test_a_steady_trend_stays(lab):
     ids=["none", "one that has ended", "excluded"],
 )
 def test_otherwise_the_time_is_no_feature(lab, trend, options):
-    assert "day" not in fitted(lab, trend, **options).document()["features"]
+    model = lab.fit("linear", rows=ROWS.format(trend), time_by="day", holdout=None, **options)
+    assert "day" not in model.document()["features"]
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,8 @@ import pytest
 from indb import DataError, UsageError
 
 
-def fitted(lab, columns, rows=600, **options):
-    lab.table(
-        "t", f"SELECT {columns}, u(i, 1) AS x, (u(i, 1) > u(i, 2))::INTEGER AS y FROM range({rows}) r(i)"
-    )
-    return lab.db.fit("t", algorithm="bayes", **{"holdout": 0, **options})
+def rows_with(columns, n_rows=600):
+    return f"SELECT {columns}, u(i, 1) AS x, (u(i, 1) > u(i, 2))::INTEGER AS y FROM range({n_rows}) r(i)"
 
 
 @pytest.mark.parametrize(
@@ -29,11 +26,16 @@ def fitted(lab, columns, rows=600, **options):
     ],
 )
 def test_keys_are_told_from_measures(lab, column, is_key):
-    assert len(fitted(lab, column).predictor.features) == (1 if is_key else 2)
+    assert len(lab.fit("bayes", rows=rows_with(column), target=None).predictor.features) == (
+        1 if is_key else 2
+    )
 
 
 def test_a_measure_that_seldom_repeats_in_a_sample_is_no_key(lab):
-    assert fitted(lab, "(3e5 * u(i, 3))::INTEGER AS income", rows=250_000).left_out == []
+    assert (
+        lab.fit("bayes", rows=rows_with("(3e5 * u(i, 3))::INTEGER AS income", 250_000), target=None).left_out
+        == []
+    )
 
 
 @pytest.mark.parametrize(
@@ -78,7 +80,7 @@ def test_an_enum_has_an_order_only_if_asked(lab):
 def test_an_order_must_list_the_levels_of_test_rows_too(lab, seed):
     grade = "CASE WHEN i = 5 THEN 'odd' ELSE ['low', 'high'][1 + i % 2] END AS grade"
     with pytest.raises(DataError, match='holds "odd", which --ordinal does not list'):
-        fitted(lab, grade, ordinal="grade=low,high", holdout=0.8, seed=seed)
+        lab.fit("bayes", rows=rows_with(grade), target=None, ordinal="grade=low,high", holdout=0.8, seed=seed)
 
 
 def test_long_levels_and_labels_are_shortened_for_display_only(lab):
@@ -97,7 +99,11 @@ def test_long_levels_and_labels_are_shortened_for_display_only(lab):
 @pytest.mark.parametrize("rows", [600, 60_000])
 def test_levels_that_a_collation_joins_stay_apart(lab, rows):
     lab.rows("SET default_collation = 'nocase'")
-    model = fitted(lab, "['a', 'A', 'b'][1 + i % 3] AS grade, ['q', 'Q'][1 + i % 2] AS line", rows)
+    model = lab.fit(
+        "bayes",
+        rows=rows_with("['a', 'A', 'b'][1 + i % 3] AS grade, ['q', 'Q'][1 + i % 2] AS line", rows),
+        target=None,
+    )
     grade, line, _ = model.predictor.features
     assert (grade.levels, line.levels) == (["A", "a", "b"], ["Q", "q"])
     assert grade.level_rows == [rows / 3] * 3

@@ -57,10 +57,6 @@ def run(lab, statements):
         lab.server.execute(statement.format(reader=lab.reader))
 
 
-def fit(db, table="source"):
-    db.fit(table, name="m", target="y", features="a", algorithm="bayes")
-
-
 def reads(lab, role):
     try:
         return lab.fetch("SELECT count(*) FROM indb.holdout_m", role) == [(72,)]
@@ -72,14 +68,14 @@ def reads(lab, role):
 @pytest.mark.parametrize(("before", "after", "allowed"), CASES.values(), ids=CASES)
 def test_a_reader_must_be_sure_to_see_every_source_row(catalog, before, after, allowed):
     run(catalog, before)
-    fit(catalog.db)
+    catalog.fit("bayes", "source", features="a", holdout=None)
     run(catalog, after)
     assert reads(catalog, catalog.reader) == allowed
 
 
 def test_a_files_rows_are_its_makers_until_a_policy_shares_them(catalog, tmp_path):
     catalog.rows(f"COPY t TO '{tmp_path / 'rows.csv'}'")
-    fit(catalog.db, tmp_path / "rows.csv")
+    catalog.fit("bayes", tmp_path / "rows.csv", features="a", holdout=None)
     assert not reads(catalog, catalog.reader)
     run(catalog, ['CREATE POLICY shared ON indb."holdout_m@1" FOR SELECT TO {reader} USING (true)'])
     assert reads(catalog, catalog.reader)
@@ -88,7 +84,7 @@ def test_a_files_rows_are_its_makers_until_a_policy_shares_them(catalog, tmp_pat
 @pytest.mark.parametrize("is_namesake", [False, True])
 def test_restricting_again_keeps_to_the_first_source(catalog, is_namesake):
     run(catalog, [PLAIN])
-    fit(catalog.db)
+    catalog.fit("bayes", "source", features="a", holdout=None)
     run(catalog, ["DROP TABLE source", PLAIN, GRANT] if is_namesake else [GRANT])
     engine = Connector(catalog.server).open(create=False)
     with engine.scratch():
@@ -99,7 +95,7 @@ def test_restricting_again_keeps_to_the_first_source(catalog, is_namesake):
 def test_a_restored_dump_has_the_same_readers(catalog):
     late = catalog.role("late")
     run(catalog, [PLAIN, GRANT, f"GRANT USAGE ON SCHEMA indb TO {late}"])
-    fit(catalog.db)
+    catalog.fit("bayes", "source", features="a", holdout=None)
     catalog.db.predict("m", "t", into="live", view=True)
     run(catalog, ["DROP TABLE source", PLAIN, GRANT, f"GRANT SELECT ON source TO {late}"])
     dump = subprocess.run([program("pg_dump"), catalog.url()], capture_output=True, check=True).stdout

@@ -11,13 +11,7 @@ from indb.learners.auto.blending import blend_weights, figures
 ROWS = "SELECT i AS id, u(i, 1) AS a, u(i, 2) AS b, u(i, 3) AS c, {} AS y FROM range(600) r(i)"
 STRAIGHT = "3 * a - 2 * b + c + u(i, 4)"
 MIXED = "3 * a - 2 * b + 2 * (c > 0.7)::INTEGER * (a > 0.3)::INTEGER + u(i, 4)"
-
-
-def fit(lab, target, **options):
-    lab.table("t", ROWS.format(target))
-    return lab.db.fit(
-        "t", **{"target": "y", "algorithm": "auto", "name": "m", "learners": "linear,logistic,cart"} | options
-    )
+FEW_LEARNERS = "linear,logistic,cart"
 
 
 def column(lab, name, value):
@@ -25,7 +19,7 @@ def column(lab, name, value):
 
 
 def test_a_plain_winner_stands_alone(lab):
-    model = fit(lab, STRAIGHT)
+    model = lab.fit("auto", rows=ROWS.format(STRAIGHT), learners=FEW_LEARNERS, holdout=None)
     assert model.predictor.names == ["linear"] and "people can read" in model._repr_html_()
     assert lab.rows("SELECT weight, row_count, outcome FROM indb.leaderboards WHERE learner = 'cart'") == [
         (0, 105, "fell behind")
@@ -35,7 +29,7 @@ def test_a_plain_winner_stands_alone(lab):
 @pytest.mark.parametrize("engine", ["lab", "postgres"])
 def test_the_usual_race_blends_models_of_all_training_rows(request, engine):
     lab = request.getfixturevalue(engine)
-    model = fit(lab, f"{MIXED} > 1.5", learners=None)
+    model = lab.fit("auto", rows=ROWS.format(f"{MIXED} > 1.5"), holdout=None)
     predictor, board = (
         model.predictor,
         lab.rows("SELECT learner, brier FROM indb.leaderboards ORDER BY place"),
@@ -54,7 +48,7 @@ def test_the_usual_race_blends_models_of_all_training_rows(request, engine):
 
 @pytest.mark.parametrize(("target", "score"), [(MIXED, "prediction"), (f"{MIXED} > 1.5", "probability_true")])
 def test_the_effects_of_a_blend_add_up(lab, target, score):
-    model, left = fit(lab, target), 0
+    model, left = lab.fit("auto", rows=ROWS.format(target), learners=FEW_LEARNERS, holdout=None), 0
     assert len(model.predictor.parts) > 1
     for side, sign in ((True, 1), (False, -1)) if model.target.classes else (("high", 1), ("low", 1)):
         lab.db.predict("m", "t", into="scored", replace=True, reasons=3, reasons_for=side)
@@ -64,7 +58,7 @@ def test_the_effects_of_a_blend_add_up(lab, target, score):
 
 
 def test_the_holdout_takes_no_part(lab):
-    first = fit(lab, MIXED)
+    first = lab.fit("auto", rows=ROWS.format(MIXED), learners=FEW_LEARNERS, holdout=None)
     lab.table(
         "changed",
         "SELECT * REPLACE (CASE WHEN id IN (SELECT id FROM indb.holdout_m) THEN 9 * b ELSE y END AS y) FROM t",
@@ -74,13 +68,15 @@ def test_the_holdout_takes_no_part(lab):
 
 
 def test_a_budget_cuts_the_race_short(lab, monkeypatch):
-    hurried = fit(lab, MIXED, learners=None, time_limit=1e-6)
+    hurried = lab.fit("auto", rows=ROWS.format(MIXED), holdout=None, time_limit=1e-6)
     assert hurried.predictor.names == ["linear"] and "Time ran out" in " ".join(hurried.notes)
-    assert {
-        each.rows for each in fit(lab, STRAIGHT, time_limit=1e6).predictor.leaderboard if not each.outcome
-    } == {420}
+    unhurried = lab.fit(
+        "auto", rows=ROWS.format(STRAIGHT), learners=FEW_LEARNERS, holdout=None, time_limit=1e6
+    )
+    assert {each.rows for each in unhurried.predictor.leaderboard if not each.outcome} == {420}
     monkeypatch.setattr(entrants, "WORK", 2)
-    outcomes = {each.name: each.outcome for each in fit(lab, MIXED, learners=None).predictor.leaderboard}
+    model = lab.fit("auto", rows=ROWS.format(MIXED), holdout=None)
+    outcomes = {each.name: each.outcome for each in model.predictor.leaderboard}
     assert (outcomes["cart"], outcomes["boost"]) == ("", "no budget left")
 
 
@@ -89,7 +85,7 @@ def test_a_budget_cuts_the_race_short(lab, monkeypatch):
 )
 def test_learners_that_cannot_race_are_refused(lab, learners, message):
     with pytest.raises(UsageError, match=message):
-        fit(lab, STRAIGHT, learners=learners)
+        lab.fit("auto", rows=ROWS.format(STRAIGHT), learners=learners, holdout=None)
 
 
 def test_independent_errors_are_averaged_and_a_bad_entrant_is_not():

@@ -23,13 +23,8 @@ SIZES = {"a": 3, "b": 3, "c": 2, "d": 3, "e": 2, "f": 2}
 SEARCHES = pytest.mark.parametrize(("search", "classes"), [("tan", 3), ("k2", 2)])
 
 
-def fit(lab, **options):
-    return lab.db.fit("t", **({"algorithm": "bayesnet", "name": "m", "target": "y", "holdout": 0} | options))
-
-
 def fit_diamond(lab, classes=2, **options):
-    lab.table("t", DIAMOND.format(classes=classes))
-    return fit(lab, categorical=list(SIZES), **options)
+    return lab.fit("bayesnet", rows=DIAMOND.format(classes=classes), categorical=list(SIZES), **options)
 
 
 def arcs(lab):
@@ -67,7 +62,7 @@ def test_without_parents_the_textbook_customer_buys_a_computer(lab):
         f"'{text}'[i] AS {name}" for name, text in (columns | {"y": "nnyyynynyyyyyn"}).items()
     )
     lab.table("t", f"SELECT {letters} FROM range(1, 15) r(i)")
-    fit(lab, max_parents=0, smoothing=0)
+    lab.fit("bayesnet", max_parents=0, smoothing=0)
     lab.table("new", "SELECT 'y' AS age, 'm' AS income, 'y' AS student, 'f' AS credit")
     assert lab.value("SELECT probability_y FROM indb.predict_m('new')") == pytest.approx(
         0.0282 / (0.0282 + 0.00686), abs=1e-3
@@ -93,7 +88,7 @@ def test_k2_finds_a_column_with_two_parents_and_says_when_it_meets_a_bound(lab, 
         """SELECT i % 2 AS y, u(i, 1) < 0.2 + 0.6 * y AS a, u(i, 2) < 0.3 + 0.4 * y AS b,
             (a <> b) <> (u(i, 3) < 0.1) AS either, u(i, 4) < 0.4 + 0.2 * y AS f FROM range(1200) r(i)""",
     )
-    model = fit(lab, max_parents=2)
+    model = lab.fit("bayesnet", max_parents=2)
     assert arcs(lab) == {frozenset(("a", "either")), frozenset(("b", "either"))}
     assert "reached --max-parents 2" in " ".join(model.notes)
     drawn = "\n".join(line for section in lab.db.show("m").sections() for line in section.lines)
@@ -103,7 +98,7 @@ def test_k2_finds_a_column_with_two_parents_and_says_when_it_meets_a_bound(lab, 
     notes = " ".join(fit_diamond(lab, search="k2").notes)
     assert "within 20 cells" in notes and "only among the 5 columns" in notes
     with pytest.raises(UsageError, match="--search k2"):
-        fit(lab, search="tan", max_parents=2)
+        lab.fit("bayesnet", search="tan", max_parents=2)
 
 
 def missing_values_are_summed_out(lab, search, classes):
@@ -160,7 +155,7 @@ def test_the_effects_add_up_to_the_log_odds(lab):
 def test_a_long_chain_is_cut_so_that_its_sql_stays_shallow(lab):
     columns = (f"u(i, {k}) + u(i, {k + 1}) > 1 + i % 2 * {0.5 - k / 100} AS c{k}" for k in range(40))
     lab.table("t", f"SELECT {', '.join(columns)}, i % 2 AS y FROM range(800) r(i)")
-    model = fit(lab)
+    model = lab.fit("bayesnet")
     assert "arcs in a chain" in " ".join(model.notes) and len(arcs(lab)) >= 35
     assert lab.db.export("m", dialect="postgres").count("OFFSET 0") < 60
 
@@ -170,7 +165,7 @@ def test_numbers_that_matter_only_together_are_found(lab):
         "t",
         "SELECT u(i, 1) AS a, u(i, 2) AS b, u(i, 3) AS noise, (a > 0.5) <> (b > 0.5) AS y FROM range(600) r(i)",
     )
-    model = fit(lab, holdout=0.3)
+    model = lab.fit("bayesnet", holdout=0.3)
     assert model.metrics["accuracy"] > 0.9 and {each.name for each in model.predictor.needs()} == {"a", "b"}
 
 

@@ -1,13 +1,9 @@
-"""Fitting table `t` as model `m`, and reading the result."""
+"""Helpers that read the coefficients and predictions of the model that `Lab.fit` stored."""
 
 import numpy as np
 import pytest
 
 from tests.lab import reference
-
-
-def fit(lab, algorithm, **options):
-    return lab.db.fit("t", algorithm=algorithm, **{"target": "y", "name": "m", "holdout": 0, **options})
 
 
 def estimates(lab, column="estimate"):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from indb.learners.linear import sandwich
-from tests.learners.linear.fitted import column_arrays, estimates, fit
+from tests.learners.linear.fitted import column_arrays, estimates
 
 ROWS = """SELECT i AS id, i // 5 AS g, u(g, 1) + u(i, 2) / 4 AS a, 'c' || g % 2 AS c, 0.1 + 9 * u(i, 3) ** 3 AS w,
     floor({} * (a + 2 * u(g, 4) + u(i, 5)) / 4.25)::INTEGER AS y FROM range(600) r(i)"""
@@ -24,7 +24,7 @@ def errors(lab):
 @pytest.mark.parametrize("algorithm", ["linear", "logistic", "poisson"])
 def test_errors_are_the_sandwich_formulas(lab, algorithm, options):
     lab.table("t", ROWS.format(2 if algorithm == "logistic" else 40))
-    fit(lab, algorithm, **PLAIN, **options, **({"positive": 1} if algorithm == "logistic" else {}))
+    lab.fit(algorithm, **PLAIN, **options, **({"positive": 1} if algorithm == "logistic" else {}))
     x, y = column_arrays(lab, f"a, c = 'c1', 1, {options.get('weight', 1)}, {options.get('group_by', 'id')}")
     x, weight, cluster = x[:, :3], x[:, 3], x[:, 4].astype(int)
     score = x @ [estimates(lab)[term] for term in ("a", "c=c1", "intercept")]
@@ -50,9 +50,9 @@ def test_errors_are_the_sandwich_formulas(lab, algorithm, options):
 def test_balancing_adds_no_certainty(lab, options, y):
     rows = "SELECT u(i, 1) AS a, 'c' || i % 2 AS c, a / 3 + 1.6 * u(i, 2) AS z FROM range(1500) r(i)"
     lab.table("t", f"SELECT a, c, {y} AS y FROM ({rows})")
-    fit(lab, "logistic", **PLAIN)
+    lab.fit("logistic", **PLAIN)
     plain = errors(lab)
-    fit(lab, "logistic", **PLAIN, **options)
+    lab.fit("logistic", **PLAIN, **options)
     assert np.all((errors(lab) > 0.9 * plain) & (errors(lab) < 2 * plain))
 
 
@@ -61,18 +61,18 @@ def test_balancing_adds_no_certainty(lab, options, y):
 def test_copies_add_no_certainty(lab, monkeypatch, algorithm, classes, batch_values):
     monkeypatch.setattr(sandwich, "BATCH_VALUES", batch_values)
     lab.table("t", ROWS.format(classes))
-    fit(lab, algorithm, **PLAIN)
+    lab.fit(algorithm, **PLAIN)
     plain = errors(lab)
     lab.table("t", "SELECT t.* FROM t, range(6)")
-    fit(lab, algorithm, **PLAIN, group_by="id")
+    lab.fit(algorithm, **PLAIN, group_by="id")
     assert errors(lab) == pytest.approx(plain, rel=0.25)
 
 
 def test_too_few_groups_give_no_errors(lab):
     lab.table("t", f"SELECT a, if(g = 7, 'lone', c) AS c, g, g % 6 AS few, y FROM ({ROWS.format(40)})")
-    assert "no standard errors" in " ".join(fit(lab, "linear", **PLAIN, group_by="few").notes)
+    assert "no standard errors" in " ".join(lab.fit("linear", **PLAIN, group_by="few").notes)
     assert set(estimates(lab, "p_value").values()) == {None}
-    fit(lab, "linear", **PLAIN, group_by="g")
+    lab.fit("linear", **PLAIN, group_by="g")
     found = estimates(lab, "std_error")
     assert found["c=lone"] is None
     assert found["c=c1"] > 0
@@ -81,14 +81,14 @@ def test_too_few_groups_give_no_errors(lab):
 
 def test_a_logged_target_has_the_errors_of_its_logarithm(lab):
     lab.table("t", f"SELECT a, c, w, 1 + y AS y, ln(1 + y) AS z FROM ({ROWS.format(40)})")
-    fit(lab, "linear", **PLAIN, weight="w", log="y")
+    lab.fit("linear", **PLAIN, weight="w", log="y")
     logged = errors(lab)
-    fit(lab, "linear", **PLAIN, weight="w", target="z", replace=True)
+    lab.fit("linear", **PLAIN, weight="w", target="z", replace=True)
     assert logged == pytest.approx(errors(lab))
 
 
 @pytest.mark.parametrize(("most", "is_said"), [(4, False), (400, True)])
 def test_overdispersed_counts_are_said(lab, most, is_said):
     lab.table("t", ROWS.format(most))
-    lines = fit(lab, "poisson", **PLAIN).predictor.describe(brief=True)[-1].lines
+    lines = lab.fit("poisson", **PLAIN).predictor.describe(brief=True)[-1].lines
     assert any("too small" in line for line in lines) == is_said

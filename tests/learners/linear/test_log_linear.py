@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 from scipy.stats import chi2_contingency
 
-from tests.learners.linear.fitted import fit
-
 # Field's animals that were taught to dance, from Discovering Statistics.
 DANCERS = """FROM (VALUES ('cat', 'affection', 'yes', 48), ('cat', 'affection', 'no', 114), ('cat', 'food', 'yes', 28),
     ('cat', 'food', 'no', 10), ('dog', 'affection', 'yes', 29), ('dog', 'affection', 'no', 7),
@@ -20,7 +18,7 @@ def goodness(model):
 
 def test_the_textbook_table_needs_its_three_way_term(lab):
     lab.table("t", DANCERS)
-    model = fit(lab, "poisson", interactions=True, holdout=None)
+    model = lab.fit("poisson", interactions=True, holdout=None)
     assert goodness(model) == [["20.305", 1, "<0.0001"], ["20.777", 1, "<0.0001"]]
 
 
@@ -28,14 +26,14 @@ def test_without_interactions_it_is_the_test_of_independence(lab):
     lab.table("t", CELLS)
     counts = np.reshape(lab.column("SELECT y FROM t ORDER BY a, b"), (3, 4))
     for (value, degrees, p), kind in zip(
-        goodness(fit(lab, "poisson")), ("log-likelihood", "pearson"), strict=True
+        goodness(lab.fit("poisson")), ("log-likelihood", "pearson"), strict=True
     ):
         expected = chi2_contingency(counts, lambda_=kind)
         assert (float(value), degrees) == (pytest.approx(expected.statistic, abs=1e-3), expected.dof)
         assert float(p.lstrip("<")) == pytest.approx(expected.pvalue, abs=1e-4)
-    assert goodness(fit(lab, "poisson", interactions=True)) == [["0.000", 0, None]] * 2
+    assert goodness(lab.fit("poisson", interactions=True)) == [["0.000", 0, None]] * 2
 
 
 def test_absent_cells_are_pointed_out(lab):
     lab.table("t", f"{CELLS} WHERE i <> 5")
-    assert "11 rows for 12 combinations" in " ".join(fit(lab, "poisson").notes)
+    assert "11 rows for 12 combinations" in " ".join(lab.fit("poisson").notes)

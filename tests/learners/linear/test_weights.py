@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.learners.linear.fitted import fit, predictions
+from tests.learners.linear.fitted import predictions
 
 ROWS = """SELECT i AS id, u(i, 1) AS a, 'c' || i % 3 AS c, {} AS w,
     (a + (i % 3) / 4 + u(i, 2) > 1.5)::INTEGER AS y FROM range(300) r(i)"""
@@ -26,7 +26,7 @@ ROWS = """SELECT i AS id, u(i, 1) AS a, 'c' || i % 3 AS c, {} AS w,
 def test_the_unit_of_the_weights_changes_nothing(lab, algorithm, options):
     def scores(values, **more):
         lab.table("t", ROWS.format(values))
-        fit(lab, algorithm, features="a,c", key="id", **options, **more)
+        lab.fit(algorithm, features="a,c", key="id", **options, **more)
         return predictions(lab, "prediction" if algorithm in ("linear", "poisson") else "probability_1")
 
     expected, unweighted = scores("1 + i % 4", weight="w"), scores("1")

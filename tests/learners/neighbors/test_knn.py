@@ -17,11 +17,9 @@ THREE = f"({NUMBER} > 1.3)::INTEGER + ({NUMBER} > 1.9)::INTEGER"
 WEIGHTS = {"uniform": "uniform", "distance": "distance", "squared": lambda distances: distances**-2.0}
 
 
-def fit(lab, target=None, rows=300, **options):
-    if target:
-        lab.table("t", ROWS.format(target, rows))
-        lab.table("fresh", ROWS.format(target, f"{rows}, {rows + 200}"))
-    return lab.db.fit("t", name="m", target="y", algorithm="knn", **({"holdout": 0} | options))
+def make_tables(lab, target, n_rows):
+    lab.table("t", ROWS.format(target, n_rows))
+    lab.table("fresh", ROWS.format(target, f"{n_rows}, {n_rows + 200}"))
 
 
 def encoded(lab, table):
@@ -45,7 +43,8 @@ def scored(lab, columns, table="fresh", **options):
 @pytest.mark.parametrize("weighting", WEIGHTS)
 @pytest.mark.parametrize("target", [THREE, NUMBER], ids=["classes", "number"])
 def test_it_matches_scikit_learn(lab, target, weighting):
-    fit(lab, target, neighbors=5, weighting=weighting, distance="standard")
+    make_tables(lab, target, 300)
+    lab.fit("knn", neighbors=5, weighting=weighting, distance="standard")
     kind = KNeighborsClassifier if target == THREE else KNeighborsRegressor
     peer, (x, _) = kind(5, weights=WEIGHTS[weighting]).fit(*encoded(lab, "t")), encoded(lab, "fresh")
     expected = peer.predict_proba(x) if target == THREE else peer.predict(x)[:, None]
@@ -58,7 +57,8 @@ def test_it_matches_scikit_learn(lab, target, weighting):
 
 
 def test_k_is_the_best_by_leave_one_out(lab):
-    model = fit(lab, NUMBER, 60, distance="standard")
+    make_tables(lab, NUMBER, 60)
+    model = lab.fit("knn", distance="standard")
     x, y = encoded(lab, "t")
     errors = {(each.neighbors, each.weighting): each.error for each in model.predictor.trials}
     for count, weighting in ((1, "uniform"), (7, "distance")):
@@ -69,7 +69,8 @@ def test_k_is_the_best_by_leave_one_out(lab):
 
 
 def test_reasons_name_the_nearest_cases_by_key(lab):
-    fit(lab, THREE, neighbors=2, weighting="uniform", distance="standard")
+    make_tables(lab, THREE, 300)
+    lab.fit("knn", neighbors=2, weighting="uniform", distance="standard")
     x, y = encoded(lab, "t")
     distances, indexes = KNeighborsClassifier(3).fit(x, y).kneighbors(encoded(lab, "fresh")[0])
     is_clear = np.diff(distances).min(axis=1) > 5e-4
@@ -93,7 +94,7 @@ KEYED = """SELECT ['a"b', 'c\\', '{x, y}', '是''', 'NULL', ' '][1 + i % 6] || i
 def test_any_key_names_its_case_through_the_index_on_every_engine(request, engine):
     lab = request.getfixturevalue(engine)
     lab.table("t", KEYED)
-    assert fit(lab, key="customer", exclude="id", searched=100, neighbors=3).predictor.cell_lists
+    assert lab.fit("knn", key="customer", exclude="id", searched=100, neighbors=3).predictor.cell_lists
     lab.db.predict("m", "t", into="scored", reasons=2, view=True)
     rows = lab.rows(
         "SELECT customer, y, reason_1, reason_1_value, reason_1_distance, reason_2_distance FROM scored"
@@ -105,7 +106,7 @@ def test_without_a_key_cases_go_by_their_number(lab):
     lab.table(
         "t", "SELECT u(i, 1) AS a, DATE '2020-01-01' + i::INTEGER AS day, i % 2 AS y FROM range(3) r(i)"
     )
-    fit(lab, features="a,day")
+    lab.fit("knn", features="a,day")
     lab.db.predict("m", "t", into="scored", reasons=4)
     rows = lab.rows(
         "SELECT a, day, y, features, actual, reason_4 FROM scored JOIN indb.support_vectors_m ON reason_1 = 'case ' || vector"
@@ -118,7 +119,8 @@ def test_without_a_key_cases_go_by_their_number(lab):
 def test_the_index_finds_nearly_what_a_full_search_does(lab):
     found = []
     for searched in (200, 3000):
-        model = fit(lab, NUMBER, 3000, searched=searched, neighbors=5, weighting="uniform")
+        make_tables(lab, NUMBER, 3000)
+        model = lab.fit("knn", searched=searched, neighbors=5, weighting="uniform")
         found.append(scored(lab, "prediction"))
         assert model.predictor.recall is None if searched == 3000 else model.predictor.recall > 0.97
     assert np.isclose(*found).mean() > 0.95
@@ -129,14 +131,17 @@ def test_the_learned_distance_ignores_noise(lab):
     lab.table(
         "t", f"SELECT u(i, 1) AS a, 'c' || i % 4 AS c, {noise}, sin(9 * a) + i % 2 AS y FROM range(800) r(i)"
     )
-    standard, learned = (fit(lab, holdout=0.3, distance=distance) for distance in ("standard", "learned"))
+    standard, learned = (
+        lab.fit("knn", holdout=0.3, distance=distance) for distance in ("standard", "learned")
+    )
     assert learned.metrics["r2"] > 0.95 > 0.6 > standard.metrics["r2"]
     importance = learned.predictor.importance()
     assert importance["a"] + importance["c"] > 0.7
 
 
 def test_a_bounded_sample_favours_a_rare_class_and_keeps_its_rate(lab):
-    model = fit(lab, "u(i, 4) < 0.06 * u(i, 1) ** 2", 20_000, cases=900)
+    make_tables(lab, "u(i, 4) < 0.06 * u(i, 1) ** 2", 20_000)
+    model = lab.fit("knn", cases=900)
     assert lab.value("SELECT count(*) FROM indb.support_vectors_m") == 900
     assert lab.value("SELECT count(*) FROM indb.support_vectors_m WHERE actual = 'true'") > 80
     rate = lab.value("SELECT avg(y::INTEGER) FROM t")
@@ -148,12 +153,13 @@ def test_a_bounded_sample_favours_a_rare_class_and_keeps_its_rate(lab):
 def test_validation_honours_groups_and_time(lab, split):
     """Rows of a group are alike, and the groups say nothing about each other."""
     lab.table("t", "SELECT i // 5 AS g, u(g, 1) + u(i, 2) / 1e4 AS a, u(g, 3) AS y FROM range(500) r(i)")
-    row_by_row, apart = (fit(lab, features="a", no_entities=True, **each) for each in ({}, split))
+    row_by_row, apart = (lab.fit("knn", features="a", no_entities=True, **each) for each in ({}, split))
     assert row_by_row.predictor.neighbors < 8 < apart.predictor.neighbors
 
 
 def test_its_cases_leave_only_when_asked_for(lab, tmp_path):
-    fit(lab, THREE, 50)
+    make_tables(lab, THREE, 50)
+    lab.fit("knn")
     assert lab.value("SELECT definition FROM indb.definitions") is None
     with pytest.raises(UsageError, match="copies of training rows"):
         lab.db.export("m")
@@ -166,7 +172,7 @@ def test_its_cases_leave_only_when_asked_for(lab, tmp_path):
 
 def test_postgres_keeps_the_cases_out_of_what_everyone_can_read(postgres):
     postgres.table("t", KEYED)
-    fit(postgres, key="customer", exclude="id", searched=100)
+    postgres.fit("knn", key="customer", exclude="id", searched=100)
     postgres.db.predict("m", "t", into="scored", reasons=1, view=True)
     stored = "SELECT prosrc || pg_get_viewdef('scored') FROM pg_proc WHERE starts_with(proname, 'predict_m')"
     texts, lists = postgres.fetch(stored), postgres.fetch('SELECT items FROM indb."kernel_m@1"')
@@ -185,7 +191,8 @@ def test_postgres_keeps_the_cases_out_of_what_everyone_can_read(postgres):
 
 
 def test_too_many_neighbours_are_refused(lab):
+    make_tables(lab, THREE, 20)
     with pytest.raises(DataError, match="only 20 cases"):
-        fit(lab, THREE, 20, neighbors=21)
+        lab.fit("knn", neighbors=21)
     with pytest.raises(UsageError, match="Raise --searched"):
-        fit(lab, neighbors=300, searched=200)
+        lab.fit("knn", neighbors=300, searched=200)

@@ -16,13 +16,8 @@ THREE = "(u(i, 1) > 0.5)::INTEGER + (i % 2)"
 NUMBER = "100 + 10 * sin(6 * u(i, 1)) * (1 + i % 2) + u(i, 2)"
 
 
-def fit(lab, target, rows=600, **options):
-    lab.table("t", ROWS.format(target, rows))
-    return lab.db.fit("t", name="m", target="y", algorithm="mlp", **({"holdout": 0} | options))
-
-
 def test_it_learns_an_interaction_and_finds_the_columns_that_matter(lab):
-    model = fit(lab, CROSS, 1000, holdout=0.3)
+    model = lab.fit("mlp", rows=ROWS.format(CROSS, 1000), holdout=0.3)
     importance = model.predictor.importance()
     assert model.metrics["accuracy"] > 0.9
     assert min(importance["a"], importance["c"]) > 0.3 > 0.03 > max(importance["b"], importance["noise"])
@@ -33,7 +28,9 @@ def test_it_learns_an_interaction_and_finds_the_columns_that_matter(lab):
     [("relu", lambda z: np.maximum(z, 0)), ("tanh", np.tanh), ("sigmoid", lambda z: 1 / (1 + np.exp(-z)))],
 )
 def test_the_sql_computes_the_network_in_the_catalog(lab, activation, function):
-    model = fit(lab, NUMBER, 300, hidden="5,3,2", activation=activation, no_early_stopping=True)
+    model = lab.fit(
+        "mlp", rows=ROWS.format(NUMBER, 300), hidden="5,3,2", activation=activation, no_early_stopping=True
+    )
     numbers = {model.predictor.features[each.feature].name: each for each in model.predictor.encoding.numbers}
 
     def input_sql(kind, feature, level):
@@ -68,7 +65,7 @@ def test_the_sql_computes_the_network_in_the_catalog(lab, activation, function):
     ids=["two classes", "three", "number"],
 )
 def test_the_effects_and_a_base_add_up_to_the_score(lab, target, toward, score):
-    model = fit(lab, target, 300, hidden="6,4", epochs=30, no_early_stopping=True)
+    model = lab.fit("mlp", rows=ROWS.format(target, 300), hidden="6,4", epochs=30, no_early_stopping=True)
     predictor, dialect = model.predictor, DuckDBDialect()
     steps = ScoringSteps(q.table("t"), dialect, reasons=1)
     index = 0 if toward is None else predictor.target.index_of(toward)
@@ -85,7 +82,7 @@ def test_the_effects_and_a_base_add_up_to_the_score(lab, target, toward, score):
 def test_early_stopping_keeps_it_from_learning_noise(lab):
     spreads = []
     for options in ({}, {"no_early_stopping": True, "weight_decay": 0}):
-        model = fit(lab, "u(i, 9) < 0.5", 300, **options)
+        model = lab.fit("mlp", rows=ROWS.format("u(i, 9) < 0.5", 300), **options)
         spreads.append(lab.value("SELECT stddev(probability_true) FROM indb.predict_m('t')"))
         assert (model.predictor.epochs > 100) == bool(options)
     assert spreads[0] < 0.1 and spreads[1] > 0.4
@@ -97,7 +94,7 @@ def test_early_stopping_keeps_it_from_learning_noise(lab):
 
 def test_weight_decay_shrinks_the_weights(lab):
     for decay in (0, 5):
-        fit(lab, NUMBER, 300, weight_decay=decay, no_early_stopping=True, epochs=30)
+        lab.fit("mlp", rows=ROWS.format(NUMBER, 300), weight_decay=decay, no_early_stopping=True, epochs=30)
     plain, decayed = lab.column(
         "SELECT sum(weight ** 2) FROM indb.mlp_weights WHERE layer = 2 GROUP BY version ORDER BY version"
     )
@@ -105,7 +102,7 @@ def test_weight_decay_shrinks_the_weights(lab):
 
 
 def test_the_seed_fixes_the_model_whatever_the_rows_order(lab):
-    first = fit(lab, THREE, 200, epochs=10).predictor
+    first = lab.fit("mlp", rows=ROWS.format(THREE, 200), epochs=10).predictor
     lab.table("t", "FROM t ORDER BY noise")
     same, other = (
         lab.db.fit("t", target="y", algorithm="mlp", holdout=0, epochs=10, seed=seed).predictor
@@ -124,11 +121,12 @@ def test_parts_of_a_sorted_table_and_sparse_levels_train_as_well(lab, monkeypatc
 @pytest.mark.parametrize("hidden", ["", "a", "0", "8,,4", "8,-1", "2000", ",".join("2" * 9), "1.5"])
 def test_bad_layers_are_refused(lab, hidden):
     with pytest.raises(UsageError, match="--hidden cannot be"):
-        fit(lab, CROSS, 50, hidden=hidden)
+        lab.fit("mlp", rows=ROWS.format(CROSS, 50), hidden=hidden)
 
 
 @pytest.mark.parametrize(("hidden", "units"), [(3, [3, 1]), ([4, 2], [4, 2, 1]), ("4, 2", [4, 2, 1])])
 def test_layers_can_be_given_in_several_ways(lab, hidden, units):
     assert [
-        len(each.biases) for each in fit(lab, CROSS, 50, hidden=hidden, epochs=1).predictor.layers
+        len(each.biases)
+        for each in lab.fit("mlp", rows=ROWS.format(CROSS, 50), hidden=hidden, epochs=1).predictor.layers
     ] == units

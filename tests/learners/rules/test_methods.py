@@ -17,10 +17,6 @@ PLANTED = """SELECT u(i, 1) AS a, u(i, 2) AS b, u(i, 3) AS noise, 'c' || i % 5 A
     (a > 0.7 AND b <= 0.4 OR c = 'c2' AND b > 0.6) AS truth, truth <> (u(i, 4) < 0.03) AS y FROM range(3000) r(i)"""
 
 
-def fit(lab, algorithm, target="y", **options):
-    return lab.db.fit("t", target=target, name="m", algorithm=algorithm, holdout=0, **options)
-
-
 def rules(lab):
     return lab.rows("SELECT rule, row_count FROM indb.rules ORDER BY node")
 
@@ -31,7 +27,7 @@ def errors(lab, truth="y"):
 
 def test_oner_on_buys_computer(lab):
     lab.db.load(ROOT / "docs/examples/buys_computer.csv", "t")
-    fit(lab, "oner", "buys_computer")
+    lab.fit("oner", target="buys_computer")
     assert rules(lab)[:3] == [
         ("IF age = 31..40 THEN buys_computer = yes", 4),
         ("IF age = <=30 THEN buys_computer = no", 5),
@@ -42,13 +38,13 @@ def test_oner_on_buys_computer(lab):
 
 def test_oner_falls_back_on_the_majority_rule(lab):
     lab.table("t", "SELECT u(i, 1) AS x, 'c' || i % 50 AS c, u(i, 2) < 0.3 AS y FROM range(600) r(i)")
-    assert "No single column makes fewer errors" in " ".join(fit(lab, "oner").notes)
+    assert "No single column makes fewer errors" in " ".join(lab.fit("oner").notes)
     assert rules(lab) == [("IF true THEN y = false", 600)]
 
 
 def test_ripper_on_mushrooms(lab):
     lab.public_table("t", "mushroom")
-    fit(lab, "ripper", "class")
+    lab.fit("ripper", target="class")
     assert rules(lab)[0] == ("IF odor = f THEN class = p", 2160)
     assert len(rules(lab)) in (8, 9) and errors(lab, "class") == 0
 
@@ -56,16 +52,16 @@ def test_ripper_on_mushrooms(lab):
 @pytest.mark.parametrize(("algorithm", "max_rules"), [("ripper", 3), ("genetic", 5)])
 def test_a_planted_concept_is_found_through_noise(lab, algorithm, max_rules):
     lab.table("t", PLANTED)
-    model = fit(lab, algorithm, exclude="truth")
+    model = lab.fit(algorithm, exclude="truth")
     assert len(rules(lab)) <= max_rules and errors(lab, "truth") < 30
     assert model.predictor.importance()["noise"] == 0
-    assert fit(lab, algorithm, exclude="truth").predictor == model.predictor
+    assert lab.fit(algorithm, exclude="truth").predictor == model.predictor
 
 
 def test_cba_keeps_to_its_support_and_confidence(lab):
     columns = ", ".join(f"'v' || floor(3 * u(i, {k})) AS c{k}" for k in range(4))
     lab.table("t", f"SELECT {columns}, (c0 = c1) <> (u(i, 8) < 0.1) AS y FROM range(900) r(i)")
-    fit(lab, "cba", support=0.1, confidence=0.8, no_ranking_rules=True)
+    lab.fit("cba", support=0.1, confidence=0.8, no_ranking_rules=True)
     found = lab.rows("SELECT predicate, prediction FROM indb.rules WHERE predicate <> 'TRUE'")
     for predicate, label in found:
         shares = f"avg(({predicate})::INTEGER) FILTER (y = {label}), avg((y = {label})::INTEGER) FILTER ({predicate})"
@@ -81,7 +77,7 @@ def named(model, indexes):
 
 def test_rough_sets_on_the_hiring_table(lab):
     lab.table("t", HIRING.format(""))
-    model = fit(lab, "rough")
+    model = lab.fit("rough")
     found = model.predictor.analysis
     assert [named(model, each) for each in found.reducts] == [
         {"diploma", "experience"},
@@ -94,7 +90,7 @@ def test_rough_sets_on_the_hiring_table(lab):
 
 def test_rows_that_contradict_each_other_give_a_possible_rule(lab):
     lab.table("t", HIRING.format(", ('MSc', 'medium', 'yes', 'neutral', 'accept')" * 2))
-    found = fit(lab, "rough").predictor.analysis
+    found = lab.fit("rough").predictor.analysis
     assert (found.dependency, found.lower, found.upper) == (0.7, [4, 3], [7, 6])
     assert [rows for text, rows in rules(lab) if text.endswith("y = accept (possible)")] == [3]
 
@@ -104,7 +100,7 @@ def test_reducts_against_their_definition(lab, width):
     """24 columns take two packed numbers, and are too many to try every subset."""
     columns = ", ".join(f"'v' || floor({2 + 2 * (width > 5)} * u(i // 2, {k})) AS c{k}" for k in range(width))
     lab.table("t", f"SELECT {columns}, c0 = c1 OR u(i, 99) < 0.1 AS y FROM range(80) r(i)")
-    model, everything = fit(lab, "rough"), {f"c{k}" for k in range(width)}
+    model, everything = lab.fit("rough"), {f"c{k}" for k in range(width)}
 
     def settled(subset):
         groups = f"SELECT count(*) AS n FROM t GROUP BY ({', '.join(subset)}) HAVING count(DISTINCT y) = 1"
@@ -129,7 +125,7 @@ def test_fuzzy_rules_read_in_words_and_score_as_they_read(lab):
         """SELECT i AS id, u(i, 1) AS heat, 100 * u(i, 2) AS damp,
         u(i, 3) < (heat * (1 - damp / 100)) ** 2 * 2 AS y FROM range(2000) r(i)""",
     )
-    model = fit(lab, "fuzzy").predictor
+    model = lab.fit("fuzzy").predictor
     assert any(
         "heat is high" in text and "damp is low" in text and "y = true (weight" in text
         for text, _ in rules(lab)
@@ -172,5 +168,5 @@ def test_fuzzy_rules_read_in_words_and_score_as_they_read(lab):
 def test_evolution_finds_the_two_columns_that_matter_among_many(lab):
     columns = ", ".join(f"u(i, {k}) AS x{k}" for k in range(200))
     lab.table("t", f"SELECT {columns}, x7 > 0.5 AND x90 > 0.3 AS y FROM range(200) r(i)")
-    model = fit(lab, "genetic", population=8)
+    model = lab.fit("genetic", population=8)
     assert {each.name for each in model.predictor.needs()} == {"x7", "x90"} and errors(lab) < 10

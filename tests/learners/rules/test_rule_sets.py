@@ -13,13 +13,6 @@ AWKWARD = """SELECT i AS id, if(i % 7 = 0, NULL, round(u(i, 1), 2)) AS x, DATE '
         ELSE 'low' END AS y FROM range(1500) r(i)"""
 
 
-def fit(lab, algorithm, **options):
-    lab.table("t", AWKWARD)
-    return lab.db.fit(
-        "t", target="y", name="m", algorithm=algorithm, features="x,day,c", holdout=0, **options
-    )
-
-
 def stored_rules(lab):
     return lab.rows(
         "SELECT node, rule, predicate, prediction, row_count, coverage, confidence FROM indb.rules ORDER BY node"
@@ -28,7 +21,7 @@ def stored_rules(lab):
 
 @pytest.mark.parametrize("algorithm", LISTS)
 def test_a_sample_chooses_the_rules_and_all_rows_are_counted_at_the_first_that_they_meet(lab, algorithm):
-    model = fit(lab, algorithm, weight="w", sample_rows=600)
+    model = lab.fit(algorithm, rows=AWKWARD, features="x,day,c", weight="w", sample_rows=600)
     assert "A sample of about 600 rows" in " ".join(model.notes)
     lab.db.predict("m", "t", into="scored")
     rules = stored_rules(lab)
@@ -45,14 +38,14 @@ def test_a_sample_chooses_the_rules_and_all_rows_are_counted_at_the_first_that_t
 
 
 def test_a_fuzzy_rule_counts_the_rows_that_its_words_suit_best(lab):
-    fit(lab, "fuzzy")
+    lab.fit("fuzzy", rows=AWKWARD, features="x,day,c")
     for _, _, predicate, label, rows, _, confidence in stored_rules(lab):
         [found] = lab.rows(f"SELECT count(*), avg((y = ?)::INTEGER) FROM t WHERE {predicate}", label)
         assert found == (rows, pytest.approx(confidence))
 
 
 def test_the_effects_of_a_list_add_up_to_the_rise_in_probability(lab):
-    fit(lab, "ripper")
+    lab.fit("ripper", rows=AWKWARD, features="x,day,c")
     rise = "probability_high - avg((y = 'high')::INTEGER) OVER ()"
     lab.db.predict("m", "t", into="scored", reasons=3, reasons_for="high")
     effects = " + ".join(f"coalesce(reason_{rank}_effect, 0)" for rank in (1, 2, 3))
@@ -96,7 +89,7 @@ def test_noise_gives_no_rule(lab, algorithm):
     ],
 )
 def test_rules_that_do_not_fit_together_are_refused(lab, tmp_path, algorithm, damage):
-    fit(lab, algorithm)
+    lab.fit(algorithm, rows=AWKWARD, features="x,day,c")
     document = json.loads(lab.db.export("m", format="json"))
     damage(document["predictor"])
     (tmp_path / "m.json").write_text(json.dumps(document))

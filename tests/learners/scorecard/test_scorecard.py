@@ -13,11 +13,6 @@ LOANS = """SELECT i AS id, CASE WHEN i % 9 > 0 THEN u(i, 1) END AS debt, u(i, 2)
     u(i, 4) < 1 / (1 + exp(4 - 4 * u(i, 1) - 9 * (u(i, 2) - 0.5) ** 2 - (i % 6 < 2)::INTEGER)) AS bad FROM range(3000) r(i)"""
 
 
-def fit(lab, **options):
-    lab.table("t", LOANS)
-    return lab.db.fit("t", target="bad", algorithm="scorecard", name="m", holdout=0, **options)
-
-
 def by_hand(lab, table, column):
     """Shape (rows, characteristics), from the catalog's predicates. The first is the base."""
     parts = {}
@@ -30,7 +25,7 @@ def by_hand(lab, table, column):
 
 @pytest.mark.parametrize(("score", "odds", "pdo"), [(None, None, None), (10, 1, 0.5)])
 def test_the_points_reproduce_the_probabilities(lab, score, odds, pdo):
-    fit(lab, base_score=score, base_odds=odds, pdo=pdo)
+    lab.fit("scorecard", rows=LOANS, target="bad", base_score=score, base_odds=odds, pdo=pdo)
     lab.table(
         "fresh",
         "FROM t UNION ALL VALUES (-1, 'nan'::DOUBLE, NULL, 9, 'new', true), (-2, 1e9, -1e9, 0, NULL, true)",
@@ -49,7 +44,7 @@ def test_it_is_a_logistic_regression_on_the_weights_of_evidence(lab, monkeypatch
     if not held:
         monkeypatch.setattr(fitting, "HELD_VALUES", 0)
         monkeypatch.setattr(fitting, "MAX_BATCH_ROWS", 1_000)
-    fit(lab)
+    lab.fit("scorecard", rows=LOANS, target="bad")
     events, others = lab.rows("SELECT count_if(bad), count_if(NOT bad) FROM t")[0]
     for predicate, rows, rate, woe in lab.rows(
         "SELECT predicate, row_count, event_rate, woe FROM indb.scorecards"
@@ -64,7 +59,7 @@ def test_it_is_a_logistic_regression_on_the_weights_of_evidence(lab, monkeypatch
 
 
 def test_the_bins_follow_the_signal_and_the_report_has_the_card(lab, tmp_path):
-    model = fit(lab, max_bins=4)
+    model = lab.fit("scorecard", rows=LOANS, target="bad", max_bins=4)
     bins = dict(lab.rows("SELECT feature, list(bin) FROM indb.scorecards GROUP BY ALL"))
     assert (
         bins["region"][0] in ("region in (r0, r1)",)

@@ -9,7 +9,7 @@ from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 from indb.data import encoding_batches
 from indb.methods.kernels import cache, smo
 from tests.lab import reference
-from tests.learners.linear.fitted import column_arrays, estimates, fit, predictions
+from tests.learners.linear.fitted import column_arrays, estimates, predictions
 
 ROWS = """SELECT i AS id, u(i, 1) AS a, 30 * u(i, 2) AS b, 'c' || i % 3 AS c, 1 + i % 4 AS w, {} AS y
     FROM range({}) r(i)"""
@@ -37,7 +37,7 @@ def table(lab, target, rows=200, scaler=StandardScaler, weighted=False):
 
 
 def svm(lab, **options):
-    model = fit(lab, "svm", features="a,b,c", **options)
+    model = lab.fit("svm", features="a,b,c", **options)
     assert model.predictor.converged
     return model
 
@@ -51,7 +51,7 @@ def decisions(lab, **options):
 def test_sonar_matches_libsvm(lab, kernel):
     answer = reference("svc_sonar")["kernels"][kernel]
     lab.public_table("t", "sonar")
-    fit(lab, "svm", target="Class", kernel=kernel, loss="hinge", **answer["parameters"])
+    lab.fit("svm", target="Class", kernel=kernel, loss="hinge", **answer["parameters"])
     [(objective, intercept, count)] = lab.rows(
         "SELECT objective, intercept, support_vectors FROM indb.machines"
     )
@@ -204,6 +204,6 @@ def test_the_share_of_support_vectors_bounds_the_leave_one_out_error(lab):
 
 def test_the_margin_and_weights_of_two_points(lab):
     lab.table("t", "FROM (VALUES (0e0, 0e0, 0), (3, 4, 1), (-1, -2, 0), (9, 9, 1)) v(a, b, y)")
-    fit(lab, "svm", kernel="linear", loss="hinge", scale="none", c=100)
+    lab.fit("svm", kernel="linear", loss="hinge", scale="none", c=100)
     assert lab.rows("SELECT support_vectors, round(margin, 5) FROM indb.machines") == [(2, 5)]
     assert estimates(lab) == pytest.approx({"intercept": -1, "a": 6 / 25, "b": 8 / 25}, abs=1e-5)

@@ -13,7 +13,7 @@ from indb.learners.trees import single
 from indb.learners.trees.significance import log_bonferroni, log_p_chi_square, log_p_f_test
 from indb.methods.counting import sql_counter as work
 from indb.methods.growth import planner
-from tests.learners.linear.fitted import column_arrays, fit, predictions
+from tests.learners.linear.fitted import column_arrays, predictions
 
 SCORE = "sin(6 * u(i, 1)) + 2 * u(i, 2) * u(i, 3) + u(i, 4)"
 NUMBERS = """SELECT i AS id, u(i, 1)::FLOAT AS a, if(i % 7 = 0, NULL, u(i, 2))::FLOAT AS b, floor(9 * u(i, 3)) AS c,
@@ -31,7 +31,7 @@ def test_the_tree_is_scikit_learns(lab, criterion):
     classifies = criterion != "variance"
     lab.table("t", NUMBERS.format(f"floor({SCORE})::INTEGER" if classifies else SCORE, 1500))
     x, y = column_arrays(lab, "a, b, c, w")
-    fit(lab, "cart", criterion=criterion, max_depth=4, min_leaf=20, prune="none", weight="w")
+    lab.fit("cart", criterion=criterion, max_depth=4, min_leaf=20, prune="none", weight="w")
     if classifies:
         theirs = DecisionTreeClassifier(criterion=criterion, max_depth=4, min_samples_leaf=20)
         expected = theirs.fit(x[:, :3], y, x[:, 3].copy()).predict_proba(x[:, :3]).max(axis=1)
@@ -57,9 +57,9 @@ def test_the_tree_is_scikit_learns(lab, criterion):
 )
 def test_the_ways_for_large_tables_grow_the_same_tree(lab, monkeypatch, algorithm, module, name, value):
     lab.table("t", MIXED.format(10_500))
-    expected = shape(fit(lab, algorithm, max_depth=4))
+    expected = shape(lab.fit(algorithm, max_depth=4))
     monkeypatch.setattr(module, name, value)
-    assert shape(fit(lab, algorithm, max_depth=4)) == expected
+    assert shape(lab.fit(algorithm, max_depth=4)) == expected
 
 
 @pytest.mark.parametrize("source", ["t", "repeated"])
@@ -95,11 +95,11 @@ def test_a_wide_table_is_binned_and_counted_in_parts_alike(lab, monkeypatch, sou
 def test_a_level_with_gaps_among_its_nodes_is_counted_alike(lab, monkeypatch, subtracts):
     lab.table("t", MIXED.format(3_000))
     monkeypatch.setattr(work, "RENUMBERED_BELOW", 0)
-    expected = shape(fit(lab, "cart", prune="none"))
+    expected = shape(lab.fit("cart", prune="none"))
     monkeypatch.setattr(work, "RENUMBERED_BELOW", 1)
     monkeypatch.setattr(duckdb_work, "BRANCHES_FROM_ROWS", 1_000)
     monkeypatch.setattr(planner, "LARGE_TABLE", 10 if subtracts else 10_000)
-    assert shape(fit(lab, "cart", prune="none")) == expected
+    assert shape(lab.fit("cart", prune="none")) == expected
 
 
 def test_a_level_is_one_counting_query(lab):
@@ -123,7 +123,7 @@ def test_pruning_removes_what_fits_noise(lab, monkeypatch, limits):
     lab.table(
         "t", "SELECT u(i, 1) AS x, u(i, 2) AS noise, (x > 0.4) <> (u(i, 3) < 0.15) AS y FROM range(2000) r(i)"
     )
-    model = fit(lab, "cart")
+    model = lab.fit("cart")
     assert model.predictor.size() == "2 leaves"
     assert model.predictor.tree[0].thresholds == [pytest.approx(0.4, abs=0.01)]
     assert model.predictor.tree[0].rows == 2000
@@ -136,18 +136,18 @@ def test_criteria_and_pruners_combine(lab, criterion, prune):
     lab.table("t", f"SELECT u(i, 1) AS x, {noise}, (x > 0.4) <> (u(i, 3) < 0.15) AS y FROM range(700) r(i)")
     # Splits chosen by their errors all save some, which only a strict limit outweighs.
     strict = {"confidence": 0.01} if (criterion, prune) == ("error", "pessimistic") else {}
-    full = fit(lab, "cart", criterion=criterion, prune="none", max_depth=6, holdout=0.3)
-    pruned = fit(lab, "cart", criterion=criterion, prune=prune, max_depth=6, holdout=0.3, **strict)
+    full = lab.fit("cart", criterion=criterion, prune="none", max_depth=6, holdout=0.3)
+    pruned = lab.fit("cart", criterion=criterion, prune=prune, max_depth=6, holdout=0.3, **strict)
     assert len(pruned.predictor.tree) < len(full.predictor.tree)
     assert pruned.metrics["accuracy"] > 0.75
 
 
 def test_growth_stops_where_it_is_told(lab):
     lab.table("t", MIXED.format(1_000))
-    tree = fit(lab, "cart", prune="none", min_leaf=15, min_split=60, max_depth=5).predictor.tree
+    tree = lab.fit("cart", prune="none", min_leaf=15, min_split=60, max_depth=5).predictor.tree
     assert min(node.rows for node in tree) >= 15 and min(node.rows for node in tree if node.children) >= 60
     assert lab.value("SELECT max(depth) FROM indb.nodes") == 5
-    tree = fit(lab, "cart", prune="none", min_gain=0.02).predictor.tree
+    tree = lab.fit("cart", prune="none", min_gain=0.02).predictor.tree
     impurity = 1000 * (1 - sum(share**2 for share in tree[0].observed))
     assert min(node.gain for node in tree if node.children) >= 0.02 * impurity
 
@@ -157,13 +157,13 @@ def test_null_goes_where_it_learned_to(lab):
         lab.table(
             "t", f"SELECT if(i % 5 = 0, NULL, i % 7) AS x, x IS NULL OR x {side} 2 AS y FROM range(350) r(i)"
         )
-        assert fit(lab, "cart").predictor.size() == "2 leaves"
+        assert lab.fit("cart").predictor.size() == "2 leaves"
         assert lab.value("SELECT bool_and(prediction = y) FROM indb.predict_m('t')")
 
 
 def test_c45_shares_a_row_with_null_among_the_branches(lab):
     lab.table("t", "SELECT if(i % 4 = 0, 'a', 'b') AS x, x = 'a' AS y FROM range(100) r(i)")
-    fit(lab, "c45")
+    lab.fit("c45")
     lab.table("fresh", "SELECT NULL::VARCHAR AS x")
     heaviest = lab.value("SELECT node FROM indb.nodes WHERE condition = 'x = b'")
     assert lab.rows("SELECT probability_true, node FROM indb.predict_m('fresh')") == [(0.25, heaviest)]
@@ -171,7 +171,7 @@ def test_c45_shares_a_row_with_null_among_the_branches(lab):
 
 def test_a_tie_goes_to_the_first_column(lab):
     lab.table("t", "SELECT i % 2 AS b, i % 2 AS a, i % 2 = 0 AS y FROM range(100) r(i)")
-    assert fit(lab, "cart").ranked_importance() == {"b": 1, "a": 0}
+    assert lab.fit("cart").ranked_importance() == {"b": 1, "a": 0}
 
 
 def test_what_does_not_apply_is_refused(lab):
@@ -183,9 +183,9 @@ def test_what_does_not_apply_is_refused(lab):
         {"kernel": "rbf"},
     ):
         with pytest.raises(UsageError):
-            fit(lab, "cart", **options)
+            lab.fit("cart", **options)
     with pytest.raises(DataError, match="predicts classes"):
-        fit(lab, "c45")
+        lab.fit("c45")
 
 
 def test_p_values_stay_apart_where_they_would_underflow():
@@ -210,7 +210,7 @@ def test_chaid_lets_null_join_any_group(lab):
         "t",
         "SELECT nullif(i % 4, 0) AS x, 10 * (coalesce(x, 2) = 2)::INTEGER + u(i, 1) AS y FROM range(800) r(i)",
     )
-    fit(lab, "chaid", max_depth=1)
+    lab.fit("chaid", max_depth=1)
     assert lab.column("SELECT condition FROM indb.nodes WHERE depth = 1 ORDER BY node") == [
         "x <= 1.5",
         "1.5 < x <= 2.5 or NULL",

@@ -6,7 +6,7 @@ import pytest
 from indb import UsageError
 from indb.methods.growth.tree import leaf_count
 from tests.lab import shared
-from tests.learners.linear.fitted import fit, predictions
+from tests.learners.linear.fitted import predictions
 
 COLUMNS = ", ".join(f"u(i, {k}) AS x{k}" for k in range(1, 6))
 # Each day has its own luck, and weather that tells the days apart but says nothing of the next one.
@@ -22,7 +22,7 @@ def leaves(model):
 def test_a_weak_signal_for_a_rare_class_is_ranked(lab, algorithm):
     # The rates are 1.2% and 4.8%, so the best AUC is 0.655.
     lab.table("t", f"SELECT {COLUMNS}, u(i, 9) < if(x1 > 0.5, 0.048, 0.012) AS y FROM range(16000) r(i)")
-    model = fit(lab, algorithm, holdout=0.6)
+    model = lab.fit(algorithm, holdout=0.6)
     assert model.metrics["auc"] > 0.62 and leaves(model) < 30
 
 
@@ -36,26 +36,26 @@ def test_a_loan_book_with_few_bad_loans_is_ranked(lab):
 def test_a_weak_signal_in_a_number_is_kept(lab):
     # The step explains 0.5% of the variance.
     lab.table("t", f"SELECT {COLUMNS}, u(i, 9) + if(x1 > 0.5, 0.04, 0) AS y FROM range(6000) r(i)")
-    model = fit(lab, "cart")
+    model = lab.fit("cart")
     assert 2 <= leaves(model) < 10 and model.predictor.tree[0].feature == 0
 
 
 @pytest.mark.parametrize("target", ["u(i, 9) < 0.5", "u(i, 9) < 0.03", "u(i, 9)"])
 def test_noise_gives_a_tiny_tree(lab, target):
     lab.table("t", f"SELECT {COLUMNS}, {target} AS y FROM range(2000) r(i)")
-    assert leaves(fit(lab, "cart")) <= 3
+    assert leaves(lab.fit("cart")) <= 3
 
 
 def test_shrunk_probabilities_stay_between_0_and_1(lab):
     lab.table("t", f"SELECT {COLUMNS}, x1 > 0.5 OR x2 > 0.99 AS y FROM range(1000) r(i)")
-    values = np.array([node.value for node in fit(lab, "cart", prune="none", shrinkage=50).predictor.tree])
+    values = np.array([node.value for node in lab.fit("cart", prune="none", shrinkage=50).predictor.tree])
     assert values.min() > 0 and values.sum(axis=1) == pytest.approx(1)
 
 
 def test_uneven_weights_do_not_make_noise_significant(lab):
     lab.table("t", f"SELECT {COLUMNS}, exp(9 * u(i, 8)) AS w, u(i, 9) < 0.5 AS y FROM range(3000) r(i)")
-    assert leaves(fit(lab, "chaid", weight="w")) <= 6
-    assert leaves(fit(lab, "c45", weight="w", prune="pessimistic")) <= 6
+    assert leaves(lab.fit("chaid", weight="w")) <= 6
+    assert leaves(lab.fit("c45", weight="w", prune="pessimistic")) <= 6
 
 
 @pytest.mark.parametrize("division", ["time_by", "group_by"])
@@ -76,7 +76,7 @@ def test_uneven_weights_do_not_make_noise_significant(lab):
 def test_the_luck_of_a_day_is_not_learned(lab, options, division):
     classifies = options["algorithm"] == "c45"
     lab.table("t", DAYS.format("delay > 2.75" if classifies else "delay"))
-    model = fit(lab, **options, **{division: "day"}, exclude="delay")
+    model = lab.fit(**options, **{division: "day"}, exclude="delay")
     later = DAYS.format("delay").replace("range(6000)", "range(6000, 30000)")
     lab.table("later", later)
     if classifies:  # x alone gives 0.14, and the days' luck about 0.25
@@ -93,7 +93,7 @@ def test_the_luck_of_a_day_is_not_learned(lab, options, division):
 @pytest.mark.parametrize("periods", [1, 2])
 def test_very_few_groups_or_times_still_give_a_model(lab, algorithm, division, periods):
     lab.table("t", f"SELECT i AS id, i % {periods} AS day, u(i, 1) AS x, x * 10 AS y FROM range(300) r(i)")
-    fit(lab, algorithm, **{division: "day"}, **({"trees": 25} if algorithm in ("forest", "boost") else {}))
+    lab.fit(algorithm, **{division: "day"}, **({"trees": 25} if algorithm in ("forest", "boost") else {}))
     assert np.abs(predictions(lab, "prediction - y")).mean() < 0.4
 
 
@@ -103,7 +103,7 @@ def test_the_targets_unit_changes_nothing(lab, algorithm):
     for unit in (1.0, 2.0**200, 2.0**-200):
         y = f"(u(i % 12, 1) * 3 + sin(6 * x) + u(i, 3)) * {unit!r}"
         lab.table("t", f"SELECT i AS id, 'k' || i % 12 AS c, u(i, 2) AS x, {y} AS y FROM range(600) r(i)")
-        fit(lab, algorithm, **({"trees": 5} if algorithm in ("forest", "boost") else {}))
+        lab.fit(algorithm, **({"trees": 5} if algorithm in ("forest", "boost") else {}))
         found.append(predictions(lab) / unit)
     assert found[0].std() > 0.3
     assert found[1] == pytest.approx(found[0], abs=0.002) and found[2] == pytest.approx(found[0], abs=0.002)
@@ -116,12 +116,12 @@ def test_a_pruner_that_one_contender_lacks_spares_the_others(lab):
         "m5": "--prune reduced-error does not apply to m5."
     }
     with pytest.raises(UsageError, match="does not apply to m5"):
-        fit(lab, "m5", prune="cost-complexity")
+        lab.fit("m5", prune="cost-complexity")
 
 
 @pytest.mark.parametrize("algorithm", ["cart", "m5", "forest"])
 def test_postgres_validates_by_time_too(postgres, algorithm):
     postgres.table("t", DAYS.format("delay").replace("6000", "1600"))
     options = {"trees": 10} if algorithm == "forest" else {}
-    model = fit(postgres, algorithm, time_by="day", exclude="delay", max_depth=4, **options)
+    model = postgres.fit(algorithm, time_by="day", exclude="delay", max_depth=4, **options)
     assert next(iter(model.ranked_importance())) == "x" and model.likely_leaks == []

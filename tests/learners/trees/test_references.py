@@ -6,11 +6,6 @@ from indb.learners.trees.conditions import branch_condition
 from tests.lab import reference
 
 
-def fitted(lab, answer, **options):
-    lab.public_table("t", answer["dataset"])
-    return lab.db.fit("t", target=answer["target"], holdout=0, **options).predictor
-
-
 def levels(model, node, branch):
     feature = model.features[node.feature]
     condition = branch_condition(node, branch)
@@ -30,7 +25,10 @@ def class_weights(model, node):
 )
 def test_classic_cart_grows_rparts_tree(lab, name, options):
     answer = reference(name)
-    model = fitted(lab, answer, cp=0.01, min_split=20, min_leaf=7, shrinkage=0, **options)
+    lab.public_table("t", answer["dataset"])
+    model = lab.fit(
+        target=answer["target"], cp=0.01, min_split=20, min_leaf=7, shrinkage=0, **options
+    ).predictor
     theirs = {node["id"]: node for node in answer["nodes"]}
 
     def compare(node, number):
@@ -61,7 +59,8 @@ def test_classic_cart_grows_rparts_tree(lab, name, options):
 @pytest.mark.parametrize("name", ["j48_car", "j48_vote", "j48_credit_g"])
 def test_c45_grows_j48s_tree(lab, name):
     answer = reference(name)
-    model = fitted(lab, answer, algorithm="c45")
+    lab.public_table("t", answer["dataset"])
+    model = lab.fit("c45", target=answer["target"]).predictor
 
     def compare(index, expected, path):
         node = model.tree[index]
@@ -84,17 +83,17 @@ def test_c45_grows_j48s_tree(lab, name):
 def test_chaid_makes_the_reference_splits(lab, name):
     answer = reference(name)
     columns = answer["settings"]["nominal_columns"]
-    model = fitted(
-        lab,
-        answer,
-        algorithm="chaid",
+    lab.public_table("t", answer["dataset"])
+    model = lab.fit(
+        "chaid",
+        target=answer["target"],
         features=columns,
         categorical=columns,
         no_bonferroni=True,
         max_depth=3,
         min_split=31,
         min_leaf=30,
-    )
+    ).predictor
 
     def compare(node, expected):
         assert class_weights(model, node) == pytest.approx(expected["counts"])

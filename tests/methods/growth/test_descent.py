@@ -4,7 +4,7 @@ import pytest
 
 import indb
 from indb.methods.growth import descent
-from tests.learners.linear.fitted import fit, predictions
+from tests.learners.linear.fitted import predictions
 from tests.learners.trees.walking import AWKWARD, assert_nodes_hold_every_row
 
 
@@ -13,7 +13,7 @@ from tests.learners.trees.walking import AWKWARD, assert_nodes_hold_every_row
 def test_a_sample_chooses_the_splits_but_all_rows_make_the_estimates(lab, monkeypatch, algorithm, top):
     monkeypatch.setattr(descent, "SPLITS_IN_THE_TOP", top)
     lab.table("t", AWKWARD.format(2_000))
-    model = fit(lab, algorithm, max_depth=7, sample_rows=700, prune="none", weight="w")
+    model = lab.fit(algorithm, max_depth=7, sample_rows=700, prune="none", weight="w")
     assert "chose the splits" in model.notes[0]
     assert_nodes_hold_every_row(lab, model)
 
@@ -22,7 +22,7 @@ def test_the_lower_levels_of_a_wide_tree_are_joins_in_the_same_query(lab):
     lab.table("t", AWKWARD.format(6_000))
     statements = []
     lab.db = indb.connect(lab.connection, show_sql=statements.append)
-    assert_nodes_hold_every_row(lab, fit(lab, "cart", sample_rows=4_000, prune="none", weight="w"))
+    assert_nodes_hold_every_row(lab, lab.fit("cart", sample_rows=4_000, prune="none", weight="w"))
     assert sum('"level1"' in statement for statement in statements) == 1
 
 
@@ -30,7 +30,7 @@ def test_the_deepest_tree_can_be_followed(lab):
     lab.table("t", "SELECT i AS id, i % 100 AS a, 1e0 AS w, (i % 100) % 2 AS y FROM range(6000) r(i)")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(descent, "SPLITS_IN_THE_TOP", 0)
-        model = fit(lab, "cart", max_depth=60, sample_rows=3_000, prune="none", weight="w")
+        model = lab.fit("cart", max_depth=60, sample_rows=3_000, prune="none", weight="w")
     assert lab.value("SELECT max(depth) FROM indb.nodes") > 40
     assert_nodes_hold_every_row(lab, model)
 
@@ -40,6 +40,6 @@ def test_a_model_tree_gets_the_same_equations_either_way(lab, monkeypatch):
     found = []
     for top in (0, 10_000):
         monkeypatch.setattr(descent, "SPLITS_IN_THE_TOP", top)
-        fit(lab, "m5", target="w", max_depth=5, prune="none")
+        lab.fit("m5", target="w", max_depth=5, prune="none")
         found.append(predictions(lab))
     assert found[0] == pytest.approx(found[1])

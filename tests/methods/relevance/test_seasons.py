@@ -16,9 +16,8 @@ SEASONAL = (
 )
 
 
-def fit(lab, signal, column="t", **options):
-    lab.table("t", f"SELECT id, x, {column} AS t, {signal} AS y FROM ({MOMENTS})")
-    return lab.db.fit("t", **{"target": "y", "algorithm": "linear", "name": "m"} | options)
+def rows_with(signal, column="t"):
+    return f"SELECT id, x, {column} AS t, {signal} AS y FROM ({MOMENTS})"
 
 
 def parts(model):
@@ -40,7 +39,7 @@ def test_the_arithmetic_agrees_with_the_calendar(lab):
 @pytest.mark.parametrize("engine", ["lab", "postgres", "spark"])
 def test_parts_that_help_are_scored_from_the_raw_column(request, engine):
     lab = request.getfixturevalue(engine)
-    model = fit(lab, f"{SEASONAL} + x + u(id, 3)")
+    model = lab.fit("linear", rows=rows_with(f"{SEASONAL} + x + u(id, 3)"), holdout=None)
     assert parts(model) == ["weekday(t)", "month(t)", "hour(t)"] and model.metrics["r2"] > 0.97
     lab.table(
         "fresh", "SELECT 0.5e0 AS x, unnest([TIMESTAMP '2030-06-01 01:00', '2030-05-31 01:00', NULL]) AS t"
@@ -68,21 +67,27 @@ def test_parts_that_help_are_scored_from_the_raw_column(request, engine):
     ],
 )
 def test_only_parts_that_help_are_added(lab, signal, column, options, expected):
-    assert parts(fit(lab, signal, column, task="regression", **options)) == expected
+    options = {"algorithm": "linear", "holdout": None, "task": "regression"} | options
+    assert parts(lab.fit(rows=rows_with(signal, column), **options)) == expected
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_every_algorithm_takes_them(lab, algorithm):
     task, own = ALGORITHMS[algorithm].tasks[0], ALGORITHMS[algorithm].options.__struct_fields__
     quick = {name: value for name, value in {"trees": 15, "learners": "cart"}.items() if name in own}
-    model = fit(
-        lab, "(isodow(t) > 5)::INTEGER", "t::DATE", algorithm=algorithm, task=task, exclude="x", **quick
+    model = lab.fit(
+        algorithm,
+        rows=rows_with("(isodow(t) > 5)::INTEGER", "t::DATE"),
+        holdout=None,
+        task=task,
+        exclude="x",
+        **quick,
     )
     assert "weekday(t)" in parts(model) and model.metrics.get("auc", model.metrics.get("r2")) > 0.95
 
 
 def test_every_command_takes_them(lab, tmp_path):
-    db, model = lab.db, fit(lab, f"{SEASONAL} + x", algorithm="cart", max_depth=3)
+    db, model = lab.db, lab.fit("cart", rows=rows_with(f"{SEASONAL} + x"), holdout=None, max_depth=3)
     assert db.model("m") == model and "weekday(t) in (Sat, Sun)" in lab.column(
         "SELECT condition FROM indb.nodes"
     )
