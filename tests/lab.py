@@ -17,7 +17,7 @@ SHARED = ROOT.parent / "shared"
 
 
 def shared(relative):
-    """A file of the public data or the reference answers, which are not part of the repository."""
+    """Return the path of a public table or a reference answer, or skip the test. They are not in the repository."""
     path = SHARED / relative
     if not path.exists():
         pytest.skip(f"{relative} is not available")
@@ -25,17 +25,19 @@ def shared(relative):
 
 
 def reference(name):
+    """Return the model that another program, such as rpart or Weka, fitted to a public table."""
     return json.loads(shared(f"reference/exact/{name}.json").read_text())
 
 
 def run_cli(*arguments, cwd, **options):
+    """Run `indb` in a new process, and return the finished process with its output."""
     command = [sys.executable, "-m", "indb", *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=300, **options)
 
 
 @contextmanager
 def started_cli(*arguments, cwd=None):
-    """A running process, which is killed at the end. It hears Ctrl-C even if the tests run in the background."""
+    """Start `indb` in a new process, and kill it at the end. Ctrl-C reaches it even if the tests run in the background."""
     with subprocess.Popen(
         [sys.executable, "-m", "indb", *arguments],
         cwd=cwd,
@@ -51,7 +53,10 @@ def started_cli(*arguments, cwd=None):
 
 
 class Lab:
-    """Queries that make tables may use u(i, k): a repeatable uniform number for row i, independent for each k."""
+    """A DuckDB database for one test, with indb connected to it as `db`, and short ways to fill and read it.
+
+    Queries may call u(i, k), which is a repeatable uniform number for row i, independent for each k.
+    """
 
     def __init__(self, path=":memory:", threads=1):
         self.connection = duckdb.connect(str(path), config={"threads": threads})
@@ -67,6 +72,7 @@ class Lab:
         self.connection.close()
 
     def table(self, name, query):
+        """Create or replace a table with the rows of a query."""
         quoted = name.replace('"', '""')
         self.rows(f'CREATE OR REPLACE TABLE "{quoted}" AS {query}')
 
@@ -81,22 +87,22 @@ class Lab:
         return self.db.fit(table, algorithm=algorithm, **{"name": "m", "target": "y", "holdout": 0} | options)
 
     def view(self, name, query):
-        """The query must be SQL that every engine runs."""
+        """Create a view. The query must be SQL that every engine runs."""
         self.db.sql(f"CREATE VIEW {name} AS {query}")
 
     def native(self, query):
-        """A source with the rows of a query in the engine's own dialect."""
+        """Return SQL for a FROM clause that reads a query written in the engine's own dialect."""
         return f"({query.rstrip().rstrip(';')}) native"
 
     def scored_by_function(self, model, table):
-        """A source with a table's rows, scored as an analyst would without indb."""
+        """Return SQL for a FROM clause that scores a table as an analyst would, without indb."""
         return f"indb.predict_{model}('{table}')"
 
     def threads(self, count):
         self.rows(f"SET threads = {count}")
 
     def state(self):
-        """The settings, and the tables outside the catalog."""
+        """Return what a command must leave unchanged: the settings, and the names of the tables outside the catalog."""
         tables = "SELECT table_name FROM information_schema.tables WHERE table_schema <> 'indb' ORDER BY 1"
         return self.rows("SELECT name, value FROM duckdb_settings()"), self.column(tables)
 
@@ -114,5 +120,5 @@ class Lab:
         return value
 
     def types(self, table):
-        """The type of each column, by name."""
+        """Return the type of each column, by name."""
         return {row[0]: row[1] for row in self.rows(f"DESCRIBE {table}")}

@@ -31,13 +31,14 @@ ADDRESSES = {name: f"INDB_TEST_{name.upper()}" for name in ("postgres", "spark",
 
 
 def address(engine):
+    """Return the address of an engine's test server, or skip the test."""
     if not os.environ.get(ADDRESSES[engine]):
         pytest.skip(f"{ADDRESSES[engine]} is not set")
     return os.environ[ADDRESSES[engine]]
 
 
 def program(name):
-    """One that Debian installs with or beside PostgreSQL. Whoever supplies the server supplies these."""
+    """Return the path of a program such as pg_dump or pgbouncer, which must be installed along with the server."""
     path = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")
     assert path, f"{name} is not installed"
     return path
@@ -45,7 +46,7 @@ def program(name):
 
 @contextmanager
 def pooler(lab, mode):
-    """The URL of a PgBouncer on loopback, with one session on the lab's database."""
+    """Start a PgBouncer on loopback that has one session on the lab's database, and yield its URL."""
     server = urlsplit(lab.url())
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -63,7 +64,7 @@ def pooler(lab, mode):
             shutil.chown(folder, user)
         with subprocess.Popen([program("pgbouncer"), "-q", settings], user=user) as process:
             try:
-                while not _listens(port):
+                while not _is_listening(port):
                     assert process.poll() is None, "pgbouncer did not start"
                     time.sleep(0.05)
                 yield f"postgresql://{server.username}@127.0.0.1:{port}/{lab.name}"
@@ -71,12 +72,14 @@ def pooler(lab, mode):
                 process.kill()
 
 
-def _listens(port):
+def _is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class ServerLab(Lab):
+    """A lab whose `db` is on a server. `statements` lists the SQL that indb has sent there."""
+
     def __init__(self, server, schema):
         super().__init__()
         self.server = server
@@ -84,13 +87,13 @@ class ServerLab(Lab):
         self.db = indb.connect(server, schema=schema, show_sql=self.statements.append)
         self._copier = Connector(server, schema=schema).open(create=False)
         self._copier.files.opened = DuckDBEngine(self.connection, Observer(), owned=False)
-        self._own = set()
+        self._local_tables = set()
         self._names = (f"copied{number}" for number in itertools.count())
         self.connection.execute("CREATE SCHEMA indb")
 
     def table(self, name, query):
         super().table(name, query)
-        self._own.add(name)
+        self._local_tables.add(name)
         with self._copier.scratch(), self._copier.transaction():
             destination = self._copier.tables.destination(q.name(name).sql("duckdb"))
             self._copier.tables.drop(destination)
@@ -100,7 +103,11 @@ class ServerLab(Lab):
 
     def rows(self, query, *parameters):
         for table in sqlglot.parse_one(query, dialect="duckdb").find_all(exp.Table):
-            if table.name and table.name not in self._own and not isinstance(table.parent, exp.Create):
+            if (
+                table.name
+                and table.name not in self._local_tables
+                and not isinstance(table.parent, exp.Create)
+            ):
                 with self._copier.scratch():
                     name = self._copier.store.table(table.name) if table.db == "indb" else table.name
                     if found := self._copier.tables.find(name):
@@ -124,7 +131,7 @@ class ServerLab(Lab):
 
 
 class PostgresLab(ServerLab):
-    """In a database of its own. `server` is a psycopg connection, as a superuser."""
+    """A lab in a new PostgreSQL database. `server` is a psycopg connection, as a superuser."""
 
     def __init__(self, options=""):
         self._admin_url = address("postgres")
@@ -146,17 +153,17 @@ class PostgresLab(ServerLab):
 
     def url(self, role=None, password="secret"):
         parts = urlsplit(self._admin_url)
-        index = f"{role}:{password}@{parts.netloc.rpartition('@')[2]}" if role else parts.netloc
-        return parts._replace(netloc=index, path=self.name).geturl()
+        netloc = f"{role}:{password}@{parts.netloc.rpartition('@')[2]}" if role else parts.netloc
+        return parts._replace(netloc=netloc, path=self.name).geturl()
 
     def role(self, name, options=""):
-        """A role that can log in and has no privilege."""
+        """Create a role that can log in and has no privilege, and return its full name."""
         self._roles.append(f"{self.name}_{name}")
         self._admin.execute(f"CREATE ROLE {self._roles[-1]} LOGIN PASSWORD 'secret' {options}")
         return self._roles[-1]
 
     def fetch(self, query, role=None):
-        """The rows of a query in PostgreSQL's own SQL."""
+        """Return the rows of a query written in PostgreSQL's own SQL."""
         if role is None:
             return self.server.execute(query).fetchall()
         with indb.connect(self.url(role)) as db:
@@ -177,10 +184,10 @@ class PostgresLab(ServerLab):
 
 
 class SparkLab(ServerLab):
-    """In two schemas of its own. `server` is a SparkSession."""
+    """A lab in two new Spark schemas, one for tables and one for the catalog. `server` is a SparkSession."""
 
     def __init__(self, session=None):
-        self._is_own = session is None
+        self._owns_session = session is None
         if session is None:
             url = address("spark")
             from pyspark.sql.connect.session import SparkSession
@@ -197,11 +204,11 @@ class SparkLab(ServerLab):
         self.server.sql("USE default")
         for schema in (self.name, self.schema):
             self.server.sql(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
-        if self._is_own:
+        if self._owns_session:
             self.server.stop()
 
     def scored_by_function(self, model, table):
-        """Spark has no stored function; analysts there use a view."""
+        """Return a view that scores the table, because Spark has no stored functions."""
         return self.db.predict(model, table, into=next(self._names), view=True).into
 
     def threads(self, count):

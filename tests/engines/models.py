@@ -23,13 +23,13 @@ def fit_quickly(db, algorithm, **options):
 
 
 def scores(model, fetch, source):
-    """Each row's prediction, followed by its probability if it has one."""
+    """Return one flat list of each row's prediction, followed by its probability if it has one."""
     columns = "prediction, probability_yes" if model.target.classes else "prediction"
     return [value for row in fetch(f"SELECT {columns} FROM {source} ORDER BY id") for value in row]
 
 
 def assert_exact_bins(connection, edges, rows):
-    """For values on and beside each edge, binned the way that a table of so many rows is."""
+    """Check the bins of values on and beside each edge, with the SQL that indb uses for a table of `rows` rows."""
     beside = [np.nextafter(edges, side) for side in (np.inf, -np.inf)]
     values = np.concatenate([edges, *beside, [1e308, -1e308, np.inf, -np.inf, np.nan]])
     engine, columns = Connector(connection).open(create=False), [q.column("place"), q.column("x")]

@@ -23,6 +23,8 @@ def wait_until(condition, seconds=60):
 
 
 class Client:
+    """One user's connection, which submits jobs through the SQL functions."""
+
     def __init__(self, connection):
         self.connection = connection
 
@@ -69,7 +71,7 @@ class Team(ExitStack):
 
     @contextmanager
     def serving(self):
-        """A worker in this process."""
+        """Run a worker in a thread of this process."""
         stop = threading.Event()
         thread = threading.Thread(target=indb.connect(self.worker_url).serve, args=[stop])
         thread.start()

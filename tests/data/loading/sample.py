@@ -28,7 +28,7 @@ CLEAN = TYPES, ROWS
 
 
 def cells(missing="", **spellings):
-    """The header and rows as text. Each keyword is a column, with a function that writes its values."""
+    """Return the header and rows as text. Each keyword is a column, with a function that writes its values."""
     return [list(TYPES)] + [
         [
             missing if value is None else spellings.get(name, str)(value)
@@ -48,23 +48,25 @@ class Percent(float):
     """A number that a workbook shows as a percentage."""
 
 
-def _cell(value, index):
+def _cell(value, address):
     if isinstance(value, Percent):
-        return f'<c r="{index}" s="2"><v>{value}</v></c>'
+        return f'<c r="{address}" s="2"><v>{value}</v></c>'
     if value is None:
         return ""
     if isinstance(value, date):
         moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
-        return f'<c r="{index}" s="1"><v>{(moment - datetime(1899, 12, 30)).total_seconds() / 86400}</v></c>'
+        return (
+            f'<c r="{address}" s="1"><v>{(moment - datetime(1899, 12, 30)).total_seconds() / 86400}</v></c>'
+        )
     if isinstance(value, str) and value.startswith("#"):
-        return f'<c r="{index}" t="e"><v>{value}</v></c>'
+        return f'<c r="{address}" t="e"><v>{value}</v></c>'
     if isinstance(value, str):
-        return f'<c r="{index}" t="inlineStr"><is><t xml:space="preserve">{escape(value)}</t></is></c>'
-    return f'<c r="{index}"><v>{value}</v></c>'
+        return f'<c r="{address}" t="inlineStr"><is><t xml:space="preserve">{escape(value)}</t></is></c>'
+    return f'<c r="{address}"><v>{value}</v></c>'
 
 
 def as_workbook(**sheets):
-    """The least that makes an .xlsx file."""
+    """Return a minimal .xlsx file. Each keyword is the name of a sheet, with its rows."""
     file, numbered = io.BytesIO(), list(enumerate(sheets, 1))
     relation = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
     with zipfile.ZipFile(file, "w") as book:
@@ -88,7 +90,7 @@ def as_workbook(**sheets):
         )
         for n, name in numbered:
             rows = "".join(
-                f'<row r="{line}">{"".join(_cell(value, f"{chr(65 + at)}{line}") for at, value in enumerate(row))}</row>'
+                f'<row r="{line}">{"".join(_cell(value, f"{chr(65 + column)}{line}") for column, value in enumerate(row))}</row>'
                 for line, row in enumerate(sheets[name], 1)
             )
             book.writestr(f"xl/worksheets/{n}.xml", f"<worksheet><sheetData>{rows}</sheetData></worksheet>")

@@ -23,7 +23,7 @@ def _branch(node, feature, value):
 
 
 def assert_nodes_hold_every_row(lab, model):
-    """The model was fitted on all of its table, with its weights `w`."""
+    """Check the row count and weight of each node. The model must be fitted on its whole table, with the weights `w`."""
     tree, features = model.predictor.tree, model.predictor.features
     rows, weights = [0.0] * len(tree), [0.0] * len(tree)
     for *values, weight in lab.rows(
