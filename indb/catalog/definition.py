@@ -1,40 +1,16 @@
 """A model as JSON."""
 
-from collections.abc import Callable
-from typing import Any
-
 import msgspec
 from msgspec import Struct
 
 from indb.catalog.format import FORMAT
 from indb.catalog.model import Model
+from indb.catalog.upgrades.steps import upgrade
 from indb.core.errors import DatabaseError, IndbError
 from indb.learners.algorithms import predictor_class
 from indb.model.composite import Part
 from indb.model.grouped import Form
 from indb.training.grouping import grouped_class
-
-Fields = dict[str, Any]
-
-
-def _with_bends(fields: Fields) -> Fields:
-    """Up to format 2, mlp and knn took the asinh of each scaled number themselves. It is now the number's bend."""
-    is_bent = "layers" in fields
-    if isinstance(metric := fields.get("metric"), dict) and "squashes" in metric:
-        is_bent = metric["is_learned"] = metric.pop("squashes")
-    for number in fields["encoding"]["numbers"] if is_bent else ():
-        number["bend"] = {"low": number["centre"], "high": number["centre"], "unit": number["scale"]}
-    for inner in (fields.get("predictor"), *fields.get("parts", ())):
-        if isinstance(inner, dict):
-            _with_bends(inner)
-    return fields
-
-
-UPGRADES: dict[int, Callable[[Fields], Fields]] = {
-    1: lambda fields: fields,  # format 2 only added fields that have defaults
-    2: _with_bends,
-}
-"""For each earlier format, how its JSON becomes that of the next."""
 
 
 class LostDefinition(DatabaseError):
@@ -70,21 +46,12 @@ def _decoded_part(text: str | bytes) -> Part:
     return Part(stored.algorithm, predictor)
 
 
-def _upgraded(text: str, version: int) -> bytes:
-    if version not in UPGRADES:
-        raise msgspec.ValidationError(f"There is no format {version}")
-    fields: Fields = msgspec.json.decode(text)
-    for step in range(version, FORMAT):
-        fields = UPGRADES[step](fields)
-    return msgspec.json.encode(fields | {"format": FORMAT})
-
-
 def decode(text: str) -> Model:
     try:
         header = msgspec.json.decode(text, type=_Header)
         if header.format > FORMAT:
             raise DatabaseError("The model was stored by a newer release of indb.", "Upgrade indb.")
-        current = text if header.format == FORMAT else _upgraded(text, header.format)
+        current = text if header.format == FORMAT else upgrade(text, header.format)
         model = msgspec.json.decode(current, type=Model)  # of the predictor, only what all have
         model.predictor = _decoded_part(current).predictor
         model.__post_init__()

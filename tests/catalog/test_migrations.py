@@ -7,8 +7,9 @@ import pytest
 from sqlglot import exp
 
 import indb
-from indb.catalog import definition, migrations, schema
+from indb.catalog import migrations, schema
 from indb.catalog.format import FORMAT
+from indb.catalog.upgrades.steps import UPGRADES
 from indb.engines.opening import Connector
 from indb.sqlgen import expr as q
 from tests.lab import Lab
@@ -44,7 +45,7 @@ def assert_predicts_as_released(lab, name, release):
 
 
 def test_every_earlier_format_has_its_steps_and_its_frozen_database():
-    assert list(migrations.STEPS) == list(definition.UPGRADES) == list(range(1, FORMAT))
+    assert list(migrations.STEPS) == list(UPGRADES) == list(range(1, FORMAT))
     assert {f"format{version}.duckdb.xz" for version in range(1, FORMAT)} <= {path.name for path in FROZEN}
 
 
