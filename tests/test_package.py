@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import indb
-from indb.learners.algorithms import ALGORITHMS
+from indb.learners.algorithms import algorithms_of
 from tests.engines.models import ROWS, fit_quickly
 from tests.lab import ROOT, Lab
 
@@ -52,7 +52,7 @@ def test_duckdb_1_5_opens_a_file_and_scores_with_every_model(tmp_path):
         lab.rows(f"COPY ({ROWS}) TO ?", str(tmp_path / "t.parquet"))
     with indb.connect(tmp_path / "bank.duckdb") as db:
         db.load(tmp_path / "t.parquet")
-        names = [fit_quickly(db, algorithm, name=algorithm).name for algorithm in ALGORITHMS]
+        names = [fit_quickly(db, algorithm, name=algorithm).name for algorithm in algorithms_of("fit")]
         names.append(fit_quickly(db, "forest", name="walked", trees=80, max_depth=30).name)
         for name in names:
             db.predict(name, "t")

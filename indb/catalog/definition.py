@@ -9,8 +9,6 @@ from indb.catalog.upgrades.steps import upgrade
 from indb.core.errors import DatabaseError, IndbError
 from indb.learners.algorithms import predictor_class
 from indb.model.composite import Part
-from indb.model.grouped import Form
-from indb.training.grouping import grouped_class
 
 
 class LostDefinition(DatabaseError):
@@ -27,7 +25,7 @@ class _StoredPart(Struct):
 
 
 class _Grouping(Struct):
-    grouping: Form | None = None
+    grouping: str | None = None
 
 
 def encode(model: Model) -> str:
@@ -37,9 +35,7 @@ def encode(model: Model) -> str:
 def _decoded_part(text: str | bytes) -> Part:
     """A model, like a part, has an algorithm and a predictor."""
     stored = msgspec.json.decode(text, type=_StoredPart)
-    kind = predictor_class(stored.algorithm)
-    if form := msgspec.json.decode(stored.predictor, type=_Grouping).grouping:
-        kind = grouped_class(form)
+    kind = predictor_class(stored.algorithm, msgspec.json.decode(stored.predictor, type=_Grouping).grouping)
     predictor = msgspec.json.decode(
         stored.predictor, type=kind, dec_hook=lambda _, fields: _decoded_part(msgspec.json.encode(fields))
     )

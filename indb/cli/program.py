@@ -12,7 +12,7 @@ from indb.api.keywords import REQUESTS, by_heading, options_of
 from indb.cli.commands import COMMANDS
 from indb.cli.running import CommonOptions, run
 from indb.core.options import Option, comma_separated, declared, flag
-from indb.learners.algorithms import ALGORITHMS
+from indb.learners.algorithms import ALGORITHMS, algorithms_of
 
 _METAVARS: dict[type, str] = {inspect.BoolType: "", inspect.IntType: "N", inspect.FloatType: "X"}
 _FLAG_TYPES: dict[type, Any] = {inspect.BoolType: bool, inspect.ListType: list[str]}
@@ -29,11 +29,11 @@ def _for_algorithms(options: list[Option], named: str | list[str]) -> list[Optio
     from indb.training.decisions.policy import PolicyOptions
 
     names = set(comma_separated([named] if isinstance(named, str) else named))
-    if not names <= ALGORITHMS.keys():
+    if not names <= algorithms_of("fit").keys():
         return options
     classifies = any("classification" in ALGORITHMS[name].tasks for name in names)
     hidden = () if classifies else ("positive", *PolicyOptions.__struct_fields__)
-    others = ALGORITHMS.keys() - names
+    others = algorithms_of("fit").keys() - names
     return [option for option in options if option.heading not in others and option.name not in hidden]
 
 

@@ -1,15 +1,16 @@
-"""The table of algorithms. Adding one takes a folder and a line here."""
+"""The table of algorithms. It holds every fact about an algorithm that code outside its own folder needs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from importlib import import_module
-from typing import Any, cast
+from typing import Any, cast, overload
 
 from indb.core.errors import UsageError, suggestion
-from indb.core.options import flag, parse
+from indb.core.options import Options, flag, parse
 from indb.data.columns.target import TaskName
-from indb.data.training import Training
+from indb.data.training import BaseTraining, Training
 from indb.methods.options import LearnerOptions
+from indb.model.grouped import SeparateModels
 from indb.model.predictor import BasePredictor, Predictor
 
 BOTH: tuple[TaskName, ...] = ("classification", "regression")
@@ -19,37 +20,52 @@ NUMBERS: tuple[TaskName, ...] = ("regression",)
 
 @dataclass(frozen=True)
 class Algorithm:
-    """Its parts are in one folder, and are imported only when used. For the algorithm `x` they are the class
-    `XOptions` in options.py, which must be quick to import, the function `fit_x`, and a predictor."""
+    """One row of the table. It names the algorithm's code by paths, so that the code is imported only when used."""
 
     name: str
-    tasks: tuple[TaskName, ...]
-    fit_module: str
-    """As "folder.module"."""
-    predictor_class: str
-    """As "module.Class", in the same folder."""
+    folder: str
+    predictor_path: str
+    """The class of its predictors, as "module.Class" within the folder."""
+    fit_path: str | None = None
+    """The function that fits it to prepared rows, as "module.function". None if it has no such function: auto only
+    fits other algorithms, and eclat mines baskets."""
+    tasks: tuple[TaskName, ...] = ()
+    _: KW_ONLY
+    command: str = "fit"
+    """The command that makes its models."""
     effort: int = 1
-    """About how many times as long a fit takes as the quickest ones."""
+    """About how many times as long a fit takes as one of the quickest algorithms."""
     practical: bool = False
-    """Whether `compare` takes it without being asked: it is quick, and in everyday use."""
+    """Whether `compare` tries it by default, because it is quick and in everyday use."""
+    readable: bool = False
+    """Whether people can read its models."""
+    race_order: int | None = None
+    """When it starts in auto's usual race. None if it races only when named, as must any that keeps copies of rows."""
+    binary_only: bool = False
+    """Whether it needs a target with exactly two classes."""
+    groups_together: bool = False
+    """Whether it can fit all groups of --by in the same queries, with its folder's `group_fitting` and `grouped`."""
 
-    def _part(self, module: str, name: str) -> Any:
-        return getattr(import_module(f"indb.learners.{self.fit_module.partition('.')[0]}.{module}"), name)
+    def load(self, path: str) -> Any:
+        """Import a class or a function from the algorithm's folder."""
+        module, _, name = path.rpartition(".")
+        return getattr(import_module(f"indb.learners.{self.folder}.{module}"), name)
 
     @property
     def options(self) -> type[LearnerOptions]:
-        return cast(type[LearnerOptions], self._part("options", f"{self.name.capitalize()}Options"))
+        """The class of the options that `indb fit` takes for this algorithm."""
+        return cast(type[LearnerOptions], self.load(f"options.{self.name.capitalize()}Options"))
 
-    @property
-    def predictor(self) -> type[Predictor]:
-        return cast(type[Predictor], self._part(*self.predictor_class.rsplit(".", 1)))
-
-    def fit(self, training: Training, settings: LearnerOptions) -> Predictor:
-        fit = self._part(self.fit_module.partition(".")[2], f"fit_{self.name}")
-        return cast(Predictor, fit(training, settings))
+    @overload
+    def fit(self, training: Training, settings: Options) -> Predictor: ...
+    @overload
+    def fit(self, training: BaseTraining, settings: Options) -> BasePredictor: ...
+    def fit(self, training: BaseTraining, settings: Options) -> Any:
+        assert self.fit_path, f"{self.name} has no function that fits it"
+        return self.load(self.fit_path)(training, settings)
 
     def settings(self, given: Mapping[str, Any]) -> LearnerOptions:
-        """Its own options among those given. Another algorithm's option is an error."""
+        """Parse this algorithm's options from those given, and refuse any that belong only to other algorithms."""
         for name in given:
             takers = algorithms_that_take(name)
             if takers and self.name not in takers:
@@ -59,64 +75,75 @@ class Algorithm:
         return parse(self.options, given)
 
 
+_SIMPLE: dict[str, Any] = {"practical": True, "readable": True, "groups_together": True}
+"""What the single trees and the regressions have in common."""
+# fmt: off
 _TABLE = [
-    Algorithm("cart", BOTH, "trees.recipes", "predictor.TreePredictor", practical=True),
-    Algorithm("id3", CLASSES, "trees.recipes", "predictor.TreePredictor", practical=True),
-    Algorithm("c45", CLASSES, "trees.recipes", "predictor.TreePredictor", practical=True),
-    Algorithm("chaid", BOTH, "trees.recipes", "predictor.TreePredictor", practical=True),
-    Algorithm(
-        "m5", NUMBERS, "trees.model_trees.m5", "model_trees.predictor.ModelTreePredictor", practical=True
-    ),
-    Algorithm("forest", BOTH, "ensembles.forest", "predictor.ForestPredictor", effort=5, practical=True),
-    Algorithm("boost", BOTH, "ensembles.boost", "predictor.BoostPredictor", effort=10, practical=True),
-    Algorithm("svm", BOTH, "svm.fitting", "predictor.SvmPredictor", practical=True),
-    Algorithm("mlp", BOTH, "neural.fitting", "predictor.MlpPredictor", effort=3, practical=True),
-    Algorithm("knn", BOTH, "neighbors.fitting", "predictor.KnnPredictor", effort=3),
-    Algorithm("linear", NUMBERS, "linear.fitting", "predictor.GlmPredictor", practical=True),
-    Algorithm("logistic", CLASSES, "linear.fitting", "predictor.GlmPredictor", practical=True),
-    Algorithm("scorecard", CLASSES, "scorecard.fitting", "predictor.ScorecardPredictor"),
-    Algorithm("poisson", NUMBERS, "linear.fitting", "predictor.GlmPredictor", practical=True),
-    Algorithm("bayes", CLASSES, "bayes.fitting", "predictor.BayesPredictor", practical=True),
-    Algorithm("bayesnet", CLASSES, "bayes.network_fitting", "network.NetworkPredictor", effort=2),
-    Algorithm("oner", CLASSES, "rules.oner", "predictor.OneRule"),
-    Algorithm("ripper", CLASSES, "rules.ripper", "predictor.RuleList", effort=2),
-    Algorithm("cba", CLASSES, "rules.cba", "predictor.RuleList", effort=5),
-    Algorithm("rough", CLASSES, "rules.rough", "rough.RoughRules", effort=2),
-    Algorithm("fuzzy", CLASSES, "rules.fuzzy", "fuzzy_model.FuzzyRules", effort=2),
-    Algorithm("genetic", CLASSES, "rules.genetic", "predictor.RuleList", effort=2),
-    Algorithm("auto", BOTH, "auto.fitting", "predictor.AutoPredictor", effort=100),
+    Algorithm("cart", "trees", "predictor.TreePredictor", "recipes.fit_cart", BOTH, race_order=2, **_SIMPLE),
+    Algorithm("id3", "trees", "predictor.TreePredictor", "recipes.fit_id3", CLASSES, **_SIMPLE),
+    Algorithm("c45", "trees", "predictor.TreePredictor", "recipes.fit_c45", CLASSES, **_SIMPLE),
+    Algorithm("chaid", "trees", "predictor.TreePredictor", "recipes.fit_chaid", BOTH, **_SIMPLE),
+    Algorithm("m5", "trees", "model_trees.predictor.ModelTreePredictor", "model_trees.m5.fit_m5", NUMBERS,
+              practical=True, readable=True, race_order=7),
+    Algorithm("forest", "ensembles", "predictor.ForestPredictor", "forest.fit_forest", BOTH,
+              effort=5, practical=True, race_order=4),
+    Algorithm("boost", "ensembles", "predictor.BoostPredictor", "boost.fit_boost", BOTH,
+              effort=10, practical=True, race_order=3),
+    Algorithm("svm", "svm", "predictor.SvmPredictor", "fitting.fit_svm", BOTH, practical=True),
+    Algorithm("mlp", "neural", "predictor.MlpPredictor", "fitting.fit_mlp", BOTH,
+              effort=3, practical=True, race_order=5),
+    Algorithm("knn", "neighbors", "predictor.KnnPredictor", "fitting.fit_knn", BOTH, effort=3),
+    Algorithm("linear", "linear", "predictor.GlmPredictor", "fitting.fit_linear", NUMBERS, race_order=1, **_SIMPLE),
+    Algorithm("logistic", "linear", "predictor.GlmPredictor", "fitting.fit_logistic", CLASSES, race_order=1, **_SIMPLE),
+    Algorithm("scorecard", "scorecard", "predictor.ScorecardPredictor", "fitting.fit_scorecard", CLASSES,
+              readable=True, race_order=6, binary_only=True),
+    Algorithm("poisson", "linear", "predictor.GlmPredictor", "fitting.fit_poisson", NUMBERS, **_SIMPLE),
+    Algorithm("bayes", "bayes", "predictor.BayesPredictor", "fitting.fit_bayes", CLASSES, practical=True),
+    Algorithm("bayesnet", "bayes", "network.NetworkPredictor", "network_fitting.fit_bayesnet", CLASSES, effort=2),
+    Algorithm("oner", "rules", "predictor.OneRule", "oner.fit_oner", CLASSES, readable=True),
+    Algorithm("ripper", "rules", "predictor.RuleList", "ripper.fit_ripper", CLASSES, effort=2, readable=True),
+    Algorithm("cba", "rules", "predictor.RuleList", "cba.fit_cba", CLASSES, effort=5),
+    Algorithm("rough", "rules", "rough.RoughRules", "rough.fit_rough", CLASSES, effort=2),
+    Algorithm("fuzzy", "rules", "fuzzy_model.FuzzyRules", "fuzzy.fit_fuzzy", CLASSES, effort=2),
+    Algorithm("genetic", "rules", "predictor.RuleList", "genetic.fit_genetic", CLASSES, effort=2, readable=True),
+    Algorithm("auto", "auto", "predictor.AutoPredictor", "fitting.fit_auto", BOTH, effort=100),
+    Algorithm("kmeans", "clusters", "predictor.KmeansPredictor", "fitting.fit_clusters", command="cluster"),
+    Algorithm("em", "clusters", "predictor.MixturePredictor", "fitting.fit_clusters", command="cluster"),
+    Algorithm("eclat", "associations", "predictor.Associations", command="associate"),
+    Algorithm("blend", "outliers", "forests.Blend", "fitting.fit_outliers", command="outliers"),
+    Algorithm("isolation", "outliers", "forests.IsolationForest", "fitting.fit_outliers", command="outliers"),
+    Algorithm("oneclass", "outliers", "machine.OneClassSvm", "fitting.fit_outliers", command="outliers"),
+    Algorithm("mixture", "outliers", "predictor.MixtureDistance", "fitting.fit_outliers", command="outliers"),
 ]
+# fmt: on
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _TABLE}
 
-WITHOUT_TARGET: dict[str, dict[str, str]] = {
-    "cluster": {"kmeans": "clusters.predictor.KmeansPredictor", "em": "clusters.predictor.MixturePredictor"},
-    "associate": {"eclat": "associations.predictor.Associations"},
-    "outliers": {
-        "blend": "outliers.forests.Blend",
-        "isolation": "outliers.forests.IsolationForest",
-        "oneclass": "outliers.machine.OneClassSvm",
-        "mixture": "outliers.predictor.MixtureDistance",
-    },
-}
-"""By the command that fits them: each algorithm's predictor, as "folder.module.Class"."""
 
-
-def predictor_class(algorithm: str) -> type[BasePredictor]:
-    for predictors in WITHOUT_TARGET.values():
-        if algorithm in predictors:
-            module, _, name = predictors[algorithm].rpartition(".")
-            return cast(type[BasePredictor], getattr(import_module(f"indb.learners.{module}"), name))
-    return algorithm_named(algorithm).predictor
+def algorithms_of(command: str) -> dict[str, Algorithm]:
+    return {name: each for name, each in ALGORITHMS.items() if each.command == command}
 
 
 def algorithm_named(name: str) -> Algorithm:
-    for command, predictors in WITHOUT_TARGET.items():
-        if name in predictors and name not in ALGORITHMS:
-            raise UsageError(f"{name} learns without a target.", f"Use indb {command}.")
+    """Return the algorithm of `indb fit` that a user named, or refuse the name."""
     if name not in ALGORITHMS:
-        raise UsageError(f'There is no algorithm "{name}".', suggestion(name, ALGORITHMS, "algorithms"))
+        remedy = suggestion(name, algorithms_of("fit"), "algorithms")
+        raise UsageError(f'There is no algorithm "{name}".', remedy)
+    if (command := ALGORITHMS[name].command) != "fit":
+        raise UsageError(f"{name} learns without a target.", f"Use indb {command}.")
     return ALGORITHMS[name]
 
 
 def algorithms_that_take(option: str) -> list[str]:
-    return [name for name, each in ALGORITHMS.items() if option in each.options.__struct_fields__]
+    return [name for name, each in algorithms_of("fit").items() if option in each.options.__struct_fields__]
+
+
+def predictor_class(name: str, grouping: str | None) -> type[BasePredictor]:
+    """Return the class that reads a stored predictor, given its algorithm and its `Grouped.grouping`, if any."""
+    algorithm = ALGORITHMS.get(name) or algorithm_named(name)
+    if grouping is None:
+        return cast(type[BasePredictor], algorithm.load(algorithm.predictor_path))
+    if grouping == "separate":
+        return SeparateModels
+    if not algorithm.groups_together or grouping != algorithm.folder:
+        raise UsageError(f'{name} does not store groups as "{grouping}".', "Fit the model again.")
+    return cast(type[BasePredictor], algorithm.load(f"grouped.Grouped{grouping.capitalize()}"))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
 
 from msgspec import structs
 
@@ -17,8 +16,6 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
 
-Form = Literal["separate", "linear", "trees"]
-
 LISTED_IN_BRIEF = 8
 DESCRIBED = 20
 OWN_MODEL = "has_own_model"
@@ -32,8 +29,8 @@ def model_number(by: Feature, dialect: Dialect) -> Expr:
 class Grouped(Predictor, kw_only=True):
     """The last feature is the column that tells the groups apart. Its levels are those with a model of their own."""
 
-    grouping: Form
-    """Tells how to read it: each form stores its models in its own way."""
+    grouping: str
+    """Which subclass reads the stored model: "separate", or the folder of the learner that fitted the groups together."""
 
     @property
     def by(self) -> Feature:

@@ -2,8 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from importlib import import_module
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 from msgspec import structs
@@ -17,30 +16,15 @@ from indb.data.training import Training
 from indb.learners.algorithms import ALGORITHMS, Algorithm
 from indb.methods.options import LearnerOptions
 from indb.model.composite import Part
-from indb.model.grouped import Blended, Form, Grouped, SeparateModels, model_number
+from indb.model.grouped import Blended, Grouped, SeparateModels, model_number
 from indb.model.pooling import MIN_VALUE, Link
 from indb.model.predictor import Predictor
 from indb.sqlgen import expr as q
 from indb.training.pooling import learn_pooling
 
-TOGETHER: dict[str, Form] = {
-    **dict.fromkeys(("linear", "logistic", "poisson"), "linear"),
-    **dict.fromkeys(("cart", "id3", "c45", "chaid"), "trees"),
-}
-"""Each form is a folder of learners. Its `group_fitting.fit_together` gives None for options that it cannot take."""
 MAX_SEPARATE = 50
 ON_PROBABILITIES = ("cart", "id3", "c45", "chaid", "forest", "auto")
 """The classifiers whose effects add up to a probability. Those of the others add up to log odds."""
-
-
-def _module(form: Form, name: str) -> Any:
-    return import_module(f"indb.learners.{form}.{name}")
-
-
-def grouped_class(form: Form) -> type[Grouped]:
-    if form == "separate":
-        return SeparateModels
-    return cast(type[Grouped], getattr(_module(form, "grouped"), f"Grouped{form.capitalize()}"))
 
 
 def fit_by_group(
@@ -81,11 +65,12 @@ def _is_prescribed(options: LearnerOptions) -> bool:
 def _fit_groups(
     algorithm: Algorithm, training: Training, options: LearnerOptions, overall: Predictor, grouping: Grouping
 ) -> Grouped:
-    form = TOGETHER.get(algorithm.name)
-    found = (
-        _module(form, "group_fitting").fit_together(training, options, overall, grouping) if form else None
-    )
-    return cast(Grouped | None, found) or _fit_each(algorithm, training, options, overall, grouping)
+    if algorithm.groups_together:
+        # The result is None for options that need a separate fit for each group.
+        found = algorithm.load("group_fitting.fit_together")(training, options, overall, grouping)
+        if found:
+            return cast(Grouped, found)
+    return _fit_each(algorithm, training, options, overall, grouping)
 
 
 def _link(model: Blended) -> Link:
@@ -114,10 +99,11 @@ def _fit_each(
 ) -> SeparateModels:
     by = grouping.groups(training)
     if len(by.levels) > MAX_SEPARATE:
+        together = [name for name, each in ALGORITHMS.items() if each.groups_together]
         raise DataError(
             f'{algorithm.name} with these options fits one group at a time, and at most {MAX_SEPARATE}, but "{by.name}" '
             f"has {len(by.levels):,}.",
-            f"Raise --min-group-rows, or use one of {', '.join(TOGETHER)} with its usual options.",
+            f"Raise --min-group-rows, or use one of {', '.join(together)} with its usual options.",
         )
     parts, means = [Part(algorithm.name, overall)], [overall.task.baseline(training.rows)]
     reserved = [each.origin.name for each in overall.needs()]

@@ -9,7 +9,7 @@ from indb.core.errors import UsageError
 from indb.core.options import Option, Options, Request, declared, parse
 from indb.data.loading.options import SourceOptions
 from indb.data.profiling.selection import DataOptions
-from indb.learners.algorithms import ALGORITHMS, Algorithm, algorithm_named
+from indb.learners.algorithms import Algorithm, algorithm_named, algorithms_of
 from indb.methods.options import LearnerOptions
 from indb.training.decisions.policy import PolicyOptions
 
@@ -66,7 +66,9 @@ class TrainingRequest(Request, frozen=True, kw_only=True):
     @classmethod
     def options(cls) -> list[Option]:
         """An algorithm's options have its name as their heading."""
-        own = [option for name, each in ALGORITHMS.items() for option in declared(each.options, name)]
+        own = [
+            option for name, each in algorithms_of("fit").items() for option in declared(each.options, name)
+        ]
         return declared(cls) + own
 
     @classmethod
@@ -80,14 +82,14 @@ class TrainingRequest(Request, frozen=True, kw_only=True):
 
     def _parsed_settings(self) -> dict[str, LearnerOptions]:
         """An option applies to those algorithms that have it."""
-        algorithms = self.named_algorithms() or ALGORITHMS.values()
+        algorithms = self.named_algorithms() or algorithms_of("fit").values()
         return {each.name: parse(each.options, self.given) for each in algorithms}
 
 
 class AlgorithmRequest(TrainingRequest, frozen=True, kw_only=True):
     """For one algorithm."""
 
-    algorithm: Annotated[str, Meta(description=f"One of {', '.join(ALGORITHMS)}.")] = "cart"
+    algorithm: Annotated[str, Meta(description=f"One of {', '.join(algorithms_of('fit'))}.")] = "cart"
 
     def __post_init__(self) -> None:
         if self.tuning.metric and not self.tuning.tune:

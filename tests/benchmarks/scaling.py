@@ -12,7 +12,7 @@ from pathlib import Path
 import duckdb
 import numpy as np
 
-from indb.learners.algorithms import ALGORITHMS
+from indb.learners.algorithms import ALGORITHMS, algorithms_of
 from tests.benchmarks.harness import run_indb, scratch_folder
 
 GOAL = 12
@@ -61,7 +61,7 @@ if __name__ == "__main__":
                 write_table(Path(folder) / f"t{size}.duckdb", **shape | {dimension: size}) for size in sizes
             ]
             print(f"{dimension:10}{sizes[0]:10,}{sizes[1]:10,}")
-            for algorithm in map(ALGORITHMS.get, chosen(ALGORITHMS)):
+            for algorithm in map(ALGORITHMS.get, chosen(algorithms_of("fit"))):
                 if dimension != "classes" or "classification" in algorithm.tasks:
                     small, large = (fit_seconds(path, algorithm) for path in paths)
                     mark = "  over the goal" if large > GOAL * small else ""

@@ -7,14 +7,14 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from indb import IndbError
-from indb.learners.algorithms import ALGORITHMS
+from indb.learners.algorithms import algorithms_of
 from tests.engines.models import ROWS, fit_quickly
 from tests.lab import Lab
 
 ATTACK = "x'\"); DROP TABLE t; --"
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", algorithms_of("fit"))
 def test_an_imported_model_is_the_same(lab, tmp_path, algorithm):
     lab.table("t", ROWS)
     model = fit_quickly(lab.db, algorithm)

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from indb.engines.opening import Connector
-from indb.learners.algorithms import ALGORITHMS
+from indb.learners.algorithms import ALGORITHMS, algorithms_of
 from indb.learners.trees.predictor import TreePredictor
 from indb.sqlgen import expr as q
 from tests.engines.models import ROWS, assert_exact_bins, fit_quickly, scores
@@ -32,7 +32,7 @@ def carry(source, destination, path):
     destination.db.import_model(path, name="carried", replace=True)
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", algorithms_of("fit"))
 def test_an_algorithm_trains_and_scores_alike(lab, server, tmp_path, algorithm):
     options = {"prune": "none"} if "prune" in ALGORITHMS[algorithm].options.__struct_fields__ else {}
     ours, theirs = (fit_quickly(each.db, algorithm, **options) for each in (lab, server))

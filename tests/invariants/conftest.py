@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from indb.learners.algorithms import ALGORITHMS
+from indb.learners.algorithms import ALGORITHMS, algorithms_of
 
 # Settings that keep an algorithm quick, for whichever algorithm has them.
 QUICK = {"trees": 15, "learners": "cart,bayes"}
@@ -62,7 +62,7 @@ def _cases(*tasks):
         pytest.param(
             (name, task), id=f"{name}-{task}", marks=[] if f"{name}-{task}" in ALWAYS else pytest.mark.sweep
         )
-        for name, algorithm in ALGORITHMS.items()
+        for name, algorithm in algorithms_of("fit").items()
         for task in algorithm.tasks
         if task in tasks
     ]

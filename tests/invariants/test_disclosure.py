@@ -11,7 +11,7 @@ import pytest
 
 import indb
 from indb import DatabaseError, DataError, UsageError
-from indb.learners.algorithms import ALGORITHMS, WITHOUT_TARGET
+from indb.learners.algorithms import ALGORITHMS, algorithms_of
 
 from .conftest import ALWAYS, QUICK
 
@@ -132,8 +132,10 @@ def team(postgres):
 
 
 def _learners():
-    supervised = [(name, task) for name, algorithm in ALGORITHMS.items() for task in algorithm.tasks]
-    others = [(name, command) for command, names in WITHOUT_TARGET.items() for name in names]
+    supervised = [
+        (name, task) for name, algorithm in algorithms_of("fit").items() for task in algorithm.tasks
+    ]
+    others = [(name, each.command) for name, each in ALGORITHMS.items() if each.command != "fit"]
     for name, task in supervised + others:
         is_quick = f"{name}-{task}" in ALWAYS and name in ("cart", "svm")
         yield pytest.param(name, task, id=f"{name}-{task}", marks=[] if is_quick else pytest.mark.sweep)
@@ -143,7 +145,7 @@ def learn(db, algorithm, task, name, features):
     if task == "associate":
         support = 0.001 if "region" in features else 0.1
         return db.associate("t", name=name, features="region,y", support=support)
-    if task in WITHOUT_TARGET:
+    if ALGORITHMS[algorithm].command != "fit":
         chosen = {"oneclass": "svm"}.get(algorithm, algorithm)
         return getattr(db, task)("t", name=name, algorithm=chosen, features=features)
     quick = {

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from indb.learners.algorithms import WITHOUT_TARGET
+from indb.learners.algorithms import algorithms_of
 
 pytestmark = pytest.mark.nuisance
 
@@ -65,7 +65,7 @@ def _cases(*commands):
     return [
         pytest.param((command, name), id=name, marks=[] if name in ALWAYS else pytest.mark.sweep)
         for command in commands
-        for name in WITHOUT_TARGET[command]
+        for name in algorithms_of(command)
     ]
 
 

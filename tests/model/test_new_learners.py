@@ -14,10 +14,12 @@ from indb.learners.algorithms import ALGORITHMS, BOTH, Algorithm
 def toys(lab, monkeypatch):
     folder = str(Path(__file__).parent / "learners")
     monkeypatch.setattr(indb.learners, "__path__", [*indb.learners.__path__, folder])
-    for name, tasks in {"stump": BOTH, "average": BOTH, "distance": ()}.items():
-        monkeypatch.setitem(
-            ALGORITHMS, name, Algorithm(name, tasks, "toys.fitting", f"predictor.{name.title()}")
-        )
+    for algorithm in (
+        Algorithm("stump", "toys", "predictor.Stump", "fitting.fit_stump", BOTH),
+        Algorithm("average", "toys", "predictor.Average", "fitting.fit_average", BOTH),
+        Algorithm("distance", "toys", "predictor.Distance", command="import"),
+    ):
+        monkeypatch.setitem(ALGORITHMS, algorithm.name, algorithm)
     lab.table("t", "SELECT u(i, 1) x, u(i, 2) z, u(i, 1) + u(i, 3) / 5 > 0.7 y FROM range(240) r(i)")
     return lab
 

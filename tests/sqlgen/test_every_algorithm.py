@@ -3,7 +3,7 @@
 import pytest
 
 from indb import DatabaseError, UsageError
-from indb.learners.algorithms import ALGORITHMS, WITHOUT_TARGET
+from indb.learners.algorithms import ALGORITHMS, algorithms_of
 from indb.learners.outliers import fitting
 from tests.engines.models import fit_quickly
 from tests.lab import Lab
@@ -13,13 +13,8 @@ from tests.sqlgen.tables import FEATURES, ROWS
 pytestmark = pytest.mark.sweep
 
 CASES = [
-    *(f"{name}-{task}" for name, algorithm in ALGORITHMS.items() for task in algorithm.tasks),
-    *(
-        f"{name}-{command}"
-        for command, names in WITHOUT_TARGET.items()
-        for name in names
-        if command != "associate"
-    ),
+    *(f"{name}-{task}" for name, algorithm in algorithms_of("fit").items() for task in algorithm.tasks),
+    *(f"{name}-{command}" for command in ("cluster", "outliers") for name in algorithms_of(command)),
     *(f"{name}-by" for name in ("linear", "cart", "boost", "mlp")),
 ]
 """Association rules score no rows."""
@@ -28,7 +23,7 @@ CASES = [
 def fit(db, algorithm, task):
     # A kernel model is written out for each vector, and is slow to parse.
     few = {"where": "id < 70"} if algorithm in ("svm", "oneclass") else {}
-    if task in WITHOUT_TARGET:
+    if ALGORITHMS[algorithm].command != "fit":
         chosen = {"oneclass": "svm"}.get(algorithm, algorithm)
         with pytest.MonkeyPatch.context() as patch:
             # No option sets a forest's size. The default detector keeps its own, which must fit every engine.

@@ -6,7 +6,7 @@ import pytest
 
 from indb.data.columns.date_parts import LEVELS, part_index
 from indb.engines.duckdb.dialect import DuckDBDialect
-from indb.learners.algorithms import ALGORITHMS
+from indb.learners.algorithms import ALGORITHMS, algorithms_of
 from indb.sqlgen import expr as q
 
 MOMENTS = """SELECT i AS id, u(i, 2) AS x, TIMESTAMP '2021-01-01' + to_minutes(floor(1.5e6 * u(i, 1))::BIGINT) AS t
@@ -71,7 +71,7 @@ def test_only_parts_that_help_are_added(lab, signal, column, options, expected):
     assert parts(lab.fit(rows=rows_with(signal, column), **options)) == expected
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", algorithms_of("fit"))
 def test_every_algorithm_takes_them(lab, algorithm):
     task, own = ALGORITHMS[algorithm].tasks[0], ALGORITHMS[algorithm].options.__struct_fields__
     quick = {name: value for name, value in {"trees": 15, "learners": "cart"}.items() if name in own}

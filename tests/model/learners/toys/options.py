@@ -11,7 +11,3 @@ class StumpOptions(LearnerOptions, frozen=True, kw_only=True):
 
 class AverageOptions(LearnerOptions, frozen=True, kw_only=True):
     averaged: Annotated[list[str], Meta(description="The algorithms to average.")] = []
-
-
-class DistanceOptions(LearnerOptions, frozen=True, kw_only=True):
-    pass
