@@ -15,6 +15,7 @@ from indb.engines.user_sql import FRAME_LABEL, QUERY_LABEL
 from indb.evaluation.drift.reference import Reference
 from indb.evaluation.results import Evaluation, Trial
 from indb.evaluation.summaries import describe
+from indb.model.exhibits import MainTable, find_exhibit
 from indb.model.predictor import BasePredictor, Predictor
 from indb.training.overlap import Marks
 
@@ -141,8 +142,10 @@ class Model(Displayed, kw_only=True, dict=True):
         return scored_frame(self.predictor, self.reference, self.trained_rows, self.time_by, frame, options)
 
     def main_table(self) -> ColumnLists:
+        if table := find_exhibit(MainTable, self.predictor.exhibits()):
+            return table.columns
         ranked = self.ranked_importance()
-        return self.predictor.main_table() or {"column": list(ranked), "importance": list(ranked.values())}
+        return {"column": list(ranked), "importance": list(ranked.values())}
 
     def sections(self, brief: bool = True) -> list[Section]:
         first = [*self.row_warnings, *self.verdict_lines(), *self.release, *self.leak_lines()]

@@ -16,6 +16,7 @@ from indb.engines.base import Engine
 from indb.evaluation.summaries.cutoffs import cutoff_sections, cutoff_table
 from indb.evaluation.summaries.deciles import decile_table
 from indb.evaluation.summaries.describe import decision_text
+from indb.model.exhibits import TreeDiagram, find_exhibit
 from indb.model.reading import rules_section
 from indb.training.decisions.costs import costs_for, names_columns
 from indb.training.decisions.per_class import PerClass
@@ -77,8 +78,9 @@ def show(engine: Engine, reference: str, request: ShowRequest) -> Shown:
         data["rules"] = rules
         parts.append(rules_section(rules, model.predictor.target))
     if request.splits or request.node:
-        if (splits := model.predictor.splits(request.node or 1)) is None:
+        if (tree := find_exhibit(TreeDiagram, model.predictor.exhibits())) is None:
             raise refusal
+        splits = tree.split_report(request.node or 1)
         data |= splits.data
         parts += splits.sections
     if request.cutoffs:

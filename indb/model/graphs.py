@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from indb.core.errors import listed
 from indb.core.sections import Section, counted
+from indb.model.exhibits import Picture
 
 BRIEF_LINES = 16
 
@@ -16,7 +17,7 @@ class Arc(Struct):
     strength: float
 
 
-class Graph(Struct):
+class Graph(Picture):
     root: str
     """It is a parent of every node, besides those that the arcs give."""
     nodes: list[str]

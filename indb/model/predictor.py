@@ -8,14 +8,13 @@ from typing import ClassVar
 import msgspec
 from msgspec import Struct
 
-from indb.core.frames import ColumnLists
 from indb.core.sections import Section
 from indb.data.columns.feature import Feature, origins
 from indb.data.columns.target import Target
 from indb.model.decision import DecisionRule
-from indb.model.graphs import Graph
+from indb.model.exhibits import Exhibit
 from indb.model.intervals import ErrorSizes
-from indb.model.reading import Box, Rule, Splits
+from indb.model.reading import Rule
 from indb.model.steps import ScoringSteps
 from indb.model.task import Task, task_of
 from indb.sqlgen import expr as q
@@ -105,21 +104,9 @@ class BasePredictor(Struct, kw_only=True):
         """The model as IF-THEN rules, if it can be read so."""
         return None
 
-    def splits(self, node: int) -> Splits | None:
-        """How the split at a node was chosen, if the model has splits."""
-        return None
-
-    def drawing(self) -> Box | None:
-        """What the report and notebooks draw in place of `describe`."""
-        return None
-
-    def graph(self) -> Graph | None:
-        """Like `drawing`, for a network of columns."""
-        return None
-
-    def main_table(self) -> ColumnLists | None:
-        """What the model converts to as a frame, in place of its columns' importance."""
-        return None
+    def exhibits(self) -> list[Exhibit]:
+        """Return the pictures and tables that are particular to this kind of model."""
+        return []
 
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
         """Rows for the catalog's tables, by table name, without their leading model and version."""

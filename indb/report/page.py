@@ -8,8 +8,12 @@ from markupsafe import Markup
 from indb.catalog.model import Model
 from indb.core.sections import Result, Section, cell_text, counted
 from indb.data.columns.levels import shown_levels
+from indb.model.exhibits import Picture, TreeDiagram
+from indb.model.graphs import Graph
 from indb.report.networks import layout
 
+PICTURE_TEMPLATES: dict[type[Picture], str] = {TreeDiagram: "tree.html", Graph: "network.html"}
+"""The template for each kind of picture. It defines the macro `draw(picture, model)`."""
 MAX_TABLE_ROWS = 1_000
 UNFOLDED_ROWS = 15
 """A table of over twice as many shows these, and the rest on a click."""
@@ -53,12 +57,14 @@ def _environment() -> Environment:
     )
     environment.filters |= {"cell": cell_text, "counted": counted}
     environment.tests["words"] = lambda cell: type(cell) is str
+    environment.tests["picture"] = lambda exhibit: isinstance(exhibit, Picture)
     environment.globals |= {
         "most_rows": MAX_TABLE_ROWS,
         "unfolded_rows": UNFOLDED_ROWS,
         "tree_legend": _tree_legend,
+        "network_layout": layout,
+        "picture_template": lambda picture: PICTURE_TEMPLATES[type(picture)],
     }
-    environment.globals["network_layout"] = layout
     return environment
 
 

@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from indb.core.errors import UsageError
-from indb.core.frames import ColumnLists, columns_of
+from indb.core.frames import columns_of
 from indb.core.sections import Cell, Section, Verbatim, counted
 from indb.data.columns.feature import Feature
 from indb.data.columns.levels import shown_levels
+from indb.model.exhibits import Exhibit, MainTable
 from indb.model.predictor import BasePredictor, Scores
 from indb.model.reading import Rule
 from indb.model.steps import ScoringSteps
@@ -158,8 +159,8 @@ class Associations(BasePredictor, kw_only=True):
             for each, (left, _, _) in zip(self.measured(), self.associations, strict=True)
         ]
 
-    def main_table(self) -> ColumnLists:
-        return columns_of(Measured._fields, self.measured())
+    def exhibits(self) -> list[Exhibit]:
+        return [MainTable(columns_of(Measured._fields, self.measured()))]
 
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
         return {

@@ -15,6 +15,7 @@ from indb.learners.bayes.elimination import is_tractable
 from indb.learners.bayes.predictor import MIN_PROBABILITY, Counts, outputs_of
 from indb.methods.linear.links import class_probabilities
 from indb.methods.linear.scoring import effects_on, shares_of
+from indb.model.exhibits import Exhibit
 from indb.model.graphs import Arc, Graph, graph_sections
 from indb.model.predictor import Predictor, Scores
 from indb.model.steps import ScoringSteps
@@ -171,6 +172,9 @@ class NetworkPredictor(Predictor, kw_only=True):
             for parent, gain in zip(node.parents, node.gains, strict=True)
         ]
         return Graph(self.target.name, [feature.name for feature in self.needs()], arcs)
+
+    def exhibits(self) -> list[Exhibit]:
+        return [self.graph()]
 
     def size(self) -> str:
         return f"{counted(len(self.nodes), 'column')}, {counted(len(self.graph().arcs), 'arc')}"

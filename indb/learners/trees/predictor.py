@@ -19,8 +19,9 @@ from indb.methods.packing.walking import is_worth_writing_out, walked_leaves
 from indb.methods.relevance.measures import Relevance
 from indb.methods.relevance.ranking import RankedColumn, ranking_section
 from indb.model.conditions import Condition, compared_value
+from indb.model.exhibits import Exhibit, SplitReport, TreeDiagram
 from indb.model.predictor import Predictor, Scores
-from indb.model.reading import Box, Rule, Splits
+from indb.model.reading import Rule
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
@@ -102,7 +103,7 @@ class TreePredictor(Predictor, kw_only=True):
     def describe(self, brief: bool) -> list[Section]:
         return [reading.text_drawing(self.tree, self.features, self.summary, self.size(), brief)]
 
-    def drawing(self) -> Box:
+    def exhibits(self) -> list[Exhibit]:
         if classes := self.target.classes:
             applied = (self.rule.apply(node.value) for node in self.tree)
             levels = [each[self.target.positive if classes == 2 else chosen] for chosen, each in applied]
@@ -110,9 +111,10 @@ class TreePredictor(Predictor, kw_only=True):
             values = [node.value[0] for node in self.tree]
             low, span = min(values), max(values) - min(values)
             levels = [(value - low) / (span or 1) for value in values]
-        return reading.boxes(self.tree, self.features, self.summary, levels, self._outcome)
+        root = reading.boxes(self.tree, self.features, self.summary, levels, self._outcome)
+        return [TreeDiagram(root, self._split_report)]
 
-    def splits(self, node: int) -> Splits:
+    def _split_report(self, node: int) -> SplitReport:
         index = node - 1
         if node > len(self.tree):
             raise DataError(f"The tree has no node {node}.", f"Its nodes run from 1 to {len(self.tree)}.")
@@ -125,7 +127,7 @@ class TreePredictor(Predictor, kw_only=True):
         title = reading.node_title(self.tree, self.features, index)
         sections = [ranking_section(title, columns) if columns else Section(title)]
         sections += [reading.pruning_section(self.pruning, self.shrinkage)] if self.pruning else []
-        return Splits(sections, {"splits": columns, "pruning": self.pruning})
+        return SplitReport(sections, {"splits": columns, "pruning": self.pruning})
 
     def summary(self, index: int, brief: bool) -> str:
         return f"{counted(round(self.tree[index].rows), 'row')} → {self._outcome(index)[0]}"

@@ -8,7 +8,7 @@ from indb.data.columns.feature import Feature
 from indb.learners.trees.conditions import entry_conditions, path_conditions
 from indb.methods.growth.pruning import PruningStep
 from indb.methods.growth.tree import MAX_DEPTH, Tree, walk
-from indb.model.reading import Box
+from indb.model.exhibits import DiagramNode
 
 BRIEF_LINES = 13
 BRIEF_LEVELS = 4
@@ -69,14 +69,14 @@ def boxes(
     summary: Callable[[int, bool], str],
     levels: list[float],
     outcome: Callable[[int], tuple[str, int | None]],
-) -> Box:
+) -> DiagramNode:
     conditions = entry_conditions(tree)
     opened, drawn = largest_splits(tree, OPEN_BOXES, OPEN_DEPTH), largest_splits(tree, MAX_BOXES)
     leaves = [1] * len(tree)
     for index in reversed(range(len(tree))):
         leaves[index] = sum(leaves[child] for child in tree[index].children) or 1
 
-    def box(index: int, short: str, whole: str) -> Box:
+    def box(index: int, short: str, whole: str) -> DiagramNode:
         node, children = tree[index], []
         for child in node.children if index in drawn else []:
             taken, feature = conditions[child], features[node.feature]
@@ -85,7 +85,7 @@ def boxes(
         prediction, chosen = outcome(index)
         counts = [] if chosen is None else [share * node.weight for share in node.observed]
         shape = leaves[index], index in opened, children
-        return Box(
+        return DiagramNode(
             index + 1, short, whole, text, levels[index], *shape, node.rows, prediction, chosen, counts
         )
 

@@ -12,7 +12,7 @@ from indb.data.columns.levels import shown_levels
 from indb.data.columns.target import Target
 from indb.evaluation.summaries.describe import rule_lines
 from indb.model.decision import DecisionRule
-from indb.model.reading import Box
+from indb.model.exhibits import DiagramNode
 from indb.report.charts import colour, label_text
 
 WHOLE_UP_TO_LEAVES = 16
@@ -40,16 +40,16 @@ class Card:
         return [self, *(each for child in self.children for each in child.descendants())]
 
 
-def ends(box: Box, depth: int) -> int:
+def ends(box: DiagramNode, depth: int) -> int:
     """How many boxes have none below them, in a picture of this depth."""
     return sum(ends(child, depth - 1) for child in box.children) if depth and box.children else 1
 
 
-def full_depth(box: Box) -> int:
+def full_depth(box: DiagramNode) -> int:
     return max((1 + full_depth(child) for child in box.children), default=0)
 
 
-def slide_depth(root: Box) -> int:
+def slide_depth(root: DiagramNode) -> int:
     """All of a small tree, and of a larger one the levels that stay readable."""
     if root.leaves <= WHOLE_UP_TO_LEAVES:
         return full_depth(root)
@@ -90,16 +90,16 @@ def _tint(hue: str, strength: float) -> str:
     return to_hex((red, green, blue))
 
 
-def cards(root: Box, target: Target, depth: int) -> Card:
+def cards(root: DiagramNode, target: Target, depth: int) -> Card:
     labels = shown_levels(target.labels)
 
-    def levels(box: Box, left: int) -> list[float]:
+    def levels(box: DiagramNode, left: int) -> list[float]:
         return [box.level, *(each for child in box.children if left for each in levels(child, left - 1))]
 
     # Against the picture's own range, so that the tree of a rare class is not all white.
     low, high = min(levels(root, depth)), max(levels(root, depth))
 
-    def card(box: Box, left: int) -> Card:
+    def card(box: DiagramNode, left: int) -> Card:
         children = [card(child, left - 1) for child in box.children if left]
         facts = [
             counted(round(box.rows), "row"),
@@ -118,7 +118,7 @@ def cards(root: Box, target: Target, depth: int) -> Card:
     return card(root, depth)
 
 
-def caption(root: Box, target: Target, rule: DecisionRule) -> list[str]:
+def caption(root: DiagramNode, target: Target, rule: DecisionRule) -> list[str]:
     if not target.classes:
         return [
             "Each box has the training rows that meet its condition and those above it. Darker predicts more."
@@ -135,7 +135,7 @@ def caption(root: Box, target: Target, rule: DecisionRule) -> list[str]:
     return [label_text(line, 200) for line in lines + rule_lines(rule, target)]
 
 
-def _departs_from_counts(box: Box, target: Target) -> bool:
+def _departs_from_counts(box: DiagramNode, target: Target) -> bool:
     shown = target.positive if target.classes == 2 else box.chosen or 0
     departs = any(box.counts) and abs(box.counts[shown] / sum(box.counts) - box.level) > 0.01
     return departs or any(_departs_from_counts(child, target) for child in box.children)

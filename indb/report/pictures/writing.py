@@ -3,6 +3,7 @@
 from indb.catalog.model import Model
 from indb.core.errors import UsageError
 from indb.core.sections import counted
+from indb.model.exhibits import TreeDiagram, find_exhibit
 from indb.report import files
 from indb.report.charts import label_text
 from indb.report.pictures.cards import caption, cards, ends, full_depth, slide_depth
@@ -14,11 +15,11 @@ MAX_BOXES_ACROSS = 128
 
 def write_picture(model: Model, name: str, depth: int | None, replace: bool) -> list[str]:
     """Returns what to tell the user."""
-    if (root := model.predictor.drawing()) is None:
+    if (tree := find_exhibit(TreeDiagram, model.predictor.exhibits())) is None:
         cause = f"{model.name} is not a single tree, so it has no picture."
         raise UsageError(cause, "Use indb report, or fit a tree such as --algorithm cart.")
     path = files.checked_path(name, "--picture", (".svg", ".png", ".dot"), replace)
-    suffix = path.suffix.lower()
+    root, suffix = tree.root, path.suffix.lower()
     if depth is None:
         depth = full_depth(root) if suffix == ".dot" else slide_depth(root)
     if suffix != ".dot" and ends(root, depth) > MAX_BOXES_ACROSS:
