@@ -11,12 +11,12 @@ from indb.core.errors import DataError, UsageError, suggestion
 from indb.core.sections import counted
 from indb.engines.base import Engine
 from indb.learners.associations.baskets import Baskets
+from indb.learners.associations.frequent import Frequent, frequent_itemsets
 from indb.learners.associations.options import SIGNIFICANCE, AssociationOptions
 from indb.learners.associations.predictor import Associations
-from indb.methods.itemsets.frequent import Frequent, frequent_itemsets
+from indb.learners.associations.rules import SLACK, Association, all_rules, telling_rules
+from indb.learners.associations.significance import SignificanceTest
 from indb.methods.itemsets.miner import Miner
-from indb.methods.itemsets.rules import SLACK, Association, all_rules, telling_rules
-from indb.methods.itemsets.significance import SignificanceTest
 
 READABLE_RULES = 100
 FEW_RULES = 5

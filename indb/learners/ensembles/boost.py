@@ -16,18 +16,18 @@ from indb.data.bins import MAX_BINS
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
 from indb.learners.ensembles.options import USUAL_ROUNDS, BoostOptions
+from indb.learners.ensembles.pools.opening import batch_rows, open_pool
+from indb.learners.ensembles.pools.pool import PRIME, Pool, Question, Scores
 from indb.learners.ensembles.predictor import BoostPredictor
+from indb.learners.ensembles.symmetric import SymmetricFinder
 from indb.methods.counting.preparation import statistics_for
 from indb.methods.counting.statistics import ROWS, TINY, WEIGHT
 from indb.methods.growth.grown import Grown
+from indb.methods.growth.options import MIN_CLASS_ROWS
 from indb.methods.growth.planner import Plan, grow
-from indb.methods.growth.sampling import MIN_CLASS_ROWS
-from indb.methods.growth.symmetric import SymmetricFinder
 from indb.methods.growth.validation import MIN_ROWS_TO_VALIDATE, are_dependent, validation_part
 from indb.methods.monotone import isotonic, monotone_signs, ordered_pairs
 from indb.methods.packing.packed import LARGE_TABLE, Packer
-from indb.methods.pools.opening import batch_rows, open_pool
-from indb.methods.pools.pool import PRIME, Pool, Question, Scores
 
 ENOUGH_ROWS = 1_000_000
 ROWS_IN_A_ROUND = 120_000

@@ -15,6 +15,8 @@ from indb.data.rows.rows import Rows
 from indb.data.rows.splitting import part_number, poisson_bounds
 from indb.data.training import Training
 from indb.learners.ensembles.options import ForestOptions
+from indb.learners.ensembles.pools.opening import batch_rows, open_pool
+from indb.learners.ensembles.pools.pool import PRIME, Bootstrap, Pool, SampleCounter
 from indb.learners.ensembles.predictor import ForestPredictor
 from indb.methods.counting.preparation import statistics_for
 from indb.methods.counting.statistics import ROWS
@@ -22,11 +24,9 @@ from indb.methods.growth.binary import BinaryFinder
 from indb.methods.growth.criteria import Criterion, criterion_for
 from indb.methods.growth.grown import Grown
 from indb.methods.growth.planner import Plan, grow
-from indb.methods.growth.pruning import shrunk_means
+from indb.methods.growth.shrinkage import shrunk_means
 from indb.methods.growth.validation import MIN_ROWS_TO_VALIDATE, are_dependent, validation_part
 from indb.methods.packing.packed import LARGE_TABLE, Packer
-from indb.methods.pools.opening import batch_rows, open_pool
-from indb.methods.pools.pool import PRIME, Bootstrap, Pool, SampleCounter
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 

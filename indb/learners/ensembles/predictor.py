@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from indb.core.sections import Section, counted
 from indb.data.columns.feature import Feature
+from indb.learners.ensembles.pools.pool import SCORE_LIMIT
 from indb.methods.linear.links import class_probabilities, sigmoid
 from indb.methods.packing.effects import Moves, summed_moves
 from indb.methods.packing.leaves import Leaves
 from indb.methods.packing.packed import PackedTrees
 from indb.methods.packing.packed_sql import reached_leaves
-from indb.methods.pools.pool import SCORE_LIMIT
 from indb.model.predictor import Predictor, Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q

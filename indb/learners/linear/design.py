@@ -14,11 +14,11 @@ from indb.data.encoding_choice import learn_encoding, with_products
 from indb.data.training import Training
 from indb.learners.linear.options import RegressionOptions, least_value
 from indb.learners.linear.predictor import FamilyName, GlmPredictor
+from indb.learners.linear.sql_passes import SqlPasses
 from indb.methods.linear.batch_passes import MAX_HESSIAN_VALUES, BatchPasses
 from indb.methods.linear.families import Family, Loss
 from indb.methods.linear.newton import Objective, Passes
 from indb.methods.linear.scoring import output_labels
-from indb.methods.linear.sql_passes import SqlPasses
 from indb.sqlgen.expr import Expr
 
 MAX_UNPENALISED = int(MAX_HESSIAN_VALUES**0.5)

@@ -17,6 +17,7 @@ from indb.data.training import Training
 from indb.learners.linear.design import Design
 from indb.learners.linear.fitting import MAX_REFINEMENTS, TRUSTED_INFLATION, glm_columns
 from indb.learners.linear.goodness import DEGREES, DEVIANCE
+from indb.learners.linear.group_passes import GROUP, GroupedRows, GroupPasses
 from indb.learners.linear.group_pooling import learn_prior
 from indb.learners.linear.grouped import GroupedLinear
 from indb.learners.linear.options import RegressionOptions
@@ -25,7 +26,6 @@ from indb.methods.linear import newton
 from indb.methods.linear.coefficients import in_own_units
 from indb.methods.linear.factoring import Inverse, invert
 from indb.methods.linear.families import Binomial, Gaussian, Loss, Multinomial, Poisson
-from indb.methods.linear.group_passes import GROUP, GroupedRows, GroupPasses
 from indb.methods.linear.links import MAX_EXPONENT
 from indb.model.grouped import model_number
 from indb.sqlgen import expr as q

@@ -11,11 +11,11 @@ import numpy as np
 from indb.core.arrays import Flags, Floats, Integers
 from indb.data.encoding import Encoding, Number
 from indb.learners.linear.design import Design
+from indb.learners.linear.group_passes import GroupPasses
 from indb.learners.linear.predictor import GlmPredictor
 from indb.methods.linear import newton
 from indb.methods.linear.factoring import invert
 from indb.methods.linear.families import Gaussian, Poisson
-from indb.methods.linear.group_passes import GroupPasses
 from indb.methods.shrinkage import moderated_variances, widened
 
 MAX_ROWS_PER_TERM = 40

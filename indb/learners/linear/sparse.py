@@ -7,9 +7,9 @@ import numpy as np
 from indb.core.arrays import Floats
 from indb.core.sections import figure
 from indb.learners.linear.design import Design
+from indb.learners.linear.lasso import ElasticNet
 from indb.learners.linear.predictor import GlmPredictor
 from indb.methods.linear import newton
-from indb.methods.linear.lasso import ElasticNet
 
 
 def sparse_solution(

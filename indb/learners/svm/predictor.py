@@ -10,9 +10,9 @@ from indb.core.errors import listed
 from indb.core.sections import Cell, Section, Verbatim, counted, figure
 from indb.data.columns.levels import shortened
 from indb.data.encoding import Encoding
+from indb.learners.svm.calibration import Calibration
 from indb.learners.svm.options import LossName, SolverName
 from indb.learners.svm.problem import Machine
-from indb.methods.calibration import Calibration
 from indb.methods.kernels.kernel import Kernel
 from indb.methods.kernels.vectors import Vectors
 from indb.methods.linear import scoring

@@ -9,8 +9,8 @@ from indb.core.rounding import round_significant
 from indb.data.columns.levels import shown_levels
 from indb.data.encoding_batches import BATCH_VALUES, Batch, joined
 from indb.data.training import Training
+from indb.learners.svm.calibration import Calibration, calibrate
 from indb.learners.svm.problem import Problem, Solver
-from indb.methods.calibration import Calibration, calibrate
 from indb.methods.folds import Fold, folds_for
 from indb.sqlgen import expr as q
 

@@ -10,7 +10,7 @@ from indb.core.arrays import Flags
 from indb.data.bins import MAX_BINS
 from indb.data.profiling.groups import Grouping, with_weights_by_group
 from indb.data.training import Training
-from indb.learners.trees import recipes
+from indb.learners.trees import pruning, recipes
 from indb.learners.trees.grouped import GroupedTrees
 from indb.learners.trees.monotone import make_monotone
 from indb.learners.trees.options import C45Options, CartOptions, ChaidOptions, Id3Options, TreeOptions
@@ -19,10 +19,10 @@ from indb.learners.trees.predictor import TreePredictor
 from indb.learners.trees.single import Parts, growth_plan, work_table
 from indb.methods.counting.splits import SHARED
 from indb.methods.counting.statistics import ROWS, TINY
-from indb.methods.growth import pruning
 from indb.methods.growth.criteria import Criterion
 from indb.methods.growth.grown import Grown
 from indb.methods.growth.planner import grow
+from indb.methods.growth.shrinkage import shrunk_means
 from indb.methods.growth.tree import Node, finished_trees
 from indb.model.grouped import model_number
 from indb.sqlgen import expr as q
@@ -67,7 +67,7 @@ def fit_together(
     elif validates:
         kept, shrinkage = _pruned(grown, groups, loss, options.shrinkage)
     stats = grown.stats + grown.validation[: grown.statistics.size] if grown.validation.size else grown.stats
-    trees = finished_trees(grown, range(groups), kept, stats, pruning.shrunk_means(grown, stats, shrinkage))
+    trees = finished_trees(grown, range(groups), kept, stats, shrunk_means(grown, stats, shrinkage))
     if parts.signs is not None:
         for tree in trees:
             make_monotone(tree, training.features, parts.signs)
@@ -115,7 +115,7 @@ def _pruned(grown: Grown, groups: int, loss: Criterion, shrinkage: float | None)
     kept = np.array([pruning.worthwhile(grown, benefit - price * costs) for price in pruning.PRICES[::2]])
 
     shrinkages = pruning.SHRINKAGES[:10] if shrinkage is None else (shrinkage,)
-    values = (pruning.shrunk_means(grown, grown.stats, each) for each in shrinkages)
+    values = (shrunk_means(grown, grown.stats, each) for each in shrinkages)
     losses = np.array([pruning.validation_loss(grown, each, loss) for each in values])
     roots = grown.levels[0]
     held = np.bincount(group[roots], grown.validation[ROWS, roots], groups)

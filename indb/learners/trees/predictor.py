@@ -10,8 +10,8 @@ from indb.data.columns.feature import Feature
 from indb.data.columns.levels import level_text, shown_levels
 from indb.learners.trees import reading
 from indb.learners.trees.conditions import entry_conditions, path_conditions
+from indb.learners.trees.pruning import PruningStep
 from indb.methods.counting.splits import SHARED
-from indb.methods.growth.pruning import PruningStep
 from indb.methods.growth.tree import Node, Tree, check_tree, gain_shares, leaf_count, walk
 from indb.methods.growth.tree_sql import TreeSql, split_effects, used_features
 from indb.methods.packing.packed import LARGE_TABLE, packed_tree

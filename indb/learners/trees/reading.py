@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from indb.core.sections import Cell, Section, Verbatim, counted
 from indb.data.columns.feature import Feature
 from indb.learners.trees.conditions import entry_conditions, path_conditions
-from indb.methods.growth.pruning import PruningStep
+from indb.learners.trees.pruning import PruningStep
 from indb.methods.growth.tree import MAX_DEPTH, Tree, walk
 from indb.model.exhibits import DiagramNode
 

@@ -14,6 +14,8 @@ from indb.learners.trees.monotone import make_monotone
 from indb.learners.trees.options import TreeOptions
 from indb.learners.trees.pessimistic import pessimistic
 from indb.learners.trees.predictor import TreePredictor
+from indb.learners.trees.pruning import LOSSES, Pruned, cost_complexity, reduced_error
+from indb.learners.trees.sampling import enough_rows, growth_sample, node_totals
 from indb.methods.counting.histograms import Histograms
 from indb.methods.counting.preparation import replicate, sql_counter, statistics_for
 from indb.methods.counting.sql_counter import SqlCounter
@@ -21,8 +23,7 @@ from indb.methods.counting.statistics import ROWS
 from indb.methods.growth.criteria import SQUARED, Criterion
 from indb.methods.growth.grown import Grown
 from indb.methods.growth.planner import Plan, grow
-from indb.methods.growth.pruning import LOSSES, Pruned, cost_complexity, reduced_error, shrunk_means
-from indb.methods.growth.sampling import enough_rows, growth_sample, node_totals
+from indb.methods.growth.shrinkage import shrunk_means
 from indb.methods.growth.splits import Finder
 from indb.methods.growth.tree import finished_tree
 from indb.methods.growth.validation import MIN_ROWS_TO_VALIDATE, are_dependent, validation_part

@@ -6,6 +6,9 @@ from msgspec import Meta
 
 from indb.methods.options import LearnerOptions
 
+MIN_CLASS_ROWS = 50_000
+"""By default, a sample is made large enough to hold this many rows of the rarest class."""
+
 MaxDepth = Annotated[int, Meta(ge=0, le=60, description="The most splits on the way to a leaf.")]
 MinLeaf = Annotated[int, Meta(ge=1, description="The fewest rows in a leaf.")]
 MinSplit = Annotated[int, Meta(ge=2, description="The fewest rows in a node that may split.")]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from indb import DataError, UsageError
 from indb.commands import associate
-from indb.methods.itemsets import frequent
+from indb.learners.associations import frequent
 from tests.lab import ROOT, Lab, run_cli
 
 NINE = ["125", "24", "23", "124", "13", "23", "13", "1235", "123"]

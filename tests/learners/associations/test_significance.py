@@ -8,8 +8,8 @@ import pytest
 from scipy.stats import fisher_exact
 
 from indb import UsageError
-from indb.methods.itemsets.rules import telling_rules
-from indb.methods.itemsets.significance import SignificanceTest, fisher_log_p
+from indb.learners.associations.rules import telling_rules
+from indb.learners.associations.significance import SignificanceTest, fisher_log_p
 from tests.learners.associations.test_associate import LINES, NINE, THIRTEEN, itemsets, lines, rules
 
 

@@ -6,8 +6,7 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 
 from indb import DataError, UsageError
-from indb.learners.linear import design
-from indb.methods.linear import sql_passes
+from indb.learners.linear import design, sql_passes
 from tests.learners.linear.fitted import assert_matches_reference, column_arrays, estimates, predictions
 
 MIXED = """SELECT i AS id, u(i, 1) AS a, CASE WHEN i % 7 > 0 THEN 50 * u(i, 2) END AS b, 'c' || i % 3 AS c,

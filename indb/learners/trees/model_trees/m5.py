@@ -16,17 +16,17 @@ from indb.data.columns.tails import tails
 from indb.data.far_values import feature_slips
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
+from indb.learners.trees.descent import AtLeaves, at_leaves
 from indb.learners.trees.model_trees.equations import fit_and_prune, smoothed
 from indb.learners.trees.model_trees.predictor import Equation, ModelTreePredictor, Term
 from indb.learners.trees.options import M5Options
+from indb.learners.trees.sampling import enough_rows, growth_sample
 from indb.methods.counting.preparation import sql_counter, statistics_for
 from indb.methods.counting.statistics import TINY
 from indb.methods.growth.binary import BinaryFinder
 from indb.methods.growth.criteria import DEVIATION
-from indb.methods.growth.descent import AtLeaves, at_leaves
 from indb.methods.growth.grown import Grown
 from indb.methods.growth.planner import Plan, grow
-from indb.methods.growth.sampling import enough_rows, growth_sample
 from indb.methods.growth.tree import finished_tree, gain_shares
 from indb.methods.growth.validation import MIN_ROWS_TO_VALIDATE, are_dependent, validation_part
 from indb.methods.relevance.measures import Competitors

@@ -8,12 +8,12 @@ from typing import Self, TypeVar
 import numpy as np
 
 from indb.core.arrays import Array, Flags, Floats, Integers
+from indb.learners.ensembles.pools import kernels
+from indb.learners.ensembles.pools.batch import Batch
+from indb.learners.ensembles.pools.pool import MIN_HESSIAN, MIN_PROBABILITY, PRIME, SCORE_LIMIT, Question
 from indb.methods.counting.histograms import DenseHistograms, Layout
 from indb.methods.counting.splits import Splits
 from indb.methods.counting.statistics import Statistics
-from indb.methods.pools import kernels
-from indb.methods.pools.batch import Batch
-from indb.methods.pools.pool import MIN_HESSIAN, MIN_PROBABILITY, PRIME, SCORE_LIMIT, Question
 
 BLOCK_VALUES = 65_536
 """Scores are kept in blocks that fit the processor's cache. They do not depend on the threads, so no sum does."""

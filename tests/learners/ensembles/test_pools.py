@@ -9,8 +9,8 @@ import pytest
 
 import indb
 from indb.learners.ensembles import forest
+from indb.learners.ensembles.pools import batch_scores, opening
 from indb.methods.growth import planner
-from indb.methods.pools import batch_scores, opening
 from tests.lab import ROOT
 
 ROWS = """SELECT i AS id, i // 12 AS day, u(i, 1) AS a, CASE WHEN i % 7 > 0 THEN u(i, 2) END AS b, i % 4 AS n,

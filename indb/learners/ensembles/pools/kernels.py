@@ -6,7 +6,7 @@ They release the interpreter's lock, so threads can run them side by side.
 import numpy as np
 
 from indb.core.arrays import Array, Flags, Floats, Integers
-from indb.methods.compiling import compiled
+from indb.learners.ensembles.pools.compiling import compiled
 
 # numba's cache notices changes to this file alone, so the kernels use no constant from another.
 ROWS, WEIGHT, SUM, SQUARES = range(4)

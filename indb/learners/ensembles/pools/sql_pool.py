@@ -11,12 +11,19 @@ from indb.core.arrays import Flags, Floats
 from indb.data.bins import code_column
 from indb.data.rows.splitting import times_drawn
 from indb.engines.grouping import CodedColumn
+from indb.learners.ensembles.pools.pool import (
+    MIN_HESSIAN,
+    MIN_PROBABILITY,
+    PRIME,
+    SCORE_LIMIT,
+    Bootstrap,
+    Question,
+)
 from indb.methods.counting.histograms import DenseHistograms
 from indb.methods.counting.preparation import replicate
 from indb.methods.counting.sql_counter import NODE, SqlCounter
 from indb.methods.counting.statistics import Statistics
 from indb.methods.linear.links import class_probabilities, sigmoid
-from indb.methods.pools.pool import MIN_HESSIAN, MIN_PROBABILITY, PRIME, SCORE_LIMIT, Bootstrap, Question
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr

@@ -3,10 +3,10 @@
 from indb.data.bins import Bins
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
+from indb.learners.ensembles.pools.pool import PRIME, Pool
+from indb.learners.ensembles.pools.sql_pool import SqlPool
 from indb.methods.counting.preparation import sql_counter
 from indb.methods.counting.statistics import Statistics
-from indb.methods.pools.pool import PRIME, Pool
-from indb.methods.pools.sql_pool import SqlPool
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
@@ -40,7 +40,7 @@ def open_pool(
     bins = [each and Bins(each.edges) for each in training.bins(max_bins)]
     coded = sql_counter(training, rows, bins, statistics, extras)
     if not sql_only and rows.count <= batch_rows(training, outputs):
-        from indb.methods.pools.batch_pool import fetched  # imports numba
+        from indb.learners.ensembles.pools.batch_pool import fetched  # imports numba
 
         return fetched(coded, has_clusters=cluster is not None, by_rows=outputs == 0)
     if not sql_only:

@@ -3,7 +3,7 @@
 import pytest
 
 import indb
-from indb.methods.growth import descent
+from indb.learners.trees import descent
 from tests.learners.linear.fitted import predictions
 from tests.learners.trees.walking import AWKWARD, assert_nodes_hold_every_row
 

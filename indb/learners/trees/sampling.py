@@ -3,16 +3,16 @@
 from indb.core.arrays import Floats
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
+from indb.learners.trees.descent import at_leaves
 from indb.methods.counting.sql_counter import totals_by
-from indb.methods.growth.descent import at_leaves
 from indb.methods.growth.grown import Grown
+from indb.methods.growth.options import MIN_CLASS_ROWS
 from indb.sqlgen import expr as q
 
 ROWS_FOR_EACH_LEAF = 2_048
 MIN_SAMPLE = 500_000
 MAX_SAMPLE = 1_000_000
 WORTH_SAMPLING = 1.5
-MIN_CLASS_ROWS = 50_000
 
 
 def enough_rows(depth: int) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import NamedTuple
 
-from indb.methods.itemsets.frequent import Itemset
+from indb.learners.associations.frequent import Itemset
 
 SLACK = 1e-12
 """A share that is exactly on a bound reaches it, however either was rounded."""

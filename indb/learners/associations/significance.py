@@ -8,8 +8,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from indb.methods.itemsets.frequent import Itemset
-from indb.methods.itemsets.rules import Association
+from indb.learners.associations.frequent import Itemset
+from indb.learners.associations.rules import Association
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numba
 import pytest
 from numba.core.caching import IndexDataCacheFile
 
-from indb.methods.compiling import compiled
+from indb.learners.ensembles.pools.compiling import compiled
 
 
 def double(value):

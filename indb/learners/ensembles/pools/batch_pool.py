@@ -9,15 +9,15 @@ import numpy as np
 
 from indb.core.arrays import Array, Flags, Floats, Integers
 from indb.data.bins import code_column
+from indb.learners.ensembles.pools import kernels
+from indb.learners.ensembles.pools.batch import Batch
+from indb.learners.ensembles.pools.batch_scores import BatchScores
+from indb.learners.ensembles.pools.pool import Bootstrap
 from indb.methods.counting.histograms import Histograms, Layout
 from indb.methods.counting.segments import Segments, grouped_sums
 from indb.methods.counting.splits import Splits
 from indb.methods.counting.sql_counter import SqlCounter
 from indb.methods.counting.statistics import Statistics
-from indb.methods.pools import kernels
-from indb.methods.pools.batch import Batch
-from indb.methods.pools.batch_scores import BatchScores
-from indb.methods.pools.pool import Bootstrap
 from indb.sqlgen import expr as q
 
 VALUES_PER_FETCH = 8_000_000
