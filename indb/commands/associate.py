@@ -5,10 +5,13 @@ from typing import Annotated
 from msgspec import Meta
 
 from indb.catalog.model import Model
-from indb.commands.shared.unsupervised import Learned, UnsupervisedRequest, store_without_target
+from indb.catalog.store import Run
+from indb.commands.shared.storing import ModelDraft
+from indb.commands.shared.unsupervised import UnsupervisedRequest
 from indb.core.errors import UsageError
 from indb.core.options import Option
 from indb.data.columns.feature import LeftOut
+from indb.data.loading.sources import open_source
 from indb.data.profiling.selection import named_columns, optional_columns, select_without_target
 from indb.data.rows.opening import open_rows
 from indb.engines.base import Engine
@@ -25,7 +28,6 @@ from indb.learners.associations.mining import mine
 from indb.learners.associations.options import AssociationOptions, BasketOptions
 from indb.training.learning import prepare_without_target
 
-ALGORITHM = "eclat"
 MAX_MEMORY_BYTES = 1_200_000_000
 """For the database, unless the user has set a limit. Python and what DuckDB does not count take the rest of 2 GB."""
 FOR_COLUMNS = ("features", "exclude", "categorical", "key", "bins", "by_column")
@@ -62,14 +64,20 @@ class AssociateRequest(UnsupervisedRequest, frozen=True, kw_only=True):
 
 
 def associate(engine: Engine, table: str, request: AssociateRequest) -> Model:
-    def learned(relation: Relation) -> Learned:
-        with engine.within_memory(MAX_MEMORY_BYTES), engine.scratch():
-            baskets, rows, left_out, notes = _baskets(engine, relation, request)
-            predictor, findings = mine(engine, baskets, request.mining)
-        used = rows - sum(baskets.skipped.values())
-        return Learned(predictor, used, baskets.skipped, left_out, notes + baskets.notes + findings)
-
-    return store_without_target(engine, table, request, ALGORITHM, learned, "associations")
+    run, relation = Run("fit"), open_source(engine, table, request.source)
+    draft = ModelDraft(engine, run, relation, request, "eclat", noun="associations")
+    draft.check_name()
+    with engine.within_memory(MAX_MEMORY_BYTES), engine.scratch():
+        baskets, row_count, left_out, notes = _baskets(engine, relation, request)
+        predictor, findings = mine(engine, baskets, request.mining)
+    model = draft.model(
+        predictor=predictor,
+        trained_rows=row_count - sum(baskets.skipped.values()),
+        skipped_rows=baskets.skipped,
+        left_out=left_out,
+        notes=notes + baskets.notes + findings,
+    )
+    return draft.save(model, model.trained_rows)
 
 
 def _baskets(

@@ -7,7 +7,6 @@ from msgspec import Meta
 from indb.catalog.model import Model
 from indb.commands.shared.unsupervised import UnsupervisedRequest, fit_without_target
 from indb.engines.base import Engine
-from indb.learners.clusters.fitting import fit_clusters
 from indb.learners.clusters.options import ClusterOptions
 
 
@@ -19,11 +18,5 @@ def cluster(engine: Engine, table: str, request: ClusterRequest) -> Model:
     options = request.clustering
     own, other = ("scale", "covariance") if options.algorithm == "kmeans" else ("covariance", "scale")
     request.refuse([other], f"does not apply to {options.algorithm}, which takes --{own}", "Drop it.")
-    return fit_without_target(
-        engine,
-        table,
-        request,
-        options.algorithm,
-        lambda training: fit_clusters(training, options),
-        finds_flags=options.scale not in ("standard", "none"),
-    )
+    finds_flags = options.scale not in ("standard", "none")
+    return fit_without_target(engine, table, request, options.algorithm, options, finds_flags=finds_flags)

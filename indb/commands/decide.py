@@ -9,7 +9,7 @@ from indb.catalog import copies
 from indb.catalog.disclosure import is_shared_copy
 from indb.catalog.model import Model
 from indb.catalog.store import Catalog, Run
-from indb.commands.fit import storable
+from indb.commands.shared.storing import storable
 from indb.core.errors import DatabaseError, DataError, UsageError
 from indb.core.options import Request
 from indb.data.columns.feature import Feature

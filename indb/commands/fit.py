@@ -1,22 +1,20 @@
 """Training a model, estimating its quality and storing it."""
 
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import Annotated
 
-import msgspec
 from msgspec import Meta
 from sqlglot import exp
 
 from indb.catalog.model import Model
-from indb.catalog.store import Catalog, Run
+from indb.catalog.store import Run
 from indb.catalog.versions import ModelEntry
+from indb.commands.shared.storing import ModelDraft
 from indb.core.errors import UsageError
 from indb.data.columns.levels import level_text
 from indb.data.columns.target import Target, usual_positive
-from indb.data.loading.files import table_name_for
 from indb.data.rows.rows import Rows
 from indb.engines.base import Engine
-from indb.engines.relation import Relation
 from indb.training.pipeline import STEPS, Fit
 from indb.training.recipes import division_notes, make_recipe
 from indb.training.request import AlgorithmRequest
@@ -48,20 +46,6 @@ class FitRequest(AlgorithmRequest, frozen=True, kw_only=True):
     """No option: it is set by CREATE MODEL IF NOT EXISTS."""
 
 
-def default_name(relation: Relation, algorithm: str) -> str:
-    stored = relation.original or relation.table
-    table = table_name_for(relation.label) if relation.form == "file" else stored.name
-    table = relation.form if relation.form in ("query", "frame") else table
-    return f"{table.replace('@', '_')}_{algorithm}"
-
-
-def storable(value: Any) -> Any:
-    """JSON's keys are text."""
-    if isinstance(value, Mapping):
-        return {str(key): storable(each) for key, each in value.items() if each is not None}
-    return msgspec.to_builtins(value, enc_hook=str)
-
-
 def _keep_positive_class(target: Target, versions: Sequence[ModelEntry]) -> None:
     """The rarest class can change from one month to the next, and would take the threshold with it."""
     texts = [level_text(label) for label in target.labels]
@@ -78,45 +62,31 @@ def _class_rows(rows: Rows, target: Target) -> list[int]:
 def fit(engine: Engine, table: str, request: FitRequest) -> Model:
     run = Run("fit")
     recipe = make_recipe(engine, table, request)
-    selection, catalog = recipe.selection, Catalog(engine)
-    relation, rows, target = selection.relation, selection.rows, selection.target
-    name = default_name(relation, recipe.algorithm.name) if request.name is None else request.name
-    versions = catalog.check_name(name, target.name, request.replace)
+    selection = recipe.selection
+    rows, target = selection.rows, selection.target
+    draft = ModelDraft(engine, run, selection.relation, request, recipe.algorithm.name)
+    versions = draft.check_name(target.name)
     if request.data.positive is None:
         _keep_positive_class(target, versions)
 
     class_rows = _class_rows(rows, target) if rows.weight and target.classes else []
     test_from = None if request.test_from is None else str(request.test_from).removesuffix(".0")
     fitted = Fit(recipe, rows, request.holdout, test_from=test_from).run(STEPS)
-    model = Model(
-        name=name,
-        version=0,
-        algorithm=recipe.algorithm.name,
-        source=relation.label,
-        source_identity=relation.identity,
-        options=storable(request.given),
-        trained_rows=fitted.rows.count,
-        skipped_rows=selection.skipped,
-        left_out=fitted.learned_recipe.selection.left_out + fitted.prepared.profile.left_out,
+    if fitted.estimate:
+        fitted.notes += division_notes(rows, request, bool(fitted.test))
+    model = draft.model_of(
+        fitted,
         likely_leaks=fitted.leaks,
-        notes=selection.notes
-        + fitted.notes
-        + (division_notes(rows, request, bool(fitted.test)) if fitted.estimate else []),
         estimate=fitted.estimate,
         trials=fitted.choice.trials,
         periods=fitted.periods,
-        drift_reference=fitted.drift_reference,
         marks=fitted.marks,
-        reading=relation.reading,
         class_rows=class_rows,
         row_warnings=[*selection.warnings, *weight_warnings(rows)],
-        predictor=fitted.predictor,
     )
     if not request.is_stored:
         return model
-    engine.progress("Storing the model")
-    run.source, run.rows = relation.label, rows.count
     scores = fitted.scored.source if fitted.scored else None
-    held_out = scores if isinstance(scores, exp.Table) else None
-    catalog.save(model, run, held_out, replace=request.replace, only_if_new=request.only_if_new)
-    return model
+    return draft.save(
+        model, rows.count, scores if isinstance(scores, exp.Table) else None, request.only_if_new
+    )

@@ -8,7 +8,6 @@ from indb.catalog.model import Model
 from indb.commands.shared.unsupervised import UnsupervisedRequest, fit_without_target
 from indb.engines.base import Engine
 from indb.learners.outliers.dates import without_dates
-from indb.learners.outliers.fitting import fit_outliers
 from indb.learners.outliers.options import OWN_OPTIONS, AlgorithmName, OutlierOptions
 
 
@@ -22,14 +21,9 @@ def outliers(engine: Engine, table: str, request: OutliersRequest) -> Model:
         if algorithm != options.algorithm:
             remedy = f"Drop it, or use --algorithm {algorithm}."
             request.refuse(own, f"does not apply to --algorithm {options.algorithm}", remedy)
-    return fit_without_target(
-        engine,
-        table,
-        request,
-        "oneclass" if options.algorithm == "svm" else options.algorithm,
-        lambda training: fit_outliers(training, options),
-        narrow=None if request.data.features else without_dates,
-    )
+    stored_name = "oneclass" if options.algorithm == "svm" else options.algorithm
+    narrow = None if request.data.features else without_dates
+    return fit_without_target(engine, table, request, stored_name, options, narrow=narrow)
 
 
 def _algorithm(request: OutliersRequest) -> AlgorithmName:

@@ -2,8 +2,9 @@
 
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 from indb.core.errors import DataError
 from indb.data.rows.periods import Periods, divided_at, periods
@@ -14,7 +15,7 @@ from indb.evaluation.measures import measure
 from indb.evaluation.results import Evaluation
 from indb.evaluation.scored import ScoredRows, add_fold, score_rows
 from indb.methods.relevance.leaks import likely_leaks
-from indb.model.predictor import Predictor
+from indb.model.predictor import BasePredictor, Predictor
 from indb.sqlgen.kinds import Column
 from indb.training import intervals
 from indb.training.choosing import Choice, choose
@@ -25,6 +26,7 @@ from indb.training.overlap import Marks, training_marks
 from indb.training.progress import within
 from indb.training.resampling import default_holdout, measure_folds
 from indb.training.trend import with_trend
+from indb.training.unsupervised import UnsupervisedPrepared, UnsupervisedRecipe
 
 MIN_ROWS_FOR_HOLDOUT = 200
 MIN_ROWS_FOR_ESTIMATE = 10
@@ -32,38 +34,49 @@ FOLDS = 5
 
 
 @dataclass
-class Fit:
-    """What the steps read and write."""
+class BaseFit:
+    """The state that the steps read and write. This is all that a fit without a target needs."""
 
-    recipe: Recipe
+    recipe: Recipe | UnsupervisedRecipe
     rows: Rows
     """The training rows."""
+    test: Rows | None = field(default=None, init=False)
+    notes: list[str] = field(default_factory=list, init=False)
+    work_tables: ExitStack = field(default_factory=ExitStack, init=False)
+    learned_recipe: Recipe | UnsupervisedRecipe = field(init=False)
+    """The recipe with all that validation has chosen so far. Each fold of an estimate starts again from `recipe`."""
+    prepared: Prepared | UnsupervisedPrepared = field(init=False)
+    predictor: BasePredictor = field(init=False)
+    drift_reference: Reference = field(init=False)
+
+    def run(self, steps: Sequence[Callable[[Self], None]]) -> Self:
+        self.learned_recipe = self.recipe
+        with self.work_tables:
+            for step in steps:
+                step(self)
+        return self
+
+
+@dataclass
+class Fit(BaseFit):
+    """The state of a fit that has a target."""
+
+    recipe: Recipe
     holdout: float | None = None
     """The share of the rows to test on, if the user gave one."""
     validation: Rows | None = None
     """The validation set for settings and thresholds. Without one, it is taken from the training rows."""
     test_from: str | None = None
     """The first time to test on, if the user gave one."""
-    test: Rows | None = None
     periods: Periods | None = None
     scored: ScoredRows | None = None
     estimate: Evaluation | None = None
-    notes: list[str] = field(default_factory=list)
-    work_tables: ExitStack = field(default_factory=ExitStack)
     learned_recipe: Recipe = field(init=False)
-    """The recipe with the time as a feature, if that helps. Each fold of an estimate decides this afresh."""
     choice: Choice = field(init=False)
     prepared: Prepared = field(init=False)
     predictor: Predictor = field(init=False)
     leaks: list[str] = field(init=False)
     marks: Marks = field(init=False)
-    drift_reference: Reference = field(init=False)
-
-    def run(self, steps: Sequence[Callable[["Fit"], None]]) -> "Fit":
-        with self.work_tables:
-            for step in steps:
-                step(self)
-        return self
 
 
 def hold_out_test_rows(fit: Fit) -> None:
@@ -91,18 +104,23 @@ def keep_trend(fit: Fit) -> None:
 
 def choose_settings(fit: Fit) -> None:
     fit.choice = choose(fit.learned_recipe, fit.rows, fit.validation)
+    fit.learned_recipe = replace(fit.learned_recipe, settings=fit.choice.settings)
     fit.notes += fit.choice.notes
 
 
-def prepare_rows(fit: Fit) -> None:
-    fit.prepared = fit.work_tables.enter_context(fit.learned_recipe.prepared(fit.rows))
+def prepare_rows(fit: BaseFit) -> None:
+    preparing: AbstractContextManager[Prepared | UnsupervisedPrepared] = fit.learned_recipe.prepared(fit.rows)
+    fit.prepared = fit.work_tables.enter_context(preparing)
 
 
-def train_predictor(fit: Fit) -> None:
-    fit.predictor, notes = fit.prepared.fit(fit.choice.settings)
+def train_predictor(fit: BaseFit) -> None:
+    fit.predictor, notes = fit.prepared.fit(fit.learned_recipe.settings)
+    fit.notes += notes
+
+
+def find_baseline(fit: Fit) -> None:
     fit.rows.engine.progress("Finding the baseline")
     fit.predictor.baseline = fit.recipe.task.baseline(fit.recipe.as_population(fit.rows))
-    fit.notes += notes
 
 
 def choose_threshold(fit: Fit) -> None:
@@ -121,15 +139,16 @@ def mark_training_rows(fit: Fit) -> None:
     fit.marks = training_marks(replace(fit.prepared.training, features=fit.predictor.features))
 
 
-def score_sample_for_drift(fit: Fit) -> None:
+def score_sample_for_drift(fit: BaseFit) -> None:
     """The stored sample spares a scan of the table, but may be resampled, and lacks the columns of costs."""
     if not fit.test:
-        needs_table = fit.recipe.policy.resample or fit.predictor.rule.cost_columns
+        is_resampled = isinstance(fit.recipe, Recipe) and fit.recipe.policy.resample
+        needs_table = is_resampled or fit.predictor.rule.cost_columns
         rows = fit.rows if needs_table else fit.prepared.training.sample
         fit.drift_reference = reference_of(fit.predictor, rows)
 
 
-def drop_work_tables(fit: Fit) -> None:
+def drop_work_tables(fit: BaseFit) -> None:
     fit.work_tables.close()
 
 
@@ -164,7 +183,6 @@ def note_periods(fit: Fit) -> None:
 def remember_for_drift(fit: Fit) -> None:
     if fit.scored and fit.test:
         fit.drift_reference = reference_of(fit.predictor, fit.test, fit.scored.source)
-    fit.drift_reference.note_entities(fit.rows, fit.recipe.selection.account)
     if fit.scored and fit.estimate:
         fit.drift_reference.quality = tested_quality(fit.scored, fit.estimate, fit.rows)
     if fit.recipe.policy.resample:
@@ -172,12 +190,17 @@ def remember_for_drift(fit: Fit) -> None:
             fit.drift_reference.columns = prepare(fit.learned_recipe.selection, fit.rows)[1].features
 
 
+def note_entities(fit: BaseFit) -> None:
+    fit.drift_reference.note_entities(fit.rows, fit.recipe.selection.account)
+
+
 # These see training rows alone, and every fold of an estimate repeats them.
 LEARNING = (
     keep_trend,  # the --time-by column, if it predicts later rows better
     choose_settings,  # --tune, on a validation set
     prepare_rows,  # weight, resample, profile the columns, keep the --top-features
-    train_predictor,  # the algorithm, then the decision rule and the baseline
+    train_predictor,  # the algorithm, then the decision rule
+    find_baseline,
     choose_threshold,  # --threshold f1, cost, recall= or precision=
 )
 STEPS = (
@@ -191,6 +214,14 @@ STEPS = (
     calibrate_intervals,
     note_periods,
     remember_for_drift,
+    note_entities,
+)
+STEPS_WITHOUT_TARGET = (
+    prepare_rows,
+    train_predictor,
+    score_sample_for_drift,
+    drop_work_tables,
+    note_entities,
 )
 
 
