@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from indb.core.arrays import Floats
+from indb.methods.fisher import fisher_log_p
 
 FALSE_ALARM_RATE = 0.05
 """The most often that a run raises any alarm when nothing has changed."""
@@ -35,20 +36,9 @@ class Sample:
 
 
 def rise_p_value(before: Sample, now: Sample) -> Floats:
-    """An upper bound on the chance of so large a rise between two samples of one population.
-
-    Each term of the hypergeometric tail is a smaller part of the one before, so a geometric series bounds
-    their sum. That is close in the far tail, is quick, and takes counts that are not whole.
-    """
-    from scipy.special import gammaln
-
-    hits, misses, old_hits, old_misses = np.broadcast_arrays(*now.cells(-1), *before.cells(1))
-    margins = (hits + misses, old_hits + old_misses, hits + old_hits, misses + old_misses)
-    cells = (hits, misses, old_hits, old_misses, margins[0] + margins[1])
-    first_term = np.exp(sum(gammaln(each + 1) for each in margins) - sum(gammaln(each + 1) for each in cells))
-    has_risen = hits * old_misses > misses * old_hits
-    ratio = np.where(has_risen, misses * old_hits / ((hits + 1) * (old_misses + 1)), 0)
-    return np.where(has_risen, np.minimum(first_term / (1 - ratio), 1), 1.0)
+    """Return an upper bound on the chance of so large a rise between two samples of one population."""
+    log_p = np.vectorize(fisher_log_p, otypes=[float])(*now.cells(-1), *before.cells(1))
+    return np.asarray(np.exp(log_p))
 
 
 def fall_p_value(before: Sample, now: Sample) -> Floats:

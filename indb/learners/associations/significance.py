@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from indb.learners.associations.frequent import Itemset
 from indb.learners.associations.rules import Association
+from indb.methods.fisher import fisher_log_p
 
 
 @dataclass(frozen=True)
@@ -45,18 +46,3 @@ class SignificanceTest:
         if size == 2:  # a pair's two rules have the same test
             rules = min(rules, math.comb(self.items, 2))
         return math.log(self.significance) - (size - 1) * math.log(2) - math.log(rules)
-
-
-def fisher_log_p(both: float, first_only: float, second_only: float, neither: float) -> float:
-    """An upper bound on the logarithm of Fisher's one-sided p-value, which is close where that is small.
-
-    The terms of the hypergeometric tail shrink ever faster, so a geometric series bounds their sum.
-    """
-    if both * neither <= first_only * second_only:
-        return 0.0
-    cells = (both, first_only, second_only, neither)
-    margins = (both + first_only, second_only + neither, both + second_only, first_only + neither)
-    log_term = sum(math.lgamma(count + 1) for count in margins)
-    log_term -= sum(math.lgamma(count + 1) for count in (*cells, sum(cells)))
-    ratio = first_only * second_only / ((both + 1) * (neither + 1))
-    return min(0.0, log_term - math.log1p(-ratio))

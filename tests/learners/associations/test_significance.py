@@ -9,7 +9,8 @@ from scipy.stats import fisher_exact
 
 from indb import UsageError
 from indb.learners.associations.rules import telling_rules
-from indb.learners.associations.significance import SignificanceTest, fisher_log_p
+from indb.learners.associations.significance import SignificanceTest
+from indb.methods.fisher import fisher_log_p
 from tests.learners.associations.test_associate import LINES, NINE, THIRTEEN, itemsets, lines, rules
 
 
@@ -17,6 +18,7 @@ from tests.learners.associations.test_associate import LINES, NINE, THIRTEEN, it
 def test_the_bound_is_just_above_fishers_p_value(cells):
     exact = fisher_exact(np.reshape(cells, (2, 2)), alternative="greater").pvalue
     assert exact * (1 - 1e-8) <= math.exp(fisher_log_p(*cells)) <= exact * 1.02
+    assert math.exp(fisher_log_p(*cells, exact=True)) == pytest.approx(exact, rel=1e-8, abs=0)
 
 
 def passing_rules(flags, least, longest=4):

@@ -1,0 +1,83 @@
+"""The test for separate groups in categories: does a level go with the clusters that the other columns give?"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from indb.core.arrays import Flags, Floats, Integers
+from indb.data.encoding import Encoding
+from indb.data.encoding_batches import Batch
+from indb.methods.fisher import fisher_log_p
+
+MIN_LEVEL_SHARE = 0.02
+MIN_CORRELATION = 0.25
+"""A weaker link between a level and the other columns makes no groups, however sure it is."""
+
+
+class Attribute(NamedTuple):
+    """A column's level in each row: of a category, or whether a number has its commonest value."""
+
+    feature: int
+    levels: Integers
+
+
+class _Link(NamedTuple):
+    """A level that is commoner in some clusters, also when rows are assigned without regard to its column."""
+
+    correlation: float
+    attribute: Attribute
+    level: int
+    is_typical: Flags
+    """For each cluster."""
+
+
+def link_p_value(
+    rows: Batch,
+    encoding: Encoding,
+    attributes: list[Attribute],
+    labels: Integers,
+    search: Integers,
+    test: Integers,
+) -> float:
+    """Fisher's exact test of a level against the clusters that the other columns put its rows in."""
+    searched, clusters = rows.take(search), labels.max() + 1
+    totals = searched.totals(np.eye(clusters)[:, labels])
+    centres, owners = (
+        totals / totals[:, :1],
+        np.array([term[0].feature if term else -1 for term in encoding.terms]),
+    )
+
+    def assigned(some: Batch, without: int) -> Integers:
+        others = centres * (owners != without)
+        return np.asarray((some.scores(others) - (others**2).sum(axis=1)[:, None] / 2).argmax(axis=0))
+
+    links = (
+        _strongest_link(each, each.levels[search], assigned(searched, each.feature), clusters)
+        for each in attributes
+    )
+    link = max(links, key=lambda each: each.correlation)
+    has_level = link.attribute.levels[test] == link.level
+    is_typical = link.is_typical[assigned(rows.take(test), link.attribute.feature)]
+    both, with_level, typical = (int(each.sum()) for each in (has_level & is_typical, has_level, is_typical))
+    if not link.correlation or _phi_coefficient(both, with_level, typical, len(test)) < MIN_CORRELATION:
+        return 1.0
+    cells = both, with_level - both, typical - both, len(test) - with_level - typical + both
+    return math.exp(fisher_log_p(*cells, exact=True))
+
+
+def _strongest_link(attribute: Attribute, levels: Integers, labels: Integers, clusters: int) -> _Link:
+    table = np.zeros((levels.max() + 1, clusters))
+    np.add.at(table, (levels, labels), 1)
+    with_level, sizes, rows = table.sum(axis=1), table.sum(axis=0), len(levels)
+    is_typical = table * rows > np.outer(with_level, sizes)
+    correlations = _phi_coefficient((table * is_typical).sum(axis=1), with_level, is_typical @ sizes, rows)
+    correlations[np.minimum(with_level, rows - with_level) < MIN_LEVEL_SHARE * rows] = 0
+    level = int(correlations.argmax())
+    return _Link(float(correlations[level]), attribute, level, is_typical[level])
+
+
+def _phi_coefficient(both: Floats | int, first: Floats | int, second: Floats | int, rows: int) -> Floats:
+    """The phi coefficient of two conditions, from how many rows meet both, the first and the second."""
+    variances = 1.0 * first * (rows - first) * second * (rows - second)
+    return np.asarray((both * rows - first * second) / np.sqrt(np.maximum(variances, 1)))
