@@ -1,6 +1,6 @@
 """One model for each group of rows, as one predictor."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from msgspec import structs
@@ -9,7 +9,8 @@ from indb.core.sections import Cell, Section, counted
 from indb.data.columns.feature import Feature
 from indb.data.columns.levels import level_text, shown_levels
 from indb.model.composite import Composite, Part, mean_importance
-from indb.model.pooling import Pooling, RestatesScores
+from indb.model.explanation import CaseReasons, Explanation
+from indb.model.pooling import Link, Pooling, RestatesScores, linked
 from indb.model.predictor import BasePredictor, Predictor, Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
@@ -182,28 +183,54 @@ class SeparateModels(Blended, kw_only=True):
         def own(values: Sequence[Expr]) -> Expr:
             return q.switch(number, list(enumerate(values))[1:], values[0])
 
-        def effects(chosen: Expr) -> dict[str, Expr]:
-            moves = [each.effects(chosen) for each in scores if each.effects]
-            names = dict.fromkeys(name for each in moves for name in each)
-            found = {name: own([each.get(name, q.literal(0.0)) for each in moves]) for name in names}
-            if self.starts:
-                index = q.add(q.mul(number, len(self.starts[0])), chosen)
-                found[self.by.name] = steps.dialect.lookup(
-                    index, [each for row in self.starts for each in row]
-                )
-            return found
+        def own_columns(by_model: list[dict[str, Expr]]) -> dict[str, Expr]:
+            shared = [name for name in by_model[0] if all(name in each for each in by_model)]
+            return {name: own([each[name] for each in by_model]) for name in shared}
 
         # A group whose target never varies has a constant of another algorithm, and borrows the further columns.
-        extras = [
-            each.extras if part.algorithm == self.parts[0].algorithm else scores[0].extras
+        lenders = [
+            each if part.algorithm == self.parts[0].algorithm else scores[0]
             for part, each in zip(self.parts, scores, strict=True)
         ]
-        shared = [name for name in extras[0] if all(name in each for each in extras)]
-        return Scores(
-            [own(values) for values in zip(*(each.values for each in scores), strict=True)],
-            {name: own([each[name] for each in extras]) for name in shared},
-            effects if all(each.effects for each in scores) else None,
-        ), scores[0]
+        explanations = [each.explanation for each in scores if isinstance(each.explanation, Explanation)]
+        cases = [each.explanation.columns for each in lenders if isinstance(each.explanation, CaseReasons)]
+        explanation: Explanation | CaseReasons | None = None
+        if len(explanations) == len(scores):
+            explanation = self._explain(steps, number, own, explanations)
+        elif len(cases) == len(scores):
+            explanation = CaseReasons(own_columns(cases))
+        values = [own(each) for each in zip(*(each.values for each in scores), strict=True)]
+        return Scores(values, own_columns([each.extras for each in lenders]), explanation), scores[0]
+
+    def _explain(
+        self,
+        steps: ScoringSteps,
+        number: Expr,
+        own: Callable[[Sequence[Expr]], Expr],
+        by_model: list[Explanation],
+    ) -> Explanation:
+        """Explain a row by its group's model. `own` picks that model's value from a list by model."""
+        scale = by_model[0].scale
+
+        def contributions(chosen: Expr) -> dict[str, Expr]:
+            parts = [each.contributions(chosen) for each in by_model]
+            names = dict.fromkeys(name for each in parts for name in each)
+            return {name: own([each.get(name, q.literal(0.0)) for each in parts]) for name in names}
+
+        def base(chosen: Expr) -> Expr:
+            link: Link = "log" if scale in ("log_target", "softmax_input") else "logit"
+            # A group's constant is a one-leaf tree, whose base is a prediction and not yet on the common scale.
+            return own(
+                [linked(each.base(chosen), "identity" if each.scale == scale else link) for each in by_model]
+            )
+
+        def start(chosen: Expr) -> Expr:
+            index = q.add(q.mul(number, len(self.starts[0])), chosen)
+            return steps.dialect.lookup(index, [each for row in self.starts for each in row])
+
+        is_exact = all(each.is_exact and each.scale == scale for each in by_model)
+        explanation = Explanation(scale, base, contributions, is_exact)
+        return explanation.attribute_base_to(self.by.name, start) if self.starts else explanation
 
     def importance(self) -> dict[str, float]:
         return mean_importance(self.parts[1:] or self.parts, self.by.level_rows or [1])

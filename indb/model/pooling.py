@@ -4,6 +4,7 @@ from typing import Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
+from indb.model.explanation import Explanation, pick_output
 from indb.model.predictor import Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
@@ -67,13 +68,23 @@ class Pooling(Struct):
         def mixed(of_group: q.Value, of_all: q.Value) -> Expr:
             return q.add(q.mul(share, of_group), q.mul(q.sub(1.0, share), of_all))
 
-        def effects(chosen: Expr) -> dict[str, Expr]:
-            assert own.effects and pooled.effects
-            of_group, of_all = own.effects(chosen), pooled.effects(chosen)
-            start, end = (linked(q.switch(chosen, enumerate(each)), self.link) for each in (before, adjusted))
-            of_all |= {by: q.sub(end, start)}
-            return {name: mixed(of_group.get(name, 0.0), of_all.get(name, 0.0)) for name in of_group | of_all}
+        def blend_explanations(first: Explanation, second: Explanation) -> Explanation:
+            def contributions(chosen: Expr) -> dict[str, Expr]:
+                of_group, of_all = first.contributions(chosen), second.contributions(chosen)
+                start, end = (linked(pick_output(chosen, each), self.link) for each in (before, adjusted))
+                of_all |= {by: q.sub(end, start)}
+                return {
+                    name: mixed(of_group.get(name, 0.0), of_all.get(name, 0.0)) for name in of_group | of_all
+                }
+
+            def base(chosen: Expr) -> Expr:
+                return mixed(first.base(chosen), second.base(chosen))
+
+            return Explanation(first.scale, base, contributions, first.is_exact and self.link == "identity")
 
         values = list(map(mixed, own.values, adjusted))
         values = [q.least(each, 1.0) for each in values] if len(values) > 1 else values
-        return Scores(values, own.extras, effects if own.effects and pooled.effects else None)
+        explanation = own.explanation
+        if isinstance(explanation, Explanation) and isinstance(pooled.explanation, Explanation):
+            explanation = blend_explanations(explanation, pooled.explanation)
+        return Scores(values, own.extras, explanation)

@@ -1,7 +1,7 @@
 """What every algorithm produces."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
@@ -13,6 +13,7 @@ from indb.data.columns.feature import Feature, origins
 from indb.data.columns.target import Target
 from indb.model.decision import DecisionRule
 from indb.model.exhibits import Exhibit
+from indb.model.explanation import CaseReasons, Explanation
 from indb.model.intervals import ErrorSizes
 from indb.model.reading import Rule
 from indb.model.steps import ScoringSteps
@@ -28,10 +29,8 @@ class Scores:
     """Each class's probability, in the order of the labels; or the one predicted number."""
     extras: dict[str, Expr] = field(default_factory=dict)
     """Further output columns, such as a tree's `node`."""
-    effects: Callable[[Expr], dict[str, Expr]] | None = None
-    """Given the place of the predicted class (0 for a number), how far each column moves the row's score
-    for it, on the model's own scale. With a constant, they add up to that score. None if the model has no
-    effects; it may still put reasons of its own among the `extras`."""
+    explanation: Explanation | CaseReasons | None = None
+    """None if the model cannot give reasons."""
 
 
 class BasePredictor(Struct, kw_only=True):

@@ -5,8 +5,9 @@ import math
 from msgspec import Struct, structs
 
 from indb.core.sections import Cell, Section, Verbatim, figure
-from indb.methods.linear.links import bounded_exp
+from indb.methods.linear.links import bounded_exp, sigmoid
 from indb.model.composite import Composite, mean_importance
+from indb.model.explanation import Explanation, pick_output, prediction_scale
 from indb.model.predictor import Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
@@ -15,9 +16,6 @@ from indb.sqlgen.expr import Expr
 
 TITLES = {"brier": "Brier", "accuracy": "accuracy", "auc": "AUC", "rmse": "RMSE", "r2": "R²"}
 BRIEF_STANDINGS = 9
-ON_OUTPUT = ("cart", "id3", "c45", "chaid", "m5", "forest")
-"""The learners whose effects add up to a probability."""
-ON_LOG_ODDS = ("boost", "logistic", "mlp", "bayes", "scorecard")
 
 
 class Standing(Struct):
@@ -50,36 +48,39 @@ class AutoPredictor(Composite, kw_only=True):
     def score(self, steps: ScoringSteps) -> Scores:
         scores = [part.predictor.final_scores(steps) for part in self.parts]
         if len(scores) == 1:
-            return Scores(scores[0].values, {}, scores[0].effects)
+            return Scores(scores[0].values, {}, scores[0].explanation)
         values = [
             q.total(map(q.mul, self.weights, each))
             for each in zip(*(each.values for each in scores), strict=True)
         ]
+        values = [q.least(each, 1.0) for each in values] if self.target.classes else values
+        return Scores(values, {}, self._explain(steps, scores))
 
-        def effects(chosen: Expr) -> dict[str, Expr]:
+    def _explain(self, steps: ScoringSteps, scores: list[Scores]) -> Explanation | None:
+        """Explain the blend's prediction, if every part is explained on that scale or in log odds."""
+        scale = prediction_scale(self.target)
+        parts = [each.explanation for each in scores if isinstance(each.explanation, Explanation)]
+        if len(parts) < len(scores) or any(part.scale not in (scale, "log_odds") for part in parts):
+            return None
+
+        def base(chosen: Expr) -> Expr:
+            bases = (
+                part.base(chosen) if part.scale == scale else sigmoid(part.base(chosen)) for part in parts
+            )
+            return q.total(map(q.mul, self.weights, bases))
+
+        def contributions(chosen: Expr) -> dict[str, Expr]:
             sums: dict[str, list[Expr]] = {}
-            for part, weight, own in zip(self.parts, self.weights, scores, strict=True):
-                assert own.effects
-                moves = own.effects(chosen)
-                sizes, scale = steps.add(moves.values(), name="effect"), q.literal(weight)
-                if self.target.classes and part.algorithm in ON_LOG_ODDS:
-                    scale = q.mul(
-                        weight, _slope(steps, q.switch(chosen, enumerate(own.values)), q.total(sizes))
-                    )
-                for name, size in zip(moves, sizes, strict=True):
-                    sums.setdefault(name, []).append(q.mul(scale, size))
+            for part, weight, own in zip(parts, self.weights, scores, strict=True):
+                by_column = part.contributions(chosen)
+                sizes, factor = steps.add(by_column.values(), name="effect"), q.literal(weight)
+                if part.scale != scale:
+                    factor = q.mul(weight, _slope(steps, pick_output(chosen, own.values), q.total(sizes)))
+                for name, size in zip(by_column, sizes, strict=True):
+                    sums.setdefault(name, []).append(q.mul(factor, size))
             return {name: q.total(each) for name, each in sums.items()}
 
-        values = [q.least(each, 1.0) for each in values] if self.target.classes else values
-        return Scores(
-            values, {}, effects if self._has_effects and all(each.effects for each in scores) else None
-        )
-
-    @property
-    def _has_effects(self) -> bool:
-        """Whether all the parts' effects can be put on the scale of the blend's prediction."""
-        known = {0: (*ON_OUTPUT, "linear", "boost", "mlp", "svm"), 2: (*ON_OUTPUT, *ON_LOG_ODDS)}
-        return all(part.algorithm in known.get(self.target.classes, ON_OUTPUT) for part in self.parts)
+        return Explanation(scale, base, contributions)
 
     def importance(self) -> dict[str, float]:
         return mean_importance(self.parts, self.weights)

@@ -14,8 +14,9 @@ from indb.learners.bayes import summing
 from indb.learners.bayes.elimination import is_tractable
 from indb.learners.bayes.predictor import MIN_PROBABILITY, Counts, outputs_of
 from indb.methods.linear.links import class_probabilities
-from indb.methods.linear.scoring import effects_on, shares_of
+from indb.methods.linear.scoring import shares_of
 from indb.model.exhibits import Exhibit
+from indb.model.explanation import explain_margins
 from indb.model.graphs import Arc, Graph, graph_sections
 from indb.model.predictor import Predictor, Scores
 from indb.model.steps import ScoringSteps
@@ -140,10 +141,8 @@ class NetworkPredictor(Predictor, kw_only=True):
         ]
         if steps.with_reasons and parents:
             moves = _with_remainders(steps, linked, moves, joint)
-        return Scores(
-            class_probabilities(steps, scores, target.positive),
-            effects=lambda chosen: effects_on(chosen, self.needs(), moves, target),
-        )
+        explanation = explain_margins(target, self.needs(), lambda: priors, lambda: moves)
+        return Scores(class_probabilities(steps, scores, target.positive), {}, explanation)
 
     def _joint(self, steps: ScoringSteps, linked: summing.Linked, moves: list[list[Expr]]) -> list[Expr]:
         """What the linked nodes add to each output. A row that lacks no parent only looks its tables up."""

@@ -13,7 +13,8 @@ from indb.data.columns.feature import MISSING, Feature
 from indb.data.columns.levels import level_text, shown_levels
 from indb.data.columns.target import Target
 from indb.methods.linear.links import class_probabilities
-from indb.methods.linear.scoring import effects_on, shares_of
+from indb.methods.linear.scoring import shares_of
+from indb.model.explanation import explain_margins
 from indb.model.predictor import Predictor, Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
@@ -106,10 +107,8 @@ class BayesPredictor(Predictor, kw_only=True):
             for output in range(len(priors))
         ]
         scores = [q.total([prior, *evidence]) for prior, evidence in zip(priors, moves, strict=True)]
-        return Scores(
-            class_probabilities(steps, scores, self.target.positive),
-            effects=lambda chosen: effects_on(chosen, self.needs(), moves, self.target),
-        )
+        explanation = explain_margins(self.target, self.needs(), lambda: priors, lambda: moves)
+        return Scores(class_probabilities(steps, scores, self.target.positive), {}, explanation)
 
     def _information(self, counts: Counts) -> Floats:
         """What each value adds to the mutual information between its column and the class."""

@@ -15,6 +15,7 @@ from indb.learners.clusters.silhouettes import KmeansTrial
 from indb.methods.clustering.em import MixtureTrial
 from indb.methods.clustering.mixture import Mixture, MixtureRow, root
 from indb.methods.linear.scoring import shares_of
+from indb.model.explanation import Explanation, pick_output
 from indb.model.predictor import BasePredictor, Scores
 from indb.model.steps import ScoringSteps
 from indb.model.task import Clustering, Task
@@ -145,11 +146,16 @@ class KmeansPredictor(ClusterPredictor, kw_only=True):
         row, index, closest = nearest(steps, encoding, self.features, centres)
         distance = root(q.greatest(q.sub(from_the_mean(row), q.mul(2.0, closest)), 0.0))
 
-        def effects(chosen: Expr) -> dict[str, Expr]:
-            by_feature = zip(self.features, *map(row.effects, closeness(encoding, centres)), strict=True)
+        def base(chosen: Expr) -> Expr:
+            return pick_output(chosen, [*map(row.base, closeness(encoding, centres))])
+
+        def contributions(chosen: Expr) -> dict[str, Expr]:
+            by_feature = zip(
+                self.features, *map(row.contributions, closeness(encoding, centres)), strict=True
+            )
             return {feature.name: q.switch(chosen, enumerate(moves)) for feature, *moves in by_feature}
 
-        return Scores([index], {"distance": distance}, effects)
+        return Scores([index], {"distance": distance}, Explanation("closeness", base, contributions))
 
     def _evidence(self, brief: bool) -> list[Section]:
         explained = min(self._between().sum() / (profiles.total_variance(self.encoding) or 1.0), 1.0)
@@ -211,7 +217,10 @@ class MixturePredictor(ClusterPredictor, kw_only=True):
         extras = {"distance": row.distance(), "probability": q.switch(row.likeliest, enumerate(memberships))}
         extras |= {f"probability_{number}": each for number, each in enumerate(memberships, 1)}
 
-        def effects(chosen: Expr) -> dict[str, Expr]:
+        def base(chosen: Expr) -> Expr:
+            return pick_output(chosen, [math.log(each.share) for each in self.mixture.components])
+
+        def contributions(chosen: Expr) -> dict[str, Expr]:
             """A column's log density in the row's cluster, less its mean over the clusters."""
             by_name = {name: [each[name] for each in row.column_logs] for name in row.column_logs[0]}
             return {
@@ -219,7 +228,7 @@ class MixturePredictor(ClusterPredictor, kw_only=True):
                 for name, logs in by_name.items()
             }
 
-        return Scores([row.likeliest], extras, effects)
+        return Scores([row.likeliest], extras, Explanation("softmax_input", base, contributions))
 
     def _marked_trials(self) -> list[tuple[MixtureTrial, bool]]:
         alike = (each for each in self.trials if each.components == len(self.sizes))

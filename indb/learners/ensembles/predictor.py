@@ -10,6 +10,7 @@ from indb.methods.packing.effects import Moves, summed_moves
 from indb.methods.packing.leaves import Leaves
 from indb.methods.packing.packed import PackedTrees
 from indb.methods.packing.packed_sql import reached_leaves
+from indb.model.explanation import Explanation, margin_scale, pick_output, prediction_scale
 from indb.model.predictor import Predictor, Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
@@ -70,12 +71,16 @@ class ForestPredictor(EnsemblePredictor, kw_only=True):
         elif classes:  # the leaves' shares are rounded
             means = _as_shares(steps, means)
 
-        def effects(output: Expr) -> dict[str, Expr]:
+        def contributions(output: Expr) -> dict[str, Expr]:
             scale = q.div(q.sub(q.mul(output, 2.0), 1.0) if classes == 2 else 1.0, float(count))
             sums = summed_moves(steps, self.trees, self.features, leaves, output)
             return {self.features[at].name: q.mul(total, scale) for at, total in sums.items()}
 
-        return Scores(means, effects=effects)
+        def base(output: Expr) -> Expr:
+            roots = (Moves(self.trees).root_values.mean(axis=0) + self.base[0]).tolist()
+            return pick_output(output, [1 - roots[0], *roots] if classes == 2 else roots)
+
+        return Scores(means, {}, Explanation(prediction_scale(self.target), base, contributions))
 
 
 class BoostPredictor(EnsemblePredictor, kw_only=True):
@@ -110,7 +115,7 @@ class BoostPredictor(EnsemblePredictor, kw_only=True):
         elif classes:
             values = class_probabilities(steps, values, 0)
 
-        def effects(output: Expr) -> dict[str, Expr]:
+        def contributions(output: Expr) -> dict[str, Expr]:
             if self._has_trees_by_class:
                 moves = Moves(self.trees)
                 sums = {at: leaves.total_by_turns(classes, moves.of(at), output) for at in self.trees.used}
@@ -119,7 +124,12 @@ class BoostPredictor(EnsemblePredictor, kw_only=True):
             sign = q.sub(q.mul(output, 2.0), 1.0) if classes == 2 else 1.0
             return {self.features[at].name: q.mul(total, sign) for at, total in sums.items()}
 
-        return Scores(values, effects=effects)
+        def base(output: Expr) -> Expr:
+            roots = (Moves(self.trees).root_values.reshape(-1, outputs).sum(axis=0) + self.base).tolist()
+            return pick_output(output, [-roots[0], *roots] if classes == 2 else roots)
+
+        scale = "one_vs_rest_log_odds" if self._has_trees_by_class else margin_scale(self.target)
+        return Scores(values, {}, Explanation(scale, base, contributions))
 
 
 def _as_shares(steps: ScoringSteps, values: Sequence[Expr]) -> list[Expr]:

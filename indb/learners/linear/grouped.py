@@ -1,6 +1,5 @@
 """A regression for each group. They share one encoding, so a row only looks up its own group's weights."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +11,7 @@ from indb.learners.linear.goodness import DEGREES
 from indb.learners.linear.predictor import GlmPredictor, centred
 from indb.methods.linear import scoring
 from indb.methods.linear.coefficients import coefficients, in_own_units
+from indb.model.explanation import Explanation, pick_margin
 from indb.model.grouped import Grouped
 from indb.model.predictor import BasePredictor, Scores
 from indb.model.steps import ScoringSteps
@@ -75,16 +75,14 @@ class GroupedLinear(Grouped, kw_only=True):
         row = replace(shared.encoded_row(steps), model=number)
         scores = shared.score_with(steps, row, weights)
 
-        def effects(chosen: Expr) -> dict[str, Expr]:
-            assert scores.effects
-            means = shared.encoding.means()
-            bases = centred(weights) @ [
-                math.prod(means[each] for each in term) for term in shared.encoding.terms
-            ]
-            moves = ([steps.dialect.lookup(number, (each - each[0]).tolist())] for each in bases)
-            return scores.effects(chosen) | scoring.effects_on(chosen, [self.by], moves, self.target)
+        def shift(chosen: Expr) -> Expr:
+            """Return how far the group's model scores an average row from the model of all rows."""
+            bases = centred(weights) @ scoring.term_means(shared.encoding)
+            shifts = [steps.dialect.lookup(number, (each - each[0]).tolist()) for each in bases]
+            return pick_margin(chosen, shifts, self.target)
 
-        return replace(scores, effects=effects)
+        assert isinstance(scores.explanation, Explanation)
+        return replace(scores, explanation=scores.explanation.attribute_base_to(self.by.name, shift))
 
     def importance(self) -> dict[str, float]:
         weights = centred(self._stacked())[:, 1:] * np.sqrt(self.by.level_rows)[:, None]

@@ -1,6 +1,7 @@
 """A linear, logistic or Poisson regression as a model."""
 
 import math
+from dataclasses import replace
 from typing import Literal
 
 import msgspec
@@ -26,7 +27,6 @@ from indb.model.predictor import Predictor, Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 
 FamilyName = Literal["linear", "logistic", "poisson"]
 Flaw = Literal["repeats other terms", "no finite estimate", "too few groups"]
@@ -93,22 +93,23 @@ class GlmPredictor(Predictor, kw_only=True):
     def score_with(self, steps: ScoringSteps, row: scoring.EncodedRow, weights: Floats) -> Scores:
         """`weights` has an item for each output, of the shape that the row takes."""
         scores = list(map(row.score, weights))
-
-        def effects(chosen: Expr) -> dict[str, Expr]:
-            return scoring.effects_on(chosen, self.features, map(row.effects, centred(weights)), self.target)
-
+        explanation = row.explain(centred(weights), self.target)
         if self.family == "logistic":
-            return Scores(class_probabilities(steps, scores, self.target.positive), {}, effects)
+            return Scores(class_probabilities(steps, scores, self.target.positive), {}, explanation)
         if not self._is_multiplicative:
-            return Scores(scores, {}, effects)
+            return Scores(scores, {}, explanation)
+        margin_base, log_smearing = explanation.base, math.log(self.smearing or 1.0)
+        explanation = replace(
+            explanation, scale="log_target", base=lambda chosen: q.add(margin_base(chosen), log_smearing)
+        )
         [score] = steps.add(scores)
         low, high = self.limits or (0.0, MAX_TARGET)
         [rate] = steps.add([q.least(q.greatest(q.mul(self.smearing or 1.0, bounded_exp(score)), low), high)])
         if self.exposure is None:
-            return Scores([rate], {}, effects)
+            return Scores([rate], {}, explanation)
         raw = self.exposure.raw_number(steps.dialect)
         exposure = q.when(q.between(raw, 0.0, MAX_EXPOSURE), raw, self.mean_exposure)
-        return Scores([q.mul(rate, exposure)], {"rate": rate}, effects)
+        return Scores([q.mul(rate, exposure)], {"rate": rate}, explanation)
 
     @property
     def _is_multiplicative(self) -> bool:

@@ -12,6 +12,7 @@ from indb.learners.neighbors.options import MAX_CASES, Weighting
 from indb.learners.neighbors.scoring import NearestCases
 from indb.learners.neighbors.validation import Trial
 from indb.methods.linear.scoring import shares_of
+from indb.model.explanation import CaseReasons
 from indb.model.predictor import Predictor, Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen.dialect import Dialect
@@ -65,7 +66,7 @@ class KnnPredictor(Predictor, kw_only=True):
         row = self.metric.row(steps, self.encoding, self.features)
         nearest = NearestCases(steps, row, points, self.cell_lists, max(self.neighbors, steps.reasons))
         values = nearest.vote(self.cases, self.target.classes, self.neighbors, self.weighting)
-        return Scores(values, nearest.named(self.cases, self.target, self.metric.unit))
+        return Scores(values, {}, CaseReasons(nearest.named(self.cases, self.target, self.metric.unit)))
 
     def _distance_parts(self) -> Floats:
         """For each feature, what it adds to the mean squared distance."""

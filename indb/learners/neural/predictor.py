@@ -63,7 +63,7 @@ class MlpPredictor(Predictor, kw_only=True):
         values = network.scores
         if self.target.classes:
             values = class_probabilities(steps, values, self.target.positive)
-        return Scores(values, {}, lambda chosen: network.effects(chosen, self.target, np.array(self.means)))
+        return Scores(values, {}, network.explain(self.target, np.array(self.means)))
 
     def importance(self) -> dict[str, float]:
         increases = np.maximum(self.loss_increases, 0)

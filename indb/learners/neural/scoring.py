@@ -10,6 +10,7 @@ from indb.data.columns.target import Target
 from indb.data.encoding import Encoding, term_value
 from indb.learners.neural.network import Activation
 from indb.methods.linear.scoring import EncodedRow
+from indb.model.explanation import Explanation, margin_scale, pick_margin
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
@@ -59,23 +60,30 @@ class ScoredNetwork:
         sums = WeightedSums(values, weights, np.zeros(weights.shape[1]) if biases is None else biases)
         return self._steps.dialect.weighted_sums(sums, self._steps.add)
 
-    def _average_row(self, means: Floats) -> list[tuple[Floats, Floats]]:
-        """Each hidden layer's sums and outputs, for the mean of every input."""
+    def _average_row(self, means: Floats) -> tuple[list[tuple[Floats, Floats]], Floats]:
+        """Return each hidden layer's sums and outputs, and the scores, when every input is at its mean."""
         weights, biases = self._layers[0]
         sums, hidden = means @ weights[: len(means)] + biases + sum(self._mean_levels), []
         for weights, biases in self._layers[1:]:
             hidden.append((sums, self._activation.of(sums.copy())))
             sums = hidden[-1][1] @ weights + biases
-        return hidden
+        return hidden, sums
 
-    def effects(self, chosen: Expr, target: Target, means: Floats) -> dict[str, Expr]:
+    def explain(self, target: Target, means: Floats) -> Explanation:
+        return Explanation(
+            margin_scale(target),
+            lambda chosen: pick_margin(chosen, self._average_row(means)[1].tolist(), target),
+            lambda chosen: self._contributions(chosen, target, means),
+        )
+
+    def _contributions(self, chosen: Expr, target: Target, means: Floats) -> dict[str, Expr]:
         """DeepLIFT's rescale rule: backpropagation in which a unit's slope is that of the line from the average
         row to this one. The effects then add up exactly to the difference between the two rows' scores."""
         steps, lookup, last = self._steps, self._steps.dialect.lookup, self._layers[-1][0]
         if target.classes == 2:
             last = last * np.where(np.arange(2) == target.positive, 1.0, -1.0)
         above = [lookup(chosen, own) if len(own) > 1 else q.literal(own[0]) for own in last.tolist()]
-        average = self._average_row(means)
+        average, _ = self._average_row(means)
         for layer in reversed(range(len(self._hidden))):
             units = zip(above, *self._hidden[layer], *(each.tolist() for each in average[layer]), strict=True)
             slopes = steps.add(q.mul(slope, _secant(*points)) for slope, *points in units)

@@ -6,7 +6,7 @@ from indb.core.sections import counted
 from indb.data.encoding import Encoding
 from indb.learners.outliers.groups import GroupedRow, Groups
 from indb.learners.outliers.isolation import Forest
-from indb.learners.outliers.predictor import OutlierPredictor, shared_out
+from indb.learners.outliers.predictor import OutlierPredictor, share_out_score
 from indb.methods.packing.effects import summed_moves
 from indb.model.predictor import Scores
 from indb.model.steps import ScoringSteps
@@ -26,15 +26,14 @@ class IsolationForest(OutlierPredictor, kw_only=True):
         leaves = self.forest.leaves(steps, self.features)
         [score] = steps.add([self.forest.score(leaves)], name="isolation")
 
-        def effects(_: Expr) -> dict[str, Expr]:
-            """The score, shared out by how much each column's splits shortened the row's paths."""
+        def shortenings() -> dict[str, Expr]:
+            """Return how much each column's splits shortened the row's paths."""
             moves = summed_moves(steps, self.forest.trees, self.features, leaves, q.literal(0))
-            shortenings = {each.name: q.literal(0.0) for each in self.features if not moves}
-            for index, move in moves.items():
-                shortenings[self.features[index].name] = q.greatest(q.sub(0.0, move), 0.0)
-            return shared_out(steps, score, shortenings)
+            if not moves:
+                return {each.name: q.literal(0.0) for each in self.features}
+            return {self.features[at].name: q.greatest(q.sub(0.0, move), 0.0) for at, move in moves.items()}
 
-        return Scores([score], {}, effects)
+        return Scores([score], {}, share_out_score(steps, score, shortenings))
 
     def size(self) -> str:
         return str(self.forest)
@@ -82,7 +81,7 @@ class Blend(OutlierPredictor, kw_only=True):
         return Scores(
             [score],
             {"isolation_score": isolation, "distance_score": distance},
-            lambda _: shared_out(steps, self.above_base(score), row.gaps(steps)),
+            share_out_score(steps, score, lambda: row.gaps(steps), self.signed_score_base),
         )
 
     def blended(self, isolation: Expr, distance: Expr) -> Expr:

@@ -5,7 +5,7 @@ import numpy as np
 from indb.core.sections import counted
 from indb.data.encoding import Encoding
 from indb.learners.outliers.groups import column_gaps
-from indb.learners.outliers.predictor import OutlierPredictor, shared_out
+from indb.learners.outliers.predictor import OutlierPredictor, share_out_score
 from indb.methods.clustering.mixture import first_greatest
 from indb.methods.kernels.kernel import Kernel
 from indb.methods.kernels.vectors import Vectors
@@ -56,7 +56,7 @@ class OneClassSvm(OutlierPredictor, kw_only=True):
         return Scores(
             [score],
             {"decision": decision},
-            lambda _: shared_out(steps, self.above_base(score), self._gaps(steps, row)),
+            share_out_score(steps, score, lambda: self._gaps(steps, row), self.signed_score_base),
         )
 
     def _gaps(self, steps: ScoringSteps, row: EncodedRow) -> dict[str, Expr]:

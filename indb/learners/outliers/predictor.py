@@ -1,10 +1,13 @@
 """A model that flags outliers: a score, which is higher for odder rows, and a cutoff."""
 
+from collections.abc import Callable
+
 from msgspec import Struct, field
 
 from indb.core.sections import Cell, Section, Verbatim, counted, figure
 from indb.methods.clustering.mixture import Mixture, MixtureRow
 from indb.model.decision import DecisionRule
+from indb.model.explanation import Explanation
 from indb.model.predictor import BasePredictor, Scores
 from indb.model.steps import ScoringSteps
 from indb.model.task import Task
@@ -63,9 +66,10 @@ class OutlierPredictor(BasePredictor, kw_only=True):
     def task(self) -> Task:
         return Outliers(self.findings.cutoff.score)
 
-    def above_base(self, score: Expr) -> Expr:
-        """What reasons share out of a score that may be negative. It is positive for every flagged row."""
-        return q.sub(score, min(0.0, self.findings.cutoff.score))
+    @property
+    def signed_score_base(self) -> float:
+        """The base of a score that may be negative. It is 0 or less, and below the score of every flagged row."""
+        return min(0.0, self.findings.cutoff.score)
 
     def _method(self) -> list[str]:
         raise NotImplementedError
@@ -104,11 +108,18 @@ class OutlierPredictor(BasePredictor, kw_only=True):
         return {"outlier_cutoffs": rows}
 
 
-def shared_out(steps: ScoringSteps, amount: Expr, parts: dict[str, Expr]) -> dict[str, Expr]:
-    """The amount, in proportion to parts that are not negative."""
-    sizes = steps.add((q.add(part, TINY) for part in parts.values()), name="misfit")
-    [factor] = steps.add([q.div(amount, q.total(sizes))], name="scale")
-    return {name: q.mul(size, factor) for name, size in zip(parts, sizes, strict=True)}
+def share_out_score(
+    steps: ScoringSteps, score: Expr, parts: Callable[[], dict[str, Expr]], base: float = 0.0
+) -> Explanation:
+    """Explain a score by sharing its excess over the base among the columns, in proportion to non-negative parts."""
+
+    def contributions(_: Expr) -> dict[str, Expr]:
+        by_column = parts()
+        sizes = steps.add((q.add(part, TINY) for part in by_column.values()), name="misfit")
+        [factor] = steps.add([q.div(q.sub(score, base), q.total(sizes))], name="scale")
+        return {name: q.mul(size, factor) for name, size in zip(by_column, sizes, strict=True)}
+
+    return Explanation("outlier_score", lambda _: q.literal(base), contributions)
 
 
 class MixtureDistance(OutlierPredictor, kw_only=True):
@@ -120,7 +131,7 @@ class MixtureDistance(OutlierPredictor, kw_only=True):
     def score(self, steps: ScoringSteps) -> Scores:
         row = MixtureRow.of(steps, self.mixture, self.features)
         [distance] = steps.add([row.distance()], name="distance")
-        return Scores([distance], {}, lambda _: shared_out(steps, distance, row.own_misfits()))
+        return Scores([distance], {}, share_out_score(steps, distance, row.own_misfits))
 
     def size(self) -> str:
         return counted(len(self.mixture.components), "Gaussian")

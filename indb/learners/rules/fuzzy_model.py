@@ -13,7 +13,7 @@ from indb.data.columns.edges import threshold_text
 from indb.learners.rules.predictor import RuleSet
 from indb.learners.rules.stored import Clause, PremiseSql, Word
 from indb.methods.linear.links import class_probabilities
-from indb.methods.linear.scoring import effects_on
+from indb.model.explanation import explain_margins
 from indb.model.predictor import Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
@@ -123,7 +123,7 @@ class FuzzyRules(RuleSet, kw_only=True):
         def outputs(scores: list[Expr]) -> list[Expr]:
             return scores if classes > 2 else [q.sub(scores[positive], scores[1 - positive])]
 
-        def column_effects(feature: int) -> list[Expr]:
+        def column_contributions(feature: int) -> list[Expr]:
             """A rule's vote, less its mean, is shared equally among its columns."""
             parts = {
                 at: q.mul(rises[at], 1 / len(premise))
@@ -132,16 +132,21 @@ class FuzzyRules(RuleSet, kw_only=True):
             }
             return outputs([q.total(parts[at] for at in own if at in parts) for own in by_class])
 
-        def effects(chosen: Expr) -> dict[str, Expr]:
-            by_output = zip(*map(column_effects, sql.inputs), strict=True)
-            return effects_on(chosen, self.needs(), by_output, self.target) if self.votes else {}
+        def bases() -> list[Expr]:
+            means = (
+                sum(self.votes[at].weight * self.votes[at].mean_strength for at in own) for own in by_class
+            )
+            return outputs(list(map(q.add, self.intercepts, means)))
 
+        explanation = explain_margins(
+            self.target, self.needs(), bases, lambda: zip(*map(column_contributions, sql.inputs), strict=True)
+        )
         scores = [
             q.total([base, *(cast[at] for at in own)])
             for base, own in zip(self.intercepts, by_class, strict=True)
         ]
         values = steps.add(class_probabilities(steps, outputs(scores), positive))
-        return Scores(values, self.fired(self._strongest(steps, values, rises, by_class)), effects)
+        return Scores(values, self.fired(self._strongest(steps, values, rises, by_class)), explanation)
 
     def _strongest(
         self, steps: ScoringSteps, values: list[Expr], rises: list[Expr], by_class: list[list[int]]

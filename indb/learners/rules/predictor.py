@@ -13,6 +13,7 @@ from indb.data.columns.levels import level_text, shown_levels
 from indb.learners.rules.stored import Clause, PremiseSql, StoredRule, used_features
 from indb.methods.linear.scoring import shares_of
 from indb.model.conditions import compared_value
+from indb.model.explanation import Explanation, pick_output
 from indb.model.predictor import Predictor, Scores
 from indb.model.reading import Rule
 from indb.model.steps import ScoringSteps
@@ -171,14 +172,15 @@ class RuleList(RuleSet, kw_only=True):
         dialect, probabilities = steps.dialect, self.probabilities()
         [index] = steps.add([PremiseSql(steps, self.features, self.premises()).first_match()])
 
-        def effects(label: Expr) -> dict[str, Expr]:
+        def contributions(label: Expr) -> dict[str, Expr]:
             moves = (probabilities - self._rates()).ravel().tolist()
             [move] = steps.add([dialect.lookup(q.add(q.mul(index, self.target.classes), label), moves)])
             return {name: q.mul(move, dialect.lookup(index, each)) for name, each in self._shares().items()}
 
-        return Scores(
-            [dialect.lookup(index, each) for each in probabilities.T.tolist()], self.fired(index), effects
-        )
+        rates = self._rates().tolist()
+        explanation = Explanation("probability", lambda label: pick_output(label, rates), contributions)
+        values = [dialect.lookup(index, each) for each in probabilities.T.tolist()]
+        return Scores(values, self.fired(index), explanation)
 
     def _shares(self) -> dict[str, Sequence[float]]:
         """Each column's share in each rule. The default rule fires because all the others failed."""

@@ -14,6 +14,7 @@ from indb.data.columns.levels import shortened
 from indb.methods.linear.links import class_probabilities, sigmoid
 from indb.methods.linear.scoring import output_labels, shares_of
 from indb.model.conditions import Condition, compared_value
+from indb.model.explanation import Explanation, pick_margin
 from indb.model.pooling import linked
 from indb.model.predictor import Predictor, Scores
 from indb.model.steps import ScoringSteps
@@ -145,7 +146,11 @@ class ScorecardPredictor(Predictor, kw_only=True):
         points = steps.add(sums, name="points")
         log_odds = [q.div(q.sub(scale.offset, each), scale.factor) for each in points]
 
-        def effects(chosen: Expr) -> dict[str, Expr]:
+        def base(chosen: Expr) -> Expr:
+            means = (card.base + sum(each.mean for each in card.characteristics) for card in self.cards)
+            return pick_margin(chosen, [(scale.offset - mean) / scale.factor for mean in means], self.target)
+
+        def contributions(chosen: Expr) -> dict[str, Expr]:
             moves: dict[int, list[tuple[int, Expr]]] = {}
             for index, card in enumerate(self.cards):
                 for each in card.characteristics:
@@ -154,15 +159,19 @@ class ScorecardPredictor(Predictor, kw_only=True):
                     )
             if len(self.cards) > 1:
                 return {features[at].name: q.switch(chosen, each, 0.0) for at, each in moves.items()}
-            sign = q.when(q.eq(chosen, self.target.positive), 1.0, -1.0)
-            return {features[at].name: q.mul(sign, each[0][1]) for at, each in moves.items()}
+            return {
+                features[at].name: pick_margin(chosen, [each[0][1]], self.target)
+                for at, each in moves.items()
+            }
 
         if len(self.cards) == 1:
             probabilities = class_probabilities(steps, log_odds, self.target.positive)
-            return Scores(probabilities, {"points": q.cast(points[0], "DOUBLE")}, effects)
+            explanation = Explanation("log_odds", base, contributions)
+            return Scores(probabilities, {"points": q.cast(points[0], "DOUBLE")}, explanation)
         shares = steps.add(map(sigmoid, log_odds))
         [whole] = steps.add([q.total(shares)])
-        return Scores([q.div(share, whole) for share in shares], {}, effects)
+        explanation = Explanation("one_vs_rest_log_odds", base, contributions)
+        return Scores([q.div(share, whole) for share in shares], {}, explanation)
 
     def restated(self, values: list[Expr]) -> dict[str, Expr]:
         if len(self.cards) > 1:

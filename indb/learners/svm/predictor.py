@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -73,14 +74,11 @@ class SvmPredictor(Predictor, kw_only=True):
         weights = np.array(self.weights)
         reused = len(weights) > 1 or not self._is_linear
         row = scoring.EncodedRow.of(steps, self.encoding, self.features, reused)
-
-        def effects(chosen: Expr) -> dict[str, Expr]:
-            return scoring.effects_on(chosen, self.features, map(row.effects, weights), self.target)
-
+        explanation = row.explain(weights, self.target) if self._is_linear else None
         raw = map(row.score, weights) if self._is_linear else self._kernel_decisions(steps, row.columns)
         decisions = steps.add(q.cast(each, "DOUBLE") for each in raw)
         if self.calibration is None:
-            return Scores(decisions, {}, effects if self._is_linear else None)
+            return Scores(decisions, {}, explanation)
         scores = [
             q.add(q.mul(self.calibration.slope, decision), intercept)
             for decision, intercept in zip(decisions, self.calibration.intercepts, strict=True)
@@ -89,7 +87,7 @@ class SvmPredictor(Predictor, kw_only=True):
         return Scores(
             class_probabilities(steps, scores, self.target.positive),
             dict(zip(names if len(decisions) > 1 else ["decision"], decisions, strict=True)),
-            effects if self._is_linear else None,
+            explanation and replace(explanation, scale="decision"),
         )
 
     def _kernel_decisions(self, steps: ScoringSteps, columns: Mapping[str, Expr]) -> list[Expr]:

@@ -69,7 +69,7 @@ class GroupedTrees(Blended, kw_only=True):
         leaf = self._leaf(steps, number, {each: -1 - at for at, each in enumerate(leaves)})
         values = np.array([trees[at][place].value for at, place in leaves])
 
-        def effects(output: Expr) -> dict[str, Expr]:
+        def contributions(output: Expr) -> dict[str, Expr]:
             index = leaf if values.shape[1] == 1 else q.add(q.mul(leaf, values.shape[1]), output)
             moves: dict[int, Floats] = {}
             for at, path in enumerate(self._paths(leaves)):
@@ -81,7 +81,8 @@ class GroupedTrees(Blended, kw_only=True):
             }
 
         node = dialect.lookup(leaf, [place + 1 for _, place in leaves])
-        return Scores([dialect.lookup(leaf, each) for each in values.T.tolist()], {"node": node}, effects)
+        outputs = [dialect.lookup(leaf, each) for each in values.T.tolist()]
+        return Scores(outputs, {"node": node}, self.model(0).explain(contributions))
 
     def _paths(self, leaves: Sequence[Place]) -> list[dict[int, Floats]]:
         """For each leaf, how far each feature moved the value from that of all rows. The group makes the first move."""

@@ -1,5 +1,6 @@
 """A single tree as a model."""
 
+from collections.abc import Callable
 from functools import cache
 
 from msgspec import structs
@@ -20,6 +21,7 @@ from indb.methods.relevance.measures import Relevance
 from indb.methods.relevance.ranking import RankedColumn, ranking_section
 from indb.model.conditions import Condition, compared_value
 from indb.model.exhibits import Exhibit, SplitReport, TreeDiagram
+from indb.model.explanation import Explanation, pick_output, prediction_scale
 from indb.model.predictor import Predictor, Scores
 from indb.model.reading import Rule
 from indb.model.steps import ScoringSteps
@@ -56,14 +58,21 @@ class TreePredictor(Predictor, kw_only=True):
                 steps.dialect.lookup(leaf, [node.value[output] for node in self.tree]) for output in outputs
             ]
 
-        def effects(output: Expr) -> dict[str, Expr]:
+        def contributions(output: Expr) -> dict[str, Expr]:
             if shares_rows:
                 moves = sql.blended_effects(self.tree, output)
             else:
                 moves = split_effects(steps.dialect, self.tree, leaf, output)
             return {self.features[at].name: each for at, each in moves.items()}
 
-        return Scores(values, {"node": q.add(leaf, 1)}, effects)
+        return Scores(values, {"node": q.add(leaf, 1)}, self.explain(contributions))
+
+    def explain(self, contributions: Callable[[Expr], dict[str, Expr]]) -> Explanation:
+        """Return the explanation that starts from the root's value."""
+        root = self.tree[0].value
+        return Explanation(
+            prediction_scale(self.target), lambda output: pick_output(output, root), contributions
+        )
 
     def _leaf(self, steps: ScoringSteps) -> q.Value:
         """The place of a row's leaf. An export keeps to CASE expressions, which people can read."""

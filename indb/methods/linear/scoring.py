@@ -1,7 +1,7 @@
 """Weights on the encoded vector as SQL: scores, and each column's effect."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ from indb.data.columns.feature import Feature
 from indb.data.columns.levels import level_text
 from indb.data.columns.target import Target
 from indb.data.encoding import Category, Encoding, Factor, term_value
+from indb.model.explanation import Explanation, explain_margins
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
@@ -51,7 +52,11 @@ class EncodedRow:
         ]
         return q.total([self.own(weights[..., 0]), *parts])
 
-    def effects(self, weights: Floats) -> list[Expr]:
+    def base(self, weights: Floats) -> q.Value:
+        """Return the score of an average row, whose every factor is at its training mean."""
+        return self.own(weights @ term_means(self.encoding))
+
+    def contributions(self, weights: Floats) -> list[Expr]:
         """How far each feature moves the score from that of an average row. Factors share their product."""
         means = self.encoding.means()
         parts: list[list[Expr]] = [[] for _ in self.features]
@@ -62,6 +67,15 @@ class EncodedRow:
         for category, by_code, mean in self._level_weights(weights):
             parts[category.feature].append(self._by_code(category, by_code - mean))
         return [q.total(each) for each in parts]
+
+    def explain(self, weights: Floats, target: Target) -> Explanation:
+        """Explain the margins of a linear model. `weights` has an item for each margin."""
+        return explain_margins(
+            target,
+            self.features,
+            lambda: [*map(self.base, weights)],
+            lambda: map(self.contributions, weights),
+        )
 
     def own(self, values: Floats) -> q.Value:
         """The one value, or that of the row's model."""
@@ -81,15 +95,10 @@ class EncodedRow:
             yield category, by_code, mean
 
 
-def effects_on(
-    chosen: Expr, features: Sequence[Feature], by_output: Iterable[Sequence[Expr]], target: Target
-) -> dict[str, Expr]:
-    """Each column's effect on the chosen class. A single output is the positive class's, or a number."""
-    sign = q.when(q.eq(chosen, target.positive), 1.0, -1.0) if target.classes else 1.0
-    return {
-        feature.name: q.switch(chosen, enumerate(moves)) if len(moves) > 1 else q.mul(sign, moves[0])
-        for feature, moves in zip(features, zip(*by_output, strict=True), strict=True)
-    }
+def term_means(encoding: Encoding) -> Floats:
+    """Return the encoded vector of an average row."""
+    means = encoding.means()
+    return np.array([math.prod(means[factor] for factor in term) for term in encoding.terms], dtype=float)
 
 
 def output_labels(target: Target) -> list[str | None]:

@@ -40,6 +40,8 @@ class Moves:
             weights[parents] = weights[first] + weights[second]
             share = (weights[first] / weights[parents])[:, None]
             values[parents] = share * values[first] + (1 - share) * values[second]
+        self.root_values: Floats = values[trees.roots]
+        """Shape (trees, outputs): the mean estimate of each tree."""
         self.steps: Floats = values - values[self.parents]
         """Shape (nodes, outputs): the move into each node."""
         self.causes = self._feature[self.parents]

@@ -69,7 +69,7 @@ def test_the_effects_and_a_base_add_up_to_the_score(lab, target, toward, score):
     predictor, dialect = model.predictor, DuckDBDialect()
     steps = ScoringSteps(q.table("t"), dialect, reasons=1)
     index = 0 if toward is None else predictor.target.index_of(toward)
-    effects = predictor.final_scores(steps).effects(q.literal(index))
+    effects = predictor.final_scores(steps).explanation.contributions(q.literal(index))
     totals = lab.column(
         dialect.render(q.select([q.total(effects.values())], steps.query, order_by=[q.column("id")]))
     )

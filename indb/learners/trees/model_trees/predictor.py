@@ -100,7 +100,7 @@ class ModelTreePredictor(TreePredictor, kw_only=True):
         low, high = at_leaf([each.low for each in equations]), at_leaf([each.high for each in equations])
         limited = q.least(q.greatest(total, low), high)
 
-        def effects(output: Expr) -> dict[str, Expr]:
+        def contributions(output: Expr) -> dict[str, Expr]:
             parts = list(split_effects(steps.dialect, self.tree, leaf, output).items())
             parts += zip((term.feature for term in self.terms), moves, strict=True)
             return {
@@ -108,7 +108,7 @@ class ModelTreePredictor(TreePredictor, kw_only=True):
                 for at in self.used()
             }
 
-        return Scores([limited], {"node": q.add(leaf, 1)}, effects)
+        return Scores([limited], {"node": q.add(leaf, 1)}, self.explain(contributions))
 
     def verdict(self, index: int) -> tuple[str, float | None]:
         return (self._equation_text(index), None) if index in self.equations else super().verdict(index)
