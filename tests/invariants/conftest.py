@@ -18,6 +18,8 @@ ALWAYS = {
 
 @dataclass
 class Subject:
+    """The algorithm and task that an invariant is checked for, with the lab that it runs in."""
+
     lab: object
     algorithm: str
     task: str
@@ -27,7 +29,7 @@ class Subject:
         return self.task == "classification"
 
     def target(self, condition):
-        """SQL for a target that follows a condition: two classes, or two counts."""
+        """Return SQL for a target that follows a condition. It has two classes, or two numbers for a regression."""
         high, low = ("'yes'", "'no'") if self.classifies else ("30", "10")
         return f"CASE WHEN {condition} THEN {high} ELSE {low} END"
 
@@ -41,10 +43,11 @@ class Subject:
 
     @property
     def score(self):
-        """SQL for a number that is near 1 where the target's condition holds, and near 0 elsewhere."""
+        """SQL for a score that is near 1 where the target's condition holds, and near 0 elsewhere."""
         return "probability_yes" if self.classifies else "((prediction - 10) / 20)"
 
     def share_right(self, where="true"):
+        """Return the share of the rows in the table `scored` that were predicted correctly."""
         right = "prediction = y" if self.classifies else "abs(prediction - y) < 10"
         return self.lab.value(
             f"SELECT avg(CASE WHEN {right} THEN 1e0 ELSE 0e0 END) FROM scored WHERE {where}"
@@ -53,6 +56,7 @@ class Subject:
 
 @pytest.fixture
 def lab(request, lab):
+    """The lab on the engine that --engine names."""
     engine = request.config.getoption("--engine")
     return lab if engine == "duckdb" else request.getfixturevalue(engine)
 

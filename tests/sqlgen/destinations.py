@@ -17,7 +17,7 @@ from indb.sqlgen.kinds import NUMERAL
 from tests import servers
 
 DIALECTS = OFFERED[OFFERED.index("sqlite") :]
-"""Those that indb exports for, but does not run on."""
+"""The dialects that indb exports for, but does not run on."""
 DESTINATIONS = [
     *(pytest.param(name, marks=[pytest.mark.postgres] if name == "redshift" else []) for name in DIALECTS),
     "mariadb",
@@ -69,7 +69,10 @@ DOCUMENTED = {
 
 
 def assert_only_documented(query, dialect):
-    """Reads the text itself: a parser would take one engine's types and functions for another's."""
+    """Check that a query uses only the functions and types in its engine's manual.
+
+    This reads the text itself, because a parser would accept one engine's types and functions for another's.
+    """
     functions, types = DOCUMENTED[dialect]
     string = r"'(?:[^'\\]|\\.)*'" if dialect in ("bigquery", "snowflake") else "'[^']*'"
     bare = re.sub(rf'--.*|{string}|"[^"]*"|`[^`]*`|\[[^]]*]', "?", query)
@@ -89,7 +92,7 @@ def fetched(cursor):
 
 
 def plain_rows(lab, table, has_nan=False):
-    """With dates and times as ISO text in UTC, and NULL for NaN unless the engine has it."""
+    """Return a table's rows, with dates and times as ISO text in UTC, and NULL for NaN unless the engine has it."""
 
     def plain(name, type_name):
         if type_name == "DOUBLE" and not has_nan:
@@ -125,8 +128,8 @@ def in_mysql(lab, table, query, server="mysql"):
             connection.select_db(name)
             cursor.execute("SET time_zone = '+00:00'")
             cursor.execute(f"CREATE TABLE {table} ({', '.join(columns)})")
-            indexes = ", ".join(["%s"] * len(columns))
-            cursor.executemany(f"INSERT INTO {table} VALUES ({indexes})", plain_rows(lab, table))
+            placeholders = ", ".join(["%s"] * len(columns))
+            cursor.executemany(f"INSERT INTO {table} VALUES ({placeholders})", plain_rows(lab, table))
             # A statement that writes turns each warning about a value into an error.
             cursor.execute(f"CREATE TABLE scored AS\n{query}")
             cursor.execute(query)
@@ -190,7 +193,7 @@ def in_clickhouse(lab, table, query):
 
 
 def on_postgres_as_redshift(lab, table, query):
-    """Redshift descends from PostgreSQL, whose types are as strict, and whose planner merges steps alike."""
+    """Run a Redshift query on PostgreSQL, its ancestor, whose types are as strict and whose planner merges steps alike."""
     url = servers.address("postgres")
     import psycopg
 
@@ -212,7 +215,7 @@ def on_postgres_as_redshift(lab, table, query):
 
 
 def read_back(lab, query, dialect):
-    """Parsed as that dialect, and run on DuckDB. It checks the grammar and the logic, but not the engine."""
+    """Parse a query in its dialect, and run it on DuckDB. This checks the grammar and the logic, but not the engine."""
 
     def translated(node):
         if isinstance(node, exp.Collate) or (isinstance(node, exp.Anonymous) and node.name == "COLLATE"):
@@ -269,14 +272,17 @@ def scored_in(destination, lab, table, query):
 
 
 def comparable(name, value):
-    """Some engines give a boolean as 0 or 1, some lack NaN, and each writes a number as text in its own way."""
+    """Convert an output value to a form that is the same on every engine.
+
+    Some engines give a boolean as 0 or 1, some lack NaN, and each writes a number as text in its own way.
+    """
     if re.fullmatch(r"reason_\d+_value", name) and value:
         return None if value.lower() == "nan" else float(value) if re.fullmatch(NUMERAL, value) else value
     return int(value) if isinstance(value, bool) else value
 
 
 def assert_scores_alike(lab, destination, table="t", model="m", **extras):
-    """Runs a model's export, compares every output with indb's own, and returns the query."""
+    """Run a model's export, compare every output with indb's own, and return the query."""
     query = lab.db.export(model, dialect=dialect_of(destination), table=table, include_rows=True, **extras)
     if destination in DOCUMENTED:
         assert_only_documented(query, destination)
