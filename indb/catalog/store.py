@@ -82,7 +82,7 @@ class Catalog:
 
     def versions(self, name: str, found: schema.Found | None = None) -> list[ModelEntry]:
         """Oldest first. Names are told apart as the engine tells their tables and functions apart."""
-        folded = self.engine.tables.folded
+        folded = self.engine.tables.fold_case
         return [entry for entry in self.entries(found) if folded(entry.name) == folded(name)]
 
     def matching(self, reference: str, found: schema.Found | None = None) -> list[ModelEntry]:
@@ -224,7 +224,7 @@ class Catalog:
         drops = schema.read(engine, found, "runs", ["source"], q.eq(q.column("command"), q.literal("drop")))
         used = [source.split("@") for (source,) in drops if "@" in source]
         used += schema.read(engine, found, "definitions", ["model", "version"])
-        folded = engine.tables.folded
+        folded = engine.tables.fold_case
         numbers = [int(number) for each, number in used if folded(each) == folded(name)]
         return name, max([0, *numbers, *(entry.version for entry in earlier)]) + 1
 

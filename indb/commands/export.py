@@ -17,8 +17,8 @@ from indb.core.names import unique_names
 from indb.core.options import Request, comma_separated, flag
 from indb.data.loading.files import is_file_name, table_name_for
 from indb.engines.base import Engine
-from indb.engines.dialects import EXECUTED, OFFERED, dialect_named
-from indb.engines.relation import Relation, spellings
+from indb.engines.dialects import EXPORT_DIALECTS, TESTED_DIALECTS, dialect_named
+from indb.engines.relation import Relation, name_readings
 from indb.engines.user_sql import FRAME_LABEL, as_written, one_select
 from indb.evaluation.summaries.describe import decision_text
 from indb.model.scorer import ExtraColumns, readable_source, scored
@@ -37,7 +37,7 @@ class ExportRequest(Request, frozen=True, kw_only=True):
     ] = "sql"
     dialect: Annotated[
         str | None,
-        Meta(description=f"The SQL to write: {', '.join(OFFERED)}; by default the database's own."),
+        Meta(description=f"The SQL to write: {', '.join(EXPORT_DIALECTS)}; by default the database's own."),
     ] = None
     table: Annotated[
         str | None, Meta(description="The table that the query reads; by default the training table.")
@@ -75,7 +75,7 @@ def export(engine: Engine, reference: str, request: ExportRequest) -> Exported:
     needs = [feature.column for feature in model.predictor.inputs()]
     try:
         dialect = dialect_named(request.dialect, needs) if request.dialect else engine.dialect
-        name, is_executed = dialect.name, dialect.name in EXECUTED
+        name, is_executed = dialect.name, dialect.name in TESTED_DIALECTS
         sql = dialect.script(
             _heading(model, name, is_executed), _query(engine, model, needs, dialect, request)
         )
@@ -118,7 +118,7 @@ def _query(
         source = readable_source(engine, relation, _as_labelled(relation), needs)
         kept = kept_columns(relation, request.keep)
     else:
-        parts = [table_name_for(name)] if is_file_name(name) else spellings(name)[-1]
+        parts = [table_name_for(name)] if is_file_name(name) else name_readings(name)[-1]
         source = q.table(*reversed(parts)) if len(parts) <= 3 else q.table(name)
         if query:  # as it was written, whatever the dialect
             source = as_written(f"({one_select(query, engine.dialect.name)})")
@@ -127,7 +127,7 @@ def _query(
     helped, generated = scored(model.predictor, source, dialect, request.extras, is_exported=True)
     names = unique_names(dialect.output_name(column.alias) for column in generated)
     generated = [q.named(column.this, name) for column, name in zip(generated, names, strict=True)]
-    inputs, _ = input_columns(kept, needs, names, engine.tables.folded)
+    inputs, _ = input_columns(kept, needs, names, engine.tables.fold_case)
     return chained(q.select([*inputs, *generated], helped))
 
 

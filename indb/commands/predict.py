@@ -197,7 +197,7 @@ class _Job:
             generated.append(q.named(q.cast(self.model.version, "INTEGER"), VERSION_COLUMN))
             generated.append(q.named(q.cast(q.literal(self.run.id), "VARCHAR"), RUN_COLUMN))
         kept, names = kept_columns(relation, request.keep), [column.alias for column in generated]
-        inputs, renamed = input_columns(kept, self.needs, names, engine.tables.folded)
+        inputs, renamed = input_columns(kept, self.needs, names, engine.tables.fold_case)
         return q.select([*inputs, *generated], helped), renamed
 
     def _checked(self) -> tuple[list[InputWarning], list[str]]:

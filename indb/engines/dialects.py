@@ -7,9 +7,9 @@ from indb.engines.duckdb.dialect import DuckDBDialect
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.kinds import Column
 
-EXECUTED = ("duckdb", "postgres", "spark", "sqlite", "mysql", "trino", "clickhouse")
+TESTED_DIALECTS = ("duckdb", "postgres", "spark", "sqlite", "mysql", "trino", "clickhouse")
 """Those whose queries the tests run."""
-OFFERED = (*EXECUTED, "bigquery", "snowflake", "redshift", "tsql")
+EXPORT_DIALECTS = (*TESTED_DIALECTS, "bigquery", "snowflake", "redshift", "tsql")
 
 
 def dialect_named(name: str, inputs: Sequence[Column]) -> Dialect:
@@ -29,8 +29,10 @@ def dialect_named(name: str, inputs: Sequence[Column]) -> Dialect:
             from indb.sqlgen.exports.sqlite import SQLiteDialect
 
             return SQLiteDialect(inputs)
-        case offered if offered in OFFERED:
+        case offered if offered in EXPORT_DIALECTS:
             from indb.sqlgen.exports.checked import checked_dialect
 
             return checked_dialect(offered, inputs)
-    raise UsageError(f'indb does not write the dialect "{name}".', suggestion(name, OFFERED, "dialects"))
+    raise UsageError(
+        f'indb does not write the dialect "{name}".', suggestion(name, EXPORT_DIALECTS, "dialects")
+    )

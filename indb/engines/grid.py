@@ -23,7 +23,7 @@ CELL_REACH = 0.501
 
 
 @dataclass(frozen=True)
-class Grid:
+class BinGrid:
     centre: float
     scale: float
     edges: Floats  # (edges,)
@@ -66,7 +66,7 @@ class Grid:
         return q.case(passed, start)
 
 
-def cell_columns(grids: Mapping[str, Grid]) -> dict[str, Array]:
+def cell_columns(grids: Mapping[str, BinGrid]) -> dict[str, Array]:
     """One table, with a row for each cell, that serves all the grids."""
     columns: dict[str, Array] = {"cell": np.arange(2 * HALF_CELLS + 2, dtype=np.int32)}
     for name, grid in grids.items():
@@ -74,7 +74,7 @@ def cell_columns(grids: Mapping[str, Grid]) -> dict[str, Array]:
     return columns
 
 
-def grid_for(edges: Floats) -> Grid | None:
+def grid_for(edges: Floats) -> BinGrid | None:
     """The grid that spreads these edges best, or None if they crowd together on every one."""
     if len(edges) == 0 or np.abs(edges).max() > 1e150:
         return None
@@ -86,7 +86,7 @@ def grid_for(edges: Floats) -> Grid | None:
             scale = max(float(scale), 1e-150)
             places = offsets / (scale + np.abs(offsets)) * HALF_CELLS
             first = np.searchsorted(places, cells - CELL_REACH)
-            grid = Grid(
+            grid = BinGrid(
                 float(centre), scale, edges, first, np.searchsorted(places, cells + CELL_REACH) - first
             )
             if grid.crowding == 1:

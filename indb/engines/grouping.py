@@ -28,7 +28,7 @@ def _read_by(values: Iterable[Expr | None]) -> list[Expr]:
 
 
 @dataclass(frozen=True)
-class Grouping:
+class GroupByEach:
     table: exp.Table
     columns: Sequence[CodedColumn]
     key: Expr

@@ -20,7 +20,7 @@ CATALOG_SCHEMA = "indb"
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
-def ascii_folded(name: str) -> str:
+def fold_ascii_case(name: str) -> str:
     """DuckDB and PostgreSQL ignore the case of A to Z only: `Öl` and `öl` are two names."""
     return name.translate(_ASCII_LOWER)
 
@@ -37,7 +37,7 @@ def table_of(parts: Sequence[str]) -> exp.Table:
     return exp.Table(this=exp.Dot.build(rest), db=schema, catalog=catalog)
 
 
-def spellings(name: str | exp.Table) -> list[list[str]]:
+def name_readings(name: str | exp.Table) -> list[list[str]]:
     """The ways to read a name, each as its parts: as it stands, so that `my.table` works, then as SQL."""
     if isinstance(name, exp.Table):
         return [parts_of(name)]
@@ -61,8 +61,8 @@ class Relation:
     notes: tuple[str, ...] = ()
     """What reading a file changed or left out."""
     reading: Reading | None = None
-    folded: Callable[[str], str] = ascii_folded
-    """As `Tables.folded`."""
+    fold_case: Callable[[str], str] = fold_ascii_case
+    """As `Tables.fold_case`."""
     original: exp.Table | None = None
     """The table or view of which `table` is a copy."""
     meets: str | None = None
@@ -81,12 +81,12 @@ class Relation:
     def _by_folded_name(self) -> dict[str, list[Column]]:
         found: dict[str, list[Column]] = {}
         for column in self.columns:
-            found.setdefault(self.folded(column.name), []).append(column)
+            found.setdefault(self.fold_case(column.name), []).append(column)
         return found
 
     def find(self, name: str) -> Column | None:
         """The column of that name; letter case matters only where it tells two columns apart."""
-        matches = self._by_folded_name.get(self.folded(name), [])
+        matches = self._by_folded_name.get(self.fold_case(name), [])
         return next((column for column in matches if column.name == name), matches[0] if matches else None)
 
     def column(self, name: str) -> Column:

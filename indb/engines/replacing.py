@@ -32,7 +32,9 @@ class SwappedTables(Tables):
             has, remedy = f"{existing.label} has {listed(attached)}", f"{ELSEWHERE} Or drop it first."
             if kind == "VIEW":
                 raise DataError(f"{has}, which a view cannot keep.", remedy)
-            if differing := self.misfits(successor, self._session.columns(successor), existing.columns):
+            if differing := self.mismatched_columns(
+                successor, self._session.columns(successor), existing.columns
+            ):
                 raise DataError(f"{has}, and the new rows differ from it in: {listed(differing)}.", remedy)
             try:
                 self._refill(existing.table, successor)

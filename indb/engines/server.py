@@ -13,7 +13,7 @@ from indb.core.arrays import Array
 from indb.engines.base import Files
 from indb.engines.duckdb.engine import DuckDBEngine
 from indb.engines.statements import Statements
-from indb.engines.work import Using, WorkTables
+from indb.engines.work import JoinedTable, WorkTables
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
@@ -27,7 +27,7 @@ def sql_type(values: Array) -> str:
 
 
 def updated(
-    table: exp.Table, columns: Sequence[Column], values: Mapping[str, Expr], using: Using | None
+    table: exp.Table, columns: Sequence[Column], values: Mapping[str, Expr], using: JoinedTable | None
 ) -> exp.Select:
     """The rows as `WorkTables.update` leaves them. Writing them anew is quicker here than changing them in place."""
 

@@ -101,7 +101,7 @@ class Statements(ABC):
     @abstractmethod
     def columns(self, table: exp.Table) -> tuple[Column, ...]: ...
 
-    def unable_to_write(self, query: str) -> AbstractContextManager[exp.Select]:
+    def read_only_query(self, query: str) -> AbstractContextManager[exp.Select]:
         """The rows of a user's SELECT, to be read once inside. The engine keeps it from writing, if it can."""
         return nullcontext(as_written(f"({query})"))
 

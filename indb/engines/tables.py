@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from indb.core.errors import DataError, suggestion
-from indb.engines.relation import Relation, ascii_folded
+from indb.engines.relation import Relation, fold_ascii_case
 from indb.engines.statements import Statements
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
-from indb.sqlgen.kinds import NUMERIC, Column, described
+from indb.sqlgen.kinds import NUMERIC, Column, column_of_type
 
 
 def impossible_name(name: str, remedy: str = "Choose another name.") -> DataError:
@@ -21,9 +21,9 @@ class Tables(ABC):
     def __init__(self, session: Statements) -> None:
         self._session, self._render = session, session.dialect.render
 
-    def folded(self, name: str) -> str:
+    def fold_case(self, name: str) -> str:
         """The same for all spellings that the engine takes for one name."""
-        return ascii_folded(name)
+        return fold_ascii_case(name)
 
     @abstractmethod
     def find(self, name: str | exp.Table) -> Relation | None:
@@ -79,9 +79,11 @@ class Tables(ABC):
         """The users' views that may read a table or function, where the engine does not guard them itself."""
         return []
 
-    def misfits(self, source: q.Source, brought: Sequence[Column], held: Sequence[Column]) -> list[str]:
+    def mismatched_columns(
+        self, source: q.Source, brought: Sequence[Column], held: Sequence[Column]
+    ) -> list[str]:
         """The columns that only one side has; or else those whose values would change in the held type."""
-        new, old = ({self.folded(column.name): column for column in side} for side in (brought, held))
+        new, old = ({self.fold_case(column.name): column for column in side} for side in (brought, held))
         if unmatched := sorted((new | old)[name].name for name in new.keys() ^ old.keys()):
             return unmatched
         return sorted(each.name for name, each in new.items() if not self._fits(source, each, old[name]))
@@ -95,7 +97,7 @@ class Tables(ABC):
             types.append("DOUBLE")
         elif not is_empty and not held.kind == brought.kind == "text":
             return False
-        for wider in (described(held.name, each) for each in types):
+        for wider in (column_of_type(held.name, each) for each in types):
             if self._fits(existing.table, held, wider) and self._fits(source, brought, wider):
                 using = q.cast(exp.Null() if is_empty else value, wider.type)
                 change = exp.AlterColumn(this=q.name(held.name), dtype=q.data_type(wider.type), using=using)

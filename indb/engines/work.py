@@ -11,18 +11,18 @@ from sqlglot import exp
 from indb.core.arrays import Array, Floats
 from indb.core.errors import DatabaseError
 from indb.engines.grid import GRID_FROM_ROWS
-from indb.engines.grouping import CodedColumn, Grouping
+from indb.engines.grouping import CodedColumn, GroupByEach
 from indb.engines.relation import Relation
 from indb.engines.statements import Statements
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
 
-PLACE, COUNT = q.column("place"), q.column("count")
+COLUMN_INDEX, COUNT = q.column("column_index"), q.column("count")
 
-Using = tuple[q.Source, Expr]
+JoinedTable = tuple[q.Source, Expr]
 """A small table, and the condition that joins it."""
-Plan = Mapping[str, Array]
+KeyedValues = Mapping[str, Array]
 """The columns of a small table of finite numbers. The first holds integers that all differ."""
 
 
@@ -72,14 +72,18 @@ class WorkTables(ABC):
         """A small work table from arrays of numbers. NaN arrives as NULL."""
 
     @abstractmethod
-    def update(self, table: exp.Table, values: Mapping[str, Expr], using: Using | None = None) -> exp.Table:
+    def update(
+        self, table: exp.Table, values: Mapping[str, Expr], using: JoinedTable | None = None
+    ) -> exp.Table:
         """Set columns of a work table, and return the table that now holds its rows.
 
         With `using`, only rows that the condition matches to a row of that small table change. The two
         tables share no column name.
         """
 
-    def update_by_key(self, table: exp.Table, values: Mapping[str, Expr], key: str, plan: Plan) -> exp.Table:
+    def update_by_key(
+        self, table: exp.Table, values: Mapping[str, Expr], key: str, plan: KeyedValues
+    ) -> exp.Table:
         """As `update`, for the rows whose `key` is in the plan's first column. The values may read its others."""
         with self.small_table(plan, table) as small:
             return self.update(table, values, (small, q.eq(q.column(key), q.column(next(iter(plan))))))
@@ -105,7 +109,7 @@ class WorkTables(ABC):
     def _joins_faster_uploaded(self, joined_to: exp.Table) -> bool:
         return False
 
-    def expect(self, values: int) -> None:
+    def expect_size(self, values: int) -> None:
         """The rest of this scope works on a table of about so many values."""
         return
 
@@ -147,10 +151,10 @@ class WorkTables(ABC):
         The arrays, each of shape (groups,), are the cell and then the measures. With all the columns' codes
         laid end to end, a cell is the key times their number, plus the code's place among them.
         """
-        return self._grouped(Grouping(table, columns, key, measures, where), rows)
+        return self._grouped(GroupByEach(table, columns, key, measures, where), rows)
 
     @abstractmethod
-    def _grouped(self, grouping: Grouping, rows: int) -> list[Array]: ...
+    def _grouped(self, grouping: GroupByEach, rows: int) -> list[Array]: ...
 
     def stacked(self, source: q.Source, values: Sequence[Expr]) -> exp.Select:
         """A query of `place`, from 0, and `value`, with a row for each row and each of these values.
@@ -158,17 +162,17 @@ class WorkTables(ABC):
         The values share a type. An expression over the result is planned once, not once for each column.
         """
         indexes = self._session.dialect.constant_list(list(range(len(values))))
-        lists = {"place": indexes, "value": exp.Array(expressions=list(values))}
+        lists = {"column_index": indexes, "value": exp.Array(expressions=list(values))}
         return q.select((q.named(q.call("unnest", each), name) for name, each in lists.items()), source)
 
     def _counts_faster_stacked(self, source: q.Source) -> bool:
         return False
 
     def value_counts(self, source: q.Source, values: Sequence[Expr]) -> exp.Query:
-        """A query of PLACE, `value` and COUNT: how often each of these, of one type, has each value but NULL."""
+        """A query of COLUMN_INDEX, `value` and COUNT: how often each of these, of one type, has each value but NULL."""
         value, count = q.column("value"), q.named(q.count(), COUNT.name)
         if self._counts_faster_stacked(source):
-            keys = [PLACE, value]
+            keys = [COLUMN_INDEX, value]
             return q.select(
                 [*keys, count], self.stacked(source, values), where=q.not_null(value), group_by=keys
             )
@@ -176,7 +180,10 @@ class WorkTables(ABC):
         return q.union_all(
             [
                 q.select(
-                    [q.named(index, "place"), value, count], each, where=q.not_null(value), group_by=[value]
+                    [q.named(index, "column_index"), value, count],
+                    each,
+                    where=q.not_null(value),
+                    group_by=[value],
                 )
                 for index, each in enumerate(rows)
             ]

@@ -138,7 +138,7 @@ def _is_far_above(share: float, usual: float, rows: int, trained_rows: int) -> b
 def _tallies(
     engine: Engine, source: q.Source, features: Sequence[Feature], time_by: str | None
 ) -> Iterator[tuple[Feature, _Tally]]:
-    dialect, index, value = engine.dialect, q.column("place"), q.column("value")
+    dialect, index, value = engine.dialect, q.column("column_index"), q.column("value")
     names = [q.column(each.name) for each in features]
     sample = q.select(names, source, order_by=[exp.Rand()], limit=SAMPLE_ROWS)
     read = [each.as_input().code(dialect) if each.is_category else each.number(dialect) for each in features]

@@ -95,7 +95,7 @@ class Dialect:
         """A class label in the type that the target had."""
         return q.cast(value, "VARCHAR" if type_name.startswith("ENUM") else type_name)
 
-    def position(self, value: Expr, levels: Sequence[Level]) -> Expr:
+    def level_index(self, value: Expr, levels: Sequence[Level]) -> Expr:
         """The value's place among the levels, from 0; NULL if it is not one of them."""
         return q.switch(value, ((q.literal(level), index) for index, level in enumerate(levels)))
 

@@ -40,13 +40,13 @@ class Column:
     kind: Kind
     ordered_levels: tuple[str, ...] = ()
     """The members of an ENUM."""
-    known: tuple[str, ...] = field(default=(), compare=False)
+    known_levels: tuple[str, ...] = field(default=(), compare=False)
     """The text values that a model knows in this column."""
     is_nominal: bool = field(default=False, compare=False)
     """Its file, or --text, declares its values to be codes, however much they look like numbers."""
 
 
-def described(name: str, type_name: str) -> Column:
+def column_of_type(name: str, type_name: str) -> Column:
     """A column whose type is given in DuckDB's spelling."""
     base = type_name.partition("(")[0]
     kind: Kind

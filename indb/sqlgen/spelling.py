@@ -11,7 +11,7 @@ Spellings = Mapping[type[exp.Expr], Callable[[Any, Any], str]]
 """For a kind of node, a function of the generator and the node that gives its SQL."""
 
 
-def amended(generator: type[Generator], spellings: Spellings) -> type[Generator]:
+def with_spellings(generator: type[Generator], spellings: Spellings) -> type[Generator]:
     return type(generator.__name__, (generator,), {"TRANSFORMS": {**generator.TRANSFORMS, **spellings}})
 
 

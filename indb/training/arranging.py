@@ -6,7 +6,7 @@ from indb.data.profiling.selection import Selection
 from indb.data.rows.account import Entity
 from indb.data.rows.repeats import is_table_of_counts, with_copies_together
 from indb.data.rows.rows import Rows
-from indb.data.rows.splitting import arranged, ending_early
+from indb.data.rows.splitting import share_ending_early, with_group_and_time
 from indb.sqlgen.kinds import Column
 
 MIN_SHARE_ENDING_EARLY = 0.2
@@ -22,11 +22,12 @@ def arranged_selection(
     notes: list[str] = []
     features = [*(each.column for each in selection.candidates), *filter(None, [by])]
     if rows.weight is not None and is_table_of_counts(rows, features, selection.target):
-        rows = arranged(replace(rows, holds_counts=True), group, time)
+        rows = with_group_and_time(replace(rows, holds_counts=True), group, time)
     elif group:
         is_measured = entity and entity.column.name == group.name
         rows = replace(
-            arranged(rows, group, time), copies=entity.design_effect if entity and is_measured else 1
+            with_group_and_time(rows, group, time),
+            copies=entity.design_effect if entity and is_measured else 1,
         )
     elif entity and finds_entities:
         rows, notes = _by_entity(rows, entity, time)
@@ -39,7 +40,7 @@ def arranged_selection(
                 f"{1 - 1 / rows.copies:.0%} of the rows are copies of others, as after a join, so copies stay "
                 f"on one side of every split. {_UNDO}"
             ]
-        rows = arranged(rows, None, time)
+        rows = with_group_and_time(rows, None, time)
     timeless = selection.rows.count - rows.count
     skipped = {f"no value in {time.name}": timeless} if time and timeless else {}
     return replace(selection, rows=rows, skipped=selection.skipped | skipped, notes=selection.notes + notes)
@@ -53,11 +54,11 @@ def _by_entity(rows: Rows, entity: Entity, time: Column | None) -> tuple[Rows, l
     if time is None:
         return entity.kept_together(rows), [kept]
     if entity.fixes_target:
-        whole = arranged(rows, entity.column, time)
-        if ending_early(whole) >= MIN_SHARE_ENDING_EARLY:
+        whole = with_group_and_time(rows, entity.column, time)
+        if share_ending_early(whole) >= MIN_SHARE_ENDING_EARLY:
             return replace(whole, copies=entity.design_effect), [kept]
     parted = (
         f"{found}, and --time-by tests on later rows of the same entities. "
         f"For an estimate on new ones, use --group-by {name} instead."
     )
-    return replace(arranged(rows, None, time), copies=entity.design_effect), [parted]
+    return replace(with_group_and_time(rows, None, time), copies=entity.design_effect), [parted]

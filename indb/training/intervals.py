@@ -116,7 +116,7 @@ def _group_scale(by: Feature, scored: ScoredRows) -> tuple[list[ErrorScale], Exp
     relative = (totals / mean).round(6)
     prior = _likeliest_prior(counts, relative)
     factors = [round_significant(each, 4) for each in (relative + prior) / (counts + prior)]
-    index = q.coalesce(q.add(dialect.position(GROUP, list(texts)), 2), q.when(q.is_null(GROUP), 0, 1))
+    index = q.coalesce(q.add(dialect.level_index(GROUP, list(texts)), 2), q.when(q.is_null(GROUP), 0, 1))
     order = [MISSING, by.other_code, *texts.values()]
     total, rows = (
         dialect.lookup(q.cast(index, "INTEGER"), each[order].tolist())

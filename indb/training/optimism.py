@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from indb.core.errors import DataError
 from indb.data.rows.rows import Rows
-from indb.data.rows.splitting import Division, check_divisible, poisson_bounds, times_drawn
+from indb.data.rows.splitting import Division, check_splittable, poisson_bounds, times_drawn
 from indb.evaluation.intervals import Z, set_fold_intervals
 from indb.evaluation.measures import measure
 from indb.evaluation.results import MEASURES, Evaluation, Figures
@@ -39,7 +39,7 @@ def _bootstrap_sample(rows: Rows, number: int) -> Division:
 
 def bootstrap(recipe: Recipe, rows: Rows, rounds: int) -> tuple[Evaluation, Components]:
     """Efron and Tibshirani's .632+ estimate. The confusion matrix and the curves are those out of the bag."""
-    check_divisible(rows)
+    check_splittable(rows)
     samples = [_bootstrap_sample(rows, number) for number in range(rounds)]
     samples = [each for each in samples if each.training.count and each.test.count]
     if len(samples) < 2:

@@ -12,11 +12,11 @@ import pytest
 import sqlglot
 from sqlglot import exp
 
-from indb.engines.dialects import OFFERED
+from indb.engines.dialects import EXPORT_DIALECTS
 from indb.sqlgen.kinds import NUMERAL
 from tests import servers
 
-DIALECTS = OFFERED[OFFERED.index("sqlite") :]
+DIALECTS = EXPORT_DIALECTS[EXPORT_DIALECTS.index("sqlite") :]
 """The dialects that indb exports for, but does not run on."""
 DESTINATIONS = [
     *(pytest.param(name, marks=[pytest.mark.postgres] if name == "redshift" else []) for name in DIALECTS),

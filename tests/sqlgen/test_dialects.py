@@ -7,7 +7,7 @@ import sqlglot
 from sqlglot import exp
 
 from indb import DatabaseError, UsageError
-from indb.engines.dialects import EXECUTED, OFFERED, dialect_named
+from indb.engines.dialects import EXPORT_DIALECTS, TESTED_DIALECTS, dialect_named
 from indb.sqlgen import expr as q
 from tests.engines.models import fit_quickly
 from tests.sqlgen.destinations import DESTINATIONS, DIALECTS, assert_scores_alike, in_sqlite, scored_in
@@ -225,8 +225,8 @@ def test_sqlite_does_not_read_an_absent_column_as_text(lab):
 
 def test_only_checked_dialects_are_offered(lab):
     fit_whole_tree(lab, "i % 6")
-    for dialect in OFFERED:
-        assert ("not executed" in lab.db.export("m", dialect=dialect)) == (dialect not in EXECUTED)
+    for dialect in EXPORT_DIALECTS:
+        assert ("not executed" in lab.db.export("m", dialect=dialect)) == (dialect not in TESTED_DIALECTS)
     with pytest.raises(UsageError, match='does not write the dialect "oracle"'):
         lab.db.export("m", dialect="oracle")
     with pytest.raises(UsageError, match='Did you mean "postgres"'):

@@ -9,7 +9,7 @@ from indb import DatabaseError
 from indb.engines.dialects import dialect_named
 from indb.sqlgen import expr as q
 from indb.sqlgen.exports.checked import CheckedDialect
-from indb.sqlgen.spelling import amended
+from indb.sqlgen.spelling import with_spellings
 from tests.engines.models import fit_quickly
 from tests.lab import run_cli
 from tests.sqlgen.destinations import DOCUMENTED, assert_only_documented
@@ -37,7 +37,7 @@ def test_a_boolean_is_never_cast_to_text(lab, dialect):
 @pytest.mark.parametrize(("added", "word"), [("CAST({} AS DOUBLE)", "DOUBLE"), ("NULLIF({}, 0)", "NULLIF")])
 def test_what_the_generator_adds_is_refused(monkeypatch, dialect, added, word):
     spellings = {exp.Neg: lambda generator, node: added.format(generator.sql(node.this))}
-    monkeypatch.setattr(CheckedDialect, "generator", amended(CheckedDialect.generator, spellings))
+    monkeypatch.setattr(CheckedDialect, "generator", with_spellings(CheckedDialect.generator, spellings))
     with pytest.raises(DatabaseError, match=f"it needs {word}"):
         dialect_named(dialect, []).render(q.select([-1]))
 

@@ -19,7 +19,7 @@ from indb.data.rows.opening import one_condition
 from indb.engines.base import Engine
 from indb.engines.opening import Connector
 from indb.engines.postgres.engine import PostgresEngine
-from indb.engines.postgres.read_only import unable_to_write
+from indb.engines.postgres.read_only import read_only_query
 from indb.engines.relation import Relation
 from indb.engines.user_sql import QUERY_LABEL, as_written, one_select
 from indb.sqlgen import expr as q
@@ -47,7 +47,7 @@ def _copied(engine: Engine, source: q.Source, alias: str, where: str | None) -> 
     engine.progress("Reading the rows")
     try:
         # Row security would give the team's rows, which need not be the submitter's.
-        with unable_to_write(cast(PostgresEngine, engine), query, refuses_row_security=True) as rows:
+        with read_only_query(cast(PostgresEngine, engine), query, refuses_row_security=True) as rows:
             return engine.work.create(rows)
     except DatabaseError as error:
         is_denied = isinstance(error.__cause__, psycopg.errors.InsufficientPrivilege)

@@ -1,7 +1,7 @@
 """A worker's login may be able to do only what the team can, and nobody else may be able to act as it."""
 
 from indb.core.errors import DatabaseError, listed
-from indb.engines.postgres.session import Session
+from indb.engines.postgres.session import PostgresSession
 
 _SET_UP = "CREATE ROLE indb_worker LOGIN PASSWORD '…' IN ROLE {team}"
 
@@ -53,7 +53,7 @@ WHERE l.rolname = session_user AND NOT m.rolsuper AND NOT m.rolcreaterole ORDER 
 """
 
 
-def checked_team(session: Session) -> str:
+def checked_team(session: PostgresSession) -> str:
     """The role that owns the catalog's schema, if this login is fit to work for it."""
     schema = session.catalog_schema
     found = session.run(_TEAM, [schema])

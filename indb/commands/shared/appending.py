@@ -11,7 +11,7 @@ from indb.catalog.store import Catalog
 from indb.core.errors import DataError, listed
 from indb.core.sections import counted
 from indb.data.rows.account import IS_KEY, IS_NEARLY_KEY, IS_REPEATED_IDENTIFIER, NAMED_KEY, may_be_period
-from indb.data.rows.identity import digest
+from indb.data.rows.identity import hash_values
 from indb.data.rows.naming import name_hint, words_of
 from indb.data.rows.rows import SIZE, VALUE, Rows, tallies
 from indb.engines.base import Engine
@@ -310,7 +310,7 @@ class Appending:
 
     def _held(self, *names: str | None) -> list[Column]:
         """The columns of these names that the output has."""
-        folded = self.engine.tables.folded
+        folded = self.engine.tables.fold_case
         by_name = {folded(each.name): each for each in self.columns}
         return [by_name[folded(name)] for name in names if name and folded(name) in by_name]
 
@@ -321,7 +321,7 @@ class Appending:
         return _comparable(column, "new", self.existing.column(column.name))
 
     def _hash(self, values: Sequence[Expr]) -> Expr:
-        return digest(Rows(self.engine, self.scored, exp.Null(), exp.Null(), 0, 0), values)
+        return hash_values(Rows(self.engine, self.scored, exp.Null(), exp.Null(), 0, 0), values)
 
     def _distinct(self, columns: Sequence[Column]) -> int:
         names = [_comparable(each, "t") for each in columns]

@@ -33,7 +33,7 @@ def output_table(engine: Engine, name: str, option: str) -> exp.Table:
     if not name.strip() or not name.isprintable():
         raise UsageError(f"{option} cannot be {name!r}.", "Give a name of printable text.")
     table = engine.tables.destination(name)
-    if engine.tables.folded(table.db) == engine.catalog_schema:
+    if engine.tables.fold_case(table.db) == engine.catalog_schema:
         raise UsageError(f"The schema {table.db} holds the models.", f"Choose another {option}.")
     return table
 
@@ -144,15 +144,15 @@ class Output:
         """The table, with types that hold the new rows. It refuses other columns, and types that change a value."""
         tables = self._engine.tables
         held = [column for column in existing.columns if column.name not in _STAMPS]
-        differing = tables.misfits(scored, brought, held)
+        differing = tables.mismatched_columns(scored, brought, held)
         if not differing:
             return existing
-        old, new = ({tables.folded(each.name): each for each in side} for side in (held, brought))
+        old, new = ({tables.fold_case(each.name): each for each in side} for side in (held, brought))
         if old.keys() != new.keys():
             remedy = "Use the same --keep and --reasons as before, or choose another --into."
             raise DataError(f"{existing.label} and the new rows differ in: {listed(differing)}.", remedy)
         self._engine.before_change()
-        for name in map(tables.folded, differing):
+        for name in map(tables.fold_case, differing):
             if not tables.widen(existing, old[name], scored, new[name]):
                 raise DataError(
                     f"{existing.label} stores {old[name].name} as {old[name].type}, which cannot hold the new "

@@ -31,13 +31,15 @@ MISSING = 0
 
 
 def model_column(name: str, type_name: str, kind: Kind, levels: Sequence[Level]) -> Column:
-    return Column(name, type_name, kind, known=tuple(level for level in levels if isinstance(level, str)))
+    return Column(
+        name, type_name, kind, known_levels=tuple(level for level in levels if isinstance(level, str))
+    )
 
 
 def input_column(trained: Column) -> Column:
     """A column as a new table may hold it. Codes that spell numbers may arrive as numbers."""
-    codes = sum(spelled_number(level) is not None for level in trained.known)
-    return replace(trained, kind="numeral") if 2 * codes > len(trained.known) else trained
+    codes = sum(spelled_number(level) is not None for level in trained.known_levels)
+    return replace(trained, kind="numeral") if 2 * codes > len(trained.known_levels) else trained
 
 
 class Feature(Struct, omit_defaults=True):

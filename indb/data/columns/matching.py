@@ -22,7 +22,7 @@ EXACT_DIGITS = 15
 def index_among(dialect: Dialect, ways: Iterable[Way]) -> Expr:
     """The place that the first matching way gives, else NULL. Only unmatched rows try the next way."""
     first, *others = [
-        dialect.position(value, listing) for value, indexes in ways for listing in _listings(indexes)
+        dialect.level_index(value, listing) for value, indexes in ways for listing in _listings(indexes)
     ] or [q.cast(q.literal(None), "INTEGER")]
     return q.coalesce(first, *others) if others else first
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from indb.core.arrays import Floats, Integers
 from indb.engines.base import Engine
-from indb.engines.work import COUNT, PLACE
+from indb.engines.work import COLUMN_INDEX, COUNT
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
@@ -69,7 +69,7 @@ def spreads(engine: Engine, source: q.Source, values: Sequence[Expr], list_up_to
 
 
 def _runs_query(tallies: q.Source, list_up_to: int) -> Expr:
-    index, value, count = PLACE, q.column("value"), COUNT
+    index, value, count = COLUMN_INDEX, q.column("value"), COUNT
     rows = q.sum_of(q.cast(count, "DOUBLE"))  # a sum of integers would be a far slower, wider number
     up_to, total, distinct = q.column("up_to"), q.column("total"), q.column("distinct")
     # Windows that share their order are worked out together.

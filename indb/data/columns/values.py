@@ -9,7 +9,7 @@ from indb.data.columns.moments import MOMENTS, digits_seconds, is_zoned, iso_sec
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
-from indb.sqlgen.kinds import NUMERIC, TEMPORAL, Column, Kind, Level, described
+from indb.sqlgen.kinds import NUMERIC, TEMPORAL, Column, Kind, Level, column_of_type
 
 SEARCHED_FROM_LEVELS = 128
 MAX_SLOTS_A_LEVEL = 10
@@ -50,7 +50,7 @@ def level_index(dialect: Dialect, column: Column, levels: Sequence[Level]) -> Ex
     if column.kind in NUMERIC and len(levels) > SEARCHED_FROM_LEVELS and dialect.lists:
         return _searched_index(dialect, value, levels)
     if column.kind not in MOMENTS:
-        return dialect.position(value, levels)
+        return dialect.level_index(value, levels)
     # A date's text depends on the session, so it serves only for the odd level that has no seconds.
     seconds = [level_seconds(str(level), is_zoned(column.type)) for level in levels]
     by_text = {levels[index]: index for index, each in enumerate(seconds) if each is None}
@@ -67,7 +67,7 @@ def _searched_index(dialect: Dialect, value: Expr, levels: Sequence[Level]) -> E
     numbers, number = np.array(levels, dtype=np.float64), q.cast(value, "DOUBLE")
     low, high = float(numbers.min()), float(numbers.max())
     if max(-low, high) >= 2**53:
-        return dialect.position(value, levels)
+        return dialect.level_index(value, levels)
     if high - low < MAX_SLOTS_A_LEVEL * len(levels) and not (numbers % 1).any():
         indexes = np.full(int(high - low) + 1, -1)
         indexes[(numbers - low).astype(np.int64)] = np.arange(len(levels))
@@ -99,7 +99,7 @@ def holds_iso_text(type_name: str, kind: Kind) -> bool:
 
 def holds_date_digits(type_name: str, kind: Kind) -> bool:
     """Whether whole numbers such as 20240131 are read as dates."""
-    return kind == "date" and described("", type_name).kind == "integer"
+    return kind == "date" and column_of_type("", type_name).kind == "integer"
 
 
 def read_number(dialect: Dialect, column: Column) -> Expr:

@@ -43,7 +43,7 @@ class Query(Unnamed):
         select = one_select(self.text, engine.dialect.name)
         engine.progress("Running the query")
         try:
-            with engine.unable_to_write(select) as rows:
+            with engine.read_only_query(select) as rows:
                 table = engine.work.create(rows)
         except DatabaseError as error:
             raise DatabaseError(f"The query failed. {error.cause}", engine.advice(error)) from error

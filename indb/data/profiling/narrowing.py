@@ -11,7 +11,7 @@ from indb.data.profiling.profile import SAMPLE_ROWS, profile
 from indb.data.profiling.selection import Candidate
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
-from indb.sqlgen.kinds import Column, described
+from indb.sqlgen.kinds import Column, column_of_type
 
 
 def part_feature(rows: Rows, source: Feature, part: DatePart) -> Feature | None:
@@ -20,7 +20,7 @@ def part_feature(rows: Rows, source: Feature, part: DatePart) -> Feature | None:
     indexes = sorted(sizes.keys() - {None})
     if len(indexes) < 2:
         return None
-    column = described(f"{part}({source.name})", "INTEGER" if part == "hour" else "VARCHAR")
+    column = column_of_type(f"{part}({source.name})", "INTEGER" if part == "hour" else "VARCHAR")
     return Feature(
         column.name,
         column.type,

@@ -92,7 +92,7 @@ def _is_no_date(dialect: Dialect, name: str) -> Expr:
 
 def _promising(rows: Rows, columns: Sequence[Column]) -> list[tuple[Column, bool, bool]]:
     """Whether each column's first rows allow numbers, and dates. That saves reading the others in full."""
-    names, index = [q.column(each.name) for each in columns], q.column("place")
+    names, index = [q.column(each.name) for each in columns], q.column("column_index")
     head = q.select(names, rows.table, where=rows.condition, limit=FIRST_ROWS)
     first = rows.engine.work.stacked(head, list(map(rows.dialect.text, names)))
     odd = [_count_if(test(rows.dialect, VALUE.name)) for test in (_is_odd, _is_no_date)]

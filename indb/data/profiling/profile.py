@@ -14,7 +14,7 @@ from indb.data.columns.values import listed_value, read_number
 from indb.data.profiling.selection import Candidate
 from indb.data.rows.identifiers import MIN_ROWS_TO_JUDGE
 from indb.data.rows.rows import VALUE, Rows
-from indb.engines.work import COUNT, PLACE
+from indb.engines.work import COLUMN_INDEX, COUNT
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import NUMERIC, TEMPORAL, Level
 
@@ -105,8 +105,8 @@ def _numbers(
 
 def _categories(rows: Rows, sample: Rows, candidates: Sequence[Candidate]) -> dict[str, Feature | str]:
     roles: dict[str, Feature | str] = {}
-    figures = [PLACE, q.count(), q.sum_of(COUNT)]
-    tallies = q.select(figures, _value_counts(sample, candidates), group_by=[PLACE])
+    figures = [COLUMN_INDEX, q.count(), q.sum_of(COUNT)]
+    tallies = q.select(figures, _value_counts(sample, candidates), group_by=[COLUMN_INDEX])
     for index, distinct, present in rows.engine.rows(tallies):
         if reason := _too_varied(candidates[index], distinct, int(present)):
             roles[candidates[index].column.name] = reason
@@ -136,12 +136,12 @@ def _level_counts(rows: Rows, candidates: Sequence[Candidate]) -> list[tuple[dic
         return []
     rank, total = q.column("rank"), q.column("total")
     windows = [
-        q.named(q.over(q.call("ROW_NUMBER"), [PLACE], [q.descending(COUNT), VALUE]), rank.name),
-        q.named(q.over(q.sum_of(COUNT), [PLACE]), total.name),
+        q.named(q.over(q.call("ROW_NUMBER"), [COLUMN_INDEX], [q.descending(COUNT), VALUE]), rank.name),
+        q.named(q.over(q.sum_of(COUNT), [COLUMN_INDEX]), total.name),
     ]
     ranked = q.select([q.star(), *windows], _value_counts(rows, candidates))
     commonest = q.select(
-        [PLACE, q.cast(VALUE, "VARCHAR"), COUNT, total], ranked, where=q.le(rank, MAX_LEVELS)
+        [COLUMN_INDEX, q.cast(VALUE, "VARCHAR"), COUNT, total], ranked, where=q.le(rank, MAX_LEVELS)
     )
     counts: list[dict[Level, int]] = [{} for _ in candidates]
     present = [0] * len(candidates)

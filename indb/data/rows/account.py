@@ -15,7 +15,7 @@ from indb.data.rows.identifiers import (
     marks_entities,
     marks_parents,
 )
-from indb.data.rows.identity import MAX_COLUMNS, content, most_varied
+from indb.data.rows.identity import MAX_COLUMNS, content_hash, most_varied
 from indb.data.rows.naming import name_hint
 from indb.data.rows.rows import SIZE, VALUE, Rows
 from indb.sqlgen import expr as q
@@ -52,7 +52,7 @@ class Entity:
 
     def kept_together(self, rows: Rows) -> Rows:
         """The rows, with each entity as one unit of every split."""
-        value, is_unknown = content(rows, [self.column]), q.is_null(q.column(self.column.name))
+        value, is_unknown = content_hash(rows, [self.column]), q.is_null(q.column(self.column.name))
         is_placeholder = q.one_of(value, self.placeholders) if self.placeholders else None
         unit = q.when(q.any_of([is_unknown, is_placeholder]), rows.row_id, value)
         return replace(rows, unit=unit, copies=self.design_effect, are_units_mixed=True)
@@ -151,7 +151,7 @@ class _Survey:
         rows, first = self._rows, self._first_looks[column]
         if self._is_complete or not first.census.values:
             return first
-        if rows.known_from == (column,) and first.census.is_unique:
+        if rows.id_columns == (column,) and first.census.is_unique:
             return first
         # A column of few values needs a larger share, if the sample is to hold enough of them.
         enough = MIN_SAMPLED_ENTITIES / first.census.values * rows.count if first.census.repeats else 0
@@ -190,7 +190,7 @@ def _entity(rows: Rows, repeating: Sequence[Census]) -> Entity | None:
     limit = max(MAX_ROWS_PER_ENTITY, 20 * census.mean_size, rows.count / 30)
     if census.max_size > limit or census.value_share < 1:
         known = rows.sample(MAX_SAMPLE_ROWS, "census")
-        sizes = known.tallies(content(rows, [census.column]))
+        sizes = known.tallies(content_hash(rows, [census.column]))
         is_huge = q.gt(SIZE, limit * known.count / rows.count)
         placeholders = tuple(
             sorted(each for (each,) in rows.engine.rows(q.select([VALUE], sizes, where=is_huge)))

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from indb.data.columns.spread import chunks
 from indb.data.columns.values import finite_value, read_number
-from indb.data.rows.identity import content
+from indb.data.rows.identity import content_hash
 from indb.data.rows.rows import SIZE, VALUE, Rows
-from indb.engines.work import PLACE
+from indb.engines.work import COLUMN_INDEX
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
@@ -137,7 +137,7 @@ class Sample:
         cls, rows: Rows, column: Column, share: float, columns: Sequence[Column], target: Column | None
     ) -> "Sample":
         """All the rows of a share of the column's values. A sample of rows would seldom show them repeat."""
-        drawn = q.when(q.is_null(q.column(column.name)), rows.row_id, content(rows, [column]))
+        drawn = q.when(q.is_null(q.column(column.name)), rows.row_id, content_hash(rows, [column]))
         chosen = rows.where(q.lt(drawn, share), 0)
         return replace(cls.of(chosen, [column, *columns], target), value_share=share)
 
@@ -170,9 +170,11 @@ class Sample:
             stack = rows.engine.work.stacked(rows.table, read)
             stack = q.revised(stack, expressions=[*stack.expressions, _RANK])
             tallies = q.select(
-                [PLACE, VALUE, *named], stack, where=q.not_null(VALUE), group_by=[PLACE, VALUE]
+                [COLUMN_INDEX, VALUE, *named], stack, where=q.not_null(VALUE), group_by=[COLUMN_INDEX, VALUE]
             )
-            for index, *row in rows.engine.rows(q.select([PLACE, *figures], tallies, group_by=[PLACE])):
+            for index, *row in rows.engine.rows(
+                q.select([COLUMN_INDEX, *figures], tallies, group_by=[COLUMN_INDEX])
+            ):
                 found[chunk[index]] = self._census(chunk[index], [float(each or 0) for each in row], as_text)
         return found
 
@@ -194,7 +196,7 @@ class Sample:
         """Those of the others that nearly always have one value among the rows that share a value of `column`."""
         if not others:
             return []
-        hashes = [content(self.rows, [each]) for each in others]
+        hashes = [content_hash(self.rows, [each]) for each in others]
         flags = [q.column(f"fixed{index}") for index in range(len(others))]
         are_fixed = (q.when(q.eq(q.min_of(each), q.max_of(each)), 1.0, 0.0) for each in hashes)
         named = [q.named(value, flag.name) for value, flag in zip(are_fixed, flags, strict=True)]
@@ -215,8 +217,8 @@ class Sample:
         if not periods:
             return False
         rows, column = self.rows, census.column
-        figures = [q.count_distinct(content(rows, [each])) for each in periods]
-        figures += [q.count_distinct(content(rows, [column, each])) for each in periods]
+        figures = [q.count_distinct(content_hash(rows, [each])) for each in periods]
+        figures += [q.count_distinct(content_hash(rows, [column, each])) for each in periods]
         [found] = rows.engine.rows(rows.where(q.not_null(q.column(column.name)), 0).select(figures))
         pairs = (census.squared_sizes - census.rows) / 2
         return any(

@@ -45,14 +45,14 @@ def identifying_columns(relation: Relation) -> list[Column]:
     return list(dict.fromkeys([*possible_keys(relation), *named[:MAX_NAMED_IDENTIFIERS], *varied]))
 
 
-def content(rows: Rows, columns: Sequence[Column]) -> Expr:
+def content_hash(rows: Rows, columns: Sequence[Column]) -> Expr:
     """A number that is the same for rows that agree in these columns."""
-    return digest(rows, [q.column(column.name) for column in columns])
+    return hash_values(rows, [q.column(column.name) for column in columns])
 
 
-def digest(rows: Rows, values: Sequence[Expr]) -> Expr:
+def hash_values(rows: Rows, values: Sequence[Expr]) -> Expr:
     if len(values) > MAX_FIELDS:
-        values = [digest(rows, values[at : at + MAX_FIELDS]) for at in range(0, len(values), MAX_FIELDS)]
+        values = [hash_values(rows, values[at : at + MAX_FIELDS]) for at in range(0, len(values), MAX_FIELDS)]
     whole = exp.Tuple(expressions=list(values)) if len(values) > 1 else next(iter(values), q.literal(0))
     return rows.engine.dialect.uniform(whole, 0)
 
@@ -60,7 +60,7 @@ def digest(rows: Rows, values: Sequence[Expr]) -> Expr:
 def distinct_share(rows: Rows, columns: Sequence[Column]) -> float:
     """Different rows over all rows, by these columns. A large table is judged from a part of its values."""
     value, part = q.column("content"), min(1.0, COUNTED_VALUES / rows.count)
-    hashed = rows.select([q.named(content(rows, columns), value.name)])
+    hashed = rows.select([q.named(content_hash(rows, columns), value.name)])
     [(distinct,)] = rows.engine.rows(q.select([q.count_distinct(value)], hashed, where=q.lt(value, part)))
     return float(distinct / (part * rows.count))
 
@@ -74,7 +74,7 @@ def _tell_apart(rows: Rows, columns: Sequence[Column]) -> bool:
     value, part = q.column("content"), COUNTED_VALUES / rows.count
     size, counted, distinct = map(q.column, ("size", "counted", "distinct"))
     hashed, in_part = (
-        rows.select([q.named(content(rows, columns), value.name)]),
+        rows.select([q.named(content_hash(rows, columns), value.name)]),
         q.when(q.lt(value, part), value),
     )
     figures = map(
@@ -93,7 +93,7 @@ def _in_order(relation: Relation, columns: Sequence[Column]) -> list[Column]:
     return list(filter(set(columns).__contains__, relation.columns))
 
 
-def identified(
+def identify_rows(
     rows: Rows, relation: Relation, held: Sequence[Column], key: Column | None, target: Column | None
 ) -> Rows:
     """Rows known by their key, else by their content. `held` are the columns that `rows` has."""
@@ -103,11 +103,11 @@ def identified(
     choices = [(each,) for each in [key, *possible_keys(relation)] if each and each in held]
     for columns in dict.fromkeys([*choices, tuple(varied[:LEADING_COLUMNS]), tuple(varied)]):
         if _tell_apart(rows, columns):
-            return rows.known_by(content(rows, columns), columns)
-    return numbered_apart(rows, relation, held, ranked)
+            return rows.identified_by(content_hash(rows, columns), columns)
+    return number_equal_rows(rows, relation, held, ranked)
 
 
-def numbered_apart(
+def number_equal_rows(
     rows: Rows, relation: Relation, held: Sequence[Column], ranked: Column | None = None
 ) -> Rows:
     """A copy in which equal rows are known as the first, second and so on of their kind.
@@ -115,9 +115,9 @@ def numbered_apart(
     The values of `ranked` count only by their order.
     """
     in_order = [each for each in _in_order(relation, held) if each.kind != "other" and each != ranked]
-    kind, row = content(rows, most_varied(in_order, MAX_COLUMNS)), q.column(f"{HELPER_PREFIX}identity")
-    rest = content(rows, in_order) if len(in_order) > MAX_COLUMNS else kind
+    kind, row = content_hash(rows, most_varied(in_order, MAX_COLUMNS)), q.column(f"{HELPER_PREFIX}identity")
+    rest = content_hash(rows, in_order) if len(in_order) > MAX_COLUMNS else kind
     index = q.over(q.call("ROW_NUMBER"), [kind], [rest, q.column(ranked.name)] if ranked else [rest])
-    identity = digest(rows, [kind, index])
+    identity = hash_values(rows, [kind, index])
     query = rows.select([*(q.column(each.name) for each in held), q.named(identity, row.name)])
-    return replace(rows, table=rows.engine.work.create(query), condition=None).known_by(row, ())
+    return replace(rows, table=rows.engine.work.create(query), condition=None).identified_by(row, ())

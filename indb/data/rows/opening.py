@@ -9,7 +9,7 @@ from sqlglot import exp
 from indb.core.errors import DatabaseError, DataError, UsageError
 from indb.data.columns.target import is_present
 from indb.data.columns.values import finite_value
-from indb.data.rows.identity import identified, identifying_columns, numbered_apart
+from indb.data.rows.identity import identify_rows, identifying_columns, number_equal_rows
 from indb.data.rows.rows import Rows
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
@@ -40,7 +40,7 @@ def open_rows(
     unknown = exp.Null()
     rows = Rows(engine, table, unknown, unknown, size, size)
     rows = _expanded(rows, columns, count) if count else rows
-    engine.work.expect(rows.count * len(columns))
+    engine.work.expect_size(rows.count * len(columns))
     return rows
 
 
@@ -60,8 +60,8 @@ def open_identified_rows(
     rows = replace(open_rows(engine, relation, held, where, count), seed=seed)
     rows = replace(rows, columns=tuple(each for each in held if each != count))
     if count:
-        return numbered_apart(rows, relation, rows.columns)
-    return identified(rows, relation, held, key, target)
+        return number_equal_rows(rows, relation, rows.columns)
+    return identify_rows(rows, relation, held, key, target)
 
 
 def _readable(engine: Engine, relation: Relation, columns: list[Column]) -> list[Column]:

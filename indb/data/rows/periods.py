@@ -10,7 +10,7 @@ from indb.core.errors import DataError, UsageError
 from indb.data.columns.edges import threshold_text
 from indb.data.columns.values import finite_value
 from indb.data.rows.rows import Rows
-from indb.data.rows.splitting import Division, at_time, check_divisible
+from indb.data.rows.splitting import Division, check_splittable, split_at_time
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import NUMERIC, TEMPORAL, Column
 
@@ -55,8 +55,8 @@ def _start(time: Column, text: str) -> float:
 
 def divided_at(rows: Rows, time: Column, text: str) -> Division:
     """The rows from this time on are for testing."""
-    check_divisible(rows)
-    division = at_time(rows, _start(time, text))
+    check_splittable(rows)
+    division = split_at_time(rows, _start(time, text))
     if not division.training.count or not division.test.count:
         side = "test" if division.training.count else "train"
         raise DataError(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from statistics import median_high
 
 from indb.data.columns.target import Target
-from indb.data.rows.identity import LEADING_COLUMNS, content, digest, distinct_share, most_varied
+from indb.data.rows.identity import LEADING_COLUMNS, content_hash, distinct_share, hash_values, most_varied
 from indb.data.rows.rows import SIZE, VALUE, Rows, tallies
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
@@ -34,7 +34,7 @@ def _are_all_different(rows: Rows, features: Sequence[Column]) -> bool:
     leading = most_varied([each for each in features if each.kind == "real"], LEADING_COLUMNS)
     if not leading:
         return False
-    return tuple(leading) == rows.known_from or distinct_share(rows, leading) > 1 - MIN_SHARE_OF_COPIES
+    return tuple(leading) == rows.id_columns or distinct_share(rows, leading) > 1 - MIN_SHARE_OF_COPIES
 
 
 def with_copies_together(rows: Rows, features: Sequence[Column], target: Column | None) -> Rows:
@@ -49,7 +49,7 @@ def with_copies_together(rows: Rows, features: Sequence[Column], target: Column 
     if distinct_share(rows, [*features, *targets]) > 1 - MIN_SHARE_OF_COPIES:
         return rows
 
-    kind = content(rows, features)
+    kind = content_hash(rows, features)
     is_common = q.gt(SIZE, min(rows.count / MIN_KINDS, max(MAX_COPIES, rows.count / MAX_COMMON_KINDS)))
     common = [value for (value,) in rows.engine.rows(q.select([VALUE], rows.tallies(kind), where=is_common))]
     is_rare = q.negated(q.one_of(kind, common)) if common else None
@@ -57,9 +57,13 @@ def with_copies_together(rows: Rows, features: Sequence[Column], target: Column 
     part = min(1.0, SAMPLE_ROWS / rows.count)
     groups = [*(features[at::MAX_PARTS] for at in range(min(len(features), MAX_PARTS))), targets]
     parts: list[Expr] = [q.column(f"part{at}") for at in range(len(groups))]
-    hashed = [q.named(content(rows, group), each.name) for group, each in zip(groups, parts, strict=True)]
+    hashed = [
+        q.named(content_hash(rows, group), each.name) for group, each in zip(groups, parts, strict=True)
+    ]
     sample = rows.engine.work.create(rows.where(q.all_of([q.lt(kind, part), is_rare]), 0).select(hashed))
-    [(size, kinds)] = rows.engine.rows(q.select([q.count(), q.count_distinct(digest(rows, parts))], sample))
+    [(size, kinds)] = rows.engine.rows(
+        q.select([q.count(), q.count_distinct(hash_values(rows, parts))], sample)
+    )
     repeats = size - kinds
     if kinds < MIN_KINDS or repeats < MIN_SHARE_OF_COPIES * part * rows.count:
         return rows
@@ -82,7 +86,7 @@ def with_copies_counted(rows: Rows, features: Sequence[Column]) -> Rows:
         return rows
     if (together := with_copies_together(rows, features, None)).is_grouped:
         return together
-    by_size = q.select([SIZE, q.count()], rows.tallies(content(rows, features)), group_by=[SIZE])
+    by_size = q.select([SIZE, q.count()], rows.tallies(content_hash(rows, features)), group_by=[SIZE])
     kinds = dict(rows.engine.rows(by_size))
     return replace(rows, copies=math.gcd(*kinds)) if sum(kinds.values()) >= MIN_KINDS else rows
 
@@ -102,7 +106,10 @@ def _would_repeat_anyway(
     """
     size = q.sum_of(SIZE)
     chance_of_agreeing = q.div(q.sum_of(q.mul(SIZE, q.sub(SIZE, 1))), q.mul(size, q.sub(size, 1)))
-    sizes = [tallies(sample, value, 1.0) for value in [digest(rows, parts), digest(rows, parts[:-1]), *parts]]
+    sizes = [
+        tallies(sample, value, 1.0)
+        for value in [hash_values(rows, parts), hash_values(rows, parts[:-1]), *parts]
+    ]
     whole, by_inputs, *by_column, by_target = _each(rows, sizes, chance_of_agreeing)
     if not has_target and min(by_column) > MAX_CHANCE_OF_AGREEING:
         return True  # popular baskets repeat far more often than independent flags would
@@ -118,7 +125,7 @@ def _near_repeats(rows: Rows, sample: q.Source, parts: list[Expr]) -> float:
     Related columns make many of those, and copying makes none.
     """
     all_but_one = [parts[:at] + parts[at + 1 :] for at in range(len(parts))]
-    sizes = [tallies(sample, digest(rows, each)) for each in [parts, *all_but_one]]
+    sizes = [tallies(sample, hash_values(rows, each)) for each in [parts, *all_but_one]]
     kinds, *fewer = _each(rows, sizes, q.count())
     return max((kinds - median_high(fewer)) * len(parts), (kinds - fewer[-1]) * BEYOND_CHANCE)
 

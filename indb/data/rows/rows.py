@@ -46,7 +46,7 @@ class Rows:
     """If given, a test is always of the latest rows."""
     unit_time: Expr | None = None
     """The time of the last row of the row's unit."""
-    known_from: tuple[Column, ...] = ()
+    id_columns: tuple[Column, ...] = ()
     """The columns that `row_id` is a hash of, if they tell the rows apart."""
     are_units_mixed: bool = False
     """Whether a unit may hold rows of several classes."""
@@ -79,8 +79,8 @@ class Rows:
             [(count,)] = self.engine.rows(narrowed.select([q.count()]))
         return replace(narrowed, count=count or 0)
 
-    def known_by(self, row_id: Expr, columns: Iterable[Column]) -> "Rows":
-        return replace(self, row_id=row_id, unit=row_id, known_from=tuple(columns))
+    def identified_by(self, row_id: Expr, columns: Iterable[Column]) -> "Rows":
+        return replace(self, row_id=row_id, unit=row_id, id_columns=tuple(columns))
 
     def weighted_by(self, factor: Expr) -> "Rows":
         weight = q.cast(factor, "DOUBLE") if self.weight is None else q.mul(self.weight, factor)

@@ -25,7 +25,7 @@ class Division:
     test: Rows
 
 
-def arranged(rows: Rows, group: Column | None, time: Column | None) -> Rows:
+def with_group_and_time(rows: Rows, group: Column | None, time: Column | None) -> Rows:
     """The rows that have a time, if one is named, such that every division honours the group and the time."""
     dialect = rows.dialect
     if time:
@@ -78,7 +78,7 @@ def part_number(rows: Rows, strata: Target | None, shares: Sequence[float], purp
     return q.total(q.cast(condition, "INTEGER") for condition in passed)
 
 
-def check_divisible(rows: Rows) -> None:
+def check_splittable(rows: Rows) -> None:
     if rows.holds_counts:
         raise DataError(
             "This is a table of counts: holding out one of its rows would hide all such cases from the model.",
@@ -88,13 +88,13 @@ def check_divisible(rows: Rows) -> None:
 
 def hold_out(rows: Rows, strata: Target | None, share: float, purpose: str) -> Division:
     """A share of the rows to test on: the latest if they have a time, else random ones."""
-    check_divisible(rows)
+    check_splittable(rows)
     if rows.time is None:
         part = part_number(rows, strata, [1 - share, share], purpose)
         test = rows.where(q.eq(part, 1))
         division = Division(rows.where(q.eq(part, 0), rows.count - test.count), test)
     else:
-        division = at_time(rows, _time_cuts(rows, [1 - share])[0])
+        division = split_at_time(rows, _time_cuts(rows, [1 - share])[0])
     if division.training.count == 0 or division.test.count == 0:
         cause = f"Holding out {share:.3g} of {rows.count:,} rows leaves none on one side."
         raise DataError(cause, _remedy(rows) or "Choose another share, or --holdout 0.")
@@ -106,12 +106,14 @@ def folds(rows: Rows, strata: Target | None, count: int, purpose: str) -> list[D
 
     There are fewer than `count` where the rows have too few groups or times to fill them.
     """
-    check_divisible(rows)
+    check_splittable(rows)
     if rows.time is None:
         divisions = list(_each_value(rows, part_number(rows, strata, [1 / count] * count, purpose)))
     else:
         cuts = sorted(set(_time_cuts(rows, [at / (count + 1) for at in range(1, count + 1)])))
-        divisions = [at_time(rows, start, end) for start, end in zip(cuts, [*cuts[1:], None], strict=True)]
+        divisions = [
+            split_at_time(rows, start, end) for start, end in zip(cuts, [*cuts[1:], None], strict=True)
+        ]
     divisions = [each for each in divisions if each.training.count and each.test.count]
     if not divisions:
         raise DataError("The rows cannot be divided into folds.", _remedy(rows) or "Use more rows.")
@@ -142,7 +144,7 @@ def times_drawn(draw: Expr, bounds: Sequence[float]) -> Expr:
 
 
 def unit_count(rows: Rows) -> int:
-    check_divisible(rows)
+    check_splittable(rows)
     if not rows.is_grouped:
         return rows.count
     return int(rows.engine.rows(rows.select([q.count_distinct(rows.unit)]))[0][0])
@@ -187,14 +189,14 @@ def _time_cuts(rows: Rows, bounds: Sequence[float]) -> list[float]:
     return list(cuts)
 
 
-def at_time(rows: Rows, start: float, end: float | None = None) -> Division:
+def split_at_time(rows: Rows, start: float, end: float | None = None) -> Division:
     """A group that goes on into the test is left out of training."""
     assert rows.time is not None and rows.unit_time is not None
     tested = q.all_of([q.ge(rows.time, start), None if end is None else q.lt(rows.time, end)])
     return Division(rows.where(q.lt(rows.unit_time, start)), rows.where(tested))
 
 
-def ending_early(rows: Rows, share: float = 0.7) -> float:
+def share_ending_early(rows: Rows, share: float = 0.7) -> float:
     """The share of the rows whose unit has ended by the time that this share of all rows has passed."""
     assert rows.unit_time is not None
     return rows.where(q.lt(rows.unit_time, _time_cuts(rows, [share])[0])).count / rows.count

@@ -16,7 +16,7 @@ from indb.sqlgen.expr import Expr
 from indb.sqlgen.kernel_sums import AddStep, KernelSums
 from indb.sqlgen.kinds import Kind, Level
 from indb.sqlgen.lists import CopiedValues, Lists, Numbers, halving_steps
-from indb.sqlgen.spelling import amended
+from indb.sqlgen.spelling import with_spellings
 from indb.sqlgen.weighted_sums import WeightedSums
 
 
@@ -49,7 +49,7 @@ TESTED_FROM_LEVELS = 500
 
 
 class DuckDBDialect(Dialect):
-    generator = amended(
+    generator = with_spellings(
         DuckDBGenerator, {exp.Column: _column_sql, exp.DataType: _type_sql, exp.Ordered: _ordered_sql}
     )
     lists: Lists
@@ -72,9 +72,9 @@ class DuckDBDialect(Dialect):
     def typed(self, value: Expr, type_name: str) -> Expr:
         return q.cast(value, type_name)
 
-    def position(self, value: Expr, levels: Sequence[Level]) -> Expr:
+    def level_index(self, value: Expr, levels: Sequence[Level]) -> Expr:
         if not levels or not all(isinstance(level, str) and "\0" not in level for level in levels):
-            return super().position(value, levels)
+            return super().level_index(value, levels)
         members = exp.DataType(this=exp.DType.ENUM, expressions=[q.literal(level) for level in levels])
         index = q.cast(q.call("enum_code", exp.TryCast(this=value, to=members)), "INTEGER")
         return q.when(q.one_of(value, levels), index) if len(levels) >= TESTED_FROM_LEVELS else index

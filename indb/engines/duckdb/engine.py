@@ -6,7 +6,7 @@ import duckdb
 
 from indb.engines.base import Engine, Files
 from indb.engines.duckdb.memory import limited_memory
-from indb.engines.duckdb.session import Session
+from indb.engines.duckdb.session import DuckDBSession
 from indb.engines.duckdb.store import DuckDBStore
 from indb.engines.duckdb.tables import DuckDBTables
 from indb.engines.duckdb.work import DuckDBWork
@@ -22,7 +22,7 @@ class _OwnFiles(Files):
         return self._engine
 
 
-class DuckDBEngine(Session, Engine):
+class DuckDBEngine(DuckDBSession, Engine):
     def __init__(self, connection: duckdb.DuckDBPyConnection, observer: Observer, owned: bool) -> None:
         super().__init__(connection, observer)
         self.tables, self.work, self.files = DuckDBTables(self), DuckDBWork(self), _OwnFiles(self)

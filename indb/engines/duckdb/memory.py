@@ -6,14 +6,14 @@ from contextlib import contextmanager, suppress
 import duckdb
 
 from indb.core.errors import DatabaseError
-from indb.engines.duckdb.session import Session
+from indb.engines.duckdb.session import DuckDBSession
 
 _LIMIT = "SELECT current_setting('memory_limit')"
 _UNITS = {"bytes": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "PiB": 2**50}
 
 
 @contextmanager
-def limited_memory(session: Session, extra_bytes: int) -> Iterator[None]:
+def limited_memory(session: DuckDBSession, extra_bytes: int) -> Iterator[None]:
     """Let DuckDB take this much more than it holds now. Beyond that, it spills to its temporary folder."""
     with duckdb.connect() as fresh:
         [(default,)] = fresh.execute(_LIMIT).fetchall()

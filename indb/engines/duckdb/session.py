@@ -11,10 +11,10 @@ from indb.core.arrays import Array
 from indb.core.errors import DatabaseError
 from indb.engines.duckdb.dialect import DuckDBDialect
 from indb.engines.duckdb.failures import explained
-from indb.engines.duckdb.settings import Settings
+from indb.engines.duckdb.settings import DuckDBSettings
 from indb.engines.statements import Observer, QueryResult, Statements
 from indb.sqlgen.expr import Expr
-from indb.sqlgen.kinds import Column, described
+from indb.sqlgen.kinds import Column, column_of_type
 
 WIDE_FROM_COLUMNS = 1_000
 _STRUCTURE = (exp.Create, exp.Insert, exp.Query, exp.From)
@@ -25,13 +25,13 @@ def _is_wide(statement: Expr) -> bool:
     return any(isinstance(each, exp.Select) and len(each.expressions) >= WIDE_FROM_COLUMNS for each in parts)
 
 
-class Session(Statements):
+class DuckDBSession(Statements):
     dialect: DuckDBDialect
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, observer: Observer) -> None:
         super().__init__(observer)
         self.connection, self.dialect = connection, DuckDBDialect()
-        self.settings = Settings(connection, self.run)
+        self.settings = DuckDBSettings(connection, self.run)
         self._known_home: tuple[str, str] | None = None
 
     def run(self, sql: str, parameters: Sequence[object] = ()) -> list[tuple[Any, ...]]:
@@ -76,12 +76,12 @@ class Session(Statements):
         return " ".join(hints) or super().advice(error)
 
     @contextmanager
-    def unable_to_write(self, query: str) -> Iterator[exp.Select]:
+    def read_only_query(self, query: str) -> Iterator[exp.Select]:
         # Temporary tables can still be made.
         with (
             self.settings.for_users_sql(),
             self.transaction("BEGIN TRANSACTION READ ONLY"),
-            super().unable_to_write(query) as rows,
+            super().read_only_query(query) as rows,
         ):
             yield rows
 
@@ -106,7 +106,7 @@ class Session(Statements):
         return nullcontext()  # DuckDB has none, nor any privilege to lack; `replace` undoes its own steps
 
     def columns(self, table: exp.Table) -> tuple[Column, ...]:
-        return tuple(described(row[0], row[1]) for row in self.rows(exp.Describe(this=table)))
+        return tuple(column_of_type(row[0], row[1]) for row in self.rows(exp.Describe(this=table)))
 
     def home(self) -> tuple[str, str]:
         """The current catalog, and the search path."""

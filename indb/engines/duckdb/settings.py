@@ -38,7 +38,7 @@ _OPTIMIZERS_LOCK = threading.RLock()
 """All connections to a database share its list of disabled optimizers, so one thread changes it at a time."""
 
 
-class Settings:
+class DuckDBSettings:
     def __init__(
         self, connection: duckdb.DuckDBPyConnection, run: Callable[[str], list[tuple[Any, ...]]]
     ) -> None:

@@ -7,7 +7,7 @@ import msgspec
 from sqlglot import exp
 
 from indb.core.errors import DatabaseError
-from indb.engines.duckdb.session import Session
+from indb.engines.duckdb.session import DuckDBSession
 from indb.engines.store import Rows, Scoring, Store, wrong_type
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
@@ -82,7 +82,7 @@ class _OlderLists(Lists):
 
 
 class DuckDBStore(Store):
-    _session: Session
+    _session: DuckDBSession
 
     def check_writable(self) -> None:
         if self._session.run(

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import duckdb
 from sqlglot import exp
 
-from indb.engines.duckdb.session import Session
-from indb.engines.relation import Relation, ascii_folded, parts_of, spellings, table_of
+from indb.engines.duckdb.session import DuckDBSession
+from indb.engines.relation import Relation, fold_ascii_case, name_readings, parts_of, table_of
 from indb.engines.replacing import SwappedTables
 from indb.engines.tables import impossible_name
 from indb.sqlgen import expr as q
@@ -50,7 +50,7 @@ WHERE table_oid IN ($1, $2) GROUP BY lower(column_name) HAVING count(*) > 1 AND 
 
 
 def _folded(parts: Sequence[str]) -> Path:
-    return tuple(map(ascii_folded, parts))
+    return tuple(map(fold_ascii_case, parts))
 
 
 def _search_path(setting: str) -> list[Path]:
@@ -81,17 +81,17 @@ def _places(qualifier: Path, home: str, entries: Sequence[Path]) -> list[Path]:
 
 
 class DuckDBTables(SwappedTables):
-    _session: Session
+    _session: DuckDBSession
 
     def _places(self, qualifier: Sequence[str]) -> list[Path]:
         catalog, path = self._session.home()
-        return _places(_folded(qualifier), self.folded(catalog), _search_path(path))
+        return _places(_folded(qualifier), self.fold_case(catalog), _search_path(path))
 
     def find(self, name: str | exp.Table) -> Relation | None:
         known = {_folded(row[0]): row for row in self._session.run(_LISTING)}
-        for *qualifier, table_name in spellings(name):
+        for *qualifier, table_name in name_readings(name):
             for index in self._places(qualifier):
-                if found := known.get((*index, self.folded(table_name))):
+                if found := known.get((*index, self.fold_case(table_name))):
                     parts, form, comment, _ = found
                     table, label = table_of(parts), self._short_name(parts)
                     return Relation(table, form, label, label, self._session.columns(table), comment)
@@ -106,13 +106,13 @@ class DuckDBTables(SwappedTables):
         return sorted(
             self._short_name(parts)
             for parts, *_ in self._session.run(_LISTING)
-            if self.folded(parts[1]) != self._session.catalog_schema
+            if self.fold_case(parts[1]) != self._session.catalog_schema
             and not parts[-1].startswith(HELPER_PREFIX)
         )
 
     def destination(self, name: str) -> exp.Table:
         schemas = {_folded(path): path for (path,) in self._session.run(_SCHEMAS)}
-        for *qualifier, table_name in reversed(spellings(name)):
+        for *qualifier, table_name in reversed(name_readings(name)):
             for index in self._places(qualifier):
                 if index[0] != "temp" and index in schemas:
                     return table_of([*schemas[index], table_name])
@@ -147,13 +147,13 @@ class DuckDBTables(SwappedTables):
         """DuckDB records no dependencies of views. These are those that name it, or name one that does."""
         texts = dict(self._session.run("SELECT view_oid, sql FROM duckdb_views() WHERE NOT internal"))
         others = {
-            tuple(parts): self.folded(texts[number])
+            tuple(parts): self.fold_case(texts[number])
             for parts, form, _, number in self._session.run(_LISTING)
-            if form == "view" and self.folded(parts[-2]) != self._session.catalog_schema
+            if form == "view" and self.fold_case(parts[-2]) != self._session.catalog_schema
         }
         found = [tuple(parts_of(table))]
         for parts in found:
-            spelled = re.escape(self.folded(parts[-1].replace('"', '""')))
+            spelled = re.escape(self.fold_case(parts[-1].replace('"', '""')))
             mention = re.compile(rf"(?<!\w){spelled}(?![\w@])")
             found += [view for view, text in others.items() if mention.search(text) and view not in found]
         return [table_of(parts) for parts in found[1:] if parts[0] == "temp" or self._binds(table_of(parts))]

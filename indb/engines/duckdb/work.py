@@ -10,11 +10,11 @@ from sqlglot import exp
 
 from indb.core.arrays import Array, Floats
 from indb.engines.duckdb.failures import explained
-from indb.engines.duckdb.session import Session
+from indb.engines.duckdb.session import DuckDBSession
 from indb.engines.grid import cell_columns, grid_for
-from indb.engines.grouping import GROUP, Grouping
+from indb.engines.grouping import GROUP, GroupByEach
 from indb.engines.relation import Relation
-from indb.engines.work import Using, WorkTables
+from indb.engines.work import JoinedTable, WorkTables
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
@@ -38,7 +38,7 @@ NEEDLESS_OPTIMIZERS = ("compressed_materialization", "join_order")
 """The codes are as small as they can be, and nothing is joined."""
 
 
-def _on_chosen_rows(grouping: Grouping) -> exp.Query:
+def _on_chosen_rows(grouping: GroupByEach) -> exp.Query:
     """A union for which the rows are chosen once beforehand, not again in every branch."""
     query = q.select([q.star()], replace(grouping, table=q.table("chosen"), key=GROUP, where=None).by_union())
     stored = exp.CTE(
@@ -48,9 +48,9 @@ def _on_chosen_rows(grouping: Grouping) -> exp.Query:
 
 
 class DuckDBWork(WorkTables):
-    _session: Session
+    _session: DuckDBSession
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: DuckDBSession) -> None:
         super().__init__(session)
         self._sizes: dict[str, int] = {}
         """The rows that each work table began with."""
@@ -84,7 +84,9 @@ class DuckDBWork(WorkTables):
     def _joins_faster_uploaded(self, joined_to: exp.Table) -> bool:
         return self._sizes[joined_to.name] >= UPLOAD_FROM_ROWS
 
-    def update(self, table: exp.Table, values: Mapping[str, Expr], using: Using | None = None) -> exp.Table:
+    def update(
+        self, table: exp.Table, values: Mapping[str, Expr], using: JoinedTable | None = None
+    ) -> exp.Table:
         assignments = [exp.EQ(this=q.column(name), expression=value) for name, value in values.items()]
         statement = exp.Update(this=table, expressions=assignments)
         if using:
@@ -174,13 +176,13 @@ class DuckDBWork(WorkTables):
             self.discard(cells)
         return table
 
-    def _grouped(self, grouping: Grouping, rows: int) -> list[Array]:
+    def _grouped(self, grouping: GroupByEach, rows: int) -> list[Array]:
         session = self._session
         if rows < BRANCHES_FROM_ROWS:
             lists = session.dialect.lists
             return self._grouped_in_parts(grouping, lambda part: part.by_crossing(lists), COLUMNS_IN_A_LIST)
         is_few = grouping.where is not None and rows <= MATERIALIZED_UP_TO * self._sizes[grouping.table.name]
-        write = _on_chosen_rows if is_few else Grouping.by_union
+        write = _on_chosen_rows if is_few else GroupByEach.by_union
         # An array with a slot for every possible group beats hashing, while the rows outnumber the slots.
         spare_bits = 1 if all(column.condition is None for column in grouping.columns) else 4
         with (
@@ -192,7 +194,7 @@ class DuckDBWork(WorkTables):
             return self._grouped_in_parts(grouping, write, BRANCHES_IN_A_QUERY)
 
     def _grouped_in_parts(
-        self, grouping: Grouping, write: Callable[[Grouping], Expr], most: int
+        self, grouping: GroupByEach, write: Callable[[GroupByEach], Expr], most: int
     ) -> list[Array]:
         """Count a few columns at a time, and number the cells as one grouping would."""
         columns = grouping.columns

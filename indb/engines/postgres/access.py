@@ -6,7 +6,7 @@ from typing import Literal
 
 from psycopg import sql
 
-from indb.engines.postgres.session import Session
+from indb.engines.postgres.session import PostgresSession
 
 REFUSE = "refuse"
 """A stored function that raises its argument as an error, which plain SQL cannot do."""
@@ -48,7 +48,7 @@ FROM ({acl}) AS o(owner, acl), aclexplode(acl)
 """
 
 
-def provide(session: Session, schema: str, helper: str) -> bool:
+def provide(session: PostgresSession, schema: str, helper: str) -> bool:
     """Make a helper function if the schema lacks it, and this role may. Returns whether it is there."""
     found = session.run(_FUNCTIONS, [schema])
     if any(name == helper for name, _ in found):
@@ -61,7 +61,7 @@ def provide(session: Session, schema: str, helper: str) -> bool:
     return True
 
 
-def share(session: Session, schema: str, kind: str, name: str) -> None:
+def share(session: PostgresSession, schema: str, kind: str, name: str) -> None:
     """The role that owns the catalog's schema is the team: its members share what any of them stores.
 
     Only an owner can redefine a view or a function, so the team gets those. They run with their reader's
@@ -75,20 +75,20 @@ def share(session: Session, schema: str, kind: str, name: str) -> None:
             session.run(f"ALTER {kind} {name} OWNER TO {role}")
 
 
-def copy_readers(session: Session, table: str, like: str) -> None:
+def copy_readers(session: PostgresSession, table: str, like: str) -> None:
     for _, privilege, role, _ in session.run(_GRANTS.format(acl=_ACL["TABLE"]), [like]):
         if privilege == "SELECT":
             session.run(f"GRANT SELECT ON {table} TO {role}")
 
 
-def allow_deletes(session: Session, table: str) -> None:
+def allow_deletes(session: PostgresSession, table: str) -> None:
     """A publication forbids deleting from a table whose rows a subscriber could not identify."""
     if session.run(_WITHOUT_IDENTITY, [table]):
         session.run(f"ALTER TABLE {table} REPLICA IDENTITY FULL")
 
 
 @contextmanager
-def keeping_grants(session: Session, kind: Kind, name: str) -> Iterator[None]:
+def keeping_grants(session: PostgresSession, kind: Kind, name: str) -> Iterator[None]:
     """What is made anew inside gets the grants that the name had, and none from default privileges."""
     query = _GRANTS.format(acl=_ACL[kind])
     before = session.run(query, [name])

@@ -10,7 +10,7 @@ from typing import cast
 from psycopg import sql
 from sqlglot import exp
 
-from indb.engines.postgres.session import Session
+from indb.engines.postgres.session import PostgresSession
 from indb.engines.postgres.vectors import ITEMS, OUTPUT
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
@@ -33,14 +33,14 @@ GRANT INSERT ON {{table}} TO PUBLIC
 _ACCEPTS = f"SELECT 1 FROM pg_catalog.pg_policy WHERE polrelid = to_regclass(%s) AND polname = '{POLICY}'"
 
 
-def accept_constants(session: Session, table: exp.Table) -> None:
+def accept_constants(session: PostgresSession, table: exp.Table) -> None:
     """From now on, stored queries keep their constants in this table. It takes the table's owner."""
     render = session.dialect.render
     runs = sql.Literal(render(q.table("runs", session.catalog_schema)))
     session.run(session.compose(_ACCEPT, table=sql.SQL(render(table)), runs=runs))
 
 
-def concealed(session: Session, query: exp.Select, table: exp.Table, kept: Expr | None) -> exp.Select:
+def concealed(session: PostgresSession, query: exp.Select, table: exp.Table, kept: Expr | None) -> exp.Select:
     """The query with its constants moved to the table, if that accepts constants. Otherwise it is unchanged.
 
     The part `kept` stays as it is.

@@ -6,7 +6,7 @@ from psycopg import sql
 
 from indb.engines.postgres.access import REFUSE, provide, share
 from indb.engines.postgres.readers import IS_ROLE, JOB_SUBMITTER, POLICY, Readers, reads_source
-from indb.engines.postgres.session import Session
+from indb.engines.postgres.session import PostgresSession
 
 _RESTRICT = """
 ALTER TABLE {table} ENABLE ROW LEVEL SECURITY;
@@ -27,7 +27,7 @@ WHERE polrelid = %s::regclass AND polname <> %s AND polcmd IN ('r', '*') AND pol
 """
 
 
-def restrict(session: Session, table: str, readers: Readers, label: str) -> None:
+def restrict(session: PostgresSession, table: str, readers: Readers, label: str) -> None:
     """Whatever is granted later, only the table's owner and these readers see its rows. It takes the owner.
 
     `table` is SQL, and `label` names the source in the message for other roles.
@@ -52,7 +52,7 @@ def restrict(session: Session, table: str, readers: Readers, label: str) -> None
         session.run(statement)
 
 
-def _conditions(session: Session, readers: Readers, table: str, oid: int, owner: str) -> list[str]:
+def _conditions(session: PostgresSession, readers: Readers, table: str, oid: int, owner: str) -> list[str]:
     """A role that meets any of them may read the table."""
     conditions = []
     if source := readers.source:
@@ -69,7 +69,7 @@ def _conditions(session: Session, readers: Readers, table: str, oid: int, owner:
     return conditions
 
 
-def copy_policies(session: Session, table: str, like: str) -> None:
+def copy_policies(session: PostgresSession, table: str, like: str) -> None:
     """Give a table the policies by which users shared another on purpose. Both names are SQL."""
     for name, kind, roles, condition in session.run(_USERS_POLICIES, [like, POLICY]):
         to = ", ".join(roles)

@@ -16,7 +16,7 @@ from indb.sqlgen.dialect import Dialect, bit_string
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import NUMERAL, STEP_COLUMN, Kind, Level
 from indb.sqlgen.lists import CopiedValues, Numbers
-from indb.sqlgen.spelling import Spellings, amended, fingerprint, real_division, renamed_types
+from indb.sqlgen.spelling import Spellings, fingerprint, real_division, renamed_types, with_spellings
 
 MAX_NAME_LENGTH = 63
 MIN_EXPONENT = -300
@@ -92,7 +92,7 @@ _SPELLINGS: Spellings = {
 
 
 class PostgresDialect(Dialect):
-    generator = amended(PostgresGenerator, _SPELLINGS)
+    generator = with_spellings(PostgresGenerator, _SPELLINGS)
     lists: PostgresLists
     repeats_lookup_index = False
 
@@ -136,7 +136,7 @@ class PostgresDialect(Dialect):
         number = q.case([(q.lt(size, least), 0.0), (q.le(size, largest), q.cast(text, "DOUBLE"))])
         return q.when(self.matches(text, NUMERAL), number)
 
-    def position(self, value: Expr, levels: Sequence[Level]) -> Expr:
+    def level_index(self, value: Expr, levels: Sequence[Level]) -> Expr:
         # A model from elsewhere may know levels that no text here can hold.
         holds = self.encoding.holds
         indexes = {

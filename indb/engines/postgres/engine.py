@@ -8,8 +8,8 @@ from sqlglot import exp
 
 from indb.core.errors import DatabaseError, UsageError
 from indb.engines.base import Engine
-from indb.engines.postgres.read_only import unable_to_write
-from indb.engines.postgres.session import CONNECT_SECONDS, Connection, Session
+from indb.engines.postgres.read_only import read_only_query
+from indb.engines.postgres.session import CONNECT_SECONDS, Connection, PostgresSession
 from indb.engines.postgres.store import PostgresStore
 from indb.engines.postgres.tables import COLUMNS, PostgresTables, column_of
 from indb.engines.postgres.transfer import PostgresFiles
@@ -34,7 +34,7 @@ _CURRENT = "SELECT convert_to(current_setting(name), 'UTF8') FROM unnest(%s::tex
 _ASSIGN = "SELECT set_config(name, value, %s) FROM unnest(%s::text[], %s::text[]) AS s(name, value)"
 
 
-class PostgresEngine(Session, Engine):
+class PostgresEngine(PostgresSession, Engine):
     work: PostgresWork
     files: PostgresFiles
 
@@ -134,8 +134,8 @@ class PostgresEngine(Session, Engine):
             columns = [column.name for column in cursor.description or []]
             return QueryResult(columns, cursor.fetchall() if columns else [])
 
-    def unable_to_write(self, query: str) -> AbstractContextManager[exp.Select]:
-        return unable_to_write(self, query)
+    def read_only_query(self, query: str) -> AbstractContextManager[exp.Select]:
+        return read_only_query(self, query)
 
     def advice(self, error: DatabaseError) -> str:
         if isinstance(error.__cause__, psycopg.errors.ReadOnlySqlTransaction):

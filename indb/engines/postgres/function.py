@@ -9,7 +9,7 @@ from sqlglot import exp
 from indb.engines.postgres import access
 from indb.engines.postgres.constants import concealed
 from indb.engines.postgres.replacing import survives
-from indb.engines.postgres.session import Session
+from indb.engines.postgres.session import PostgresSession
 from indb.engines.store import Scoring, wrong_type
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
@@ -55,7 +55,7 @@ def _type_check(column: Column, schema: str) -> Expr:
     return q.when(q.all_of([is_other, q.not_null(value)]), refusal, True)
 
 
-def without_jit(session: Session, schema: str) -> Expr:
+def without_jit(session: PostgresSession, schema: str) -> Expr:
     """A condition that always holds. Compiling a model's SQL takes many times as long as running it."""
     if not access.provide(session, schema, access.WITHOUT_JIT):
         return q.literal(True)
@@ -63,7 +63,7 @@ def without_jit(session: Session, schema: str) -> Expr:
 
 
 def scoring_body(
-    session: Session, scored: Scoring, needs: Sequence[Column], vectors: exp.Table
+    session: PostgresSession, scored: Scoring, needs: Sequence[Column], vectors: exp.Table
 ) -> tuple[dict[str, str], str]:
     """The types of a function's columns, and its SQL. The planner inlines that, so
     `FROM t, indb.predict_m(t)` costs no more than a view."""
@@ -88,7 +88,7 @@ class ScoringFunction:
     """A function's columns cannot change, and it cannot be dropped while a user's view calls it. So then it is
     set aside under another name, as an adapter that gives the latest version's scores in the old columns."""
 
-    def __init__(self, session: Session, name: exp.Table) -> None:
+    def __init__(self, session: PostgresSession, name: exp.Table) -> None:
         self._session, self._schema = session, name.db
         self._name = session.dialect.render(name)
         self._signature = f"{self._name}(anyelement)"

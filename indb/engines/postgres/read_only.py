@@ -13,7 +13,7 @@ from psycopg import sql
 from sqlglot import exp
 
 from indb.core.errors import DatabaseError
-from indb.engines.postgres.session import Session
+from indb.engines.postgres.session import PostgresSession
 from indb.engines.user_sql import as_written
 from indb.sqlgen.kinds import HELPER_PREFIX
 
@@ -37,7 +37,9 @@ FROM pg_catalog.pg_attribute WHERE attrelid = 'pg_temp.{view}'::regclass AND att
 
 
 @contextmanager
-def unable_to_write(session: Session, query: str, refuses_row_security: bool = False) -> Iterator[exp.Select]:
+def read_only_query(
+    session: PostgresSession, query: str, refuses_row_security: bool = False
+) -> Iterator[exp.Select]:
     name = f"{HELPER_PREFIX}{secrets.token_hex(4)}"
     function, row_security = sql.Identifier("pg_temp", name), "off" if refuses_row_security else "on"
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 
 from psycopg import sql
 
-from indb.engines.postgres.session import Session
+from indb.engines.postgres.session import PostgresSession
 
 POLICY = "readers_of_source"
 JOB_SUBMITTER = "job_submitter"
@@ -93,18 +93,18 @@ class Readers:
     """The roles whose jobs may read too."""
 
 
-def reads_source(session: Session, parts: Mapping[str, sql.Composable]) -> str:
+def reads_source(session: PostgresSession, parts: Mapping[str, sql.Composable]) -> str:
     """The condition that the current role may read a source. It takes SQL for each field of `Source`."""
     return session.compose(_READS_SOURCE, **parts)
 
 
-def of_source(session: Session, table: str | None) -> Readers:
+def of_source(session: PostgresSession, table: str | None) -> Readers:
     """The readers of rows that are read now from this table, whose name is SQL."""
     found = session.run(_SOURCE, [table])
     return Readers(Source(*found[0]) if found else None)
 
 
-def of_copy(session: Session, table: str) -> Readers:
+def of_copy(session: PostgresSession, table: str) -> Readers:
     """The readers that a restricted table was given, whatever has become of its source since."""
     [(oid, owner, policy)] = session.run(_COPY, [POLICY, table])
     source = None
@@ -117,7 +117,7 @@ def of_copy(session: Session, table: str) -> Readers:
     return Readers(source, tuple(dict.fromkeys([owner, *makers])), submitters)
 
 
-def unless_namesake(session: Session, readers: Readers, table: str) -> Readers:
+def unless_namesake(session: PostgresSession, readers: Readers, table: str) -> Readers:
     """For a table that was restricted before: its source's name may have passed to another table since."""
     [(_, _, policy)] = session.run(_COPY, [POLICY, table])
     if policy and readers.source and not re.search(rf"c\.oid = \('?{readers.source.oid}\b", policy):

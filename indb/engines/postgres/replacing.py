@@ -7,7 +7,7 @@ from psycopg import sql
 
 from indb.core.errors import DatabaseError, listed
 from indb.engines.postgres import access
-from indb.engines.postgres.session import Session
+from indb.engines.postgres.session import PostgresSession
 
 _COLUMNS = """
 SELECT quote_ident(attname), format_type(atttypid, atttypmod),
@@ -67,7 +67,7 @@ class Attribute:
         return self.type + self.collation
 
 
-def _attributes(session: Session, table: str) -> dict[str, Attribute]:
+def _attributes(session: PostgresSession, table: str) -> dict[str, Attribute]:
     return {
         name: Attribute(type_name, collation, category, is_computed, tuple(map(_plainly, dependents)))
         for name, type_name, collation, category, is_computed, dependents in session.run(_COLUMNS, [table])
@@ -84,7 +84,7 @@ def survives(name: str, old: str, new: str) -> str:
 
 
 class Replacement:
-    def __init__(self, session: Session, name: str, staged: str) -> None:
+    def __init__(self, session: PostgresSession, name: str, staged: str) -> None:
         """`staged` is a work table with the new columns and, unless a view is wanted, the new rows."""
         self._session, self._name, self._staged = session, name, staged
         [found] = session.run(_RELATION, [name])

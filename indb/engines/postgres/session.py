@@ -92,7 +92,7 @@ class _PlainNumbers(Loader):
         return int(text) if text.lstrip(b"-").isdigit() else float(text)
 
 
-class Session(Statements):
+class PostgresSession(Statements):
     dialect: PostgresDialect
 
     def __init__(self, connection: Connection, observer: Observer) -> None:

@@ -10,7 +10,7 @@ from dataclasses import astuple
 from psycopg import sql
 
 from indb.engines.postgres.readers import IS_ROLE, Readers, reads_source
-from indb.engines.postgres.session import Session
+from indb.engines.postgres.session import PostgresSession
 from indb.engines.store import OVERALL_METRICS, READERS_TABLE, WHOLE_MODEL
 
 VISIBLE = "readers_now"
@@ -84,7 +84,7 @@ SELECT set_config('{DROPPING}', '', true)
 
 
 class SharedRows:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: PostgresSession) -> None:
         self._session = session
 
     def _name(self, table: str) -> sql.Identifier:

@@ -11,7 +11,7 @@ from indb.core.errors import DatabaseError
 from indb.engines.postgres import access, constants, copies, readers
 from indb.engines.postgres.dialect import fitted_name
 from indb.engines.postgres.function import ScoringFunction, scoring_body
-from indb.engines.postgres.session import Session
+from indb.engines.postgres.session import PostgresSession
 from indb.engines.postgres.shared_rows import SharedRows
 from indb.engines.postgres.tables import IN_SCHEMA
 from indb.engines.postgres.vectors import VectorsInTable
@@ -75,7 +75,7 @@ SELECT pg_get_userbyid(nspowner) <> current_user OR nspacl IS NOT NULL OR EXISTS
 
 
 class PostgresStore(Store):
-    _session: Session
+    _session: PostgresSession
     has_roles = True
 
     def enum_type(self, members: list[str]) -> str | None:

@@ -12,13 +12,13 @@ from indb.engines.postgres.constants import CONSTANTS
 from indb.engines.postgres.dialect import fitted_name
 from indb.engines.postgres.function import without_jit
 from indb.engines.postgres.replacing import Replacement
-from indb.engines.postgres.session import Session
-from indb.engines.relation import Relation, spellings
+from indb.engines.postgres.session import PostgresSession
+from indb.engines.relation import Relation, name_readings
 from indb.engines.tables import Tables, impossible_name
 from indb.engines.work import WorkTables
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
-from indb.sqlgen.kinds import HELPER_PREFIX, Column, described
+from indb.sqlgen.kinds import HELPER_PREFIX, Column, column_of_type
 
 UNBOUNDED = "NUMERIC"
 """A decimal of any size, which only PostgreSQL has."""
@@ -77,21 +77,21 @@ def column_of(name: str, type_name: str, category: str, members: list[str] | Non
     if decimal := re.fullmatch(r"numeric(?:\((\d+),(-?\d+)\))?", type_name):
         digits, scale = (int(part or -1) for part in decimal.groups())
         if 0 <= scale <= digits <= MAX_DECIMAL_WIDTH:
-            return described(name, f"DECIMAL({digits},{scale})")
+            return column_of_type(name, f"DECIMAL({digits},{scale})")
         return Column(name, UNBOUNDED, "integer" if scale == 0 else "real")
     known = _TYPES.get(re.sub(r"\(\d+\)", "", type_name))
-    return described(name, known) if known else Column(name, type_name.upper(), "other")
+    return column_of_type(name, known) if known else Column(name, type_name.upper(), "other")
 
 
 class PostgresTables(Tables):
-    _session: Session
+    _session: PostgresSession
 
-    def __init__(self, session: Session, work: WorkTables) -> None:
+    def __init__(self, session: PostgresSession, work: WorkTables) -> None:
         super().__init__(session)
         self._work = work
 
     def find(self, name: str | exp.Table) -> Relation | None:
-        for *schema, table_name in (parts for parts in spellings(name) if "\0" not in "".join(parts)):
+        for *schema, table_name in (parts for parts in name_readings(name) if "\0" not in "".join(parts)):
             wanted, qualifier = fitted_name(table_name), ".".join(schema).lower()
             named = self._session.run(_NAMED, [wanted])
             found = [row for row in named if (row[0].lower() == qualifier if schema else row[3])]
@@ -112,7 +112,7 @@ class PostgresTables(Tables):
         )
 
     def destination(self, name: str) -> exp.Table:
-        for *schema, table_name in reversed(spellings(name) if name and "\0" not in name else []):
+        for *schema, table_name in reversed(name_readings(name) if name and "\0" not in name else []):
             if schema:
                 found = [row[0] for row in self._session.run(_SCHEMAS, [".".join(schema)])]
             else:

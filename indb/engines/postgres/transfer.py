@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from indb.engines.postgres.session import Session
+from indb.engines.postgres.session import PostgresSession
 from indb.engines.postgres.tables import MAX_DECIMAL_WIDTH, UNBOUNDED
 from indb.engines.postgres.work import PostgresWork
 from indb.engines.server import ServerFiles
@@ -27,7 +27,7 @@ def _as_csv(column: Column) -> Expr:
 
 
 class PostgresFiles(ServerFiles):
-    _session: Session
+    _session: PostgresSession
     _work: PostgresWork
 
     def from_local(self, table: exp.Table) -> exp.Table:

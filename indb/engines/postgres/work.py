@@ -12,12 +12,12 @@ from sqlglot import exp
 
 from indb.core.arrays import Array, Floats
 from indb.core.errors import DatabaseError
-from indb.engines.grouping import Grouping
-from indb.engines.postgres.session import Session
+from indb.engines.grouping import GroupByEach
+from indb.engines.postgres.session import PostgresSession
 from indb.engines.postgres.tables import UNBOUNDED
 from indb.engines.relation import Relation
 from indb.engines.server import sql_type, updated
-from indb.engines.work import Using, WorkTables
+from indb.engines.work import JoinedTable, WorkTables
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
@@ -36,9 +36,9 @@ WHERE nspname IN (%s, current_schema()) AND has_schema_privilege(oid, 'CREATE') 
 
 
 class PostgresWork(WorkTables):
-    _session: Session
+    _session: PostgresSession
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: PostgresSession) -> None:
         super().__init__(session)
         self._schema: str | None = None
         """Where unlogged tables go, while their transaction is open."""
@@ -97,7 +97,9 @@ class PostgresWork(WorkTables):
             self._shapes[table.name] = shape
         return table
 
-    def update(self, table: exp.Table, values: Mapping[str, Expr], using: Using | None = None) -> exp.Table:
+    def update(
+        self, table: exp.Table, values: Mapping[str, Expr], using: JoinedTable | None = None
+    ) -> exp.Table:
         query = updated(table, self._session.columns(table), values, using)
         if self._schema and not table.db:  # a temporary table may outlive the transaction
             fresh = q.table(next(self._names))
@@ -156,6 +158,6 @@ class PostgresWork(WorkTables):
                 self._session.scopes[-1].enter_context(self.in_one_transaction(schema))
         return super().binned_table(query, edges, rows)
 
-    def _grouped(self, grouping: Grouping, rows: int) -> list[Array]:
-        """Grouping sets get no parallel plan, but several scans of them run side by side."""
+    def _grouped(self, grouping: GroupByEach, rows: int) -> list[Array]:
+        """GroupByEach sets get no parallel plan, but several scans of them run side by side."""
         return self._session.arrays(grouping.by_sets(COLUMNS_IN_A_SCAN))

@@ -16,7 +16,7 @@ from indb.sqlgen.expr import Expr
 from indb.sqlgen.kernel_sums import AddStep, KernelSums
 from indb.sqlgen.kinds import STEP_COLUMN, Kind, Level
 from indb.sqlgen.lists import CopiedValues, Numbers, SparkLists, halving_steps
-from indb.sqlgen.spelling import Spellings, amended, renamed_types
+from indb.sqlgen.spelling import Spellings, renamed_types, with_spellings
 from indb.sqlgen.weighted_sums import WeightedSums
 
 LEVELS_COMPARED_IN_TURN = 8
@@ -95,7 +95,7 @@ _SPELLINGS: Spellings = {
 
 
 class SparkDialect(Dialect):
-    generator = amended(SparkGenerator, _SPELLINGS)
+    generator = with_spellings(SparkGenerator, _SPELLINGS)
     repeats_lookup_index = False
     lists: SparkLists
 
@@ -119,9 +119,9 @@ class SparkDialect(Dialect):
         # In Java, $ also matches before a last line break.
         return exp.RegexpLike(this=text, expression=q.literal(rf"^(?:{pattern})\z"))
 
-    def position(self, value: Expr, levels: Sequence[Level]) -> Expr:
+    def level_index(self, value: Expr, levels: Sequence[Level]) -> Expr:
         if len(levels) <= LEVELS_COMPARED_IN_TURN or not isinstance(levels[0], str):
-            return q.cast(super().position(value, levels), "INTEGER")
+            return q.cast(super().level_index(value, levels), "INTEGER")
         # A long CASE makes more generated code than Java will compile.
         found = q.call("array_position", q.call("array", *map(q.literal, levels)), value)
         return q.call("get", self.constant_list(list(range(len(levels)))), q.sub(q.cast(found, "INTEGER"), 1))

@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 from sqlglot import exp
 
-from indb.engines.grouping import Grouping
+from indb.engines.grouping import GroupByEach
 from indb.engines.spark.dialect import SparkDialect
-from indb.engines.work import Plan
+from indb.engines.work import KeyedValues
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
@@ -38,7 +38,7 @@ def with_hidden_numbers(value: Expr) -> Expr:
     return value.transform(hidden)
 
 
-def looked_up(dialect: SparkDialect, plan: Plan, key: Expr) -> list[Expr]:
+def looked_up(dialect: SparkDialect, plan: KeyedValues, key: Expr) -> list[Expr]:
     """The plan's columns at a row's key. Where the plan lacks that key, the first of them is another key."""
     keys = next(iter(plan.values()))
     mask = (1 << int(np.ptp(keys)).bit_length()) - 1
@@ -48,7 +48,7 @@ def looked_up(dialect: SparkDialect, plan: Plan, key: Expr) -> list[Expr]:
     return [q.named(dialect.lookup(index, column[rows].tolist()), name) for name, column in plan.items()]
 
 
-def counting_query(dialect: SparkDialect, grouping: Grouping) -> exp.Query:
+def counting_query(dialect: SparkDialect, grouping: GroupByEach) -> exp.Query:
     """Choosing the rows differs a little between levels, so it is compiled apart from counting them."""
     where = grouping.where and with_hidden_numbers(grouping.where)
     # At every level the key then has one type, and cannot be NULL.

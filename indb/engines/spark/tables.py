@@ -9,13 +9,13 @@ from pyspark.sql.types import StructField
 from sqlglot import exp
 
 from indb.core.errors import DatabaseError
-from indb.engines.relation import Relation, spellings, table_of
+from indb.engines.relation import Relation, name_readings, table_of
 from indb.engines.replacing import SwappedTables, beside
 from indb.engines.spark.dialect import IGNORES_ESCAPES, escaped_string
 from indb.engines.spark.session import OVERWRITE_MODE, Session
 from indb.engines.tables import impossible_name
 from indb.sqlgen import expr as q
-from indb.sqlgen.kinds import HELPER_PREFIX, Column, described
+from indb.sqlgen.kinds import HELPER_PREFIX, Column, column_of_type
 
 _TYPES = {
     "boolean": "BOOLEAN",
@@ -47,18 +47,18 @@ _SPARKS_OWN = ("view.", "spark.sql.", "transient_lastDdlTime", "comment")
 def column_of(field: StructField) -> Column:
     kind, spelled = field.dataType.typeName(), field.dataType.simpleString().upper()
     known = spelled if kind == "decimal" else _TYPES.get(kind)
-    return described(field.name, known) if known else Column(field.name, spelled, "other")
+    return column_of_type(field.name, known) if known else Column(field.name, spelled, "other")
 
 
 def _readings(name: str | exp.Table) -> list[list[str]]:
     """Parts may be quoted with Spark's backticks as well as with double quotes."""
-    return spellings(name.replace("`", '"') if isinstance(name, str) else name)
+    return name_readings(name.replace("`", '"') if isinstance(name, str) else name)
 
 
 class SparkTables(SwappedTables):
     _session: Session
 
-    def folded(self, name: str) -> str:
+    def fold_case(self, name: str) -> str:
         return name.lower()
 
     def widen(self, existing: Relation, held: Column, source: q.Source, brought: Column) -> bool:
@@ -83,7 +83,7 @@ class SparkTables(SwappedTables):
             label = found.name if is_home else identity.removeprefix("spark_catalog.")
             form: Any = "view" if found.isTemporary or found.tableType == "VIEW" else "table"
             columns, comment = self._session.columns(table), found.description or ""
-            return Relation(table, form, label, identity, columns, comment, folded=self.folded)
+            return Relation(table, form, label, identity, columns, comment, fold_case=self.fold_case)
         return None
 
     def names(self) -> list[str]:

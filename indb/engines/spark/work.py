@@ -11,13 +11,13 @@ from sqlglot import exp
 
 from indb.core.arrays import Array, Floats
 from indb.engines.grid import grid_for
-from indb.engines.grouping import Grouping
+from indb.engines.grouping import GroupByEach
 from indb.engines.relation import Relation
 from indb.engines.server import sql_type, updated
 from indb.engines.spark import generated_code
 from indb.engines.spark.dialect import halved
 from indb.engines.spark.session import Session
-from indb.engines.work import Plan, Using, WorkTables
+from indb.engines.work import JoinedTable, KeyedValues, WorkTables
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
@@ -102,10 +102,14 @@ class SparkWork(WorkTables):
     def _joins_faster_uploaded(self, joined_to: exp.Table) -> bool:
         return True
 
-    def update(self, table: exp.Table, values: Mapping[str, Expr], using: Using | None = None) -> exp.Table:
+    def update(
+        self, table: exp.Table, values: Mapping[str, Expr], using: JoinedTable | None = None
+    ) -> exp.Table:
         return self.create(updated(table, self._session.columns(table), values, using), table)
 
-    def update_by_key(self, table: exp.Table, values: Mapping[str, Expr], key: str, plan: Plan) -> exp.Table:
+    def update_by_key(
+        self, table: exp.Table, values: Mapping[str, Expr], key: str, plan: KeyedValues
+    ) -> exp.Table:
         """Looking the plan up is quicker than a join, and a few lookups are quicker than copying the rows."""
         planned, keys = next(iter(plan.items()))
         if np.ptp(keys) >= KEYS_LOOKED_UP:
@@ -184,7 +188,7 @@ class SparkWork(WorkTables):
         first_edges = self._session.dialect.constant_list(grid.first_edge.tolist())
         return q.call("get", first_edges, cell), grid.crowding
 
-    def _grouped(self, grouping: Grouping, rows: int) -> list[Array]:
+    def _grouped(self, grouping: GroupByEach, rows: int) -> list[Array]:
         """One scan and one job: adaptive execution would make a job of each stage."""
         reducers = min(rows // ROWS_PER_REDUCER + 2, MAX_REDUCERS)
         query = generated_code.counting_query(self._session.dialect, grouping)
@@ -194,14 +198,16 @@ class SparkWork(WorkTables):
     def _with_reducers(self, reducers: int) -> AbstractContextManager[None]:
         return self._session.settings({"spark.sql.adaptive.enabled": "false", REDUCERS: str(reducers)})
 
-    def expect(self, values: int) -> None:
+    def expect_size(self, values: int) -> None:
         """Unless the table is large, writing a file for each of 200 reducers takes longer than the work."""
         if (reducers := values // VALUES_PER_REDUCER + 2) < MAX_REDUCERS // 10:
             self._session.scopes[-1].enter_context(self._with_reducers(reducers))
 
     def stacked(self, source: q.Source, values: Sequence[Expr]) -> exp.Select:
         exploded = q.call("posexplode", q.call("array", *values))
-        return q.select([exp.Aliases(this=exploded, expressions=[q.name("place"), q.name("value")])], source)
+        return q.select(
+            [exp.Aliases(this=exploded, expressions=[q.name("column_index"), q.name("value")])], source
+        )
 
     def _counts_faster_stacked(self, source: q.Source) -> bool:
         return True  # each branch of a union would be a stage

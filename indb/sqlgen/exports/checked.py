@@ -21,7 +21,7 @@ from indb.sqlgen.expr import Expr
 from indb.sqlgen.kernel_sums import AddStep, KernelSums
 from indb.sqlgen.kinds import NUMERAL, Column, Kind, Level
 from indb.sqlgen.lists import Numbers
-from indb.sqlgen.spelling import amended, fingerprint
+from indb.sqlgen.spelling import fingerprint, with_spellings
 
 _FRACTION = "([.][0-9]*)?"
 _SMALL_EXPONENT = "([eE](-[0-2]?[0-9]{1,2}|[+]?0?[0-9]{1,2}))?"
@@ -42,7 +42,7 @@ MAX_SAFE_CHARACTERS = 4
 
 
 class CheckedDialect(Dialect):
-    generator = amended(Generator, {exp.Anonymous: written})
+    generator = with_spellings(Generator, {exp.Anonymous: written})
     repeats_lookup_index = False
 
     def __init__(self, name: str, inputs: Sequence[Column]) -> None:
@@ -91,12 +91,12 @@ class CheckedDialect(Dialect):
     def text(self, value: Expr) -> Expr:
         return q.call("exact text", q.cast(value, "VARCHAR"))
 
-    def position(self, value: Expr, levels: Sequence[Level]) -> Expr:
+    def level_index(self, value: Expr, levels: Sequence[Level]) -> Expr:
         has_text = any(isinstance(each, str) for each in levels)
         for column in (self._inputs.get(each.name) for each in value.find_all(exp.Column)):
             if has_text and column and column.kind not in ("text", "numeral"):
                 raise self.refusal(f'the levels of "{column.name}" depend on how a {column.type} is written')
-        return super().position(value, levels)
+        return super().level_index(value, levels)
 
     def matches(self, text: Expr, pattern: str) -> Expr:
         return q.call("regular expression", text, q.literal(self.syntax.whole_match.format(pattern)))

@@ -10,7 +10,7 @@ from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.exports.portable import extreme, is_zoned, nearest_type, qualified, with_booleans_as_words
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column, Kind
-from indb.sqlgen.spelling import Spellings, amended, real_division
+from indb.sqlgen.spelling import Spellings, real_division, with_spellings
 
 MAX_CASE_DEPTH = 8
 """Before version 3.46, the parser's stack holds only about fifteen levels of anything."""
@@ -52,7 +52,7 @@ _SPELLINGS: Spellings = {
 
 
 class SQLiteDialect(Dialect):
-    generator = amended(SQLiteGenerator, _SPELLINGS)
+    generator = with_spellings(SQLiteGenerator, _SPELLINGS)
 
     def __init__(self, inputs: Sequence[Column]) -> None:
         super().__init__("sqlite")

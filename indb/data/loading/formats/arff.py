@@ -49,7 +49,7 @@ class _Attribute:
     @property
     def absent(self) -> str:
         """What a sparse row means by leaving the attribute out."""
-        return self.column.known[0] if self.levels else "" if self.date_format else "0"
+        return self.column.known_levels[0] if self.levels else "" if self.date_format else "0"
 
     def text(self, token: str) -> str:
         if token == "?":
@@ -70,7 +70,9 @@ def _attribute(line: str) -> _Attribute:
     name, kind = _unquoted(match[1]), match[2]
     if kind.startswith("{") and kind.endswith("}"):
         levels = tuple(_unquoted(token) for token in _tokens(kind[1:-1]))
-        return _Attribute(Column(name, "VARCHAR", "text", known=levels, is_nominal=True), frozenset(levels))
+        return _Attribute(
+            Column(name, "VARCHAR", "text", known_levels=levels, is_nominal=True), frozenset(levels)
+        )
     word, detail = [*kind.split(maxsplit=1), "", ""][:2]
     match word.lower():
         case "numeric" | "real":

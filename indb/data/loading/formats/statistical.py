@@ -18,7 +18,7 @@ from indb.data.loading.options import SourceOptions
 from indb.data.loading.precedent import Precedent
 from indb.data.spellings import untyped
 from indb.engines.reading import Format
-from indb.sqlgen.kinds import NUMERIC, Column, described
+from indb.sqlgen.kinds import NUMERIC, Column, column_of_type
 
 CELLS_PER_BATCH = 5_000_000
 _PROGRAMS = {"sas": "SAS", "spss": "SPSS", "stata": "Stata"}
@@ -157,7 +157,9 @@ def statistical_grid(
     def is_labelled(name: str) -> bool:
         if column := trained.get(name.casefold()):
             codes = {untyped(typed_text(code)) for code in labels[name]}
-            return column.kind == "text" and codes.isdisjoint({*column.known} - {*labels[name].values()})
+            return column.kind == "text" and codes.isdisjoint(
+                {*column.known_levels} - {*labels[name].values()}
+            )
         return 2 * len(values[name] & labels[name].keys()) > len(values[name])
 
     applied = {name: labels[name] for name in labels if is_labelled(name)}
@@ -206,6 +208,6 @@ def statistical_grid(
         if name in applied or file.metadata.readstat_variable_types[name] == "string":
             return Column(name, "VARCHAR", "text", is_nominal=name in applied)
         # These programs hold every number as a float. A column of "integers" is still read as decimals if it has any.
-        return described(name, converted[name].type if name in converted else "BIGINT")
+        return column_of_type(name, converted[name].type if name in converted else "BIGINT")
 
     return Grid(path, file.names, rows, [declared(name) for name in file.names], has_typed_numbers=True)

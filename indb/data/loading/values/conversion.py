@@ -54,7 +54,9 @@ class Converter:
         """`wanted` is the column as a model or the file itself declares it."""
         tally = self.tally
         if wanted and wanted.kind == "text":
-            return replace(self._as_text(wanted.known), reading=ColumnReading(is_nominal=wanted.is_nominal))
+            return replace(
+                self._as_text(wanted.known_levels), reading=ColumnReading(is_nominal=wanted.is_nominal)
+            )
         if wanted and wanted.kind == "boolean":
             return self._as_boolean()
         required = _WANTED.get(wanted.kind) if wanted else None
