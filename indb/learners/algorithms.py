@@ -27,8 +27,8 @@ class Algorithm:
     predictor_path: str
     """The class of its predictors, as "module.Class" within the folder."""
     fit_path: str | None = None
-    """The function that fits it to prepared rows, as "module.function". None if it has no such function: auto only
-    fits other algorithms, and eclat mines baskets."""
+    """The function that fits it to prepared rows, as "module.function". None if it has no such function: auto races
+    other algorithms (see training/racing), and eclat mines baskets."""
     tasks: tuple[TaskName, ...] = ()
     _: KW_ONLY
     command: str = "fit"
@@ -106,7 +106,7 @@ _TABLE = [
     Algorithm("rough", "rules", "rough.RoughRules", "rough.fit_rough", CLASSES, effort=2),
     Algorithm("fuzzy", "rules", "fuzzy_model.FuzzyRules", "fuzzy.fit_fuzzy", CLASSES, effort=2),
     Algorithm("genetic", "rules", "predictor.RuleList", "genetic.fit_genetic", CLASSES, effort=2, readable=True),
-    Algorithm("auto", "auto", "predictor.AutoPredictor", "fitting.fit_auto", BOTH, effort=100),
+    Algorithm("auto", "auto", "predictor.AutoPredictor", tasks=BOTH, effort=100),
     Algorithm("kmeans", "clusters", "predictor.KmeansPredictor", "fitting.fit_clusters", command="cluster"),
     Algorithm("em", "clusters", "predictor.MixturePredictor", "fitting.fit_clusters", command="cluster"),
     Algorithm("eclat", "associations", "predictor.Associations", command="associate"),

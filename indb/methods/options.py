@@ -41,3 +41,7 @@ class LearnerOptions(Options, frozen=True, kw_only=True):
     def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
         """Changes to these settings that `--tune` tries, besides no change. About a dozen at most."""
         return []
+
+    def race_variants(self, rows: int, has_time: bool) -> list[dict[str, Any]]:
+        """Return the changes to these settings that auto tries if the algorithm does well. A time limit allows more."""
+        return []

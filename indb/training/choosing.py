@@ -21,6 +21,7 @@ from indb.training.decisions import thresholds
 from indb.training.decisions.policy import Goal
 from indb.training.learning import Recipe
 from indb.training.progress import within
+from indb.training.racing.race import after_race
 
 TUNING_FOLDS = 3
 THRESHOLD_FOLDS = 5
@@ -98,7 +99,7 @@ def _validated(
     scored: dict[int, ScoredRows] = {}
     for number, division in enumerate(divisions, 1):
         predictors = {}
-        with recipe.prepared(division.training) as prepared:
+        with after_race(recipe, division.training).prepared(division.training) as prepared:
             for index, change in enumerate(changes):
                 step = f"Validation {number}/{len(divisions)}, trial {index + 1}/{len(changes)}"
                 with within(prepared.training.engine, step):

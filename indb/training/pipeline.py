@@ -24,6 +24,7 @@ from indb.training.decisions.policy import Goal
 from indb.training.learning import Prepared, Recipe, prepare
 from indb.training.overlap import Marks, training_marks
 from indb.training.progress import within
+from indb.training.racing.race import after_race
 from indb.training.resampling import default_holdout, measure_folds
 from indb.training.trend import with_trend
 from indb.training.unsupervised import UnsupervisedPrepared, UnsupervisedRecipe
@@ -106,6 +107,10 @@ def choose_settings(fit: Fit) -> None:
     fit.choice = choose(fit.learned_recipe, fit.rows, fit.validation)
     fit.learned_recipe = replace(fit.learned_recipe, settings=fit.choice.settings)
     fit.notes += fit.choice.notes
+
+
+def race_algorithms(fit: Fit) -> None:
+    fit.learned_recipe = after_race(fit.learned_recipe, fit.rows)
 
 
 def prepare_rows(fit: BaseFit) -> None:
@@ -198,6 +203,7 @@ def note_entities(fit: BaseFit) -> None:
 LEARNING = (
     keep_trend,  # the --time-by column, if it predicts later rows better
     choose_settings,  # --tune, on a validation set
+    race_algorithms,  # --algorithm auto, on validation folds
     prepare_rows,  # weight, resample, profile the columns, keep the --top-features
     train_predictor,  # the algorithm, then the decision rule
     find_baseline,

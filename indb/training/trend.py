@@ -16,6 +16,7 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import Column
 from indb.training.learning import Recipe
 from indb.training.progress import within
+from indb.training.racing.race import after_race
 
 MIN_ROWS = 50
 MAX_ROWS = 20_000
@@ -68,7 +69,7 @@ def _moves_with_time(recipe: Recipe, rows: Rows) -> bool:
 
 def _error(recipe: Recipe, division: Division) -> float:
     try:
-        with recipe.prepared(division.training) as prepared:
+        with after_race(recipe, division.training).prepared(division.training) as prepared:
             predictor = prepared.fit(recipe.settings)[0]
     except DataError:  # the time may be the only column to learn from
         return math.inf

@@ -1,1 +1,1 @@
-"""Racing the other learners, and keeping the best or a blend."""
+"""The options and the predictor of `auto`. The race that chooses its parts is in training/racing."""

@@ -29,6 +29,9 @@ class ForestOptions(GrowthOptions, frozen=True, kw_only=True):
     def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
         return [{"feature_share": 0.2}, {"feature_share": 0.7}, {"min_leaf": 10}]
 
+    def race_variants(self, rows: int, has_time: bool) -> list[dict[str, Any]]:
+        return [{"min_leaf": 10}, {"feature_share": 0.7}] if has_time else []
+
 
 class BoostOptions(GrowthOptions, frozen=True, kw_only=True):
     max_depth: MaxDepth = 6
@@ -47,3 +50,7 @@ class BoostOptions(GrowthOptions, frozen=True, kw_only=True):
 
     def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
         return [{"max_depth": 2}, {"max_depth": 4}, {"max_depth": 8}, {"min_leaf": 40, "l2": 10.0}]
+
+    def race_variants(self, rows: int, has_time: bool) -> list[dict[str, Any]]:
+        likelier, other = (8, 4) if rows >= 3_000 else (4, 8)
+        return [{"max_depth": likelier}, *([{"max_depth": other}, {"trees": 1_000}] if has_time else [])]

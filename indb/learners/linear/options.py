@@ -42,6 +42,9 @@ class RegressionOptions(LearnerOptions, frozen=True, kw_only=True):
         penalties = [{"penalty": penalty} for penalty in (0.03, 0.3, 3.0, 30.0, 300.0)]
         return [*penalties, {"degree": 2, "penalty": 1.0}, {"degree": 2, "penalty": 30.0}]
 
+    def race_variants(self, rows: int, has_time: bool) -> list[dict[str, Any]]:
+        return [{"penalty": 30.0}]
+
 
 class LinearOptions(RegressionOptions, frozen=True, kw_only=True):
     log: Annotated[list[str], Meta(description="Take the logarithm of these columns, or of the target.")] = []

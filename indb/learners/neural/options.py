@@ -65,3 +65,6 @@ class MlpOptions(LearnerOptions, frozen=True, kw_only=True):
             {"weight_decay": 1.0},
             {"learning_rate": 0.003},
         ]
+
+    def race_variants(self, rows: int, has_time: bool) -> list[dict[str, Any]]:
+        return [{"weight_decay": 1.0}] if has_time else []

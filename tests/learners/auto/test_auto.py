@@ -5,8 +5,12 @@ import pytest
 from sklearn import metrics
 
 from indb import UsageError
-from indb.learners.auto import entrants
-from indb.learners.auto.blending import blend_weights, figures
+from indb.engines.duckdb.engine import DuckDBEngine
+from indb.engines.statements import Observer
+from indb.training.learning import Recipe
+from indb.training.racing import entrants
+from indb.training.racing.blending import Truth, blend_weights
+from indb.training.racing.leaderboard import measure_each
 
 ROWS = "SELECT i AS id, u(i, 1) AS a, u(i, 2) AS b, u(i, 3) AS c, {} AS y FROM range(600) r(i)"
 STRAIGHT = "3 * a - 2 * b + c + u(i, 4)"
@@ -67,6 +71,30 @@ def test_the_holdout_takes_no_part(lab):
     assert second.predictor.leaderboard == first.predictor.leaderboard and second.metrics["r2"] < 0
 
 
+def test_each_fold_chooses_its_features_without_its_validation_rows(lab, monkeypatch):
+    prepared_rows, prepared = [], Recipe.prepared
+    monkeypatch.setattr(
+        Recipe, "prepared", lambda self, rows: prepared_rows.append(rows.count) or prepared(self, rows)
+    )
+    noise = ", ".join(f"u(i, {k}) AS x{k}" for k in range(1, 61))
+    lab.table("t", f"SELECT i AS id, {noise}, u(i, 62) > 0.5 AS y FROM range(80) r(i)")
+    model = lab.db.fit(
+        "t", target="y", algorithm="auto", learners="logistic,bayes", top_features=6, holdout=0
+    )
+    assert prepared_rows == pytest.approx([60, 60, 60, 80], abs=1)
+    # On noise, features that were chosen with all the rows would give an AUC well above chance.
+    assert max(each.metrics["auc"] for each in model.predictor.leaderboard) < 0.65
+
+
+def test_groups_race_with_a_model_for_each(lab):
+    lab.table(
+        "t",
+        "SELECT i AS id, i % 2 AS g, u(i, 1) AS a, (i % 2 - 0.5) * a + u(i, 2) / 9 AS y FROM range(400) r(i)",
+    )
+    model = lab.db.fit("t", target="y", algorithm="auto", learners="linear,cart", by="g")
+    assert model.metrics["r2"] > 0.95 and model.predictor.model(1).leaderboard[0].metrics["r2"] > 0.95
+
+
 def test_a_budget_cuts_the_race_short(lab, monkeypatch):
     hurried = lab.fit("auto", rows=ROWS.format(MIXED), holdout=None, time_limit=1e-6)
     assert hurried.predictor.names == ["linear"] and "Time ran out" in " ".join(hurried.notes)
@@ -74,7 +102,7 @@ def test_a_budget_cuts_the_race_short(lab, monkeypatch):
         "auto", rows=ROWS.format(STRAIGHT), learners=FEW_LEARNERS, holdout=None, time_limit=1e6
     )
     assert {each.rows for each in unhurried.predictor.leaderboard if not each.outcome} == {420}
-    monkeypatch.setattr(entrants, "WORK", 2)
+    monkeypatch.setattr(entrants, "MAX_WORK", 2)
     model = lab.fit("auto", rows=ROWS.format(MIXED), holdout=None)
     outcomes = {each.name: each.outcome for each in model.predictor.leaderboard}
     assert (outcomes["cart"], outcomes["boost"]) == ("", "no budget left")
@@ -93,14 +121,28 @@ def test_independent_errors_are_averaged_and_a_bad_entrant_is_not():
     actual = random.normal(size=(5000, 1))
     predictions = actual + random.normal(size=(4, 5000, 1)) * np.array([1, 2, 30, 0])[:, None, None]
     predictions[3] = predictions[0]
-    assert list(blend_weights(predictions, actual, np.ones(5000))) == [0.8, 0.2, 0, 0]
+    assert list(blend_weights(predictions, Truth(actual, np.ones(5000)))) == [0.8, 0.2, 0, 0]
 
 
-def test_the_figures_agree_with_scikit_learn():
+def test_the_figures_agree_with_scikit_learn(lab):
     random = np.random.default_rng(0)
     chances, weights = random.uniform(size=300).round(1) * 0.98, random.uniform(1, 3, 300)
     y = (random.uniform(size=300) < chances).astype(int)
-    assert figures(np.column_stack([1 - chances, chances]), np.eye(2)[y], weights) == pytest.approx(
+    predicted, engine = (
+        np.column_stack([1 - chances, chances]),
+        DuckDBEngine(lab.connection, Observer(), owned=False),
+    )
+    [_, numbers] = measure_each(
+        engine, [weights[:9, None], chances[:, None]], Truth(y[:, None] * 1.0, weights)
+    )
+    assert numbers == pytest.approx(
+        {
+            "rmse": metrics.root_mean_squared_error(y, chances, sample_weight=weights),
+            "r2": metrics.r2_score(y, chances, sample_weight=weights),
+        }
+    )
+    [classes, _] = measure_each(engine, [predicted, predicted[:50, ::-1]], Truth(np.eye(2)[y], weights))
+    assert classes == pytest.approx(
         {
             "brier": metrics.brier_score_loss(y, chances, sample_weight=weights),
             "accuracy": metrics.accuracy_score(y, chances > 0.5, sample_weight=weights),

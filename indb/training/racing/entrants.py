@@ -1,0 +1,86 @@
+"""The entrants of the race, and the budget that limits it."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from indb.core.arrays import Floats
+from indb.core.errors import UsageError
+from indb.core.options import comma_separated, flag
+from indb.data.columns.target import Target
+from indb.learners.algorithms import ALGORITHMS, Algorithm, algorithm_named
+from indb.learners.auto.options import AutoOptions
+from indb.methods.options import LearnerOptions
+from indb.model.predictor import Predictor
+
+MAX_WORK = 100
+"""The greatest sum of the `effort` of the race's fits."""
+RACING_SHARE = 0.65
+"""The share of a time limit that the race may take. The rest is for fitting the winners to all rows."""
+
+
+@dataclass(eq=False)
+class Entrant:
+    """An algorithm with some settings, and how it has done so far."""
+
+    algorithm: Algorithm
+    changes: dict[str, Any] = field(default_factory=dict)
+    """The settings that differ from the algorithm's defaults."""
+    predictions: list[Floats] = field(default_factory=list)
+    """An array of the shape (validation rows, outputs) for each fold that it ran."""
+    last_predictor: Predictor | None = None
+    last_seconds: float = 0.0
+    outcome: str = ""
+    """Why it left the race. It is empty while the entrant is still running."""
+
+    @property
+    def name(self) -> str:
+        return " ".join(
+            [self.algorithm.name, *(f"{flag(name)} {value}" for name, value in self.changes.items())]
+        )
+
+    @property
+    def settings(self) -> LearnerOptions:
+        return self.algorithm.settings(self.changes)
+
+
+def first_entrants(target: Target, options: AutoOptions) -> list[Entrant]:
+    names = dict.fromkeys(comma_separated(options.learners))
+    if "auto" in names:
+        raise UsageError("auto cannot race itself.", "Take it out of --learners.")
+    usual = (
+        each
+        for each in ALGORITHMS.values()
+        if each.race_order and (target.classes == 2 or not each.binary_only)
+    )
+    algorithms = (
+        map(algorithm_named, names) if names else sorted(usual, key=lambda each: each.race_order or 0)
+    )
+    entrants = [Entrant(each) for each in algorithms if target.task in each.tasks]
+    if not entrants:
+        raise UsageError(f"None of --learners does {target.task}.", "Name others, or drop it.")
+    return entrants
+
+
+@dataclass
+class Budget:
+    """What the race may spend. Without a time limit it counts work, so that the same seed gives the same model."""
+
+    time_limit: float | None
+    work: int = 0
+    started: float = field(default_factory=time.perf_counter)
+
+    def allows(self, *entrants: Entrant) -> bool:
+        if self.time_limit is None:
+            return self.work + sum(each.algorithm.effort for each in entrants) <= MAX_WORK
+        # The time of an untried entrant is guessed from the others. Two thirds of theirs is scoring and starting up.
+        seconds_per_effort = self._elapsed / max(self.work, 1) / 3
+        expected = (each.last_seconds or each.algorithm.effort * seconds_per_effort for each in entrants)
+        return self._elapsed + sum(expected) <= RACING_SHARE * self.time_limit
+
+    def has_time_for(self, seconds: float) -> bool:
+        return self.time_limit is None or self._elapsed + seconds <= self.time_limit
+
+    @property
+    def _elapsed(self) -> float:
+        return time.perf_counter() - self.started
