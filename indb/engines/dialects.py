@@ -8,12 +8,12 @@ from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.kinds import Column
 
 TESTED_DIALECTS = ("duckdb", "postgres", "spark", "sqlite", "mysql", "trino", "clickhouse")
-"""Those whose queries the tests run."""
+"""The dialects whose exported queries the tests run on a real engine."""
 EXPORT_DIALECTS = (*TESTED_DIALECTS, "bigquery", "snowflake", "redshift", "tsql")
 
 
 def dialect_named(name: str, inputs: Sequence[Column]) -> Dialect:
-    """`inputs` are the columns that the query will read."""
+    """Return the dialect of this name. `inputs` are the columns that the query will read."""
     match name.lower():
         case "duckdb":
             return DuckDBDialect()

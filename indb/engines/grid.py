@@ -15,11 +15,11 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
 GRID_FROM_ROWS = 30_000
-"""Below this, searching the edges is quicker than setting up a grid."""
+"""The rows at which a grid pays off. With fewer, searching the edges is quicker than setting one up."""
 HALF_CELLS = 2048
 MAX_EDGES_IN_CELL = 4
 CELL_REACH = 0.501
-"""A cell answers for a little more than its own width, to allow for rounding."""
+"""How far a cell reaches from its centre. It covers a little more than its own width, to allow for rounding."""
 
 
 @dataclass(frozen=True)
@@ -32,21 +32,21 @@ class BinGrid:
 
     @property
     def crowding(self) -> int:
-        """The most edges in one cell."""
+        """The largest number of edges in one cell."""
         return int(self.edge_count.max())
 
     def place(self, number: Expr) -> Expr:
-        """Rounded, this is the cell, from 1."""
+        """Return the number's position on the grid. Rounding it gives the cell, counted from 1."""
         offset = q.sub(number, self.centre)
         squeezed = q.div(offset, q.add(self.scale, q.call("abs", offset)))
         return q.add(q.mul(squeezed, float(HALF_CELLS)), HALF_CELLS + 1.0)
 
     def cell(self, number: Expr) -> Expr:
-        """Where a cast rounds. NULL, NaN and infinity give cell 0."""
+        """Return the number's cell, on an engine whose casts round. NULL, NaN and infinity give cell 0."""
         return q.coalesce(q.try_cast(self.place(number), "INTEGER"), 0)
 
     def cells(self, name: str) -> dict[str, Array]:
-        """Its columns in the table to join."""
+        """Return this grid's columns for the table of cells: each cell's first bin code, and the edges inside it."""
         code_type = np.min_scalar_type(len(self.edges) + 1)
         columns = {f"{name}_start": np.append(0, self.first_edge + 1).astype(code_type)}
         for step in range(self.crowding):
@@ -57,7 +57,7 @@ class BinGrid:
         return columns
 
     def code(self, number: Expr, name: str) -> Expr:
-        """The table of cells is joined under this name."""
+        """Return the number's bin code. The table of cells must be joined under the alias `name`."""
         start = q.column(f"{name}_start", name)
         passed = [
             (q.gt(number, q.column(f"{name}_edge{step}", name)), q.add(start, step + 1))
@@ -67,7 +67,7 @@ class BinGrid:
 
 
 def cell_columns(grids: Mapping[str, BinGrid]) -> dict[str, Array]:
-    """One table, with a row for each cell, that serves all the grids."""
+    """Return the table of cells: one row for each cell, with the columns of all the grids."""
     columns: dict[str, Array] = {"cell": np.arange(2 * HALF_CELLS + 2, dtype=np.int32)}
     for name, grid in grids.items():
         columns |= grid.cells(name)
@@ -75,7 +75,7 @@ def cell_columns(grids: Mapping[str, BinGrid]) -> dict[str, Array]:
 
 
 def grid_for(edges: Floats) -> BinGrid | None:
-    """The grid that spreads these edges best, or None if they crowd together on every one."""
+    """Return the grid that spreads these edges best, or None if they crowd together on every grid tried."""
     if len(edges) == 0 or np.abs(edges).max() > 1e150:
         return None
     cells = np.arange(-HALF_CELLS, HALF_CELLS + 1)

@@ -17,9 +17,9 @@ GROUP = q.column("group")
 class CodedColumn:
     name: str
     codes: int
-    """Its values run from 0 to one less than this."""
+    """The number of codes. The column's values run from 0 to one less than this."""
     condition: Expr | None = None
-    """The rows to group by it, if not all."""
+    """The condition for a row to be grouped by this column. None means every row."""
 
 
 def _read_by(values: Iterable[Expr | None]) -> list[Expr]:
@@ -36,7 +36,7 @@ class GroupByEach:
     where: Expr | None
 
     def _cells(self, key: Expr) -> list[tuple[CodedColumn, Expr]]:
-        """Each column, with a row's cell in it."""
+        """Pair each column with the expression for a row's cell in it."""
         *offsets, width = accumulate((column.codes for column in self.columns), initial=0)
         start = q.mul(q.cast(key, "BIGINT"), width)
         return [
@@ -49,13 +49,13 @@ class GroupByEach:
         return q.select([q.named(cell, "cell"), *figures], rows, where=where, group_by=groups)
 
     def keyed_rows(self) -> exp.Select:
-        """The rows and columns that the grouping reads, with the key as GROUP."""
+        """Select the rows and columns that the grouping reads, with the key as GROUP."""
         inputs = _read_by([*self.measures, *(column.condition for column in self.columns)])
         codes = (q.column(column.name) for column in self.columns)
         return q.select([q.named(self.key, GROUP.name), *inputs, *codes], self.table, where=self.where)
 
     def by_union(self) -> exp.Query:
-        """A union of one grouping for each column."""
+        """Write a union with one GROUP BY for each column."""
 
         def branch(column: CodedColumn, cell: Expr) -> exp.Select:
             where = (self.where or column.condition) and q.all_of([self.where, column.condition])
@@ -64,14 +64,14 @@ class GroupByEach:
         return q.union_all([branch(*each) for each in self._cells(self.key)])
 
     def _codes(self) -> list[Expr]:
-        """NULL where a row is not to be grouped by the column."""
+        """Return each column's code, which is NULL for the rows that are not grouped by that column."""
         return [
             q.column(each.name) if each.condition is None else q.when(each.condition, q.column(each.name))
             for each in self.columns
         ]
 
     def by_exploding(self, lists: Lists, hint: exp.Hint) -> exp.Query:
-        """One grouping, of a row for each row and column, on Spark. The hint is for the `keyed_rows`."""
+        """Write one GROUP BY over a row for each row and column, for Spark. The hint applies to `keyed_rows`."""
         *offsets, width = accumulate((column.codes for column in self.columns), initial=0)
         start, index, code, cell = map(q.column, ("start", "place", "code", "cell"))
         exploded = q.call("posexplode", lists.of(self._codes()))
@@ -84,7 +84,7 @@ class GroupByEach:
         return self._measured(cell, cells, [cell], None)
 
     def by_crossing(self, lists: Lists) -> exp.Query:
-        """As `by_exploding`, but a cross join repeats the rows, which on DuckDB copies none of them."""
+        """Write one GROUP BY like `by_exploding`, but repeat the rows by a cross join, which copies nothing on DuckDB."""
         *offsets, width = accumulate((column.codes for column in self.columns), initial=0)
         start, codes, index, offset, cell = map(q.column, ("start", "codes", "place", "offset", "cell"))
         listed = self._codes()
@@ -101,7 +101,7 @@ class GroupByEach:
         return self._measured(cell, long, [cell], q.not_null(cell) if is_partial else None)
 
     def by_sets(self, most: int) -> exp.Query:
-        """A union of scans, each with grouping sets for up to `most` columns that share a condition."""
+        """Write a union of scans, each with GROUPING SETS for up to `max_columns` columns that share a condition."""
         scans: list[list[tuple[CodedColumn, Expr]]] = []
         for column, cell in self._cells(GROUP):
             if not scans or len(scans[-1]) == most or scans[-1][0][0].condition is not column.condition:

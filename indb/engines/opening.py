@@ -29,10 +29,10 @@ _POSTGRES = re.compile(
     r"postgres(ql)?://|(?!\w+:)(.*\s)?(host|hostaddr|dbname|service|user|password)\s*=", re.DOTALL
 )
 _SQLALCHEMY = re.compile(r"^(postgres(?:ql)?)\+\w+(?=://)|^duckdb:///")
-"""What SQLAlchemy's URLs add: a driver's name, or a scheme before a path."""
+"""Matches what SQLAlchemy's URLs add: a driver's name, or a scheme before a path."""
 _URL = re.compile(r"[^/]+:/.*@|[^/]+://")
 _PREFIX = re.compile(r"([A-Za-z]\w+:|:memory:(?=.))")
-"""What DuckDB takes for an extension's name, or for a shared database in memory. A drive has only one letter."""
+"""Matches what DuckDB takes for an extension's name or a shared in-memory database, but not a drive letter."""
 _SCHEMA = re.compile(r"[a-z_][a-z0-9_]{0,62}")
 
 
@@ -73,7 +73,7 @@ class Connector:
         return self.address or os.environ.get("INDB_DB") or default_path()
 
     def names_postgres(self) -> bool:
-        """Whether it can open any number of connections to PostgreSQL."""
+        """Whether the address is that of a PostgreSQL server, so that any number of connections can be opened."""
         address = self._address()
         return isinstance(address, str) and bool(_POSTGRES.match(_SQLALCHEMY.sub(r"\1", address)))
 
@@ -93,7 +93,7 @@ class Connector:
                 from indb.engines.spark.session import open_session
 
                 return SparkEngine(open_session(address), self.observer, owned=True)
-        if _URL.match(address):  # not repeated, because it may hold a password
+        if _URL.match(address):  # the message omits the address, which may hold a password
             raise UsageError(
                 "indb does not know this kind of address.",
                 "Give --db a DuckDB file, postgresql://… or sc://…",
@@ -121,7 +121,7 @@ class Connector:
         for each in (connection, getattr(getattr(connection, "register", None), "__self__", None)):
             if isinstance(each, duckdb.DuckDBPyConnection):
                 return DuckDBEngine(each, self.observer, owned=False)
-        # Known by name, so that no driver is imported for another's sake.
+        # The classes are compared by name, so that checking for one driver does not import it.
         kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(connection).__mro__}
         if ("psycopg", "Connection") in kinds:
             from indb.engines.postgres.engine import PostgresEngine

@@ -1,4 +1,4 @@
-"""How a file was read."""
+"""The record of how a file was read, which a model keeps so that it can read other files in the same way."""
 
 from typing import Literal
 
@@ -11,20 +11,20 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 
 class ColumnReading(Struct, frozen=True, omit_defaults=True):
     decimal: str | None = None
-    """Its decimal mark, where that is not the file's."""
+    """The column's decimal mark, if it differs from the file's."""
     unit: str = ""
     """The sign that was removed from its numbers, such as % or kg."""
     is_share: bool = False
-    """Its numbers are, or are small enough to be, parts of 1."""
+    """Whether the column's numbers are fractions of 1, or are small enough to be."""
     date_order: str | None = None
     has_dotted_dates: bool = False
     is_nominal: bool = False
     is_verbatim: bool = False
-    """--text named it."""
+    """Whether --text named the column."""
 
 
 class Reading(Struct, frozen=True, omit_defaults=True):
-    """A model keeps that of its training file, and reads the files that it scores alike."""
+    """The format and options with which a file was read."""
 
     format: Format | None = None
     encoding: str | None = None
@@ -36,10 +36,10 @@ class Reading(Struct, frozen=True, omit_defaults=True):
     null: list[str] = []
     decimal: str | None = None
     date_order: DateOrder | None = None
-    """That which was given for the whole file."""
+    """The date order that was given for the whole file."""
     names: list[str] = []
-    """The columns in order, where no header gave them their names."""
+    """The column names in order, if they did not come from a header."""
     header: list[str] = []
     """The file's own names, where --names replaced them."""
     columns: dict[str, ColumnReading] = {}
-    """Those with anything to remember."""
+    """How each column was read, for the columns that needed any special handling."""

@@ -21,7 +21,7 @@ _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
 def fold_ascii_case(name: str) -> str:
-    """DuckDB and PostgreSQL ignore the case of A to Z only: `Öl` and `öl` are two names."""
+    """Lower the case of A to Z only, as DuckDB and PostgreSQL do: to them, `Öl` and `öl` are two names."""
     return name.translate(_ASCII_LOWER)
 
 
@@ -30,7 +30,7 @@ def parts_of(table: exp.Table) -> list[str]:
 
 
 def table_of(parts: Sequence[str]) -> exp.Table:
-    """A name with any number of parts, because schemas can be nested."""
+    """Build a table name from any number of parts, because schemas can be nested."""
     if len(parts) <= 3:
         return q.table(*reversed(parts))
     catalog, schema, *rest = map(q.name, parts)
@@ -38,7 +38,7 @@ def table_of(parts: Sequence[str]) -> exp.Table:
 
 
 def name_readings(name: str | exp.Table) -> list[list[str]]:
-    """The ways to read a name, each as its parts: as it stands, so that `my.table` works, then as SQL."""
+    """List the ways to split a name into parts: first unsplit, so that a table called `my.table` is found, then as SQL."""
     if isinstance(name, exp.Table):
         return [parts_of(name)]
     with suppress(sqlglot.errors.SqlglotError):
@@ -53,28 +53,28 @@ class Relation:
     table: exp.Table
     form: Literal["table", "view", "file", "query", "frame"]
     label: str
-    """What messages call it."""
+    """The name that messages use for it."""
     identity: str
-    """The same for every spelling of its name."""
+    """A name that is the same however the user spelled it."""
     columns: tuple[Column, ...]
     comment: str = ""
     notes: tuple[str, ...] = ()
-    """What reading a file changed or left out."""
+    """Notes on what reading a file changed or left out."""
     reading: Reading | None = None
     fold_case: Callable[[str], str] = fold_ascii_case
-    """As `Tables.fold_case`."""
+    """The engine's rule for ignoring letter case in names: `Tables.fold_case`."""
     original: exp.Table | None = None
     """The table or view of which `table` is a copy."""
     meets: str | None = None
-    """A --where condition by which its rows were chosen already."""
+    """A --where condition that has already been applied to these rows."""
 
     @property
     def is_stored(self) -> bool:
-        """Otherwise `table` is a work table."""
+        """Whether it is a table or view of the database. Otherwise `table` is a work table."""
         return self.form in ("table", "view")
 
     def select(self, columns: Iterable[exp.Expr], where: exp.Expr | None) -> exp.Select:
-        """Under the table's own name, which the user's condition may use."""
+        """Select from the table, with its own name as the alias, because the user's condition may use that name."""
         return q.select(columns, self.table, alias=self.table.name, where=where)
 
     @cached_property
@@ -85,7 +85,7 @@ class Relation:
         return found
 
     def find(self, name: str) -> Column | None:
-        """The column of that name; letter case matters only where it tells two columns apart."""
+        """Return the column of this name, if any. Letter case matters only where it tells two columns apart."""
         matches = self._by_folded_name.get(self.fold_case(name), [])
         return next((column for column in matches if column.name == name), matches[0] if matches else None)
 

@@ -13,12 +13,12 @@ from indb.engines.tables import Tables
 from indb.sqlgen import expr as q
 
 PASSING = "indb_passing_"
-"""Starts the name of a table on its way in or out. Spark would hide a folder that began with an underscore."""
+"""The prefix of a table's name during a swap. Spark would hide a folder whose name began with an underscore."""
 ELSEWHERE = "Write to another name."
 
 
 def beside(table: exp.Table) -> exp.Table:
-    """An unused name in a table's schema."""
+    """Return an unused name in the same schema as the table."""
     return table_of([*parts_of(table)[:-1], f"{PASSING}{secrets.token_hex(6)}"])
 
 
@@ -44,7 +44,7 @@ class SwappedTables(Tables):
                 ) from error
 
     def _swap(self, existing: Relation, successor: exp.Table, kind: str) -> None:
-        """Every step is undone by hand, because there may be no transaction, or only the caller's."""
+        """Give the successor the table's name. A failure is undone by hand, as indb may have no transaction of its own."""
         table, old_kind, aside = existing.table, existing.form.upper(), beside(existing.table)
         columns = self._session.columns(successor)
         readers = [] if columns == existing.columns else self.views_on(table)
@@ -71,7 +71,7 @@ class SwappedTables(Tables):
 
     @contextmanager
     def _staged(self, table: exp.Table, query: exp.Query, kind: str = "TABLE") -> Iterator[exp.Table]:
-        """The query's rows beside a table. They are dropped at the end, unless they have been renamed."""
+        """Store the query under a temporary name in the table's schema. It is dropped at the end unless it was renamed."""
         successor = beside(table)
         try:
             self.create(successor, query, kind)
@@ -82,7 +82,7 @@ class SwappedTables(Tables):
 
     @abstractmethod
     def _attachments(self, existing: Relation, successor: exp.Table) -> list[str]:
-        """What a table has that its successor cannot be given, such as "an index"."""
+        """List what a table has that its successor cannot be given, such as "an index"."""
 
     def _refill(self, table: exp.Table, successor: exp.Table) -> None:
         """Exchange a table's rows for those of another with the same column names."""
@@ -92,12 +92,12 @@ class SwappedTables(Tables):
         self._session.rows(exp.Insert(this=exp.Schema(this=table, expressions=names), expression=rows))
 
     def _copy_comments(self, existing: Relation, successor: exp.Table, kind: str) -> None:
-        """Those on the columns too, and any properties."""
+        """Copy the comment to the successor. Subclasses also copy column comments and table properties."""
         if existing.comment:
             self.comment(successor, existing.comment, kind)
 
     def _fault_of(self, view: exp.Table) -> str:
-        """Why a view cannot be read; empty if it can."""
+        """Return why a view cannot be read, or an empty string if it can."""
         try:
             self._session.columns(view)
         except DatabaseError as error:

@@ -1,4 +1,4 @@
-"""What engines in another process have in common."""
+"""Code shared by the engines that run in another process: PostgreSQL and Spark."""
 
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,7 +20,7 @@ from indb.sqlgen.kinds import Column
 
 
 def sql_type(values: Array) -> str:
-    """A type that every engine has, and that holds an array's numbers."""
+    """Return a SQL type that every engine has, and that holds an array's numbers."""
     if values.dtype.kind in "iu":
         return "INTEGER" if np.can_cast(values.dtype, np.int32) else "BIGINT"
     return "BOOLEAN" if values.dtype.kind == "b" else "DOUBLE"
@@ -29,7 +29,7 @@ def sql_type(values: Array) -> str:
 def updated(
     table: exp.Table, columns: Sequence[Column], values: Mapping[str, Expr], using: JoinedTable | None
 ) -> exp.Select:
-    """The rows as `WorkTables.update` leaves them. Writing them anew is quicker here than changing them in place."""
+    """Select the rows as `WorkTables.update` should leave them. On a server, rewriting a table is quicker than UPDATE."""
 
     def column(old: Column) -> Expr:
         kept = q.column(old.name)
@@ -43,7 +43,7 @@ def updated(
 
 
 class ServerFiles(Files):
-    """The rows travel through a temporary file."""
+    """Moves rows between a server and the local DuckDB through a temporary file."""
 
     def __init__(self, session: Statements, work: WorkTables) -> None:
         self._session, self._work, self._render = session, work, session.dialect.render
@@ -70,7 +70,7 @@ class ServerFiles(Files):
 
     @contextmanager
     def _written(self, table: exp.Table, value: Callable[[Column], Expr], options: str) -> Iterator[Path]:
-        """A file of a local table's rows, made by COPY with these options."""
+        """Write a local table's rows to a temporary file, by COPY with these options."""
         local = self.local
         query = local.dialect.render(q.select(map(value, local.columns(table)), table))
         with self._file() as file:
@@ -78,6 +78,6 @@ class ServerFiles(Files):
             yield file
 
     def _read(self, function: str, file: Path, *options: Expr) -> exp.Query:
-        """A local query of a file's rows, which outlives the file."""
+        """Load a file into a local work table, and return a query of that, which outlives the file."""
         reader = exp.Table(this=q.call(function, q.literal(str(file)), *options))
         return q.select([q.star()], self.local.work.create(q.select([q.star()], reader)))

@@ -15,26 +15,26 @@ from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
 
 Scoring = Callable[[q.Source], tuple[exp.Select, Sequence[exp.Alias]]]
-"""Given a source: a query with its columns followed by helper columns, and the columns generated from these."""
+"""Takes a source. Returns a query of its columns and then the helper columns, and the outputs computed from those."""
 Definitions = Mapping[str, Sequence[exp.ColumnDef]]
 Rows = Sequence[Sequence[object]]
 
 READERS_TABLE = "readers"
-"""Where an engine with roles lists who may see the rows of each version and each run."""
+"""The table in which an engine with roles lists who may see the rows of each version and each run."""
 WHOLE_MODEL, OVERALL_METRICS = "definitions", "overall metrics"
-"""Among the names of shared tables: the model itself, and the rows of `metrics` that name no class."""
+"""Two special names in a list of shared tables: the model itself, and the rows of `metrics` that name no class."""
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Where something was learned from, which settles who may read it."""
+    """The source that a model or run was learned from, which decides who may read it."""
 
     source: str
     """The name of a table; empty if no table of this database holds the rows."""
     like: exp.Table | None = None
-    """A restricted table whose readers count, in place of those that the source's name would give now."""
+    """A restricted table whose readers are copied, instead of looking up who may read the source now."""
     is_earlier: bool = False
-    """Whether an earlier release stored it, so that the current role need not be its maker."""
+    """Whether an earlier release stored it, in which case the current role may not be the one that made it."""
 
 
 def is_version(name_column: str, name: str, version: int) -> Expr:
@@ -42,13 +42,13 @@ def is_version(name_column: str, name: str, version: int) -> Expr:
 
 
 def wrong_type(needed: Column, found: Expr) -> Expr:
-    """The error message of a scoring function, given the name of the type that it found."""
+    """Return a scoring function's error message for a column of the wrong type. `found` is that type's name."""
     return q.concat(q.literal(f'The model needs "{needed.name}" as {needed.type}, but it is '), found)
 
 
 class Store(ABC):
     makes_tables_slowly = False
-    """If so, a learner's tables are made only when it first stores a model."""
+    """Whether making tables is slow. If it is, a learner's tables are made only when it first stores a model."""
     has_roles = False
     """Whether users can have different rights, so that indb must restrict what it stores."""
     shows_unlisted_versions = True
@@ -63,7 +63,7 @@ class Store(ABC):
 
     @abstractmethod
     def table(self, name: str) -> exp.Table:
-        """An object in the catalog's schema."""
+        """Return the full name of an object in the catalog's schema."""
 
     @abstractmethod
     def insert(self, table: exp.Table, rows: Rows) -> None:
@@ -71,10 +71,10 @@ class Store(ABC):
 
     @abstractmethod
     def objects(self) -> list[str]:
-        """The names of the tables and views in the catalog's schema."""
+        """List the tables and views in the catalog's schema."""
 
     def whole_tables(self) -> list[str]:
-        """Of those, at least the tables made by `create` that are whole."""
+        """List the catalog's objects, including at least every table that `create` has finished making."""
         return self.objects()
 
     def create(self, definitions: Definitions) -> None:
@@ -89,22 +89,22 @@ class Store(ABC):
         self._session.rows(exp.Create(this=schema, kind="SCHEMA", exists=True))
 
     def transaction(self) -> AbstractContextManager[None]:
-        """A transaction during which nobody else adds or drops a version of a model."""
+        """Open a transaction during which nobody else adds or drops a version of a model."""
         return self._session.transaction()
 
     def unlisted_versions(self, tables: Sequence[exp.Table]) -> list[tuple[str, int]]:
-        """Those that have rows in these tables, but that `models` does not list."""
+        """Return the name and version of each model that has rows in these tables, but that `models` does not list."""
         return []
 
     def has_unlisted_rows(self, table: exp.Table, name: str, version: int) -> bool:
-        """Of a version that `models` does not list. Only an engine without transactions can leave those."""
+        """Whether a table has rows of this unlisted version. Only an engine without transactions can leave such rows."""
         return False
 
     def delete_version(self, table: exp.Table, name_column: str, name: str, version: int) -> None:
         self._delete(table, is_version(name_column, name, version))
 
     def overwrite(self, table: exp.Table, rows: Rows, where: Expr | None) -> None:
-        """Put rows in the place of those of one version, or of all."""
+        """Replace the rows of one version, or all rows if `where` is None."""
         self._delete(table, where)
         self.insert(table, rows)
 
@@ -115,16 +115,16 @@ class Store(ABC):
         self._tables.add_columns(table, columns)
 
     def restrict(self, table: exp.Table, source: str, like: exp.Table | None = None) -> None:
-        """Make a table, which holds rows of the named source, no more readable than that is. See `Origin`."""
+        """Let only those who may read the named source read this table, which holds its rows. `Origin` explains `like`."""
         return
 
     def copy_policies(self, table: exp.Table, like: exp.Table) -> None:
-        """Share a table that is about to be restricted as users have shared another."""
+        """Copy the row policies that users gave to `like` to a table that is about to be restricted."""
         return
 
     def is_maker(self, table: exp.Table | None, source: str) -> bool:
-        """Whether this role owns a version's table. For a version without one: whether it may read the source,
-        or, if that is gone, owns the catalog's tables."""
+        """Whether the current role counts as a version's maker, which means that it owns the version's table. Without
+        such a table, it must be able to read the source or, if that is gone, own the catalog's tables."""
         return True
 
     def has_other_users(self) -> bool:
@@ -136,44 +136,44 @@ class Store(ABC):
         return
 
     def guard_rows(self, tables: Mapping[str, Sequence[str]]) -> list[str]:
-        """Show the rows of these tables, given with their columns, only as `set_readers` says. Returns the tables
-        for which that takes another role."""
+        """Put these tables, given with their columns, under the row security of `set_readers`. Return those that only
+        another role can change."""
         return []
 
     def set_readers(
         self, subjects: Mapping[str, Sequence[str]], origin: Origin, lasts_with: exp.Table | None = None
     ) -> None:
-        """Say who may see the rows of these versions or runs. Each comes with the tables in which every role may.
+        """Record who may see the rows of these versions or runs. Each maps to the tables where every role may see them.
 
-        This is final, unless `lasts_with` names a table and that is dropped.
+        The record cannot be changed, unless `lasts_with` names a table and that table is dropped.
         """
         return
 
     def listed_subjects(self) -> set[str]:
-        """The versions and runs whose readers have been set."""
+        """Return the versions and runs whose readers have been set."""
         return set()
 
     def forget_readers(self, subject: str) -> None:
         return
 
     def write_vectors(self, table: exp.Table, write: Callable[[Dialect], object]) -> None:
-        """Make the table that `stored_dialect` and `concealed` use, if they use one. `write` builds the model's SQL."""
+        """Make the table that `stored_dialect` and `conceal_constants` read, if they need one. `write` builds the model's SQL."""
         return
 
     def accept_constants(self, vectors: exp.Table) -> None:
-        """Let `concealed` use a table of vectors that an earlier release made."""
+        """Let `conceal_constants` use a table of vectors that an earlier release made."""
         return
 
     def concealed(self, query: exp.Select, vectors: exp.Table, kept: Expr | None = None) -> exp.Select:
-        """A query to store, whose text shows no constant of a restricted model. The part `kept` is the user's."""
+        """Rewrite a query so that its stored text shows no constant of a restricted model. `kept` is left as it is."""
         return query
 
     def stored_dialect(self, vectors: exp.Table) -> Dialect:
-        """For SQL that the database keeps, which must not disclose a model's copies of rows."""
+        """Return the dialect for stored views and functions, which must not disclose a model's copies of rows."""
         return self._session.dialect
 
     def views_on(self, names: Sequence[str]) -> list[str]:
-        """The users' views that read any of these tables, views and functions of the catalog."""
+        """List the users' views that read any of these tables, views and functions of the catalog."""
         return sorted({view.name for name in names for view in self._tables.views_on(self.table(name))})
 
     def copy_readers(self, name: str, like: str) -> None:

@@ -22,20 +22,20 @@ class Tables(ABC):
         self._session, self._render = session, session.dialect.render
 
     def fold_case(self, name: str) -> str:
-        """The same for all spellings that the engine takes for one name."""
+        """Normalise a name's letter case, so that names that the engine treats as one are equal."""
         return fold_ascii_case(name)
 
     @abstractmethod
     def find(self, name: str | exp.Table) -> Relation | None:
-        """The table or view of that name, qualified or not."""
+        """Return the table or view of this name, qualified or not, if there is one."""
 
     @abstractmethod
     def names(self) -> list[str]:
-        """The tables and views outside the catalog."""
+        """List the tables and views outside the catalog."""
 
     @abstractmethod
     def destination(self, name: str) -> exp.Table:
-        """Where a table goes that the user asks for by this name."""
+        """Return the full name of the table to create when the user gives this name."""
 
     def relation(self, name: str) -> Relation:
         found = self.find(name)
@@ -44,14 +44,14 @@ class Tables(ABC):
         return found
 
     def stored_reference(self, table: exp.Table, view: exp.Table) -> exp.Table:
-        """How a stored view names a table."""
+        """Return the name by which a stored view should refer to a table."""
         return table
 
     def create(self, table: exp.Table, query: exp.Query, kind: str = "TABLE") -> None:
         self._session.rows(exp.Create(this=table, kind=kind, expression=query))
 
     def create_whole(self, table: exp.Table, query: exp.Query, kind: str = "TABLE") -> None:
-        """Like `create`, but a failure leaves no half-written table, even without transactions."""
+        """Create a table or view so that a failure leaves nothing half written, even without transactions."""
         self.create(table, query, kind)
 
     def create_empty(self, table: exp.Table, columns: Sequence[exp.ColumnDef]) -> None:
@@ -72,24 +72,24 @@ class Tables(ABC):
 
     @abstractmethod
     def replace(self, existing: Relation, query: exp.Query, kind: str = "TABLE") -> None:
-        """Give a table or view the rows of a query, which may read it. Whatever is attached to it stays,
-        or else it is refused. Call it inside a transaction."""
+        """Give a table or view the rows of a query, which may read it. Call this inside a transaction. It keeps whatever
+        is attached, such as indexes and grants, or else raises an error."""
 
     def views_on(self, table: exp.Table) -> list[exp.Table]:
-        """The users' views that may read a table or function, where the engine does not guard them itself."""
+        """List the users' views that may read a table or function, if the engine does not protect such views itself."""
         return []
 
     def mismatched_columns(
         self, source: q.Source, brought: Sequence[Column], held: Sequence[Column]
     ) -> list[str]:
-        """The columns that only one side has; or else those whose values would change in the held type."""
+        """List the columns that only one side has or, failing that, those whose new values the stored type would change."""
         new, old = ({self.fold_case(column.name): column for column in side} for side in (brought, held))
         if unmatched := sorted((new | old)[name].name for name in new.keys() ^ old.keys()):
             return unmatched
         return sorted(each.name for name, each in new.items() if not self._fits(source, each, old[name]))
 
     def widen(self, existing: Relation, held: Column, source: q.Source, brought: Column) -> bool:
-        """Give a stored column a type that also holds the brought values, if there is one that changes no value."""
+        """Change a stored column to a type that also holds the new values. Return False if every type would change a value."""
         value: Expr = q.column(held.name)
         types = ["VARCHAR" if brought.kind == "text" else brought.type]
         is_empty = not self._session.rows(q.select([1], existing.table, where=q.not_null(value), limit=1))
@@ -116,5 +116,5 @@ class Tables(ABC):
         return not self._session.rows(q.select([1], source, where=changed, limit=1))
 
     def _converted(self, value: Expr, type_name: str) -> Expr:
-        """The value in another type, or NULL if that cannot hold it."""
+        """Cast the value to another type, or to NULL if that type cannot hold it."""
         return q.try_cast(value, type_name)

@@ -23,12 +23,12 @@ COLUMN_INDEX, COUNT = q.column("column_index"), q.column("count")
 JoinedTable = tuple[q.Source, Expr]
 """A small table, and the condition that joins it."""
 KeyedValues = Mapping[str, Array]
-"""The columns of a small table of finite numbers. The first holds integers that all differ."""
+"""A small lookup table, as arrays of finite numbers by column name. The first column holds distinct integer keys."""
 
 
 class WorkTables(ABC):
     columns_named_anyway = 0
-    """Where statements that are alike share compiled code, naming up to so many columns beats choosing a few."""
+    """A statement should name all of up to this many columns, if the engine then reuses its compiled code."""
 
     def __init__(self, session: Statements) -> None:
         self._session, self._render = session, session.dialect.render
@@ -52,7 +52,7 @@ class WorkTables(ABC):
 
     def discard(self, table: exp.Table) -> None:
         self._tracked.pop(table.name, None)
-        with suppress(DatabaseError):  # it goes with the failed transaction, or with the lost session
+        with suppress(DatabaseError):  # it then disappears with the failed transaction or the lost session
             self._drop(table)
 
     @abstractmethod
@@ -63,13 +63,13 @@ class WorkTables(ABC):
         """Keep a query's rows until the enclosing `scratch` ends."""
 
     def size(self, table: exp.Table) -> int:
-        """The rows of a work table that has just been created."""
+        """Count the rows of a work table that has just been created."""
         [(count,)] = self._session.rows(q.select([q.count()], table))
         return int(count)
 
     @abstractmethod
     def upload(self, columns: Mapping[str, Array]) -> exp.Table:
-        """A small work table from arrays of numbers. NaN arrives as NULL."""
+        """Make a small work table from arrays of numbers. NaN arrives as NULL."""
 
     @abstractmethod
     def update(
@@ -84,21 +84,21 @@ class WorkTables(ABC):
     def update_by_key(
         self, table: exp.Table, values: Mapping[str, Expr], key: str, plan: KeyedValues
     ) -> exp.Table:
-        """As `update`, for the rows whose `key` is in the plan's first column. The values may read its others."""
+        """Update the rows whose `key` is in the first column of `plan`. The new values may read its other columns."""
         with self.small_table(plan, table) as small:
             return self.update(table, values, (small, q.eq(q.column(key), q.column(next(iter(plan))))))
 
     @abstractmethod
     def batches(self, table: exp.Table, columns: Sequence[str], size: int) -> Iterator[list[Array]]:
-        """All rows of a work table, at most `size` at a time, as in `arrays`."""
+        """Yield all rows of a work table, at most `size` at a time, as one array for each column."""
 
     def snapshot(self, relation: Relation, columns: Sequence[Column], where: Expr | None) -> exp.Table:
-        """A table of these rows, with at least these columns, that stays the same during the command."""
+        """Return a table of these rows, with at least these columns, that does not change during the command."""
         return self.create(relation.select((q.column(column.name) for column in columns), where))
 
     @contextmanager
     def small_table(self, columns: Mapping[str, Array], joined_to: exp.Table) -> Iterator[q.Source]:
-        """Arrays of finite numbers, for one statement that joins them to a work table."""
+        """Turn arrays of finite numbers into a source, for one statement that joins them to a work table."""
         if self._joins_faster_uploaded(joined_to):
             yield (table := self.upload(columns))
             self.discard(table)
@@ -110,11 +110,11 @@ class WorkTables(ABC):
         return False
 
     def expect_size(self, values: int) -> None:
-        """The rest of this scope works on a table of about so many values."""
+        """Tell the engine that the rest of this scope works on a table of about this many values."""
         return
 
     def joins_as_written(self) -> AbstractContextManager[None]:
-        """For statements that join many small tables, in turn, to a large one."""
+        """Keep joins in their written order, for statements that join many small tables to a large one."""
         return nullcontext()
 
     def append(self, table: exp.Table, query: exp.Query) -> exp.Table:
@@ -123,7 +123,7 @@ class WorkTables(ABC):
         return table
 
     def binned_table(self, query: exp.Select, edges: Mapping[str, Floats], rows: int) -> exp.Table:
-        """A work table of about `rows` rows, in which each column named in `edges` holds its bin code."""
+        """Store a query of about `rows` rows, with each column named in `edges` replaced by its bin code."""
         return self._binned(query, edges) if rows < GRID_FROM_ROWS else self._binned_large(query, edges)
 
     def _binned(self, query: exp.Select, edges: Mapping[str, Floats]) -> exp.Table:
@@ -146,10 +146,10 @@ class WorkTables(ABC):
         where: Expr | None,
         rows: int,
     ) -> list[Array]:
-        """Group about `rows` rows of a work table by a key, from 0 and never NULL, and by each column in turn.
+        """Group about `rows` rows of a work table by `key` and by each column in turn. The key is from 0, and never NULL.
 
-        The arrays, each of shape (groups,), are the cell and then the measures. With all the columns' codes
-        laid end to end, a cell is the key times their number, plus the code's place among them.
+        Returns arrays of shape (groups,): the cell, then each measure. With all the columns' codes numbered end to end, a
+        cell is key * (total number of codes) + (the code's number).
         """
         return self._grouped(GroupByEach(table, columns, key, measures, where), rows)
 
@@ -157,7 +157,7 @@ class WorkTables(ABC):
     def _grouped(self, grouping: GroupByEach, rows: int) -> list[Array]: ...
 
     def stacked(self, source: q.Source, values: Sequence[Expr]) -> exp.Select:
-        """A query of `place`, from 0, and `value`, with a row for each row and each of these values.
+        """Unpivot these values into a query of `column_index`, from 0, and `value`.
 
         The values share a type. An expression over the result is planned once, not once for each column.
         """
@@ -169,7 +169,7 @@ class WorkTables(ABC):
         return False
 
     def value_counts(self, source: q.Source, values: Sequence[Expr]) -> exp.Query:
-        """A query of COLUMN_INDEX, `value` and COUNT: how often each of these, of one type, has each value but NULL."""
+        """Count each non-NULL value of these expressions of one type, as a query of COLUMN_INDEX, `value` and COUNT."""
         value, count = q.column("value"), q.named(q.count(), COUNT.name)
         if self._counts_faster_stacked(source):
             keys = [COLUMN_INDEX, value]

@@ -1,4 +1,4 @@
-"""Expressions whose best or only spelling depends on the engine. The defaults are portable SQL."""
+"""The base class of SQL dialects. It writes the expressions that differ between engines, in portable SQL by default."""
 
 import sys
 from collections.abc import Sequence
@@ -22,20 +22,20 @@ MIN_FRAMES = 5_000
 
 
 def bit_string(flags: Flags) -> Expr:
-    """The flags as a text of zeros and ones."""
+    """Return the flags as a string literal of zeros and ones."""
     return q.literal((flags + ord("0")).astype(np.uint8).tobytes().decode())
 
 
 class Dialect:
-    """Needs no connection, so that `export` can write for any engine."""
+    """Writes SQL for one engine. It needs no connection, so that `export` can write for any engine."""
 
     generator: ClassVar[type[Generator] | None] = None
-    """In place of sqlglot's own."""
+    """The sqlglot generator to use, if not the standard one for this engine."""
     lists: Lists | None = None
     works_in_vectors: ClassVar[bool] = False
-    """If so, a branch of a CASE costs about the same for one row of a vector as for many."""
+    """Whether the engine runs on vectors of rows, where a CASE branch costs about the same for one row as for many."""
     repeats_lookup_index: ClassVar[bool] = True
-    """If not, `lookup` works its index out once, so the index may be a costly expression."""
+    """Whether `lookup` repeats its index expression. If it does not, the index may be costly to compute."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -54,7 +54,7 @@ class Dialect:
             raise self.refusal(str(error).splitlines()[0].rstrip(".")) from error
 
     def script(self, heading: str, query: exp.Select) -> str:
-        """The whole text of an export. The heading is lines of comments."""
+        """Return the whole text of an exported query. `heading` holds the comment lines above it."""
         return f"{heading}{self.render(query, pretty=True)};\n"
 
     def refusal(self, reason: str) -> DatabaseError:
@@ -62,52 +62,52 @@ class Dialect:
         return DatabaseError(cause, "Use another engine, or leave that part out.")
 
     def output_name(self, name: str) -> str:
-        """The nearest name that the engine allows for a column of an exported query."""
+        """Return the nearest name that the engine allows for a column of an exported query."""
         return name
 
     def rendered_once(self, value: Expr) -> Expr:
-        """The value as this dialect's text, for use in a great many short statements."""
+        """Render an expression to text now, to save time when a great many short statements use it."""
         return exp.Var(this=self.render(q.operand(value)))
 
     def finite(self, number: Expr) -> Expr:
-        """NULL in place of NaN and infinity."""
+        """Return the number, with NULL in place of NaN and infinity."""
         return q.when(q.le(q.call("ABS", number), sys.float_info.max), number)
 
     def seconds(self, value: Expr, kind: Kind) -> Expr:
-        """A date or timestamp as seconds since 1970, or a time as seconds since midnight. A value without
-        a time zone counts as UTC, whatever the session's."""
+        """Convert a date or timestamp to seconds since 1970, or a time to seconds since midnight. A value without a time
+        zone counts as UTC, whatever the session's zone is."""
         raise NotImplementedError
 
     def text(self, value: Expr) -> Expr:
-        """The value as text that compares byte by byte."""
+        """Convert the value to text that compares byte by byte."""
         return q.cast(value, "VARCHAR")
 
     def matches(self, text: Expr, pattern: str) -> Expr:
-        """Whether a regular expression matches the whole text."""
+        """Return the condition that a regular expression matches the whole text."""
         return exp.RegexpLike(this=text, expression=q.literal(f"^(?:{pattern})$"))
 
     def numeral(self, value: Expr) -> Expr:
-        """The double that a text or a number spells, else NULL. Never an error."""
+        """Parse a text or a number as a double. Anything else gives NULL, never an error."""
         text = q.cast(value, "VARCHAR")
         return q.when(self.matches(text, NUMERAL), q.try_cast(text, "DOUBLE"))
 
     def typed(self, value: Expr, type_name: str) -> Expr:
-        """A class label in the type that the target had."""
+        """Cast a class label to the type that the target column had."""
         return q.cast(value, "VARCHAR" if type_name.startswith("ENUM") else type_name)
 
     def level_index(self, value: Expr, levels: Sequence[Level]) -> Expr:
-        """The value's place among the levels, from 0; NULL if it is not one of them."""
+        """Return the index of the value among the levels, from 0, or NULL if it is not one of them."""
         return q.switch(value, ((q.literal(level), index) for index, level in enumerate(levels)))
 
     def constant_list(self, values: Numbers, integer: str = "INTEGER") -> Expr:
-        """Written as one string, which sqlglot and the engines handle far faster than a list of literals."""
+        """Return a list of numbers, written as one string: sqlglot and the engines handle that far faster than literals."""
         return self._parsed_list(values, integer if set(map(type, values)) <= {int, bool} else "DOUBLE")
 
     def _parsed_list(self, values: Numbers, element: str) -> Expr:
         raise NotImplementedError
 
     def lookup(self, index: Expr, values: Numbers) -> Expr:
-        """values[index], from 0. The index is a cheap expression, and always in range."""
+        """Return values[index], counting from 0. The index must be a cheap expression, and always in range."""
 
         def search(low: int, high: int) -> Expr:
             if high - low == 1:
@@ -118,17 +118,17 @@ class Dialect:
         return search(0, len(values))
 
     def flag(self, index: Expr, flags: Flags) -> Expr:
-        """flags[index], from 0, as a condition."""
+        """Return flags[index] as a condition, counting from 0."""
         digit = exp.Substring(this=bit_string(flags), start=q.add(index, 1), length=q.literal(1))
         return q.eq(digit, q.literal("1"))
 
     def small_lookup(self, index: Expr, values: Integers) -> Expr:
-        """Like `lookup`, for long lists of small numbers that are not negative."""
+        """Return values[index] like `lookup`, in a form that suits long lists of small, non-negative integers."""
         bits = range(max(1, int(values.max()).bit_length()))
         return q.total(q.when(self.flag(index, (values >> bit) & 1 == 1), 1 << bit, 0) for bit in bits)
 
     def bin_code(self, number: Expr, edges: Floats) -> Expr:
-        """0 for a missing number, else 1 plus the count of edges below it."""
+        """Return the number's bin code: 0 if it is missing, else 1 plus the count of edges below it."""
 
         def search(low: int, high: int) -> Expr:
             if low == high:
@@ -139,35 +139,35 @@ class Dialect:
         return q.when(q.is_null(self.finite(number)), 0, search(0, len(edges)))
 
     def code(self, value: Expr, largest: int) -> Expr:
-        """A whole number from 0 to `largest`, in the type that a work table stores best."""
+        """Cast an integer from 0 to `largest` to the type that a work table stores best."""
         return q.cast(value, "SMALLINT" if largest < 2**15 else "INTEGER")
 
     def uniform(self, value: Expr, seed: int) -> Expr:
-        """A number in [0, 1) that looks random, but depends only on the value and the seed."""
+        """Hash the value and the seed to a number in [0, 1) that looks random."""
         return q.mul(q.cast(self._hash_53_bits(value, seed), "DOUBLE"), 2.0**-53)
 
     def _hash_53_bits(self, value: Expr, seed: int) -> Expr:
         raise NotImplementedError
 
     def bit_count(self, value: Expr) -> Expr:
-        """How many bits of a BIGINT are set."""
+        """Count the bits that are set in a BIGINT."""
         return q.call("bit_count", value)
 
     def series(self, count: Expr) -> Expr:
-        """As a selected column, it repeats its row for each number from 1 to `count`."""
+        """Return a column that, when selected, repeats its row for each number from 1 to `count`."""
         return q.call("generate_series", 1, count)
 
     def computed_once(self, query: exp.Select) -> exp.Select:
-        """The query, such that an outer query reuses its columns and does not repeat their expressions."""
+        """Rewrite the query so that an outer query reuses its columns, and does not compute their expressions again."""
         return query
 
     def weighted_sums(self, sums: WeightedSums, add_step: AddStep) -> list[Expr]:
         return sums.written_out(self.lookup)
 
     def kernel_sums(self, sums: KernelSums, add_step: AddStep) -> list[Expr]:
-        """A value for each output. This and `copied_list` are the only ways that a model's copies of rows enter SQL."""
+        """Return the kernel sum of each output. Only this and `copied_list` put a model's copies of rows into SQL."""
         return summed_in_subqueries(sums)
 
     def copied_list(self, values: CopiedValues, element: str) -> Expr:
-        """A constant list of values from a model's copies of rows, for a dialect that has `lists`."""
+        """Return a constant list of values copied from training rows. Only dialects that have `lists` support it."""
         raise NotImplementedError

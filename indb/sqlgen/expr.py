@@ -12,7 +12,7 @@ from sqlglot import exp
 
 Expr = exp.Expr
 Value = Expr | int | float
-"""Plain numbers stand for literals. Text never does, so that it cannot be mistaken for a name."""
+"""An expression, or a plain number that stands for a literal. Plain text is refused, as it could be taken for a name."""
 Source = exp.Table | exp.Query
 
 _NEEDS_BRACKETS = (exp.Binary, exp.Not, exp.Neg, exp.Between, exp.In)
@@ -59,7 +59,7 @@ def literal(value: str | bool | int | float | None) -> Expr:
 
 @cache
 def data_type(text: str) -> exp.DataType:
-    """A type, in DuckDB's spelling."""
+    """Parse a type name in DuckDB's spelling."""
     return exp.DataType.build(text, dialect="duckdb")
 
 
@@ -72,7 +72,7 @@ def try_cast(value: Value, type_name: str) -> Expr:
 
 
 def call(function: str, *arguments: Value) -> Expr:
-    """A function, written as given in every dialect."""
+    """Call a function, whose name is written as given in every dialect."""
     return exp.Anonymous(this=function, expressions=[_node(argument) for argument in arguments])
 
 
@@ -99,7 +99,7 @@ eq, ne, lt, le, gt, ge = map(_operator, (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.G
 
 
 def _balanced(join: Callable[[Expr, Expr], Expr], parts: Sequence[Expr]) -> Expr:
-    """Join in pairs, because engines limit how deep an expression may nest."""
+    """Combine the parts as a balanced tree, because engines limit how deep an expression may nest."""
     if len(parts) == 1:
         return parts[0]
     half = (len(parts) + 1) // 2
@@ -157,7 +157,7 @@ def case(branches: Iterable[tuple[Expr, Value]], otherwise: Value | None = None)
 def switch(
     subject: Expr | None, branches: Iterable[tuple[Value, Value]], otherwise: Value | None = None
 ) -> Expr:
-    """CASE subject WHEN value THEN result ... END."""
+    """Build CASE subject WHEN value THEN result ... END."""
     ifs = [exp.If(this=_node(when), true=_node(then)) for when, then in branches]
     default = None if otherwise is None else _node(otherwise)
     if not ifs:
@@ -222,7 +222,7 @@ def _order(keys: Sequence[Expr]) -> exp.Order | None:
 def over(
     function: Expr, partition_by: Sequence[Expr] = (), order_by: Sequence[Expr] = (), up_to: str = ""
 ) -> Expr:
-    """With `up_to`, the frame is the rows from the first to that bound."""
+    """Apply a window function. With `up_to`, its frame runs from the first row to that bound, such as CURRENT ROW."""
     frame = (
         exp.WindowSpec(kind="ROWS", start="UNBOUNDED", start_side="PRECEDING", end=up_to) if up_to else None
     )
@@ -263,7 +263,7 @@ def select(
 
 
 def revised(query: exp.Expr, **clauses: object) -> exp.Select:
-    """A SELECT with some clauses replaced. The original is unchanged."""
+    """Return a copy of a SELECT with some clauses replaced."""
     return exp.Select(**{**query.args, **clauses})
 
 

@@ -1,4 +1,4 @@
-"""A kernel model's sums over its vectors, in SQL that PostgreSQL and SQLite run."""
+"""The sums over a kernel model's support vectors, and their default SQL, which PostgreSQL and SQLite run."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -11,12 +11,12 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
 AddStep = Callable[[Iterable[Expr]], list[Expr]]
-"""Computes values once, and gives the columns that hold them: `ScoringSteps.add`."""
+"""A function that computes values once in a scoring step, and returns the columns that hold them: `ScoringSteps.add`."""
 
 
 @dataclass(frozen=True)
 class KernelSums:
-    """For each output, the sum over the vectors of
+    """The sums that score a row with a kernel model. Each output is the sum over the support vectors of
 
         coefficient * link(row_numbers . numbers + match_weight * (how many row_codes equal the codes))
 
@@ -25,7 +25,7 @@ class KernelSums:
 
     row_numbers: Sequence[Expr]
     row_codes: Sequence[Expr]
-    """Both are helper columns, and never NULL."""
+    """The scored row's category codes. Like `row_numbers`, they are helper columns that are never NULL."""
     numbers: Floats  # (vectors, len(row_numbers))
     codes: Integers  # (vectors, len(row_codes))
     coefficients: Floats  # (vectors, outputs); most are zero where there are many outputs
@@ -37,12 +37,12 @@ class KernelSums:
         return 1 + len(self.row_numbers) + len(self.row_codes)
 
     def by_output(self) -> list[list[list[float]]]:
-        """Each output's vectors, as their coefficient, their numbers and their codes."""
+        """List the vectors of each output. A vector is its coefficient, then its numbers, then its codes."""
         vectors = np.hstack([self.numbers, self.codes])
         return [np.column_stack([own, vectors])[own != 0].tolist() for own in self.coefficients.T]
 
     def term(self, vector: Sequence[Expr]) -> Expr:
-        """What one vector of `by_output` adds to the sum."""
+        """Return the term that one vector of `by_output` adds to the sum."""
         coefficient, *parts = vector
         numbers, codes = parts[: len(self.row_numbers)], parts[len(self.row_numbers) :]
         addends = [q.mul(own, other) for own, other in zip(self.row_numbers, numbers, strict=True)]
@@ -53,11 +53,11 @@ class KernelSums:
         return q.mul(coefficient, self.link(q.total(addends)))
 
     def columns(self) -> list[str]:
-        """What both engines call the columns of VALUES. SQLite cannot rename them."""
+        """Return the names that PostgreSQL and SQLite give to the columns of VALUES. SQLite cannot rename them."""
         return [f"column{index + 1}" for index in range(self.width)]
 
     def summed_over(self, vectors: Expr, where: Expr | None = None) -> Expr:
-        """`vectors` is a source called "vectors", with those columns."""
+        """Return a subquery that sums the terms over a source with the alias "vectors" and the names of `columns`."""
         total = q.sum_of(self.term([q.column(name, "vectors") for name in self.columns()]))
         query = q.select([q.coalesce(total, 0.0)], where=where)
         query.set("from_", exp.From(this=vectors))

@@ -7,14 +7,14 @@ from typing import Literal
 from indb.sqlgen import expr as q
 
 Kind = Literal["boolean", "integer", "real", "text", "numeral", "date", "timestamp", "time", "other"]
-"""A numeral is text that holds numbers. Profiling finds those; an engine reports them as text."""
+"""The kinds of value. A "numeral" is text that holds numbers: profiling finds those, and engines report them as text."""
 Level = bool | int | float | str
 """A category or a class label. Values of other types are kept as their text."""
 
 STEP_COLUMN = re.compile(r"__indb_(\w+_)?\d+")
-"""The helper columns that the steps of a scoring query add."""
+"""Matches the names of the helper columns that the steps of a scoring query add."""
 HELPER_PREFIX = "__indb_"
-"""Starts the name of every work table and helper column, to keep them apart from the user's."""
+"""The prefix of every work table and helper column, which keeps their names apart from the user's."""
 
 NUMERAL = " *[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]{1,3})? *"
 
@@ -36,18 +36,18 @@ _KINDS: dict[str, Kind] = {
 class Column:
     name: str
     type: str
-    """In DuckDB's spelling, whatever the engine."""
+    """The SQL type, in DuckDB's spelling whatever the engine."""
     kind: Kind
     ordered_levels: tuple[str, ...] = ()
     """The members of an ENUM."""
     known_levels: tuple[str, ...] = field(default=(), compare=False)
     """The text values that a model knows in this column."""
     is_nominal: bool = field(default=False, compare=False)
-    """Its file, or --text, declares its values to be codes, however much they look like numbers."""
+    """Whether the file, or --text, declares the values to be category codes, even if they look like numbers."""
 
 
 def column_of_type(name: str, type_name: str) -> Column:
-    """A column whose type is given in DuckDB's spelling."""
+    """Make a `Column` from a type name in DuckDB's spelling, working out its kind."""
     base = type_name.partition("(")[0]
     kind: Kind
     if type_name.endswith("]"):

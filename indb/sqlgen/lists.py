@@ -13,20 +13,20 @@ _ITEM, _STATE, _STEP = (q.column(f"{HELPER_PREFIX}{name}") for name in ("item", 
 
 
 def halving_steps(edges: int) -> list[int]:
-    """The step sizes of a binary search among so many edges."""
+    """Return the step sizes of a binary search among this many edges."""
     return [1 << power for power in reversed(range(edges.bit_length()))]
 
 
 class Lists:
-    """DuckDB's spellings."""
+    """Writes list operations in DuckDB's SQL. Other engines override what they write differently."""
 
     MAKE, MAP, UNNEST = "list_value", "list_transform", "unnest"
     ROWS_PER_EXPRESSION = 20.0
-    """A loop loses as much time on so many rows as planning one written-out expression takes."""
+    """The number of rows on which a loop loses as much time as it takes to plan one written-out expression."""
     MAX_EXPRESSIONS = 30_000
-    """Each takes some 20 KB to plan."""
+    """The limit on written-out expressions. Each takes about 20 KB of memory to plan."""
     REBUILDS_CONSTANTS = True
-    """A long list written inside a loop is built again for every few turns."""
+    """Whether the engine rebuilds a long constant list inside a loop every few iterations."""
     INNER_PRODUCT: str | None = "list_inner_product"
 
     def __init__(self, constant_list: Callable[[Numbers, str], Expr]) -> None:
@@ -39,22 +39,22 @@ class Lists:
         return q.call(self.MAKE, *values)
 
     def split(self, text: Expr, separator: str) -> Expr:
-        """The parts of a text. The separator is one sign or space."""
+        """Split a text into a list. The separator is one punctuation mark or a space."""
         return q.call("string_to_array", text, q.literal(separator))
 
     def matches(self, text: Expr, pattern: str) -> Expr:
-        """Every part of a text that matches a regular expression, which captures no group."""
+        """List every match of a regular expression in a text. The pattern must not capture groups."""
         return q.call("regexp_extract_all", text, q.literal(pattern), 0)
 
     def element(self, items: Expr, index: Expr) -> Expr:
-        """Places count from 1."""
+        """Return the item at an index that counts from 1."""
         return q.call("list_extract", items, index)
 
     def mapped(self, items: Expr, function: Callable[[Expr], Expr]) -> Expr:
         return q.call(self.MAP, items, q.function_of([_ITEM.name], function(_ITEM)))
 
     def tabulated(self, count: Expr, name: str, function: Callable[[Expr], Expr]) -> Expr:
-        """The function of 0, 1 and so on, for a count of at least 1. Nested loops need different names."""
+        """List function(0) to function(count - 1), for a count of at least 1. Nested loops need different names."""
         index = q.column(f"{HELPER_PREFIX}at_{name}")
         return q.call(self.MAP, self._below(count), q.function_of([index.name], function(index)))
 
@@ -62,7 +62,7 @@ class Lists:
         return q.call("range", count)
 
     def reduced(self, items: Expr, start: q.Value, function: Callable[[Expr, Expr], Expr]) -> Expr:
-        """A left fold. The function takes the result so far and an item."""
+        """Fold the list from the left. The function takes the result so far and the next item."""
         return self._reduce(items, start, q.function_of([_STATE.name, _STEP.name], function(_STATE, _STEP)))
 
     def _reduce(self, items: Expr, start: q.Value, function: Expr) -> Expr:
@@ -71,7 +71,7 @@ class Lists:
     def settled(
         self, starts: Expr, step: Callable[[Expr], Expr], max_steps: int, result: Callable[[Expr], Expr]
     ) -> Expr:
-        """For each BIGINT in a list: the result of what it becomes, when steps no longer change it."""
+        """Apply `step` to each BIGINT in a list until it stops changing, and list the `result` of each final value."""
         turns = self.constant(list(range(max_steps)))
         return self.mapped(
             starts, lambda start: result(self.reduced(turns, start, lambda state, _: step(state)))
@@ -81,11 +81,11 @@ class Lists:
         return q.call("list_sum", items)
 
     def inner_list(self, lists: Expr, index: Expr) -> Expr:
-        """One of a list of equally long lists, to loop over."""
+        """Pick one list, to loop over, from a list of equally long lists."""
         return self.element(lists, index)
 
     def smallest(self, items: Expr, function: Callable[[Expr], Expr], count: int) -> Expr:
-        """The least results of the function, in order."""
+        """Apply the function to every item, and list the `count` smallest results in order."""
         return q.call("list_aggregate", self.mapped(items, function), q.literal("min"), count)
 
 
@@ -95,7 +95,7 @@ class SparkLists(Lists):
     INNER_PRODUCT = None
 
     def split(self, text: Expr, separator: str) -> Expr:
-        """Spark takes a pattern, in which a bare | would be a choice."""
+        """Split a text into a list. Spark takes a regular expression, so a separator such as | goes in brackets."""
         return q.call("split", text, q.literal(f"[{separator}]"))
 
     def element(self, items: Expr, index: Expr) -> Expr:

@@ -1,4 +1,4 @@
-"""Amending how sqlglot writes a dialect."""
+"""Helpers that override how sqlglot writes some nodes of a dialect."""
 
 import zlib
 from collections.abc import Callable, Mapping
@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlglot.generator import Generator
 
 Spellings = Mapping[type[exp.Expr], Callable[[Any, Any], str]]
-"""For a kind of node, a function of the generator and the node that gives its SQL."""
+"""Maps a node type to a function that takes the generator and a node, and returns the node's SQL."""
 
 
 def with_spellings(generator: type[Generator], spellings: Spellings) -> type[Generator]:
@@ -16,7 +16,7 @@ def with_spellings(generator: type[Generator], spellings: Spellings) -> type[Gen
 
 
 def real_division(type_name: str) -> Callable[[Generator, exp.Div], str]:
-    """For engines that divide integers as integers. sqlglot's own rule changes nodes, which indb shares."""
+    """Return a spelling of / that never does integer division. sqlglot's own modifies nodes, which indb shares."""
     return lambda self, node: f"CAST({self.sql(node.this)} AS {type_name}) / {self.sql(node.expression)}"
 
 
@@ -25,5 +25,5 @@ def renamed_types(names: Mapping[exp.DType, str], generator: type[Generator]) ->
 
 
 def fingerprint(text: str) -> str:
-    """Keeps two names apart after an engine's rules have made them alike."""
+    """Return a short hash that keeps two names distinct after an engine's naming rules have made them alike."""
     return f"{zlib.crc32(text.encode()):08x}"

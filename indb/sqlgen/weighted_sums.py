@@ -1,4 +1,4 @@
-"""A matrix times a row's values, as in a layer of a neural network."""
+"""The product of a weight matrix and a row's values, as in a layer of a neural network."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,10 +11,10 @@ from indb.sqlgen.lists import Numbers
 
 @dataclass(frozen=True)
 class WeightedSums:
-    """For each output: its bias, plus numbers . weights, plus each table's entry for the row's code."""
+    """One sum for each output: the bias, plus the dot product of numbers and weights, plus a table entry for each code."""
 
     numbers: Sequence[Expr]
-    """Like the codes, cheap expressions that are never NULL."""
+    """The row's numeric inputs. Like `codes`, they are cheap expressions that are never NULL."""
     weights: Floats  # (numbers, outputs)
     biases: Floats  # (outputs,)
     codes: Sequence[Expr] = ()

@@ -1,4 +1,4 @@
-"""Changing how much of each class some rows hold."""
+"""Balancing classes: their rates, the user's priors, and under- and oversampling."""
 
 from collections.abc import Mapping
 
@@ -11,11 +11,11 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
 ABSENT_RATE = 1e-12
-"""Stands for a class that these rows lack, so that it can be divided by."""
+"""The rate given to a class that the rows lack, so that dividing by it is safe."""
 
 
 def class_rates(rows: Rows, target: Target) -> Floats:
-    """Each class's share of the rows' weight; shape (classes,)."""
+    """Return each class's share of the rows' weight, with shape (classes,)."""
     sizes = np.zeros(target.classes)
     for index, size in rows.engine.rows(rows.tallies(target.value(rows.dialect), rows.weight)):
         sizes[index] = size
@@ -23,7 +23,7 @@ def class_rates(rows: Rows, target: Target) -> Floats:
 
 
 def population_rates(rates: Floats, priors: Mapping[int, float]) -> Floats:
-    """Classes without a prior share what is left, in the proportions that they have."""
+    """Return the class rates with the user's priors applied. The other classes share the rest in proportion."""
     named = np.isin(np.arange(len(rates)), list(priors))
     population = rates * max(1 - sum(priors.values()), 0) / (rates[~named].sum() or 1)
     population[list(priors)] = list(priors.values())
@@ -35,7 +35,7 @@ def by_class(rows: Rows, target: Target, factors: Floats) -> Expr:
 
 
 def resampling_factors(rates: Floats, way: str, ratio: float) -> Floats:
-    """How many times each class's rows are used, on average."""
+    """Return how many times each class's rows are used, on average, when resampling "under" or "over"."""
     present = rates > ABSENT_RATE
     if way == "under":
         return (float(rates[present].min()) / ratio / rates).clip(max=1)
@@ -43,7 +43,7 @@ def resampling_factors(rates: Floats, way: str, ratio: float) -> Floats:
 
 
 def resampled(rows: Rows, target: Target, factors: Floats) -> Rows:
-    """A row is repeated by a whole-number weight, so that no inner validation can part it from its copies."""
+    """Under- or oversample the rows. A repeat is an integer weight, so that no inner validation can split up the copies."""
     factor, draw = by_class(rows, target, factors), rows.draw("resampling")
     if factors.max() <= 1:
         return rows.where(q.lt(draw, factor))

@@ -1,4 +1,4 @@
-"""Figures on how a column's values repeat, from which identifiers and entities are recognised."""
+"""Statistics on how a column's values repeat, from which identifiers and entities are recognised."""
 
 import math
 from collections.abc import Sequence
@@ -26,15 +26,15 @@ _RANK = q.column(f"{HELPER_PREFIX}rank")
 
 @dataclass(frozen=True)
 class Census:
-    """One column's figures in a sample. The target enters as its rank, from 0 to 1, whatever its type or unit."""
+    """One column's statistics in a sample. The target is used as its rank from 0 to 1, whatever its type or unit."""
 
     column: Column
     sampled_rows: int
     rows: int = 0
-    """The sampled rows that have a value."""
+    """The number of sampled rows that have a value."""
     values: int = 0
     squared_sizes: float = 0.0
-    """The sum over the values of their number of rows squared."""
+    """The sum, over the distinct values, of each value's row count squared."""
     max_size: int = 0
     common_rows: int = 0
     within: float = 0.0
@@ -45,14 +45,14 @@ class Census:
     high: float = 0.0
     mean: float = 0.0
     deviation: float = 0.0
-    """These four describe the different values of a column of whole numbers."""
+    """Like `low`, `high` and `mean`, the standard deviation is of the column's distinct whole numbers."""
     is_whole: bool = False
     is_opaque: bool = False
-    """Nearly all values are hexadecimal, as hashes and UUIDs are."""
+    """Whether nearly all values are hexadecimal, as hashes and UUIDs are."""
     is_code: bool = False
-    """Nearly all values are one word with digits in it, or an e-mail address."""
+    """Whether nearly all values are one word with digits in it, or an e-mail address."""
     is_serial_code: bool = False
-    """Nearly all values are one word with at least four digits in a row, as in C00123."""
+    """Whether nearly all values are one word with at least four digits in a row, as in C00123."""
     value_share: float = 1.0
     """The share of the column's values that the sample holds, if it was drawn by value."""
 
@@ -82,7 +82,7 @@ class Census:
 
     @property
     def f_ratio(self) -> float:
-        """The F statistic of a one-way analysis of the target's variance."""
+        """The F statistic of a one-way ANOVA of the target, grouped by this column."""
         if not self.repeats or self.values < 2 or self.total <= 1e-9:
             return 1.0
         between = (self.total - self.within) / (self.values - 1)
@@ -99,7 +99,7 @@ class Census:
 
     @property
     def affects_target(self) -> bool:
-        """Whether the values' mean targets differ by three standard errors more than chance would have it."""
+        """Whether the target's mean differs between the values: the F statistic is three standard errors above chance."""
         return self.f_ratio > 1 + 3 * math.sqrt(2 / max(self.values - 1, 1) + 2 / max(self.repeats, 1))
 
     @property
@@ -114,7 +114,7 @@ class Census:
 
 @dataclass(frozen=True)
 class Sample:
-    """Some rows in a work table, with the rank of their target."""
+    """A sample of rows in a work table, with the rank of each row's target."""
 
     rows: Rows
     value_share: float = 1.0
@@ -136,7 +136,7 @@ class Sample:
     def by_value(
         cls, rows: Rows, column: Column, share: float, columns: Sequence[Column], target: Column | None
     ) -> "Sample":
-        """All the rows of a share of the column's values. A sample of rows would seldom show them repeat."""
+        """Sample a share of the column's values, with all their rows. A sample of rows would seldom show a value repeat."""
         drawn = q.when(q.is_null(q.column(column.name)), rows.row_id, content_hash(rows, [column]))
         chosen = rows.where(q.lt(drawn, share), 0)
         return replace(cls.of(chosen, [column, *columns], target), value_share=share)
@@ -193,7 +193,7 @@ class Sample:
         return replace(census, low=low, high=high, mean=mean, deviation=deviation, is_whole=whole == values)
 
     def fixed_within(self, column: Column, others: Sequence[Column]) -> list[Column]:
-        """Those of the others that nearly always have one value among the rows that share a value of `column`."""
+        """Return the other columns that are nearly always constant among the rows that share a value of `column`."""
         if not others:
             return []
         hashes = [content_hash(self.rows, [each]) for each in others]
@@ -213,7 +213,7 @@ class Sample:
         return [each for each, share in zip(others, shares, strict=True) if (share or 0) >= 0.95]
 
     def is_panel(self, census: Census, periods: Sequence[Column]) -> bool:
-        """Whether each value has one row in each of a few periods, where chance would often give it two."""
+        """Whether the table is panel data: no value has two rows in one period, though chance would often give that."""
         if not periods:
             return False
         rows, column = self.rows, census.column
@@ -227,7 +227,7 @@ class Sample:
         )
 
     def correlation_with(self, column: Column) -> float:
-        """Spearman's correlation of a number or time with the target; 0 if either is constant."""
+        """Return Spearman's correlation of a number or time with the target, or 0 if either is constant."""
         rows = self.rows
         rank = q.over(q.call("PERCENT_RANK"), order_by=[read_number(rows.dialect, column)])
         ranked = rows.select([q.named(q.cast(rank, "DOUBLE"), VALUE.name), _RANK])
@@ -236,9 +236,9 @@ class Sample:
         return float(covariance / math.sqrt(first * second)) if min(first or 0, second or 0) > 1e-12 else 0.0
 
     def target_trend(self, census: Census) -> tuple[bool, float]:
-        """Whether the target follows the size of a number beyond chance, and the share of its variance that does.
+        """Return whether the target follows a numeric column beyond chance, and the share of its variance explained.
 
-        Each different value counts once, so that an entity's rows do not pass for a trend.
+        Each distinct value counts once, so that the repeated rows of an entity are not mistaken for a trend.
         """
         rows, index, mean = self.rows, q.column("bin"), q.column("mean")
         number = read_number(rows.dialect, census.column)

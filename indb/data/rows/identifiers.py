@@ -14,9 +14,9 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import Column
 
 MIN_ROWS_TO_JUDGE = 30
-"""With fewer rows, all values may differ by chance."""
+"""The rows needed to judge a column. With fewer, all values may differ by chance."""
 MIN_DISTINCT_SHARE = 0.9
-"""A key may have a few blanks and repeats."""
+"""The share of a key's values that must be distinct. A key may have a few blanks and repeats."""
 MIN_NAMED_ENTITIES = 20
 MIN_ENTITIES = 50
 MIN_UNNAMED_SERIALS = 100
@@ -25,9 +25,9 @@ MAX_ROWS_PER_ENTITY = 50
 MIN_ATTRIBUTE_VALUES = 20
 MIN_PARENT_SHARE = 0.25
 MIN_LEVEL_ROWS = 15
-"""With fewer rows, a level seldom has the 10 training rows that it needs to be kept."""
+"""A level with fewer rows than this seldom has the 10 training rows that it needs to be kept."""
 MIN_TEXT_CORRELATION, MIN_NUMBER_CORRELATION = 0.1, 0.5
-"""The intraclass correlation of the target from which a column may mark entities."""
+"""The intraclass correlation of the target that a text or numeric column needs before it may mark entities."""
 FIRST_ROWS = 200
 YEARS = (1500, 2200)
 LONG_NUMBER = 1e7
@@ -35,7 +35,7 @@ LONG_NUMBER = 1e7
 
 @dataclass(frozen=True)
 class Evidence:
-    """What is known of one column. The properties that need a query run it only if the verdict turns on it."""
+    """The evidence on whether a column is an identifier. A property that needs a query runs it only when it is read."""
 
     census: Census
     sample: Sample
@@ -59,7 +59,7 @@ class Evidence:
 
     @cached_property
     def attribute_share(self) -> float:
-        """The share of the other varied columns that are fixed for each value, as a parent's are after a join."""
+        """The share of the other varied columns that are constant for each value, as a parent's are after a join."""
         others = [each for each in self.varied if each != self.census.column]
         return len(self.sample.fixed_within(self.census.column, others)) / max(len(others), 1)
 
@@ -136,7 +136,7 @@ def marks_entities(evidence: Evidence) -> bool:
         if not describes_parents or evidence.trend[0]:
             return False
     if census.common_rows < census.rows / 4:
-        return True  # too few levels are kept for the column to have an effect that grouping could hide
+        return True  # so few levels are kept as a feature that grouping by the column hides no effect
     is_sparse = census.squared_sizes / census.rows < MIN_LEVEL_ROWS
     if is_sparse and evidence.has_attributes:
         return True
@@ -147,7 +147,7 @@ def marks_entities(evidence: Evidence) -> bool:
 
 
 def _has_small_alike_groups(evidence: Evidence) -> bool:
-    """Whether many values have few rows each, and those rows have far more similar targets than chance gives."""
+    """Whether the column forms many small groups of rows, whose targets are far more alike than chance would give."""
     census = evidence.census
     least = MIN_TEXT_CORRELATION if evidence.is_text else MIN_NUMBER_CORRELATION
     if census.values < MIN_ENTITIES or not census.affects_target or census.intraclass_correlation < least:
@@ -157,12 +157,12 @@ def _has_small_alike_groups(evidence: Evidence) -> bool:
 
 
 def marks_parents(evidence: Evidence) -> bool:
-    """Whether a feature gives away entities that have no identifier, as a loan's amount does among its payments."""
+    """Whether a feature reveals entities that have no identifier, as a loan's amount does in a table of payments."""
     census = evidence.census
     if census.values < MIN_ENTITIES or not census.fixes_target:
         return False
-    # A number that is computed from the target and one other column, such as an instalment, fixes only those two.
-    # One that the target follows closely simply predicts it.
+    # A number computed from the target and one other column, such as an instalment, is constant with only those two. A number
+    # that the target follows closely is simply a good predictor.
     return evidence.attribute_share >= MIN_PARENT_SHARE and evidence.trend[1] < 0.5
 
 
@@ -188,7 +188,7 @@ def _names_rows(evidence: Evidence) -> bool:
     if census.repeats > repeats_by_chance / 5 + 1 or 2 * census.rows <= census.sampled_rows:
         return False
     if census.span < 1.5 * evidence.table_rows:
-        # A rank fills its range too. But a number that all but fixes the target may count rows sorted by it.
+        # A useful rank has no gaps either. But a number that nearly fixes the target may be a row number after sorting.
         follows, share = evidence.trend
         return not (follows and 0.25 <= share < 0.95) or evidence.is_in_table_order
     is_offset = census.low >= 10 * census.span
@@ -222,11 +222,11 @@ def _are_mostly_rare(census: Census) -> bool:
 
 
 def _repeats_like_an_entity(evidence: Evidence) -> bool:
-    """For a column that is named or written like an identifier, but could be the code of a category."""
+    """Whether a column that is named or written like an identifier names entities, and is not the code of a category."""
     census = evidence.census
     is_marked = evidence.name.says_id or census.is_opaque or census.is_serial_code
     if is_marked and evidence.has_target and not census.affects_target:
-        return True  # nothing is lost if this is wrong
+        return True  # it has no effect on the target, so nothing is lost if this is wrong
     if census.mean_size > MAX_ROWS_PER_ENTITY:
         return is_marked and census.fixes_target and evidence.has_attributes
     if census.is_opaque or (is_marked and (_are_mostly_rare(census) or census.fixes_target)):
@@ -237,7 +237,7 @@ def _repeats_like_an_entity(evidence: Evidence) -> bool:
 
 
 def _is_repeated_serial(evidence: Evidence) -> bool:
-    """For whole numbers whose name tells nothing. A number that the target follows is a measure."""
+    """Whether integers with an uninformative name are serial numbers of entities. If the target follows them, they are not."""
     census = evidence.census
     if not (evidence.may_be_serial and census.is_even):
         return False

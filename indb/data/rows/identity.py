@@ -1,4 +1,4 @@
-"""What a row is known by. Every split, fold and sample is a hash of that, and never of the row's position."""
+"""Giving each row an identifier. Splits, folds and samples hash that identifier, and never the row's position."""
 
 import math
 from collections.abc import Sequence
@@ -21,13 +21,13 @@ LEADING_COLUMNS = 3
 MAX_COLUMNS = 24
 COUNTED_VALUES = 100_000
 MAX_FIELDS = 1_000
-"""PostgreSQL limits the width of a row value."""
+"""The maximum number of values in one hash. PostgreSQL limits the width of a row value."""
 
 _MOST_VARIED_FIRST: tuple[Kind, ...] = ("real", "timestamp", "integer", "date", "time", "text", "boolean")
 
 
 def most_varied(columns: Sequence[Column], count: int) -> list[Column]:
-    """Those whose types let them take the most values."""
+    """Return the `count` columns whose types allow the most distinct values."""
     return [column for kind in _MOST_VARIED_FIRST for column in columns if column.kind == kind][:count]
 
 
@@ -38,7 +38,7 @@ def possible_keys(relation: Relation) -> list[Column]:
 
 
 def identifying_columns(relation: Relation) -> list[Column]:
-    """They depend on the table alone, so that the choice of features moves no row."""
+    """Return the columns that may identify rows. They depend on the table alone, so the features do not change a split."""
     hints = {each: name_hint(each.name) for each in relation.columns if each.kind != "other"}
     named = [each for each, hint in hints.items() if hint.says_key or hint.subject == "entity"]
     varied = most_varied(relation.columns, MAX_COLUMNS)
@@ -46,7 +46,7 @@ def identifying_columns(relation: Relation) -> list[Column]:
 
 
 def content_hash(rows: Rows, columns: Sequence[Column]) -> Expr:
-    """A number that is the same for rows that agree in these columns."""
+    """Hash these columns to a number in [0, 1), which is the same for rows that agree in all of them."""
     return hash_values(rows, [q.column(column.name) for column in columns])
 
 
@@ -58,7 +58,7 @@ def hash_values(rows: Rows, values: Sequence[Expr]) -> Expr:
 
 
 def distinct_share(rows: Rows, columns: Sequence[Column]) -> float:
-    """Different rows over all rows, by these columns. A large table is judged from a part of its values."""
+    """Return the ratio of distinct rows to all rows, by these columns. For a large table it is estimated from a sample."""
     value, part = q.column("content"), min(1.0, COUNTED_VALUES / rows.count)
     hashed = rows.select([q.named(content_hash(rows, columns), value.name)])
     [(distinct,)] = rows.engine.rows(q.select([q.count_distinct(value)], hashed, where=q.lt(value, part)))
@@ -69,8 +69,8 @@ def _tell_apart(rows: Rows, columns: Sequence[Column]) -> bool:
     """Whether the rows all differ in these columns. In a large table, a few pairs of equal rows may pass."""
     if rows.count <= COUNTED_VALUES:
         return distinct_share(rows, columns) >= 1
-    # A part of the values shows how many rows repeat. It would miss one value that many rows share, such as
-    # that of applicants without a history, but such a value overfills its bucket.
+    # A sample of the hashes shows how many rows repeat. It could miss one value that many rows share, such as that of
+    # applicants without a history, but such a value overfills its hash bucket.
     value, part = q.column("content"), COUNTED_VALUES / rows.count
     size, counted, distinct = map(q.column, ("size", "counted", "distinct"))
     hashed, in_part = (
@@ -96,8 +96,8 @@ def _in_order(relation: Relation, columns: Sequence[Column]) -> list[Column]:
 def identify_rows(
     rows: Rows, relation: Relation, held: Sequence[Column], key: Column | None, target: Column | None
 ) -> Rows:
-    """Rows known by their key, else by their content. `held` are the columns that `rows` has."""
-    # On a small table, which rows are held out shows in the figures, so the target's unit must not move them.
+    """Set each row's identifier to a hash of its key, or else of its content. `held` are the columns that `rows` has."""
+    # On a small table the choice of held-out rows affects the results, so it must not depend on the target's units.
     ranked = target if target and target.kind == "real" and rows.count <= COUNTED_VALUES else None
     varied = most_varied([each for each in _in_order(relation, held) if each != ranked], MAX_COLUMNS)
     choices = [(each,) for each in [key, *possible_keys(relation)] if each and each in held]
@@ -110,9 +110,9 @@ def identify_rows(
 def number_equal_rows(
     rows: Rows, relation: Relation, held: Sequence[Column], ranked: Column | None = None
 ) -> Rows:
-    """A copy in which equal rows are known as the first, second and so on of their kind.
+    """Copy the rows, and tell equal ones apart by numbering them 1, 2 and so on.
 
-    The values of `ranked` count only by their order.
+    Only the order of the values in `ranked` affects the identifiers, not the values themselves.
     """
     in_order = [each for each in _in_order(relation, held) if each.kind != "other" and each != ranked]
     kind, row = content_hash(rows, most_varied(in_order, MAX_COLUMNS)), q.column(f"{HELPER_PREFIX}identity")

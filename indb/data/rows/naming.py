@@ -1,4 +1,4 @@
-"""What a column's name suggests that it holds. A name is evidence, which the values must bear out."""
+"""What a column's name suggests that it holds. The name is only a hint, which the values must confirm."""
 
 import re
 from dataclasses import dataclass
@@ -45,9 +45,9 @@ class NameHint:
     subject: Subject | None = None
     says_id: bool = False
     says_serial: bool = False
-    """As in invoice_no, which is weaker evidence: it could be a count."""
+    """Whether it ends like invoice_no. That is weaker evidence than an "id", because it could be a count."""
     says_row_number: bool = False
-    """As in row_index, which means a key only if the values all differ."""
+    """Whether it ends like row_index. Such a column is a key only if its values all differ."""
     says_period: bool = False
 
     @property
@@ -56,7 +56,7 @@ class NameHint:
 
 
 def words_of(name: str) -> list[str]:
-    """The words in lower case. A known noun is parted from an ending that is run together with it."""
+    """Split a name into lower-case words. A known noun is also split from its ending, as in "customerid"."""
     words = [word.lower() for word in _WORD.findall(re.sub("(?<=[a-z])Id$", "_id", name))]
     for ending in _ENDINGS if words else ():
         if words[-1].endswith(ending) and (noun := words[-1].removesuffix(ending)) in _SUBJECTS:

@@ -19,7 +19,7 @@ class Periods(Struct):
     column: str
     training: tuple[str, str]
     test: tuple[str, str] | None
-    """Each has its first and its last time."""
+    """The first and last time of the test rows, as `training` is of the training rows."""
 
     def __str__(self) -> str:
         tested = f", and tested on {_words(self.test)}" if self.test else ""
@@ -54,7 +54,7 @@ def _start(time: Column, text: str) -> float:
 
 
 def divided_at(rows: Rows, time: Column, text: str) -> Division:
-    """The rows from this time on are for testing."""
+    """Split the rows at the time given to --test-from. The rows from that time on are for testing."""
     check_splittable(rows)
     division = split_at_time(rows, _start(time, text))
     if not division.training.count or not division.test.count:

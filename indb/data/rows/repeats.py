@@ -1,4 +1,4 @@
-"""Rows that repeat: true copies, which a split must not part, and rows that stand for a count."""
+"""Detecting repeated rows: true copies, which a split must keep together, and rows that stand for a count."""
 
 import math
 from collections.abc import Sequence
@@ -17,20 +17,20 @@ MAX_PARTS = 32
 """A wider table's columns are judged in this many groups."""
 MIN_SHARE_OF_COPIES = 0.02
 MIN_KINDS = 30
-"""A row that fills more than one part in this many of the table is a common case, not a copied one."""
+"""The distinct rows needed to judge. A row that makes up over 1/30 of the table is a common case, not a copy."""
 MAX_COPIES = 50
 MAX_COMMON_KINDS = 1_000
-"""So is a row with more copies than this, as long as such rows are few enough to list."""
+"""A row with more than MAX_COPIES copies is a common case too, provided there are at most this many such rows."""
 MAX_DISAGREEMENT = 0.1
-"""Copies differ in their target at most this share as often as two random rows do."""
+"""True copies differ in their target at most this fraction as often as two random rows do."""
 BEYOND_CHANCE = 6
-"""Copies are this many times as many pairs of equal rows as chance would give."""
+"""True copies give at least this many times as many pairs of equal rows as chance would."""
 MAX_CHANCE_OF_AGREEING = 0.1
 """Without a target, some column must be so varied that two random rows agree in it at most this often."""
 
 
 def _are_all_different(rows: Rows, features: Sequence[Column]) -> bool:
-    """A quick test, which most tables of measurements pass."""
+    """Whether nearly all rows differ in their first few real columns. Most tables of measurements pass this quick test."""
     leading = most_varied([each for each in features if each.kind == "real"], LEADING_COLUMNS)
     if not leading:
         return False
@@ -38,7 +38,7 @@ def _are_all_different(rows: Rows, features: Sequence[Column]) -> bool:
 
 
 def with_copies_together(rows: Rows, features: Sequence[Column], target: Column | None) -> Rows:
-    """In a table without a key, rows that repeat far more than chance allows become one unit.
+    """Make each set of copies one unit of every split, if rows without a key repeat far more than chance allows.
 
     A unit is the rows with equal inputs, whatever their target. Cases that merely look alike, such as applicants
     without a history, differ in their target as often as any others, and stay apart.
@@ -53,7 +53,7 @@ def with_copies_together(rows: Rows, features: Sequence[Column], target: Column 
     is_common = q.gt(SIZE, min(rows.count / MIN_KINDS, max(MAX_COPIES, rows.count / MAX_COMMON_KINDS)))
     common = [value for (value,) in rows.engine.rows(q.select([VALUE], rows.tallies(kind), where=is_common))]
     is_rare = q.negated(q.one_of(kind, common)) if common else None
-    # A sample by content holds every copy of its rows.
+    # Sampling by the hash of the content keeps all copies of each sampled row.
     part = min(1.0, SAMPLE_ROWS / rows.count)
     groups = [*(features[at::MAX_PARTS] for at in range(min(len(features), MAX_PARTS))), targets]
     parts: list[Expr] = [q.column(f"part{at}") for at in range(len(groups))]
@@ -77,7 +77,7 @@ def with_copies_together(rows: Rows, features: Sequence[Column], target: Column 
 
 
 def with_copies_counted(rows: Rows, features: Sequence[Column]) -> Rows:
-    """For a table without a key or a target: the rows, with their copies as units or as a design effect.
+    """Allow for copies in a table without a key or a target, by making them units or by setting the design effect.
 
     Among a few flags or levels, a copy cannot be told from a row that is equal by chance. But chance does not make
     the count of every different row a multiple of one number, as a table that was loaded twice does.
@@ -99,7 +99,7 @@ def _each(rows: Rows, sources: Sequence[q.Source], figure: Expr) -> list[float]:
 def _would_repeat_anyway(
     rows: Rows, sample: q.Source, parts: list[Expr], sampled_share: float, has_target: bool
 ) -> bool:
-    """Whether these are different cases that look alike, and no copies.
+    """Whether the equal rows are different cases that look alike, and not copies.
 
     They are if rows with equal inputs often differ in their target, or if independent columns with these few values
     would give about as many pairs of equal rows.
@@ -115,14 +115,14 @@ def _would_repeat_anyway(
         return True  # popular baskets repeat far more often than independent flags would
     if has_target and by_inputs - whole > MAX_DISAGREEMENT * by_inputs * (1 - by_target):
         return True
-    # A target that the features determine is no sign of copying, so it counts as a coin at most.
+    # A target that the features determine is no sign of copying, so its chance of agreeing counts as at least 0.5.
     return whole * sampled_share < BEYOND_CHANCE * math.prod(by_column) * max(by_target, 0.5)
 
 
 def _near_repeats(rows: Rows, sample: q.Source, parts: list[Expr]) -> float:
-    """About how many repeats chance would give, from the rows that differ from another in one column alone.
+    """Estimate how many repeats chance would give, from the rows that differ from another in only one column.
 
-    Related columns make many of those, and copying makes none.
+    Correlated columns produce many such rows, and copying produces none.
     """
     all_but_one = [parts[:at] + parts[at + 1 :] for at in range(len(parts))]
     sizes = [tallies(sample, hash_values(rows, each)) for each in [parts, *all_but_one]]
@@ -131,7 +131,7 @@ def _near_repeats(rows: Rows, sample: q.Source, parts: list[Expr]) -> float:
 
 
 def is_table_of_counts(rows: Rows, features: Sequence[Column], target: Target) -> bool:
-    """Whether weighted rows often share their features, yet never their class too, as after a GROUP BY."""
+    """Whether weighted rows look like a GROUP BY's result: they often share their features, but never their class too."""
     if rows.weight is None or not target.classes or _are_all_different(rows, features):
         return False
     cells = distinct_share(rows, features) if features else 1.0

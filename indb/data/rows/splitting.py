@@ -1,4 +1,4 @@
-"""Dividing rows into parts: with every class in proportion, by whole groups, or in order of time."""
+"""Splitting rows into holdouts and folds: stratified by class, by whole groups, or in order of time."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,8 +14,7 @@ from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, NUMERIC, TEMPORAL, Column
 
 RANKED_UP_TO = 20_000
-"""A class up to this size is divided exactly, by ranking its draws. Chance divides a larger one closely
-enough, without a sort."""
+"""A class up to this size is split exactly, by ranking its random draws. Chance splits a larger one closely enough."""
 TIME_SAMPLE = 100_000
 
 
@@ -26,7 +25,7 @@ class Division:
 
 
 def with_group_and_time(rows: Rows, group: Column | None, time: Column | None) -> Rows:
-    """The rows that have a time, if one is named, such that every division honours the group and the time."""
+    """Apply --group-by and --time-by, so that every split respects them. Rows that lack the time are left out."""
     dialect = rows.dialect
     if time:
         if time.kind not in NUMERIC + TEMPORAL:
@@ -40,7 +39,7 @@ def with_group_and_time(rows: Rows, group: Column | None, time: Column | None) -
         return rows
 
     def unit(row_id: Expr) -> Expr:
-        """A row without a group is a group of its own."""
+        """Name the row's group. A row without a group is a group of its own."""
         named = q.concat(q.literal("group "), q.cast(q.column(group.name), "VARCHAR"))
         return q.coalesce(named, q.concat(q.literal("row "), q.cast(row_id, "VARCHAR")))
 
@@ -54,10 +53,10 @@ def with_group_and_time(rows: Rows, group: Column | None, time: Column | None) -
 
 
 def part_number(rows: Rows, strata: Target | None, shares: Sequence[float], purpose: str) -> Expr:
-    """The part, from 0, that each row falls in. The shares add up to 1, and are of the units.
+    """Return the index of the partition that each row falls in. The shares add up to 1, and count units, not rows.
 
-    Parts are random, with the classes of `strata` in proportion, unless the rows have a time. Then the parts
-    follow each other, and a unit goes by its last row.
+    Partitions are random, and stratified by the classes of `strata`. If the rows have a time, the partitions follow each
+    other instead, and a unit belongs where its last row does.
     """
     bounds = list(accumulate(shares))[:-1]
     if rows.unit_time is not None:
@@ -87,7 +86,7 @@ def check_splittable(rows: Rows) -> None:
 
 
 def hold_out(rows: Rows, strata: Target | None, share: float, purpose: str) -> Division:
-    """A share of the rows to test on: the latest if they have a time, else random ones."""
+    """Hold out a share of the rows for testing: the latest if they have a time, else random ones."""
     check_splittable(rows)
     if rows.time is None:
         part = part_number(rows, strata, [1 - share, share], purpose)
@@ -102,7 +101,7 @@ def hold_out(rows: Rows, strata: Target | None, share: float, purpose: str) -> D
 
 
 def folds(rows: Rows, strata: Target | None, count: int, purpose: str) -> list[Division]:
-    """Each part tested after training on the others, or with a time, on the parts before it.
+    """Return cross-validation folds. Each trains on the other rows or, if the rows have a time, on the earlier ones.
 
     There are fewer than `count` where the rows have too few groups or times to fill them.
     """
@@ -121,7 +120,7 @@ def folds(rows: Rows, strata: Target | None, count: int, purpose: str) -> list[D
 
 
 def each_unit(rows: Rows) -> Iterator[Division]:
-    """Every row, or every group, as a test of its own."""
+    """Yield one split for each row, or for each group, with only that one as the test."""
     return _each_value(rows, rows.draw("units", rows.unit))
 
 
@@ -131,15 +130,15 @@ def _each_value(rows: Rows, part: Expr) -> Iterator[Division]:
 
 
 def poisson_bounds(mean: float, most: int) -> list[float]:
-    """A bootstrap sample holds a row once for each bound that its uniform draw reaches, at most `most` times.
+    """Return the cumulative Poisson probabilities that turn a uniform draw into a row's count in a bootstrap sample.
 
-    A Poisson count needs no pass over the other rows.
+    The count is the number of bounds that the draw reaches. Unlike an exact bootstrap, it needs no pass over other rows.
     """
     return list(accumulate(math.exp(-mean) * mean**times / math.factorial(times) for times in range(most)))
 
 
 def times_drawn(draw: Expr, bounds: Sequence[float]) -> Expr:
-    """How many of the bounds the draw reaches, for a draw that reaches the first."""
+    """Count the `poisson_bounds` that the draw reaches. The draw must reach the first of them."""
     return q.case(((q.lt(draw, bound), times) for times, bound in enumerate(bounds) if times), len(bounds))
 
 
@@ -161,7 +160,7 @@ def _remedy(rows: Rows) -> str | None:
 
 
 def _exact_cuts(rows: Rows, stratum: Expr, draw: Expr, bounds: Sequence[float]) -> list[tuple[int, ...]]:
-    """For each small class, the first draw beyond each bound."""
+    """Return, for each small class, its index and the random draws that cut it exactly at these cumulative shares."""
     group, value = q.column("stratum"), q.column("draw")
     drawn = rows.select([q.named(stratum, "stratum"), q.named(draw, "draw")])
     if rows.is_grouped:
@@ -171,7 +170,7 @@ def _exact_cuts(rows: Rows, stratum: Expr, draw: Expr, bounds: Sequence[float]) 
     if not small:
         return []
     rank = q.over(q.call("ROW_NUMBER"), [group], [value])
-    # The middle of each row's step keeps the only row of a class in the larger part.
+    # Taking the midpoint of each rank puts a class's only row in the larger partition.
     position = q.div(q.sub(rank, 0.5), q.over(q.count(), [group]))
     ranked = q.select([group, value, q.named(position, "position")], drawn, where=q.one_of(group, small))
     firsts = [q.min_of(q.when(q.gt(q.column("position"), bound), value)) for bound in bounds]
@@ -179,7 +178,7 @@ def _exact_cuts(rows: Rows, stratum: Expr, draw: Expr, bounds: Sequence[float]) 
 
 
 def _time_cuts(rows: Rows, bounds: Sequence[float]) -> list[float]:
-    """The first time beyond each share of the rows. Rows of one time stay together."""
+    """Return the times that cut the rows at these cumulative shares. Rows of one time stay together."""
     assert rows.time is not None
     times = rows.sample(TIME_SAMPLE, "times").tallies(rows.time)
     middle = q.sub(q.over(q.sum_of(SIZE), order_by=[VALUE]), q.mul(SIZE, 0.5))
@@ -190,13 +189,13 @@ def _time_cuts(rows: Rows, bounds: Sequence[float]) -> list[float]:
 
 
 def split_at_time(rows: Rows, start: float, end: float | None = None) -> Division:
-    """A group that goes on into the test is left out of training."""
+    """Train on the rows before `start`, and test from there to `end`. A group that lasts into the test is not trained on."""
     assert rows.time is not None and rows.unit_time is not None
     tested = q.all_of([q.ge(rows.time, start), None if end is None else q.lt(rows.time, end)])
     return Division(rows.where(q.lt(rows.unit_time, start)), rows.where(tested))
 
 
 def share_ending_early(rows: Rows, share: float = 0.7) -> float:
-    """The share of the rows whose unit has ended by the time that this share of all rows has passed."""
+    """Return the share of the rows whose unit has ended by the time that `share` of all rows have occurred."""
     assert rows.unit_time is not None
     return rows.where(q.lt(rows.unit_time, _time_cuts(rows, [share])[0])).count / rows.count

@@ -1,4 +1,4 @@
-"""DuckDB's fast spellings."""
+"""The DuckDB dialect: the forms of each expression that DuckDB runs fastest."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ from indb.sqlgen.weighted_sums import WeightedSums
 
 
 def _column_sql(generator: Generator, column: exp.Column) -> str:
-    """Most nodes are bare quoted columns, and sqlglot takes a dozen calls to write one."""
+    """Write a bare quoted column directly. Most nodes are such columns, and sqlglot takes a dozen calls for each."""
     name = column.args["this"]
     if len(column.args) > 1 or generator.pretty or not name.args.get("quoted"):
         return generator.column_sql(column)
@@ -30,14 +30,14 @@ def _column_sql(generator: Generator, column: exp.Column) -> str:
 
 
 def _type_sql(generator: Generator, kind: exp.DataType) -> str:
-    """All casts to a type share its node, which sqlglot takes as long to write as the rest of a cast."""
+    """Write a type, and cache its text on the shared node. sqlglot takes as long for it as for the rest of a cast."""
     if "duckdb" not in kind.meta:
         kind.meta["duckdb"] = generator.datatype_sql(kind)
     return str(kind.meta["duckdb"])
 
 
 def _ordered_sql(generator: Generator, key: exp.Ordered) -> str:
-    """Stored SQL runs under any client's `default_order` and `default_null_order`, so it relies on neither."""
+    """Write a sort key in full, because stored SQL runs under any client's `default_order` and `default_null_order`."""
     direction = "DESC" if key.args.get("desc") else "ASC"
     return (
         f"{generator.sql(key, 'this')} {direction} NULLS {'FIRST' if key.args.get('nulls_first') else 'LAST'}"
@@ -45,7 +45,7 @@ def _ordered_sql(generator: Generator, key: exp.Ordered) -> str:
 
 
 TESTED_FROM_LEVELS = 500
-"""A cast that fails takes 10 microseconds. With so many levels, much of a column is often none of them."""
+"""From this many levels, IN tests a value before the ENUM cast. Many values then match none, and a failed cast takes 10 µs."""
 
 
 class DuckDBDialect(Dialect):
@@ -95,7 +95,7 @@ class DuckDBDialect(Dialect):
         return q.total(q.mul(plane, 1 << bit) if bit else plane for bit, plane in enumerate(planes))
 
     def bin_code(self, number: Expr, edges: Floats) -> Expr:
-        """A binary search, in which reading past the last edge gives NULL and so takes no step."""
+        """Find the bin by binary search. Reading past the last edge gives NULL, and so takes no step."""
 
         def halve(below: Expr, step: Expr) -> Expr:
             edge = self.lists.element(self.constant_list(edges.tolist()), q.add(below, step))
@@ -123,7 +123,7 @@ class DuckDBDialect(Dialect):
         return summed_in_lists(sums, add_step)
 
     def copied_list(self, values: CopiedValues, element: str) -> Expr:
-        """A subquery that the planner cannot fold. A folded list is slow to plan, and is rebuilt for every vector."""
+        """Hide the list in a subquery. A list folded to a constant is slow to plan, and rebuilt for each vector of rows."""
         text, listed = q.column("text"), q.call("list_value", q.literal(msgspec.json.encode(values).decode()))
         # A cast would not undo JSON's escapes.
         texts = q.call("from_json", text, q.literal('["VARCHAR"]'))

@@ -1,4 +1,4 @@
-"""DuckDB, put together from its parts."""
+"""The DuckDB engine, assembled from its session, tables, work tables and store."""
 
 from contextlib import AbstractContextManager
 
@@ -28,7 +28,7 @@ class DuckDBEngine(DuckDBSession, Engine):
         self.tables, self.work, self.files = DuckDBTables(self), DuckDBWork(self), _OwnFiles(self)
         self.store = DuckDBStore(self, self.tables)
         self._owned = owned
-        if owned:  # it would draw on standard output
+        if owned:  # DuckDB's progress bar would draw on standard output
             self.run("SET enable_progress_bar = false")
 
     def _command(self) -> AbstractContextManager[None]:

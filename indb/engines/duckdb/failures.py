@@ -1,4 +1,4 @@
-"""DuckDB's errors, as a cause and a remedy."""
+"""Translating DuckDB's errors into indb's, which have a cause and a remedy."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _BAD_ARCHIVE = re.compile("GZIP|zstd|frame|corruption detected", re.IGNORECASE)
 
 
 class UnreadableInput(DatabaseError):
-    """A file or a value is not what its reader takes."""
+    """DuckDB could not parse a file or convert a value."""
 
     @property
     def problem(self) -> str:

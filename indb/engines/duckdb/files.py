@@ -18,7 +18,7 @@ LOCK_WAIT_SECONDS = 3.0
 OLDEST_READER = "v1.5.0"
 _NOT_A_DATABASE = "not a valid DuckDB database"
 _LOCKED = re.compile("Could not set lock|File is already open in|being used by another process")
-"""DuckDB's words on Unix, its words on Windows, and those of Windows itself."""
+"""Matches the message for a locked file: DuckDB's on Unix, DuckDB's on Windows, and that of Windows itself."""
 _HOLDER = re.compile(r"(?:held|already open) in\s+(.*?\(PID \d+\))")
 
 
@@ -78,7 +78,7 @@ def _limits(threads: int | None, memory_limit: str | None) -> dict[str, str]:
 
 
 def _create(path: Path) -> None:
-    """The file takes its name only when it is whole, and never from a file that appeared meanwhile."""
+    """Create an empty database. It gets its name only when complete, and never replaces a file that appeared meanwhile."""
     if not os.path.isdir(path.parent):
         raise DatabaseError(f"There is no folder {path.parent}.", "Check the path that --db names.")
     partial = path.absolute().with_name(f".indb-{secrets.token_hex(4)}.partial")
@@ -123,9 +123,9 @@ def _check(path: Path, read_only: bool) -> None:
 
 
 def _is_another_format(path: Path) -> bool:
-    """Left to itself, DuckDB opens a CSV file as a database in memory, and loses what is stored there.
+    """Whether the file is not a database. DuckDB would open a CSV file as an in-memory database, and lose what is stored.
 
-    Python must not look at the file: closing it would release any lock that this process holds on it.
+    DuckDB does the check, because closing the file in Python would release any lock that this process holds on it.
     """
     try:
         duckdb.connect(f"duckdb:{path.absolute()}", read_only=True).close()

@@ -1,4 +1,4 @@
-"""A kernel model's sums over its vectors, as list functions over one constant."""
+"""The sums over a kernel model's support vectors, written for DuckDB as list functions over one constant."""
 
 import msgspec
 import numpy as np
@@ -22,8 +22,11 @@ def _field(value: Expr, name: str) -> Expr:
 
 
 def _packed(sums: KernelSums) -> tuple[list[tuple[Expr, list[int]]], list[tuple[Expr, list[int]]]]:
-    """The categories as the row's value and each vector's: first words that hold a bit for each level, so
-    that one bit_count compares many categories, and then those with too many levels for that."""
+    """Encode the categorical columns for comparison, each as a pair of the row's value and every vector's value.
+
+    The first list packs columns into words with a bit for each level, so that one bit_count compares many columns. The
+    second has the columns with too many levels for that.
+    """
     words: list[tuple[list[Expr], np.ndarray]] = []
     wide, used = [], WORD_BITS
     for code, codes in zip(sums.row_codes, sums.codes.T, strict=True):

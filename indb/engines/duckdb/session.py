@@ -52,7 +52,7 @@ class DuckDBSession(Statements):
             return list(self.connection.execute(sql).fetchnumpy().values())
 
     def _optimizers_for(self, statement: Expr) -> AbstractContextManager[None]:
-        """These two take a time that grows with the square of the columns."""
+        """For a very wide statement, disable the two optimizers whose time grows with the square of the columns."""
         if not _is_wide(statement):
             return nullcontext()
         return self.settings.without_optimizers("common_subexpressions", "projection_placement")
@@ -109,7 +109,7 @@ class DuckDBSession(Statements):
         return tuple(column_of_type(row[0], row[1]) for row in self.rows(exp.Describe(this=table)))
 
     def home(self) -> tuple[str, str]:
-        """The current catalog, and the search path."""
+        """Return the current catalog and the search path."""
         if self._known_home is None or not self.scopes:
             [self._known_home] = self.run("SELECT current_database(), current_setting('search_path')")
         return self._known_home

@@ -45,9 +45,9 @@ class DuckDBSettings:
         self._connection, self._run = connection, run
         self._command = ExitStack()
         self._is_locked = False
-        """Under `lock_configuration` no change is tried, because the refusal would abort an open transaction."""
+        """Whether `lock_configuration` is on. No change is tried then, because the refusal would abort a transaction."""
         self._users_values: dict[str, str] = {}
-        """What the user had, for each setting that the running command has replaced with the standard."""
+        """The user's value of each setting that the running command has replaced with the standard one."""
 
     @contextmanager
     def for_command(self) -> Iterator[None]:
@@ -71,7 +71,7 @@ class DuckDBSettings:
 
     @contextmanager
     def for_users_sql(self) -> Iterator[None]:
-        """Within a command, let a view or a condition select the rows that it selects for its author."""
+        """Restore the settings that affect what SQL means, so that a user's view or condition selects its usual rows."""
         with self.changed(
             {name: value for name, value in self._users_values.items() if name in OF_USERS_SQL}
         ):
@@ -120,7 +120,7 @@ class DuckDBSettings:
                 self._run(_assignment(scope, name, value))
 
     def _restore_session(self, name: str, value: str) -> None:
-        """A reset comes first, so that a connection that followed the database's setting goes on following it."""
+        """Restore a session setting. RESET comes first, so that a connection that followed the global value still does."""
         if self._is_locked:
             return
         with suppress(DatabaseError):  # the transaction may be aborted

@@ -45,7 +45,7 @@ def _type_check(column: Column) -> Expr:
 
 
 def _scoring_query(scored: Scoring, needs: Sequence[Column]) -> Expr:
-    """It refers to no other table or macro, so that it also works when the file is attached."""
+    """Build the macro's body. It refers to no other table or macro, so that it also works when the file is attached."""
     source = exp.Table(this=q.call("query_table", q.column(PARAMETER)))
     helped, generated = scored(q.select([q.star()], source, where=q.all_of(map(_type_check, needs))))
     names = [column.alias for column in generated]
@@ -70,7 +70,7 @@ def _table_macro(name: exp.Table, body: Expr) -> Expr:
 
 
 class _OlderLists(Lists):
-    """Clients from DuckDB 1.5 on can run stored SQL, and the older ones have no aggregate for the least few."""
+    """List operations for stored SQL, which clients from DuckDB 1.5 on must run. The older ones lack min(value, count)."""
 
     def smallest(self, items: Expr, function: Callable[[Expr], Expr], count: int) -> Expr:
         results = self.mapped(items, function)

@@ -54,7 +54,7 @@ def _folded(parts: Sequence[str]) -> Path:
 
 
 def _search_path(setting: str) -> list[Path]:
-    """The entries of the setting, as they are written."""
+    """Parse the search_path setting into its entries, each split into lower-case parts."""
     part = r'"(?:[^"]|"")*"|[^.,"]+'
     return [
         _folded(
@@ -65,9 +65,9 @@ def _search_path(setting: str) -> list[Path]:
 
 
 def _places(qualifier: Path, home: str, entries: Sequence[Path]) -> list[Path]:
-    """The schemas in which DuckDB looks for a name with this qualifier, in its order. All is folded.
+    """List the schemas where DuckDB looks for a name with this qualifier, in its order. All names are in lower case.
 
-    No function tells what a name refers to, so the tests compare this with what queries read.
+    DuckDB has no function that resolves a name, so the tests compare this with the tables that queries really read.
     """
     listed = [index for entry in entries for index in ([entry] if entry[1:] else []) + [(home, *entry)]]
     path = [("temp", "main"), *listed, (home, "main")]
@@ -144,7 +144,7 @@ class DuckDBTables(SwappedTables):
             self._session.rows(exp.Comment(this=column, kind="COLUMN", expression=q.literal(text)))
 
     def views_on(self, table: exp.Table) -> list[exp.Table]:
-        """DuckDB records no dependencies of views. These are those that name it, or name one that does."""
+        """List the views whose SQL mentions the table, directly or through other views. DuckDB records no dependencies."""
         texts = dict(self._session.run("SELECT view_oid, sql FROM duckdb_views() WHERE NOT internal"))
         others = {
             tuple(parts): self.fold_case(texts[number])
@@ -159,7 +159,7 @@ class DuckDBTables(SwappedTables):
         return [table_of(parts) for parts in found[1:] if parts[0] == "temp" or self._binds(table_of(parts))]
 
     def _binds(self, view: exp.Table) -> bool:
-        """Asked outside the transaction, which a view on a missing file would abort."""
+        """Whether the view can be read. Another cursor checks, because a view on a missing file would abort the transaction."""
         try:
             with self._session.connection.cursor() as other:
                 other.execute(self._session.dialect.render(exp.Describe(this=view))).fetchall()

@@ -9,7 +9,7 @@ from indb.sqlgen.kernel_sums import AddStep
 from indb.sqlgen.weighted_sums import WeightedSums
 
 ONE_HOT_UP_TO = 16
-"""A lookup costs as much as this many products."""
+"""A column with up to this many levels is one-hot encoded, because a lookup costs as much as this many products."""
 
 
 def as_inner_products(sums: WeightedSums, dialect: Dialect, add_step: AddStep) -> list[Expr]:

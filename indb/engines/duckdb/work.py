@@ -20,26 +20,26 @@ from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
 
 UPLOAD_FROM_ROWS = 300_000
-"""A real table takes two more statements than a list, but its statistics make a quicker join."""
+"""From this size, a small table is uploaded before a join. That takes two more statements, but statistics speed the join."""
 COLUMNS_IN_A_CHAIN = 32
-"""Each join holds memory and carries every column, so a chain's time grows with the square of its length."""
+"""The columns binned by one chain of joins. Each join holds memory and carries every column, so the time is quadratic."""
 ROW = f"{HELPER_PREFIX}binned_row"
 BRANCHES_FROM_ROWS = 50_000
-"""A branch of a union takes a millisecond to plan, and then counts three times as fast."""
+"""From this size, a union counts the columns. Each branch takes a millisecond to plan, but counts three times as fast."""
 MATERIALIZED_UP_TO = 0.7
 """Materializing more than this share of the rows costs more than filtering them in every branch."""
 BRANCHES_IN_A_QUERY = 32
-"""Each branch handles all the columns that its query reads, so the cost grows with their square."""
+"""The branches in one union. Each handles all the columns that the query reads, so the cost is quadratic."""
 COLUMNS_IN_A_LIST = 256
-"""A longer list outgrows the processor's cache."""
+"""The columns counted by one cross join. A longer list of codes outgrows the processor's cache."""
 STACKED_BELOW_ROWS = 5_000
-"""A branch of a union takes longer to plan than these rows take to count."""
+"""Below this size, columns are unpivoted to count values: a branch of a union would take longer to plan than to run."""
 NEEDLESS_OPTIMIZERS = ("compressed_materialization", "join_order")
-"""The codes are as small as they can be, and nothing is joined."""
+"""Optimizers that cannot help a counting query: the codes are as small as they can be, and nothing is joined."""
 
 
 def _on_chosen_rows(grouping: GroupByEach) -> exp.Query:
-    """A union for which the rows are chosen once beforehand, not again in every branch."""
+    """Write a union that filters the rows once beforehand, not again in every branch."""
     query = q.select([q.star()], replace(grouping, table=q.table("chosen"), key=GROUP, where=None).by_union())
     stored = exp.CTE(
         this=grouping.keyed_rows(), alias=exp.TableAlias(this=q.name("chosen")), materialized=True
@@ -53,7 +53,7 @@ class DuckDBWork(WorkTables):
     def __init__(self, session: DuckDBSession) -> None:
         super().__init__(session)
         self._sizes: dict[str, int] = {}
-        """The rows that each work table began with."""
+        """The number of rows that each work table was created with."""
 
     def create(self, query: exp.Query) -> exp.Table:
         table = self._track(q.table(next(self._names)))
@@ -129,7 +129,7 @@ class DuckDBWork(WorkTables):
             return binned(query, edges)
 
     def _binned_in_parts(self, query: exp.Select, edges: Mapping[str, Floats]) -> exp.Table:
-        """A wide table is binned in parts, which are then joined by row."""
+        """Bin a wide table a few columns at a time, and then join the parts by row."""
         names, source = list(edges), query.args["from_"].this
         held = self._session.columns(q.table(source.name, source.db, source.catalog))
         if any(column.name.lower() == "rowid" for column in held):
@@ -154,7 +154,7 @@ class DuckDBWork(WorkTables):
         return table
 
     def _binned_by_grids(self, query: exp.Select, edges: Mapping[str, Floats]) -> exp.Table:
-        """One chain of joins, each to a column's grid."""
+        """Bin the columns in one chain of joins, each to the grid of one column."""
         names, dialect = query.named_selects, self._session.dialect
         grids = {name: grid for name in names if name in edges and (grid := grid_for(edges[name]))}
         cells = self.upload(cell_columns(grids)) if grids else None

@@ -1,1 +1,1 @@
-"""PostgreSQL, for teams."""
+"""The PostgreSQL engine, whose catalog a team can share."""

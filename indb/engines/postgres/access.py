@@ -1,4 +1,4 @@
-"""The catalog's schema, its team, and the grants on what indb stores."""
+"""Grants and ownership of what indb stores in PostgreSQL, and the helper functions in the catalog's schema."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -62,10 +62,10 @@ def provide(session: PostgresSession, schema: str, helper: str) -> bool:
 
 
 def share(session: PostgresSession, schema: str, kind: str, name: str) -> None:
-    """The role that owns the catalog's schema is the team: its members share what any of them stores.
+    """Share an object with the team, which is the role that owns the catalog's schema.
 
-    Only an owner can redefine a view or a function, so the team gets those. They run with their reader's
-    rights. `name`, here and below, is SQL.
+    Only an owner can redefine a view or a function, so the team becomes the owner of those. They run with their reader's
+    rights. Throughout this module, names of tables and functions are quoted SQL.
     """
     for team, is_member in session.run(_TEAM, [schema]):
         role = session.compose("{role}", role=sql.Identifier(team))
@@ -82,14 +82,14 @@ def copy_readers(session: PostgresSession, table: str, like: str) -> None:
 
 
 def allow_deletes(session: PostgresSession, table: str) -> None:
-    """A publication forbids deleting from a table whose rows a subscriber could not identify."""
+    """Give a table a replica identity. Without one, a publication for logical replication forbids deleting its rows."""
     if session.run(_WITHOUT_IDENTITY, [table]):
         session.run(f"ALTER TABLE {table} REPLICA IDENTITY FULL")
 
 
 @contextmanager
 def keeping_grants(session: PostgresSession, kind: Kind, name: str) -> Iterator[None]:
-    """What is made anew inside gets the grants that the name had, and none from default privileges."""
+    """Give an object that is recreated inside the block the grants that it had, and none from default privileges."""
     query = _GRANTS.format(acl=_ACL[kind])
     before = session.run(query, [name])
     yield

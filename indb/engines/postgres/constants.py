@@ -22,9 +22,9 @@ MAX_INTEGER = 2**31 - 1
 
 _IS_KEPT = "is_kept"
 _SYNTAX = (exp.DataType, exp.Limit, exp.Offset, exp.WindowSpec, exp.Interval)
-"""Their literals are part of the grammar, and tell nothing about a model."""
+"""The nodes whose literals are part of the grammar, and so tell nothing about a model."""
 
-# Whoever may log a run may make a view. The vectors have numbers from 0 up, so nobody can add to those.
+# Any role that may log a run may make a view, and so add constants. Their keys must be negative, which protects the vectors.
 _ACCEPT = f"""
 DROP POLICY IF EXISTS {POLICY} ON {{table}};
 CREATE POLICY {POLICY} ON {{table}} FOR INSERT WITH CHECK ({OUTPUT} < 0 AND has_table_privilege({{runs}}, 'INSERT'));
@@ -34,16 +34,16 @@ _ACCEPTS = f"SELECT 1 FROM pg_catalog.pg_policy WHERE polrelid = to_regclass(%s)
 
 
 def accept_constants(session: PostgresSession, table: exp.Table) -> None:
-    """From now on, stored queries keep their constants in this table. It takes the table's owner."""
+    """Let stored queries keep their constants in this table. Only the table's owner can do this."""
     render = session.dialect.render
     runs = sql.Literal(render(q.table("runs", session.catalog_schema)))
     session.run(session.compose(_ACCEPT, table=sql.SQL(render(table)), runs=runs))
 
 
 def concealed(session: PostgresSession, query: exp.Select, table: exp.Table, kept: Expr | None) -> exp.Select:
-    """The query with its constants moved to the table, if that accepts constants. Otherwise it is unchanged.
+    """Move the query's constants to the table, and return a query that reads them there.
 
-    The part `kept` stays as it is.
+    The part `kept` stays as it is. So does the whole query, if the table does not accept constants.
     """
     name = session.dialect.render(table)
     if not session.run(_ACCEPTS, [name]):
@@ -86,7 +86,7 @@ def _is_column_number(node: Expr) -> bool:
 
 
 def _type_of(literal: exp.Literal) -> exp.DataType:
-    """The type that the server gives to the literal as the dialect writes it."""
+    """Return the type that the server gives to the literal, as the dialect writes it."""
     if literal.is_string:
         return q.data_type("TEXT")
     if "e" in literal.name:

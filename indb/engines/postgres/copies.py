@@ -28,9 +28,9 @@ WHERE polrelid = %s::regclass AND polname <> %s AND polcmd IN ('r', '*') AND pol
 
 
 def restrict(session: PostgresSession, table: str, readers: Readers, label: str) -> None:
-    """Whatever is granted later, only the table's owner and these readers see its rows. It takes the owner.
+    """Let only the table's owner and these readers see its rows, whatever is granted later. Only the owner can do this.
 
-    `table` is SQL, and `label` names the source in the message for other roles.
+    `table` is a quoted name, and `label` names the source in the error message that other roles get.
     """
     schema = session.catalog_schema
     [(oid, name, owner)] = session.run(_COPY, [table])
@@ -53,7 +53,7 @@ def restrict(session: PostgresSession, table: str, readers: Readers, label: str)
 
 
 def _conditions(session: PostgresSession, readers: Readers, table: str, oid: int, owner: str) -> list[str]:
-    """A role that meets any of them may read the table."""
+    """Return SQL conditions, of which a role must meet any one to read the table."""
     conditions = []
     if source := readers.source:
         first_oid = 0 if source.is_restored else oid
@@ -70,7 +70,7 @@ def _conditions(session: PostgresSession, readers: Readers, table: str, oid: int
 
 
 def copy_policies(session: PostgresSession, table: str, like: str) -> None:
-    """Give a table the policies by which users shared another on purpose. Both names are SQL."""
+    """Copy the policies by which users shared the table `like` to another table. Both names are quoted SQL."""
     for name, kind, roles, condition in session.run(_USERS_POLICIES, [like, POLICY]):
         to = ", ".join(roles)
         session.attempt(f"CREATE POLICY {name} ON {table} AS {kind} FOR SELECT TO {to} USING ({condition})")

@@ -1,4 +1,4 @@
-"""PostgreSQL's spellings."""
+"""The PostgreSQL dialect: how its SQL differs from the portable defaults."""
 
 from collections.abc import Callable, Sequence
 
@@ -20,7 +20,7 @@ from indb.sqlgen.spelling import Spellings, fingerprint, real_division, renamed_
 
 MAX_NAME_LENGTH = 63
 MIN_EXPONENT = -300
-"""PostgreSQL treats underflow as an error. From here up, even the square of `exp` is safe."""
+"""The lowest argument given to `exp`. PostgreSQL treats underflow as an error, and this keeps even the square safe."""
 LEVELS_COMPARED_IN_TURN = 16
 MAX_MENTIONS = 50
 
@@ -36,7 +36,7 @@ _TYPES = {
 
 
 def fitted_name(name: str) -> str:
-    """PostgreSQL would cut a long name short, and so make two names one."""
+    """Shorten a long name, and end it with a hash. PostgreSQL would just truncate it, and so could make two names equal."""
     if len(name.encode()) <= MAX_NAME_LENGTH:
         return name
     return f"{name.encode()[: MAX_NAME_LENGTH - 9].decode(errors='ignore')}~{fingerprint(name)}"
@@ -99,7 +99,7 @@ class PostgresDialect(Dialect):
     def __init__(
         self, encoding: Encoding | None = None, enum_type: Callable[[list[str]], str | None] | None = None
     ) -> None:
-        """With a database at hand: its encoding, and the name as SQL of its enum with certain members."""
+        """Both arguments come from a connected database. `enum_type` finds the quoted name of the enum with given members."""
         super().__init__("postgres")
         self.encoding, self.enum_type = encoding or Encoding(), enum_type
         self.lists = PostgresLists(self.constant_list)
@@ -170,9 +170,9 @@ class PostgresDialect(Dialect):
         return self.lookup(index, values.tolist())
 
     def bin_code(self, number: Expr, edges: Floats) -> Expr:
-        # width_bucket counts the bounds up to the number, so each edge gives way to the next double.
+        # width_bucket counts the bounds up to and including the number, so each edge is replaced by the next larger double.
         bounds = [-np.finfo(float).max.item(), *np.nextafter(edges, np.inf).tolist(), np.inf]
-        # Infinity and NaN pass every bound, and so come round to 0.
+        # Infinity and NaN pass every bound, so the remainder turns them into 0.
         return q.coalesce(q.mod(q.call("width_bucket", number, self.constant_list(bounds)), len(bounds)), 0)
 
     def _hash_53_bits(self, value: Expr, seed: int) -> Expr:
@@ -184,8 +184,8 @@ class PostgresDialect(Dialect):
         return q.call("bit_count", q.call("int8send", value))
 
     def computed_once(self, query: exp.Select) -> exp.Select:
-        """OFFSET 0 keeps the planner from merging a subquery. With only the new columns behind it, a filter
-        on a scoring view still reaches the table's indexes."""
+        """Compute the new columns in a subquery with OFFSET 0, which the planner never merges. Only they go in it, so
+        that a filter on a scoring view can still use the table's indexes."""
         first, *added = query.expressions
         fence = exp.Offset(expression=q.literal(0))
         nodes = [node for column in added for node in column.walk()]

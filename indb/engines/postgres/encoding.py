@@ -4,7 +4,7 @@ import codecs
 import json
 
 SUBSTITUTE = "\x1a"
-"""Stands for a character that the database lacks, and so matches none of its text."""
+"""Replaces a character that the database's encoding lacks, so that the text matches none of the database's."""
 
 _LOOKALIKES = {"–": "-", "—": "-", "−": "-", "…": "...", "×": "*", "→": "->", "≤": "<=", "≥": ">="}
 
@@ -24,7 +24,7 @@ class Encoding:
         return "".join(each if self.holds(each) else SUBSTITUTE for each in text)
 
     def storable(self, text: str) -> str:
-        """A value for the catalog. JSON keeps its meaning, and a description stays readable."""
+        """Escape or replace the characters that the database lacks. JSON keeps its meaning, and prose stays readable."""
         if self.holds(text):
             return text
         lookalikes = {} if text.startswith(("{", "[")) else _LOOKALIKES

@@ -1,4 +1,4 @@
-"""PostgreSQL, put together from its parts, and how a command sets the session up."""
+"""The PostgreSQL engine, assembled from its parts, and the session settings that each command uses."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
@@ -20,7 +20,7 @@ from indb.sqlgen.kinds import Column
 SETTINGS = {
     "jit": "off",  # compiling a large CASE takes ten times as long as running it
     "enable_mergejoin": "off",  # without statistics on work tables, it would sort them to join a few rows
-    "enable_sort": "off",  # nor can it tell that groups are few enough to hash
+    "enable_sort": "off",  # without statistics, it cannot tell that groups are few enough to hash
     "work_mem": "128MB",
     "synchronize_seqscans": "off",  # a scan starts at the first row, so that rows get the same numbers
     "default_transaction_isolation": "read committed",
@@ -54,7 +54,7 @@ class PostgresEngine(PostgresSession, Engine):
         self.dialect.enum_type = store.enum_type
         self._owned, self._is_pooled = owned, False
         self._held = ExitStack()
-        """What a command holds on the server."""
+        """The transaction and settings that the running command holds on the server."""
         self._sizes_temp_buffers = owned
         self._settings = dict(SETTINGS)
         if threads is not None:
@@ -71,7 +71,7 @@ class PostgresEngine(PostgresSession, Engine):
 
     @contextmanager
     def _command(self) -> Iterator[None]:
-        """Statements commit one by one, unless the user has a transaction open: then they join it.
+        """Set the session up for a command. Statements commit one by one, or join the user's transaction if one is open.
 
         Between transactions, a pooler may lend the server's session to another client. So there a command is
         one transaction, and its settings and tables end with that.
@@ -110,7 +110,7 @@ class PostgresEngine(PostgresSession, Engine):
 
     @contextmanager
     def _set(self, values: Mapping[str, str], optional: bool = False) -> Iterator[None]:
-        """Inside a transaction they are local to it. Optional ones are left alone if the server refuses them."""
+        """Change settings for the block, locally if in a transaction. If they are optional, the server may refuse them."""
         names, is_local = list(values), self.in_transaction()
         before = self.run(_CURRENT, [names])
         with (

@@ -44,7 +44,7 @@ WHERE p.oid = to_regprocedure(%s) AND place > 1 ORDER BY place
 
 
 def _type_check(column: Column, schema: str) -> Expr:
-    """It names the types to refuse, because domains and enums make those to accept countless."""
+    """Build the check of a column's type. It lists the types to refuse, as domains and enums make the valid ones countless."""
     others = [name for kinds, names in _FAMILIES.items() if column.kind not in kinds for name in names]
     value = q.column(column.name)
     found = q.call("pg_typeof", value)
@@ -56,7 +56,7 @@ def _type_check(column: Column, schema: str) -> Expr:
 
 
 def without_jit(session: PostgresSession, schema: str) -> Expr:
-    """A condition that always holds. Compiling a model's SQL takes many times as long as running it."""
+    """Return an always-true condition that turns JIT off. Compiling a model's SQL takes far longer than running it."""
     if not access.provide(session, schema, access.WITHOUT_JIT):
         return q.literal(True)
     return exp.Dot(this=q.name(schema), expression=q.call(access.WITHOUT_JIT))
@@ -65,8 +65,8 @@ def without_jit(session: PostgresSession, schema: str) -> Expr:
 def scoring_body(
     session: PostgresSession, scored: Scoring, needs: Sequence[Column], vectors: exp.Table
 ) -> tuple[dict[str, str], str]:
-    """The types of a function's columns, and its SQL. The planner inlines that, so
-    `FROM t, indb.predict_m(t)` costs no more than a view."""
+    """Return the types of the function's columns, and its SQL body. The planner inlines the body, so `FROM t,
+    indb.predict_m(t)` costs no more than a view."""
     dialect, schema = session.dialect, session.catalog_schema
 
     def scoring(source: exp.Select, where: Expr | None = None) -> exp.Select:
@@ -85,8 +85,11 @@ def scoring_body(
 
 
 class ScoringFunction:
-    """A function's columns cannot change, and it cannot be dropped while a user's view calls it. So then it is
-    set aside under another name, as an adapter that gives the latest version's scores in the old columns."""
+    """Creates and drops a model's stored scoring function.
+
+    A function's columns cannot change, and it cannot be dropped while a user's view calls it. Such a function is renamed,
+    and kept as an adapter that gives the latest version's scores in the old columns.
+    """
 
     def __init__(self, session: PostgresSession, name: exp.Table) -> None:
         self._session, self._schema = session, name.db
@@ -95,12 +98,12 @@ class ScoringFunction:
         self._adapter_prefix = f"{name.name.encode()[:30].decode(errors='ignore')}@{fingerprint(name.name)}_"
 
     def create(self, columns: Mapping[str, str], body: str) -> None:
-        """From what `scoring_body` gives."""
+        """Create or replace the function, from the columns and body that `scoring_body` returns."""
         session, dialect = self._session, self._session.dialect
         create = self._definition(self._name, columns, body)
         if not self._result(self._signature):
             session.run(create)
-        elif session.attempt(create) is None:  # that takes its owner, and the same columns
+        elif session.attempt(create) is None:  # replacing needs ownership, and the same columns
             with access.keeping_grants(session, "FUNCTION", self._signature):
                 if session.attempt(f"DROP FUNCTION {self._signature}") is None:
                     aside = dialect.render(q.name(self._adapter_prefix + secrets.token_hex(4)))
@@ -128,7 +131,7 @@ class ScoringFunction:
         )
 
     def _as_before(self, column: str, old: str, new: str | None) -> str:
-        """A column that has gone is NULL. A value that the old type would change is an error."""
+        """Write one column of an adapter. It is NULL if the column has gone, and an error if the old type changes its value."""
         if new is None:
             return f"NULL::{old}"
         if new == old:

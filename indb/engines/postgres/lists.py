@@ -1,4 +1,4 @@
-"""Loops over arrays, as subqueries."""
+"""List operations for PostgreSQL, where a loop over an array is written as a subquery."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -30,7 +30,7 @@ class PostgresLists(Lists):
         return exp.Array(expressions=list(values))
 
     def matches(self, text: Expr, pattern: str) -> Expr:
-        """Each match comes as an array of one text."""
+        """List every match. `regexp_matches` gives each as an array of one text, which is unwrapped."""
         match = q.call("regexp_matches", text, q.literal(pattern), q.literal("g"))
         return q.call("ARRAY", exp.select(q.call("array_to_string", match, q.literal(""))))
 
@@ -48,7 +48,7 @@ class PostgresLists(Lists):
     def settled(
         self, starts: Expr, step: Callable[[Expr], Expr], max_steps: int, result: Callable[[Expr], Expr]
     ) -> Expr:
-        """All the items step together, because each turn of a recursive query has a price of its own."""
+        """Step all the items together in one recursive query, because each of its iterations has a fixed cost."""
         first = _each(starts, _PLACE, _ITEM, q.named(q.sub(_ITEM, 1), _BEFORE.name), ordered=True)
         further = q.select([_PLACE, step(_ITEM), _ITEM], _WALK, where=q.ne(_ITEM, _BEFORE))
         walk = exp.CTE(

@@ -11,7 +11,7 @@ from indb.engines.postgres.session import PostgresSession
 POLICY = "readers_of_source"
 JOB_SUBMITTER = "job_submitter"
 
-# The files of the table c and of its partitions or children; NULL if one of those is foreign.
+# This subquery lists the files of the table c and of its partitions or children. It is NULL if one of those is foreign.
 _FILES = """(
     WITH RECURSIVE family(member) AS (
         SELECT c.oid UNION SELECT inhrelid FROM pg_catalog.pg_inherits JOIN family ON inhparent = member
@@ -20,7 +20,7 @@ _FILES = """(
     HAVING every(f.relkind <> 'f')
 )"""
 
-# A view or a foreign table may show each role other rows, so only a stored table can vouch for a reader.
+# A view or a foreign table may show each role different rows, so only a stored table's privileges can prove a right to read.
 _SOURCE = f"""
 SELECT nspname::text, relname::text, c.oid, {_FILES}::text, ARRAY(
     SELECT coalesce(rolname::text, 'public')
@@ -55,8 +55,8 @@ FROM pg_catalog.pg_class c LEFT JOIN pg_catalog.pg_policy ON polrelid = c.oid AN
 WHERE c.oid = %s::regclass
 """
 
-# The constants of a policy, in the text that the server gives back. Only a table's owner can change its policy,
-# which makes that the one record of its readers that can be trusted.
+# These patterns read the constants of a policy from the text that the server gives back. Only a table's owner can change its
+# policy, which makes the policy the one record of its readers that can be trusted.
 _TEXT, _OID = r"'((?:[^']|'')*)'", r"\(?'?(\d+)"
 _SOURCE_IN_POLICY = re.compile(
     rf"nspname = {_TEXT}.*?relname = {_TEXT}.*?c\.oid = {_OID}.*?::regclass\)::oid <> {_OID}"
@@ -86,26 +86,26 @@ class Source:
 @dataclass(frozen=True)
 class Readers:
     source: Source | None
-    """None where no privilege can prove that a role may read all of the rows."""
+    """The table whose readers may read the rows. None if no privilege can prove that a role may read all of them."""
     makers: tuple[str, ...] = ()
-    """The roles that may read in any case, besides the owner of the copy."""
+    """The roles that may always read the rows, besides the owner of the table that holds them."""
     submitters: tuple[str, ...] = ()
     """The roles whose jobs may read too."""
 
 
 def reads_source(session: PostgresSession, parts: Mapping[str, sql.Composable]) -> str:
-    """The condition that the current role may read a source. It takes SQL for each field of `Source`."""
+    """Return the SQL condition that the current role may read a source. `parts` has SQL for each field of the source."""
     return session.compose(_READS_SOURCE, **parts)
 
 
 def of_source(session: PostgresSession, table: str | None) -> Readers:
-    """The readers of rows that are read now from this table, whose name is SQL."""
+    """Return the readers of rows that are taken from this table now. `table` is a quoted name."""
     found = session.run(_SOURCE, [table])
     return Readers(Source(*found[0]) if found else None)
 
 
 def of_copy(session: PostgresSession, table: str) -> Readers:
-    """The readers that a restricted table was given, whatever has become of its source since."""
+    """Return the readers that a restricted table was given, whatever has become of its source since."""
     [(oid, owner, policy)] = session.run(_COPY, [POLICY, table])
     source = None
     if found := _SOURCE_IN_POLICY.search(policy):
@@ -118,7 +118,7 @@ def of_copy(session: PostgresSession, table: str) -> Readers:
 
 
 def unless_namesake(session: PostgresSession, readers: Readers, table: str) -> Readers:
-    """For a table that was restricted before: its source's name may have passed to another table since."""
+    """Drop the source from the readers if the table was restricted before, and the source's name now means another table."""
     [(_, _, policy)] = session.run(_COPY, [POLICY, table])
     if policy and readers.source and not re.search(rf"c\.oid = \('?{readers.source.oid}\b", policy):
         return replace(readers, source=None)

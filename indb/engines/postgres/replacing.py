@@ -1,4 +1,4 @@
-"""Replacing a table or view in place, so that what users attached to it stays. Names here are SQL."""
+"""Replacing a table or view in place, so that what users attached to it stays. All names here are quoted SQL."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -59,7 +59,7 @@ class Attribute:
     collation: str
     category: str
     is_computed: bool
-    """The server fills it, as with serial or DEFAULT now()."""
+    """Whether the server fills the column, as with serial or DEFAULT now()."""
     dependents: tuple[str, ...]
 
     @property
@@ -79,7 +79,7 @@ def _plainly(dependent: str) -> str:
 
 
 def survives(name: str, old: str, new: str) -> str:
-    """Whether a value of the new type is unchanged by a cast to the old. It may also raise an error."""
+    """Return the SQL condition that a value of the new type is unchanged by a cast to the old. It may raise an error."""
     return f"{name}::text::{old}::text::{new} IS NOT DISTINCT FROM {name}"
 
 
@@ -93,7 +93,7 @@ class Replacement:
         self._old, self._new = _attributes(session, name), _attributes(session, staged)
 
     def is_in_place(self, form: str) -> bool:
-        """If not, nothing is attached that `remake` would lose."""
+        """Whether to keep the object and change its contents. If not, nothing is attached that `remake` would lose."""
         if self._form not in ("TABLE", "VIEW"):
             raise DatabaseError(f"It is a {self._form.lower()}.", "")
         if self._children:
@@ -106,7 +106,7 @@ class Replacement:
         return form == self._form and (old == new or bool(self._attached))
 
     def remake(self, form: str, create: Callable[[], None]) -> None:
-        """In place, columns could not change their order, and a table can drop only so many."""
+        """Drop and recreate the object. In place, columns could not be reordered, and a table can drop only so many."""
         session, name = self._session, self._name
         with access.keeping_grants(session, "TABLE", name):
             session.run(f"DROP {self._form} {name}")
@@ -119,7 +119,7 @@ class Replacement:
             session.run(f"ALTER {form} {name} OWNER TO {self._owner}")
 
     def redefine(self, query: str, options: list[str]) -> None:
-        """A view can gain columns, but neither lose nor retype one."""
+        """Replace the view's query. A view can gain columns, but can neither lose one nor change its type."""
         old, new = self._old, self._new
         changed = [
             name
@@ -139,7 +139,7 @@ class Replacement:
         self._session.run(f"SELECT FROM {self._name} LIMIT 0")  # fails if it now reads itself
 
     def refill(self) -> None:
-        """TRUNCATE is refused where rows are referred to. DELETE would cascade to those of other tables."""
+        """Replace the table's rows. It uses TRUNCATE, which a foreign key refuses, since DELETE could cascade to other tables."""
         old, new, run = self._old, self._new, self._session.run
         gone = [name for name in old if name not in new and not old[name].is_computed]
         for name in gone:
@@ -154,8 +154,8 @@ class Replacement:
         run(f"INSERT INTO {self._name} ({', '.join(new)}) OVERRIDING SYSTEM VALUE {select}")
 
     def _value(self, name: str) -> str:
-        """A column takes the new type, unless its own holds every new value and is of the same sort or
-        cannot be changed."""
+        """Return the SQL that fills a column, first changing its type to the new one if needed. The old type stays if it
+        holds every new value, and is either of the same category or cannot be changed."""
         session, new = self._session, self._new[name]
         old = self._old.get(name, new)
         retype = f"ALTER TABLE {self._name} ALTER {name} TYPE {new.definition} USING NULL"

@@ -57,7 +57,7 @@ def _sentence(error: psycopg.Error) -> str:
 
 
 def _is_about_temporary_tables(error: psycopg.Error) -> bool:
-    """The server's words depend on its language, but the name of the function that raised them does not."""
+    """Whether the error is about temporary tables. The message depends on the server's language, but its source does not."""
     return error.diag.source_function == "InitTempTableNamespace" or "pg_temp" in str(error)
 
 
@@ -66,7 +66,7 @@ def _without_nan(row: Sequence[object]) -> list[object]:
 
 
 def open_connection(address: str) -> Connection:
-    """No message repeats the address, which may hold a password."""
+    """Connect to PostgreSQL. No error message repeats the address, which may hold a password."""
     try:
         parts = {name: str(value) for name, value in conninfo_to_dict(address).items()}
     except (psycopg.Error, UnicodeError):
@@ -85,7 +85,7 @@ def open_connection(address: str) -> Connection:
 
 
 class _PlainNumbers(Loader):
-    """Sums of integers arrive as NUMERIC."""
+    """Loads a NUMERIC, such as a sum of integers, as an int or a float."""
 
     def load(self, data: Buffer) -> int | float:
         text = bytes(data)
@@ -112,7 +112,7 @@ class PostgresSession(Statements):
 
     @contextmanager
     def cursor(self, statement: str, remedy: str = SEE_SQL) -> Iterator[psycopg.Cursor[tuple[Any, ...]]]:
-        """A cursor on which to run the statement, whatever factories the user's connection has."""
+        """Yield a plain cursor for the statement, whatever cursor and row factories the user's connection has."""
         self.observer.statement(statement)
         with self.explained(remedy), psycopg.Cursor(self.connection, row_factory=tuple_row) as cursor:
             yield cursor
@@ -127,7 +127,7 @@ class PostgresSession(Statements):
         return self.run(self.dialect.render(statement))
 
     def attempt(self, statement: str, parameters: Params | None = None) -> list[tuple[Any, ...]] | None:
-        """None if the statement fails, which then leaves an open transaction as it was."""
+        """Run a statement, and return None if it fails. A failure leaves any open transaction as it was."""
         with suppress(DatabaseError), self.transaction():
             return self.run(statement, parameters)
         return None
@@ -147,7 +147,8 @@ class PostgresSession(Statements):
                 copy.write_row(_without_nan(row))
 
     def insert_rows(self, table: exp.Table, rows: Iterable[Sequence[object]]) -> None:
-        """Slower than `copy_rows`, but row security allows it. Nothing is prepared, which a pooler may forbid."""
+        """Add rows by INSERT: slower than `copy_rows`, but row security allows it. It prepares nothing, as a pooler may
+        forbid that."""
         insert = f"INSERT INTO {self.dialect.render(table)} VALUES "
         tuples = (
             sql.SQL("({})").format(sql.SQL(",").join(map(sql.Literal, _without_nan(row)))) for row in rows
@@ -157,27 +158,27 @@ class PostgresSession(Statements):
                 cursor.execute(sql.SQL(insert) + sql.SQL(",").join(batch), prepare=False)
 
     def shape(self, query: str) -> list[tuple[str, str]]:
-        """The name and type, as SQL, of each column of a query that has no rows."""
+        """Return the quoted name and the type of each column of a query that has no rows."""
         with self.cursor(query) as cursor:
             columns = cursor.execute(query, prepare=False).description or []
         return self.run(_SHAPE, [[each.name for each in columns], [each.type_code for each in columns]])
 
     def compose(self, template: str, **parts: sql.Composable) -> str:
-        """For the statements that sqlglot does not know. psycopg quotes the names and values."""
+        """Fill in the template of a statement that sqlglot does not know. psycopg quotes the names and values."""
         return sql.SQL(template).format(**parts).as_string(self.connection)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Inside another, it is a savepoint."""
+        """Open a transaction, or a savepoint if one is open already."""
         with self.explained(), self.connection.transaction():
             yield
             if self.connection.info.transaction_status == TransactionStatus.INERROR:
-                # COMMIT would roll back without a word.
+                # COMMIT would roll back silently.
                 raise DatabaseError("A statement failed, so nothing was stored.", SEE_SQL)
 
     @contextmanager
     def as_role(self, role: str) -> Iterator[None]:
-        """Call it inside a transaction. The role "none" is the login."""
+        """Act as another role for the block, inside a transaction. The role "none" means the one that logged in."""
         [(before,)] = self.run("SELECT current_setting('role')")
         with self.transaction():
             self.run("SELECT set_config('role', %s, true)", [role])

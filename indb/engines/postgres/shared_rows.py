@@ -16,7 +16,7 @@ from indb.engines.store import OVERALL_METRICS, READERS_TABLE, WHOLE_MODEL
 VISIBLE = "readers_now"
 POLICY, DROPPING = "visible_rows", "indb.dropping"
 
-# A subject's row can be neither changed nor added twice, and goes only after its version's own table has gone.
+# A subject's row cannot be changed or added twice, and can be deleted only after its version's own table is dropped.
 _CREATE_READERS = """
 CREATE TABLE {readers} (
     subject text PRIMARY KEY, shared text[], makers text[], source_schema text, source_name text, source_oid oid,
@@ -51,14 +51,14 @@ _SEEN = (
     "{subject} IN (SELECT subject FROM {{visible}} WHERE {name} = ANY(shared) OR is_maker OR reads_source)"
 )
 _OF_VERSION = _SEEN.format(subject=_VERSION, name="{name}")
-# A run's figures may show the classes and levels of its model, so they take the right to both.
+# A run's figures may show the classes and levels of its model, so a reader needs the right to both the run and the model.
 _OF_RUN = f"""
 run IN (SELECT subject FROM {{visible}} WHERE is_maker) OR {_SEEN.format(subject="run", name="{name}")}
     AND (model IS NULL OR {_SEEN.format(subject=_VERSION, name="{whole_model}")})
 """
 _OR_OVERALL = "OR class IS NULL AND run IN (SELECT subject FROM {visible} WHERE {overall} = ANY(shared))"
 
-# The owner is just the member who came first, so the policies hold for that role too.
+# The tables' owner is just the team member who came first, so the policies apply to that role too.
 _GUARD = f"""
 ALTER TABLE {{table}} ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 CREATE POLICY {POLICY} ON {{table}} USING ({{visible_rows}}) WITH CHECK (true);
@@ -107,7 +107,7 @@ class SharedRows:
         session.run(statement)
 
     def guard(self, tables: Mapping[str, Sequence[str]]) -> list[str]:
-        """Put these tables, given with their columns, under row security. Returns those left to their owners."""
+        """Put these tables, given with their columns, under row security. Return those that only their owners can change."""
         unguarded = self._session.run(_UNGUARDED, [self._session.catalog_schema, list(tables)])
         if statements := [self._guarding(name, tables[name]) for name, is_own in unguarded if is_own]:
             self._session.run("".join(statements))
@@ -130,7 +130,7 @@ class SharedRows:
         }
 
     def add(self, subject: str, readers: Readers, shared: Sequence[str], lasts_with: str | None) -> None:
-        """`lasts_with` is a table's name as SQL."""
+        """Record the readers of a version or run. `lasts_with` is a table's quoted name."""
         *source, is_restored = astuple(readers.source) if readers.source else [None] * 6
         table = self._text(READERS_TABLE)
         values = [subject, list(shared), list(readers.makers), *source, is_restored, table, lasts_with]

@@ -33,7 +33,7 @@ SELECT coalesce(
 )
 """
 
-# An enum may have gained members since the fit, and several may have the same. Then a target's own counts first.
+# An enum may have gained members since the fit, and several may have the same members. A target's own type comes first.
 _ENUMS = """
 SELECT format('%%I.%%I', nspname, typname), EXISTS (
     SELECT FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_class c ON c.oid = attrelid,
@@ -79,7 +79,7 @@ class PostgresStore(Store):
     has_roles = True
 
     def enum_type(self, members: list[str]) -> str | None:
-        """A model knows an enum by its members. If they fit several types equally well, it gets none."""
+        """Return the quoted name of the enum type with these members, or None if none or several fit equally well."""
         models = self._tables.find(self.table("models"))
         used = models and self._session.attempt(f"SELECT source, target FROM {self._render(models.table)}")
         sources, targets = ([row[index] for row in used or []] for index in (0, 1))
@@ -143,7 +143,7 @@ class PostgresStore(Store):
             )
 
     def _source_table(self, source: str) -> str | None:
-        """Its name as SQL. A table that is named like a query or a frame is not the source of their rows."""
+        """Return the source's quoted name, if it is a table. A table that is merely named like a query or frame is not."""
         found = None if source in ("", QUERY_LABEL, FRAME_LABEL) else self._tables.find(source)
         return self._render(found.table) if found else None
 

@@ -21,7 +21,7 @@ from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column, column_of_type
 
 UNBOUNDED = "NUMERIC"
-"""A decimal of any size, which only PostgreSQL has."""
+"""The type of a decimal of any size, which only PostgreSQL has."""
 
 _TYPES = {
     "boolean": "BOOLEAN",
@@ -131,8 +131,9 @@ class PostgresTables(Tables):
         self._share(table, kind)
 
     def _view(self, view: exp.Table, query: exp.Query) -> tuple[exp.Query, list[str]]:
-        """Its query and its options."""
-        # With its owner's rights, the view would show restricted rows to anybody. Constants it only computes with.
+        """Return the query and the options with which to create a view."""
+        # A view that ran with its owner's rights would show restricted rows to anybody. Constants are exempt: it only
+        # computes with them.
         catalog = self._session.catalog_schema
         reads_catalog = any(
             each.db == catalog and each.alias != CONSTANTS for each in query.find_all(exp.Table)
@@ -165,7 +166,7 @@ class PostgresTables(Tables):
         self._share(table, "TABLE")
 
     def _fits(self, source: q.Source, column: Column, held: Column) -> bool:
-        """PostgreSQL has no TRY_CAST, so a value that the type cannot hold fails the query."""
+        """Whether the values fit the stored type. PostgreSQL has no TRY_CAST, so a value that does not fit fails the query."""
         try:
             with self._session.savepoint():
                 return super()._fits(source, column, held)

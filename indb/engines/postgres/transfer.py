@@ -1,4 +1,4 @@
-"""Rows between PostgreSQL and the local DuckDB, through a CSV file and COPY."""
+"""Moving rows between PostgreSQL and the local DuckDB, through a CSV file and COPY."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ _CSV = {"auto_detect": False, "header": False, "allow_quoted_nulls": False, "nul
 
 
 def _server_type(column: Column) -> str:
-    """The type in which a local column arrives. Lists and structs arrive as their text."""
+    """Return the type that a local column gets on the server. Lists and structs become text."""
     return "VARCHAR" if column.kind == "other" and column.type != "BLOB" else column.type
 
 
@@ -68,7 +68,7 @@ class PostgresFiles(ServerFiles):
             return self._read("read_csv", file, columns, *settings)
 
     def _local_type(self, table: exp.Table, column: Column) -> str:
-        """The local type that holds a column's values."""
+        """Return the DuckDB type that holds a server column's values."""
         if column.type != UNBOUNDED:
             return "VARCHAR" if column.kind == "other" else column.type
         name = self._render(q.name(column.name))

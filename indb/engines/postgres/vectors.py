@@ -13,9 +13,10 @@ Vectors = tuple[tuple[float, ...], ...]
 
 
 class VectorsInTable(PostgresDialect):
-    """The table has a number for each kernel sum, with a row for each vector, and for each list, with one row.
+    """A dialect that reads a model's copies of rows from a table, and collects the rows that this table must hold.
 
-    The numbers follow the order of first use, which is the same in every query of a model.
+    Each kernel sum has a number and a row for each vector, and each list has a number and one row. The numbers follow the
+    order of first use, which is the same in every query of a model.
     """
 
     def __init__(self, table: exp.Table, dialect: PostgresDialect) -> None:
@@ -33,14 +34,14 @@ class VectorsInTable(PostgresDialect):
         return [sums.summed_over(self._source, self._is_number_of(each)) for each in contents]
 
     def copied_list(self, values: CopiedValues, element: str) -> Expr:
-        """It is kept as text, because a stored array would be unpacked again for every element that is read."""
+        """Read a list from the table. It is stored as text, as a stored array is unpacked again for each element read."""
         where = self._is_number_of(super().copied_list(values, element).this.name)
         query = q.select([q.cast(q.column(ITEMS, "vectors"), f"{element}[]")], where=where)
         return exp.Subquery(this=q.revised(query, from_=exp.From(this=self._source)))
 
     @property
     def columns(self) -> list[exp.ColumnDef]:
-        """Like `rows`, what the table needs for the SQL that has been written."""
+        """The columns that the table needs for the SQL written so far."""
         kinds = dict.fromkeys([OUTPUT, *self._vector_columns], "DOUBLE") | {ITEMS: "VARCHAR"}
         return [exp.ColumnDef(this=q.name(name), kind=q.data_type(kind)) for name, kind in kinds.items()]
 

@@ -27,7 +27,7 @@ COLUMNS_IN_A_SCAN = 5
 MAX_NEW_TABLES = 100
 
 _PLAIN_TYPES = ("boolean", "smallint", "integer", "bigint", "double precision")
-"""These have no length, scale or collation for a shape to miss."""
+"""The types of the tables that can be reused. They have no length, scale or collation that a comparison could miss."""
 
 _WRITABLE_SCHEMA = """
 SELECT nspname::text FROM pg_catalog.pg_namespace
@@ -41,7 +41,7 @@ class PostgresWork(WorkTables):
     def __init__(self, session: PostgresSession) -> None:
         super().__init__(session)
         self._schema: str | None = None
-        """Where unlogged tables go, while their transaction is open."""
+        """The schema for unlogged tables, while their transaction is open."""
         self._made: int | None = None
         """How many tables the open transaction has made."""
         self._shapes: dict[str, str] = {}
@@ -49,8 +49,8 @@ class PostgresWork(WorkTables):
 
     @contextmanager
     def in_one_transaction(self, unlogged_in: str | None = None) -> Iterator[None]:
-        """The transaction is open already, unless the tables are unlogged. Every table made inside must be
-        dropped inside."""
+        """Make the block's tables in one transaction: a new one if they are unlogged, and otherwise the one already open.
+        Every table made inside must be dropped inside."""
         with self._session.transaction() if unlogged_in else nullcontext():
             self._schema, self._made = unlogged_in, 0
             try:
@@ -85,7 +85,7 @@ class PostgresWork(WorkTables):
         return table
 
     def empty(self, columns: Sequence[tuple[str, str]]) -> exp.Table:
-        """A table with these names and types."""
+        """Make an empty work table with these column names and types."""
         definitions = [exp.ColumnDef(this=q.name(name), kind=q.data_type(kind)) for name, kind in columns]
         return self._track(self._empty(", ".join(map(self._render, definitions))))
 
@@ -125,7 +125,7 @@ class PostgresWork(WorkTables):
             self._session.run(f"DROP TABLE IF EXISTS {self._render(table)}")
 
     def snapshot(self, relation: Relation, columns: Sequence[Column], where: Expr | None) -> exp.Table:
-        """One statement copies the rows, so all later ones see the same snapshot, and nobody is kept waiting."""
+        """Copy the rows in one statement, so that all later ones see the same snapshot and no writer is kept waiting."""
 
         def value(column: Column) -> Expr:
             if column.kind != "integer" or not column.type.startswith(("DECIMAL", UNBOUNDED)):
@@ -159,5 +159,5 @@ class PostgresWork(WorkTables):
         return super().binned_table(query, edges, rows)
 
     def _grouped(self, grouping: GroupByEach, rows: int) -> list[Array]:
-        """GroupByEach sets get no parallel plan, but several scans of them run side by side."""
+        """Count by a union of scans. GROUPING SETS get no parallel plan, but the scans run side by side."""
         return self._session.arrays(grouping.by_sets(COLUMNS_IN_A_SCAN))

@@ -1,1 +1,1 @@
-"""Spark, for clusters."""
+"""The Spark engine, for tables on a cluster."""

@@ -1,4 +1,4 @@
-"""Spark's spellings."""
+"""The Spark dialect: how its SQL differs from the portable defaults."""
 
 import re
 from collections.abc import Sequence
@@ -34,12 +34,12 @@ _TYPES = {
 
 
 _ESCAPED = re.compile(r"(['\\\x00-\x1f]|\$(?=\{))")
-"""Characters that would need a backslash, whose meaning depends on spark.sql.parser.escapedStringLiterals. Spark
-also replaces ${name} with a setting's or an environment variable's value, even in a string."""
+"""Matches characters that would need a backslash, whose meaning depends on spark.sql.parser.escapedStringLiterals. It
+also matches the $ of ${name}, which Spark replaces with a setting or an environment variable, even in a string."""
 
 
 def _literal(self: SparkGenerator, node: exp.Literal) -> str:
-    """Written so that no setting changes what it means."""
+    """Write a literal so that no Spark setting changes what it means."""
     if (
         not node.is_string
     ):  # without the D, spark.sql.legacy.exponentLiteralAsDecimal.enabled would decide its type
@@ -53,7 +53,7 @@ def _literal(self: SparkGenerator, node: exp.Literal) -> str:
 
 
 def escaped_string(text: str) -> str:
-    """For a clause that takes no expression, such as COMMENT. `IGNORES_ESCAPES` must be off."""
+    """Write a string with escapes, for a clause that takes no expression, such as COMMENT. `IGNORES_ESCAPES` must be off."""
     return "'" + _ESCAPED.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "'"
 
 
@@ -64,21 +64,22 @@ def _identifier(self: SparkGenerator, node: exp.Identifier) -> str:
 
 
 def halved(number: Expr, edges: Expr, below: Expr, step: q.Value) -> Expr:
-    """One step of a binary search for the count of edges below the number. Past the last edge is NULL."""
+    """Take one step of a binary search for the count of edges below the number. Past the last edge, it stays put."""
     edge = q.call("get", edges, q.sub(q.add(below, step), 1))
     return q.add(below, q.when(q.gt(number, edge), step, 0))
 
 
 def _outside_loops(value: Expr) -> Expr:
-    """Spark copies the expression of a column that is mentioned once to that place, even into a loop, where every
-    turn works it out again. A condition that always holds mentions such columns a second time."""
+    """Keep Spark from recomputing helper columns in every iteration of a loop. It inlines a column that is mentioned only
+    once, so an always-true condition mentions each of them a second time."""
     inner = (column.name for loop in value.find_all(exp.Lambda) for column in loop.find_all(exp.Column))
     columns = [q.column(name) for name in dict.fromkeys(inner) if STEP_COLUMN.fullmatch(name)]
     return q.when(q.lt(q.mod(q.call("hash", *columns), 2), 2), value) if columns else value
 
 
 def _clock_microseconds(clock: Expr) -> Expr:
-    """Since 1970. Subtracting timestamps would give a type that depends on spark.sql.legacy.interval.enabled."""
+    """Return a clock time in microseconds since 1970. Subtracting timestamps would depend on
+    spark.sql.legacy.interval.enabled."""
     days = q.cast(q.call("unix_date", q.cast(clock, "DATE")), "BIGINT")
     minutes = q.add(q.mul(q.add(q.mul(days, 24), q.call("hour", clock)), 60), q.call("minute", clock))
     seconds = q.call("date_part", q.literal("SECOND"), clock)
@@ -104,7 +105,7 @@ class SparkDialect(Dialect):
         self.lists = SparkLists(self.constant_list)
 
     def seconds(self, value: Expr, kind: Kind) -> Expr:
-        """The same in every session's time zone."""
+        """Convert a date or time to seconds, with the same result in every session's time zone."""
         if kind == "time":
             value = q.concat(q.literal("1970-01-01 "), q.cast(value, "VARCHAR"))
         is_instant = q.eq(q.call("typeof", value), q.literal("timestamp"))

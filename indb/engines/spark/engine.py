@@ -1,4 +1,4 @@
-"""Spark, put together from its parts, and how a command sets the session up."""
+"""The Spark engine, assembled from its parts, and the session settings that each command uses."""
 
 import secrets
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
 
 COMMAND_SETTINGS = {
-    # Java only interprets a longer method. With this limit, Spark generates several short ones instead.
+    # Java does not compile a method longer than this. With the limit, Spark generates several short ones instead.
     "spark.sql.codegen.hugeMethodLimit": "8000",
     # A quoted name would otherwise be read as a pattern.
     "spark.sql.parser.quotedRegexColumnNames": "false",
@@ -39,7 +39,7 @@ class SparkEngine(Session, Engine):
 
     @contextmanager
     def _command(self) -> Iterator[None]:
-        """The jobs inside carry a tag, so that an interrupt spares the session's other work."""
+        """Set the session up for a command. Its jobs carry a tag, so that an interrupt spares the session's other work."""
         self._interrupted = False
         with self.explained():
             self.spark.addTag(self._tag)

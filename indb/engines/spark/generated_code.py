@@ -15,20 +15,20 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
 SETTINGS = {
-    "spark.sql.codegen.useIdInClassName": "false",  # the same code in another place of the plan
+    "spark.sql.codegen.useIdInClassName": "false",  # reuse code that appears elsewhere in the plan
     "spark.sql.constraintPropagation.enabled": "false",  # it would add a filter to some levels
 }
 ALL_PARTITIONS = 1_000_000
-"""Coalescing to so many merges none, but ends a piece of generated code."""
+"""Coalescing to this many partitions merges none, but makes Spark start a new piece of generated code."""
 
 _ZERO = q.call("shiftright", q.call("spark_partition_id"), 31)
-"""Bits are quicker than arithmetic here, because Spark checks every sum and product for overflow."""
+"""A zero that Spark cannot fold to a constant. It uses a shift, because Spark checks arithmetic for overflow."""
 
 
 def with_hidden_numbers(value: Expr) -> Expr:
-    """Spark writes a number into the code, but passes it a list. The labels of a CASE stay as they are.
+    """Wrap each integer in a list, which Spark passes to the generated code instead of writing it in. CASE labels stay.
 
-    It also takes the result for random, and so does not copy it into every later mention of its column.
+    Spark also treats the result as non-deterministic, and so does not copy it into every later mention of its column.
     """
 
     def hidden(node: Expr) -> Expr:
@@ -39,7 +39,7 @@ def with_hidden_numbers(value: Expr) -> Expr:
 
 
 def looked_up(dialect: SparkDialect, plan: KeyedValues, key: Expr) -> list[Expr]:
-    """The plan's columns at a row's key. Where the plan lacks that key, the first of them is another key."""
+    """Look up the columns of `plan` at a row's key. If `plan` lacks that key, the first column holds a different key."""
     keys = next(iter(plan.values()))
     mask = (1 << int(np.ptp(keys)).bit_length()) - 1
     rows = np.zeros(mask + 1, np.int64)
@@ -49,7 +49,7 @@ def looked_up(dialect: SparkDialect, plan: KeyedValues, key: Expr) -> list[Expr]
 
 
 def counting_query(dialect: SparkDialect, grouping: GroupByEach) -> exp.Query:
-    """Choosing the rows differs a little between levels, so it is compiled apart from counting them."""
+    """Write the query that counts a level. Its filter differs between levels, so that is compiled apart from the counting."""
     where = grouping.where and with_hidden_numbers(grouping.where)
     # At every level the key then has one type, and cannot be NULL.
     key = q.coalesce(q.cast(with_hidden_numbers(grouping.key), "BIGINT"), 0)

@@ -1,7 +1,7 @@
-"""One writer of the catalog at a time, on an engine that has no locks.
+"""A lock that admits one writer of the catalog at a time. Spark has no locks of its own.
 
-A writer makes a view with a name of its own, and goes on only if it then sees no other. While it works, it keeps
-changing the view's comment. A view whose comment stands still was left by a writer that died, and is dropped.
+A writer makes a view with a name of its own, and goes on only if it then sees no other. While it works, it keeps changing
+the view's comment as a heartbeat. A view whose comment stops changing is from a dead writer, and is dropped.
 """
 
 import itertools
@@ -29,7 +29,7 @@ class CatalogLock:
 
     @contextmanager
     def held(self, schema: str) -> Iterator[None]:
-        """The schema's name has only letters, digits and underscores."""
+        """Hold the lock for the block. The schema's name must have only letters, digits and underscores."""
         view, done = f"`{schema}`.`{LOCK}{secrets.token_hex(8)}`", threading.Event()
         beating = threading.Thread(target=self._beat, args=(view, done), daemon=True)
         try:

@@ -20,7 +20,7 @@ from indb.sqlgen.expr import Expr
 
 OVERWRITE_MODE = "spark.sql.sources.partitionOverwriteMode"
 RETRIES = 4
-"""By default the client goes on trying a server that is down for ten minutes."""
+"""How often the first request is retried. By default the client would try a server that is down for ten minutes."""
 
 
 def _plain(value: Any) -> Any:
@@ -30,7 +30,7 @@ def _plain(value: Any) -> Any:
 
 
 def open_session(address: str) -> SparkSession:
-    """No message repeats the address, which may hold a token."""
+    """Connect to a Spark Connect server. No error message repeats the address, which may hold a token."""
     # indb exchanges Arrow tables, so which pandas PySpark prefers is no concern of its users.
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     from pyspark.sql.connect.client.retries import DefaultPolicy
@@ -63,7 +63,7 @@ class Session(Statements):
 
     @contextmanager
     def frame(self, statement: Expr | str, remedy: str = SEE_SQL) -> Iterator[DataFrame]:
-        """A query runs only when its frame is used, so that happens inside."""
+        """Yield the statement's DataFrame. Use it inside the block: a query runs only then, and its errors are explained."""
         text = statement if isinstance(statement, str) else self.dialect.render(statement)
         self.observer.statement(text)
         with self.explained(remedy):
@@ -97,8 +97,8 @@ class Session(Statements):
 
     @contextmanager
     def settings(self, values: Mapping[str, str], required: bool = False) -> Iterator[None]:
-        """Unless they are `required`, the block does without those that the server forbids. That is safe for one
-        that only saves time, and for Spark's default, which the user cannot have changed either."""
+        """Change settings for the block. Those that the server forbids are skipped, unless they are `required`. That is
+        safe for a setting that only saves time, and for Spark's default, which the user cannot have changed either."""
         with ExitStack() as restoring:
             with self.explained():
                 refused = restoring.enter_context(self._settings.changed(values))
@@ -110,7 +110,7 @@ class Session(Statements):
             yield
 
     def setting(self, name: str) -> str | None:
-        """None if the server forbids reading it."""
+        """Return a setting's value, or None if the server forbids reading it."""
         with self.explained():
             return self._settings.get(name)
 

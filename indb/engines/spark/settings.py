@@ -13,9 +13,9 @@ from pyspark.sql import SparkSession
 @dataclass
 class _Change:
     original: str | None
-    """None if the user had not set it."""
+    """The user's own value, or None if they had not set one."""
     wanted: list[str] = field(default_factory=list)
-    """A value for each block that is running. The last one is in force."""
+    """The value that each running block asked for. The last one is in force."""
 
     @property
     def current(self) -> str | None:
@@ -33,20 +33,20 @@ _STATES: WeakKeyDictionary[SparkSession, _State] = WeakKeyDictionary()
 
 
 class Settings:
-    """Databricks' serverless compute forbids reading or changing most settings, so any of them may be refused."""
+    """Reads and changes a session's settings. Any may be refused, as Databricks' serverless compute forbids most."""
 
     def __init__(self, spark: SparkSession) -> None:
         self._spark, self._state = spark, _STATES.setdefault(spark, _State())
 
     def get(self, name: str) -> str | None:
-        """None if it may not be read."""
+        """Return a setting's value, or None if it may not be read."""
         with suppress(AnalysisException):
             return self._spark.conf.get(name)
         return None
 
     @contextmanager
     def changed(self, values: Mapping[str, str]) -> Iterator[list[str]]:
-        """Gives the names that were refused. The last block to end puts the user's own value back."""
+        """Change settings, and yield the names that were refused. The last block to end puts the user's own value back."""
         with ExitStack() as restoring:
             refused = []
             for name, value in values.items():

@@ -1,4 +1,4 @@
-"""The catalog's tables where there are no transactions and no DELETE.
+"""The catalog on Spark, which has no transactions and no DELETE.
 
 Each table is a view of a stored table that has a partition for each version of a model. The views show only
 versions that `models` lists, so the write to `models` publishes a version, and dropping its partition
@@ -27,7 +27,7 @@ STORED = "stored_"
 PARTITION = "version_key"
 NO_MODEL = "none"
 INTERPRETED = {"spark.sql.codegen.factoryMode": "NO_CODEGEN"}
-"""The catalog's statements take longer to compile than to run."""
+"""Turns code generation off, because the catalog's statements take longer to compile than to run."""
 
 
 def _stored(view: exp.Table) -> exp.Table:
@@ -51,7 +51,7 @@ def _view_of(view: exp.Table, columns: Sequence[str]) -> Expr:
 
 
 def _fitted_name(name: str) -> str:
-    """Spark's own catalog takes only letters, digits and underscores: `holdout_m@2` becomes `holdout_m__v2`."""
+    """Fit a name to Spark's catalog, which takes only letters, digits and _. `holdout_m@2` becomes `holdout_m__v2`."""
     stem, at, version = name.partition("@")
     if "__v" in stem or not re.fullmatch(rf"\w{{1,{MAX_NAME_LENGTH}}}", stem, re.ASCII):
         stem = f"{re.sub(r'[^A-Za-z0-9]+', '_', stem)[:MAX_NAME_LENGTH]}_{fingerprint(stem.lower())}"
@@ -98,7 +98,7 @@ class SparkStore(Store):
         return {name for _, name, is_temporary in listed if not (is_temporary or name.startswith(LOCK))}
 
     def objects(self) -> list[str]:
-        """The stored tables are left out, so that a creation that did not finish is taken up again."""
+        """List the catalog's objects without the tables behind its views, so that an unfinished creation is resumed."""
         return [name for name in self._catalog_names() if not name.startswith(STORED)]
 
     def whole_tables(self) -> list[str]:
@@ -107,7 +107,7 @@ class SparkStore(Store):
         return [*whole, *names & {"catalog_format"}]
 
     def create(self, definitions: Definitions) -> None:
-        """Each statement may be run again, should the first attempt not finish."""
+        """Make these tables and their views. It is safe to run again after an attempt that did not finish."""
         self._create_schema()
         key = exp.ColumnDef(this=q.name(PARTITION), kind=q.data_type("VARCHAR"))
         parquet = exp.FileFormatProperty(this=exp.Var(this="parquet"))

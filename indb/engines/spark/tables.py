@@ -51,7 +51,7 @@ def column_of(field: StructField) -> Column:
 
 
 def _readings(name: str | exp.Table) -> list[list[str]]:
-    """Parts may be quoted with Spark's backticks as well as with double quotes."""
+    """List the ways to split a name, whose parts may be quoted with Spark's backticks or with double quotes."""
     return name_readings(name.replace("`", '"') if isinstance(name, str) else name)
 
 
@@ -62,7 +62,7 @@ class SparkTables(SwappedTables):
         return name.lower()
 
     def widen(self, existing: Relation, held: Column, source: q.Source, brought: Column) -> bool:
-        """Spark's own tables cannot change a column's type."""
+        """Return False, because Spark's own tables cannot change a column's type."""
         return False
 
     def find(self, name: str | exp.Table) -> Relation | None:
@@ -99,7 +99,7 @@ class SparkTables(SwappedTables):
         return q.table(table_name.lower(), *reversed(schema))
 
     def create_whole(self, table: exp.Table, query: exp.Query, kind: str = "TABLE") -> None:
-        """The table takes its name only when it has all its rows."""
+        """Create the table under a temporary name, and rename it once it has all its rows."""
         with self._staged(table, query, kind) as successor:
             self._session.before_change()
             self.rename(successor, table.name, kind)
@@ -134,7 +134,7 @@ class SparkTables(SwappedTables):
         return found
 
     def _shared_columns(self, existing: Relation, successor: exp.Table) -> dict[str, dict[str, str]]:
-        """The metadata of each column that the successor has too."""
+        """Return the metadata of each column that the successor has too."""
         old, new = map(self._session.schema_of, (existing.table, successor))
         kept = {name.lower() for name in new.names}
         return {field.name: field.metadata for field in old if field.name.lower() in kept}
@@ -164,7 +164,7 @@ class SparkTables(SwappedTables):
             self._session.execute(command)
 
     def _refill(self, table: exp.Table, successor: exp.Table) -> None:
-        """Overwriting begins by deleting, so a copy of the old rows is kept until it has ended."""
+        """Overwrite the table's rows. That begins by deleting them, so a copy of the old rows is kept until it has ended."""
         columns, earlier = [q.column(each.name) for each in self._session.columns(table)], beside(table)
 
         def overwrite(source: exp.Table) -> None:
@@ -188,8 +188,8 @@ class SparkTables(SwappedTables):
         self.drop(earlier)
 
     def views_on(self, table: exp.Table) -> list[exp.Table]:
-        """Spark records no dependencies. These are the views of its schema, or the current one, that name it."""
-        if table.catalog not in ("", "spark_catalog"):  # no other can list its views
+        """List the views in the table's schema or the current one whose SQL mentions it. Spark records no dependencies."""
+        if table.catalog not in ("", "spark_catalog"):  # no other catalog can list its views
             return []
         with self._session.explained():
             schemas = {table.db, self._session.spark.catalog.currentDatabase()} - {

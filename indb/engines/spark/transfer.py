@@ -1,4 +1,4 @@
-"""Rows between Spark and the local DuckDB, through a Parquet file and Arrow batches."""
+"""Moving rows between Spark and the local DuckDB, through a Parquet file and Arrow batches."""
 
 from functools import reduce
 

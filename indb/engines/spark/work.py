@@ -40,13 +40,13 @@ def as_arrays(rows: pyarrow.Table) -> list[Array]:
 
 
 def arrow_batches(frame: DataFrame, size: int) -> Iterator[pyarrow.Table]:
-    """At most `size` rows at a time. A partition can be far larger than that, so the rows are numbered."""
+    """Yield a frame's rows, at most `size` at a time. A partition can be far larger than that, so the rows are numbered."""
     number = f"{HELPER_PREFIX}number"
     kept = frame.selectExpr("*", f"monotonically_increasing_id() AS {number}").localCheckpoint(eager=False)
     counted = kept.selectExpr(f"shiftright({number}, 33) AS part").groupBy("part").count()
     sizes = sorted(map(tuple, counted.collect()))
     starts, room = [], 0
-    for partition, rows in sizes:  # an id is its partition times 2 ** 33, plus its place there
+    for partition, rows in sizes:  # an id is the partition times 2 ** 33, plus the row's index in it
         starts += [(partition << 33) + index for index in range(room, rows, size)]
         room = (room - rows) % size
     for start, end in zip(starts, [*starts[1:], 2**63 - 1], strict=False):
@@ -60,12 +60,12 @@ class SparkWork(WorkTables):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._frames: dict[str, DataFrame] = {}
-        """Spark Connect frees a checkpoint when its frame is no longer referred to."""
+        """The frame of each work table. Spark Connect would free a checkpoint whose frame is no longer referred to."""
         self._pending_updates: Counter[str] = Counter()
-        """For each table, those that every query works out again on top of its checkpoint."""
+        """The number of updates since each table's checkpoint. Every query computes them again."""
 
     def register(self, frame: DataFrame, table: exp.Table | None = None) -> exp.Table:
-        """Work tables are temporary views, which only this session sees."""
+        """Make a frame a work table. That is a temporary view, which only this session sees."""
         if table is None:
             table = self._track(q.table(next(self._names)))
         frame.createOrReplaceTempView(table.name)
@@ -74,12 +74,12 @@ class SparkWork(WorkTables):
         return table
 
     def create(self, query: exp.Query, table: exp.Table | None = None) -> exp.Table:
-        """The executors keep the rows when a job first computes them, so this costs no job of its own."""
+        """Make a work table by a lazy checkpoint. The first job that reads it stores the rows, so it needs no job of its own."""
         with self._session.frame(query) as frame:
             return self.register(frame.localCheckpoint(eager=False), table)
 
     def size(self, table: exp.Table) -> int:
-        """A table that turns out small is read as one partition from now on, so that no query of it shuffles."""
+        """Count a table's rows. A small table is then merged into one partition, so that no query of it shuffles."""
         count, frame = super().size(table), self._frames[table.name]
         if count * len(frame.columns) <= VALUES_IN_ONE_PARTITION:
             self.register(frame.coalesce(1), table)
@@ -110,7 +110,7 @@ class SparkWork(WorkTables):
     def update_by_key(
         self, table: exp.Table, values: Mapping[str, Expr], key: str, plan: KeyedValues
     ) -> exp.Table:
-        """Looking the plan up is quicker than a join, and a few lookups are quicker than copying the rows."""
+        """Update by a lookup, which is quicker than a join. The rows are copied only after every few such updates."""
         planned, keys = next(iter(plan.items()))
         if np.ptp(keys) >= KEYS_LOOKED_UP:
             return super().update_by_key(table, values, key, plan)
@@ -155,7 +155,7 @@ class SparkWork(WorkTables):
         return self.create(query)
 
     def _binned_large(self, query: exp.Select, edges: Mapping[str, Floats]) -> exp.Table:
-        """A binary search with a projection for each step, which unlike a lambda becomes generated code."""
+        """Bin by binary search, with a projection for each step. Unlike a lambda, a projection becomes generated code."""
         names, dialect = query.named_selects, self._session.dialect
         carried = [q.column(name) for name in names]
         counts = {name: q.column(f"{HELPER_PREFIX}{name}") for name in edges}
@@ -180,7 +180,7 @@ class SparkWork(WorkTables):
         return self.create(q.select(columns, searching))
 
     def _search_start(self, number: Expr, edges: Floats) -> tuple[q.Value, int]:
-        """How many edges are surely below the number, and how many more may be."""
+        """Return how many edges are surely below the number, and how many more may be."""
         grid = grid_for(edges)
         if grid is None:
             return 0, len(edges)
@@ -189,7 +189,7 @@ class SparkWork(WorkTables):
         return q.call("get", first_edges, cell), grid.crowding
 
     def _grouped(self, grouping: GroupByEach, rows: int) -> list[Array]:
-        """One scan and one job: adaptive execution would make a job of each stage."""
+        """Count in one scan and one job. Adaptive execution is off, because it would make a job of each stage."""
         reducers = min(rows // ROWS_PER_REDUCER + 2, MAX_REDUCERS)
         query = generated_code.counting_query(self._session.dialect, grouping)
         with self._with_reducers(reducers), self._session.settings(generated_code.SETTINGS):
@@ -199,7 +199,7 @@ class SparkWork(WorkTables):
         return self._session.settings({"spark.sql.adaptive.enabled": "false", REDUCERS: str(reducers)})
 
     def expect_size(self, values: int) -> None:
-        """Unless the table is large, writing a file for each of 200 reducers takes longer than the work."""
+        """Use few reducers unless the table is large: writing a file for each of 200 would take longer than the work."""
         if (reducers := values // VALUES_PER_REDUCER + 2) < MAX_REDUCERS // 10:
             self._session.scopes[-1].enter_context(self._with_reducers(reducers))
 

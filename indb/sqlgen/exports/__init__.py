@@ -1,1 +1,1 @@
-"""The dialects that indb only writes."""
+"""Dialects of the engines that indb exports scoring queries for, but does not run on."""

@@ -1,4 +1,4 @@
-"""Nested steps as a chain of named WITH queries, which a person can read from the top."""
+"""Rewriting nested scoring steps as a chain of named WITH queries, which a person can read from the top."""
 
 from sqlglot import exp
 
@@ -6,7 +6,7 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX
 
 STEP_NAME = "step"
-"""The key of a step's name in its query's `meta`."""
+"""The key under which a query's `meta` holds the name of its step."""
 
 
 def chained(query: exp.Select) -> exp.Select:

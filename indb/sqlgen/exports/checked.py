@@ -32,11 +32,11 @@ _FITTING_NUMERALS = (
     "1([.][0-6][0-9]*|[.]7)?[eE][+]?308",
 )
 FITTING_NUMERAL = f" *[+-]?({'|'.join(_FITTING_NUMERALS)}) *"
-"""A number that is surely within a double's range."""
+"""Matches text that spells a number that is surely within a double's range."""
 VANISHING_NUMERAL = f" *[+-]?([0-9]+{_FRACTION}|[.][0-9]+)[eE]-[3-9][0-9]{{2}} *"
-"""A number so near 0 that it may be out of range."""
+"""Matches text that spells a number so near 0 that a double may not hold it."""
 MIN_LISTED_VALUES = 8
-"""Fewer are easier to read as a CASE."""
+"""A lookup among fewer values than this is written as a CASE, which is easier to read."""
 MAX_SAFE_CHARACTERS = 4
 """No text this short spells a number that is out of range."""
 
@@ -67,7 +67,7 @@ class CheckedDialect(Dialect):
         return text
 
     def script(self, heading: str, query: exp.Select) -> str:
-        """Without indentation, if only that makes it fit."""
+        """Return the text of an export. It is left unindented if it would otherwise exceed the engine's size limit."""
         limit = self.syntax.max_query_bytes
         if len((text := super().script(heading, query)).encode()) > limit:
             text = f"{heading}{self.render(query)};\n"
@@ -129,13 +129,13 @@ class CheckedDialect(Dialect):
         return q.one_of(index, np.flatnonzero(flags).tolist()) if flags.any() else q.literal(False)
 
     def kernel_sums(self, sums: KernelSums, add_step: AddStep) -> list[Expr]:
-        """Written out, because few of these engines can sum over a subquery that reads the outer row."""
+        """Write out every term, because few of these engines can sum over a subquery that reads the outer row."""
         return [q.total(sums.term([*map(q.literal, row)]) for row in rows) for rows in sums.by_output()]
 
 
 class MySQLDialect(CheckedDialect):
     def computed_once(self, query: exp.Select) -> exp.Select:
-        """A subquery with a LIMIT is never merged into the query around it."""
+        """Add a LIMIT, because MySQL never merges a subquery that has one into the query around it."""
         return q.revised(query, limit=exp.Limit(expression=q.literal(NO_LIMIT)))
 
 

@@ -1,8 +1,8 @@
 """Keeping a query's WITH steps apart on an engine whose planner would merge them.
 
-To merge steps, a planner copies a column's expression into each mention of that column. Over a dozen steps,
-a query of a few thousand nodes can grow to a billion. A fence prevents that, but may also cost the query its
-parallel plan, so a query that stays small has none.
+To merge steps, a planner copies a column's expression into each mention of that column. Over a dozen steps, a query of a
+few thousand nodes can grow to a billion. A fence (an OFFSET or TOP clause that changes no result) prevents that, but may
+also cost the query its parallel plan, so a query that stays small has none.
 """
 
 from sqlglot import exp
@@ -12,11 +12,11 @@ from indb.sqlgen.exports.syntax import NO_LIMIT, Syntax
 from indb.sqlgen.expr import Expr
 
 MAX_MERGED_NODES = 50_000
-"""Below the 65,535 names and constants that SQL Server allows in an expression once it is merged."""
+"""A larger query gets fences. SQL Server allows 65,535 names and constants in a merged expression."""
 
 
 def merged_nodes(query: exp.Select) -> int:
-    """How many nodes the query's output columns have, if every step is merged into them."""
+    """Count the nodes that the query's output columns would have if the planner merged every step into them."""
     sizes: dict[str, int] = {}
 
     def size(node: Expr) -> int:

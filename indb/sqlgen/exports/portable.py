@@ -1,4 +1,4 @@
-"""Ways round what several of these engines lack."""
+"""Workarounds for SQL features that several of the export engines lack."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -12,7 +12,7 @@ MAX_ARGUMENTS = 100
 
 
 def with_children(node: Expr, change: Callable[[Expr], Expr]) -> Expr:
-    """A copy with each child changed. Nodes are shared, so none is changed in place."""
+    """Copy a node, applying `change` to each child. Nodes are shared, so none may be changed in place."""
 
     def changed(part: object) -> object:
         if isinstance(part, list):
@@ -23,7 +23,7 @@ def with_children(node: Expr, change: Callable[[Expr], Expr]) -> Expr:
 
 
 def with_booleans_as_words(query: Expr, inputs: Iterable[Column]) -> Expr:
-    """The query, with a CASE for each cast of a boolean column to text.
+    """Replace each cast of a boolean column to text with a CASE that gives 'true' or 'false'.
 
     Redshift has no such cast, and MySQL, SQLite and SQL Server would give 1 and 0.
     """
@@ -39,7 +39,7 @@ def with_booleans_as_words(query: Expr, inputs: Iterable[Column]) -> Expr:
 
 
 def extreme(function: str, values: Sequence[Expr]) -> Expr:
-    """For a GREATEST or LEAST that gives NULL for any NULL. Scoring passes one only beside a constant bound."""
+    """Write GREATEST or LEAST where any NULL would make the result NULL. Scoring passes NULL only beside a constant bound."""
     if bound := next((value for value in values if value.is_number), None):
         values = [value if value.is_number else q.coalesce(value, bound) for value in values]
     while len(values) > MAX_ARGUMENTS:
@@ -48,13 +48,13 @@ def extreme(function: str, values: Sequence[Expr]) -> Expr:
 
 
 def qualified(column: exp.Column) -> exp.Column:
-    """A bare name could be read as an output's alias by ClickHouse, and as text by SQLite if it is absent."""
+    """Qualify a user's column. ClickHouse could read a bare name as an alias, and SQLite an unknown one as text."""
     is_bare = not column.table and not column.is_star and not column.name.startswith(HELPER_PREFIX)
     return q.column(column.name, "t") if is_bare else column
 
 
 def nearest_type(type_name: str) -> str:
-    """The one that every engine has."""
+    """Return the closest of the types that every engine has."""
     if type_name == "BOOLEAN":
         return type_name
     if type_name.endswith(("INT", "INTEGER", ",0)")):

@@ -23,14 +23,14 @@ _STANDARD = (
     exp.Null, exp.Boolean, exp.Column, exp.Star, exp.Alias, exp.Select, exp.From, exp.Subquery, exp.Table,
     exp.TableAlias, exp.Limit, exp.Offset, exp.Var, exp.With, exp.CTE,
 )  # fmt: skip
-"""The nodes that every engine spells alike. Any other must become one of its functions."""
+"""The node types that every engine writes alike. Any other node must become one of the engine's functions."""
 _FUNCTIONS = {exp.DPipe: "CONCAT", exp.Mod: "MOD", exp.Floor: "FLOOR", exp.Length: "LENGTH"}
 _END = "|"
-"""Put after both sides of a comparison, it makes trailing spaces count."""
+"""Appended to both sides of a text comparison, for engines that would otherwise ignore trailing spaces."""
 
 
 def written(generator: Generator, node: exp.Anonymous) -> str:
-    """A function whose name `Rewriter` has replaced with its text."""
+    """Write a function call. `Rewriter` has replaced the function's name with its template from `Syntax.functions`."""
     arguments = [generator.sql(each) for each in node.expressions]
     return node.name.format(*arguments, all=", ".join(arguments))
 
@@ -45,7 +45,7 @@ def _ended(text: Expr) -> Expr:
 
 
 def _with_ends(node: Expr) -> Expr:
-    """If the node compares with text, the same with an end on every side."""
+    """If the node compares with a text literal, append the end marker to every side of the comparison."""
     if isinstance(node, exp.Case) and node.this and any(each.this.is_string for each in node.args["ifs"]):
         branches = [(_ended(each.this), each.args["true"]) for each in node.args["ifs"]]
         return q.switch(_ended(node.this), branches, node.args.get("default"))
@@ -81,7 +81,7 @@ class Rewriter:
         return result
 
     def _node(self, node: Expr, is_tested: bool = False) -> Expr:
-        """`is_tested` says that the node stands where SQL wants a condition."""
+        """Rewrite a node. `is_tested` says that it stands where SQL expects a condition."""
         if isinstance(node, exp.Paren):
             return exp.Paren(this=self._node(node.this, is_tested))
         if not self._syntax.has_booleans:

@@ -11,7 +11,7 @@ from indb.sqlgen.exports.syntax import Syntax
 from indb.sqlgen.expr import Expr
 
 _NESTING = (exp.Case, exp.Coalesce)
-"""SQL Server turns a COALESCE into a CASE."""
+"""The nodes that count towards the depth of a CASE. SQL Server turns a COALESCE into a CASE."""
 _NODES_OF_A_MOVED_PART = 5
 _NODES_OF_A_BRANCH = 8
 _MAX_MERGED_SHARE = 0.1
@@ -26,7 +26,7 @@ class _Part(NamedTuple):
 
 
 class Splitter:
-    """Works on a query that is already in the engine's spelling. `names` gives unused quoted names."""
+    """Splits the expressions of a query that is already in the engine's spelling. `names` yields unused quoted names."""
 
     def __init__(self, syntax: Syntax, names: Iterator[str]) -> None:
         self._syntax, self._names = syntax, names
@@ -42,7 +42,7 @@ class Splitter:
         return q.revised(query, expressions=columns, from_=source)
 
     def _column(self, column: Expr) -> Expr:
-        """A large column is moved too, or the engine could merge several into one expression of a later step."""
+        """Fit a column to the limits. A large one is moved whole, or the engine could merge several in a later step."""
         if not isinstance(column, exp.Alias):
             return self._fitted(column).node
         part = self._fitted(column.this)
@@ -65,7 +65,7 @@ class Splitter:
         return _Part(_rebuilt(node, (child.node for child in children)), depth, nodes, earlier_steps)
 
     def _with_fewer_branches(self, node: Expr) -> Expr:
-        """A very long CASE as a chain of shorter ones, each in the ELSE of the one before."""
+        """Rewrite a very long CASE as a chain of shorter ones, each in the ELSE of the one before."""
         limit = self._syntax.max_expression_nodes // (2 * _NODES_OF_A_BRANCH)
         if not isinstance(node, exp.Case) or len(branches := node.args["ifs"]) <= limit:
             return node
@@ -80,20 +80,20 @@ class Splitter:
 
 
 def _own_nodes(node: Expr) -> int:
-    """A function's text may hold several calls."""
+    """Count the nodes that this one adds, without its children. A function's template may hold several calls."""
     if isinstance(node, exp.Anonymous):
         return node.name.count("(")
     return 0 if isinstance(node, exp.Paren | exp.Column) else 1
 
 
 def _children(node: Expr) -> Iterator[Expr]:
-    """A branch of a CASE cannot be moved, so its condition and its result stand in for it."""
+    """Yield the children that can be moved. A CASE branch cannot be, so its condition and result are yielded instead."""
     for child in node.iter_expressions():
         yield from child.iter_expressions() if isinstance(child, exp.If) else [child]
 
 
 def _rebuilt(node: Expr, children: Iterator[Expr]) -> Expr:
-    """A copy of the node with others in place of its `_children`."""
+    """Copy the node, with these nodes in place of its `_children`."""
 
     def replaced(child: Expr) -> Expr:
         return with_children(child, lambda _: next(children)) if isinstance(child, exp.If) else next(children)

@@ -1,4 +1,4 @@
-"""SQLite's spellings. indb does not run on SQLite, but exports scoring queries for it."""
+"""The SQLite dialect. indb does not run on SQLite, but exports scoring queries for it."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,9 +13,9 @@ from indb.sqlgen.kinds import Column, Kind
 from indb.sqlgen.spelling import Spellings, real_division, with_spellings
 
 MAX_CASE_DEPTH = 8
-"""Before version 3.46, the parser's stack holds only about fifteen levels of anything."""
+"""A deeper CASE is flattened. Before SQLite 3.46, the parser's stack holds only about fifteen levels of nesting."""
 SECONDS_TO_2000 = 946_684_800
-"""SQLite puts a bare time on that day."""
+"""The seconds from 1970 to 2000-01-01, which is the date that SQLite gives to a bare time."""
 
 
 def _is_searched(node: Expr | None) -> bool:
@@ -29,7 +29,7 @@ def _depth(node: Expr | None) -> int:
 
 
 def _paths(node: Expr | None, conditions: Sequence[Expr]) -> Iterator[tuple[Expr, Expr]]:
-    """Nested CASEs as one list, in which the first match is the same."""
+    """Flatten nested CASEs into (condition, result) pairs, of which the first match gives the same result."""
     if node is None or not _is_searched(node):
         yield q.all_of(conditions), exp.Null() if node is None else node
         return
@@ -64,7 +64,7 @@ class SQLiteDialect(Dialect):
         return super().render(with_booleans_as_words(statement, self._inputs), pretty)
 
     def seconds(self, value: Expr, kind: Kind) -> Expr:
-        """From ISO 8601 text. SQLite itself would round the fraction to milliseconds."""
+        """Convert ISO 8601 text to seconds. The fraction is parsed apart, because SQLite would round it to milliseconds."""
         point = q.call("INSTR", q.concat(value, q.literal(".")), q.literal("."))
         rest = q.call("SUBSTR", value, q.add(point, 1))
         zone = q.call("LTRIM", rest, q.literal("0123456789"))
@@ -88,6 +88,6 @@ class SQLiteDialect(Dialect):
         return q.eq(value, q.literal("true")) if nearest == "BOOLEAN" else q.cast(value, nearest)
 
     def computed_once(self, query: exp.Select) -> exp.Select:
-        """A subquery with an OFFSET is never merged into the query around it."""
+        """Add an OFFSET, because SQLite never merges a subquery that has one into the query around it."""
         limit, offset = exp.Limit(expression=q.literal(-1)), exp.Offset(expression=q.literal(0))
         return q.revised(query, limit=limit, offset=offset)

@@ -17,31 +17,31 @@ _KEYWORDS = (
 @dataclass(frozen=True, kw_only=True)
 class Syntax:
     functions: Mapping[str, str]
-    """Each one's text, with {0} and {1} for its arguments or {all} for a list. indb's own are in lower case."""
+    """The SQL template of each function, with {0} and {1} for arguments or {all} for all. indb's own have lower-case names."""
     types: Mapping[str, str]
-    """By their DuckDB names."""
+    """The engine's name for each DuckDB type."""
     max_name_bytes: int
     max_query_bytes: int = sys.maxsize
     max_columns: int = sys.maxsize
     max_terms: int = sys.maxsize
-    """Names and constants in a query."""
+    """The limit on the names and constants in one query."""
     max_steps: int = sys.maxsize
     max_case_depth: int = sys.maxsize
     max_expression_nodes: int = sys.maxsize
-    """An expression that is deeper or larger than these two allow is split over several steps."""
+    """An expression that exceeds this or `max_case_depth` is split over several steps."""
     fence: Literal["OFFSET", "TOP"] | None = None
-    """For an engine that merges steps: the clause that keeps them apart."""
+    """The clause that keeps WITH steps apart, on an engine that would merge them."""
     quotes: tuple[str, str] = ('"', '"')
     not_in_names: str = r"[\x00-\x1f]"
     string: str = "'{}'"
     apostrophe: str = "''"
     backslash: str | None = "\\"
-    """None if it must go by its code, as control characters do."""
+    """How a string holds a backslash. None if it must be written by its character code, as control characters are."""
     hex_string: str | None = None
-    """For text beyond plain ASCII, if settings could change how that is read."""
+    """The template for non-ASCII text in hexadecimal, on an engine whose settings could change how such text is read."""
     double: str = "{}"
     double_range: tuple[float, float] = (0.0, sys.float_info.max)
-    """The sizes, other than 0, that a double can have."""
+    """The smallest and largest magnitudes, other than 0, that a double can have."""
     whole_match: str = r"^(?:{})\z"
     ignores_trailing_spaces: bool = False
     has_booleans: bool = True
@@ -49,7 +49,7 @@ class Syntax:
     """Whether it is an error to convert a text such as 1e999, which no double can hold."""
 
     def unlisted_words(self, sql: str) -> set[str]:
-        """The keywords, functions and types in finished SQL that this description does not give."""
+        """Return the keywords, functions and types in finished SQL that this description does not list."""
         return self._words(sql) - self._vocabulary
 
     @cached_property
@@ -58,7 +58,7 @@ class Syntax:
         return self._words(" ".join([_KEYWORDS, "TRUE FALSE" * self.has_booleans, *forms]))
 
     def _words(self, sql: str) -> set[str]:
-        """The words outside strings, quoted names and listed types."""
+        """Return the words of the SQL, except those in strings, quoted names and listed types."""
         start, end = map(re.escape, self.quotes)
         string = r"'(?:[^'\\]|\\.)*'" if self.backslash == r"\\" else "'[^']*'"
         types = "|".join(map(re.escape, self.types.values()))

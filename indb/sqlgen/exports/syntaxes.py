@@ -1,4 +1,4 @@
-"""What each engine's documentation promises. Add a line only after reading that engine's page on it."""
+"""The `Syntax` of each export engine, as its documentation promises. Add a line only after reading that engine's page on it."""
 
 from indb.sqlgen.exports.syntax import Syntax
 
