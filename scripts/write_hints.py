@@ -21,7 +21,7 @@ from os import PathLike
 from typing import Any, Literal, TypedDict
 '''
 POSITIONAL = {("load", "table"), ("compare", "models")}
-PATHS = {"out", "table"}
+PATHS = {"out"}
 PLAIN = {
     inspect.BoolType: "bool",
     inspect.IntType: "int",

@@ -7,8 +7,9 @@ from typing import Any, Protocol, cast
 
 from indb.catalog.model import Model
 from indb.core.errors import UsageError
+from indb.core.sources import DataSource, Frame, Query, Table
 from indb.data.loading.files import is_file_name
-from indb.data.loading.unnamed import Frame, Query, Unnamed, is_frame
+from indb.data.loading.frames import is_frame
 
 
 class HasColumns(Protocol):
@@ -19,7 +20,7 @@ class HasColumns(Protocol):
 
 
 Path = str | os.PathLike[str]
-Source = Path | HasColumns | None
+TableLike = Path | HasColumns | None
 """A table's name, a file or a frame. It is None only where `query=` is given."""
 Reference = str | Model
 
@@ -43,24 +44,26 @@ def as_path(value: object, name: str = "file", wanted: str = "a path") -> str:
     return as_text(os.fsdecode(value) if isinstance(value, os.PathLike) else value, name, wanted)
 
 
-def as_query(value: object) -> Query:
-    return value if isinstance(value, Query) else Query(as_text(value, "query", "one SELECT, as text"))
-
-
-def as_table(table: object) -> str:
+def as_source(table: object, query: object) -> DataSource | str:
+    """Check the arguments `table` and `query`. A name stays text until the database says if it is a table's."""
+    if query is not None:
+        if table is not None:
+            raise UsageError("--query cannot go with --table.", "Give one of them.")
+        return query if isinstance(query, Query) else Query(as_text(query, "query", "one SELECT, as text"))
     if table is None:
         raise UsageError("There are no rows to read.", "Give --table or --query.")
+    if isinstance(table, DataSource):
+        return table
     if is_frame(table):
         return Frame(table)
     return as_path(table, "table", "the name of a table or view, a file's path, or a frame")
 
 
-def is_outside(table: object) -> bool:
+def is_outside_database(source: DataSource | str) -> bool:
     """Whether the rows come from outside the database, which then need not exist yet."""
-    source = as_table(table)
     if isinstance(source, Query):
         return bool(_READS_FILE.search(source.text))
-    return isinstance(source, Unnamed) or is_file_name(source)
+    return is_file_name(source) if isinstance(source, str) else not isinstance(source, Table)
 
 
 def as_reference(model: Reference) -> str:

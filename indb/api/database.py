@@ -10,7 +10,6 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from importlib import import_module
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
@@ -21,23 +20,24 @@ from indb.api.arguments import (
     HasColumns,
     Path,
     Reference,
-    Source,
+    TableLike,
     as_path,
-    as_query,
     as_reference,
     as_references,
-    as_table,
+    as_source,
     as_text,
-    is_outside,
+    is_outside_database,
     wrong_type,
 )
-from indb.api.keywords import request_of, takes
+from indb.api.keywords import command_of, request_of, takes
 from indb.catalog.listing import ListedModels, listed_models
 from indb.catalog.model import Model
 from indb.catalog.store import Catalog, NameTaken
 from indb.core.errors import DatabaseError, UsageError
 from indb.core.frames import ColumnLists
-from indb.data.loading.unnamed import Frame, Query, Unnamed, is_frame
+from indb.core.sources import File, Frame, Query
+from indb.data.loading.frames import is_frame
+from indb.data.loading.sources import source_named
 from indb.engines.base import Engine
 from indb.engines.duckdb.files import IN_MEMORY, NoDatabase, remove_if_unused
 from indb.engines.opening import Address, Connector, driver
@@ -121,80 +121,86 @@ class Database:
         self, file: Path | HasColumns, table: str | None = None, **options: Unpack[hints.Load]
     ) -> Loaded:
         """Store a data file or a frame as a table."""
-        source = Frame(file) if is_frame(file) else as_path(file)
+        source = Frame(file) if is_frame(file) else File(as_path(file))
         return self._run("load", {"table": table, **options}, source, brings_data=True)
 
     @takes("fit.FitRequest")
-    def fit(self, table: Source = None, **options: Unpack[hints.Fit]) -> Model:
+    def fit(self, /, table: TableLike = None, **options: Unpack[hints.Fit]) -> Model:
         """Train a model, estimate its quality and store it."""
-        return self._run("fit", options, as_table(table), brings_data=is_outside(table))
+        return self._run_on(table, "fit", options, may_create=True)
 
     @takes("cluster.ClusterRequest")
-    def cluster(self, table: Source = None, **options: Unpack[hints.Cluster]) -> Model:
+    def cluster(self, table: TableLike = None, **options: Unpack[hints.Cluster]) -> Model:
         """Group similar rows, and store the groups as a model."""
-        return self._run("cluster", options, as_table(table), brings_data=is_outside(table))
+        return self._run_on(table, "cluster", options, may_create=True)
 
     @takes("associate.AssociateRequest")
-    def associate(self, table: Source = None, **options: Unpack[hints.Associate]) -> Model:
+    def associate(self, table: TableLike = None, **options: Unpack[hints.Associate]) -> Model:
         """Find the items that go together, and store the itemsets and rules."""
-        return self._run("associate", options, as_table(table), brings_data=is_outside(table))
+        return self._run_on(table, "associate", options, may_create=True)
 
     @takes("outliers.OutliersRequest")
-    def outliers(self, table: Source = None, **options: Unpack[hints.Outliers]) -> Model:
+    def outliers(self, table: TableLike = None, **options: Unpack[hints.Outliers]) -> Model:
         """Learn what usual rows are like, and store a model that flags the others."""
-        return self._run("outliers", options, as_table(table), brings_data=is_outside(table))
+        return self._run_on(table, "outliers", options, may_create=True)
 
     @takes("predict.PredictRequest")
-    def predict(self, model: Reference, table: Source = None, **options: Unpack[hints.Predict]) -> Predicted:
+    def predict(
+        self, model: Reference, table: TableLike = None, **options: Unpack[hints.Predict]
+    ) -> Predicted:
         """Score a table into a new table or view."""
-        predicted: Predicted = self._run("predict", options, as_reference(model), as_table(table))
+        predicted: Predicted = self._run_on(table, "predict", options, as_reference(model))
         return predicted.read_with(self._columns_of)
 
     @takes("evaluate.EvaluateRequest")
     def evaluate(
-        self, model: Reference | None = None, table: Source = None, **options: Unpack[hints.Evaluate]
+        self, model: Reference | None = None, table: TableLike = None, **options: Unpack[hints.Evaluate]
     ) -> Evaluated:
         """Measure a model on a table that holds the target; or without a model, a table's own predictions."""
-        reference, source = None if model is None else as_reference(model), as_table(table)
-        brings_data = model is None and is_outside(table)
-        return self._run("evaluate", options, reference, source, brings_data=brings_data, can_only_read=True)
+        reference = None if model is None else as_reference(model)
+        return self._run_on(
+            table, "evaluate", options, reference, may_create=model is None, can_only_read=True
+        )
 
     @takes("monitor.MonitorRequest")
-    def monitor(self, model: Reference, table: Source = None, **options: Unpack[hints.Monitor]) -> Monitored:
+    def monitor(
+        self, model: Reference, table: TableLike = None, **options: Unpack[hints.Monitor]
+    ) -> Monitored:
         """Measure how far a table's columns, and a model's scores on it, have moved since training."""
-        return self._run("monitor", options, as_reference(model), as_table(table), can_only_read=True)
+        return self._run_on(table, "monitor", options, as_reference(model), can_only_read=True)
 
     @takes("validate.ValidateRequest")
-    def validate(self, table: Source = None, **options: Unpack[hints.Validate]) -> Validated:
+    def validate(self, table: TableLike = None, **options: Unpack[hints.Validate]) -> Validated:
         """Estimate by resampling how well a fit with these options would do. No model is stored."""
-        return self._run(
-            "validate", options, as_table(table), brings_data=is_outside(table), can_only_read=True
-        )
+        return self._run_on(table, "validate", options, may_create=True, can_only_read=True)
 
     @takes("compare.CompareRequest")
     def compare(
         self,
-        table: Source = None,
+        table: TableLike = None,
         models: Reference | Sequence[Reference] | None = None,
         **options: Unpack[hints.Compare],
     ) -> Compared:
         """Compare algorithms on the same folds, or stored models on one table."""
         references = [] if models is None else as_references(models)
-        keywords, brings_data = (
-            {"models": references or None, **options},
-            not references and is_outside(table),
-        )
-        return self._run("compare", keywords, as_table(table), brings_data=brings_data, can_only_read=True)
+        keywords = {"models": references or None, **options}
+        return self._run_on(table, "compare", keywords, may_create=not references, can_only_read=True)
 
     @takes("report.ReportRequest")
-    def report(self, models: Reference | Sequence[Reference], **options: Unpack[hints.Report]) -> Reported:
-        """Write one or more models, with their figures, as an HTML file."""
-        return self._run("report", options, as_references(models))
+    def report(
+        self,
+        models: Reference | Sequence[Reference],
+        *,
+        table: TableLike = None,
+        **options: Unpack[hints.Report],
+    ) -> Reported:
+        """Write one or more models, with their figures on the holdout or on `table`, as an HTML file."""
+        return self._run_on(table, "report", options, as_references(models), is_optional=True)
 
     @takes("rank.RankRequest")
-    def rank(self, table: Source = None, **options: Unpack[hints.Rank]) -> Ranked:
+    def rank(self, table: TableLike = None, **options: Unpack[hints.Rank]) -> Ranked:
         """How much each column says about the target."""
-        return self._run("rank", options, as_table(table), needs_database=not is_outside(table))
+        return self._run_on(table, "rank", options, needs_database=False)
 
     def model(self, model: Reference) -> Model:
         """A stored model: `name` for its live version, `name@2` for another."""
@@ -207,9 +213,14 @@ class Database:
         return self._run("show", options, as_reference(model))
 
     @takes("export.ExportRequest")
-    def export(self, model: Reference, **options: Unpack[hints.Export]) -> Exported:
-        """A model as a query that runs without indb, or as JSON for `import_model`."""
-        return self._run("export", options, as_reference(model))
+    def export(
+        self, model: Reference, *, table: TableLike = None, **options: Unpack[hints.Export]
+    ) -> Exported:
+        """Return a model as a query that runs without indb, or as JSON for `import_model`.
+
+        The query reads `table`; by default the training table.
+        """
+        return self._run_on(table, "export", options, as_reference(model), is_optional=True)
 
     @takes("importing.ImportRequest")
     def import_model(self, file: Path, **options: Unpack[hints.Import]) -> Imported:
@@ -222,9 +233,12 @@ class Database:
         return self._run("promote", options, as_reference(model))
 
     @takes("decide.DecideRequest")
-    def decide(self, model: Reference, **options: Unpack[hints.Decide]) -> Model:
-        """Store a model again with another threshold or other costs, without training."""
-        return self._run("decide", options, as_reference(model))
+    def decide(self, model: Reference, *, table: TableLike = None, **options: Unpack[hints.Decide]) -> Model:
+        """Store a model again with another threshold or other costs, without training.
+
+        `table` is where a cost's column is, if not in the training table.
+        """
+        return self._run_on(table, "decide", options, as_reference(model), is_optional=True)
 
     def models(self) -> ListedModels:
         """Every version of every model."""
@@ -295,7 +309,7 @@ class Database:
         request = FitRequest.of({"name": wanted.name, **wanted.options})
         request.given["query"] = wanted.query
         with suppress(NameTaken), self._command() as engine:
-            return fit(engine, as_query(wanted.query), msgspec.structs.replace(request, only_if_new=True))
+            return fit(engine, Query(wanted.query), msgspec.structs.replace(request, only_if_new=True))
         return None
 
     def _columns_of(self, table: str) -> ColumnLists:
@@ -304,18 +318,41 @@ class Database:
             return engine.user_query(engine.dialect.render(query)).to_dict()
 
     def _run(self, method: str, options: Mapping[str, object], *arguments: object, **opening: bool) -> Any:
-        """Parse the options, then call the function of this name in the request's module."""
-        kind = request_of(method)
-        table = options.get("table")
-        if table is not None and method != "load":
-            options = {**options, "table": str(table := as_table(table))}
-        request = kind.of(options)
-        if isinstance(table, Unnamed):  # parsing keeps only its label
-            request = msgspec.structs.replace(request, table=table)
-        for query in (each for each in (table, *arguments) if isinstance(each, Query)):
-            request.given["query"] = query.text
+        """Parse the options, then call the command's function with the arguments and the request."""
+        request = request_of(method).of(options)
         with self._command(**opening) as engine:
-            return getattr(import_module(kind.__module__), method)(engine, *arguments, request)
+            return command_of(method)(engine, *arguments, request)
+
+    def _run_on(
+        self,
+        table: object,
+        method: str,
+        options: Mapping[str, object],
+        *arguments: object,
+        is_optional: bool = False,
+        may_create: bool = False,
+        can_only_read: bool = False,
+        needs_database: bool = True,
+    ) -> Any:
+        """Like `_run`, for a command that reads `table` or `query=`, and takes that source after its arguments.
+
+        `may_create` and `needs_database` apply only to a source from outside the database.
+        """
+        options = dict(options)
+        query = options.pop("query", None)
+        source = None if is_optional and table is None and query is None else as_source(table, query)
+        request, is_outside = (
+            request_of(method).of(options),
+            source is not None and is_outside_database(source),
+        )
+        if isinstance(source, Query):
+            request.given["query"] = source.text
+        brings_data, needs_database = may_create and is_outside, needs_database or not is_outside
+        with self._command(
+            brings_data=brings_data, can_only_read=can_only_read, needs_database=needs_database
+        ) as engine:
+            source = source_named(engine, source) if isinstance(source, str) else source
+            return command_of(method)(engine, *arguments, source, request)
 
     @contextmanager
     def _command(self, **opening: bool) -> Iterator[Engine]:

@@ -19,7 +19,8 @@ from indb.commands.fit import FitRequest, fit
 from indb.core.arrays import Array, Floats
 from indb.core.errors import IndbError
 from indb.core.names import unique_names
-from indb.data.loading.unnamed import Categories, Frame, is_frame, registered
+from indb.core.sources import Categories, Frame
+from indb.data.loading.frames import is_frame, register_frame
 from indb.engines.duckdb.engine import DuckDBEngine
 from indb.engines.statements import Observer
 from indb.model.task import probability_columns
@@ -64,7 +65,7 @@ class _Estimator(BaseEstimator):
         categories: Categories = {}
         if is_frame(X):
             validate_data(self, X, reset=is_training, skip_check_array=True)
-            source, categories = registered(connection, "x", X)
+            source, categories = register_frame(connection, "x", X)
         else:
             least = 2 if is_training else 1
             X = validate_data(

@@ -295,7 +295,6 @@ class Compare(_RowsAndColumns, _SplittingIntoTrainingAndTestRows, _OneModelForEa
 class Report(_RowsAndColumnsToEvaluate, _ReadingAFile, total=False):
     query: str | None
     out: str | PathLike[str] | None
-    table: str | PathLike[str] | None
     replace: bool | None
     include_rows: bool | None
 
@@ -320,7 +319,6 @@ class Export(_FurtherColumns, total=False):
     query: str | None
     format: Literal["json", "sql"] | None
     dialect: str | None
-    table: str | PathLike[str] | None
     keep: Sequence[str] | None
     include_rows: bool | None
 
@@ -340,4 +338,3 @@ class Decide(TypedDict, total=False):
     query: str | None
     threshold: str | float | None
     costs: Sequence[str] | Mapping[Any, Any] | None
-    table: str | PathLike[str] | None

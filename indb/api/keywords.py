@@ -1,6 +1,5 @@
-"""A command's options as its help lists them, and as the keywords of its method."""
+"""The options of each command, and their descriptions in `--help` and in `help(db.fit)`."""
 
-import functools
 import inspect
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -8,8 +7,6 @@ from typing import Any, TypeVar, cast
 
 from msgspec.inspect import StrType
 
-from indb.api.arguments import as_query
-from indb.core.errors import UsageError
 from indb.core.options import Option, Request
 from indb.learners.algorithms import ALGORITHMS
 
@@ -18,7 +15,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 REQUESTS: dict[str, str] = {}
 """For each method that takes options, its request as "module.Class" in `indb.commands`."""
 QUERY = Option("query", [StrType()], None, "One SELECT, in place of --table. It is run once, and only reads.")
-_WITH_TABLE: set[str] = set()
+_TAKES_QUERY: set[str] = set()
 
 
 def request_of(method: str) -> type[Request]:
@@ -26,73 +23,46 @@ def request_of(method: str) -> type[Request]:
     return cast(type[Request], getattr(import_module(f"indb.commands.{module}"), name))
 
 
+def command_of(method: str) -> Any:
+    """Return the function that runs a method's command. It stands beside the request, under the method's name."""
+    return getattr(import_module(request_of(method).__module__), method)
+
+
 def options_of(method: str) -> list[Option]:
-    """Those of its request, and `query` if it reads a table."""
+    """Return the options of a method's request, and `query` if it reads a source."""
     options = request_of(method).options()
-    reads_table = method in _WITH_TABLE or any(option.name == "table" for option in options)
-    return [QUERY, *options] if reads_table and method != "load" else options
-
-
-def _accepting_query(method: Callable[..., Any]) -> Callable[..., Any]:
-    """`query=` reaches the method as its table, so no method or command has to tell the two apart."""
-    names = list(inspect.signature(method).parameters)[1:]
-
-    @functools.wraps(method)
-    def call(*arguments: object, query: object = None, **keywords: object) -> Any:
-        given = dict(zip(names, arguments[1:], strict=False))
-        if len(arguments) > len(names) or given.keys() & keywords.keys():
-            return method(*arguments, **keywords)  # for Python's own error
-        if "self" in keywords:
-            raise UsageError('There is no option "self".', "Drop it.")
-        given |= keywords
-        if query is not None:
-            if given.get("table") is not None:
-                raise UsageError("--query cannot go with --table.", "Give one of them.")
-            given["table"] = as_query(query)
-        return method(arguments[0], **{"table": None} | given)
-
-    return call
+    return [QUERY, *options] if method in _TAKES_QUERY else options
 
 
 def takes(request: str) -> Callable[[Method], Method]:
-    """Give a method of `Database` this request's options as keywords, in its signature and docstring.
-
-    If it reads a `table`, it also gets `query`.
-    """
+    """Declare the request that a method of `Database` parses its options into. `help()` then describes them."""
 
     def decorate(method: Method) -> Method:
-        if "table" in inspect.signature(method).parameters:
-            _WITH_TABLE.add(method.__name__)
         REQUESTS[method.__name__] = request
-        return cast(Method, _DescribedAtFirstUse(method))
+        if method.__annotations__.get("table") == "TableLike":
+            _TAKES_QUERY.add(method.__name__)
+        return cast(Method, _DocumentedAtFirstUse(method))
 
     return decorate
 
 
-class _DescribedAtFirstUse:
-    """Reading the options imports the command, which a program that never calls it should not wait for."""
+class _DocumentedAtFirstUse:
+    """A method whose docstring gets its options at first use, so that unused commands are never imported."""
 
     def __init__(self, method: Callable[..., Any]) -> None:
-        self._method: Any = method
+        self._method = method
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self._owner, self._name, self._summary = owner, name, inspect.getdoc(self._method)
-        self._method.__annotations__.pop("options")
-        self._signature = inspect.signature(self._method)
+        self._owner, self._name = owner, name
+        self._summary = inspect.getdoc(self._method)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        every_option = options_of(self._name)
-        method: Any = _accepting_query(self._method) if QUERY in every_option else self._method
-        parameters = {name: each for name, each in self._signature.parameters.items() if name != "options"}
         lines = [f"{self._summary}"]
-        for heading, options in by_heading(every_option).items():
+        for heading, options in by_heading(options_of(self._name)).items():
             lines += ["", f"{heading}:", *(f"    {each.name}: {each.description}" for each in options)]
-            for name in (each.name for each in options if each.name not in parameters):
-                parameters[name] = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None)
-        method.__signature__ = self._signature.replace(parameters=list(parameters.values()))
-        method.__doc__ = "\n".join(lines)
-        setattr(self._owner, self._name, method)
-        return method.__get__(instance, owner)
+        self._method.__doc__ = "\n".join(lines)
+        setattr(self._owner, self._name, self._method)
+        return self._method.__get__(instance, owner)
 
 
 def by_heading(options: Sequence[Option]) -> dict[str, list[Option]]:

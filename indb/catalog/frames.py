@@ -9,7 +9,8 @@ from msgspec import Meta
 
 from indb.core.errors import UsageError
 from indb.core.options import Request
-from indb.data.loading.unnamed import Frame, is_frame, library_of
+from indb.core.sources import Frame
+from indb.data.loading.frames import is_frame, library_of, open_frame
 from indb.engines.duckdb.engine import DuckDBEngine
 from indb.engines.statements import Observer
 from indb.model.inputs import InputOptions, checked_inputs, warning_lines
@@ -40,7 +41,7 @@ def scored_relation(
     """
     request, engine = _FrameRequest.of(options), DuckDBEngine(connection, Observer(), owned=True)
     with engine.scratch():
-        relation, needs = Frame(frame).open(engine), [each.column for each in predictor.inputs()]
+        relation, needs = open_frame(engine, Frame(frame)), [each.column for each in predictor.inputs()]
         # Some models score through joins, which keep no order.
         index = q.named(q.over(q.call("ROW_NUMBER")), PLACE.name)
         source = readable_source(engine, relation, relation.table, needs)

@@ -10,9 +10,12 @@ from indb.cli import listings
 
 READING = re.compile(r"\s*(select|from|describe|show|summarize)\b[^;]*;?\s*", re.IGNORECASE)
 
-TABLE = {
-    "table": Annotated[str | None, Option("--table", help="A table, a view, or a data file's path or glob.")]
-}
+
+def _table(description: str) -> dict[str, Any]:
+    return {"table": Annotated[str | None, Option("--table", help=description)]}
+
+
+TABLE = _table("A table, a view, or a data file's path or glob.")
 MODEL = {"model": Annotated[str, Argument(metavar="MODEL", help="A name for its live version, or name@2.")]}
 ANY_MODEL = {"model": Annotated[str | None, Argument(metavar="[MODEL]", help="A name, or name@2.")]}
 MODELS = {"models": Annotated[list[str], Argument(metavar="MODEL...", help="Several are drawn together.")]}
@@ -74,7 +77,7 @@ COMMANDS = {
     "decide": Command(
         "Store another threshold or other costs, without training.",
         ["risk --threshold 0.2", "risk --costs '1=0.6*amount,0=0.1*amount'"],
-        MODEL,
+        MODEL | _table("Where a cost's column is, if not in the training table."),
     ),
     "drop": Command(
         "Delete a model. Its predictions stay.", ["risk@1"], MODEL | ALL, listing=listings.dropped
@@ -105,7 +108,7 @@ COMMANDS = {
     "report": Command(
         "Write a model, with its figures and curves, as one HTML file.",
         ["risk --out risk.html"],
-        MODELS,
+        MODELS | _table("Measure on this table, instead of the holdout."),
         read_only=True,
     ),
     "load": Command("Store a data file as a table.", ["loans.csv --table loans"], DATA_FILE),
@@ -122,7 +125,7 @@ COMMANDS = {
     "export": Command(
         "Print a model as a query that runs without indb, or as JSON.",
         ["risk --dialect postgres --table applications > risk.sql"],
-        MODEL,
+        MODEL | _table("The table that the query reads; by default the training table."),
         read_only=True,
     ),
     "import": Command(

@@ -10,6 +10,7 @@ from indb.commands.shared.storing import ModelDraft
 from indb.commands.shared.unsupervised import UnsupervisedRequest
 from indb.core.errors import UsageError
 from indb.core.options import Option
+from indb.core.sources import DataSource
 from indb.data.columns.feature import LeftOut
 from indb.data.loading.sources import open_source
 from indb.data.profiling.selection import named_columns, optional_columns, select_without_target
@@ -63,7 +64,7 @@ class AssociateRequest(UnsupervisedRequest, frozen=True, kw_only=True):
             )
 
 
-def associate(engine: Engine, table: str, request: AssociateRequest) -> Model:
+def associate(engine: Engine, table: DataSource, request: AssociateRequest) -> Model:
     run, relation = Run("fit"), open_source(engine, table, request.source)
     draft = ModelDraft(engine, run, relation, request, "eclat", noun="associations")
     draft.check_name()

@@ -6,6 +6,7 @@ from msgspec import Meta
 
 from indb.catalog.model import Model
 from indb.commands.shared.unsupervised import UnsupervisedRequest, fit_without_target
+from indb.core.sources import DataSource
 from indb.engines.base import Engine
 from indb.learners.clusters.options import ClusterOptions
 
@@ -14,7 +15,7 @@ class ClusterRequest(UnsupervisedRequest, frozen=True, kw_only=True):
     clustering: Annotated[ClusterOptions, Meta(title="Clusters")]
 
 
-def cluster(engine: Engine, table: str, request: ClusterRequest) -> Model:
+def cluster(engine: Engine, table: DataSource, request: ClusterRequest) -> Model:
     options = request.clustering
     own, other = ("scale", "covariance") if options.algorithm == "kmeans" else ("covariance", "scale")
     request.refuse([other], f"does not apply to {options.algorithm}, which takes --{own}", "Drop it.")

@@ -19,6 +19,7 @@ from indb.core.errors import DataError, UsageError, listed
 from indb.core.frames import ColumnLists, columns_of_records
 from indb.core.options import comma_separated
 from indb.core.sections import Cell, Displayed, Section, Verbatim
+from indb.core.sources import DataSource
 from indb.data.loading.options import SourceOptions
 from indb.data.rows.splitting import folds, hold_out
 from indb.engines.base import Engine
@@ -124,7 +125,7 @@ Contest = tuple[MeasuredTable, list[Contender], str, dict[str, str]]
 """The table, the contenders with the best first, the metric, and why some algorithms failed."""
 
 
-def compare(engine: Engine, table: str, request: CompareRequest) -> Compared:
+def compare(engine: Engine, table: DataSource, request: CompareRequest) -> Compared:
     run = Run("compare")
     contest = _stored_models if request.models else _algorithms
     measured, contenders, metric, failed = contest(engine, table, request)
@@ -172,7 +173,7 @@ def _verdict(contenders: list[Contender], metric: str, on_training_rows: bool) -
     return verdict
 
 
-def _algorithms(engine: Engine, table: str, request: CompareRequest) -> Contest:
+def _algorithms(engine: Engine, table: DataSource, request: CompareRequest) -> Contest:
     if request.measuring.allow_unusable:
         raise UsageError("--allow-unusable applies to stored models.", "Name them with --models, or drop it.")
     recipes = make_recipes(engine, table, request)
@@ -211,7 +212,7 @@ def _algorithms(engine: Engine, table: str, request: CompareRequest) -> Contest:
     return measured, contenders, metric, {name: error.cause for name, error in errors.items()}
 
 
-def _stored_models(engine: Engine, table: str, request: CompareRequest) -> Contest:
+def _stored_models(engine: Engine, table: DataSource, request: CompareRequest) -> Contest:
     others = [name for name in request.given if name not in ("models", "metric", "costs", *FOR_STORED_MODELS)]
     request.refuse(others, "does not apply to stored models", "Drop it, or drop --models.")
     models = [Catalog(engine).load(name) for name in dict.fromkeys(comma_separated(request.models))]

@@ -1,8 +1,6 @@
 """A new version of a model with another decision rule. Nothing is trained."""
 
-from typing import Annotated
-
-from msgspec import Meta, structs
+from msgspec import structs
 from sqlglot import exp
 
 from indb.catalog import copies
@@ -12,9 +10,10 @@ from indb.catalog.store import Catalog, Run
 from indb.commands.shared.storing import storable
 from indb.core.errors import DatabaseError, DataError, UsageError
 from indb.core.options import Request
+from indb.core.sources import DataSource
 from indb.data.columns.feature import Feature
 from indb.data.loading.options import SourceOptions
-from indb.data.loading.sources import open_source
+from indb.data.loading.sources import open_source, source_named
 from indb.data.rows.opening import open_rows
 from indb.data.rows.rows import Rows
 from indb.engines.base import Engine
@@ -43,9 +42,6 @@ _OF_THE_OLD_RULE = (
 class DecideRequest(Request, frozen=True, kw_only=True):
     threshold: ThresholdOption = None
     costs: CostsOption = []
-    table: Annotated[
-        str | None, Meta(description="Where a cost's column is, if not in the training table.")
-    ] = None
 
 
 class _HeldOut(Predictor, kw_only=True):
@@ -55,7 +51,7 @@ class _HeldOut(Predictor, kw_only=True):
         return Scores([q.column(each.name) for each in self.features])
 
 
-def decide(engine: Engine, reference: str, request: DecideRequest) -> Model:
+def decide(engine: Engine, reference: str, table: DataSource | None, request: DecideRequest) -> Model:
     if request.threshold is None and not request.costs:
         raise UsageError("There is no decision rule to store.", "Give --threshold or --costs.")
     catalog, run = Catalog(engine), Run("decide")
@@ -68,7 +64,7 @@ def decide(engine: Engine, reference: str, request: DecideRequest) -> Model:
     engine.store.check_writable()
     old = earlier.predictor.rule
     needs_table = names_columns(request.costs) or (old.cost_columns and not request.costs)
-    source = _source(engine, earlier, request) if needs_table else None
+    source = _source(engine, earlier, table) if needs_table else None
     costs = Costs(old.costs, old.cost_columns)
     if request.costs:
         costs = costs_for(request.costs, target, source)
@@ -133,9 +129,9 @@ def decide(engine: Engine, reference: str, request: DecideRequest) -> Model:
     return model
 
 
-def _source(engine: Engine, model: Model, request: DecideRequest) -> Relation:
+def _source(engine: Engine, model: Model, table: DataSource | None) -> Relation:
     try:
-        return open_source(engine, request.table or model.source, SourceOptions())
+        return open_source(engine, table or source_named(engine, model.source), SourceOptions())
     except DataError as error:
         raise DataError(error.cause, "Name a table that has the cost's column with --table.") from error
 

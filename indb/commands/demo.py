@@ -12,6 +12,7 @@ from indb.commands.shared.outputs import DEMO_MARK, is_made_by_indb
 from indb.core.errors import DataError, listed
 from indb.core.resources import SQL_FOLDER
 from indb.core.sections import Displayed, Section
+from indb.core.sources import Table
 from indb.engines.base import Engine
 from indb.sqlgen import expr as q
 
@@ -50,5 +51,6 @@ def demo(engine: Engine) -> Demonstrated:
             made = engine.files.from_local(engine.files.local.work.create(query))
             engine.tables.create(engine.tables.destination(TABLE), q.select([q.star()], made))
             engine.tables.comment(engine.tables.destination(TABLE), DEMO_MARK)
-        model = fit(engine, TABLE, FitRequest.of({"replace": True}))
-        return Demonstrated(model, predict(engine, model.name, TABLE, PredictRequest.of({"replace": True})))
+        model = fit(engine, Table(TABLE), FitRequest.of({"replace": True}))
+        predicted = predict(engine, model.name, Table(TABLE), PredictRequest.of({"replace": True}))
+        return Demonstrated(model, predicted)

@@ -24,6 +24,7 @@ from indb.core.errors import DataError, UsageError
 from indb.core.frames import ColumnLists, columns_of_records
 from indb.core.options import Request, flag
 from indb.core.sections import Displayed, Section
+from indb.core.sources import DataSource
 from indb.data.columns.target import TaskName
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source
@@ -106,7 +107,7 @@ class Evaluated(Displayed, kw_only=True):
         return [Section(lines=lines), *holdout[:1], *figures, Section(lines=[stored])]
 
 
-def evaluate(engine: Engine, reference: str | None, table: str, request: EvaluateRequest) -> Evaluated:
+def evaluate(engine: Engine, reference: str | None, table: DataSource, request: EvaluateRequest) -> Evaluated:
     run = Run("evaluate")
     model = None if reference is None else Catalog(engine).load(reference)
     if model is None:
@@ -151,7 +152,7 @@ Prepared = tuple[MeasuredTable, ScoredRows, str | None, list[str]]
 """The table, its scored rows, the subject to store if it is not a model as stored, and notes."""
 
 
-def _by_model(engine: Engine, model: Model, table: str, request: EvaluateRequest) -> Prepared:
+def _by_model(engine: Engine, model: Model, table: DataSource, request: EvaluateRequest) -> Prepared:
     for name in WITHOUT_MODEL:
         if getattr(request, name):
             raise UsageError(
@@ -172,7 +173,7 @@ def _by_model(engine: Engine, model: Model, table: str, request: EvaluateRequest
     return opened, score_rows(predictor, opened.rows, pricing=pricing), subject, notes
 
 
-def _own_columns(engine: Engine, table: str, request: EvaluateRequest) -> Prepared:
+def _own_columns(engine: Engine, table: DataSource, request: EvaluateRequest) -> Prepared:
     measuring = request.measuring
     if request.actual is None:
         cause = "There is nothing to measure."

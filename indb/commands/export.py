@@ -15,7 +15,9 @@ from indb.commands.shared.inputs import input_columns, kept_columns
 from indb.core.errors import DatabaseError, UsageError
 from indb.core.names import unique_names
 from indb.core.options import Request, comma_separated, flag
-from indb.data.loading.files import is_file_name, table_name_for
+from indb.core.sources import DataSource, File, Frame, Query, Table
+from indb.data.loading.files import table_name_for
+from indb.data.loading.sources import source_named
 from indb.engines.base import Engine
 from indb.engines.dialects import EXPORT_DIALECTS, TESTED_DIALECTS, dialect_named
 from indb.engines.relation import Relation, name_readings
@@ -39,9 +41,6 @@ class ExportRequest(Request, frozen=True, kw_only=True):
         str | None,
         Meta(description=f"The SQL to write: {', '.join(EXPORT_DIALECTS)}; by default the database's own."),
     ] = None
-    table: Annotated[
-        str | None, Meta(description="The table that the query reads; by default the training table.")
-    ] = None
     keep: Annotated[list[str], Meta(description="Copy only these input columns, with commas between.")] = []
     include_rows: Annotated[bool, Meta(description="Allow a model that holds copies of training rows.")] = (
         False
@@ -58,9 +57,9 @@ class Exported(str):
         return self.details
 
 
-def export(engine: Engine, reference: str, request: ExportRequest) -> Exported:
+def export(engine: Engine, reference: str, table: DataSource | None, request: ExportRequest) -> Exported:
     for name in ("dialect", "table", "keep", *ExtraColumns.__struct_fields__):
-        if request.format == "json" and request.given.get(name):
+        if request.format == "json" and (table if name == "table" else request.given.get(name)):
             raise UsageError(f"{flag(name)} does not apply to --format json.", "Drop one of them.")
     model = Catalog(engine).load(reference)
     if model.predictor.holds_rows() and not request.include_rows:
@@ -77,7 +76,7 @@ def export(engine: Engine, reference: str, request: ExportRequest) -> Exported:
         dialect = dialect_named(request.dialect, needs) if request.dialect else engine.dialect
         name, is_executed = dialect.name, dialect.name in TESTED_DIALECTS
         sql = dialect.script(
-            _heading(model, name, is_executed), _query(engine, model, needs, dialect, request)
+            _heading(model, name, is_executed), _query(engine, model, table, needs, dialect, request)
         )
     except DatabaseError as error:
         remedy = "Fit a smaller model or one without that part, or use --dialect duckdb, postgres or spark."
@@ -101,27 +100,34 @@ def _heading(model: Model, dialect: str, is_executed: bool) -> str:
 
 
 def _query(
-    engine: Engine, model: Model, needs: list[Column], dialect: Dialect, request: ExportRequest
+    engine: Engine,
+    model: Model,
+    table: DataSource | None,
+    needs: list[Column],
+    dialect: Dialect,
+    request: ExportRequest,
 ) -> exp.Select:
     """The table need not be in this database: the query is often meant for another."""
-    name = request.table or model.source
-    source: q.Source
-    query = request.given.get("query") if request.table else model.options.get("query")
-    if query == WITHHELD:
-        cause = f"This role may not read the query that {model.reference} was fitted on."
-        raise UsageError(cause, "Name the table that the exported SQL will read with --table.")
-    if name == FRAME_LABEL:
+    if table is None:
+        query = model.options.get("query")
+        if query == WITHHELD:
+            cause = f"This role may not read the query that {model.reference} was fitted on."
+            raise UsageError(cause, "Name the table that the exported SQL will read with --table.")
+        table = Query(query) if query else source_named(engine, model.source)
+    if isinstance(table, Frame) or table == Table(FRAME_LABEL):
         raise UsageError(
             "Exported SQL cannot read a frame.", "Name the table that it will read with --table."
         )
-    if not query and (relation := engine.tables.find(name)):
+    source: q.Source
+    if isinstance(table, Table) and (relation := engine.tables.find(table.name)):
         source = readable_source(engine, relation, _as_labelled(relation), needs)
         kept = kept_columns(relation, request.keep)
     else:
-        parts = [table_name_for(name)] if is_file_name(name) else name_readings(name)[-1]
-        source = q.table(*reversed(parts)) if len(parts) <= 3 else q.table(name)
-        if query:  # as it was written, whatever the dialect
-            source = as_written(f"({one_select(query, engine.dialect.name)})")
+        if isinstance(table, Query):  # as it was written, whatever the dialect
+            source = as_written(f"({one_select(table.text, engine.dialect.name)})")
+        else:
+            parts = [table_name_for(table.name)] if isinstance(table, File) else name_readings(table.name)[-1]
+            source = q.table(*reversed(parts)) if len(parts) <= 3 else q.table(table.name)
         wanted = dict.fromkeys(comma_separated(request.keep))
         kept = [Column(each, "", "other") for each in wanted] or needs
     helped, generated = scored(model.predictor, source, dialect, request.extras, is_exported=True)

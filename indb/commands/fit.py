@@ -11,6 +11,7 @@ from indb.catalog.store import Run
 from indb.catalog.versions import ModelEntry
 from indb.commands.shared.storing import ModelDraft
 from indb.core.errors import UsageError
+from indb.core.sources import DataSource
 from indb.data.columns.levels import level_text
 from indb.data.columns.target import Target, usual_positive
 from indb.data.rows.rows import Rows
@@ -59,7 +60,7 @@ def _class_rows(rows: Rows, target: Target) -> list[int]:
     return [int(counts.get(index, 0)) for index in range(target.classes)]
 
 
-def fit(engine: Engine, table: str, request: FitRequest) -> Model:
+def fit(engine: Engine, table: DataSource, request: FitRequest) -> Model:
     run = Run("fit")
     recipe = make_recipe(engine, table, request)
     selection = recipe.selection

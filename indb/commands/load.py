@@ -12,14 +12,15 @@ from indb.commands.shared.outputs import is_made_by_indb, output_table
 from indb.core.errors import DataError
 from indb.core.options import Request
 from indb.core.sections import Cell, Displayed, Section, counted
+from indb.core.sources import File, Frame
 from indb.data.loading.files import table_name_for
 from indb.data.loading.formats.baskets import ITEMS
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.reading import FileRows, file_rows
 from indb.data.loading.sources import LOADED, loaded_comment, open_source
-from indb.data.loading.unnamed import Unnamed
 from indb.engines.base import Engine
 from indb.engines.reading import ColumnReading, Reading
+from indb.engines.user_sql import FRAME_LABEL
 from indb.sqlgen import expr as q
 
 COLUMNS_SHOWN = 100
@@ -60,10 +61,12 @@ class Loaded(Displayed):
 
 
 @contextmanager
-def _rows(engine: Engine, path: str, options: SourceOptions) -> Iterator[tuple[exp.Query, FileRows]]:
+def _rows(
+    engine: Engine, source: File | Frame, options: SourceOptions
+) -> Iterator[tuple[exp.Query, FileRows]]:
     """A query of the rows, and how their file or frame was read."""
-    if isinstance(path, Unnamed):
-        relation = open_source(engine, path, options)
+    if isinstance(source, Frame):
+        relation = open_source(engine, source, options)
         categories = {
             each.name: ColumnReading(is_nominal=True) for each in relation.columns if each.is_nominal
         }
@@ -71,25 +74,26 @@ def _rows(engine: Engine, path: str, options: SourceOptions) -> Iterator[tuple[e
         yield query, FileRows(query, reading=Reading(columns=categories))
         return
     local = engine.files.local
-    with file_rows(local, path, options) as read:
+    with file_rows(local, engine.access.file_path(source), options) as read:
         sent = None if local is engine else engine.files.from_local(local.work.create(read.query))
         yield q.select([q.star()], sent) if sent else read.query, read
 
 
-def load(engine: Engine, path: str, request: LoadRequest) -> Loaded:
-    name = table_name_for(path) if request.table is None else request.table
+def load(engine: Engine, source: File | Frame, request: LoadRequest) -> Loaded:
+    label = source.name if isinstance(source, File) else FRAME_LABEL
+    name = table_name_for(label) if request.table is None else request.table
     engine.store.check_writable()
     destination = output_table(engine, name, "--table")
     existing = engine.tables.find(destination)
     if existing and not request.replace:
         raise DataError(f"{existing.label} exists already.", "Choose another --table, or add --replace.")
-    with _rows(engine, path, request.source) as (query, read):
+    with _rows(engine, source, request.source) as (query, read):
         engine.progress(f"Writing {name}")
         with engine.transaction():
             if existing:
                 if not engine.rows(q.select([1], query, limit=1)):
                     raise DataError(
-                        f"{path} has no rows.", f"Drop {existing.label} first, to leave it empty."
+                        f"{label} has no rows.", f"Drop {existing.label} first, to leave it empty."
                     )
                 engine.tables.replace(existing, query)
             else:

@@ -15,6 +15,7 @@ from indb.core.errors import DataError, listed
 from indb.core.frames import ColumnLists, columns_of_records
 from indb.core.options import Request
 from indb.core.sections import Displayed, Section, counted
+from indb.core.sources import DataSource
 from indb.data.columns.clocks import is_clock
 from indb.data.columns.moments import MOMENTS
 from indb.data.loading.options import SourceOptions
@@ -81,7 +82,7 @@ class Monitored(Displayed, kw_only=True):
         return {name: value for name, value in msgspec.structs.asdict(self).items() if name != "parts"}
 
 
-def monitor(engine: Engine, reference: str, table: str, request: MonitorRequest) -> Monitored:
+def monitor(engine: Engine, reference: str, table: DataSource, request: MonitorRequest) -> Monitored:
     run = Run("monitor")
     if request.rows.period is None:
         request.refuse(["every"], "needs --period", "Name the column that holds each row's date.")

@@ -6,6 +6,7 @@ from msgspec import Meta, structs
 
 from indb.catalog.model import Model
 from indb.commands.shared.unsupervised import UnsupervisedRequest, fit_without_target
+from indb.core.sources import DataSource
 from indb.engines.base import Engine
 from indb.learners.outliers.dates import without_dates
 from indb.learners.outliers.options import OWN_OPTIONS, AlgorithmName, OutlierOptions
@@ -15,7 +16,7 @@ class OutliersRequest(UnsupervisedRequest, frozen=True, kw_only=True):
     method: Annotated[OutlierOptions, Meta(title="Outliers")]
 
 
-def outliers(engine: Engine, table: str, request: OutliersRequest) -> Model:
+def outliers(engine: Engine, table: DataSource, request: OutliersRequest) -> Model:
     options = structs.replace(request.method, algorithm=_algorithm(request))
     for algorithm, own in OWN_OPTIONS.items():
         if algorithm != options.algorithm:

@@ -24,6 +24,7 @@ from indb.core.errors import DataError, UsageError
 from indb.core.frames import ColumnLists
 from indb.core.options import Request
 from indb.core.sections import Displayed, Section, counted
+from indb.core.sources import DataSource
 from indb.data.loading.files import find_files
 from indb.data.loading.options import SourceOptions
 from indb.data.profiling.numerals import odd_value_notes
@@ -91,7 +92,7 @@ class Predicted(Displayed, dict=True):
         return [Section(lines=lines), *example]
 
 
-def predict(engine: Engine, reference: str, table: str, request: PredictRequest) -> Predicted:
+def predict(engine: Engine, reference: str, table: DataSource, request: PredictRequest) -> Predicted:
     run = Run("predict")
     if request.append and (request.replace or request.view):
         raise UsageError("--append cannot go with --replace or --view.", "Choose one.")

@@ -7,6 +7,7 @@ from msgspec import Meta, structs
 from indb.core.frames import ColumnLists, columns_of_records
 from indb.core.options import Request
 from indb.core.sections import Displayed, Section, counted
+from indb.core.sources import DataSource
 from indb.data.columns.feature import LeftOut
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source
@@ -39,7 +40,7 @@ class Ranked(Displayed):
         return [ranking_section(title, self.columns), *([Section(lines=lines)] if lines else [])]
 
 
-def rank(engine: Engine, table: str, request: RankRequest) -> Ranked:
+def rank(engine: Engine, table: DataSource, request: RankRequest) -> Ranked:
     relation = open_source(engine, table, request.source)
     selection = select_data(engine, relation, request.data, request.data.task, {})
     entity = None if request.data.count else selection.account.entity

@@ -24,8 +24,10 @@ from indb.commands.shared.measuring import (
 from indb.core.errors import IndbError, UsageError
 from indb.core.options import Request
 from indb.core.sections import Displayed, Section, counted
+from indb.core.sources import DataSource
 from indb.data.columns.levels import shown_levels
 from indb.data.loading.options import SourceOptions
+from indb.data.loading.sources import source_named
 from indb.data.rows.rows import Rows
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
@@ -45,7 +47,6 @@ class ReportRequest(Request, frozen=True, kw_only=True):
     measuring: Annotated[MeasuringOptions, Meta(title="Measuring on a table")]
     source: Annotated[SourceOptions, Meta(title="Reading a file")]
     out: Annotated[str | None, Meta(description="The file to write; by default <model>_report.html.")] = None
-    table: Annotated[str | None, Meta(description="Measure on this table, instead of the holdout.")] = None
     replace: Annotated[bool, Meta(description="Replace the file if it exists.")] = False
     include_rows: Annotated[
         bool, Meta(description="Show the model's copies of training rows, such as support vectors.")
@@ -63,10 +64,12 @@ class Reported(Displayed):
         return [Section(lines=[*self.warnings, f"Wrote {self.out}. Open it in a browser."])]
 
 
-def report(engine: Engine, references: Sequence[str], request: ReportRequest) -> Reported:
+def report(
+    engine: Engine, references: Sequence[str], table: DataSource | None, request: ReportRequest
+) -> Reported:
     if not references:
         raise UsageError("There is no model to report on.", "Name one.")
-    if request.table is None:
+    if table is None:
         names = [*MeasuringOptions.__struct_fields__, *SourceOptions.__struct_fields__]
         request.refuse(names, "applies to a --table to measure on", "Name one, or drop it.")
     models = list({model.reference: model for model in map(Catalog(engine).load, references)}.values())
@@ -77,8 +80,8 @@ def report(engine: Engine, references: Sequence[str], request: ReportRequest) ->
     from indb.report.document import document  # matplotlib is slow to import
 
     opened = None
-    if request.table:
-        opened = open_for_models(engine, models, request.table, request.measuring, request.source)
+    if table:
+        opened = open_for_models(engine, models, table, request.measuring, request.source)
     entries, listing = [], {each.reference: each for each in listed_models(engine)}
     for model in models:
         entry = Entry(model, model.estimate, listing[model.reference].created_at, _standing(listing, model))
@@ -132,7 +135,8 @@ def _training_table(engine: Engine, model: Model) -> tuple[Relation, Rows] | Non
     """A model may come from anywhere, so the query or condition that it stored is never run."""
     with suppress(IndbError):
         with engine.savepoint():
-            relation, needs = open_inputs(engine, [model], model.source, SourceOptions())
+            source = source_named(engine, model.source)
+            relation, needs = open_inputs(engine, [model], source, SourceOptions())
             engine.rows(
                 q.select(
                     [q.column(relation.column(each.name).name) for each in needs], relation.table, limit=0

@@ -10,6 +10,7 @@ from indb.commands.shared.measuring import record
 from indb.core.errors import DataError, UsageError
 from indb.core.frames import ColumnLists, columns_of_records
 from indb.core.sections import Displayed, Section, counted
+from indb.core.sources import DataSource
 from indb.data.profiling.selection import Selection
 from indb.data.rows.splitting import each_unit, folds, hold_out, unit_count
 from indb.engines.base import Engine
@@ -97,7 +98,7 @@ class Estimate:
     notes: list[str] = field(default_factory=list)
 
 
-def validate(engine: Engine, table: str, request: ValidateRequest) -> Validated:
+def validate(engine: Engine, table: DataSource, request: ValidateRequest) -> Validated:
     run = Run("validate")
     for name, methods in APPLY_TO.items():
         if request.method not in methods:

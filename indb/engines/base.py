@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import cached_property
 
 from sqlglot import exp
 
+from indb.engines.access import Access
 from indb.engines.statements import Statements
 from indb.engines.store import Store
 from indb.engines.tables import Tables
@@ -17,6 +19,10 @@ class Engine(Statements):
     work: WorkTables
     store: Store
     files: "Files"
+
+    @cached_property
+    def access(self) -> Access:
+        return Access(self, self.tables, self.work)
 
     @contextmanager
     def scratch(self) -> Iterator[None]:

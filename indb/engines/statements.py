@@ -77,8 +77,6 @@ class Statements(ABC):
         self.catalog_schema = CATALOG_SCHEMA
         self.threads: int | None = None
         """The user's limit, which work in the client honours too."""
-        self.confine: Callable[[str], str] | None = None
-        """Set while a job runs. It turns a table's name into a source that is read within the job's limits."""
         self.scopes: list[ExitStack] = []
         """What each open `Engine.scratch` ends after it has dropped its tables, outermost first."""
 

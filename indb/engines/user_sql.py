@@ -1,4 +1,4 @@
-"""SQL that a user wrote to stand for a table. It reaches the engine as written, once it is known to be a query."""
+"""Checking the SQL of --query and --where. A query then reaches the engine as the user wrote it."""
 
 from itertools import accumulate, pairwise
 
@@ -12,6 +12,7 @@ from indb.sqlgen import expr as q
 QUERY_LABEL, FRAME_LABEL = "the query", "the frame"
 """What messages and the catalog call rows that no table holds."""
 
+WHERE_EXAMPLE = "Write one condition, as in --where \"amount > 1000 AND region = 'north'\"."
 _EXAMPLE = 'Write one, as in --query "SELECT * FROM loans JOIN customers USING (customer_id)".'
 _OPENINGS = {"SELECT", "WITH", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "("}
 _WRITING_CLAUSES = (exp.DML, exp.DDL, exp.Into, exp.Lock, exp.QueryTransform)
@@ -45,6 +46,16 @@ def one_select(text: str, dialect: str) -> str:
     if (parsed and parsed.find(*_WRITING_CLAUSES)) or calls & _WRITING_FUNCTIONS:
         raise UsageError("--query may only read.", "Make any change beforehand, with indb sql.")
     return text[tokens[0].start : tokens[-1].end + 1]
+
+
+def one_condition(text: str, dialect: str) -> exp.Expr:
+    try:
+        parsed = sqlglot.Dialect.get_or_raise(dialect).parse_into(exp.Condition, text)
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        parsed = []
+    if len(parsed) != 1 or not isinstance(parsed[0], exp.Condition) or parsed[0].find(exp.DML, exp.DDL):
+        raise UsageError("--where is not one SQL condition.", WHERE_EXAMPLE)
+    return exp.Paren(this=parsed[0])
 
 
 def as_written(source: str) -> exp.Select:

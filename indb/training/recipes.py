@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from indb.core.errors import DataError, UsageError, listed
 from indb.core.options import flag
+from indb.core.sources import DataSource
 from indb.data.columns.levels import shown_levels
 from indb.data.columns.target import TaskName
 from indb.data.loading.sources import open_source
@@ -25,13 +26,13 @@ from indb.training.request import TrainingRequest
 from indb.training.screening import screened
 
 
-def make_recipe(engine: Engine, table: str, request: TrainingRequest) -> Recipe:
+def make_recipe(engine: Engine, table: DataSource, request: TrainingRequest) -> Recipe:
     [recipe] = make_recipes(engine, table, request)
     recipe.check()
     return recipe
 
 
-def make_recipes(engine: Engine, table: str, request: TrainingRequest) -> list[Recipe]:
+def make_recipes(engine: Engine, table: DataSource, request: TrainingRequest) -> list[Recipe]:
     """One for each algorithm, on the same rows."""
     (selection, is_testable), tuning = _selection(engine, table, request), request.tuning
     target = selection.target
@@ -100,7 +101,7 @@ def _task(algorithms: Sequence[Algorithm], asked: TaskName | None) -> TaskName |
     return asked
 
 
-def _selection(engine: Engine, table: str, request: TrainingRequest) -> tuple[Selection, Expr | None]:
+def _selection(engine: Engine, table: DataSource, request: TrainingRequest) -> tuple[Selection, Expr | None]:
     """With the condition for a row to be tested on."""
     data, split, algorithms = request.data, request.split, request.named_algorithms()
     task = _task(algorithms, data.task)

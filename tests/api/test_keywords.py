@@ -8,7 +8,7 @@ import sys
 
 import indb
 from indb.api import hints
-from indb.api.keywords import REQUESTS, request_of
+from indb.api.keywords import REQUESTS, options_of, request_of
 from tests.lab import ROOT
 
 
@@ -17,20 +17,17 @@ def test_the_hints_are_in_step_with_the_options():
     assert script["PATH"].read_text(encoding="utf-8") == script["source"](), "Run scripts/write_hints.py."
 
 
-def test_signatures_and_hints_name_every_option():
-    with indb.connect(":memory:") as db:
-        assert "fit" in REQUESTS
-        for method in REQUESTS:
-            request, parameters = request_of(method), inspect.signature(getattr(db, method)).parameters
-            keywords = {name for name, each in parameters.items() if each.kind == each.KEYWORD_ONLY}
-            assert keywords == getattr(hints, request.__name__.removesuffix("Request")).__optional_keys__
-            assert {option.name for option in request.options()} <= set(parameters)
-            assert "options" not in parameters
+def test_the_hints_name_every_option_that_is_not_an_argument():
+    assert "fit" in REQUESTS
+    for method in REQUESTS:
+        request, arguments = request_of(method), inspect.signature(getattr(indb.Database, method)).parameters
+        hinted = getattr(hints, request.__name__.removesuffix("Request")).__optional_keys__
+        assert hinted == {option.name for option in options_of(method)} - arguments.keys()
 
 
 def test_help_describes_the_keywords():
     text = pydoc.plain(pydoc.render_doc(indb.Database))
-    assert "max_depth=None" in text and "max_depth: The most splits" in text
+    assert "query: One SELECT" in text and "max_depth: The most splits" in text
 
 
 def test_a_command_is_imported_only_when_it_is_used():

@@ -11,17 +11,18 @@ import psycopg
 from sqlglot import exp
 
 from indb.api.arguments import as_text
+from indb.api.keywords import REQUESTS, options_of
 from indb.api.service.queue import Job, Outcome
 from indb.core.errors import DatabaseError, DataError, UsageError, suggestion
+from indb.core.sources import File, Query, Table
 from indb.data.loading.options import SourceOptions
-from indb.data.loading.unnamed import Query, Unnamed
-from indb.data.rows.opening import one_condition
+from indb.engines.access import Access
 from indb.engines.base import Engine
 from indb.engines.opening import Connector
 from indb.engines.postgres.engine import PostgresEngine
 from indb.engines.postgres.read_only import read_only_query
 from indb.engines.relation import Relation
-from indb.engines.user_sql import QUERY_LABEL, as_written, one_select
+from indb.engines.user_sql import QUERY_LABEL, as_written, one_condition, one_select
 from indb.sqlgen import expr as q
 
 FILE_COMMANDS = {"demo", "load", "import_model", "export", "report"}
@@ -40,70 +41,84 @@ def commands(db: object) -> list[str]:
     return [name for name in dir(db) if name[0] != "_" and name not in FILE_COMMANDS | NOT_COMMANDS]
 
 
-def _copied(engine: Engine, source: q.Source, alias: str, where: str | None) -> exp.Table:
-    """The one place where a job's own SQL runs, or that of a view which it names."""
-    condition = None if where is None else one_condition(engine, where)
-    query = engine.dialect.render(q.select([q.star()], source, alias=alias, where=condition))
-    engine.progress("Reading the rows")
-    try:
-        # Row security would give the team's rows, which need not be the submitter's.
-        with read_only_query(cast(PostgresEngine, engine), query, refuses_row_security=True) as rows:
-            return engine.work.create(rows)
-    except DatabaseError as error:
-        is_denied = isinstance(error.__cause__, psycopg.errors.InsufficientPrivilege)
-        denied = f"A job reads only what the whole team can, without row security. {OWN_COMMAND}"
-        cause = f"The job's rows cannot be read: {error.cause}"
-        raise DatabaseError(cause, denied if is_denied else engine.advice(error)) from error
+class _JobAccess(Access):
+    """A job's access to sources. It reads no file, and the job's own SQL runs only in `_copy`, unable to write."""
 
+    def __init__(self, engine: PostgresEngine, main_source: object, where: str | None) -> None:
+        super().__init__(engine, engine.tables, engine.work)
+        self._engine, self._main_source, self._where = engine, main_source, where
 
-class _JobQuery(Query):
-    where: str | None = None
-
-    def open(self, engine: Engine) -> Relation:
-        select = one_select(self.text, engine.dialect.name)
-        table = _copied(engine, as_written(f"({select})"), "t", self.where)
-        return Relation(table, "query", QUERY_LABEL, select, engine.columns(table), meets=self.where)
-
-
-class _JobTable(Unnamed):
-    """Whatever its name looks like, it is never a file."""
-
-    where: str | None = None
-
-    def open(self, engine: Engine) -> Relation:
-        found = engine.tables.find(str(self))
+    def open_table(self, table: Table) -> Relation:
+        found = self._tables.find(table.name)
         if found is None:
-            remedy = f"A job cannot read a file. {suggestion(self, engine.tables.names(), 'tables')}"
-            raise DataError(f'There is no table or view "{self}".', remedy)
-        table = _copied(engine, found.table, found.table.name, self.where)
-        return replace(found, table=table, original=found.table, meets=self.where)
+            raise self._no_table(table.name)
+        where = self._where if table is self._main_source else None
+        copy = self._copy(found.table, found.table.name, where)
+        return replace(found, table=copy, original=found.table, meets=where)
+
+    def open_query(self, query: Query) -> Relation:
+        select = one_select(query.text, self._engine.dialect.name)
+        where = self._where if query is self._main_source else None
+        copy = self._copy(as_written(f"({select})"), "t", where)
+        return Relation(copy, "query", QUERY_LABEL, select, self._engine.columns(copy), meets=where)
+
+    def file_path(self, file: File) -> str:
+        # The error is that of a missing table, so that it does not reveal whether the worker has such a file.
+        raise self._no_table(file.name)
+
+    def condition(self, text: str) -> exp.Expr:
+        raise UsageError("A job cannot apply this condition.", "Put it in a query.")
+
+    def _no_table(self, name: str) -> DataError:
+        remedy = f"A job cannot read a file. {suggestion(name, self._tables.names(), 'tables')}"
+        return DataError(f'There is no table or view "{name}".', remedy)
+
+    def _copy(self, rows: q.Source, alias: str, where: str | None) -> exp.Table:
+        """Copy rows into a work table. A table is copied too, since a view can hide any SQL."""
+        engine = self._engine
+        condition = None if where is None else one_condition(where, engine.dialect.name)
+        query = engine.dialect.render(q.select([q.star()], rows, alias=alias, where=condition))
+        engine.progress("Reading the rows")
+        try:
+            # Row security would give the team's rows, which need not be the submitter's.
+            with read_only_query(engine, query, refuses_row_security=True) as selected:
+                return engine.work.create(selected)
+        except DatabaseError as error:
+            is_denied = isinstance(error.__cause__, psycopg.errors.InsufficientPrivilege)
+            denied = f"A job reads only what the whole team can, without row security. {OWN_COMMAND}"
+            cause = f"The job's rows cannot be read: {error.cause}"
+            raise DatabaseError(cause, denied if is_denied else engine.advice(error)) from error
 
 
 def _keywords(method: Callable[..., Any], job: Job) -> dict[str, Any]:
+    """Check a job's options, and return them as the keywords of its method."""
     try:
         given = msgspec.json.decode(job.options, type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"The options cannot be read: {error}.", "Correct the JSON.") from None
     keywords = {name: value for name, value in given.items() if value is not None}
-    parameters = inspect.signature(method).parameters
+    arguments = {
+        name: each for name, each in inspect.signature(method).parameters.items() if name != "options"
+    }
+    options = [each.name for each in options_of(job.command)] if job.command in REQUESTS else []
+    known = sorted({*arguments, *options} - FILE_OPTIONS)
     for name in keywords:
         if name in FILE_OPTIONS or name == "db":
             raise UsageError(f'A job cannot use "{name}", which is for files.', OWN_COMMAND)
-        if name not in parameters:
-            known = parameters.keys() - FILE_OPTIONS
-            raise UsageError(
-                f'{job.command} has no option "{name}".', suggestion(name, sorted(known), "options")
-            )
-    for name, parameter in parameters.items():
-        if parameter.default is parameter.empty and name not in (*keywords, "table"):
+        if name not in known:
+            raise UsageError(f'{job.command} has no option "{name}".', suggestion(name, known, "options"))
+    for name, argument in arguments.items():
+        if argument.default is argument.empty and name not in keywords:
             raise UsageError(f'{job.command} needs "{name}".', "Add it to the JSON.")
-    where = as_text(keywords["where"], "where", "a SQL condition") if "where" in keywords else None
-    if where is not None and keywords.get("view"):
-        raise UsageError('A job cannot make a view with "where".', "Filter the rows in a view of your own.")
-    for name, kind in (("table", _JobTable), ("query", _JobQuery)):
+    if "where" in keywords:
+        as_text(keywords["where"], "where", "a SQL condition")
+        if keywords.get("view"):
+            raise UsageError(
+                'A job cannot make a view with "where".', "Filter the rows in a view of your own."
+            )
+    for name, kind in (("table", Table), ("query", Query)):
         if name in keywords:
             keywords[name] = kind(as_text(keywords[name], name, "text"))
-            keywords[name].where = where
     return keywords
 
 
@@ -128,7 +143,8 @@ def run_job(engine: PostgresEngine, new_database: NewDatabase, job: Job, team: s
         raise DatabaseError(f"{job.submitter} is no longer a member of {team}.", "Ask to join that role.")
     method = getattr(db, job.command)
     keywords = _keywords(method, job)
-    engine.submitter, engine.confine = job.submitter, _JobTable
+    engine.submitter = job.submitter
+    engine.access = _JobAccess(engine, keywords.get("table") or keywords.get("query"), keywords.get("where"))
     with engine.as_role(team):
         result = method(**keywords)
         engine.run("SET CONSTRAINTS ALL IMMEDIATE")  # so that no trigger is left to run as the login

@@ -6,6 +6,7 @@ from sqlglot import exp
 
 from indb.catalog.model import Model
 from indb.core.names import unique_names
+from indb.core.sources import DataSource
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source
 from indb.data.profiling.selection import named_columns
@@ -21,7 +22,7 @@ Models = Sequence[Model]
 def open_inputs(
     engine: Engine,
     models: Models,
-    table: str,
+    table: DataSource,
     options: SourceOptions,
     *also: Column,
     optional: Sequence[Column] = (),

@@ -11,6 +11,7 @@ from indb.catalog.model import Model
 from indb.catalog.store import Catalog, Run
 from indb.commands.shared.inputs import Models, input_warnings, open_inputs
 from indb.core.errors import DatabaseError, DataError, UsageError
+from indb.core.sources import DataSource
 from indb.data.columns.feature import input_column
 from indb.data.columns.target import Target
 from indb.data.columns.values import is_null_code
@@ -95,7 +96,7 @@ def pricing_for(costs: PerClass, target: Target, relation: Relation, rows: Rows)
 def open_for_models(
     engine: Engine,
     models: Models,
-    table: str,
+    table: DataSource,
     options: MeasuringOptions,
     reading: SourceOptions,
     costs: PerClass | None = None,

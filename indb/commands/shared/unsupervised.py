@@ -8,6 +8,7 @@ from indb.catalog.model import Model
 from indb.catalog.store import Run
 from indb.commands.shared.storing import ModelDraft
 from indb.core.options import Option, Options, Request
+from indb.core.sources import DataSource
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source
 from indb.data.profiling.selection import DataOptions, select_without_target
@@ -32,7 +33,7 @@ class UnsupervisedRequest(Request, frozen=True, kw_only=True):
 
 def fit_without_target(
     engine: Engine,
-    table: str,
+    table: DataSource,
     request: UnsupervisedRequest,
     algorithm: str,
     settings: Options,

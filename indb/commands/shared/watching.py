@@ -10,6 +10,7 @@ from indb.commands.shared.inputs import open_inputs
 from indb.commands.shared.measuring import marked_columns, readable_rows
 from indb.core.errors import DataError, suggestion
 from indb.core.options import Options, comma_separated
+from indb.core.sources import DataSource
 from indb.data.columns.feature import Feature, origins
 from indb.data.columns.target import is_present
 from indb.data.columns.values import is_null_code
@@ -54,7 +55,7 @@ class Watched:
 
 
 def open_watched(
-    engine: Engine, model: Model, table: str, reading: SourceOptions, options: WatchOptions
+    engine: Engine, model: Model, table: DataSource, reading: SourceOptions, options: WatchOptions
 ) -> Watched:
     checked = _checked_features(model, options.exclude)
     target = [model.target.column] if model.target_name else []

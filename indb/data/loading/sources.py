@@ -1,62 +1,77 @@
-"""What a command reads: a table, a view, a file, a query or a frame."""
+"""Opening a source: a table, a file, a query or a frame."""
 
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from indb.core.errors import UsageError
 from indb.core.options import flag
+from indb.core.sources import DataSource, File, Frame, Query, Table
 from indb.data.loading.files import is_file_name
+from indb.data.loading.frames import open_frame
 from indb.data.loading.options import SourceOptions
-from indb.data.loading.unnamed import Unnamed
 from indb.engines.base import Engine
 from indb.engines.reading import Reading
 from indb.engines.relation import Relation
 from indb.sqlgen.kinds import Column
 
+if TYPE_CHECKING:  # the readers of files are imported only when a file is read
+    from indb.data.loading.precedent import Precedent
+
 LOADED = "Loaded by indb from a file, read as "
+
+
+def source_named(engine: Engine, name: str) -> Table | File:
+    """Decide whether a name means a table or a file. A table comes first, so `sales.csv` may name one."""
+    return File(name) if is_file_name(name) and engine.tables.find(name) is None else Table(name)
 
 
 def open_source(
     engine: Engine,
-    name: str,
+    source: DataSource,
     options: SourceOptions,
     expected: Sequence[Column] = (),
     trained_with: Mapping[str, Any] | None = None,
     reading: Reading | None = None,
 ) -> Relation:
-    """`expected` are the columns that a model will read, `trained_with` the options of its fit, and
-    `reading` how its training file was read."""
-    if engine.confine and not isinstance(name, Unnamed):
-        name = engine.confine(name)
-    relation: Relation | None
-    if isinstance(name, Unnamed):
-        relation = name.open(engine)
-    else:
-        relation = engine.tables.find(name) if is_file_name(name) else engine.tables.relation(name)
-    if relation:
-        for option in options.given():
-            raise UsageError(
-                f"{flag(option)} applies to files, and {relation.label} is a {relation.form}.", "Drop it."
-            )
-        if relation.comment.startswith(LOADED):
-            with suppress(msgspec.DecodeError):  # anybody may edit a comment
-                loaded = msgspec.json.decode(relation.comment.removeprefix(LOADED), type=Reading)
-                return _as_read(relation, loaded)
-        return relation
+    """Make a source's rows available to SQL.
 
-    from indb.data.loading.precedent import Precedent
+    The last three arguments let a file be read as a model's training file was: `expected` are the columns that the
+    model reads, `trained_with` the options of its fit, and `reading` how its training file was read.
+    """
+    match source:
+        case File():
+            from indb.data.loading.precedent import Precedent
+
+            precedent = Precedent.of(expected, trained_with or {}, reading)
+            return _open_file(engine, engine.access.file_path(source), options, precedent)
+        case Table():
+            relation = engine.access.open_table(source)
+        case Query():
+            relation = engine.access.open_query(source)
+        case Frame():
+            relation = open_frame(engine, source)
+    for option in options.given():
+        cause = f"{flag(option)} applies to files, and {relation.label} is a {relation.form}."
+        raise UsageError(cause, "Drop it.")
+    if relation.comment.startswith(LOADED):
+        with suppress(msgspec.DecodeError):  # anybody may edit a comment
+            loaded = msgspec.json.decode(relation.comment.removeprefix(LOADED), type=Reading)
+            return _as_read(relation, loaded)
+    return relation
+
+
+def _open_file(engine: Engine, path: str, options: SourceOptions, precedent: "Precedent") -> Relation:
     from indb.data.loading.reading import file_rows
 
-    precedent = Precedent.of(expected, trained_with or {}, reading)
-    with file_rows(engine.files.local, name, options, precedent) as rows:
+    with file_rows(engine.files.local, path, options, precedent) as rows:
         table = engine.files.from_local(engine.files.local.work.create(rows.query))
-    identity = os.path.realpath(os.path.expanduser(name))
-    relation = Relation(table, "file", name, identity, engine.columns(table), notes=tuple(rows.notes()))
+    identity = os.path.realpath(os.path.expanduser(path))
+    relation = Relation(table, "file", path, identity, engine.columns(table), notes=tuple(rows.notes()))
     return _as_read(relation, rows.reading)
 
 

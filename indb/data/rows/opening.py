@@ -3,22 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import sqlglot
 from sqlglot import exp
 
-from indb.core.errors import DatabaseError, DataError, UsageError
+from indb.core.errors import DatabaseError, DataError
 from indb.data.columns.target import is_present
 from indb.data.columns.values import finite_value
 from indb.data.rows.identity import identify_rows, identifying_columns, number_equal_rows
 from indb.data.rows.rows import Rows
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
+from indb.engines.user_sql import WHERE_EXAMPLE
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, NUMERIC, Column
 
 MAX_COUNTED_ROWS = 100_000_000
-WHERE_EXAMPLE = "Write one condition, as in --where \"amount > 1000 AND region = 'north'\"."
 
 
 def open_rows(
@@ -93,22 +92,10 @@ def _expanded(rows: Rows, columns: Sequence[Column], count: Column) -> Rows:
     return replace(rows, table=table, count=int(total), table_count=int(total))
 
 
-def one_condition(engine: Engine, text: str) -> Expr:
-    try:
-        parsed = sqlglot.Dialect.get_or_raise(engine.dialect.name).parse_into(exp.Condition, text)
-    except (sqlglot.errors.SqlglotError, RecursionError):
-        parsed = []
-    if len(parsed) != 1 or not isinstance(parsed[0], exp.Condition) or parsed[0].find(exp.DML, exp.DDL):
-        raise UsageError("--where is not one SQL condition.", WHERE_EXAMPLE)
-    return exp.Paren(this=parsed[0])
-
-
 def parse_condition(engine: Engine, relation: Relation, text: str) -> Expr:
     if text == relation.meets:
         return q.literal(True)
-    if engine.confine:  # it would run outside the job's limits
-        raise UsageError("A job cannot apply this condition.", "Put it in a query.")
-    condition = one_condition(engine, text)
+    condition = engine.access.condition(text)
     named = [column.name for column in condition.find_all(exp.Column) if not column.find_ancestor(exp.Query)]
     try:
         engine.rows(q.select([1], relation.table, alias=relation.table.name, where=condition, limit=0))

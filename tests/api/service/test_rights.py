@@ -174,3 +174,14 @@ def test_a_job_does_not_open_the_file_that_a_model_was_trained_on(team, tmp_path
         db.decide("m", costs="1=a")
     with team.serving(), pytest.raises(team.Error, match=r"no table or view .*t\.csv"):
         team.ann.run("decide", model="m", costs="1=a")
+
+
+def test_a_job_reads_the_table_of_a_stored_model_only_if_the_team_can(team):
+    team.lab.table("private", "SELECT i AS id, i % 7 + 1 AS a, (i % 7 > 3)::int AS y FROM range(70) t(i)")
+    team.admin.rows(f"GRANT SELECT ON private TO {team.names['ann']}")
+    with indb.connect(team.lab.url(team.names["ann"])) as db:
+        db.fit("private", target="y", name="m", holdout=0.3)
+    with team.serving():
+        for options in [{}, {"table": "private"}]:
+            with pytest.raises(team.Error, match="only what the whole team can"):
+                team.ann.run("decide", model="m", costs="1=a", **options)

@@ -3,6 +3,7 @@
 import pytest
 
 from indb.commands.fit import FitRequest
+from indb.core.sources import Table
 from indb.engines.duckdb.engine import DuckDBEngine
 from indb.engines.statements import Observer
 from indb.training.recipes import make_recipe
@@ -20,7 +21,7 @@ def selected(lab, columns, entity="i", target=NOISE, rows=3000, **options):
     lab.table("t", f"SELECT u(i, 1) AS x, {columns}, {target} AS y FROM ({numbered})")
     engine = DuckDBEngine(lab.connection, Observer(), owned=False)
     with engine.scratch():
-        return make_recipe(engine, "t", FitRequest.of({"target": "y", **options})).selection
+        return make_recipe(engine, Table("t"), FitRequest.of({"target": "y", **options})).selection
 
 
 @pytest.mark.parametrize(

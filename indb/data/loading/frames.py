@@ -1,53 +1,26 @@
-"""Rows that no table holds: those of a query or a frame."""
+"""Reading a pandas or polars frame, an Arrow table or a DuckDB relation."""
 
 import secrets
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Self, cast
+from typing import cast
 
 import duckdb
 from sqlglot import exp
 
 from indb.core.errors import DatabaseError, DataError
+from indb.core.sources import Categories, Frame
 from indb.data.loading.frame_types import plain_frame
 from indb.engines.base import Engine
 from indb.engines.duckdb.engine import DuckDBEngine
 from indb.engines.duckdb.failures import explained
 from indb.engines.relation import Relation
-from indb.engines.user_sql import FRAME_LABEL, QUERY_LABEL, one_select
+from indb.engines.user_sql import FRAME_LABEL
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
 
 _LIBRARIES = {"pandas", "polars", "pyarrow", "duckdb", "_duckdb"}
-
-
-class Unnamed(str, ABC):
-    """It goes wherever a table's name does, as its label, until `open_source` asks it for its rows."""
-
-    @abstractmethod
-    def open(self, engine: Engine) -> Relation: ...
-
-
-class Query(Unnamed):
-    text: str
-
-    def __new__(cls, text: str) -> Self:
-        query = super().__new__(cls, QUERY_LABEL)
-        query.text = text
-        return query
-
-    def open(self, engine: Engine) -> Relation:
-        select = one_select(self.text, engine.dialect.name)
-        engine.progress("Running the query")
-        try:
-            with engine.read_only_query(select) as rows:
-                table = engine.work.create(rows)
-        except DatabaseError as error:
-            raise DatabaseError(f"The query failed. {error.cause}", engine.advice(error)) from error
-        return Relation(table, "query", QUERY_LABEL, select, engine.columns(table))
 
 
 def library_of(value: object) -> str | None:
@@ -71,11 +44,7 @@ class _ArrowStream:
         return self._relation.__arrow_c_stream__()
 
 
-Categories = Mapping[str, tuple[str, ...]]
-"""The columns that are categories whatever their type, with their levels in order if they have one."""
-
-
-def registered(
+def register_frame(
     connection: duckdb.DuckDBPyConnection, name: str, data: object
 ) -> tuple[exp.Select, Categories]:
     """Register a frame under a name. Gives a query of its columns as their library means them, and its categories."""
@@ -112,37 +81,24 @@ def _unreadable(error: DatabaseError) -> DataError:
     return DataError(f"The frame cannot be read. {error.cause}", remedy)
 
 
-class Frame(Unnamed):
-    """A pandas or polars frame, an Arrow table or a DuckDB relation."""
-
-    data: Any
-    categories: Categories
-    """Any that the data's own types do not show."""
-
-    def __new__(cls, data: object, categories: Categories | None = None) -> Self:
-        frame = super().__new__(cls, FRAME_LABEL)
-        frame.data, frame.categories = data, categories or {}
-        return frame
-
-    def open(self, engine: Engine) -> Relation:
-        copy, categories = self._copied(cast(DuckDBEngine, engine.files.local))
-        table = engine.files.from_local(copy)
-        columns = tuple(
-            replace(each, is_nominal=True, ordered_levels=categories[each.name])
-            if each.name in categories
-            else each
-            for each in engine.columns(table)
-        )
-        # A frame may change between two calls, so no other is ever taken for the same.
-        return Relation(table, "frame", FRAME_LABEL, f"frame {secrets.token_hex(6)}", columns)
-
-    def _copied(self, local: DuckDBEngine) -> tuple[exp.Table, Categories]:
-        name = f"{HELPER_PREFIX}frame_{secrets.token_hex(4)}"
-        try:
-            query, categories = registered(local.connection, name, self.data)
-            return local.work.create(query), {**categories, **self.categories}
-        except DatabaseError as error:
-            raise _unreadable(error) from error
-        finally:
-            with suppress(duckdb.Error):
-                local.connection.unregister(name)
+def open_frame(engine: Engine, frame: Frame) -> Relation:
+    """Copy a frame into a work table."""
+    local = cast(DuckDBEngine, engine.files.local)
+    name = f"{HELPER_PREFIX}frame_{secrets.token_hex(4)}"
+    try:
+        query, categories = register_frame(local.connection, name, frame.data)
+        copy = local.work.create(query)
+    except DatabaseError as error:
+        raise _unreadable(error) from error
+    finally:
+        with suppress(duckdb.Error):
+            local.connection.unregister(name)
+    table, categories = engine.files.from_local(copy), {**categories, **frame.categories}
+    columns = tuple(
+        replace(each, is_nominal=True, ordered_levels=categories[each.name])
+        if each.name in categories
+        else each
+        for each in engine.columns(table)
+    )
+    # A frame may change between two calls, so each opening gets an identity of its own.
+    return Relation(table, "frame", FRAME_LABEL, f"frame {secrets.token_hex(6)}", columns)
