@@ -1,1 +1,1 @@
-"""Measures and curves of scored rows."""
+"""Measuring a model's quality: metrics, curves and intervals of scored rows, and the tests of drift."""

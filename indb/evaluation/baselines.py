@@ -13,7 +13,7 @@ MIN_PROBABILITY = sys.float_info.epsilon
 
 
 def learned_rates(scored: ScoredRows, sizes: Floats) -> Floats:
-    """The class rates that each fold's model trained on; those of the measured rows if that is not known.
+    """Return the class rates that each fold's model trained on, or if those are unknown, the measured rows'.
 
     `sizes` and the result have the shape (folds, classes).
     """
@@ -24,7 +24,7 @@ def learned_rates(scored: ScoredRows, sizes: Floats) -> Floats:
 
 
 def constant_rule_figures(scored: ScoredRows, sizes: Floats, rates: Floats, guesses: Integers) -> Figures:
-    """Of a rule that, in each fold, always guesses one class and gives the `rates` as probabilities."""
+    """Measure a rule that, in each fold, always guesses one class and gives the `rates` as probabilities."""
     shares, positive = sizes / sizes.sum(), scored.target.positive
     confusion = shares.T @ np.eye(sizes.shape[1])[guesses]
     squared_errors = 1 - 2 * rates + (rates**2).sum(axis=1, keepdims=True)
@@ -40,7 +40,7 @@ def constant_rule_figures(scored: ScoredRows, sizes: Floats, rates: Floats, gues
 
 
 def best_baseline(evaluation: Evaluation, name: str) -> float | None:
-    """The figure to beat."""
+    """Return the figure that a model must beat: that of the majority or the mean, or for cost, the cheapest class."""
     return (evaluation.cheapest if name == "cost" and evaluation.cheapest else evaluation.baseline).get(name)
 
 
@@ -54,9 +54,9 @@ def is_clearly_better(evaluation: Evaluation, name: str) -> bool | None:
 
 
 def failed_measure(evaluation: Evaluation) -> str | None:
-    """The measure by which a model is no better than the baseline, if there is one.
+    """Return the measure by which a model is no better than the baseline, if there is one.
 
-    A classifier that ranks rows is of use even where no class is likelier than the majority.
+    A classifier that ranks rows is useful even if it always predicts the majority class.
     """
     if not evaluation.labels:
         return "r2" if is_clearly_better(evaluation, "r2") is False else None

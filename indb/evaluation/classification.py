@@ -31,18 +31,20 @@ OF_POSITIVE_CLASS = ("average_precision", "ks", "lift", "calibration_error")
 
 
 @dataclass(frozen=True)
-class Counts:
+class ConfusionSums:
+    """Weighted sums over the scored rows, by fold and by pair of actual and predicted class."""
+
     labels: list[Level]
-    """The model's, then any others that occur."""
+    """The model's classes, followed by any others that occur in the rows."""
     rows: int
     amounts: Floats
     squared_amounts: Floats
-    """Both are weighted sums of `ScoredRows.amounts`, of shape (amounts, folds, actual class, predicted class)."""
+    """This and `amounts` sum the `ScoredRows.amounts`, in the shape (amounts, folds, actual, predicted)."""
     squared_weights: Floats
     """Shape (folds, actual class, predicted class), like the `confusion`."""
     losses: dict[str, Floats]
     squared_losses: dict[str, Floats]
-    """Both are weighted sums, of shape (folds,)."""
+    """This and `losses` hold the sums of each loss, by its name, in the shape (folds,)."""
 
     @property
     def confusion(self) -> Floats:
@@ -64,11 +66,11 @@ def _losses(scored: ScoredRows) -> dict[str, Expr]:
     }
 
 
-def count_pairs(scored: ScoredRows) -> Counts:
+def count_pairs(scored: ScoredRows) -> ConfusionSums:
     target, losses = scored.target, _losses(scored)
     folds = [FOLD] if scored.folds else []
     columns = [q.named(scored.level(column), column.name) for column in (ACTUAL, PREDICTED)]
-    amounts = {f"amount{at}": each for at, each in enumerate(scored.amounts)}
+    amounts = {f"amount{index}": each for index, each in enumerate(scored.amounts)}
     columns += [
         q.named(value, name) for name, value in {WEIGHT.name: scored.weight, **amounts, **losses}.items()
     ]
@@ -89,12 +91,13 @@ def count_pairs(scored: ScoredRows) -> Counts:
     pairs = np.zeros((1 + 2 * len(amounts), scored.folds or 1, len(labels), len(labels)))
     totals = np.zeros((scored.folds or 1, 2 * len(losses)))
     for actual, predicted, fold, _, *figures in cells:
-        pairs[:, fold - 1, indexes[actual], indexes[predicted]] += np.array(
-            figures[: len(pairs)], dtype=float
-        )
-        totals[fold - 1] += np.array(figures[len(pairs) :], dtype=float)
+        pair_sums, loss_sums = np.split(np.array(figures, dtype=float), [len(pairs)])
+        pairs[:, fold - 1, indexes[actual], indexes[predicted]] += pair_sums
+        totals[fold - 1] += loss_sums
     plain, squared = (dict(zip(losses, totals.T[start::2], strict=True)) for start in (0, 1))
-    return Counts(labels, sum(cell[3] for cell in cells), pairs[1::2], pairs[2::2], pairs[0], plain, squared)
+    return ConfusionSums(
+        labels, sum(cell[3] for cell in cells), pairs[1::2], pairs[2::2], pairs[0], plain, squared
+    )
 
 
 def measure_classes(scored: ScoredRows, method: str, ranked: bool, curves: bool) -> Evaluation:
@@ -139,7 +142,7 @@ def measure_classes(scored: ScoredRows, method: str, ranked: bool, curves: bool)
         elif prices.factors.min() >= 0 and counts.amounts.min() >= 0:
             evaluation.ranges["cost"] = (0.0, sys.float_info.max)
     if scored.folds:
-        evaluation.folds = [figures(slice(at, at + 1)) if sizes[at].any() else {} for at in range(len(sizes))]
+        evaluation.folds = [figures(slice(n, n + 1)) if size.any() else {} for n, size in enumerate(sizes)]
     else:
         evaluation.intervals = _intervals(evaluation, scored, counts, by_fold[0])
     if curves and indexes:
@@ -151,7 +154,7 @@ def measure_classes(scored: ScoredRows, method: str, ranked: bool, curves: bool)
 
 
 def _without_decisions(evaluation: Evaluation) -> Evaluation:
-    """For scores that have no cutoff, whose stand-in predictions mean nothing."""
+    """Drop the figures that depend on predicted classes, for scores that have no cutoff and so predict none."""
     for figures in (evaluation.metrics, evaluation.baseline, evaluation.intervals):
         for name in figures.keys() - {"auc", *OF_POSITIVE_CLASS}:
             del figures[name]
@@ -166,7 +169,7 @@ def _mean(values: Iterable[float | None]) -> float | None:
 def _ranking_figures(
     scored: ScoredRows, indexes: list[int], folds: list[dict[int, Ranking]], sizes: Floats
 ) -> Figures:
-    """Means over the folds: different models' scores must not be ranked against each other."""
+    """Average the ranking measures over the folds. Scores of different models must not be ranked together."""
     if not indexes:
         return {}
     areas = [{index: each.figures["auc"] or 0.0 for index, each in fold.items()} for fold in folds]
@@ -182,18 +185,15 @@ def _ranking_figures(
 
 
 def _intervals(
-    evaluation: Evaluation, scored: ScoredRows, counts: Counts, rankings: dict[int, Ranking]
+    evaluation: Evaluation, scored: ScoredRows, counts: ConfusionSums, rankings: dict[int, Ranking]
 ) -> dict[str, Interval]:
-    metrics, positive, prices = (
-        evaluation.metrics,
-        scored.target.positive,
-        prices_of(scored, len(counts.labels)),
-    )
+    metrics, positive = evaluation.metrics, scored.target.positive
+    prices = prices_of(scored, len(counts.labels))
     confusion, squared = counts.confusion[0], counts.squared_weights[0] * scored.copies
     everything, total = np.ones_like(confusion, dtype=bool), float(confusion.sum())
 
     def rows(cells: object) -> float:
-        """Kish's effective number of rows, which is their count unless their weights differ."""
+        """Return Kish's effective number of rows in some cells, which is their count unless their weights differ."""
         chosen = everything & np.asarray(cells)
         return float(confusion[chosen].sum() ** 2 / squared[chosen].sum()) if squared[chosen].any() else 0.0
 
@@ -217,7 +217,7 @@ def _intervals(
         mean = metrics[name] or 0.0
         intervals[name] = evaluation.around(name, mean_margin(mean, square / total, rows(True)))
 
-    # DeLong's method. The mean of several classes' errors is no less than the error of their mean.
+    # DeLong's method. For several classes, the mean of their standard errors bounds that of their mean AUC.
     errors = []
     for index, ranking in rankings.items():
         inside, outside = rows(indexes[:, None] == index), rows(indexes[:, None] != index)

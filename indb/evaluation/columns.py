@@ -1,4 +1,4 @@
-"""A table's own columns of actual and predicted values as scored rows, whatever produced them."""
+"""Reading a table's own columns of actual and predicted values as scored rows, whatever produced them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -35,11 +35,11 @@ def scored_columns(
     threshold: float | None,
     priced: Callable[[Target], DecisionRule | None],
 ) -> tuple[ScoredRows, int]:
-    """Also returns how many rows lack a prediction. `rows` all have an actual value. `priced` gives any costs."""
+    """Return the scored rows, and how many lack a prediction. `rows` all have an actual value; `priced` gives costs."""
     dialect, predicted = rows.dialect, columns.predicted
     target = _target(rows, columns, task, positive)
     sources = _score_columns(relation, columns, target, named=positive is not None)
-    scores = {at: dialect.finite(number_value(dialect, each.name, each.kind)) for at, each in sources.items()}
+    scores = {n: dialect.finite(number_value(dialect, each.name, each.kind)) for n, each in sources.items()}
     present = q.all_of(is_present(dialect, each) for each in [predicted, *sources.values()] if each)
     bounds = [bound(score) for score in scores.values() for bound in (q.min_of, q.max_of)]
     [(count, *extremes)] = rows.engine.rows(rows.where(present, 0).select([q.count(), *bounds]))
@@ -78,7 +78,7 @@ def scored_columns(
 
 
 def _target(rows: Rows, columns: Columns, task: TaskName | None, positive: Level | None) -> Target:
-    """Whole numbers are classes, unless they are predicted by fractions."""
+    """Describe the target. Whole numbers are classes, unless their predictions are fractions."""
     actual, predicted = columns.actual, columns.predicted
     target = describe_target(rows, actual, "classification" if columns.probability else task, positive)
     if not (target.classes and predicted and predicted.kind == "real"):
@@ -108,7 +108,7 @@ def _comparable(predicted: Column, target: Target) -> Expr:
 
 
 def _score_columns(relation: Relation, columns: Columns, target: Target, named: bool) -> dict[int, Column]:
-    """By class. Without --probability, those called probability_<label> serve. Settles the positive class."""
+    """Find each class's column of scores, and set `target.positive` to match. By default it is probability_<label>."""
     found = dict(enumerate(map(relation.find, probability_columns(target))))
     by_name = {index: column for index, column in found.items() if column and column.kind in NUMERIC}
     given = columns.probability
@@ -121,14 +121,14 @@ def _score_columns(relation: Relation, columns: Columns, target: Target, named: 
         raise DataError(cause, "Drop --probability: each class has its own column.")
     owner = next((index for index, column in by_name.items() if column == given), None)
     if not named:
-        target.positive = _usual_owner(target, given) if owner is None else owner
+        target.positive = _conventional_positive(target, given) if owner is None else owner
     elif owner not in (None, target.positive):
         raise UsageError(f'"{given.name}" belongs to another class than --positive.', "Drop one of them.")
     return {target.positive: given}
 
 
-def _usual_owner(target: Target, column: Column) -> int:
-    """A guess by rarity would turn the AUC upside down whenever it was wrong."""
+def _conventional_positive(target: Target, column: Column) -> int:
+    """Return the class that the labels mark as positive. A wrong guess by rarity would turn the AUC upside down."""
     if (usual := usual_positive(target.labels)) is not None:
         return usual
     raise UsageError(

@@ -24,7 +24,7 @@ def class_figures(confusion: Floats) -> list[Figures]:
 
 
 def confusion_figures(confusion: Floats, positive: int) -> Figures:
-    """Averages are over the classes that occur or are predicted, and count an undefined figure as 0."""
+    """Return a matrix's measures. Averages cover the classes that occur or are predicted; undefined counts as 0."""
     shares = confusion / confusion.sum()
     actual, predicted = shares.sum(axis=1), shares.sum(axis=0)
     accuracy = float(confusion.trace() / confusion.sum())

@@ -10,24 +10,25 @@ from indb.evaluation.scored import ScoredRows
 
 @dataclass(frozen=True)
 class Prices:
-    """A row's cost is the sum over `ScoredRows.amounts` of the amount times its factor."""
+    """The costs of decisions. A row's cost is the sum, over `ScoredRows.amounts`, of each amount times its factor."""
 
     factors: Floats
-    """Shape (amounts, actual class, predicted class). In each cell, at most one is not 0."""
+    """Shape (amounts, actual class, predicted class). For each pair of classes, at most one factor is not 0."""
     average: Floats
     """Shape (actual class, predicted class): the costs of a row that has each column's mean."""
 
     def total(self, sums: Floats, power: int = 1) -> float:
-        """`sums` are of the amounts to this power, in the shape (amounts, folds, actual, predicted)."""
+        """Return the total cost. `sums` add up the amounts to `power`, with the axes (amount, fold, actual,
+        predicted)."""
         return float((self.factors[:, None] ** power * sums).sum())
 
     def of_guessing(self, sums: Floats, guesses: Integers) -> float:
-        """The total for a rule that, in each fold, always guesses one class."""
+        """Return the total cost of always predicting one class, which `guesses` gives for each fold."""
         return float((self.factors[:, :, guesses].transpose(0, 2, 1) * sums.sum(axis=3)).sum())
 
 
 def prices_of(scored: ScoredRows, classes: int) -> Prices | None:
-    """An error on a class that the model never saw costs 1, like any other that was given no cost."""
+    """Return the rows' costs, or None if they have none. An error on a class that the model never saw costs 1."""
     if not (known := len(scored.costs)):
         return None
     average, factors = 1 - np.eye(classes), np.zeros((len(scored.amounts), classes, classes))

@@ -8,28 +8,25 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
 MAX_GROUPS = 20_000
-"""The largest are measured."""
+"""Only this many of the largest groups are measured."""
 
 
 def measure_groups(scored: ScoredRows) -> list[GroupFigures]:
-    """The largest first."""
-    return (_classes if scored.target.classes else _numbers)(scored)
+    """Return the figures of each group, the largest group first."""
+    return (_measure_classes if scored.target.classes else _measure_numbers)(scored)
 
 
 def _by_group(
     scored: ScoredRows, source: q.Source, rows: Expr, sums: list[Expr]
 ) -> list[tuple[str, int, list[float]]]:
     order = [q.descending(q.column("size")), GROUP]
-    columns = [
-        GROUP,
-        q.named(rows, "size"),
-        *(q.named(q.sum_of(each), f"sum{at}") for at, each in enumerate(sums)),
-    ]
+    totals = (q.named(q.sum_of(each), f"sum{index}") for index, each in enumerate(sums))
+    columns = [GROUP, q.named(rows, "size"), *totals]
     query = q.select(columns, source, group_by=[GROUP], order_by=order, limit=MAX_GROUPS)
     return [(value, int(size), list(map(float, found))) for value, size, *found in scored.engine.rows(query)]
 
 
-def _numbers(scored: ScoredRows) -> list[GroupFigures]:
+def _measure_numbers(scored: ScoredRows) -> list[GroupFigures]:
     actual, found = q.cast(ACTUAL, "DOUBLE"), []
     error, moved = q.sub(PREDICTED, actual), q.sub(actual, next(iter(scored.baselines[0]), 0.0))
     terms = [q.literal(1.0), q.mul(error, error), q.call("ABS", error), moved, q.mul(moved, moved)]
@@ -41,8 +38,8 @@ def _numbers(scored: ScoredRows) -> list[GroupFigures]:
     return found
 
 
-def _classes(scored: ScoredRows) -> list[GroupFigures]:
-    """AUC is for two classes: each positive row outranks the negative ones below its score, and half of those at it."""
+def _measure_classes(scored: ScoredRows) -> list[GroupFigures]:
+    """Measure accuracy, and for two classes AUC: the share of positive-negative pairs in order, with ties as half."""
     rows, weight, right, positive, below, score = map(
         q.column, ("size", "weight", "right", "positive", "below", "score")
     )
@@ -51,18 +48,14 @@ def _classes(scored: ScoredRows) -> list[GroupFigures]:
     values = [(weight, q.literal(1.0)), (right, is_right), (positive, q.cast(scored.is_positive, "DOUBLE"))]
     keys = [GROUP, scored.scores[scored.target.positive]] if has_auc else [GROUP]
     sums = [q.named(q.sum_of(scored.weighed(value)), column.name) for column, value in values]
-    ties = q.select(
-        [GROUP, q.named(keys[-1], score.name), q.named(q.count(), rows.name), *sums],
-        scored.source,
-        group_by=keys,
-    )
+    columns = [GROUP, q.named(keys[-1], score.name), q.named(q.count(), rows.name), *sums]
+    ties = q.select(columns, scored.source, group_by=keys)
     negative = q.sub(weight, positive)
     running = q.sub(q.over(q.sum_of(negative), [GROUP], [score]), q.mul(negative, 0.5))
     ranked, found = q.select([q.star(), q.named(running, below.name)], ties), []
     terms: list[Expr] = [weight, right, positive, q.mul(positive, below)]
     for value, size, (total, hits, events, outranked) in _by_group(scored, ranked, q.sum_of(rows), terms):
         auc = outranked / events / (total - events) if 0 < events < total * (1 - 1e-12) else None
-        found.append(
-            GroupFigures(value, size, {"accuracy": hits / total} | ({"auc": auc} if has_auc else {}))
-        )
+        metrics = {"accuracy": hits / total} | ({"auc": auc} if has_auc else {})
+        found.append(GroupFigures(value, size, metrics))
     return found

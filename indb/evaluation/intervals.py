@@ -17,12 +17,12 @@ def wilson(share: float, trials: float) -> Interval:
 
 
 def mean_margin(mean: float, mean_square: float, rows: float) -> float:
-    """For the mean of more than one row."""
+    """Return the half-width of the interval of a mean, which must be of more than one row."""
     return Z * math.sqrt(max(mean_square - mean * mean, 0) / (rows - 1))
 
 
 def fold_margin(values: Sequence[float], overlap: float) -> float:
-    """For the mean of at least two folds' figures.
+    """Return the half-width of the interval of the mean of at least two folds' figures.
 
     Folds share training rows, so their figures vary less than independent ones would. Nadeau and Bengio's
     correction allows for that with `overlap`, the ratio of test rows to training rows.

@@ -1,4 +1,4 @@
-"""Quality figures from aggregates over scored rows."""
+"""The entry point for measuring scored rows, whether the target is a class or a number."""
 
 from indb.evaluation.classification import measure_classes
 from indb.evaluation.groups import measure_groups
@@ -10,7 +10,7 @@ _BY_TASK = {"classification": measure_classes, "regression": measure_numbers}
 
 
 def measure(scored: ScoredRows, method: str, *, ranked: bool = True, curves: bool = True) -> Evaluation:
-    """Rows in folds get each fold's figures and no intervals, which depend on how the folds overlap.
+    """Measure scored rows. Rows in folds get each fold's figures but no intervals: see `set_fold_intervals`.
 
     Without `ranked`, the measures that need a sort are left out.
     """

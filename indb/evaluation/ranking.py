@@ -1,7 +1,7 @@
 """How well scores put a class's rows first: AUC, average precision, KS, lift and their curves.
 
-One statement groups equal scores, runs down them with cumulative sums, and adds up each stretch of the
-curve. The measures are exact; only the curve is thinned.
+One statement groups equal scores, takes cumulative sums from the highest down, and adds up each stretch (a run of
+neighbouring scores). The measures are exact, while the curve gets one point for each stretch.
 """
 
 from collections.abc import Sequence
@@ -17,15 +17,15 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
 CURVE_STEPS = 50
-"""A stretch of a curve spans at most one part in this many of either class, unless it is one tie."""
+"""A stretch holds at most 1 / CURVE_STEPS of either class, unless all its rows have the same score."""
 TOP_SHARE = 0.1
 MIN_SCORE = 1e-100
-"""PostgreSQL refuses a product that underflows."""
+"""Probabilities are raised to this, because PostgreSQL refuses a product that underflows."""
 
 PART, SCORE, POSITIVE, NEGATIVE, TP, FP = map(q.column, ("part", "score", "positive", "negative", "tp", "fp"))
-"""The weight of a class's rows and of the others: at one score, and at that score or above it."""
+"""POSITIVE and NEGATIVE weigh the class's rows and the others at one score; TP and FP, at that score or above."""
 P, N = q.column("positives"), q.column("negatives")
-"""The same over all scores."""
+"""The total weight of the class's rows, and of the others."""
 
 
 @dataclass(frozen=True)
@@ -33,20 +33,18 @@ class Ranking:
     figures: Figures
     curve: Curve
     variances: tuple[float, float]
-    """Among the class's rows and among the others, of the share of the opposite rows that each outranks."""
+    """DeLong's two variances: of the share of opposite rows that a row outranks, in the class and outside it."""
 
 
 def rank(
     scored: ScoredRows, indexes: Sequence[int], sizes: Floats, steps: int = CURVE_STEPS
 ) -> list[dict[int, Ranking]]:
-    """For each fold, the ranking of each class that has rows both in and outside it.
+    """Return, for each fold, the ranking of each class that has rows both in and outside it.
 
     `sizes` holds the weight of each actual class, in shape (folds, classes).
     """
-    positives = sizes[:, indexes].reshape(-1)
-    negatives = np.column_stack([np.delete(sizes, index, axis=1).sum(axis=1) for index in indexes]).reshape(
-        -1
-    )
+    positives = sizes[:, indexes].ravel()
+    negatives = np.column_stack([np.delete(sizes, index, axis=1).sum(axis=1) for index in indexes]).ravel()
     rankings: list[dict[int, Ranking]] = [{} for _ in sizes]
     defined = (positives > 0) & (negatives > 0)
     if not defined.any():
@@ -63,7 +61,7 @@ def rank(
 
 
 def _ranking(scored: ScoredRows, index: int, stretches: Floats) -> Ranking:
-    """`stretches` has shape (figures, stretches), with the highest scores first."""
+    """Add up one class's `stretches`, which have the shape (figures, stretches) with the highest scores first."""
     thresholds, positive, negative, scores, gaps, *sums = stretches
     area, squares, opposite_squares, precisions, top = (float(each.sum()) for each in sums)
     positives, negatives = float(positive.sum()), float(negative.sum())
@@ -78,22 +76,22 @@ def _ranking(scored: ScoredRows, index: int, stretches: Floats) -> Ranking:
         "lift": top / positives / TOP_SHARE,
     }
     if scored.are_probabilities:
-        misses = (size * abs(said - seen) for _, size, said, seen in curve.calibration())
+        misses = (size * abs(predicted - actual) for _, size, predicted, actual in curve.calibration())
         figures["calibration_error"] = sum(misses) / (positives + negatives)
     variances = max(opposite_squares / positives - (1 - auc) ** 2, 0), max(squares / negatives - auc**2, 0)
     return Ranking(figures, curve, variances)
 
 
 def _ties(scored: ScoredRows, indexes: Sequence[int]) -> exp.Query:
-    """The weight of the class's rows, and of the others, at each score. A part is a class in a fold."""
+    """Select the weight of the class's rows, and of the others, at each score. A part is one class in one fold."""
     queries = []
-    for at, index in enumerate(indexes):
+    for position, index in enumerate(indexes):
         is_class = q.eq(scored.level(ACTUAL), q.literal(scored.target.labels[index]))
         columns = [q.named(scored.scores[index], SCORE.name)]
         columns.append(q.named(q.when(is_class, scored.weight, 0.0), POSITIVE.name))
         columns.append(q.named(q.when(is_class, 0.0, scored.weight), NEGATIVE.name))
         folds = [FOLD] if scored.folds else []
-        part = q.add(q.mul(q.sub(FOLD, 1), len(indexes)), at) if folds else q.literal(at)
+        part = q.add(q.mul(q.sub(FOLD, 1), len(indexes)), position) if folds else q.literal(position)
         sums = [q.named(q.sum_of(side), side.name) for side in (POSITIVE, NEGATIVE)]
         rows = q.select([*columns, *folds], scored.source)
         queries.append(q.select([q.named(part, PART.name), SCORE, *sums], rows, group_by=[*folds, SCORE]))
@@ -142,5 +140,5 @@ def _stretches(
     terms = q.select([PART, SCORE, POSITIVE, NEGATIVE, *map(q.named, values.values(), values)], ranked)
     figures = [q.min_of(SCORE), q.sum_of(POSITIVE), q.sum_of(NEGATIVE)]
     figures += [(q.max_of if name == "gap" else q.sum_of)(q.column(name)) for name in list(values)[2:]]
-    named = [q.named(q.cast(each, "DOUBLE"), f"figure{at}") for at, each in enumerate(figures)]
+    named = [q.named(q.cast(each, "DOUBLE"), f"figure{index}") for index, each in enumerate(figures)]
     return q.select([PART, *named], terms, group_by=[PART, q.column("stretch"), q.column("tenth")])

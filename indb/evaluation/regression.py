@@ -16,14 +16,14 @@ from indb.sqlgen.expr import Expr
 
 GRID = 24
 REACH = 4
-"""The grid spans this many standard deviations each way."""
+"""The grid of residuals spans this many times the RMSE on each side of 0."""
 
 _ACTUAL, _PREDICTED = q.cast(ACTUAL, "DOUBLE"), q.cast(PREDICTED, "DOUBLE")
 _RESIDUAL = q.sub(_ACTUAL, _PREDICTED)
 
 
-def _grouped(scored: ScoredRows, keys: dict[str, Expr], figures: dict[str, Expr]) -> dict[str, Floats]:
-    """Each key and figure by name, as an array of shape (groups,). The fold is always a key, as `part`."""
+def _aggregate(scored: ScoredRows, keys: dict[str, Expr], figures: dict[str, Expr]) -> dict[str, Floats]:
+    """Aggregate the rows by fold (as `part`) and by `keys`. Return each key and figure as an array, by name."""
     keys = {"part": FOLD if scored.folds else q.literal(1), **keys}
     inputs = [ACTUAL, PREDICTED, q.named(scored.weight, "weight")]
     rows = q.select([*inputs, *map(q.named, keys.values(), keys)], scored.source)
@@ -50,9 +50,9 @@ def _first_pass(scored: ScoredRows) -> dict[str, Floats]:
         squared=q.mul(residual, residual),
     )
     for name, value in (("actual", _ACTUAL), ("predicted", _PREDICTED)):
-        figures |= {f"least_{name}": q.min_of(value), f"most_{name}": q.max_of(value)}
-    found = _grouped(scored, {}, {"row_count": q.count(), **figures})
-    largest = max(np.abs(each).max() for name, each in found.items() if name.startswith(("least", "most")))
+        figures |= {f"min_{name}": q.min_of(value), f"max_{name}": q.max_of(value)}
+    found = _aggregate(scored, {}, {"row_count": q.count(), **figures})
+    largest = max(np.abs(each).max() for name, each in found.items() if name.startswith(("min_", "max_")))
     if not largest <= 2 * MAX_TARGET:
         cause = f'"{scored.target.name}" or its prediction reaches {largest:g}, which is too large to square.'
         raise DataError(cause, "Rescale it, or leave such rows out with --where.")
@@ -77,14 +77,14 @@ def measure_numbers(scored: ScoredRows, method: str, ranked: bool, curves: bool)
     first = _first_pass(scored)
     total = float(first["total"].sum())
     mean, rmse = float(first["actuals"].sum()) / total, math.sqrt(first["squared"].sum() / total)
-    across = _edges(first["least_predicted"].min(), first["most_predicted"].max())
+    across = _edges(first["min_predicted"].min(), first["max_predicted"].max())
     up = _edges(-REACH * rmse, REACH * rmse)
     deviation, relative = q.sub(_ACTUAL, mean), q.div(_RESIDUAL, rmse or 1.0)
     learned = scored.learned_baselines()
     guesses = [mean] * (scored.folds or 1) if learned is None else learned[:, 0].tolist()
     guess = scored.engine.dialect.lookup(q.sub(q.column("part"), 1), guesses) if scored.folds else guesses[0]
     miss = q.sub(_ACTUAL, guess)  # the baseline's residual
-    span = float(first["most_actual"].max() - first["least_actual"].min()) or 1.0
+    span = float(first["max_actual"].max() - first["min_actual"].min()) or 1.0
 
     def square(value: Expr) -> Expr:
         return q.call("POWER", q.greatest(q.call("ABS", value), 1e-20), 2)
@@ -103,10 +103,10 @@ def measure_numbers(scored: ScoredRows, method: str, ranked: bool, curves: bool)
         spreads_squared=q.mul(spreads, spreads),
     )
     grid_keys = {"across": _cell(_PREDICTED, across), "up": _cell(_RESIDUAL, up)} if curves else {}
-    second = _grouped(scored, grid_keys, terms)
+    second = _aggregate(scored, grid_keys, terms)
 
     def figures(fold: int | None) -> tuple[Figures, float]:
-        """The measures, and the variance of the actual values."""
+        """Return a fold's measures, or those of all folds, and the variance of the actual values."""
         own, more = (
             {name: each[(found["part"] == fold) | (fold is None)] for name, each in found.items()}
             for found in (first, second)
@@ -114,7 +114,7 @@ def measure_numbers(scored: ScoredRows, method: str, ranked: bool, curves: bool)
         size = float(own["total"].sum())
         if size == 0:
             return {}, 0.0
-        varies = own["least_actual"].min() < own["most_actual"].max()
+        varies = own["min_actual"].min() < own["max_actual"].max()
         spread = float(more["squared"].sum() / size - (more["deviations"].sum() / size) ** 2)
         variance = max(spread, 0) if varies else 0.0
         moments = (float(own[name].sum()) / size for name in ("residuals", "absolute", "squared"))
@@ -140,8 +140,8 @@ def measure_numbers(scored: ScoredRows, method: str, ranked: bool, curves: bool)
 def _intervals(
     evaluation: Evaluation, means: dict[str, float], spread: float, rows: float
 ) -> dict[str, Interval]:
-    """In `means`, errors are squared residuals scaled to a mean of 1, and spreads are the actual values'
-    squared deviations, whose mean is `spread`."""
+    """Return the 95% intervals. In `means`, "errors" are squared residuals scaled to a mean of 1, and "spreads" are the
+    actual values' squared deviations, whose mean is `spread`."""
     metrics = evaluation.metrics
     squared = (metrics["rmse"] or 0.0) ** 2
     margins = {name: mean_margin(metrics[name] or 0.0, squared, rows) for name in ("mae", "bias")}

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import Struct
 from numpy.typing import ArrayLike
 
 from indb.core.arrays import Floats
 from indb.sqlgen.kinds import Level
 
 Figures = dict[str, float | None]
-"""None stands for a figure that the rows leave undefined."""
+"""The values of measures, by name. None stands for one that the rows leave undefined."""
 Interval = tuple[float, float]
 CALIBRATION_BINS = 10
 
@@ -22,11 +22,11 @@ class Measure:
     title: str
     better: Literal[1, 0, -1] = 1
     """The sign of an improvement; 0 for a measure that ranks no models."""
-    least: float = 0.0
-    most: float = 1.0
+    minimum: float = 0.0
+    maximum: float = 1.0
 
     def clipped(self, value: float) -> float:
-        return min(max(value, self.least), self.most)
+        return min(max(value, self.minimum), self.maximum)
 
 
 MEASURES = {
@@ -40,8 +40,8 @@ MEASURES = {
     "tpr": Measure("TPR"),
     "tnr": Measure("TNR"),
     "fpr": Measure("FPR", -1),
-    "kappa": Measure("kappa", least=-1),
-    "mcc": Measure("MCC", least=-1),
+    "kappa": Measure("kappa", minimum=-1),
+    "mcc": Measure("MCC", minimum=-1),
     "macro_precision": Measure("macro precision"),
     "macro_recall": Measure("macro recall"),
     "macro_f1": Measure("macro F1"),
@@ -50,14 +50,14 @@ MEASURES = {
     "weighted_f1": Measure("weighted F1"),
     "average_precision": Measure("average precision"),
     "ks": Measure("KS"),
-    "lift": Measure("lift in the top 10%", most=10),
-    "log_loss": Measure("log loss", -1, most=math.inf),
-    "brier": Measure("Brier score", -1, most=2),
+    "lift": Measure("lift in the top 10%", maximum=10),
+    "log_loss": Measure("log loss", -1, maximum=math.inf),
+    "brier": Measure("Brier score", -1, maximum=2),
     "calibration_error": Measure("calibration error", 0),
     "cost": Measure("cost per row", -1, -math.inf, math.inf),
-    "mae": Measure("MAE", -1, most=math.inf),
-    "rmse": Measure("RMSE", -1, most=math.inf),
-    "r2": Measure("R²", least=-math.inf),
+    "mae": Measure("MAE", -1, maximum=math.inf),
+    "rmse": Measure("RMSE", -1, maximum=math.inf),
+    "r2": Measure("R²", minimum=-math.inf),
     "bias": Measure("mean residual", 0, -math.inf, math.inf),
 }
 
@@ -66,20 +66,20 @@ def ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole > 0 else None
 
 
-def _divided(parts: ArrayLike, wholes: ArrayLike) -> Floats:
+def _divide(parts: ArrayLike, wholes: ArrayLike) -> Floats:
     return np.asarray(np.divide(parts, wholes), dtype=float)
 
 
 class Curve(Struct):
-    """One class against the rest. At each point, a row is flagged if its score reaches the threshold."""
+    """The ROC and related curves of one class against the rest. A row is flagged if its score reaches the threshold."""
 
     label: Level
     thresholds: list[float]
-    """Falling. The last one flags every row."""
+    """The thresholds, in descending order. The last one flags every row."""
     true_positives: list[float]
     false_positives: list[float]
     score_sums: list[float] = []
-    """Of the flagged rows, where the scores are probabilities."""
+    """The sum of the flagged rows' scores. It is empty unless the scores are probabilities."""
 
     @property
     def flagged(self) -> Floats:
@@ -87,46 +87,47 @@ class Curve(Struct):
 
     @property
     def recall(self) -> Floats:
-        return _divided(self.true_positives, self.true_positives[-1])
+        return _divide(self.true_positives, self.true_positives[-1])
 
     @property
     def fpr(self) -> Floats:
-        return _divided(self.false_positives, self.false_positives[-1])
+        return _divide(self.false_positives, self.false_positives[-1])
 
     @property
     def precision(self) -> Floats:
-        return _divided(self.true_positives, self.flagged)
+        return _divide(self.true_positives, self.flagged)
 
     @property
     def f1(self) -> Floats:
-        return _divided(self.true_positives, (self.flagged + self.true_positives[-1]) / 2)
+        return _divide(self.true_positives, (self.flagged + self.true_positives[-1]) / 2)
 
     @property
     def share(self) -> Floats:
-        """Of all rows, those that are flagged."""
-        return _divided(self.flagged, self.flagged[-1])
+        """The share of all rows that each threshold flags."""
+        return _divide(self.flagged, self.flagged[-1])
 
     @property
     def lift(self) -> Floats:
-        return _divided(self.recall, self.share)
+        return _divide(self.recall, self.share)
 
     def deciles(self) -> list["Decile"]:
-        """Tied rows go together, so a tenth can be empty."""
+        """Divide the rows into tenths by their score. Tied rows stay together, so a tenth may be absent."""
         middles = self.share - np.diff(self.share, prepend=0) / 2
         tenths = 1 + np.minimum(np.floor(middles * CALIBRATION_BINS), CALIBRATION_BINS - 1)
         ends = np.flatnonzero(np.diff(tenths, append=0))
         sums = np.column_stack([self.flagged, self.score_sums or self.flagged, self.true_positives])[ends]
         rate, found = float(self.precision[-1]), []
-        for end, (size, said, seen) in zip(ends, np.diff(sums, axis=0, prepend=0).tolist(), strict=True):
+        for end, (size, predicted, actual) in zip(
+            ends, np.diff(sums, axis=0, prepend=0).tolist(), strict=True
+        ):
             if size > 0:
-                means = said / size if self.score_sums else None, seen / size
-                gains = seen / size / rate, float(self.recall[end])
+                means = predicted / size if self.score_sums else None, actual / size
+                gains = actual / size / rate, float(self.recall[end])
                 found.append(Decile(int(tenths[end]), size, self.thresholds[end], *means, *gains))
         return found
 
     def calibration(self) -> list[tuple[int, float, float, float]]:
-        """For each tenth of the rows, from the least likely: its number from 1, the rows' weight, their mean
-        probability and the share of them that are of the class."""
+        """Return each tenth's number, weight, mean probability and actual rate, from the least likely tenth up."""
         return [
             (CALIBRATION_BINS + 1 - each.decile, each.rows, each.predicted, each.actual)
             for each in reversed(self.deciles())
@@ -136,30 +137,29 @@ class Curve(Struct):
 
 class Decile(Struct):
     decile: int
-    """From 1, which has the highest scores."""
+    """The decile's number. Decile 1 has the highest scores."""
     rows: float
     lowest: float
     predicted: float | None
     actual: float
-    """Both are means: of the number, or of the probability and of being of the class."""
+    """This and `predicted` are means of the target and of the prediction, or a class's rate and probability."""
     lift: float | None = None
     recall: float | None = None
-    """Of this decile and those above it."""
+    """The recall of flagging this decile and those above it."""
 
 
 class Cutoff(Struct):
+    """The outcome of flagging the rows whose score reaches a cutoff."""
+
     cutoff: float | None
     """None for the decision rule that was measured, which need not be a cutoff."""
     flagged_share: float
     rate_flagged: float | None
     rate_not_flagged: float | None
-    """Both are rates of the positive class."""
+    """This and `rate_flagged` are the rates of the positive class among those rows."""
     recall: float | None
     cost: float | None
-    """Per row."""
-
-    def costing(self, cost: float | None) -> "Cutoff":
-        return structs.replace(self, cost=cost)
+    """The mean cost per row."""
 
 
 class Residuals(Struct):
@@ -168,7 +168,7 @@ class Residuals(Struct):
     predicted_edges: list[float]
     residual_edges: list[float]
     cells: list[tuple[int, int, float]]
-    """A place along each axis, and the weight of the rows there."""
+    """For each cell, its index along each axis and the weight of its rows."""
 
 
 class GroupFigures(Struct):
@@ -178,12 +178,14 @@ class GroupFigures(Struct):
 
 
 class Evaluation(Struct):
+    """Everything that was measured on some scored rows."""
+
     method: str
     """How the rows were kept from training; "table" if the user saw to that, "training rows" if they were not."""
     rows: int
     metrics: Figures
     baseline: Figures
-    """The same for always guessing the training rows' commonest class, with their class rates, or their mean."""
+    """The metrics of always guessing the training rows' mean, or their commonest class and class rates."""
     intervals: dict[str, Interval] = {}
     """95% confidence intervals."""
     labels: list[Level] = []
@@ -193,30 +195,30 @@ class Evaluation(Struct):
     per_class: list[Figures] = []
     curves: list[Curve] = []
     cutoffs: list[Cutoff] = []
-    """For the positive class."""
+    """The outcomes of a few round cutoffs for the positive class."""
     residuals: Residuals | None = None
     deciles: list[Decile] = []
-    """Of a number."""
+    """The deciles of a regression. A classifier's come from its curve."""
     folds: list[Figures] = []
     """The metrics of each fold or round."""
     spread: dict[str, float] = {}
-    """Their standard deviations."""
+    """Each metric's standard deviation over the folds."""
     cheapest: Figures = {}
-    """Under costs: the figures of always guessing the class that would have cost least in training."""
+    """If there are costs, the metrics of always guessing the class that would have cost least in training."""
     cheapest_label: Level | None = None
     ranges: dict[str, Interval] = {}
     """The values that a measure can take, where these rows or costs allow fewer than usual."""
     copies: float = 1.0
-    """As in `ScoredRows`."""
+    """The number of rows divided by the number of distinct rows."""
     groups: list[GroupFigures] = []
-    """Of a model for each group, the largest first."""
+    """For a model that was fitted with --by, each group's figures, the largest group first."""
 
     def clipped(self, name: str, value: float) -> float:
-        least, most = self.ranges.get(name, (MEASURES[name].least, MEASURES[name].most))
-        return min(max(value, least), most)
+        minimum, maximum = self.ranges.get(name, (MEASURES[name].minimum, MEASURES[name].maximum))
+        return min(max(value, minimum), maximum)
 
     def around(self, name: str, margin: float) -> Interval:
-        """An interval about a figure, within the measure's range."""
+        """Return the interval of a metric plus and minus a margin, clipped to the measure's range."""
         value = self.metrics[name] or 0.0
         return self.clipped(name, value - margin), self.clipped(name, value + margin)
 
@@ -227,12 +229,12 @@ class Evaluation(Struct):
 
     @property
     def curve(self) -> Curve | None:
-        """That of the positive class."""
+        """The positive class's curve."""
         return next((each for each in self.curves if each.label == self.positive), None)
 
 
 class Trial(Struct):
-    """Settings that `--tune` tried."""
+    """One set of settings that `--tune` tried, and its result."""
 
     settings: dict[str, Any]
     metric: str

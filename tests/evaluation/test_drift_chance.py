@@ -9,7 +9,7 @@ from indb.data.columns.distribution import distribution
 from indb.data.columns.feature import Feature
 from indb.data.columns.spread import Spread
 from indb.evaluation.drift.bins import stability_bins
-from indb.evaluation.drift.chance import Sample, rise_p_value
+from indb.evaluation.drift.chance import Proportion, rise_p_value
 from indb.evaluation.drift.entities import DesignEffects
 from indb.evaluation.drift.stability import ColumnCheck
 
@@ -47,7 +47,7 @@ def checked(training, now, level):
 )
 def test_the_p_value_is_a_close_upper_bound_on_fishers(old_hits, old_rows, hits, rows):
     exact = hypergeom.sf(hits - 1, old_rows + rows, old_hits + hits, rows)
-    found = rise_p_value(Sample(old_hits, old_rows, slack=0), Sample(hits, rows, slack=0))
+    found = rise_p_value(Proportion(old_hits, old_rows, slack=0), Proportion(hits, rows, slack=0))
     assert exact * (1 - 1e-9) <= found <= exact * 1.1
 
 

@@ -1,1 +1,1 @@
-"""How far the rows that a model scores have moved from those that it was fitted on."""
+"""The tests of `monitor`: whether new rows have drifted from the training rows, and whether quality has fallen."""

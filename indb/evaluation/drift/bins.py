@@ -17,34 +17,35 @@ from indb.sqlgen.kinds import Kind
 
 ALL_LEVELS_UP_TO = 20
 MIN_LEVEL_SHARE = 0.01
-"""Among more levels, the rarer ones share bins, because each bin adds to the index by chance alone."""
+"""In a column with more levels than that, rarer levels share bins, because each bin adds some PSI by chance."""
 SHARED_BIN_SHARE = 0.02
 MAX_POOLING_ROWS = 10
+"""A fit pools the levels that have fewer rows than this."""
 MAX_KEPT_LEVELS = 1_000
-"""A fit pools the levels that have fewer rows than the first, and those beyond the second."""
+"""A fit also pools all but this many of the commonest levels."""
 FLOAT = "FLOAT"
 
 
 @dataclass(frozen=True)
 class StabilityBins:
-    """SQL counts a column by codes, and each code belongs to a bin. The first of both is for missing values."""
+    """The bins of one column's PSI. SQL counts rows by code, and each code belongs to a bin. Code 0 is NULL."""
 
     feature: Feature
     labels: list[str]
     shares: Floats | None
-    """(bins,), in training. None if the model stored none."""
+    """Each bin's share of the training rows. It is None if the model stored no distribution."""
     edges: Floats | None
-    """Between the codes of a number."""
+    """The thresholds between a numeric column's codes. It is None for a category."""
     bin_of_code: Integers
     unseen_bins: list[int]
     """The bins of levels that the model does not know, or of numbers outside the training range."""
     slack: Floats | None = None
-    """(bins,): how far each share may be off beyond sampling error, as a share of the rows."""
+    """For each bin, how far its share may be off, apart from sampling error."""
     implausible_labels: tuple[str, str] | None = None
-    """For a clock: the labels of its first and last code after NULL, whose values time cannot explain."""
+    """For a column that moves with time: the labels of the two codes for values that are too early or too late."""
 
     def with_plausible_range(self, earliest: float, latest: float) -> "StabilityBins":
-        """The same bins, in which the values outside this range have codes of their own."""
+        """Return the same bins, with separate codes for the values outside this range."""
         assert self.edges is not None
         early, late = (threshold_text(each, self.feature.kind) for each in (earliest, latest))
         codes = self.bin_of_code
@@ -56,14 +57,14 @@ class StabilityBins:
         )
 
     def binned(self, counts: Floats) -> Floats:
-        """From shape (codes,) to (bins,)."""
+        """Add up counts by code into counts by bin."""
         return np.bincount(self.bin_of_code, counts, len(self.labels)).astype(float)
 
 
 def stability_bins(
     feature: Feature, type_now: str | None = None, rows_per_entity: float = 1.0
 ) -> StabilityBins:
-    """`type_now` is the column's type in the table to check."""
+    """Make the bins for a feature. `type_now` is the column's type in the table to check."""
     if feature.is_category:
         return _level_bins(feature, rows_per_entity)
     if feature.distribution:
@@ -108,11 +109,11 @@ def _level_bins(feature: Feature, rows_per_entity: float) -> StabilityBins:
 
 
 def _min_kept_rows(feature: Feature) -> int:
-    """The fewest rows with which a level was kept."""
+    """Return the number of rows that a level needed in training to escape pooling."""
     if not feature.pooled_rows or not feature.level_rows:
         return 1
-    fewest = min(feature.level_rows)
-    return fewest if len(feature.levels) >= MAX_KEPT_LEVELS else min(fewest, MAX_POOLING_ROWS)
+    smallest = min(feature.level_rows)
+    return smallest if len(feature.levels) >= MAX_KEPT_LEVELS else min(smallest, MAX_POOLING_ROWS)
 
 
 def _number_bins(feature: Feature, known: Distribution, type_now: str | None) -> StabilityBins:
@@ -132,14 +133,14 @@ def _number_bins(feature: Feature, known: Distribution, type_now: str | None) ->
     tops = np.maximum.accumulate([below, *tops[1:]])
     edges = np.unique(tops)
     bins = np.array([MISSING, *np.searchsorted(tops, np.append(edges, np.inf)) + 1])
-    # The stray values of a large table are counted in whole runs of its spread.
+    # In a large table, the shares outside the range are known only to within one run of the column's spread.
     slack = np.zeros(len(labels))
     slack[[1, 2, -2, -1]] = 1 / GROUPS
     return StabilityBins(feature, labels, shares, edges, bins, [1, len(labels) - 1], slack)
 
 
 def _for_other_precision(tops: Floats, was_float: bool) -> Floats:
-    """Upper limits under which a value stays when its column changes between 4 and 8 bytes."""
+    """Adjust the bins' upper limits, so that a value keeps its bin when its column changes between 4 and 8 bytes."""
     with np.errstate(over="ignore", invalid="ignore"):
         nearest = tops.astype(np.float32)
         if was_float:

@@ -1,4 +1,4 @@
-"""What chance can explain. Every test of `monitor` is Fisher's exact test of two shares."""
+"""The p-values of `monitor`. Each of its tests compares two proportions by Fisher's exact test."""
 
 from dataclasses import dataclass
 
@@ -9,43 +9,43 @@ from indb.core.arrays import Floats
 from indb.methods.fisher import fisher_log_p
 
 FALSE_ALARM_RATE = 0.05
-"""The most often that a run raises any alarm when nothing has changed."""
+"""When nothing has changed, at most this share of the runs raises any alarm."""
 FAMILY_RATE = FALSE_ALARM_RATE / 2
-"""The columns and the score get one half, and the quality the other. Bonferroni's correction then divides
-each half among its tests."""
+"""The false alarm rate of each family of tests: one family for the columns and the score, and one for quality.
+Bonferroni's correction then divides it among the family's tests."""
 
 
 @dataclass(frozen=True)
-class Sample:
-    """How many of some rows have a property. The arrays broadcast against those of another sample."""
+class Proportion:
+    """A count of `hits` among `rows`. The arrays broadcast against those of the proportion it is compared with."""
 
     hits: ArrayLike
     rows: ArrayLike
     design_effect: float = 1.0
-    """How many rows tell as much as one independent row does."""
+    """This many rows carry as much information as one independent row."""
     slack: ArrayLike = 1.0
-    """How far the count of hits is in doubt. It is at least one row, so that no single row raises an alarm."""
+    """By how many rows `hits` may be off. It is at least one, so that no single row raises an alarm."""
 
-    def opposite(self) -> "Sample":
-        return Sample(np.subtract(self.rows, self.hits), self.rows, self.design_effect, self.slack)
+    def opposite(self) -> "Proportion":
+        return Proportion(np.subtract(self.rows, self.hits), self.rows, self.design_effect, self.slack)
 
     def cells(self, sign: int) -> tuple[Floats, Floats]:
-        """The independent rows with and without the property, with the slack added or taken away."""
+        """Return the effective numbers of hits and misses, with the slack added (sign 1) or taken away (sign -1)."""
         hits = np.clip(np.add(self.hits, np.multiply(sign, self.slack)), 0, self.rows)
         return hits / self.design_effect, np.subtract(self.rows, hits) / self.design_effect
 
 
-def rise_p_value(before: Sample, now: Sample) -> Floats:
+def rise_p_value(before: Proportion, now: Proportion) -> Floats:
     """Return an upper bound on the chance of so large a rise between two samples of one population."""
     log_p = np.vectorize(fisher_log_p, otypes=[float])(*now.cells(-1), *before.cells(1))
     return np.asarray(np.exp(log_p))
 
 
-def fall_p_value(before: Sample, now: Sample) -> Floats:
+def fall_p_value(before: Proportion, now: Proportion) -> Floats:
     return rise_p_value(before.opposite(), now.opposite())
 
 
-def change_p_value(before: Sample, now: Sample) -> float:
-    """One p-value for a rise or a fall in any of the shares, by Bonferroni's correction."""
+def change_p_value(before: Proportion, now: Proportion) -> float:
+    """Return one p-value for a rise or a fall in any of the proportions, with Bonferroni's correction."""
     p_values = np.minimum(rise_p_value(before, now), fall_p_value(before, now))
     return min(2 * p_values.size * float(p_values.min()), 1.0)

@@ -8,7 +8,7 @@ from sqlglot import exp
 from indb.core.arrays import Floats
 from indb.data.rows.rows import Rows
 from indb.evaluation.drift.counting import count_codes
-from indb.evaluation.drift.entities import Repeats, measure_repeats
+from indb.evaluation.drift.entities import EntityRepeats, measure_repeats
 from indb.evaluation.drift.periods import Periods
 from indb.evaluation.drift.results import ALL, Drift
 from indb.evaluation.drift.stability import ColumnCheck
@@ -29,17 +29,17 @@ class Scope:
 
     label: str | None
     index: int | None
-    """The period's, or None for all rows."""
+    """The period's index, or None for all rows."""
     is_tested: bool = True
 
     def total(self, by_period: Floats) -> Floats:
-        """From shape (periods, ...) to (...)."""
+        """Return this scope's part of an array whose first axis is the period."""
         total: Floats = by_period.sum(axis=0) if self.index is None else by_period[self.index]
         return total
 
 
 def scopes(periods: Periods) -> list[Scope]:
-    """All rows are also tested together, which finds a change that is too slight for any one period.
+    """Return each period, and also all rows together, which finds a change too slight for any one period.
 
     A segment is bound to differ from the training rows as a whole, so it is measured but not tested.
     """
@@ -48,7 +48,7 @@ def scopes(periods: Periods) -> list[Scope]:
 
 
 def sampled(rows: Rows, periods: Periods, size: int) -> Rows:
-    """About `size` rows, shared evenly among the periods. A period with fewer keeps them all."""
+    """Sample about `size` rows, shared evenly among the periods. A period with fewer rows keeps them all."""
     if periods.are_segments:  # they are tested together, so each must keep its share
         return rows.sample(size, "monitor")
     left, quota = size, 0.0
@@ -68,7 +68,7 @@ def sampled(rows: Rows, periods: Periods, size: int) -> Rows:
 def scored_periods(
     predictor: BasePredictor, rows: Rows, periods: Periods, is_known: Expr | None, entity: Expr | None
 ) -> exp.Table:
-    """The scored rows, whose fold is their period. `is_known` is None if the table has no target."""
+    """Score the rows into a work table whose fold is the period. `is_known` is None if the table has no target."""
     carried = [] if entity is None else [q.named(entity, ENTITY.name)]
     if is_known is not None:
         carried += [q.named(is_known, IS_KNOWN.name), *cost_values(predictor.rule, rows.dialect)]
@@ -78,7 +78,7 @@ def scored_periods(
 
 
 def as_rows(table: exp.Table, rows: Rows, periods: Periods) -> tuple[Rows, Periods]:
-    """A table from `scored_periods`, in the form that columns are counted in."""
+    """Wrap a table from `scored_periods` as rows and periods, so that its score can be checked like a column."""
     unknown = exp.Null()
     scores = Rows(rows.engine, table, unknown, unknown, rows.count, rows.count)
     return scores, replace(periods, index=q.sub(FOLD, 1))
@@ -92,7 +92,7 @@ def check_columns(
     rows_per_entity: float,
     level: float,
 ) -> Iterator[Drift]:
-    """Each column in each scope that has rows. A p-value below `level` is beyond chance."""
+    """Yield each column's drift in each scope that has rows. A p-value below `level` is beyond chance."""
     if not checks:
         return
     repeats = _repeats(rows, checks, periods, entity, rows_per_entity)
@@ -107,9 +107,9 @@ def check_columns(
 
 def _repeats(
     rows: Rows, checks: Sequence[ColumnCheck], periods: Periods, entity: Expr | None, rows_per_entity: float
-) -> Repeats:
+) -> EntityRepeats:
     if entity is None:
-        return Repeats(rows_per_entity, rows_per_entity)
+        return EntityRepeats(rows_per_entity, rows_per_entity)
     if (share := MAX_CORRELATED_ROWS / rows.count) < 1:  # whole entities, so that their sizes stay true
         rows = rows.where(q.lt(rows.draw("entities", entity), share), MAX_CORRELATED_ROWS)
     codes = {each.name: _code(each, rows.dialect) for each in checks}

@@ -16,28 +16,27 @@ from indb.sqlgen import expr as q
 
 GROUPED_IN_A_PASS = 200
 COMPARED_IN_A_PASS = 32
-"""Each has a dozen aggregates, whose planning grows faster than their number."""
+"""Each column takes a dozen aggregates, and the time to plan a query grows faster than their number."""
 _PERIOD = q.column("period")
 
 
 def count_codes(rows: Rows, columns: Sequence[StabilityBins], periods: Periods) -> list[Floats]:
-    """For each column, its rows in the shape (periods, codes)."""
-    # In vectors, comparing a number with each of its few edges takes a third of the time of finding its bin.
-    compared = [
-        at for at, each in enumerate(columns) if each.edges is not None and rows.dialect.works_in_vectors
-    ]
+    """Return each column's row counts, in the shape (periods, codes)."""
+    # On a vectorised engine, comparing a number with each edge takes a third of the time of finding its bin.
+    numbers = [index for index, each in enumerate(columns) if each.edges is not None]
+    compared = numbers if rows.dialect.works_in_vectors else []
     grouped, found = sorted(set(range(len(columns))) - set(compared)), dict[int, Floats]()
-    for indexes, count, most in (
-        (compared, _by_comparing, COMPARED_IN_A_PASS),
-        (grouped, _by_grouping, GROUPED_IN_A_PASS),
+    for indexes, count, size in (
+        (compared, _count_by_comparing, COMPARED_IN_A_PASS),
+        (grouped, _count_by_grouping, GROUPED_IN_A_PASS),
     ):
-        for part in (indexes[start : start + most] for start in range(0, len(indexes), most)):
+        for chunk in (indexes[start : start + size] for start in range(0, len(indexes), size)):
             with rows.engine.scratch():
-                found |= zip(part, count(rows, [columns[at] for at in part], periods), strict=True)
+                found |= zip(chunk, count(rows, [columns[index] for index in chunk], periods), strict=True)
     return [found[index] for index in range(len(columns))]
 
 
-def _by_comparing(rows: Rows, columns: Sequence[StabilityBins], periods: Periods) -> list[Floats]:
+def _count_by_comparing(rows: Rows, columns: Sequence[StabilityBins], periods: Periods) -> list[Floats]:
     values, tallies, largest = [q.named(periods.index, _PERIOD.name)], [], sys.float_info.max
     for index, column in enumerate(columns):
         assert column.edges is not None
@@ -58,7 +57,7 @@ def _by_comparing(rows: Rows, columns: Sequence[StabilityBins], periods: Periods
     return [np.column_stack([table[:, 0] - each.sum(axis=1), each]) for each in present]
 
 
-def _by_grouping(rows: Rows, columns: Sequence[StabilityBins], periods: Periods) -> list[Floats]:
+def _count_by_grouping(rows: Rows, columns: Sequence[StabilityBins], periods: Periods) -> list[Floats]:
     dialect, work, count = rows.dialect, rows.engine.work, len(periods.labels)
     values, edges, coded = [q.named(dialect.code(periods.index, count), _PERIOD.name)], {}, []
     for index, column in enumerate(columns):

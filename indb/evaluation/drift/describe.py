@@ -1,4 +1,4 @@
-"""A drift check, for a reader."""
+"""The results of a drift check as sentences and tables."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -37,7 +37,7 @@ def index_cell(drift: Drift | None) -> Verbatim:
 
 
 def worst_cases(findings: Findings) -> list[Drift]:
-    """Each column and the score, in the period where it had moved most."""
+    """Return the drift of each column and of the score, in the period where it moved most."""
     return [max(own, key=severity) for own in findings.by_feature().values()]
 
 
@@ -46,11 +46,10 @@ def _in_period(period: str | None) -> str:
 
 
 def fall_lines(falls: Sequence[Fall]) -> list[str]:
-    """A sentence for each measure that fell, with the figures of the last period in which it did."""
+    """Write a sentence for each measure that fell, with the figures of the last period in which it did."""
     lines = []
-    for metric in sorted(
-        dict.fromkeys(each.metric for each in falls), key=lambda name: name != UNKNOWN_CLASS
-    ):
+    metrics = dict.fromkeys(each.metric for each in falls)
+    for metric in sorted(metrics, key=lambda name: name != UNKNOWN_CLASS):
         *earlier, last = (each for each in falls if each.metric == metric)
         text = f"{_in_period(last.period)}, {last.description}".removeprefix(",").lstrip()
         also = f" So too in {listed(str(each.period) for each in earlier)}." if earlier else ""
@@ -63,7 +62,7 @@ def named_cases(cases: Sequence[Drift]) -> str:
 
 
 def verdict_lines(findings: Findings) -> list[str]:
-    """A fall in quality comes first."""
+    """Write the check's conclusion: first any fall in quality, and then the drift."""
     drift = _drift_lines(findings)
     if not findings.falls:
         return drift
@@ -74,7 +73,7 @@ def verdict_lines(findings: Findings) -> list[str]:
 
 
 def no_fall_line(findings: Findings, when_fitted: QualityReference) -> str:
-    """What to say of quality when no test found a fall. It names the last figure that is far worse."""
+    """Write the sentence on quality for when no test found a fall. It names the last figure that is far worse."""
     judged = [each for each in findings.quality if each.period == ALL or not findings.is_by_segment]
     for each in reversed(judged):
         for name in ("rmse", *MAX_QUIET_FALLS):
@@ -111,10 +110,10 @@ def _change(before: float | None, now: float | None) -> Cell:
     return Verbatim(f"{percent(before)} → {percent(now)}" if before or now else "none")
 
 
-def columns_section(findings: Findings, most: int | None = COLUMNS_SHOWN) -> Section:
+def columns_section(findings: Findings, limit: int | None = COLUMNS_SHOWN) -> Section:
     worst, has_periods = worst_cases(findings), len(findings.by_period()) > 1
     has_periods = has_periods and not findings.is_by_segment
-    shown = [each for at, each in enumerate(worst) if most is None or at < most or each.exceeds(MOVED)]
+    shown = [each for rank, each in enumerate(worst) if limit is None or rank < limit or each.exceeds(MOVED)]
     rows: list[list[Cell]] = [
         [
             each.feature,
@@ -128,16 +127,8 @@ def columns_section(findings: Findings, most: int | None = COLUMNS_SHOWN) -> Sec
         ]
         for each in shown
     ]
-    header = [
-        "column",
-        *["period"] * has_periods,
-        "PSI",
-        "verdict",
-        "importance",
-        "NULL",
-        "unseen",
-        "largest change",
-    ]
+    header = ["column", "period"] if has_periods else ["column"]
+    header += ["PSI", "verdict", "importance", "NULL", "unseen", "largest change"]
     title = "Each column, in the period where it moved most" if has_periods else "Each column"
     title += f" ({len(shown)} of {len(worst):,}; indb.drift has all)" * (len(shown) < len(worst))
     return Section(title, [SCALE, ARROWS], header, rows)
@@ -148,7 +139,7 @@ def periods_section(findings: Findings) -> Section:
     for period, own in findings.by_period().items():
         score = next((each for each in own if each.feature == SCORE), None)
         columns = sorted((each for each in own if each is not score), key=severity, reverse=True)
-        if findings.is_by_segment and period != ALL:  # it is not judged, but how it differs is of interest
+        if findings.is_by_segment and period != ALL:  # a segment is not tested, but its PSI is of interest
             shown = [
                 each for each in columns if (each.psi or 0) > DRIFTED and each.feature != findings.period_by
             ]
@@ -156,15 +147,13 @@ def periods_section(findings: Findings) -> Section:
             shown = [each for each in columns if each.exceeds(MOVED)]
         moved = [f"{each.feature} {each.psi:.2f}" for each in shown]
         more = f" and {len(moved) - 3} more" * (len(moved) > 3)
-        rows.append(
-            [period, max(each.row_count for each in own), index_cell(score), ", ".join(moved[:3]) + more]
-        )
+        row_count = max(each.row_count for each in own)
+        rows.append([period, row_count, index_cell(score), ", ".join(moved[:3]) + more])
     if findings.is_by_segment:
         header = ["segment", "rows", "score's PSI", "columns that differ most"]
         return Section("Each segment against all training rows", header=header, rows=rows)
-    return Section(
-        "Drift by period", header=["period", "rows", "score's PSI", "columns that moved"], rows=rows
-    )
+    header = ["period", "rows", "score's PSI", "columns that moved"]
+    return Section("Drift by period", header=header, rows=rows)
 
 
 def quality_section(findings: Findings, target: Target, estimate: QualityReference | None) -> Section:
@@ -206,7 +195,7 @@ def _what_fell(falls: Sequence[Fall], period: str | None) -> str:
 
 
 def training_bins(features: Sequence[Feature], reference: Reference | None) -> dict[str, dict[str, Any]]:
-    """All that it takes to check an index by hand."""
+    """Return each column's bins and training shares, with which a user can check a PSI by hand."""
     named = ({SCORE: reference.score} if reference else {}) | {each.name: each for each in features}
     found = {}
     for name, feature in named.items():

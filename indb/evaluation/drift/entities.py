@@ -1,4 +1,4 @@
-"""Allowing for entities that have several rows, which tell less than as many independent rows would."""
+"""Design effects for drift tests: several rows of one entity carry less information than independent rows do."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,21 +12,21 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
 MIN_ROWS_TO_CORRELATE = 1.5
-"""With fewer rows to an entity, how alike they are cannot be measured."""
+"""With fewer rows per entity, the correlation within entities cannot be measured."""
 
 _ENTITY, _PERIOD, _SIZE = map(q.column, ("entity", "period", "size"))
 
 
 class DesignEffects(NamedTuple):
-    """How many rows tell as much as one independent row, in the reference and in the rows to check."""
+    """How many rows carry as much information as one independent row, in training and in the rows to check."""
 
     training: float = 1.0
     now: float = 1.0
 
 
 @dataclass(frozen=True)
-class Repeats:
-    """How many rows the entity of the average row has, and how alike those are."""
+class EntityRepeats:
+    """The mean size of a row's entity (in training, now, and by period), and how alike an entity's rows are."""
 
     training_size: float
     size: float
@@ -35,7 +35,7 @@ class Repeats:
     """The intraclass correlation of each value. One that was not measured counts as 1."""
 
     def effects(self, name: str | None, period: int | None) -> DesignEffects:
-        """Kish's design effects, for one value. Without a name, for the value that is most alike in entities."""
+        """Return Kish's design effects for the named value, or without a name for the most correlated value."""
         known = self.correlations
         correlation = max(known.values(), default=1.0) if name is None else known.get(name, 1.0)
         size = self.size if period is None else self.period_sizes.get(period, self.size)
@@ -49,13 +49,13 @@ def measure_repeats(
     period: Expr,
     values: Mapping[str, Expr],
     training_size: float,
-) -> Repeats:
-    """Without an `entity` to go by, the rows are taken to repeat as the training rows did.
+) -> EntityRepeats:
+    """Measure the entities' sizes, and the intraclass correlation of `values`, which should be bounded.
 
-    The `values` should be bounded, as a bin's number is.
+    Without an `entity`, the rows are assumed to repeat as the training rows did.
     """
     if entity is None:
-        return Repeats(training_size, training_size)
+        return EntityRepeats(training_size, training_size)
     rows = q.select([q.named(entity, _ENTITY.name), q.named(period, _PERIOD.name)], source)
     size = q.named(q.cast(q.count(), "DOUBLE"), _SIZE.name)
     mean_size, is_known = q.div(q.sum_of(q.mul(_SIZE, _SIZE)), q.sum_of(_SIZE)), q.not_null(_ENTITY)
@@ -63,20 +63,20 @@ def measure_repeats(
         q.select([mean_size], q.select([size], rows, where=is_known, group_by=[_ENTITY]))
     )
     if overall is None:
-        return Repeats(training_size, training_size)
+        return EntityRepeats(training_size, training_size)
     if overall == 1:
-        return Repeats(training_size, 1.0)
+        return EntityRepeats(training_size, 1.0)
     sizes = q.select([_PERIOD, size], rows, where=is_known, group_by=[_PERIOD, _ENTITY])
     by_period = dict(engine.rows(q.select([_PERIOD, mean_size], sizes, group_by=[_PERIOD])))
     correlations: dict[str, float] = {}
     for names in chunks(list(values)) if overall >= MIN_ROWS_TO_CORRELATE else []:
         found = _correlations(engine, source, entity, [values[name] for name in names])
         correlations |= zip(names, found, strict=True)
-    return Repeats(training_size, overall, by_period, correlations)
+    return EntityRepeats(training_size, overall, by_period, correlations)
 
 
 def _correlations(engine: Engine, source: q.Source, entity: Expr, values: Sequence[Expr]) -> list[float]:
-    """Each is 1 less the variance within entities over the variance of all rows. A NULL counts as 0."""
+    """Return each value's intraclass correlation: 1 - variance within entities / total variance. NULL counts as 0."""
     columns = [q.column(f"value{index}") for index in range(len(values))]
     named = [
         q.named(q.coalesce(q.cast(value, "DOUBLE"), 0.0), column.name)
@@ -86,10 +86,8 @@ def _correlations(engine: Engine, source: q.Source, entity: Expr, values: Sequen
     by_entity, totals = [q.named(q.cast(q.count(), "DOUBLE"), _SIZE.name)], []
     for column in columns:
         total, squares = q.column(f"{column.name}_total"), q.column(f"{column.name}_squares")
-        by_entity += [
-            q.named(q.sum_of(column), total.name),
-            q.named(q.sum_of(q.mul(column, column)), squares.name),
-        ]
+        by_entity.append(q.named(q.sum_of(column), total.name))
+        by_entity.append(q.named(q.sum_of(q.mul(column, column)), squares.name))
         totals += [q.sum_of(total), q.sum_of(squares), q.sum_of(q.div(q.mul(total, total), _SIZE))]
     entities = q.select(by_entity, rows, where=q.not_null(_ENTITY), group_by=[_ENTITY])
     [(count, row_count, *figures)] = engine.rows(q.select([q.count(), q.sum_of(_SIZE), *totals], entities))

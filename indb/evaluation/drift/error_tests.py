@@ -1,7 +1,7 @@
 """Testing whether a regression has become worse since its own test.
 
-A share of rows says whether a change is beyond chance, and the squared error whether it matters. Shares alone
-would mislead: where the target is mostly 0, most errors are just the predictions, which move with the columns.
+The share of rows with large errors shows whether a change is beyond chance, and the squared error whether it matters.
+Shares alone would mislead: where the target is mostly 0, most errors equal the predictions, and so move with the columns.
 """
 
 from collections.abc import Sequence
@@ -11,60 +11,60 @@ import numpy as np
 
 from indb.core.arrays import Floats
 from indb.core.sections import figure, percent
-from indb.evaluation.drift.chance import Sample, change_p_value, rise_p_value
-from indb.evaluation.drift.quality import CALIBRATION, Observed, Outcome, QualityTest, flag
+from indb.evaluation.drift.chance import Proportion, change_p_value, rise_p_value
+from indb.evaluation.drift.quality import CALIBRATION, ObservedPeriod, Outcome, QualityTest, indicator
 from indb.evaluation.drift.quality_reference import (
     ERROR,
     TARGET,
-    Cut,
     Losses,
     QualityReference,
+    Tail,
     TargetShares,
 )
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
 MIN_GROWTH = 1.1
-"""The squared error must grow by this factor, both in itself and against that of the baseline."""
+"""The squared error must grow by this factor, both in itself and relative to the baseline's."""
 MIN_ADDED_ERROR = 0.5
-"""Or the extra rows beyond a cut must alone add this part to it. That shows a model collapse along with its
-baseline, as when the target changes its unit."""
+"""A fall also counts if the extra rows with large errors alone add this share to the squared error. That catches a
+model that collapses along with its baseline, as when the target changes its unit."""
 MIN_BIAS_SHARE = 0.02
-"""The part of the squared error that a new bias must account for."""
+"""A new bias matters only if it accounts for this share of the squared error."""
 MAX_R2_OF_LOST_TARGET = -1.0
 """At this R², a model has twice the squared error of the rows' own mean."""
 NO_FALL = 1.0, ""
 
 
 def error_tests(reference: QualityReference) -> list[QualityTest]:
-    """Where several tests of one metric find a fall, the first describes it. So the largest errors come first."""
+    """Return a regression's tests, those of the largest errors first: the first to find a fall describes it."""
     sizes = [cut for cut in reference.error_cuts if cut.side == "size"]
     sides = [cut for cut in reference.error_cuts if cut.side != "size"]
     losses, target, tests = reference.losses, reference.target, []
     loss_terms = _loss_terms(losses) if losses else []
     for cut in sorted(sizes, key=lambda cut: -cut.limit):
         run = partial(_larger_errors, reference, cut)
-        tests.append(QualityTest("mae", [flag(_is_beyond(ERROR, cut)), *loss_terms], run))
+        tests.append(QualityTest("mae", [indicator(_is_beyond(ERROR, cut)), *loss_terms], run))
     if losses and target:
         is_far_out = q.gt(q.call("ABS", ERROR), losses.limit)
         for ends in target.ranges:
             is_stray = q.all_of([is_far_out, q.any_of(_is_beyond(TARGET, cut) for cut in ends)])
-            tests.append(QualityTest("mae", [flag(is_stray)], partial(_stray_values, ends, target.rows)))
-        terms = [*(flag(_is_beyond(TARGET, cut)) for cut in target.cuts), *loss_terms]
+            tests.append(QualityTest("mae", [indicator(is_stray)], partial(_stray_values, ends, target.rows)))
+        terms = [*(indicator(_is_beyond(TARGET, cut)) for cut in target.cuts), *loss_terms]
         tests.append(QualityTest(CALIBRATION, terms, partial(_lost_target, reference, target)))
     if sides:
-        terms = [*(flag(_is_beyond(ERROR, cut)) for cut in sides), *loss_terms]
+        terms = [*(indicator(_is_beyond(ERROR, cut)) for cut in sides), *loss_terms]
         tests.append(QualityTest(CALIBRATION, terms, partial(_bias, reference, sides)))
     return tests
 
 
-def _is_beyond(value: Expr, cut: Cut) -> Expr:
+def _is_beyond(value: Expr, cut: Tail) -> Expr:
     value = q.call("ABS", value) if cut.side == "size" else value
     return q.lt(value, cut.limit) if cut.side == "below" else q.gt(value, cut.limit)
 
 
 def _loss_terms(losses: Losses) -> list[Expr]:
-    """The capped error, its square, and the square of the baseline's, all in units of the cap."""
+    """Return the capped error, its square, and the baseline's squared capped error, all in units of the cap."""
 
     def capped(value: Expr) -> Expr:
         return q.div(q.least(q.greatest(value, -losses.limit), losses.limit), losses.limit)
@@ -75,8 +75,8 @@ def _loss_terms(losses: Losses) -> list[Expr]:
     return [capped(ERROR), square(ERROR), square(q.sub(TARGET, losses.mean))]
 
 
-def _losses(reference: QualityReference, now: Observed, sums: Floats) -> tuple[Losses, Losses]:
-    """When fitted, and now. `sums` ends with those of `_loss_terms`, if the model stored its losses."""
+def _losses(reference: QualityReference, now: ObservedPeriod, sums: Floats) -> tuple[Losses, Losses]:
+    """Return the losses when fitted and now. If the model stored its losses, `sums` ends with the `_loss_terms`."""
     if old := reference.losses:
         bias, squared, baseline = (sums[-3:] / now.rows).tolist()
         return old, Losses(
@@ -85,7 +85,7 @@ def _losses(reference: QualityReference, now: Observed, sums: Floats) -> tuple[L
     return Losses.uncapped(reference.metrics), Losses.uncapped(now.metrics)
 
 
-def _larger_errors(reference: QualityReference, cut: Cut, now: Observed, sums: Floats) -> Outcome:
+def _larger_errors(reference: QualityReference, cut: Tail, now: ObservedPeriod, sums: Floats) -> Outcome:
     old, new = _losses(reference, now, sums)
     share = float(sums[0]) / now.rows
     has_lost_lead = new.squared * old.baseline > MIN_GROWTH * old.squared * new.baseline
@@ -99,13 +99,13 @@ def _larger_errors(reference: QualityReference, cut: Cut, now: Observed, sums: F
     return _rise_p_value(cut.share, reference.rows, now, sums[0]), text
 
 
-def _rise_p_value(old_share: float, old_rows: int, now: Observed, hits: float) -> float:
-    before = Sample(old_share * old_rows, old_rows, now.effects.training)
-    return float(rise_p_value(before, Sample(hits, now.rows, now.effects.now)))
+def _rise_p_value(old_share: float, old_rows: int, now: ObservedPeriod, hits: float) -> float:
+    before = Proportion(old_share * old_rows, old_rows, now.effects.training)
+    return float(rise_p_value(before, Proportion(hits, now.rows, now.effects.now)))
 
 
-def _stray_values(ends: Sequence[Cut], training_rows: int, now: Observed, sums: Floats) -> Outcome:
-    """The training rows outnumber the held-out ones, so they show better how rare such values were."""
+def _stray_values(ends: Sequence[Tail], training_rows: int, now: ObservedPeriod, sums: Floats) -> Outcome:
+    """Test for more targets far outside the training range. The many training rows show best how rare those were."""
     old_share = sum(cut.share for cut in ends)
     text = (
         f"errors are worse: in {percent(sums[0] / now.rows)} of the rows, the target is outside its "
@@ -114,13 +114,15 @@ def _stray_values(ends: Sequence[Cut], training_rows: int, now: Observed, sums: 
     return _rise_p_value(old_share, training_rows, now, sums[0]), text
 
 
-def _means(now: Observed) -> str:
+def _means(now: ObservedPeriod) -> str:
     actual, predicted = (figure(now.metrics[name] or 0.0) for name in ("actual_mean", CALIBRATION))
     return f"mean {predicted}, actual mean {actual}"
 
 
-def _lost_target(reference: QualityReference, target: TargetShares, now: Observed, sums: Floats) -> Outcome:
-    """The target's distribution has changed, and the model is now far worse than these rows' own mean.
+def _lost_target(
+    reference: QualityReference, target: TargetShares, now: ObservedPeriod, sums: Floats
+) -> Outcome:
+    """Test whether the target's distribution has changed, leaving the model far worse than these rows' own mean.
 
     The errors may well be smaller than they were, as when a target that was mostly 0 is now always 0.
     """
@@ -130,15 +132,15 @@ def _lost_target(reference: QualityReference, target: TargetShares, now: Observe
     if has_followed_halfway or (r2 is not None and r2 > MAX_R2_OF_LOST_TARGET):
         return NO_FALL
     old_hits = np.array([cut.share for cut in target.cuts]) * target.rows
-    before = Sample(old_hits, target.rows, now.effects.training)
+    before = Proportion(old_hits, target.rows, now.effects.training)
     text = (
         f"calibration is worse: the target has changed, and its predictions have not followed ({_means(now)})"
     )
-    return change_p_value(before, Sample(sums[: len(old_hits)], now.rows, now.effects.now)), text
+    return change_p_value(before, Proportion(sums[: len(old_hits)], now.rows, now.effects.now)), text
 
 
-def _bias(reference: QualityReference, cuts: Sequence[Cut], now: Observed, sums: Floats) -> Outcome:
-    """The errors have moved to one side, and so has their mean."""
+def _bias(reference: QualityReference, cuts: Sequence[Tail], now: ObservedPeriod, sums: Floats) -> Outcome:
+    """Test whether the errors, and their mean, have moved to one side."""
     old, new = _losses(reference, now, sums)
     rises = sums[:2] / now.rows - [cut.share for cut in cuts]
     side = int(rises.argmax())

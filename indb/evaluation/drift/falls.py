@@ -8,13 +8,19 @@ from indb.core.arrays import Floats
 from indb.data.columns.spread import chunks
 from indb.evaluation.drift.chance import FAMILY_RATE
 from indb.evaluation.drift.checking import scopes
-from indb.evaluation.drift.entities import Repeats, measure_repeats
+from indb.evaluation.drift.entities import EntityRepeats, measure_repeats
 from indb.evaluation.drift.periods import Periods
-from indb.evaluation.drift.quality import CALIBRATION, Observed, QualityTest, flag, is_class, probability
+from indb.evaluation.drift.quality import (
+    CALIBRATION,
+    ObservedPeriod,
+    QualityTest,
+    indicator,
+    is_class,
+    probability,
+)
 from indb.evaluation.drift.quality_reference import ERROR
 from indb.evaluation.drift.results import ALL, Fall, PeriodQuality
 from indb.evaluation.measures import measure
-from indb.evaluation.results import Figures
 from indb.evaluation.scored import ACTUAL, FOLD, PREDICTED, ScoredRows
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
@@ -29,7 +35,7 @@ def check_quality(
     entity: Expr | None,
     rows_per_entity: float,
 ) -> tuple[list[PeriodQuality], list[Fall]]:
-    """`scored` has the rows whose target is known, and their period as their fold."""
+    """Measure and test each period. `scored` has the rows whose target is known, with their period as their fold."""
     target = scored.target
     means = [scored.is_positive, scored.scores[target.positive]] if target.classes else [ACTUAL, PREDICTED]
     groups = [[q.literal(1.0), *means], [is_class(scored, index) for index in range(target.classes)]]
@@ -50,29 +56,28 @@ def check_quality(
     for scope in measured:
         totals, class_rows, *own_sums = np.split(scope.total(sums), np.cumsum(list(map(len, groups)))[:-1])
         rows, (actual, predicted) = round(totals[0]), (totals[1:] / totals[0]).tolist()
-        figures = _pooled_figures(scored) if scope.index is None else by_period[scope.index]
+        if scope.index is not None:
+            figures = by_period[scope.index]
+        else:  # all periods together
+            figures = measure(scored.pooled(), "table", curves=False).metrics
         metrics = {"actual_mean": actual, CALIBRATION: predicted, **figures}
         quality.append(PeriodQuality(scope.label, rows, metrics))
         effects = repeats.effects(None, scope.index)
-        now, found = Observed(rows, metrics, class_rows, effects), dict[str, str]()
+        now, found = ObservedPeriod(rows, metrics, class_rows, effects), dict[str, str]()
         for test, own in zip(tests, own_sums, strict=True) if scope.is_tested else ():
             p_value, description = test.run(now, own)
             if p_value < level:
                 found.setdefault(test.metric, description)
         falls += [Fall(scope.label, rows, *item) for item in found.items()]
-    # All rows together are worth a word only where they show what no period does.
+    # A fall in all rows together is reported only if no single period shows it.
     in_periods = {each.metric for each in falls if each.period != ALL}
     falls = [each for each in falls if each.period != ALL or each.metric not in in_periods]
     is_total_shown = periods.are_segments or any(each.period == ALL for each in falls)
     return [each for each in quality if each.period != ALL or is_total_shown], falls
 
 
-def _pooled_figures(scored: ScoredRows) -> Figures:
-    return measure(scored.pooled(), "table", curves=False).metrics
-
-
 def _sums_by_period(scored: ScoredRows, terms: Sequence[Expr]) -> Floats:
-    """Shape (periods, terms)."""
+    """Return the sum of each term in each period, in the shape (periods, terms)."""
     parts = []
     for chunk in chunks(terms):
         sums = [q.sum_of(q.cast(term, "DOUBLE")) for term in chunk]
@@ -84,17 +89,14 @@ def _sums_by_period(scored: ScoredRows, terms: Sequence[Expr]) -> Floats:
 
 def _repeats(
     scored: ScoredRows, tests: Sequence[QualityTest], entity: Expr | None, rows_per_entity: float
-) -> Repeats:
-    """An entity's rows may be alike in their outcome or in their error."""
+) -> EntityRepeats:
+    """Measure how alike the rows of one entity are, in their outcomes and in their errors."""
     if scored.target.classes:
         classes = range(min(scored.target.classes, MAX_CORRELATED_CLASSES))
+        outcomes = [is_class(scored, index) for index in classes]
         gaps = [q.sub(is_class(scored, index), probability(scored, index)) for index in classes]
-        values = [
-            *(is_class(scored, index) for index in classes),
-            *gaps,
-            *(q.call("ABS", each) for each in gaps),
-        ]
+        values = [*outcomes, *gaps, *(q.call("ABS", each) for each in gaps)]
     else:
-        values = [flag(q.gt(ERROR, 0.0)), *dict.fromkeys(term for test in tests for term in test.terms)]
+        values = [indicator(q.gt(ERROR, 0.0)), *dict.fromkeys(term for test in tests for term in test.terms)]
     named = {str(index): value for index, value in enumerate(values)}
     return measure_repeats(scored.engine, scored.source, entity, q.sub(FOLD, 1), named, rows_per_entity)

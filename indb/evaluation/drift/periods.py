@@ -32,13 +32,14 @@ _DAYS = (date.min - EPOCH.date()).days, (date.max - EPOCH.date()).days
 
 @dataclass(frozen=True)
 class Periods:
+    """A division of the rows to check into periods, with the SQL that gives each row's period."""
+
     labels: list[str | None]
-    """In order. The only one is None if the rows are not divided."""
+    """The periods' labels, in order. If the rows are not divided, the only label is None."""
     sizes: list[int]
     index: Expr
-    """Each row's period, from 0."""
     by: str | None = None
-    """As in "issued_on by month"."""
+    """How the rows were divided, as in "issued_on by month"."""
     are_segments: bool = False
     """Whether they are kinds of rows, such as regions, and not stretches of time."""
 
@@ -48,7 +49,7 @@ def undivided(rows: Rows) -> Periods:
 
 
 def divided(rows: Rows, column: Column, span: Span | None, is_feature: bool) -> Periods:
-    """`is_feature` says that the model was offered the column, and that it is no clock."""
+    """Divide the rows by a column. `is_feature` says that it is one of the model's and does not move with time."""
     if column.kind in MOMENTS:
         return _by_span(rows, column, span or "month")
     if column.kind == "other":
@@ -73,7 +74,7 @@ def divided(rows: Rows, column: Column, span: Span | None, is_feature: bool) -> 
 
 
 def _are_segments(column: Column, labels: list[str], is_feature: bool) -> bool:
-    """Numbers are taken to count periods, and text to name segments, unless something says otherwise."""
+    """Guess whether a column names segments. Unless its name or values say otherwise, text does and numbers do not."""
     hint = name_hint(column.name)
     if hint.says_period or names_time(column.name) or _NAMES_BATCH.search(column.name):
         return False
@@ -105,7 +106,8 @@ def _by_span(rows: Rows, column: Column, span: Span) -> Periods:
 
 
 def _index_of_day(rows: Rows, day: Expr, starts: list[float]) -> Expr:
-    """One look-up is several times quicker than a search, unless a stray date makes its list very long."""
+    """Return SQL for a day's period. A look-up is several times faster than a search, unless a stray date makes its
+    list very long."""
     first, last = int(starts[0]), int(starts[-1])
     if last - first > 20 * MAX_PERIODS:
         return q.sub(rows.dialect.bin_code(day, np.array(starts[1:]) - 0.5), 1)
@@ -125,7 +127,7 @@ def _label(day: date, span: Span) -> str:
 
 
 def period_order(label: str) -> tuple[int, float, list[str]]:
-    """Numbers by size, months such as Mar-2024 by the calendar, and other labels as text, with 9 before 10."""
+    """Return a sort key: numbers by size, months such as Mar-2024 by the calendar, and text with 9 before 10."""
     with suppress(ValueError):
         if np.isfinite(float(label)):
             return 0, float(label), [label]

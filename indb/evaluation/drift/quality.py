@@ -11,7 +11,7 @@ from indb.core.arrays import Floats
 from indb.core.errors import listed
 from indb.core.sections import percent
 from indb.data.columns.levels import shown_levels
-from indb.evaluation.drift.chance import Sample, fall_p_value, rise_p_value
+from indb.evaluation.drift.chance import Proportion, fall_p_value, rise_p_value
 from indb.evaluation.drift.entities import DesignEffects
 from indb.evaluation.drift.quality_reference import Band, QualityReference
 from indb.evaluation.ranking import MIN_SCORE
@@ -22,24 +22,24 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
 CALIBRATION = "predicted_mean"
-"""The figure that a fall in calibration is stored with."""
+"""The name of the metric under which a fall in calibration is stored."""
 UNKNOWN_CLASS = "unknown_class"
-"""What stands for a figure where rows have a class that the model does not know."""
+"""The name of the metric under which rows of a class that the model does not know are reported."""
 MAX_NAMED_CLASSES = 3
 AUC_TRIALS_PER_ROW = 1.5
-"""Where the ROC curve is concave, the variance of an AUC is about that of a share, or less, among this many
-trials for each row of the rarer class (after Birnbaum and Klose)."""
+"""An AUC is tested as a proportion with this many trials for each row of the rarer class. If the ROC curve is concave,
+that proportion's variance is about the AUC's, or more (after Birnbaum and Klose)."""
 MIN_FALL = 0.01
 """A smaller fall in AUC or accuracy does not matter, however many rows show it."""
 MIN_RATE_GAP = 0.05
-"""Nor does a gap between the actual and the predicted rate that has grown by a smaller part of the rate."""
+"""The gap between the actual and the predicted rate matters only if it has grown by this share of the rate."""
 CERTAIN_ROWS = 1e7
-"""The size of a reference that has no sampling error."""
+"""The number of rows given to a reference that has no sampling error, such as the AUC of guessing."""
 
 
 @dataclass(frozen=True)
-class Observed:
-    """The rows of a period whose target is known."""
+class ObservedPeriod:
+    """What was measured in one period, on the rows whose target is known."""
 
     rows: int
     metrics: Figures
@@ -48,27 +48,28 @@ class Observed:
 
 
 Outcome = tuple[float, str]
-"""A p-value, and what to say if it is small."""
+"""A test's p-value, and the description to show if it is significant."""
 
 
 @dataclass(frozen=True)
 class QualityTest:
+    """One test for a fall in `metric`. `run` is given a period's figures, and the sums of `terms` over its rows."""
+
     metric: str
     terms: list[Expr]
-    run: Callable[[Observed, Floats], Outcome]
-    """It is given the sum of each term over a period's rows."""
+    run: Callable[[ObservedPeriod, Floats], Outcome]
 
 
-def flag(condition: Expr) -> Expr:
+def indicator(condition: Expr) -> Expr:
     return q.when(condition, 1.0, 0.0)
 
 
 def is_class(scored: ScoredRows, index: int) -> Expr:
-    return flag(q.eq(scored.level(ACTUAL), q.literal(scored.target.labels[index])))
+    return indicator(q.eq(scored.level(ACTUAL), q.literal(scored.target.labels[index])))
 
 
 def probability(scored: ScoredRows, index: int) -> Expr:
-    """It is never so small that its square underflows, which PostgreSQL refuses."""
+    """Return a class's probability, raised enough that its square cannot underflow, which PostgreSQL refuses."""
     return q.greatest(scored.scores[index], MIN_SCORE)
 
 
@@ -88,14 +89,14 @@ def class_tests(reference: QualityReference, scored: ScoredRows, rule: DecisionR
 def tests_against_guessing(
     scored: ScoredRows, baseline: Sequence[float], trained_rows: int
 ) -> list[QualityTest]:
-    """For a model that has no test of its own. `trained_rows` is 0 if the baseline was weighted."""
+    """Return the tests for a model that was never tested. `trained_rows` is 0 if its baseline was weighted."""
     target = scored.target
     if not target.classes:
         if not baseline:
             return []
         is_high, said_high = (q.gt(q.cast(each, "DOUBLE"), baseline[0]) for each in (ACTUAL, PREDICTED))
-        terms = [flag(said_high), flag(is_high), flag(q.all_of([is_high, said_high]))]
-        return [QualityTest("mae", terms, _wrong_way_round)]
+        terms = [indicator(said_high), indicator(is_high), indicator(q.all_of([is_high, said_high]))]
+        return [QualityTest("mae", terms, _worse_than_guessing)]
     tests = [QualityTest("auc", [], _auc_below_guessing)]
     for index in [] if not (baseline and trained_rows) else range(target.classes):
         if target.classes > 2 or index == target.positive:
@@ -105,73 +106,70 @@ def tests_against_guessing(
 
 
 def unknown_class_test(scored: ScoredRows, trained_rows: int) -> QualityTest:
-    """Whether more rows have an unknown class than one that the training rows missed by chance would have."""
+    """Test whether unknown classes are too common for the training rows to have missed them by chance."""
     is_known = q.total(is_class(scored, index) for index in range(scored.target.classes))
 
     @cache
     def examples() -> str:
-        """Other roles may read the description, so it names no class of a single row."""
+        """Name the commonest unknown classes. Other roles may read this, so a class of one row is not named."""
         label, size = scored.engine.dialect.text(ACTUAL), q.count()
         tallies = q.select([label, size], scored.source, where=q.eq(is_known, 0.0), group_by=[label])
         commonest = scored.engine.rows(tallies.order_by(q.descending(size), label).limit(MAX_NAMED_CLASSES))
         names = shown_levels([name for name, rows in commonest if rows > 1])
         return f", such as {listed(names)}" if names else ""
 
-    def run(now: Observed, _: Floats) -> Outcome:
+    def run(now: ObservedPeriod, _: Floats) -> Outcome:
         if not (unknown := now.rows - round(now.class_rows.sum())):
             return 1.0, ""
-        before, after = (
-            Sample(0, trained_rows, now.effects.training),
-            Sample(unknown, now.rows, now.effects.now),
-        )
-        text = (
-            f"{percent(unknown / now.rows)} of the rows have a class that the model does not know{examples()}"
-        )
-        return float(rise_p_value(before, after)), text
+        before = Proportion(0, trained_rows, now.effects.training)
+        after = Proportion(unknown, now.rows, now.effects.now)
+        text = f"{percent(unknown / now.rows)} of the rows have a class that the model does not know"
+        return float(rise_p_value(before, after)), text + examples()
 
     return QualityTest(UNKNOWN_CLASS, [], run)
 
 
 def _auc_trials(class_rows: Sequence[float] | Floats, rows: int) -> float:
-    """For the mean of the classes' AUCs, whose error is at most the mean of theirs. 0 if a class has no rows."""
+    """Return the number of trials that the mean of the classes' AUCs is worth, or 0 if a class has no rows. The
+    standard error of that mean is at most the mean of their standard errors."""
     sizes = np.asarray(class_rows, dtype=float)
     sizes = sizes * rows / max(sizes.sum(), 1e-300)
     rarer = np.minimum(sizes, rows - sizes)
     return AUC_TRIALS_PER_ROW / fmean(rarer**-0.5) ** 2 if len(rarer) and rarer.min() > 0 else 0.0
 
 
-def _auc_sample(auc: float, trials: float, design_effect: float) -> Sample:
-    return Sample(auc * trials, trials, design_effect, AUC_TRIALS_PER_ROW)
+def _auc_proportion(auc: float, trials: float, design_effect: float) -> Proportion:
+    return Proportion(auc * trials, trials, design_effect, AUC_TRIALS_PER_ROW)
 
 
-def _auc_fall(reference: QualityReference, now: Observed, _: Floats) -> Outcome:
+def _auc_fall(reference: QualityReference, now: ObservedPeriod, _: Floats) -> Outcome:
     old, new = reference.metrics.get("auc"), now.metrics.get("auc")
     if old is None or new is None or old - new < MIN_FALL:
         return 1.0, ""
-    before = _auc_sample(old, _auc_trials(reference.class_rows, reference.rows), now.effects.training)
-    after = _auc_sample(new, _auc_trials(now.class_rows, now.rows), now.effects.now)
+    before = _auc_proportion(old, _auc_trials(reference.class_rows, reference.rows), now.effects.training)
+    after = _auc_proportion(new, _auc_trials(now.class_rows, now.rows), now.effects.now)
     return float(fall_p_value(before, after)), f"AUC fell from {old:.3f} to {new:.3f}"
 
 
-def _auc_below_guessing(now: Observed, _: Floats) -> Outcome:
+def _auc_below_guessing(now: ObservedPeriod, _: Floats) -> Outcome:
     if (auc := now.metrics.get("auc")) is None:
         return 1.0, ""
-    after = _auc_sample(auc, _auc_trials(now.class_rows, now.rows), now.effects.now)
-    p_value = fall_p_value(Sample(CERTAIN_ROWS / 2, CERTAIN_ROWS), after)
+    after = _auc_proportion(auc, _auc_trials(now.class_rows, now.rows), now.effects.now)
+    p_value = fall_p_value(Proportion(CERTAIN_ROWS / 2, CERTAIN_ROWS), after)
     return float(p_value), f"AUC fell to {auc:.3f}, which is worse than guessing"
 
 
-def _accuracy_fall(reference: QualityReference, now: Observed, _: Floats) -> Outcome:
+def _accuracy_fall(reference: QualityReference, now: ObservedPeriod, _: Floats) -> Outcome:
     old, new = reference.metrics.get("accuracy") or 0.0, now.metrics.get("accuracy") or 0.0
     if old - new < MIN_FALL:
         return 1.0, ""
-    before = Sample(old * reference.rows, reference.rows, now.effects.training)
-    p_value = fall_p_value(before, Sample(new * now.rows, now.rows, now.effects.now))
+    before = Proportion(old * reference.rows, reference.rows, now.effects.training)
+    p_value = fall_p_value(before, Proportion(new * now.rows, now.rows, now.effects.now))
     return float(p_value), f"accuracy fell from {old:.3f} to {new:.3f}"
 
 
 def _band_terms(scored: ScoredRows, band: Band) -> list[Expr]:
-    """A row of the band adds 1, whether it is of the class, its probability, and the square of their gap."""
+    """Return the terms to sum over a band's rows: 1, the outcome, the probability, and their squared difference."""
     index = scored.target.labels.index(band.label)
     actual, predicted = is_class(scored, index), probability(scored, index)
     limits = [
@@ -191,8 +189,8 @@ def _calibration_text(band: Band, actual: float, predicted: float) -> str:
     )
 
 
-def _miscalibration(band: Band, reference_rows: float, now: Observed, sums: Floats) -> Outcome:
-    """The rate should follow the predicted rate, and miss it by what it did in the model's own test."""
+def _miscalibration(band: Band, reference_rows: float, now: ObservedPeriod, sums: Floats) -> Outcome:
+    """Test whether a band's actual rate misses its predicted rate by more than it did in the model's own test."""
     if not (rows := float(sums[0])):
         return 1.0, ""
     actual, predicted, squared_gap = (sums[1:] / rows).tolist()
@@ -204,25 +202,25 @@ def _miscalibration(band: Band, reference_rows: float, now: Observed, sums: Floa
     rate = (expected * reference_rows + actual * rows + 1) / (reference_rows + rows + 2)
     variances = squared_gap - (actual - predicted) ** 2, band.actual * (1 - band.actual)
     own, old = (max(variance / (rate * (1 - rate)), 1.0) for variance in variances)
-    before = Sample(expected * reference_rows, reference_rows, now.effects.training * max(own, old))
-    after = Sample(actual * rows, rows, now.effects.now * own)
+    before = Proportion(expected * reference_rows, reference_rows, now.effects.training * max(own, old))
+    after = Proportion(actual * rows, rows, now.effects.now * own)
     p_value = (rise_p_value if actual > predicted else fall_p_value)(before, after)
     return 2 * float(p_value), _calibration_text(band, actual, predicted)
 
 
-def _missed_rate(band: Band, now: Observed, sums: Floats) -> Outcome:
-    """The rate has moved since training, and the predictions have not followed it half of the way."""
+def _missed_rate(band: Band, now: ObservedPeriod, sums: Floats) -> Outcome:
+    """Test whether a class's rate has moved since training, while the predictions followed it less than halfway."""
     actual, predicted = (sums[1:3] / now.rows).tolist()
     if abs(actual - predicted) <= abs(actual - band.actual) / 2:
         return 1.0, ""
-    before = Sample(band.actual * band.rows, band.rows, now.effects.training)
-    after = Sample(actual * now.rows, now.rows, now.effects.now)
+    before = Proportion(band.actual * band.rows, band.rows, now.effects.training)
+    after = Proportion(actual * now.rows, now.rows, now.effects.now)
     p_value = min(float(rise_p_value(before, after)), float(fall_p_value(before, after)))
     return 2 * p_value, _calibration_text(band, actual, predicted)
 
 
-def _wrong_way_round(now: Observed, sums: Floats) -> Outcome:
+def _worse_than_guessing(now: ObservedPeriod, sums: Floats) -> Outcome:
     said_high, are_high, both = sums.tolist()
-    others = Sample(are_high - both, now.rows - said_high, now.effects.now)
-    p_value = fall_p_value(others, Sample(both, said_high, now.effects.now))
+    others = Proportion(are_high - both, now.rows - said_high, now.effects.now)
+    p_value = fall_p_value(others, Proportion(both, said_high, now.effects.now))
     return float(p_value), "it is worse than guessing: where it predicts high values, they are lower"

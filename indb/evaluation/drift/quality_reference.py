@@ -24,14 +24,14 @@ SIZE_QUANTILES = (0.5, 0.8, 0.95, 0.99)
 TARGET_QUANTILES = (0.5, 0.9, 0.99)
 OUTERMOST_ROWS = 3
 FAR_ERROR_FACTOR = 2
-"""An error is far out if it is this many times the largest in the test, the outermost rows aside."""
+"""An error is far out if it is this many times the test's largest, not counting the OUTERMOST_ROWS."""
 RANGE_MARGINS = (0.25, 4)
 """The target's range is widened by these multiples of each end's distance from the median. A long tail
 passes the first margin now and then, but seldom the second."""
 MAX_TARGET_ROWS = 50_000
 MIN_SHARED_ROWS = 20
 ROUNDING = 1e-4
-"""Errors that differ by less than this part of the target's spread count as equal."""
+"""Errors that differ by less than this share of the target's spread count as equal."""
 
 Side = Literal["size", "above", "below"]
 
@@ -44,22 +44,22 @@ class Band(Struct):
     high: float | None
     rows: float
     actual: float
-    """The share of them that were of the class."""
+    """The share of these rows that were of the class."""
     predicted: float
-    """Their mean probability."""
+    """The mean probability of these rows."""
 
 
-class Cut(Struct, frozen=True):
-    """The share of the rows in which a value was beyond a limit. An error is actual minus predicted."""
+class Tail(Struct, frozen=True):
+    """The share of the rows in which an error (actual minus predicted) or the target was beyond a limit."""
 
     side: Side
-    """Whether the value's size was above the limit, or the value itself was above or below it."""
+    """Which rows count: those whose absolute value is above the limit, or whose value is above or below it."""
     limit: float
     share: float
 
 
 class Losses(Struct):
-    """Means of errors whose size is capped at `limit`."""
+    """The mean error and the mean squared errors, with each error's size capped at `limit`."""
 
     limit: float
     mean: float
@@ -80,9 +80,9 @@ class TargetShares(Struct):
     """How a numeric target was distributed in the training rows."""
 
     rows: int
-    cuts: list[Cut]
-    ranges: list[tuple[Cut, Cut]]
-    """A cut below and one above its range, for each margin."""
+    cuts: list[Tail]
+    ranges: list[tuple[Tail, Tail]]
+    """For each of the RANGE_MARGINS, the tails below and above the widened range."""
 
 
 class QualityReference(Struct, omit_defaults=True):
@@ -90,29 +90,29 @@ class QualityReference(Struct, omit_defaults=True):
     metrics: Figures
     class_rows: list[float] = []
     bands: list[Band] = []
-    error_cuts: list[Cut] = []
+    error_cuts: list[Tail] = []
     losses: Losses | None = None
     target: TargetShares | None = None
 
     def shareable(self) -> "QualityReference | None":
-        """The edge between two bands is the score of a row, so only the bands of all rows are shared."""
+        """Return what other roles may see. The edge between two bands is one row's score, so such bands are dropped."""
         whole = [each for each in self.bands if each.low is None and each.high is None]
         return structs.replace(self, bands=whole) if self.rows >= MIN_SHARED_ROWS else None
 
 
 def quality_reference(estimate: Evaluation) -> QualityReference:
-    """What an estimate alone tells. Its grid of residuals gives coarser cuts than `with_errors` does."""
+    """Make a reference from an estimate alone. Its grid of residuals gives coarser tails than `with_errors`."""
     reference = QualityReference(estimate.rows, estimate.metrics, [sum(row) for row in estimate.confusion])
     for curve in estimate.curves:
         reference.bands += _bands(curve, is_halved=len(estimate.labels) == 2)
     if estimate.residuals:
-        reference.error_cuts = _grid_cuts(estimate.residuals)
+        reference.error_cuts = _grid_tails(estimate.residuals)
     return reference
 
 
 def _bands(curve: Curve, is_halved: bool) -> list[Band]:
-    """All rows, and the two halves that expect equally many cases. Those show probabilities that are right
-    on average, but too sure or not sure enough."""
+    """Return a band of all rows, and with `is_halved` one for each half of the expected cases. The halves reveal
+    probabilities that are right on average, but overconfident or underconfident."""
     if not curve.score_sums:
         return []
     sums = np.column_stack([curve.flagged, curve.true_positives, curve.score_sums])
@@ -123,7 +123,7 @@ def _bands(curve: Curve, is_halved: bool) -> list[Band]:
 
     bands, middle = [band(None, None, sums[-1])], int(np.searchsorted(sums[:, 2], sums[-1, 2] / 2))
     if is_halved and middle < len(sums) - 1:
-        # The rows at the threshold must stay above it when their probability is rounded otherwise.
+        # The rows at the threshold must stay above it when their probability is rounded differently.
         cut = curve.thresholds[middle] * (1 - 1e-6)
         bands += [band(cut, None, sums[middle]), band(None, cut, sums[-1] - sums[middle])]
     return bands
@@ -132,16 +132,16 @@ def _bands(curve: Curve, is_halved: bool) -> list[Band]:
 def with_errors(
     reference: QualityReference, scored: ScoredRows, estimate: Evaluation, training: Rows
 ) -> QualityReference:
-    """Add what a regression's test rows tell of its errors, and its training rows of the target."""
+    """Add the distribution of a regression's errors in its test rows, and of its target in its training rows."""
     engine = scored.engine
     errors, sizes, actuals = spreads(engine, scored.source, [ERROR, q.call("ABS", ERROR), TARGET], 0)
     sample = training.sample(MAX_TARGET_ROWS, "target")
     named_target = q.named(scored.target.value(engine.dialect), ACTUAL.name)
     [values] = spreads(engine, sample.select([named_target]), [TARGET], 0)
     rounding = ROUNDING * (estimate.baseline.get("mae") or 0.0)
-    far = _cut(sizes, "size", FAR_ERROR_FACTOR * _ends(sizes)[1], rounding)
-    cuts = [_cut(sizes, "size", _quantile(sizes, each), rounding) for each in SIZE_QUANTILES]
-    cuts += [far, *(_cut(errors, side, _quantile(errors, 0.5), rounding) for side in ("above", "below"))]
+    far = _tail(sizes, "size", FAR_ERROR_FACTOR * _trimmed_range(sizes)[1], rounding)
+    cuts = [_tail(sizes, "size", _quantile(sizes, each), rounding) for each in SIZE_QUANTILES]
+    cuts += [far, *(_tail(errors, side, _quantile(errors, 0.5), rounding) for side in ("above", "below"))]
     return structs.replace(
         reference,
         error_cuts=list(dict.fromkeys(cuts)),
@@ -151,20 +151,20 @@ def with_errors(
 
 
 def _capped_losses(errors: Spread, actuals: Spread, limit: float) -> Losses:
-    mean = float(np.average(np.clip(actuals.middles, *_ends(actuals)), weights=actuals.counts))
+    mean = float(np.average(np.clip(actuals.middles, *_trimmed_range(actuals)), weights=actuals.counts))
     capped, misses = (np.clip(each, -limit, limit) for each in (errors.middles, actuals.middles - mean))
     bias, squared = (float(np.average(each, weights=errors.counts)) for each in (capped, capped**2))
     return Losses(limit, mean, bias, squared, float(np.average(misses**2, weights=actuals.counts)))
 
 
 def _target_shares(values: Spread, rounding: float) -> TargetShares:
-    median, (low, high) = _quantile(values, 0.5), _ends(values)
-    cuts = [_cut(values, "above", _quantile(values, each), rounding) for each in TARGET_QUANTILES]
-    cuts += [_cut(values, "below", _quantile(values, 1 - each), rounding) for each in TARGET_QUANTILES]
+    median, (low, high) = _quantile(values, 0.5), _trimmed_range(values)
+    cuts = [_tail(values, "above", _quantile(values, each), rounding) for each in TARGET_QUANTILES]
+    cuts += [_tail(values, "below", _quantile(values, 1 - each), rounding) for each in TARGET_QUANTILES]
     ranges = [
         (
-            _cut(values, "below", low - margin * (median - low), rounding),
-            _cut(values, "above", high + margin * (high - median), rounding),
+            _tail(values, "below", low - margin * (median - low), rounding),
+            _tail(values, "above", high + margin * (high - median), rounding),
         )
         for margin in RANGE_MARGINS
     ]
@@ -172,44 +172,44 @@ def _target_shares(values: Spread, rounding: float) -> TargetShares:
 
 
 def _quantile(spread: Spread, share: float) -> float:
-    """It is never one of the outermost rows."""
-    return float(np.clip(_ranked(spread, share * spread.present), *_ends(spread)))
+    """Return a quantile that is never the value of one of the outermost rows."""
+    return float(np.clip(_value_at_rank(spread, share * spread.present), *_trimmed_range(spread)))
 
 
-def _ends(spread: Spread) -> tuple[float, float]:
-    """The range without the outermost rows, which may be slips."""
+def _trimmed_range(spread: Spread) -> tuple[float, float]:
+    """Return the range without the outermost rows, which may be typing errors."""
     left_out = min(OUTERMOST_ROWS, (spread.present - 1) // 2)
-    return _ranked(spread, left_out + 1), _ranked(spread, spread.present - left_out)
+    return _value_at_rank(spread, left_out + 1), _value_at_rank(spread, spread.present - left_out)
 
 
-def _ranked(spread: Spread, rank: float) -> float:
-    """The value of a rank. The last run may end in a slip, so it stands for its lowest value."""
+def _value_at_rank(spread: Spread, rank: float) -> float:
+    """Return the value at a rank. The last run may end in a typing error, so its lowest value is used."""
     run = int(np.searchsorted(np.cumsum(spread.counts), rank))
     return float((spread.lows if run == len(spread.counts) - 1 else spread.highs)[run])
 
 
-def _cut(spread: Spread, side: Side, value: float, rounding: float) -> Cut:
-    """Its limit has three digits, and is at least `rounding` beyond the value, so it is no row's own."""
+def _tail(spread: Spread, side: Side, value: float, rounding: float) -> Tail:
+    """Return the tail beyond a value. The limit is moved out by `rounding` and to three digits, to disclose no row."""
     sign = -1 if side == "below" else 1
     value = sign * value + rounding
     step = 10.0 ** max(math.floor(math.log10(abs(value))) - 2, -300) if value else 1.0
     limit = sign * round_significant(math.ceil(value / step) * step, 3)
-    return Cut(side, limit, _share(spread, spread.lows < limit if side == "below" else spread.highs > limit))
+    return Tail(side, limit, _share(spread, spread.lows < limit if side == "below" else spread.highs > limit))
 
 
 def _share(spread: Spread, is_counted: Flags) -> float:
     return float(spread.counts[is_counted].sum() / spread.present)
 
 
-def _grid_cuts(grid: Residuals) -> list[Cut]:
-    """The grid's edges lie evenly on both sides of 0."""
+def _grid_tails(grid: Residuals) -> list[Tail]:
+    """Read the errors' tails from a grid of residuals, whose edges are symmetric about 0."""
     edges, middle = grid.residual_edges, len(grid.residual_edges) // 2
     _, cells, rows = np.array(grid.cells).T
     shares = np.bincount(cells.astype(int), rows, len(edges) - 1) / rows.sum()
     cuts = [
-        Cut("size", edges[middle + steps], float(1 - shares[middle - steps : middle + steps].sum()))
+        Tail("size", edges[middle + steps], float(1 - shares[middle - steps : middle + steps].sum()))
         for steps in (1, 3, 6)
     ]
-    cuts.append(Cut("above", edges[middle + 1], float(shares[middle + 1 :].sum())))
-    cuts.append(Cut("below", edges[middle - 1], float(shares[: middle - 1].sum())))
+    cuts.append(Tail("above", edges[middle + 1], float(shares[middle + 1 :].sum())))
+    cuts.append(Tail("below", edges[middle - 1], float(shares[: middle - 1].sum())))
     return cuts

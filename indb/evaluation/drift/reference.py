@@ -21,16 +21,18 @@ SAMPLE_ROWS = 2_000
 
 
 class Reference(Struct, omit_defaults=True):
+    """The state of a model's score and quality when it was fitted, which `monitor` compares new rows with."""
+
     score: Feature
     """The distribution of the model's leading output, under its name in a table of scored rows."""
     rows: int
     is_held_out: bool
     columns: list[Feature] = []
-    """Where the training rows were resampled: the features as they were before that."""
+    """The features as they were before resampling. It is empty if the training rows were not resampled."""
     quality: QualityReference | None = None
-    """None if the model was not tested, or if its estimate has to serve, as in formats 1 and 2."""
+    """It is None if the model was not tested, and in formats 1 and 2, where the model's estimate is used instead."""
     rows_per_entity: float = 1.0
-    """How many training rows the entity of the average row has."""
+    """The number of rows in a training row's entity, averaged over the rows."""
     entity: str | None = None
     """The column that names the entities."""
 
@@ -39,13 +41,13 @@ class Reference(Struct, omit_defaults=True):
         self.entity = account.entity.column.name if account.entity else None
 
     def shareable(self) -> "Reference":
-        """What a role may see that cannot read the training rows."""
+        """Return the part that may be shown to a role that cannot read the training rows."""
         return structs.replace(self, quality=self.quality and self.quality.shareable())
 
 
 def reference_of(predictor: BasePredictor, rows: Rows, held_out: q.Source | None = None) -> Reference:
-    """A model is surer of its own training rows than of any others, so `held_out`, the scores of test `rows`,
-    are the fairer guide. Without them a sample of the rows is scored."""
+    """Record the distribution of a model's score. `held_out` has the scores of test `rows`, which are preferred because
+    a model is overconfident on its training rows. Without it, a sample of `rows` is scored."""
     engine, name = rows.engine, score_name(predictor)
     rows = rows.sample(SAMPLE_ROWS, "scores") if held_out is None else rows
     with engine.scratch():
@@ -57,7 +59,7 @@ def reference_of(predictor: BasePredictor, rows: Rows, held_out: q.Source | None
 
 
 def tested_quality(scored: ScoredRows, estimate: Evaluation, training: Rows) -> QualityReference:
-    """The quality of a model's test rows, each counted once, as `monitor` counts them."""
+    """Return a model's quality on its test rows, without weights, because `monitor` uses none."""
     if scored.weighted:
         estimate = measure(replace(scored, weighted=False, has_groups=False), estimate.method)
     reference = quality_reference(estimate)

@@ -1,4 +1,4 @@
-"""What a drift check finds. Its fields are the columns of the catalog's tables."""
+"""The results of a drift check. Their fields are the columns of the catalog's tables."""
 
 from typing import Literal
 
@@ -16,7 +16,7 @@ Verdict = Literal["stable", "moved", "drifted", "too few rows", "time", "segment
 
 
 class Drift(Struct):
-    """A column, or the score, in one period."""
+    """The drift of one column, or of the score, in one period."""
 
     period: str | None
     feature: str
@@ -40,7 +40,7 @@ class PeriodQuality(Struct):
     row_count: int
     """The scored rows whose target is known."""
     metrics: Figures
-    """With `actual_mean` and `predicted_mean`: of the number, or the positive class's rate and probability."""
+    """The measures, and also `actual_mean` and `predicted_mean`. For classes, those are of the positive class."""
     is_test: bool = True
     """False if the table that was checked holds training rows."""
 
@@ -55,6 +55,8 @@ class Fall(Struct):
 
 
 class Findings(Struct):
+    """The drift, the quality and the falls in quality of every period that was checked."""
+
     period_by: str | None
     drift: list[Drift]
     quality: list[PeriodQuality]
@@ -71,7 +73,7 @@ class Findings(Struct):
         return found
 
     def by_feature(self) -> dict[str, list[Drift]]:
-        """The score, then the columns from the one that moved most. Dates, which always move, come last."""
+        """Group the drift by column: first the score, then the columns that moved most, and last the dates."""
         found: dict[str, list[Drift]] = {}
         for each in self.drift:
             found.setdefault(each.feature, []).append(each)
@@ -92,5 +94,6 @@ class Findings(Struct):
 
 
 def severity(drift: Drift) -> tuple[bool, bool, float]:
+    """Return a sort key that is greater for worse drift."""
     is_judged = drift.verdict not in ("time", "segment")
     return is_judged, drift.exceeds(MOVED), -1 if drift.psi is None else drift.psi

@@ -1,4 +1,4 @@
-"""The population stability index of a column, and whether chance explains it."""
+"""The population stability index (PSI) of a column, and the test of whether chance explains it."""
 
 from dataclasses import dataclass
 
@@ -6,19 +6,19 @@ import numpy as np
 
 from indb.core.arrays import Floats
 from indb.evaluation.drift.bins import StabilityBins
-from indb.evaluation.drift.chance import Sample, change_p_value
+from indb.evaluation.drift.chance import Proportion, change_p_value
 from indb.evaluation.drift.entities import DesignEffects
 from indb.evaluation.drift.results import DRIFTED, MOVED, Drift, Verdict
 
 MIN_SHARE = 1e-4
-"""Stands in for any smaller share, because the index of an empty bin is infinite."""
+"""Smaller shares are raised to this, because an empty bin would make the PSI infinite."""
 SPARSE_SHARE = 0.8
 """A number is sparse if one value and NULL hold this share of its rows."""
 
 
 @dataclass(frozen=True)
-class _View:
-    """One way to look at a column: its rows in some bins, in training and now."""
+class _BinCounts:
+    """A column's row counts in some set of bins, in training and now. A column may be tested in several such sets."""
 
     labels: list[str]
     training: Floats
@@ -33,20 +33,20 @@ class _View:
             below = [np.cumsum(each[self.has_nulls :])[1:-1] for each in (self.training, self.now)]
             slack = np.full(len(below[0]), self.slack.max())
             parts = [np.append(*pair) for pair in zip(parts, (below[0], slack, below[1]), strict=True)]
-        before = Sample(parts[0], self.training.sum(), effects.training, 1 + parts[1])
-        return change_p_value(before, Sample(parts[2], self.now.sum(), effects.now))
+        before = Proportion(parts[0], self.training.sum(), effects.training, 1 + parts[1])
+        return change_p_value(before, Proportion(parts[2], self.now.sum(), effects.now))
 
-    def index(self) -> tuple[float, str]:
-        """The index, and the bin that adds most to it."""
+    def psi(self) -> tuple[float, str]:
+        """Return the PSI, and a description of the bin that adds most to it."""
         training, now = self.training / self.training.sum(), self.now / self.now.sum()
-        terms = index_terms(training, now)
-        most = int(terms.argmax())
-        return float(terms.sum()), f"{self.labels[most]}: {training[most]:.1%} → {now[most]:.1%}"
+        terms = psi_terms(training, now)
+        largest = int(terms.argmax())
+        return float(terms.sum()), f"{self.labels[largest]}: {training[largest]:.1%} → {now[largest]:.1%}"
 
 
 @dataclass(frozen=True)
 class ColumnCheck:
-    """A column, or the score, with all that it takes to judge its counts."""
+    """The drift test of one column or of the score. A clock is a column that moves with time, such as a date."""
 
     name: str
     bins: StabilityBins
@@ -54,7 +54,7 @@ class ColumnCheck:
     is_clock: bool = False
 
     def drift(self, period: str | None, counts: Floats, effects: DesignEffects, level: float) -> Drift:
-        """`counts` has the shape (codes,). A p-value below `level` is beyond chance."""
+        """Judge one period's `counts`, which are by code. A p-value below `level` is beyond chance."""
         bins, rows, now = self.bins, int(counts.sum()), self.bins.binned(counts)
         verdict: Verdict = "time" if self.is_clock else "unknown"
         drift = Drift(
@@ -65,13 +65,13 @@ class ColumnCheck:
         drift.unseen_share = float(now[bins.unseen_bins].sum() / rows)
         drift.training_unseen_share = float(bins.shares[bins.unseen_bins].sum())
         training, slack = bins.shares * self.training_rows, bins.slack * self.training_rows
-        whole = _View(bins.labels, training, slack, now, is_ordered=not bins.feature.is_category)
-        drift.psi, drift.largest_change = whole.index()
+        whole = _BinCounts(bins.labels, training, slack, now, is_ordered=not bins.feature.is_category)
+        drift.psi, drift.largest_change = whole.psi()
         if self.is_clock:
-            views = [_nulls(whole), *_implausible(whole, counts, bins.implausible_labels)]
+            views = [_null_view(whole), *_implausible_views(whole, counts, bins.implausible_labels)]
         else:
-            views = [whole, *_beside_common_value(whole)]
-        if changed := [view.index() for view in views if view.p_value(effects) * len(views) < level]:
+            views = [whole, *_sparse_views(whole)]
+        if changed := [view.psi() for view in views if view.p_value(effects) * len(views) < level]:
             if self.is_clock and max(changed)[0] <= MOVED:
                 return drift
             drift.is_beyond_chance, (drift.psi, drift.largest_change) = True, max(changed)
@@ -81,14 +81,14 @@ class ColumnCheck:
         return drift
 
 
-def _nulls(whole: _View) -> _View:
-    """Time moves a clock's values, but does not make them go missing."""
+def _null_view(whole: _BinCounts) -> _BinCounts:
+    """Compare only the share of NULLs. Time moves a clock's values, but does not make them go missing."""
     training, now = (np.array([each[0], each[1:].sum()]) for each in (whole.training, whole.now))
-    return _View(["NULL", "any value"], training, np.zeros(2), now)
+    return _BinCounts(["NULL", "any value"], training, np.zeros(2), now)
 
 
-def _implausible(whole: _View, counts: Floats, labels: tuple[str, str] | None) -> list[_View]:
-    """Nor does time move them far back, or absurdly far ahead. `counts` has the shape (codes,)."""
+def _implausible_views(whole: _BinCounts, counts: Floats, labels: tuple[str, str] | None) -> list[_BinCounts]:
+    """Compare the shares of a clock's values that are far too early or late. `counts` are by code."""
     far, rows, training_rows = counts[[1, -1]], counts[1:].sum(), whole.training[1:].sum()
     if not (labels and far.any()):
         return []
@@ -96,11 +96,11 @@ def _implausible(whole: _View, counts: Floats, labels: tuple[str, str] | None) -
     strays = np.minimum(whole.training[[1, -1]], far / rows * training_rows)
     training, now = np.append(strays, training_rows - strays.sum()), np.append(far, rows - far.sum())
     slack = np.append(whole.slack[[1, -1]], whole.slack[[1, -1]].sum())
-    return [_View([*labels, "plausible values"], training, slack, now, has_nulls=False)]
+    return [_BinCounts([*labels, "plausible values"], training, slack, now, has_nulls=False)]
 
 
-def _beside_common_value(whole: _View) -> list[_View]:
-    """For a sparse number, its other values alone. They are too few to move the index of all rows."""
+def _sparse_views(whole: _BinCounts) -> list[_BinCounts]:
+    """Compare a sparse number without its commonest value. The other values are too few to move the overall PSI."""
     rows, common = whole.training.sum(), 1 + int(whole.training[1:].argmax())
     is_other = np.arange(len(whole.labels)) > 0
     # Bins of equal size have no common value among them, and only NULL is set aside.
@@ -110,10 +110,10 @@ def _beside_common_value(whole: _View) -> list[_View]:
         return []
     among = f"apart from {'NULL' if is_other[common] else whole.labels[common]}"
     labels = [f"{among}, {label}" for label, is_kept in zip(whole.labels, is_other, strict=True) if is_kept]
-    return [_View(labels, training, whole.slack[is_other], now, is_ordered=True, has_nulls=False)]
+    return [_BinCounts(labels, training, whole.slack[is_other], now, is_ordered=True, has_nulls=False)]
 
 
-def index_terms(training: Floats, current: Floats) -> Floats:
-    """What each bin adds to the index. All three have the shape (bins,)."""
+def psi_terms(training: Floats, current: Floats) -> Floats:
+    """Return each bin's term of the PSI, given its share of the training rows and of the current rows."""
     before, now = np.maximum(training, MIN_SHARE), np.maximum(current, MIN_SHARE)
     return np.asarray((now - before) * np.log(now / before))

@@ -1,8 +1,9 @@
-"""What flagging rows from each of a few round cutoffs on would do."""
+"""The table of cutoffs: for a few round cutoffs, what flagging the rows that reach them would catch and cost."""
 
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec import structs
 
 from indb.core.arrays import Floats
 from indb.core.sections import Cell, Section, Verbatim, aligned, figure, percent
@@ -17,8 +18,8 @@ from indb.evaluation.summaries.describe import measured_rows
 from indb.sqlgen import expr as q
 
 SHARES = (0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-"""Of the rows, about those that the cutoffs flag."""
-ONE_FOR_EACH_ERROR = [[0.0, 1.0], [1.0, 0.0]]
+"""The cutoffs are chosen to flag about these shares of the rows."""
+UNIT_COSTS = [[0.0, 1.0], [1.0, 0.0]]
 
 
 def _points(curve: Curve, shares: Sequence[float]) -> list[int]:
@@ -26,43 +27,40 @@ def _points(curve: Curve, shares: Sequence[float]) -> list[int]:
 
 
 def round_cutoffs(curve: Curve) -> list[float]:
-    """Falling. Each is the shortest number that flags about one of the `SHARES`."""
+    """Return the cutoffs in descending order. Each is the shortest number that flags about one of the SHARES."""
     points, last = sorted(set(_points(curve, SHARES))), len(curve.thresholds) - 1
     found = set()
     for earlier, point, following in zip([0, *points], points, [*points[1:], last], strict=False):
         if point < last:
-            high, low = (
-                curve.thresholds[min((earlier + point) // 2 + 1, point)],
-                curve.thresholds[max((point + following) // 2, point + 1)],
-            )
+            high = curve.thresholds[min((earlier + point) // 2 + 1, point)]
+            low = curve.thresholds[max((point + following) // 2, point + 1)]
             found.add(0.0 - short_between(-high, -low, "real") if low < high else high)
     return sorted(found, reverse=True)
 
 
-def _cutoff(at: float | None, flagged: Floats, totals: Floats, cost: float | None) -> Cutoff:
-    """Both arrays hold the weight of the other classes, then that of the positive one."""
+def _cutoff(score: float | None, flagged: Floats, totals: Floats, cost: float | None) -> Cutoff:
+    """Compute one cutoff's figures. Both arrays hold the weight of the other classes, then that of the positive one."""
     (_, hits), (_, misses), size = flagged, totals - flagged, float(flagged.sum())
     rest = max(float(totals.sum()) - size, 0.0) * (size < totals.sum() * (1 - 1e-12))
-    return Cutoff(
-        at, size / float(totals.sum()), ratio(hits, size), ratio(misses, rest), ratio(hits, totals[1]), cost
-    )
+    share = size / float(totals.sum())
+    return Cutoff(score, share, ratio(hits, size), ratio(misses, rest), ratio(hits, totals[1]), cost)
 
 
 def measure_cutoffs(scored: ScoredRows, curve: Curve) -> list[Cutoff]:
-    """One statement counts the rows between the cutoffs, so the figures are exact for the numbers shown."""
+    """Measure the round cutoffs. One statement counts the rows between them, so the figures are exact."""
     if not (cutoffs := round_cutoffs(curve)):
         return []
     positive, band, side = scored.target.positive, q.column("band"), q.column("side")
     bands = q.case(
-        ((q.ge(scored.scores[positive], each), at) for at, each in enumerate(cutoffs)), len(cutoffs)
+        ((q.ge(scored.scores[positive], each), index) for index, each in enumerate(cutoffs)), len(cutoffs)
     )
-    amounts = {f"amount{at}": scored.weighed(each) for at, each in enumerate(scored.amounts)}
+    amounts = {f"amount{index}": scored.weighed(each) for index, each in enumerate(scored.amounts)}
     columns = {band.name: bands, side.name: scored.is_positive, **amounts}
     rows = q.select(map(q.named, columns.values(), columns), scored.source)
     query = q.select([band, side, *map(q.sum_of, map(q.column, amounts))], rows, group_by=[band, side])
     sums = np.zeros((len(cutoffs) + 1, len(amounts), 2))  # (bands, amounts, others and positives)
-    for at, is_positive, *figures in scored.engine.rows(query):
-        sums[at, :, is_positive] = figures
+    for index, is_positive, *figures in scored.engine.rows(query):
+        sums[index, :, is_positive] = figures
     flagged, order = sums.cumsum(axis=0), [1 - positive, positive]
     prices, totals, found = prices_of(scored, 2) if scored.target.classes == 2 else None, flagged[-1], []
     for cutoff, band_sums, own in zip(cutoffs, sums, flagged, strict=False):
@@ -76,30 +74,28 @@ def measure_cutoffs(scored: ScoredRows, curve: Curve) -> list[Cutoff]:
 
 
 def _from_curve(curve: Curve) -> list[Cutoff]:
-    """For a model of an earlier release, which stored only its curve."""
+    """Take the cutoffs from the curve, for a model of an earlier release that stored nothing else."""
     flagged = np.column_stack([curve.false_positives, curve.true_positives])
     points = sorted(set(_points(curve, SHARES)) - {len(flagged) - 1})
-    return [_cutoff(curve.thresholds[at], flagged[at], flagged[-1], None) for at in points]
+    return [_cutoff(curve.thresholds[index], flagged[index], flagged[-1], None) for index in points]
 
 
 def cutoff_table(evaluation: Evaluation, costs: Sequence[Sequence[float]] = ()) -> list[Cutoff]:
-    """By the share flagged, with the rule that was measured among them. `costs` replace the measured ones."""
+    """Return the cutoffs and the measured rule, ordered by the share flagged. `costs` replace the measured costs."""
     if (curve := evaluation.curve) is None:
         return []
     table, index = list(evaluation.cutoffs) or _from_curve(curve), evaluation.labels.index(curve.label)
     if evaluation.confusion:
         confusion = np.array(evaluation.confusion)
         hits, events = confusion[index, index], confusion[index].sum()
-        flagged, totals = (
-            np.array([confusion[:, index].sum() - hits, hits]),
-            np.array([confusion.sum() - events, events]),
-        )
+        flagged = np.array([confusion[:, index].sum() - hits, hits])
+        totals = np.array([confusion.sum() - events, events])
         table.append(_cutoff(None, flagged, totals, evaluation.metrics.get("cost")))
     table.sort(key=lambda each: each.flagged_share)
     if len(costs or evaluation.labels) != 2:
-        return [each.costing(None) for each in table]
+        return [structs.replace(each, cost=None) for each in table]
     if costs or not evaluation.is_priced:
-        return [each.costing(_cost(each, costs or ONE_FOR_EACH_ERROR, index)) for each in table]
+        return [structs.replace(each, cost=_cost(each, costs or UNIT_COSTS, index)) for each in table]
     return table
 
 
@@ -123,7 +119,7 @@ def _cutoff_text(cutoff: float) -> str:
 def cutoff_sections(
     evaluation: Evaluation, table: Sequence[Cutoff], has_costs: bool = False
 ) -> list[Section]:
-    """The cutoffs, then the deciles. A number has only the latter."""
+    """Return the table of cutoffs and that of deciles. A regression has only the deciles."""
     sections = [cutoffs_section(evaluation, table, has_costs)] if table else []
     sections += [deciles_section(evaluation, deciles)] if (deciles := decile_table(evaluation)) else []
     return sections or [Section(lines=["There are no cutoffs: they take scores, and rows of two classes."])]
@@ -145,11 +141,9 @@ def cutoffs_section(evaluation: Evaluation, table: Sequence[Cutoff], has_costs: 
         cells: list[Cell] = [Verbatim("its own rule" if each.cutoff is None else _cutoff_text(each.cutoff))]
         cells += [None if share is None else Verbatim(percent(share)) for share in shares]
         if costs:
-            is_least = each.cost is not None and each.cost <= min(costs) + 1e-9 * abs(min(costs))
-            cells += [
-                cost,
-                ("least cost" if has_costs or evaluation.is_priced else "fewest errors") * is_least,
-            ]
+            is_cheapest = each.cost is not None and each.cost <= min(costs) + 1e-9 * abs(min(costs))
+            mark = "least cost" if has_costs or evaluation.is_priced else "fewest errors"
+            cells += [cost, mark if is_cheapest else ""]
         rows.append(cells)
     header = ["cutoff", "flagged", "event rate if flagged", "if not", "events caught"]
     header += ["cost per row", ""] if costs else []

@@ -11,13 +11,10 @@ from indb.sqlgen import expr as q
 
 
 def measure_deciles(scored: ScoredRows) -> list[Decile]:
-    """Of a predicted number. Those of a class come from its curve."""
+    """Measure the deciles of a regression. A classifier's come from its curve."""
     score, size, total, tenth = map(q.column, ("score", "size", "total", "tenth"))
-    values = {
-        score.name: PREDICTED,
-        size.name: scored.weight,
-        total.name: scored.weighed(q.cast(ACTUAL, "DOUBLE")),
-    }
+    actual = scored.weighed(q.cast(ACTUAL, "DOUBLE"))
+    values = {score.name: PREDICTED, size.name: scored.weight, total.name: actual}
     rows = q.select((q.named(q.cast(each, "DOUBLE"), name) for name, each in values.items()), scored.source)
     ties = q.select(
         [score, *(q.named(q.sum_of(each), each.name) for each in (size, total))], rows, group_by=[score]
@@ -29,8 +26,8 @@ def measure_deciles(scored: ScoredRows) -> list[Decile]:
     figures = [q.sum_of(size), q.min_of(score), q.sum_of(q.mul(size, score)), q.sum_of(total)]
     found = sorted(scored.engine.rows(q.select([tenth, *figures], ranked, group_by=[tenth])))
     return [
-        Decile(int(at) + 1, weight, low, said / weight, seen / weight)
-        for at, weight, low, said, seen in found
+        Decile(int(number) + 1, weight, low, predicted / weight, actual / weight)
+        for number, weight, low, predicted, actual in found
     ]
 
 
@@ -49,9 +46,8 @@ def deciles_section(evaluation: Evaluation, table: Sequence[Decile]) -> Section:
         texts = [
             (percent if curve else figure)(mean) for mean in (each.predicted, each.actual) if mean is not None
         ]
-        texts += (
-            [] if each.lift is None or each.recall is None else [f"{each.lift:.2f}", percent(each.recall)]
-        )
+        if each.lift is not None and each.recall is not None:
+            texts += [f"{each.lift:.2f}", percent(each.recall)]
         rows.append([each.decile, size_cell(each.rows), lowest, *map(Verbatim, texts)])
     lines = ["Decile 1 holds the tenth of the rows that score highest."]
     if curve:

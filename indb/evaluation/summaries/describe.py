@@ -1,4 +1,4 @@
-"""An evaluation and a decision rule, for a reader."""
+"""An evaluation and a decision rule as sentences and tables."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -29,7 +29,7 @@ BRIEF_FOR_TWO = ("accuracy", "auc", "precision", "recall", "f1", "cost")
 BRIEF_FOR_OTHERS = ("accuracy", "auc", "macro_f1", "kappa", "cost", "mae", "rmse", "r2")
 MAX_CLASSES_SHOWN = 8
 ALMOST_NEVER = 0.2
-"""Predictions of the positive class, as a share of the rows that are of it."""
+"""A class is almost never predicted if its predictions number less than this share of its rows."""
 
 
 def measured_rows(evaluation: Evaluation) -> str:
@@ -42,7 +42,7 @@ def quality_title(evaluation: Evaluation) -> str:
 
 
 def baseline_rows(evaluation: Evaluation) -> list[tuple[str, Figures]]:
-    """Each rule that ignores the columns, by name."""
+    """Return the name and the figures of each rule that ignores the columns."""
     rows = [("always the majority" if evaluation.labels else "always the mean", evaluation.baseline)]
     if evaluation.cheapest_label is not None and evaluation.cheapest != evaluation.baseline:
         rows.append((f"always {shown_levels([evaluation.cheapest_label])[0]}", evaluation.cheapest))
@@ -54,7 +54,7 @@ def baseline_cells(evaluation: Evaluation, names: Sequence[str]) -> list[list[Ce
 
 
 def verdict_lines(evaluation: Evaluation | None, subject: str = "This model") -> list[str]:
-    """Nothing if the model is clearly better than the baseline."""
+    """Write a warning, unless the model is clearly better than the baseline."""
     name = evaluation and failed_measure(evaluation)
     if not evaluation or not name:
         return []
@@ -70,7 +70,7 @@ def verdict_lines(evaluation: Evaluation | None, subject: str = "This model") ->
 
 
 def shown(name: str, value: float | None) -> Verbatim:
-    """A classifier's figures all get three decimals, so that they line up."""
+    """Format a measure's value. A classifier's all get three decimals, so that they line up."""
     in_target_units = name in ("mae", "rmse", "bias", "cost")
     return Verbatim("" if value is None else figure(value) if in_target_units else f"{value:z.3f}")
 
@@ -109,12 +109,12 @@ def full_sections(evaluation: Evaluation, components: Mapping[str, Figures] = {}
     return [measures_section(evaluation, components), *group_sections(evaluation), *by_class]
 
 
-def group_sections(evaluation: Evaluation, most: int = 200) -> list[Section]:
-    if not (groups := evaluation.groups[:most]):
+def group_sections(evaluation: Evaluation, max_groups: int = 200) -> list[Section]:
+    if not (groups := evaluation.groups[:max_groups]):
         return []
     names, title = list(groups[0].metrics), "Quality by group"
     if len(groups) < len(evaluation.groups):
-        title += f" (the largest {most} of {len(evaluation.groups):,}; indb.group_metrics has all)"
+        title += f" (the largest {max_groups} of {len(evaluation.groups):,}; indb.group_metrics has all)"
     labels = ["NULL" if each.value is None else shown_levels([each.value])[0] for each in groups]
     rows = [
         [label, each.rows, *figure_cells(each.metrics, names)]
@@ -124,7 +124,7 @@ def group_sections(evaluation: Evaluation, most: int = 200) -> list[Section]:
 
 
 def measures_section(evaluation: Evaluation, components: Mapping[str, Figures] = {}) -> Section:
-    """`components` are further columns of figures, by heading."""
+    """Return the table of all measures. `components` are further columns of figures, by heading."""
     (name, baseline), *cheapest = baseline_rows(evaluation)
     about = [f"The baseline is {name}."]
     others: dict[str, Mapping[str, float | None]] = {**(components or {"spread": evaluation.spread})}
@@ -165,7 +165,7 @@ def class_sections(evaluation: Evaluation) -> list[Section]:
 
 
 def rule_lines(rule: DecisionRule, target: Target | None) -> list[str]:
-    """Nothing for the default rule."""
+    """Describe a decision rule in words, or return nothing for the default rule."""
     if target is None:
         return []
     labels = shown_levels(target.labels)
@@ -177,8 +177,8 @@ def rule_lines(rule: DecisionRule, target: Target | None) -> list[str]:
         return [f"{average} That is for the average row, with {means}: each row goes by its own costs."]
     if len(rule.costs or rule.weights) == 2:
         missed, mistaken = (
-            rule.costs[at][1 - at] - rule.costs[at][at] if rule.costs else rule.weights[at]
-            for at in (target.positive, 1 - target.positive)
+            rule.costs[index][1 - index] - rule.costs[index][index] if rule.costs else rule.weights[index]
+            for index in (target.positive, 1 - target.positive)
         )
         label, reason = labels[target.positive], "costs" if rule.costs else "class weights"
         if min(missed, mistaken) > 0:
@@ -189,13 +189,13 @@ def rule_lines(rule: DecisionRule, target: Target | None) -> list[str]:
 
 
 def decision_text(rule: DecisionRule, target: Target | None) -> str:
-    """The default rule too. Empty for a model without classes."""
+    """Describe any decision rule, including the default one. The text is empty for a model without classes."""
     default = "It predicts the likeliest class." if target and target.classes else ""
     return " ".join(rule_lines(rule, target)) or default
 
 
 def rare_class_lines(evaluation: Evaluation) -> list[str]:
-    """If the positive class is hardly ever predicted, what a lower cutoff would give."""
+    """If the positive class is hardly ever predicted, say so, and what a lower cutoff would give."""
     curve = evaluation.curve
     if curve is None:
         return []

@@ -11,7 +11,7 @@ Tables = dict[str, list[list[object]]]
 
 
 def catalog_rows(evaluation: Evaluation, run: str, subject: str | None = None) -> Tables:
-    """`subject` names what was measured, where that is no stored model."""
+    """Return an evaluation's rows by table. `subject` names what was measured, if that is not a stored model."""
     labels = [level_text(label) for label in evaluation.labels] if evaluation.confusion else []
     overall: list[list[object]] = [
         [None, name, value, *evaluation.intervals.get(name, (None, None)), evaluation.baseline.get(name)]
