@@ -49,7 +49,7 @@ SECONDS_PER_VALUE = 1e-7
 MAX_SECONDS = 3600
 FITS_NEVER_REFUSED = 100
 
-EntityRepeats = Annotated[
+Repeats = Annotated[
     int, Meta(ge=1, description="How many holdouts (10), bootstrap samples (25) or k-fold runs (1).")
 ]
 Holdout = Annotated[float, Meta(gt=0, lt=1, description="The share to test on: 0.3, or 0.2 for a split.")]
@@ -58,7 +58,7 @@ Holdout = Annotated[float, Meta(gt=0, lt=1, description="The share to test on: 0
 class ValidateRequest(AlgorithmRequest, frozen=True, kw_only=True):
     method: Annotated[Method, Meta(description="How rows are kept from training.")] = "kfold"
     folds: Folds | None = None
-    repeats: EntityRepeats | None = None
+    repeats: Repeats | None = None
     holdout: Holdout | None = None
 
 

@@ -18,7 +18,7 @@ class Prices:
     """Shape (actual class, predicted class): the costs of a row that has each column's mean."""
 
     def total(self, sums: Floats, power: int = 1) -> float:
-        """Return the total cost. `sums` add up the amounts to `power`, with the axes (amount, fold, actual,
+        """Return the total cost, from sums of the amounts to `power` with the axes (amount, fold, actual,
         predicted)."""
         return float((self.factors[:, None] ** power * sums).sum())
 

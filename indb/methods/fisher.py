@@ -4,7 +4,7 @@ import math
 
 
 def fisher_log_p(
-    both: float, first_only: float, second_only: float, neither: float, exact: bool = False
+    both: float, first_only: float, second_only: float, neither: float, *, exact: bool = False
 ) -> float:
     """Return the log of the one-sided p-value that two conditions go together, or 0 if they do not seem to.
 

@@ -1,4 +1,4 @@
-"""Curves and residuals as inline SVG, and what every chart shares. Legends are HTML."""
+"""Charts of curves and residuals as inline SVG, and the style that all charts share. Their legends are HTML."""
 
 import io
 import warnings
@@ -60,15 +60,15 @@ def styled(draw: Callable[Arguments, Drawn]) -> Callable[Arguments, Drawn]:
     return in_style
 
 
-def label_text(text: str, longest: int) -> str:
-    """A name or value of the user's, short and without the characters that SVG cannot hold."""
+def label_text(text: str, max_length: int) -> str:
+    """Shorten a user's name or value, and escape the characters that SVG cannot hold."""
     text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-    return text if len(text) <= longest else text[: longest - 1] + "…"
+    return text if len(text) <= max_length else text[: max_length - 1] + "…"
 
 
-def new_axes(across: str, up: str, inches: float = 3.1) -> Axes:
+def new_axes(x_label: str, y_label: str, inches: float = 3.1) -> Axes:
     figure, left = Figure(figsize=(inches, 2.7)), 0.72 / inches
-    axes = figure.add_axes((left, 0.17, 0.95 - left, 0.78), xlabel=across, ylabel=up, axisbelow=True)
+    axes = figure.add_axes((left, 0.17, 0.95 - left, 0.78), xlabel=x_label, ylabel=y_label, axisbelow=True)
     axes.grid()
     return axes
 
@@ -86,7 +86,7 @@ def guide(axes: Axes, xs: Sequence[float], ys: Sequence[float]) -> None:
 
 @styled
 def curve_charts(curves: Sequence[Curve]) -> list[Chart]:
-    """Each chart overlays all the curves, in the order of the colours."""
+    """Draw the ROC, precision-recall, calibration, gains and lift charts. Each overlays all the curves."""
     roc, precision = new_axes("false positive rate", "true positive rate"), new_axes("recall", "precision")
     gains = new_axes("share of rows flagged", "share of the class found")
     lift = new_axes("share of rows flagged", "lift")
@@ -106,9 +106,9 @@ def curve_charts(curves: Sequence[Curve]) -> list[Chart]:
         shares = np.linspace(0.01, 1, 100)
         lift.plot(shares, np.interp(shares, [0, *curve.share], [0, *curve.recall]) / shares, color=tint)
         if tenths := curve.calibration():
-            _, sizes, said, seen = np.array(tenths).T
-            calibration.plot(said, seen, color=tint, linewidth=1)
-            calibration.scatter(said, seen, 8 + 90 * np.sqrt(sizes / sizes.sum()), color=tint)
+            _, sizes, predicted, actual = np.array(tenths).T
+            calibration.plot(predicted, actual, color=tint, linewidth=1)
+            calibration.scatter(predicted, actual, 8 + 90 * np.sqrt(sizes / sizes.sum()), color=tint)
     guide(precision, [0, 1], [curves[0].precision[-1]] * 2)
     precision.set_ylim(-0.05, 1.05)
     lift.set_ylim(bottom=0)
@@ -124,17 +124,17 @@ def curve_charts(curves: Sequence[Curve]) -> list[Chart]:
 
 @styled
 def residual_charts(residuals: Residuals) -> list[Chart]:
-    across, up = np.array(residuals.predicted_edges), np.array(residuals.residual_edges)
-    grid = np.zeros((len(across) - 1, len(up) - 1))
+    x_edges, y_edges = np.array(residuals.predicted_edges), np.array(residuals.residual_edges)
+    grid = np.zeros((len(x_edges) - 1, len(y_edges) - 1))
     for x, y, size in residuals.cells:
         grid[x, y] = size
     scatter = new_axes("predicted", "actual minus predicted")
     spread = new_axes("actual minus predicted", "share of rows")
     shades = LinearSegmentedColormap.from_list("rows", ["#e3f0f8", colour(0), "#00293f"])
     filled = np.where(grid > 0, grid, np.nan).T
-    scatter.pcolormesh(across, up, filled, cmap=shades, norm=PowerNorm(0.5, vmin=0))
-    guide(scatter, [across[0], across[-1]], [0, 0])
-    spread.stairs(grid.sum(axis=0) / grid.sum(), up, fill=True, color=colour(0))
+    scatter.pcolormesh(x_edges, y_edges, filled, cmap=shades, norm=PowerNorm(0.5, vmin=0))
+    guide(scatter, [x_edges[0], x_edges[-1]], [0, 0])
+    spread.stairs(grid.sum(axis=0) / grid.sum(), y_edges, fill=True, color=colour(0))
     for axes in (scatter, spread):
         axes.locator_params(nbins=5)
         axes.ticklabel_format(scilimits=(-3, 4))

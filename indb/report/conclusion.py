@@ -21,11 +21,11 @@ from indb.evaluation.summaries.cutoffs import cutoff_table
 from indb.report.entry import Entry
 
 GRADES = {0.9: "very good", 0.8: "good", 0.7: "fair", 0.6: "weak", -np.inf: "very weak"}
-"""From each AUC up, how a model picks out a class."""
+"""The words for how well a model picks out a class, by the minimum AUC that earns them."""
 FEW_CASES = 100
 MAX_COSTS_NAMED = 8
 OFF_BY = 0.2
-"""A mean probability that misses the rate by this part of it is worth a warning."""
+"""The report warns if the mean probability misses the actual rate by this share of the rate."""
 
 
 def headline(entry: Entry) -> str:
@@ -47,15 +47,12 @@ def headline(entry: Entry) -> str:
         return f"Do not rely on {name} yet: in its test it was not clearly {better} than treating all rows alike."
     metrics, target = evaluation.metrics, model.target.name
     if not evaluation.labels:
-        explained = (
-            ""
-            if metrics["r2"] is None
-            else f" explains {metrics['r2']:.0%} of the variation in {target}, and"
-        )
+        r2 = metrics["r2"]
+        explained = "" if r2 is None else f" explains {r2:.0%} of the variation in {target}, and"
         return f"{name}{explained} is off by {figure(metrics['mae'] or 0.0)} on average."
     if model.target.classes > 2 or metrics.get("auc") is None:
         return f"{name} gets {target} right for {percent(metrics['accuracy'] or 0.0)} of the rows."
-    grade = next(words for least, words in GRADES.items() if (metrics["auc"] or 0) >= least)
+    grade = next(words for min_auc, words in GRADES.items() if (metrics["auc"] or 0) >= min_auc)
     return f"{name} is {grade} at picking out rows with {_event(model, evaluation)}."
 
 
@@ -65,20 +62,18 @@ def _event(model: Model, evaluation: Evaluation) -> str:
 
 
 def findings(entry: Entry) -> list[str]:
-    """What supports the headline, a sentence or two on each point."""
+    """Write the points that support the headline, in a sentence or two each."""
     model, evaluation, lines = entry.model, entry.evaluation, []
     if evaluation is None:
-        lines += (
-            ["To test it, give the report a --table, or fit it with a holdout."] if model.target_name else []
-        )
+        if model.target_name:
+            lines.append("To test it, give the report a --table, or fit it with a holdout.")
     elif not evaluation.labels:
-        lines += _of_numbers(evaluation)
+        lines += _regression_lines(evaluation)
     elif model.target.classes == 2 and evaluation.curve:
-        lines += _of_two_classes(model, evaluation)
+        lines += _two_class_lines(model, evaluation)
     else:
-        lines.append(
-            f"Always guessing the commonest class is right for {percent(evaluation.baseline['accuracy'] or 0.0)}."
-        )
+        accuracy = percent(evaluation.baseline["accuracy"] or 0.0)
+        lines.append(f"Always guessing the commonest class is right for {accuracy}.")
         lines += _commonest_mistake(evaluation)
     if evaluation and (cost := evaluation.metrics.get("cost")) is not None:
         lines.append(
@@ -91,13 +86,13 @@ def findings(entry: Entry) -> list[str]:
         return lines
     falls = fall_lines(entry.drift.falls)
     if current_falls(entry.drift):
-        return [*falls, *_of_drift(entry.drift), *lines]
+        return [*falls, *_drift_lines(entry.drift), *lines]
     earlier = [f"It was worse for a time, though not in its latest check. {' '.join(falls)}"] * bool(falls)
-    return [*earlier, *lines, *_of_drift(entry.drift)]
+    return [*earlier, *lines, *_drift_lines(entry.drift)]
 
 
 def current_falls(history: Findings | None) -> list[Fall]:
-    """The falls in the latest period whose outcomes are known, and in all rows of the latest check."""
+    """Return the falls in the latest period whose outcomes are known, and in all rows of the latest check."""
     if history is None:
         return []
     periods = [each.period for each in history.quality if each.period not in (ALL, NO_PERIOD)]
@@ -108,7 +103,7 @@ def _joined(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
-def _of_numbers(evaluation: Evaluation) -> list[str]:
+def _regression_lines(evaluation: Evaluation) -> list[str]:
     lines = [f"Always guessing the mean would be off by {figure(evaluation.baseline['mae'] or 0.0)}."]
     if len(evaluation.deciles) > 1:
         top, *_, bottom = evaluation.deciles
@@ -119,7 +114,7 @@ def _of_numbers(evaluation: Evaluation) -> list[str]:
     return lines
 
 
-def _of_two_classes(model: Model, evaluation: Evaluation) -> list[str]:
+def _two_class_lines(model: Model, evaluation: Evaluation) -> list[str]:
     curve, event, lines = evaluation.curve, _event(model, evaluation), []
     assert curve
     top, *others = curve.deciles()
@@ -159,7 +154,7 @@ def _commonest_mistake(evaluation: Evaluation) -> list[str]:
     ] * bool(errors.any())
 
 
-def _of_drift(history: Findings) -> list[str]:
+def _drift_lines(history: Findings) -> list[str]:
     by_period = history.by_period()
     *_, period = sorted(by_period, key=lambda each: each not in (ALL, NO_PERIOD))
     latest = [*by_period[period], *by_period.get(ALL, [])]
@@ -173,7 +168,7 @@ def _of_drift(history: Findings) -> list[str]:
 
 
 def comparison(entries: Sequence[Entry]) -> str | None:
-    """Which of several models, tested on the same rows, leads."""
+    """Say which of several models, tested on the same rows, is the best."""
     measure = entries[0].model.predictor.task.measures[0]
     found = {each.model.reference: each.evaluation for each in entries if each.evaluation}
     values = {name: value for name, each in found.items() if (value := each.metrics.get(measure)) is not None}
@@ -196,9 +191,8 @@ def facts(entry: Entry) -> dict[str, str]:
         "Period": _period(model),
     }
     if entry.evaluation:
-        found["Tested on"] = describe.measured_rows(entry.evaluation) + (
-            f" of {entry.table}" if entry.table else ""
-        )
+        of_table = f" of {entry.table}" if entry.table else ""
+        found["Tested on"] = describe.measured_rows(entry.evaluation) + of_table
     if predictor.target and predictor.target.classes:
         found["Decision rule"] = describe.decision_text(predictor.rule, predictor.target)
         found["Costs"] = _costs(model)
@@ -218,11 +212,8 @@ def _period(model: Model) -> str:
 def _costs(model: Model) -> str:
     rule, labels = model.predictor.rule, shown_levels(model.target.labels)
     if not rule.costs:
-        return (
-            "None were stated, so every error counts alike."
-            if not rule.weights
-            else "None were stated; classes are weighted."
-        )
+        effect = "; classes are weighted." if rule.weights else ", so every error counts alike."
+        return f"None were stated{effect}"
     named = []
     for actual, predicted in np.ndindex(len(labels), len(labels)):
         text = f"{rule.costs[actual][predicted]:,g}"

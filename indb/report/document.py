@@ -17,6 +17,9 @@ from indb.report.summary import summary
 from indb.sqlgen.dialect import Dialect
 
 MAX_CLASSES_DRAWN = 40
+HOLDOUT_OPTIONS = (
+    "seed", "where", "group_by", "time_by", "test_from", "priors", "weight", "count", "key", "no_entities",
+)  # fmt: skip
 
 
 def document(
@@ -28,17 +31,17 @@ def document(
         title=", ".join(entry.model.reference for entry in entries),
         written_at=now(),
         warnings=warnings,
-        comparison=comparison(entries) if len(entries) > 1 and len(_tests(entries)) == 1 else None,
+        comparison=comparison(entries) if len(entries) > 1 and len(_test_identities(entries)) == 1 else None,
         notes=notes,
         overview=_overview(entries),
         legend=[(name, charts.colour(index)) for index, name in enumerate(curves)],
         charts=charts.curve_charts(list(curves.values())) if curves else [],
-        models=[_model(entry, dialect) for entry in entries],
+        models=[_model_values(entry, dialect) for entry in entries],
     )
 
 
 def _curves(entries: Sequence[Entry]) -> dict[str, Curve]:
-    """By their names in the legend: one model's curve for each class, or each model's for its positive class."""
+    """Return the curves by legend label: one model's for each class, or several models' for their positive class."""
     curves = {}
     for entry in entries:
         for curve in entry.evaluation.curves if entry.evaluation else []:
@@ -61,39 +64,31 @@ def _overview(entries: Sequence[Entry]) -> Section | None:
 
     rows: list[list[Cell]] = [[ref, *(cell(each, name) for name in names)] for ref, each in measured.items()]
     header = ["", *describe.titles(names)]
-    if len(_tests(entries)) == 1:
+    if len(_test_identities(entries)) == 1:
         rows += describe.baseline_cells(first, names)
         return Section(describe.quality_title(first), ["The 95% intervals are in brackets."], header, rows)
     caution = "These models were tested on different rows. To compare them fairly, give the report a --table."
     return Section("Quality", [caution], header, rows)
 
 
-def _tests(entries: Sequence[Entry]) -> set[tuple[str, ...]]:
+def _test_identities(entries: Sequence[Entry]) -> set[tuple[str, ...]]:
     return {_test_identity(each.model, each.evaluation) for each in entries if each.evaluation}
 
 
 def _test_identity(model: Model, evaluation: Evaluation) -> tuple[str, ...]:
-    """Equal for evaluations on the same rows. For a holdout, that takes the options that decide it."""
-    deciding = (
-        "seed",
-        "where",
-        "group_by",
-        "time_by",
-        "test_from",
-        "priors",
-        "weight",
-        "count",
-        "key",
-        "no_entities",
-    )
-    holdout = [model.source_identity, *(str(model.options.get(name) or "") for name in deciding)]
+    """Return a key that is equal for evaluations on the same rows. The options decide a holdout's rows."""
+    holdout = [model.source_identity, *(str(model.options.get(name) or "") for name in HOLDOUT_OPTIONS)]
     return describe.quality_title(evaluation), *(holdout if evaluation is model.estimate else [])
 
 
-def _model(entry: Entry, dialect: Dialect) -> dict[str, object]:
+def _model_values(entry: Entry, dialect: Dialect) -> dict[str, object]:
     model, evaluation, predictor = entry.model, entry.evaluation, entry.model.predictor
     rules = predictor.rules(dialect)
-    folded = [rules_section(rules, predictor.target), _columns(model)] if rules else [_columns(model)]
+    folded = (
+        [rules_section(rules, predictor.target), _columns_section(model)]
+        if rules
+        else [_columns_section(model)]
+    )
     folded += describe.group_sections(evaluation) if evaluation else []
     folded += [describe.trials_section(model.trials)] if model.trials else []
     folded += [entry.rows] if entry.rows else []
@@ -115,7 +110,7 @@ def _model(entry: Entry, dialect: Dialect) -> dict[str, object]:
     }
 
 
-def _columns(model: Model) -> Section:
+def _columns_section(model: Model) -> Section:
     needed = {feature.name for feature in model.predictor.needs()}
     rows: list[list[Cell]] = []
     for each in model.predictor.features:

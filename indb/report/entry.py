@@ -1,4 +1,4 @@
-"""All that the report shows of one model."""
+"""The inputs of the report for one model."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -17,15 +17,15 @@ class Entry:
     evaluation: Evaluation | None
     stored_at: datetime
     standing: str
-    """Whether this version is the live one."""
+    """A sentence that says whether this version is the live one."""
     table: str | None = None
-    """What it was measured on, in place of its holdout."""
+    """The table that the model was measured on, if that was not its holdout."""
     warning: str | None = None
     rows: Section | None = None
     """The copies of training rows that the model holds, if they may be shown."""
     dependence: list[Dependence] = field(default_factory=list)
     dependence_note: str = ""
-    """Which rows it is of, or why there is none."""
+    """A sentence that says which rows the partial dependence is of, or why there is none."""
     drift: Findings | None = None
     last_check: str = ""
 

@@ -21,7 +21,7 @@ def checked_path(name: str, option: str, suffixes: Sequence[str], replace: bool)
 
 
 def write(path: Path, content: bytes, option: str) -> None:
-    """A failure leaves any earlier file as it was."""
+    """Write a file through a temporary copy, so that a failure leaves any earlier file as it was."""
     try:
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             draft = Path(folder) / path.name

@@ -1,4 +1,4 @@
-"""Laying out a network of columns. The template draws it as SVG."""
+"""The layout of a Bayesian network's picture, in pixels. The template network.html draws it as SVG."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ from indb.model.graphs import Graph
 
 BOX_WIDTH, BOX_HEIGHT = 150, 24
 ACROSS, DOWN = 196, 42
-"""From one box to the next."""
+"""The distances from one box to the next."""
 MARGIN = 14
 FRAME_TOP = 66
 LOOSE_IN_A_ROW = 5
@@ -14,7 +14,7 @@ MAX_LABEL_LENGTH = 22
 
 
 @dataclass(frozen=True)
-class Box:
+class NodeBox:
     x: int
     y: int
     name: str
@@ -30,15 +30,15 @@ class Arrow:
     width: float
     title: str
     is_further: bool
-    """Whether the child has an earlier parent, beside which it is drawn."""
+    """Whether the arrow comes from a parent other than the child's first, which is the one it is drawn beside."""
 
 
 @dataclass(frozen=True)
-class Layout:
-    """The root stands above a frame that holds all the nodes, in place of an arrow to each."""
+class NetworkLayout:
+    """The whole picture. The root stands above a frame around all the nodes, in place of an arrow to each."""
 
-    root: Box
-    boxes: list[Box]
+    root: NodeBox
+    boxes: list[NodeBox]
     arrows: list[Arrow]
     width: int
     height: int
@@ -48,7 +48,7 @@ class Layout:
 
 
 def _cells(graph: Graph) -> dict[int, tuple[int, int]]:
-    """Each node's column and row. It is to the right of all its parents, and level with its first child."""
+    """Return each node's column and row. A node is to the right of all its parents, and level with its first child."""
     columns: list[int] = []
     for node in range(len(graph.nodes)):
         columns.append(max((columns[parent] + 1 for parent in graph.parents(node)), default=0))
@@ -59,11 +59,11 @@ def _cells(graph: Graph) -> dict[int, tuple[int, int]]:
         waiting += branches[::-1]
         row += not branches
     across = max(LOOSE_IN_A_ROW, max(columns, default=0) + 1)
-    return cells | {node: (at % across, row + at // across) for at, node in enumerate(graph.loose())}
+    return cells | {node: (index % across, row + index // across) for index, node in enumerate(graph.loose())}
 
 
-def _path(parent: Box, child: Box, is_further: bool) -> str:
-    """A long arc keeps to its child's row, which is free. One from a further parent keeps between the rows."""
+def _path(parent: NodeBox, child: NodeBox, is_further: bool) -> str:
+    """Return an arrow's SVG path. A long one runs along its child's row, or if `is_further`, between two rows."""
     gap, middle = ACROSS - BOX_WIDTH, BOX_HEIGHT // 2
     start, end = (parent.x + BOX_WIDTH, parent.y + middle), (child.x - 6, child.y + middle)
 
@@ -78,9 +78,9 @@ def _path(parent: Box, child: Box, is_further: bool) -> str:
     return f"M{start[0]} {start[1]}{curve(start, enters)}H{leaves[0]}{curve(leaves, end)}"
 
 
-def layout(graph: Graph) -> Layout:
+def layout(graph: Graph) -> NetworkLayout:
     boxes = {
-        node: Box(MARGIN + column * ACROSS, FRAME_TOP + MARGIN + row * DOWN, graph.nodes[node])
+        node: NodeBox(MARGIN + column * ACROSS, FRAME_TOP + MARGIN + row * DOWN, graph.nodes[node])
         for node, (column, row) in _cells(graph).items()
     }
     strongest, arrows = max((arc.strength for arc in graph.arcs), default=0.0), []
@@ -88,11 +88,8 @@ def layout(graph: Graph) -> Layout:
         parent, child = boxes[arc.parent], boxes[arc.child]
         width = 0.8 + 2.4 * (arc.strength / strongest) ** 0.5 if arc.strength > 0 else 0.8
         is_further = arc.parent != graph.parents(arc.child)[0]
-        arrows.append(
-            Arrow(
-                _path(parent, child, is_further), round(width, 1), f"{parent.name} → {child.name}", is_further
-            )
-        )
+        path = _path(parent, child, is_further)
+        arrows.append(Arrow(path, round(width, 1), f"{parent.name} → {child.name}", is_further))
     width = max((box.x for box in boxes.values()), default=MARGIN) + BOX_WIDTH + MARGIN
     height = max((box.y for box in boxes.values()), default=FRAME_TOP) + BOX_HEIGHT + MARGIN
-    return Layout(Box(MARGIN, 2, graph.root), list(boxes.values()), arrows, width, height)
+    return NetworkLayout(NodeBox(MARGIN, 2, graph.root), list(boxes.values()), arrows, width, height)

@@ -1,4 +1,4 @@
-"""Filling the templates. Everything that they print is escaped, except the charts."""
+"""Rendering the HTML templates. Everything that they print is escaped, except the charts."""
 
 from functools import cache
 
@@ -16,19 +16,19 @@ PICTURE_TEMPLATES: dict[type[Picture], str] = {TreeDiagram: "tree.html", Graph: 
 """The template for each kind of picture. It defines the macro `draw(picture, model)`."""
 MAX_TABLE_ROWS = 1_000
 UNFOLDED_ROWS = 15
-"""A table of over twice as many shows these, and the rest on a click."""
+"""A table with more than twice this many rows shows this many, and the rest on a click."""
 MAX_LINE_LENGTH = 4_000
 KEPT_AT_EACH_END = 200
 
 
 def _as_text(value: object) -> object:
-    """HTML has no way to write the character 0, and a line of many pages would bury the rest."""
+    """Replace the NUL character, which HTML cannot hold, and shorten lines so long that they would bury the rest."""
     if not isinstance(value, str) or isinstance(value, Markup):
         return value
-    return "\n".join(map(_cut, value.replace("\0", "\ufffd").split("\n")))
+    return "\n".join(map(_shorten, value.replace("\0", "\ufffd").split("\n")))
 
 
-def _cut(line: str) -> str:
+def _shorten(line: str) -> str:
     if len(line) <= MAX_LINE_LENGTH:
         return line
     return f"{line[:KEPT_AT_EACH_END]} … {line[-KEPT_AT_EACH_END:]}"
@@ -59,7 +59,7 @@ def _environment() -> Environment:
     environment.tests["words"] = lambda cell: type(cell) is str
     environment.tests["picture"] = lambda exhibit: isinstance(exhibit, Picture)
     environment.globals |= {
-        "most_rows": MAX_TABLE_ROWS,
+        "max_rows": MAX_TABLE_ROWS,
         "unfolded_rows": UNFOLDED_ROWS,
         "tree_legend": _tree_legend,
         "network_layout": layout,
@@ -73,7 +73,7 @@ def render(template: str, **values: object) -> str:
 
 
 def fragment(result: Result) -> str:
-    """For a notebook."""
+    """Render a result as HTML for a notebook."""
     if not isinstance(result, Model):
         return render("notebook.html", before=result.sections(), model=None, after=[])
     before = [Section(lines=result.warnings + result.choices(brief=True))]

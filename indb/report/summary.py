@@ -15,9 +15,10 @@ DRIFT_ROWS = 10
 
 
 def summary(entry: Entry) -> dict[str, object]:
-    """The values of summary.html."""
+    """Return the values that the template summary.html prints."""
     target = entry.model.predictor.target
     is_rate = bool(target and target.classes)
+    dependence = business_charts.dependence_charts(entry.dependence, is_rate) if entry.dependence else []
     return {
         "headline": conclusion.headline(entry),
         "findings": conclusion.findings(entry),
@@ -25,9 +26,7 @@ def summary(entry: Entry) -> dict[str, object]:
         "warnings": entry.warnings(),
         "has_fallen": bool(conclusion.current_falls(entry.drift)),
         "tables": _tables(entry, is_rate),
-        "dependence": business_charts.dependence_charts(entry.dependence, is_rate)
-        if entry.dependence
-        else [],
+        "dependence": dependence,
         "dependence_note": entry.dependence_note,
         "drift": _drift(entry, entry.drift, is_rate) if entry.drift else None,
     }

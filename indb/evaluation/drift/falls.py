@@ -21,6 +21,7 @@ from indb.evaluation.drift.quality import (
 from indb.evaluation.drift.quality_reference import ERROR
 from indb.evaluation.drift.results import ALL, Fall, PeriodQuality
 from indb.evaluation.measures import measure
+from indb.evaluation.results import Figures
 from indb.evaluation.scored import ACTUAL, FOLD, PREDICTED, ScoredRows
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
@@ -56,10 +57,7 @@ def check_quality(
     for scope in measured:
         totals, class_rows, *own_sums = np.split(scope.total(sums), np.cumsum(list(map(len, groups)))[:-1])
         rows, (actual, predicted) = round(totals[0]), (totals[1:] / totals[0]).tolist()
-        if scope.index is not None:
-            figures = by_period[scope.index]
-        else:  # all periods together
-            figures = measure(scored.pooled(), "table", curves=False).metrics
+        figures = _pooled_figures(scored) if scope.index is None else by_period[scope.index]
         metrics = {"actual_mean": actual, CALIBRATION: predicted, **figures}
         quality.append(PeriodQuality(scope.label, rows, metrics))
         effects = repeats.effects(None, scope.index)
@@ -74,6 +72,10 @@ def check_quality(
     falls = [each for each in falls if each.period != ALL or each.metric not in in_periods]
     is_total_shown = periods.are_segments or any(each.period == ALL for each in falls)
     return [each for each in quality if each.period != ALL or is_total_shown], falls
+
+
+def _pooled_figures(scored: ScoredRows) -> Figures:
+    return measure(scored.pooled(), "table", curves=False).metrics
 
 
 def _sums_by_period(scored: ScoredRows, terms: Sequence[Expr]) -> Floats:

@@ -106,8 +106,7 @@ def _by_span(rows: Rows, column: Column, span: Span) -> Periods:
 
 
 def _index_of_day(rows: Rows, day: Expr, starts: list[float]) -> Expr:
-    """Return SQL for a day's period. A look-up is several times faster than a search, unless a stray date makes its
-    list very long."""
+    """Return SQL for a day's period. A look-up beats a search, unless a stray date makes its list very long."""
     first, last = int(starts[0]), int(starts[-1])
     if last - first > 20 * MAX_PERIODS:
         return q.sub(rows.dialect.bin_code(day, np.array(starts[1:]) - 0.5), 1)

@@ -1,4 +1,4 @@
-"""A table as baskets of items: from a row for each item, from lists, or from the values of its columns."""
+"""Reading a table as baskets of items: from a row for each item, from lists, or from the values of its columns."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ from indb.data.training import BaseTraining
 from indb.learners.associations.design_effect import ENTITY, design_effect
 from indb.learners.associations.flags import flag_columns
 from indb.learners.associations.saved_lists import SavedLists, unescaped, unquoted
-from indb.methods.itemsets.miner import BASKET, GROUP, ITEM, items_of_columns, row_number
+from indb.methods.itemsets import BASKET, GROUP, ITEM, items_of_columns, row_number
 from indb.model.conditions import Condition
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
@@ -32,11 +32,11 @@ _SPACES = " \t\r\n\xa0"
 @dataclass(frozen=True)
 class Baskets:
     source: q.Source
-    """A miner's input."""
+    """The input of a `Miner`: a row for each basket and item."""
     count: int
     features: list[Feature]
     names: Callable[[Sequence[int]], list[str]]
-    """Of items, given in ascending order."""
+    """A function that returns the names of items, given their numbers in ascending order."""
     columns: list[str] = field(default_factory=list)
     """The column of each item, where the items are columns' values."""
     skipped: dict[str, int] = field(default_factory=dict)
@@ -56,7 +56,7 @@ def check_basket_count(count: int) -> None:
 
 
 def item_text(dialect: Dialect, column: Column) -> Expr:
-    """A cell as text. 3.0 is written as 3, since a column of whole numbers with gaps often holds floats."""
+    """Return a cell as text. 3.0 is written as 3, since a column of whole numbers with gaps often holds floats."""
     value = level_value(dialect, column.name, column.kind)
     if column.kind != "real":
         return dialect.text(value)
@@ -67,7 +67,7 @@ def item_text(dialect: Dialect, column: Column) -> Expr:
 def _item_list(
     dialect: Dialect, columns: Sequence[Column], separator: str | SavedLists | None
 ) -> Expr | None:
-    """A row's items as a list. None if it holds one item."""
+    """Return a row's items as a SQL list, or None if each row holds one item."""
     assert dialect.lists is not None
     first = columns[0]
     if len(columns) > 1:
@@ -86,7 +86,7 @@ def _trimmed(text: Expr) -> Expr:
 def baskets_of_items(
     rows: Rows, keys: Sequence[Column], columns: Sequence[Column], separator: str | SavedLists | None = None
 ) -> Baskets:
-    """Rows that agree in the keys are one basket. Without keys, each row is.
+    """Make one basket of the rows that agree in the keys, or without keys, one of each row.
 
     A row's items are in several columns, or in one: as a list, as text with a separator, or a single item.
     """
@@ -98,7 +98,9 @@ def baskets_of_items(
     engine.progress("Gathering the baskets")
     if isinstance(separator, SavedLists):
         separator.check(rows, item.name, _trimmed(item_text(dialect, item)))
-    named = [q.named(level_value(dialect, key.name, key.kind), f"key{at}") for at, key in enumerate(keys)]
+    named = [
+        q.named(level_value(dialect, key.name, key.kind), f"key{index}") for index, key in enumerate(keys)
+    ]
     single = level_value(dialect, item.name, item.kind)
     held = q.named(item_list or (_trimmed(single) if item.kind == "text" else single), _VALUE.name)
     count, skipped = rows.count, {}
@@ -151,7 +153,7 @@ def baskets_of_items(
 
 
 def baskets_of_columns(training: BaseTraining, max_bins: int, by_column: bool) -> Baskets:
-    """Each row is a basket, and each flag, level or interval an item. NULL and pooled levels are none."""
+    """Make a basket of each row, whose items are its flags, levels and intervals, but not NULLs or pooled levels."""
     features, rows = training.features, training.rows
     flags, notes = ({}, []) if by_column else flag_columns(training)
     # A number that is a flag has two bins, for what is absent and what is present.
@@ -191,11 +193,11 @@ def baskets_of_columns(training: BaseTraining, max_bins: int, by_column: bool) -
     )
 
 
-def _value_texts(at: int, feature: Feature, bins: Bins | None) -> list[str]:
-    """For each code from 1."""
+def _value_texts(index: int, feature: Feature, bins: Bins | None) -> list[str]:
+    """Return the item's name for each of a feature's codes, from code 1 on."""
     if bins is None:
         return [f"{feature.name} = {level}" for level in shown_levels(feature.levels)]
     if bins.values is not None:
         return [f"{feature.name} = {threshold_text(value, feature.kind)}" for value in bins.values.tolist()]
     edges = [-np.inf, *bins.edges.tolist(), np.inf]
-    return [Condition(at, False, *ends).text(feature) for ends in pairwise(edges)]
+    return [Condition(index, False, *ends).text(feature) for ends in pairwise(edges)]

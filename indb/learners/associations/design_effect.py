@@ -1,4 +1,4 @@
-"""How much less the rows tell when an entity has several of them, as after a one-to-many join."""
+"""The design effect: how much less information rows carry when an entity has several, as after a one-to-many join."""
 
 from sqlglot import exp
 
@@ -11,7 +11,7 @@ COLUMNS_PER_QUERY = 200
 
 
 def design_effect(engine: Engine, coded: exp.Table, columns: int) -> float:
-    """How many rows are worth one independent row, in a coded table with an ENTITY.
+    """Estimate how many rows are worth one independent row, in a coded table with an ENTITY column.
 
     A column's own design effect is the variance of its sum over whole entities, divided by that over single rows.
     Two columns are linked by chance only as far as both follow the entity, so the second largest effect bounds all.

@@ -10,7 +10,7 @@ from indb.data.training import BaseTraining
 from indb.sqlgen.kinds import NUMERIC
 
 MAX_QUANTITY_SHARE = 1 / 3
-"""Where most cells are 0, up to this share of the others may be above 1. Answers on a scale have more."""
+"""In a table of mostly zeros, up to this share of the other cells may be above 1. Answers on a scale have more."""
 MAX_STRAY_SHARE = 0.05
 """In any table of flags, this share of the cells that are not 0 may be something other than 1."""
 MAX_SPARSE_SHARE = 1 / 3
@@ -27,8 +27,10 @@ _UNDO = "To make each value an item, add --by-column."
 
 @dataclass(frozen=True)
 class Flag:
+    """A column that says whether one item is in the basket."""
+
     codes: list[int]
-    """Those that mean that the item is present."""
+    """The codes that mean that the item is present."""
     cells: int
     present: int
     above_one: int = 0
@@ -37,7 +39,7 @@ class Flag:
 
 
 def flag_columns(training: BaseTraining) -> tuple[dict[str, Flag], list[str]]:
-    """By name, with a sentence for the summary. There are none in an ordinary table."""
+    """Return the flag columns by name, and a sentence for the summary. An ordinary table has none."""
     found = {
         each.name: _level_flag(each, training.rows.count)
         if each.is_category
@@ -86,7 +88,7 @@ def _number_flag(feature: Feature, training: BaseTraining) -> Flag | None:
     is_zero, is_one = ((spread.lows == value) & (spread.highs == value) for value in (0, 1))
     ones, others = int(spread.counts[is_one].sum()), int(spread.counts[~is_zero & ~is_one].sum())
     if others:
-        # A quantity is sometimes 0 or missing, and is 1 more often than not otherwise.
+        # A quantity is sometimes 0 or missing, and most of its other values are 1.
         is_ever_absent = is_zero.any() or feature.missing_share > 0
         is_odd = (spread.lows < 0) | (spread.lows % 1 != 0)
         has_odd_values = spread.counts[is_odd].sum() > max(1, MAX_STRAY_SHARE * ones)

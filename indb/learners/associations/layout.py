@@ -1,4 +1,4 @@
-"""Finding the columns that hold a table's items: as lists, as text with separators, or one position in each."""
+"""Finding the columns that hold a table's items: lists, text with separators, or a column for each position."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -40,7 +40,7 @@ class ItemColumns:
 def named_items(
     engine: Engine, relation: Relation, columns: Sequence[Column], keys: Sequence[Column]
 ) -> ItemColumns:
-    """The columns that --item names. With a basket, text is one item unless it is a saved list."""
+    """Work out how to read the --item columns. With --basket, a text is one item unless it is a saved list."""
     for column in columns:
         if column in keys:
             raise UsageError(f'"{column.name}" cannot be both the basket and the item.', "Give it one job.")
@@ -63,19 +63,19 @@ def named_items(
 
 
 def guessed_items(engine: Engine, relation: Relation, columns: Sequence[Column]) -> ItemColumns | None:
-    """Among these columns. None if they are an ordinary table's."""
+    """Guess which of these columns hold items. Return None if they look like an ordinary table's."""
 
     def others(chosen: Sequence[Column]) -> list[LeftOut]:
         return [LeftOut(each.name, "holds no items") for each in columns if each not in chosen]
 
     is_basket_file = relation.reading is not None and relation.reading.format == "baskets"
     if lists := [column for column in columns if is_list(column)]:
-        # Beside it there is at most a key.
+        # A list is taken for the basket only if there is at most one other column, which would be a key.
         return ItemColumns(lists) if len(lists) == 1 and (len(columns) <= 2 or is_basket_file) else None
     if not 0 < len(columns) <= MAX_POSITIONS or any(column.kind == "other" for column in columns):
         return None
     sample = [row for row in _sample(engine, relation, columns) if any(row)]
-    if chosen := _positions(sample, columns):
+    if chosen := _position_columns(sample, columns):
         note = f"Took {chosen[0].name} to {chosen[-1].name} as the items of a basket, in any order. {_UNDO}"
         return ItemColumns(chosen, None, [note], others(chosen))
     for index, column in enumerate(columns if len(columns) <= 1 + MAX_LEADING_COLUMNS else []):
@@ -109,8 +109,8 @@ def _sample(engine: Engine, relation: Relation, columns: Sequence[Column]) -> li
     ]
 
 
-def _positions(sample: Sequence[list[str]], columns: Sequence[Column]) -> Sequence[Column]:
-    """The columns that hold each basket's first item, its second and so on, if there are such."""
+def _position_columns(sample: Sequence[list[str]], columns: Sequence[Column]) -> Sequence[Column]:
+    """Return the columns that hold each basket's first item, its second and so on, if there are any."""
     names = [column.name for column in columns]
     numbered = [index for index in range(1, len(names)) if are_numbered(names[index - 1 : index + 1])]
     spans = [slice(leading_columns(sample), len(names))]

@@ -1,4 +1,4 @@
-"""From baskets to itemsets and rules, at a support that is given or found."""
+"""Mining baskets for itemsets and rules, at the user's support or at one that gives a readable number of rules."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -11,41 +11,40 @@ from indb.core.errors import DataError, UsageError, suggestion
 from indb.core.sections import counted
 from indb.engines.base import Engine
 from indb.learners.associations.baskets import Baskets
-from indb.learners.associations.frequent import Frequent, frequent_itemsets
+from indb.learners.associations.frequent import FrequentItemsets, frequent_itemsets
 from indb.learners.associations.options import SIGNIFICANCE, AssociationOptions
 from indb.learners.associations.predictor import Associations
-from indb.learners.associations.rules import SLACK, Association, all_rules, telling_rules
+from indb.learners.associations.rules import SLACK, Association, all_rules, productive_rules
 from indb.learners.associations.significance import SignificanceTest
-from indb.methods.itemsets.miner import Miner
+from indb.methods.itemsets import Miner
 
 READABLE_RULES = 100
 FEW_RULES = 5
 CONFIDENCES = (0.5, 0.25, 0.1, 0.0)
-"""Without a choice by the user, the first that gives more than a few rules."""
+"""By default, the minimum confidence is the first of these that gives at least FEW_RULES rules, or all there are."""
 SEARCH_SIZES = (3_000, 30_000)
-"""Without a support, so many of the commonest itemsets are searched for rules; the second only if need be."""
+"""Without --support, this many of the commonest itemsets are searched; the larger number only if rules are few."""
 
 
 def mine(engine: Engine, baskets: Baskets, options: AssociationOptions) -> tuple[Associations, list[str]]:
-    """With sentences for the summary."""
+    """Return the model, and sentences for the summary."""
     size = baskets.count
     if options.support is None:
         found, support = _at_readable_support(engine, baskets, options)
     else:
         found, support = _at_support(engine, baskets, options, options.support), options.support
-    least = _count_for(support, size)
-    found = found.narrowed(least)
+    min_count = _count_for(support, size)
+    found = found.narrowed(min_count)
     counts, rules = found.frequent.counts, found.rules
 
     itemsets = sorted(counts, key=lambda items: (-counts[items], len(items), items))
-    indexes = {items: at for at, items in enumerate(itemsets)}
-    used = {item: at for at, item in enumerate(sorted(items[0] for items in counts if len(items) == 1))}
+    indexes = {items: index for index, items in enumerate(itemsets)}
+    used = {item: index for index, item in enumerate(sorted(items[0] for items in counts if len(items) == 1))}
 
     def strength(rule: Association) -> tuple[int, int]:
-        """By leverage, in whole numbers so that ties are exact; then by confidence."""
-        return counts[rule.antecedent] * counts[rule.consequent] - counts[rule.itemset] * size, counts[
-            rule.antecedent
-        ]
+        """Return a sort key: by leverage, in whole numbers so that ties are exact, and then by confidence."""
+        antecedent, consequent, both = (counts[items] for items in rule)
+        return antecedent * consequent - both * size, antecedent
 
     predictor = Associations(
         target=None,
@@ -62,7 +61,7 @@ def mine(engine: Engine, baskets: Baskets, options: AssociationOptions) -> tuple
         ],
         is_chance=found.is_chance,
     )
-    return predictor, _notes(predictor, options, least)
+    return predictor, _notes(predictor, options, min_count)
 
 
 def _count_for(support: float, baskets: int) -> int:
@@ -70,13 +69,9 @@ def _count_for(support: float, baskets: int) -> int:
 
 
 def _support_for(count: int, baskets: int) -> float:
-    """A share of few digits that asks for this count, or for hardly more."""
-    exact = float(Context(2, ROUND_FLOOR).divide(count, baskets))
-    return (
-        exact
-        if _count_for(exact, baskets) == count
-        else float(Context(2, ROUND_CEILING).divide(count, baskets))
-    )
+    """Return a support of two digits that asks for this count, or for slightly more."""
+    below, above = (float(Context(2, way).divide(count, baskets)) for way in (ROUND_FLOOR, ROUND_CEILING))
+    return below if _count_for(below, baskets) == count else above
 
 
 def _share_text(share: float) -> str:
@@ -84,9 +79,11 @@ def _share_text(share: float) -> str:
 
 
 @dataclass
-class _Found:
+class _Search:
+    """The frequent itemsets of one search, and the rules among them."""
+
     baskets: Baskets
-    frequent: Frequent
+    frequent: FrequentItemsets
     options: AssociationOptions
 
     @cached_property
@@ -104,12 +101,12 @@ class _Found:
             if not wanted or wanted & {name, *columns[item : item + 1]}
         }
 
-    def narrowed(self, least: int) -> "_Found":
-        """What a search with this higher count would have found."""
-        if least <= self.frequent.least:
+    def narrowed(self, min_count: int) -> "_Search":
+        """Return what a search with this higher minimum count would have found."""
+        if min_count <= self.frequent.min_count:
             return self
-        counts = {items: count for items, count in self.frequent.counts.items() if count >= least}
-        return replace(self, frequent=replace(self.frequent, counts=counts, least=least))
+        counts = {items: count for items, count in self.frequent.counts.items() if count >= min_count}
+        return replace(self, frequent=replace(self.frequent, counts=counts, min_count=min_count))
 
     def _wanted(self, rules: Iterator[Association]) -> Iterator[Association]:
         return (rule for rule in rules if self.consequents.issuperset(rule.consequent))
@@ -118,14 +115,16 @@ class _Found:
         sizes = self.baskets.count, len(self.names), len(self.consequents)
         return SignificanceTest(self.frequent.counts, *sizes, significance, self.baskets.design_effect)
 
-    def _telling_rules(self, confidence: float, improvement: float) -> Iterator[Association]:
-        return self._wanted(telling_rules(self.frequent.counts, self.baskets.count, confidence, improvement))
+    def _productive_rules(self, confidence: float, improvement: float) -> Iterator[Association]:
+        return self._wanted(
+            productive_rules(self.frequent.counts, self.baskets.count, confidence, improvement)
+        )
 
     @cached_property
     def _kept_rules(self) -> list[Association]:
         """The rules that neither simpler rules nor chance explain, before a confidence is chosen."""
         options = self.options
-        rules = self._telling_rules(options.confidence or 0, options.improvement)
+        rules = self._productive_rules(options.confidence or 0, options.improvement)
         return list(
             filter(self._test(options.significance).passes, rules) if options.significance < 1 else rules
         )
@@ -147,7 +146,7 @@ class _Found:
         if len(self.frequent.counts) == len(self.names) or (options.tests_rules and self.rules):
             return False
         test = self._test(options.significance if options.tests_rules else SIGNIFICANCE)
-        return not any(map(test.passes, self._telling_rules(0, 0)))
+        return not any(map(test.passes, self._productive_rules(0, 0)))
 
     @cached_property
     def confidence(self) -> float:
@@ -158,22 +157,18 @@ class _Found:
 
     @cached_property
     def rules(self) -> list[Association]:
-        """From the commonest down, and at most one more than may be kept."""
+        """The rules from the commonest down, stopping at one more than --max-itemsets allows."""
         return list(islice(self._rules_at(self.confidence), self.options.max_itemsets + 1))
 
-    def count_for_rules(self, most: int) -> int:
-        """The least count that gives no more rules than this."""
-        return (
-            self.frequent.counts[self.rules[most].itemset] + 1
-            if len(self.rules) > most
-            else self.frequent.least
-        )
+    def count_for_rules(self, limit: int) -> int:
+        """Return the lowest minimum count that gives at most `limit` rules."""
+        if len(self.rules) <= limit:
+            return self.frequent.min_count
+        return self.frequent.counts[self.rules[limit].itemset] + 1
 
     def check_consequents(self) -> None:
-        known = [
-            *self.names.values(),
-            *(self.baskets.columns[item] for item in self.names if self.baskets.columns),
-        ]
+        columns = self.baskets.columns
+        known = [*self.names.values(), *(columns[item] for item in self.names if columns)]
         for name in self.options.consequent:
             if name not in known:
                 raise DataError(
@@ -182,29 +177,29 @@ class _Found:
                 )
 
 
-def _searched(engine: Engine, baskets: Baskets, options: AssociationOptions, least: int, most: int) -> _Found:
+def _run_search(
+    engine: Engine, baskets: Baskets, options: AssociationOptions, min_count: int, limit: int
+) -> _Search:
     with engine.scratch():
         miner = Miner(engine, baskets.source, baskets.count)
         frequent = frequent_itemsets(
-            miner, least, most, options.max_size, is_firm=options.support is not None
+            miner, min_count, limit, options.max_size, is_firm=options.support is not None
         )
         if not frequent.greatest:
-            raise _nothing_frequent(miner.singles([1], 1).totals.tolist(), least, baskets.count, options)
-    return _Found(baskets, frequent, options)
+            raise _nothing_frequent(miner.singles([1], 1).totals.tolist(), min_count, baskets.count, options)
+    return _Search(baskets, frequent, options)
 
 
 def _nothing_frequent(
-    counts: Sequence[int], least: int, baskets: int, options: AssociationOptions
+    counts: Sequence[int], min_count: int, baskets: int, options: AssociationOptions
 ) -> DataError:
     if not counts:
         return DataError("The baskets hold no item.", "Choose another --item.")
-    cause = f"No item is in {least:,} of the {baskets:,} baskets; the commonest is in {counts[0]:,}."
+    cause = f"No item is in {min_count:,} of the {baskets:,} baskets; the commonest is in {counts[0]:,}."
     if counts[0] == 1 and options.support is None:
         return DataError(cause, "Check that --item names the items, not the rows.")
-    return DataError(
-        cause,
-        f"Give a --support of at most {_share_text(float(Context(2, ROUND_FLOOR).divide(counts[0], baskets)))}.",
-    )
+    support = float(Context(2, ROUND_FLOOR).divide(counts[0], baskets))
+    return DataError(cause, f"Give a --support of at most {_share_text(support)}.")
 
 
 def _too_many(what: str, count: int, baskets: int) -> UsageError:
@@ -218,14 +213,14 @@ def _too_many(what: str, count: int, baskets: int) -> UsageError:
     )
 
 
-def _at_support(engine: Engine, baskets: Baskets, options: AssociationOptions, support: float) -> _Found:
-    least, most = _count_for(support, baskets.count), options.max_itemsets
-    found = _searched(engine, baskets, options, least, most)
-    workable = found.count_for_rules(most) if found.frequent.counts else found.frequent.least
-    if workable > least:
-        what = "itemsets, or takes too long to count" if found.frequent.least > least else "rules"
+def _at_support(engine: Engine, baskets: Baskets, options: AssociationOptions, support: float) -> _Search:
+    min_count, limit = _count_for(support, baskets.count), options.max_itemsets
+    found = _run_search(engine, baskets, options, min_count, limit)
+    workable = found.count_for_rules(limit) if found.frequent.counts else found.frequent.min_count
+    if workable > min_count:
+        what = "itemsets, or takes too long to count" if found.frequent.min_count > min_count else "rules"
         raise _too_many(
-            f"--support {_share_text(support)} gives over {most:,} {what}", workable, baskets.count
+            f"--support {_share_text(support)} gives over {limit:,} {what}", workable, baskets.count
         )
     found.check_consequents()
     return found
@@ -233,17 +228,17 @@ def _at_support(engine: Engine, baskets: Baskets, options: AssociationOptions, s
 
 def _at_readable_support(
     engine: Engine, baskets: Baskets, options: AssociationOptions
-) -> tuple[_Found, float]:
-    """The search stops at a count that chance seldom gives, even if the rules are few."""
+) -> tuple[_Search, float]:
+    """Choose a support that gives about READABLE_RULES rules, but no lower than a count that chance seldom gives."""
     size, readable = baskets.count, min(READABLE_RULES, options.max_itemsets)
     floor = max(2, round(math.sqrt(size) / 10))
-    for most in sorted({min(each, options.max_itemsets) for each in SEARCH_SIZES}):
-        found = _searched(engine, baskets, options, floor, most)
-        can_go_lower = found.frequent.least > floor and not found.frequent.is_costly
+    for limit in sorted({min(each, options.max_itemsets) for each in SEARCH_SIZES}):
+        found = _run_search(engine, baskets, options, floor, limit)
+        can_go_lower = found.frequent.min_count > floor and not found.frequent.is_costly
         if not can_go_lower or len(found.rules) >= readable // 2:
             break
     if not found.frequent.counts:
-        raise _too_many(f"Even the commonest items form over {most:,} itemsets", size + 1, size)
+        raise _too_many(f"Even the commonest items form over {limit:,} itemsets", size + 1, size)
     found.check_consequents()
     count = found.count_for_rules(readable)
     # A higher count leaves fewer rules to try, so their test is milder and more of them pass.
@@ -257,8 +252,8 @@ def _at_readable_support(
     return found, support if _count_for(support, size) <= highest else count / size
 
 
-def _notes(model: Associations, options: AssociationOptions, least: int) -> list[str]:
-    support = f"{_share_text(model.support)} ({least:,} of {counted(model.baskets, 'basket')})"
+def _notes(model: Associations, options: AssociationOptions, min_count: int) -> list[str]:
+    support = f"{_share_text(model.support)} ({min_count:,} of {counted(model.baskets, 'basket')})"
     if options.support is None:
         support += (
             ", chosen to give a readable number of rules" if model.associations else ", the lowest searched"

@@ -27,8 +27,8 @@ class AssociationTask(Task):
         return "finding items that go together"
 
 
-class Measured(NamedTuple):
-    """A row of indb.associations."""
+class MeasuredRule(NamedTuple):
+    """A rule with its measures: a row of indb.associations."""
 
     place: int
     rule: str
@@ -45,13 +45,13 @@ class Associations(BasePredictor, kw_only=True):
     baskets: int
     support: float
     confidence: float
-    """The least of each, whether given or chosen."""
+    """This and `support` are the minimums that were used, whether given or chosen."""
     items: list[str]
     itemsets: list[list[int]]
     counts: list[int]
-    """For each itemset. The commonest comes first."""
+    """The number of baskets that hold each itemset. The commonest itemset comes first."""
     associations: list[tuple[int, int, int]]
-    """The places of each rule's antecedent, its consequent and their union among the itemsets."""
+    """For each rule, the indexes of its antecedent, its consequent and their union among the itemsets."""
     is_chance: bool = False
     """Whether chance could explain every rule among the itemsets."""
 
@@ -62,7 +62,7 @@ class Associations(BasePredictor, kw_only=True):
             raise ValueError("a count is out of range")
         if not all(0 <= item < len(self.items) for itemset in self.itemsets for item in itemset):
             raise ValueError("an itemset has an unknown item")
-        if not all(0 <= at < len(self.itemsets) for rule in self.associations for at in rule):
+        if not all(0 <= index < len(self.itemsets) for rule in self.associations for index in rule):
             raise ValueError("a rule has an unknown itemset")
 
     @property
@@ -73,7 +73,7 @@ class Associations(BasePredictor, kw_only=True):
         return []
 
     def inputs(self) -> list[Feature]:
-        """Every command that scores asks for these first."""
+        """Refuse to score. Every command that scores calls this first, and so fails early."""
         raise _no_scores()
 
     def score(self, steps: ScoringSteps) -> Scores:
@@ -86,31 +86,26 @@ class Associations(BasePredictor, kw_only=True):
         cause = "No rule is beyond chance: independent items could be together as often as these are."
         return [cause] if self.is_chance else []
 
-    def _names(self, place: int) -> list[str]:
-        return [self.items[item] for item in self.itemsets[place]]
+    def _names(self, index: int) -> list[str]:
+        return [self.items[item] for item in self.itemsets[index]]
 
-    def measured(self, most: int | None = None) -> list[Measured]:
+    def measured(self, limit: int | None = None) -> list[MeasuredRule]:
         rows = []
-        for place, (left, right, union) in enumerate(self.associations[:most], 1):
-            given, concluded, both = (self.counts[at] / self.baskets for at in (left, right, union))
-            confidence, sides = (
-                self.counts[union] / self.counts[left],
-                (self._names(left), self._names(right)),
-            )
+        for number, (left, right, union) in enumerate(self.associations[:limit], 1):
+            given, concluded, both = (self.counts[index] / self.baskets for index in (left, right, union))
+            confidence = self.counts[union] / self.counts[left]
+            sides = self._names(left), self._names(right)
             text = f"IF {_joined(sides[0])} THEN {_joined(sides[1])}"
             figures = both, confidence, confidence / concluded, both - given * concluded
-            rows.append(Measured(place, text, *sides, self.counts[union], *figures))
+            rows.append(MeasuredRule(number, text, *sides, self.counts[union], *figures))
         return rows
 
     def describe(self, brief: bool) -> list[Section]:
-        most = BRIEF_ROWS if brief else MAX_ROWS
+        limit = BRIEF_ROWS if brief else MAX_ROWS
 
         def title(size: int, noun: str, adjective: str, table: str) -> str:
-            return (
-                f"The {most:,} {adjective} of {counted(size, noun)}; indb.{table} has all"
-                if size > most
-                else counted(size, noun)
-            )
+            total = counted(size, noun)
+            return f"The {limit:,} {adjective} of {total}; indb.{table} has all" if size > limit else total
 
         rules: list[list[Cell]] = [
             [
@@ -121,31 +116,22 @@ class Associations(BasePredictor, kw_only=True):
                 _percent(each.confidence),
                 Verbatim(f"{each.lift:.2f}"),
             ]
-            for each in self.measured(most)
+            for each in self.measured(limit)
         ]
         header = ["if", "then", "baskets", "support", "confidence", "lift"]
-        sections = (
-            [
-                Section(
-                    title(len(self.associations), "rule", "strongest", "associations"),
-                    header=header,
-                    rows=rules,
-                )
-            ]
-            if rules
-            else []
-        )
+        heading = title(len(self.associations), "rule", "strongest", "associations")
+        sections = [Section(heading, header=header, rows=rules)] if rules else []
         if not (brief and rules):
             itemsets: list[list[Cell]] = [
-                [_joined(self._names(at)), count, _percent(count / self.baskets)]
-                for at, count in enumerate(self.counts[:most])
+                [_joined(self._names(index)), count, _percent(count / self.baskets)]
+                for index, count in enumerate(self.counts[:limit])
             ]
             heading = title(len(self.counts), "itemset", "commonest", "itemsets")
             sections.append(Section(heading, header=["items", "baskets", "support"], rows=itemsets))
         return sections
 
     def rules(self, dialect: Dialect) -> list[Rule]:
-        """A rule is about a basket, which need not be a row, so it has no predicate."""
+        """Return the rules without SQL predicates, because a basket need not be one row."""
         return [
             Rule(
                 each.place,
@@ -160,13 +146,13 @@ class Associations(BasePredictor, kw_only=True):
         ]
 
     def exhibits(self) -> list[Exhibit]:
-        return [MainTable(columns_of(Measured._fields, self.measured()))]
+        return [MainTable(columns_of(MeasuredRule._fields, self.measured()))]
 
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
         return {
             "itemsets": [
-                [self._names(at), len(self.itemsets[at]), count, count / self.baskets]
-                for at, count in enumerate(self.counts)
+                [self._names(index), len(self.itemsets[index]), count, count / self.baskets]
+                for index, count in enumerate(self.counts)
             ],
             "associations": [list(each) for each in self.measured()],
         }

@@ -7,23 +7,23 @@ from typing import NamedTuple
 from indb.learners.associations.frequent import Itemset
 
 SLACK = 1e-12
-"""A share that is exactly on a bound reaches it, however either was rounded."""
+"""A tolerance, so that a confidence that is exactly on a limit reaches it, however either was rounded."""
 
 
 class Association(NamedTuple):
     antecedent: Itemset
     consequent: Itemset
     itemset: Itemset
-    """Their union."""
+    """The union of the antecedent and the consequent."""
 
 
 def _commonest_first(counts: Mapping[Itemset, int]) -> list[Itemset]:
-    """Each also comes after its subsets."""
+    """Sort the itemsets by falling count, so that each also comes after its subsets."""
     return sorted(counts, key=lambda items: (-counts[items], len(items)))
 
 
 def all_rules(counts: Mapping[Itemset, int], confidence: float) -> Iterator[Association]:
-    """Every way to cut an itemset in two that reaches the confidence, from the commonest itemset down."""
+    """Yield every division of an itemset in two that reaches the confidence, from the commonest itemset down."""
     for items in _commonest_first(counts):
         consequents: list[Itemset] = [(item,) for item in items]
         while consequents and len(consequents[0]) < len(items):
@@ -39,24 +39,22 @@ def all_rules(counts: Mapping[Itemset, int], confidence: float) -> Iterator[Asso
             ]
 
 
-def telling_rules(
+def productive_rules(
     counts: Mapping[Itemset, int], baskets: int, confidence: float, improvement: float
 ) -> Iterator[Association]:
-    """The rules for one item whose confidence beats, by the share `improvement`, that of every rule with fewer
-    of their conditions, or none. From the commonest itemset down."""
+    """Yield, from the commonest itemset down, the rules that conclude one item and whose confidence beats that of every
+    more general rule (with fewer of the conditions, or none) by the share `improvement`."""
     best: dict[Itemset, list[float]] = {}  # for each of its items, the best confidence from any of the others
     for items in _commonest_first(counts):
-        subsets = [items[:at] + items[at + 1 :] for at in range(len(items))]
+        subsets = [items[:index] + items[index + 1 :] for index in range(len(items))]
         if len(items) == 1:
             best[items] = [counts[items] / baskets]
             continue
         inherited, own = [best[subset] for subset in subsets], []
-        for at, antecedent in enumerate(subsets):
-            general = max(
-                [each[at - (dropped < at)] for dropped, each in enumerate(inherited) if dropped != at]
-            )
+        for index, antecedent in enumerate(subsets):
+            general = max([each[index - (n < index)] for n, each in enumerate(inherited) if n != index])
             found = counts[items] / counts[antecedent]
             if found > general + SLACK and found >= max(confidence, general * (1 + improvement)) - SLACK:
-                yield Association(antecedent, items[at : at + 1], items)
+                yield Association(antecedent, items[index : index + 1], items)
             own.append(max(found, general))
         best[items] = own

@@ -20,22 +20,22 @@ _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|.)"
 
 @dataclass(frozen=True)
 class SavedLists:
-    """The syntax of a column of such texts."""
+    """The syntax of a column whose texts are saved lists."""
 
     bare: str = _BARE
     """The pattern of an element without quotes."""
 
     def elements(self, text: str) -> list[str]:
-        """With their quotes."""
+        """Split a saved list into its elements, which keep their quotes."""
         return re.findall(f"{_QUOTED}|{self.bare}", text[1:-1])
 
     def split(self, dialect: Dialect, text: Expr) -> Expr:
-        """As `elements`, in SQL."""
+        """Return the SQL that does what `elements` does."""
         assert dialect.lists is not None
         return dialect.lists.matches(_inside(text), f"{_QUOTED}|{self.bare}")
 
     def check(self, rows: Rows, name: str, text: Expr) -> None:
-        """Refuses a value that is no flat list. NumPy writes no commas between quoted elements."""
+        """Refuse any value that is not a flat list. Quoted elements need no commas, because NumPy writes none."""
         element = rf"(?:(?:{_QUOTED})(?:\s+(?:{_QUOTED}))*\s*|{_BARE})"
         inside = rf"\s*(?:{element}(?:,\s*{element})*,?)?"
         is_list = rows.dialect.matches(text, rf"(?:\[{inside}\]|\{{{inside}\}}|\({inside}\))?")
@@ -49,7 +49,7 @@ class SavedLists:
 
 
 def saved_lists(texts: Sequence[str]) -> SavedLists | None:
-    """Their syntax, if most of these texts are in brackets."""
+    """Return the syntax of these texts if most of them are in brackets, and otherwise None."""
     present = [text for text in texts if text]
     lists = [text for text in present if re.fullmatch(r"(?s)\[.*\]|\{.*\}|\((?:['\"].*|[^()]*)\)", text)]
     if 2 * len(lists) <= len(present):
@@ -65,7 +65,7 @@ def _inside(text: Expr) -> Expr:
 
 
 def unquoted(dialect: Dialect, element: Expr) -> Expr:
-    """An element's text, or NULL. One with escapes keeps its quotes, until `unescaped` gives its name."""
+    """Return SQL for an element without its quotes, or NULL. One with escapes is left whole, for `unescaped`."""
     is_plain = dialect.matches(element, r""""[^\\]*"|'[^\\]*'""")
     return q.when(is_plain, _inside(element), q.when(q.one_of(element, _NULLS), q.literal(None), element))
 

@@ -15,20 +15,20 @@ from indb.methods.fisher import fisher_log_p
 
 @dataclass(frozen=True)
 class SignificanceTest:
-    """Among all the rules that could be formed, the chance that any false one passes is at most `significance`."""
+    """A test of rules, in which the chance that any false rule passes is at most `significance`."""
 
     counts: Mapping[Itemset, int]
     baskets: int
     items: int
     """How many items are frequent."""
     consequents: int
-    """How many of those a rule may conclude."""
+    """How many of the frequent items a rule may conclude."""
     significance: float
     design_effect: float = 1.0
     """How many baskets are worth one independent basket. It is above 1 where an entity has several."""
 
     def passes(self, rule: Association) -> bool:
-        """The rule concludes one item."""
+        """Test a rule, which must conclude a single item."""
         log_level = self._log_level(len(rule.itemset))
         for condition in rule.antecedent:
             others = tuple(item for item in rule.antecedent if item != condition)
@@ -41,7 +41,7 @@ class SignificanceTest:
         return True
 
     def _log_level(self, size: int) -> float:
-        """Bonferroni's correction by size: pairs share half of the significance, triples a quarter, and so on."""
+        """Return the log of a rule's Bonferroni level. Pairs share half the significance, triples a quarter, etc."""
         rules = self.consequents * math.comb(self.items - 1, size - 1)
         if size == 2:  # a pair's two rules have the same test
             rules = min(rules, math.comb(self.items, 2))

@@ -1,4 +1,4 @@
-"""A row's nearest centre, as SQL. Distances differ by a linear score, which is cheaper than each of them."""
+"""The SQL that finds a row's nearest centre. It compares linear scores, which are cheaper than distances."""
 
 from collections.abc import Sequence
 
@@ -16,8 +16,8 @@ from indb.sqlgen.expr import Expr
 
 
 def closeness(encoding: Encoding, centres: Floats) -> Floats:
-    """Weights (clusters, terms), whose score is half of how much nearer a row is to a centre than to the mean
-    of all rows, in squared distance."""
+    """Return linear weights, of shape (clusters, terms), that score a row by half of its squared distance from the mean
+    of all rows minus half of its squared distance from a centre."""
     mean = profiles.overall_mean(encoding)
     weights = centres - mean
     weights[:, 0] = -weights @ mean - (weights**2).sum(axis=1) / 2
@@ -33,7 +33,7 @@ def nearest_centre(
 def nearest(
     steps: ScoringSteps, encoding: Encoding, features: Sequence[Feature], centres: Floats
 ) -> tuple[EncodedRow, Expr, Expr]:
-    """With the nearest centre's place, its closeness."""
+    """Return the encoded row, the index of its nearest centre, and its closeness to that centre."""
     row = EncodedRow.of(steps, encoding, features, reused=True)
     scores = steps.add(
         (q.cast(row.score(weights), "DOUBLE") for weights in closeness(encoding, centres)), name="closeness"
@@ -41,16 +41,14 @@ def nearest(
     return row, *first_greatest(steps, scores)
 
 
-def from_the_mean(row: EncodedRow) -> Expr:
-    """The squared distance. A level that training never saw counts as the mean."""
+def squared_distance_from_mean(row: EncodedRow) -> Expr:
+    """Return a row's squared distance from the mean of all rows. A level that training never saw counts as the mean."""
     encoding = row.encoding
     dense = list(zip(encoding.dense_terms, profiles.overall_mean(encoding).tolist(), strict=False))[1:]
     parts = [q.mul(gap := q.sub(term_value(term, row.columns), mean), gap) for term, mean in dense]
     for category in encoding.categories:
-        shares, by_code = (
-            np.array(category.shares),
-            np.zeros(row.features[category.feature].other_code + 1),
-        )
+        shares = np.array(category.shares)
+        by_code = np.zeros(row.features[category.feature].other_code + 1)
         by_code[category.codes] = 1 - 2 * shares + shares @ shares
         parts.append(row.dialect.lookup(row.columns[category.column], by_code.tolist()))
     return q.total(parts)

@@ -1,4 +1,4 @@
-"""Removing from a sample what columns share for reasons other than groups: NULLs, and saying the same twice."""
+"""Removing false evidence of clusters from a sample: NULLs that columns share, and columns that repeat each other."""
 
 from dataclasses import replace
 
@@ -12,11 +12,11 @@ from indb.methods.clustering.sampling import presence
 
 JUDGED_ROWS = 2_000
 MAX_DISAGREEMENT = 0.03
-"""Rows that are alike in one column differ in a category that repeats it at most this share as often as any two."""
+"""A category repeats a column if rows alike in that column differ in it at most this share as often as any two rows."""
 
 
 def without_redundant_categories(rows: Batch, encoding: Encoding) -> Batch:
-    """The rows, with one level only in each category that another column determines.
+    """Return the rows with a constant level in each category that another column determines.
 
     Examples are a state's name beside its code, and a band of a number. Of two equal categories, the first stays.
     """
@@ -40,7 +40,7 @@ def without_redundant_categories(rows: Batch, encoding: Encoding) -> Batch:
 
 
 def with_nulls_filled(rows: Batch, encoding: Encoding, random: np.random.Generator) -> Batch:
-    """The rows, with a random other row's value in place of each NULL."""
+    """Return the rows with each NULL replaced by the value of another row, chosen at random."""
     dense, slots = rows.dense.copy(), rows.slots.copy()
 
     def donors(is_known: Flags) -> Integers:

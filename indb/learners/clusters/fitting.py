@@ -1,4 +1,4 @@
-"""Finding clusters on a sample, and finishing them on all the rows."""
+"""Fitting clusters: they are found and tested on a sample, and then refined and counted on all the rows."""
 
 from dataclasses import replace
 from functools import partial
@@ -46,11 +46,11 @@ from indb.sqlgen.expr import Expr
 
 MAX_COLUMNS = 400
 MAX_COLUMNS_TIMES_CLUSTERS = 10_000
-"""Each is a term of the SQL."""
+"""Each pair of a column and a cluster is a term of the scoring SQL."""
 MAX_UNSCALED = 1e100
 RESTART_ROWS = 8_000
 SAMPLE_VALUES = 3_000_000
-"""The most rows times clusters in memory."""
+"""The sample's rows times the clusters may be at most this, which bounds the memory."""
 MAX_PASSES = 20
 MIN_GAIN = 1e-4
 """The passes over all rows end when the next would lower the inertia by less than this share."""
@@ -65,14 +65,14 @@ def fit_clusters(training: BaseTraining, options: ClusterOptions) -> ClusterPred
         raise DataError(
             f"There are too few rows ({rows:,}) {purpose}.", "Use more rows, or fewer --clusters."
         )
-    most = min(MAX_COLUMNS, MAX_COLUMNS_TIMES_CLUSTERS // (wanted or 1))
-    if columns > most:
-        limit = "the limit" if most == MAX_COLUMNS else f"the limit for {wanted} clusters"
-        cause = f"There are {columns:,} columns to cluster by; {limit} is {most}."
+    max_columns = min(MAX_COLUMNS, MAX_COLUMNS_TIMES_CLUSTERS // (wanted or 1))
+    if columns > max_columns:
+        limit = "the limit" if max_columns == MAX_COLUMNS else f"the limit for {wanted} clusters"
+        cause = f"There are {columns:,} columns to cluster by; {limit} is {max_columns}."
         raise DataError(cause, "Choose among them with --features or --exclude.")
     with threadpool_limits(1, user_api="blas"):  # the products are too small to share out
         predictor = (_fit_kmeans if options.algorithm == "kmeans" else _fit_mixture)(training, options)
-    tiny = [str(at) for at, size in enumerate(predictor.sizes, 1) if size < TINY_SHARE * rows]
+    tiny = [str(index) for index, size in enumerate(predictor.sizes, 1) if size < TINY_SHARE * rows]
     if tiny:
         subject = f"Cluster {tiny[0]} holds" if len(tiny) == 1 else f"Clusters {', '.join(tiny)} each hold"
         training.notes.append(f"{subject} under {TINY_SHARE:.1%} of the rows, which may just be outliers.")
@@ -95,7 +95,7 @@ def _encoding(training: BaseTraining, options: ClusterOptions) -> Encoding:
 
 
 def _test_rows(training: BaseTraining, encoding: Encoding, sample: Batch) -> Batch:
-    """An even sample of independent cases, in random order. A row with a --count stands that many times."""
+    """Draw the rows for the test of separation: independent cases of equal weight, with each --count expanded."""
     rows, random = training.all_rows, random_numbers(training)
     if rows.holds_counts and rows.weight is not None:
         [(total,)] = training.engine.rows(rows.select([q.sum_of(rows.weight)]))
@@ -119,7 +119,7 @@ def _nearest(centres: Floats, rows: Batch) -> Integers:
 
 
 def _is_testable(centres: Floats, sample: Batch, tested: Batch) -> bool:
-    """Whether each cluster keeps half its share in the tested rows. One that a redundant category makes does not."""
+    """Whether each cluster keeps half its share in the tested rows. One made by a redundant category does not."""
     shares, tested_shares = (
         np.bincount(_nearest(centres, rows), rows.weight, len(centres)) / rows.weight.sum()
         for rows in (sample, tested)
@@ -131,7 +131,7 @@ def _fit_kmeans(training: BaseTraining, options: ClusterOptions) -> KmeansPredic
     encoding, random = _encoding(training, options), random_numbers(training)
     sample = encoded_sample(training, encoding, random)
     if options.scale == "none":
-        encoding, sample = _unscaled(encoding, sample)
+        encoding, sample = _remove_scaling(encoding, sample)
     training.engine.progress("Finding centres in the sample")
     silhouettes, trials, starts = Silhouettes(sample, random), list[KmeansTrial](), list[Floats]()
     if options.clusters is None:
@@ -163,7 +163,7 @@ def _fit_kmeans(training: BaseTraining, options: ClusterOptions) -> KmeansPredic
     _check_found(len(centres), options.clusters)
     # A small table is solved exactly. In a large one, the last steps would only fit the sample's noise.
     tolerance = 1e-5 * min(training.rows.count / IMPORTANCE_SAMPLE_ROWS, 1) ** 2
-    centres, found = _finished(training, encoding, kmeans.lloyd(points, centres, tolerance).centres)
+    centres, found = _refine_on_all_rows(training, encoding, kmeans.lloyd(points, centres, tolerance).centres)
     order, silhouette = np.argsort(-found.weights, kind="stable"), silhouettes.of(centres)
     if count > 1 and not are_separate(p_value):
         training.notes.append(NOT_SEPARATE)
@@ -174,7 +174,7 @@ def _fit_kmeans(training: BaseTraining, options: ClusterOptions) -> KmeansPredic
     if trials and count == MAX_TRIED:
         training.notes.append(f"The choice stops at {MAX_TRIED} clusters. Try more with --clusters.")
     return KmeansPredictor(
-        **_described(training, found, order, p_value),
+        **_common_fields(training, found, order, p_value),
         encoding=encoding,
         centres=centres[order].tolist(),
         silhouette=silhouette,
@@ -182,7 +182,7 @@ def _fit_kmeans(training: BaseTraining, options: ClusterOptions) -> KmeansPredic
     )
 
 
-def _unscaled(encoding: Encoding, sample: Batch) -> tuple[Encoding, Batch]:
+def _remove_scaling(encoding: Encoding, sample: Batch) -> tuple[Encoding, Batch]:
     if any(number.deviation > MAX_UNSCALED for number in encoding.numbers):
         raise DataError("A column's values are too large to square.", "Drop --scale none.")
     dense = sample.dense.copy()
@@ -191,17 +191,17 @@ def _unscaled(encoding: Encoding, sample: Batch) -> tuple[Encoding, Batch]:
     return structs.replace(encoding, numbers=numbers), replace(sample, dense=dense)
 
 
-def _finished(training: BaseTraining, encoding: Encoding, centres: Floats) -> tuple[Floats, Members]:
-    """Lloyd's iterations over all the rows. The members are exactly those of the centres that come with them."""
+def _refine_on_all_rows(
+    training: BaseTraining, encoding: Encoding, centres: Floats
+) -> tuple[Floats, Members]:
+    """Run Lloyd's iterations over all the rows. Return the centres, and the members of exactly those centres."""
     variance = total_variance(encoding)
     for done in range(1, MAX_PASSES + 1):
         training.engine.progress(f"Assigning all rows, pass {done}")
         assign = partial(nearest_centre, encoding=encoding, features=training.features, centres=centres)
         found = members(training, encoding, len(centres), assign)
-        shares, means = (
-            found.weights / found.weights.sum(),
-            np.where(found.rows[:, None] > 0, found.means, centres),
-        )
+        shares = found.weights / found.weights.sum()
+        means = np.where(found.rows[:, None] > 0, found.means, centres)
         within = max(variance - shares @ ((means - shares @ means) ** 2).sum(axis=1), 0)
         gain = shares @ ((means - centres) ** 2).sum(axis=1)
         if gain <= 1e-15 * variance or (done > 1 and gain <= MIN_GAIN * within):
@@ -248,14 +248,14 @@ def _fit_mixture(training: BaseTraining, options: ClusterOptions) -> MixturePred
         training.notes.append(
             f"The choice stops at {count} clusters, where BIC was still falling. Set --clusters."
         )
-    mixture.components = [mixture.components[at] for at in order]
-    return MixturePredictor(**_described(training, found, order, p_value), mixture=mixture, trials=trials)
+    mixture.components = [mixture.components[index] for index in order]
+    return MixturePredictor(**_common_fields(training, found, order, p_value), mixture=mixture, trials=trials)
 
 
-def _described(
+def _common_fields(
     training: BaseTraining, found: Members, order: Integers, p_value: float | None
 ) -> dict[str, Any]:
-    """The fields of every ClusterPredictor."""
+    """Return the fields that every ClusterPredictor has."""
     return {
         "target": None,
         "features": training.features,

@@ -12,24 +12,24 @@ from indb.methods.fisher import fisher_log_p
 
 MIN_LEVEL_SHARE = 0.02
 MIN_CORRELATION = 0.25
-"""A weaker link between a level and the other columns makes no groups, however sure it is."""
+"""A weaker correlation between a level and the clusters is no sign of groups, however significant it is."""
 
 
 class Attribute(NamedTuple):
-    """A column's level in each row: of a category, or whether a number has its commonest value."""
+    """A column seen as a category: each row's level, or for a number, whether the row has its commonest value."""
 
     feature: int
     levels: Integers
 
 
 class _Link(NamedTuple):
-    """A level that is commoner in some clusters, also when rows are assigned without regard to its column."""
+    """A level that is commoner in some clusters, even when rows are assigned to them without its column."""
 
     correlation: float
     attribute: Attribute
     level: int
     is_typical: Flags
-    """For each cluster."""
+    """For each cluster, whether the level is commoner there than in all rows."""
 
 
 def link_p_value(
@@ -40,13 +40,11 @@ def link_p_value(
     search: Integers,
     test: Integers,
 ) -> float:
-    """Fisher's exact test of a level against the clusters that the other columns put its rows in."""
+    """Find the strongest link in the `search` rows, and run Fisher's exact test of it on the `test` rows."""
     searched, clusters = rows.take(search), labels.max() + 1
     totals = searched.totals(np.eye(clusters)[:, labels])
-    centres, owners = (
-        totals / totals[:, :1],
-        np.array([term[0].feature if term else -1 for term in encoding.terms]),
-    )
+    centres = totals / totals[:, :1]
+    owners = np.array([term[0].feature if term else -1 for term in encoding.terms])
 
     def assigned(some: Batch, without: int) -> Integers:
         others = centres * (owners != without)
@@ -78,6 +76,6 @@ def _strongest_link(attribute: Attribute, levels: Integers, labels: Integers, cl
 
 
 def _phi_coefficient(both: Floats | int, first: Floats | int, second: Floats | int, rows: int) -> Floats:
-    """The phi coefficient of two conditions, from how many rows meet both, the first and the second."""
+    """Return the correlation of two conditions, from how many rows meet both, the first and the second."""
     variances = 1.0 * first * (rows - first) * second * (rows - second)
     return np.asarray((both * rows - first * second) / np.sqrt(np.maximum(variances, 1)))

@@ -9,7 +9,7 @@ from indb.core.arrays import Floats
 from indb.core.sections import Cell, Section, Verbatim, counted
 from indb.data.encoding import Encoding
 from indb.learners.clusters import profiles
-from indb.learners.clusters.centres import closeness, from_the_mean, nearest
+from indb.learners.clusters.centres import closeness, nearest, squared_distance_from_mean
 from indb.learners.clusters.separation import are_separate
 from indb.learners.clusters.silhouettes import KmeansTrial
 from indb.methods.clustering.em import MixtureTrial
@@ -30,16 +30,16 @@ CHOSEN = "← chosen"
 
 
 class ClusterPredictor(BasePredictor, kw_only=True):
-    """Lists go by cluster, the largest first."""
+    """The base of k-means and mixture models. Each list has an item for each cluster, the largest first."""
 
     target: None
     sizes: list[int]
     shares: list[float]
-    """Of the rows' weight."""
+    """Each cluster's share of the rows' weight."""
     means: list[list[float]]
-    """Shape (clusters, terms): of the training rows' encoded vectors."""
+    """The mean encoded vector of each cluster's training rows."""
     unbent_means: list[list[float]] = []
-    """Shape (clusters, bent numbers): the same for numbers with a bend, as if they had none."""
+    """For the numbers whose skew the encoding reduces (their bend): the means without that transformation."""
     p_value: float | None = None
     """The chance of so much evidence for separate groups in rows that have none. None if it was not tested."""
 
@@ -48,10 +48,10 @@ class ClusterPredictor(BasePredictor, kw_only=True):
         return Clustering(len(self.sizes))
 
     def _encoded_centres(self) -> tuple[Encoding, Floats]:
-        """The centres have the shape of `means`."""
+        """Return the encoding, and the centres in the shape of `means`."""
         raise NotImplementedError
 
-    def _evidence(self, brief: bool) -> list[Section]:
+    def _evidence_sections(self, brief: bool) -> list[Section]:
         raise NotImplementedError
 
     def _trial_rows(self) -> list[list[object]]:
@@ -85,15 +85,16 @@ class ClusterPredictor(BasePredictor, kw_only=True):
         shares, means, unbent_means = map(np.array, (self.shares, self.means, self.unbent_means))
         return profiles.traits(encoding, self.features, shares, means, unbent_means, centres)
 
-    def _between(self) -> Floats:
-        """Shape (terms,): the variance of the clusters' means."""
+    def _between_variances(self) -> Floats:
+        """Return the between-cluster variance of each term of the encoding."""
         means, shares = np.array(self.means), np.array(self.shares)
         return np.asarray(shares @ (means - shares @ means) ** 2)
 
     def importance(self) -> dict[str, float]:
         indexes = [term[0].feature for term in self._encoded_centres()[0].terms[1:]]
         return shares_of(
-            self.features, np.bincount(indexes, self._between()[1:], len(self.features)).astype(float)
+            self.features,
+            np.bincount(indexes, self._between_variances()[1:], len(self.features)).astype(float),
         )
 
     def size(self) -> str:
@@ -101,26 +102,32 @@ class ClusterPredictor(BasePredictor, kw_only=True):
 
     def describe(self, brief: bool) -> list[Section]:
         traits, count = self._traits(), len(self.sizes)
-        most = min(max(BRIEF_LINES // count, MIN_TRAITS), MAX_TRAITS) if brief else MAX_TRAITS
-        sections = [profiles.summary(traits, self.sizes, self.shares, most)]
+        limit = min(max(BRIEF_LINES // count, MIN_TRAITS), MAX_TRAITS) if brief else MAX_TRAITS
+        sections = [profiles.summary(traits, self.sizes, self.shares, limit)]
         if are_separate(self.p_value):
             chance = f"p = {self.p_value:.2g}" if (self.p_value or 0) >= 0.001 else "p < 0.001"
             sections.append(
                 Section(lines=[f"The rows fall into groups beyond what chance explains ({chance})."])
             )
-        sections += self._evidence(brief)
+        sections += self._evidence_sections(brief)
         return sections if brief else [*sections, profiles.side_by_side(traits, count)]
 
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
         traits, clusters, cells = self._traits(), list[list[object]](), list[list[object]]()
-        for at, (size, share) in enumerate(zip(self.sizes, self.shares, strict=True)):
-            words = (text for text, _ in islice(profiles.telling(traits, at), TRAITS_STORED))
-            clusters.append([at + 1, size, share, "; ".join(words)])
+        for index, (size, share) in enumerate(zip(self.sizes, self.shares, strict=True)):
+            words = (text for text, _ in islice(profiles.distinctive_traits(traits, index), TRAITS_STORED))
+            clusters.append([index + 1, size, share, "; ".join(words)])
             for each in traits:
-                figures = (each.values[at], each.overall, each.contrasts[at], each.centres[at])
+                figures = (each.values[index], each.overall, each.contrasts[index], each.centres[index])
                 finite = (float(figure) if math.isfinite(figure) else None for figure in figures)
                 cells.append(
-                    [at + 1, each.feature.name, "mean" if each.code is None else "share", each.level, *finite]
+                    [
+                        index + 1,
+                        each.feature.name,
+                        "mean" if each.code is None else "share",
+                        each.level,
+                        *finite,
+                    ]
                 )
         return {"clusters": clusters, "cluster_profiles": cells, "cluster_trials": self._trial_rows()}
 
@@ -144,7 +151,7 @@ class KmeansPredictor(ClusterPredictor, kw_only=True):
     def score(self, steps: ScoringSteps) -> Scores:
         encoding, centres = self._encoded_centres()
         row, index, closest = nearest(steps, encoding, self.features, centres)
-        distance = root(q.greatest(q.sub(from_the_mean(row), q.mul(2.0, closest)), 0.0))
+        distance = root(q.greatest(q.sub(squared_distance_from_mean(row), q.mul(2.0, closest)), 0.0))
 
         def base(chosen: Expr) -> Expr:
             return pick_output(chosen, [*map(row.base, closeness(encoding, centres))])
@@ -157,8 +164,10 @@ class KmeansPredictor(ClusterPredictor, kw_only=True):
 
         return Scores([index], {"distance": distance}, Explanation("closeness", base, contributions))
 
-    def _evidence(self, brief: bool) -> list[Section]:
-        explained = min(self._between().sum() / (profiles.total_variance(self.encoding) or 1.0), 1.0)
+    def _evidence_sections(self, brief: bool) -> list[Section]:
+        explained = min(
+            self._between_variances().sum() / (profiles.total_variance(self.encoding) or 1.0), 1.0
+        )
         lines = [
             f"They explain {explained:.0%} of the variance. Their silhouette is {self.silhouette:.2f}: "
             "near 1 for separate groups, near 0 for groups that overlap."
@@ -173,17 +182,8 @@ class KmeansPredictor(ClusterPredictor, kw_only=True):
             for each, is_chosen in self._marked_trials()
         ]
         header = ["clusters", "variance explained", "silhouette", ""]
-        tried = (
-            [
-                Section(
-                    "How many clusters (the best silhouette wins, unless chance explains it)",
-                    header=header,
-                    rows=rows,
-                )
-            ]
-            if rows
-            else []
-        )
+        title = "How many clusters (the best silhouette wins, unless chance explains it)"
+        tried = [Section(title, header=header, rows=rows)] if rows else []
         return [Section(lines=lines), *tried] if len(self.centres) > 1 else tried
 
     def _marked_trials(self) -> list[tuple[KmeansTrial, bool]]:
@@ -235,7 +235,7 @@ class MixturePredictor(ClusterPredictor, kw_only=True):
         best = min(alike, key=lambda each: each.bic, default=None)
         return [(each, each is best) for each in self.trials]
 
-    def _evidence(self, brief: bool) -> list[Section]:
+    def _evidence_sections(self, brief: bool) -> list[Section]:
         marked = self._marked_trials()
         form = next((each.covariance for each, is_chosen in marked if is_chosen), None)
         is_one_form = brief and len({each.components for each in self.trials}) > 1
@@ -245,17 +245,8 @@ class MixturePredictor(ClusterPredictor, kw_only=True):
             if each.covariance == form or not is_one_form
         ]
         header = ["clusters", "covariance", "log likelihood", "BIC", ""]
-        return (
-            [
-                Section(
-                    "Mixtures tried (the lowest BIC wins, unless chance explains it)",
-                    header=header,
-                    rows=rows,
-                )
-            ]
-            if len(marked) > 1
-            else []
-        )
+        title = "Mixtures tried (the lowest BIC wins, unless chance explains it)"
+        return [Section(title, header=header, rows=rows)] if len(marked) > 1 else []
 
     def _trial_rows(self) -> list[list[object]]:
         return [

@@ -1,4 +1,4 @@
-"""Clusters in the columns' own units, and what sets each apart."""
+"""Describing clusters in the columns' own units, by the traits that set each apart."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,19 +15,19 @@ from indb.data.encoding import Encoding, Factor
 from indb.sqlgen.kinds import TEMPORAL
 
 MIN_CONTRAST = 0.2
-"""Cohen's small effect."""
+"""A trait is mentioned only from this effect size on, which Cohen calls small."""
 RARE_LEVELS = "(rare levels)"
 MIN_SHARE_LISTED = 0.05
 
 
 def overall_mean(encoding: Encoding) -> Floats:
-    """Shape (terms,)."""
+    """Return the mean encoded vector of all rows."""
     means = encoding.means()
     return np.array([means[term[0]] if term else 1.0 for term in encoding.terms])
 
 
 def total_variance(encoding: Encoding) -> float:
-    """The rows' mean squared distance from their mean."""
+    """Return the rows' mean squared distance from their mean."""
     shares = np.array([mean for factor, mean in encoding.means().items() if factor.code is not None])
     numbers = sum((each.deviation / each.scale) ** 2 * (1 - each.missing_share) for each in encoding.numbers)
     return float(numbers + shares @ (1 - shares))
@@ -39,9 +39,9 @@ class Trait:
 
     feature: Feature
     code: int | None
-    """None for a mean."""
+    """The level's code, or None for a number's mean."""
     values: Floats
-    """NaN where a cluster has no row to tell."""
+    """Each cluster's mean or share. It is NaN if the cluster has no row with a value."""
     centres: Floats
     overall: float
     contrasts: Floats
@@ -88,37 +88,37 @@ def traits(
     unbent_means: Floats,
     centres: Floats,
 ) -> list[Trait]:
-    """The traits of clusters, from the members' means and the model's centres, of shape (clusters, terms)."""
-    indexes, usual = {term[0]: at for at, term in enumerate(encoding.terms) if term}, encoding.means()
+    """Compute the clusters' traits from the members' means and the model's centres, of shape (clusters, terms)."""
+    indexes, usual = {term[0]: index for index, term in enumerate(encoding.terms) if term}, encoding.means()
     means, unbent, found = np.where(means[:, :1] > 0, means, np.nan), iter(unbent_means.T), []
     for number in encoding.numbers:
-        at, flag = indexes[Factor(number.feature)], indexes.get(Factor(number.feature, MISSING))
+        index, flag = indexes[Factor(number.feature)], indexes.get(Factor(number.feature, MISSING))
         # The overall mean stood in for each missing value, and is taken out again.
-        present = 1 - (0 * means[:, at] if flag is None else means[:, flag])
+        present = 1 - (0 * means[:, index] if flag is None else means[:, flag])
         unit = number.scale / np.where(present > 1e-9, present, np.nan)
-        contrasts = np.nan_to_num((means[:, at] - number.encoded_mean) * unit / (number.deviation or 1.0))
-        shifts = ((next(unbent) if number.bend else means[:, at]) - number.encoded_mean) * unit
+        contrasts = np.nan_to_num((means[:, index] - number.encoded_mean) * unit / (number.deviation or 1.0))
+        shifts = ((next(unbent) if number.bend else means[:, index]) - number.encoded_mean) * unit
         weights = np.nan_to_num(cluster_shares * present)
         overall = number.mean + (np.nansum(weights * shifts) / weights.sum() if number.bend else 0.0)
         # A mean of exactly 0 must not show as the rounding error of the way back.
         values = np.where(np.abs(number.mean + shifts) < 1e-8 * number.deviation, 0, number.mean + shifts)
-        own = number.decode(centres[:, at])
+        own = number.decode(centres[:, index])
         found.append(Trait(features[number.feature], None, values, own, float(overall), contrasts))
-    for factor, at in indexes.items():
+    for factor, index in indexes.items():
         if factor.code is not None:
-            shares, overall = np.clip(means[:, at], 0, 1), min(usual[factor], 1.0)
+            shares, overall = np.clip(means[:, index], 0, 1), min(usual[factor], 1.0)
             contrasts = np.nan_to_num(2 * (np.arcsin(np.sqrt(shares)) - math.asin(math.sqrt(overall))))
             found.append(
-                Trait(features[factor.feature], factor.code, shares, centres[:, at], overall, contrasts)
+                Trait(features[factor.feature], factor.code, shares, centres[:, index], overall, contrasts)
             )
-    order = {feature.name: at for at, feature in enumerate(features)}
+    order = {feature.name: index for index, feature in enumerate(features)}
     return sorted(found, key=lambda trait: order[trait.feature.name])
 
 
-def telling(all_traits: Sequence[Trait], cluster: int) -> Iterator[tuple[str, Trait]]:
-    """What sets a cluster apart, in words: each column once, the strongest first.
+def distinctive_traits(all_traits: Sequence[Trait], cluster: int) -> Iterator[tuple[str, Trait]]:
+    """Yield the traits that set a cluster apart, each with its words: one for each column, the strongest first.
 
-    Second comes what best tells it from the most similar cluster, so that no two read alike.
+    The second is the one that best separates it from the most similar cluster, so that no two are described alike.
     """
 
     def strength(trait: Trait) -> float:
@@ -128,7 +128,7 @@ def telling(all_traits: Sequence[Trait], cluster: int) -> Iterator[tuple[str, Tr
     for trait in sorted(all_traits, key=lambda each: -round(strength(each), 6)):
         if strength(trait) >= MIN_CONTRAST:
             best.setdefault(trait.feature.name, trait)
-    # Columns often repeat each other, as when one answer makes several questions void.
+    # Columns often repeat each other, as when one answer in a survey skips several questions.
     alike: dict[object, list[Trait]] = {}
     for name, trait in best.items():
         is_partial = trait.code is not None and len(trait.values) > 1
@@ -150,20 +150,19 @@ def _most_similar(all_traits: Sequence[Trait], cluster: int) -> int:
     return int(gaps.argmin())
 
 
-def summary(all_traits: Sequence[Trait], sizes: Sequence[int], shares: Sequence[float], most: int) -> Section:
+def summary(
+    all_traits: Sequence[Trait], sizes: Sequence[int], shares: Sequence[float], limit: int
+) -> Section:
     rows: list[list[Cell]] = []
     for cluster, (size, share) in enumerate(zip(sizes, shares, strict=True)):
-        said: list[list[Cell]] = [
+        lines: list[list[Cell]] = [
             [words, trait.shown(trait.values[cluster]), trait.shown(trait.overall)]
-            for words, trait in list(telling(all_traits, cluster))[:most]
+            for words, trait in list(distinctive_traits(all_traits, cluster))[:limit]
         ]
-        first, *rest = said or [
-            ["nothing: it is close to the average" if size else "no row falls here", None, None]
-        ]
-        rows += [
-            [cluster + 1, size, Verbatim(f"{share:.1%}"), *first],
-            *([None, None, None, *each] for each in rest),
-        ]
+        no_trait = "nothing: it is close to the average" if size else "no row falls here"
+        first, *rest = lines or [[no_trait, None, None]]
+        rows.append([cluster + 1, size, Verbatim(f"{share:.1%}"), *first])
+        rows += [[None, None, None, *each] for each in rest]
     return Section(
         "Clusters", header=["cluster", "rows", "share", "what sets it apart", "in it", "in all"], rows=rows
     )

@@ -1,8 +1,8 @@
 """Testing whether clusters are separate groups, or only slices of one cloud of rows.
 
-The reference has no clusters: its numbers form one hump in every direction, however skewed or correlated they
-are, and its categories are independent of the other columns. Half of the rows are clustered, and show where the
-reference looks most wrong. That one place is then tested on the other half, which the search has not seen.
+The null hypothesis is that the numbers are unimodal in every direction, however skewed or correlated they are (tested in
+valleys.py), and that the categories are independent of the other columns (tested in levels.py). Half of the rows are
+clustered and searched for the strongest evidence against it. That one finding is then tested on the other half.
 """
 
 import math
@@ -22,14 +22,14 @@ from indb.learners.clusters.valleys import count_valley_rows, valley_p_value
 ERROR_RATE = 0.05
 """At most this share of the tables without clusters is said to have some."""
 PAIR_ERROR_RATE = 0.1
-"""For two neighbouring clusters, in a table that is known to have some."""
+"""The error rate for testing two neighbouring clusters, in a table that is known to have clusters."""
 MIN_PLAIN_GAP = 4.5
-"""In standard deviations. Two slices of one hump are less far apart: 2.7 if it is normal, and 3.5 if it is flat."""
+"""Clusters this many standard deviations apart need no test. Two halves of a normal are 2.7 apart, of a uniform 3.5."""
 TEST_ROWS = 8_000
 SMALL_TABLE_ROWS, MAX_SPLITS = 500, 5
 
 Divide = Callable[[Batch], Integers]
-"""Clusters some rows afresh, and gives each one's cluster."""
+"""A function that clusters some rows from scratch, and returns each row's cluster."""
 
 
 def are_separate(p_value: float | None) -> bool:
@@ -37,7 +37,7 @@ def are_separate(p_value: float | None) -> bool:
 
 
 def separation_p_value(rows: Batch, encoding: Encoding, divide: Divide, random: np.random.Generator) -> float:
-    """The chance of so much evidence for separate groups in rows that have none. Each row counts once."""
+    """Return the chance of so much evidence for separate groups in rows that have none. Weights are ignored."""
     numbers, attributes = smoothed_numbers(rows, encoding, random)
     filled = with_nulls_filled(rows, encoding, random)
     attributes += [
@@ -66,9 +66,9 @@ def separation_p_value(rows: Batch, encoding: Encoding, divide: Divide, random: 
 def supported_count(
     rows: Batch, encoding: Encoding, divisions: Mapping[int, Divide], random: np.random.Generator
 ) -> int:
-    """The number of clusters of the first division in which every cluster is separate from its nearest neighbour.
+    """Return the size of the first of the `divisions` in which every cluster is separate from its nearest neighbour.
 
-    If there is none, it is that of the division that comes closest.
+    If there is none, return the size of the one that comes closest.
     """
     p_values = {}
     for count, divide in divisions.items():
@@ -82,7 +82,7 @@ def supported_count(
 def _neighbour_p_values(
     rows: Batch, encoding: Encoding, labels: Integers, random: np.random.Generator
 ) -> Iterator[float]:
-    """The test on the rows of each cluster and its nearest neighbour alone, unless they are far apart."""
+    """Test each cluster against its nearest neighbour, on their rows alone. Pairs that are far apart are skipped."""
     labels = np.unique(labels, return_inverse=True)[1]
     totals = rows.totals(np.eye(labels.max() + 1)[:, labels])
     centres = totals / totals[:, :1]

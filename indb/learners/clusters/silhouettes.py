@@ -10,12 +10,13 @@ from indb.methods.clustering.sampling import evenly_thinned, thinned
 
 ALWAYS_TRIED = 10
 MAX_TRIED = 25
-"""Beyond ALWAYS_TRIED, the search goes on while one of the last few is the best, and is distinct."""
+"""Beyond ALWAYS_TRIED clusters, the search goes on only while one of the last PATIENCE is best and reaches
+MIN_DISTINCT."""
 PATIENCE = 3
 MIN_DISTINCT = 0.25
 """Kaufman and Rousseeuw read a lower silhouette as no substantial structure."""
 NEARLY_BEST = 0.9
-"""As a share of the best silhouette."""
+"""A silhouette is nearly the best if it reaches this share of the best."""
 TRIAL_ROWS = 4_000
 TRIAL_RESTARTS = 4
 JUDGED_ROWS = 1_500
@@ -24,17 +25,19 @@ JUDGED_ROWS = 1_500
 class KmeansTrial(Struct):
     clusters: int
     explained_share: float
-    """Of the variance."""
+    """The share of the variance that the clusters explain."""
     silhouette: float
 
 
 class Silhouettes:
+    """The distances between some sampled rows, from which the silhouette of any centres is computed."""
+
     def __init__(self, sample: Batch, random: np.random.Generator) -> None:
         self._points = points = kmeans.Points(evenly_thinned(sample, JUDGED_ROWS, random))
         self._distances = np.sqrt(points.squared_distances(points.vectors(np.arange(len(points)))))
 
     def of(self, centres: Floats) -> float:
-        """The rows' mean of (b - a) / max(a, b), where a is a row's mean distance to the others in its
+        """Return the mean over the rows of (b - a) / max(a, b), where a is a row's mean distance to the others in its
         cluster, and b that to the nearest other cluster. A row that is alone has 0."""
         points, rows = self._points, np.arange(len(self._points))
         labels: Integers = np.unique(points.squared_distances(centres).argmin(axis=0), return_inverse=True)[1]
@@ -53,7 +56,8 @@ class Silhouettes:
 def ranked_centres(
     sample: Batch, silhouettes: Silhouettes, random: np.random.Generator
 ) -> tuple[list[Floats], list[KmeansTrial]]:
-    """Each trial's centres, the best silhouette first, and the trials. One that gives a few odd rows a cluster is dropped."""
+    """Try several numbers of clusters. Return the centres of each, the best silhouette first, and the trials. A trial
+    that gives a few odd rows their own cluster is dropped."""
     points = kmeans.Points(thinned(sample, TRIAL_ROWS, random))
     best = whole = kmeans.best_of(points, 1, 1, random)
     trials, centres, best_width = [], {}, -np.inf
@@ -74,7 +78,7 @@ def ranked_centres(
 
 
 def nearly_best_counts(trials: list[KmeansTrial]) -> list[int]:
-    """The numbers of clusters above the best one that have nearly its silhouette, the largest first.
+    """Return the numbers of clusters above the best one that have nearly its silhouette, the largest first.
 
     Irrelevant columns add to every distance, so the silhouette alone would merge groups that are plainly separate.
     """

@@ -11,17 +11,18 @@ from indb.methods.clustering.sampling import presence
 
 MAX_FEW_VALUES = 10
 MIN_SPIKE_SHARE, MIN_SPIKE_RATIO = 0.05, 5
-"""A spike, such as the zeros of an amount, has this share of the rows, and so many times as many as the next value."""
+"""A spike, such as the zeros of an amount, has this share of the rows, and this many times as many as its
+neighbours."""
 MIN_SMOOTHED_SHARE = 0.005
-"""A smaller spike is no attribute, but from this share on it would still make a valley beside it."""
+"""A smaller spike is not tested as a level, but from this share on it is smoothed, or it would make a valley."""
 
 
 def smoothed_numbers(
     rows: Batch, encoding: Encoding, random: np.random.Generator
 ) -> tuple[Floats, list[Attribute]]:
-    """The numbers, of shape (numbers, rows), without the peaks that rounding, NULLs and spikes would make.
+    """Return the numbers, of shape (numbers, rows), without the peaks that rounding, NULLs and spikes would make.
 
-    What a number says by a spike or by having only two values becomes an attribute.
+    A number that has a spike, or only two values, is also returned as an attribute for the test of levels.
     """
     smoothed, attributes = np.zeros((len(encoding.numbers), len(rows))), []
     for number, values, present, out in zip(
@@ -37,13 +38,13 @@ def smoothed_numbers(
             attributes.append(Attribute(number.feature, is_commonest.astype(np.int64)))
         known = present if has_few else present & ~np.isin(values, distinct[is_spike])
         out[known] = (_normal_scores if has_few else _undo_rounding)(values[known], random)
-        # Copies of known values would magnify their chance bumps, so the others are drawn from a smooth hump.
+        # Copies of known values would magnify their chance bumps, so the others are drawn from a normal.
         out[~known] = random.normal(np.median(out[known]), out[known].std(), np.count_nonzero(~known))
     return smoothed, attributes
 
 
 def _are_spikes(counts: Integers, min_share: float) -> Flags:
-    """For the counts of a number's values, in the order of the values."""
+    """Return which of a number's values are spikes, given their counts in the order of the values."""
     neighbours = np.maximum(np.append(counts[1:], 0), np.append(0, counts[:-1]))
     return np.asarray(counts >= np.maximum(min_share * counts.sum(), MIN_SPIKE_RATIO * neighbours))
 
@@ -63,13 +64,13 @@ def _repeats_another_number(in_spike: Flags, rows: Batch, encoding: Encoding) ->
 
 
 def _normal_scores(values: Floats, random: np.random.Generator) -> Floats:
-    """A normal column in the same order, with ties broken at random. A rating that is often 1 or 5 is no cluster."""
+    """Replace values by normal ones in the same order, with random ties. Ratings of mostly 1 and 5 are no clusters."""
     ranks = np.lexsort((random.random(len(values)), values)).argsort()
     return np.sort(random.normal(size=len(values)))[ranks]
 
 
 def _undo_rounding(values: Floats, random: np.random.Generator) -> Floats:
-    """Each value spread evenly up to halfway to the next smaller and the next larger one."""
+    """Spread each value evenly, up to halfway to the next smaller and the next larger one."""
     distinct, index = np.unique(values, return_inverse=True)
     padded = np.pad(distinct, 1, mode="reflect", reflect_type="odd")
     edges = (padded[1:] + padded[:-1]) / 2

@@ -12,13 +12,13 @@ NEIGHBOURS = 3
 MAX_AXES = 8
 BINS = 48
 WINDOW_HANDICAPS = {2: 1.2, 4: 0.8, 6: 0.4, 9: 0.1, 12: 0.0}
-"""By a window's width in bins, what is taken off its z. Narrow windows are many, so chance makes deeper valleys there."""
+"""The penalty on a valley's z, by its width in bins. Narrow windows are many, so chance makes deeper valleys there."""
 MIN_VALLEY_Z = 1.0
-"""A half that shows no deeper valley has found nothing, and its counts would only dilute the other half's."""
+"""A half whose deepest valley is shallower than this is ignored, since its counts would dilute the other half's."""
 
 
 class _Projection(NamedTuple):
-    """Rows as positions along a direction. With a `normal`, only those on the near side of a plane count."""
+    """A direction to project rows on. With a `normal`, only the rows on the near side of that plane count."""
 
     direction: Floats
     normal: Floats | None = None
@@ -39,7 +39,7 @@ class _Valley(NamedTuple):
 
 
 def count_valley_rows(searched: Floats, labels: Integers, tested: Floats) -> tuple[int, int]:
-    """The tested rows in the deepest valley of the searched rows, and in the lower of the peaks beside it."""
+    """Find the deepest valley of the `searched` rows. Count the `tested` rows in it, and in its lower peak."""
     valleys = (
         each for projection in _projections(searched, labels) for each in _valleys(projection, searched)
     )
@@ -52,20 +52,19 @@ def count_valley_rows(searched: Floats, labels: Integers, tested: Floats) -> tup
 
 
 def valley_p_value(in_valley: float, in_peak: float) -> float:
-    """A binomial test. With one hump, a window expects at least as many rows as the lower of two on either side."""
+    """Run a binomial test. Without a valley, a window expects no fewer rows than the lower of two around it."""
     return float(scipy.special.betainc(in_peak, in_valley + 1, 0.5)) if in_peak else 1.0
 
 
 def _projections(numbers: Floats, labels: Integers) -> Iterator[_Projection]:
-    """Between each cluster and its neighbours: the line through their means, the column in which they differ
-    most, and Fisher's discriminant. Where the columns are few, each of them is tried too."""
+    """Yield the directions to search. For each cluster and neighbour: the line through their means, the column in which
+    they differ most, and Fisher's discriminant. If the columns are few, each of them is tried too."""
     if len(numbers) <= MAX_AXES:
         yield from map(_Projection, np.eye(len(numbers)))
     members = [numbers[:, labels == cluster] for cluster in range(labels.max() + 1)]
     means = np.array([each.mean(axis=1) for each in members])
-    nearest = np.argsort(((means[:, None] - means) ** 2).sum(axis=2), axis=1, kind="stable")[
-        :, 1 : 1 + NEIGHBOURS
-    ]
+    squared_distances = ((means[:, None] - means) ** 2).sum(axis=2)
+    nearest = np.argsort(squared_distances, axis=1, kind="stable")[:, 1 : 1 + NEIGHBOURS]
     pairs = {
         (min(own, other), max(own, other)) for own, others in enumerate(nearest.tolist()) for other in others
     }
@@ -84,9 +83,9 @@ def _projections(numbers: Floats, labels: Integers) -> Iterator[_Projection]:
 
 
 def _without_third_cluster(means: Floats, own: int, other: int) -> _Projection:
-    """The line through two clusters, without the nearest third one, whose rows would fill the valley between them.
+    """Project on the line through two clusters, without the nearest third, whose rows would fill the valley.
 
-    A plane parallel to the line cuts those rows off. What it leaves of one hump is still one hump.
+    A plane parallel to the line cuts those rows off. A unimodal density stays unimodal when it is cut so.
     """
     gap, middle = means[own] - means[other], (means[own] + means[other]) / 2
     offsets = np.delete(means, [own, other], axis=0) - middle
@@ -96,7 +95,7 @@ def _without_third_cluster(means: Floats, own: int, other: int) -> _Projection:
 
 
 def _valleys(projection: _Projection, numbers: Floats) -> Iterator[_Valley]:
-    """The deepest valley along a direction, for each width of the windows."""
+    """Yield the deepest valley along a direction, for each width of the windows."""
     positions = projection.positions(numbers)
     if len(positions) < 2:
         return

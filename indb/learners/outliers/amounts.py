@@ -1,4 +1,4 @@
-"""Negative values in an amount or an age. They are odd by their sign, though they may lie close to the median."""
+"""Making negative amounts or ages count as outliers. Their sign is odd, though they may lie close to the median."""
 
 import numpy as np
 from msgspec import structs
@@ -11,18 +11,18 @@ from indb.data.training import BaseTraining
 MAX_NEGATIVE_SHARE = 0.005
 MIN_TAIL_ROWS = 10
 TAIL_REACH = 2.0
-"""A low tail may go on for this many times its length in the rows. That is to 4.4 deviations if it is normal."""
+"""A low tail may reach this many times as far again as the rows show. For a normal, that is 4.4 standard deviations."""
 ROUNDING_SHARE = 0.01
 FAR_DEVIATIONS = 6.0
 
 
 def with_negative_amounts_far(encoding: Encoding, training: BaseTraining) -> Encoding:
-    """The encoding, in which a clearly negative value of an amount that is nearly never negative lies far out."""
+    """Change the encoding so that, in a column that is nearly never negative, a clearly negative value lies far out."""
     spreads = (training.spreads[training.features[each.feature].name] for each in encoding.numbers)
-    return structs.replace(encoding, numbers=list(map(_fenced, encoding.numbers, spreads)))
+    return structs.replace(encoding, numbers=list(map(_add_low_fence, encoding.numbers, spreads)))
 
 
-def _fenced(number: Number, spread: Spread) -> Number:
+def _add_low_fence(number: Number, spread: Spread) -> Number:
     is_negative = spread.lows < 0
     if is_negative.all() or spread.counts[is_negative].sum() > max(1, MAX_NEGATIVE_SHARE * spread.present):
         return number

@@ -1,6 +1,6 @@
-"""Usual rows summarised as small groups, and a row's distance from them.
+"""Summarising the usual rows as small groups, and the SQL for a row's distance from them.
 
-It stands in for the distance to the nearest neighbours, without keeping a copy of any row.
+That approximates the distance to the nearest neighbours, without keeping a copy of any row.
 """
 
 import math
@@ -25,23 +25,22 @@ from indb.sqlgen.weighted_sums import WeightedSums
 
 MAX_GROUPS = 64
 MAX_GROUPS_TIMES_TERMS = 8_000
-"""Each is a number in the SQL."""
+"""Each pair of a group and an encoded term is a constant in the scoring SQL."""
 ROWS_PER_GROUP = 15
 MIN_GROUP_ROWS = 5
 COARSE_GROUPS = 8
 SAMPLE_ROWS = 8_000
 POWER = 4
-"""Squared distances are averaged with the power -4, so that the nearest groups count most."""
+"""Squared distances are averaged with the exponent -POWER, so that the nearest groups count most."""
 MIN_VARIANCE = 1e-3
 RARE_RATIO = 10
 """A level adds to the distance if it is this many times rarer than a typical row's level."""
 
 
 class Groups(Struct):
-    """Each list has an item for each group."""
+    """Small k-means clusters of the usual rows. Each list has an item for each group."""
 
     centres: list[list[float]]
-    """Shape (groups, terms)."""
     shares: list[float]
     variances: list[float]
     """The mean squared distance of the group's rows from its centre."""
@@ -60,15 +59,12 @@ class Groups(Struct):
 def find_groups(
     sample: Batch, encoding: Encoding, table_rows: int, odd_share: float, random: np.random.Generator
 ) -> Groups:
-    """The `odd_share` of the rows that lie farthest out are left out, so that outliers get no group of their own."""
+    """Find the groups without the `odd_share` of the rows that lie farthest out, so that outliers get no group."""
     rows = _usual_rows(evenly_thinned(sample, SAMPLE_ROWS, random), odd_share, random)
     affordable = max(MAX_GROUPS_TIMES_TERMS // encoding.width, COARSE_GROUPS)
     points = kmeans.Points(rows)
-    found = kmeans.lloyd(
-        points,
-        kmeans.seeds(points, min(MAX_GROUPS, affordable, len(rows) // ROWS_PER_GROUP or 1), random),
-        1e-3,
-    )
+    count = min(MAX_GROUPS, affordable, len(rows) // ROWS_PER_GROUP or 1)
+    found = kmeans.lloyd(points, kmeans.seeds(points, count, random), 1e-3)
     sizes = np.bincount(found.labels, minlength=len(found.centres))
     centres = np.round(found.centres[sizes >= min(MIN_GROUP_ROWS, sizes.max())], 6)
     distances = points.squared_distances(centres)
@@ -79,7 +75,7 @@ def find_groups(
 
 
 def _usual_rows(rows: Batch, odd_share: float, random: np.random.Generator) -> Batch:
-    """All but the rows that are farthest from a few large groups."""
+    """Drop the rows that are farthest from a few large clusters."""
     points = kmeans.Points(rows)
     coarse = kmeans.best_of(points, min(COARSE_GROUPS, math.ceil(len(rows) / 100)), 2, random)
     shares = np.bincount(coarse.labels, rows.weight, len(coarse.centres)) / rows.weight.sum()
@@ -96,7 +92,7 @@ class GroupedRow:
     encoded: EncodedRow
     groups: Groups
     squared_distances: list[Expr]
-    """For each group, the mean squared distance from its rows."""
+    """For each group, the row's mean squared distance from that group's rows."""
 
     @classmethod
     def of(
@@ -127,7 +123,7 @@ class GroupedRow:
         return q.call("POWER", nearness, -0.5 / POWER)
 
     def gaps(self, steps: ScoringSteps) -> dict[str, Expr]:
-        """Each column's part of the squared distance from the nearest centre."""
+        """Return each column's part of the squared distance from the nearest centre."""
         row = self.encoded
         nearest, _ = first_greatest(steps, [q.sub(0.0, each) for each in self.squared_distances])
         gaps = column_gaps(row, np.array(self.groups.centres), nearest)
@@ -138,7 +134,7 @@ class GroupedRow:
 
 
 def column_gaps(row: EncodedRow, centres: Floats, nearest: Expr) -> dict[str, Expr]:
-    """Each column's part of the squared distance from the centre whose index is `nearest`."""
+    """Return each column's part of the squared distance from the centre whose index is `nearest`."""
     encoding, lookup = row.encoding, row.dialect.lookup
     parts: list[list[Expr]] = [[] for _ in row.features]
     for term, values in zip(encoding.dense_terms[1:], centres.T[1:].tolist(), strict=False):
@@ -152,7 +148,7 @@ def column_gaps(row: EncodedRow, centres: Floats, nearest: Expr) -> dict[str, Ex
 
 
 def _level_shares(row: EncodedRow, centres: Floats) -> list[Floats]:
-    """For each category, the centres' shares of its codes, of shape (centres, codes)."""
+    """For each category, return the centres' shares of its codes, in the shape (centres, codes)."""
     tables = []
     for category, span in zip(row.encoding.categories, row.encoding.spans(), strict=True):
         tables.append(np.zeros((len(centres), row.features[category.feature].other_code + 1)))
@@ -161,7 +157,7 @@ def _level_shares(row: EncodedRow, centres: Floats) -> list[Floats]:
 
 
 def _rarity(row: EncodedRow, category: Category, unseen_share: float) -> Expr:
-    """What a rare level adds to a squared distance: as much as an equally rare value of a normal column would."""
+    """Return what a rare level adds to a squared distance: as much as an equally rare value of a normal would."""
     shares = np.full(row.features[category.feature].other_code + 1, unseen_share)
     shares[category.codes] = np.maximum(category.shares, unseen_share)
     typical = np.square(category.shares).sum()

@@ -22,7 +22,7 @@ class OneClassSvm(OutlierPredictor, kw_only=True):
     kernel: Kernel
     nu: float
     vectors: Vectors
-    """Support vectors, or landmarks, which have no `rows`."""
+    """The support vectors, or the landmarks of a Nyström map, whose `rows` are empty."""
     offset: float
     """LIBSVM's rho: the sum over the vectors for a row on the boundary."""
     objective: float
@@ -60,7 +60,7 @@ class OneClassSvm(OutlierPredictor, kw_only=True):
         )
 
     def _gaps(self, steps: ScoringSteps, row: EncodedRow) -> dict[str, Expr]:
-        """Each column's part of the squared distance from the nearest centre."""
+        """Return each column's part of the squared distance from the nearest centre."""
         centres = np.array(self.centres)
         closeness = centres.copy()
         closeness[:, 0] = -(centres[:, 1:] ** 2).sum(axis=1) / 2

@@ -21,12 +21,12 @@ from indb.methods.kernels.smo import SHARED_STEPS, STEPS_PER_ROW, Dual, Smo, fil
 from indb.methods.kernels.vectors import Vectors
 
 EXACT_ROWS = 5_000
-"""Half of the rows are support vectors, and each costs time in scoring."""
+"""By default, only this many rows are solved exactly: half become support vectors, and each slows down scoring."""
 MAX_EXACT_ROWS = 30_000
 LANDMARKS = 600
 MAPPED_VALUES = 15_000_000
 MAP_TOLERANCE = 1e-4
-"""As a share of the offset. The map itself is less exact than that."""
+"""The solver's tolerance on a Nyström map, as a share of the offset. The map itself is less exact than that."""
 DENSITY_ROWS = 500
 MAX_CENTRES = 8
 ROWS_FOR_A_CENTRE = 100
@@ -34,10 +34,10 @@ CENTRE_ROWS = 4_000
 FAR_DEVIATIONS = 5.0
 
 
-class _Solution(NamedTuple):
+class _DualSolution(NamedTuple):
     alphas: Floats
     fitted: Floats
-    """K alpha. Both have the shape (rows,)."""
+    """The kernel matrix times the alphas. Both have a value for each row."""
     offset: float
     converged: bool
 
@@ -56,7 +56,7 @@ def fit_one_class(training: BaseTraining, encoding: Encoding, options: OutlierOp
     kernel.check_size(sample)
     if is_exact:
         rows, sizes = sample.merged()
-        solution = _solved(kernel, rows, options.nu, None, random)
+        solution = _solve(kernel, rows, options.nu, None, random)
         used = solution.alphas > 0
         vectors = Vectors.of(rows.take(used), encoding, solution.alphas[None, used])
         # Of several identical rows, only as many are support vectors as their coefficient needs.
@@ -66,7 +66,7 @@ def fit_one_class(training: BaseTraining, encoding: Encoding, options: OutlierOp
     else:
         kernel_map = NystromMap.drawn(kernel, sample, options.landmarks or LANDMARKS, False, random)
         rows, _ = thinned(sample, MAPPED_VALUES // max(LANDMARKS, len(kernel_map.landmarks)), random).merged()
-        solution, coefficients = _solved_on_map(kernel_map, rows, options.nu, random)
+        solution, coefficients = _solve_on_map(kernel_map, rows, options.nu, random)
         vectors = Vectors.of(kernel_map.landmarks, encoding, coefficients[None])
     if solution.offset < 1e-6 * solution.alphas.max():
         cause = "The kernel is so narrow that most rows are near no landmark."
@@ -88,16 +88,16 @@ def fit_one_class(training: BaseTraining, encoding: Encoding, options: OutlierOp
 
 
 def _without_far_rows(rows: Batch, max_share: float) -> Batch:
-    """All rows but a few with a very far value. As support vectors, those would make each other look usual."""
+    """Drop a few rows that have a very far value. As support vectors, those would make each other look usual."""
     farthest = np.abs(rows.dense).max(axis=0)
     usual = np.quantile(farthest, 1 - max_share, weights=rows.weight, method="inverted_cdf")
     return rows.take(farthest <= max(usual, FAR_DEVIATIONS))
 
 
-def _solved(
+def _solve(
     kernel: Kernel, rows: Batch, nu: float, precision: float | None, random: np.random.Generator
-) -> _Solution:
-    """The rows that have the fewest others near them start as the support vectors, which most of them remain."""
+) -> _DualSolution:
+    """Solve the dual by SMO. The most isolated rows start as the support vectors, since most of them end as such."""
     cache, limits, zeros = KernelCache(kernel, rows), rows.weight, np.zeros(len(rows))
     total, few = nu * limits.sum(), random.permutation(len(rows))[:DENSITY_ROWS]
     densities = cache.times(np.bincount(few, limits[few], len(rows)).astype(float))
@@ -107,26 +107,26 @@ def _solved(
         precision * float(alphas @ fitted) / total if precision else tolerance_for(len(rows)) * min(total, 1)
     )
     converged = Smo(SHARED_STEPS + STEPS_PER_ROW * len(rows)).solve(dual, cache, alphas, fitted, tolerance)
-    return _Solution(alphas, fitted, -dual.intercept(alphas, fitted), converged)
+    return _DualSolution(alphas, fitted, -dual.intercept(alphas, fitted), converged)
 
 
-def _solved_on_map(
+def _solve_on_map(
     kernel_map: NystromMap, rows: Batch, nu: float, random: np.random.Generator
-) -> tuple[_Solution, Floats]:
-    """The same problem under the linear kernel of the whitened map, and the landmarks' coefficients."""
+) -> tuple[_DualSolution, Floats]:
+    """Solve the dual with a linear kernel on the whitened Nyström map. Also return the landmarks' coefficients."""
     whitening = np.linalg.inv(np.linalg.cholesky(kernel_map.penalty()[1:, 1:]))
     dense, start = np.ones((1 + len(whitening), len(rows))), 0
     for piece in kernel_map.applied(rows):
         dense[1:, start : start + len(piece)] = whitening @ piece.dense[1:]
         start += len(piece)
     mapped = Batch(dense, rows.slots[:, :0], 0, rows.extras)
-    solution = _solved(Kernel("linear"), mapped, nu, MAP_TOLERANCE, random)
+    solution = _solve(Kernel("linear"), mapped, nu, MAP_TOLERANCE, random)
     return solution, whitening.T @ (dense[1:] @ solution.alphas)
 
 
 def _centres(rows: Batch, fitted: Floats, share: float, random: np.random.Generator) -> Floats:
-    """Of k-means on the rows that are well short of the cutoff. Shape (centres, terms)."""
-    least = np.quantile(fitted, min(3 * share, 0.5), weights=rows.weight, method="inverted_cdf")
-    usual = evenly_thinned(rows.take(fitted >= least), CENTRE_ROWS, random)
+    """Return the k-means centres, of shape (centres, terms), of the rows that are well short of the cutoff."""
+    min_fitted = np.quantile(fitted, min(3 * share, 0.5), weights=rows.weight, method="inverted_cdf")
+    usual = evenly_thinned(rows.take(fitted >= min_fitted), CENTRE_ROWS, random)
     count = min(MAX_CENTRES, math.ceil(len(usual) / ROWS_FOR_A_CENTRE))
     return np.round(kmeans.best_of(kmeans.Points(usual), count, 2, random).centres, 6)

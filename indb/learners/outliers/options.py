@@ -15,7 +15,7 @@ OWN_OPTIONS: dict[AlgorithmName, tuple[str, ...]] = {
     "svm": ("nu", "gamma", "solver", "landmarks"),
     "mixture": ("components", "covariance"),
 }
-"""The options that belong to one algorithm."""
+"""The options that apply to only one algorithm."""
 
 Algorithm = Annotated[
     AlgorithmName,

@@ -19,7 +19,7 @@ BRIEF_REASONS = 6
 TINY = 1e-100
 
 
-class Outliers(Task):
+class OutlierTask(Task):
     name = "outliers"
     leading_column = "score"
 
@@ -37,25 +37,26 @@ class Outliers(Task):
 
 
 class Cutoff(Struct):
+    """The score above which rows are flagged, for one share of outliers."""
+
     share: float
-    """That was asked for."""
+    """The share that was asked for."""
     score: float
-    """A row is flagged above it."""
     rows: int
-    """The training rows that it flags, among those that were scored."""
+    """How many of the scored training rows it flags."""
     flagged_share: float
-    """Of their weight."""
+    """The share of those rows' weight that it flags."""
 
 
 class Findings(Struct):
-    """What the model makes of its training rows, or of a sample of them."""
+    """The cutoffs and the reasons that scoring the training rows, or a sample of them, gave."""
 
     cutoff: Cutoff = field(default_factory=lambda: Cutoff(0.0, 0.0, 0, 0.0))
     others: list[Cutoff] = []
-    """For other shares."""
+    """The cutoffs for other shares, for comparison."""
     scored_rows: int = 0
     first_reasons: dict[str, int] = {}
-    """By column, the flagged rows that it is the first reason for. The commonest comes first."""
+    """For each column, the number of flagged rows whose first reason it is. The commonest comes first."""
 
 
 class OutlierPredictor(BasePredictor, kw_only=True):
@@ -64,7 +65,7 @@ class OutlierPredictor(BasePredictor, kw_only=True):
 
     @property
     def task(self) -> Task:
-        return Outliers(self.findings.cutoff.score)
+        return OutlierTask(self.findings.cutoff.score)
 
     @property
     def signed_score_base(self) -> float:

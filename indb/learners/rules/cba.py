@@ -14,7 +14,7 @@ from indb.learners.rules.growing import min_coverage
 from indb.learners.rules.level_groups import with_level_groups
 from indb.learners.rules.options import CbaOptions
 from indb.learners.rules.predictor import RuleList
-from indb.methods.itemsets.miner import Itemsets, Miner, items_of_columns
+from indb.methods.itemsets import Itemsets, Miner, items_of_columns
 from indb.sqlgen import expr as q
 
 MAX_CANDIDATES = 20_000

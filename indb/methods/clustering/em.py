@@ -1,4 +1,4 @@
-"""Fitting a mixture by expectation and maximisation, and choosing its form by BIC."""
+"""Fitting a Gaussian mixture by expectation-maximisation (EM), and choosing its size and covariance by BIC."""
 
 import math
 from collections.abc import Callable
@@ -23,9 +23,9 @@ Covariance = Literal["full", "diagonal"]
 
 MAX_CHOSEN = 10
 PATIENCE = 3
-"""The choice stops after so many larger mixtures that were no better."""
+"""The search for the number of components stops after this many larger mixtures that were no better."""
 MAX_JOINT_NUMBERS = 30
-"""The SQL grows with their square."""
+"""A full covariance takes at most this many numeric columns, because the SQL grows with their square."""
 TRIAL_ROWS = 4_000
 TRIAL_RESTARTS = 2
 FINAL_ROWS = 50_000
@@ -34,63 +34,63 @@ MIN_VARIANCE = 1e-6
 MAX_INCOMPLETE_SHARE = 0.3
 """At most this share of the rows may lack one of the correlated numbers."""
 STRAY_MARGIN = 5.0
-"""In log density. With the other term in `_lowest_log_density`, about one normal row in 200,000 is a stray."""
+"""A row is a stray if its log density is this far below the usual range (see `_lowest_log_density`). About one normal
+row in 200,000 is."""
 
 
 class MixtureSettings(NamedTuple):
     components: int | None = None
     covariance: Covariance | None = None
-    """BIC chooses these two where they are None."""
+    """BIC chooses this and `components` if they are None."""
     restarts: int = 4
     trimmed_share: float = 0.0
-    """The share of the rows, those that fit worst, which has no say in the number and the shape of the components."""
+    """This share of the rows, those that fit worst, does not affect the number or the shape of the components."""
 
 
 class MixtureTrial(Struct):
     components: int
     covariance: Covariance
     log_likelihood: float
-    """The mean over the rows."""
+    """The mean log likelihood of a row."""
     bic: float
 
 
 class FittedMixture(NamedTuple):
     mixture: Mixture
-    """Its largest component comes first."""
+    """The chosen mixture, with its largest component first."""
     trials: list[MixtureTrial]
     rows: int
-    """Those of the sample that it was fitted to."""
+    """The number of sampled rows that it was fitted to."""
     divide: Callable[[Batch], Integers]
-    """Fits a mixture of the same form to other rows, and gives each row's component."""
+    """A function that fits a mixture of the same form to other rows, and returns each row's component."""
     divisions: dict[int, Callable[[Batch], Integers]]
-    """By the number of components, the lowest BIC first: what gives each row's component in that trial."""
+    """For each number of components, the best BIC first: a function that assigns rows to that trial's components."""
 
 
 @dataclass(frozen=True)
-class _Problem:
-    """Arrays of numbers have the shape (numbers, rows), and responsibilities (components, rows)."""
+class _EmProblem:
+    """The rows that EM runs on. Numbers have the shape (numbers, rows), and responsibilities (components, rows)."""
 
     encoding: Encoding
     batch: Batch
     values: Floats
-    """0 where missing."""
+    """The numeric columns, with 0 for a missing value."""
     present: Floats
     weight: Floats
-    """They add up to the effective number of rows."""
+    """The rows' weights, scaled to add up to the effective number of rows."""
     floors: Floats
+    """Each number's minimum variance."""
     trimmed_share: float
 
     @classmethod
-    def of(cls, encoding: Encoding, batch: Batch, floors: Floats, trimmed_share: float) -> "_Problem":
+    def of(cls, encoding: Encoding, batch: Batch, floors: Floats, trimmed_share: float) -> "_EmProblem":
         present, weight = presence(encoding, batch), batch.weight
-        values, weight = (
-            batch.dense[1 : 1 + len(present)] * present,
-            weight * weight.sum() / (weight @ weight),
-        )
+        values = batch.dense[1 : 1 + len(present)] * present
+        weight = weight * weight.sum() / (weight @ weight)
         return cls(encoding, batch, values, present.astype(float), weight, floors, trimmed_share)
 
     def expect(self, mixture: Mixture) -> tuple[Floats, float]:
-        """The responsibilities, and the mean log likelihood.
+        """Run the E step: return the responsibilities, and the mean log likelihood.
 
         A stray, which is far from every component, belongs to none. Its density counts as the lowest that another
         row may have, so a mixture gains little by spending a component on a few strays.
@@ -132,17 +132,18 @@ class _Problem:
         usual = np.array([share for each in self.encoding.categories for share in each.shares])
         shares = (self.batch.totals(factors)[:, len(self.batch.dense) :] + usual) / (sizes[:, None] + 1)
         components, is_complete = [], self.present[joint].all(axis=0)
-        for at in np.argsort(-sizes, kind="stable"):
-            complete = factors[at] * is_complete
-            scaled = (self.values[joint] - means[at, joint, None]) * np.sqrt(
-                complete / (complete.sum() + 1e-9)
-            )
+        for index in np.argsort(-sizes, kind="stable"):
+            complete = factors[index] * is_complete
+            row_shares = complete / (complete.sum() + 1e-9)
+            scaled = (self.values[joint] - means[index, joint, None]) * np.sqrt(row_shares)
             covariances = scaled @ scaled.T + np.diag(self.floors[joint] + 1 / (1 + complete.sum() ** 2))
-            arrays = (means[at], variances[at], covariances, shares[at])
-            components.append(Component(float(sizes[at] / sizes.sum()), *(each.tolist() for each in arrays)))
+            arrays = (means[index], variances[index], covariances, shares[index])
+            components.append(
+                Component(float(sizes[index] / sizes.sum()), *(each.tolist() for each in arrays))
+            )
         return Mixture(self.encoding, joint, components)
 
-    def climbed(self, mixture: Mixture, tolerance: float) -> tuple[Mixture, float]:
+    def converge(self, mixture: Mixture, tolerance: float) -> tuple[Mixture, float]:
         responsibilities, likelihood = self.expect(mixture)
         for _ in range(MAX_ITERATIONS):
             before, mixture = likelihood, self.maximise(responsibilities, mixture.joint)
@@ -154,17 +155,17 @@ class _Problem:
     def best_of(
         self, count: int, joint: list[int], starts: int, random: np.random.Generator
     ) -> tuple[Mixture, float]:
-        """The likeliest mixture from several starts, and its mean log likelihood."""
+        """Return the likeliest mixture from several starts, and its mean log likelihood."""
         points, found = kmeans.Points(self.batch), []
         for start in range(starts if count > 1 else 1):
-            # k-means ends alike from most seeds, so every other start takes the seeds as they are.
+            # k-means converges to the same centres from most seeds, so every other start skips it.
             centres = (
                 kmeans.seeds(points, count, random)
                 if start % 2
                 else kmeans.best_of(points, count, 2, random).centres
             )
             labels = points.squared_distances(centres).argmin(axis=0)
-            found.append(self.climbed(self.maximise(np.eye(len(centres))[:, labels], joint), 5e-4))
+            found.append(self.converge(self.maximise(np.eye(len(centres))[:, labels], joint), 5e-4))
         return max(found, key=lambda each: round(each[1], 9))
 
     def labels(self, mixture: Mixture) -> Integers:
@@ -172,7 +173,7 @@ class _Problem:
 
 
 def _min_variance(number: Number, spread: Spread) -> float:
-    """That of rounding to the column's usual step, so that whole numbers do not look like sharp peaks."""
+    """Return the variance of rounding to the column's usual step, so that whole numbers make no sharp peaks."""
     if len(spread.lows) < 2:
         return MIN_VARIANCE
     gaps = number.encode(spread.lows[1:]) - number.encode(spread.highs[:-1])
@@ -183,7 +184,7 @@ def _min_variance(number: Number, spread: Spread) -> float:
 
 
 def _joint_numbers(present: Flags, asked: Covariance | None) -> dict[Covariance, list[int]]:
-    """For each form to try, the numbers that are correlated in it: as many as most rows have all of."""
+    """For each covariance to try, choose the correlated numbers: as many as leave most rows with no missing value."""
     order = np.argsort(-present.sum(axis=1), kind="stable")
     complete_shares = np.logical_and.accumulate(present[order]).mean(axis=1)
     complete = sorted(order[complete_shares >= 1 - MAX_INCOMPLETE_SHARE].tolist())
@@ -204,17 +205,17 @@ def fit_mixture(
     settings: MixtureSettings,
     random: np.random.Generator,
 ) -> FittedMixture:
-    """A mixture for a sample of the training rows. It has fewer components than asked for if so few rows differ."""
+    """Fit a mixture to a sample of the training rows. It has fewer components than asked for if too few rows differ."""
     components, covariance, restarts, trimmed_share = settings
     spreads = [training.spreads[training.features[number.feature].name] for number in encoding.numbers]
     floors = np.array(list(map(_min_variance, encoding.numbers, spreads)))
     sample = thinned(sample, FINAL_ROWS, random)
     forms = _joint_numbers(presence(encoding, sample), covariance)
     trial_rows = thinned(sample, max(TRIAL_ROWS, 100 * (components or 0)), random)
-    small = _Problem.of(encoding, trial_rows, floors, trimmed_share)
+    small = _EmProblem.of(encoding, trial_rows, floors, trimmed_share)
     points, rows = kmeans.Points(small.batch), float(small.weight.sum())
 
-    def tried(count: int, form: Covariance, times: int) -> tuple[MixtureTrial, Mixture]:
+    def run_trial(count: int, form: Covariance, times: int) -> tuple[MixtureTrial, Mixture]:
         mixture, likelihood = small.best_of(count, forms[form], times, random)
         bic = mixture.parameters() * math.log(rows) - 2 * rows * likelihood
         return MixtureTrial(len(mixture.components), form, likelihood, bic), mixture
@@ -223,7 +224,7 @@ def fit_mixture(
         return tried[0].bic
 
     def is_allowed(tried: tuple[MixtureTrial, Mixture]) -> bool:
-        """A number of components is not chosen for the sake of a few odd rows."""
+        """Reject a trial that spends a component on a few odd rows, unless the user chose the number."""
         count = len(tried[1].components)
         return bool(components) or not kmeans.has_tiny_cluster(small.labels(tried[1]), count, small.weight)
 
@@ -233,25 +234,25 @@ def fit_mixture(
         if not components and len(kmeans.seeds(points, count, random)) < count:
             break
         training.engine.progress(f"Fitting a mixture of {count}")
-        trials += filter(is_allowed, (tried(count, form, first_starts) for form in forms))
+        trials += filter(is_allowed, (run_trial(count, form, first_starts) for form in forms))
         index = trials.index(min(trials, key=bic_of))
         chosen, best = trials[index]
         if count >= chosen.components + PATIENCE:
             break
     if restarts > first_starts:
-        again = tried(chosen.components, chosen.covariance, restarts - first_starts)
+        again = run_trial(chosen.components, chosen.covariance, restarts - first_starts)
         _, best = trials[index] = min(filter(is_allowed, [trials[index], again]), key=bic_of)
-    whole = _Problem.of(encoding, sample, floors, trimmed_share)
-    best, _ = whole.climbed(best, 1e-5 if len(sample) <= TRIAL_ROWS else 1e-4)
+    whole = _EmProblem.of(encoding, sample, floors, trimmed_share)
+    best, _ = whole.converge(best, 1e-5 if len(sample) <= TRIAL_ROWS else 1e-4)
     if trimmed_share:  # trimming narrows the components, so a last step counts all rows but the strays
         best = whole.maximise(replace(whole, trimmed_share=0.0).expect(best)[0], best.joint)
 
     def divide(rows: Batch) -> Integers:
-        problem = _Problem.of(encoding, rows, floors, trimmed_share)
+        problem = _EmProblem.of(encoding, rows, floors, trimmed_share)
         return problem.labels(problem.best_of(chosen.components, best.joint, TRIAL_RESTARTS + 1, random)[0])
 
     def assign(mixture: Mixture, rows: Batch) -> Integers:
-        return _Problem.of(encoding, rows, floors, trimmed_share).labels(mixture)
+        return _EmProblem.of(encoding, rows, floors, trimmed_share).labels(mixture)
 
     divisions: dict[int, Callable[[Batch], Integers]] = {}
     for trial, mixture in sorted(trials, key=bic_of):

@@ -25,22 +25,22 @@ LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
 class Component(Struct):
-    """In encoded units."""
+    """One component of a mixture, in encoded units."""
 
     share: float
     means: list[float]
     variances: list[float]
-    """Both have the shape (numbers,)."""
+    """This and `means` have one value for each numeric column."""
     covariances: list[list[float]]
     """Shape (joint numbers, joint numbers)."""
     level_shares: list[float]
-    """For the one-hot part of the encoded vector."""
+    """The share of each level, in the order of the one-hot part of the encoded vector."""
 
 
 class Mixture(Struct):
     encoding: Encoding
     joint: list[int]
-    """Places among the encoding's numbers."""
+    """The indexes, among the encoding's numbers, of those that are correlated."""
     components: list[Component]
 
     def check(self, features: Sequence[Feature]) -> None:
@@ -51,12 +51,7 @@ class Mixture(Struct):
         if not self.components or joint != sorted(set(joint) & set(range(numbers))):
             raise ValueError("the mixture does not match the encoding")
         for each in self.components:
-            sizes = [
-                len(each.means),
-                len(each.variances),
-                len(each.level_shares),
-                *map(len, each.covariances),
-            ]
+            sizes = list(map(len, [each.means, each.variances, each.level_shares, *each.covariances]))
             if sizes != [numbers, numbers, levels, *[len(joint)] * len(joint)]:
                 raise ValueError("a component does not match the encoding")
             if min([each.share, *each.variances, *each.level_shares]) <= 0:
@@ -64,8 +59,8 @@ class Mixture(Struct):
             self.whitening(each)  # numpy's error for a matrix that is no covariance is a ValueError
 
     def whitening(self, component: Component) -> tuple[Floats, Floats]:
-        """Each number's inverse deviation given the joint numbers before it, of shape (numbers,), and the
-        triangular matrix that makes the joint numbers independent with variance 1."""
+        """Return each number's inverse standard deviation, given the joint numbers before it, and the triangular matrix
+        that makes the joint numbers independent with variance 1."""
         size = len(self.joint)
         matrix = np.linalg.inv(np.linalg.cholesky(np.reshape(component.covariances, (size, size))))
         scales = 1 / np.sqrt(component.variances)
@@ -80,7 +75,7 @@ class Mixture(Struct):
 
 @dataclass(frozen=True)
 class MixtureRow:
-    """A row's place in a mixture, as SQL. Each list goes by component."""
+    """The SQL for how well a row fits a mixture. Each list has an item for each component."""
 
     encoded: EncodedRow
     column_logs: list[dict[str, Expr]]
@@ -89,13 +84,13 @@ class MixtureRow:
     """Each column's part of the squared distance: a number's squared deviation in standard units, and for a
     level, twice the logarithm of how much rarer it is than the commonest."""
     squared_distances: list[Expr]
-    """Mahalanobis's, where there are only numbers."""
+    """The sum of the misfits. If all columns are numbers, it is the squared Mahalanobis distance."""
     log_densities: list[Expr]
-    """With the component's share."""
+    """The log of the component's density times its share."""
     likeliest: Expr
-    """The place of the first component with the greatest density."""
+    """The index of the first component with the greatest density."""
     greatest: Expr
-    """Its log density."""
+    """That component's log density."""
 
     @classmethod
     def of(cls, steps: ScoringSteps, mixture: Mixture, features: Sequence[Feature]) -> "MixtureRow":
@@ -103,19 +98,16 @@ class MixtureRow:
         # A level that training never saw is rarer than any, and favours no component.
         unseen = min(min(each.level_shares, default=1.0) for each in mixture.components) / 2
         is_incomplete = _lacks_joint_number(steps, row, mixture)
-        parts = [_parts(row, mixture, each, unseen, is_incomplete) for each in mixture.components]
+        parts = [_column_terms(row, mixture, each, unseen, is_incomplete) for each in mixture.components]
         distances = steps.add(
             (q.total((misfit for _, misfit in each.values())) for each in parts), name="distance"
         )
-        densities = steps.add(
-            (
-                q.sub(
-                    _summed([math.log(own.share), *(peak for peak, _ in each.values())]), q.mul(0.5, distance)
-                )
-                for own, each, distance in zip(mixture.components, parts, distances, strict=True)
-            ),
-            name="density",
-        )
+        peaks = [
+            _sum_terms([math.log(own.share), *(peak for peak, _ in each.values())])
+            for own, each in zip(mixture.components, parts, strict=True)
+        ]
+        pairs = zip(peaks, distances, strict=True)
+        densities = steps.add((q.sub(peak, q.mul(0.5, distance)) for peak, distance in pairs), name="density")
         logs = [
             {name: q.sub(peak, q.mul(0.5, misfit)) for name, (peak, misfit) in each.items()} for each in parts
         ]
@@ -123,18 +115,18 @@ class MixtureRow:
         return cls(row, logs, misfits, distances, densities, *first_greatest(steps, densities))
 
     def distance(self) -> Expr:
-        """From the likeliest component."""
+        """Return the row's distance from its likeliest component."""
         return root(q.switch(self.likeliest, enumerate(self.squared_distances)))
 
     def own_misfits(self) -> dict[str, Expr]:
-        """Those in the likeliest component, which add up to the square of `distance`."""
+        """Return each column's misfit in the likeliest component. They add up to the square of `distance`."""
         return {
             name: q.switch(self.likeliest, enumerate(each[name] for each in self.misfits))
             for name in self.misfits[0]
         }
 
     def memberships(self, steps: ScoringSteps) -> list[Expr]:
-        """The probability that each component made the row."""
+        """Return the probability that the row came from each component."""
         odds = steps.add(
             (bounded_exp(q.sub(density, self.greatest)) for density in self.log_densities), name="odds"
         )
@@ -146,16 +138,16 @@ def root(square: Expr) -> Expr:
     return q.call("POWER", square, 0.5)
 
 
-def _summed(terms: Sequence[q.Value]) -> Expr:
+def _sum_terms(terms: Sequence[q.Value]) -> Expr:
     constant = sum(each for each in terms if not isinstance(each, Expr))
     return q.total([constant, *(each for each in terms if isinstance(each, Expr))])
 
 
-def first_greatest(steps: ScoringSteps, merits: Sequence[Expr]) -> tuple[Expr, Expr]:
-    """The place of the first of these columns that is greatest, and its value."""
-    [greatest] = steps.add([q.greatest(*merits)], name="best")
-    indexes = ((q.ge(merit, greatest), index) for index, merit in enumerate(merits[:-1]))
-    [index] = steps.add([q.cast(q.case(indexes, len(merits) - 1), "INTEGER")], name="cluster")
+def first_greatest(steps: ScoringSteps, scores: Sequence[Expr]) -> tuple[Expr, Expr]:
+    """Return SQL for the argmax of some columns (the first, in a tie), and for their maximum."""
+    [greatest] = steps.add([q.greatest(*scores)], name="best")
+    indexes = ((q.ge(score, greatest), index) for index, score in enumerate(scores[:-1]))
+    [index] = steps.add([q.cast(q.case(indexes, len(scores) - 1), "INTEGER")], name="cluster")
     return index, greatest
 
 
@@ -164,7 +156,7 @@ def _is_missing(row: EncodedRow, number: Number) -> Expr:
 
 
 def _lacks_joint_number(steps: ScoringSteps, row: EncodedRow, mixture: Mixture) -> Expr | None:
-    """A condition, or None if the training rows had all the joint numbers."""
+    """Return the condition that a row lacks a joint number, or None if no training row lacked one."""
     numbers = [mixture.encoding.numbers[index] for index in mixture.joint]
     conditions = [_is_missing(row, number) for number in numbers if number.missing_share]
     if not conditions:
@@ -173,16 +165,16 @@ def _lacks_joint_number(steps: ScoringSteps, row: EncodedRow, mixture: Mixture) 
     return q.eq(flag, 1)
 
 
-def _parts(
+def _column_terms(
     row: EncodedRow, mixture: Mixture, own: Component, unseen: float, is_incomplete: Expr | None
 ) -> dict[str, tuple[q.Value, Expr]]:
-    """For each column: its log density where it fits best, and its misfit."""
+    """Return, for each column, its peak log density in a component, and the row's misfit."""
     encoding, (scales, matrix) = mixture.encoding, mixture.whitening(own)
     values = [row.columns[Factor(number.feature).column] for number in encoding.numbers]
 
     def gaussian(slopes: dict[int, float], scale: float) -> tuple[q.Value, Expr]:
-        centre = sum(slope * own.means[at] for at, slope in slopes.items())
-        deviation = q.sub(q.total(q.mul(slope, values[at]) for at, slope in slopes.items()), centre)
+        centre = sum(slope * own.means[column] for column, slope in slopes.items())
+        deviation = q.sub(q.total(q.mul(slope, values[column]) for column, slope in slopes.items()), centre)
         return math.log(scale) - LOG_ROOT_TWO_PI, q.mul(deviation, deviation)
 
     parts: dict[str, tuple[q.Value, Expr]] = {}

@@ -1,6 +1,6 @@
 """Weighted samples that stand for all the rows.
 
-Far rows are drawn more often and weigh less, because a few of them can hold much of the variance
+Rows far from the mean are drawn more often and weigh less, because a few of them can hold much of the variance
 (Bachem, Lucic and Krause's lightweight coresets).
 """
 
@@ -17,7 +17,7 @@ def random_numbers(training: BaseTraining) -> np.random.Generator:
 
 
 def encoded_sample(training: BaseTraining, encoding: Encoding, random: np.random.Generator) -> Batch:
-    """All the rows, if they are few. Their order is random, and the same however the table is stored.
+    """Draw an encoded sample, or all rows if they are few, in a random order that the table's own does not affect.
 
     The encoding must be standardised. If some rows belong together, the extra column `unit` says which.
     """
@@ -32,21 +32,21 @@ def encoded_sample(training: BaseTraining, encoding: Encoding, random: np.random
 
 
 def thinned(batch: Batch, size: int, random: np.random.Generator) -> Batch:
-    """About `size` rows, whose weights add up to about the same as before."""
+    """Draw about `size` rows, favouring far ones. Their weights add up to about the same total as before."""
     if len(batch) <= size:
         return batch
     far = batch.weight * (batch.dense[1:] ** 2).sum(axis=0)
     chances = _shares(batch.weight) + _shares(far)
-    return _drawn(batch, chances / chances.sum() * size, random)
+    return _draw_rows(batch, chances / chances.sum() * size, random)
 
 
 def evenly_thinned(batch: Batch, size: int, random: np.random.Generator) -> Batch:
-    """Like `thinned`, with weights that are about equal."""
-    return batch if len(batch) <= size else _drawn(batch, _shares(batch.weight) * size, random)
+    """Draw about `size` rows in proportion to their weights, so that their new weights are about equal."""
+    return batch if len(batch) <= size else _draw_rows(batch, _shares(batch.weight) * size, random)
 
 
 def presence(encoding: Encoding, batch: Batch) -> Flags:
-    """Shape (numbers, rows): whether each row has a value for each number."""
+    """Return whether each row has a value in each numeric column, in the shape (numbers, rows)."""
     count = len(encoding.numbers)
     present = np.ones((count, len(batch)), dtype=bool)
     present[[bool(each.missing_share) for each in encoding.numbers]] = batch.dense[1 + count :] == 0
@@ -57,6 +57,6 @@ def _shares(sizes: Floats) -> Floats:
     return sizes / (sizes.sum() or 1.0)
 
 
-def _drawn(batch: Batch, chances: Floats, random: np.random.Generator) -> Batch:
+def _draw_rows(batch: Batch, chances: Floats, random: np.random.Generator) -> Batch:
     kept = random.random(len(batch)) < chances
     return batch.take(kept).with_extras(weight=batch.weight[kept] / np.minimum(chances[kept], 1))

@@ -1,1 +1,1 @@
-"""A tree as a picture for a slide."""
+"""Pictures of a tree as SVG, PNG or Graphviz files, for `show --picture`."""

@@ -1,4 +1,4 @@
-"""What a picture shows of each node, whatever its format."""
+"""The text and colour of each node in a picture of a tree, whatever the file's format."""
 
 import re
 import textwrap
@@ -17,7 +17,7 @@ from indb.report.charts import colour, label_text
 
 WHOLE_UP_TO_LEAVES = 16
 BOXES_ACROSS, LEVELS_DOWN = 8, 5
-"""About so many can be read on a slide."""
+"""A picture of about this size can still be read on a slide."""
 LINE_LENGTH = 26
 MAX_LINES = 4
 CLASSES_NAMED = 4
@@ -26,23 +26,23 @@ _GLUE = "\N{NO-BREAK SPACE}"
 
 
 @dataclass(frozen=True)
-class Card:
+class TreeCard:
     number: int
     heading: list[str]
     """The condition that leads to the node."""
     facts: list[str]
     verdict: list[str]
     fill: str
-    children: list["Card"]
+    children: list["TreeCard"]
 
-    def descendants(self) -> list["Card"]:
-        """Itself first."""
+    def descendants(self) -> list["TreeCard"]:
+        """Return this card, followed by all the cards below it."""
         return [self, *(each for child in self.children for each in child.descendants())]
 
 
-def ends(box: DiagramNode, depth: int) -> int:
-    """How many boxes have none below them, in a picture of this depth."""
-    return sum(ends(child, depth - 1) for child in box.children) if depth and box.children else 1
+def picture_width(box: DiagramNode, depth: int) -> int:
+    """Count the boxes that have none below them, in a picture of this depth."""
+    return sum(picture_width(child, depth - 1) for child in box.children) if depth and box.children else 1
 
 
 def full_depth(box: DiagramNode) -> int:
@@ -50,16 +50,18 @@ def full_depth(box: DiagramNode) -> int:
 
 
 def slide_depth(root: DiagramNode) -> int:
-    """All of a small tree, and of a larger one the levels that stay readable."""
+    """Return the depth to draw: all of a small tree, and of a larger one the levels that stay readable."""
     if root.leaves <= WHOLE_UP_TO_LEAVES:
         return full_depth(root)
     return max(
-        depth for depth in range(1, LEVELS_DOWN + 1) if depth == 1 or ends(root, depth) <= BOXES_ACROSS
+        depth
+        for depth in range(1, LEVELS_DOWN + 1)
+        if depth == 1 or picture_width(root, depth) <= BOXES_ACROSS
     )
 
 
-def _wrapped(text: str) -> list[str]:
-    """A comparison stays on one line with its value."""
+def _wrap(text: str) -> list[str]:
+    """Wrap a text into lines, keeping each comparison on one line with its value."""
     whole = label_text(text, 2 * LINE_LENGTH * MAX_LINES).replace("P = ", f"P{_GLUE}= ")
     glued = re.sub(r"(<=|[<>=→]) ", rf"\1{_GLUE}", whole)
     lines = textwrap.wrap(glued, LINE_LENGTH, max_lines=MAX_LINES, placeholder=" …", break_on_hyphens=False)
@@ -74,11 +76,11 @@ def _class_lines(counts: list[float], labels: list[str]) -> list[str]:
     shares = np.array(counts) / sum(counts)
     named = sorted(np.argsort(-shares, kind="stable")[:CLASSES_NAMED].tolist())
     parts = [
-        f"{label_text(labels[at], 20)}: {_count_text(counts[at])}"
-        for at in named
-        if counts[at] or len(counts) <= CLASSES_NAMED
+        f"{label_text(labels[index], 20)}: {_count_text(counts[index])}"
+        for index in named
+        if counts[index] or len(counts) <= CLASSES_NAMED
     ]
-    if others := sum(count for at, count in enumerate(counts) if at not in named):
+    if others := sum(count for index, count in enumerate(counts) if index not in named):
         parts.append(f"others: {_count_text(others)}")
     present = shares[shares > 0]
     impurity = f"Gini {1 - shares @ shares:z.3f}, entropy {-(present @ np.log2(present)):z.3f}"
@@ -90,30 +92,30 @@ def _tint(hue: str, strength: float) -> str:
     return to_hex((red, green, blue))
 
 
-def cards(root: DiagramNode, target: Target, depth: int) -> Card:
+def cards(root: DiagramNode, target: Target, depth: int) -> TreeCard:
     labels = shown_levels(target.labels)
 
-    def levels(box: DiagramNode, left: int) -> list[float]:
-        return [box.level, *(each for child in box.children if left for each in levels(child, left - 1))]
+    def levels(box: DiagramNode, depth_left: int) -> list[float]:
+        return [
+            box.level,
+            *(each for child in box.children if depth_left for each in levels(child, depth_left - 1)),
+        ]
 
-    # Against the picture's own range, so that the tree of a rare class is not all white.
+    # Shades are scaled to the picture's own range, so that the tree of a rare class is not all white.
     low, high = min(levels(root, depth)), max(levels(root, depth))
 
-    def card(box: DiagramNode, left: int) -> Card:
-        children = [card(child, left - 1) for child in box.children if left]
-        facts = [
-            counted(round(box.rows), "row"),
-            *(_class_lines(box.counts, labels) if any(box.counts) else []),
-        ]
-        verdict = _wrapped(f"→ {box.prediction}")
-        verdict += (
-            [f"({counted(box.leaves, 'leaf', 'leaves')} below)"] if box.leaves > 1 and not children else []
-        )
+    def card(box: DiagramNode, depth_left: int) -> TreeCard:
+        children = [card(child, depth_left - 1) for child in box.children if depth_left]
+        facts = [counted(round(box.rows), "row")]
+        facts += _class_lines(box.counts, labels) if any(box.counts) else []
+        verdict = _wrap(f"→ {box.prediction}")
+        if box.leaves > 1 and not children:
+            verdict.append(f"({counted(box.leaves, 'leaf', 'leaves')} below)")
         if target.classes > 2:
             fill = _tint(colour(box.chosen or 0), box.level**2)
         else:
             fill = _tint(colour(1 if target.classes else 0), (box.level - low) / (high - low or 1))
-        return Card(box.number, _wrapped(box.condition), facts, verdict, fill, children)
+        return TreeCard(box.number, _wrap(box.condition), facts, verdict, fill, children)
 
     return card(root, depth)
 

@@ -1,15 +1,15 @@
 """A tree in the language of Graphviz."""
 
-from indb.report.pictures.cards import Card
+from indb.report.pictures.cards import TreeCard
 
 
 def _quoted(*lines: str) -> str:
-    """Graphviz reads entities such as &lt; even in a plain label."""
+    """Quote lines as a label. The ampersand is escaped, because Graphviz reads entities such as &lt; in any label."""
     escaped = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines)
     return '"' + "\\n".join(escaped) + '"'
 
 
-def dot_text(root: Card, title: str) -> str:
+def dot_text(root: TreeCard, title: str) -> str:
     lines = [
         f"graph [label={_quoted(title)}, labelloc=t, ordering=out, fontname=Helvetica];",
         'node [shape=box, style="rounded,filled", color="#6b7580", fontname=Helvetica];',

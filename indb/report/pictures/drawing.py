@@ -11,7 +11,7 @@ from matplotlib.patches import FancyBboxPatch
 from matplotlib.textpath import text_to_path
 
 from indb.report.charts import styled
-from indb.report.pictures.cards import Card
+from indb.report.pictures.cards import TreeCard
 
 FONT_SIZE, TITLE_SIZE, LINE = 10, 14, 13.5
 PADDING, ACROSS, DOWN, MARGIN = 6, 10, 30, 14
@@ -22,43 +22,42 @@ DOTS_PER_INCH = 200
 MAX_PNG_WIDTH = 12_000
 
 Outline = list[tuple[float, float]]
-"""The left and right end of each level of a subtree, from the middle of its root."""
+"""The left and right end of each level of a subtree, measured from the middle of its root."""
 
 
 def _width(text: str, size: float = FONT_SIZE, is_bold: bool = False) -> float:
     font = FontProperties(family=FONT, size=size, weight="bold" if is_bold else "normal")
     narrow = "".join(each for each in text if unicodedata.east_asian_width(each) not in "WF")
-    return float(text_to_path.get_text_width_height_descent(narrow, font, False)[0]) + size * (
-        len(text) - len(narrow)
-    )
+    narrow_width = float(text_to_path.get_text_width_height_descent(narrow, font, False)[0])
+    return narrow_width + size * (len(text) - len(narrow))
 
 
-def _lines(card: Card) -> list[tuple[str, bool]]:
-    """Each with whether it is bold."""
+def _lines(card: TreeCard) -> list[tuple[str, bool]]:
+    """Return each line of a card, and whether it is bold."""
     parts = (card.heading, True), (card.facts, False), (card.verdict, not card.children)
     return [(line, is_bold) for lines, is_bold in parts for line in lines]
 
 
-def _packed(card: Card, widths: dict[int, float], offsets: dict[int, float]) -> Outline:
-    """Reingold and Tilford's layout: subtrees stand as close as their outlines allow, with the parent above their
-    middle. It adds each child's distance from its parent to `offsets`."""
+def _lay_out(card: TreeCard, widths: dict[int, float], offsets: dict[int, float]) -> Outline:
+    """Lay out a subtree by Reingold and Tilford's method: subtrees stand as close as their outlines allow, with the
+    parent above their middle. Each child's distance from its parent is added to `offsets`."""
     outline: Outline = []
-    places = []
+    positions = []
     for child in card.children:
-        own = _packed(child, widths, offsets)
-        place = max(
+        own = _lay_out(child, widths, offsets)
+        x = max(
             (right + ACROSS - left for (_, right), (left, _) in zip(outline, own, strict=False)), default=0.0
         )
-        moved = [(left + place, right + place) for left, right in own]
+        moved = [(left + x, right + x) for left, right in own]
         outline = [((old or new)[0], (new or old)[1]) for old, new in zip_longest(outline, moved)]
-        places.append(place)
-    middle = (places[0] + places[-1]) / 2 if places else 0.0
-    offsets |= {child.number: place - middle for child, place in zip(card.children, places, strict=True)}
+        positions.append(x)
+    middle = (positions[0] + positions[-1]) / 2 if positions else 0.0
+    offsets |= {child.number: x - middle for child, x in zip(card.children, positions, strict=True)}
     half = widths[card.number] / 2
     return [(-half, half), *((left - middle, right - middle) for left, right in outline)]
 
 
-def _level_heights(root: Card) -> list[float]:
+def _level_heights(root: TreeCard) -> list[float]:
     heights, level = [], [root]
     while level:
         heights.append(2 * PADDING + LINE * max(len(_lines(card)) for card in level))
@@ -66,13 +65,13 @@ def _level_heights(root: Card) -> list[float]:
     return heights
 
 
-def _draw_card(axes: Axes, card: Card, x: float, top: float, width: float, height: float) -> None:
+def _draw_card(axes: Axes, card: TreeCard, x: float, top: float, width: float, height: float) -> None:
     style = {"boxstyle": "round,pad=0,rounding_size=5", "facecolor": card.fill, "edgecolor": OUTLINE}
     axes.add_patch(FancyBboxPatch((x - width / 2, top), width, height, linewidth=0.8, **style))  # type: ignore[arg-type]
     lines = _lines(card)
     first = top + (height - LINE * len(lines)) / 2 + FONT_SIZE
-    for place, (line, is_bold) in enumerate(lines):
-        _write(axes, x, first + place * LINE, line, FONT_SIZE, is_bold)
+    for index, (line, is_bold) in enumerate(lines):
+        _write(axes, x, first + index * LINE, line, FONT_SIZE, is_bold)
 
 
 def _write(axes: Axes, x: float, y: float, text: str, size: float, is_bold: bool = False) -> None:
@@ -80,13 +79,13 @@ def _write(axes: Axes, x: float, y: float, text: str, size: float, is_bold: bool
 
 
 @styled
-def drawn(root: Card, title: str, caption: list[str], suffix: str) -> bytes:
+def draw_tree(root: TreeCard, title: str, caption: list[str], suffix: str) -> bytes:
     widths = {
         card.number: 2 * PADDING + max(_width(line, is_bold=is_bold) for line, is_bold in _lines(card))
         for card in root.descendants()
     }
     offsets: dict[int, float] = {}
-    outline, heights = _packed(root, widths, offsets), _level_heights(root)
+    outline, heights = _lay_out(root, widths, offsets), _level_heights(root)
     left, right = min(each for each, _ in outline), max(each for _, each in outline)
     width = 2 * MARGIN + max(
         right - left, _width(title, TITLE_SIZE, True), *(_width(line, FONT_SIZE - 1) for line in caption)
@@ -97,7 +96,7 @@ def drawn(root: Card, title: str, caption: list[str], suffix: str) -> bytes:
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0))
     axes.set_axis_off()
 
-    def draw(card: Card, x: float, top: float, depth: int) -> None:
+    def draw(card: TreeCard, x: float, top: float, depth: int) -> None:
         _draw_card(axes, card, x, top, widths[card.number], heights[depth])
         bottom = top + heights[depth]
         for child in card.children:
@@ -107,19 +106,18 @@ def drawn(root: Card, title: str, caption: list[str], suffix: str) -> bytes:
 
     draw(root, (width - left - right) / 2, start, 0)
     _write(axes, width / 2, MARGIN + TITLE_SIZE, title, TITLE_SIZE, True)
-    for place, line in enumerate(reversed(caption)):
-        _write(axes, width / 2, height - MARGIN - place * LINE, line, FONT_SIZE - 1)
+    for index, line in enumerate(reversed(caption)):
+        _write(axes, width / 2, height - MARGIN - index * LINE, line, FONT_SIZE - 1)
     content = io.BytesIO()
     if suffix == ".svg":
         figure.savefig(content, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-        return content.getvalue().replace(
-            b"<svg ", b'<svg style="max-width:100%;height:auto" ', 1
-        )  # fit a browser
+        fit_to_window = b'<svg style="max-width:100%;height:auto" '
+        return content.getvalue().replace(b"<svg ", fit_to_window, 1)
     figure.savefig(content, format="png", dpi=min(DOTS_PER_INCH, MAX_PNG_WIDTH * 72 / max(width, height)))
     return content.getvalue()
 
 
-def lacks_letters(root: Card, title: str) -> bool:
+def lacks_letters(root: TreeCard, title: str) -> bool:
     """Whether a PNG would show some letter as an empty box."""
     known = get_font(findfont(FONT)).get_charmap()
     texts = [title, *(line for card in root.descendants() for line, _ in _lines(card))]

@@ -6,15 +6,15 @@ from indb.core.sections import counted
 from indb.model.exhibits import TreeDiagram, find_exhibit
 from indb.report import files
 from indb.report.charts import label_text
-from indb.report.pictures.cards import caption, cards, ends, full_depth, slide_depth
+from indb.report.pictures.cards import caption, cards, full_depth, picture_width, slide_depth
 from indb.report.pictures.dot import dot_text
-from indb.report.pictures.drawing import drawn, lacks_letters
+from indb.report.pictures.drawing import draw_tree, lacks_letters
 
 MAX_BOXES_ACROSS = 128
 
 
 def write_picture(model: Model, name: str, depth: int | None, replace: bool) -> list[str]:
-    """Returns what to tell the user."""
+    """Write the picture, and return the sentences to show the user."""
     if (tree := find_exhibit(TreeDiagram, model.predictor.exhibits())) is None:
         cause = f"{model.name} is not a single tree, so it has no picture."
         raise UsageError(cause, "Use indb report, or fit a tree such as --algorithm cart.")
@@ -22,17 +22,17 @@ def write_picture(model: Model, name: str, depth: int | None, replace: bool) -> 
     root, suffix = tree.root, path.suffix.lower()
     if depth is None:
         depth = full_depth(root) if suffix == ".dot" else slide_depth(root)
-    if suffix != ".dot" and ends(root, depth) > MAX_BOXES_ACROSS:
-        cause = f"The picture would be {ends(root, depth):,} boxes wide, and the most is {MAX_BOXES_ACROSS}."
+    if suffix != ".dot" and picture_width(root, depth) > MAX_BOXES_ACROSS:
+        cause = f"The picture would be {picture_width(root, depth):,} boxes wide, and the most is {MAX_BOXES_ACROSS}."
         raise UsageError(cause, "Give a smaller --depth, or write a .dot file.")
-    is_whole, size = ends(root, depth) == root.leaves, model.predictor.size()
+    is_whole, size = picture_width(root, depth) == root.leaves, model.predictor.size()
     part = "the tree" if is_whole else "the top of the tree"
     title = f"{label_text(model.reference, 60)}: {part} for {label_text(model.target.name, 60)} ({size})"
     top, notes = cards(root, model.target, depth), []
     content = (
         dot_text(top, title).encode()
         if suffix == ".dot"
-        else drawn(top, title, caption(root, model.target, model.predictor.rule), suffix)
+        else draw_tree(top, title, caption(root, model.target, model.predictor.rule), suffix)
     )
     files.write(path, content, "--picture")
     if depth < full_depth(root):

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import fisher_exact
 
 from indb import UsageError
-from indb.learners.associations.rules import telling_rules
+from indb.learners.associations.rules import productive_rules
 from indb.learners.associations.significance import SignificanceTest
 from indb.methods.fisher import fisher_log_p
 from tests.learners.associations.test_associate import LINES, NINE, THIRTEEN, itemsets, lines, rules
@@ -27,7 +27,7 @@ def passing_rules(flags, least, longest=4):
     counts = {items: count for items in every if (count := int(flags[:, items].all(axis=1).sum())) >= least}
     items = sum(len(each) == 1 for each in counts)
     test = SignificanceTest(counts, len(flags), items, items, 0.05)
-    return {rule.itemset for rule in filter(test.passes, telling_rules(counts, len(flags), 0, 0))}
+    return {rule.itemset for rule in filter(test.passes, productive_rules(counts, len(flags), 0, 0))}
 
 
 @pytest.mark.sweep

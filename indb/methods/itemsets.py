@@ -24,24 +24,24 @@ _COLUMNS = ("id", "prefix", "block", "bits")
 
 @dataclass(frozen=True)
 class Itemsets:
-    """All of one size, in the order of their items."""
+    """Frequent itemsets of one size, sorted by their items."""
 
     items: Integers
-    """Shape (itemsets, size), ascending in each row."""
+    """The items, in the shape (itemsets, size), ascending in each row."""
     totals: Integers
-    """Shape (itemsets,): the baskets that hold each."""
+    """The number of baskets that hold each itemset."""
     counts: Integers
-    """Shape (itemsets, groups): the same by group, but 0 where that is too few."""
+    """The same by group, in the shape (itemsets, groups), but 0 where it is below the group's minimum count."""
     parents: Integers
-    """Shape (itemsets, 2): the places of the siblings that it came from. For one item, 0 and the item."""
+    """The indexes of the two siblings that each itemset is the union of. For a single item, 0 and the item."""
     parent_totals: Integers
-    """Of the same shape: their baskets. For one item, all the baskets."""
+    """The `totals` of those two siblings. For a single item, the number of all baskets."""
 
     def __len__(self) -> int:
         return len(self.totals)
 
     def earlier_siblings(self, indexes: Integers, sizes: Floats | None = None) -> Floats:
-        """For each of these in turn: how many of the earlier ones are its siblings, or the sum of their sizes."""
+        """For each of `indexes`, count its siblings among the earlier ones, or add up their `sizes`."""
         order = np.argsort(prefixes := self.parents[indexes, 0], kind="stable")
         ordered = np.ones(len(indexes)) if sizes is None else sizes[order]
         before, sums = ordered.cumsum() - ordered, np.empty(len(indexes))
@@ -50,17 +50,17 @@ class Itemsets:
 
 
 def row_number(group: Expr | None = None) -> Expr:
-    """From 1, in any order. Spark wants one named."""
+    """Return SQL that numbers the rows from 1, in any order. Spark needs an ORDER BY, so it gets a constant."""
     return q.over(q.call("ROW_NUMBER"), [group] if group else [], [q.cast(q.literal(None), "INTEGER")])
 
 
 def items_of_columns(
     engine: Engine, source: q.Source, items: Sequence[Expr], group: Expr | None = None
 ) -> exp.Select:
-    """A miner's input, where each row of the source is a basket. An item may be NULL."""
+    """Select a miner's input from a source whose rows are baskets, with an item or NULL in each of `items`."""
     lists = engine.dialect.lists
     assert lists is not None
-    named = [q.named(q.cast(each, "INTEGER"), f"item{at}") for at, each in enumerate(items)]
+    named = [q.named(q.cast(each, "INTEGER"), f"item{index}") for index, each in enumerate(items)]
     rows = q.select(
         [q.named(row_number(group), BASKET.name), q.named(group or 0, GROUP.name), *named], source
     )
@@ -71,7 +71,7 @@ def items_of_columns(
 
 
 class Miner:
-    """Call `singles`, and then `larger` for as long as it finds any. Use it inside a `scratch`."""
+    """The search for frequent itemsets. Inside a `scratch`, call `singles`, then `larger` until it finds none."""
 
     def __init__(self, engine: Engine, source: q.Source, baskets: int, groups: int = 1) -> None:
         """`source` has one row for each BASKET and ITEM. Items count from 0. Baskets have a GROUP, such as a
@@ -80,16 +80,16 @@ class Miner:
         self._lists: exp.Table | None = None
         self._block_size = 1
 
-    def singles(self, least: Sequence[int], most: int | None = None) -> Itemsets:
-        """The items that reach, in some group, that group's `least` count. With `most`, only the commonest."""
+    def singles(self, min_counts: Sequence[int], limit: int | None = None) -> Itemsets:
+        """Find the items that reach some group's minimum count. With a `limit`, keep only the commonest."""
         keys = [q.named(0, "left"), q.named(ITEM, "right"), GROUP, q.named(1, "size")]
-        parents, totals, counts = self._frequent(q.select(keys, self._source), least, most)
+        parents, totals, counts = self._count_frequent(q.select(keys, self._source), min_counts, limit)
         return Itemsets(parents[:, 1:], totals, counts, parents, np.full_like(parents, self.baskets))
 
     def larger(
-        self, last: Itemsets, kept: Integers, least: Sequence[int], most: int | None = None
+        self, last: Itemsets, kept: Integers, min_counts: Sequence[int], limit: int | None = None
     ) -> Itemsets:
-        """The frequent unions of two siblings, of those at the `kept` places of the last result."""
+        """Find the frequent unions of two siblings, among the itemsets of the last result whose indexes are `kept`."""
         prefixes = last.parents[kept, 0]
         kept = kept[np.bincount(prefixes)[prefixes] > 1]
         if not len(kept):
@@ -101,12 +101,10 @@ class Miner:
         chosen = work.upload({"new": kept, "left": last.parents[kept, 0], "right": last.parents[kept, 1]})
         earlier = self._lists
         with work.joins_as_written():
-            query = (
-                self._joined_lists(earlier, chosen)
-                if earlier
-                else self._item_lists(chosen, last.totals[kept])
-            )
-            self._lists = work.create(query)
+            if earlier:
+                self._lists = work.create(self._joined_lists(earlier, chosen))
+            else:
+                self._lists = work.create(self._item_lists(chosen, last.totals[kept]))
             for table in filter(None, (earlier, chosen)):
                 work.discard(table)
             size = engine.dialect.bit_count(_shared_bits()) if self._block_size > 1 else q.literal(1)
@@ -116,12 +114,12 @@ class Miner:
             pairs = q.select(
                 named, self._lists, alias="a", joins=[_siblings(self._lists)], where=q.ne(_shared_bits(), 0)
             )
-            parents, totals, counts = self._frequent(pairs, least, most)
+            parents, totals, counts = self._count_frequent(pairs, min_counts, limit)
         items = np.hstack([last.items[parents[:, 0]], last.items[parents[:, 1], -1:]])
         return Itemsets(items, totals, counts, parents, last.totals[parents])
 
     def work(self, last: Itemsets, indexes: Integers) -> Floats:
-        """For each of these in turn: about how many more rows `larger` would join, if it were kept too."""
+        """For each of `indexes`, estimate how many more rows `larger` would join if that itemset were kept too."""
         size = self._block_size_for(last.totals[indexes])
         rows, of_prefix = (
             self._list_rows(each[indexes], size) for each in (last.totals, last.parent_totals[:, 0])
@@ -132,7 +130,7 @@ class Miner:
         return np.asarray(self.baskets / block_size * (1 - (1 - totals / self.baskets) ** block_size))
 
     def _block_size_for(self, totals: Integers) -> int:
-        """The items settle it, by the rows that counting their pairs would join."""
+        """Choose the block size by the rows that counting pairs of items would join. Later sizes keep that choice."""
         if self._lists:
             return self._block_size
         plain, blocked = (self._list_rows(totals, size).sum() ** 2 * size for size in (1, BLOCK_SIZE))
@@ -140,17 +138,13 @@ class Miner:
 
     def _item_lists(self, chosen: exp.Table, totals: Integers) -> exp.Select:
         self._block_size = self._block_size_for(totals)
-        number = (
-            q.cast(q.floor(q.div(BASKET, self._block_size)), "BIGINT") if self._block_size > 1 else BASKET
+        size = self._block_size
+        number = q.cast(q.floor(q.div(BASKET, size)), "BIGINT") if size > 1 else BASKET
+        bit = exp.BitwiseLeftShift(
+            this=q.cast(1, "BIGINT"), expression=q.cast(q.mod(BASKET, size), "INTEGER")
         )
-        index = q.cast(q.mod(BASKET, self._block_size), "INTEGER")
-        bit = exp.BitwiseLeftShift(this=q.cast(1, "BIGINT"), expression=index)
-        values = (
-            q.cast(q.column("new"), "INTEGER"),
-            q.literal(0),
-            q.add(q.mul(number, self._groups), GROUP),
-            bit,
-        )
+        block = q.add(q.mul(number, self._groups), GROUP)
+        values = q.cast(q.column("new"), "INTEGER"), q.literal(0), block, bit
         joins = [q.join(chosen, "chosen", q.eq(ITEM, q.column("right")))]
         rows = q.select(map(q.named, values, _COLUMNS), self._source, joins=joins)
         if self._block_size == 1:
@@ -159,7 +153,8 @@ class Miner:
         return q.select([*keys, q.named(q.call("BIT_OR", bits), bits.name)], rows, group_by=keys)
 
     def _joined_lists(self, lists: exp.Table, chosen: exp.Table) -> exp.Select:
-        """With blocks, most siblings share most blocks, so it pays to start from the pairs that are wanted."""
+        """Select the basket lists of the chosen unions. With blocks, most siblings overlap, so the join starts from
+        `chosen`."""
         is_left, is_right = (
             q.eq(q.column("id", alias), q.column(side)) for alias, side in (("a", "left"), ("b", "right"))
         )
@@ -170,30 +165,24 @@ class Miner:
             ]
         else:
             joins = [_siblings(lists), q.join(chosen, "chosen", q.all_of([is_left, is_right]))]
-        values = (
-            q.cast(q.column("new"), "INTEGER"),
-            q.column("id", "a"),
-            q.column("block", "a"),
-            _shared_bits(),
-        )
-        return q.select(
-            map(q.named, values, _COLUMNS), lists, alias="a", joins=joins, where=q.ne(_shared_bits(), 0)
-        )
+        new_id, bits = q.cast(q.column("new"), "INTEGER"), _shared_bits()
+        values = map(q.named, (new_id, q.column("id", "a"), q.column("block", "a"), bits), _COLUMNS)
+        return q.select(values, lists, alias="a", joins=joins, where=q.ne(_shared_bits(), 0))
 
-    def _frequent(
-        self, rows: exp.Select, least: Sequence[int], most: int | None
+    def _count_frequent(
+        self, rows: exp.Select, min_counts: Sequence[int], limit: int | None
     ) -> tuple[Integers, Integers, Integers]:
-        """`parents`, `totals` and `counts`, from rows that each add a `size` to a pair in a group."""
+        """Return `parents`, `totals` and `counts`, from rows that each add a `size` to a pair in a group."""
         pair, count = [q.column("left"), q.column("right")], q.column("count")
         summed = q.named(q.cast(q.sum_of(q.column("size")), "BIGINT"), count.name)
         counted = q.select([*pair, GROUP, summed], rows, group_by=[*pair, GROUP])
         total = q.cast(q.over(q.sum_of(count), pair), "BIGINT") if self._groups > 1 else count
         counted = q.select([*pair, GROUP, count, q.named(total, "total")], counted)
         enough = q.ge(
-            count, self._engine.dialect.lookup(GROUP, list(least)) if self._groups > 1 else least[0]
+            count, self._engine.dialect.lookup(GROUP, list(min_counts)) if self._groups > 1 else min_counts[0]
         )
-        order = [] if most is None else [q.descending(count), *pair]
-        found = self._engine.arrays(q.select([q.star()], counted, where=enough, order_by=order, limit=most))
+        order = [] if limit is None else [q.descending(count), *pair]
+        found = self._engine.arrays(q.select([q.star()], counted, where=enough, order_by=order, limit=limit))
         left, right, group, sizes, sums = (each.astype(np.int64) for each in found)
         _, firsts, indexes = np.unique(left << 31 | right, return_index=True, return_inverse=True)
         counts = np.zeros((len(firsts), self._groups), dtype=np.int64)

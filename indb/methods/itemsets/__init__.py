@@ -1,1 +1,0 @@
-"""Frequent itemsets, counted in SQL, and the association rules among them."""
