@@ -32,7 +32,7 @@ from indb.data.profiling.selection import optional_columns
 from indb.data.rows.opening import open_rows, usable_rows
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
-from indb.evaluation.columns import Columns, scored_columns
+from indb.evaluation.columns import PredictionColumns, scored_columns
 from indb.evaluation.measures import measure
 from indb.evaluation.results import Cutoff, Decile, Evaluation, Figures
 from indb.evaluation.scored import ScoredRows, score_rows
@@ -185,7 +185,7 @@ def _own_columns(engine: Engine, table: DataSource, request: EvaluateRequest) ->
     probability, weight, count = optional_columns(relation, *optional)
     has_prediction = request.predicted or not probability
     predicted = relation.column(request.predicted or "prediction") if has_prediction else None
-    columns = Columns(relation.column(request.actual), predicted, probability)
+    columns = PredictionColumns(relation.column(request.actual), predicted, probability)
     maker = _maker(engine, relation)
     marked = marked_columns(maker, relation) if maker else []
     named = [

@@ -37,7 +37,7 @@ from indb.evaluation.summaries.dependence import SCORED_ROWS, dependence, leadin
 from indb.model.inputs import InputWarning, warning_lines
 from indb.model.predictor import Predictor
 from indb.report import files
-from indb.report.entry import Entry
+from indb.report.entry import ReportEntry
 from indb.sqlgen import expr as q
 
 PERIODS_DRAWN = 24
@@ -84,7 +84,9 @@ def report(
         opened = open_for_models(engine, models, table, request.measuring, request.source)
     entries, listing = [], {each.reference: each for each in listed_models(engine)}
     for model in models:
-        entry = Entry(model, model.estimate, listing[model.reference].created_at, _standing(listing, model))
+        entry = ReportEntry(
+            model, model.estimate, listing[model.reference].created_at, _standing(listing, model)
+        )
         with engine.scratch():
             if opened:
                 scored = score_rows(with_positive(model, request.measuring.positive), opened.rows)
@@ -110,7 +112,9 @@ def _standing(listing: dict[str, ListedModel], model: Model) -> str:
     return "It is live, and was promoted." if live.is_pinned else "It is live, as the latest version."
 
 
-def _add_dependence(engine: Engine, entry: Entry, predictor: Predictor, opened: MeasuredTable | None) -> None:
+def _add_dependence(
+    engine: Engine, entry: ReportEntry, predictor: Predictor, opened: MeasuredTable | None
+) -> None:
     if not leading_features(predictor):
         return
     engine.progress("Varying the columns")

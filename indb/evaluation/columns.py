@@ -20,7 +20,7 @@ DEFAULT_THRESHOLD = 0.5
 
 
 @dataclass(frozen=True)
-class Columns:
+class PredictionColumns:
     actual: Column
     predicted: Column | None
     probability: Column | None
@@ -29,7 +29,7 @@ class Columns:
 def scored_columns(
     relation: Relation,
     rows: Rows,
-    columns: Columns,
+    columns: PredictionColumns,
     task: TaskName | None,
     positive: Level | None,
     threshold: float | None,
@@ -77,7 +77,7 @@ def scored_columns(
     return replace(scored.priced(pricing), decides=decides), rows.count - count
 
 
-def _target(rows: Rows, columns: Columns, task: TaskName | None, positive: Level | None) -> Target:
+def _target(rows: Rows, columns: PredictionColumns, task: TaskName | None, positive: Level | None) -> Target:
     """Describe the target. Whole numbers are classes, unless their predictions are fractions."""
     actual, predicted = columns.actual, columns.predicted
     target = describe_target(rows, actual, "classification" if columns.probability else task, positive)
@@ -107,7 +107,9 @@ def _comparable(predicted: Column, target: Target) -> Expr:
     return column
 
 
-def _score_columns(relation: Relation, columns: Columns, target: Target, named: bool) -> dict[int, Column]:
+def _score_columns(
+    relation: Relation, columns: PredictionColumns, target: Target, named: bool
+) -> dict[int, Column]:
     """Find each class's column of scores, and set `target.positive` to match. By default it is probability_<label>."""
     found = dict(enumerate(map(relation.find, probability_columns(target))))
     by_name = {index: column for index, column in found.items() if column and column.kind in NUMERIC}

@@ -18,8 +18,7 @@ class Prices:
     """Shape (actual class, predicted class): the costs of a row that has each column's mean."""
 
     def total(self, sums: Floats, power: int = 1) -> float:
-        """Return the total cost, from sums of the amounts to `power` with the axes (amount, fold, actual,
-        predicted)."""
+        """Return the total cost. `sums` add up the amounts to `power`, by amount, fold, actual and predicted class."""
         return float((self.factors[:, None] ** power * sums).sum())
 
     def of_guessing(self, sums: Floats, guesses: Integers) -> float:

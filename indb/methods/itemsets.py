@@ -74,8 +74,8 @@ class Miner:
     """The search for frequent itemsets. Inside a `scratch`, call `singles`, then `larger` until it finds none."""
 
     def __init__(self, engine: Engine, source: q.Source, baskets: int, groups: int = 1) -> None:
-        """`source` has one row for each BASKET and ITEM. Items count from 0. Baskets have a GROUP, such as a
-        class, from 0, and are numbered without gaps within it."""
+        """Prepare a search of `source`, which has a row for each BASKET and ITEM. Items count from 0. Each basket has a
+        GROUP from 0, such as its class, and baskets are numbered without gaps within a group."""
         self._engine, self._source, self.baskets, self._groups = engine, source, baskets, groups
         self._lists: exp.Table | None = None
         self._block_size = 1
@@ -153,8 +153,7 @@ class Miner:
         return q.select([*keys, q.named(q.call("BIT_OR", bits), bits.name)], rows, group_by=keys)
 
     def _joined_lists(self, lists: exp.Table, chosen: exp.Table) -> exp.Select:
-        """Select the basket lists of the chosen unions. With blocks, most siblings overlap, so the join starts from
-        `chosen`."""
+        """Select the chosen unions' basket lists. With blocks, most siblings overlap, so `chosen` is joined first."""
         is_left, is_right = (
             q.eq(q.column("id", alias), q.column(side)) for alias, side in (("a", "left"), ("b", "right"))
         )

@@ -18,7 +18,7 @@ from indb.evaluation.intervals import wilson
 from indb.evaluation.results import MEASURES, Evaluation
 from indb.evaluation.summaries import describe
 from indb.evaluation.summaries.cutoffs import cutoff_table
-from indb.report.entry import Entry
+from indb.report.entry import ReportEntry
 
 GRADES = {0.9: "very good", 0.8: "good", 0.7: "fair", 0.6: "weak", -np.inf: "very weak"}
 """The words for how well a model picks out a class, by the minimum AUC that earns them."""
@@ -28,7 +28,7 @@ OFF_BY = 0.2
 """The report warns if the mean probability misses the actual rate by this share of the rate."""
 
 
-def headline(entry: Entry) -> str:
+def headline(entry: ReportEntry) -> str:
     model, evaluation, name = entry.model, entry.evaluation, entry.model.reference
     if model.predictor.target is None:
         return f"{name} has no target to be tested against. It has {model.predictor.size()}."
@@ -61,7 +61,7 @@ def _event(model: Model, evaluation: Evaluation) -> str:
     return f"{model.target.name} = {shown_levels([evaluation.positive])[0]}"
 
 
-def findings(entry: Entry) -> list[str]:
+def findings(entry: ReportEntry) -> list[str]:
     """Write the points that support the headline, in a sentence or two each."""
     model, evaluation, lines = entry.model, entry.evaluation, []
     if evaluation is None:
@@ -167,7 +167,7 @@ def _drift_lines(history: Findings) -> list[str]:
     ]
 
 
-def comparison(entries: Sequence[Entry]) -> str | None:
+def comparison(entries: Sequence[ReportEntry]) -> str | None:
     """Say which of several models, tested on the same rows, is the best."""
     measure = entries[0].model.predictor.task.measures[0]
     found = {each.model.reference: each.evaluation for each in entries if each.evaluation}
@@ -179,7 +179,7 @@ def comparison(entries: Sequence[Entry]) -> str | None:
     return f"{best} leads {second} in {MEASURES[measure].title}, with {figures}. For a test of that gap, use indb compare."
 
 
-def facts(entry: Entry) -> dict[str, str]:
+def facts(entry: ReportEntry) -> dict[str, str]:
     model, predictor, options = entry.model, entry.model.predictor, entry.model.options
     data = f"{counted(model.trained_rows, 'row')} and {counted(len(predictor.features), 'column')} of {model.source}"
     data += f": {options['query']}" if options.get("query") else ""

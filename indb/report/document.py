@@ -11,7 +11,7 @@ from indb.evaluation.summaries import describe
 from indb.model.reading import rules_section
 from indb.report import charts
 from indb.report.conclusion import comparison
-from indb.report.entry import Entry
+from indb.report.entry import ReportEntry
 from indb.report.page import render
 from indb.report.summary import summary
 from indb.sqlgen.dialect import Dialect
@@ -23,7 +23,7 @@ HOLDOUT_OPTIONS = (
 
 
 def document(
-    entries: Sequence[Entry], warnings: Sequence[str], notes: Sequence[str], dialect: Dialect
+    entries: Sequence[ReportEntry], warnings: Sequence[str], notes: Sequence[str], dialect: Dialect
 ) -> str:
     curves = _curves(entries)
     return render(
@@ -40,7 +40,7 @@ def document(
     )
 
 
-def _curves(entries: Sequence[Entry]) -> dict[str, Curve]:
+def _curves(entries: Sequence[ReportEntry]) -> dict[str, Curve]:
     """Return the curves by legend label: one model's for each class, or several models' for their positive class."""
     curves = {}
     for entry in entries:
@@ -51,7 +51,7 @@ def _curves(entries: Sequence[Entry]) -> dict[str, Curve]:
     return curves
 
 
-def _overview(entries: Sequence[Entry]) -> Section | None:
+def _overview(entries: Sequence[ReportEntry]) -> Section | None:
     measured = {entry.model.reference: entry.evaluation for entry in entries if entry.evaluation}
     if not measured:
         return None
@@ -71,7 +71,7 @@ def _overview(entries: Sequence[Entry]) -> Section | None:
     return Section("Quality", [caution], header, rows)
 
 
-def _test_identities(entries: Sequence[Entry]) -> set[tuple[str, ...]]:
+def _test_identities(entries: Sequence[ReportEntry]) -> set[tuple[str, ...]]:
     return {_test_identity(each.model, each.evaluation) for each in entries if each.evaluation}
 
 
@@ -81,7 +81,7 @@ def _test_identity(model: Model, evaluation: Evaluation) -> tuple[str, ...]:
     return describe.quality_title(evaluation), *(holdout if evaluation is model.estimate else [])
 
 
-def _model_values(entry: Entry, dialect: Dialect) -> dict[str, object]:
+def _model_values(entry: ReportEntry, dialect: Dialect) -> dict[str, object]:
     model, evaluation, predictor = entry.model, entry.evaluation, entry.model.predictor
     rules = predictor.rules(dialect)
     folded = (

@@ -12,7 +12,7 @@ from indb.evaluation.summaries.dependence import Dependence
 
 
 @dataclass
-class Entry:
+class ReportEntry:
     model: Model
     evaluation: Evaluation | None
     stored_at: datetime

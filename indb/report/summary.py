@@ -9,12 +9,12 @@ from indb.evaluation.summaries.cutoffs import cutoff_table, cutoffs_section
 from indb.evaluation.summaries.deciles import decile_table, deciles_section
 from indb.report import business_charts, conclusion
 from indb.report.charts import Chart
-from indb.report.entry import Entry
+from indb.report.entry import ReportEntry
 
 DRIFT_ROWS = 10
 
 
-def summary(entry: Entry) -> dict[str, object]:
+def summary(entry: ReportEntry) -> dict[str, object]:
     """Return the values that the template summary.html prints."""
     target = entry.model.predictor.target
     is_rate = bool(target and target.classes)
@@ -32,7 +32,7 @@ def summary(entry: Entry) -> dict[str, object]:
     }
 
 
-def _tables(entry: Entry, is_rate: bool) -> list[tuple[Section, Chart]]:
+def _tables(entry: ReportEntry, is_rate: bool) -> list[tuple[Section, Chart]]:
     if (evaluation := entry.evaluation) is None:
         return []
     tables = []
@@ -44,7 +44,7 @@ def _tables(entry: Entry, is_rate: bool) -> list[tuple[Section, Chart]]:
     return tables
 
 
-def _drift(entry: Entry, history: Findings, is_rate: bool) -> dict[str, object]:
+def _drift(entry: ReportEntry, history: Findings, is_rate: bool) -> dict[str, object]:
     model, periods, grid = entry.model, list(history.by_period()), []
     for index, (name, own) in enumerate(history.by_feature().items()):
         if index < DRIFT_ROWS or any(each.exceeds(MOVED) for each in own):

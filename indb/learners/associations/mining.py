@@ -95,11 +95,9 @@ class _Search:
     def consequents(self) -> set[int]:
         """The frequent items that a rule may conclude."""
         wanted, columns = set(self.options.consequent), self.baskets.columns
-        return {
-            item
-            for item, name in self.names.items()
-            if not wanted or wanted & {name, *columns[item : item + 1]}
-        }
+        if not wanted:
+            return set(self.names)
+        return {item for item, name in self.names.items() if wanted & {name, *columns[item : item + 1]}}
 
     def narrowed(self, min_count: int) -> "_Search":
         """Return what a search with this higher minimum count would have found."""
@@ -133,11 +131,8 @@ class _Search:
         counts = self.frequent.counts
         if self.options.redundant:
             return self._wanted(all_rules(counts, confidence))
-        return (
-            rule
-            for rule in self._kept_rules
-            if counts[rule.itemset] / counts[rule.antecedent] >= confidence - SLACK
-        )
+        limit = confidence - SLACK
+        return (rule for rule in self._kept_rules if counts[rule.itemset] / counts[rule.antecedent] >= limit)
 
     @property
     def is_chance(self) -> bool:

@@ -107,17 +107,10 @@ class Associations(BasePredictor, kw_only=True):
             total = counted(size, noun)
             return f"The {limit:,} {adjective} of {total}; indb.{table} has all" if size > limit else total
 
-        rules: list[list[Cell]] = [
-            [
-                _joined(each.antecedent),
-                _joined(each.consequent),
-                each.row_count,
-                _percent(each.support),
-                _percent(each.confidence),
-                Verbatim(f"{each.lift:.2f}"),
-            ]
-            for each in self.measured(limit)
-        ]
+        rules: list[list[Cell]] = []
+        for each in self.measured(limit):
+            figures = _percent(each.support), _percent(each.confidence), Verbatim(f"{each.lift:.2f}")
+            rules.append([_joined(each.antecedent), _joined(each.consequent), each.row_count, *figures])
         header = ["if", "then", "baskets", "support", "confidence", "lift"]
         heading = title(len(self.associations), "rule", "strongest", "associations")
         sections = [Section(heading, header=header, rows=rules)] if rules else []
@@ -132,18 +125,12 @@ class Associations(BasePredictor, kw_only=True):
 
     def rules(self, dialect: Dialect) -> list[Rule]:
         """Return the rules without SQL predicates, because a basket need not be one row."""
-        return [
-            Rule(
-                each.place,
-                each.rule,
-                "",
-                _joined(each.consequent),
-                self.counts[left],
-                self.counts[left] / self.baskets,
-                each.confidence,
-            )
-            for each, (left, _, _) in zip(self.measured(), self.associations, strict=True)
-        ]
+        rules = []
+        for each, (antecedent, _, _) in zip(self.measured(), self.associations, strict=True):
+            rows, prediction = self.counts[antecedent], _joined(each.consequent)
+            coverage = rows / self.baskets
+            rules.append(Rule(each.place, each.rule, "", prediction, rows, coverage, each.confidence))
+        return rules
 
     def exhibits(self) -> list[Exhibit]:
         return [MainTable(columns_of(MeasuredRule._fields, self.measured()))]

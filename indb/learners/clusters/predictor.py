@@ -172,15 +172,10 @@ class KmeansPredictor(ClusterPredictor, kw_only=True):
             f"They explain {explained:.0%} of the variance. Their silhouette is {self.silhouette:.2f}: "
             "near 1 for separate groups, near 0 for groups that overlap."
         ]
-        rows: list[list[Cell]] = [
-            [
-                each.clusters,
-                Verbatim(f"{each.explained_share:.0%}"),
-                Verbatim(f"{each.silhouette:.3f}"),
-                CHOSEN * is_chosen,
-            ]
-            for each, is_chosen in self._marked_trials()
-        ]
+        rows: list[list[Cell]] = []
+        for each, is_chosen in self._marked_trials():
+            figures = f"{each.explained_share:.0%}", f"{each.silhouette:.3f}"
+            rows.append([each.clusters, *map(Verbatim, figures), CHOSEN * is_chosen])
         header = ["clusters", "variance explained", "silhouette", ""]
         title = "How many clusters (the best silhouette wins, unless chance explains it)"
         tried = [Section(title, header=header, rows=rows)] if rows else []
@@ -221,7 +216,7 @@ class MixturePredictor(ClusterPredictor, kw_only=True):
             return pick_output(chosen, [math.log(each.share) for each in self.mixture.components])
 
         def contributions(chosen: Expr) -> dict[str, Expr]:
-            """A column's log density in the row's cluster, less its mean over the clusters."""
+            """Return each column's log density in the row's cluster, minus its mean over the clusters."""
             by_name = {name: [each[name] for each in row.column_logs] for name in row.column_logs[0]}
             return {
                 name: q.sub(q.switch(chosen, enumerate(logs)), q.div(q.total(logs), float(len(logs))))
