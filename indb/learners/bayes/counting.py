@@ -1,4 +1,4 @@
-"""Counting the classes for combinations of levels and bins."""
+"""Counting the training rows by class, for combinations of levels and bins."""
 
 import math
 from collections.abc import Sequence
@@ -25,15 +25,15 @@ class CodedRows:
         self._codes = list(map(code_count, features, bins))
 
     def counts(self, given: Sequence[int], others: Sequence[int]) -> list[Floats]:
-        """For each other feature, the rows' weight in the shape (classes, *given codes, its codes)."""
-        rows, shape = self._rows, [self._classes, *(self._codes[at] for at in given)]
+        """Return, for each of the other features, the rows' weight in the shape (classes, *given codes, its codes)."""
+        rows, shape = self._rows, [self._classes, *(self._codes[index] for index in given)]
         key: Expr = q.column("y")
-        for at in given:
-            key = q.add(q.mul(q.cast(key, "INTEGER"), self._codes[at]), q.column(code_column(at)))
+        for index in given:
+            key = q.add(q.mul(q.cast(key, "INTEGER"), self._codes[index]), q.column(code_column(index)))
         measure = q.count() if rows.weight is None else q.sum_of(q.column("weight"))
         counts: list[Floats] = []
         for indexes in chunks(others):
-            columns = [CodedColumn(code_column(at), self._codes[at]) for at in indexes]
+            columns = [CodedColumn(code_column(index), self._codes[index]) for index in indexes]
             cell, weight = rows.engine.work.group_by_each(
                 self._table, columns, key, [measure], None, rows.count
             )

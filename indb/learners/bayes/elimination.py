@@ -10,32 +10,30 @@ from typing import NamedTuple
 Parents = Mapping[int, Collection[int]]
 
 MAX_CELLS = 20_000
-"""Of a column's table, and of any that summing out missing values makes."""
+"""The most cells in a column's table, or in any table that summing out missing values creates."""
 MAX_DEPTH = 16
-"""Each level of the sums is a subquery around the one before."""
+"""The longest chain of messages. Each level of the sums is a subquery around the one before."""
 
 
 class Bucket(NamedTuple):
-    """Its message is the sum, over the variable's values, of a product of tables and of earlier messages."""
+    """One step of elimination. Its message sums a product of tables and earlier messages over the variable's values."""
 
     variable: int
     families: list[int]
     """The columns whose tables are in the product."""
     messages: list["Bucket"]
     scope: list[int]
-    """What its own message depends on, besides the class."""
+    """The variables that its own message depends on, besides the class."""
     depth: int
-    """More than that of any of its messages."""
+    """One more than the greatest depth among its incoming messages."""
 
 
 def buckets(parents: Parents, sizes: Sequence[int]) -> list[Bucket]:
-    """Variables whose neighbours are all joined already go first, the shallowest of them, so that a tree is peeled
-    from all its ends. Otherwise it is the one with the smallest product."""
+    """Return the buckets in elimination order. Variables whose neighbours are all connected go first, the shallowest of
+    them first, so that a tree is peeled from all its ends. Otherwise the smallest product goes first."""
     variables = {parent for each in parents.values() for parent in each}
     scopes = {column: variables & {column, *each} for column, each in parents.items()}
-    near = {
-        each: set[int]().union(*(scope for scope in scopes.values() if each in scope)) for each in variables
-    }
+    near = {each: set[int]().union(*(own for own in scopes.values() if each in own)) for each in variables}
     found: list[Bucket] = []
     waiting: list[Bucket] = []
     depths = dict.fromkeys(variables, 1)
@@ -62,6 +60,6 @@ def buckets(parents: Parents, sizes: Sequence[int]) -> list[Bucket]:
 def is_tractable(parents: Parents, sizes: Sequence[int], classes: int) -> bool:
     return all(
         each.depth <= MAX_DEPTH
-        and classes * math.prod(sizes[at] for at in [each.variable, *each.scope]) <= MAX_CELLS
+        and classes * math.prod(sizes[i] for i in [each.variable, *each.scope]) <= MAX_CELLS
         for each in buckets(parents, sizes)
     )

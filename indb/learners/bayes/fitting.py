@@ -1,4 +1,4 @@
-"""Counting the classes for every level and bin."""
+"""Fitting naive Bayes, by counting the classes for every level and bin."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from indb.data.columns.feature import Feature
 from indb.data.training import Training
 from indb.learners.bayes.counting import CodedRows
 from indb.learners.bayes.options import BayesOptions
-from indb.learners.bayes.predictor import BayesPredictor, Counts
+from indb.learners.bayes.predictor import BayesPredictor, ValueCounts
 from indb.methods.intervals import interval_starts
 
 
@@ -21,16 +21,16 @@ def fit_bayes(training: Training, options: BayesOptions) -> BayesPredictor:
         target=training.target,
         features=features,
         class_weights=counts[0].sum(axis=0).tolist(),
-        counts=[_merged(*each) for each in zip(features, bins, counts, strict=True)],
+        counts=[_merge_bins(*each) for each in zip(features, bins, counts, strict=True)],
         smoothing=options.smoothing,
     )
 
 
-def _merged(feature: Feature, bins: Bins | None, by_code: Floats) -> Counts:
-    """From a histogram of shape (codes, classes), whose first row is for missing values."""
+def _merge_bins(feature: Feature, bins: Bins | None, by_code: Floats) -> ValueCounts:
+    """Merge a number's bins into intervals. `by_code` is (codes, classes), and its first row is for missing values."""
     present = by_code[1:]
     if bins is None:
-        return Counts(present.tolist())
+        return ValueCounts(present.tolist())
     starts = interval_starts(present)
     edges = [
         float(bins.edges[start - 1])
@@ -38,4 +38,4 @@ def _merged(feature: Feature, bins: Bins | None, by_code: Floats) -> Counts:
         else midpoint(float(bins.values[start - 1]), float(bins.values[start]), feature.kind)
         for start in starts[1:]
     ]
-    return Counts(np.add.reduceat(present, starts).tolist(), edges)
+    return ValueCounts(np.add.reduceat(present, starts).tolist(), edges)

@@ -12,41 +12,41 @@ from indb.data.training import Training
 from indb.learners.bayes import elimination, structure
 from indb.learners.bayes.counting import CodedRows
 from indb.learners.bayes.fitting import fit_bayes
-from indb.learners.bayes.network import NetworkPredictor, Node, value_count
+from indb.learners.bayes.network import NetworkNode, NetworkPredictor, value_count
 from indb.learners.bayes.options import BayesnetOptions, BayesOptions
 
 MAX_LINKED = 64
-"""The pairs to count grow with the square of the columns."""
+"""Arcs are sought among at most this many columns, because the pairs to count grow with the square."""
 UNCUT_INTERVALS = 2
-"""For a number that says nothing about the class by itself, but may with another."""
-KEPT_CELLS = 2_000
+"""The intervals for a number that says nothing about the class by itself, but may together with another column."""
+MAX_CACHED_CELLS = 2_000
 
 
 class _FamilyCounter:
-    """Small tables are kept, which spares counting the chosen families again."""
+    """Counts a column together with its parents. It caches small tables, so chosen families are not counted twice."""
 
     def __init__(self, training: Training, features: Sequence[Feature], edges: Sequence[list[float]]) -> None:
         bins = [
             None if each.is_category else Bins(np.array(own))
             for each, own in zip(features, edges, strict=True)
         ]
-        self._rows, self._kept = CodedRows(training, features, bins), dict[tuple[int, ...], Floats]()
+        self._rows, self._cache = CodedRows(training, features, bins), dict[tuple[int, ...], Floats]()
         self.classes = training.target.classes
         self.sizes: Sequence[int] = list(map(value_count, features, edges))
 
-    def each_with(self, given: Sequence[int], others: Sequence[int]) -> list[Floats]:
+    def count_with_each(self, given: Sequence[int], others: Sequence[int]) -> list[Floats]:
         found = []
         for other, counts in zip(others, self._rows.counts(given, others), strict=True):
             family = [*given, other]
             found.append(counts[:, *(slice(self.sizes[each] + 1) for each in family)])
-            if counts.size <= KEPT_CELLS:
-                self._kept[*sorted(family),] = found[-1].transpose(0, *np.argsort(family) + 1).copy()
+            if counts.size <= MAX_CACHED_CELLS:
+                self._cache[*sorted(family),] = found[-1].transpose(0, *np.argsort(family) + 1).copy()
         return found
 
     def family(self, columns: Sequence[int]) -> Floats:
-        """Shape (classes, *their codes)."""
-        if (kept := self._kept.get((*sorted(columns),))) is None:
-            return self.each_with(columns[:-1], columns[-1:])[0]
+        """Return the counts of these columns, in the shape (classes, *their codes)."""
+        if (kept := self._cache.get((*sorted(columns),))) is None:
+            return self.count_with_each(columns[:-1], columns[-1:])[0]
         return kept.transpose(0, *np.argsort(np.argsort(columns)) + 1)
 
 
@@ -58,23 +58,23 @@ def fit_bayesnet(training: Training, options: BayesnetOptions) -> NetworkPredict
         counts.edges or (bins.edges.tolist() if bins else [])
         for counts, bins in zip(naive.counts, training.bins(UNCUT_INTERVALS), strict=True)
     ]
-    varied = (at for at, feature in enumerate(features) if value_count(feature, edges[at]) > 1)
-    ranked = sorted(varied, key=lambda at: -round(information[features[at].name], 9))
+    varied = (index for index, feature in enumerate(features) if value_count(feature, edges[index]) > 1)
+    ranked = sorted(varied, key=lambda index: -round(information[features[index].name], 9))
     # A number that the classes do not cut stays only if it gets an arc.
-    is_telling = [features[at].is_category or bool(naive.counts[at].edges) for at in ranked]
-    nodes: list[Node] = []
+    is_informative = [features[index].is_category or bool(naive.counts[index].edges) for index in ranked]
+    nodes: list[NetworkNode] = []
     if ranked:
-        counter = _FamilyCounter(training, [features[at] for at in ranked], [edges[at] for at in ranked])
+        counter = _FamilyCounter(training, [features[i] for i in ranked], [edges[i] for i in ranked])
         training.engine.progress("Counting pairs of columns")
-        found = _searched(counter, options, training.notes)
+        found = _search_structure(counter, options, training.notes)
         parents = {parent for each in found.parents.values() for parent in each}
         order = [*found.order, *range(len(found.order), len(ranked))]
-        order = [each for each in order if is_telling[each] or each in parents or found.parents.get(each)]
-        counter.each_with([], [each for each in order if not found.parents.get(each)])
+        order = [each for each in order if is_informative[each] or each in parents or found.parents.get(each)]
+        counter.count_with_each([], [each for each in order if not found.parents.get(each)])
         for column in order:
-            own, at = found.parents.get(column, {}), ranked[column]
+            own, index = found.parents.get(column, {}), ranked[column]
             counts = counter.family([*own, column]).ravel().tolist()
-            nodes.append(Node(at, counts, edges[at], list(map(order.index, own)), list(own.values())))
+            nodes.append(NetworkNode(index, counts, edges[index], [*map(order.index, own)], [*own.values()]))
     return NetworkPredictor(
         target=training.target,
         features=features,
@@ -84,17 +84,21 @@ def fit_bayesnet(training: Training, options: BayesnetOptions) -> NetworkPredict
     )
 
 
-def _searched(counter: _FamilyCounter, options: BayesnetOptions, notes: list[str]) -> structure.Structure:
-    columns, most = range(min(len(counter.sizes), MAX_LINKED)), options.parents_allowed
-    if options.search == "k2" or most != 1:
-        found = structure.k2(counter, columns, most)
+def _search_structure(
+    counter: _FamilyCounter, options: BayesnetOptions, notes: list[str]
+) -> structure.Structure:
+    columns, max_parents = range(min(len(counter.sizes), MAX_LINKED)), options.parents_allowed
+    if options.search == "k2" or max_parents != 1:
+        found = structure.k2(counter, columns, max_parents)
     else:
         found = structure.tree_augmented(counter, columns)
-    if most and len(counter.sizes) > MAX_LINKED:
+    if max_parents and len(counter.sizes) > MAX_LINKED:
         notes.append(f"Arcs were sought only among the {MAX_LINKED} columns that say most about the class.")
-    if found.too_large:
+    if found.skipped_arcs:
         limits = f"{elimination.MAX_CELLS:,} cells in a table and {elimination.MAX_DEPTH} arcs in a chain"
-        notes.append(f"The search passed over {counted(found.too_large, 'arc')}, to keep within {limits}.")
-    if most and found.at_the_bound:
-        notes.append(f"{counted(found.at_the_bound, 'column')} reached --max-parents {most}.")
+        notes.append(f"The search passed over {counted(found.skipped_arcs, 'arc')}, to keep within {limits}.")
+    if max_parents and found.columns_at_max_parents:
+        notes.append(
+            f"{counted(found.columns_at_max_parents, 'column')} reached --max-parents {max_parents}."
+        )
     return found

@@ -39,7 +39,5 @@ class BayesnetOptions(BayesOptions, frozen=True, kw_only=True):
 
     def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
         parents = (0,) if self.search == "tan" else (0, 2, 3)
-        return [
-            *({"max_parents": each} for each in parents),
-            *({"smoothing": each} for each in (0.3, 3.0, 10.0)),
-        ]
+        smoothings = [{"smoothing": each} for each in (0.3, 3.0, 10.0)]
+        return [*({"max_parents": each} for each in parents), *smoothings]

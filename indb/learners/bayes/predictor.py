@@ -1,4 +1,4 @@
-"""Naive Bayes as a model."""
+"""The naive Bayes predictor: its counts, its scoring SQL and its description."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -22,23 +22,45 @@ from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
 
 MIN_PROBABILITY = 1e-30
-"""Stands for zero, which only `--smoothing 0` allows, and which has no logarithm."""
+"""A probability of zero has no logarithm, so it is raised to this. Only `--smoothing 0` allows one."""
 BRIEF_VALUES = 10
 BRIEF_CLASSES = 6
 
 
-def outputs_of(logs: Floats, target: Target) -> Floats:
-    """From (codes, classes) to (outputs, codes). Two classes have one output, the log odds."""
+def to_margins(logs: Floats, target: Target) -> Floats:
+    """Turn log probabilities, (codes, classes), into margins, (outputs, codes). Two classes have one: the log odds."""
     return logs.T if target.classes > 2 else (logs[:, target.positive] - logs[:, 1 - target.positive])[None]
 
 
-class Counts(Struct, omit_defaults=True):
+def prior_margins(class_weights: Sequence[float], target: Target) -> list[float]:
+    priors = np.maximum(np.divide(class_weights, sum(class_weights)), MIN_PROBABILITY)
+    return [float(each) for each in to_margins(np.log(priors)[None], target)[:, 0]]
+
+
+def value_code(feature: Feature, edges: Sequence[float], dialect: Dialect) -> Expr:
+    if feature.is_category:
+        return feature.code(dialect)
+    # For so few edges, a plain search is quicker than the engine's way of binning.
+    number = feature.raw_number(dialect)
+    return Dialect.bin_code(dialect, number, np.array(edges)) if edges else q.literal(MISSING)
+
+
+def value_names(feature: Feature, edges: Sequence[float]) -> list[str]:
+    if feature.is_category:
+        return [*shown_levels(feature.levels), "(rare levels)"]
+    texts = [threshold_text(edge, feature.kind) for edge in edges]
+    if not texts:
+        return ["any"]
+    return [f"<= {texts[0]}", *(f"({low}, {high}]" for low, high in pairwise(texts)), f"> {texts[-1]}"]
+
+
+class ValueCounts(Struct, omit_defaults=True):
     weights: list[list[float]]
-    """Shape (codes, classes), with the codes from 1: the intervals, or the levels and then the pooled ones."""
+    """The rows' weight, (codes, classes). Codes count from 1: the intervals, or the levels and then the pooled ones."""
     edges: list[float] = []
 
     def likelihoods(self, smoothing: float) -> Floats:
-        """The probability of each code within each class. Zero for a code that no row had."""
+        """Return the probability of each code within each class. It is zero for a code that no row had."""
         weights = np.array(self.weights)
         seen = weights.any(axis=1, keepdims=True)
         smoothed = (weights + smoothing) * seen
@@ -46,30 +68,15 @@ class Counts(Struct, omit_defaults=True):
         return np.asarray(smoothed / np.maximum(smoothed.sum(axis=0), MIN_PROBABILITY))
 
     def logs(self, smoothing: float) -> Floats:
-        """By code from 0, less their mean over the classes: 0 for a missing or unseen value, which is skipped."""
+        """Return the log likelihoods by code from 0, centred over the classes. A missing or unseen value gets 0."""
         logs = np.log(np.maximum(self.likelihoods(smoothing), MIN_PROBABILITY))
         logs = logs - logs[:, :1]
         return np.vstack([np.zeros(logs.shape[1]), logs - logs.mean(axis=1, keepdims=True)])
 
-    def code(self, feature: Feature, dialect: Dialect) -> Expr:
-        if feature.is_category:
-            return feature.code(dialect)
-        # For so few edges, a plain search is quicker than the engine's way of binning.
-        number = feature.raw_number(dialect)
-        return Dialect.bin_code(dialect, number, np.array(self.edges)) if self.edges else q.literal(MISSING)
-
-    def value_names(self, feature: Feature) -> list[str]:
-        if feature.is_category:
-            return [*shown_levels(feature.levels), "(rare levels)"]
-        edges = [threshold_text(edge, feature.kind) for edge in self.edges]
-        if not edges:
-            return ["any"]
-        return [f"<= {edges[0]}", *(f"({low}, {high}]" for low, high in pairwise(edges)), f"> {edges[-1]}"]
-
 
 class BayesPredictor(Predictor, kw_only=True):
     class_weights: list[float]
-    counts: list[Counts]
+    counts: list[ValueCounts]
     smoothing: float
 
     def __post_init__(self) -> None:
@@ -85,8 +92,8 @@ class BayesPredictor(Predictor, kw_only=True):
             if counts.edges != sorted(counts.edges):
                 raise ValueError(f"the edges of {feature.name} are out of order")
 
-    def _used(self) -> list[tuple[Feature, Counts]]:
-        """A number that stayed in one interval says nothing."""
+    def _used(self) -> list[tuple[Feature, ValueCounts]]:
+        """Return the features that affect the score. A number with a single interval does not."""
         return [(f, c) for f, c in zip(self.features, self.counts, strict=True) if f.is_category or c.edges]
 
     def needs(self) -> list[Feature]:
@@ -97,21 +104,16 @@ class BayesPredictor(Predictor, kw_only=True):
 
     def score(self, steps: ScoringSteps) -> Scores:
         used, dialect = self._used(), steps.dialect
-        codes = steps.add(counts.code(feature, dialect) for feature, counts in used)
-        tables = [outputs_of(counts.logs(self.smoothing), self.target).tolist() for _, counts in used]
-        priors = outputs_of(np.log(np.maximum(self._priors(), MIN_PROBABILITY))[None], self.target)[
-            :, 0
-        ].tolist()
-        moves = [
-            [dialect.lookup(code, table[output]) for code, table in zip(codes, tables, strict=True)]
-            for output in range(len(priors))
-        ]
+        codes = steps.add(value_code(feature, counts.edges, dialect) for feature, counts in used)
+        tables = [to_margins(counts.logs(self.smoothing), self.target).tolist() for _, counts in used]
+        priors = prior_margins(self.class_weights, self.target)
+        moves = [list(map(dialect.lookup, codes, (each[k] for each in tables))) for k in range(len(priors))]
         scores = [q.total([prior, *evidence]) for prior, evidence in zip(priors, moves, strict=True)]
         explanation = explain_margins(self.target, self.needs(), lambda: priors, lambda: moves)
         return Scores(class_probabilities(steps, scores, self.target.positive), {}, explanation)
 
-    def _information(self, counts: Counts) -> Floats:
-        """What each value adds to the mutual information between its column and the class."""
+    def _information(self, counts: ValueCounts) -> Floats:
+        """Return what each value adds to the mutual information between its column and the class."""
         weights = np.array(counts.weights)
         expected = np.outer(weights.sum(axis=1), weights.sum(axis=0)) / max(weights.sum(), MIN_PROBABILITY)
         ratios = np.divide(weights, expected, out=np.ones_like(weights), where=weights > 0)
@@ -124,14 +126,13 @@ class BayesPredictor(Predictor, kw_only=True):
         return counted(len(self._values()), "value")
 
     def _values(self) -> list[tuple[float, str, str, Sequence[float], Sequence[float]]]:
-        """Each level and interval: its information, column and name, and its weight and probability by class."""
+        """List each level and interval: its information, column and name, and its weight and probability by class."""
         values: list[tuple[float, str, str, Sequence[float], Sequence[float]]] = []
         for feature, counts in self._used():
-            information, names = self._information(counts).tolist(), counts.value_names(feature)
+            information, names = self._information(counts).tolist(), value_names(feature, counts.edges)
             likelihoods = counts.likelihoods(self.smoothing).tolist()
-            for part, name, weights, shares in zip(
-                information, names, counts.weights, likelihoods, strict=True
-            ):
+            by_value = zip(information, names, counts.weights, likelihoods, strict=True)
+            for part, name, weights, shares in by_value:
                 values += [(part, feature.name, name, weights, shares)] if any(weights) else []
         return values
 
@@ -150,10 +151,7 @@ class BayesPredictor(Predictor, kw_only=True):
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
         labels = [level_text(label) for label in self.target.labels]
         prior = (0.0, None, None, self.class_weights, self._priors().tolist())
-        return {
-            "likelihoods": [
-                [column, name, *each]
-                for _, column, name, weights, likelihoods in [prior, *self._values()]
-                for each in zip(labels, weights, likelihoods, strict=True)
-            ]
-        }
+        rows: list[list[object]] = []
+        for _, column, name, weights, likelihoods in [prior, *self._values()]:
+            rows += [[column, name, *each] for each in zip(labels, weights, likelihoods, strict=True)]
+        return {"likelihoods": rows}

@@ -1,4 +1,4 @@
-"""Choosing each column's parents. The class is a parent of all, and is not listed among them."""
+"""Structure learning: choosing each column's parents. The class is a parent of all, and is not listed among them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,20 +10,18 @@ from indb.core.arrays import Floats
 from indb.learners.bayes import elimination
 
 
-class Counter(Protocol):
+class PairCounter(Protocol):
     classes: int
     sizes: Sequence[int]
-    """Each column's values. Its code 0, for a missing value, is not among them."""
+    """The number of values of each column, not counting code 0, which is a missing value."""
 
-    def each_with(self, given: Sequence[int], others: Sequence[int]) -> list[Floats]:
-        """For each other column, the counts of shape (classes, *given codes, its codes)."""
+    def count_with_each(self, given: Sequence[int], others: Sequence[int]) -> list[Floats]:
+        """Return, for each of the other columns, the counts in the shape (classes, *given codes, its codes)."""
 
 
 def log_evidence(counts: Floats, prior: Floats) -> float:
-    """The log probability of the values on the last axis, under a Dirichlet prior for each of the other cells.
-
-    With a prior of 1 this is Cooper and Herskovits's score.
-    """
+    """Return the log marginal likelihood of the counts on the last axis, under a Dirichlet prior for each other cell.
+    With a prior of 1 this is Cooper and Herskovits's score."""
     from scipy.special import gammaln
 
     prior = np.broadcast_to(prior, counts.shape)
@@ -33,10 +31,10 @@ def log_evidence(counts: Floats, prior: Floats) -> float:
 
 
 def gain(counts: Floats) -> float:
-    """How much the last parent raises the log evidence, in the rows where the whole family is known.
+    """Return how much the last parent raises the log evidence, in the rows where the whole family is known.
 
-    The shape is (classes, *parents' codes, the column's codes). The prior has one row for each value, shared
-    out as the values are within the class.
+    The shape is (classes, *parents' codes, the column's codes). The prior is worth one row for each value, spread in
+    proportion to the values' frequencies within the class.
     """
     known = counts[:, *[slice(1, None)] * (counts.ndim - 1)]
     plain = known.sum(axis=tuple(range(1, known.ndim - 1)), keepdims=True) + 1
@@ -48,66 +46,69 @@ def gain(counts: Floats) -> float:
 @dataclass
 class Structure:
     order: list[int] = field(default_factory=list)
-    """Parents come before their children."""
+    """The columns, with parents before their children."""
     parents: dict[int, dict[int, float]] = field(default_factory=dict)
-    """For each column, its parents in the order found, with their gains."""
-    too_large: int = 0
-    """How many arcs were passed over, for a limit of `elimination`."""
-    at_the_bound: int = 0
-    """How many columns got as many parents as they may have."""
+    """Each column's parents and their gains, in the order in which they were found."""
+    skipped_arcs: int = 0
+    """The number of arcs that were skipped because they would exceed a limit in `elimination`."""
+    columns_at_max_parents: int = 0
 
-    def fitting(self, counter: Counter, given: Sequence[int], others: Sequence[int]) -> list[int]:
+    def within_cell_limit(
+        self, counter: PairCounter, given: Sequence[int], others: Sequence[int]
+    ) -> list[int]:
         cells = counter.classes * float(np.prod([counter.sizes[each] + 1.0 for each in given]))
         kept = [each for each in others if cells * (counter.sizes[each] + 1) <= elimination.MAX_CELLS]
-        self.too_large += len(others) - len(kept)
+        self.skipped_arcs += len(others) - len(kept)
         return kept
 
 
-def tree_augmented(counter: Counter, columns: Sequence[int]) -> Structure:
-    """The heaviest spanning forest, by Prim's method. Each tree's root is its first column."""
-    found, weights = Structure(), np.zeros((len(columns), len(columns)))
-    for at, column in enumerate(columns):
-        others = found.fitting(counter, [column], columns[at + 1 :])
-        for other, counts in zip(others, counter.each_with([column], others), strict=True):
-            weights[at, columns.index(other)] = (gain(counts) + gain(counts.swapaxes(1, 2))) / 2
+def tree_augmented(counter: PairCounter, columns: Sequence[int]) -> Structure:
+    """Find the maximum spanning forest of the gains, by Prim's method. Each tree's root is its first column."""
+    structure, weights = Structure(), np.zeros((len(columns), len(columns)))
+    for index, column in enumerate(columns):
+        others = structure.within_cell_limit(counter, [column], columns[index + 1 :])
+        for other, counts in zip(others, counter.count_with_each([column], others), strict=True):
+            weights[index, columns.index(other)] = (gain(counts) + gain(counts.swapaxes(1, 2))) / 2
     weights += weights.T
     waiting, best = np.ones(len(columns), dtype=bool), np.zeros(len(columns))
     source, generations = np.zeros((2, len(columns)), dtype=int)
     while waiting.any():
-        at = int(np.argmax(np.where(waiting, best, -1)))
-        found.order.append(columns[at])
-        found.parents[columns[at]] = {columns[source[at]]: float(best[at])} if best[at] > 0 else {}
-        waiting[at], generations[at] = False, generations[source[at]] + 1 if best[at] > 0 else 0
-        is_better = waiting & (weights[at] > best)
-        if generations[at] < elimination.MAX_DEPTH:
-            source[is_better], best[is_better] = at, weights[at, is_better]
+        index = int(np.argmax(np.where(waiting, best, -1)))
+        structure.order.append(columns[index])
+        parent, parent_gain = columns[source[index]], float(best[index])
+        structure.parents[columns[index]] = {parent: parent_gain} if parent_gain > 0 else {}
+        waiting[index], generations[index] = False, generations[source[index]] + 1 if best[index] > 0 else 0
+        is_better = waiting & (weights[index] > best)
+        if generations[index] < elimination.MAX_DEPTH:
+            source[is_better], best[is_better] = index, weights[index, is_better]
         else:
-            found.too_large += int(is_better.sum())
-    return found
+            structure.skipped_arcs += int(is_better.sum())
+    return structure
 
 
-def k2(counter: Counter, columns: Sequence[int], max_parents: int) -> Structure:
-    """Each column takes the earlier one that gains most as a further parent, while one gains at all.
+def k2(counter: PairCounter, columns: Sequence[int], max_parents: int) -> Structure:
+    """Run K2: each column adds the earlier column that gains most as a parent, for as long as one gains at all.
 
-    The columns take turns, so that the first ones do not use up the room that the limits leave.
+    The columns take turns, so that the first ones do not use up the size limits.
     """
-    found = Structure(list(columns), {column: {} for column in columns})
+    structure = Structure(list(columns), {column: {} for column in columns})
     for turn in range(max_parents):
-        for at, column in enumerate(columns):
-            parents = found.parents[column]
+        for index, column in enumerate(columns):
+            parents = structure.parents[column]
             if len(parents) < turn:
                 continue
-            others = found.fitting(
-                counter, [*parents, column], [each for each in columns[:at] if each not in parents]
+            family = [*parents, column]
+            others = structure.within_cell_limit(
+                counter, family, [i for i in columns[:index] if i not in family]
             )
-            gains = [gain(each.swapaxes(-1, -2)) for each in counter.each_with([*parents, column], others)]
+            gains = [gain(each.swapaxes(-1, -2)) for each in counter.count_with_each(family, others)]
             for gained, other in sorted(zip(gains, others, strict=True), key=lambda pair: -pair[0]):
                 if gained <= 0:
                     break
                 parents[other] = gained
-                if elimination.is_tractable(found.parents, counter.sizes, counter.classes):
+                if elimination.is_tractable(structure.parents, counter.sizes, counter.classes):
                     break
                 del parents[other]
-                found.too_large += 1
-    found.at_the_bound = sum(len(each) == max_parents for each in found.parents.values())
-    return found
+                structure.skipped_arcs += 1
+    structure.columns_at_max_parents = sum(len(each) == max_parents for each in structure.parents.values())
+    return structure

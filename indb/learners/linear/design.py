@@ -12,7 +12,7 @@ from indb.data.encoding import Encoding
 from indb.data.encoding_batches import EncodedRows
 from indb.data.encoding_choice import learn_encoding, with_products
 from indb.data.training import Training
-from indb.learners.linear.options import RegressionOptions, least_value
+from indb.learners.linear.options import RegressionOptions, min_value
 from indb.learners.linear.predictor import FamilyName, GlmPredictor
 from indb.learners.linear.sql_passes import SqlPasses
 from indb.methods.linear.batch_passes import MAX_HESSIAN_VALUES, BatchPasses
@@ -24,8 +24,8 @@ from indb.sqlgen.expr import Expr
 MAX_UNPENALISED = int(MAX_HESSIAN_VALUES**0.5)
 SQL_LIMITS_ONE_PASS = (48, 12)
 SQL_LIMITS_MANY_PASSES = (24, 4)
-"""The most dense terms and categories for which SQL aggregates are used. Their cost grows with the square
-of each, and overtakes that of fetching batches."""
+"""SQL aggregates are used up to this many dense terms and categories. Their cost grows with the square of each, and
+then overtakes that of fetching batches."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,8 @@ class Design:
         return Objective(passes, penalties, self.free() if free is None else free)
 
     def free(self) -> Flags:
-        """Shape (outputs, terms). Without a penalty, reference levels and the first class stay at zero."""
+        """Return which weights may move, (outputs, terms). Without a penalty, reference levels and the first class may
+        not."""
         free = np.ones((self.outputs, self.encoding.width), dtype=bool)
         if not self.penalty:
             free[:, [span.start for span in self.encoding.spans()]] = False
@@ -86,8 +87,8 @@ class Design:
 def make_design(
     training: Training, options: RegressionOptions, penalty: float, may_log_target: bool = False
 ) -> Design:
-    """`penalty` is the algorithm's default."""
-    logged, logs_target = _logged(training, options.log, may_log_target)
+    """Learn the encoding and settle the penalty. `penalty` is the algorithm's default."""
+    logged, logs_target = _resolve_log_option(training, options.log, may_log_target)
     encoding = learn_encoding(training, "robust" if options.is_robust else "standard", logged, straight=True)
     encoding = with_products(encoding, training, options.degree, options.interactions)
     outputs = len(output_labels(training.target))
@@ -110,24 +111,23 @@ def make_design(
     return Design(training, encoding, options, penalty, outputs, logs_target)
 
 
-def _logged(training: Training, names: list[str], may_log_target: bool) -> tuple[set[int], bool]:
-    """The places of the features whose logarithm is wanted, and whether the target's is."""
+def _resolve_log_option(training: Training, names: list[str], may_log_target: bool) -> tuple[set[int], bool]:
+    """Return the indexes of the features that --log names, and whether it names the target."""
     target, dialect = training.target, training.dialect
     values = {each.name: each.number(dialect) for each in training.features if each.role == "number"}
     if may_log_target:
         values[target.name] = target.value(dialect)
     known = {name.casefold(): name for name in values}
     chosen = set()
-    for part in chain.from_iterable(
-        [each] if each.casefold() in known else each.split(",") for each in names
-    ):
+    parts = chain.from_iterable([each] if each.casefold() in known else each.split(",") for each in names)
+    for part in parts:
         name = part if part in values else known.get(part.strip().casefold())
         if name is None:
             raise UsageError(
                 f'--log cannot take "{part}", which is not a number that the model learns from.',
                 suggestion(part, values, "choices") if values else "Drop --log.",
             )
-        if (smallest := least_value(training.all_rows, values[name])) <= 0:
+        if (smallest := min_value(training.all_rows, values[name])) <= 0:
             raise DataError(
                 f'"{name}" holds {smallest:g}, which has no logarithm.',
                 "Take it out of --log, shift it in a view, or leave such rows out with --where.",

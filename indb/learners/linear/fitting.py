@@ -1,4 +1,4 @@
-"""Fitting the three regressions."""
+"""Fitting linear, logistic and Poisson regression."""
 
 import math
 from collections.abc import Callable
@@ -14,12 +14,12 @@ from indb.data.encoding_choice import target_number
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
 from indb.learners.linear.design import Design, make_design
-from indb.learners.linear.goodness import PEARSON, absent_cells_notes, pearson_statistic
-from indb.learners.linear.inference import add_errors
+from indb.learners.linear.goodness import DEGREES, DEVIANCE, PEARSON, absent_cells_notes, pearson_statistic
+from indb.learners.linear.inference import add_standard_errors
 from indb.learners.linear.options import LinearOptions, LogisticOptions, PoissonOptions
 from indb.learners.linear.predictor import FamilyName, GlmPredictor
 from indb.learners.linear.sandwich import sandwich
-from indb.learners.linear.sparse import choose_plain_references, sparse_solution
+from indb.learners.linear.sparse import choose_zero_references, sparse_solution
 from indb.methods.linear import newton
 from indb.methods.linear.batch_passes import BatchPasses
 from indb.methods.linear.factoring import invert
@@ -30,13 +30,13 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
 TRUSTED_INFLATION = 1e4
-"""Up to this condition number and this ratio of total to residual squares, one pass keeps ten digits."""
+"""One pass keeps ten digits, up to this condition number and this ratio of total to residual squares."""
 MAX_REFINEMENTS = 8
 UNBOUNDED_VARIANCE = 1e3
 ROUGH_FROM_ROWS = 10_000
-"""With fewer rows, the last Newton steps are cheap, and sampling error would not hide their absence."""
+"""Smaller tables are solved to full precision: their last Newton steps are cheap, and skipping them would show."""
 HEADROOM = 1.1
-"""How far a prediction through exp may pass the training targets, as a factor."""
+"""The factor by which a prediction that goes through exp may exceed the range of the training targets."""
 LIMIT_STEP = 1.03
 
 
@@ -63,7 +63,7 @@ def fit_linear(training: Training, options: LinearOptions) -> GlmPredictor:
         weights = -inverse.times(first.gradient[0])[None]
         loss = first.loss + float(np.vdot(first.gradient - objective.penalty_gradient(weights), weights)) / 2
         if inverse.inflation > TRUSTED_INFLATION or first.loss > TRUSTED_INFLATION * loss:
-            weights, loss = _refined(objective, weights, inverse.times)
+            weights, loss = _refine(objective, weights, inverse.times)
     predictor = design.predictor("linear", weights * scaling.scale)
     predictor.weights[0][0] += scaling.centre
     predictor.statistics = {"R²": 1 - loss / first.loss} if first.loss else {}
@@ -73,20 +73,20 @@ def fit_linear(training: Training, options: LinearOptions) -> GlmPredictor:
             deviation = math.sqrt(2 * loss / degrees)
             root = inverse.root * scaling.scale * deviation
             predictor.statistics["residual standard error"] = scaling.scale * deviation
-            predictor.statistics["residual degrees of freedom"] = float(degrees)
+            predictor.statistics[DEGREES] = float(degrees)
         if robust := sandwich(encoded, Gaussian(), weights, inverse.root):
             robust = replace(robust, root=robust.root * scaling.scale)
-        add_errors(predictor, design, root, inverse.kept[None], robust=robust)
+        add_standard_errors(predictor, design, root, inverse.kept[None], robust=robust)
     if options.l1:
-        choose_plain_references(predictor)
+        choose_zero_references(predictor)
     if design.logs_target:
         predictor.smearing = _smearing(predictor, training.rows)
         predictor.limits = _limits(training.rows, training.target.value(training.dialect))
     return predictor
 
 
-def _refined(objective: newton.Objective, weights: Floats, solve: newton.Direction) -> tuple[Floats, float]:
-    """Iterative refinement: the normal equations square the condition number, which costs digits."""
+def _refine(objective: newton.Objective, weights: Floats, solve: newton.Direction) -> tuple[Floats, float]:
+    """Apply iterative refinement, because the normal equations square the condition number, which costs digits."""
     earlier = np.inf
     for _ in range(MAX_REFINEMENTS):
         sums = objective.passes.sums(weights, hessian=False)
@@ -99,13 +99,13 @@ def _refined(objective: newton.Objective, weights: Floats, solve: newton.Directi
 
 
 def _weighted_sums(rows: Rows, values: list[Expr], source: q.Source | None = None) -> list[float]:
-    """Over the rows, or over a query that adds columns to theirs."""
+    """Return each value's weighted sum over the rows, or over `source`, a query that adds columns to them."""
     sums = [q.sum_of(q.mul(1.0 if rows.weight is None else rows.weight, value)) for value in values]
     return list(rows.engine.rows(rows.select(sums) if source is None else q.select(sums, source))[0])
 
 
 def _smearing(predictor: GlmPredictor, rows: Rows) -> float:
-    """Duan's smearing estimate. The predictor still gives the logarithm."""
+    """Return Duan's smearing estimate, for a predictor that still predicts the logarithm."""
     weight = q.named(1.0 if rows.weight is None else rows.weight, "__indb_case_weight")
     steps = ScoringSteps(rows.select([q.star(), weight]), rows.dialect)
     [fitted] = predictor.score(steps).values
@@ -116,31 +116,27 @@ def _smearing(predictor: GlmPredictor, rows: Rows) -> float:
 
 
 def _limits(rows: Rows, value: Expr) -> tuple[float, float]:
-    """A little beyond the range of a value that is not negative."""
-    [(least, greatest, mean)] = rows.engine.rows(
-        rows.select([q.min_of(value), q.max_of(value), q.call("AVG", value)])
-    )
+    """Return limits that lie a little outside the range of a non-negative value."""
+    query = rows.select([q.min_of(value), q.max_of(value), q.call("AVG", value)])
+    [(smallest, largest, mean)] = rows.engine.rows(query)
     unit = round_significant(mean, 10)  # the last bits of a parallel sum differ from run to run
 
     def rounded(limit: float, inward: Callable[[float], int]) -> float:
-        """An exact limit would give away one row's cell. Steps from the mean are the same in any unit."""
+        """Round a limit, which would otherwise reveal one row's value. Steps from the mean do not depend on the unit."""
         return limit and unit * LIMIT_STEP ** inward(
             (math.log(limit) - math.log(unit)) / math.log(LIMIT_STEP)
         )
 
-    return rounded(least / HEADROOM, math.ceil), rounded(greatest * HEADROOM, math.floor)
+    return rounded(smallest / HEADROOM, math.ceil), rounded(largest * HEADROOM, math.floor)
 
 
 def glm_columns(training: Training, exposure: Feature | None = None) -> dict[str, Expr]:
-    """The target as a family takes it, and any offset."""
+    """Return the SQL for the target in the form that its family takes, and for any offset."""
     target, dialect = training.target, training.dialect
     y = target.value(dialect)
     if target.classes:
-        return {
-            "y": dialect.code(
-                q.when(q.eq(y, target.positive), 1, 0) if target.classes == 2 else y, target.classes
-            )
-        }
+        label = q.when(q.eq(y, target.positive), 1, 0) if target.classes == 2 else y
+        return {"y": dialect.code(label, target.classes)}
     return {"y": y} | ({"offset": q.call("LN", exposure.raw_number(dialect))} if exposure else {})
 
 
@@ -165,7 +161,7 @@ def fit_poisson(training: Training, options: PoissonOptions) -> GlmPredictor:
     predictor.exposure, predictor.mean_exposure = exposure, exposed / count
     low, high = _limits(rows, q.div(extras["y"], size))
     if exposure:
-        # One event in a brief exposure is a vast rate, so such rows count only as far as the fit believes them.
+        # One event in a brief exposure is a vast rate, so such rows raise the limit only up to the fitted rates.
         steps = ScoringSteps(rows.select([q.star()]), dialect)
         rate = predictor.score(steps).extras["rate"]
         [(fitted,)] = rows.engine.rows(q.select([q.max_of(rate)], steps.query))
@@ -178,7 +174,7 @@ def fit_poisson(training: Training, options: PoissonOptions) -> GlmPredictor:
 def _solve(
     design: Design, family: FamilyName, extras: dict[str, Expr], start: Floats, max_steps: int | None
 ) -> GlmPredictor:
-    """Newton's method from `start`, of shape (outputs, terms). Without a penalty, standard errors follow."""
+    """Fit by Newton's method from `start`, (outputs, terms). Without a penalty, also add standard errors."""
     loss = Poisson() if family == "poisson" else Binomial() if design.outputs == 1 else Multinomial()
     encoded, free, start_hessian = design.encoded(extras, may_round=bool(design.penalty)), design.free(), None
     training, sample = design.training, None if encoded.is_small else encoded.importance_sample()
@@ -209,26 +205,27 @@ def _solve(
     else:
         solution = newton.minimise(objective, start, tolerance, max_steps, 1e-2 if is_rough else 0.0)
     predictor = design.predictor(family, solution.weights)
-    predictor.statistics["deviance"] = max(2 * solution.sums.loss, 0.0)
+    predictor.statistics[DEVIANCE] = max(2 * solution.sums.loss, 0.0)
     if not solution.converged:
         training.notes.append(
             f"The solver stopped before it converged, within {max_steps:,} Newton steps. "
             "Raise --max-iterations, or penalise more."
         )
     if design.options.l1:
-        choose_plain_references(predictor)
+        choose_zero_references(predictor)
     if start_hessian is None:
         return predictor
     degrees = passes.rows * max(len(free) - 1, 1) - free.sum()
-    predictor.statistics["residual degrees of freedom"] = float(degrees)
+    predictor.statistics[DEGREES] = float(degrees)
     if family == "poisson" and (encoded.is_small or design.options.interactions):  # it takes another pass
         predictor.statistics[PEARSON] = pearson_statistic(encoded, solution.weights)
         training.notes.extend(absent_cells_notes(training))
     if solution.converged:
         root, unbounded = _covariance(objective.hessians(solution.sums)[0], start_hessian, free, passes.rows)
-        add_errors(predictor, design, root, free, unbounded, sandwich(encoded, loss, solution.weights, root))
+        robust = sandwich(encoded, loss, solution.weights, root)
+        add_standard_errors(predictor, design, root, free, unbounded, robust)
     else:
-        add_errors(predictor, design, None, free)
+        add_standard_errors(predictor, design, None, free)
     return predictor
 
 
@@ -237,8 +234,8 @@ def _hessian_at(design: Design, passes: newton.Passes, start: Floats) -> Floats:
 
 
 def _covariance(hessian: Floats, start_hessian: Floats, free: Flags, rows: int) -> tuple[Floats, Flags]:
-    """Separated rows add nothing to the final hessian, so the weights that only they inform have a variance that is
-    vast both in itself and beside that under the hessian at the start."""
+    """Return a root of the covariance, and which weights have no finite estimate. Separated rows add nothing to the
+    final hessian, so weights that only they inform have a variance that is huge, also compared with that at the start."""
     inverse = invert(hessian, free.ravel(), rows)
     if inverse.kept.sum() < free.sum():
         inverse = invert(hessian + 1e-10 * start_hessian, free.ravel(), rows)

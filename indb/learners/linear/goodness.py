@@ -23,7 +23,7 @@ def pearson_statistic(encoded: EncodedRows, weights: Floats) -> float:
 
 
 def absent_cells_notes(training: Training) -> list[str]:
-    """A GROUP BY gives no row for a count of 0, and the tests then take that cell to be impossible."""
+    """Warn if a table of counts seems to lack its zeros, as after a GROUP BY. The tests take such cells as impossible."""
     features, rows = training.features, training.all_rows.count
     if not all(each.is_category for each in features):
         return []
@@ -45,6 +45,5 @@ def goodness_section(statistics: Mapping[str, float]) -> Section:
         value = statistics.get(name, 0.0)
         p_value = float(chdtrc(degrees, value)) if degrees > 0 else None
         rows.append([title, Verbatim(f"{value:,.3f}"), degrees, p_text(p_value)])
-    return Section(
-        "Goodness of fit, on the training rows", [], ["", "value", "degrees of freedom", "p"], rows
-    )
+    header = ["", "value", "degrees of freedom", "p"]
+    return Section("Goodness of fit, on the training rows", [], header, rows)

@@ -31,9 +31,9 @@ from indb.model.grouped import model_number
 from indb.sqlgen import expr as q
 
 MAX_HESSIAN_VALUES = 30_000_000
-ROWS_FOR_A_TERM = 2
+MIN_ROWS_PER_TERM = 2
 ABSENT_CLASS_RIDGE = 0.01
-"""On the intercepts of three or more classes, of which a group may lack one."""
+"""The ridge on the intercepts of three or more classes, which keeps them finite in a group that lacks a class."""
 TOLERANCE = 1e-10
 
 
@@ -43,17 +43,17 @@ def fit_together(
     encoding, is_linear, outputs = overall.encoding, overall.family == "linear", len(overall.weights)
     if options.l1:
         return None
-    min_rows = ROWS_FOR_A_TERM * (encoding.width - len(encoding.categories))
+    min_rows = MIN_ROWS_PER_TERM * (encoding.width - len(encoding.categories))
     by = (
         grouping.groups(training) if grouping.may_lean else grouping.groups(training, min_rows, not is_linear)
     )
     if not 0 < len(by.levels) * (outputs * encoding.width) ** 2 <= MAX_HESSIAN_VALUES:
         return None
     with newton.threads_for(max(by.level_rows) * outputs * encoding.width**2):
-        return _fitted(training, options, overall, by, grouping.may_lean)
+        return _fit_groups(training, options, overall, by, grouping.may_lean)
 
 
-def _fitted(
+def _fit_groups(
     training: Training, options: RegressionOptions, overall: GlmPredictor, by: Feature, may_lean: bool
 ) -> GroupedLinear:
     encoding, is_linear, outputs = overall.encoding, overall.family == "linear", len(overall.weights)
@@ -65,14 +65,12 @@ def _fitted(
     rows = with_weights_by_group(training, by).rows
     if sizes.sum() < rows.count:
         rows = rows.where(q.gt(number, 0), sum(by.level_rows))
-    encoded = GroupedRows(
-        rows, encoding, training.features, extras | {GROUP: q.sub(number, 1)}, options.batch_size
-    )
+    columns = extras | {GROUP: q.sub(number, 1)}
+    encoded = GroupedRows(rows, encoding, training.features, columns, options.batch_size)
     loss: Loss = Gaussian() if is_linear else Poisson() if overall.family == "poisson" else Binomial()
     shape = len(sizes), outputs, encoding.width
-    passes = GroupPasses(
-        encoded, Multinomial() if outputs > 1 else loss, np.zeros(shape[::2]), np.zeros(shape)
-    )
+    loss = Multinomial() if outputs > 1 else loss
+    passes = GroupPasses(encoded, loss, np.zeros(shape[::2]), np.zeros(shape))
 
     start = np.zeros((len(sizes) * outputs, encoding.width))
     start[:, 0] = overall.weights[0][0] if overall.family == "poisson" else 0
@@ -111,9 +109,8 @@ def _fitted(
             )
         has_errors &= solution.converged
         if has_errors and hessians is not None:
-            inverses = [
-                invert(each, own.ravel(), passes.rows) for each, own in zip(hessians, kept, strict=True)
-            ]
+            blocks = zip(hessians, kept, strict=True)
+            inverses = [invert(hessian, own.ravel(), passes.rows) for hessian, own in blocks]
     weights = weights.reshape(kept.shape)
     losses = np.maximum(losses - passes.penalties(weights), 0)
     degrees = np.where(leans, np.nan, sizes * max(outputs - 1, 1) - kept.sum(axis=(1, 2)))
@@ -133,7 +130,8 @@ def _fitted(
     is_unseen = ((squares == 0)[:, None] | (design.free() & ~kept)) & ~leans[:, None, None]
     errors: Floats = np.zeros(0)
     if has_errors:
-        errors = _errors(design, inverses, kept, means) * np.where(leans, np.nan, deviations)[:, None, None]
+        noise = np.where(leans, np.nan, deviations)
+        errors = _standard_errors(design, inverses, kept, means) * noise[:, None, None]
     return GroupedLinear(
         target=training.target,
         features=[*training.features, by],
@@ -152,7 +150,7 @@ def _fitted(
 
 
 def _ridge(design: Design, means: Floats, squares: Floats) -> Floats:
-    """Numbers are standardised over all rows, but the penalty is that of a fit to the group alone."""
+    """Return each group's ridge, scaled as in a fit to that group alone, though numbers are standardised over all rows."""
     ridge, numbers = np.full(means.shape, design.penalty), slice(1, 1 + len(design.encoding.numbers))
     variances = (squares - means**2)[:, numbers]
     ridge[:, numbers] *= np.where(variances > 1e-12 * squares[:, numbers], variances, 1)
@@ -163,7 +161,7 @@ def _ridge(design: Design, means: Floats, squares: Floats) -> Floats:
 def _least_squares(
     passes: GroupPasses, first: newton.Sums, inverses: Sequence[Inverse]
 ) -> tuple[Floats, Floats]:
-    """Each group's weights and penalised loss. As for one regression, further passes win back lost digits."""
+    """Return each group's weights and penalised loss. As for one regression, further passes recover lost digits."""
 
     def steps(sums: newton.Sums) -> Floats:
         return np.array([inverse.times(each) for inverse, each in zip(inverses, sums.gradient, strict=True)])
@@ -192,7 +190,7 @@ def _smearings(encoded: GroupedRows, weights: Floats, scale: float) -> list[floa
 
 
 def _fill_unseen(encoding: Encoding, weights: Floats, means: Floats) -> None:
-    """A level that a group lacks gets the group's average effect, and so does its first missing number."""
+    """Give the group's average effect to each level that it lacks, and to a missing number if it had none."""
     for span in encoding.spans():
         average = np.einsum("got,gt->go", weights[:, :, span], means[:, span])[:, :, None]
         weights[:, :, span] = np.where(means[:, None, span] > 0, weights[:, :, span], average)
@@ -203,13 +201,12 @@ def _fill_unseen(encoding: Encoding, weights: Floats, means: Floats) -> None:
             weights[:, :, flag] = np.where(means[:, flag, None] > 0, weights[:, :, flag], shift)
 
 
-def _errors(design: Design, inverses: Sequence[Inverse], kept: Flags, means: Floats) -> Floats:
-    """For noise of size 1, in the columns' own units. NaN where there is none."""
+def _standard_errors(design: Design, inverses: Sequence[Inverse], kept: Flags, means: Floats) -> Floats:
+    """Return the standard errors for a noise variance of 1, in the columns' own units. NaN means that there is none."""
     encoding = design.encoding
     restating = in_own_units(encoding, design.training.features, np.eye(encoding.width))
-    roots = (
-        (each.root.reshape(-1, encoding.width) @ restating).reshape(-1, *kept.shape[1:]) for each in inverses
-    )
+    shape = -1, *kept.shape[1:]
+    roots = ((each.root.reshape(-1, encoding.width) @ restating).reshape(shape) for each in inverses)
     errors = np.array([np.sqrt((root * root).sum(axis=0)) for root in roots])
     errors[~(kept & np.reshape([each.kept for each in inverses], kept.shape))] = np.nan
     for span in encoding.spans():  # a group may lack the level that the others are measured from

@@ -19,7 +19,7 @@ GROUP = "group"
 
 
 class GroupedRows(EncodedRows):
-    """The extra column GROUP counts from 0. Sorted by it, a group seldom spans two batches."""
+    """Encoded rows with a GROUP column, from 0. They are sorted by it, so a group seldom spans two batches."""
 
     @cached_property
     def table(self) -> exp.Table:
@@ -37,20 +37,20 @@ class GroupedRows(EncodedRows):
 
 @dataclass
 class GroupPasses(Passes):
-    """Weights have the shape (groups * outputs, terms). `losses` and `hessians` have an item for each group."""
+    """Passes whose weights have the shape (groups * outputs, terms), with a loss and a hessian for each group."""
 
     encoded: GroupedRows
     loss: Loss
     ridge: Floats
-    """Of the shape (groups, terms). It is part of the sums, since it differs by group."""
+    """The ridge penalty, (groups, terms). It differs by group, so the sums include it."""
     centre: Floats
-    """What the ridge draws the weights toward, of the shape (groups, outputs, terms)."""
+    """The weights that the ridge shrinks toward, (groups, outputs, terms)."""
 
     def __post_init__(self) -> None:
         self.rows = self.encoded.rows.count
 
     def penalties(self, weights: Floats) -> Floats:
-        """Each group's penalty, for weights of the shape of `centre`."""
+        """Return each group's penalty, for weights in the shape of `centre`."""
         return np.asarray((self.ridge[:, None] * (weights - self.centre) ** 2).sum(axis=(1, 2)) / 2)
 
     def sums(self, weights: Floats, hessian: bool) -> Sums:

@@ -19,26 +19,26 @@ from indb.methods.linear.families import Gaussian, Poisson
 from indb.methods.shrinkage import moderated_variances, widened
 
 MAX_ROWS_PER_TERM = 40
-"""From here on a group's fit is that of its rows alone. The prior fades out from half as many."""
+"""A group with this many rows per term is fitted on its own rows alone. The prior fades out from half as many."""
 MIN_ROWS_PER_TERM = 3
 MIN_SHRINKAGE = 0.05
-"""A group that the prior would move less than this is left alone too, if it has `MIN_ROWS_PER_TERM`."""
+"""A group that the prior would move by less than this also gets no prior, if it has `MIN_ROWS_PER_TERM`."""
 ROUGH_TOLERANCE = 1e-6
 MAX_ITERATIONS = 40
 MAX_WORK = 2e9
-"""Of learning the variances, in groups times iterations times the cube of the weights."""
+"""The budget for learning the variances, in groups times iterations times the cube of the number of weights."""
 MIN_GROUPS, MAX_GROUPS = 10, 1_000
-"""How many groups the variances are learned from, if there are so many."""
+"""The bounds on the sample of groups from which the variances are learned."""
 
 
 @dataclass(frozen=True)
 class Prior:
     centre: Floats
-    """The weights of all rows, of the shape (outputs, terms)."""
+    """The weights of the model of all rows, (outputs, terms)."""
     ridge: Floats
-    """How hard each weight is drawn there, of the shape (groups, terms)."""
+    """How strongly each weight is shrunk toward the centre, (groups, terms)."""
     strengths: Floats
-    """For each group, from 0 if it is left alone to 1 if the prior applies in full."""
+    """The prior's strength for each group, from 0 (no prior) to 1 (the full prior)."""
 
 
 def learn_prior(
@@ -49,8 +49,8 @@ def learn_prior(
     scaling: Number | None,
     sizes: Integers,
 ) -> Prior | None:
-    """None if every group has enough rows. `first` is the unpenalised pass from the starting weights, and
-    `scaling` is how the passes encode a target that is a number."""
+    """Learn the prior, or return None if every group has enough rows. `first` is the unpenalised pass at the starting
+    weights, and `scaling` is how the passes encode a numeric target."""
     encoding = design.encoding
     rows_per_term = _informative_rows(overall, first, sizes) / (encoding.width - len(encoding.categories))
     if not _prior_strengths(rows_per_term).any():
@@ -59,18 +59,18 @@ def learn_prior(
     if scaling:
         centre[0, 0] -= scaling.centre
         centre /= scaling.scale
-    evidence, noise = _evidence(design, passes, first, centre, sizes)
-    precisions, strengths = _prior_precisions(evidence, encoding, rows_per_term)
+    likelihoods, noise = _likelihoods(design, passes, first, centre, sizes)
+    precisions, strengths = _prior_precisions(likelihoods, encoding, rows_per_term)
     return Prior(centre, precisions * noise[:, None], strengths)
 
 
 def _prior_strengths(rows_per_term: Floats) -> Floats:
-    """For each group, 1 where its rows are few, falling to 0 where they are enough."""
+    """Return the prior's strength for each group: 1 where its rows are few, falling to 0 where they are enough."""
     return np.asarray(np.clip(2 - 2 * rows_per_term / MAX_ROWS_PER_TERM, 0, 1))
 
 
 def _noise_variances(losses: Floats, degrees: Floats) -> Floats:
-    """Each group's variance about its own fit, given half its sum of squares and its degrees of freedom."""
+    """Return each group's residual variance, given half its sum of squares and its degrees of freedom."""
     degrees = np.maximum(degrees, 0)
     if not degrees.any():  # every fit is perfect, so the target's whole variance must stand in
         return np.ones(len(degrees))
@@ -78,29 +78,28 @@ def _noise_variances(losses: Floats, degrees: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class GroupLikelihoods:
     """Each group's log likelihood, as a quadratic in its deviation from the weights of all rows."""
 
     hessians: Floats
-    """Shape (groups, weights, weights). Both this and `slopes` are 0 for a weight that is not free."""
+    """The hessians, (groups, weights, weights). These and the slopes are 0 for a weight that is not free."""
     slopes: Floats
-    """Shape (groups, weights), where the deviation is 0."""
+    """The gradients at a deviation of 0, (groups, weights)."""
 
     @classmethod
-    def of(cls, hessians: Floats, slopes: Floats, free: Flags, noise: Floats) -> "Evidence":
+    def of(cls, hessians: Floats, slopes: Floats, free: Flags, noise: Floats) -> "GroupLikelihoods":
         return cls(hessians * np.outer(free, free) / noise[:, None, None], slopes * free / noise[:, None])
 
     def posterior(self, variances: Floats) -> tuple[Floats, Floats]:
-        """Under a prior of these variances: each deviation, and the share of its variance that the rows leave."""
+        """Return each deviation under a prior of these variances, and the share of its prior variance that remains."""
         scales = np.sqrt(variances)
         inverses = np.linalg.inv(np.eye(len(scales)) + self.hessians * np.outer(scales, scales))
-        return scales * np.einsum("gij,gj->gi", inverses, self.slopes * scales), np.einsum(
-            "gii->gi", inverses
-        )
+        deviations = scales * np.einsum("gij,gj->gi", inverses, self.slopes * scales)
+        return deviations, np.einsum("gii->gi", inverses)
 
 
 def _informative_rows(overall: GlmPredictor, first: newton.Sums, sizes: Integers) -> Floats:
-    """Each group's rows, or what its events are worth where they are rare."""
+    """Return each group's effective number of rows, which is lower where its events are rare."""
     assert first.hessians is not None
     slopes = first.gradient[:, 0].reshape(len(sizes), -1)
     if overall.family == "linear":
@@ -112,23 +111,20 @@ def _informative_rows(overall: GlmPredictor, first: newton.Sums, sizes: Integers
     return np.asarray((2 * (sizes - commonest) / (classes - 1)).round(6))
 
 
-def _evidence(
+def _likelihoods(
     design: Design, passes: GroupPasses, first: newton.Sums, pooled: Floats, sizes: Integers
-) -> tuple[Evidence, Floats]:
-    """What each group's rows say about its deviation from the `pooled` weights, and its dispersion."""
+) -> tuple[GroupLikelihoods, Floats]:
+    """Return each group's likelihood around the `pooled` weights, and its dispersion."""
     assert first.hessians is not None
     free, groups, terms = design.free().ravel(), len(sizes), int(design.free().sum())
     if isinstance(passes.loss, Gaussian):
         inverses = (invert(each, free, size) for each, size in zip(first.hessians, sizes, strict=True))
-        explained, ranks = np.transpose(
-            [
-                (each @ inverse.times(each) / 2, inverse.kept.sum())
-                for inverse, each in zip(inverses, first.gradient, strict=True)
-            ]
-        )
+        pairs = zip(inverses, first.gradient, strict=True)
+        fits = [(gradient @ inverse.times(gradient) / 2, inverse.kept.sum()) for inverse, gradient in pairs]
+        explained, ranks = np.transpose(fits)
         noise = _noise_variances(np.maximum(first.losses - explained, 0), sizes - ranks)
         slopes = -first.gradient - first.hessians @ pooled[0]
-        return Evidence.of(first.hessians, slopes, free, noise), noise
+        return GroupLikelihoods.of(first.hessians, slopes, free, noise), noise
     # A group without events has no best fit of its own, so the loss is measured near one under a broad prior.
     passes.ridge, passes.centre = np.ones_like(passes.ridge), np.tile(pooled, (groups, 1, 1))
     objective = newton.Objective(passes, np.zeros(pooled.shape[1]), np.tile(design.free(), (groups, 1)))
@@ -140,17 +136,19 @@ def _evidence(
     if isinstance(passes.loss, Poisson):  # counts often vary more than Poisson's do
         losses = np.maximum(solution.sums.losses - passes.penalties(weights), 0)
         noise = np.maximum(_noise_variances(losses, sizes.astype(np.float64) - terms), 1)
-    return Evidence.of(solution.sums.hessians - np.eye(len(free)), slopes, free, noise), noise
+    return GroupLikelihoods.of(solution.sums.hessians - np.eye(len(free)), slopes, free, noise), noise
 
 
-def _prior_precisions(evidence: Evidence, encoding: Encoding, rows_per_term: Floats) -> tuple[Floats, Floats]:
-    """The prior's precision for each group and term, and its strength for each group."""
+def _prior_precisions(
+    likelihoods: GroupLikelihoods, encoding: Encoding, rows_per_term: Floats
+) -> tuple[Floats, Floats]:
+    """Return the prior's precision for each group and term, and its strength for each group."""
     groups, width = len(rows_per_term), encoding.width
-    information = np.einsum("gii->gi", evidence.hessians)
+    information = np.einsum("gii->gi", likelihoods.hessians)
     # The weights are on standardised columns, so a variance of 1 is a broad prior.
-    deviations, left = evidence.posterior(np.ones(information.shape[1]))
-    between = _variances_between(evidence, encoding, (deviations**2 + left).mean(axis=0))
-    variances = widened(between, deviations, left).reshape(groups, -1, width).max(axis=1)
+    deviations, remaining = likelihoods.posterior(np.ones(information.shape[1]))
+    between = _variances_between(likelihoods, encoding, (deviations**2 + remaining).mean(axis=0))
+    variances = widened(between, deviations, remaining).reshape(groups, -1, width).max(axis=1)
     information = information.reshape(groups, -1, width).max(axis=1)
 
     is_informed = information > 0
@@ -162,19 +160,19 @@ def _prior_precisions(evidence: Evidence, encoding: Encoding, rows_per_term: Flo
     return strengths[:, None] / (variances + slack), strengths
 
 
-def _variances_between(evidence: Evidence, encoding: Encoding, variances: Floats) -> Floats:
-    """The variances of greatest marginal likelihood, by MacKay's updates. A category's levels share one."""
-    groups, size = evidence.slopes.shape
+def _variances_between(likelihoods: GroupLikelihoods, encoding: Encoding, variances: Floats) -> Floats:
+    """Estimate the variances between groups by MacKay's updates of the marginal likelihood. Levels share one variance."""
+    groups, size = likelihoods.slopes.shape
     wanted = np.clip(MAX_WORK / MAX_ITERATIONS / size**3, MIN_GROUPS, MAX_GROUPS)
     step = max(int(groups / wanted), 1)
-    sample = Evidence(evidence.hessians[::step], evidence.slopes[::step])
+    sample = GroupLikelihoods(likelihoods.hessians[::step], likelihoods.slopes[::step])
     blocks = np.arange(encoding.width)
     for span in encoding.spans():
         blocks[span] = span.start
     blocks = np.tile(blocks, size // encoding.width)
     floor = 1e-3 / np.maximum(np.einsum("gii->i", sample.hessians), 1)
     for _ in range(int(np.clip(MAX_WORK / len(sample.slopes) / size**3, 2, MAX_ITERATIONS))):
-        deviations, left = sample.posterior(variances)
-        squares, degrees = (np.bincount(blocks, each.sum(axis=0)) for each in (deviations**2, 1 - left))
+        deviations, remaining = sample.posterior(variances)
+        squares, degrees = (np.bincount(blocks, each.sum(axis=0)) for each in (deviations**2, 1 - remaining))
         variances = np.clip((squares / np.maximum(degrees, 1e-9))[blocks], floor, 1e4)
     return variances

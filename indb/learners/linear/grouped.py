@@ -20,17 +20,17 @@ from indb.sqlgen.expr import Expr
 
 
 class GroupedLinear(Grouped, kw_only=True):
-    """The lists have an item for each group, which is as in `GlmPredictor`."""
+    """A regression for each group. Each list has an item per group, like the same field of `GlmPredictor`."""
 
     overall: GlmPredictor
     weights: list[list[list[float]]]
     std_errors: list[list[list[float | None]]] = []
     unestimated: list[list[int]]
-    """The places of the weights about which the group's rows say nothing."""
+    """The indexes of the weights about which the group's rows say nothing."""
     statistics: list[dict[str, float]]
     smearings: list[float] = []
     leaning: int = 0
-    """How many groups' weights were drawn toward those of all rows."""
+    """The number of groups whose weights were shrunk toward those of all rows."""
 
     def __post_init__(self) -> None:
         groups, shape = len(self.weights), np.shape(self.overall.weights)
@@ -65,7 +65,7 @@ class GroupedLinear(Grouped, kw_only=True):
         )
 
     def _stacked(self) -> Floats:
-        """Shape (outputs, models, terms)."""
+        """Return all the models' weights, in the shape (outputs, models, terms)."""
         return np.array([self.overall.weights, *self.weights]).swapaxes(0, 1)
 
     def score_by(self, steps: ScoringSteps, number: Expr) -> Scores:
@@ -86,9 +86,8 @@ class GroupedLinear(Grouped, kw_only=True):
 
     def importance(self) -> dict[str, float]:
         weights = centred(self._stacked())[:, 1:] * np.sqrt(self.by.level_rows)[:, None]
-        return scoring.importance(
-            self.overall.encoding, self.features[:-1], weights.reshape(-1, weights.shape[2])
-        )
+        flat = weights.reshape(-1, weights.shape[2])
+        return scoring.importance(self.overall.encoding, self.features[:-1], flat)
 
     def leaning_groups(self) -> int:
         return self.leaning
@@ -97,7 +96,7 @@ class GroupedLinear(Grouped, kw_only=True):
         return [self.overall.size()] * self.by.other_code
 
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
-        """As the groups' own `coefficients` would give them, but for all groups at once."""
+        """Return the rows that each group's `coefficients` would give, computed for all groups at once."""
         overall, weights = self.overall, np.array(self.weights)
         first, labels = int(weights.shape[1] > 1), scoring.output_labels(self.target)
         contrasts = weights[:, first:] - first * weights[:, :1]
@@ -126,8 +125,7 @@ class GroupedLinear(Grouped, kw_only=True):
             return errors
         from scipy.special import stdtr
 
-        degrees = [
-            each.get(DEGREES, 1) if self.overall.family == "linear" else np.inf for each in self.statistics
-        ]
+        is_linear = self.overall.family == "linear"
+        degrees = [each.get(DEGREES, 1) if is_linear else np.inf for each in self.statistics]
         statistics = estimates / np.where(errors > 0, errors, np.nan)
         return np.asarray(2 * stdtr(np.array(degrees)[:, None, None], -np.abs(statistics)))

@@ -11,7 +11,7 @@ from indb.learners.linear.sandwich import MIN_CLUSTERS, Sandwich
 from indb.methods.linear.coefficients import in_own_units, term_names
 
 
-def add_errors(
+def add_standard_errors(
     predictor: GlmPredictor,
     design: Design,
     root: Floats | None,
@@ -19,8 +19,8 @@ def add_errors(
     unbounded: Flags | None = None,
     robust: Sandwich | None = None,
 ) -> None:
-    """root.T @ root is the covariance of all the weights for plain rows; None if it cannot be estimated.
-    `kept` and `unbounded` have the shape (outputs, terms)."""
+    """Store the standard errors and flaws in the predictor. `kept` and `unbounded` have the shape (outputs, terms).
+    root.T @ root is the weights' covariance for independent rows; `root` is None if it cannot be estimated."""
     training, encoding = design.training, design.encoding
     unbounded = np.zeros_like(kept) if unbounded is None else unbounded
     repeating = design.free() & ~kept

@@ -12,20 +12,20 @@ from indb.methods.linear.newton import Objective, Solution
 
 MAX_SWEEPS = 200
 DAMPING = 1e-10
-"""A category's levels add up to the constant, so the terms in use may be collinear for a while."""
+"""This ridge keeps steps solvable while the active terms are collinear, as a category's levels and the constant are."""
 PATH = 10 ** -np.arange(0, 4.01, 0.125)
-"""The penalties that are tried, as shares of the least one that removes every term."""
+"""The penalties to try, as shares of the smallest one that removes every term."""
 PATIENCE = 8
 PATH_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
 class ElasticNet:
-    """At a penalty of p, each weight w but the intercept adds p * (absolute * |w| + squared * w² / 2)."""
+    """An elastic net problem. At penalty p, each weight w but the intercept adds p * (absolute * |w| + squared * w² / 2)."""
 
     passes: newton.Passes
     free: Flags
-    """Shape (outputs, terms)."""
+    """Which weights may move, in the shape (outputs, terms)."""
     absolute: float
     squared: float
 
@@ -40,8 +40,8 @@ class ElasticNet:
         smooth = Objective(self.passes, penalties * self.squared, self.free)
         slopes = np.broadcast_to(penalties * self.absolute, weights.shape)
 
-        def absolute_part(at: Floats) -> float:
-            return float((slopes * np.abs(at)).sum())
+        def absolute_part(point: Floats) -> float:
+            return float((slopes * np.abs(point)).sum())
 
         sums = self.passes.sums(weights, hessian=True)
         for steps in range(1, max_steps + 1):
@@ -62,11 +62,9 @@ class ElasticNet:
             weights, sums = tried, found
         return Solution(weights, False, sums, max_steps)
 
-    def chosen_penalty(self, start: Floats, has_dispersion: bool) -> float:
-        """The one with the least Bayesian information criterion, corrected for few rows.
-
-        `has_dispersion` says that the noise has a size of its own, which the loss must estimate.
-        """
+    def choose_penalty(self, start: Floats, has_dispersion: bool) -> float:
+        """Return the penalty with the lowest Bayesian information criterion, corrected for small samples.
+        `has_dispersion` says that the noise variance is unknown, and must be estimated from the loss."""
         rows, intercepts = self.passes.rows, self.free & (np.arange(start.shape[1]) == 0)
         weights = replace(self, free=intercepts).minimise(0.0, start * intercepts).weights
         empty = self.passes.sums(weights, hessian=False)
@@ -86,9 +84,9 @@ class ElasticNet:
 def _quadratic_minimum(
     hessian: Floats, gradient: Floats, start: Floats, slopes: Floats, free: Flags
 ) -> Floats:
-    """Of the quadratic around `start`, plus slopes @ |weights|. Vectors have the shape (weights,).
+    """Minimise the quadratic around `start`, plus slopes @ |weights|. All vectors have the shape (weights,).
 
-    Coordinate descent brings terms in. Then exact steps among the terms in use spare it its slow approach.
+    Coordinate descent brings terms in. It converges slowly, so exact steps among the active terms follow.
     """
     weights, diagonal = start.copy(), np.diag(hessian)
     free = free & (diagonal > 0)
@@ -97,16 +95,15 @@ def _quadratic_minimum(
         entering = free & (weights == 0) & (np.abs(pull) > slopes * (1 + 1e-9)) & (slopes > 0)
         if sweep and not entering.any():
             break
-        for at in np.flatnonzero(entering).tolist():
-            moved = -math.copysign(max(abs(pull[at]) - slopes[at], 0), pull[at]) / diagonal[at]
-            weights[at] = moved
-            pull += moved * hessian[at]
+        for index in np.flatnonzero(entering).tolist():
+            moved = -math.copysign(max(abs(pull[index]) - slopes[index], 0), pull[index]) / diagonal[index]
+            weights[index] = moved
+            pull += moved * hessian[index]
         while len(used := np.flatnonzero(free & ((weights != 0) | (slopes == 0)))):
             own, block = weights[used], hessian[np.ix_(used, used)]
             push = pull[used] + slopes[used] * np.sign(own)
-            step = np.asarray(
-                np.linalg.solve(block + DAMPING * np.diag(diagonal[used]), -push), dtype=np.float64
-            )
+            damped = block + DAMPING * np.diag(diagonal[used])
+            step = np.asarray(np.linalg.solve(damped, -push), dtype=np.float64)
             crosses = (slopes[used] > 0) & (own * (own + step) < 0)
             if crosses.any():
                 step = _within_signs(own, step, crosses, push, block)
@@ -118,7 +115,7 @@ def _quadratic_minimum(
 
 
 def _within_signs(weights: Floats, step: Floats, crosses: Flags, push: Floats, hessian: Floats) -> Floats:
-    """The better of stopping where the first weight reaches 0, and holding at 0 all that would pass it."""
+    """Keep a step from flipping signs: stop where the first weight reaches 0, or hold all such at 0 if that is better."""
     reach = np.where(crosses, -weights / np.where(crosses, step, 1), np.inf)
     steps = [np.where(reach <= size, -weights, size * step) for size in (reach.min(), 1.0)]
     return min(steps, key=lambda each: float(push @ each + each @ hessian @ each / 2))

@@ -51,7 +51,7 @@ class LinearOptions(RegressionOptions, frozen=True, kw_only=True):
 
     @property
     def is_robust(self) -> bool:
-        """Ordinary least squares stays ordinary."""
+        """Whether to limit outlying values. Least squares without a penalty does not, so it stays the textbook fit."""
         return super().is_robust and bool(self.penalty or self.l1)
 
 
@@ -79,7 +79,7 @@ class PoissonOptions(RegressionOptions, frozen=True, kw_only=True):
         return next((each for each in named if each.name == self.exposure), named[0])
 
     def check_rows(self, rows: Rows, target: Target) -> None:
-        if (smallest := least_value(rows, target.value(rows.dialect))) < 0:
+        if (smallest := min_value(rows, target.value(rows.dialect))) < 0:
             raise DataError(
                 f'"{target.name}" holds {smallest:g}, but poisson predicts counts, which are never negative.',
                 "Leave such rows out with --where, or use --algorithm linear.",
@@ -98,5 +98,5 @@ class PoissonOptions(RegressionOptions, frozen=True, kw_only=True):
                 )
 
 
-def least_value(rows: Rows, value: Expr) -> float:
+def min_value(rows: Rows, value: Expr) -> float:
     return float(rows.engine.rows(rows.select([q.min_of(value)]))[0][0])

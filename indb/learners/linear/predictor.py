@@ -1,4 +1,4 @@
-"""A linear, logistic or Poisson regression as a model."""
+"""The predictor of linear, logistic and Poisson regression: its scoring SQL, coefficients and description."""
 
 import math
 from dataclasses import replace
@@ -13,7 +13,7 @@ from indb.data.columns.feature import Feature
 from indb.data.columns.levels import level_text
 from indb.data.columns.target import MAX_TARGET
 from indb.data.encoding import Encoding
-from indb.learners.linear.goodness import PEARSON, goodness_section
+from indb.learners.linear.goodness import DEGREES, DEVIANCE, PEARSON, goodness_section
 from indb.methods.linear import scoring
 from indb.methods.linear.coefficients import (
     Coefficient,
@@ -37,7 +37,7 @@ OVERDISPERSED = 1.5
 
 
 def centred(weights: Floats) -> Floats:
-    """Only the differences between classes matter, so each is set against their mean."""
+    """Subtract the mean over the classes from each class's weights, since only their differences matter."""
     return weights - weights.mean(axis=0) if len(weights) > 1 else weights
 
 
@@ -45,34 +45,32 @@ class GlmPredictor(Predictor, kw_only=True):
     family: FamilyName
     encoding: Encoding
     weights: list[list[float]]
-    """Shape (outputs, terms), on the encoded vector. There is one output unless the classes are three or more."""
+    """The weights on the encoded vector, (outputs, terms). There is one output unless there are three or more classes."""
     penalty: float
     l1: float = 0.0
     """The lasso's share of the penalty."""
     std_errors: list[list[float | None]] = []
-    """Of the coefficients in their own units, laid out like the weights. None under a penalty."""
+    """The standard errors of the coefficients in their own units, laid out like the weights. Empty under a penalty."""
     flaws: dict[int, Flaw] = {}
-    """By place among all the weights, row after row."""
+    """Why a weight has no estimate or no standard error, by its index in the flattened weights."""
     clusters: int | None = None
-    """Set where the errors are robust ones: the number of groups, or 0 for rows that are only weighted."""
+    """For robust standard errors, the number of clusters, or 0 if the rows are only weighted. Otherwise None."""
     statistics: dict[str, float] = {}
     smearing: float | None = None
-    """Where the target's logarithm was fitted: the mean of exp(residual), which restores the target's mean."""
+    """The mean of exp(residual) if the target's logarithm was fitted. Multiplying by it restores the target's mean."""
     exposure: Feature | None = None
     mean_exposure: float = 1.0
     limits: tuple[float, float] | None = None
-    """Of what comes out of exp, which turns one outlying input into a prediction many times too large."""
+    """The bounds on a prediction that goes through exp, which one outlying input could make many times too large."""
     has_exact_limits: bool = True
-    """Whether the limits give away the least and greatest target, as they did before they were rounded."""
+    """Whether the limits reveal the smallest and largest target, as in models from before limits were rounded."""
 
     def __post_init__(self) -> None:
         self.encoding.check(self.features)
         if (self.family == "logistic") != bool(self.target.labels):
             raise ValueError("the family does not match the target")
         shape = [self.encoding.width] * len(scoring.output_labels(self.target))
-        if any(
-            [len(row) for row in table] != shape for table in (self.weights, self.std_errors or self.weights)
-        ):
+        if any([*map(len, table)] != shape for table in (self.weights, self.std_errors or self.weights)):
             raise ValueError("the weights do not match the encoding")
         if self.limits and not 0 <= self.limits[0] <= self.limits[1]:
             raise ValueError("the limits are out of order")
@@ -91,7 +89,7 @@ class GlmPredictor(Predictor, kw_only=True):
         return scoring.EncodedRow.of(steps, self.encoding, self.features, reused)
 
     def score_with(self, steps: ScoringSteps, row: scoring.EncodedRow, weights: Floats) -> Scores:
-        """`weights` has an item for each output, of the shape that the row takes."""
+        """Score with the given weights, which have an item for each output in the shape that `row` takes."""
         scores = list(map(row.score, weights))
         explanation = row.explain(centred(weights), self.target)
         if self.family == "logistic":
@@ -123,12 +121,11 @@ class GlmPredictor(Predictor, kw_only=True):
         return counted(free * max(len(self.weights) - 1, 1), "coefficient")
 
     def coefficients(self) -> list[Coefficient]:
-        """With three or more classes, each class is set against the first."""
+        """Return the coefficients in the columns' own units. Of three or more classes, each is compared with the first."""
         weights, labels = np.array(self.weights), scoring.output_labels(self.target)
         first = int(len(weights) > 1)
-        rows = coefficients(
-            self.encoding, self.features, weights[1:] - weights[0] if first else weights, labels[first:]
-        )
+        contrasts = weights[1:] - weights[0] if first else weights
+        rows = coefficients(self.encoding, self.features, contrasts, labels[first:])
         for (output, term), row in rows.items():
             row.note = self.flaws.get((first + output) * weights.shape[1] + term, row.note)
             if row.note == "repeats other terms" or row.estimate is None:
@@ -147,9 +144,7 @@ class GlmPredictor(Predictor, kw_only=True):
             return math.erfc(abs(statistic) / math.sqrt(2))
         from scipy.special import stdtr
 
-        degrees = (
-            self.clusters - 1 if self.clusters else self.statistics.get("residual degrees of freedom", 1)
-        )
+        degrees = self.clusters - 1 if self.clusters else self.statistics.get(DEGREES, 1)
         return float(2 * stdtr(degrees, -abs(statistic)))
 
     def describe(self, brief: bool) -> list[Section]:
@@ -161,14 +156,9 @@ class GlmPredictor(Predictor, kw_only=True):
         else:
             subject = f"{name} / {self.exposure.name}" if self.exposure else name
             subject = f"log({subject})" if self._is_multiplicative else subject
-        table = coefficient_section(
-            f"Coefficients for {subject}",
-            self.coefficients(),
-            self.importance(),
-            brief,
-            RATIO_NAMES[self.family],
-            ratio_steps(self.encoding, self.features) if self._is_multiplicative else {},
-        )
+        title, ratio_name = f"Coefficients for {subject}", RATIO_NAMES[self.family]
+        steps = ratio_steps(self.encoding, self.features) if self._is_multiplicative else {}
+        table = coefficient_section(title, self.coefficients(), self.importance(), brief, ratio_name, steps)
         figures = [
             f"{key} {f'{value:,.0f}' if value.is_integer() else figure(value)}"
             for key, value in self.statistics.items()
@@ -180,8 +170,8 @@ class GlmPredictor(Predictor, kw_only=True):
             allowed = f"the {self.clusters:,} clusters of rows" if self.clusters else "the rows' weights"
             lines.append(f"The standard errors are robust ones, which allow for {allowed}.")
         elif self.family == "poisson" and self.std_errors:
-            degrees = self.statistics.get("residual degrees of freedom", 0)
-            if degrees > 0 and (dispersion := self.statistics.get("deviance", 0) / degrees) > OVERDISPERSED:
+            degrees = self.statistics.get(DEGREES, 0)
+            if degrees > 0 and (dispersion := self.statistics.get(DEVIANCE, 0) / degrees) > OVERDISPERSED:
                 lines.append(
                     "The counts vary more than Poisson's do, so the standard errors are about "
                     f"{math.sqrt(dispersion):.1f} times too small."

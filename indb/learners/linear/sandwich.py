@@ -19,7 +19,7 @@ from indb.sqlgen import expr as q
 
 MIN_CLUSTERS = 20
 MIN_CLUSTERS_OF_A_TERM = 5
-"""With fewer, the fit absorbs the clusters' errors, and the estimate is far too small."""
+"""If a term occurs in fewer clusters, the fit absorbs their errors, and its standard error is far too small."""
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,13 @@ class Sandwich:
     root: Floats
     """root.T @ root is the covariance."""
     clusters: int
-    """0 where the rows are independent."""
+    """The number of clusters, or 0 if the rows are independent."""
     scarce: Flags
-    """Shape (terms,): those that too few clusters have."""
+    """For each term, whether too few clusters have it."""
 
 
 def sandwich(encoded: EncodedRows, loss: Loss, weights: Floats, bread: Floats) -> Sandwich | None:
-    """None for plain rows, which need none. bread.T @ bread is the inverse hessian at the weights."""
+    """Return the sandwich estimate, or None if the rows need none. bread.T @ bread is the inverse hessian."""
     rows, clusters, scarce = encoded.rows, 0, np.zeros(weights.shape[1], dtype=bool)
     if rows.is_grouped:
         encoded = replace(encoded, extras={**encoded.extras, "cluster": rows.draw("clusters", rows.unit)})
@@ -41,19 +41,20 @@ def sandwich(encoded: EncodedRows, loss: Loss, weights: Floats, bread: Floats) -
         return None
     passes = BatchPasses(encoded, loss, rows.count, rows.engine.progress)
     if rows.is_grouped:
-        gradients, sizes = _by_cluster(passes, weights, _cluster_starts(rows, BATCH_VALUES // weights.size))
+        starts = _cluster_starts(rows, BATCH_VALUES // weights.size)
+        gradients, sizes = _sum_by_cluster(passes, weights, starts)
         clusters = int(np.count_nonzero(sizes[:, 0]))
         scarce = (sizes > 0).sum(axis=0) < MIN_CLUSTERS_OF_A_TERM
         meat = gradients.T @ gradients * clusters / max(clusters - 1, 1) * (rows.count - 1) / rows.count
     else:
-        meat = _by_row(passes, weights)
+        meat = _sum_by_row(passes, weights)
     meat *= rows.count / max(rows.count - len(bread) / max(len(weights) - 1, 1), 1)
     eigenvalues, eigenvectors = np.linalg.eigh(bread @ meat @ bread.T)
     return Sandwich((eigenvectors * np.sqrt(eigenvalues.clip(min=0))).T @ bread, clusters, scarce)
 
 
-def _by_row(passes: BatchPasses, weights: Floats) -> Floats:
-    """The sum of the outer products of the rows' gradients."""
+def _sum_by_row(passes: BatchPasses, weights: Floats) -> Floats:
+    """Return the sum of the outer products of the rows' gradients."""
     meat = np.zeros(weights.shape * 2)
     for batch, found in passes.derivatives(weights):
         row_gradients = found.gradient * batch.weight
@@ -64,22 +65,21 @@ def _by_row(passes: BatchPasses, weights: Floats) -> Floats:
     return meat.reshape(weights.size, -1)
 
 
-def _cluster_starts(rows: Rows, most: int) -> Floats:
-    """Each unit's draw. Too many are pooled by ranges of draws, which are as independent as the units."""
+def _cluster_starts(rows: Rows, limit: int) -> Floats:
+    """Return the random draw that identifies each cluster. Too many are pooled into ranges, which stay independent."""
     draw = q.column("draw")
     drawn = rows.select([q.named(rows.draw("clusters", rows.unit), draw.name)])
-    [draws] = rows.engine.arrays(q.select([draw], drawn, group_by=[draw], limit=most + 1))
-    return np.sort(draws).astype(np.float64) if len(draws) <= most else np.arange(most) / most
+    [draws] = rows.engine.arrays(q.select([draw], drawn, group_by=[draw], limit=limit + 1))
+    return np.sort(draws).astype(np.float64) if len(draws) <= limit else np.arange(limit) / limit
 
 
-def _by_cluster(passes: BatchPasses, weights: Floats, starts: Floats) -> tuple[Floats, Floats]:
-    """The gradients, (clusters, outputs * terms), and the terms' sums of squares, (clusters, terms)."""
+def _sum_by_cluster(passes: BatchPasses, weights: Floats, starts: Floats) -> tuple[Floats, Floats]:
+    """Return each cluster's gradient, (clusters, outputs * terms), and its terms' sums of squares, (clusters, terms)."""
     gradients, sizes = np.zeros((len(starts), *weights.shape)), np.zeros((len(starts), weights.shape[1]))
     for batch, found in passes.derivatives(weights):
         cluster = np.searchsorted(starts, batch.extras["cluster"], side="right") - 1
-        members = scipy.sparse.csr_array(
-            (np.ones(len(batch)), (cluster, np.arange(len(batch)))), (len(starts), len(batch))
-        )
+        cells = cluster, np.arange(len(batch))
+        members = scipy.sparse.csr_array((np.ones(len(batch)), cells), (len(starts), len(batch)))
         sizes += batch.totals(members, squared=True)
         for output, row_gradients in enumerate(found.gradient * batch.weight):
             gradients[:, output] += batch.totals(scipy.sparse.csr_array(members * row_gradients))

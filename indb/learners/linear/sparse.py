@@ -21,29 +21,27 @@ def sparse_solution(
     is_costly: bool = False,
     max_steps: int = newton.MAX_STEPS,
 ) -> tuple[Design, newton.Solution]:
-    """The design comes back with the penalty that was used."""
+    """Fit the elastic net. Return the design with the penalty that was used, and the solution."""
     share, penalty = design.options.l1, design.options.penalty
     net = trial = ElasticNet(passes, design.free(), share, 1 - share)
     if penalty is None:
         if is_costly:
             start = newton.minimise(design.objective(passes), start, newton.LARGE_TABLE_TOLERANCE).weights
             trial = replace(net, passes=newton.Quadratic(start, passes.sums(start, True), passes.rows))
-        penalty = trial.chosen_penalty(start, has_dispersion)
+        penalty = trial.choose_penalty(start, has_dispersion)
         design.training.notes.append(
             f"The information criterion (BIC) chose a penalty of {figure(penalty)}; --penalty sets another."
         )
     return replace(design, penalty=penalty), net.minimise(penalty, start, max_steps=max_steps)
 
 
-def choose_plain_references(predictor: GlmPredictor) -> None:
-    """Coefficients are given against a category's first level. If that is one with no weight, zeros stay zeros."""
+def choose_zero_references(predictor: GlmPredictor) -> None:
+    """Make each category's reference level one whose weight is 0, so that other zero weights are shown as zeros."""
     weights, encoding = np.array(predictor.weights), predictor.encoding
     for category, span in zip(encoding.categories, encoding.spans(), strict=True):
         first = int(np.argmax(~weights[:, span].any(axis=0) * np.array(category.shares)))
-        order = [first, *(at for at in range(len(category.codes)) if at != first)]
+        order = [first, *(i for i in range(len(category.codes)) if i != first)]
         weights[:, span] = weights[:, span][:, order]
-        category.codes, category.shares = (
-            [category.codes[at] for at in order],
-            [category.shares[at] for at in order],
-        )
+        category.codes = [category.codes[i] for i in order]
+        category.shares = [category.shares[i] for i in order]
     predictor.weights = weights.tolist()

@@ -22,7 +22,7 @@ MAX_JOINT_GROUPS = 20_000
 
 @dataclass
 class SqlPasses(Passes):
-    """Dense terms are multiplied in one aggregate. One-hot terms are never formed: grouping does their work."""
+    """Passes in SQL. One aggregate multiplies the dense terms, and GROUP BY takes the place of one-hot terms."""
 
     encoded: EncodedRows
     source: q.Source
@@ -37,9 +37,7 @@ class SqlPasses(Passes):
         self.count += 1
         engine.progress(f"Pass {self.count} over the rows")
         steps, dense, (loss, row_gradient, row_hessian) = self._derivatives(weights[0])
-        hessian_terms = (
-            [row_hessian, *steps.add(q.mul(row_hessian, term) for term in dense)] if hessian else []
-        )
+        hessian_terms = [row_hessian, *steps.add(q.mul(row_hessian, x) for x in dense)] if hessian else []
         pairs = [(row, column) for row in range(1, len(hessian_terms)) for column in range(1, row + 1)]
         summed = [loss, row_gradient, *(q.mul(row_gradient, term) for term in dense), *hessian_terms]
         summed += [q.mul(hessian_terms[row], dense[column - 1]) for row, column in pairs]
@@ -54,18 +52,12 @@ class SqlPasses(Passes):
             for (row, column), value in zip(pairs, found[1 + 2 * count :], strict=True):
                 lower[row, column] = value
         for grouped, with_dense in self._groupings(hessian):
-            self._add_levels(
-                steps,
-                grouped,
-                [row_gradient, *hessian_terms] if with_dense else [row_hessian],
-                with_dense,
-                gradient,
-                lower,
-            )
+            summed = [row_gradient, *hessian_terms] if with_dense else [row_hessian]
+            self._add_levels(steps, grouped, summed, with_dense, gradient, lower)
         return Sums(found[0], gradient[None], None if lower is None else (lower + np.tril(lower, -1).T)[None])
 
     def _derivatives(self, weights: Floats) -> tuple[ScoringSteps, list[Expr], list[Expr]]:
-        """Columns for the dense terms after the constant, and for the loss, its gradient and its hessian."""
+        """Return columns for the dense terms after the constant, and for the loss, its gradient and its hessian."""
         encoded, dialect = self.encoded, self.encoded.rows.dialect
         steps, names = ScoringSteps(self.source, dialect), encoded.query.named_selects
         columns: dict[str, Expr] = {name: q.column(name) for name in names}
@@ -80,7 +72,7 @@ class SqlPasses(Passes):
         return steps, dense, steps.add(weighted)
 
     def _groupings(self, hessian: bool) -> list[tuple[Sequence[int], bool]]:
-        """Sets of categories to group by, and whether each set is the one to sum their dense terms."""
+        """Return the sets of categories to group by, each with whether that query also sums the dense terms."""
         sizes = [len(category.codes) for category in self.encoded.encoding.categories]
         indexes = range(len(sizes))
         if min(math.prod(sizes), self.rows) <= MAX_JOINT_GROUPS:
@@ -99,14 +91,14 @@ class SqlPasses(Passes):
     ) -> None:
         """Add the levels' sums to the gradient, (terms,), and the hessian's lower triangle, (terms, terms)."""
         encoding = self.encoded.encoding
-        categories, spans = [encoding.categories[at] for at in grouped], encoding.spans()
+        categories, spans = [encoding.categories[i] for i in grouped], encoding.spans()
         keys = [q.column(category.column) for category in categories]
         figures = [q.named(q.sum_of(value), f"sum{index}") for index, value in enumerate(summed)]
         found = self.encoded.rows.engine.arrays(q.select([*keys, *figures], steps.query, group_by=keys))
         sums, indexes = np.array(found[len(keys) :], dtype=np.float64), []
-        for at, category, codes in zip(grouped, categories, found, strict=False):
+        for i, category, codes in zip(grouped, categories, found, strict=False):
             order = np.argsort(category.codes)
-            indexes.append(spans[at].start + order[np.searchsorted(category.codes, codes, sorter=order)])
+            indexes.append(spans[i].start + order[np.searchsorted(category.codes, codes, sorter=order)])
         row_hessian = sums[1:2].ravel() if with_dense else sums[0]
         for index in indexes if with_dense else []:
             np.add.at(gradient, index, sums[0])

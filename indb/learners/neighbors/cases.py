@@ -23,29 +23,27 @@ from indb.sqlgen.kinds import TEMPORAL, Level
 Item = TypeVar("Item")
 
 NO_NUMBER = -0.987654321 * LARGEST
-"""Stands for NULL in a fetched array."""
+"""This value stands for NULL in a fetched array."""
 
 
 class Cases(Struct):
     values: list[list[float | int | None]]
-    """Shape (features, cases): a number in its column's own units, or a category's code."""
+    """The values, (features, cases): a number in its column's own units, or a category's code."""
     outcomes: list[float]
-    """The place of each case's class, or its number."""
+    """Each case's class index, or its target value."""
     weights: list[float]
     """How much each case counts; empty if they all count alike."""
     keys: list[str | None]
-    """As text; empty if the table has no key."""
+    """Each case's key as text; empty if the table has no key."""
 
     def __len__(self) -> int:
         return len(self.outcomes)
 
     def take(self, indexes: Sequence[int]) -> "Cases":
         def taken(items: list[Item]) -> list[Item]:
-            return [items[at] for at in indexes] if items else []
+            return [items[i] for i in indexes] if items else []
 
-        return Cases(
-            list(map(taken, self.values)), taken(self.outcomes), taken(self.weights), taken(self.keys)
-        )
+        return Cases([*map(taken, self.values)], taken(self.outcomes), taken(self.weights), taken(self.keys))
 
     def check(self, features: Sequence[Feature], target: Target) -> None:
         if not len(self) or list(map(len, self.values)) != [len(self)] * len(features):
@@ -59,21 +57,20 @@ class Cases(Struct):
                 raise ValueError("a case has an unknown level")
 
     def encoded(self, encoding: Encoding) -> tuple[Floats, Integers]:
-        """The dense terms after the constant, (cases, terms), and the codes, (cases, categories)."""
+        """Return the dense terms after the constant, (cases, terms), and the codes, (cases, categories)."""
         numbers, flags = [], []
         for number in encoding.numbers:
             raw = np.array(self.values[number.feature], dtype=float)
             numbers.append(number.encode(raw))
             flags += [np.isnan(raw)] if number.missing_share else []
         codes = np.array([self.values[each.feature] for each in encoding.categories], dtype=np.int64)
-        return np.array([*numbers, *flags], dtype=float).reshape(-1, len(self)).T, codes.reshape(
-            -1, len(self)
-        ).T
+        dense = np.array([*numbers, *flags], dtype=float)
+        return dense.reshape(-1, len(self)).T, codes.reshape(-1, len(self)).T
 
     def names(self) -> list[str]:
-        """Without a key, a case goes by its number among the model's copies of rows."""
+        """Return each case's key, or without one its number among the model's copies of rows."""
         keys = self.keys or [None] * len(self)
-        return [f"case {at}" if key is None else key.replace("\0", " ") for at, key in enumerate(keys, 1)]
+        return [f"case {i}" if key is None else key.replace("\0", " ") for i, key in enumerate(keys, 1)]
 
     def outcome_texts(self, target: Target) -> list[str]:
         labels = [level_text(label).replace("\0", " ") for label in target.labels]
@@ -82,15 +79,13 @@ class Cases(Struct):
     def catalog_rows(
         self, features: Sequence[Feature], target: Target, key: str | None
     ) -> list[list[object]]:
-        """The key leads each case's values. A pooled level is left out."""
+        """Return a catalog row for each case, whose values begin with its key. A pooled level is left out."""
         columns = {key: self.keys} if key else {}
-        values = columns | {
-            each.name: _shown(each, own) for each, own in zip(features, self.values, strict=True)
-        }
+        by_feature = zip(features, self.values, strict=True)
+        values = columns | {feature.name: _shown(feature, own) for feature, own in by_feature}
         rows: list[list[object]] = []
-        for index, (actual, *own) in enumerate(
-            zip(self.outcome_texts(target), *values.values(), strict=True)
-        ):
+        by_case = zip(self.outcome_texts(target), *values.values(), strict=True)
+        for index, (actual, *own) in enumerate(by_case):
             shown = {name: value for name, value in zip(values, own, strict=True) if value is not ...}
             weight = self.weights[index] if self.weights else 1.0
             rows.append([index + 1, "case", actual, 1, weight, None, msgspec.json.encode(shown).decode()])
@@ -106,14 +101,12 @@ def _shown(feature: Feature, column: Sequence[float | None]) -> Sequence[object]
     return [each and int(each) for each in column] if feature.kind == "integer" else column
 
 
-def drawn_cases(training: Training, most: int, random: np.random.Generator) -> tuple[Cases, dict[str, Array]]:
-    """All the rows, or a random sample that favours small classes, in a random order; and their `fold_columns`.
-
-    It is a priority sample, whose weights undo the favour.
-    """
+def draw_cases(training: Training, limit: int, random: np.random.Generator) -> tuple[Cases, dict[str, Array]]:
+    """Return the cases in a random order, and their `fold_columns`. If there are too many rows, draw a priority sample
+    that favours small classes, with weights that undo that bias."""
     rows, target, dialect = training.rows, training.target, training.dialect
     favour, favours = q.literal(1.0), None
-    if target.classes and rows.count > most:
+    if target.classes and rows.count > limit:
         rates = balancing.class_rates(rows, target)
         favours = np.round(np.sqrt(rates.max() / rates), 6)
         favour = balancing.by_class(rows, target, favours)
@@ -127,16 +120,16 @@ def drawn_cases(training: Training, most: int, random: np.random.Generator) -> t
         columns["key"] = dialect.text(q.column(training.key.name))
     priority = q.div(rows.draw("cases"), favour)
     # Few rows pass this test, but all but surely more than are needed, which spares sorting the rest.
-    likely = rows.where(q.lt(priority, (1.2 * most + 100) / rows.count), 0)
+    likely = rows.where(q.lt(priority, (1.2 * limit + 100) / rows.count), 0)
     named = [q.named(value, name) for name, value in (columns | {"priority": priority}).items()]
-    query = q.select([q.star()], likely.select(named), order_by=[q.column("priority")], limit=most + 1)
+    query = q.select([q.star()], likely.select(named), order_by=[q.column("priority")], limit=limit + 1)
     *arrays, priorities = rows.engine.arrays(query)
-    order = random.permutation(min(most, len(priorities)))
+    order = random.permutation(min(limit, len(priorities)))
     found = {name: values[order] for name, values in zip(columns, arrays, strict=True)}
 
     weights = found.pop("weight").astype(float)
-    if favours is not None and len(priorities) > most:
-        weights /= np.minimum(1, priorities[most] * favours[found["y"]])
+    if favours is not None and len(priorities) > limit:
+        weights /= np.minimum(1, priorities[limit] * favours[found["y"]])
     values = [found.pop(f"value{index}").tolist() for index in range(len(training.features))]
     return Cases(
         [[None if each == NO_NUMBER else each for each in column] for column in values],

@@ -9,13 +9,13 @@ from indb.core.errors import DataError
 from indb.data.encoding import Encoding
 from indb.data.encoding_choice import learn_encoding
 from indb.data.training import Training
-from indb.learners.neighbors.cases import Cases, drawn_cases
-from indb.learners.neighbors.index import cell_lists, chosen_pivots
-from indb.learners.neighbors.learning import learned_weights
+from indb.learners.neighbors.cases import Cases, draw_cases
+from indb.learners.neighbors.index import cell_lists, choose_pivots
+from indb.learners.neighbors.learning import learn_weights
 from indb.learners.neighbors.metric import Metric
 from indb.learners.neighbors.options import KnnOptions
 from indb.learners.neighbors.predictor import KnnPredictor
-from indb.learners.neighbors.validation import LADDER, Trial, Validation
+from indb.learners.neighbors.validation import K_VALUES, NeighborTrial, Validation
 
 CASES = 20_000
 VALUES = 800_000
@@ -31,32 +31,33 @@ def fit_knn(training: Training, options: KnnOptions) -> KnnPredictor:
 
 def _fit(training: Training, options: KnnOptions) -> KnnPredictor:
     is_learned, classes = options.distance == "learned", training.target.classes
-    most, random = _max_cases(training, options), np.random.default_rng(training.rows.seed % 2**63)
+    max_cases, random = _max_cases(training, options), np.random.default_rng(training.rows.seed % 2**63)
     encoding = learn_encoding(training, "robust" if is_learned else "standard")
     training.engine.progress("Choosing the cases")
-    cases, columns = drawn_cases(training, most, random)
+    cases, columns = draw_cases(training, max_cases, random)
     if (options.neighbors or 0) > len(cases):
         cause = f"--neighbors is {options.neighbors:,}, but there are only {len(cases):,} cases."
         raise DataError(cause, "Lower it, or leave it out.")
     training.engine.progress("Learning the distance")
     validation = Validation(columns, cases.weights, classes)
-    metric = _learned(encoding, cases, validation, random) if is_learned else _standard(encoding)
+    metric = _learn_metric(encoding, cases, validation, random) if is_learned else _standard_metric(encoding)
 
     training.engine.progress("Indexing the cases")
-    pivots = chosen_pivots(metric.points(*cases.encoded(encoding)), options.searched)
+    pivots = choose_pivots(metric.points(*cases.encoded(encoding)), options.searched)
     order = np.append(pivots, np.setdiff1d(np.arange(len(cases)), pivots))
     cases = cases.take(order.tolist())
     points = metric.points(*cases.encoded(encoding))
     cells, lists = cell_lists(points, len(pivots), options.searched)
 
     validation = Validation({name: each[order] for name, each in columns.items()}, cases.weights, classes)
-    guess = options.neighbors or min(lists.shape[1], LADDER[-1], round(math.sqrt(len(cases))))
-    best, trials, recall = Trial(guess, options.weighting or "uniform", 0.0), list[Trial](), None
+    guess = options.neighbors or min(lists.shape[1], K_VALUES[-1], round(math.sqrt(len(cases))))
+    best = NeighborTrial(guess, options.weighting or "uniform", 0.0)
+    trials, recall = list[NeighborTrial](), None
     if validation.is_possible:
         training.engine.progress("Choosing k")
-        ladder = [guess] if options.neighbors else [count for count in LADDER if count < lists.shape[1]]
-        queries, found = validation.search(points, cells, lists, ladder[-1])
-        trials = validation.trials(queries, found, ladder, options.weighting)
+        k_values = [guess] if options.neighbors else [count for count in K_VALUES if count < lists.shape[1]]
+        queries, found = validation.search(points, cells, lists, k_values[-1])
+        trials = validation.trials(queries, found, k_values, options.weighting)
         best = min(trials, key=lambda each: each.error)
         recall = validation.recall(points, queries, found, best.neighbors) if len(pivots) else None
     elif not options.neighbors:
@@ -93,14 +94,16 @@ def _max_cases(training: Training, options: KnnOptions) -> int:
     return options.cases or min(CASES, VALUES // columns)
 
 
-def _standard(encoding: Encoding) -> Metric:
+def _standard_metric(encoding: Encoding) -> Metric:
     terms = len(encoding.dense_terms) - 1
     return Metric.weighted(False, np.zeros(terms), np.ones(terms), np.ones(terms + len(encoding.categories)))
 
 
-def _learned(encoding: Encoding, cases: Cases, validation: Validation, random: np.random.Generator) -> Metric:
+def _learn_metric(
+    encoding: Encoding, cases: Cases, validation: Validation, random: np.random.Generator
+) -> Metric:
     values, codes = cases.encoded(encoding)
     centres, deviations = np.round(values.mean(axis=0), 6), np.round(values.std(axis=0), 6)
     deviations[(np.arange(len(centres)) >= len(encoding.numbers)) | (deviations == 0)] = 1
-    weights = learned_weights((values - centres) / deviations, codes, validation, random)
+    weights = learn_weights((values - centres) / deviations, codes, validation, random)
     return Metric.weighted(True, centres, deviations, weights)

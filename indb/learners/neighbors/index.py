@@ -11,26 +11,26 @@ import numpy as np
 
 from indb.core.arrays import Floats, Integers
 from indb.data.encoding_batches import BATCH_VALUES
-from indb.learners.neighbors.metric import Points
+from indb.learners.neighbors.metric import GridPoints
 
 CELLS_IN_A_LIST = 15
-"""A list is about so many times as long as its own cell."""
+"""A pivot's list holds about this many times as many cases as its own cell."""
 MAX_CELLS = 500
 MAX_LISTED = 1_000_000
 ROUNDS = 2
 MEDOID_SAMPLE = 200
 BORDER_PREFERENCE = 0.7
-"""At 0 a list holds the cases nearest its pivot, and at 1 those that only just belong to another cell."""
+"""At 0, a list holds the cases nearest its pivot. At 1, it holds those that only just belong to another cell."""
 
 
 def pieces(indexes: Integers, width: int) -> Iterator[Integers]:
-    """Few enough at a time for an array with so many values for each."""
+    """Split the indexes into pieces small enough for an array with `width` values for each."""
     size = max(1, BATCH_VALUES // width)
     return (indexes[start : start + size] for start in range(0, len(indexes), size))
 
 
-def nearest_pivots(points: Points, pivots: Integers) -> tuple[Integers, Floats]:
-    """For each point, the place of the first of its nearest pivots, and its squared distance."""
+def nearest_pivots(points: GridPoints, pivots: Integers) -> tuple[Integers, Floats]:
+    """Return, for each point, the index of its nearest pivot (the first in a tie) and the squared distance to it."""
     cells, distances = [], []
     for piece in pieces(np.arange(len(points)), len(pivots)):
         between = points.between(piece, pivots)
@@ -39,13 +39,12 @@ def nearest_pivots(points: Points, pivots: Integers) -> tuple[Integers, Floats]:
     return np.concatenate(cells), np.concatenate(distances)
 
 
-def chosen_pivots(points: Points, searched: int) -> Integers:
-    """A random choice, improved as in k-medoids. None are needed where every case is searched."""
+def choose_pivots(points: GridPoints, searched: int) -> Integers:
+    """Choose pivots at random, and improve them as in k-medoids. There are none if every case is searched."""
     if len(points) <= searched:
         return np.zeros(0, dtype=np.int64)
-    pivots = np.arange(
-        min(math.ceil(CELLS_IN_A_LIST * len(points) / searched), MAX_CELLS, MAX_LISTED // searched)
-    )
+    wanted = math.ceil(CELLS_IN_A_LIST * len(points) / searched)
+    pivots = np.arange(min(wanted, MAX_CELLS, MAX_LISTED // searched))
     for _ in range(ROUNDS):
         cells, _ = nearest_pivots(points, pivots)
         members = [np.flatnonzero(cells == cell)[:MEDOID_SAMPLE] for cell in np.unique(cells)]
@@ -53,11 +52,9 @@ def chosen_pivots(points: Points, searched: int) -> Integers:
     return pivots
 
 
-def cell_lists(points: Points, pivots: int, searched: int) -> tuple[Integers, Integers]:
-    """The first points are the pivots. Returns each point's cell, and the lists: shape (pivots, searched).
-
-    Without pivots there is one cell, which lists every point.
-    """
+def cell_lists(points: GridPoints, pivots: int, searched: int) -> tuple[Integers, Integers]:
+    """Return each point's cell, and each pivot's list, (pivots, searched). The first points are the pivots. Without
+    pivots there is one cell, which lists every point."""
     if not pivots:
         return np.zeros(len(points), dtype=np.int64), np.arange(len(points))[None]
     cells, own = nearest_pivots(points, np.arange(pivots))

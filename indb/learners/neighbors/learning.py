@@ -16,23 +16,23 @@ QUERIES = 96
 REFERENCES = 1_500
 RATE = 0.25
 FIRST_TOTAL = 6.0
-"""The mean squared distance at the start, over 2."""
+"""Half the mean squared distance at the start."""
 PRIOR_VARIANCE = 1.0
-"""Of a weight's logarithm around the mean of all. It keeps the weights of a small table near each other."""
+"""The prior variance of a weight's logarithm around their mean. It keeps a small table's weights near each other."""
 NEGLIGIBLE = 0.01
-"""A column that adds less than this to the mean squared distance, over 2, is left out."""
+"""A column that adds less than this to half the mean squared distance is left out."""
 
 
 def column_variances(values: Floats, codes: Integers) -> Floats:
-    """Of each dense term, and then of each category's one-hot terms together."""
+    """Return the variance of each dense term, and then that of each category's one-hot terms together."""
     impurities = [1 - ((np.bincount(column) / len(column)) ** 2).sum() for column in codes.T]
     return np.append(values.var(axis=0), impurities)
 
 
-def learned_weights(
+def learn_weights(
     values: Floats, codes: Integers, validation: Validation, random: np.random.Generator
 ) -> Floats:
-    """For values (cases, terms) and codes (cases, categories): weights of shape (terms + categories,)."""
+    """Learn a weight for each term and category, from values, (cases, terms), and codes, (cases, categories)."""
     variances = column_variances(values, codes)
     logs = np.full(len(variances), math.log(FIRST_TOTAL / (variances.sum() or 1.0)))
     if len(logs) == 1 or not variances.any() or not validation.is_possible:
@@ -60,7 +60,7 @@ def _gradient(
     queries: Integers,
     references: Integers,
 ) -> Floats:
-    """Of the relative squared error, by the weights' logarithms. Here the codes are (categories, cases)."""
+    """Return the relative squared error's gradient by the weights' logarithms. Here the codes are (categories, cases)."""
     own, others, terms = values[queries], values[references], values.shape[1]
     dense, costs = weights[:terms].astype(np.float32), (2 * weights[terms:]).astype(np.float32)
     # Shape (queries, references). A query's own length would be the same all along its row.

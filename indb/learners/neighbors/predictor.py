@@ -1,4 +1,4 @@
-"""k nearest neighbours as a model."""
+"""The k nearest neighbours predictor: its cases, its index and its description."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from indb.learners.neighbors.cases import Cases
 from indb.learners.neighbors.metric import Metric
 from indb.learners.neighbors.options import MAX_CASES, Weighting
 from indb.learners.neighbors.scoring import NearestCases
-from indb.learners.neighbors.validation import Trial
+from indb.learners.neighbors.validation import NeighborTrial
 from indb.methods.linear.scoring import shares_of
 from indb.model.explanation import CaseReasons
 from indb.model.predictor import Predictor, Scores
@@ -33,9 +33,9 @@ class KnnPredictor(Predictor, kw_only=True):
     """The column that names the cases."""
     cases: Cases
     cell_lists: list[list[int]]
-    """Shape (pivots, searched): places of cases. The first cases are the pivots. Empty if all are searched."""
+    """The cases to search near each pivot, by index. The first cases are the pivots. Empty if all are searched."""
     rows: int
-    trials: list[Trial]
+    trials: list[NeighborTrial]
     recall: float | None
     """The share of the nearest cases that the index found in validation."""
 
@@ -66,10 +66,11 @@ class KnnPredictor(Predictor, kw_only=True):
         row = self.metric.row(steps, self.encoding, self.features)
         nearest = NearestCases(steps, row, points, self.cell_lists, max(self.neighbors, steps.reasons))
         values = nearest.vote(self.cases, self.target.classes, self.neighbors, self.weighting)
-        return Scores(values, {}, CaseReasons(nearest.named(self.cases, self.target, self.metric.unit)))
+        reasons = nearest.reason_columns(self.cases, self.target, self.metric.unit)
+        return Scores(values, {}, CaseReasons(reasons))
 
     def _distance_parts(self) -> Floats:
-        """For each feature, what it adds to the mean squared distance."""
+        """Return what each feature adds to the mean squared distance."""
         encoding, metric, squares = self.encoding, self.metric, np.zeros(len(self.features))
         for [factor], size in zip(encoding.dense_terms[1:], metric.factors, strict=True):
             missing = self.features[factor.feature].missing_share
@@ -85,15 +86,10 @@ class KnnPredictor(Predictor, kw_only=True):
         return f"{counted(len(self.cases), 'case')}, k = {self.neighbors}"
 
     def describe(self, brief: bool) -> list[Section]:
-        count, voters = (
-            len(self.cases),
-            "case votes" if self.neighbors == 1 else f"{self.neighbors} cases vote",
-        )
-        kept = (
-            f"all {count:,} training rows"
-            if count >= self.rows
-            else f"{count:,} of the {self.rows:,} training rows, at random,"
-        )
+        voters = "case votes" if self.neighbors == 1 else f"{self.neighbors} cases vote"
+        kept = f"all {len(self.cases):,} training rows"
+        if len(self.cases) < self.rows:
+            kept = f"{len(self.cases):,} of the {self.rows:,} training rows, at random,"
         lines = [
             f"The nearest {voters} {VOTES[self.weighting]}{', as validation chose' * (len(self.trials) > 1)}.",
             f"It keeps {kept} as cases. They are copies of rows, in indb.support_vectors_<model>.",
@@ -101,9 +97,7 @@ class KnnPredictor(Predictor, kw_only=True):
         if self.cell_lists:
             found = "" if self.recall is None else f", which finds {self.recall:.1%} of the nearest"
             lines.append(f"An index compares a row with {self._searched:,} of them{found}.")
-        if unused := [
-            each.name for each, size in zip(self.features, self._distance_parts(), strict=True) if not size
-        ]:
+        if unused := [self.features[i].name for i in np.flatnonzero(self._distance_parts() == 0)]:
             lines.append(f"The distance leaves out: {listed(unused)}.")
         sections = [Section("Nearest neighbours", lines)]
         if not brief and len(self.trials) > 1:
@@ -116,10 +110,8 @@ class KnnPredictor(Predictor, kw_only=True):
         return sections
 
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
-        chosen = self.neighbors, self.weighting
-        return {
-            "neighbor_trials": [
-                [each.neighbors, each.weighting, each.error, (each.neighbors, each.weighting) == chosen]
-                for each in self.trials
-            ]
-        }
+        rows: list[list[object]] = []
+        for trial in self.trials:
+            is_chosen = (trial.neighbors, trial.weighting) == (self.neighbors, self.weighting)
+            rows.append([trial.neighbors, trial.weighting, trial.error, is_chosen])
+        return {"neighbor_trials": rows}

@@ -7,9 +7,9 @@ import numpy as np
 from indb.core.arrays import Integers
 from indb.data.columns.target import Target
 from indb.learners.neighbors.cases import Cases
-from indb.learners.neighbors.metric import PlacedRow, Points
+from indb.learners.neighbors.metric import GridPoints, GridRow
 from indb.learners.neighbors.options import Weighting
-from indb.learners.neighbors.validation import MIN_SQUARED_DISTANCE, NUMBERS, POWERS
+from indb.learners.neighbors.validation import MIN_SQUARED_DISTANCE, POWERS, RANK_FACTOR
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
@@ -19,17 +19,17 @@ REASON_COLUMNS = {"": "VARCHAR", "_value": "VARCHAR", "_effect": "DOUBLE", "_dis
 
 
 def _number(rank: Expr) -> Expr:
-    """The case's, from 1."""
-    return q.mod(rank, NUMBERS)
+    """Return the case's number, from 1, that a rank holds."""
+    return q.mod(rank, RANK_FACTOR)
 
 
 def _squared_distance(rank: Expr) -> Expr:
-    return q.div(q.cast(q.sub(rank, _number(rank)), "DOUBLE"), float(NUMBERS))
+    return q.div(q.cast(q.sub(rank, _number(rank)), "DOUBLE"), float(RANK_FACTOR))
 
 
 class NearestCases:
-    """Call `vote`, and then `named`. They ask for the same lists in the same order, with or without reasons,
-    because an engine may keep those in a table."""
+    """The SQL that finds a row's nearest cases. Call `vote` and then `reason_columns`, with or without reasons. They
+    must ask for the same constant lists in the same order, because an engine may keep those in a table."""
 
     _votes: Expr
     _total: Expr
@@ -38,8 +38,8 @@ class NearestCases:
     def __init__(
         self,
         steps: ScoringSteps,
-        row: PlacedRow,
-        points: Points,
+        row: GridRow,
+        points: GridPoints,
         cell_lists: Sequence[Sequence[int]],
         count: int,
     ) -> None:
@@ -61,7 +61,7 @@ class NearestCases:
         return self._lists.constant(list(range(1, count + 1)))
 
     def _held(self, listed: Expr) -> Expr:
-        """In a form that a loop can read quickly."""
+        """Return the list in a form that a loop can read quickly."""
         return self._steps.constant(listed) if self._lists.REBUILDS_CONSTANTS else listed
 
     def _copied(self, values: CopiedValues, element: str) -> Expr:
@@ -71,15 +71,13 @@ class NearestCases:
         return self._lists.mapped(ranks, lambda rank: self._lists.element(listed, _number(rank)))
 
     def _first(self, count: int) -> Expr:
-        """The ranks of the very nearest."""
-        return (
-            self._ranks
-            if count >= self._count
-            else self._lists.smallest(self._ranks, lambda rank: rank, count)
-        )
+        """Return the ranks of the `count` nearest cases."""
+        if count >= self._count:
+            return self._ranks
+        return self._lists.smallest(self._ranks, lambda rank: rank, count)
 
     def _columns(self, table: Integers, element: str) -> Callable[[Expr], list[Expr]]:
-        """For a table of shape (cases, columns): from a case's number to its values."""
+        """Return a function from a case's number to its values in a table of the shape (cases, columns)."""
         lists = self._lists
         if lists.REBUILDS_CONSTANTS and table.size:  # each list that is held costs a join, so they share one
             joined, starts = self._copied(table.T.ravel().tolist(), element), range(0, table.size, len(table))
@@ -88,36 +86,31 @@ class NearestCases:
         return lambda case: [lists.element(column, case) for column in columns]
 
     def _inner_products(self, table: Integers) -> Callable[[Expr], Expr]:
-        """From a case's number to the product of its row of the table with the row's numbers."""
+        """Return a function from a case's number to the dot product of its table row and the scored row's numbers."""
         lists, own = self._lists, self._row.numbers
         if function := lists.INNER_PRODUCT:
-            [row], cases = (
-                self._steps.add([lists.of(own)], name="point"),
-                self._copied(table.tolist(), "DOUBLE[]"),
-            )
+            [row] = self._steps.add([lists.of(own)], name="point")
+            cases = self._copied(table.tolist(), "DOUBLE[]")
             return lambda case: q.call(function, row, lists.element(cases, case))
         columns = self._columns(table, "DOUBLE")
         return lambda case: q.total(map(q.mul, own, columns(case)))
 
     def _ranking(self, count: int) -> Callable[[Expr], Expr]:
-        """For the first cases: from a case's number to its rank."""
-        row, coordinates, costs = (
-            self._row,
-            self._points.coordinates[:count],
-            self._points.mismatches.tolist(),
-        )
+        """Return a function from a case's number to its rank, for the first `count` cases."""
+        row, points = self._row, self._points
+        coordinates, costs = points.coordinates[:count], points.mismatches.tolist()
         table = np.column_stack([(coordinates**2).sum(axis=1), -2 * coordinates]).astype(np.int64)
         product, codes = self._inner_products(table), self._columns(self._points.codes[:count], "INTEGER")
 
         def rank(case: Expr) -> Expr:
             differences = (q.cast(each, "INTEGER") for each in map(q.ne, row.codes, codes(case)))
             parts = [product(case), row.squared_length, *map(q.mul, differences, map(float, costs))]
-            return q.add(q.mul(q.cast(q.total(parts), "BIGINT"), NUMBERS), case)
+            return q.add(q.mul(q.cast(q.total(parts), "BIGINT"), RANK_FACTOR), case)
 
         return rank
 
     def vote(self, cases: Cases, classes: int, voters: int, weighting: Weighting) -> list[Expr]:
-        """Each class's share of the votes, or the mean of the numbers."""
+        """Return each class's share of the votes, or the weighted mean of the target."""
         steps, lists = self._steps, self._lists
         weights = self._copied(cases.weights, "DOUBLE") if cases.weights else None
         outcomes = self._copied(cases.outcomes, "DOUBLE")
@@ -133,32 +126,29 @@ class NearestCases:
         self._votes, self._total, self._voters = votes, total, voters
 
         def share(index: int) -> Expr:
-            def part(at: Expr) -> Expr:
-                own, outcome = lists.element(votes, at), lists.element(found, at)
+            def part(i: Expr) -> Expr:
+                own, outcome = lists.element(votes, i), lists.element(found, i)
                 return q.when(q.eq(outcome, index), own, 0.0) if classes else q.mul(own, outcome)
 
             return q.div(lists.total(lists.mapped(self._up_to(voters), part)), total)
 
         return [share(index) for index in range(classes or 1)]
 
-    def named(self, cases: Cases, target: Target, unit: float) -> dict[str, Expr]:
-        """For each reason that is wanted: a case's key, its outcome, its share of the vote and its distance."""
+    def reason_columns(self, cases: Cases, target: Target, unit: float) -> dict[str, Expr]:
+        """Return the columns of each reason: a case's key, its outcome, its share of the vote and its distance."""
         steps, lists, columns = self._steps, self._lists, {}
-        texts = [
-            steps.dialect.copied_list(each, "VARCHAR")
-            for each in (cases.names(), cases.outcome_texts(target))
-        ]
+        by_case = cases.names(), cases.outcome_texts(target)
+        texts = [steps.dialect.copied_list(each, "VARCHAR") for each in by_case]
         if not steps.reasons:
             return {}
         [nearest] = steps.add([self._first(steps.reasons)], name="named")
         names, values = steps.add((self._of_each(self._held(each), nearest) for each in texts), name="named")
         for index in range(1, steps.reasons + 1):
-            at = q.literal(index)
-            share = q.div(lists.element(self._votes, at), self._total) if index <= self._voters else 0.0
-            distance = q.div(q.call("POWER", _squared_distance(lists.element(nearest, at)), 0.5), unit)
-            parts = (lists.element(names, at), lists.element(values, at), share, distance)
+            i = q.literal(index)
+            share = q.div(lists.element(self._votes, i), self._total) if index <= self._voters else 0.0
+            distance = q.div(q.call("POWER", _squared_distance(lists.element(nearest, i)), 0.5), unit)
+            parts = (lists.element(names, i), lists.element(values, i), share, distance)
             for (suffix, kind), part in zip(REASON_COLUMNS.items(), parts, strict=True):
-                columns[f"reason_{index}{suffix}"] = q.cast(
-                    part if index <= self._count else q.literal(None), kind
-                )
+                value = part if index <= self._count else q.literal(None)
+                columns[f"reason_{index}{suffix}"] = q.cast(value, kind)
         return columns

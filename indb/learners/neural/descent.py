@@ -8,25 +8,25 @@ from statistics import fmean
 import numpy as np
 
 from indb.learners.neural.examples import Examples
-from indb.learners.neural.network import Network, Objective
+from indb.learners.neural.network import Network, NetworkLoss
 
 MOMENTUM = 0.9
 SQUARES_MOMENTUM = 0.99
 FLUSHED_EVERY = 200
 AVERAGED = 8
-"""The running average of the weights covers about the last one in so many of the steps."""
+"""The running average of the weights covers about the last 1 / AVERAGED of the steps."""
 CHECK_GROWTH = 1.15
 MIN_GAIN = 5e-4
-"""As a share of a constant model's loss."""
+"""A check counts as better if it lowers the loss by this share of a constant model's loss."""
 PATIENCE_STEPS = 100
-"""Training stops once it has taken twice the steps of its best check, and these."""
+"""Training stops after twice the steps of its best check, plus this many."""
 PLATEAU = 0.01
 PLATEAU_STEPS = 1_000
-"""A network can take long to leave the constant that it starts as, so it gets these while its loss is that near."""
+"""The longer patience while the loss is within PLATEAU of the starting constant's, which can take long to leave."""
 
 
 class Adam:
-    def __init__(self, network: Network, objective: Objective, weight_decay: float) -> None:
+    def __init__(self, network: Network, objective: NetworkLoss, weight_decay: float) -> None:
         self.network, self.steps = network, 0
         self.objective, self._weight_decay = objective, weight_decay
         self._gradient = network.copy()
@@ -58,7 +58,7 @@ class Adam:
 
 
 @dataclass(frozen=True)
-class Check:
+class LossCheck:
     step: int
     loss: float
 
@@ -77,16 +77,17 @@ class FoldRun:
             average += (adam.network.values - average) * (AVERAGED / (adam.steps + AVERAGED - 1))
 
     def loss(self) -> float:
-        """Of the average, which the noise of single steps hardly moves."""
+        """Return the validation loss of the averaged weights, which the noise of single steps hardly moves."""
         inputs, y, weight = self.validation
         return self.adam.objective.mean_loss(self.average.forward(inputs)[-1], y, weight)
 
 
-def descend_while_it_helps(
+def train_with_early_stopping(
     runs: Sequence[FoldRun], rate: float, max_steps: int, progress: Callable[[int], None]
-) -> tuple[Check, list[Check]]:
-    """The best check of the runs' mean loss, and all the checks. The last run is left with its weights at the best."""
-    checks, kept = [Check(0, fmean(run.loss() for run in runs))], runs[-1].average.copy()
+) -> tuple[LossCheck, list[LossCheck]]:
+    """Train until the runs' mean loss stops falling, and return the best check and all checks. The last run is left
+    with its weights at the best check."""
+    checks, kept = [LossCheck(0, fmean(run.loss() for run in runs))], runs[-1].average.copy()
     best, step = checks[0], 0
     while step < max_steps:
         is_on_plateau = abs(checks[-1].loss - checks[0].loss) < PLATEAU * checks[0].loss
@@ -96,7 +97,7 @@ def descend_while_it_helps(
         progress(step)
         for run in runs:
             run.advance(step, rate)
-        checks.append(Check(step, fmean(run.loss() for run in runs)))
+        checks.append(LossCheck(step, fmean(run.loss() for run in runs)))
         if checks[-1].loss < best.loss - MIN_GAIN * checks[0].loss:
             best, kept = checks[-1], runs[-1].average.copy()
     runs[-1].adam.network.values[:] = kept.values
@@ -104,6 +105,6 @@ def descend_while_it_helps(
 
 
 def cool_down(adam: Adam, minibatches: Iterator[Examples], rate: float, steps: int) -> None:
-    """Steps whose size falls evenly to nothing."""
+    """Take steps with a learning rate that falls linearly to zero."""
     for step in range(steps):
         adam.step(next(minibatches), rate * (1 - step / steps))

@@ -20,14 +20,15 @@ from indb.sqlgen.expr import Expr
 PART_VALUES = 8_000_000
 """A table up to this size is fetched once. A larger one is read in random parts of about this size."""
 SPARSE_FROM_LEVELS = 400
-SPREAD_OUT_VALUES = 1_000_000
+MAX_ONE_HOT_VALUES = 1_000_000
 
 
 class Examples(NamedTuple):
+    """Rows ready for the network. `y` and `weight` have the shape (rows,)."""
+
     inputs: Matrix
     y: Array
     weight: Array
-    """Both of shape (rows,)."""
 
 
 class ExampleSource:
@@ -37,17 +38,15 @@ class ExampleSource:
         values = len(encoding.dense_terms) + len(encoding.categories) + len(extras)
         self._parts = math.ceil(rows.count * values / PART_VALUES)
         if self._parts > 1:
-            extras["part"] = rows.engine.dialect.code(
-                q.floor(q.mul(rows.draw("parts"), self._parts)), self._parts
-            )
+            extras["part"] = rows.dialect.code(q.floor(q.mul(rows.draw("parts"), self._parts)), self._parts)
         self._encoded = EncodedRows(rows, encoding, training.features, extras, may_round=True)
         first = self._part(0)
         can_stratify = self._parts == 1 and not rows.is_grouped
         first = stratified(first, random) if can_stratify else first
         self.means = np.average(first.dense[1:], axis=1, weights=first.weight)
-        """Shape (dense terms after the constant,)."""
+        """The mean of each dense term after the constant."""
         self.first = first
-        """All the rows, or a random part of them."""
+        """All the rows, or the first random part of a large table."""
 
     def _part(self, number: int) -> Batch:
         encoded = self._encoded
@@ -55,15 +54,15 @@ class ExampleSource:
         return in_content_order(rows, self._random)
 
     def _centred(self, rows: Batch) -> Array:
-        """Shape (rows, dense terms after the constant)."""
+        """Return the dense terms after the constant, less their means, in the shape (rows, terms)."""
         return np.ascontiguousarray(rows.dense[1:].T - self.means, dtype=np.float32)
 
-    def shuffled(self, rows: Batch, most: int | None = None) -> Examples:
-        rows = rows.take(self._random.permutation(len(rows))[:most])
+    def shuffled(self, rows: Batch, limit: int | None = None) -> Examples:
+        rows = rows.take(self._random.permutation(len(rows))[:limit])
         return Examples(_with_one_hot(self._centred(rows), rows.slots, rows.levels), *_targets(rows))
 
     def minibatches(self, size: int, fold: Fold | None) -> Iterator[Examples]:
-        """Without end, in a new order for each epoch. With a fold, only the rows that it trains on."""
+        """Yield minibatches without end, in a new order for each epoch. With a fold, use only its training rows."""
         for turn in itertools.count():
             if turn == 0 or self._parts > 1:
                 rows = self._part(turn % self._parts) if turn % self._parts else self.first
@@ -72,9 +71,8 @@ class ExampleSource:
             order = self._random.permutation(chosen)
             # Equal minibatches, of which a few at a time get their one-hot columns.
             edges = np.linspace(0, len(order), math.ceil(len(order) / size) + 1).astype(int).tolist()
-            at_once = max(
-                1, SPREAD_OUT_VALUES // size // (len(rows.dense) + min(rows.levels, SPARSE_FROM_LEVELS))
-            )
+            width = len(rows.dense) + min(rows.levels, SPARSE_FROM_LEVELS)
+            at_once = max(1, MAX_ONE_HOT_VALUES // size // width)
             for start in range(0, len(edges) - 1, at_once):
                 own = edges[start : start + at_once + 1]
                 indexes = order[own[0] : own[-1]]

@@ -14,15 +14,15 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
 Matrix = Any
-"""Shape (rows, inputs): an array, or one of SciPy's sparse ones."""
+"""A dense array or a SciPy sparse array, of the shape (rows, inputs)."""
 SATURATED = 30.0
 
 
 class Activation(NamedTuple):
     of: Callable[[Array], Array]
-    """It may overwrite its argument."""
+    """The function itself, which may overwrite its argument."""
     slope: Callable[[Array], Array]
-    """The derivative, from the unit's output."""
+    """The derivative, as a function of the unit's output."""
     sql: Callable[[Expr], Expr]
 
 
@@ -40,7 +40,7 @@ ACTIVATIONS: dict[ActivationName, Activation] = {
 
 
 class Network:
-    """All the parameters are in one vector, the weights before the biases, so that a step is a few operations."""
+    """A network's parameters. They share one vector, weights before biases, so that a step takes few operations."""
 
     def __init__(self, sizes: Sequence[int], activation: ActivationName, values: Array | None = None) -> None:
         """`sizes` are the inputs, each hidden layer's units, and the outputs."""
@@ -50,7 +50,7 @@ class Network:
         self.values: Array = np.zeros(ends[-1], dtype=np.float32) if values is None else values
         parts = np.split(self.values, ends[:-1])
         self.weights = [part.reshape(shape) for part, shape in zip(parts, shapes, strict=False)]
-        """For each layer, of shape (inputs, units)."""
+        """Each layer's weights, (inputs, units)."""
         self.biases = parts[len(shapes) :]
         self.all_weights = self.values[: ends[len(shapes) - 1]]
 
@@ -62,8 +62,8 @@ class Network:
         sums += self.biases[0]
         return sums
 
-    def onward(self, sums: Array) -> list[Array]:
-        """From the first layer's sums: each hidden layer's output, (rows, units), and last the scores."""
+    def forward_from(self, sums: Array) -> list[Array]:
+        """Continue from the first layer's sums. Return each hidden layer's output, (rows, units), and then the scores."""
         outputs, activation = [], ACTIVATIONS[self.activation]
         for weights, biases in zip(self.weights[1:], self.biases[1:], strict=True):
             outputs.append(activation.of(sums))
@@ -72,7 +72,7 @@ class Network:
         return [*outputs, sums]
 
     def forward(self, inputs: Matrix) -> list[Array]:
-        return self.onward(self.first_sums(inputs))
+        return self.forward_from(self.first_sums(inputs))
 
     def backward(self, inputs: Matrix, outputs: Sequence[Array], errors: Array, gradient: "Network") -> None:
         """Fill in the gradient. `errors` are the loss's derivatives by the scores, (rows, outputs)."""
@@ -87,8 +87,8 @@ class Network:
 
 
 @dataclass(frozen=True)
-class Objective:
-    """Cross-entropy for classes, and half the squared error for a number. Scores are (rows, outputs)."""
+class NetworkLoss:
+    """The loss: cross-entropy for classes, and half the squared error for a number. Scores are (rows, outputs)."""
 
     classes: int
     positive: int
@@ -98,14 +98,13 @@ class Objective:
         return self.classes if self.classes > 2 else 1
 
     def constant_scores(self, y: Array, weight: Array) -> Array:
-        """The best that a network without inputs could give."""
+        """Return the best scores that a network without inputs could give."""
         if not self.classes:
             return np.array([np.average(y, weights=weight)])
         logs = np.log(np.bincount(y, weight, self.classes) / weight.sum() + 1e-9)
-        own, base = (
-            (logs, logs.mean()) if self.classes > 2 else (logs[[self.positive]], logs[1 - self.positive])
-        )
-        return np.asarray(own - base)
+        if self.classes > 2:
+            return np.asarray(logs - logs.mean())
+        return np.asarray(logs[[self.positive]] - logs[1 - self.positive])
 
     def errors(self, scores: Array, y: Array) -> Array:
         if self.classes <= 2:

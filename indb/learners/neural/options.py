@@ -58,13 +58,8 @@ class MlpOptions(LearnerOptions, frozen=True, kw_only=True):
         return True
 
     def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
-        return [
-            {"hidden": "16"},
-            {"hidden": "192,96"},
-            {"activation": "tanh"},
-            {"weight_decay": 1.0},
-            {"learning_rate": 0.003},
-        ]
+        sizes = [{"hidden": "16"}, {"hidden": "192,96"}]
+        return [*sizes, {"activation": "tanh"}, {"weight_decay": 1.0}, {"learning_rate": 0.003}]
 
     def race_variants(self, rows: int, has_time: bool) -> list[dict[str, Any]]:
         return [{"weight_decay": 1.0}] if has_time else []

@@ -1,7 +1,7 @@
-"""A multilayer perceptron as a model."""
+"""The multilayer perceptron's predictor: its stored layers and its description."""
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from indb.core.sections import Cell, Section, counted, figure
 from indb.data.columns.feature import MISSING
@@ -18,8 +18,9 @@ from indb.sqlgen.dialect import Dialect
 
 
 class Layer(Struct):
+    """One layer of a network. Its weights have the shape (inputs, units)."""
+
     weights: list[list[float]]
-    """Shape (inputs, units)."""
     biases: list[float]
 
 
@@ -33,11 +34,11 @@ class MlpPredictor(Predictor, kw_only=True):
     encoding: Encoding
     activation: ActivationName
     layers: list[Layer]
-    """The first reads the encoded vector after its constant. The last gives scores."""
+    """The first layer reads the encoded vector without its constant, and the last gives the scores."""
     means: list[float]
-    """Of the first layer's inputs before the one-hot ones."""
+    """The means of the first layer's dense inputs, which come before the one-hot ones."""
     loss_increases: list[float]
-    """For each feature, when its values are shuffled."""
+    """For each feature, how much the loss rises when its values are shuffled."""
     learning_rate: float
     weight_decay: float
     minibatch: int
@@ -89,14 +90,13 @@ class MlpPredictor(Predictor, kw_only=True):
         sections = [Section("The network", lines)]
         if not brief:
             order = np.argsort(-np.array(self.loss_increases), kind="stable").tolist()
-            rows: list[list[Cell]] = [[self.features[at].name, self.loss_increases[at]] for at in order]
-            sections.append(
-                Section("Permutation importance", [], ["column", "loss added by shuffling"], rows)
-            )
+            rows: list[list[Cell]] = [[self.features[i].name, self.loss_increases[i]] for i in order]
+            header = ["column", "loss added by shuffling"]
+            sections.append(Section("Permutation importance", [], header, rows))
         return sections
 
     def _inputs(self) -> list[tuple[str, str | None, str]]:
-        """Each input's feature, its level, and what it holds."""
+        """Return each input's feature, its level, and what kind of value it holds."""
         inputs: list[tuple[str, str | None, str]] = []
         for [factor] in self.encoding.terms[1:]:
             feature, code = self.features[factor.feature], factor.code
@@ -114,10 +114,7 @@ class MlpPredictor(Predictor, kw_only=True):
             inputs = self._inputs() if number == 1 else [(None, None, "unit")] * len(layer.weights)
             sources = zip([(None, None, "bias"), *inputs], [layer.biases, *layer.weights], strict=True)
             for index, ((feature, level, kind), weights) in enumerate(sources):
-                rows += [
-                    [number, unit, index, kind, feature, level, each] for unit, each in enumerate(weights, 1)
-                ]
-        history: list[list[object]] = [
-            [each.epoch, each.validation_loss, each.is_best] for each in self.history
-        ]
+                for unit, weight in enumerate(weights, 1):
+                    rows.append([number, unit, index, kind, feature, level, weight])
+        history: list[list[object]] = [list(structs.astuple(each)) for each in self.history]
         return {"mlp_weights": rows, "mlp_history": history}

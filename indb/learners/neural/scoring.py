@@ -42,9 +42,8 @@ class ScoredNetwork:
             own = weights[span.start - 1 : span.stop - 1]
             self._mean_levels.append(np.array(category.shares) @ own)
             # A level that training did not see acts as the average one.
-            self._tables.append(
-                np.tile(self._mean_levels[-1], (features[category.feature].other_code + 1, 1))
-            )
+            codes = features[category.feature].other_code + 1
+            self._tables.append(np.tile(self._mean_levels[-1], (codes, 1)))
             self._tables[-1][category.codes] = own
         first = WeightedSums(self._dense, weights[: len(terms)], biases, self._codes, self._tables)
         sums = steps.dialect.weighted_sums(first, steps.add)
@@ -77,8 +76,8 @@ class ScoredNetwork:
         )
 
     def _contributions(self, chosen: Expr, target: Target, means: Floats) -> dict[str, Expr]:
-        """DeepLIFT's rescale rule: backpropagation in which a unit's slope is that of the line from the average
-        row to this one. The effects then add up exactly to the difference between the two rows' scores."""
+        """Apply DeepLIFT's rescale rule: backpropagate with each unit's slope taken along the line from the average row
+        to this one. The contributions then add up exactly to the difference between the two rows' scores."""
         steps, lookup, last = self._steps, self._steps.dialect.lookup, self._layers[-1][0]
         if target.classes == 2:
             last = last * np.where(np.arange(2) == target.positive, 1.0, -1.0)

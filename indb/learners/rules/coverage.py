@@ -1,4 +1,4 @@
-"""From what a search found to stored rules, whose counts are SQL aggregates over all the training rows."""
+"""Turning the premises that a search found into stored rules, whose counts come from SQL over all the training rows."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from indb.core.rounding import round_significant
 from indb.core.sections import counted
 from indb.data.columns.feature import MISSING, origins
 from indb.data.training import Training
-from indb.learners.rules.batch import Batch, Premise, Test, merged, set_bits
+from indb.learners.rules.batch import CodeTest, Premise, RuleBatch, merge_tests, set_bits
 from indb.learners.rules.growing import ranking_rules
 from indb.learners.rules.options import ListOptions
 from indb.learners.rules.stored import Clause, Kind, PremiseSql, StoredRule, used_features
@@ -19,31 +19,30 @@ from indb.sqlgen.kinds import HELPER_PREFIX
 MAX_RANKING_RULES = 3
 
 
-def clause_of(batch: Batch, test: Test) -> Clause:
-    at, bins, missing = test.feature, batch.bins[test.feature], bool(test.codes >> MISSING & 1)
+def clause_of(batch: RuleBatch, test: CodeTest) -> Clause:
+    index, bins, missing = test.feature, batch.bins[test.feature], bool(test.codes >> MISSING & 1)
     codes = [code for code in set_bits(test.codes) if code != MISSING]
-    if at in batch.level_groups:
-        codes = np.flatnonzero(np.isin(batch.level_groups[at], codes)).tolist()
+    if index in batch.level_groups:
+        codes = np.flatnonzero(np.isin(batch.level_groups[index], codes)).tolist()
     if bins is None:
-        return Clause(at, missing, codes=codes)
+        return Clause(index, missing, codes=codes)
     if not codes:
-        return Clause(at, missing, 0.0, 0.0)
-    kind = batch.training.features[at].kind
+        return Clause(index, missing, 0.0, 0.0)
+    kind = batch.training.features[index].kind
     above = bins.threshold(codes[0] - 1, kind) if codes[0] > 1 else None
-    return Clause(
-        at, missing, above, bins.threshold(codes[-1], kind) if codes[-1] <= len(bins.edges) else None
-    )
+    up_to = bins.threshold(codes[-1], kind) if codes[-1] <= len(bins.edges) else None
+    return Clause(index, missing, above, up_to)
 
 
-def counted_rules(
+def count_rules(
     training: Training, found: Sequence[list[Clause]], overlapping: bool = False
 ) -> list[StoredRule]:
-    """The rules, and then the default rule. A row counts in the first that it meets, or in all if they overlap."""
+    """Count the rules and a final default rule. A row counts in the first that it meets, or in all if `overlapping`."""
     engine, rows, target, premises = training.engine, training.rows, training.target, [*found, []]
     engine.progress("Counting each rule's rows")
     y, weight = q.column(f"{HELPER_PREFIX}class"), q.column(f"{HELPER_PREFIX}weight")
     inputs: list[q.Expr] = [
-        q.column(each.name) for each in origins(training.features[at] for at in used_features(premises))
+        q.column(each.name) for each in origins(training.features[i] for i in used_features(premises))
     ]
     inputs += [q.named(target.value(rows.dialect), y.name), q.named(rows.weight or 1.0, weight.name)]
     steps = ScoringSteps(rows.select(inputs), rows.dialect)
@@ -51,10 +50,9 @@ def counted_rules(
     sums = np.zeros((2, len(premises), target.classes))  # the rows, then their weights
     if overlapping:
         weights = [*(q.when(sql.holds(premise), weight) for premise in found), weight]
-        measures = [
-            measure(each) for measure in (q.count, q.sum_of)[: 1 + bool(rows.weight)] for each in weights
-        ]
-        named = [q.named(each, f"sum{at}") for at, each in enumerate(measures)]
+        aggregates = [q.count, q.sum_of] if rows.weight else [q.count]
+        measures = [aggregate(each) for aggregate in aggregates for each in weights]
+        named = [q.named(each, f"sum{i}") for i, each in enumerate(measures)]
         for label, *figures in engine.rows(q.select([y, *named], steps.query, group_by=[y])):
             sums[:, :, label] = np.reshape([each or 0 for each in figures], (-1, len(premises)))
     else:
@@ -69,19 +67,18 @@ def counted_rules(
     ]
 
 
-def counted_list(batch: Batch, premises: Sequence[Premise], kinds: Sequence[Kind] = ()) -> list[StoredRule]:
-    rules = counted_rules(
-        batch.training, [[clause_of(batch, test) for test in merged(each)] for each in premises]
-    )
+def count_list(batch: RuleBatch, premises: Sequence[Premise], kinds: Sequence[Kind] = ()) -> list[StoredRule]:
+    clauses = [[clause_of(batch, test) for test in merge_tests(each)] for each in premises]
+    rules = count_rules(batch.training, clauses)
     for rule, kind in zip(rules, kinds, strict=False):
         rule.kind = kind
     return rules
 
 
-def finished_list(
-    batch: Batch, premises: Sequence[Premise], options: ListOptions, kinds: Sequence[Kind] = ()
+def finish_list(
+    batch: RuleBatch, premises: Sequence[Premise], options: ListOptions, kinds: Sequence[Kind] = ()
 ) -> list[StoredRule]:
-    """The rules that some row reaches, then ranking rules, then the default rule."""
+    """Return the counted list: the rules that some row reaches, then ranking rules, then the default rule."""
     kept: list[tuple[Premise, Kind]] = []
     left = batch.all_rows
     for index, premise in enumerate(premises):
@@ -91,11 +88,11 @@ def finished_list(
     if not options.no_ranking_rules:
         room = min(MAX_RANKING_RULES, options.max_rules - len(kept))
         kept += [(premise, "ranking") for premise in ranking_rules(batch, left, room, options.max_conditions)]
-    return counted_list(batch, [premise for premise, _ in kept], [kind for _, kind in kept])
+    return count_list(batch, [premise for premise, _ in kept], [kind for _, kind in kept])
 
 
 def note_bounds(training: Training, lengths: Sequence[int], max_rules: int, max_conditions: int) -> None:
-    """`lengths` are the rules' numbers of conditions."""
+    """Add a note for each limit that the search reached. `lengths` are the rules' numbers of conditions."""
     if len(lengths) >= max_rules:
         training.notes.append(
             f"The search met its bound of {counted(max_rules, 'rule')}; --max-rules sets it."

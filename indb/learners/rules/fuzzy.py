@@ -10,8 +10,8 @@ from indb.data.bins import Bins
 from indb.data.columns.edges import short_between
 from indb.data.columns.feature import MISSING
 from indb.data.training import Training
-from indb.learners.rules.batch import Batch, Test, fetch_batch
-from indb.learners.rules.coverage import clause_of, counted_rules, note_bounds
+from indb.learners.rules.batch import CodeTest, RuleBatch, fetch_batch
+from indb.learners.rules.coverage import clause_of, count_rules, note_bounds
 from indb.learners.rules.fuzzy_model import MAX_PEAK, WORDS, FuzzyRules, Peaks, Vote, are_usable
 from indb.learners.rules.growing import information_bits
 from indb.learners.rules.level_groups import with_level_groups
@@ -19,18 +19,18 @@ from indb.learners.rules.options import FuzzyOptions
 from indb.learners.rules.stored import Clause
 from indb.sqlgen.kinds import Kind
 
-RULES_BESIDES_CLASSES = 20
-RULES_FOR_A_CLASS = 6
+BASE_RULES = 20
+RULES_PER_CLASS = 6
 MAX_RULES = 500
-"""Each is a column of the scoring query."""
+"""The number of rules is limited because each is a column of the scoring query."""
 MAX_MEMBERSHIPS = 20_000_000
-"""Terms times rows."""
+"""The limit on terms times rows."""
 TAIL = 0.025
 """About this share of the rows is wholly low, and as many are wholly high."""
 RIDGE = 0.1
 MAX_STEP_LENGTH = 2.0
 PRICE = 0.7
-"""Of a term, as a share of what it takes to name one."""
+"""The penalty for each term of a rule, as a share of the information needed to encode one."""
 SWEEPS = 4
 
 
@@ -38,13 +38,13 @@ SWEEPS = 4
 class _Term:
     clause: Clause
     degrees: Floats
-    """Shape (codes,): how far each code belongs."""
+    """Each code's degree of membership."""
     bits: float
-    """What it alone tells about the class."""
+    """The information that the term alone gives about the class."""
 
 
 @dataclass
-class _Rule:
+class _FuzzyRule:
     label: int
     terms: list[int]
     weight: float = 0.0
@@ -53,28 +53,25 @@ class _Rule:
 def fit_fuzzy(training: Training, options: FuzzyOptions) -> FuzzyRules:
     batch = with_level_groups(fetch_batch(training, options.sample_rows))
     peaks, terms = _terms(batch)
-    most = min(options.max_rules or RULES_BESIDES_CLASSES + RULES_FOR_A_CLASS * len(batch.classes), MAX_RULES)
+    limit = min(options.max_rules or BASE_RULES + RULES_PER_CLASS * len(batch.classes), MAX_RULES)
     boosting = _Boosting(batch, terms)
-    found = boosting.rules(most, options.max_conditions)
-    note_bounds(training, [len(rule.terms) for rule in found], most, options.max_conditions)
+    found = boosting.rules(limit, options.max_conditions)
+    note_bounds(training, [len(rule.terms) for rule in found], limit, options.max_conditions)
     votes = [Vote(rule.label, rule.weight, round(float(boosting.strength(rule).mean()), 9)) for rule in found]
-    order = sorted(
-        (at for at, vote in enumerate(votes) if vote.weight),
-        key=lambda at: -votes[at].spread,
-    )
-    premises = [[terms[term].clause for term in found[at].terms] for at in order]
+    order = sorted((i for i, vote in enumerate(votes) if vote.weight), key=lambda i: -votes[i].spread)
+    premises = [[terms[term].clause for term in found[i].terms] for i in order]
     return FuzzyRules(
         target=training.target,
         features=training.features,
-        rule_set=counted_rules(training, premises, overlapping=True),
+        rule_set=count_rules(training, premises, overlapping=True),
         peaks={each.feature: peaks[each.feature] for premise in premises for each in premise if each.word},
-        votes=[votes[at] for at in order],
+        votes=[votes[i] for i in order],
         intercepts=boosting.intercepts.tolist(),
     )
 
 
 def _bin_values(bins: Bins) -> Floats:
-    """A typical value for each code from 1."""
+    """Return a typical value for each code from 1."""
     if bins.values is not None:
         return np.clip(bins.values, -MAX_PEAK, MAX_PEAK)
     edges = np.clip(bins.edges if len(bins.edges) else [0.0], -MAX_PEAK, MAX_PEAK)
@@ -101,35 +98,32 @@ def _peaks(values: Floats, counts: Floats, kind: Kind) -> Peaks | None:
     return peaks if are_usable(peaks) else None
 
 
-def _terms(batch: Batch) -> tuple[dict[int, Peaks], list[_Term]]:
-    """Low, medium and high for each number, each level of a category, and NULL."""
+def _terms(batch: RuleBatch) -> tuple[dict[int, Peaks], list[_Term]]:
+    """Return the numbers' peaks, and the terms: low, medium and high for a number, each level of a category, and NULL."""
     peaks, terms = {}, []
-    for at, (feature, bins) in enumerate(zip(batch.training.features, batch.bins, strict=True)):
-        table = batch.class_table(at)
+    for i, (feature, bins) in enumerate(zip(batch.training.features, batch.bins, strict=True)):
+        table = batch.class_table(i)
         crisp = np.flatnonzero(table[: None if bins is None else MISSING + 1].any(axis=1)).tolist()
-        found = [(clause_of(batch, Test(at, 1 << code)), np.eye(1, len(table), code)[0]) for code in crisp]
-        if bins is not None and (
-            own := _peaks(values := _bin_values(bins), table[1:].sum(axis=1), feature.kind)
-        ):
-            peaks[at] = own
+        found = [(clause_of(batch, CodeTest(i, 1 << code)), np.eye(1, len(table), code)[0]) for code in crisp]
+        counts = table[1:].sum(axis=1)
+        if bins is not None and (own := _peaks(values := _bin_values(bins), counts, feature.kind)):
+            peaks[i] = own
             bounds = [None, (own[0] + own[1]) / 2, (own[1] + own[2]) / 2, None]
             for index, word in enumerate(WORDS):
-                clause = Clause(at, above=bounds[index], up_to=bounds[index + 1], word=word)
+                clause = Clause(i, above=bounds[index], up_to=bounds[index + 1], word=word)
                 found.append((clause, np.append(0, np.interp(values, own, np.eye(3)[index]))))
-        terms += [
-            _Term(clause, each, information_bits(np.array([each, 1 - each]) @ table))
-            for clause, each in found
-        ]
-    if len(terms) > (most := max(3, MAX_MEMBERSHIPS // batch.size)):
+        for clause, degrees in found:
+            terms.append(_Term(clause, degrees, information_bits(np.array([degrees, 1 - degrees]) @ table)))
+    if len(terms) > (limit := max(3, MAX_MEMBERSHIPS // batch.size)):
         batch.training.notes.append(
-            f"The rules were made of the {most:,} most telling of {len(terms):,} conditions."
+            f"The rules were made of the {limit:,} most telling of {len(terms):,} conditions."
         )
-        terms = sorted(terms, key=lambda term: -term.bits)[:most]
+        terms = sorted(terms, key=lambda term: -term.bits)[:limit]
     return peaks, terms
 
 
 class _Boosting:
-    def __init__(self, batch: Batch, terms: list[_Term]) -> None:
+    def __init__(self, batch: RuleBatch, terms: list[_Term]) -> None:
         self.batch, self.features = batch, np.array([term.clause.feature for term in terms])
         self.degrees = np.empty((len(terms), batch.size), dtype=np.float32)
         for row, term in zip(self.degrees, terms, strict=True):
@@ -138,23 +132,23 @@ class _Boosting:
         self.sizes = np.array(batch.class_counts(batch.all_rows))
         self.intercepts = np.log(np.maximum(self.sizes, 1e-3) / batch.size)
         self.odds = np.repeat(np.exp(self.intercepts)[:, None], batch.size, axis=1)
-        """Shape (classes, rows): the exponential of each score."""
+        """The exponential of each score, (classes, rows)."""
         self.totals = self.odds.sum(axis=0)
         self.price = PRICE * math.log(len(terms) + 1)
-        """What each term of a rule must take off the log loss."""
+        """How much each term of a rule must lower the log loss."""
 
-    def strength(self, rule: _Rule) -> Floats:
+    def strength(self, rule: _FuzzyRule) -> Floats:
         return np.asarray(self.degrees[rule.terms].prod(axis=0, dtype=float))
 
-    def rules(self, most: int, max_terms: int) -> list[_Rule]:
-        """The class whose last rule gained most goes next. When none gains, the weights are fitted again."""
-        found: list[_Rule] = []
+    def rules(self, limit: int, max_terms: int) -> list[_FuzzyRule]:
+        """Add rules, each for the class whose last rule gained most. When none gains, refit the weights and try again."""
+        found: list[_FuzzyRule] = []
         refitted = -1
         while len(found) > refitted and len(self.degrees):
             gains, refitted = np.where(self.sizes > 0, np.inf, 0), len(found)
-            while len(found) < most and gains.max() > 0:
-                rule = self._grown(label := int(gains.argmax()), max_terms)
-                gains[label] = self._tried(rule) if rule.terms else 0
+            while len(found) < limit and gains.max() > 0:
+                rule = self._grow(label := int(gains.argmax()), max_terms)
+                gains[label] = self._try_rule(rule) if rule.terms else 0
                 found += [rule] if gains[label] > 0 else []
             for _ in range(SWEEPS):
                 self.totals = self.odds.sum(axis=0)
@@ -163,25 +157,23 @@ class _Boosting:
         return found
 
     def _derivatives(self, label: int) -> tuple[Floats, Floats]:
-        """Of the log likelihood by a class's score: the gradient, and less the hessian."""
+        """Return the log likelihood's gradient and negative hessian, by a class's score."""
         shares = self.odds[label] / self.totals
         return (self.batch.y == label) - shares, np.maximum(shares * (1 - shares), 1e-12)
 
-    def _grown(self, label: int, max_terms: int) -> _Rule:
+    def _grow(self, label: int, max_terms: int) -> _FuzzyRule:
         gradient, hessian = self._derivatives(label)
         total = hessian.sum()
         gradient -= hessian * (gradient.sum() / total)  # what is left once the intercept has moved
-        rule, strength, best = _Rule(label, []), np.ones(self.batch.size), 0.0
+        rule, strength, best = _FuzzyRule(label, []), np.ones(self.batch.size), 0.0
 
         def sums(matrix: Array, values: Floats) -> Floats:
             return np.asarray(np.einsum("tr,r->t", matrix, values.astype(np.float32)), dtype=float)
 
         while len(rule.terms) < max_terms:
             slopes = np.maximum(sums(self.degrees, strength * gradient), 0)
-            spreads = (
-                sums(self.squares, strength**2 * hessian)
-                - sums(self.degrees, strength * hessian) ** 2 / total
-            )
+            squares = sums(self.squares, strength**2 * hessian)
+            spreads = squares - sums(self.degrees, strength * hessian) ** 2 / total
             gains = slopes**2 / (np.maximum(spreads, 0) + 1) / 2
             gains[np.isin(self.features, self.features[rule.terms])] = 0
             term = int(gains.argmax())
@@ -191,8 +183,8 @@ class _Boosting:
             strength, best = strength * self.degrees[term], float(gains[term])
         return rule
 
-    def _tried(self, rule: _Rule) -> float:
-        """Fit a new rule's weight, and return its gain less its price. One that does not pay is taken back."""
+    def _try_rule(self, rule: _FuzzyRule) -> float:
+        """Fit a new rule's weight, and return its gain less its price. Undo the rule if that is not positive."""
         label, strength = rule.label, self.strength(rule)
         odds, totals, intercept = self.odds[label].copy(), self.totals, self.intercepts[label]
         for _ in range(3):
@@ -203,8 +195,8 @@ class _Boosting:
             self.odds[label], self.totals, self.intercepts[label] = odds, totals, intercept
         return net
 
-    def _step(self, rule: _Rule, strength: Floats) -> None:
-        """One Newton step in the rule's weight, which stays at least 0, and in its class's intercept."""
+    def _step(self, rule: _FuzzyRule, strength: Floats) -> None:
+        """Take one Newton step in the rule's weight, which stays at least 0, and in its class's intercept."""
         gradient, hessian = self._derivatives(rule.label)
         total = hessian.sum()
         mean = (strength * hessian).sum() / total

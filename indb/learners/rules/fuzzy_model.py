@@ -1,4 +1,4 @@
-"""Weighted fuzzy rules as a model. Every rule votes, as strongly as the row meets it."""
+"""The predictor of weighted fuzzy rules. Every rule votes, as strongly as the row meets it."""
 
 import math
 from functools import reduce
@@ -21,7 +21,7 @@ from indb.sqlgen.expr import Expr
 
 WORDS: tuple[Word, ...] = get_args(Word)
 MAX_PEAK = 1e100
-"""Peaks are also at least its inverse apart, so that no slope overflows."""
+"""The largest size of a peak. Peaks are also at least 1 / MAX_PEAK apart, so that no slope overflows."""
 MAX_VOTE = 1e6
 BRIEF_SETS = 4
 
@@ -41,15 +41,15 @@ class Vote(Struct):
 
     @property
     def spread(self) -> float:
-        """About how far the vote varies over the rows."""
+        """The approximate standard deviation of the vote over the rows."""
         return self.weight * math.sqrt(self.mean_strength * (1 - self.mean_strength))
 
 
 class FuzzyRules(RuleSet, kw_only=True):
     peaks: dict[int, Peaks]
-    """By feature."""
+    """The peaks of each number's fuzzy sets, by feature index."""
     votes: list[Vote]
-    """For each rule but the default one."""
+    """The vote of each rule but the default one."""
     intercepts: list[float]
     """Each class's score where no rule applies."""
 
@@ -61,9 +61,8 @@ class FuzzyRules(RuleSet, kw_only=True):
         if len(self.votes) != len(self.rule_set) - 1 or len(self.intercepts) != classes:
             raise ValueError("the weights do not match the rules and classes")
         for vote in self.votes:
-            if not (
-                0 <= vote.label < classes and 0 <= vote.weight <= MAX_VOTE and 0 <= vote.mean_strength <= 1
-            ):
+            is_in_range = 0 <= vote.weight <= MAX_VOTE and 0 <= vote.mean_strength <= 1
+            if not (0 <= vote.label < classes and is_in_range):
                 raise ValueError("a rule's vote is out of range")
         fuzzy = {clause.feature for premise in self.premises() for clause in premise if clause.word}
         if fuzzy != self.peaks.keys() or not all(map(are_usable, self.peaks.values())):
@@ -75,7 +74,7 @@ class FuzzyRules(RuleSet, kw_only=True):
     def labels(self) -> list[int]:
         return [*(vote.label for vote in self.votes), int(np.argmax(self.intercepts))]
 
-    def worths(self) -> Floats:
+    def rule_importances(self) -> Floats:
         return np.array([vote.spread for vote in self.votes])
 
     def remark(self, index: int) -> str:
@@ -99,12 +98,9 @@ class FuzzyRules(RuleSet, kw_only=True):
     def score(self, steps: ScoringSteps) -> Scores:
         premises, classes, positive = self.premises()[:-1], self.target.classes, self.target.positive
         sql = PremiseSql(steps, self.features, premises)
-        fuzzy = {
-            (clause.feature, clause.word): clause for premise in premises for clause in premise if clause.word
-        }
-        degrees = dict(
-            zip(fuzzy, steps.add(self._membership(sql, each) for each in fuzzy.values()), strict=True)
-        )
+        fuzzy = {(each.feature, each.word): each for premise in premises for each in premise if each.word}
+        memberships = steps.add(self._membership(sql, each) for each in fuzzy.values())
+        degrees = dict(zip(fuzzy, memberships, strict=True))
 
         def degree(clause: Clause) -> Expr:
             return degrees[clause.feature, clause.word] if clause.word else self._membership(sql, clause)
@@ -113,68 +109,53 @@ class FuzzyRules(RuleSet, kw_only=True):
             reduce(q.mul, map(degree, premise), q.literal(vote.weight))
             for premise, vote in zip(premises, self.votes, strict=True)
         )
-        rises = [
-            q.sub(each, vote.weight * vote.mean_strength) for each, vote in zip(cast, self.votes, strict=True)
-        ]
-        by_class = [
-            [at for at, vote in enumerate(self.votes) if vote.label == label] for label in range(classes)
-        ]
+        mean_votes = [vote.weight * vote.mean_strength for vote in self.votes]
+        rises = list(map(q.sub, cast, mean_votes))
+        by_class = [[i for i, vote in enumerate(self.votes) if vote.label == k] for k in range(classes)]
 
         def outputs(scores: list[Expr]) -> list[Expr]:
             return scores if classes > 2 else [q.sub(scores[positive], scores[1 - positive])]
 
         def column_contributions(feature: int) -> list[Expr]:
-            """A rule's vote, less its mean, is shared equally among its columns."""
+            """Return a feature's part of each margin. A rule's vote, less its mean, is shared equally by its columns."""
             parts = {
-                at: q.mul(rises[at], 1 / len(premise))
-                for at, premise in enumerate(premises)
+                i: q.mul(rises[i], 1 / len(premise))
+                for i, premise in enumerate(premises)
                 if any(clause.feature == feature for clause in premise)
             }
-            return outputs([q.total(parts[at] for at in own if at in parts) for own in by_class])
+            return outputs([q.total(parts[i] for i in own if i in parts) for own in by_class])
 
         def bases() -> list[Expr]:
-            means = (
-                sum(self.votes[at].weight * self.votes[at].mean_strength for at in own) for own in by_class
-            )
+            means = (sum(mean_votes[i] for i in own) for own in by_class)
             return outputs(list(map(q.add, self.intercepts, means)))
 
         explanation = explain_margins(
             self.target, self.needs(), bases, lambda: zip(*map(column_contributions, sql.inputs), strict=True)
         )
-        scores = [
-            q.total([base, *(cast[at] for at in own)])
-            for base, own in zip(self.intercepts, by_class, strict=True)
-        ]
+        scores = [q.total([self.intercepts[k], *(cast[i] for i in own)]) for k, own in enumerate(by_class)]
         values = steps.add(class_probabilities(steps, outputs(scores), positive))
         return Scores(values, self.fired(self._strongest(steps, values, rises, by_class)), explanation)
 
     def _strongest(
         self, steps: ScoringSteps, values: list[Expr], rises: list[Expr], by_class: list[list[int]]
     ) -> Expr:
-        """The place of the rule whose vote for the predicted class is furthest above its mean, or else of the default rule."""
+        """Return the index of the rule whose vote for the predicted class is furthest above its mean, or the default's."""
         [chosen] = steps.add([self.rule.choose(steps, self.rule.probabilities(steps, values))])
         voted = [(label, own) for label, own in enumerate(by_class) if own]
-        [top] = steps.add(
-            [q.switch(chosen, ((k, q.greatest(1e-9, *(rises[at] for at in own))) for k, own in voted), 1.0)]
-        )
-        firsts = ((k, q.case(((q.ge(rises[at], top), at) for at in own), len(rises))) for k, own in voted)
+        largest = ((k, q.greatest(1e-9, *(rises[i] for i in own))) for k, own in voted)
+        [top] = steps.add([q.switch(chosen, largest, 1.0)])
+        firsts = ((k, q.case(((q.ge(rises[i], top), i) for i in own), len(rises))) for k, own in voted)
         return steps.add([q.cast(q.switch(chosen, firsts, len(rises)), "INTEGER")])[0]
 
     def describe(self, brief: bool) -> list[Section]:
-        importance, rows = self.importance(), []
-        shown = sorted(self.peaks, key=lambda at: -importance[self.features[at].name])[
-            : BRIEF_SETS if brief else None
-        ]
-        for at in shown:
-            feature = self.features[at]
-            row: list[Cell] = [
-                feature.name,
-                *(Verbatim(threshold_text(each, feature.kind)) for each in self.peaks[at]),
-            ]
-            rows.append(row)
-        title = "Where each word is wholly true" + (
-            f" ({len(shown)} of {len(self.peaks)} columns)" if len(shown) < len(self.peaks) else ""
-        )
-        return super().describe(brief) + (
-            [Section(title, header=["column", *WORDS], rows=rows)] if rows else []
-        )
+        importance, rows = self.importance(), list[list[Cell]]()
+        ranked = sorted(self.peaks, key=lambda index: -importance[self.features[index].name])
+        shown = ranked[:BRIEF_SETS] if brief else ranked
+        for index in shown:
+            feature = self.features[index]
+            peaks = (Verbatim(threshold_text(each, feature.kind)) for each in self.peaks[index])
+            rows.append([feature.name, *peaks])
+        title = "Where each word is wholly true"
+        title += f" ({len(shown)} of {len(self.peaks)} columns)" if len(shown) < len(self.peaks) else ""
+        table = [Section(title, header=["column", *WORDS], rows=rows)] if rows else []
+        return super().describe(brief) + table

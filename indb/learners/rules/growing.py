@@ -6,16 +6,18 @@ import numpy as np
 
 from indb.core.arrays import Floats, Integers
 from indb.data.columns.feature import MISSING
-from indb.learners.rules.batch import Batch, Bitset, Premise, Test, code_range, merged
+from indb.learners.rules.batch import Bitset, CodeTest, Premise, RuleBatch, code_range, merge_tests
 
 CLASSES_TO_RANK = 3
 COVERAGE_DIVISOR = 3
 
 
-def grown(batch: Batch, positives: Bitset, negatives: Bitset, most: int, start: Premise = ()) -> Premise:
-    """Add the test that gains most, until no negative row is covered, nothing gains, or there are `most`."""
+def grow_rule(
+    batch: RuleBatch, positives: Bitset, negatives: Bitset, limit: int, start: Premise = ()
+) -> Premise:
+    """Add the test that gains most, until no negative row is covered, nothing gains, or there are `limit` tests."""
     premise = start
-    while len(premise) < most:
+    while len(premise) < limit:
         positives, negatives = (batch.covered(premise, rows) for rows in (positives, negatives))
         if not (positives and negatives and (test := _best_test(batch, positives, negatives))):
             break
@@ -23,12 +25,12 @@ def grown(batch: Batch, positives: Bitset, negatives: Bitset, most: int, start: 
     return premise
 
 
-def _histogram(batch: Batch, rows: Bitset) -> Integers:
+def _histogram(batch: RuleBatch, rows: Bitset) -> Integers:
     return np.bincount(batch.cells.take(batch.indexes(rows), axis=0).ravel(), minlength=batch.starts[-1])
 
 
-def _best_test(batch: Batch, positives: Bitset, negatives: Bitset) -> Test | None:
-    """Of `= level`, `is NULL`, `<= edge` and `> edge`."""
+def _best_test(batch: RuleBatch, positives: Bitset, negatives: Bitset) -> CodeTest | None:
+    """Return the test with the greatest gain, among `= level`, `is NULL`, `<= edge` and `> edge`."""
     hits = _histogram(batch, positives)
     rows = hits + _histogram(batch, negatives)
     cells = np.flatnonzero(rows)
@@ -43,16 +45,16 @@ def _best_test(batch: Batch, positives: Bitset, negatives: Bitset) -> Test | Non
     up_to_or_equal, above = np.where(is_bin, running - missing, counts), (totals - running) * is_bin
     right, covered = np.hstack([up_to_or_equal, above])
     gains = right * np.log(np.maximum(right, 1) * totals[1] / (np.maximum(covered, 1) * totals[0]))
-    is_above, at = divmod(best := int(gains.argmax()), len(cells))
+    is_above, index = divmod(best := int(gains.argmax()), len(cells))
     if gains[best] <= 1e-9:
         return None
-    column, own = int(feature[at]), int(code[at])
-    if not is_bin[at]:
-        return Test(column, 1 << own)
+    column, own = int(feature[index]), int(code[index])
+    if not is_bin[index]:
+        return CodeTest(column, 1 << own)
     last = batch.code_counts[column] - 1
     # The edge goes halfway to the next bin that has a row.
-    edge = (own + int(code[at + 1]) - 1) // 2 if running[1, at] < totals[1, 0] else last
-    return Test(column, code_range(edge + 1, last) if is_above else code_range(1, edge))
+    edge = (own + int(code[index + 1]) - 1) // 2 if running[1, index] < totals[1, 0] else last
+    return CodeTest(column, code_range(edge + 1, last) if is_above else code_range(1, edge))
 
 
 def _entropy_bits(hits: int, rows: int) -> float:
@@ -61,20 +63,20 @@ def _entropy_bits(hits: int, rows: int) -> float:
 
 
 def saved_bits(hits: int, covered: int, all_hits: int, all_rows: int) -> float:
-    """How much shorter it is to say which rows are of a class, once it is known which a rule covers."""
+    """Return the bits saved in encoding which rows belong to a class, once it is known which rows a rule covers."""
     apart = _entropy_bits(hits, covered) + _entropy_bits(all_hits - hits, all_rows - covered)
     return _entropy_bits(all_hits, all_rows) - apart
 
 
 def information_bits(table: Floats) -> float:
-    """What knowing the codes saves in naming the classes, given counts of shape (codes, classes)."""
+    """Return the bits that knowing the codes saves in encoding the classes, from counts of the shape (codes, classes)."""
     expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
     ratios = np.divide(table, expected, out=np.ones_like(table), where=table > 0)
     return round(float((table * np.log2(ratios)).sum()), 6)
 
 
-def premise_bits(batch: Batch, premise: Premise) -> float:
-    """What it takes to name the columns of a merged premise, and their edges or levels."""
+def premise_bits(batch: RuleBatch, premise: Premise) -> float:
+    """Return the bits needed to encode a merged premise: its columns, and their edges or levels."""
     bits = len(premise) * math.log2(len(batch.bins))
     for feature, codes in premise:
         choices = batch.code_counts[feature] - 1
@@ -86,18 +88,16 @@ def premise_bits(batch: Batch, premise: Premise) -> float:
     return bits
 
 
-def ranking_rules(batch: Batch, left: Bitset, most: int, max_conditions: int) -> list[Premise]:
-    """Rules for the rows that are `left` to the default rule, while each saves more bits than it takes.
-
-    They find the rows where a class is much commoner than elsewhere, even if it is not the likeliest there.
-    """
+def ranking_rules(batch: RuleBatch, left: Bitset, limit: int, max_conditions: int) -> list[Premise]:
+    """Find rules for the rows that are `left` to the default rule, while each saves more bits than it costs. They find
+    the rows where a class is much commoner than elsewhere, even if it is not the likeliest there."""
     found: list[Premise] = []
-    while len(found) < most:
+    while len(found) < limit:
         counts, best, max_saved = batch.class_counts(left), None, 0.0
         for label in np.argsort(np.negative(counts), kind="stable")[:CLASSES_TO_RANK]:
             members = left & batch.classes[label]
-            whole = grown(batch, members, left ^ members, max_conditions)
-            for premise in (merged(whole[:end]) for end in range(1, len(whole) + 1)):
+            whole = grow_rule(batch, members, left ^ members, max_conditions)
+            for premise in (merge_tests(whole[:end]) for end in range(1, len(whole) + 1)):
                 rows = batch.covered(premise, left)
                 saved = saved_bits((rows & members).bit_count(), rows.bit_count(), counts[label], sum(counts))
                 if (net := saved - premise_bits(batch, premise)) > max_saved:
@@ -110,5 +110,5 @@ def ranking_rules(batch: Batch, left: Bitset, most: int, max_conditions: int) ->
 
 
 def min_coverage(class_rows: int) -> float:
-    """The fewest new rows that make a rule worth its place, where nothing else prunes it."""
+    """Return the fewest new rows that a rule must cover, for learners that have no other pruning."""
     return math.sqrt(class_rows) / COVERAGE_DIVISOR

@@ -5,45 +5,37 @@ import math
 import numpy as np
 
 from indb.core.arrays import Floats, Integers
-from indb.data.bins import code_column
-from indb.learners.rules.batch import Batch
+from indb.learners.rules.batch import RuleBatch
 from indb.learners.rules.growing import information_bits
 from indb.methods.intervals import interval_starts
-from indb.sqlgen import expr as q
 
 MAX_SEPARATE_LEVELS = 64
 MIN_DEVIATIONS = 4.0
 """Levels are grouped only if their G statistic is this many standard deviations above what chance gives."""
 
 
-def with_level_groups(batch: Batch) -> Batch:
-    """The same rows, in which each level of a group has the code of the group's first level."""
-    codes, columns, groups = batch.codes.copy(), [], {}
+def with_level_groups(batch: RuleBatch) -> RuleBatch:
+    """Return the same rows, with each level of a group recoded as the group's first level."""
+    groups = {}
     for index, feature in enumerate(batch.training.features):
-        code: q.Expr = q.column(code_column(index))
         if len(feature.levels) > MAX_SEPARATE_LEVELS and _differ(table := batch.class_table(index)):
             groups[index] = _group_codes(table)
-            codes[index] = groups[index][codes[index]]
-            code = batch.training.dialect.lookup(q.cast(code, "INTEGER"), groups[index].tolist())
-        columns.append(q.named(code, code_column(index)))
     if not groups:
         return batch
-    grouped = Batch(
-        batch.training, q.select([q.column("y"), *columns], batch.source), batch.bins, codes, batch.y
-    )
+    grouped = batch.recode(groups, batch.bins)
     grouped.parts, grouped.level_groups = batch.parts, groups
     return grouped
 
 
 def _differ(table: Floats) -> bool:
-    """Whether class counts of shape (codes, classes) differ by more than chance."""
+    """Return whether class counts of the shape (codes, classes) differ by more than chance."""
     degrees = (int(table.any(axis=1).sum()) - 1) * (int(table.any(axis=0).sum()) - 1)
     return 2 * math.log(2) * information_bits(table) > degrees + MIN_DEVIATIONS * math.sqrt(2 * degrees)
 
 
 def _group_codes(table: Floats) -> Integers:
-    """For each code, that of its group. Levels are sorted by the class that they favour and by how much, and are
-    then cut as a number is. NULL and the pooled levels stay on their own."""
+    """Return each code's group code. Levels are sorted by the class that they favour and by how much, and are then cut
+    into intervals as a number is. NULL and the pooled levels stay on their own."""
     levels = 1 + np.flatnonzero(table[1:-1].any(axis=1))
     shares = table[levels] / table[levels].sum(axis=1, keepdims=True)
     lifts = shares / np.maximum(table.sum(axis=0), 1)

@@ -43,7 +43,7 @@ class CbaOptions(ListOptions, frozen=True, kw_only=True):
     ] = 0.5
 
     def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
-        return [{"support": share, "max_conditions": most} for share in (0.003, 0.03, 0.1) for most in (3, 5)]
+        return [{"support": share, "max_conditions": size} for share in (0.003, 0.03, 0.1) for size in (3, 5)]
 
 
 class RoughOptions(ListOptions, frozen=True, kw_only=True):
@@ -53,7 +53,7 @@ class RoughOptions(ListOptions, frozen=True, kw_only=True):
     ) = None
 
     def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
-        return [{"min_coverage": least} for least in sorted({1, 5, max(20, rows // 200)})]
+        return [{"min_coverage": count} for count in sorted({1, 5, max(20, rows // 200)})]
 
 
 class GeneticOptions(OnerOptions, frozen=True, kw_only=True):
@@ -73,4 +73,4 @@ class FuzzyOptions(OnerOptions, frozen=True, kw_only=True):
     max_conditions: MaxConditions = 4
 
     def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
-        return [{"max_conditions": most, "max_rules": rules} for most in (1, 2, 4) for rules in (15, 200)]
+        return [{"max_conditions": limit, "max_rules": rules} for limit in (1, 2, 4) for rules in (15, 200)]

@@ -1,4 +1,4 @@
-"""Rules as a model: what every rule set can do, and the list in which the first match decides."""
+"""The predictors of rule learners: what all rule sets share, and the list in which the first match decides."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -28,10 +28,10 @@ MAX_WEIGHT = 1e30
 
 class RuleSet(Predictor, kw_only=True):
     rule_set: list[StoredRule]
-    """The last is the default rule, which has no conditions."""
+    """The rules. The last is the default rule, which has no conditions."""
 
     IS_ORDERED: ClassVar[bool] = False
-    """Whether a rule yields to those before it."""
+    """Whether a rule applies only to rows that no earlier rule matched."""
     DEFAULT_OPENING: ClassVar[str] = "ELSE"
 
     def __post_init__(self) -> None:
@@ -54,30 +54,30 @@ class RuleSet(Predictor, kw_only=True):
         return [rule.clauses for rule in self.rule_set]
 
     def class_totals(self) -> Floats:
-        """Each class's weight among all the training rows."""
+        """Return each class's weight among all the training rows."""
         raise NotImplementedError
 
     def labels(self) -> list[int]:
-        """The class that each rule concludes."""
+        """Return the class that each rule concludes."""
         raise NotImplementedError
 
-    def worths(self) -> Floats:
-        """How much each rule matters, in any unit."""
+    def rule_importances(self) -> Floats:
+        """Return how much each rule matters, in any unit."""
         raise NotImplementedError
 
     def remark(self, index: int) -> str:
         return self.rule_set[index].kind
 
     def needs(self) -> list[Feature]:
-        return [self.features[at] for at in used_features(self.premises())]
+        return [self.features[i] for i in used_features(self.premises())]
 
     def size(self) -> str:
         return counted(len(self.rule_set), "rule")
 
     def importance(self) -> dict[str, float]:
-        """A rule's worth is shared equally among its columns."""
+        """Share each rule's importance equally among its columns."""
         shares = np.zeros(len(self.features))
-        for premise, worth in zip(self.premises()[:-1], self.worths(), strict=False):
+        for premise, worth in zip(self.premises()[:-1], self.rule_importances(), strict=False):
             shares[[clause.feature for clause in premise]] += worth / len(premise)
         return shares_of(self.features, shares)
 
@@ -88,13 +88,12 @@ class RuleSet(Predictor, kw_only=True):
             parts = [f"({each})" if each.endswith(" or NULL") and len(parts) > 1 else each for each in parts]
             opening = f"{'ELSE ' * (self.IS_ORDERED and index > 0)}IF {' AND '.join(parts) or 'true'} THEN"
             remark = f" ({remark})" if (remark := self.remark(index)) else ""
-            texts.append(
-                f"{opening if parts or not index else self.DEFAULT_OPENING} {self.target.name} = {names[label]}{remark}"
-            )
+            opening = opening if parts or not index else self.DEFAULT_OPENING
+            texts.append(f"{opening} {self.target.name} = {names[label]}{remark}")
         return texts
 
     def fired(self, index: Expr) -> dict[str, Expr]:
-        """The output columns that name a row's rule."""
+        """Return the output columns that name a row's rule."""
         text = q.switch(index, enumerate(map(q.literal, self.texts(BRIEF_LEVELS))))
         return {"node": q.add(index, 1), "rule": q.cast(text, "VARCHAR")}
 
@@ -115,7 +114,7 @@ class RuleSet(Predictor, kw_only=True):
 
     def rules(self, dialect: Dialect) -> list[Rule]:
         used = used_features(self.premises())
-        values = {at: dialect.rendered_once(compared_value(self.features[at], dialect)) for at in used}
+        values = {i: dialect.rendered_once(compared_value(self.features[i], dialect)) for i in used}
         rules, total = [], float(self.class_totals().sum())
         described = zip(self.rule_set, self.texts(), self.labels(), self._confidences(), strict=True)
         for node, (rule, text, label, confidence) in enumerate(described, 1):
@@ -125,9 +124,8 @@ class RuleSet(Predictor, kw_only=True):
             )
             predicate = " AND ".join(map(dialect.render, tests)) or "TRUE"
             prediction = level_text(self.target.labels[label])
-            rules.append(
-                Rule(node, text, predicate, prediction, rule.rows, sum(rule.weights) / total, confidence)
-            )
+            support = sum(rule.weights) / total
+            rules.append(Rule(node, text, predicate, prediction, rule.rows, support, confidence))
         return rules
 
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
@@ -135,12 +133,12 @@ class RuleSet(Predictor, kw_only=True):
 
 
 class RuleList(RuleSet, kw_only=True):
-    """The first rule that a row meets gives its probabilities."""
+    """An ordered list of rules, in which the first rule that a row meets gives its probabilities."""
 
     IS_ORDERED: ClassVar[bool] = True
 
     def _weights(self) -> Floats:
-        """Shape (rules, classes)."""
+        """Return the training rows' weight, in the shape (rules, classes)."""
         return np.array([rule.weights for rule in self.rule_set], dtype=float)
 
     def class_totals(self) -> Floats:
@@ -151,15 +149,15 @@ class RuleList(RuleSet, kw_only=True):
         return np.asarray(totals / totals.sum())
 
     def probabilities(self) -> Floats:
-        """Shape (rules, classes): the shares among a rule's rows, and one more row that is like all of them."""
+        """Return each rule's class shares, (rules, classes), smoothed by one row that has the overall class rates."""
         weights = self._weights()
         return np.asarray((weights + self._rates()) / (weights.sum(axis=1, keepdims=True) + 1))
 
     def labels(self) -> list[int]:
         return [self.rule.apply(each)[0] for each in self.probabilities().tolist()]
 
-    def worths(self) -> Floats:
-        """The fall in Gini impurity, from taking a rule's rows out of those that reach it."""
+    def rule_importances(self) -> Floats:
+        """Return each rule's fall in Gini impurity, from splitting its rows off from those that reach it."""
         own = self._weights()
         later = own[::-1].cumsum(axis=0)[::-1] - own
 
@@ -183,16 +181,16 @@ class RuleList(RuleSet, kw_only=True):
         return Scores(values, self.fired(index), explanation)
 
     def _shares(self) -> dict[str, Sequence[float]]:
-        """Each column's share in each rule. The default rule fires because all the others failed."""
+        """Return each column's share in each rule. The default rule depends on all, so it is shared by importance."""
         used, importance = used_features(self.premises()), self.importance()
         shares = np.zeros((len(self.rule_set), len(self.features)))
         for own, premise in zip(shares[:-1], self.premises(), strict=False):
             own[[clause.feature for clause in premise]] = 1 / len(premise)
         shares[-1] = [importance[feature.name] for feature in self.features]
-        return {self.features[at].name: shares[:, at].tolist() for at in used}
+        return {self.features[i].name: shares[:, i].tolist() for i in used}
 
 
 class OneRule(RuleList, kw_only=True):
-    """Its rules test one column, and no row meets two."""
+    """A 1R model, whose rules all test the same column, so that no row meets two."""
 
     IS_ORDERED: ClassVar[bool] = False

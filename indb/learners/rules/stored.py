@@ -18,7 +18,7 @@ Kind = Literal["", "certain", "possible", "ranking"]
 
 
 class Clause(Struct, omit_defaults=True):
-    """What a rule demands of one column."""
+    """One condition of a rule, on a single column."""
 
     feature: int
     missing: bool = False
@@ -27,7 +27,7 @@ class Clause(Struct, omit_defaults=True):
     up_to: float | None = None
     codes: list[int] = []
     word: Word | None = None
-    """A fuzzy set. The bounds are then those of the values that belong to it more than to any other."""
+    """The name of a fuzzy set. The bounds then enclose the values that belong to it more than to any other."""
 
     def condition(self) -> Condition:
         above = -math.inf if self.above is None else self.above
@@ -42,7 +42,7 @@ class StoredRule(Struct, omit_defaults=True):
     clauses: list[Clause]
     rows: int
     weights: list[float]
-    """Of its training rows, by class."""
+    """The weight of its training rows, by class."""
     kind: Kind = ""
 
 
@@ -58,22 +58,21 @@ class PremiseSql(TreeSql):
         self.premises = premises
 
     def meets(self, clause: Clause) -> Expr:
-        """True, or else false or NULL."""
+        """Return SQL that is true if a row meets the clause, and otherwise false or NULL."""
         if self.features[clause.feature].is_category:
             return self.has_code(clause.feature, clause.codes + [MISSING] * clause.missing)
         value, condition = self.inputs[clause.feature], clause.condition()
         tests = [q.is_null(value)] if clause.missing else []
         if condition.above < condition.up_to:
             sides = ((q.gt, clause.above), (q.le, clause.up_to))
-            tests.append(
-                q.all_of([test(value, at) for test, at in sides if at is not None] or [q.not_null(value)])
-            )
+            bounds = [test(value, bound) for test, bound in sides if bound is not None]
+            tests.append(q.all_of(bounds or [q.not_null(value)]))
         return q.any_of(tests)
 
     def holds(self, premise: Sequence[Clause]) -> Expr:
         return q.all_of(map(self.meets, premise))
 
     def first_match(self) -> Expr:
-        """The place of the first premise that a row meets. The last is the default rule's."""
-        branches = ((self.holds(premise), at) for at, premise in enumerate(self.premises[:-1]))
+        """Return the index of the first premise that a row meets. The last premise is the default rule's."""
+        branches = ((self.holds(premise), i) for i, premise in enumerate(self.premises[:-1]))
         return q.cast(q.case(branches, len(self.premises) - 1), "INTEGER")

@@ -11,35 +11,35 @@ from indb.learners.scorecard.options import ScorecardOptions
 from indb.methods.monotone import isotonic
 
 FIRST_CUT, FURTHER_CUT = 3.0, 6.0
-"""The likelihood-ratio statistic that a cut must reach. It is the best of many, so chance gives it about 4."""
+"""The likelihood-ratio statistic that a cut must reach. A cut is the best of many, so chance alone gives about 4."""
 NO_BIN = -1
 TRUSTED_ROWS, TRUSTED_SHARE = 30, 0.1
 """A bin with fewer rows than both of these keeps only a part of its weight of evidence."""
 
 
 def weights_of_evidence(counts: Floats, totals: Floats) -> Floats:
-    """ln(share of the other rows / share of the events), pulled toward 0 for a small bin.
+    """Return ln(share of the other rows / share of the events) for each bin, shrunk toward 0 for a small bin.
 
-    Half a row of the rarer class, and as great a share of the other, are added to each bin. That alone would
-    leave four rows of one class looking like the best bin, so a tiny bin is also shrunk in step with its size.
+    Half a row of the rarer class, and as great a share of the other, are added to each bin. That alone would leave four
+    rows of one class looking like the best bin, so a tiny bin is also shrunk in step with its size.
     """
     shares = counts / np.maximum(totals, 1e-9)[:, None] + 0.5 / max(totals.min(), 0.5)
     trust = np.minimum(counts.sum(axis=0) / min(TRUSTED_ROWS, TRUSTED_SHARE * totals.sum()), 1)
     return np.asarray(trust * np.log(shares[0] / shares[1]))
 
 
-def joined_bins(feature: Feature, counts: Floats, options: ScorecardOptions, sign: int) -> Integers:
-    """Each code's bin, from 0, or NO_BIN. With a `sign`, the event rate rises or falls from bin to bin."""
+def join_bins(feature: Feature, counts: Floats, options: ScorecardOptions, sign: int) -> Integers:
+    """Return each code's bin, from 0, or NO_BIN. With a `sign`, the event rate must rise or fall from bin to bin."""
     totals, is_seen = counts.sum(axis=1), counts.sum(axis=0) > 0
     ordered = np.arange(1, counts.shape[1] - (feature.is_category and feature.ordered))
     codes, handicap = ordered[is_seen[ordered]], 0.0
     if feature.is_category and not feature.ordered:
         evidence = weights_of_evidence(counts[:, codes], totals)
         codes = codes[np.argsort(evidence.round(9), kind="stable")]
-        handicap = 0.8  # sorted by their own rates, meaningless levels each add almost this much
+        handicap = 0.8  # sorting levels by their rates inflates the statistic by almost this much for each
     bins = np.full(counts.shape[1], NO_BIN)
     if len(codes):
-        starts = _starts(counts[:, codes], totals, options, handicap, sign)
+        starts = _bin_starts(counts[:, codes], totals, options, handicap, sign)
         bins[codes] = np.searchsorted(starts, np.arange(len(codes)), side="right") - 1
         if not handicap:
             bins[ordered] = np.maximum.accumulate(np.maximum(bins[ordered], 0))
@@ -49,10 +49,10 @@ def joined_bins(feature: Feature, counts: Floats, options: ScorecardOptions, sig
     return bins
 
 
-def _starts(
+def _bin_starts(
     counts: Floats, totals: Floats, options: ScorecardOptions, handicap: float, sign: int
 ) -> list[int]:
-    """The first place of each bin. The best cut is made first, for as long as one is significant."""
+    """Return the first index of each bin. The best cut is made first, for as long as one is significant."""
     sizes, indexes = counts.sum(axis=0), np.arange(counts.shape[1])
     may_cut = np.ones(len(indexes) - 1, dtype=bool)
     if sign:
@@ -65,9 +65,8 @@ def _starts(
         low, high = bounds[side - 1], bounds[side]
         left, right = before[:, cuts] - before[:, low], before[:, high] - before[:, cuts]
         gains = _deviance(left + right) - _deviance(left) - _deviance(right) - handicap * (high - low - 2)
-        smaller = np.minimum(
-            *((each / np.maximum(totals, 1e-9)[:, None]).mean(axis=0) for each in (left, right))
-        )
+        shares = ((each / np.maximum(totals, 1e-9)[:, None]).mean(axis=0) for each in (left, right))
+        smaller = np.minimum(*shares)
         gains[~may_cut | (cuts == low) | (smaller < options.min_bin_share)] = -np.inf
         if gains.max() < (FIRST_CUT if len(bounds) == 2 else FURTHER_CUT):
             break

@@ -12,9 +12,9 @@ from indb.data.bins import Bins, code_column
 from indb.data.columns.feature import Feature
 from indb.data.encoding_batches import BATCH_VALUES, HELD_VALUES, MAX_BATCH_ROWS, Batch
 from indb.data.training import Training
-from indb.learners.scorecard.binning import NO_BIN, joined_bins, weights_of_evidence
+from indb.learners.scorecard.binning import NO_BIN, join_bins, weights_of_evidence
 from indb.learners.scorecard.options import ScorecardOptions
-from indb.learners.scorecard.predictor import Card, Characteristic, Scale, ScorecardPredictor
+from indb.learners.scorecard.predictor import Characteristic, PointScale, Scorecard, ScorecardPredictor
 from indb.methods.counting.preparation import sql_counter, statistics_for
 from indb.methods.counting.sql_counter import SqlCounter
 from indb.methods.counting.statistics import CLASS_WEIGHTS, ROWS
@@ -26,23 +26,23 @@ from indb.methods.relevance.measures import information_value, root_histograms
 
 MAX_FINE_BINS = 64
 PENALTY = 3.0
-"""A ridge on the coefficients. A column that told nothing that others tell would have one of 1."""
+"""The ridge on the coefficients. For scale, a column that is independent of the others has a coefficient of 1."""
 
 
 @dataclass(frozen=True)
-class _Binned:
+class _BinnedColumn:
     feature: int
     bins: Integers
     """Each code's bin, or NO_BIN."""
     rows: Floats
     counts: Floats
     evidence: Floats
-    """Of the shapes (bins,), (2, bins) and (bins,)."""
+    """The rows, (bins,), the weights of non-events and events, (2, bins), and the weights of evidence, (bins,)."""
 
 
 @dataclass
 class _CodedRows:
-    """The work table, in batches."""
+    """The work table of bin codes, read in batches, and held in memory if it is small."""
 
     counter: SqlCounter
 
@@ -65,11 +65,11 @@ class _CodedRows:
 
 
 @dataclass(frozen=True)
-class _Evidence:
-    """The rows as a constant and their bins' weights of evidence. `y` is 1 where the row is no event."""
+class _WoeRows:
+    """The rows, encoded as a constant and their bins' weights of evidence. `y` is 1 where the row is not an event."""
 
     coded: _CodedRows
-    columns: Sequence[_Binned]
+    columns: Sequence[_BinnedColumn]
     event: int
 
     def __iter__(self) -> Iterator[Batch]:
@@ -77,9 +77,8 @@ class _Evidence:
             dense = np.ones((1 + len(self.columns), len(arrays["y"])))
             for row, column in zip(dense[1:], self.columns, strict=True):
                 np.append(column.evidence, 0)[column.bins].take(arrays[code_column(column.feature)], out=row)
-            extras = {"y": arrays["y"] != self.event} | {
-                key: arrays[key] for key in arrays.keys() & {"weight"}
-            }
+            weight = {"weight": arrays["weight"]} if "weight" in arrays else {}
+            extras = {"y": arrays["y"] != self.event} | weight
             yield Batch(dense, np.zeros((dense.shape[1], 0), dtype=np.int32), 0, extras)
 
 
@@ -95,24 +94,24 @@ def fit_scorecard(training: Training, options: ScorecardOptions) -> ScorecardPre
     for histograms in root_histograms(counter):
         stats[:, histograms.keys] = histograms.stats
     by_feature = np.split(stats, layout.offsets[1:], axis=1)
-    scale, coded, cards = Scale(options.base_score, options.base_odds, options.pdo), _CodedRows(counter), []
+    scale = PointScale(options.base_score, options.base_odds, options.pdo)
+    coded, cards = _CodedRows(counter), []
     for event in range(target.classes) if target.classes > 2 else [target.positive]:
         binned = (
-            _binned(at, features[at], each, event, options, int(signs[at]) * (1 if event else -1))
-            for at, each in enumerate(by_feature)
+            _bin_column(i, features[i], each, event, options, int(signs[i]) * (1 if event else -1))
+            for i, each in enumerate(by_feature)
         )
         columns = [each for each in binned if len(each.rows) > 1]
         totals = _against_the_rest(by_feature[0], event).sum(axis=1)
-        passes = BatchPasses(
-            _Evidence(coded, columns, event), Binomial(), counter.rows, counter.progress, True
-        )
-        intercept, *coefficients = _coefficients(passes, len(columns), totals).tolist()
+        woe_rows = _WoeRows(coded, columns, event)
+        passes = BatchPasses(woe_rows, Binomial(), counter.rows, counter.progress, needs_hessian=True)
+        intercept, *coefficients = _fit_coefficients(passes, len(columns), totals).tolist()
         characteristics = [
             _characteristic(column, features[column.feature], fine[column.feature], coefficient, scale)
             for column, coefficient in zip(columns, coefficients, strict=True)
             if coefficient > 0
         ]
-        cards.append(Card(scale.rounded(scale.offset + scale.factor * intercept), characteristics))
+        cards.append(Scorecard(scale.rounded(scale.offset + scale.factor * intercept), characteristics))
     return ScorecardPredictor(target=target, features=features, scale=scale, cards=cards)
 
 
@@ -121,22 +120,22 @@ def _against_the_rest(stats: Floats, event: int) -> Floats:
     return np.array([np.maximum(weights.sum(axis=0) - weights[event], 0), weights[event]])
 
 
-def _binned(
+def _bin_column(
     index: int, feature: Feature, stats: Floats, event: int, options: ScorecardOptions, sign: int
-) -> _Binned:
+) -> _BinnedColumn:
     by_code = _against_the_rest(stats, event)
-    bins = joined_bins(feature, by_code, options, sign)
+    bins = join_bins(feature, by_code, options, sign)
     members = bins[:, None] == np.arange(bins.max() + 1)
     counts = by_code @ members
     evidence = weights_of_evidence(counts, by_code.sum(axis=1))
     if sign:  # the rates are in order, but a small bin's evidence is pulled toward 0
         steps = np.arange(bins[1 : -1 if feature.is_category else None].max())
         evidence = isotonic(evidence, counts.sum(axis=0), np.array([steps + 1, steps])[::sign])
-    return _Binned(index, bins, stats[ROWS] @ members, counts, evidence)
+    return _BinnedColumn(index, bins, stats[ROWS] @ members, counts, evidence)
 
 
-def _coefficients(passes: BatchPasses, columns: int, totals: Floats) -> Floats:
-    """The intercept, then one for each column. A column whose coefficient would turn its evidence around gets 0."""
+def _fit_coefficients(passes: BatchPasses, columns: int, totals: Floats) -> Floats:
+    """Fit the intercept and a coefficient for each column. A negative one would reverse the evidence, and becomes 0."""
     penalty, free = np.append(0, np.full(columns, PENALTY)), np.ones((1, 1 + columns), dtype=bool)
     weights = np.zeros(free.shape)
     weights[0, 0] = math.log(max(totals[0], 0.5) / max(totals[1], 0.5))
@@ -155,7 +154,7 @@ def _coefficients(passes: BatchPasses, columns: int, totals: Floats) -> Floats:
 
 
 def _characteristic(
-    column: _Binned, feature: Feature, fine: Bins | None, coefficient: float, scale: Scale
+    column: _BinnedColumn, feature: Feature, fine: Bins | None, coefficient: float, scale: PointScale
 ) -> Characteristic:
     edges, bins = [], column.bins
     if fine is not None:

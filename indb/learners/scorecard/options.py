@@ -26,9 +26,5 @@ class ScorecardOptions(LearnerOptions, frozen=True, kw_only=True):
     monotone: Monotone = []
 
     def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
-        return [
-            {"max_bins": 3},
-            {"max_bins": 5},
-            {"max_bins": 16, "min_bin_share": 0.005},
-            {"min_bin_share": 0.1},
-        ]
+        fine = {"max_bins": 16, "min_bin_share": 0.005}
+        return [{"max_bins": 3}, {"max_bins": 5}, fine, {"min_bin_share": 0.1}]

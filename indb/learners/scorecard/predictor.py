@@ -1,4 +1,4 @@
-"""A scorecard as a model. Its probabilities are worked out from its points, so the two always agree."""
+"""The scorecard predictor. Its probabilities are computed from its points, so the two always agree."""
 
 import math
 import textwrap
@@ -25,11 +25,11 @@ from indb.sqlgen.expr import Expr
 BRIEF_BINS = 12
 LEVELS_IN_BRIEF = 4
 MAX_BIN_WIDTH = 60
-"""A longer list of levels goes on in the lines below."""
+"""A bin's list of levels wraps onto further lines beyond this many characters."""
 
 
-class Scale(Struct, frozen=True):
-    """points = offset + factor * ln(the odds against the event)"""
+class PointScale(Struct, frozen=True):
+    """The scale of the points: points = offset + factor * ln(the odds against the event)."""
 
     base_score: float
     base_odds: float
@@ -44,7 +44,7 @@ class Scale(Struct, frozen=True):
         return self.base_score - self.factor * math.log(self.base_odds)
 
     def rounded(self, points: float) -> float:
-        """To whole points, unless fewer than ten of those would double the odds."""
+        """Round to whole points, or more finely if fewer than ten points double the odds."""
         return round(points, max(0, math.ceil(1 - math.log10(self.pdo)))) + 0.0
 
 
@@ -53,9 +53,9 @@ class Characteristic(Struct):
 
     feature: int
     edges: list[float]
-    """For a number. Its codes are MISSING, and then the intervals that end at these."""
+    """A number's cut points. Its codes are MISSING, and then the intervals that end at these."""
     bins: list[int | None]
-    """Each code's bin. None, which earns no points, where training had no such value."""
+    """Each code's bin. A value that training never saw has None, and earns no points."""
     points: list[float]
     rows: list[int]
     rates: list[float]
@@ -82,7 +82,7 @@ class Characteristic(Struct):
         return math.sqrt(np.average((np.array(self.points) - self.mean) ** 2, weights=self.rows))
 
     def earned(self, feature: Feature, value: Expr, dialect: Dialect) -> Expr:
-        """`value` is a category's code, or a number that is NULL where missing."""
+        """Return the points for a `value`, which is a category's code, or a number that is NULL where missing."""
         by_code = [0.0 if each is None else self.points[each] for each in self.bins]
         if feature.is_category:
             return dialect.lookup(value, by_code)
@@ -99,7 +99,7 @@ class Characteristic(Struct):
         return Condition(self.feature, missing, above, up_to)
 
 
-class Card(Struct):
+class Scorecard(Struct):
     base: float
     characteristics: list[Characteristic]
 
@@ -112,9 +112,9 @@ def _wrapped(text: str) -> list[str]:
 
 
 class ScorecardPredictor(Predictor, kw_only=True):
-    scale: Scale
-    cards: list[Card]
-    """One for the positive class of two. With more, one for each class against the rest."""
+    scale: PointScale
+    cards: list[Scorecard]
+    """One card for the positive class of two, or with more classes one for each class against the rest."""
 
     def __post_init__(self) -> None:
         if not self.target.classes or len(self.cards) != len(output_labels(self.target)):
@@ -132,7 +132,7 @@ class ScorecardPredictor(Predictor, kw_only=True):
         return sorted({each.feature for each in self._characteristics()})
 
     def needs(self) -> list[Feature]:
-        return [self.features[at] for at in self._used()]
+        return [self.features[i] for i in self._used()]
 
     def score(self, steps: ScoringSteps) -> Scores:
         dialect, features, scale = steps.dialect, self.features, self.scale
@@ -154,14 +154,12 @@ class ScorecardPredictor(Predictor, kw_only=True):
             moves: dict[int, list[tuple[int, Expr]]] = {}
             for index, card in enumerate(self.cards):
                 for each in card.characteristics:
-                    moves.setdefault(each.feature, []).append(
-                        (index, q.div(q.sub(each.mean, earned(each)), scale.factor))
-                    )
+                    move = q.div(q.sub(each.mean, earned(each)), scale.factor)
+                    moves.setdefault(each.feature, []).append((index, move))
             if len(self.cards) > 1:
-                return {features[at].name: q.switch(chosen, each, 0.0) for at, each in moves.items()}
+                return {features[i].name: q.switch(chosen, each, 0.0) for i, each in moves.items()}
             return {
-                features[at].name: pick_margin(chosen, [each[0][1]], self.target)
-                for at, each in moves.items()
+                features[i].name: pick_margin(chosen, [own], self.target) for i, [(_, own)] in moves.items()
             }
 
         if len(self.cards) == 1:
@@ -191,9 +189,8 @@ class ScorecardPredictor(Predictor, kw_only=True):
 
     def describe(self, brief: bool) -> list[Section]:
         cards = list(zip(output_labels(self.target), self.cards, strict=True))
-        sections = [
-            self._card_section(shortened(str(label)), card, brief) for label, card in cards[: brief or None]
-        ]
+        shown = cards[:1] if brief else cards
+        sections = [self._card_section(shortened(str(label)), card, brief) for label, card in shown]
         scale = self.scale
         lines = [
             f"{scale.base_score:g} points mean odds of {scale.base_odds:g} to 1 against the card's class, and "
@@ -209,7 +206,7 @@ class ScorecardPredictor(Predictor, kw_only=True):
             )
         return [*sections, Section(lines=lines)]
 
-    def _card_section(self, label: str, card: Card, brief: bool) -> Section:
+    def _card_section(self, label: str, card: Scorecard, brief: bool) -> Section:
         rows: list[list[Cell]] = [["every row", Verbatim(f"{card.base:g}"), None, None, None, None]]
         title = f"The card for {self.target.name} = {label}"
         for shown, each in enumerate(card.ranked()):
@@ -227,17 +224,14 @@ class ScorecardPredictor(Predictor, kw_only=True):
         return Section(title, header=["bin", "points", "rows", "rate", "WoE", "IV"], rows=rows)
 
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
-        values = {
-            at: dialect.rendered_once(compared_value(self.features[at], dialect)) for at in self._used()
-        }
+        values = {i: dialect.rendered_once(compared_value(self.features[i], dialect)) for i in self._used()}
         rows: list[list[object]] = []
         for label, card in zip(output_labels(self.target), self.cards, strict=True):
             rows.append([label, None, "every row", "TRUE", card.base, *[None] * 5])
             for each in card.ranked():
                 feature = self.features[each.feature]
-                for index, figures in enumerate(
-                    zip(each.points, each.rows, each.rates, each.evidence, strict=True)
-                ):
+                by_bin = zip(each.points, each.rows, each.rates, each.evidence, strict=True)
+                for index, figures in enumerate(by_bin):
                     condition = each.condition(feature, index)
                     predicate = dialect.render(condition.sql(feature, values[each.feature], dialect))
                     where = label, feature.name, condition.text(feature), predicate

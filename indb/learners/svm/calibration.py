@@ -10,12 +10,12 @@ from indb.core.arrays import Floats, Integers
 from indb.methods.linear import newton
 
 MIN_SLOPE = 0.01
-"""Noise in a few rows must not turn the machine's ranking around."""
+"""The slope is kept positive, so that noise in a few rows cannot reverse the machine's ranking."""
 
 
 class Calibration(Struct):
-    """A class's log probability is slope * its decision value + its intercept, up to a constant. With two
-    classes this is Platt's sigmoid."""
+    """A map from decision values to probabilities, which for two classes is Platt's sigmoid. A class's log probability
+    is slope * its decision value + its intercept, up to a constant."""
 
     slope: float
     intercepts: list[float]
@@ -23,7 +23,7 @@ class Calibration(Struct):
 
 @dataclass
 class _Likelihood(newton.Passes):
-    """The weights are the slope, then the intercepts. Decisions and targets are (classes, rows)."""
+    """The calibration's log loss. Weights are the slope and then the intercepts; the arrays are (classes, rows)."""
 
     decisions: Floats
     targets: Floats
@@ -46,8 +46,8 @@ class _Likelihood(newton.Passes):
 def calibrate(
     decisions: Floats, y: Integers, weight: Floats, class_totals: Sequence[float], positive: int
 ) -> Calibration:
-    """Shapes: decisions (machines, rows), y and weight (rows,).
-    `class_totals` are the classes' weights in all training rows, whose rates the probabilities keep."""
+    """Fit the calibration to decisions of the shape (machines, rows). `class_totals` are the classes' weights in all
+    training rows, whose rates the probabilities keep."""
     classes, single = len(class_totals), len(decisions) == 1
     if single:
         decisions = decisions * (np.arange(classes) == positive)[:, None]
@@ -60,8 +60,8 @@ def calibrate(
     weights, free = np.zeros((1, 1 + classes)), np.ones((1, 1 + classes), dtype=bool)
     free[0, 1 + (1 - positive if single else 0)] = False
     weights = newton.minimise(newton.Objective(likelihood, penalty, free), weights).weights
-    if weights[0, 0] < (least := MIN_SLOPE / max(1.0, decisions.std(axis=1).max())):
-        weights[0, 0], free[0, 0] = least, False
+    if weights[0, 0] < (min_slope := MIN_SLOPE / max(1.0, decisions.std(axis=1).max())):
+        weights[0, 0], free[0, 0] = min_slope, False
         weights = newton.minimise(newton.Objective(likelihood, penalty, free), weights).weights
     slope, *intercepts = weights[0].tolist()
     return Calibration(slope, [intercepts[positive]] if single else intercepts)

@@ -9,7 +9,7 @@ import numpy as np
 from indb.core.arrays import Floats
 from indb.data.encoding_batches import Batch
 from indb.learners.svm.primal import approximate_multipliers
-from indb.learners.svm.problem import Machine, Problem, Solved, Solver
+from indb.learners.svm.problem import Machine, Solver, SvmProblem, SvmSolution
 from indb.methods.folds import Fold
 from indb.methods.kernels.cache import KernelCache
 from indb.methods.kernels.smo import SHARED_STEPS, STEPS_PER_ROW, Dual, Smo, tolerance_for
@@ -19,23 +19,23 @@ FOLD_TOLERANCE = 1e-2
 
 
 class Optimum(NamedTuple):
-    """Of one machine, in the scale of its decision values."""
+    """One machine's solution of the dual problem, on the scale of its decision values."""
 
     converged: bool
     alphas: Floats
     fitted: Floats
-    """K alpha. Both have the shape (distinct rows,)."""
+    """The kernel matrix times the alphas. Both vectors have the shape (distinct rows,)."""
     intercept: float
     objective: float
     scale: float = 1.0
-    """What the rows' costs were multiplied by."""
+    """The factor by which the rows' costs were multiplied."""
     epsilon: float | None = None
 
 
 class ExactSolver(Solver):
-    """Identical rows become one, with their weights added. The machines and folds share one kernel cache."""
+    """Solves the dual by SMO. Identical rows are merged, and all machines and folds share one kernel cache."""
 
-    def __init__(self, problem: Problem, rows: Batch) -> None:
+    def __init__(self, problem: SvmProblem, rows: Batch) -> None:
         self.problem, self.rows = problem, rows
         content = np.column_stack([rows.dense.T, rows.slots, rows.y])
         _, first, self._group = np.unique(content, axis=0, return_index=True, return_inverse=True)
@@ -58,7 +58,7 @@ class ExactSolver(Solver):
         self._last[class_weights is None] = solutions
         return np.array(decisions), self.rows.take(held)
 
-    def solve(self, class_weights: Floats | None) -> Solved:
+    def solve(self, class_weights: Floats | None) -> SvmSolution:
         problem, costs, sizes = self.problem, self._costs(class_weights, None), np.bincount(self._group)
         tolerance = problem.spread * tolerance_for(len(costs))
         machines, weights, counts, converged, steps = [], [], [], True, 0
@@ -79,12 +79,11 @@ class ExactSolver(Solver):
         rows = np.max(counts, axis=0)
         kept = np.array(weights)[:, np.append(True, rows > 0)]
         vectors = self.distinct.take(rows > 0)
-        return Solved(
-            machines, kept, converged, f"{steps:,} SMO steps", vectors, rows[rows > 0], found.epsilon
-        )
+        effort = f"{steps:,} SMO steps"
+        return SvmSolution(machines, kept, converged, effort, vectors, rows[rows > 0], found.epsilon)
 
     def _optimum(self, smo: Smo, dual: Dual, values: Floats, fitted: Floats, tolerance: float) -> Optimum:
-        """It improves `values` and `fitted` in place."""
+        """Solve one machine, improving `values` and `fitted` in place."""
         converged = smo.solve(dual, self._cache, values, fitted, tolerance)
         figures = dual.intercept(values, fitted), dual.objective(values, fitted)
         return Optimum(converged, dual.by_row(values), fitted, *figures)
@@ -96,7 +95,7 @@ class ExactSolver(Solver):
     def _starts(
         self, costs: Floats, last: list[tuple[Floats, Floats]] | None
     ) -> Iterator[tuple[Dual, Floats, Floats]]:
-        """Each machine's dual problem, with feasible values b, (variables,), and K b, (distinct rows,)."""
+        """Yield each machine's dual problem, with feasible values b, (variables,), and K b, (distinct rows,)."""
         problem, guesses = self.problem, None
         if problem.kernel.name == "linear":
             # SMO crawls on a kernel of low rank, and Newton's method gets close in a moment.
@@ -105,7 +104,7 @@ class ExactSolver(Solver):
             problem.training.engine.progress(f"Solving machine {output + 1} of {problem.margins.outputs}")
             dual = self._dual(output, costs)
             if guesses is not None:
-                values = _summing_to_zero(np.clip(guesses[output][dual.row], dual.low, dual.high))
+                values = _remove_excess(np.clip(guesses[output][dual.row], dual.low, dual.high))
                 yield dual, values, self._cache.times(dual.by_row(values))
             else:
                 yield dual, *(last[output] if last else (np.zeros(len(dual.row)), np.zeros(len(costs))))
@@ -126,8 +125,8 @@ class ExactSolver(Solver):
         return Dual(row, linear, np.minimum(signs * limits, 0), np.maximum(signs * limits, 0), ridge)
 
 
-def _summing_to_zero(values: Floats) -> Floats:
-    """Takes any excess from the smallest values of its sign."""
+def _remove_excess(values: Floats) -> Floats:
+    """Make the values sum to zero, by taking the excess from the smallest values of its sign."""
     excess = values.sum()
     order = np.flatnonzero(values * excess > 0)
     order = order[np.argsort(np.abs(values[order]), kind="stable")]

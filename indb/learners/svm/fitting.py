@@ -15,7 +15,7 @@ from indb.learners.svm.nu import NuSolver
 from indb.learners.svm.options import SolverName, SvmOptions
 from indb.learners.svm.predictor import SvmPredictor
 from indb.learners.svm.primal import BatchSolver
-from indb.learners.svm.problem import Problem, Solved, Solver
+from indb.learners.svm.problem import Solver, SvmProblem, SvmSolution
 from indb.learners.svm.validation import validate
 from indb.methods.folds import fold_columns, in_content_order, stratified
 from indb.methods.kernels.kernel import Kernel, default_gamma
@@ -36,7 +36,7 @@ def fit_svm(training: Training, options: SvmOptions) -> SvmPredictor:
         raise UsageError("--epsilon applies only to regression.", "Drop it, or add --task regression.")
     if options.nu and classes and options.c != 1:
         raise UsageError("For classes, --nu takes the place of --c.", "Drop one of them.")
-    method = _solver_name(training, options)
+    method = _choose_solver(training, options)
     kernel = Kernel(options.kernel, degree=options.degree or 3, coef0=options.coef0 or 0.0)
     scale = options.scale or "robust"
     encoding = learn_encoding(
@@ -53,13 +53,14 @@ def fit_svm(training: Training, options: SvmOptions) -> SvmPredictor:
         y = training.engine.dialect.code(y, classes)
     else:
         scaling = target_number(training, scale)
-        margins = Margins(
-            epsilon=0.0 if options.nu else EPSILON if options.epsilon is None else options.epsilon
-        )
+        epsilon = EPSILON if options.epsilon is None else options.epsilon
+        margins = Margins(epsilon=0.0 if options.nu else epsilon)
         y = scaling.encoded(y)
     spread = scaling.deviation / scaling.scale or 1.0
-    problem = Problem(training, kernel, margins, loss, options.c, options.max_iterations, spread, options.nu)
-    solver, sample = _solver(problem, method, encoding, y, options)
+    problem = SvmProblem(
+        training, kernel, margins, loss, options.c, options.max_iterations, spread, options.nu
+    )
+    solver, sample = _make_solver(problem, method, encoding, y, options)
     calibration, class_weights = validate(problem, solver, sample) if classes else (None, None)
     solved = solver.solve(class_weights)
     if not solved.converged:
@@ -67,7 +68,7 @@ def fit_svm(training: Training, options: SvmOptions) -> SvmPredictor:
             f"The solver stopped before it converged, after {solved.effort}. "
             f"Raise --max-iterations, {'raise --nu' if options.nu and classes else 'lower --c'}, or scale the columns."
         )
-    weights, vectors = _stored(solved, kernel, encoding, scaling, bool(classes))
+    weights, vectors = _to_stored_form(solved, kernel, encoding, scaling, bool(classes))
     return SvmPredictor(
         target=target,
         features=training.features,
@@ -88,14 +89,14 @@ def fit_svm(training: Training, options: SvmOptions) -> SvmPredictor:
     )
 
 
-def _solver_name(training: Training, options: SvmOptions) -> SolverName:
+def _choose_solver(training: Training, options: SvmOptions) -> SolverName:
     rows, columns = training.rows.count, len(training.features)
-    most = min(MAX_EXACT_ROWS, MAX_EXACT_VALUES // columns)
-    if (options.solver == "exact" or options.nu) and rows > most:
+    limit = min(MAX_EXACT_ROWS, MAX_EXACT_VALUES // columns)
+    if (options.solver == "exact" or options.nu) and rows > limit:
         subject = "--nu needs the exact solver, which" if options.nu else "The exact solver"
         other = "--c and --epsilon" if options.nu else f"--solver {options.any_size_solver}"
         raise DataError(
-            f"{subject} takes at most {most:,} rows of {columns:,} columns, and there are {rows:,} to train on.",
+            f"{subject} takes at most {limit:,} rows of {columns:,} columns, and there are {rows:,} to train on.",
             f"Use {other}, for any number of rows, or choose fewer with --where.",
         )
     if options.nu:
@@ -104,19 +105,19 @@ def _solver_name(training: Training, options: SvmOptions) -> SolverName:
         return options.solver
     if options.landmarks or (options.kernel == "linear" and options.loss != "hinge"):
         return options.any_size_solver
-    if rows <= min(most, EXACT_ROWS):
+    if rows <= min(limit, EXACT_ROWS):
         return "exact"
     method = "batch solver" if options.kernel == "linear" else "Nyström approximation of the kernel"
     training.notes.append(
-        f"Chose the {method}, because there are more than {min(most, EXACT_ROWS):,} rows. --solver overrides that."
+        f"Chose the {method}, because there are more than {min(limit, EXACT_ROWS):,} rows. --solver overrides that."
     )
     return options.any_size_solver
 
 
-def _solver(
-    problem: Problem, method: SolverName, encoding: Encoding, y: Expr, options: SvmOptions
+def _make_solver(
+    problem: SvmProblem, method: SolverName, encoding: Encoding, y: Expr, options: SvmOptions
 ) -> tuple[Solver, Batch]:
-    """The solver, and all the rows or a sample of them."""
+    """Return the solver, and all the rows or a sample of them."""
     training = problem.training
     rows, classifies = training.rows, bool(training.target.classes)
 
@@ -145,10 +146,10 @@ def _solver(
     return BatchSolver(problem, encoded, sample, kernel_map), sample
 
 
-def _stored(
-    solved: Solved, kernel: Kernel, encoding: Encoding, scaling: Number, classifies: bool
+def _to_stored_form(
+    solved: SvmSolution, kernel: Kernel, encoding: Encoding, scaling: Number, classifies: bool
 ) -> tuple[Floats, Vectors | None]:
-    """In the target's own units: the weights on the encoded vector, or only the intercepts, and the vectors."""
+    """Return the weights in the target's own units, and the vectors. A non-linear kernel's weights are its intercepts."""
     weights = solved.weights * scaling.scale
     weights[:, 0] += scaling.centre
     rows = solved.vectors

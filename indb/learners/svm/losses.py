@@ -20,7 +20,7 @@ class Margins:
         return len(self.classes) or 1
 
     def violations(self, scores: Floats, y: Array) -> tuple[Floats, Floats]:
-        """Each margin violation, and the sign of its gradient in the score. Shape (machines, rows)."""
+        """Return each margin violation, and the sign of its gradient by the score. Both are (machines, rows)."""
         if self.classes:
             signs = np.where(y == np.array(self.classes)[:, None], 1.0, -1.0)
             return np.maximum(1 - signs * scores, 0), -signs

@@ -10,17 +10,17 @@ from indb.core.arrays import Floats
 from indb.core.errors import DataError
 from indb.data.columns.levels import shown_levels
 from indb.learners.svm.exact import ExactSolver, Optimum
-from indb.learners.svm.problem import Solved
+from indb.learners.svm.problem import SvmSolution
 from indb.methods.kernels.smo import Dual, Smo, filled
 
 NO_MARGIN = 1e-7
-"""A margin this narrow stands for a C of ten million, which no bounded number of steps could solve."""
+"""A margin this narrow counts as none. It matches a C of ten million, which the steps allowed could never solve."""
 
 
 class NuSolver(ExactSolver):
-    """The positive and the negative variables each add up to nu / 2 of the rows' costs."""
+    """Solves a nu machine, whose positive and negative variables each add up to nu / 2 of the rows' costs."""
 
-    def solve(self, class_weights: Floats | None) -> Solved:
+    def solve(self, class_weights: Floats | None) -> SvmSolution:
         solved = super().solve(class_weights)
         if any((machine.c or 0) > 0.999 / NO_MARGIN for machine in solved.machines):
             cause = f"With --nu {self.problem.nu:g} there is no margin, because the classes overlap more than that."
@@ -34,23 +34,23 @@ class NuSolver(ExactSolver):
         if not target.classes:
             return
         shares = np.bincount(self.distinct.y, costs, target.classes) / costs.sum()
-        most, label = 2 * shares.min(), shown_levels(target.labels)[int(shares.argmin())]
-        if (self.problem.nu or 0) > most + 1e-9:
+        max_nu, label = 2 * shares.min(), shown_levels(target.labels)[int(shares.argmin())]
+        if (self.problem.nu or 0) > max_nu + 1e-9:
             raise DataError(
                 f"--nu can be at most twice the share of the smallest class, {label}, which has {shares.min():.2%}.",
-                f"Use --nu {math.floor(most * 1e4) / 1e4:g} or less, --class-weight balanced, or --c.",
+                f"Use --nu {math.floor(max_nu * 1e4) / 1e4:g} or less, --class-weight balanced, or --c.",
             )
 
     def _starts(
         self, costs: Floats, last: list[tuple[Floats, Floats]] | None
     ) -> Iterator[tuple[Dual, Floats, Floats]]:
-        """Another fold's solution has other sums, so it is no use."""
+        """Yield a fresh start for each machine. Another fold's solution has other sums, so it cannot be reused."""
         margins = self.problem.margins
         for output in range(margins.outputs):
             self.problem.training.engine.progress(f"Solving machine {output + 1} of {margins.outputs}")
             dual = self._dual(output, costs)
             dual = replace(dual, linear=dual.linear * (not margins.classes), sides=dual.high > 0)
-            # A fold may lack some rows of a class that the whole just has enough of.
+            # A fold may have too few rows of a class for this nu, even if the whole table has enough.
             total = min((self.problem.nu or 0) * costs.sum() / 2, dual.high.sum(), -dual.low.sum())
             order = np.random.default_rng(0).permutation(len(costs))
             order = order if margins.classes else np.append(order, order + len(costs))
@@ -69,8 +69,7 @@ class NuSolver(ExactSolver):
             goal = max(goal / 30, tolerance * margin / 2)
         alphas, fitted, epsilon = dual.by_row(values) / margin, fitted / margin, max((above - below) / 2, 0.0)
         # The objective of the machine with this C or epsilon, which has the same optimum.
-        gain = (
-            np.abs(alphas).sum() if classifies else alphas @ self.distinct.y - epsilon * np.abs(alphas).sum()
-        )
+        total_alpha = np.abs(alphas).sum()
+        gain = total_alpha if classifies else alphas @ self.distinct.y - epsilon * total_alpha
         figures = (above + below) / 2 / margin, float(gain - alphas @ fitted / 2), 1 / margin
         return Optimum(converged, alphas, fitted, *figures, None if classifies else epsilon)

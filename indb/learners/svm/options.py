@@ -76,7 +76,7 @@ class SvmOptions(LearnerOptions, frozen=True, kw_only=True):
 
     @property
     def keeps_scale_straight(self) -> bool:
-        """Linear weights are read in the columns' own units, and a given gamma is per standard deviation."""
+        """Whether scaling must be linear: linear weights are shown in the columns' units, and --gamma is per deviation."""
         return self.kernel == "linear" or (self.gamma is not None and self.scale is None)
 
     @property

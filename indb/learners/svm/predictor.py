@@ -1,4 +1,4 @@
-"""A support vector machine as a model."""
+"""The support vector machine's predictor: its scoring SQL and its description."""
 
 import math
 from collections.abc import Mapping
@@ -36,13 +36,13 @@ class SvmPredictor(Predictor, kw_only=True):
     loss: LossName
     solver: SolverName
     epsilon: float | None
-    """In the target's own units."""
+    """A regression's epsilon, in the target's own units."""
     weights: list[list[float]]
-    """Shape (machines, terms) under the linear kernel; under another (machines, 1), for the intercepts."""
+    """The weights, (machines, terms), for the linear kernel. Other kernels have only the intercepts, (machines, 1)."""
     vectors: Vectors | None
     calibration: Calibration | None
     machines: list[Machine]
-    """One, or with three or more classes one for each against the rest."""
+    """A single machine, or with three or more classes one for each class against the rest."""
     rows: int
     effort: str
     converged: bool
@@ -79,10 +79,8 @@ class SvmPredictor(Predictor, kw_only=True):
         decisions = steps.add(q.cast(each, "DOUBLE") for each in raw)
         if self.calibration is None:
             return Scores(decisions, {}, explanation)
-        scores = [
-            q.add(q.mul(self.calibration.slope, decision), intercept)
-            for decision, intercept in zip(decisions, self.calibration.intercepts, strict=True)
-        ]
+        slope, intercepts = self.calibration.slope, self.calibration.intercepts
+        scores = list(map(q.add, (q.mul(slope, decision) for decision in decisions), intercepts))
         names = [name.replace("probability", "decision", 1) for name in probability_columns(self.target)]
         return Scores(
             class_probabilities(steps, scores, self.target.positive),
@@ -114,7 +112,7 @@ class SvmPredictor(Predictor, kw_only=True):
         return list(coefficients(self.encoding, self.features, np.array(self.weights), labels).values())
 
     def _figures(self, machine: Machine) -> tuple[int, float | None, float | None, float]:
-        """The support vectors, the margin's width, the bound on the leave-one-out error, and the objective."""
+        """Return the support vectors' count, the margin's width, the leave-one-out error bound and the objective."""
         classifies = bool(self.target.labels)
         margin = 2 / math.sqrt(machine.squared_norm) if classifies and machine.squared_norm > 1e-12 else None
         bound = machine.support_vectors / self.rows if classifies else None
@@ -127,10 +125,8 @@ class SvmPredictor(Predictor, kw_only=True):
         if self.epsilon is not None:
             settings += f", epsilon {figure(self.epsilon)} in the units of {self.target.name}"
         method = {"exact": "exactly", "batch": "from batches", "nystrom": "on a Nyström map"}[self.solver]
-        lines = [
-            settings + ".",
-            f"{'Solved' if self.converged else 'Not converged'} {method}, in {self.effort}: {self.size()}.",
-        ]
+        outcome = "Solved" if self.converged else "Not converged"
+        lines = [f"{settings}.", f"{outcome} {method}, in {self.effort}: {self.size()}."]
         if not self._is_linear:
             lines.append(f"It compares rows by: {listed(feature.name for feature in self.features)}.")
         lines += fence_lines(self.encoding, self.features)

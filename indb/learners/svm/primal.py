@@ -8,7 +8,7 @@ import numpy as np
 from indb.core.arrays import Floats
 from indb.data.encoding_batches import Batch, EncodedRows, joined
 from indb.learners.svm.losses import SmoothedHinge, SquaredHinge
-from indb.learners.svm.problem import Machine, Problem, Solved, Solver
+from indb.learners.svm.problem import Machine, Solver, SvmProblem, SvmSolution
 from indb.methods.folds import Fold
 from indb.methods.kernels.nystrom import NystromMap
 from indb.methods.linear import newton
@@ -18,21 +18,21 @@ from indb.methods.linear.families import Loss
 DUALITY_GAP = 1e-6
 """The hinge is solved once its objective is provably within this share of the optimum."""
 NARROWING = 0.2
-NARROWEST = 1e-9
+MIN_WIDTH = 1e-9
 ROUGH = 1e-4
 ROUGH_ON_LARGE_TABLES = 2e-2
-"""The Newton decrement at which a fit stops that only calibrates, or only starts another. The step is still taken."""
+"""The looser tolerances for a fit that only serves calibration, or as the start of another fit."""
 MAX_STEPS = 3 * newton.MAX_STEPS
-"""For all the widths of a smoothed hinge together."""
+"""The most Newton steps, for all the widths of a smoothed hinge together."""
 ROUGH_DUALITY_GAP = 0.03
-KEPT_MAP_VALUES = 40_000_000
+MAX_CACHED_MAP_VALUES = 40_000_000
 
 
 @dataclass
 class _Primal:
     """Minimises the sum of weighted losses plus |w|^2 / 2C, which is the SVM's objective over C."""
 
-    problem: Problem
+    problem: SvmProblem
     batches: Iterable[Batch]
     rows: int
     penalty: Floats
@@ -51,12 +51,12 @@ class _Primal:
             solution, norms = self._minimise(loss, weights, min(tolerance, gap / 100))
             weights, (hinges, duality_gap) = solution.weights, self._hinge_and_gap(solution.weights, width)
             closed = duality_gap <= gap * max(hinges.sum() + norms.sum() / 2 / problem.c, 1e-3)
-            if closed or not solution.converged or width < NARROWEST * problem.spread:
+            if closed or not solution.converged or width < MIN_WIDTH * problem.spread:
                 return weights, self._machines(hinges, solution, norms), bool(closed and solution.converged)
             width *= NARROWING
 
     def _minimise(self, loss: Loss, weights: Floats, tolerance: float) -> tuple[newton.Solution, Floats]:
-        """The solution, and each machine's squared norm."""
+        """Return the solution, and each machine's squared norm."""
         self.loss, problem = loss, self.problem
         passes = BatchPasses(self.batches, loss, self.rows, problem.training.engine.progress)
         passes.count = self.passes
@@ -68,8 +68,8 @@ class _Primal:
         return solution, problem.c * norms
 
     def _hinge_and_gap(self, weights: Floats, width: float) -> tuple[Floats, float]:
-        """At the smoothed optimum the gradients are a feasible dual solution, whose duality gap comes only from the
-        rows within the rounded corner."""
+        """Return each machine's exact hinge loss, and the duality gap. At the smoothed optimum the gradients are a
+        feasible dual solution, whose gap comes only from the rows within the rounded corner."""
         hinges, gap = np.zeros(len(weights)), 0.0
         for batch in (piece for whole in self.batches for piece in whole.pieces(len(weights))):
             violation, _ = self.problem.margins.violations(batch.scores(weights), batch.y)
@@ -87,8 +87,8 @@ def _plain_penalty(width: int) -> Floats:
     return np.append(0.0, np.ones(width - 1))
 
 
-def approximate_multipliers(problem: Problem, rows: Batch) -> Floats:
-    """For the linear kernel: the signed dual variables, (machines, rows), near their optimum."""
+def approximate_multipliers(problem: SvmProblem, rows: Batch) -> Floats:
+    """Return signed dual variables near their optimum, (machines, rows), for the linear kernel."""
     primal = _Primal(problem, [rows], len(rows), _plain_penalty(rows.width))
     weights, _, _ = primal.run(np.zeros((problem.margins.outputs, rows.width)), newton.TOLERANCE, DUALITY_GAP)
     return np.asarray(-problem.c * rows.weight * primal.loss.at(rows.scores(weights), rows.y).gradient)
@@ -116,14 +116,14 @@ class _Pass:
 
 
 class BatchSolver(Solver):
-    """`sample` is all the rows of a small table. For a larger one it gives the passes a good start."""
+    """Solves the primal in passes. `sample` is all the rows of a small table, and a warm start for a larger one."""
 
     def __init__(
-        self, problem: Problem, encoded: EncodedRows, sample: Batch, kernel_map: NystromMap | None
+        self, problem: SvmProblem, encoded: EncodedRows, sample: Batch, kernel_map: NystromMap | None
     ) -> None:
         self.problem, self._encoded, self._sample, self._map = problem, encoded, sample, kernel_map
         self._penalty = kernel_map.penalty() if kernel_map else _plain_penalty(sample.width)
-        self._keeps_map = not kernel_map or len(sample) * len(self._penalty) <= KEPT_MAP_VALUES
+        self._keeps_map = not kernel_map or len(sample) * len(self._penalty) <= MAX_CACHED_MAP_VALUES
         self._kept = list(self.mapped(sample)) if self._keeps_map else [sample]
         self._last: Floats | None = None
         self._passes = 0
@@ -132,7 +132,7 @@ class BatchSolver(Solver):
         return self._map.applied(batch) if self._map else iter([batch])
 
     def validate(self, class_weights: Floats | None, fold: Fold) -> tuple[Floats, Batch]:
-        self._last = None  # it has seen this fold's rows
+        self._last = None  # the last solution trained on this fold's validation rows
         small = self._encoded.is_small
         tolerance = ROUGH if small else ROUGH_ON_LARGE_TABLES
         weights, _, _, rows = self._run(class_weights, fold, tolerance, ROUGH_DUALITY_GAP)
@@ -140,11 +140,11 @@ class BatchSolver(Solver):
         self._last = weights
         return np.hstack([batch.scores(weights) for batch in self.mapped(held)]), held
 
-    def solve(self, class_weights: Floats | None) -> Solved:
+    def solve(self, class_weights: Floats | None) -> SvmSolution:
         tolerance = newton.TOLERANCE if self._encoded.is_small else newton.LARGE_TABLE_TOLERANCE
         weights, machines, converged, _ = self._run(class_weights, None, tolerance, DUALITY_GAP)
         landmarks = self._map.landmarks if self._map else None
-        return Solved(machines, weights, converged, f"{self._passes:,} passes", landmarks)
+        return SvmSolution(machines, weights, converged, f"{self._passes:,} passes", landmarks)
 
     def _run(
         self, class_weights: Floats | None, fold: Fold | None, tolerance: float, gap: float

@@ -1,4 +1,4 @@
-"""What both solvers are given, and what they return."""
+"""The problem that the SVM's solvers are given, and the solution that they return."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from indb.methods.kernels.kernel import Kernel
 
 
 @dataclass(frozen=True)
-class Problem:
+class SvmProblem:
     training: Training
     kernel: Kernel
     margins: Margins
@@ -28,40 +28,40 @@ class Problem:
     nu: float | None = None
 
     def row_weights(self, batch: Batch, class_weights: Floats | None, fold: Fold | None) -> Floats:
-        """Zero for the rows that the fold does not train on."""
+        """Return each row's weight in training, which is zero for rows that the fold holds out."""
         weights = batch.weight if class_weights is None else batch.weight * class_weights[batch.y]
         return weights if fold is None else np.where(fold.trains(batch), weights, 0)
 
 
 class Machine(Struct, omit_defaults=True):
-    """One decision function's figures, on the scaled columns and target."""
+    """The statistics of one decision function, on the scaled columns and target."""
 
     objective: float
     support_vectors: int
     squared_norm: float
     c: float | None = None
-    """Of a nu machine: the C that gives the same machine."""
+    """For a nu machine, the C that gives the same machine."""
 
 
 @dataclass(frozen=True)
-class Solved:
+class SvmSolution:
     machines: list[Machine]
     weights: Floats
-    """Shape (machines, 1 + vectors), with the intercept first; (machines, terms) if there are no vectors."""
+    """The weights, (machines, 1 + vectors) with the intercept first, or (machines, terms) if there are no vectors."""
     converged: bool
     effort: str
     vectors: Batch | None = None
     vector_rows: Integers | None = None
-    """For support vectors: how many identical rows each stands for."""
+    """The number of identical rows that each support vector stands for."""
     epsilon: float | None = None
-    """The tube that a nu regression found."""
+    """The half-width of the tube that a nu regression found."""
 
 
 class Solver(ABC):
     @abstractmethod
     def validate(self, class_weights: Floats | None, fold: Fold) -> tuple[Floats, Batch]:
-        """Train without the fold's validation set. Returns its decision values, (machines, rows), and its rows."""
+        """Train without the fold's validation set. Return that set's decision values, (machines, rows), and its rows."""
 
     @abstractmethod
-    def solve(self, class_weights: Floats | None) -> Solved:
+    def solve(self, class_weights: Floats | None) -> SvmSolution:
         """Train on all rows, starting from a fold's solution."""

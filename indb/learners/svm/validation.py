@@ -10,23 +10,23 @@ from indb.data.columns.levels import shown_levels
 from indb.data.encoding_batches import BATCH_VALUES, Batch, joined
 from indb.data.training import Training
 from indb.learners.svm.calibration import Calibration, calibrate
-from indb.learners.svm.problem import Problem, Solver
+from indb.learners.svm.problem import Solver, SvmProblem
 from indb.methods.folds import Fold, folds_for
 from indb.sqlgen import expr as q
 
 RARE = 0.5
-"""A class is rare below this part of an equal share."""
+"""A class is rare if its rate is below this fraction of an equal share."""
 MIN_GAIN = 0.003
-"""In AUC. Balancing must earn its further support vectors."""
+"""Balancing adds support vectors, so it is used only if it raises the AUC by this much."""
 MIN_GAIN_IF_GIVEN_UP = -0.02
-"""Where the hinge recognises no rare row, it is least for a constant, and a lead is more likely luck."""
+"""The gain required if the unbalanced machine finds no rare row. It is then nearly constant, and leads only by luck."""
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _WeightingTrial:
     class_weights: Floats | None
     decisions: Floats
-    """Shape (machines, validation rows)."""
+    """The decision values, (machines, validation rows)."""
     rows: Batch
 
     @property
@@ -34,7 +34,7 @@ class _Trial:
         return self.rows.y.astype(np.int64)
 
     def auc(self, classes: tuple[int, ...]) -> float:
-        """The mean over the machines whose class is among the rows."""
+        """Return the mean AUC of the machines whose class occurs in the rows."""
         areas, weight = [], self.rows.weight
         for decisions, own in zip(self.decisions, self.y == np.array(classes)[:, None], strict=True):
             if own.any():
@@ -44,13 +44,13 @@ class _Trial:
         return float(np.mean(areas))
 
 
-def validate(problem: Problem, solver: Solver, sample: Batch) -> tuple[Calibration, Floats | None]:
-    """The calibration, and the class weights that the machine is to train with."""
+def validate(problem: SvmProblem, solver: Solver, sample: Batch) -> tuple[Calibration, Floats | None]:
+    """Return the calibration, and the class weights that the machine is to train with."""
     training = problem.training
     given = None if training.class_weights is None else np.array(training.class_weights)
     counts, totals = _class_sizes(training)
     folds = folds_for(sample, counts, BATCH_VALUES // len(training.features))
-    trial = _trial(solver, folds, given) if folds else None
+    trial = _run_trial(solver, folds, given) if folds else None
     if trial is None or len(np.unique(trial.y)) < 2:
         training.notes.append(
             "Too few rows, groups or times could be held back, so the probabilities are not calibrated."
@@ -58,22 +58,22 @@ def validate(problem: Problem, solver: Solver, sample: Batch) -> tuple[Calibrati
         return Calibration(1.0, [0.0] * problem.margins.outputs), given
     # The linear squared hinge estimates the class's rate, so it ranks a rare class as it is.
     if given is None and problem.nu is None and (problem.kernel.name != "linear" or problem.loss == "hinge"):
-        trial = _balanced_if_better(problem, solver, folds, trial, totals / totals.sum())
+        trial = _try_balancing(problem, solver, folds, trial, totals / totals.sum())
     positive = training.target.positive
     calibration = calibrate(trial.decisions, trial.y, trial.rows.weight, totals.tolist(), positive)
     return calibration, trial.class_weights
 
 
-def _trial(solver: Solver, folds: list[Fold], class_weights: Floats | None) -> _Trial:
+def _run_trial(solver: Solver, folds: list[Fold], class_weights: Floats | None) -> _WeightingTrial:
     decisions, rows = zip(*(solver.validate(class_weights, fold) for fold in folds), strict=True)
-    return _Trial(class_weights, np.hstack(decisions), joined(rows))
+    return _WeightingTrial(class_weights, np.hstack(decisions), joined(rows))
 
 
-def _balanced_if_better(
-    problem: Problem, solver: Solver, folds: list[Fold], plain: _Trial, rates: Floats
-) -> _Trial:
-    """The hinge seeks only where a class is likelier than not. A rare one may be so nowhere, or in a few
-    places, and all other rows are then ranked by noise."""
+def _try_balancing(
+    problem: SvmProblem, solver: Solver, folds: list[Fold], plain: _WeightingTrial, rates: Floats
+) -> _WeightingTrial:
+    """Try balanced class weights for a rare class, and return the better trial. The hinge looks only for regions where
+    a class is likelier than not. A rare class may have none, and then its rows are ranked by noise."""
     target, classes, present = problem.training.target, problem.margins.classes, rates > 0
     rare = int(np.where(present, rates, 1).argmin())
     if rates[rare] >= RARE / present.sum():
@@ -88,16 +88,14 @@ def _balanced_if_better(
     # Around their geometric mean, the weights add up to less as a class gets rarer. That smooths the
     # machine, as its few rows require.
     middle = np.exp(np.log(rates[present]).mean())
-    balanced = _trial(solver, folds, middle / np.where(present, rates, 1))
+    balanced = _run_trial(solver, folds, middle / np.where(present, rates, 1))
     after = balanced.auc(classes)
     if after < before + min_gain:
         return plain
     name = shown_levels(target.labels)[rare]
-    reason = (
-        f"The machine gave up on the rare class {name}"
-        if gave_up
-        else f"The class {name} is rare, and balancing raised the AUC from {before:.3f} to {after:.3f}"
-    )
+    reason = f"The class {name} is rare, and balancing raised the AUC from {before:.3f} to {after:.3f}"
+    if gave_up:
+        reason = f"The machine gave up on the rare class {name}"
     problem.training.notes.append(
         f"{reason}, so the classes were balanced in training. The probabilities keep the real rates."
     )
@@ -105,7 +103,7 @@ def _balanced_if_better(
 
 
 def _class_sizes(training: Training) -> tuple[Floats, Floats]:
-    """The rows and the weight of each class, both of shape (classes,)."""
+    """Return the row count and the total weight of each class."""
     rows, y = training.rows, q.column("y")
     columns = [q.named(training.target.value(rows.dialect), "y"), q.named(rows.weight or 1.0, "weight")]
     counts, totals = np.zeros((2, training.target.classes))

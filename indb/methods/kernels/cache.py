@@ -12,7 +12,7 @@ ROWS_AT_ONCE = 256
 
 
 class KernelCache:
-    """Keeps the rows that were used last."""
+    """Holds the most recently used rows of the kernel matrix."""
 
     def __init__(self, kernel: Kernel, rows: Batch, values: int | None = None) -> None:
         self.kernel, self.rows = kernel, rows
@@ -28,23 +28,23 @@ class KernelCache:
         return len(self._store) == len(self.rows)
 
     def narrowed(self, indexes: Integers) -> "KernelCache":
-        """For some of the rows, in half the memory."""
+        """Return a cache for a subset of the rows, with half the memory."""
         return KernelCache(self.kernel, self.rows.take(indexes), self._values // 2)
 
     def block(self, indexes: Integers) -> Floats:
-        """The kernel among some of the rows."""
+        """Return the kernel matrix of a subset of the rows."""
         part = self.rows.take(indexes)
         return self.kernel.between(part, part)
 
     def times(self, amounts: Floats) -> Floats:
-        """The kernel matrix times a vector of shape (rows,) that is mostly zero."""
+        """Multiply the kernel matrix by a vector of the shape (rows,) that is mostly zero."""
         total = np.zeros(len(self.rows))
         if self.kernel.name == "linear":
             weights = self.rows.totals(amounts[None])
             weights[0, 0] = 0
             return np.asarray(self.rows.scores(weights)[0])
         wanted = np.flatnonzero(amounts)
-        wanted = wanted[np.argsort(self._slots[wanted] < 0, kind="stable")]  # use what is here before it goes
+        wanted = wanted[np.argsort(self._slots[wanted] < 0, kind="stable")]  # cached rows first
         for start in range(0, len(wanted), ROWS_AT_ONCE):
             indexes = wanted[start : start + ROWS_AT_ONCE]
             for slot, amount in zip(self._load(indexes).tolist(), amounts[indexes].tolist(), strict=True):

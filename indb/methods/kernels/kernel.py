@@ -22,21 +22,26 @@ from indb.sqlgen.expr import Expr
 from indb.sqlgen.kernel_sums import KernelSums
 
 MAX_VALUE = 1e100
+SETTINGS = {
+    "linear": [],
+    "rbf": ["gamma"],
+    "poly": ["degree", "gamma", "coef0"],
+    "sigmoid": ["gamma", "coef0"],
+}
 
 
 def default_gamma(encoding: Encoding, classifies: bool) -> float:
-    """One over the encoded vector's total variance, so that two typical rows have an rbf kernel of exp(-2).
+    """Return one over the encoded vector's total variance, so that two typical rows have an rbf kernel of exp(-2).
 
-    A regression falls back to a constant away from its vectors, which costs most on unusual rows. So there
-    a category counts as a whole column, as a number does, which widens the kernel.
+    A regression falls back to a constant away from its vectors, which costs most on unusual rows. So in a regression a
+    category counts as a whole column, as a number does, which widens the kernel.
     """
     variance = sum(
         1 - sum(share**2 for share in each.shares) if classifies else 1 for each in encoding.categories
     )
     for number in encoding.numbers:
-        variance += (1 - number.missing_share) * (
-            (number.deviation / number.scale) ** 2 + number.missing_share
-        )
+        spread = (number.deviation / number.scale) ** 2
+        variance += (1 - number.missing_share) * (spread + number.missing_share)
     return round_significant(1 / (variance or 1), 10)
 
 
@@ -47,15 +52,8 @@ class Kernel(Struct):
     coef0: float = 0.0
 
     def __str__(self) -> str:
-        settings = {
-            "linear": [],
-            "rbf": ["gamma"],
-            "poly": ["degree", "gamma", "coef0"],
-            "sigmoid": ["gamma", "coef0"],
-        }
-        return ", ".join(
-            [f"{self.name} kernel", *(f"{key} {getattr(self, key):.4g}" for key in settings[self.name])]
-        )
+        shown = [f"{name} {getattr(self, name):.4g}" for name in SETTINGS[self.name]]
+        return ", ".join([f"{self.name} kernel", *shown])
 
     @property
     def ignores_shifts(self) -> bool:
@@ -67,7 +65,7 @@ class Kernel(Struct):
         return 2 * self.gamma if self.name == "rbf" else self.gamma
 
     def _vector_side(self, numbers: Floats, categories: int) -> Floats:
-        """For each vector, what multiplies the row's 1, its numbers and, for rbf, its squared length."""
+        """Return, for each vector, the factors of the row's constant, its numbers and, for rbf, its squared length."""
         ones = np.ones((len(numbers), 1))
         if self.name != "rbf":
             return np.hstack([self.coef0 * ones, self.gamma * numbers])
@@ -75,7 +73,7 @@ class Kernel(Struct):
         return self.gamma * np.hstack([-lengths, 2 * numbers, -ones])
 
     def between(self, vectors: Batch, rows: Batch, out: Floats | None = None) -> Floats:
-        """The kernel matrix, of shape (vectors, rows)."""
+        """Return the kernel matrix, of the shape (vectors, rows)."""
         left, right = self._vector_side(vectors.dense[1:].T, vectors.slots.shape[1]), rows.dense
         if self.name == "rbf":
             right = np.vstack([right, np.einsum("ij,ij->j", right[1:], right[1:])])
@@ -115,19 +113,14 @@ class Kernel(Struct):
         vectors: tuple[Floats, Integers],
         coefficients: Floats,
     ) -> list[Expr]:
-        """The kernel expansions in SQL, for coefficients of shape (machines, vectors). The row and the
-        vectors each come as their numbers and their codes."""
+        """Return the kernel expansions in SQL, for coefficients of the shape (machines, vectors). `row` and `vectors`
+        are each a pair of numbers and category codes."""
         numbers, codes = row
         length = [q.total(q.mul(each, each) for each in numbers)] if self.name == "rbf" else []
         one, *length = steps.add(q.cast(each, "DOUBLE") for each in [q.literal(1.0), *length])
         vector_numbers, vector_codes = vectors
+        row_side, vector_side = [one, *numbers, *length], self._vector_side(vector_numbers, len(codes))
         sums = KernelSums(
-            [one, *numbers, *length],
-            codes,
-            self._vector_side(vector_numbers, len(codes)),
-            vector_codes,
-            coefficients.T,
-            self._factor,
-            self._link,
+            row_side, codes, vector_side, vector_codes, coefficients.T, self._factor, self._link
         )
         return steps.dialect.kernel_sums(sums, steps.add)

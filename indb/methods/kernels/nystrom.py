@@ -16,7 +16,7 @@ from indb.methods.kernels.kernel import Kernel
 POOL = 20_000
 ROUNDS = 30
 JITTER = 1e-6
-"""Keeps the coefficients of nearly equal landmarks from growing large and cancelling."""
+"""This ridge keeps the coefficients of nearly equal landmarks from growing large and cancelling."""
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class NystromMap:
     def drawn(
         cls, kernel: Kernel, sample: Batch, count: int, classifies: bool, random: np.random.Generator
     ) -> "NystromMap":
-        """As in k-means++, each round favours the rows that are far from the landmarks so far. A plain
-        sample would leave sparse regions, and a rare class, with next to none."""
+        """Draw the landmarks. As in k-means++, each round favours the rows that are far from those so far. A uniform
+        sample would leave sparse regions, and a rare class, with almost none."""
 
         def favour(rows: Batch) -> Floats:
             return np.asarray(np.bincount(rows.y)[rows.y] ** -0.5 if classifies else np.ones(len(rows)))
@@ -47,7 +47,7 @@ class NystromMap:
         return cls(kernel, pool.take(~is_free))
 
     def penalty(self) -> Floats:
-        """The landmarks' kernel matrix, with a first row and column of zeros for the intercept."""
+        """Return the landmarks' kernel matrix, with a first row and column of zeros for the intercept."""
         matrix = self.kernel.between(self.landmarks, self.landmarks)
         if self.kernel.name == "sigmoid" or self.kernel.coef0 < 0:  # these have negative eigenvalues
             eigenvalues, eigenvectors = np.linalg.eigh(matrix)
@@ -55,7 +55,7 @@ class NystromMap:
         return np.pad(matrix + JITTER * np.diag(np.diag(matrix)), (1, 0))
 
     def applied(self, rows: Batch) -> Iterator[Batch]:
-        """The rows with 1 + landmarks terms: the constant, and the kernel with each landmark."""
+        """Yield the rows with 1 + landmarks terms: the constant, and the kernel value for each landmark."""
         for piece in rows.pieces(2 * max(len(self.landmarks), len(rows.dense))):
             values = np.empty((1 + len(self.landmarks), len(piece)))
             values[0] = 1
@@ -64,5 +64,5 @@ class NystromMap:
 
 
 def _draw(chances: Floats, count: int, random: np.random.Generator) -> Integers:
-    """Without replacement, in proportion to the chances."""
+    """Draw indexes without replacement, in proportion to the chances."""
     return np.argsort(-chances / random.exponential(size=len(chances)), kind="stable")[:count]

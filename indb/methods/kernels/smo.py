@@ -21,18 +21,18 @@ from indb.methods.kernels.cache import KernelCache
 
 SHARED_STEPS = 200_000
 STEPS_PER_ROW = 50
-"""A machine may take its part of the shared steps, and these for each row. A C of 1 needs a few for each."""
+"""A machine may take this many steps per row, plus its part of SHARED_STEPS. At C = 1 it needs only a few per row."""
 BLOCK = 384
 BLOCK_PROGRESS = 0.15
-"""A block is left once its violation has fallen to this share."""
+"""The solver moves to a new block once the violation in this one has fallen to this share."""
 SHRINK_BELOW = 0.6
-"""The other variables are set aside when at most this share of the rows can still move."""
+"""When at most this share of the rows can still move, the other variables are set aside (shrinking)."""
 SHRUNK_PROGRESS = 0.02
 
 
 @dataclass(frozen=True)
 class Dual:
-    """The problem above. Each array has the shape (variables,)."""
+    """The dual problem that the module's docstring states. Each array has the shape (variables,)."""
 
     row: Integers
     """Each variable's row. A regression has two variables for each."""
@@ -41,16 +41,15 @@ class Dual:
     high: Floats
     ridge: Floats
     sides: Flags | None = None
-    """Which of two sums each variable is in, if there are two."""
+    """For a nu machine, which of the two sums each variable belongs to."""
 
     def part(self, indexes: Integers, row: Integers) -> "Dual":
         sides = None if self.sides is None else self.sides[indexes]
-        return Dual(
-            row, self.linear[indexes], self.low[indexes], self.high[indexes], self.ridge[indexes], sides
-        )
+        vectors = self.linear[indexes], self.low[indexes], self.high[indexes], self.ridge[indexes]
+        return Dual(row, *vectors, sides)
 
     def groups(self) -> list[Flags]:
-        """The variables of each sum."""
+        """Return a mask of the variables for each sum."""
         return [np.ones(len(self.row), dtype=bool)] if self.sides is None else [self.sides, ~self.sides]
 
     def by_row(self, values: Floats) -> Floats:
@@ -63,15 +62,15 @@ class Dual:
         return float(values @ (self.linear + self.gradient(values, fitted))) / 2
 
     def intercept(self, values: Floats, fitted: Floats, among: Flags | bool = True) -> float:
-        """The gradient that the free variables of one sum share at the optimum."""
+        """Return the gradient that the free variables of one sum share at the optimum."""
         gradient = self.gradient(values, fitted)
         rising, falling = (values < self.high) & among, (values > self.low) & among
         if (rising & falling).any():
             return float(gradient[rising & falling].mean())
         return _middle(gradient, rising, falling)
 
-    def levelled_gradient(self, values: Floats, fitted: Floats) -> Floats:
-        """With each side's own middle taken off, so that the violations of both can be compared."""
+    def centred_gradient(self, values: Floats, fitted: Floats) -> Floats:
+        """Return the gradient centred within each side, so that the violations of both sides can be compared."""
         gradient = self.gradient(values, fitted)
         for own in [] if self.sides is None else self.groups():
             gradient[own] -= _middle(gradient, own & (values < self.high), own & (values > self.low))
@@ -84,14 +83,14 @@ def _middle(gradient: Floats, rising: Flags, falling: Flags) -> float:
 
 
 def filled(limits: Floats, total: float, order: Integers) -> Floats:
-    """Values with this total: the first in the order are at their limits, and the rest are 0."""
+    """Return values with the given total, by filling each to its limit in the given order. The rest are 0."""
     values = np.zeros(len(limits))
     values[order] = np.clip(total - (np.cumsum(limits[order]) - limits[order]), 0, limits[order])
     return values
 
 
 def tolerance_for(rows: int) -> float:
-    """LIBSVM's 0.001, and tighter where that is cheap."""
+    """Return LIBSVM's tolerance of 0.001, or a tighter one where that is cheap."""
     return 1e-6 if rows <= 500 else 1e-4 if rows <= 5_000 else 1e-3
 
 
@@ -104,7 +103,7 @@ class Smo:
         violates the optimality conditions by more than the tolerance."""
         block = np.zeros(0, dtype=np.int64)
         while True:
-            gradient = dual.levelled_gradient(values, fitted)
+            gradient = dual.centred_gradient(values, fitted)
             rising = np.where(values < dual.high, gradient, -np.inf)
             falling = np.where(values > dual.low, gradient, np.inf)
             violation = rising.max() - falling.min()
@@ -169,7 +168,7 @@ class Smo:
 
 
 def _next_block(movable: Integers, rising: Floats, falling: Floats, earlier: Integers) -> Integers:
-    """The worst violators on each side, and some free variables of the last block, which stops zigzagging."""
+    """Choose the worst violators on each side, and some free variables of the last block, which stops zigzagging."""
     if len(rising) <= BLOCK:
         return np.arange(len(rising))
     if len(movable) <= BLOCK:

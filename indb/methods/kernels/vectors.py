@@ -22,20 +22,18 @@ from indb.sqlgen.kinds import TEMPORAL, Level
 
 class Vectors(Struct):
     numbers: list[list[float]]
-    """Shape (vectors, dense terms after the constant)."""
+    """The dense terms after the constant, (vectors, terms)."""
     codes: list[list[int]]
-    """Shape (vectors, categories)."""
+    """The categories' codes, (vectors, categories)."""
     coefficients: list[list[float]]
-    """Shape (machines, vectors)."""
+    """Each machine's coefficient for each vector, (machines, vectors)."""
     rows: list[int] = []
     targets: list[float] = []
-    """For support vectors: the identical rows that each stands for, and its class's place or its number."""
+    """Only support vectors have these: how many identical rows each stands for, and its class index or target value."""
 
     @classmethod
     def of(cls, rows: Batch, encoding: Encoding, coefficients: Floats) -> "Vectors":
-        codes = np.array(
-            [code for category in encoding.categories for code in category.codes], dtype=np.int64
-        )
+        codes = np.array([code for each in encoding.categories for code in each.codes], dtype=np.int64)
         return cls(rows.dense[1:].T.tolist(), codes[rows.slots].tolist(), coefficients.tolist())
 
     def __len__(self) -> int:
@@ -65,7 +63,7 @@ class Vectors(Struct):
     def sums(
         self, steps: ScoringSteps, kernel: Kernel, encoding: Encoding, columns: Mapping[str, Expr]
     ) -> list[Expr]:
-        """Each machine's sum over the vectors, for a row whose encoded `columns` are helper columns."""
+        """Return each machine's sum over the vectors, for a row whose encoded `columns` are helper columns."""
         terms, count = [term_value(term, columns) for term in encoding.dense_terms[1:]], len(encoding.numbers)
         numbers = [*terms[:count], *steps.add(terms[count:])]
         codes = [columns[category.column] for category in encoding.categories]
@@ -90,20 +88,20 @@ class Vectors(Struct):
         return rows
 
     def _values(self, index: int, encoding: Encoding, features: Sequence[Feature]) -> dict[str, Level | None]:
-        """A vector in the columns' own units. A pooled level is left out."""
+        """Return a vector's values in the columns' own units. A pooled level is left out."""
         values: dict[int, Level | None] = {}
         flags = iter(self.numbers[index][len(encoding.numbers) :])
         for number, scaled in zip(encoding.numbers, self.numbers[index], strict=False):
             missing = number.missing_share and next(flags)
-            values[number.feature] = None if missing else _unscaled(number, features[number.feature], scaled)
+            values[number.feature] = None if missing else _unscale(number, features[number.feature], scaled)
         for category, code in zip(encoding.categories, self.codes[index], strict=True):
             levels = features[category.feature].levels
             if code <= len(levels):
                 values[category.feature] = None if code == MISSING else levels[code - 1]
-        return {features[at].name: values[at] for at in sorted(values)}
+        return {features[i].name: values[i] for i in sorted(values)}
 
 
-def _unscaled(number: Number, feature: Feature, scaled: float) -> Level:
+def _unscale(number: Number, feature: Feature, scaled: float) -> Level:
     value = float(number.decode(np.array(scaled)))
     if feature.kind == "integer":
         return round(value)

@@ -18,12 +18,12 @@ MAX_COUPLED_WEIGHTS = 600
 @dataclass
 class BatchPasses(Passes):
     batches: Iterable[Batch]
-    """Each pass iterates over them again."""
+    """The rows, which each pass iterates over again."""
     loss: Loss
     rows: int
     progress: Callable[[str], None] = lambda _: None
     needs_hessian: bool = False
-    """Whatever its size, as standard errors do."""
+    """Whether to compute the hessian however large it is, as standard errors require."""
 
     def sums(self, weights: Floats, hessian: bool) -> Sums:
         outputs, width = weights.shape
@@ -76,7 +76,7 @@ class BatchPasses(Passes):
 
 
 def _softmax_hessian(batch: Batch, probabilities: Floats) -> Floats:
-    """From probabilities of shape (classes, rows), a matrix of side classes * terms."""
+    """Return the hessian, whose side is classes * terms, from probabilities of the shape (classes, rows)."""
     classes, start = len(probabilities), 0
     first, second = np.triu_indices(classes)
     signs = np.where(first == second, 1.0, -1.0)
@@ -93,7 +93,7 @@ def _softmax_hessian(batch: Batch, probabilities: Floats) -> Floats:
 
 
 def _pair_products(left: Floats, right: Floats) -> Floats:
-    """Of each row of `left` with the same and each later row of `right`, in the order of `triu_indices`."""
+    """Multiply each row of `left` by the same and each later row of `right`, in the order of `triu_indices`."""
     products, start = np.empty((len(left) * (len(left) + 1) // 2, left.shape[1])), 0
     for index, row in enumerate(left):
         np.multiply(row, right[index:], out=products[start : (start := start + len(left) - index)])
@@ -101,7 +101,7 @@ def _pair_products(left: Floats, right: Floats) -> Floats:
 
 
 def _grams(batch: Batch, factors: Floats) -> Floats:
-    """A Gram matrix for each row of factors. Many small ones take a single matrix product."""
+    """Return a Gram matrix for each row of factors. Many small ones are computed in a single matrix product."""
     if len(factors) < batch.width:
         return np.array([batch.gram(each) for each in factors])
     terms, grams = batch.matrix(), np.empty((len(factors), batch.width, batch.width))

@@ -1,9 +1,9 @@
-"""Weights on the encoded vector as coefficients in the columns' own units."""
+"""Turning weights on the encoded vector into coefficients in the columns' own units, and showing them."""
 
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import product
+from itertools import product, starmap
 
 import numpy as np
 from msgspec import Struct
@@ -42,7 +42,7 @@ def _unit(feature: Feature) -> int:
 
 
 def in_own_units(encoding: Encoding, features: Sequence[Feature], weights: Floats) -> Floats:
-    """Weights of shape (outputs, terms), for unscaled numbers and for levels against the reference level."""
+    """Restate weights, (outputs, terms), for unscaled numbers and for levels compared with the reference level."""
     terms = encoding.terms
     indexes = {term: index for index, term in enumerate(terms)}
     numbers = {Factor(number.feature): number for number in encoding.numbers}
@@ -80,16 +80,14 @@ def term_names(encoding: Encoding, features: Sequence[Feature]) -> list[str]:
             name = f"{TIME_UNITS[feature.kind][0]}({name})"
         return name if power == 1 else f"{name}^{power}"
 
-    return [
-        " * ".join(named(*each) for each in Counter(term).items()) or "intercept" for term in encoding.terms
-    ]
+    return [" * ".join(starmap(named, Counter(term).items())) or "intercept" for term in encoding.terms]
 
 
 def coefficients(
     encoding: Encoding, features: Sequence[Feature], weights: Floats, labels: Sequence[str | None]
 ) -> dict[tuple[int, int], Coefficient]:
-    """By output and term, in reading order: for each output the intercept, then each
-    column's terms, then the interactions."""
+    """Return the coefficients by output and term index. Each output has its intercept, then each column's terms, then
+    the interactions."""
     terms, names = encoding.terms, term_names(encoding, features)
     references = {span.start for span in encoding.spans()}
     means: dict[Term, float] = {
@@ -100,9 +98,8 @@ def coefficients(
     estimates, rows = in_own_units(encoding, features, weights).tolist(), {}
     for (output, label), index in product(enumerate(labels), order):
         term = terms[index]
-        row = Coefficient(
-            label, names[index], None, None, estimates[output][index], missing_as=means.get(term)
-        )
+        estimate = estimates[output][index]
+        row = Coefficient(label, names[index], None, None, estimate, missing_as=means.get(term))
         if len(columns[index]) == 1:
             feature, code = features[term[0].feature], term[0].code
             row.feature = feature.name
@@ -113,15 +110,14 @@ def coefficients(
 
 
 def ratio_steps(encoding: Encoding, features: Sequence[Feature]) -> dict[str, tuple[float, str]]:
-    """For each term that has numbers: a round change of about their standard deviation, and that in words."""
+    """Return, for each term with numbers, a round change of about one standard deviation, and its wording."""
     of_number, steps = {}, {}
     for number in encoding.numbers:
         feature = features[number.feature]
         step = 10.0 ** math.floor(math.log10(2 * number.deviation / _unit(feature) or 1))
         step = max(step, 1.0) if feature.kind in ("integer", "date") else step
-        of_number[Factor(number.feature)] = (
-            (math.log(2), "doubling") if number.log else (step, f"+{step:,.15g}")
-        )
+        change = (math.log(2), "doubling") if number.log else (step, f"+{step:,.15g}")
+        of_number[Factor(number.feature)] = change
     for term, name in zip(encoding.terms, term_names(encoding, features), strict=True):
         if own := [of_number[factor] for factor in term if factor in of_number]:
             size = math.prod(step for step, _ in own)
@@ -130,7 +126,7 @@ def ratio_steps(encoding: Encoding, features: Sequence[Feature]) -> dict[str, tu
 
 
 def fence_lines(encoding: Encoding, features: Sequence[Feature]) -> list[str]:
-    """A sentence for each fence, beyond which a coefficient no longer applies to the value itself."""
+    """Return a sentence for each fence: a limit beyond which an outlying value is replaced before it is scored."""
     lines = []
     for number in encoding.numbers:
         feature = features[number.feature]
@@ -146,10 +142,10 @@ def _value_text(value: float, feature: Feature) -> str:
 
 
 def _by_importance(rows: Sequence[Coefficient], shares: Mapping[str, float]) -> list[int]:
-    """The places of the terms that have no note. A column's second largest term gets half its share, and so on."""
+    """Rank the indexes of the terms without a note. A column's nth largest term gets 1/n of the column's importance."""
     seen: Counter[str | None] = Counter()
     ranks = {}
-    for index in sorted(range(len(rows)), key=lambda at: -abs(rows[at].statistic or rows[at].estimate or 0)):
+    for index in sorted(range(len(rows)), key=lambda i: -abs(rows[i].statistic or rows[i].estimate or 0)):
         if rows[index].note is None:
             seen[rows[index].feature] += 1
             ranks[index] = shares.get(rows[index].feature or "", 0) / seen[rows[index].feature]
@@ -164,7 +160,7 @@ def coefficient_section(
     ratio: str = "",
     steps: Mapping[str, tuple[float, str]] = {},
 ) -> Section:
-    """`shares` are the columns' importance. The brief form has only the terms of those that matter most."""
+    """Return the table of coefficients. `shares` is the columns' importance, by which the brief form picks its terms."""
     hidden, references = 0, {}
     if brief and len(rows) > BRIEF_TERMS + 1:
         shown = _by_importance(rows, shares)[:BRIEF_TERMS]

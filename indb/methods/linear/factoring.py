@@ -10,7 +10,7 @@ from indb.core.arrays import Flags, Floats
 @dataclass(frozen=True)
 class Inverse:
     root: Floats
-    """Shape (rank, columns). root.T @ root inverts the matrix on the kept columns, and is zero elsewhere."""
+    """A matrix (rank, columns) such that root.T @ root is the inverse on the kept columns, and zero elsewhere."""
     kept: Flags
     inflation: float
     """The largest variance inflation factor, which is about the condition number."""
@@ -20,7 +20,7 @@ class Inverse:
 
 
 def invert(matrix: Floats, wanted: Flags, rows: int) -> Inverse:
-    """Keep each wanted column unless those before it explain it, up to the rounding in sums over `rows`."""
+    """Invert on the wanted columns, dropping any that earlier ones explain to within the rounding of sums over `rows`."""
     noise = max(3e-14, 2e-17 * rows)
     indexes = np.flatnonzero(wanted & (np.diag(matrix) > 0))
     sizes = np.sqrt(np.diag(matrix)[indexes])
@@ -42,7 +42,7 @@ def _cholesky(correlations: Floats, noise: float) -> tuple[Floats, Flags] | None
 
 
 def _triangular_inverse(lower: Floats) -> Floats:
-    """By halves. SciPy has this, but on a second pool of threads that fights with numpy's."""
+    """Invert a lower triangle by halves. SciPy can do this, but its own pool of threads competes with numpy's."""
     if len(lower) <= 32:
         # An upper triangle needs no pivoting, so its zeros stay exact.
         return np.asarray(np.linalg.inv(lower.T).T)
@@ -54,7 +54,7 @@ def _triangular_inverse(lower: Floats) -> Floats:
 
 
 def _gram_schmidt(correlations: Floats, noise: float) -> tuple[Floats, Flags]:
-    """Passes over a column whose remainder is within the noise of what was subtracted."""
+    """Factor column by column, skipping any whose remainder is within the rounding noise."""
     root, kept, rank = np.zeros_like(correlations), np.zeros(len(correlations), dtype=bool), 0
     for index, column in enumerate(correlations):
         earlier = root[:rank, :index]

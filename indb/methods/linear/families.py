@@ -13,7 +13,7 @@ from indb.sqlgen.expr import Expr
 
 
 class Derivatives(NamedTuple):
-    """In the score. Each has the shape (outputs, rows); a coupled loss has one row of `loss`."""
+    """A loss and its derivatives by the score, each (outputs, rows). A coupled loss has one row of `loss`."""
 
     loss: Floats
     gradient: Floats
@@ -27,7 +27,7 @@ class Loss(ABC):
 
     @abstractmethod
     def at(self, scores: Floats, y: Array) -> Derivatives:
-        """Shapes: scores (outputs, rows), y (rows,)."""
+        """Return the loss and its derivatives, for scores of the shape (outputs, rows) and y of the shape (rows,)."""
 
 
 class Family(Loss):
@@ -35,7 +35,7 @@ class Family(Loss):
 
     @abstractmethod
     def sql(self, steps: ScoringSteps, score: Expr, y: Expr) -> tuple[Expr, Expr, Expr]:
-        """The loss, its gradient and its hessian."""
+        """Return the SQL for the loss, its gradient and its hessian."""
 
 
 class Gaussian(Family):
@@ -48,7 +48,7 @@ class Gaussian(Family):
 
 
 class Binomial(Family):
-    """The target is 0 or 1."""
+    """The log loss, for a target of 0 or 1."""
 
     def at(self, scores: Floats, y: Array) -> Derivatives:
         sign = 1 - 2.0 * y
@@ -79,7 +79,7 @@ class Poisson(Family):
 
 
 class Multinomial(Loss):
-    """The target is the class's index."""
+    """The softmax's cross-entropy, for a target that is the class's index."""
 
     coupled = True
 

@@ -7,7 +7,7 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
 MAX_EXPONENT = 300.0
-"""PostgreSQL raises an error where EXP, or a product with it, overflows or underflows."""
+"""Exponents are clipped to this, because PostgreSQL raises an error if EXP, or a product with it, is out of range."""
 
 
 def bounded_exp(value: Expr, limit: float = MAX_EXPONENT) -> Expr:
@@ -15,17 +15,17 @@ def bounded_exp(value: Expr, limit: float = MAX_EXPONENT) -> Expr:
 
 
 def _from_odds(odds: Expr) -> list[Expr]:
-    """The probabilities against and for."""
+    """Return the probabilities against and for an event with these odds."""
     return [q.div(share, q.add(1.0, odds)) for share in (q.literal(1.0), odds)]
 
 
 def sigmoid(score: Expr, limit: float = MAX_EXPONENT) -> Expr:
-    """1 / (1 + exp(-score)), with the score held within the limit."""
+    """Return 1 / (1 + exp(-score)), with the score clipped to the limit."""
     return _from_odds(bounded_exp(q.sub(0.0, score), limit))[0]
 
 
 def class_probabilities(steps: ScoringSteps, scores: Sequence[Expr], positive: int) -> list[Expr]:
-    """The softmax of a score for each class, or the sigmoid of the log odds of the positive one of two."""
+    """Return the softmax of a score for each class, or for two classes the sigmoid of the positive one's log odds."""
     scores = steps.add(scores)
     if len(scores) == 1:
         pair = _from_odds(*steps.add([bounded_exp(scores[0])], name="odds"))

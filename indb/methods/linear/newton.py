@@ -14,49 +14,48 @@ from indb.core.arrays import Flags, Floats, Integers
 from indb.methods.linear.factoring import invert
 
 TOLERANCE = 1e-12
-"""On the Newton decrement (half its square, as a share of the objective). The last step is still taken."""
+"""The solver stops when half the squared Newton decrement is this share of the objective. It still takes that step."""
 LARGE_TABLE_TOLERANCE = 1e-8
 MAX_STEPS = 100
 MAX_BACKTRACKS = 40
 PASSES_PER_STEP = 10
-"""On average. One step can take hundreds, by conjugate gradients or in its line search."""
+"""The average passes allowed per step. One step can take hundreds, in conjugate gradients or its line search."""
 THREADED_FROM_WORK = 2e9
-"""In rows times outputs times the square of the terms."""
+"""BLAS may use threads from this much work, in rows times outputs times the square of the terms."""
 
 Direction = Callable[[Floats], Floats]
-"""From a gradient to the Newton step that is to be subtracted."""
+"""A function from a gradient to the Newton step that is to be subtracted."""
 
 
 @dataclass
 class Sums:
-    """What one pass adds up, without the penalty."""
+    """What one pass over the rows adds up, without the penalty. The gradient is (outputs, terms), like the weights."""
 
     loss: float
     gradient: Floats
-    """Shape (outputs, terms), like the weights."""
     hessians: Floats | None = None
-    """Shape (outputs, terms, terms), or (1, outputs * terms, outputs * terms) for a coupled loss."""
+    """The shape is (outputs, terms, terms), or (1, outputs * terms, outputs * terms) for a coupled loss."""
     losses: Floats = field(default_factory=lambda: np.zeros(1))
     active_rows: Integers = field(default_factory=lambda: np.zeros(1, dtype=np.int64))
-    """Shape (outputs,), and only from batches: each output's loss, and its rows whose gradient is not 0."""
+    """Only passes over batches fill these in: each output's loss, and its number of rows whose gradient is not 0."""
 
 
 class Passes(ABC):
     rows: int
     count = 0
-    """Of the passes made so far."""
+    """The number of passes made so far."""
 
     @abstractmethod
     def sums(self, weights: Floats, hessian: bool) -> Sums: ...
 
     def hessian_operator(self, weights: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
-        """Where the hessian is too large to hold: its diagonal, and a function that multiplies by it."""
+        """Return the hessian's diagonal and a function that multiplies by it, for a hessian too large to hold."""
         raise NotImplementedError
 
 
 @dataclass
 class Quadratic(Passes):
-    """The loss as one pass describes it, which needs no more passes. For least squares it is exact."""
+    """A quadratic approximation of the loss from one pass, which needs no further passes. It is exact for least squares."""
 
     centre: Floats
     at_centre: Sums
@@ -75,7 +74,7 @@ class Solution:
     weights: Floats
     converged: bool
     sums: Sums
-    """From the last pass, which was made before the last step."""
+    """The sums of the last pass, which was made before the last step."""
     steps: int
 
 
@@ -83,15 +82,15 @@ class Solution:
 class Objective:
     passes: Passes
     penalty: Floats
-    """P, of shape (terms, terms), or (terms,) for a diagonal. Each output adds w' P w / 2."""
+    """The penalty matrix P, (terms, terms), or its diagonal. Each output adds w' P w / 2."""
     free: Flags
-    """Shape (outputs, terms): the weights that may move."""
+    """Which weights may move, in the shape (outputs, terms)."""
 
     def penalty_gradient(self, weights: Floats) -> Floats:
         return weights * self.penalty if self.penalty.ndim == 1 else weights @ self.penalty
 
     def penalised(self, weights: Floats, sums: Sums) -> tuple[float, Floats]:
-        """The objective's value and gradient."""
+        """Return the objective's value and gradient."""
         ridge = self.penalty_gradient(weights)
         return sums.loss + float(np.vdot(ridge, weights)) / 2, (sums.gradient + ridge) * self.free
 
@@ -135,7 +134,7 @@ class Objective:
 
 
 def threads_for(work: float) -> AbstractContextManager[object]:
-    """BLAS threads wait for each other by spinning, so on a busy machine a small product takes many times as long."""
+    """Limit BLAS to one thread for small work. Its threads spin while they wait, which is very slow on a busy machine."""
     return _blas().limit(limits=1, user_api="blas") if work < THREADED_FROM_WORK else nullcontext()
 
 
@@ -151,7 +150,7 @@ def minimise(
     max_steps: int = MAX_STEPS,
     keep_hessian_below: float = 0.0,
 ) -> Solution:
-    """Damped Newton steps from `weights`, of shape (outputs, terms). Once the decrement is under
+    """Take damped Newton steps from `weights`, of the shape (outputs, terms). Once the decrement is under
     `keep_hessian_below`, the last hessian is reused for as long as each step cuts the decrement tenfold."""
     with threads_for(objective.passes.rows * weights.size * weights.shape[1]):
         return _minimise(objective, weights, tolerance, max_steps, keep_hessian_below)

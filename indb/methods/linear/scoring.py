@@ -1,4 +1,4 @@
-"""Weights on the encoded vector as SQL: scores, and each column's effect."""
+"""Linear models in SQL: a row's score, and each column's contribution to it."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,29 +27,25 @@ class EncodedRow:
     columns: Mapping[str, Expr]
     dialect: Dialect
     model: Expr | None = None
-    """If set, weights have the shape (models, terms), and this is the place of the row's own."""
+    """The index of the row's own model, if there are several. Weights then have the shape (models, terms)."""
 
     @classmethod
     def of(
         cls, steps: ScoringSteps, encoding: Encoding, features: Sequence[Feature], reused: bool
     ) -> "EncodedRow":
-        """Numbers that are read only once get no helper column, because engines limit a query's columns."""
+        """Encode the row. Numbers get helper columns only if they are `reused`, because engines limit a query's columns."""
         values = encoding.value_columns(features, steps.dialect)
         stored = encoding.code_columns(features, steps.dialect) | (values if reused else {})
         columns = values | dict(zip(stored, steps.add(stored.values()), strict=True))
         return cls(encoding, features, columns, steps.dialect)
 
     def score(self, weights: Floats) -> Expr:
-        """The vector times weights of shape (terms,)."""
+        """Return the dot product of the row's vector and weights of the shape (terms,)."""
         dense = list(zip(self.encoding.dense_terms, weights.T, strict=False))[1:]
-        parts = [
-            q.mul(self.own(weight), term_value(term, self.columns)) for term, weight in dense if weight.any()
-        ]
-        parts += [
-            self._by_code(category, by_code)
-            for category, by_code, _ in self._level_weights(weights)
-            if by_code.any()
-        ]
+        parts = [q.mul(self.own(each), term_value(term, self.columns)) for term, each in dense if each.any()]
+        for category, by_code, _ in self._level_weights(weights):
+            if by_code.any():
+                parts.append(self._by_code(category, by_code))
         return q.total([self.own(weights[..., 0]), *parts])
 
     def base(self, weights: Floats) -> q.Value:
@@ -57,7 +53,7 @@ class EncodedRow:
         return self.own(weights @ term_means(self.encoding))
 
     def contributions(self, weights: Floats) -> list[Expr]:
-        """How far each feature moves the score from that of an average row. Factors share their product."""
+        """Return how far each feature moves the score from the base. A product is shared equally by its factors."""
         means = self.encoding.means()
         parts: list[list[Expr]] = [[] for _ in self.features]
         for term, weight in zip(self.encoding.dense_terms, weights.T, strict=False):
@@ -70,15 +66,11 @@ class EncodedRow:
 
     def explain(self, weights: Floats, target: Target) -> Explanation:
         """Explain the margins of a linear model. `weights` has an item for each margin."""
-        return explain_margins(
-            target,
-            self.features,
-            lambda: [*map(self.base, weights)],
-            lambda: map(self.contributions, weights),
-        )
+        bases, parts = lambda: [*map(self.base, weights)], lambda: map(self.contributions, weights)
+        return explain_margins(target, self.features, bases, parts)
 
     def own(self, values: Floats) -> q.Value:
-        """The one value, or that of the row's model."""
+        """Return the single value, or with several models the value of the row's model."""
         return float(values) if self.model is None else self.dialect.lookup(self.model, values.tolist())
 
     def _by_code(self, category: Category, values: Floats) -> Expr:
@@ -87,7 +79,7 @@ class EncodedRow:
         return self.dialect.lookup(index, values.ravel().tolist())
 
     def _level_weights(self, weights: Floats) -> Iterator[tuple[Category, Floats, Floats]]:
-        """Each category, its weight for every code, and their mean, which unseen codes get."""
+        """Yield each category, its weight for every code, and the mean weight, which unseen codes get."""
         for category, span in zip(self.encoding.categories, self.encoding.spans(), strict=True):
             mean = (weights[..., span] @ category.shares)[..., None]
             by_code = np.repeat(mean, self.features[category.feature].other_code + 1, axis=-1)
@@ -102,23 +94,22 @@ def term_means(encoding: Encoding) -> Floats:
 
 
 def output_labels(target: Target) -> list[str | None]:
-    """The class that each output scores: all of three or more, the positive one of two, None for a number."""
+    """Return the class that each output scores: all of three or more, the positive one of two, None for a number."""
     labels = [level_text(label) for label in target.labels]
     return [*labels] if len(labels) > 2 else [labels[target.positive] if labels else None]
 
 
 def importance(encoding: Encoding, features: Sequence[Feature], weights: Floats) -> dict[str, float]:
-    """Each column's share of the spread of the effects, taking its terms as independent.
-    The weights have the shape (outputs, terms)."""
+    """Return each column's share of the spread of the contributions, treating its terms as independent. The weights
+    have the shape (outputs, terms)."""
     squares = {factor: mean for factor, mean in encoding.means().items() if factor.code is not None}
     for number in encoding.numbers:
         squares[Factor(number.feature)] = (number.deviation / number.scale) ** 2 * (1 - number.missing_share)
     variances = np.zeros(len(features))
     for term, weight in zip(encoding.dense_terms, weights.T, strict=False):
         for factor in term:
-            variances[factor.feature] += (
-                weight @ weight * math.prod(squares[each] for each in term) / len(term)
-            )
+            mean_square = math.prod(squares[each] for each in term)
+            variances[factor.feature] += weight @ weight * mean_square / len(term)
     for category, span in zip(encoding.categories, encoding.spans(), strict=True):
         moves = weights[:, span] - (weights[:, span] @ category.shares)[:, None]
         variances[category.feature] += (moves**2 @ category.shares).sum()

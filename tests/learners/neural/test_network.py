@@ -6,7 +6,7 @@ from sklearn.neural_network import MLPClassifier
 
 from indb.learners.neural.descent import Adam
 from indb.learners.neural.examples import Examples
-from indb.learners.neural.network import Network, Objective
+from indb.learners.neural.network import Network, NetworkLoss
 
 
 def random_network(sizes, activation, random):
@@ -30,7 +30,7 @@ def test_the_textbooks_step():
 @pytest.mark.parametrize("activation", ["relu", "tanh", "sigmoid"])
 @pytest.mark.parametrize("classes", [0, 2, 4])
 def test_the_gradient_is_the_losses_slope(activation, classes):
-    random, objective = np.random.default_rng(1), Objective(classes, 0)
+    random, objective = np.random.default_rng(1), NetworkLoss(classes, 0)
     network = random_network([3, 5, 4, objective.outputs], activation, random)
     inputs, weight = random.normal(size=(9, 3)), random.uniform(1, 2, 9)
     y = random.integers(classes, size=9) if classes else random.normal(size=9)
@@ -58,7 +58,7 @@ def test_adams_steps_match_scikit_learns():
         [*network.weights, *network.biases], [*peer.coefs_, *peer.intercepts_], strict=True
     ):
         own[:] = theirs
-    adam = Adam(network, Objective(3, 0), weight_decay=0)
+    adam = Adam(network, NetworkLoss(3, 0), weight_decay=0)
     for _ in range(20):
         peer.set_params(learning_rate_init=0.01).partial_fit(inputs, y)
         adam.step(Examples(inputs, y, np.ones(40)), 0.01)
