@@ -176,6 +176,13 @@ def test_the_report_draws_each_arc(lab, tmp_path):
         assert page.count('class="arc"') == len(arcs(lab))
 
 
+def test_a_picture_may_leave_the_description_in_place(lab, monkeypatch):
+    model, description = fit_diamond(lab, search="k2"), "is also a parent of each"
+    assert description not in model._repr_html_()
+    monkeypatch.setattr("indb.model.graphs.Graph.replaces_description", False)
+    assert description in model._repr_html_() and 'class="arc"' in model._repr_html_()
+
+
 def test_a_damaged_network_is_refused(lab, tmp_path):
     fit_diamond(lab)
     for damage in (
