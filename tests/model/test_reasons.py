@@ -5,7 +5,7 @@ import pytest
 
 from indb import UsageError
 from indb.engines.dialects import dialect_named
-from indb.methods.packing import effects
+from indb.methods.flat_trees import contributions
 from indb.model.scorer import ExtraColumns, scored
 from indb.sqlgen import expr as q
 
@@ -58,7 +58,7 @@ def test_a_large_ensemble_sums_the_same_effects_along_its_paths(request, engine,
         max_depth=5,
     )
     listed = column(lab, SUM)
-    monkeypatch.setattr(effects, "MAX_LISTED", 0)
+    monkeypatch.setattr(contributions, "MAX_TABLE_CELLS", 0)
     assert column(lab, SUM) == pytest.approx(listed, abs=1e-6)
 
 

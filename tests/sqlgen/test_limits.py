@@ -49,7 +49,7 @@ def test_a_boosted_model_of_the_usual_size_runs(lab, destination):
         "t", f"SELECT i AS id, {numbers}, sin(9 * x0 * x1) + x2 * x3 + x4 * x5 AS y FROM range(1500) r(i)"
     )
     model = lab.db.fit("t", name="m", target="y", algorithm="boost", exclude="id", trees=200, max_depth=5)
-    assert model.predictor.trees.splits > 3_000
+    assert model.predictor.trees.n_splits > 3_000
     lab.table("new", "FROM t WHERE id < 40")
     assert_scores_alike(lab, destination, "new")
 

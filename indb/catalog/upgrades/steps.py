@@ -7,13 +7,14 @@ import msgspec
 
 from indb.catalog.format import FORMAT
 from indb.catalog.upgrades.bends import add_bends
+from indb.catalog.upgrades.trees import unpack_trees
 
 Conversion = Callable[[str, dict[str, Any]], None]
 """Takes an algorithm's name and the fields of its predictor, and changes the fields in place."""
 
 UPGRADES: dict[int, list[Conversion]] = {
     1: [],
-    2: [add_bends],
+    2: [unpack_trees, add_bends],
 }
 """For each earlier format, the conversions that turn a predictor into one of the next format."""
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from indb.core.arrays import Floats
 from indb.learners.bayes.elimination import Bucket, buckets
+from indb.methods.flat_trees.packing import long_list
 from indb.methods.linear.links import bounded_exp
-from indb.methods.packing.walking import long_list
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr

@@ -15,6 +15,7 @@ from indb.core.rounding import round_significant
 from indb.data.bins import MAX_BINS
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
+from indb.learners.ensembles.collecting import TreeCollector
 from indb.learners.ensembles.options import USUAL_ROUNDS, BoostOptions
 from indb.learners.ensembles.pools.opening import batch_rows, open_pool
 from indb.learners.ensembles.pools.pool import PRIME, Pool, Question, Scores
@@ -22,12 +23,12 @@ from indb.learners.ensembles.predictor import BoostPredictor
 from indb.learners.ensembles.symmetric import SymmetricFinder
 from indb.methods.counting.preparation import statistics_for
 from indb.methods.counting.statistics import ROWS, TINY, WEIGHT
+from indb.methods.flat_trees.forms import LARGE_TABLE
 from indb.methods.growth.grown import Grown
 from indb.methods.growth.options import MIN_CLASS_ROWS
 from indb.methods.growth.planner import Plan, grow
 from indb.methods.growth.validation import MIN_ROWS_TO_VALIDATE, are_dependent, validation_part
 from indb.methods.monotone import isotonic, monotone_signs, ordered_pairs
-from indb.methods.packing.packed import LARGE_TABLE, Packer
 
 ENOUGH_ROWS = 1_000_000
 ROWS_IN_A_ROUND = 120_000
@@ -106,7 +107,7 @@ def fit_boost(training: Training, options: BoostOptions) -> BoostPredictor:
         )
         training.notes.append(f"Kept {len(trees)} rounds, when the loss on the validation set {ending}.")
 
-    packer = Packer(pool.layout)
+    collector = TreeCollector(pool.layout)
     with pool.scores(base, validates=False) as scores:
         for grown in trees:
             questions = _questions(grown, pool)
@@ -114,14 +115,14 @@ def fit_boost(training: Training, options: BoostOptions) -> BoostPredictor:
             steps = _kept_monotone(_steps(sums, settings, classes), sums, questions, training, signs)
             scores.advance(steps)
             inner = [(0, 0), (len(grown) - steps.shape[1], 0)]
-            packer.add(grown, np.pad(steps, inner), np.pad(sums[ROWS : ROWS + 1], inner)[0])
-    packed, gains = packer.finished()
+            collector.add(grown, np.pad(steps, inner), np.pad(sums[ROWS : ROWS + 1], inner)[0])
     return BoostPredictor(
         target=training.target,
         features=training.features,
-        trees=packed,
-        gains=gains,
+        trees=collector.finish(),
+        gains=collector.gain_shares(),
         base=(base + statistics.offset).tolist(),
+        link="softmax" if classes > 2 else "logit" if classes else "identity",
         large_tables=training.rows.count >= LARGE_TABLE,
         settings=vars(settings),
     )

@@ -14,19 +14,20 @@ from indb.data.bins import MAX_BINS
 from indb.data.rows.rows import Rows
 from indb.data.rows.splitting import part_number, poisson_bounds
 from indb.data.training import Training
+from indb.learners.ensembles.collecting import TreeCollector
 from indb.learners.ensembles.options import ForestOptions
 from indb.learners.ensembles.pools.opening import batch_rows, open_pool
 from indb.learners.ensembles.pools.pool import PRIME, Bootstrap, Pool, SampleCounter
 from indb.learners.ensembles.predictor import ForestPredictor
 from indb.methods.counting.preparation import statistics_for
 from indb.methods.counting.statistics import ROWS
+from indb.methods.flat_trees.forms import LARGE_TABLE
 from indb.methods.growth.binary import BinaryFinder
 from indb.methods.growth.criteria import Criterion, criterion_for
 from indb.methods.growth.grown import Grown
 from indb.methods.growth.planner import Plan, grow
 from indb.methods.growth.shrinkage import shrunk_means
 from indb.methods.growth.validation import MIN_ROWS_TO_VALIDATE, are_dependent, validation_part
-from indb.methods.packing.packed import LARGE_TABLE, Packer
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
@@ -171,19 +172,18 @@ def fit_forest(training: Training, options: ForestOptions) -> ForestPredictor:
         training.notes.append(
             f"Held-back rows chose a shrinkage of {shrinkage:,.0f} for the trees' estimates."
         )
-    packer, overall = Packer(pool.layout), pool.totals()
+    collector, overall = TreeCollector(pool.layout), pool.totals()
     for grown in forest.batches():
         means = _estimates(grown, overall, shrinkage)
-        packer.add(
+        collector.add(
             grown, means[1:] if statistics.classes == 2 else means, grown.statistics.weights(grown.stats)
         )
         training.engine.progress(f"Growing {settings.trees} trees")
-    packed, gains = packer.finished()
     return ForestPredictor(
         target=training.target,
         features=training.features,
-        trees=packed,
-        gains=gains,
+        trees=collector.finish(),
+        gains=collector.gain_shares(),
         base=[statistics.offset],
         large_tables=training.rows.count >= LARGE_TABLE,
         settings=vars(settings) | {"shrinkage": shrinkage},

@@ -1,57 +1,68 @@
 """Forests and boosted trees as models."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from indb.core.sections import Section, counted
 from indb.data.columns.feature import Feature
 from indb.learners.ensembles.pools.pool import SCORE_LIMIT
+from indb.methods.flat_trees.contributions import PathChanges, path_contributions
+from indb.methods.flat_trees.forms import find_leaves
+from indb.methods.flat_trees.leaves import ReachedLeaves
+from indb.methods.flat_trees.trees import FlatTrees
 from indb.methods.linear.links import class_probabilities, sigmoid
-from indb.methods.packing.effects import Moves, summed_moves
-from indb.methods.packing.leaves import Leaves
-from indb.methods.packing.packed import PackedTrees
-from indb.methods.packing.packed_sql import reached_leaves
 from indb.model.explanation import Explanation, margin_scale, pick_output, prediction_scale
 from indb.model.predictor import Predictor, Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
+Link = Literal[
+    "identity",  # the one margin is the predicted number
+    "logit",  # the one margin is the log odds of the second class
+    "softmax",  # each class has a margin, which is its input to the softmax
+    "one_vs_rest",  # each class has a margin, which is its log odds against the rest; the probabilities are normalised
+]
+
 
 class EnsemblePredictor(Predictor, kw_only=True):
-    trees: PackedTrees
+    """What forests and boosted trees have in common."""
+
+    trees: FlatTrees
     gains: dict[str, float]
+    """Each feature's share of the gain of all splits."""
     base: list[float]
-    """What the trees' sums are added to."""
+    """The constant that is added to each output of the trees."""
     large_tables: bool = False
-    """It was trained on many rows, so its stored SQL is written to score many."""
+    """Whether it was trained on many rows. If so, its stored SQL is written to score many."""
     settings: dict[str, float] = {}
-    """What its options and their defaults came to."""
+    """The values that training used for its options, including the defaults."""
 
     weighs_missing_values = False
 
     def needs(self) -> list[Feature]:
-        return [self.features[at] for at in self.trees.used]
+        return [self.features[at] for at in self.trees.used_features]
 
     def importance(self) -> dict[str, float]:
         return self.gains
 
     def size(self) -> str:
-        return f"{counted(len(self.trees.roots), 'tree')}, {counted(self.trees.splits + len(self.trees.roots), 'leaf', 'leaves')}"
+        return f"{counted(len(self.trees.roots), 'tree')}, {counted(self.trees.n_leaves, 'leaf', 'leaves')}"
 
     def describe(self, brief: bool) -> list[Section]:
-        leaves = 1 + self.trees.splits / len(self.trees.roots)
+        leaves = 1 + self.trees.n_splits / len(self.trees.roots)
         shape = f"{self.size()}: {leaves:,.0f} in the average tree, and {len(self.trees.levels()) - 1} levels in the deepest."
         settings = ", ".join(f"{name.replace('_', ' ')} {value:,g}" for name, value in self.settings.items())
         return [
             Section("The ensemble", [shape] if brief or not settings else [shape, f"Settings: {settings}."])
         ]
 
-    def leaves(self, steps: ScoringSteps) -> Leaves:
-        return reached_leaves(steps, self.trees, self.features, self.large_tables)
+    def leaves(self, steps: ScoringSteps) -> ReachedLeaves:
+        return find_leaves(steps, self.trees, self.features, self.large_tables)
 
 
 class ForestPredictor(EnsemblePredictor, kw_only=True):
-    """With two classes, a leaf holds only the second one's share."""
+    """A random forest, which averages its trees. With two classes, a leaf holds only the second one's share."""
 
     def __post_init__(self) -> None:
         classes = self.target.classes
@@ -64,7 +75,7 @@ class ForestPredictor(EnsemblePredictor, kw_only=True):
 
     def score(self, steps: ScoringSteps) -> Scores:
         leaves, count, classes = self.leaves(steps), len(self.trees.roots), self.target.classes
-        sums = leaves.estimates([(range(count), output) for output in range(len(self.trees.estimates[0]))])
+        sums = leaves.sum_values([(range(count), output) for output in range(self.trees.n_outputs)])
         means = steps.add(q.add(q.div(total, float(count)), self.base[0]) for total in sums)
         if classes == 2:
             means.insert(0, q.sub(1.0, means[0]))
@@ -73,62 +84,73 @@ class ForestPredictor(EnsemblePredictor, kw_only=True):
 
         def contributions(output: Expr) -> dict[str, Expr]:
             scale = q.div(q.sub(q.mul(output, 2.0), 1.0) if classes == 2 else 1.0, float(count))
-            sums = summed_moves(steps, self.trees, self.features, leaves, output)
+            sums = path_contributions(steps, self.trees, self.features, leaves, output)
             return {self.features[at].name: q.mul(total, scale) for at, total in sums.items()}
 
         def base(output: Expr) -> Expr:
-            roots = (Moves(self.trees).root_values.mean(axis=0) + self.base[0]).tolist()
+            roots = (PathChanges(self.trees).root_values.mean(axis=0) + self.base[0]).tolist()
             return pick_output(output, [1 - roots[0], *roots] if classes == 2 else roots)
 
         return Scores(means, {}, Explanation(prediction_scale(self.target), base, contributions))
 
 
 class BoostPredictor(EnsemblePredictor, kw_only=True):
-    """Two classes are scored in log odds. With more, a leaf has a score for each class, and they meet in a softmax.
+    """Boosted trees. A margin is the base plus the sum of the trees' values, and the link makes it a prediction."""
 
-    In format 1, each class instead had its own tree in every round, and its own log odds against the rest.
-    """
+    link: Link
+    trees_per_round: int = 1
+    """With 1, a leaf has a value for every margin. Otherwise each round has a tree for each margin, in order."""
 
     def __post_init__(self) -> None:
-        classes, outputs = len(self.target.labels), len(self.base)
-        self.trees.check(self.features, 1 if self._has_trees_by_class else outputs)
+        classes, n_margins = self.target.classes, len(self.base)
+        links = ("softmax", "one_vs_rest") if classes > 2 else ("logit",) if classes else ("identity",)
+        if self.link not in links:
+            raise ValueError("the link does not fit the target")
         if (
-            outputs != (classes if classes > 2 else 1)
-            or self._has_trees_by_class * len(self.trees.roots) % outputs
+            n_margins != (classes if classes > 2 else 1)
+            or self.trees_per_round not in (1, n_margins)
+            or len(self.trees.roots) % self.trees_per_round
         ):
             raise ValueError("the trees do not fit the classes")
+        self.trees.check(self.features, n_margins // self.trees_per_round)
 
-    @property
-    def _has_trees_by_class(self) -> bool:
-        return len(self.base) > 1 and [len(each) for each in self.trees.estimates[:1]] == [1]
+    def _apply_link(self, steps: ScoringSteps, margins: list[Expr]) -> list[Expr]:
+        if self.link == "identity":
+            return margins
+        if self.link == "softmax":
+            return class_probabilities(steps, margins, 0)
+        probabilities = steps.add(sigmoid(margin, SCORE_LIMIT) for margin in margins)
+        if self.link == "logit":
+            return [q.sub(1.0, probabilities[0]), *probabilities]
+        return _as_shares(steps, probabilities)
 
     def score(self, steps: ScoringSteps) -> Scores:
-        leaves, classes, outputs = self.leaves(steps), len(self.target.labels), len(self.base)
-        trees = range(len(self.trees.roots))
-        sums = leaves.estimates(
-            [(trees[at::outputs], 0) if self._has_trees_by_class else (trees, at) for at in range(outputs)]
+        leaves, classes, per_round = self.leaves(steps), self.target.classes, self.trees_per_round
+        trees, outputs = range(len(self.trees.roots)), range(self.trees.n_outputs)
+        sums = leaves.sum_values(
+            [(trees[first::per_round], output) for first in range(per_round) for output in outputs]
         )
-        values = steps.add(q.add(total, base) for total, base in zip(sums, self.base, strict=True))
-        if classes == 2 or self._has_trees_by_class:
-            values = steps.add(sigmoid(value, SCORE_LIMIT) for value in values)
-            values = [q.sub(1.0, values[0]), *values] if classes == 2 else _as_shares(steps, values)
-        elif classes:
-            values = class_probabilities(steps, values, 0)
+        margins = steps.add(q.add(total, base) for total, base in zip(sums, self.base, strict=True))
+        values = self._apply_link(steps, margins)
 
         def contributions(output: Expr) -> dict[str, Expr]:
-            if self._has_trees_by_class:
-                moves = Moves(self.trees)
-                sums = {at: leaves.total_by_turns(classes, moves.of(at), output) for at in self.trees.used}
+            if per_round > 1:
+                paths = PathChanges(self.trees)
+                sums = {
+                    at: leaves.sum_table_by_round(paths.leaf_table(at), per_round, output)
+                    for at in self.trees.used_features
+                }
             else:
-                sums = summed_moves(steps, self.trees, self.features, leaves, output)
+                sums = path_contributions(steps, self.trees, self.features, leaves, output)
             sign = q.sub(q.mul(output, 2.0), 1.0) if classes == 2 else 1.0
             return {self.features[at].name: q.mul(total, sign) for at, total in sums.items()}
 
         def base(output: Expr) -> Expr:
-            roots = (Moves(self.trees).root_values.reshape(-1, outputs).sum(axis=0) + self.base).tolist()
+            by_round = PathChanges(self.trees).root_values.reshape(-1, len(self.base))
+            roots = (by_round.sum(axis=0) + self.base).tolist()
             return pick_output(output, [-roots[0], *roots] if classes == 2 else roots)
 
-        scale = "one_vs_rest_log_odds" if self._has_trees_by_class else margin_scale(self.target)
+        scale = "one_vs_rest_log_odds" if self.link == "one_vs_rest" else margin_scale(self.target)
         return Scores(values, {}, Explanation(scale, base, contributions))
 
 

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from indb.core.arrays import Flags, Floats, Integers
 from indb.core.sections import counted
 from indb.data.columns.feature import Feature
 from indb.data.encoding import Encoding
 from indb.data.encoding_batches import Batch
-from indb.methods.packing.leaves import Leaves
-from indb.methods.packing.packed import LARGE_TABLE, LEAF, PackedTrees
-from indb.methods.packing.packed_sql import reached_leaves
+from indb.methods.flat_trees.building import FlatTreesBuilder
+from indb.methods.flat_trees.forms import LARGE_TABLE, find_leaves
+from indb.methods.flat_trees.leaves import ReachedLeaves
+from indb.methods.flat_trees.trees import LEAF, FlatTrees
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
@@ -32,8 +33,8 @@ class ForestShape(NamedTuple):
 
 
 class Forest(Struct):
-    trees: PackedTrees
-    """A leaf's estimate is its path length: its depth, plus the splits that its rows would still need."""
+    trees: FlatTrees
+    """A leaf's value is its path length: its depth, plus the splits that its rows would still need."""
     rows_per_tree: int
     large_tables: bool = False
     """It was trained on many rows, so its stored SQL is written to score many."""
@@ -46,13 +47,13 @@ class Forest(Struct):
         if self.rows_per_tree < 2:
             raise ValueError("the trees have too few rows")
 
-    def leaves(self, steps: ScoringSteps, features: Sequence[Feature]) -> Leaves:
-        return reached_leaves(steps, self.trees, features, self.large_tables)
+    def leaves(self, steps: ScoringSteps, features: Sequence[Feature]) -> ReachedLeaves:
+        return find_leaves(steps, self.trees, features, self.large_tables)
 
-    def score(self, leaves: Leaves) -> Expr:
+    def score(self, leaves: ReachedLeaves) -> Expr:
         """From 0 to 1. It is 0.5 for a row whose paths are as long as in a random search tree."""
         count = len(self.trees.roots)
-        [length] = leaves.estimates([(range(count), 0)])
+        [length] = leaves.sum_values([(range(count), 0)])
         exponent = q.div(q.cast(length, "DOUBLE"), -count * mean_path_length(self.rows_per_tree))
         return q.call("POWER", 2.0, exponent)
 
@@ -79,7 +80,7 @@ def grow_forest(
     grower = _Grower(_Cells.of(sample.take(used), encoding, features), features, size, random)
     for rows in positions.reshape(drawn.shape):
         grower.add_tree(rows)
-    return Forest(grower.finished(encoding), size, table_rows >= LARGE_TABLE)
+    return Forest(grower.finish(encoding), size, table_rows >= LARGE_TABLE)
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class _Cells:
 
 
 class _Grower:
-    """Grows trees one at a time, straight into their packed form."""
+    """Grows the trees one at a time."""
 
     def __init__(
         self, cells: _Cells, features: Sequence[Feature], size: int, random: np.random.Generator
@@ -113,29 +114,21 @@ class _Grower:
         self._cells, self._features, self._size, self._random = cells, features, size, random
         self._max_depth = math.ceil(math.log2(size))
         self._path_lengths = [mean_path_length(rows) for rows in range(size + 1)]
-        self._trees = PackedTrees([[] for _ in features])
-        self._estimates: dict[float, int] = {}
-        self._subsets: dict[str, int] = {}
-        self._last_left_cells: dict[int, float] = {}
-        """By node, for the splits on numbers. It is infinite where only missing values go right."""
+        self._builder = FlatTreesBuilder()
+        """Until `finish`, a threshold is the last cell of the grid that goes left."""
 
     def add_tree(self, rows: Integers) -> None:
-        trees, root, nodes = self._trees, len(self._trees.feature), [(rows, 0)]
-        trees.roots.append(root)
+        self._builder.start_tree()
+        nodes = [(rows, 0)]
         for rows, depth in nodes:  # the list grows by each split's children
             feature = self._varying_feature(rows) if depth < self._max_depth and len(rows) > 1 else LEAF
             if feature == LEAF:
-                length = round(depth + self._path_lengths[len(rows)], 4)
-                left = max(round(1000 * len(rows) / self._size), 1)
-                detail = self._estimates.setdefault(length, len(self._estimates))
+                length = round(float(depth + self._path_lengths[len(rows)]), 4)
+                self._builder.add_leaf([length], cover=max(round(1000 * len(rows) / self._size), 1))
             else:
                 split = self._split_category if self._cells.is_category[feature] else self._split_number
-                goes_right, detail = split(feature, self._cells.values[rows, feature])
-                left = root + len(nodes)
+                goes_right = split(feature, self._cells.values[rows, feature])
                 nodes += [(rows[~goes_right], depth + 1), (rows[goes_right], depth + 1)]
-            trees.feature.append(feature)
-            trees.left.append(left)
-            trees.detail.append(detail)
 
     def _varying_feature(self, rows: Integers) -> int:
         """A random feature in which the rows differ, or LEAF if there is none."""
@@ -144,23 +137,24 @@ class _Grower:
         varying = np.flatnonzero(((values != values[0]) & ~(is_missing & is_missing[0])).any(axis=0))
         return int(varying[int(self._random.random() * len(varying))]) if len(varying) else LEAF
 
-    def _split_number(self, feature: int, cells: Floats) -> tuple[Flags, int]:
-        """Which rows go right, and whether a missing value does.
+    def _split_number(self, feature: int, cells: Floats) -> Flags:
+        """Add a split on a number, and return which rows go right.
 
         If some rows lack the value, half of the splits set those apart. Otherwise they follow the majority.
         """
         is_missing = np.isnan(cells)
-        low, high, node = np.fmin.reduce(cells), np.fmax.reduce(cells), len(self._trees.feature)
+        low, high = np.fmin.reduce(cells), np.fmax.reduce(cells)
         if low == high or (is_missing.any() and self._random.random() < 0.5):
-            self._last_left_cells[node] = math.inf
-            return is_missing, 1
-        last_left = self._last_left_cells[node] = low + int(self._random.random() * (high - low))
+            self._builder.add_number_split(feature, None, missing_left=False)
+            return is_missing
+        last_left = low + int(self._random.random() * (high - low))
         goes_right = cells > last_left
-        missing_goes_right = 2 * np.count_nonzero(goes_right) > len(cells) - np.count_nonzero(is_missing)
-        return goes_right | is_missing if missing_goes_right else goes_right, int(missing_goes_right)
+        missing_left = 2 * np.count_nonzero(goes_right) <= len(cells) - np.count_nonzero(is_missing)
+        self._builder.add_number_split(feature, last_left, bool(missing_left))
+        return np.asarray(goes_right if missing_left else goes_right | is_missing)
 
-    def _split_category(self, feature: int, values: Floats) -> tuple[Flags, int]:
-        """Which rows go right, and the index of the subset. A level that the rows lack follows the minority."""
+    def _split_category(self, feature: int, values: Floats) -> Flags:
+        """Add a split on a category, and return which rows go right. A level that they lack follows the minority."""
         codes = values.astype(np.int64)
         present = self._random.permutation(np.unique(codes))
         count = self._random.integers(1, len(present))
@@ -170,24 +164,16 @@ class _Grower:
         if 2 * np.count_nonzero(goes_right) < len(codes):
             routes[:] = 1
             routes[present[count:]] = 0
-        subset = (routes + ord("0")).tobytes().decode()
-        return goes_right, self._subsets.setdefault(subset, len(self._subsets))
+        self._builder.add_category_split(feature, routes.tolist())
+        return np.asarray(goes_right)
 
-    def finished(self, encoding: Encoding) -> PackedTrees:
-        """The trees, with their thresholds in the columns' own units."""
-        trees, detail = self._trees, np.array(self._trees.detail)
-        nodes = np.array(list(self._last_left_cells), dtype=np.int64)
-        cells, split_features = np.array(list(self._last_left_cells.values())), np.array(trees.feature)[nodes]
+    def finish(self, encoding: Encoding) -> FlatTrees:
+        """Return the trees, with their thresholds in the columns' own units."""
+        trees = self._builder.finish()
+        on_number = ~trees.nodes.is_leaf & ~self._cells.is_category[trees.nodes.feature]
+        cells, features = trees.nodes.threshold[on_number], trees.nodes.feature[on_number]
+        thresholds = np.full(len(cells), None)
         for number in encoding.numbers:
-            is_own = split_features == number.feature
-            has_threshold = np.isfinite(cells[is_own])
-            thresholds = np.full(len(has_threshold), np.inf)
-            thresholds[has_threshold] = number.decode(
-                (cells[is_own][has_threshold] + 1 + GRID_OFFSET) * GRID_STEP
-            )
-            edges = np.unique(thresholds[has_threshold])
-            trees.edges[number.feature] = edges.tolist()
-            detail[nodes[is_own]] += 2 * (np.searchsorted(edges, thresholds) + 1)
-        trees.detail, trees.subsets = detail.tolist(), list(self._subsets)
-        trees.estimates = [[length] for length in self._estimates]
-        return trees
+            is_own = (features == number.feature) & np.isfinite(cells)
+            thresholds[is_own] = number.decode((cells[is_own] + 1 + GRID_OFFSET) * GRID_STEP).tolist()
+        return structs.replace(trees, threshold=thresholds.tolist())

@@ -13,10 +13,11 @@ from indb.learners.trees import reading
 from indb.learners.trees.conditions import entry_conditions, path_conditions
 from indb.learners.trees.pruning import PruningStep
 from indb.methods.counting.splits import SHARED
+from indb.methods.flat_trees.building import flatten_tree
+from indb.methods.flat_trees.forms import LARGE_TABLE, is_worth_writing_out
+from indb.methods.flat_trees.walking import walk_to_leaves
 from indb.methods.growth.tree import Node, Tree, check_tree, gain_shares, leaf_count, walk
 from indb.methods.growth.tree_sql import TreeSql, split_effects, used_features
-from indb.methods.packing.packed import LARGE_TABLE, packed_tree
-from indb.methods.packing.walking import is_worth_writing_out, walked_leaves
 from indb.methods.relevance.measures import Relevance
 from indb.methods.relevance.ranking import RankedColumn, ranking_section
 from indb.model.conditions import Condition, compared_value
@@ -85,8 +86,8 @@ class TreePredictor(Predictor, kw_only=True):
             or is_worth_writing_out(steps, lists, splits, tree[0].rows >= LARGE_TABLE, LONE_TREE_SAVING)
         ):
             return TreeSql(steps, self.features, self.used()).descend(tree, int)
-        packed, indexes = packed_tree(tree, len(self.features))
-        [leaf] = steps.add([lists.element(walked_leaves(steps, packed, self.features, lists), q.literal(1))])
+        flat, indexes = flatten_tree(tree)
+        [leaf] = steps.add([lists.element(walk_to_leaves(steps, flat, self.features, lists), q.literal(1))])
         return steps.dialect.lookup(q.sub(leaf, 1), indexes)
 
     def used(self) -> list[int]:

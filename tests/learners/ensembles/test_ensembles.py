@@ -6,7 +6,7 @@ import pytest
 import indb
 from indb.engines.postgres.lists import PostgresLists
 from indb.learners.ensembles import boost
-from indb.methods.packing import packed_sql
+from indb.methods.flat_trees import forms
 from tests.learners.linear.fitted import predictions
 
 SCORE = "sin(6 * u(i, 1)) + 2 * u(i, 2) * u(i, 3) + (i % 5 = 1)::INTEGER + u(i, 4)"
@@ -35,8 +35,8 @@ def test_walking_lists_scores_like_case_expressions(request, engine, monkeypatch
     value, found = "prediction" if target == SCORE else "probability", []
     monkeypatch.setattr(PostgresLists, "MAX_EXPRESSIONS", 0)
     for splits, features in ((10**6, 0), (0, 0), (0, 100)):
-        monkeypatch.setattr(packed_sql, "WRITTEN_OUT_UP_TO", splits)
-        monkeypatch.setattr(packed_sql, "SUMMED_UP_TO_FEATURES", features)
+        monkeypatch.setattr(forms, "ALWAYS_WRITTEN_OUT", splits)
+        monkeypatch.setattr(forms, "MAX_LOOKUP_FEATURES", features)
         lab.db.predict("m", "t", into="scored", replace=True, reasons=1)
         found.append(np.array(lab.rows(f"SELECT {value}, reason_1_effect FROM scored ORDER BY id")))
     assert found[0] == pytest.approx(found[1], abs=1e-9) and found[0] == pytest.approx(found[2], abs=1e-9)
@@ -89,7 +89,7 @@ def test_a_forests_trees_get_bounded_samples(lab):
     lab.table("t", ROWS.format(TARGETS["two"], 4_000))
     model = lab.fit("forest", trees=20, sample_rows=200, holdout=0.25)
     assert "about 200 rows" in model.notes[0] and model.metrics["auc"] > 0.9
-    assert model.predictor.trees.splits < 20 * 100
+    assert model.predictor.trees.n_splits < 20 * 100
 
 
 @each_ensemble

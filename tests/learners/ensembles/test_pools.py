@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 import indb
@@ -30,15 +29,16 @@ def assert_same_trees(one, other):
         return (
             trees.roots,
             trees.feature,
-            trees.edges,
+            trees.threshold,
+            trees.missing_left,
+            trees.subset_index,
             trees.subsets,
-            np.where(np.array(trees.feature) < 0, 0, trees.detail).tolist(),
         )
 
     def values(trees):
-        return np.array(trees.estimates)[np.array(trees.detail)[np.array(trees.feature) < 0]]
+        return trees.node_values()
 
-    assert one.trees.splits > 20 and one.settings == other.settings
+    assert one.trees.n_splits > 20 and one.settings == other.settings
     assert structure(one.trees) == structure(other.trees)
     assert values(one.trees) == pytest.approx(values(other.trees), abs=2e-5)
 

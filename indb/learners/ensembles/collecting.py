@@ -1,0 +1,84 @@
+"""Collecting an ensemble's grown trees into their stored form, by whole arrays, since a forest has so many nodes."""
+
+import math
+
+import numpy as np
+
+from indb.core.arrays import Floats, Integers
+from indb.methods.counting.histograms import Layout
+from indb.methods.counting.splits import Splits
+from indb.methods.counting.statistics import TINY
+from indb.methods.flat_trees.trees import LEAF, FlatTrees
+from indb.methods.growth.grown import Grown
+
+VALUE_DIGITS = 5
+"""Leaf values are rounded far below their own error, which makes the model several times smaller."""
+TREE_COVER = 1000
+"""A leaf's cover is stored as a whole number of at least 1, in thousandths of its tree's training weight."""
+
+
+class TreeCollector:
+    """Collects grown trees, and the gain of each feature in them."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._gains = layout, np.zeros(len(layout.features))
+        self._roots: list[int] = []
+        self._feature: list[int] = []
+        self._threshold: list[float | None] = []
+        self._missing_left: list[bool] = []
+        self._subset_of_split: list[str] = []
+        self._cover: list[float] = []
+        self._values: list[Floats] = []
+
+    def add(self, grown: Grown, values: Floats, weights: Floats) -> None:
+        """Add trees. `values` has the shape (outputs, nodes), and `weights` (nodes,). Only the leaves' are read."""
+        is_leaf, order = ~grown.is_split, np.argsort(grown.tree, kind="stable")
+        feature, leaves = np.full(len(grown), LEAF), order[is_leaf[order]]
+        if grown.level_splits:
+            splits = Splits.joined(grown.level_splits)
+            feature[splits.node] = splits.feature
+            self._gains += np.bincount(splits.feature, splits.gain, len(self._gains))
+            self._add_splits(splits, np.argsort(grown.tree[splits.node], kind="stable"))
+        self._roots += (len(self._feature) + np.flatnonzero(order < grown.levels[0].stop)).tolist()
+        self._feature += feature[order].tolist()
+        tree_weights = np.bincount(grown.tree, weights * is_leaf)[grown.tree]
+        cover = np.maximum(TREE_COVER * weights / np.maximum(tree_weights, TINY), 1).round()
+        self._cover += cover[leaves].astype(np.int64).tolist()
+        self._values.append(values[:, leaves].T)
+
+    def _add_splits(self, splits: Splits, order: Integers) -> None:
+        layout = self._layout
+        on_category = layout.is_category[splits.feature[order]]
+        numbers, categories = order[~on_category], order[on_category]
+        cuts = splits.cuts[splits.families.starts[numbers]]
+        thresholds = layout.edges[layout.offsets[splits.feature[numbers]] + cuts]  # NaN where there is no cut
+        self._threshold += [None if math.isnan(each) else each for each in thresholds.tolist()]
+        self._missing_left += (splits.missing[numbers] == 0).tolist()
+        digits = (splits.routes + ord("0")).astype(np.uint8).tobytes().decode()
+        bounds = [0, *np.cumsum(splits.route_counts).tolist()]
+        self._subset_of_split += [digits[bounds[split] : bounds[split + 1]] for split in categories.tolist()]
+
+    def gain_shares(self) -> dict[str, float]:
+        shares = self._gains / max(self._gains.sum(), TINY)
+        return {each.name: share for each, share in zip(self._layout.features, shares.tolist(), strict=True)}
+
+    def finish(self) -> FlatTrees:
+        values = np.vstack(self._values)
+        values = np.round(values, VALUE_DIGITS - int(np.log10(max(np.abs(values).max(), 1e-200)))) + 0.0
+        row_bytes = np.ascontiguousarray(values).view(f"V{values.itemsize * values.shape[1]}").ravel()
+        distinct_values: dict[bytes, int] = {}
+        value_index = [distinct_values.setdefault(row, len(distinct_values)) for row in row_bytes.tolist()]
+        subsets: dict[str, int] = {}
+        subset_index = [subsets.setdefault(subset, len(subsets)) for subset in self._subset_of_split]
+        return FlatTrees(
+            roots=self._roots,
+            feature=self._feature,
+            categorical_features=np.flatnonzero(self._layout.is_category).tolist(),
+            threshold=self._threshold,
+            missing_left=self._missing_left,
+            subset_index=subset_index,
+            subsets=list(subsets),
+            cover=self._cover,
+            value_index=value_index,
+            values=np.frombuffer(b"".join(distinct_values)).reshape(len(distinct_values), -1).tolist(),
+        )

@@ -1,0 +1,68 @@
+"""Packing the splits of flat trees for SQL that loops over lists. Nothing here is stored.
+
+Each number is binned once, at the thresholds that the trees use. Every split then looks up its branch by a code.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sqlglot import exp
+
+from indb.core.arrays import Floats
+from indb.data.columns.feature import Feature
+from indb.methods.counting.splits import Routing
+from indb.methods.flat_trees.trees import NO_SUBSET, FlatTrees
+from indb.model.steps import ScoringSteps
+from indb.sqlgen import expr as q
+from indb.sqlgen.expr import Expr
+from indb.sqlgen.lists import Lists, Numbers
+
+WORD_BITS = 63
+"""The bits of a BIGINT, without its sign."""
+
+
+class PackedSplits:
+    """The splits of flat trees, as a `Routing` from the features' codes to branches, with an entry for each node."""
+
+    def __init__(self, trees: FlatTrees, features: Sequence[Feature]) -> None:
+        nodes, self._features = trees.nodes, features
+        self._edges: dict[int, Floats] = {}
+        self.n_codes: dict[int, int] = {}
+        """For each feature that the trees use, in order, how many codes it has."""
+        last_left_code = np.zeros_like(nodes.feature)
+        for index in trees.used_features:
+            if features[index].is_category:
+                self.n_codes[index] = features[index].other_code + 1
+            else:
+                splits = np.flatnonzero(nodes.feature == index)
+                thresholds, ranks = np.unique(nodes.threshold[splits], return_inverse=True)
+                last_left_code[splits], self._edges[index] = ranks + 1, thresholds[np.isfinite(thresholds)]
+                self.n_codes[index] = len(self._edges[index]) + 2
+        routes = np.frombuffer("".join(trees.subsets).encode(), dtype=np.uint8).astype(np.int64) - ord("0")
+        starts = np.cumsum([0, *map(len, trees.subsets)])[nodes.subset_index]
+        starts[nodes.subset_index == NO_SUBSET] = -1
+        missing_branch = np.where(nodes.missing_left, 0, 1)
+        self.routing = Routing.of(last_left_code, missing_branch, routes, starts, max(self.n_codes.values()))
+
+    def codes(self, steps: ScoringSteps) -> list[Expr]:
+        """Return the SQL for the code of each feature that the trees use."""
+        dialect, used = steps.dialect, [self._features[index] for index in self.n_codes]
+        values = steps.add(
+            each.code(dialect) if each.is_category else each.raw_number(dialect) for each in used
+        )
+        return [
+            q.cast(dialect.bin_code(value, self._edges[index]) if index in self._edges else value, "BIGINT")
+            for index, value in zip(self.n_codes, values, strict=True)
+        ]
+
+
+def bit_field(word: Expr, low: int, high: int) -> Expr:
+    """Return the number in a word's bits from `low` up to, but not including, `high`."""
+    shifted = exp.Paren(this=exp.BitwiseRightShift(this=word, expression=q.literal(low))) if low else word
+    return q.bit_and(shifted, (1 << high - low) - 1)
+
+
+def long_list(steps: ScoringSteps, lists: Lists, values: Numbers) -> Expr:
+    """Return a constant list that a loop can read without the engine building it again and again."""
+    constant = lists.constant(values)
+    return steps.constant(constant) if lists.REBUILDS_CONSTANTS else constant
