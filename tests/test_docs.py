@@ -53,6 +53,7 @@ def test_examples_use_real_options_and_links_lead_somewhere():
                 assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
+@pytest.mark.sweep
 def test_the_textbook_example_prints_what_it_shows(tmp_path):
     (tmp_path / "docs").symlink_to(ROOT / "docs")
     for language, block in blocks("docs/textbook.md", "sh", "console"):
@@ -65,6 +66,7 @@ def test_the_textbook_example_prints_what_it_shows(tmp_path):
             assert not expected or [line.rstrip() for line in done.stdout.splitlines()] == expected
 
 
+@pytest.mark.sweep
 def test_the_tutorial_prints_the_lines_that_it_shows(tmp_path):
     for language, block in blocks("docs/tutorial.md", "sh", "console"):
         for part in block.split("$ ")[1:] if language == "console" else block.splitlines():
@@ -75,6 +77,7 @@ def test_the_tutorial_prints_the_lines_that_it_shows(tmp_path):
             assert [line for line in shown if " ".join(line.split()) not in printed] == [], done.stdout
 
 
+@pytest.mark.sweep
 def test_the_readme_and_the_python_example_run(tmp_path, monkeypatch, capsys):
     for command in ["indb demo", *blocks("README.md", "sh")[1][1].splitlines()]:
         done = run_cli(*shlex.split(command)[1:], cwd=tmp_path)

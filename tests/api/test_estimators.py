@@ -22,6 +22,7 @@ def test_the_checks_of_scikit_learn(estimator):
     }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("library", [pd, pl])
 def test_a_search_on_a_frame_with_text_and_gaps(library):
     size = np.random.default_rng(0).random(200)

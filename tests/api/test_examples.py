@@ -1,9 +1,12 @@
 """The examples in docs/python.md and docs/sql.md."""
 
+import pytest
+
 from tests.lab import shared
 from tests.test_docs import blocks
 
 
+@pytest.mark.sweep
 def test_the_python_examples_run(lab, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, source, rows in [("flights", "nycflights13", 4_000), ("ames", "ames", 600)]:

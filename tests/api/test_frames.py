@@ -77,6 +77,7 @@ def test_model_predict_checks_its_inputs(lab):
         lab.db.fit(pd.DataFrame({"a": [1j]}))
 
 
+@pytest.mark.sweep
 def test_results_convert_and_print(lab, tmp_path):
     db = lab.db
     model = db.fit("t", target="y", name="<m>")

@@ -106,6 +106,7 @@ def test_function_bodies_keep_their_semicolons_on_postgres(postgres, tmp_path):
     assert postgres.db.sql(file=script).rows == [(3, "Asia/Tokyo", "';")]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_script_from_the_command_line(tmp_path, encoding):
     (tmp_path / "s.sql").write_text(

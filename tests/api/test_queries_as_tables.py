@@ -39,6 +39,7 @@ def test_a_query_gives_the_model_of_its_rows_and_is_recorded(anywhere):
     assert db.predict(model, query=JOINED).rows == 300
 
 
+@pytest.mark.sweep
 def test_every_command_that_reads_a_table_takes_a_query(lab, tmp_path):
     db, before = flights(lab).db, lab.state()
     model = db.fit(query=JOINED, target="late", name="m")
@@ -111,6 +112,7 @@ def test_a_query_changes_neither_rows_nor_settings_on_postgres(postgres):
     assert postgres.state() == before and postgres.fetch("SELECT count(*) FROM carriers") == [(6,)]
 
 
+@pytest.mark.sweep
 def test_a_query_of_a_file_needs_no_database_yet(tmp_path):
     (tmp_path / "x.csv").write_text("a,b\n" + "".join(f"{i % 7},{i % 5}\n" for i in range(70)))
     done = run_cli("fit", "--query", "SELECT a, b, a + b > 5 AS y FROM 'x.csv'", "--json", cwd=tmp_path)

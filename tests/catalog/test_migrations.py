@@ -60,6 +60,7 @@ def test_a_read_only_database_is_read_as_it_is(frozen):
     assert frozen.read_bytes() == before
 
 
+@pytest.mark.sweep
 def test_a_write_migrates_and_everything_reads_as_before(frozen):
     with Lab(frozen) as lab:
         names = sorted({entry.name for entry in lab.db.models()})

@@ -139,6 +139,7 @@ def test_names_resolve_as_in_duckdb(lab, path):
             assert (found and lab.rows(f"FROM {found.table.sql('duckdb')}")) == expected, parts
 
 
+@pytest.mark.sweep
 def test_only_ascii_letters_fold_in_duckdb(lab):
     lab.table("t", 'SELECT i % 2 AS "Öl", i % 5 AS "öl", i % 3 AS "Maße", i % 2 = 0 AS y FROM range(60) r(i)')
     assert [each.name for each in lab.db.fit("t", name="öl", features="öL").predictor.features] == ["öl"]

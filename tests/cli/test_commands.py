@@ -23,6 +23,7 @@ def demo(tmp_path_factory):
     return folder, done.stdout
 
 
+@pytest.mark.sweep
 def test_the_demo_suggests_a_query_that_works_and_can_run_twice(demo):
     folder, printed = demo
     assert "synthetic" in printed
@@ -80,6 +81,7 @@ def test_a_malformed_command_is_shown_its_usage(demo, arguments, code, words):
     assert done.returncode == code and printed.startswith("Usage: indb") and words in printed
 
 
+@pytest.mark.sweep
 def test_a_tree_is_fitted_without_loading_the_slow_libraries(demo):
     timed = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
     done = run_cli("fit", "--table", "loans", "--holdout", "0", "--json", cwd=demo[0], env=timed)
@@ -95,6 +97,7 @@ def test_the_demo_leaves_a_users_database_alone(tmp_path):
     assert done.returncode == 1 and "your own tables" in done.stderr
 
 
+@pytest.mark.sweep
 def test_names_and_labels_never_act_on_a_terminal(tmp_path):
     with Lab(tmp_path / "t.duckdb") as lab:
         lab.table(

@@ -164,6 +164,7 @@ def test_a_full_spill_folder_loses_nothing(folder):
     assert whole_versions(folder) == 1
 
 
+@pytest.mark.sweep
 def test_a_read_only_file_can_be_read(folder):
     if WITHOUT_OVERRIDE and (
         not shutil.which("setpriv") or subprocess.run([*WITHOUT_OVERRIDE, "true"]).returncode
@@ -188,6 +189,7 @@ def test_a_locked_file_names_its_holder(folder):
         assert_refused(run_cli(*COMMANDS["fit"].split(), cwd=folder), f"(PID {os.getpid()})")
 
 
+@pytest.mark.sweep
 def test_two_fits_at_once_each_finish_or_say_why_not(folder):
     arguments = [*COMMANDS["fit"].split(), "--json"]
     with started_cli(*arguments, cwd=folder) as first, started_cli(*arguments, cwd=folder) as second:

@@ -46,6 +46,7 @@ def test_a_large_table_gets_one_holdout(lab, monkeypatch):
     ]
 
 
+@pytest.mark.sweep
 def test_stored_models_on_one_table(lab):
     lab.table("t", CHECKERED.format(600))
     lab.table("later", CHECKERED.format("600, 1600"))
@@ -72,6 +73,7 @@ def test_stored_models_on_one_table(lab):
             lab.db.compare("t", **options)
 
 
+@pytest.mark.sweep
 def test_only_the_practical_algorithms_are_taken_unless_all_are_asked_for(lab, monkeypatch):
     for name, algorithm in reversed(list(ALGORITHMS.items())):  # so that undoing it keeps their order
         monkeypatch.delitem(ALGORITHMS, name)

@@ -51,6 +51,7 @@ def test_rows_that_agree_by_chance_are_not_taken_for_training_rows(lab):
         assert lab.db.evaluate("m", "later").warning is None
 
 
+@pytest.mark.sweep
 def test_a_read_only_database_still_gives_its_figures(tmp_path):
     path = tmp_path / "bank.duckdb"
     with Lab(path) as lab:

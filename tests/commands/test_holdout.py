@@ -88,6 +88,7 @@ def test_rows_that_cannot_be_divided_are_refused(lab):
             lab.db.fit("t", **options)
 
 
+@pytest.mark.sweep
 def test_a_class_that_is_never_predicted_is_pointed_out(lab):
     lab.table("t", RARE)
     assert "never predicts 1, the class of" in text(lab.db.fit("t"))

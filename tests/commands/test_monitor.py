@@ -128,6 +128,7 @@ def test_a_large_table_is_counted_whole_and_scored_in_part(fitted):
     assert {each.verdict for each in found.drift} == {"stable", "time"}
 
 
+@pytest.mark.sweep
 def test_resampling_and_other_kinds_of_model_show_no_false_drift(lab):
     rows = "SELECT u(i, 1) AS x, u(i, 2) AS z, u(i, 1) > 0.95 AS y FROM range({}) r(i)"
     lab.table("t", rows.format(3000))
@@ -171,6 +172,7 @@ def test_wrong_requests_are_explained(fitted):
             fitted.db.monitor("m", table, **options)
 
 
+@pytest.mark.sweep
 def test_the_exit_code_fails_a_pipeline_even_where_nothing_can_be_stored(tmp_path):
     with Lab(tmp_path / "bank.duckdb") as lab:
         lab.table("t", ROWS.format(1000))

@@ -120,6 +120,7 @@ def test_a_change_too_slight_for_any_one_day_shows_in_all_together(lab):
     assert "rate" in {each.feature for each in found.drift if each.verdict == "drifted"}
 
 
+@pytest.mark.sweep
 def test_segments_are_judged_only_together(lab, tmp_path):
     make_tables(lab)
     lab.fit(**LOGISTIC)

@@ -95,6 +95,7 @@ def test_wrong_calls(lab, options, error, message):
         validated(lab, **options)
 
 
+@pytest.mark.sweep
 def test_the_command(tmp_path):
     with Lab(tmp_path / "shops.duckdb") as lab:
         lab.table("t", ROWS.format(200))
@@ -110,6 +111,7 @@ def test_a_slow_algorithm_is_refused_sooner(lab):
         lab.db.validate("t", method="loo", algorithm="boost")
 
 
+@pytest.mark.sweep
 def test_folds_leave_no_work_tables_behind_them(lab):
     lab.table("t", ROWS.format(30000))
     alive, counts = set(), []

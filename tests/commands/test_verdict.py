@@ -11,6 +11,7 @@ def lines(result):
     return [line for section in result.sections() for line in section.lines]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("rows", [120, 1000])
 @pytest.mark.parametrize("target", ["u(i, {}) < 0.3", "u(i, {})", "'c' || floor(3 * u(i, {}))"])
 def test_a_useless_model_says_so_first(lab, target, rows):

@@ -67,6 +67,7 @@ def test_a_cost_may_be_a_column(lab):
     assert (estimate.cheapest_label, estimate.cheapest["cost"]) == ("bad", pytest.approx(40 * (~bad).mean()))
 
 
+@pytest.mark.sweep
 def test_any_command_that_measures_takes_a_column_as_a_cost(lab):
     lab.fit(rows=ROWS.format(300), holdout=None, **LOGISTIC)
     lab.table("later", ROWS.format("300, 700"))

@@ -101,6 +101,7 @@ def test_measures_of_probabilities(measured, rows):
     assert points[-1] == len(thresholds) - 1
 
 
+@pytest.mark.sweep
 @given(
     st.lists(
         st.tuples(st.integers(0, 2), st.tuples(*[st.integers(1, 4)] * 3), WEIGHTS), min_size=3, max_size=60

@@ -38,6 +38,7 @@ def test_a_group_without_events_scores_far_below_the_others_and_is_the_reason(su
     assert subject.lab.value(f"SELECT {named} FROM scored WHERE g = 'g0' AND x > 0.5") > 0.9
 
 
+@pytest.mark.sweep
 def test_small_groups_that_are_alike_do_as_well_as_one_model(subject):
     event = "x + luck > 1"
     make_tables(subject, "'g' || i % 10", subject.target(event), 400)
@@ -47,6 +48,7 @@ def test_small_groups_that_are_alike_do_as_well_as_one_model(subject):
     assert squared_error(subject, event) < 1.06 * pooled
 
 
+@pytest.mark.sweep
 def test_groups_that_differ_keep_their_own_models_whatever_their_weights(subject):
     event = "(x + luck / 4 > 0.625) = (g = 'g0')"
     make_tables(subject, "'g' || i % 2", subject.target(event), 400)
@@ -57,6 +59,7 @@ def test_groups_that_differ_keep_their_own_models_whatever_their_weights(subject
     assert plain < 0.13 and squared_error(subject, event) == pytest.approx(plain, abs=0.015)
 
 
+@pytest.mark.sweep
 def test_each_groups_interval_covers_its_share(regressor):
     make_tables(
         regressor, FOUR_GROUPS, "40 + 2 * x + (luck - 0.5) * CASE WHEN g = 'g0' THEN 40 ELSE 4 END", 2400

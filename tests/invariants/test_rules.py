@@ -18,6 +18,7 @@ def scores(subject, source="scored"):
 
 
 @pytest.mark.also_on_spark("cart-classification")
+@pytest.mark.all_cases
 def test_every_way_of_scoring_gives_the_same(subject):
     mixed_table(subject)
     subject.fit(holdout=0.3)

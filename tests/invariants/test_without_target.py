@@ -123,12 +123,14 @@ def test_hundreds_of_even_levels_hide_nothing(method):
     )
 
 
+@pytest.mark.all_cases
 def test_identifiers_are_no_features(method):
     identifiers = "id + 5000 AS serial_no, md5(id::VARCHAR) AS token, md5((id // 3)::VARCHAR) AS customer_id"
     model = method.assert_finds_the_truth(f"SELECT *, {identifiers} FROM ({method.table})")
     assert [each.name for each in model.predictor.features] == ["a", "b"]
 
 
+@pytest.mark.sweep
 def test_the_repeated_rows_of_an_entity_are_no_clusters(clusterer):
     columns = f"i // 30 AS customer_id, {bell(1, 'i // 30')} AS a, {bell(2, 'i // 30')} AS b"
     model = clusterer.fit(f"SELECT i AS id, 0 AS truth, {columns} FROM range(1800) r(i)")

@@ -110,6 +110,7 @@ def last_stumps_values(lab, count):
     return sums(lab, stumps(count), [count - 1], walking.walk_to_leaves)
 
 
+@pytest.mark.sweep
 def test_nodes_beyond_22_bits_are_reached(lab):
     assert last_stumps_values(lab, 2**22 // 3 + 10) == [1, 2]
 

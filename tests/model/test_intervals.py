@@ -29,6 +29,7 @@ def test_each_kind_of_row_is_covered_by_a_width_of_its_own(request, engine):
     assert [calm[1], noisy[1]] == pytest.approx([0.9, 4.5], rel=0.15)
 
 
+@pytest.mark.sweep
 def test_errors_that_grow_with_the_prediction_widen_the_interval(lab):
     make_tables(lab, "8 * x", 6000)
     lab.fit("cart", holdout=None)

@@ -61,6 +61,7 @@ def test_a_new_learner_has_every_command(toys, tmp_path, target, metric, least):
     assert "Cut at 0.6" in report(toys, tmp_path, "m")
 
 
+@pytest.mark.sweep
 def test_a_predictor_can_be_made_of_others(toys, tmp_path):
     db, names = toys.db, ["cart", "svm", "stump"]
     model = db.fit("t", algorithm="average", averaged=names, name="m")

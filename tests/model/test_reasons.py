@@ -90,6 +90,7 @@ def test_views_and_exports_give_the_same_reasons(lab):
         lab.db.predict("m", "t", reasons_for="high")
 
 
+@pytest.mark.sweep
 def test_a_query_of_very_many_steps_can_be_written(lab):
     numbers = ", ".join(f"u(i, {k}) AS x{k}" for k in range(25))
     lab.table("t", f"SELECT {numbers}, x0 + u(i, 30) AS y FROM range(200) r(i)")

@@ -36,6 +36,7 @@ def test_the_textbook_tree_has_its_counts_and_impurity_in_each_format(lab, tmp_p
     assert [line.partition("→ ")[2] for line in leaves] == ["no, P = 1.00", "yes, P = 1.00"]
 
 
+@pytest.mark.sweep
 def test_a_large_tree_is_cut_to_a_slide_and_no_boxes_overlap(lab, tmp_path):
     lab.table("t", "SELECT u(i, 1) AS x, u(i, 2) AS z, x * z + u(i, 3) AS y FROM range(600) r(i)")
     lab.db.fit("t", name="m", target="y", prune="none", holdout=0, min_leaf=1)

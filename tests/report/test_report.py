@@ -55,6 +55,7 @@ def reported(lab, tmp_path, models="m", **options):
     return (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.sweep
 def test_a_large_tree_folds_in_a_browser_and_labels_stay_text(lab, tmp_path):
     labels = "[" + ", ".join(f"'{label}'" for label in LABELS) + "]"
     lab.table("t", ROWS.format(f"{labels}[1 + floor(1.5 * (u(i, 1) + u(i, 3)))::INTEGER]"))
@@ -79,6 +80,7 @@ def test_a_large_tree_folds_in_a_browser_and_labels_stay_text(lab, tmp_path):
         assert text in found["text"]
 
 
+@pytest.mark.sweep
 def test_several_models_are_overlaid(lab, tmp_path):
     lab.table("t", TWO_CLASSES)
     models = [

@@ -79,6 +79,7 @@ def test_partial_dependence_is_the_mean_score_with_one_column_changed(lab):
             assert point.prediction == pytest.approx(expected)
 
 
+@pytest.mark.sweep
 def test_stored_drift_checks_are_drawn_with_the_newest_figures_for_each_period(lab, tmp_path):
     lab.table("t", ROWS.format(2000))
     lab.table("later", ROWS.format("2000, 5000"))
@@ -112,6 +113,7 @@ def test_a_model_without_a_target_has_a_report_too(lab, tmp_path):
     assert "m@1 has no target" in text and "Nothing has drifted" in text
 
 
+@pytest.mark.sweep
 def test_a_weekday_is_varied_through_its_date(lab, tmp_path):
     lab.table(
         "t",

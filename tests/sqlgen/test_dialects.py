@@ -133,6 +133,7 @@ def test_a_very_deep_case_takes_several_steps_in_tsql(lab):
     assert [row["y"] - row["x"] for row in scored_in("tsql", lab, "t", query)] == [0] * 36
 
 
+@pytest.mark.sweep
 def test_tsql_gets_no_deep_case_and_no_condition_as_a_value(lab):
     # Each split can only peel off the highest value that is left, so the tree is a chain.
     columns = "i AS id, if(i % 50 = 0, NULL, i % 16) AS a, i % 3 = 0 AS flag, i % 2 = 0 AS y"
@@ -191,6 +192,7 @@ def test_times_as_categories_are_refused(lab, dialect):
         lab.db.export("m", dialect=dialect)
 
 
+@pytest.mark.sweep
 def test_a_query_beyond_the_engines_limits_is_refused(lab):
     lab.table("t", ROWS)
     fit_quickly(

@@ -9,6 +9,7 @@ from indb import DataError, UsageError
 RARE = "SELECT u(i, 1) AS x, u(i, 2) AS z, (u(i, 3) < 0.5 * u(i, 1) ** 4)::INTEGER AS y FROM range(4000) r(i)"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "options",
     [
@@ -40,6 +41,7 @@ def test_tuning_keeps_the_best_trial_and_stores_them_all(lab):
     assert plain.predictor == model.predictor
 
 
+@pytest.mark.sweep
 def test_the_held_out_rows_choose_nothing(lab):
     lab.table("t", f"SELECT row_number() OVER () AS id, * FROM ({RARE} LIMIT 1000)")
     options = {"threshold": "f1", "max_depth": 3, "prune": "none"}
@@ -50,6 +52,7 @@ def test_the_held_out_rows_choose_nothing(lab):
     assert after.metrics["auc"] < 0.5 < before.metrics["auc"]
 
 
+@pytest.mark.sweep
 def test_each_goal_of_a_threshold_is_about_met_on_held_out_rows(lab):
     lab.table("t", RARE)
 
@@ -79,6 +82,7 @@ def test_what_cannot_be_chosen_is_said(lab):
         lab.db.fit("t", metric="auc")
 
 
+@pytest.mark.sweep
 def test_mammography(lab):
     lab.public_table("t", "mammography")
     # Every one of the 260 positives is held out once. A 30% holdout has too few to measure recall closely.

@@ -127,6 +127,7 @@ def test_many_groups_take_no_more_statements(lab, monkeypatch, algorithm, form, 
     assert len(statements) < 200 and scores(lab, "m", "abs(prediction - y)").max() < 0.2
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("algorithm", "target"),
     [
@@ -165,6 +166,7 @@ def test_every_command_takes_it(lab, tmp_path, algorithm, target):
         assert np.ptp(expected) < 1e-9
 
 
+@pytest.mark.sweep
 def test_tuning_validating_and_constraints_apply_to_the_groups(lab):
     lab.table("t", ROWS.format(SIGNAL))
     assert lab.db.validate("t", target="y", algorithm="linear", by="g", folds=2).metrics["r2"] > 0.85
@@ -186,6 +188,7 @@ def test_what_cannot_be_done_is_said(lab):
         lab.fit("bayes", **BY_GROUP, min_group_rows=10)
 
 
+@pytest.mark.sweep
 def test_the_rules_of_all_trees_cover_each_row_once(lab):
     lab.table("t", ROWS.format(SIGNAL))
     lab.fit("cart", **BY_GROUP, max_depth=2)
@@ -195,6 +198,7 @@ def test_the_rules_of_all_trees_cover_each_row_once(lab):
     assert list(scores(lab, "m", fired)) == list(scores(lab, "m", "node"))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("algorithm", "task"),
     [
@@ -240,6 +244,7 @@ def test_groups_that_hold_copies_of_rows_keep_their_own(request, engine):
         lab.db.export("m")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("algorithm", ["knn", "bayes"])
 def test_groups_that_are_fitted_apart_keep_their_keys_and_parts_of_dates(lab, tmp_path, algorithm):
     day = "DATE '2024-01-01' + (i // 2)::INTEGER"

@@ -17,6 +17,7 @@ def test_the_632_plus_rule():
     assert point_632_plus("mae", 1.0, 2.0, 5.0) == pytest.approx((1 - weight) * 1 + weight * 2)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "options", [{"method": "bootstrap", "repeats": 4}, {"method": "jackknife", "folds": 4}]
 )

@@ -146,6 +146,7 @@ def test_names_in_the_second_row_are_pointed_out(read):
     assert list(read(text, header=2).types) == ["ID", "AGE", "missed"]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("cells", "values"), [("1 2 NA 4 5", [1, 2, None, 4, 5]), ("a b c ? e", [*"abc", None, "e"])]
 )

@@ -4,6 +4,7 @@ import csv
 import unicodedata
 from datetime import date
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -76,6 +77,7 @@ STARTS = {
 }
 
 
+@pytest.mark.sweep
 @reusing_fixtures
 @given(tables, st.sampled_from(",;\t|"), st.sampled_from(["\n", "\r\n"]), st.booleans(), st.booleans())
 def test_csv_gives_back_what_was_written(read, rows, separator, ending, quote_all, has_footnote):
@@ -84,6 +86,7 @@ def test_csv_gives_back_what_was_written(read, rows, separator, ending, quote_al
     assert read(text + "A footnote" * has_footnote, decimal=".").rows == rows
 
 
+@pytest.mark.sweep
 @reusing_fixtures
 @given(tables, st.booleans())
 def test_arff_gives_back_what_was_written(read, rows, sparse):
@@ -112,6 +115,7 @@ def test_libsvm_gives_back_what_was_written(read, rows):
     assert read(text, "d.svm").rows == expected
 
 
+@pytest.mark.sweep
 @settings(reusing_fixtures, max_examples=5 * settings().max_examples)
 @given(st.sampled_from(sorted(STARTS)), scraps)
 def test_any_content_gives_a_table_or_a_message_about_the_file(read, name, scrap):

@@ -24,6 +24,7 @@ def test_bank(published):
     assert roles(model)["default"] == "category"
 
 
+@pytest.mark.sweep
 def test_adult(published):
     result, model = published("adult.data")
     assert len(result.rows) == 32_561 and result.rows[0][:3] == (39, "State-gov", 77516)
@@ -50,6 +51,7 @@ def test_forest_fires(published):
     assert roles(model)["DC"] == roles(model)["RH"] == "number"
 
 
+@pytest.mark.sweep
 def test_air_quality(published):
     result, model = published("AirQualityUCI.xlsx", "CO(GT)", null=-200)
     assert (len(result.rows), len(result.types)) == (9_357, 15)

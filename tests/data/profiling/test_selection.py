@@ -84,6 +84,7 @@ def test_what_is_beyond_the_limits_is_refused(lab):
             lab.db.fit("t", **options)
 
 
+@pytest.mark.sweep
 def test_a_refit_keeps_the_positive_class(lab):
     for stayed in (60, 40):
         lab.table("t", f"SELECT u(i, 1) AS x, if(i < {stayed}, 'stayed', 'left') AS y FROM range(100) r(i)")

@@ -27,6 +27,7 @@ def test_the_key_decides_the_holdout_in_any_order_and_with_any_columns(lab):
     assert held_out(lab, "t", seed=1) != expected
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "columns", [MEASURES, "i % 3 AS a, i % 5 AS b, i % 2 AS c, u(i, 4) < i % 3 / 3 AS y"]
 )
@@ -49,6 +50,7 @@ def test_without_a_key_the_targets_unit_changes_nothing(lab, column):
     assert figures == pytest.approx([figures[0]] * 3)
 
 
+@pytest.mark.sweep
 def test_a_checkpoint_in_mid_fit_moves_no_row(tmp_path):
     with Lab(tmp_path / "a.duckdb") as lab:
         lab.table("t", f"SELECT {MEASURES} FROM range(250000) r(i)")
@@ -65,6 +67,7 @@ def test_a_checkpoint_in_mid_fit_moves_no_row(tmp_path):
         assert after.metrics == before.metrics
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "query",
     [

@@ -133,6 +133,7 @@ def test_lists_and_columns_on_every_engine(any_engine):
     ).rows == [(0,)]
 
 
+@pytest.mark.sweep
 @given(
     st.lists(st.lists(st.integers(0, 6), min_size=1, max_size=6), min_size=2, max_size=12),
     st.sampled_from([1, 30]),

@@ -30,6 +30,7 @@ def test_a_plain_winner_stands_alone(lab):
     ]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("engine", ["lab", "postgres"])
 def test_the_usual_race_blends_models_of_all_training_rows(request, engine):
     lab = request.getfixturevalue(engine)
@@ -61,6 +62,7 @@ def test_the_effects_of_a_blend_add_up(lab, target, score):
     assert np.ptp(column(lab, "m", score) - left) < 1e-6 < np.ptp(left)
 
 
+@pytest.mark.sweep
 def test_the_holdout_takes_no_part(lab):
     first = lab.fit("auto", rows=ROWS.format(MIXED), learners=FEW_LEARNERS, holdout=None)
     lab.table(
@@ -95,6 +97,7 @@ def test_groups_race_with_a_model_for_each(lab):
     assert model.metrics["r2"] > 0.95 and model.predictor.model(1).leaderboard[0].metrics["r2"] > 0.95
 
 
+@pytest.mark.sweep
 def test_a_budget_cuts_the_race_short(lab, monkeypatch):
     hurried = lab.fit("auto", rows=ROWS.format(MIXED), holdout=None, time_limit=1e-6)
     assert hurried.predictor.names == ["linear"] and "Time ran out" in " ".join(hurried.notes)

@@ -152,6 +152,7 @@ def test_the_effects_add_up_to_the_log_odds(lab):
     assert base + effects[0] + effects[1] == pytest.approx(log_odds, abs=1e-9)
 
 
+@pytest.mark.sweep
 def test_a_long_chain_is_cut_so_that_its_sql_stays_shallow(lab):
     columns = (f"u(i, {k}) + u(i, {k + 1}) > 1 + i % 2 * {0.5 - k / 100} AS c{k}" for k in range(40))
     lab.table("t", f"SELECT {', '.join(columns)}, i % 2 AS y FROM range(800) r(i)")

@@ -49,6 +49,7 @@ def test_a_blemish_adds_no_cluster(db, algorithm, kind, groups):
     assert len(model.predictor.sizes) == groups
 
 
+@pytest.mark.sweep
 def test_a_number_with_two_values_scores_as_a_boolean_does(db):
     random = np.random.default_rng(0)
     frame, flag = table(random), random.random(ROWS) < 0.03

@@ -89,6 +89,7 @@ def test_it_chooses_the_number_and_describes_each_cluster_in_its_own_units(lab):
     assert "← chosen" in text(model.sections()) and "overlap (" not in text(model.sections())
 
 
+@pytest.mark.sweep
 def test_rows_without_groups_are_said_to_have_none(lab):
     lab.table("t", f"SELECT {', '.join(f'{BELL.format(k)} AS x{k}' for k in range(6))} FROM range(200) r(i)")
     for algorithm in ("kmeans", "em"):
@@ -248,6 +249,7 @@ def test_other_dialects_score_alike(lab, algorithm):
     assert_scores_alike(lab, "sqlite")
 
 
+@pytest.mark.sweep
 @BOTH
 def test_the_order_of_the_rows_changes_nothing(lab, algorithm):
     found = []
@@ -279,6 +281,7 @@ def test_what_the_data_lacks_is_said(lab, algorithm):
         lab.db.fit("t", algorithm=algorithm)
 
 
+@pytest.mark.sweep
 @BOTH
 @settings(max_examples=settings().max_examples // 2, suppress_health_check=list(HealthCheck))
 @given(query=tables(classifies=True), clusters=st.sampled_from([None, 1, 3]))

@@ -52,6 +52,7 @@ def test_trees_are_written_out_only_for_enough_rows(lab):
         assert any("LIST_SUM" in each for each in statements) == loops
 
 
+@pytest.mark.sweep
 def test_five_hundred_trees_grow_in_few_statements_and_score_in_sql(lab):
     lab.table("t", ROWS.format(TARGETS["two"], 300))
     statements = []
@@ -92,6 +93,7 @@ def test_a_forests_trees_get_bounded_samples(lab):
     assert model.predictor.trees.n_splits < 20 * 100
 
 
+@pytest.mark.sweep
 @each_ensemble
 def test_no_default_jumps_with_the_rows(lab, algorithm):
     """A forest's R² once fell by 0.11 here, and boosting's rose by 0.26."""

@@ -97,6 +97,7 @@ def test_with_sql_only_no_row_is_fetched(lab, algorithm):
         assert all("GROUP BY" in each for each in queries) == sql_only
 
 
+@pytest.mark.sweep
 def test_only_ensembles_import_numba_and_they_work_without_its_cache(tmp_path):
     script = """
 import sys, indb

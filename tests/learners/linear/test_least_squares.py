@@ -108,6 +108,7 @@ def test_repeated_columns_get_no_estimate(lab):
     assert {name: estimates(lab, "std_error")[name] for name in errors} == pytest.approx(errors)
 
 
+@pytest.mark.sweep
 def test_more_columns_than_rows(lab):
     columns = ", ".join(f"u(i, {k}) AS x{k}" for k in range(60))
     lab.table("t", f"SELECT i AS id, {columns}, 5 * x0 AS y FROM range(30) r(i)")

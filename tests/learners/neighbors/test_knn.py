@@ -116,6 +116,7 @@ def test_without_a_key_cases_go_by_their_number(lab):
         assert (json.loads(features), actual, beyond) == ({"a": a, "day": str(day)}, str(y), None)
 
 
+@pytest.mark.sweep
 def test_the_index_finds_nearly_what_a_full_search_does(lab):
     found = []
     for searched in (200, 3000):
@@ -139,6 +140,7 @@ def test_the_learned_distance_ignores_noise(lab):
     assert importance["a"] + importance["c"] > 0.7
 
 
+@pytest.mark.sweep
 def test_a_bounded_sample_favours_a_rare_class_and_keeps_its_rate(lab):
     make_tables(lab, "u(i, 4) < 0.06 * u(i, 1) ** 2", 20_000)
     model = lab.fit("knn", cases=900)

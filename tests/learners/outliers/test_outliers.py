@@ -67,6 +67,7 @@ def test_identical_rows_count_as_often_as_they_occur(lab):
     assert scored(lab, "decision") == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.sweep
 def test_a_large_table_gets_landmarks_and_nearly_the_same_scores(lab):
     lab.table("t", USUAL.format(5200))
     x, _ = encoded(lab)
@@ -85,6 +86,7 @@ def test_one_gaussian_gives_mahalanobis_distance(lab):
     assert scored(lab, "score") == pytest.approx(EmpiricalCovariance().fit(x).mahalanobis(x) ** 0.5, rel=1e-3)
 
 
+@pytest.mark.sweep
 def test_the_forest_scores_like_scikit_learns(lab):
     lab.table("t", USUAL.format(600))
     lab.db.outliers("t", name="m", features="a,b,d", algorithm="isolation")
@@ -96,6 +98,7 @@ def test_the_forest_scores_like_scikit_learns(lab):
     assert np.corrcoef(found, expected)[0, 1] > 0.95 and np.abs(found - expected).mean() < 0.02
 
 
+@pytest.mark.sweep
 def test_the_forest_blames_the_column_that_sets_a_row_apart(lab):
     lab.table("t", PLANTED.format(1000))
     lab.db.outliers("t", name="m", algorithm="isolation")
@@ -133,6 +136,7 @@ def test_a_rare_level_and_a_clump_of_equal_rows_are_flagged(lab, algorithm):
     assert lab.value("SELECT reason_1 FROM scored WHERE id = 7") == "c"
 
 
+@pytest.mark.sweep
 def test_a_timestamp_counts_only_by_its_rare_hours_unless_it_is_named(lab):
     at = "TIMESTAMP '2024-01-01' + to_days((id % 70)::INTEGER) + to_hours(if(id = 3, 3, 9 + id // 70 % 8))"
     lab.table("t", f"SELECT id, b, {at} AS paid FROM ({USUAL.format(1120)})")
@@ -227,6 +231,7 @@ def test_the_other_commands_take_the_model(lab, tmp_path, algorithm):
     assert lab.value("SELECT psi FROM indb.drift WHERE feature = '(score)'") < 0.01
 
 
+@pytest.mark.sweep
 def test_the_command_line(lab, tmp_path):
     lab.rows(f"COPY ({PLANTED.format(200)}) TO '{tmp_path / 'payments.csv'}'")
     done = run_cli("outliers", "--table", "payments.csv", "--share", "0.02", "--json", cwd=tmp_path)

@@ -47,6 +47,7 @@ def decisions(lab, **options):
     return predictions(lab, "decision")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
 def test_sonar_matches_libsvm(lab, kernel):
     answer = reference("svc_sonar")["kernels"][kernel]
@@ -131,6 +132,7 @@ def test_primal_and_dual_objectives_meet(lab, loss, target, kernel):
     assert primal.objective == pytest.approx(dual.objective, rel=1e-5)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("loss", ["hinge", "squared-hinge"])
 def test_batch_size_and_row_order_do_not_change_the_optimum(lab, monkeypatch, loss):
     table(lab, TWO, 600)
@@ -175,6 +177,7 @@ def test_many_levels_and_missing_values_match_their_one_hot_form(lab):
     assert decisions(lab) == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("kernel", [{"kernel": "linear"}, {"gamma": 0.05}], ids=["linear", "rbf"])
 def test_the_support_vectors_alone_give_the_same_machine(lab, kernel):
     table(lab, TWO)

@@ -18,6 +18,7 @@ def test_a_sample_chooses_the_splits_but_all_rows_make_the_estimates(lab, monkey
     assert_nodes_hold_every_row(lab, model)
 
 
+@pytest.mark.sweep
 def test_the_lower_levels_of_a_wide_tree_are_joins_in_the_same_query(lab):
     lab.table("t", AWKWARD.format(6_000))
     statements = []
@@ -26,6 +27,7 @@ def test_the_lower_levels_of_a_wide_tree_are_joins_in_the_same_query(lab):
     assert sum('"level1"' in statement for statement in statements) == 1
 
 
+@pytest.mark.sweep
 def test_the_deepest_tree_can_be_followed(lab):
     lab.table("t", "SELECT i AS id, i % 100 AS a, 1e0 AS w, (i % 100) % 2 AS y FROM range(6000) r(i)")
     with pytest.MonkeyPatch.context() as patch:

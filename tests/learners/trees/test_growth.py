@@ -62,6 +62,7 @@ def test_the_ways_for_large_tables_grow_the_same_tree(lab, monkeypatch, algorith
     assert shape(lab.fit(algorithm, max_depth=4)) == expected
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("source", ["t", "repeated"])
 @pytest.mark.parametrize(
     "options",
@@ -91,6 +92,7 @@ def test_a_wide_table_is_binned_and_counted_in_parts_alike(lab, monkeypatch, sou
     assert len(set(expected)) > 5 and scores() == pytest.approx(expected)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("subtracts", [False, True])
 def test_a_level_with_gaps_among_its_nodes_is_counted_alike(lab, monkeypatch, subtracts):
     lab.table("t", MIXED.format(3_000))

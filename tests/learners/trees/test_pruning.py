@@ -18,6 +18,7 @@ def leaves(model):
     return leaf_count(model.predictor.tree)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("algorithm", ["cart", "c45", "chaid"])
 def test_a_weak_signal_for_a_rare_class_is_ranked(lab, algorithm):
     # The rates are 1.2% and 4.8%, so the best AUC is 0.655.
@@ -26,6 +27,7 @@ def test_a_weak_signal_for_a_rare_class_is_ranked(lab, algorithm):
     assert model.metrics["auc"] > 0.62 and leaves(model) < 30
 
 
+@pytest.mark.sweep
 def test_a_loan_book_with_few_bad_loans_is_ranked(lab):
     loans = shared("data/lending_club_2018.parquet")
     known = "COLUMNS(lambda c: c NOT LIKE 'paid_%' AND c NOT IN ('balance', 'loan_status'))"
@@ -33,6 +35,7 @@ def test_a_loan_book_with_few_bad_loans_is_ranked(lab):
     assert np.mean([lab.db.fit("t", seed=seed).metrics["auc"] for seed in range(3)]) >= 0.62
 
 
+@pytest.mark.sweep
 def test_a_weak_signal_in_a_number_is_kept(lab):
     # The step explains 0.5% of the variance.
     lab.table("t", f"SELECT {COLUMNS}, u(i, 9) + if(x1 > 0.5, 0.04, 0) AS y FROM range(6000) r(i)")
@@ -58,6 +61,7 @@ def test_uneven_weights_do_not_make_noise_significant(lab):
     assert leaves(lab.fit("c45", weight="w", prune="pessimistic")) <= 6
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("division", ["time_by", "group_by"])
 @pytest.mark.parametrize(
     "options",
@@ -97,6 +101,7 @@ def test_very_few_groups_or_times_still_give_a_model(lab, algorithm, division, p
     assert np.abs(predictions(lab, "prediction - y")).mean() < 0.4
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("algorithm", ["cart", "chaid", "m5", "forest", "boost"])
 def test_the_targets_unit_changes_nothing(lab, algorithm):
     found = []

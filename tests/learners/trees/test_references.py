@@ -56,6 +56,7 @@ def test_classic_cart_grows_rparts_tree(lab, name, options):
     assert len(model.tree) == len(theirs)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", ["j48_car", "j48_vote", "j48_credit_g"])
 def test_c45_grows_j48s_tree(lab, name):
     answer = reference(name)

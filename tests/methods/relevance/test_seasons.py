@@ -86,6 +86,7 @@ def test_every_algorithm_takes_them(lab, algorithm):
     assert "weekday(t)" in parts(model) and model.metrics.get("auc", model.metrics.get("r2")) > 0.95
 
 
+@pytest.mark.sweep
 def test_every_command_takes_them(lab, tmp_path):
     db, model = lab.db, lab.fit("cart", rows=rows_with(f"{SEASONAL} + x"), holdout=None, max_depth=3)
     assert db.model("m") == model and "weekday(t) in (Sat, Sun)" in lab.column(
