@@ -98,7 +98,7 @@ def connect(
 
 
 class Database:
-    """The database opens at the first call. Only a call that brings data creates a file.
+    """A database and its models. It opens at the first call, and only a call that brings data creates a file.
 
     A `table` is the name of a table or view, a file's path, or a frame. `query=` can take its place.
     Threads may share one `Database`: their calls take turns.
@@ -107,7 +107,7 @@ class Database:
     def __init__(self, connector: Connector) -> None:
         self._connector = connector
         self._engine: Engine | None = None
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
 
     def demo(self) -> Demonstrated:
         """Make a synthetic loans table, fit a tree and score it."""
@@ -159,7 +159,7 @@ class Database:
         """Measure a model on a table that holds the target; or without a model, a table's own predictions."""
         reference = None if model is None else as_reference(model)
         return self._run_on(
-            table, "evaluate", options, reference, may_create=model is None, can_only_read=True
+            table, "evaluate", options, reference, may_create=not reference, can_only_read=True
         )
 
     @takes("monitor.MonitorRequest")
@@ -199,11 +199,11 @@ class Database:
 
     @takes("rank.RankRequest")
     def rank(self, table: TableLike = None, **options: Unpack[hints.Rank]) -> Ranked:
-        """How much each column says about the target."""
+        """Measure how much each column says about the target."""
         return self._run_on(table, "rank", options, needs_database=False)
 
     def model(self, model: Reference) -> Model:
-        """A stored model: `name` for its live version, `name@2` for another."""
+        """Load a stored model: `name` for its live version, `name@2` for another."""
         with self._command() as engine:
             return Catalog(engine).load(as_reference(model))
 
@@ -241,7 +241,7 @@ class Database:
         return self._run_on(table, "decide", options, as_reference(model), is_optional=True)
 
     def models(self) -> ListedModels:
-        """Every version of every model."""
+        """List every version of every model."""
         with self._command() as engine:
             return listed_models(engine)
 
@@ -261,7 +261,7 @@ class Database:
             raise UsageError("indb sql needs either SQL or a file.", "Give the SQL, or --file.")
         path = None if file is None else as_path(file)
         text = as_text(query, "query", "SQL as text") if path is None else read_script(path)
-        with self._opened(brings_data=bool(_CREATES.search(text))) as engine:
+        with self._lock, self._connected(brings_data=bool(_CREATES.search(text))) as engine:
             is_script = path is not None or _MAY_NAME_MODEL.search(text)
             parts = list(statements(text, engine.dialect.name)) if is_script else []
             if path is not None or any(each.is_about_model for each in parts):
@@ -275,9 +275,8 @@ class Database:
     def serve(self, stop: threading.Event | None = None) -> Served:
         """Run the jobs that SQL clients submit to PostgreSQL, until SIGTERM, Ctrl-C or `stop`."""
         if not self._connector.names_postgres():
-            raise UsageError(
-                "indb serve needs the address of a PostgreSQL server.", "Give --db postgresql://…"
-            )
+            cause = "indb serve needs the address of a PostgreSQL server."
+            raise UsageError(cause, "Give --db postgresql://…")
         with driver("postgres", "PostgreSQL"):
             from indb.api.service.worker import Worker
 
@@ -289,7 +288,7 @@ class Database:
             engine.interrupt()
 
     def close(self) -> None:
-        with self._turn:
+        with self._lock:
             if self._engine:
                 self._engine.close()
                 self._engine = None
@@ -356,21 +355,19 @@ class Database:
 
     @contextmanager
     def _command(self, **opening: bool) -> Iterator[Engine]:
-        with self._opened(**opening) as engine, engine.scratch():
+        # A connection has one transaction and one set of work tables, so threads take turns.
+        with self._lock, self._connected(**opening) as engine, engine.scratch():
             yield engine
             engine.observer.finishing()
-
-    @contextmanager
-    def _opened(self, **opening: bool) -> Iterator[Engine]:
-        """The engine, for this thread alone: a connection has one transaction and one set of work tables."""
-        with self._turn, self._connected(**opening) as engine:
-            yield engine
 
     @contextmanager
     def _connected(
         self, brings_data: bool = False, can_only_read: bool = False, needs_database: bool = True
     ) -> Iterator[Engine]:
-        """With `can_only_read`, a database that cannot be opened for writing is read, for this command."""
+        """Open the database if it is not open yet. Only a command that `brings_data` may create it.
+
+        With `can_only_read`, a database that cannot be written is opened read-only, for this command alone.
+        """
         created, only_reads = None, False
         if self._engine is None:
             try:

@@ -39,7 +39,7 @@ def takes(request: str) -> Callable[[Method], Method]:
 
     def decorate(method: Method) -> Method:
         REQUESTS[method.__name__] = request
-        if method.__annotations__.get("table") == "TableLike":
+        if method.__annotations__.get("table") == "TableLike":  # annotations are text in database.py
             _TAKES_QUERY.add(method.__name__)
         return cast(Method, _DocumentedAtFirstUse(method))
 
@@ -66,7 +66,7 @@ class _DocumentedAtFirstUse:
 
 
 def by_heading(options: Sequence[Option]) -> dict[str, list[Option]]:
-    """Each option once, with its default. One that algorithms take is headed by their names."""
+    """Group options under the headings of the help, each once and with its default. Algorithms head their own."""
     by_name: dict[str, list[Option]] = {}
     for option in options:
         by_name.setdefault(option.name, []).append(option)
@@ -75,7 +75,7 @@ def by_heading(options: Sequence[Option]) -> dict[str, list[Option]]:
         of_algorithms = first.heading in ALGORITHMS
         variants = [first, *others] if of_algorithms else [first]
         heading = f"Options of {_headings(variants)}" if of_algorithms else first.heading or "Options"
-        sections.setdefault(heading, []).append(first._replace(description=_described(variants)))
+        sections.setdefault(heading, []).append(first._replace(description=_describe(variants)))
     return sections
 
 
@@ -83,15 +83,15 @@ def _headings(options: Sequence[Option]) -> str:
     return ", ".join(option.heading for option in options)
 
 
-def _grouped(options: Sequence[Option], key: Callable[[Option], str]) -> dict[str, list[Option]]:
+def _group_by(options: Sequence[Option], key: Callable[[Option], str]) -> dict[str, list[Option]]:
     return {text: [each for each in options if key(each) == text] for text in map(key, options)}
 
 
-def _described(variants: Sequence[Option]) -> str:
-    """As "The most splits (30; 6 for boost).", or a sentence for each meaning if they differ."""
-    meanings, sentences = _grouped(variants, lambda option: option.description), []
+def _describe(variants: Sequence[Option]) -> str:
+    """Describe an option that algorithms share, as in "The most splits (30; 6 for boost).", once for each meaning."""
+    meanings, sentences = _group_by(variants, lambda option: option.description), []
     for meaning, options in meanings.items():
-        (usual, _), *others = _grouped(options, _default).items()
+        (usual, _), *others = _group_by(options, _default).items()
         usual = f"by default {usual}" if isinstance(options[0].default, str) else usual
         exceptions = [f"{text} for {_headings(each)}" for text, each in others if text]
         defaults = "; ".join(filter(None, [usual, *exceptions]))

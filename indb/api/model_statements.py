@@ -1,4 +1,4 @@
-"""SQL scripts, and the two statements that indb adds to every engine: CREATE MODEL and DROP MODEL."""
+"""Splitting a SQL script into statements, and parsing the two that indb adds: CREATE MODEL and DROP MODEL."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class DropModel:
 
 
 def _word(token: Token) -> str:
-    """In capitals; nothing for what is in quotes."""
+    """Return a token's text in capitals, or an empty text for a quoted one, which is never a keyword."""
     return "" if token.token_type in _QUOTED else token.text.upper()
 
 
@@ -42,76 +42,75 @@ class Statement:
         self.text = script[start:end].strip()
         self.line = script.count("\n", 0, tokens[0].start) + 1
         self.first_word = _word(tokens[0])
-        self._at = 0
+        self._position = 0
 
     @property
     def is_about_model(self) -> bool:
-        self._at = 0
-        return any(map(self._takes, ("CREATE MODEL", "CREATE OR REPLACE MODEL", "DROP MODEL")))
+        self._position = 0
+        return any(map(self._accept, ("CREATE MODEL", "CREATE OR REPLACE MODEL", "DROP MODEL")))
 
-    def about_model(self) -> CreateModel | DropModel:
-        self._at = 0
-        if not self._takes("DROP MODEL"):
-            return self._creation()
-        may_be_absent, reference = self._takes("IF EXISTS"), self._name(DROP_EXAMPLE)
-        version = "".join(token.text for token in self._tokens[self._at :])
+    def parse_model_statement(self) -> CreateModel | DropModel:
+        self._position = 0
+        if not self._accept("DROP MODEL"):
+            return self._parse_create()
+        may_be_absent, reference = self._accept("IF EXISTS"), self._parse_name(DROP_EXAMPLE)
+        version = "".join(token.text for token in self._tokens[self._position :])
         if version and not (version[0] == "@" and version[1:].isdecimal()):
             raise UsageError("DROP MODEL takes one model.", DROP_EXAMPLE)
         return DropModel(reference + version, may_be_absent)
 
-    def _creation(self) -> CreateModel:
-        replaces = self._takes("CREATE OR REPLACE MODEL") or not self._takes("CREATE MODEL")
-        only_if_new, name = self._takes("IF NOT EXISTS"), self._name(CREATE_EXAMPLE)
+    def _parse_create(self) -> CreateModel:
+        replaces = self._accept("CREATE OR REPLACE MODEL") or not self._accept("CREATE MODEL")
+        only_if_new, name = self._accept("IF NOT EXISTS"), self._parse_name(CREATE_EXAMPLE)
         options: dict[str, Any] = {"replace": True} if replaces else {}
-        if self._takes("OPTIONS ("):
-            options |= self._options()
-        if not self._takes("AS") or self._at == len(self._tokens):
-            raise UsageError(
-                "CREATE MODEL needs a name, any OPTIONS (…), then AS and a query.", CREATE_EXAMPLE
-            )
+        if self._accept("OPTIONS ("):
+            options |= self._parse_options()
+        if not self._accept("AS") or self._position == len(self._tokens):
+            cause = "CREATE MODEL needs a name, any OPTIONS (…), then AS and a query."
+            raise UsageError(cause, CREATE_EXAMPLE)
         return CreateModel(
-            name, options, self._script[self._tokens[self._at].start : self._end].strip(), only_if_new
+            name, options, self._script[self._tokens[self._position].start : self._end].strip(), only_if_new
         )
 
-    def _takes(self, words: str) -> bool:
+    def _accept(self, words: str) -> bool:
         wanted = words.split()
-        is_there = list(map(_word, self._tokens[self._at : self._at + len(wanted)])) == wanted
-        self._at += len(wanted) if is_there else 0
+        is_there = list(map(_word, self._tokens[self._position : self._position + len(wanted)])) == wanted
+        self._position += len(wanted) if is_there else 0
         return is_there
 
-    def _name(self, example: str) -> str:
-        token = self._tokens[self._at] if self._at < len(self._tokens) else None
+    def _parse_name(self, example: str) -> str:
+        token = self._tokens[self._position] if self._position < len(self._tokens) else None
         if (
             token is None
             or _word(token) in ("AS", "OPTIONS")
             or not (token.text.isidentifier() or not _word(token))
         ):
             raise UsageError("The model has no name.", example)
-        self._at += 1
+        self._position += 1
         return token.text
 
-    def _options(self) -> dict[str, Any]:
-        """Some names, such as where and key, are SQL's own words, so only the values are parsed as SQL."""
+    def _parse_options(self) -> dict[str, Any]:
+        """Parse the OPTIONS list. Only the values are parsed as SQL, since names such as `where` are SQL keywords."""
         options: dict[str, Any] = {}
-        while not self._takes(")"):
-            name = self._name(CREATE_EXAMPLE).lower() if self._tokens[self._at + 1 :] else ""
-            if not self._takes("="):
+        while not self._accept(")"):
+            name = self._parse_name(CREATE_EXAMPLE).lower() if self._tokens[self._position + 1 :] else ""
+            if not self._accept("="):
                 raise UsageError("OPTIONS must hold name = value, with commas between.", CREATE_EXAMPLE)
             if name in options:
                 raise UsageError(f"OPTIONS has {name} twice.", "Give it once; a list is written ['a', 'b'].")
             if name in ("name", "table", "query"):
                 raise UsageError(f"OPTIONS cannot hold {name}: the statement gives it.", CREATE_EXAMPLE)
-            options[name] = self._value(name)
-            self._takes(",")
+            options[name] = self._parse_value(name)
+            self._accept(",")
         return options
 
-    def _value(self, name: str) -> Any:
-        start, depth = self._at, 0
+    def _parse_value(self, name: str) -> Any:
+        start, depth = self._position, 0
         for token in self._tokens[start:]:
             if depth == 0 and _word(token) in (",", ")"):
                 break
-            depth, self._at = depth + _DEPTH.get(_word(token), 0), self._at + 1
-        tokens = self._tokens[start : self._at]
+            depth, self._position = depth + _DEPTH.get(_word(token), 0), self._position + 1
+        tokens = self._tokens[start : self._position]
         if (
             len(tokens) == 1
             and _word(tokens[0]).isidentifier()
@@ -156,23 +155,22 @@ def statements(script: str, dialect: str) -> Iterator[Statement]:
         tokens = tokenizer.tokenize(script)
     except sqlglot.errors.SqlglotError:
         line = script.count("\n", 0, tokenizer.tokens[-1].end) + 1 if tokenizer.tokens else 1
-        raise UsageError(
-            f"From line {line}, a quote or a comment never ends, so nothing was run.", "Close it."
-        ) from None
-    held: list[Token] = []
+        cause = f"From line {line}, a quote or a comment never ends, so nothing was run."
+        raise UsageError(cause, "Close it.") from None
+    pending: list[Token] = []
     start = blocks = 0
     for token in tokens:
         word = _word(token)
         if word == ";" and not blocks:
-            if held:
-                yield Statement(script, held, start, token.start)
-            held, start = [], token.end + 1
+            if pending:
+                yield Statement(script, pending, start, token.start)
+            pending, start = [], token.end + 1
             continue
         # The body of a PostgreSQL function may hold semicolons of its own.
-        if (word == "ATOMIC" and held and _word(held[-1]) == "BEGIN") or (blocks and word == "CASE"):
+        if (word == "ATOMIC" and pending and _word(pending[-1]) == "BEGIN") or (blocks and word == "CASE"):
             blocks += 1
         elif blocks and word == "END":
             blocks -= 1
-        held.append(token)
-    if held:
-        yield Statement(script, held, start, len(script))
+        pending.append(token)
+    if pending:
+        yield Statement(script, pending, start, len(script))

@@ -1,4 +1,4 @@
-"""Running statements in turn, some of which may be about models."""
+"""Running a SQL script, which may hold CREATE MODEL and DROP MODEL."""
 
 import codecs
 import os
@@ -23,7 +23,7 @@ COMMIT_WORDS = ("COMMIT", "END")
 
 @dataclass(frozen=True, repr=False)
 class ScriptResult(QueryResult):
-    """Its columns and rows are those of the last statement that had any."""
+    """The result of a script. Its columns and rows are those of the last statement that returned any."""
 
     models: list[Model]
     dropped: list[str]
@@ -47,9 +47,8 @@ def read_script(path: str) -> str:
             "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
         )
     except OSError as error:
-        raise DataError(
-            f"{path} cannot be read: {error.strerror}.", "Check the path that --file names."
-        ) from error
+        cause = f"{path} cannot be read: {error.strerror}."
+        raise DataError(cause, "Check the path that --file names.") from error
     except UnicodeError:
         text = "\0"
     if "\0" in text:
@@ -69,7 +68,7 @@ class Script:
         self._rows, self._made = QueryResult([], []), ScriptResult([], [], [], [], [])
 
     def run(self, statements: Sequence[Statement]) -> ScriptResult:
-        """Each statement takes effect by itself, unless the script begins a transaction."""
+        """Run the statements in turn. Each commits by itself, unless the script begins a transaction."""
         engine, is_one = self._engine, self._file is None and len(statements) == 1
         began_outside = not engine.in_transaction()
         for index, statement in enumerate(statements):
@@ -93,7 +92,7 @@ class Script:
         return replace(self._made, columns=self._rows.columns, rows=self._rows.rows)
 
     def _roll_back(self) -> bool:
-        """Whether there was a transaction to end."""
+        """Roll back any open transaction, and return whether there was one."""
         with suppress(IndbError):  # a failed transaction may refuse even this question
             if not self._engine.in_transaction():
                 return False
@@ -115,7 +114,7 @@ class Script:
                 self._rows = result
                 made.parts.extend(result.sections())
             return
-        wanted = statement.about_model()
+        wanted = statement.parse_model_statement()
         if isinstance(wanted, DropModel):
             if not wanted.may_be_absent or self._exists(wanted.reference):
                 dropped = self._drop(wanted.reference, all="@" not in wanted.reference)

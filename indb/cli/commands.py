@@ -6,8 +6,6 @@ from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
-from indb.cli import listings
-
 READING = re.compile(r"\s*(select|from|describe|show|summarize)\b[^;]*;?\s*", re.IGNORECASE)
 
 
@@ -29,13 +27,12 @@ ALL = {"all": Annotated[bool | None, Option("--all", help="Drop every version.")
 class Command(NamedTuple):
     summary: str
     examples: list[str]
-    """What follows the command's name."""
+    """Example command lines, without `indb` and the command's name."""
     arguments: dict[str, Any] = {}
-    """Those of the method, besides its options. One that cannot be None is required."""
+    """The method's arguments, besides its options. One that cannot be None is required."""
     read_only: Callable[[dict[str, Any]], bool] | bool = False
-    listing: Callable[[Any], listings.Listing] | None = None
-    """For a method that returns plain data."""
     method: str | None = None
+    """The name of the method, if it is not that of the command."""
 
 
 COMMANDS = {
@@ -62,9 +59,7 @@ COMMANDS = {
         TABLE,
     ),
     "outliers": Command(
-        "Store a model that flags unusual rows.",
-        ["--table payments --share 0.01 --name odd"],
-        TABLE,
+        "Store a model that flags unusual rows.", ["--table payments --share 0.01 --name odd"], TABLE
     ),
     "rank": Command(
         "Measure how much each column says about the target.", ["--table loans"], TABLE, read_only=True
@@ -79,9 +74,7 @@ COMMANDS = {
         ["risk --threshold 0.2", "risk --costs '1=0.6*amount,0=0.1*amount'"],
         MODEL | _table("Where a cost's column is, if not in the training table."),
     ),
-    "drop": Command(
-        "Delete a model. Its predictions stay.", ["risk@1"], MODEL | ALL, listing=listings.dropped
-    ),
+    "drop": Command("Delete a model. Its predictions stay.", ["risk@1"], MODEL | ALL),
     "evaluate": Command(
         "Measure a model on a table, or a table's own predictions.",
         [

@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 MIN_SECONDS_BETWEEN = 1.0
-"""A second press that comes sooner would only interrupt the cleaning up after the first."""
+"""A second Ctrl-C within this time is ignored: it would only interrupt the cleaning up after the first."""
 
 _IS_IGNORED_BY_CALLER = signal.getsignal(signal.SIGINT) == signal.SIG_IGN
-"""A shell starts a background job so, and Ctrl-C is then not meant for it."""
+"""A shell starts a background job with Ctrl-C ignored, and it must then stay ignored."""
 
 _pressed_at: list[float] = []
 _is_swallowed = threading.Event()
@@ -48,19 +48,19 @@ def leave_to_database() -> None:
 
 
 def was_pressed() -> bool:
-    """Whether Ctrl-C was heeded. A library may have turned the KeyboardInterrupt into any other error."""
+    """Whether Ctrl-C raised KeyboardInterrupt, which a library may have turned into any other error."""
     return bool(_pressed_at)
 
 
 def before_commit() -> None:
-    """Stop now or not at all, so that exit code 130 always means that nothing was changed."""
+    """Raise for an earlier Ctrl-C and ignore any later one, so that exit code 130 always means nothing was changed."""
     ignore()
     if was_pressed():
         raise KeyboardInterrupt
 
 
 def raise_if_swallowed() -> None:
-    """Python cannot raise an error out of a finalizer or a callback, so a press that came during one is raised here."""
+    """Raise for a Ctrl-C that came during a finalizer or a callback, from which Python cannot raise."""
     if _is_swallowed.is_set():
         _is_swallowed.clear()
         raise KeyboardInterrupt
@@ -87,7 +87,7 @@ def _on_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
 
 @contextmanager
 def cancelling(cancel: Callable[[], None]) -> Iterator[None]:
-    """Python handles Ctrl-C only once the running statement returns, so another thread calls `cancel`."""
+    """Call `cancel` from another thread on Ctrl-C. Python itself would wait until the running statement returns."""
     import socket
 
     if threading.current_thread() is not threading.main_thread():

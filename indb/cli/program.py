@@ -1,4 +1,4 @@
-"""The commands as one program: their flags and their help."""
+"""Building the Typer application from the table of commands and their options."""
 
 from collections.abc import Callable
 from inspect import Parameter, Signature
@@ -25,7 +25,7 @@ def _options(name: str) -> list[Option]:
 
 
 def _for_algorithms(options: list[Option], named: str | list[str]) -> list[Option]:
-    """Those that apply to the algorithms that the command line names, if it names any."""
+    """Keep the options that apply to the algorithms on the command line, or all options if it names none."""
     from indb.training.decisions.policy import PolicyOptions
 
     names = set(comma_separated([named] if isinstance(named, str) else named))
@@ -44,7 +44,10 @@ def _usage(option: Option) -> str:
 
 
 class _TextCommand(TyperCommand):
-    """Takes values as typed. The library checks them, and typer's validators take 0.08 s to load."""
+    """A command that passes on its values as text, for the library to check.
+
+    This skips Typer's validators, which take a sixth of the program's start-up to load.
+    """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         given, extra, _ = self.make_parser(ctx).parse_args(list(args))
@@ -69,8 +72,8 @@ class _TextCommand(TyperCommand):
                 formatter.write_dl(sections[heading])
 
 
-def _function(name: str) -> Callable[..., None]:
-    """What typer runs. It reads the flags from the signature."""
+def _command_function(name: str) -> Callable[..., None]:
+    """Build the function that Typer runs for a command. Typer reads the flags from its signature."""
     command = COMMANDS[name]
     annotations = command.arguments | {
         each.name: Annotated[_FLAG_TYPES.get(type(each.type), str) | None, typer.Option(flag(each.name))]
@@ -109,11 +112,11 @@ def _introduction(
 
 
 def _one_command() -> None:
-    """Stands in for the introduction, whose option would load typer's validators."""
+    """Replace `_introduction` when a command is named, since --version would load Typer's validators."""
 
 
 def program(wanted: str = "") -> typer.Typer:
-    """With only the wanted command, if there is one: importing them all takes a while."""
+    """Build the application. It has only the `wanted` command, if that is one, since importing all is slow."""
     app = typer.Typer(
         callback=_one_command if wanted in COMMANDS else _introduction,
         no_args_is_help=True,
@@ -123,5 +126,5 @@ def program(wanted: str = "") -> typer.Typer:
         rich_markup_mode=None,
     )
     for name in [wanted] if wanted in COMMANDS else COMMANDS:
-        app.command(name, cls=_TextCommand)(_function(name))
+        app.command(name, cls=_TextCommand)(_command_function(name))
     return app

@@ -11,7 +11,7 @@ from indb.cli import INTERRUPTED, interrupts, terminal
 from indb.cli.commands import Command
 from indb.core.errors import IndbError
 from indb.core.options import Options, parse
-from indb.core.sections import printable
+from indb.core.sections import Displayed, Section, printable
 from indb.engines.opening import Connector
 from indb.engines.statements import Observer
 
@@ -31,8 +31,17 @@ class CommonOptions(Options, frozen=True, kw_only=True):
     memory_limit: Annotated[str | None, Meta(description="The database's memory, as in 2GB.")] = None
 
 
+class _Dropped(Displayed):
+    """The printed form of the plain list that `Database.drop` returns."""
+
+    dropped: list[str]
+
+    def sections(self) -> list[Section]:
+        return [Section(lines=[f"Dropped {', '.join(self.dropped)}."])]
+
+
 def run(command: Command, method: str, flags: dict[str, Any]) -> None:
-    """Only the flags that were given reach the method."""
+    """Call a command's method with the flags that were given, then print its result or its error."""
     unset = [key for key, value in flags.items() if value is None or value is False]
     given = {key: flags[key] for key in flags if key not in (*unset, *CommonOptions.__struct_fields__)}
     read_only = command.read_only(given) if callable(command.read_only) else command.read_only
@@ -42,7 +51,7 @@ def run(command: Command, method: str, flags: dict[str, Any]) -> None:
             interrupts.heed()
             result = _call(method, given, flags, read_only)
             interrupts.raise_if_swallowed()
-            terminal.show(command.listing(result) if command.listing else result, bool(flags["json"]))
+            terminal.show(_Dropped(result) if method == "drop" else result, bool(flags["json"]))
         finally:
             interrupts.ignore()
     except BaseException as error:

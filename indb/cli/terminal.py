@@ -33,7 +33,7 @@ def show(result: Any, as_json: bool) -> None:
 
 
 def _ascii_json(text: str) -> str:
-    """The same document, in a form that no terminal acts on and every locale can print."""
+    """Escape all but printable ASCII in JSON, so that no terminal acts on it and every locale can print it."""
     return re.sub("[^ -~]+", lambda found: json.dumps(found[0]).strip('"').replace("\x7f", "\\u007f"), text)
 
 
@@ -49,7 +49,7 @@ def show_statement(sql: str) -> None:
 
 @contextmanager
 def progress(enabled: bool) -> Iterator[Callable[[str], None] | None]:
-    """A line on the terminal that names the current stage, and vanishes at the end."""
+    """Show a line on the terminal that names the current stage, and remove it at the end."""
     if not (enabled and sys.stderr.isatty()):
         yield None
         return

@@ -1,1 +1,1 @@
-"""Errors, options, array types and printable sections."""
+"""What every layer uses: errors, options, sources, array types and printable sections."""

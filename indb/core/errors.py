@@ -5,11 +5,11 @@ from difflib import get_close_matches
 
 NAMES_LISTED = 12
 MAX_NAME, MAX_LIST, MAX_CAUSE, MAX_REMEDY = 80, 240, 500, 400
-"""In characters. A name, a value or an engine's message can be of any length, and an error must stay readable."""
+"""Limits in characters. A name, a value or an engine's message can be of any length, and an error must stay readable."""
 
 
 def abridged(text: str, max_length: int) -> str:
-    """The text, without its middle if it is too long."""
+    """Shorten a text that is too long, by cutting out its middle."""
     if len(text) <= max_length:
         return text
     end = max_length // 3
@@ -44,7 +44,7 @@ class UsageError(IndbError):
 
 
 def listed(names: Iterable[object]) -> str:
-    """The first few names, and how many more there are."""
+    """Join the first few names with commas, and say how many more there are."""
     texts = [str(name) for name in names]
     shown = texts[:NAMES_LISTED]
     if len(", ".join(shown)) > MAX_LIST:
@@ -56,7 +56,7 @@ def listed(names: Iterable[object]) -> str:
 
 
 def suggestion(wanted: str, existing: Iterable[str], plural: str) -> str:
-    """The remedy for a name that was not found: its near misses, then what does exist."""
+    """Return the remedy for a name that was not found: the closest matches, then the names that exist."""
     by_folded = {name.casefold(): name for name in existing}
     if not by_folded:
         return f"There are no {plural} yet."

@@ -1,4 +1,4 @@
-"""A result's table as a frame. indb requires none of these libraries."""
+"""Converting a result's table to pandas, polars or Arrow. indb requires none of these libraries."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
@@ -23,35 +23,14 @@ def columns_of_records(records: Iterable[Mapping[str, object]]) -> ColumnLists:
     }
 
 
-def _without_decimals(values: list[Any]) -> list[Any]:
+def decimals_as_floats(values: list[Any]) -> list[Any]:
     if not isinstance(next((each for each in values if each is not None), None), Decimal):
         return values
     return [None if each is None else float(each) for each in values]
 
 
-def _library(name: str) -> Any:
+def frame_library(name: str) -> Any:
     try:
         return import_module(name)
     except ImportError:
         raise UsageError(f"{name} is not installed.", f"Run: pip install {name}") from None
-
-
-class Convertible:
-    """`title` picks a printed table by the start of its title. By default it is the result's main table."""
-
-    __slots__ = ()
-
-    def to_dict(self, title: str | None = None) -> ColumnLists:
-        """A list for each column."""
-        raise NotImplementedError
-
-    def to_pandas(self, title: str | None = None) -> Any:
-        """Decimals become floats, since pandas could hold them only as objects."""
-        columns = {name: _without_decimals(values) for name, values in self.to_dict(title).items()}
-        return _library("pandas").DataFrame(columns)
-
-    def to_polars(self, title: str | None = None) -> Any:
-        return _library("polars").DataFrame(self.to_dict(title), strict=False)
-
-    def to_arrow(self, title: str | None = None) -> Any:
-        return _library("pyarrow").table(self.to_dict(title))

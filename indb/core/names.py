@@ -1,10 +1,10 @@
-"""Naming columns."""
+"""Giving columns distinct names."""
 
 from collections.abc import Iterable
 
 
 def unique_names(wanted: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
-    """The names, with a number added to any that repeats another in any letter case."""
+    """Add a number to each name that repeats an earlier or a `taken` one, in any letter case."""
     wanted = list(wanted)
     used = {name.lower() for name in taken}
     spoken_for = {name.lower() for name in wanted}

@@ -15,7 +15,7 @@ from indb.core.errors import UsageError, suggestion
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True):
-    """Declare an option as `Annotated[type, Meta(description=...)]`, with a default.
+    """A set of options. Declare each as `Annotated[type, Meta(description=...)]`, with a default.
 
     A field of the form `Annotated[OtherOptions, Meta(title=...)]` is a group. Callers name its options as
     if they were this struct's own, and the help lists them under the title.
@@ -28,14 +28,14 @@ OptionsType = TypeVar("OptionsType", bound=Options)
 class Option(NamedTuple):
     name: str
     types: list[inspect.Type]
-    """What its value may be, besides None."""
+    """The types that its value may have, besides None."""
     default: Any
     description: str
     heading: str = ""
 
     @property
     def type(self) -> inspect.Type:
-        """Of several, text stands for them all."""
+        """The type that the command line uses: text, if that is one of several."""
         return next((each for each in self.types if isinstance(each, inspect.StrType)), self.types[0])
 
 
@@ -73,23 +73,23 @@ def flag(keyword: str) -> str:
     return "--" + keyword.replace("_", "-")
 
 
-def _unwrapped(kind: inspect.Type, meta: dict[str, Any]) -> list[inspect.Type]:
-    """The members of a union but None. What their `Meta` says is added to `meta`."""
+def _union_members(kind: inspect.Type, meta: dict[str, Any]) -> list[inspect.Type]:
+    """Return the members of a union, except None, and add what their `Meta` says to `meta`."""
     if isinstance(kind, inspect.Metadata):
         meta |= kind.extra_json_schema or {}
-        return _unwrapped(kind.type, meta)
+        return _union_members(kind.type, meta)
     if isinstance(kind, inspect.UnionType):
-        return [each for member in kind.types for each in _unwrapped(member, meta)]
+        return [each for member in kind.types for each in _union_members(member, meta)]
     return [] if isinstance(kind, inspect.NoneType) else [kind]
 
 
 @cache
 def _fields(kind: type[Options]) -> tuple[list[Option], list[tuple[str, str, type[Options]]]]:
-    """The struct's own options, and the name, title and struct of each group."""
+    """Return a struct's own options, and the name, title and struct of each of its groups."""
     options, groups = [], []
     for field in cast(inspect.StructType, inspect.type_info(kind)).fields:
         meta: dict[str, Any] = {}
-        types = _unwrapped(field.type, meta)
+        types = _union_members(field.type, meta)
         if isinstance(types[0], inspect.StructType):
             groups.append((field.name, meta["title"], cast(type[Options], types[0].cls)))
         elif "description" in meta:
@@ -98,14 +98,14 @@ def _fields(kind: type[Options]) -> tuple[list[Option], list[tuple[str, str, typ
 
 
 def declared(kind: type[Options], heading: str = "") -> list[Option]:
-    """Its own options, then those of its groups."""
+    """List a struct's own options, then those of its groups."""
     options, groups = _fields(kind)
     grouped = [option for _, title, group in groups for option in declared(group, title)]
     return [option._replace(heading=heading) for option in options] + grouped
 
 
 def parse(kind: type[OptionsType], keywords: Mapping[str, Any], /, **others: Any) -> OptionsType:
-    """Check the keywords that belong to `kind`. None means the default; text is converted.
+    """Build a `kind` from the keywords that belong to it. None means the default, and text is converted.
 
     `others` are the values of fields that are not options.
     """
@@ -127,8 +127,8 @@ def parse(kind: type[OptionsType], keywords: Mapping[str, Any], /, **others: Any
     try:
         return msgspec.convert(values, kind, strict=False)
     except msgspec.ValidationError as error:
-        problem, _, index = str(error).replace("`", "").partition(" - at $.")
-        option = next(each for each in options if each.name == re.split(r"\W", index)[0])
+        problem, _, path = str(error).replace("`", "").partition(" - at $.")
+        option = next(each for each in options if each.name == re.split(r"\W", path)[0])
         remedy = (
             f"Choose from {', '.join(map(str, option.type.values))}."
             if isinstance(option.type, inspect.LiteralType)

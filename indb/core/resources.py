@@ -1,4 +1,4 @@
-"""The SQL files that the program runs."""
+"""Where to find the SQL files that indb runs."""
 
 from pathlib import Path
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TextIO
 from msgspec import Struct
 
 from indb.core.errors import UsageError, suggestion
-from indb.core.frames import ColumnLists, Convertible, columns_of
+from indb.core.frames import ColumnLists, columns_of, decimals_as_floats, frame_library
 
 WIDTH_WHEN_PIPED = 10_000
 _BIDIRECTIONAL = [*range(0x202A, 0x202F), *range(0x2066, 0x206A)]
@@ -43,7 +43,7 @@ def cell_text(cell: Cell) -> str:
 
 
 def figure(value: float) -> str:
-    """A measured value, to about four digits."""
+    """Format a measured value to about four significant digits."""
     size = abs(value)
     if 1000 <= size < 1e15:
         return f"{value:,.0f}"
@@ -53,7 +53,7 @@ def figure(value: float) -> str:
 
 
 def aligned(values: Sequence[float | None]) -> list[Cell]:
-    """With the same decimals for all: as many as give the largest about four digits."""
+    """Format a column of numbers with the same decimals: as many as give the largest about four digits."""
     largest = max((abs(each) for each in values if each), default=1.0)
     if not 1e-4 <= largest < 1e15:
         return [None if each is None else Verbatim(figure(each)) for each in values]
@@ -62,7 +62,7 @@ def aligned(values: Sequence[float | None]) -> list[Cell]:
 
 
 def percent(share: float) -> str:
-    """A small share gets a second decimal, and never reads as none."""
+    """Format a share as a percentage. A small one gets a second decimal, and is never shown as 0."""
     return "<0.01%" if 0 < share < 0.00005 else f"{share:.2%}" if 0 < share < 0.00995 else f"{share:.1%}"
 
 
@@ -76,7 +76,7 @@ def printable(text: str) -> str:
 
 
 def print_sections(sections: list[Section], file: TextIO) -> None:
-    """Names and values are always text, never markup or escape codes."""
+    """Print sections to a terminal or a file. Names and values are always text, never markup or escape codes."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -100,7 +100,7 @@ def print_sections(sections: list[Section], file: TextIO) -> None:
 
 
 def _values(cells: list[Cell]) -> list[Any]:
-    """A printed column as values of one type."""
+    """Convert a printed column's cells to values of one type."""
     with suppress(ValueError):
         cells = [
             (float(each.replace(",", "")) if each else None) if type(each) is Verbatim else each
@@ -110,7 +110,7 @@ def _values(cells: list[Cell]) -> list[Any]:
     return [str(cell_text(each)) if has_text and each is not None else each for each in cells]
 
 
-class Result(Convertible):
+class Result:
     """What a command returns. It prints as on the command line, and a notebook shows it as HTML.
 
     The report layer supplies `to_html`.
@@ -126,6 +126,7 @@ class Result(Convertible):
         return self.to_dict("")
 
     def to_dict(self, title: str | None = None) -> ColumnLists:
+        """Return a list of values for each column of the main table, or of the table whose title starts so."""
         if title is None:
             return self.main_table()
         tables = [each for each in self.sections() if each.header]
@@ -135,6 +136,17 @@ class Result(Convertible):
         raise UsageError(
             cause, suggestion(title, [each.title for each in tables], "tables") if tables else "Print it."
         )
+
+    def to_pandas(self, title: str | None = None) -> Any:
+        """Return the table as a pandas frame. Decimals become floats, since pandas could hold them only as objects."""
+        columns = {name: decimals_as_floats(values) for name, values in self.to_dict(title).items()}
+        return frame_library("pandas").DataFrame(columns)
+
+    def to_polars(self, title: str | None = None) -> Any:
+        return frame_library("polars").DataFrame(self.to_dict(title), strict=False)
+
+    def to_arrow(self, title: str | None = None) -> Any:
+        return frame_library("pyarrow").table(self.to_dict(title))
 
     def __str__(self) -> str:
         print_sections(self.sections(), text := io.StringIO())
@@ -148,4 +160,4 @@ class Result(Convertible):
 
 
 class Displayed(Result, Struct):
-    """A result with fields."""
+    """A result that is a struct, whose fields are the keys of its --json."""

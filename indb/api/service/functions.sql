@@ -21,10 +21,10 @@ BEGIN
     IF command IS NULL OR jsonb_typeof(options) IS DISTINCT FROM 'object' THEN
         RAISE invalid_parameter_value USING MESSAGE = 'A job needs a command, and its options as a JSON object.',
             HINT = 'Write it as (''fit'', ''{{"table": "loans"}}'').';
-    ELSIF octet_length(command || options::text) > {most_bytes} THEN
-        RAISE program_limit_exceeded USING MESSAGE = format('A job may have at most %s bytes.', {most_bytes}),
+    ELSIF octet_length(command || options::text) > {max_bytes} THEN
+        RAISE program_limit_exceeded USING MESSAGE = format('A job may have at most %s bytes.', {max_bytes}),
             HINT = 'Put a long query in a view.';
-    ELSIF waiting >= {most_waiting} THEN
+    ELSIF waiting >= {max_waiting} THEN
         RAISE program_limit_exceeded USING MESSAGE = format('The queue is full: %s jobs are waiting.', waiting),
             HINT = 'Wait, cancel some, or start more workers.';
     END IF;
@@ -41,7 +41,7 @@ BEGIN
     END IF;
 END $$;
 
--- For whom this session is running a job. The guards on copies of rows ask.
+-- Returns the submitter of the job that this session is running. The guards on copies of rows call it.
 CREATE OR REPLACE FUNCTION {schema}.job_submitter() RETURNS text
 LANGUAGE sql STABLE SECURITY DEFINER PARALLEL RESTRICTED BEGIN ATOMIC
     SELECT submitter FROM {schema}.jobs
@@ -57,7 +57,7 @@ LANGUAGE sql SECURITY DEFINER BEGIN ATOMIC
     VALUES (submit.command, submit.options, {schema}.job_caller()) RETURNING id;
 END;
 
--- False if the job had ended. Otherwise it stores nothing, since a worker commits only a job that is running.
+-- Cancels a job, or returns false if it had ended. It then stores nothing, since a worker commits only a running job.
 CREATE OR REPLACE FUNCTION {schema}.cancel(job bigint) RETURNS boolean
 LANGUAGE sql SECURITY DEFINER BEGIN ATOMIC
     SELECT {schema}.job_check_owner(job, (SELECT submitter FROM {schema}.jobs WHERE id = job), {schema}.job_caller());

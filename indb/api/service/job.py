@@ -1,4 +1,4 @@
-"""What a job may ask for, and running it with the team's rights and no others."""
+"""Checking a job's command and options, and running it with the team's rights and no others."""
 
 import inspect
 import re
@@ -37,7 +37,7 @@ NewDatabase = Callable[[Connector], Any]
 
 
 def commands(db: object) -> list[str]:
-    """Every method of `Database` that needs no file."""
+    """List the commands that a job may run: the methods of `Database` that need no file."""
     return [name for name in dir(db) if name[0] != "_" and name not in FILE_COMMANDS | NOT_COMMANDS]
 
 
@@ -93,7 +93,7 @@ class _JobAccess(Access):
 def _keywords(method: Callable[..., Any], job: Job) -> dict[str, Any]:
     """Check a job's options, and return them as the keywords of its method."""
     try:
-        given = msgspec.json.decode(job.options, type=dict[str, Any])
+        given = msgspec.json.decode(job.options_json, type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"The options cannot be read: {error}.", "Correct the JSON.") from None
     keywords = {name: value for name, value in given.items() if value is not None}
@@ -113,9 +113,8 @@ def _keywords(method: Callable[..., Any], job: Job) -> dict[str, Any]:
     if "where" in keywords:
         as_text(keywords["where"], "where", "a SQL condition")
         if keywords.get("view"):
-            raise UsageError(
-                'A job cannot make a view with "where".', "Filter the rows in a view of your own."
-            )
+            cause = 'A job cannot make a view with "where".'
+            raise UsageError(cause, "Filter the rows in a view of your own.")
     for name, kind in (("table", Table), ("query", Query)):
         if name in keywords:
             keywords[name] = kind(as_text(keywords[name], name, "text"))
@@ -131,14 +130,13 @@ class _Opened(Connector):
 
 
 def run_job(engine: PostgresEngine, new_database: NewDatabase, job: Job, team: str) -> Outcome:
-    """Call it inside a transaction."""
+    """Run a job in the team's role. The caller must have begun a transaction."""
     db = new_database(_Opened(engine=engine))
     if job.command in FILE_COMMANDS | {"import"}:
         raise UsageError(f"A job cannot run {job.command}, which is for files.", OWN_COMMAND)
     if job.command not in commands(db):
-        raise UsageError(
-            f'A job cannot run "{job.command}".', suggestion(job.command, commands(db), "commands")
-        )
+        cause = f'A job cannot run "{job.command}".'
+        raise UsageError(cause, suggestion(job.command, commands(db), "commands"))
     if not engine.run(_IS_MEMBER, [job.submitter, team]):
         raise DatabaseError(f"{job.submitter} is no longer a member of {team}.", "Ask to join that role.")
     method = getattr(db, job.command)

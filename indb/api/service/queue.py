@@ -19,7 +19,7 @@ MAX_BYTES = 100_000
 MAX_ATTEMPTS = 3
 DAYS_KEPT = 30
 PATIENCE_SECONDS = 10
-"""How long `run` goes on waiting after the last worker has gone."""
+"""How long the SQL function `run` goes on waiting after the last worker has gone."""
 
 _OWNERS = """
 SELECT name::text, pg_get_userbyid(owner)::text, pg_get_userbyid(owner) = session_user FROM (
@@ -35,10 +35,10 @@ WHERE id = (SELECT id FROM {jobs} WHERE state = 'queued' ORDER BY id LIMIT 1 FOR
 RETURNING id, attempts, command, options::text, submitter, backend_pid
 """
 _RECOVER = """
-UPDATE {jobs} SET progress = NULL, state = CASE WHEN attempts < %(most)s THEN 'queued' ELSE 'failed' END,
-    error = CASE WHEN attempts >= %(most)s THEN %(error)s END,
-    remedy = CASE WHEN attempts >= %(most)s THEN %(remedy)s END,
-    finished_at = CASE WHEN attempts >= %(most)s THEN clock_timestamp() END
+UPDATE {jobs} SET progress = NULL, state = CASE WHEN attempts < %(max_attempts)s THEN 'queued' ELSE 'failed' END,
+    error = CASE WHEN attempts >= %(max_attempts)s THEN %(error)s END,
+    remedy = CASE WHEN attempts >= %(max_attempts)s THEN %(remedy)s END,
+    finished_at = CASE WHEN attempts >= %(max_attempts)s THEN clock_timestamp() END
 WHERE id IN (
     SELECT id FROM {jobs} j WHERE state = 'running' AND NOT EXISTS (
         SELECT FROM pg_catalog.pg_stat_activity a WHERE a.pid = j.backend_pid AND a.backend_start = j.backend_start
@@ -59,8 +59,7 @@ class Job(NamedTuple):
     id: int
     attempt: int
     command: str
-    options: str
-    """As JSON."""
+    options_json: str
     submitter: str
     backend_pid: int
 
@@ -68,7 +67,7 @@ class Job(NamedTuple):
 class Outcome(NamedTuple):
     summary: str | None = None
     result: str | None = None
-    """As JSON."""
+    """The document that --json would print."""
     error: str | None = None
     remedy: str | None = None
 
@@ -77,7 +76,7 @@ class Queue:
     def __init__(self, engine: PostgresEngine) -> None:
         self.engine = engine
         self._channel = f"indb serve {engine.catalog_schema}"[:63]
-        """Also the name by which workers are counted among the server's sessions."""
+        """The channel of notifications. It is also the application name by which workers' sessions are counted."""
 
     def install(self, team: str) -> None:
         """Make the catalog and the queue, if they are not there, and define the functions."""
@@ -85,7 +84,7 @@ class Queue:
         [(login,)] = engine.run("SELECT session_user::text")
         names = {"schema": engine.catalog_schema, "team": team}
         values = {"schema_name": engine.catalog_schema, "login_name": login, "channel": self._channel}
-        limits = {"most_waiting": MAX_WAITING, "most_bytes": MAX_BYTES, "patience": PATIENCE_SECONDS}
+        limits = {"max_waiting": MAX_WAITING, "max_bytes": MAX_BYTES, "patience": PATIENCE_SECONDS}
         parts: dict[str, Any] = {key: sql.Identifier(name) for key, name in names.items()}
         parts |= {key: sql.Literal(value) for key, value in (*values.items(), *limits.items())}
 
@@ -106,7 +105,7 @@ class Queue:
             run("functions.sql")
 
     def check_owner(self) -> list[str]:
-        """A queue that another role can write proves nothing about who submitted a job. Returns its parts."""
+        """Return the names of the queue's objects. Refuse any that another role owns, as it could forge a submitter."""
         found = self.engine.run(_OWNERS, [self.engine.catalog_schema])
         if foreign := [f"{name} belongs to {owner}" for name, owner, is_own in found if not is_own]:
             raise DatabaseError(
@@ -126,7 +125,7 @@ class Queue:
         self.engine.run("SELECT set_config('application_name', %s, false)", [self._channel])
 
     def wait(self, seconds: float) -> None:
-        """Until a job is submitted."""
+        """Wait until a job is submitted, or the time is up."""
         with self.engine.explained():
             list(self.engine.connection.notifies(timeout=seconds, stop_after=1))
 
@@ -134,16 +133,16 @@ class Queue:
         return bool(self._run("SELECT 1 FROM {jobs} WHERE state = 'queued' LIMIT 1 FOR UPDATE SKIP LOCKED"))
 
     def claim(self) -> Job | None:
-        """The job is this connection's for as long as that lasts."""
+        """Take the oldest queued job. It belongs to this connection until that closes."""
         return next((Job(*row) for row in self._run(_CLAIM)), None)
 
     def recover(self) -> list[tuple[int, str]]:
-        """Queue abandoned jobs again, or fail them, and delete old ones. Returns the new state of the former."""
+        """Queue abandoned jobs again or fail them, and return their ids and new states. Also delete old jobs."""
         old = "SELECT id FROM {jobs} WHERE finished_at < now() - make_interval(days => %(days)s)"
         self._run(f"DELETE FROM {{jobs}} WHERE id IN ({old} FOR UPDATE SKIP LOCKED)", days=DAYS_KEPT)
         error = f"The job was cut short {MAX_ATTEMPTS} times, and stored nothing."
         remedy = "See whether its worker ran out of memory or lost the server, then submit it again."
-        return self._run(_RECOVER, most=MAX_ATTEMPTS, error=error, remedy=remedy)
+        return self._run(_RECOVER, max_attempts=MAX_ATTEMPTS, error=error, remedy=remedy)
 
     def report(self, job: Job, stage: str) -> None:
         self._run(f"UPDATE {{jobs}} SET progress = %(stage)s WHERE {_HELD_IF_FREE}", job, stage=stage)
@@ -160,10 +159,10 @@ class Queue:
         )
 
     def give_back(self, job: Job) -> None:
-        """The attempt does not count."""
+        """Put a job back in the queue, without counting this attempt."""
         changes = "state = 'queued', attempts = attempts - 1, progress = NULL"
         self._run(f"UPDATE {{jobs}} SET {changes} WHERE {_HELD_IF_FREE}", job)
 
     def end(self, job: Job, outcome: Outcome) -> bool:
-        """False if the job is no longer this worker's to end."""
+        """Record a job's outcome. Return False if this worker no longer holds the job."""
         return bool(self._run(_END, job, state="failed" if outcome.error else "done", **outcome._asdict()))

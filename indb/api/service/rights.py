@@ -1,4 +1,4 @@
-"""A worker's login may be able to do only what the team can, and nobody else may be able to act as it."""
+"""Checking a worker's login: it must have no rights beyond the team's, and no other role may act as it."""
 
 from indb.core.errors import DatabaseError, listed
 from indb.engines.postgres.session import PostgresSession
@@ -54,7 +54,7 @@ WHERE l.rolname = session_user AND NOT m.rolsuper AND NOT m.rolcreaterole ORDER 
 
 
 def checked_team(session: PostgresSession) -> str:
-    """The role that owns the catalog's schema, if this login is fit to work for it."""
+    """Return the team, which is the role that owns the catalog's schema. Refuse a login that is unsafe for its jobs."""
     schema = session.catalog_schema
     found = session.run(_TEAM, [schema])
     if not found:

@@ -1,4 +1,4 @@
-"""The worker. One connection listens and reports, and each job gets another, and a thread.
+"""The worker of `indb serve`. One connection listens and reports; each job gets its own connection and thread.
 
 A job is one transaction, whose last write marks it done. So whenever a worker dies, its job is either done and
 stored, or not done and has left nothing.
@@ -32,7 +32,7 @@ IDLE_SECONDS = 1.0
 WATCH_SECONDS = 0.25
 MAX_PAUSE_SECONDS = 5.0
 FIRST_WAIT_SECONDS = 10.0
-"""A worker may be started just as the server restarts."""
+"""How long a new worker waits for the server, which may be restarting."""
 
 # A failure to connect has no error code. A wrong password or database matches none of these.
 _IS_DOWN = re.compile(
@@ -65,21 +65,21 @@ def _log(text: str) -> None:
     print(f"{datetime.now(UTC):%F %T} {ascii(text)[1:-1]}", file=sys.stderr, flush=True)
 
 
-def _goes_on(thread: threading.Thread) -> bool:
+def _is_still_running(thread: threading.Thread) -> bool:
     thread.join(WATCH_SECONDS)
     return thread.is_alive()
 
 
-def _may_pass(error: BaseException | None) -> bool:
-    """Whether it came from other work at the same moment."""
+def _is_transient(error: BaseException | None) -> bool:
+    """Whether an error came from a conflict with another transaction, so that a retry may succeed."""
     is_conflict = isinstance(error, errors.DeadlockDetected | errors.SerializationFailure)
-    return is_conflict or (error is not None and _may_pass(error.__cause__))
+    return is_conflict or (error is not None and _is_transient(error.__cause__))
 
 
 @contextmanager
 def _stopping_on_signals(stop: threading.Event) -> Iterator[None]:
     numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
-    # From a thread, because the interrupted code may hold the event's lock.
+    # The event is set from a new thread, because the interrupted code may hold the event's lock.
     earlier = {
         each: signal.signal(each, lambda *_: threading.Thread(target=stop.set).start()) for each in numbers
     }
@@ -96,18 +96,18 @@ class Worker:
         self._served, self._team = Served(), ""
 
     def serve(self) -> Served:
-        """Once it has reached the server, it waits for it however long that is away."""
+        """Run jobs until told to stop. After the first connection, the worker waits out an outage of any length."""
         with _stopping_on_signals(self._stop):
-            engine = self._connect_patiently(FIRST_WAIT_SECONDS)
+            engine = self._connect_with_retries(FIRST_WAIT_SECONDS)
             while engine:
                 with closing(engine):
                     try:
                         self._work(Queue(engine))
                     except DatabaseError as error:
-                        if not (engine.connection.closed or _may_pass(error)):
+                        if not (engine.connection.closed or _is_transient(error)):
                             raise
                         _log(f"Connecting again. {error.cause}")
-                engine = None if self._stop.wait(WATCH_SECONDS) else self._connect_patiently(math.inf)
+                engine = None if self._stop.wait(WATCH_SECONDS) else self._connect_with_retries(math.inf)
         return self._served
 
     def _connect(self) -> PostgresEngine:
@@ -115,17 +115,16 @@ class Worker:
         engine = cast(PostgresEngine, replace(self._connector, observer=observer).open(create=False))
         try:
             if engine.run("SELECT pg_backend_pid()") != [(engine.connection.info.backend_pid,)]:
-                raise UsageError(
-                    "A worker cannot listen through a pooler.", "Give --db the server's own address."
-                )
+                cause = "A worker cannot listen through a pooler."
+                raise UsageError(cause, "Give --db the server's own address.")
             engine.run(_SESSION)
         except IndbError:
             engine.close()
             raise
         return engine
 
-    def _connect_patiently(self, seconds: float) -> PostgresEngine | None:
-        """None if it is told to stop meanwhile."""
+    def _connect_with_retries(self, seconds: float) -> PostgresEngine | None:
+        """Connect, retrying for up to `seconds`. Return None if the worker is told to stop meanwhile."""
         pause, deadline = WATCH_SECONDS, time.monotonic() + seconds
         while True:
             try:
@@ -182,7 +181,7 @@ class Worker:
         thread.start()
         reported = None
         try:
-            while _goes_on(thread):
+            while _is_still_running(thread):
                 if self._stop.is_set() or queue.is_cancelled(job):
                     is_abandoned.set()
                     queue.abort(job)
@@ -195,11 +194,11 @@ class Worker:
                     queue.report(job, reported := stages[0])
         finally:
             # Even without the listening connection, a worker runs one job at a time.
-            while _goes_on(thread) and not self._stop.is_set():
+            while _is_still_running(thread) and not self._stop.is_set():
                 pass
 
     def _run(self, engine: PostgresEngine, job: Job) -> None:
-        """A job that this leaves running is recovered, like that of a dead worker, once its connection closes."""
+        """Run a job and record its outcome. If that is impossible, the job is recovered once its connection closes."""
         queue = Queue(engine)
         with closing(engine), suppress(_Abandoned, DatabaseError):
             try:
@@ -208,7 +207,7 @@ class Worker:
                     if not queue.end(job, outcome):
                         raise _Abandoned
             except Exception as error:
-                if engine.connection.closed or _may_pass(error):
+                if engine.connection.closed or _is_transient(error):
                     return
                 if not isinstance(error, IndbError):
                     traceback.print_exc()

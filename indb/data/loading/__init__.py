@@ -1,1 +1,1 @@
-"""Files as queries on a local DuckDB."""
+"""Reading files and frames, and writing files. A DuckDB on this machine does both, whatever the engine."""

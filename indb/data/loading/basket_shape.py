@@ -1,4 +1,4 @@
-"""Telling baskets from ordinary rows, by what their cells hold.
+"""Detecting whether rows are shopping baskets (lists of items) or the rows of an ordinary table.
 
 In baskets a cell's position means nothing: the same items turn up in every position, the empty cells come last, and
 a basket seldom holds an item twice. Votes, survey answers and repeated measurements also share their values between
@@ -14,9 +14,9 @@ SAMPLE_ROWS = 2_000
 SEPARATORS = "\t;|, "
 MIN_ROWS = 4
 MAX_LEADING_COLUMNS = 3
-"""Before the items there may be a basket's number, its date or its size."""
+"""How many columns may come before the items, such as a basket's number, date and size."""
 MAX_SCALE_LEVELS = 12
-"""More different words than this are no scale of answers."""
+"""Cells with more distinct words than this are not answers on a survey's scale."""
 POSITIONS_COMPARED = 12
 
 _MEASUREMENT = re.compile(r"[-+]?\d*[.,]\d+|-\d+|\d+[-/.:]\d+[-/.:]\d+.*")
@@ -35,7 +35,7 @@ def are_numbered(names: Sequence[str]) -> bool:
 
 
 def names_items(name: str) -> bool:
-    """Whether it is a header such as "products" or "Item 3"."""
+    """Whether a column's name says that it holds items, as "products" and "Item 3" do."""
     return _ITEM_NAME.fullmatch(name) is not None
 
 
@@ -61,7 +61,7 @@ def leading_columns(rows: Sequence[Row]) -> int:
 
 
 def are_baskets(rows: Sequence[Row], *, may_repeat: bool = False, may_be_one_size: bool = False) -> bool:
-    """Whether the rows are baskets. The keywords ask for less evidence, where the caller has some of its own."""
+    """Whether the rows are baskets. A caller with evidence of its own can relax the test with the keywords."""
     rows = [row for row in rows if any(row)]
     baskets = [[cell for cell in row if cell] for row in rows]
     with_gaps = sum(not all(row[: len(basket)]) for row, basket in zip(rows, baskets, strict=True))
@@ -77,7 +77,7 @@ def are_baskets(rows: Sequence[Row], *, may_repeat: bool = False, may_be_one_siz
     if measurements > 0.1 * items.total() or not _share_items(positions):
         return False
 
-    repeats, expected = _repeats(baskets, positions)
+    repeats, expected = _count_repeats(baskets, positions)
     if expected >= 3 and repeats <= expected / 4:
         return True
     if 2 * sum(count for item, count in items.items() if item.isdecimal()) > items.total():
@@ -101,7 +101,7 @@ def _share_items(positions: Sequence[Counter[str]]) -> bool:
     return shared[0] > 0 and sum(shared[1:]) >= 0.4 * later
 
 
-def _repeats(baskets: Sequence[Row], positions: Sequence[Counter[str]]) -> tuple[int, float]:
+def _count_repeats(baskets: Sequence[Row], positions: Sequence[Counter[str]]) -> tuple[int, float]:
     """How many pairs of cells in a row are equal, and how many would be if the positions were independent."""
     counts = (Counter(basket[:POSITIONS_COMPARED]) for basket in baskets)
     found = sum(count * (count - 1) // 2 for each in counts for count in each.values())
@@ -122,7 +122,7 @@ def may_be_prose(rows: Sequence[Row]) -> bool:
 
 
 def list_separator(texts: Sequence[str]) -> str | None:
-    """The separator by which these texts are lists of items, if they are."""
+    """Return the separator that splits these texts into baskets, or None if they are not lists of items."""
     for separator in SEPARATORS:
         if any(separator in text for text in texts):
             rows = [[cell.strip() for cell in text.split(separator) if cell.strip()] for text in texts]

@@ -26,43 +26,43 @@ Record = tuple[int, list[str]]
 
 
 @dataclass
-class Grid:
-    """One file's columns, what it says of them, and its rows as Python reads them."""
+class CellGrid:
+    """One file as a grid of text: its column names, what it declares about them, and a reader of its rows."""
 
     path: Path
     names: list[str]
-    """Empty for a column that has none."""
+    """The column names. A column without one has an empty text."""
     rows: Callable[[list[str]], Iterable[Record]]
-    """Reads the rows, each as long as `names`, and adds to the given list what it leaves out."""
+    """Reads the rows, each as long as `names`. It appends a note to the given list for whatever it leaves out."""
     declared: list[Column] = field(default_factory=list)
-    """The types that the file states. Such a file also has its own way to write a missing value."""
+    """The column types, if the format declares them. Such a format also has its own way to write a missing value."""
     decimal: str | None = "."
-    """The mark to assume where no number tells."""
+    """The decimal mark to assume if the numbers do not show which it is."""
     reading: Reading = field(default_factory=Reading)
-    """Its dialect, or its sheet."""
+    """The CSV dialect or the sheet that was read."""
     percent_indexes: frozenset[int] = frozenset()
-    """The columns of typed numbers that are shown as percentages."""
+    """The columns that a workbook displays as percentages."""
     has_typed_numbers: bool = False
 
 
 @dataclass
 class Cells:
-    grids: Sequence[Grid]
+    grids: Sequence[CellGrid]
     source: q.Source
-    """Has the columns `cell(0)`, `cell(1)` and so on."""
+    """The rows, with the text columns `cell(0)`, `cell(1)` and so on."""
     notes: list[str] = field(default_factory=list)
     irregular: Expr | None = None
-    """Holds for a row that may not be data. Meeting one fails the survey."""
+    """True for a row that may be a title or a total. The survey then fails, and Python reads the file instead."""
 
     @property
-    def grid(self) -> Grid:
-        """The first file speaks for all."""
+    def grid(self) -> CellGrid:
+        """The first file's grid, whose columns stand for those of all the files."""
         return self.grids[0]
 
-    def whereabouts(self, place: int, value: str) -> str:
-        """The line that holds a value, as words to follow it; empty if it is not near the top."""
+    def line_of(self, column_index: int, value: str) -> str:
+        """Return " (line 12)" for a message about a value, or an empty text if it is not near the top."""
         for grid in self.grids:
-            index = _arrangement(self.grid, grid)[place]
+            index = _column_order(self.grid, grid)[column_index]
             for line, row in itertools.islice(grid.rows([]), ROWS_SEARCHED // len(self.grids)):
                 if row[index].strip() == value:
                     return f" (line {line}{f' of {grid.path}' if len(self.grids) > 1 else ''})"
@@ -74,7 +74,7 @@ def cell(index: int) -> exp.Column:
 
 
 def typed_text(value: object) -> str:
-    """The cell for a value whose type the file states. A duration is given in seconds."""
+    """Write a value of a known type as the text of a cell. A duration is written in seconds."""
     if isinstance(value, float):
         is_whole = value.is_integer() and abs(value) < 1e18
         return str(int(value)) if is_whole else repr(value).replace(".", TYPED_POINT)
@@ -86,7 +86,7 @@ def texts(values: Sequence[str]) -> Expr:
 
 
 def reader(function: str, paths: Sequence[Path], settings: Mapping[str, Expr | str | int]) -> exp.Table:
-    """A call of one of DuckDB's readers on exactly these files."""
+    """Build a call of a DuckDB table function, such as read_csv, that reads exactly these files."""
     named = [
         q.eq(q.column(name), value if isinstance(value, Expr) else q.literal(value))
         for name, value in {"hive_partitioning": False, **settings}.items()
@@ -101,8 +101,8 @@ def csv_reader(paths: Sequence[Path], width: int, **settings: str | int) -> exp.
     return reader("read_csv", paths, {**fixed, "columns": exp.Struct(expressions=columns), **settings})
 
 
-def shape(engine: Engine, source: q.Source) -> tuple[Column, ...]:
-    """The columns that a query would give."""
+def query_columns(engine: Engine, source: q.Source) -> tuple[Column, ...]:
+    """Return the columns of a query, without reading its rows."""
     with engine.scratch():
         return engine.columns(engine.work.create(q.select([q.star()], source, limit=0)))
 
@@ -117,32 +117,30 @@ def malformed(problem: str) -> DataError:
 
 def check_width(path: Path, width: int) -> None:
     if width > MAX_COLUMNS:
-        raise DataError(
-            f"{path} has {width:,} columns; the limit is {MAX_COLUMNS:,}.", "Save it with fewer columns."
-        )
+        cause = f"{path} has {width:,} columns; the limit is {MAX_COLUMNS:,}."
+        raise DataError(cause, "Save it with fewer columns.")
 
 
-def _arrangement(first: Grid, other: Grid) -> list[int]:
-    """Where each of the first file's columns is in another file."""
+def _column_order(first: CellGrid, other: CellGrid) -> list[int]:
+    """Return the index in `other` of each column of `first`."""
     wanted, found = ([name.casefold() for name in grid.names] for grid in (first, other))
     if wanted == found:
         return list(range(len(wanted)))
     if sorted(wanted) != sorted(found) or len(set(wanted)) < len(wanted):
         differing = listed(sorted(set(wanted) ^ set(found))) or "their number or order"
-        raise DataError(
-            f"The columns of {other.path} and {first.path} differ: {differing}.", "Load them separately."
-        )
+        cause = f"The columns of {other.path} and {first.path} differ: {differing}."
+        raise DataError(cause, "Load them separately.")
     return [found.index(name) for name in wanted]
 
 
-def spooled(grids: Sequence[Grid], folder: Path) -> Cells:
-    """Write the rows to one regular CSV file in a temporary folder."""
+def spool_cells(grids: Sequence[CellGrid], folder: Path) -> Cells:
+    """Copy the rows of all the grids into one regular CSV file in a temporary folder, for DuckDB to read."""
     first, path, notes, longest = grids[0], folder / "cells.csv", [], 0
     check_width(first.path, len(first.names))
     with path.open("w", encoding="utf-8", newline="") as spool:
         writer = csv.writer(spool)
         for grid in grids:
-            order, own = _arrangement(first, grid), list[str]()
+            order, own = _column_order(first, grid), list[str]()
             rows = (row for _, row in grid.rows(own))
             if order != sorted(order):
                 rows = ([row[index] for index in order] for row in rows)

@@ -1,4 +1,4 @@
-"""From what the user typed to files and their format."""
+"""Finding the files that a path or a glob names, and their format."""
 
 import glob
 import itertools
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from indb.core.errors import DataError, listed, suggestion
-from indb.data.loading.signatures import SIGNATURE_BYTES, signed_format
+from indb.data.loading.signatures import SIGNATURE_BYTES, format_by_signature
 from indb.engines.reading import Format
 
 COMPRESSED = (".gz", ".zst", ".bz2", ".xz", ".zip")
@@ -31,7 +31,7 @@ LIBSVM_ROW = re.compile(rf"({_NUMBER})(?:\s+qid:([0-9]+))?((?:\s+[0-9]{{1,18}}:{
 
 
 def is_file_name(name: str) -> bool:
-    """Whether a name that no table has would be taken for a file."""
+    """Whether a name looks like a file's, or is that of an existing file."""
     return name.lower().endswith((*_FORMATS, *COMPRESSED)) or "/" in name or os.path.isfile(name)
 
 
@@ -48,12 +48,12 @@ def table_name_for(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundFiles:
     paths: list[Path]
     base: Path | None = None
-    """Below this folder, a key=value in a path is data. None for one named file."""
+    """The folder below which a key=value in a path is a partition column. None for a single file."""
     skipped: list[Path] = field(default_factory=list)
-    """Data files that their writer has marked as unfinished or its own."""
+    """Files under a name that starts with _, by which a writer marks its unfinished or internal files."""
 
 
 def _is_private(name: str) -> bool:
@@ -67,10 +67,10 @@ def _is_parquet(path: Path) -> bool:
         return _FORMATS[path.suffix.lower()] == "parquet"
     # Hive's files have no suffix, and its summaries hold no rows.
     is_plain = path == _uncompressed(path) and not _is_private(path.name)
-    return is_plain and signed_format(streams.first_bytes(path, 4)) == "parquet"
+    return is_plain and format_by_signature(streams.first_bytes(path, 4)) == "parquet"
 
 
-def _matches(name: str) -> Found:
+def _matching_files(name: str) -> FoundFiles:
     is_folder = os.path.isdir(name)
     pattern = os.path.join(glob.escape(name), "**", "*") if is_folder else name
     paths = [Path(each) for each in sorted(glob.glob(pattern, recursive=True)) if os.path.isfile(each)]
@@ -82,19 +82,19 @@ def _matches(name: str) -> Found:
     skipped = {path for path in paths if any(map(_is_private, path.relative_to(base).parts[:end]))}
     while not is_folder and "=" in base.name:  # as in year=2024/*/*.parquet
         base = base.parent
-    return Found([path for path in paths if path not in skipped], base, sorted(skipped))
+    return FoundFiles([path for path in paths if path not in skipped], base, sorted(skipped))
 
 
-def find_files(name: str) -> Found:
-    """The file, the files that a glob matches, or the Parquet files under a folder."""
+def find_files(name: str) -> FoundFiles:
+    """Find one file, the files that a glob matches, or the Parquet files under a folder."""
     name = os.path.expanduser(name)
     if os.path.isfile(name):
-        return Found([Path(name)])
+        return FoundFiles([Path(name)])
     if "://" in name:
         raise DataError(f"{name} is an address, and indb reads only local files.", "Download it first.")
     if os.path.exists(name) and not os.path.isdir(name):
         raise DataError(f"{name} is a pipe or a device, which cannot be read twice.", "Save it as a file.")
-    if (found := _matches(name)).paths:
+    if (found := _matching_files(name)).paths:
         return found
     folder = name if os.path.isdir(name) else os.path.dirname(name)
     beside = sorted(glob.glob(os.path.join(glob.escape(folder), "*")))
@@ -102,26 +102,25 @@ def find_files(name: str) -> Found:
     if os.path.isdir(name):
         example = os.path.join(name, nearby[0] if nearby else "*.csv")
         raise DataError(f"{name} is a folder.", f"Name a file or a glob, such as {example}.")
-    raise DataError(
-        f"There is no file {name}.", suggestion(os.path.basename(name), nearby, "data files there")
-    )
+    cause = f"There is no file {name}."
+    raise DataError(cause, suggestion(os.path.basename(name), nearby, "data files there"))
 
 
 def format_of(paths: list[Path], encoding: str | None) -> Format:
-    formats = sorted({_format(path, encoding) for path in paths})
+    formats = sorted({_detect_format(path, encoding) for path in paths})
     if len(formats) > 1:
         raise DataError(f"The files have several formats: {listed(formats)}.", "Narrow the glob.")
     return formats[0]
 
 
-def _format(path: Path, encoding: str | None) -> Format:
+def _detect_format(path: Path, encoding: str | None) -> Format:
     from indb.data.loading import streams
 
     if named := _FORMATS.get(_uncompressed(path).suffix.lower()) or _FORMATS.get(
         streams.inner_name(path).suffix.lower()
     ):
         return named
-    if signed := signed_format(streams.first_bytes(path, SIGNATURE_BYTES)):
+    if signed := format_by_signature(streams.first_bytes(path, SIGNATURE_BYTES)):
         return signed
     lines = (line.strip() for line in itertools.islice(streams.lines(path, encoding), 1_000))
     first = next((line for line in lines if line and line[0] not in "%#"), "")

@@ -22,11 +22,11 @@ _LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 @dataclass(frozen=True)
 class PlainFrame:
-    """A frame that DuckDB reads rightly. Its columns are known by their index, since names may repeat."""
+    """A frame converted to types that DuckDB reads correctly. Columns go by index, since names may repeat."""
 
     data: Any
     categories: dict[int, tuple[str, ...]] = field(default_factory=dict)
-    """The columns that are categories, with their levels in order if the frame gives one."""
+    """The categorical columns, with their levels in order if the frame orders them."""
     casts: dict[int, str] = field(default_factory=dict)
     """The columns that are passed as text, with the SQL type that they stand for."""
 
@@ -48,7 +48,7 @@ def _plain_pandas(frame: Any) -> PlainFrame:
             continue
         column = frame.iloc[:, index]
         if isinstance(dtype, pd.ArrowDtype) and _is_dictionary_or_extension(dtype.pyarrow_dtype):
-            column = _pandas_column(column.array.__arrow_array__())
+            column = _arrow_to_pandas(column.array.__arrow_array__())
         if isinstance(column.dtype, pd.IntervalDtype):
             column = column.astype("category")
         if isinstance(column.dtype, pd.CategoricalDtype):
@@ -62,7 +62,10 @@ def _plain_pandas(frame: Any) -> PlainFrame:
 
 
 def _pandas_category(column: Any) -> tuple[Any, tuple[str, ...], str | None]:
-    """Levels keep their type, so that a prediction or a table to score has it too. Intervals become text."""
+    """Return a categorical column's values, its ordered levels and any SQL type to cast it to.
+
+    Levels keep their type, so that a prediction or a table to score has it too. Intervals become text.
+    """
     import pandas as pd
 
     levels, cast = _pandas_values(pd.Series(column.cat.categories))
@@ -83,11 +86,11 @@ def _pandas_values(column: Any) -> tuple[Any, str | None]:
     if isinstance(column.dtype, pd.PeriodDtype):
         is_days = column.dtype.freq.rule_code[0] in "YAQMWDB"
         return column.dt.start_time, "DATE" if is_days else None
-    return _typed_objects(column) if column.dtype == object else (column, None)
+    return _convert_objects(column) if column.dtype == object else (column, None)
 
 
-def _typed_objects(column: Any) -> tuple[Any, str | None]:
-    """A column of Python objects in the one type that holds all its values; failing that, as text."""
+def _convert_objects(column: Any) -> tuple[Any, str | None]:
+    """Convert a column of Python objects to one type that holds all its values, or else to text."""
     import pandas as pd
 
     if pd.api.types.infer_dtype(column) == "string":
@@ -99,41 +102,38 @@ def _typed_objects(column: Any) -> tuple[Any, str | None]:
     def all_are(*allowed: type) -> bool:
         return all(issubclass(each, allowed) for each in types)
 
-    def filled(converted: list[Any], dtype: object = "string") -> Any:
+    def to_series(converted: list[Any], dtype: object = "string") -> Any:
         cells = np.full(len(column), None, dtype=object)
         cells[is_present] = converted
         return pd.Series(cells, dtype=dtype)
 
     if not values:
-        return filled([]), "INTEGER"  # which is what DuckDB makes of a bare NULL
+        return to_series([]), "INTEGER"  # which is what DuckDB makes of a bare NULL
     if all_are(bool, np.bool_):
-        return filled(values, "boolean"), None
+        return to_series(values, "boolean"), None
     if all_are(datetime.timedelta, np.timedelta64):
-        return pd.to_timedelta(filled(values, object)), None
+        return pd.to_timedelta(to_series(values, object)), None
     if all_are(numbers.Real, Decimal, np.bool_):
         sql_type = _number_type(values, types)
         if sql_type == "DOUBLE":
-            return filled(list(map(float, values)), "float64"), None
-        return filled(
-            [format(each, "f") if isinstance(each, Decimal) else str(int(each)) for each in values]
-        ), sql_type
+            return to_series(list(map(float, values)), "float64"), None
+        texts = [format(each, "f") if isinstance(each, Decimal) else str(int(each)) for each in values]
+        return to_series(texts), sql_type
     if all_are(datetime.date, np.datetime64):
         zones = {getattr(each, "tzinfo", None) is not None for each in values}
         sql_type = "DATE" if types == {datetime.date} else "TIMESTAMPTZ" if True in zones else "TIMESTAMP"
-        return filled(list(map(str, values))), sql_type
+        return to_series(list(map(str, values))), sql_type
     if all_are(pd.Period) and len({each.freq for each in values}) == 1:
-        return _pandas_values(filled(values, pd.PeriodDtype(values[0].freq)))
+        return _pandas_values(to_series(values, pd.PeriodDtype(values[0].freq)))
     if all_are(*_LISTS):
-        return _typed_lists(values, filled)
+        return _convert_lists(values, to_series)
     if all_are(bytes):
-        return filled(values, object), None
+        return to_series(values, object), None
     if all_are(dict):
-        return filled(
-            [json.dumps({str(key): each[key] for key in each}, default=str) for each in values]
-        ), "JSON"
-    return filled(list(map(str, values))), "TIME" if all_are(datetime.time) else "UUID" if all_are(
-        uuid.UUID
-    ) else None
+        texts = [json.dumps({str(key): each[key] for key in each}, default=str) for each in values]
+        return to_series(texts), "JSON"
+    cast = "TIME" if all_are(datetime.time) else "UUID" if all_are(uuid.UUID) else None
+    return to_series(list(map(str, values))), cast
 
 
 def _number_type(values: list[Any], types: set[type]) -> str:
@@ -150,8 +150,8 @@ def _number_type(values: list[Any], types: set[type]) -> str:
     return f"DECIMAL({digits}, {scale})" if digits <= MAX_DECIMAL_DIGITS else "DOUBLE"
 
 
-def _typed_lists(values: list[Any], filled: Any) -> tuple[Any, str]:
-    """Lists, tuples, sets and arrays, as JSON."""
+def _convert_lists(values: list[Any], to_series: Any) -> tuple[Any, str]:
+    """Convert lists, tuples, sets and arrays to JSON, and return the SQL type to cast that to."""
     import pandas as pd
 
     lists = [[None if pd.isna(item) is True else item for item in each] for each in values]
@@ -162,7 +162,7 @@ def _typed_lists(values: list[Any], filled: Any) -> tuple[Any, str]:
     if items and all(issubclass(each, numbers.Real) for each in types):
         convert, sql_type = (int, "BIGINT") if _number_type(items, types) == "BIGINT" else (float, "DOUBLE")
     texts = [json.dumps([None if item is None else convert(item) for item in each]) for each in lists]
-    return filled(texts), f"{sql_type}[]"
+    return to_series(texts), f"{sql_type}[]"
 
 
 def _plain_polars(frame: Any) -> PlainFrame:
@@ -185,13 +185,12 @@ def _plain_polars(frame: Any) -> PlainFrame:
 def _is_dictionary_or_extension(arrow_type: Any) -> bool:
     import pyarrow as pa
 
-    return pa.types.is_dictionary(arrow_type) or getattr(arrow_type, "extension_name", "").startswith(
-        "pandas."
-    )
+    extension: str = getattr(arrow_type, "extension_name", "")
+    return pa.types.is_dictionary(arrow_type) or extension.startswith("pandas.")
 
 
-def _pandas_column(chunks: Any) -> Any:
-    """An Arrow column in pandas. pyarrow's own conversion fails on a dictionary of intervals or periods."""
+def _arrow_to_pandas(chunks: Any) -> Any:
+    """Convert an Arrow column to pandas. pyarrow's own conversion fails on a dictionary of intervals or periods."""
     import pandas as pd
     import pyarrow as pa
 
@@ -218,7 +217,7 @@ def _plain_arrow(table: Any) -> PlainFrame:
         if pa.types.is_float16(arrow_type):
             table = table.set_column(index, name, table.column(index).cast(pa.float32()))
         elif _is_dictionary_or_extension(value_type):  # the periods and intervals of a pandas frame
-            converted = _plain_pandas(_pandas_column(table.column(index)).to_frame())
+            converted = _plain_pandas(_arrow_to_pandas(table.column(index)).to_frame())
             table = table.set_column(index, name, pa.array(converted.data.iloc[:, 0]))
             if converted.categories:
                 categories[index] = converted.categories[0]

@@ -24,7 +24,7 @@ _LIBRARIES = {"pandas", "polars", "pyarrow", "duckdb", "_duckdb"}
 
 
 def library_of(value: object) -> str | None:
-    """Known by name, so that none of these libraries is imported."""
+    """Return the name of the frame library that a value comes from, without importing any of them."""
     modules = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
     return next((name.lstrip("_") for name in modules if name in _LIBRARIES), None)
 
@@ -35,7 +35,7 @@ def is_frame(value: object) -> bool:
 
 
 class _ArrowStream:
-    """DuckDB reads a relation of another connection only in this guise."""
+    """A relation as an Arrow stream, the only form in which another DuckDB connection can read it."""
 
     def __init__(self, relation: duckdb.DuckDBPyRelation) -> None:
         self._relation = relation
@@ -47,7 +47,7 @@ class _ArrowStream:
 def register_frame(
     connection: duckdb.DuckDBPyConnection, name: str, data: object
 ) -> tuple[exp.Select, Categories]:
-    """Register a frame under a name. Gives a query of its columns as their library means them, and its categories."""
+    """Register a frame as a view. Return a query that gives its columns their types, and its categorical columns."""
     library = library_of(data)
     try:
         plain = plain_frame(data, library)

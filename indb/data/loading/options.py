@@ -1,4 +1,4 @@
-"""How to read a file, where the file itself does not say."""
+"""The options that say how to read a file, where the file itself does not show it."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""A data file as a query on the local DuckDB, with an account of what reading it changed."""
+"""Reading a data file of any format as a query on the local DuckDB, with notes on what was changed."""
 
 import re
 import tempfile
@@ -16,11 +16,11 @@ from indb.core.names import unique_names
 from indb.core.options import comma_separated, flag
 from indb.core.sections import counted
 from indb.data.loading import streams
-from indb.data.loading.cells import Cells, empty_file, spooled
-from indb.data.loading.files import Found, find_files, format_of
+from indb.data.loading.cells import Cells, empty_file, spool_cells
+from indb.data.loading.files import FoundFiles, find_files, format_of
 from indb.data.loading.formats import baskets, delimited
 from indb.data.loading.options import SourceOptions
-from indb.data.loading.precedent import Precedent
+from indb.data.loading.training_file import TrainingFile
 from indb.data.loading.values import wide
 from indb.data.loading.values.conventions import Conventions
 from indb.data.loading.values.conversion import Converted, Converter
@@ -31,18 +31,15 @@ from indb.engines.duckdb.failures import UnreadableInput
 from indb.engines.reading import ColumnReading, Format, Reading
 from indb.sqlgen import expr as q
 
-_ANY_CELLS = {"null", "decimal", "date_order", "text", "names"}
+_READ_AS_BASKETS = "Read each line as a basket of items. For columns, add --format csv."
+_CELL_OPTIONS = {"null", "decimal", "date_order", "text", "names"}
 _OPTIONS_OF: dict[Format, set[str]] = {
-    "csv": {*_ANY_CELLS, "encoding", "separator", "quoting", "header", "ragged"},
-    "excel": {*_ANY_CELLS, "sheet", "header"},
-    "json": {*_ANY_CELLS, "encoding"},
-    "arff": {*_ANY_CELLS, "encoding"},
+    "csv": {*_CELL_OPTIONS, "encoding", "separator", "quoting", "header", "ragged"},
+    "excel": {*_CELL_OPTIONS, "sheet", "header"},
     "libsvm": {"null", "names", "encoding"},
     "parquet": {"null"},
     "baskets": {"null", "encoding", "separator", "header", "ragged"},
-    "sas": {*_ANY_CELLS, "encoding"},
-    "spss": {*_ANY_CELLS, "encoding"},
-    "stata": {*_ANY_CELLS, "encoding"},
+    **{each: {*_CELL_OPTIONS, "encoding"} for each in ("json", "arff", "sas", "spss", "stata")},
 }
 
 
@@ -50,9 +47,9 @@ _OPTIONS_OF: dict[Format, set[str]] = {
 class FileRows:
     query: exp.Select
     remarks: list[str] = field(default_factory=list)
-    """On the file's rows and columns: what was left out or renamed."""
+    """Notes on the rows and columns that were left out or renamed."""
     conversions: dict[str, list[str]] = field(default_factory=dict)
-    """For each column that had any."""
+    """The conversions that were made, in words, by column."""
     reading: Reading = field(default_factory=Reading)
 
     def notes(self) -> list[str]:
@@ -65,13 +62,13 @@ class FileRows:
 
 @contextmanager
 def file_rows(
-    engine: Engine, name: str, options: SourceOptions, precedent: Precedent | None = None
+    engine: Engine, name: str, options: SourceOptions, training: TrainingFile | None = None
 ) -> Iterator[FileRows]:
-    """The query is good until the block ends."""
-    precedent, found = precedent or Precedent(), find_files(name)
-    given, options = options.given(), _with_precedent(options, precedent.reading, found.paths)
+    """Read a file, a glob or a folder. The query may use temporary files, so it is valid only inside the block."""
+    training, found = training or TrainingFile(), find_files(name)
+    given, options = options.given(), _with_training_options(options, training.reading, found.paths)
     kind = options.format or format_of(found.paths, options.encoding)
-    may_be_baskets = kind == "csv" and not precedent.columns and given <= _OPTIONS_OF["baskets"]
+    may_be_baskets = kind == "csv" and not training.columns and given <= _OPTIONS_OF["baskets"]
     if may_be_baskets and options.ragged != "skip" and baskets.holds_baskets(found.paths[0], options):
         kind = "baskets"
     for option in given - _OPTIONS_OF[kind] - {"format"}:
@@ -82,18 +79,16 @@ def file_rows(
             if kind == "parquet":
                 from indb.data.loading.formats.parquet import parquet_rows
 
-                plain = found if found.base else Found([streams.unpacked(found.paths[0], Path(folder))])
-                query = parquet_rows(engine, plain, options.nulls, precedent.columns)
+                plain = found if found.base else FoundFiles([streams.unpacked(found.paths[0], Path(folder))])
+                query = parquet_rows(engine, plain, options.nulls, training.columns)
                 rows = FileRows(query, [f"Read {listed(options.nulls)} as NULL."] if options.nulls else [])
             elif kind == "baskets":
                 files = [baskets.examine(path, options) for path in found.paths]
                 rows = FileRows(*baskets.basket_rows(files, Path(folder)))
                 if not options.format:
-                    rows.remarks.insert(
-                        0, "Read each line as a basket of items. For columns, add --format csv."
-                    )
+                    rows.remarks.insert(0, _READ_AS_BASKETS)
             else:
-                rows = _read(engine, name, found.paths, kind, options, precedent, Path(folder))
+                rows = _read_text_cells(engine, name, found.paths, kind, options, training, Path(folder))
             if found.skipped:
                 skipped = listed(found.skipped)
                 rows.remarks.append(f"Left out what is under a name that starts with _: {skipped}.")
@@ -107,15 +102,14 @@ def file_rows(
             )
             yield replace(rows, reading=reading)
     except UnreadableInput as error:
-        raise DataError(
-            f"{name} cannot be read as {kind}: {error.problem}", "Correct it, or name its real --format."
-        ) from error
+        cause = f"{name} cannot be read as {kind}: {error.problem}"
+        raise DataError(cause, "Correct it, or name its real --format.") from error
     except OSError as error:
         cause = f"The temporary copy of {name} cannot be written: {error.strerror}."
         raise DatabaseError(cause, "Free some space, or set TMPDIR to a folder that has it.") from error
 
 
-def _with_precedent(options: SourceOptions, trained: Reading, paths: list[Path]) -> SourceOptions:
+def _with_training_options(options: SourceOptions, trained: Reading, paths: list[Path]) -> SourceOptions:
     encoding = options.encoding
     if trained.encoding and not encoding and not all(map(streams.is_utf8, paths)):
         encoding = trained.encoding
@@ -128,38 +122,38 @@ def _with_precedent(options: SourceOptions, trained: Reading, paths: list[Path])
     )
 
 
-def _read(
+def _read_text_cells(
     engine: Engine,
     name: str,
     paths: list[Path],
     kind: Format,
     options: SourceOptions,
-    precedent: Precedent,
+    training: TrainingFile,
     folder: Path,
 ) -> FileRows:
-    def typed(cells: Cells) -> FileRows:
+    def convert(cells: Cells) -> FileRows:
         step = wide.columns_at_once(paths, len(cells.grid.names))
-        return _typed(engine, name, cells, options, precedent, step)
+        return _convert_cells(engine, name, cells, options, training, step)
 
     if kind == "json":
         from indb.data.loading.formats.jsonlines import json_cells
 
-        return typed(json_cells(engine, paths, options.encoding, folder))
+        return convert(json_cells(engine, paths, options.encoding, folder))
     if kind == "csv":
-        files = [delimited.examine(path, options, precedent) for path in paths]
+        files = [delimited.examine(path, options, training) for path in paths]
         # A failed attempt would abort a transaction that the caller has open.
         if not engine.in_transaction() and (cells := delimited.direct_cells(files)):
             with suppress(UnreadableInput):
-                return typed(cells)
+                return convert(cells)
         grids = [file.grid() for file in files]
     elif kind == "excel":
         from indb.data.loading.formats.workbook import sheet_grid
 
-        grids = [sheet_grid(path, options, precedent, folder) for path in paths]
+        grids = [sheet_grid(path, options, training, folder) for path in paths]
     elif kind in ("sas", "spss", "stata"):
         from indb.data.loading.formats.statistical import statistical_grid
 
-        grids = [statistical_grid(path, kind, options, precedent, folder) for path in paths]
+        grids = [statistical_grid(path, kind, options, training, folder) for path in paths]
     elif kind == "arff":
         from indb.data.loading.formats.arff import arff_grid
 
@@ -167,30 +161,30 @@ def _read(
     else:
         from indb.data.loading.formats.libsvm import libsvm_grids
 
-        known = [*precedent.reading.header, *(column.name for column in precedent.columns)]
+        known = [*training.reading.header, *(column.name for column in training.columns)]
         grids = libsvm_grids(paths, options.encoding, known)
-    return typed(spooled(grids, folder))
+    return convert(spool_cells(grids, folder))
 
 
-def _typed(
-    engine: Engine, label: str, cells: Cells, options: SourceOptions, precedent: Precedent, step: int
+def _convert_cells(
+    engine: Engine, label: str, cells: Cells, options: SourceOptions, training: TrainingFile, step: int
 ) -> FileRows:
-    written = _written_names(label, cells.grid.names, options, precedent)
-    names = _usable(written)
+    written = _given_names(label, cells.grid.names, options, training)
+    names = _clean_names(written)
     indexes = {name.casefold(): index for index, name in enumerate(names)}
-    expected = precedent.columns
+    expected = training.columns
     wanted = dict(enumerate(cells.grid.declared))
     wanted |= {indexes[each.name.casefold()]: each for each in expected if each.name.casefold() in indexes}
-    verbatim = _named_places(label, names, options.text)
+    verbatim = _column_indexes(label, names, options.text)
     verbatim |= {
         index
         for index, name in enumerate(names)
-        if precedent.column(name).is_verbatim and (index not in wanted or wanted[index].kind == "text")
+        if training.column(name).is_verbatim and (index not in wanted or wanted[index].kind == "text")
     }
     as_text = verbatim | {index for index, column in wanted.items() if column.kind == "text"}
     nulls = options.nulls
     tallies = survey(engine, cells, nulls, as_text, step)
-    conventions = Conventions(cells.grid, names, tallies, options, precedent)
+    conventions = Conventions(cells.grid, names, tallies, options, training)
     columns: dict[str, Converted] = {}
     for index, name in enumerate(names):
         converter = Converter(label, name, index, tallies[index], cells, nulls, conventions)
@@ -222,14 +216,14 @@ def _typed(
         cells.grid.reading,
         decimal=conventions.decimal,
         names=names if options.names or not has_header else [],
-        header=_usable(cells.grid.names) if options.names and has_header else [],
+        header=_clean_names(cells.grid.names) if options.names and has_header else [],
         columns={name: each.reading for name, each in columns.items() if each.reading != ColumnReading()},
     )
     conversions = {name: each.conversions for name, each in columns.items() if each.conversions}
     return FileRows(query, remarks, conversions, reading)
 
 
-def _named_places(label: str, names: list[str], given: list[str]) -> set[int]:
+def _column_indexes(label: str, names: list[str], given: list[str]) -> set[int]:
     indexes, named = {name.casefold(): index for index, name in enumerate(names)}, set()
     divided = ([each] if each.casefold() in indexes else each.split(",") for each in given)
     for name in chain.from_iterable(divided):
@@ -239,18 +233,20 @@ def _named_places(label: str, names: list[str], given: list[str]) -> set[int]:
     return named
 
 
-def _usable(names: list[str]) -> list[str]:
+def _clean_names(names: list[str]) -> list[str]:
     return unique_names(plain_name(name) or f"column{index + 1}" for index, name in enumerate(names))
 
 
-def _written_names(label: str, header: list[str], options: SourceOptions, precedent: Precedent) -> list[str]:
-    """From the options, the header or training. Empty for a column that has none."""
+def _given_names(label: str, header: list[str], options: SourceOptions, training: TrainingFile) -> list[str]:
+    """Return the column names from --names, the header or training. A column without one has an empty text."""
     if options.names:
         chosen = comma_separated(options.names) if len(options.names) < len(header) else options.names
         if len(chosen) != len(header):
             cause = f"{label} has {counted(len(header), 'column')}, but --names gives {len(chosen)}."
             raise DataError(cause, "Name each once.")
         return chosen
-    if not precedent.reading.names:
+    if not training.reading.names:
         return header
-    return precedent.renamed(_usable(header)) if any(header) else precedent.names_by_index(label, len(header))
+    if any(header):
+        return training.renamed(_clean_names(header))
+    return training.names_by_index(label, len(header))

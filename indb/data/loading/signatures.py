@@ -35,15 +35,15 @@ _UNREADABLE = [
 ]
 
 
-def signed_format(start: bytes) -> Format | None:
+def format_by_signature(start: bytes) -> Format | None:
     return next(
         (name for name, (_, pattern) in _READABLE.items() if re.match(pattern, start, re.DOTALL)), None
     )
 
 
 def binary_refusal(path: Path, start: bytes) -> DataError | None:
-    """The error for a file that was to be read as text and starts with these bytes. None if it may be text."""
-    if name := signed_format(start):
+    """Return the error for a binary file that was to be read as text, or None if its `start` may be text."""
+    if name := format_by_signature(start):
         return DataError(
             f"{path} is {_READABLE[name][0]}, not text.", f"Add --format {name}, or correct its name."
         )
@@ -59,7 +59,7 @@ def binary_refusal(path: Path, start: bytes) -> DataError | None:
 
 
 def _is_text(start: bytes, encoding: str) -> bool:
-    """Whether it is free of control characters in this encoding. Latin-1 stands for all that extend ASCII."""
+    """Whether the bytes decode without control characters. Latin-1 stands for every encoding that extends ASCII."""
     text = start.decode(encoding, "replace")[:-1]
     is_clean = not re.search(r"[\x00-\x08\x10-\x19\x1c-\x1e\ufffd]", text)
     # Almost any bytes make characters in UTF-16, but seldom a separator or the end of a line.

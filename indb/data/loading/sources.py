@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -18,9 +18,6 @@ from indb.engines.base import Engine
 from indb.engines.reading import Reading
 from indb.engines.relation import Relation
 from indb.sqlgen.kinds import Column
-
-if TYPE_CHECKING:  # the readers of files are imported only when a file is read
-    from indb.data.loading.precedent import Precedent
 
 LOADED = "Loaded by indb from a file, read as "
 
@@ -45,10 +42,16 @@ def open_source(
     """
     match source:
         case File():
-            from indb.data.loading.precedent import Precedent
+            from indb.data.loading.reading import file_rows  # the readers are slow to import
+            from indb.data.loading.training_file import TrainingFile
 
-            precedent = Precedent.of(expected, trained_with or {}, reading)
-            return _open_file(engine, engine.access.file_path(source), options, precedent)
+            path, local = engine.access.file_path(source), engine.files.local
+            training = TrainingFile.of(expected, trained_with or {}, reading)
+            with file_rows(local, path, options, training) as rows:
+                table = engine.files.from_local(local.work.create(rows.query))
+            identity, notes = os.path.realpath(os.path.expanduser(path)), tuple(rows.notes())
+            relation = Relation(table, "file", path, identity, engine.columns(table), notes=notes)
+            return _with_reading(relation, rows.reading)
         case Table():
             relation = engine.access.open_table(source)
         case Query():
@@ -61,26 +64,16 @@ def open_source(
     if relation.comment.startswith(LOADED):
         with suppress(msgspec.DecodeError):  # anybody may edit a comment
             loaded = msgspec.json.decode(relation.comment.removeprefix(LOADED), type=Reading)
-            return _as_read(relation, loaded)
+            return _with_reading(relation, loaded)
     return relation
 
 
-def _open_file(engine: Engine, path: str, options: SourceOptions, precedent: "Precedent") -> Relation:
-    from indb.data.loading.reading import file_rows
-
-    with file_rows(engine.files.local, path, options, precedent) as rows:
-        table = engine.files.from_local(engine.files.local.work.create(rows.query))
-    identity = os.path.realpath(os.path.expanduser(path))
-    relation = Relation(table, "file", path, identity, engine.columns(table), notes=tuple(rows.notes()))
-    return _as_read(relation, rows.reading)
-
-
 def loaded_comment(reading: Reading) -> str:
-    """The comment by which a loaded table tells a fit how its file was read."""
+    """Return the comment for a loaded table, from which a later fit learns how its file was read."""
     return LOADED + msgspec.json.encode(reading).decode()
 
 
-def _as_read(relation: Relation, reading: Reading) -> Relation:
+def _with_reading(relation: Relation, reading: Reading) -> Relation:
     nominal = {name for name, column in reading.columns.items() if column.is_nominal}
     # A file's categories are text, so one that is a number now was changed on purpose. A frame's keep their types.
     columns = (

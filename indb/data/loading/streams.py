@@ -1,4 +1,4 @@
-"""A file's text, whatever its compression."""
+"""Reading a file's text, whatever its compression and encoding."""
 
 import bz2
 import gzip
@@ -27,7 +27,7 @@ MAX_LINE_LENGTH = 16_000_000
 NAME_THE_ENCODING = "Name its encoding with --encoding, such as cp1252 (Windows) or utf-16."
 
 
-def _only_member(path: Path) -> Any:
+def _open_only_member(path: Path) -> Any:
     with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
         if len(names) != 1:
@@ -43,7 +43,7 @@ DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
     ".zst": zstd.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
-    ".zip": _only_member,
+    ".zip": _open_only_member,
 }
 
 
@@ -53,7 +53,7 @@ def duckdb_can_open(path: Path, encoding: str | None) -> bool:
 
 
 @contextmanager
-def _failures(path: Path, encoding: str | None) -> Iterator[None]:
+def _explaining_errors(path: Path, encoding: str | None) -> Iterator[None]:
     try:
         yield
     except LookupError:
@@ -62,36 +62,35 @@ def _failures(path: Path, encoding: str | None) -> Iterator[None]:
         raise not_text(path, encoding) from error
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile) as error:
         problem = getattr(error, "strerror", None) or error
-        raise DataError(
-            f"{path} cannot be read: {problem}.", "Check its permissions, and that it is complete."
-        ) from error
+        cause = f"{path} cannot be read: {problem}."
+        raise DataError(cause, "Check its permissions, and that it is complete.") from error
 
 
 def not_text(path: Path, encoding: str | None) -> DataError:
-    """The error for a file that could not be decoded, which may be no text at all."""
+    """Return the error for a file that could not be decoded, which may be a binary file."""
     refusal = binary_refusal(path, first_bytes(path, SIGNATURE_BYTES))
     return refusal or DataError(f"{path} is not {encoding or 'UTF-8'} text.", NAME_THE_ENCODING)
 
 
-def _binary(path: Path) -> Any:
+def _open_binary(path: Path) -> Any:
     return DECOMPRESSORS.get(path.suffix.lower(), partial(open, mode="rb"))(path)
 
 
 def inner_name(path: Path) -> Path:
-    """The name that a file has once it is unpacked."""
+    """Return the name that a file has once it is unpacked."""
     if path.suffix.lower() != ".zip":
         return path.with_suffix("") if path.suffix.lower() in DECOMPRESSORS else path
-    with _failures(path, None), _only_member(path) as member:
+    with _explaining_errors(path, None), _open_only_member(path) as member:
         return Path(member.name)
 
 
 def unpacked(path: Path, folder: Path) -> Path:
-    """The file itself, or if it is compressed, a plain copy in a temporary folder."""
+    """Unpack a compressed file into a temporary folder, and return the copy. Return any other file as it is."""
     if path.suffix.lower() not in DECOMPRESSORS:
         return path
     with (
-        _failures(path, None),
-        _binary(path) as source,
+        _explaining_errors(path, None),
+        _open_binary(path) as source,
         tempfile.NamedTemporaryFile(dir=folder, delete=False) as copy,
     ):
         shutil.copyfileobj(source, copy)
@@ -99,17 +98,17 @@ def unpacked(path: Path, folder: Path) -> Path:
 
 
 @contextmanager
-def _text(path: Path, encoding: str | None) -> Iterator[TextIO]:
+def _open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
     with (
-        _failures(path, encoding),
-        _binary(path) as binary,
+        _explaining_errors(path, encoding),
+        _open_binary(path) as binary,
         io.TextIOWrapper(binary, encoding or "utf-8", newline="") as text,
     ):
         yield text
 
 
 def is_utf8(path: Path) -> bool:
-    """UTF-16 and ISO 2022 can pass for it, but for their control characters."""
+    """Whether a file is UTF-8. UTF-16 and ISO 2022 can decode as UTF-8 too, but then hold control characters."""
     try:
         return not any("\0" in piece or "\x1b" in piece for piece in pieces(path, None))
     except DataError:
@@ -117,25 +116,24 @@ def is_utf8(path: Path) -> bool:
 
 
 def first_bytes(path: Path, count: int) -> bytes:
-    """After any decompression."""
-    with _failures(path, None), _binary(path) as file:
+    """Return the first bytes of a file, after any decompression."""
+    with _explaining_errors(path, None), _open_binary(path) as file:
         return bytes(file.read(count))
 
 
 def lines(path: Path, encoding: str | None) -> Iterator[str]:
-    """Each line with its ending, and without a byte-order mark."""
-    with _text(path, encoding) as text:
+    """Yield each line with its line ending, and without a byte-order mark."""
+    with _open_text(path, encoding) as text:
         while line := text.readline(MAX_LINE_LENGTH):
             if len(line) == MAX_LINE_LENGTH:
-                raise DataError(
-                    f"{path} has a line of over {MAX_LINE_LENGTH:,} characters.", "Check its --format."
-                )
+                cause = f"{path} has a line of over {MAX_LINE_LENGTH:,} characters."
+                raise DataError(cause, "Check its --format.")
             yield line.removeprefix("\ufeff")
 
 
 def pieces(path: Path, encoding: str | None) -> Iterator[str]:
-    """The text in pieces of a bounded size, without a byte-order mark."""
-    with _text(path, encoding) as text:
+    """Yield the text in pieces of a bounded size, without a byte-order mark."""
+    with _open_text(path, encoding) as text:
         yield text.read(1).removeprefix("\ufeff")
         while piece := text.read(1 << 20):
             yield piece

@@ -12,7 +12,7 @@ from sqlglot import exp
 
 from indb.core.errors import DatabaseError, DataError, UsageError
 from indb.data.loading import streams
-from indb.data.loading.cells import reader, shape
+from indb.data.loading.cells import query_columns, reader
 from indb.data.loading.values.tally import matches
 from indb.engines.base import Engine
 from indb.sqlgen import expr as q
@@ -27,7 +27,7 @@ _SETTINGS = {
     ".parquet": {"FORMAT": "parquet"},
 }
 FORMULA = r"(?s)(?:\s*[-+=@＝＋－＠]|[\t\r]).+"
-"""Text that a spreadsheet would run, unless it is a plain number."""
+"""Matches text that a spreadsheet would run as a formula, unless it is a plain number."""
 
 
 def _settings(path: Path) -> dict[str, str]:
@@ -38,10 +38,12 @@ def _settings(path: Path) -> dict[str, str]:
 
 
 def output_path(engine: Engine, name: str, replace: bool, columns: Sequence[str]) -> Path:
-    """The file to write. A file bears no mark, so one is taken for an earlier output only if it has
-    exactly the `columns` that would be written."""
+    """Check --out, and return its path.
+
+    An existing file may be replaced only if it has exactly these `columns`: nothing else shows that indb wrote it.
+    """
     path = Path(os.path.expanduser(name))
-    settings = _settings(path)
+    local, settings = engine.files.local, _settings(path)
     if not os.path.isdir(path.parent):
         raise DataError(f"There is no folder {path.parent}.", "Make it, or choose another --out.")
     if not os.path.lexists(path):
@@ -50,40 +52,41 @@ def output_path(engine: Engine, name: str, replace: bool, columns: Sequence[str]
         raise DataError(f"{path} exists already.", "Add --replace, or choose another --out.")
     try:
         if settings["FORMAT"] == "parquet":
-            names = [column.name for column in shape(engine.files.local, reader("read_parquet", [path], {}))]
+            names = [each.name for each in query_columns(local, reader("read_parquet", [path], {}))]
         else:
             names = next(csv.reader(streams.lines(path, None), delimiter=settings.get("DELIMITER", ",")), [])
     except (DataError, DatabaseError, csv.Error):
         names = []
-    if names != (list(columns) if settings["FORMAT"] == "parquet" else _header(engine.files.local, columns)):
+    if names != (list(columns) if settings["FORMAT"] == "parquet" else _header(local, columns)):
         cause = f"{path} exists, and indb predict did not make it with these columns."
         raise DataError(cause, "Choose another --out, or delete the file.")
     return path
 
 
-def _as_text(text: Expr) -> Expr:
-    """Spreadsheets take a cell that starts with an apostrophe as text."""
+def _escape_formula(text: Expr) -> Expr:
+    """Put an apostrophe before text that looks like a formula, so that spreadsheets show it as text."""
     is_formula = q.all_of([matches(text, FORMULA), q.negated(matches(text, NUMERAL))])
     return q.when(is_formula, q.concat(q.literal("'"), text), text)
 
 
 def _header(local: Engine, names: Sequence[str]) -> list[str]:
-    return list(local.rows(q.select(_as_text(q.literal(name)) for name in names))[0])
+    return list(local.rows(q.select(_escape_formula(q.literal(name)) for name in names))[0])
 
 
 def _without_formulas(local: Engine, query: exp.Query) -> exp.Query:
-    columns = shape(local, query)
+    columns = query_columns(local, query)
     names = _header(local, [column.name for column in columns])
     values: list[Expr] = []
     for column in columns:
         value = q.column(column.name)
-        values.append(_as_text(q.cast(value, "VARCHAR")) if column.kind in ("text", "other") else value)
+        is_text = column.kind in ("text", "other")
+        values.append(_escape_formula(q.cast(value, "VARCHAR")) if is_text else value)
     return q.select(map(q.named, values, names), query)
 
 
 @contextmanager
 def written(engine: Engine, query: exp.Query, path: Path) -> Iterator[int]:
-    """Write the rows beside `path`, and give their count. The file takes its name when the block ends."""
+    """Write the rows to a temporary file, and yield their count. The file is renamed to `path` when the block ends."""
     local, settings, rows = engine.files.local, _settings(path), engine.files.to_local(query)
     if settings["FORMAT"] == "csv":
         rows = _without_formulas(local, rows)
@@ -103,8 +106,7 @@ def written(engine: Engine, query: exp.Query, path: Path) -> Iterator[int]:
         yield count
         partial.replace(final)
     except OSError as error:
-        raise DatabaseError(
-            f"{path} cannot be written: {error.strerror}.", "Choose another --out."
-        ) from error
+        cause = f"{path} cannot be written: {error.strerror}."
+        raise DatabaseError(cause, "Choose another --out.") from error
     finally:
         partial.unlink(missing_ok=True)

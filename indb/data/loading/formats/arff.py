@@ -1,4 +1,4 @@
-"""Weka's ARFF format, dense or sparse."""
+"""Reading Weka's ARFF format, dense or sparse."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from indb.data.loading import streams
-from indb.data.loading.cells import Grid, Record, malformed
+from indb.data.loading.cells import CellGrid, Record, malformed
 from indb.data.loading.formats.java_dates import JavaDateFormat
 from indb.data.spellings import quoted
 from indb.sqlgen.kinds import Column
@@ -22,14 +22,14 @@ class _Malformed(ValueError):
     pass
 
 
-def _unquoted(token: str) -> str:
+def _unquote(token: str) -> str:
     if not re.fullmatch(_QUOTED, token):
         return token
     return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), token[1:-1])
 
 
 def _tokens(text: str) -> list[str]:
-    """The values between commas, still in their quotes."""
+    """Split a line at its commas. Quoted values keep their quotes."""
     if not re.search("['\"\t]", text):
         return [token.strip() for token in text.split(",")]
     tokens = []
@@ -48,13 +48,13 @@ class _Attribute:
 
     @property
     def absent(self) -> str:
-        """What a sparse row means by leaving the attribute out."""
+        """The value that a sparse row implies when it leaves this attribute out."""
         return self.column.known_levels[0] if self.levels else "" if self.date_format else "0"
 
     def text(self, token: str) -> str:
         if token == "?":
             return ""
-        value = _unquoted(token) if token[:1] in "'\"" else token
+        value = _unquote(token) if token[:1] in "'\"" else token
         if self.levels and value not in self.levels:
             raise _Malformed(f"{quoted(value)} is not a declared value of {self.column.name}")
         if not self.date_format:
@@ -64,12 +64,12 @@ class _Attribute:
         raise _Malformed(f"{quoted(value)} is not in the date format of {self.column.name}")
 
 
-def _attribute(line: str) -> _Attribute:
+def _parse_attribute(line: str) -> _Attribute:
     if not (match := _ATTRIBUTE.fullmatch(line)):
         raise _Malformed(f"{quoted(line)} is not a declaration")
-    name, kind = _unquoted(match[1]), match[2]
+    name, kind = _unquote(match[1]), match[2]
     if kind.startswith("{") and kind.endswith("}"):
-        levels = tuple(_unquoted(token) for token in _tokens(kind[1:-1]))
+        levels = tuple(_unquote(token) for token in _tokens(kind[1:-1]))
         return _Attribute(
             Column(name, "VARCHAR", "text", known_levels=levels, is_nominal=True), frozenset(levels)
         )
@@ -83,7 +83,7 @@ def _attribute(line: str) -> _Attribute:
             return _Attribute(Column(name, "VARCHAR", "text", is_nominal=True))
         case "date":
             try:
-                pattern = JavaDateFormat(_unquoted(detail) or "yyyy-MM-dd'T'HH:mm:ss")
+                pattern = JavaDateFormat(_unquote(detail) or "yyyy-MM-dd'T'HH:mm:ss")
             except ValueError as error:
                 raise _Malformed(f'the date format of {name} has "{error}", which indb cannot read') from None
             if pattern.has_time:
@@ -92,7 +92,7 @@ def _attribute(line: str) -> _Attribute:
     raise _Malformed(f"the type {quoted(kind)} of {name} is not numeric, nominal, string or date")
 
 
-def _row(line: str, attributes: list[_Attribute]) -> list[str]:
+def _parse_row(line: str, attributes: list[_Attribute]) -> list[str]:
     if re.search(r",\s*\{[^{}]*\}$", line):
         raise _Malformed("the row has a weight in braces, which belongs in an attribute of its own")
     if not (line.startswith("{") and line.endswith("}")):
@@ -110,21 +110,21 @@ def _row(line: str, attributes: list[_Attribute]) -> list[str]:
 
 
 def _statements(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
-    """The lines that hold anything, without their comments."""
+    """Yield the number and text of each line that is not empty, without its comment."""
     for number, line in enumerate(streams.lines(path, encoding), 1):
         content = _CONTENT.match(line) if "%" in line else None
         if text := (content[0] if content else line).strip():
             yield number, text
 
 
-def arff_grid(path: Path, encoding: str | None) -> Grid:
+def arff_grid(path: Path, encoding: str | None) -> CellGrid:
     attributes, data_line = [], 0
     for number, line in _statements(path, encoding):
         if line.lower() == "@data":
             data_line = number
             break
         try:
-            attributes += [] if line.lower().startswith("@relation") else [_attribute(line)]
+            attributes += [] if line.lower().startswith("@relation") else [_parse_attribute(line)]
         except _Malformed as error:
             raise malformed(f"{path}, line {number}: {error}.") from None
     if not data_line or not attributes:
@@ -134,9 +134,9 @@ def arff_grid(path: Path, encoding: str | None) -> Grid:
         for number, line in _statements(path, encoding):
             try:
                 if number > data_line:
-                    yield number, _row(line, attributes)
+                    yield number, _parse_row(line, attributes)
             except _Malformed as error:
                 raise malformed(f"{path}, line {number}: {error}.") from None
 
     columns = [attribute.column for attribute in attributes]
-    return Grid(path, [column.name for column in columns], rows, columns)
+    return CellGrid(path, [column.name for column in columns], rows, columns)

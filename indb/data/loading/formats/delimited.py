@@ -1,4 +1,4 @@
-"""CSV, TSV and their like. DuckDB reads a regular file; any other goes through Python's reader first."""
+"""Reading CSV, TSV and similar files. DuckDB reads a regular file; any other goes through Python's reader first."""
 
 import csv
 import itertools
@@ -12,16 +12,17 @@ from typing import Any
 
 from indb.core.errors import DataError, UsageError
 from indb.data.loading import streams
-from indb.data.loading.cells import Cells, Grid, Record, csv_reader
-from indb.data.loading.formats.layout import HEAD_ROWS, Layout, find_layout
+from indb.data.loading.cells import CellGrid, Cells, Record, csv_reader
+from indb.data.loading.formats.layout import HEAD_ROWS, TableLayout, find_layout
 from indb.data.loading.options import SourceOptions
-from indb.data.loading.precedent import Precedent
+from indb.data.loading.training_file import TrainingFile
 from indb.engines.reading import Quoting, Reading
 
 HEAD_CHARACTERS = 1_000_000
 SEPARATORS = "\t;|, "
-"""In order of preference: a comma may be a decimal mark, and a space part of any text."""
+"""The separators, most likely first: a comma may be a decimal mark, and a space may be part of any text."""
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*')
 _QUOTING: dict[Quoting, dict[str, Any]] = {
     "double": {},
     "backslash": {"escapechar": "\\", "doublequote": False},
@@ -61,19 +62,19 @@ class DelimitedFile:
     encoding: str | None
     dialect: _Dialect
     skip: int
-    layout: Layout
+    layout: TableLayout
     has_padded_quotes: bool
 
-    def grid(self) -> Grid:
+    def grid(self) -> CellGrid:
         def rows(notes: list[str]) -> Iterator[Record]:
             lines = streams.lines(self.path, self.encoding)
             return self.layout.rows(self.dialect.records(self.path, lines, self.skip), notes)
 
-        # Semicolons are the mark of countries that write a decimal comma.
+        # Semicolons suggest a country that writes a decimal comma.
         decimal = None if self.dialect.separator == ";" else "."
         quoting = None if self.dialect.quoting == "double" else self.dialect.quoting
         reading = Reading(separator=self.dialect.separator, quoting=quoting)
-        return Grid(self.path, self.layout.names, rows, decimal=decimal, reading=reading)
+        return CellGrid(self.path, self.layout.names, rows, decimal=decimal, reading=reading)
 
     def suits_duckdb(self) -> bool:
         separator, layout = self.dialect.separator, self.layout
@@ -90,7 +91,7 @@ class DelimitedFile:
 
 
 def direct_cells(files: Sequence[DelimitedFile]) -> Cells | None:
-    """The cells as DuckDB reads them from the files themselves, if the files start regularly and alike."""
+    """Let DuckDB read the files directly. Return None unless they all start regularly and have the same layout."""
     first = files[0]
     layouts = {(file.dialect, tuple(file.layout.names), file.layout.first_line) for file in files}
     if len(layouts) > 1 or not all(file.suits_duckdb() for file in files):
@@ -100,32 +101,31 @@ def direct_cells(files: Sequence[DelimitedFile]) -> Cells | None:
     return Cells([file.grid() for file in files], source, list(layout.notes), layout.irregular())
 
 
-def examine(path: Path, options: SourceOptions, precedent: Precedent) -> DelimitedFile:
+def examine(path: Path, options: SourceOptions, training: TrainingFile) -> DelimitedFile:
     csv.field_size_limit(max(csv.field_size_limit(), streams.MAX_LINE_LENGTH))
     skip = max(0, (options.header or 0) - 1)
     head, size = [], 0
     for line in itertools.islice(streams.lines(path, options.encoding), skip, skip + HEAD_ROWS):
         head.append(line)
-        size += len(line)
-        if size > HEAD_CHARACTERS and len(head) >= 10:
+        if (size := size + len(line)) > HEAD_CHARACTERS and len(head) >= 10:
             break
     if head and "\0" in head[0]:
         raise streams.not_text(path, options.encoding)
     separators = SEPARATORS
-    if head and (hint := re.fullmatch(r'"?sep=(.)"?\s*', head[0])):
+    if head and (hint := SEPARATOR_LINE.fullmatch(head[0])):
         separators, skip, head = hint[1], skip + 1, head[1:]
     if options.separator:
         separators = checked_separator(options.separator)
-    dialect = _likeliest(path, head, separators, options)
-    trained = precedent.reading
+    dialect = _detect_dialect(path, head, separators, options)
+    trained = training.reading
     if trained.separator or trained.quoting:
         separator = dialect.separator
         if trained.separator and len(separators) > 1:
             separator = checked_separator(trained.separator)
         earlier = _Dialect(separator, options.quoting or trained.quoting or "double")
-        dialect = max(earlier, dialect, key=lambda each: _fit(path, head, each, precedent))
+        dialect = max(earlier, dialect, key=lambda each: _score(path, head, each, training))
     records = dialect.records(path, streams.lines(path, options.encoding), skip)
-    layout = find_layout(path, list(itertools.islice(records, len(head))), options, precedent)
+    layout = find_layout(path, list(itertools.islice(records, len(head))), options, training)
     padded = any(f'{dialect.separator} "' in line for line in head)
     return DelimitedFile(path, options.encoding, dialect, skip, layout, padded)
 
@@ -143,24 +143,23 @@ def _rows(path: Path, head: list[str], dialect: _Dialect) -> Iterator[list[str]]
             yield row
 
 
-def _agreement(rows: Iterable[list[str]]) -> int:
-    """The most rows that have the same number of cells, and more than one."""
+def _regular_rows(rows: Iterable[list[str]]) -> int:
+    """Count the rows that have the most common number of cells. Rows of one cell do not count."""
     return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 
 
-def _fit(path: Path, head: list[str], dialect: _Dialect, precedent: Precedent) -> tuple[bool, int, int]:
-    """How well a dialect suits a model: whether it finds the header, the rows as wide as expected, and
-    the agreement of all."""
+def _score(path: Path, head: list[str], dialect: _Dialect, training: TrainingFile) -> tuple[bool, int, int]:
+    """Score a dialect for a model: whether it finds the header, the rows of the expected width, the regular rows."""
     rows = list(_rows(path, head, dialect))
-    header = precedent.header_among(rows)
-    width = len(precedent.reading.names if header is None else rows[header])
+    header = training.header_among(rows)
+    width = len(training.reading.names if header is None else rows[header])
     # Without a header, the target may be absent.
     fitting = sum(len(row) == width or (header is None and len(row) == width - 1 > 1) for row in rows)
-    return header is not None, fitting, _agreement(rows)
+    return header is not None, fitting, _regular_rows(rows)
 
 
-def _likeliest(path: Path, head: list[str], separators: str, options: SourceOptions) -> _Dialect:
-    """The dialect under which the most lines have the same number of cells, and more than one."""
+def _detect_dialect(path: Path, head: list[str], separators: str, options: SourceOptions) -> _Dialect:
+    """Choose the dialect under which the most lines have the same number of cells, and more than one."""
     text = "".join(head)
 
     def dialects(separator: str) -> list[_Dialect]:
@@ -172,9 +171,9 @@ def _likeliest(path: Path, head: list[str], separators: str, options: SourceOpti
 
     present = [separator for separator in separators if separator in text]
     candidates = (each for separator in present if separator != " " for each in dialects(separator))
-    scores = {each: _agreement(_rows(path, head, each)) for each in candidates}
+    scores = {each: _regular_rows(_rows(path, head, each)) for each in candidates}
     may_be_spaces = separators == " " or (" " in present and ".csv" not in path.name.lower())
     if may_be_spaces and 2 * max(scores.values(), default=0) < len(head):
-        scores |= {each: _agreement(_rows(path, head, each)) for each in dialects(" ")}
+        scores |= {each: _regular_rows(_rows(path, head, each)) for each in dialects(" ")}
     fallback = _Dialect(separators if len(separators) == 1 else ",", options.quoting or "double")
     return max(scores, key=scores.__getitem__) if any(scores.values()) else fallback

@@ -1,4 +1,7 @@
-"""Dates in the patterns of Java's SimpleDateFormat, which ARFF declares."""
+"""Parsing dates by the patterns of Java's SimpleDateFormat, which ARFF files declare.
+
+`strptime` cannot do this: it lacks named time zones and the hours `k` and `K`, and reads 2-digit years differently.
+"""
 
 import re
 from datetime import date, datetime, timedelta
@@ -29,7 +32,7 @@ def _offset(zone: str) -> timedelta:
 
 class JavaDateFormat:
     def __init__(self, pattern: str) -> None:
-        """Raises ValueError for a letter that it cannot read."""
+        """Raise ValueError if the pattern has a letter that is not supported."""
         tokens, parts = [match[0] for match in _TOKEN.finditer(pattern)], []
         self._fields: list[str] = []
         for token, following in zip(tokens, [*tokens[1:], ""], strict=True):
@@ -51,7 +54,7 @@ class JavaDateFormat:
         self.has_time = not _OF_THE_CLOCK.isdisjoint(self._fields)
 
     def iso(self, text: str) -> str | None:
-        """A time is moved to UTC. None if the text is no date of this pattern."""
+        """Return the date, or the time in UTC, in ISO format. Return None if the text does not fit the pattern."""
         if not (match := self._pattern.fullmatch(text)):
             return None
         fields = dict(zip(self._fields, match.groups(), strict=True))

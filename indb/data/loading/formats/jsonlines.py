@@ -1,10 +1,10 @@
-"""JSON Lines, or one JSON array of objects."""
+"""Reading JSON Lines, or one JSON array of objects."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from indb.data.loading import streams
-from indb.data.loading.cells import MAX_COLUMNS, Cells, Grid, cell, check_width, empty_file, reader, texts
+from indb.data.loading.cells import MAX_COLUMNS, CellGrid, Cells, cell, check_width, empty_file, reader, texts
 from indb.data.spellings import TYPED_POINT
 from indb.engines.base import Engine
 from indb.sqlgen import expr as q
@@ -12,8 +12,8 @@ from indb.sqlgen.expr import Expr
 
 
 def json_cells(engine: Engine, paths: Sequence[Path], encoding: str | None, folder: Path) -> Cells:
-    """A column for each key, in the order that they first appear. A nested value stays JSON text."""
-    readable = [_readable(path, encoding, folder / f"{number}.json") for number, path in enumerate(paths)]
+    """Read a column for each key, in the order in which the keys first appear. A nested value stays JSON text."""
+    readable = [_plain_utf8(path, encoding, folder / f"{number}.json") for number, path in enumerate(paths)]
     objects, record = reader("read_json_objects", readable, {"format": "auto"}), q.column("json")
 
     is_object = q.call("starts_with", record, q.literal("{"))
@@ -37,7 +37,7 @@ def json_cells(engine: Engine, paths: Sequence[Path], encoding: str | None, fold
     values = q.select(extracted, objects)
     columns = [q.named(_cell(index), cell(index).name) for index in range(len(names))]
     # Only DuckDB reads these rows, so a message cannot name a value's line.
-    grid = Grid(paths[0], [name.strip() for name in names], lambda _: (), has_typed_numbers=True)
+    grid = CellGrid(paths[0], [name.strip() for name in names], lambda _: (), has_typed_numbers=True)
     return Cells([grid], q.select(columns, values))
 
 
@@ -47,8 +47,8 @@ def _cell(index: int) -> Expr:
     return q.when(q.eq(type_name, q.literal("DOUBLE")), typed, text)
 
 
-def _readable(path: Path, encoding: str | None, copy: Path) -> Path:
-    """The file, or a copy of it in the one form that DuckDB reads: UTF-8 without a byte-order mark."""
+def _plain_utf8(path: Path, encoding: str | None, copy: Path) -> Path:
+    """Return the file if DuckDB can read it, or else a copy in UTF-8 without a byte-order mark."""
     text = streams.pieces(path, encoding)
     start = next(text), next(text, "")
     if start[0] and streams.duckdb_can_open(path, encoding):

@@ -1,4 +1,4 @@
-"""LIBSVM's sparse format: a label, then index:value pairs. An absent index is 0."""
+"""Reading LIBSVM's sparse format: a label, then index:value pairs. An absent index has the value 0."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 
 from indb.data.loading import streams
-from indb.data.loading.cells import Grid, Record, check_width, malformed
+from indb.data.loading.cells import CellGrid, Record, check_width, malformed
 from indb.data.loading.files import LIBSVM_ROW
 from indb.data.spellings import quoted
 from indb.sqlgen.kinds import Column
 
 
 def _entries(path: Path, encoding: str | None) -> Iterator[tuple[int, str, str | None, dict[int, str]]]:
-    """Each row's line, label, query id and values."""
+    """Yield each row's line number, label, query id and values by index."""
     for number, line in enumerate(streams.lines(path, encoding), 1):
         if not (text := line.partition("#")[0].strip()):
             continue
@@ -27,8 +27,8 @@ def _entries(path: Path, encoding: str | None) -> Iterator[tuple[int, str, str |
         yield number, match[1], match[2], values
 
 
-def libsvm_grids(paths: Sequence[Path], encoding: str | None, known: Sequence[str]) -> list[Grid]:
-    """The columns are f1, f2 and so on, up to the last that a file or the model knows, and then label."""
+def libsvm_grids(paths: Sequence[Path], encoding: str | None, known: Sequence[str]) -> list[CellGrid]:
+    """Read the files as columns f1, f2 and so on, then label. The features include any that the model knows."""
     indexes = [int(name[1:]) for name in known if re.fullmatch("f[0-9]{1,4}", name)]
     first, last, has_query = min([1, *indexes]), max([1, *indexes]), False
     for path in paths:
@@ -47,4 +47,5 @@ def libsvm_grids(paths: Sequence[Path], encoding: str | None, known: Sequence[st
     features = [Column(f"f{index}", "DOUBLE", "real") for index in range(first, last + 1)]
     columns = [*([Column("qid", "BIGINT", "integer")] if has_query else []), *features]
     columns.append(Column("label", "BIGINT", "integer"))
-    return [Grid(path, [column.name for column in columns], partial(rows, path), columns) for path in paths]
+    names = [column.name for column in columns]
+    return [CellGrid(path, names, partial(rows, path), columns) for path in paths]

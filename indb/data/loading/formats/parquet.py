@@ -1,4 +1,4 @@
-"""Parquet files, with the columns that their folders' names hold."""
+"""Reading Parquet files, with the partition columns that their folders' names hold."""
 
 import re
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ from urllib.parse import unquote
 from sqlglot import exp
 
 from indb.core.errors import DataError
-from indb.data.loading.cells import check_width, reader, shape
-from indb.data.loading.files import Found
+from indb.data.loading.cells import check_width, query_columns, reader
+from indb.data.loading.files import FoundFiles
 from indb.data.loading.values.survey import null_pattern
 from indb.data.loading.values.tally import literally, matches
 from indb.engines.base import Engine
@@ -25,12 +25,12 @@ _TYPES = {"BIGINT": "0|-?[1-9][0-9]{0,17}", "DATE": _DAY, "TIMESTAMP": f"{_DAY}[
 
 
 def parquet_rows(
-    engine: Engine, found: Found, nulls: Sequence[str], expected: Sequence[Column]
+    engine: Engine, found: FoundFiles, nulls: Sequence[str], expected: Sequence[Column]
 ) -> exp.Select:
     if found.base:
         _refuse_logged_tables(found.paths)
     settings = {"union_by_name": len(found.paths) > 1}
-    columns = shape(engine, reader("read_parquet", found.paths, settings))
+    columns = query_columns(engine, reader("read_parquet", found.paths, settings))
     check_width(found.paths[0], len(columns))
     values: dict[str, Expr] = {column.name: q.column(column.name) for column in columns}
     may_be_null = {column.name for column in columns if column.kind in (*NUMERIC, "text")}
@@ -46,7 +46,7 @@ def parquet_rows(
 
 
 def _refuse_logged_tables(paths: Sequence[Path]) -> None:
-    """Only the log of such a table tells its current files from those of deleted and replaced rows."""
+    """Refuse Delta, Iceberg and Hudi tables: only their log says which files hold the current rows."""
     folders = {parent.resolve() for parent in {path.parent for path in paths}}
     for folder in sorted(folders.union(*(each.parents for each in folders))):
         for kind, log in _LOGS.items():
@@ -55,8 +55,8 @@ def _refuse_logged_tables(paths: Sequence[Path]) -> None:
                 raise DataError(cause, "Export it as plain Parquet, or read it as a table through Spark.")
 
 
-def _partitions(found: Found, expected: Sequence[Column]) -> dict[str, Expr]:
-    """A column for each key=value among the folders below the base."""
+def _partitions(found: FoundFiles, expected: Sequence[Column]) -> dict[str, Expr]:
+    """Return a column for each key=value in the names of the folders below the base."""
     if not found.base:
         return {}
     spellings: dict[str, set[str]] = {}

@@ -1,4 +1,7 @@
-"""Which columns of an .xlsx sheet are shown as percentages. The workbook's reader gives only values."""
+"""Finding the columns of an .xlsx sheet that are displayed as percentages. calamine gives values but no formats.
+
+A cell that shows 25% holds 0.25. Without the format, a model that learned 25 from a CSV file would be given 0.25.
+"""
 
 import re
 import zipfile
@@ -10,16 +13,16 @@ from xml.etree import ElementTree
 from indb.data.loading.formats.layout import HEAD_ROWS
 
 _BUILT_IN = ("9", "10")
-"""The formats 0% and 0.00%."""
+"""The ids of Excel's built-in formats 0% and 0.00%."""
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
 
 
 def percent_columns(path: Path, sheet: str, first_line: int) -> set[int]:
-    """The places, with A as 0, where most of the first numbers have such a format."""
+    """Return the indexes (column A is 0) of the columns in which most of the first numbers are percentages."""
     try:
         with zipfile.ZipFile(path) as book:
             styles = _percent_styles(book)
-            return _columns(book, _part(book, sheet), styles, first_line) if styles else set()
+            return _columns_in_styles(book, _sheet_part(book, sheet), styles, first_line) if styles else set()
     except (zipfile.BadZipFile, zlib.error, ElementTree.ParseError, KeyError, ValueError):
         return set()  # another kind of workbook
 
@@ -34,7 +37,7 @@ def _percent_styles(book: zipfile.ZipFile) -> set[str]:
     return {str(index) for index, code in enumerate(formats) if "%" in _LITERAL.sub("", code)}
 
 
-def _part(book: zipfile.ZipFile, sheet: str) -> str:
+def _sheet_part(book: zipfile.ZipFile, sheet: str) -> str:
     links = {
         each.attrib["name"]: value
         for each in ElementTree.fromstring(book.read("xl/workbook.xml")).iterfind("{*}sheets/{*}sheet")
@@ -46,13 +49,13 @@ def _part(book: zipfile.ZipFile, sheet: str) -> str:
     return target[1:] if target.startswith("/") else f"xl/{target}"
 
 
-def _columns(book: zipfile.ZipFile, part: str, styles: set[str], first_line: int) -> set[int]:
+def _columns_in_styles(book: zipfile.ZipFile, part: str, styles: set[str], first_line: int) -> set[int]:
     votes, line = Counter[int](), 0
     with book.open(part) as file:
         for row in (each for _, each in ElementTree.iterparse(file) if each.tag.rpartition("}")[2] == "row"):
             line, index = int(row.get("r", line + 1)), -1
             for cell in row.iterfind("{*}c"):
-                index = _place(cell.attrib["r"]) if "r" in cell.attrib else index + 1
+                index = _column_index(cell.attrib["r"]) if "r" in cell.attrib else index + 1
                 if line >= first_line and cell.get("t", "n") == "n" and cell.findtext("{*}v"):
                     votes[index] += 1 if cell.get("s", "0") in styles else -1
             if line >= first_line + HEAD_ROWS:
@@ -60,6 +63,6 @@ def _columns(book: zipfile.ZipFile, part: str, styles: set[str], first_line: int
     return set(+votes)
 
 
-def _place(address: str) -> int:
+def _column_index(address: str) -> int:
     letters = address.rstrip("0123456789").upper()
     return sum((ord(letter) - ord("@")) * 26**power for power, letter in enumerate(reversed(letters))) - 1

@@ -1,7 +1,8 @@
-"""The files of SAS, SPSS and Stata, which pyreadstat reads."""
+"""Reading the files of SAS, SPSS and Stata, through pyreadstat."""
 
 import itertools
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
@@ -12,10 +13,10 @@ import numpy as np
 
 from indb.core.errors import DataError, UsageError, listed
 from indb.data.loading import streams
-from indb.data.loading.cells import Grid, Record, check_width, empty_file, typed_text
+from indb.data.loading.cells import CellGrid, Record, check_width, empty_file, typed_text
 from indb.data.loading.formats.statistical_dates import Conversion, conversions, lossless
 from indb.data.loading.options import SourceOptions
-from indb.data.loading.precedent import Precedent
+from indb.data.loading.training_file import TrainingFile
 from indb.data.spellings import untyped
 from indb.engines.reading import Format
 from indb.sqlgen.kinds import NUMERIC, Column, column_of_type
@@ -23,11 +24,11 @@ from indb.sqlgen.kinds import NUMERIC, Column, column_of_type
 CELLS_PER_BATCH = 5_000_000
 _PROGRAMS = {"sas": "SAS", "spss": "SPSS", "stata": "Stata"}
 
-Batch = dict[str, list[Any]]
+ColumnBatch = dict[str, list[Any]]
 Labels = Mapping[object, str]
 
 
-class _File:
+class _StatisticalFile:
     def __init__(self, path: Path, kind: Format, encoding: str | None, folder: Path) -> None:
         self._path, self._program, self._encoding = path, _PROGRAMS[kind], encoding
         try:
@@ -46,64 +47,50 @@ class _File:
         }[kind]
         self.metadata = self._read(self._reader, self._plain, metadataonly=True)[1]
         self.names: list[str] = self.metadata.column_names
-        self._batch = cache(self._read_batch) if self._is_small else self._read_batch
-
-    @property
-    def _is_small(self) -> bool:
-        rows = self.metadata.number_rows
-        return (
-            self._plain.stat().st_size < CELLS_PER_BATCH if not rows or rows < 0 else rows <= self._batch_rows
-        )
-
-    @property
-    def _batch_rows(self) -> int:
-        return CELLS_PER_BATCH // max(1, len(self.names))
+        self._batch_rows = CELLS_PER_BATCH // max(1, len(self.names))
+        rows = self.metadata.number_rows or 0  # some formats do not say
+        is_small = rows <= self._batch_rows if rows > 0 else self._plain.stat().st_size < CELLS_PER_BATCH
+        self._batch = cache(self._read_batch) if is_small else self._read_batch
 
     def _read(self, reader: str, path: Path, **settings: object) -> Any:
         if self._encoding and reader != "read_por":
             settings["encoding"] = self._encoding
+        library = self._library
         try:
-            return getattr(self._library, reader)(str(path), output_format="dict", **settings)
-        except (
-            self._library.ReadstatError,
-            self._library.PyreadstatError,
-            ValueError,
-            OverflowError,
-        ) as error:
-            is_encoding = (
-                isinstance(error, UnicodeError) or "encoding" in str(error) or "character" in str(error)
-            )
+            return getattr(library, reader)(str(path), output_format="dict", **settings)
+        except (library.ReadstatError, library.PyreadstatError, ValueError, OverflowError) as error:
+            is_encoding = isinstance(error, UnicodeError) or re.search("encoding|character", str(error))
             remedy = "Check that it is complete, or name its real --format."
             cause = f"{self._path} cannot be read as a file of {self._program}: {error}."
             raise DataError(cause, streams.NAME_THE_ENCODING if is_encoding else remedy) from error
 
-    def _read_batch(self, offset: int) -> Batch:
+    def _read_batch(self, offset: int) -> ColumnBatch:
         # The library's own conversion knows few formats, and cuts durations and timestamps to a time of day.
         settings = {"row_offset": offset, "row_limit": self._batch_rows, "disable_datetime_conversion": True}
         columns = self._read(self._reader, self._plain, **settings)[0]
         return {name: self._values(name, columns[name]) for name in self.names}
 
     def _values(self, name: str, values: Any) -> list[Any]:
-        """With None for what is missing."""
+        """Return a column's values, with None for a missing value."""
         found = [None if isinstance(each, float) and math.isnan(each) else each for each in values]
         if self.metadata.readstat_variable_types[name] == "float":  # 4 bytes, in which 5.1 is 5.0999999
             found = [float(str(np.float32(each))) if _has_fraction(each) else each for each in found]
         return found
 
     def conversions(self, name: str) -> list[Conversion]:
-        """The ways in which the column may be a date or a time."""
+        """Return the ways in which the column could be read as a date or a time."""
         if self.metadata.readstat_variable_types[name] == "string":
             return []
         return conversions(self._kind, self.metadata.original_variable_types.get(name) or "")
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[ColumnBatch]:
         for offset in itertools.count(0, self._batch_rows):
             yield (batch := self._batch(offset))
             if len(batch[self.names[0]]) < self._batch_rows:
                 return
 
     def labels(self) -> dict[str, Labels]:
-        """For each column that has value labels. SAS keeps them in a catalog beside the file."""
+        """Return the value labels by column. SAS keeps them in a catalog beside the file."""
         catalogs = (self._path.with_suffix(".sas7bcat"), self._path.with_name("formats.sas7bcat"))
         catalog = next((each for each in catalogs if each.is_file()), None)
         if self._reader != "read_sas7bdat" or catalog is None:
@@ -118,7 +105,7 @@ def _has_fraction(value: object) -> bool:
 
 
 def _label_texts(labels: Labels) -> dict[object, str]:
-    """Codes that share a label stay apart."""
+    """Return the text for each code. Codes that share a label get the code in brackets, so that they stay apart."""
     uses = Counter(label.strip() for label in labels.values())
     return {
         code: label if uses[label.strip()] == 1 else f"{label} ({untyped(typed_text(code))})"
@@ -127,11 +114,12 @@ def _label_texts(labels: Labels) -> dict[object, str]:
     }
 
 
-def _surveyed(
-    file: _File, labels: Mapping[str, Labels]
+def _scan_dates_and_codes(
+    file: _StatisticalFile, labels: Mapping[str, Labels]
 ) -> tuple[dict[str, list[Conversion]], dict[str, set[object]]]:
-    """The conversions that lose no value of each column of dates or times, and enough of a labelled column's
-    values to tell whether most have a label."""
+    """Scan the file. Return the lossless conversions of each column of dates or times, and enough distinct values
+    of each labelled column to tell whether most have a label.
+    """
     dates = {name: ways for name in file.names if (ways := file.conversions(name))}
     values: dict[str, set[object]] = {name: set() for name in labels}
     for batch in file.batches() if dates or labels else ():
@@ -143,16 +131,16 @@ def _surveyed(
 
 
 def statistical_grid(
-    path: Path, kind: Format, options: SourceOptions, precedent: Precedent, folder: Path
-) -> Grid:
-    """Labels replace the codes where most of a column's values have one, or where they did so in training."""
-    file = _File(path, kind, options.encoding, folder)
+    path: Path, kind: Format, options: SourceOptions, training: TrainingFile, folder: Path
+) -> CellGrid:
+    """Read a file. Labels replace the codes if most of a column's values have one, or if they did so in training."""
+    file = _StatisticalFile(path, kind, options.encoding, folder)
     if not file.names:
         raise empty_file(path)
     check_width(path, len(file.names))
     labels = {name: _label_texts(each) for name, each in file.labels().items()}
-    dates, values = _surveyed(file, labels)
-    trained = {column.name.casefold(): column for column in precedent.columns}
+    dates, values = _scan_dates_and_codes(file, labels)
+    trained = {column.name.casefold(): column for column in training.columns}
 
     def is_labelled(name: str) -> bool:
         if column := trained.get(name.casefold()):
@@ -210,4 +198,4 @@ def statistical_grid(
         # These programs hold every number as a float. A column of "integers" is still read as decimals if it has any.
         return column_of_type(name, converted[name].type if name in converted else "BIGINT")
 
-    return Grid(path, file.names, rows, [declared(name) for name in file.names], has_typed_numbers=True)
+    return CellGrid(path, file.names, rows, [declared(name) for name in file.names], has_typed_numbers=True)

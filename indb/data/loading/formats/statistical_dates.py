@@ -22,13 +22,12 @@ class Elapsed:
     unit_seconds: float
 
     def holds(self, counts: Floats) -> bool:
-        """Whether the type loses nothing of any of these."""
+        """Whether the SQL type can hold all these values without loss."""
         seconds = counts * self.unit_seconds
         if self.type == "TIME":
             return bool(((seconds >= 0) & (seconds < DAY)).all())
-        first, last = (
-            (each - self.origin).total_seconds() for each in (datetime.datetime.min, datetime.datetime.max)
-        )
+        first = (datetime.datetime.min - self.origin).total_seconds()
+        last = (datetime.datetime.max - self.origin).total_seconds()
         in_calendar = ((seconds >= first) & (seconds < last)).all()
         return bool(in_calendar and (self.type == "TIMESTAMP" or not (seconds % DAY).any()))
 
@@ -38,7 +37,7 @@ class Elapsed:
 
 
 @dataclass(frozen=True)
-class Periods:
+class StataPeriods:
     """A count of Stata's weeks, months, quarters or half-years since 1960, read as the period's first day."""
 
     per_year: int
@@ -55,10 +54,10 @@ class Periods:
         return datetime.date(1960 + years, 1 + rest * 12 // self.per_year, 1)
 
 
-Conversion = Elapsed | Periods
+Conversion = Elapsed | StataPeriods
 
 _DAYS = [Elapsed("DATE", _1960, DAY), Elapsed("TIMESTAMP", _1960, DAY)]
-_CONVERSIONS: dict[str, dict[str, list[Elapsed] | list[Periods]]] = {
+_CONVERSIONS: dict[str, dict[str, list[Elapsed] | list[StataPeriods]]] = {
     "sas": {
         r"DATETIME|DATEAMPM|MDYAMPM|DT(DATE|MONYY|WKDATX|YEAR|YYQC)|(B|E|IS)8601(D[NTXZ]|LX)|NLDATM\w*"
         r"|EURDFDT": [Elapsed("TIMESTAMP", _1960, 1)],
@@ -76,26 +75,25 @@ _CONVERSIONS: dict[str, dict[str, list[Elapsed] | list[Periods]]] = {
         "%t[cC][Hh][HhMmSsAaPp:._]*": [Elapsed("TIME", _1960, 0.001), Elapsed("TIMESTAMP", _1960, 0.001)],
         "%t[cC].*": [Elapsed("TIMESTAMP", _1960, 0.001)],
         "%t?d.*": _DAYS,
-        "%tw.*": [Periods(52)],
-        "%tm.*": [Periods(12)],
-        "%tq.*": [Periods(4)],
-        "%th.*": [Periods(2)],
+        "%tw.*": [StataPeriods(52)],
+        "%tm.*": [StataPeriods(12)],
+        "%tq.*": [StataPeriods(4)],
+        "%th.*": [StataPeriods(2)],
     },
 }
-"""For each program, by a pattern of the format's name. Formats that only durations have stay numbers of seconds."""
+"""The conversions by program and by a pattern of the format's name. Formats of durations stay as seconds."""
 
 
 def conversions(program: str, display_format: str) -> list[Conversion]:
-    """The ways to read a column of this format, the narrowest type first. There are none for a plain number."""
+    """Return the ways to read a column of this format, the narrowest type first. A plain number has none."""
     name = display_format.replace("%-", "%")
     if program != "stata":  # a width and decimals follow the name
         name = name.upper().rstrip("0123456789.")
-    return next(
-        ([*ways] for pattern, ways in _CONVERSIONS[program].items() if re.fullmatch(pattern, name)), []
-    )
+    matching = (ways for pattern, ways in _CONVERSIONS[program].items() if re.fullmatch(pattern, name))
+    return [*next(matching, [])]
 
 
 def lossless(ways: list[Conversion], counts: list[float | None]) -> list[Conversion]:
-    """Those that hold all these values."""
+    """Return the conversions that lose none of these values."""
     numbers = np.array(counts, dtype=float)
     return [way for way in ways if way.holds(numbers[~np.isnan(numbers)])]

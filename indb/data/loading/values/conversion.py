@@ -11,7 +11,7 @@ from indb.data.loading.cells import Cells, cell
 from indb.data.loading.values import dates, numbers
 from indb.data.loading.values.conventions import Conventions
 from indb.data.loading.values.survey import null_pattern
-from indb.data.loading.values.tally import Family, Parsing, Seen, Tally, Tidiness, rows_of, tidied
+from indb.data.loading.values.tally import Cleaning, Family, Parsing, Tally, ValueGroup, cleaned, rows_of
 from indb.data.profiling.numerals import are_few
 from indb.data.spellings import MISSING, PLACE_CODE, quoted
 from indb.engines.reading import ColumnReading
@@ -19,8 +19,8 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
 
-PLACES_FROM_SHARE = 0.2
-"""Where this share of the values look like codes of places, NA is one too."""
+MIN_REGION_CODE_SHARE = 0.2
+"""If this share of the values look like codes of countries or states, "NA" is such a code, and not missing."""
 
 _FAMILIES: tuple[Family, ...] = ("number", "date", "time", "boolean")
 _WANTED: dict[str, Family] = {"integer": "number", "real": "number", "date": "date", "timestamp": "date"}
@@ -36,7 +36,7 @@ class Converted:
 
 @dataclass(frozen=True)
 class Converter:
-    """For one column of the file that `label` names."""
+    """Builds the SQL that converts one column's text to its type. `label` names the file in messages."""
 
     label: str
     name: str
@@ -47,11 +47,11 @@ class Converter:
     conventions: Conventions
 
     def verbatim(self) -> Converted:
-        converted = self._without(self._named_nulls(), self._untyped(cell(self.index)))
+        converted = self._with_nulls(self._named_nulls(), self._untyped(cell(self.index)))
         return replace(converted, reading=ColumnReading(is_nominal=True, is_verbatim=True))
 
     def convert(self, wanted: Column | None) -> Converted:
-        """`wanted` is the column as a model or the file itself declares it."""
+        """Convert the column. `wanted` is its type, if a model or the file itself declares one."""
         tally = self.tally
         if wanted and wanted.kind == "text":
             return replace(
@@ -61,7 +61,7 @@ class Converter:
             return self._as_boolean()
         required = _WANTED.get(wanted.kind) if wanted else None
         if wanted and required and not tally.present:
-            return self._without(tally.spellings, q.cast(q.literal(None), wanted.type))
+            return self._with_nulls(tally.spellings, q.cast(q.literal(None), wanted.type))
         family = required or max(_FAMILIES, key=lambda family: rows_of(tally.of(family)))
         if not required and 2 * rows_of(tally.of(family)) <= rows_of(tally.present):
             return self._as_text()
@@ -72,7 +72,7 @@ class Converter:
         if odd := [each for each in tally.present if each not in parsing.accepted]:
             return self._with_odd_values(family, parsing, odd, required is not None)
         remembered = (
-            self.conventions.remembered(self.index, parsing) if family == "number" else parsing.reading
+            self.conventions.column_reading(self.index, parsing) if family == "number" else parsing.reading
         )
         if wanted and family == "number" and not parsing.doubt:
             parsing = self.conventions.as_in_training(self.index, parsing)
@@ -82,7 +82,7 @@ class Converter:
         value = parsing.value
         if wanted and wanted.kind == "real":
             value = q.cast(value, "FLOAT" if wanted.type == "FLOAT" else "DOUBLE")
-        converted = self._without(tally.spellings, value, self._tidying() + parsing.conversions)
+        converted = self._with_nulls(tally.spellings, value, self._cleaning_notes() + parsing.conversions)
         return replace(converted, reading=remembered)
 
     def _untyped(self, text: Expr) -> Expr:
@@ -90,25 +90,28 @@ class Converter:
 
     @property
     def _text(self) -> Expr:
-        return tidied(cell(self.index), self.tally.tidiness)
+        return cleaned(cell(self.index), self.tally.cleaning)
 
     def _parsing(self, family: Family) -> Parsing:
         text, values = self._text, self.tally.of(family)
         if family == "number":
-            return numbers.parsing(text, values, self.conventions.marks(self.index))
+            return numbers.choose_parsing(text, values, self.conventions.marks(self.index))
         if family == "date":
-            return dates.parsing(text, values, self.conventions.orders(self.index))
+            return dates.choose_parsing(text, values, self.conventions.orders(self.index))
         if family == "time":
             return Parsing("TIME", dates.time_of_day(text), values)
         return Parsing("BOOLEAN", q.try_cast(text, "BOOLEAN"), values)
 
     def _with_odd_values(
-        self, family: Family, parsing: Parsing, odd: list[Seen], required: bool
+        self, family: Family, parsing: Parsing, odd: list[ValueGroup], required: bool
     ) -> Converted:
-        """Nothing is turned into NULL unasked. The column stays text, unless that would make it useless."""
+        """Handle values that do not fit the column's type. They never become NULL unless the user asks for it.
+
+        The column stays text, or if a model could not use it as text, the file is refused.
+        """
         count, example = rows_of(odd), odd[0].example
         few = are_few(count, rows_of(parsing.accepted))
-        where = self.cells.whereabouts(self.index, example) if few or required else ""
+        where = self.cells.line_of(self.index, example) if few or required else ""
         found = quoted(example) + where + (f" and {counted(count - 1, 'other')}" if count > 1 else "")
         # Training reads plain numbers that are held as text, and leaves out the odd ones.
         trains_anyway = family == "boolean" or (family == "number" and not parsing.conversions)
@@ -127,38 +130,38 @@ class Converter:
         tally, remarks = self.tally, [remark] if remark else []
         usual = [] if self.nulls or self.cells.grid.declared else [s for s in MISSING if s not in known]
         missing = [spelling for spelling in tally.spellings if spelling in usual]
-        places = rows_of(each for each in tally.present if each.shape == "place")
-        could_be_place = not known or any(re.fullmatch(PLACE_CODE, level) for level in known)
-        has_places = places >= max(1, PLACES_FROM_SHARE * rows_of(tally.present))
-        if "NA" in missing and could_be_place and has_places:
+        codes = rows_of(each for each in tally.present if each.shape == "region code")
+        could_be_code = not known or any(re.fullmatch(PLACE_CODE, level) for level in known)
+        has_codes = codes >= max(1, MIN_REGION_CODE_SHARE * rows_of(tally.present))
+        if "NA" in missing and could_be_code and has_codes:
             missing.remove("NA")
             remarks.append('"NA" kept as a value among codes')
         text = self._untyped(self._text)
-        converted = self._without(missing + self._named_nulls(), text, self._tidying() + remarks)
+        converted = self._with_nulls(missing + self._named_nulls(), text, self._cleaning_notes() + remarks)
         # A model that was trained on a table may know values that tidying would change.
-        untidy = [level for level in known if not level or level != _tidied(level)]
-        if not untidy:
+        unclean = [level for level in known if not level or level != _clean_level(level)]
+        if not unclean:
             return converted
         raw = q.coalesce(cell(self.index), q.literal(""))
-        return replace(converted, value=q.when(q.one_of(raw, untidy), raw, converted.value))
+        return replace(converted, value=q.when(q.one_of(raw, unclean), raw, converted.value))
 
     def _as_boolean(self) -> Converted:
         text = self._text
         complaint = q.concat(q.literal(f'the column "{self.name}" must hold true or false, but has '), text)
         value = q.coalesce(q.try_cast(text, "BOOLEAN"), q.when(q.not_null(text), q.call("error", complaint)))
-        return self._without(self.tally.spellings, value)
+        return self._with_nulls(self.tally.spellings, value)
 
-    def _tidying(self) -> list[str]:
-        said = {Tidiness.SPACES: "spaces trimmed", Tidiness.UNUSUAL: "spaces and accents tidied"}
-        return [said[self.tally.tidiness]] if self.tally.tidiness and self.tally.present else []
+    def _cleaning_notes(self) -> list[str]:
+        said = {Cleaning.TRIM: "spaces trimmed", Cleaning.NORMALIZE: "spaces and accents tidied"}
+        return [said[self.tally.cleaning]] if self.tally.cleaning and self.tally.present else []
 
-    def _without(self, missing: Sequence[str], value: Expr, conversions: Sequence[str] = ()) -> Converted:
-        """The value, or NULL for these spellings."""
+    def _with_nulls(self, missing: Sequence[str], value: Expr, conversions: Sequence[str] = ()) -> Converted:
+        """Make the value NULL where the cell has one of the `missing` spellings."""
         if not missing:
             return Converted(value, list(conversions))
         said = [f"{quoted(each) if each else 'blanks'} read as NULL" for each in sorted(set(missing))]
         return Converted(q.when(q.one_of(self._text, missing), q.literal(None), value), [*said, *conversions])
 
 
-def _tidied(text: str) -> str:
+def _clean_level(text: str) -> str:
     return unicodedata.normalize("NFC", " ".join(re.split(r"[^\S\t\r\n]", text))).strip().strip("\0")

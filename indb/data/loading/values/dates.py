@@ -1,7 +1,7 @@
-"""Dates and times as people write them."""
+"""Recognising and parsing dates and times, in the many ways that people write them."""
 
 from indb.data.loading.cells import texts
-from indb.data.loading.values.tally import Parsing, Seen, either, matches, replaced, rows_of
+from indb.data.loading.values.tally import Parsing, ValueGroup, either, matches, replaced, rows_of
 from indb.data.spellings import quoted
 from indb.engines.reading import ColumnReading
 from indb.sqlgen import expr as q
@@ -26,7 +26,7 @@ SHAPES = {
     **_DAYS,
     **{f"{name}, time": f"(?:{pattern}){_AT}" for name, pattern in _DAYS.items()},
 }
-"""A value has the first shape that fits."""
+"""The patterns of dates, by name. A value has the first shape that matches it."""
 
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _FORMATS = {"dmy": ["%d %m %y", "%d %m %Y"], "mdy": ["%m %d %y", "%m %d %Y"], "ymd": ["%y %m %d"]}
@@ -45,8 +45,8 @@ def is_time(text: Expr) -> Expr:
     return q.when(matches(text, _CLOCK), q.not_null(time_of_day(text)), False)
 
 
-def _moment(text: Expr, shapes: set[str], order: str) -> Expr:
-    """A timestamp from text of one of these shapes; NULL if there is no such day."""
+def _parse_timestamp(text: Expr, shapes: set[str], order: str) -> Expr:
+    """Parse text of one of these shapes as a timestamp, which is NULL if there is no such day."""
     moment = q.try_cast(text, "TIMESTAMP")
     if not shapes <= {"iso", "iso, time", "zoned, time"}:
         words = replaced(replaced(text, f"{_AT}$", ""), "[-/., ]+", " ")
@@ -64,16 +64,16 @@ def _moment(text: Expr, shapes: set[str], order: str) -> Expr:
     return q.when(matches(text, SHAPES["zoned, time"]), in_utc, moment)
 
 
-def parts(text: Expr) -> dict[str, Expr]:
-    """The columns that `kind` reads."""
+def helper_columns(text: Expr) -> dict[str, Expr]:
+    """Return the helper columns that `kind` reads: the text parsed in each order of day, month and year."""
     is_candidate = matches(text, either(SHAPES.values()))
-    moments = {order: q.when(is_candidate, _moment(text, set(SHAPES), order)) for order in ORDERS}
+    moments = {order: q.when(is_candidate, _parse_timestamp(text, set(SHAPES), order)) for order in ORDERS}
     # Nobody writes a year as one digit.
     return moments | {"ymd": q.when(q.negated(matches(text, "[0-9][-/.][0-9].*")), moments["ymd"])}
 
 
 def kind(text: Expr) -> tuple[Expr, Expr, Expr]:
-    """The condition for a date, its shape and its detail."""
+    """Return SQL for whether the text is a date, for its shape, and for the orders in which it is valid."""
     moments = [q.column(order) for order in ORDERS]
     allowed = [q.when(q.not_null(q.column(order)), q.literal(order)) for order in ORDERS]
     differ = q.when(q.ne(q.least(*moments), q.greatest(*moments)), q.literal(_DIFFER))
@@ -81,31 +81,31 @@ def kind(text: Expr) -> tuple[Expr, Expr, Expr]:
     return q.not_null(q.coalesce(*moments)), shape, q.call("concat_ws", q.literal(" "), *allowed, differ)
 
 
-def possible_orders(values: list[Seen]) -> list[str]:
-    """The orders under which the most values are dates."""
+def possible_orders(values: list[ValueGroup]) -> list[str]:
+    """Return the orders of day, month and year under which the most values are valid dates."""
     rows = {order: rows_of(each for each in values if order in each.detail) for order in ORDERS}
     return [order for order in ORDERS if rows[order] == max(rows.values())]
 
 
-def _is_ordered(value: Seen) -> bool:
+def _depends_on_order(value: ValueGroup) -> bool:
     return value.shape.startswith(("dots", "numbers"))
 
 
-def are_dotted(values: list[Seen]) -> bool:
-    return all(each.shape.startswith("dots") for each in values if _is_ordered(each))
+def are_dotted(values: list[ValueGroup]) -> bool:
+    return all(each.shape.startswith("dots") for each in values if _depends_on_order(each))
 
 
-def proven_order(values: list[Seen]) -> str:
-    """The order that the values prove; empty if they prove none."""
+def proven_order(values: list[ValueGroup]) -> str:
+    """Return the only order that the values allow, or an empty text if they allow several."""
     orders = possible_orders(values)
-    return orders[0] if len(orders) == 1 and any(map(_is_ordered, values)) else ""
+    return orders[0] if len(orders) == 1 and any(map(_depends_on_order, values)) else ""
 
 
-def familiar(text: Expr, values: list[Seen]) -> Expr:
-    """Whether a text is a date that would tell nothing beyond these values."""
+def resembles(text: Expr, values: list[ValueGroup]) -> Expr:
+    """Return SQL for whether a text is a date written like these values, so that it changes no decision."""
     shapes = {each.shape for each in values}
-    orders = possible_orders(values)[: None if any(map(_is_ordered, values)) else 1]
-    first, *others = (_moment(text, shapes, order) for order in orders)
+    orders = possible_orders(values)[: None if any(map(_depends_on_order, values)) else 1]
+    first, *others = (_parse_timestamp(text, shapes, order) for order in orders)
     if any(_DIFFER in each.detail for each in values):
         agrees = [q.not_null(moment) for moment in others]
     else:
@@ -114,8 +114,8 @@ def familiar(text: Expr, values: list[Seen]) -> Expr:
     return q.all_of([has_shape, q.not_null(first), *agrees])
 
 
-def parsing(text: Expr, values: list[Seen], preferred: list[str]) -> Parsing:
-    """`preferred` are the orders to assume, where the values allow several."""
+def choose_parsing(text: Expr, values: list[ValueGroup], preferred: list[str]) -> Parsing:
+    """Choose how to parse a column of dates. `preferred` are the orders to assume if the values allow several."""
     orders = possible_orders(values)
     if are_dotted(values):
         preferred = [*preferred, "dmy"]
@@ -132,20 +132,20 @@ def parsing(text: Expr, values: list[Seen], preferred: list[str]) -> Parsing:
     values = [each for each in values if order in each.detail]
     shapes = {each.shape for each in values}
     changes = {
-        f"dates read {ORDERS[order]}": any(map(_is_ordered, values)),
+        f"dates read {ORDERS[order]}": any(map(_depends_on_order, values)),
         "dates with a month's name read": any(shape.startswith("month name") for shape in shapes),
         "dates like 2025/3/4 read": any(shape.startswith("year first") for shape in shapes),
         "times moved to UTC": "zoned, time" in shapes,
     }
     type_name = "TIMESTAMP" if any(shape.endswith("time") for shape in shapes) else "DATE"
-    value = q.cast(_moment(text, shapes, order), type_name)
+    value = q.cast(_parse_timestamp(text, shapes, order), type_name)
     found = ColumnReading()
-    if told and any(map(_is_ordered, values)):
+    if told and any(map(_depends_on_order, values)):
         found = ColumnReading(date_order=told, has_dotted_dates=are_dotted(values))
     conversions = [change for change, made in changes.items() if made]
     return Parsing(type_name, value, values, conversions, doubt, found)
 
 
-def agree(values: list[Seen]) -> bool:
+def agree(values: list[ValueGroup]) -> bool:
     """Whether one order makes dates of all of these values."""
     return any(all(order in each.detail for each in values) for order in ORDERS)

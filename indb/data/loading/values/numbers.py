@@ -1,9 +1,9 @@
-"""Numbers as people write them: decimal commas, thousands separators, signs and units."""
+"""Recognising and parsing numbers as people write them: decimal commas, thousands separators, signs and units."""
 
 import re
 from dataclasses import dataclass
 
-from indb.data.loading.values.tally import Parsing, Seen, either, literally, matches, replaced, rows_of
+from indb.data.loading.values.tally import Parsing, ValueGroup, either, literally, matches, replaced, rows_of
 from indb.data.profiling.numerals import are_few
 from indb.data.spellings import CURRENCY, TYPED_POINT, UNIT, quoted, untyped
 from indb.engines.reading import ColumnReading
@@ -20,9 +20,9 @@ _SPACED = f"{_LEAD}(?:[ '’][0-9]{{3}})+"
 class _Shape:
     pattern: str
     mark: str = ""
-    """The decimal mark that such a number proves."""
+    """The decimal mark that a number of this shape must have."""
     fraction: bool = False
-    """It needs a double."""
+    """Whether it needs a DOUBLE."""
     grouped: bool = False
     ambiguous: str = ""
     """A mark that may be decimal, or may separate thousands."""
@@ -46,12 +46,12 @@ SHAPES = {
     "groups, point": _Shape(rf"(?:{_SPACED}|{_LEAD}(?:,[0-9]{{2,3}})*,[0-9]{{3}})\.[0-9]+", ".", True, True),
     "groups, comma": _Shape(rf"(?:{_SPACED}|{_LEAD}(?:\.[0-9]{{3}})+),[0-9]+", ",", True, True),
 }
-"""A value has the first shape that fits its digits."""
+"""The patterns of numbers, by name. A value has the first shape that matches its digits."""
 
 _DIGITS = f"[.,]?[0-9](?:[0-9.,{TYPED_POINT}]|[ '’][0-9])*(?:{_POWER})?"
 _SIGNED = f"(?:(?:{CURRENCY}) ?)?[-+]?#(?: ?(?:{UNIT}))?"
 _FRAME = either([f"[-+]? ?{_SIGNED}", f"{_SIGNED}-", rf"(?:(?:{CURRENCY}) ?)?\({_SIGNED}\)"])
-"""What surrounds the digits, with # in their place."""
+"""Matches a number's frame: the signs and unit around it, with # standing for the digits."""
 _BARE = {"#", "-#", "+#"}
 _FOREIGN, _ASCII = "０１２３４５６７８９．，−–－％", "0123456789.,---%"
 _LARGEST = 2**63 - 1
@@ -61,8 +61,8 @@ def _in_ascii(text: Expr) -> Expr:
     return q.call("translate", text, q.literal(_FOREIGN), q.literal(_ASCII))
 
 
-def parts(text: Expr) -> dict[str, Expr]:
-    """The columns that `kinds` reads."""
+def helper_columns(text: Expr) -> dict[str, Expr]:
+    """Return the helper columns that `kinds` reads."""
     plain = _in_ascii(text)
     return {
         "digits": q.call("regexp_extract", plain, q.literal(_DIGITS)),
@@ -72,7 +72,7 @@ def parts(text: Expr) -> dict[str, Expr]:
 
 
 def kinds(text: Expr) -> list[tuple[Expr, Expr, Expr]]:
-    """For each way to write a number: the condition, the shape and the detail."""
+    """Return SQL for each way to write a number: the condition that detects it, its shape and its frame."""
     digits, frame = q.column("digits"), q.column("frame")
     fits_bigint = q.all_of([matches(digits, "[1-9][0-9]{18}"), q.le(digits, q.literal(str(_LARGEST)))])
     shape = q.case(
@@ -87,20 +87,20 @@ def kinds(text: Expr) -> list[tuple[Expr, Expr, Expr]]:
     ]
 
 
-def _frames(values: list[Seen]) -> set[str]:
+def _frames(values: list[ValueGroup]) -> set[str]:
     return {each.detail.removesuffix("~") for each in values}
 
 
-def _is_foreign(values: list[Seen]) -> bool:
+def _is_foreign(values: list[ValueGroup]) -> bool:
     return any(each.detail.endswith("~") for each in values)
 
 
-def _unit(value: Seen) -> str:
+def _unit(value: ValueGroup) -> str:
     return re.sub(r"[-+#()~ ]", "", value.detail)
 
 
-def familiar(text: Expr, values: list[Seen]) -> Expr:
-    """Whether a text is a number that would tell nothing beyond these values."""
+def resembles(text: Expr, values: list[ValueGroup]) -> Expr:
+    """Return SQL for whether a text is a number written like these values, so that it changes no decision."""
     shapes = {each.shape for each in values} | {"whole"}
     if "point" in shapes:
         shapes |= {"power"}
@@ -111,18 +111,18 @@ def familiar(text: Expr, values: list[Seen]) -> Expr:
     return matches(_in_ascii(text) if _is_foreign(values) else text, pattern)
 
 
-def padded(values: list[Seen]) -> list[Seen]:
+def zero_padded(values: list[ValueGroup]) -> list[ValueGroup]:
     return [each for each in values if each.shape.startswith("code")]
 
 
-def decimals(values: list[Seen]) -> list[Seen]:
-    """Those with a mark among their digits, and no leading zero."""
-    return [each for each in values if re.search("[.,]", untyped(each.example)) and not padded([each])]
+def decimals(values: list[ValueGroup]) -> list[ValueGroup]:
+    """Return the values that have a point or a comma, and no leading zero."""
+    return [each for each in values if re.search("[.,]", untyped(each.example)) and not zero_padded([each])]
 
 
-def code_reason(values: list[Seen]) -> str | None:
-    """Why these digits are codes, which a number would not preserve."""
-    if (zeros := padded(values)) and not any(map(_unit, zeros)):
+def code_reason(values: list[ValueGroup]) -> str | None:
+    """Return why these digits are codes that must stay text, or None if they are numbers."""
+    if (zeros := zero_padded(values)) and not any(map(_unit, zeros)):
         count, fractions = rows_of(zeros), rows_of(decimals(values))
         # Codes such as 038 and 250.4 come with others such as 038.9.
         are_slips = are_few(count, rows_of(values) - count) or (
@@ -134,22 +134,21 @@ def code_reason(values: list[Seen]) -> str | None:
     return "kept as text, being too long for a number" if shapes - {"whole"} == {"long"} else None
 
 
-def rough_size(values: list[Seen]) -> float:
-    """The size of the largest example. An example is the last in the order of text, so it is below 2 only if
-    all are."""
+def rough_size(values: list[ValueGroup]) -> float:
+    """Return the largest example. Each is the last of its group in text order, so it is below 2 only if all are."""
     examples = (untyped(each.example).replace(",", ".") for each in values)
     found = (re.search(r"[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?", example) for example in examples)
     return max((float(match[0]) for match in found if match), default=0)
 
 
-def proven_mark(values: list[Seen]) -> str:
-    """The decimal mark that most of the telling values have; empty if none tells."""
+def proven_mark(values: list[ValueGroup]) -> str:
+    """Return the decimal mark of most of the unambiguous values, or an empty text if there are none."""
     rows = {mark: rows_of(each for each in values if SHAPES[each.shape].mark == mark) for mark in ".,"}
     return max(rows, key=rows.__getitem__) if any(rows.values()) else ""
 
 
-def parsing(text: Expr, values: list[Seen], marks: dict[str, str]) -> Parsing:
-    """`marks` gives the decimal mark to assume for 1.234 and for 1,234, by their own mark, where it is known."""
+def choose_parsing(text: Expr, values: list[ValueGroup], marks: dict[str, str]) -> Parsing:
+    """Choose how to parse a column of numbers. `marks` comes from `Conventions.marks`."""
     units = {_unit(each) for each in values} - {""}
     unit = max(sorted(units), key=lambda unit: rows_of(v for v in values if _unit(v) == unit), default="")
     # 12 beside $12 is plain enough, but 0.5 beside 50% is not.
@@ -170,7 +169,7 @@ def parsing(text: Expr, values: list[Seen], marks: dict[str, str]) -> Parsing:
     signs = {re.sub("[^-#()]", "", frame) for frame in _frames(values)} - _BARE
     changes = {
         "decimal commas read": fraction and mark == ",",
-        "leading zeros dropped": bool(padded(values)),
+        "leading zeros dropped": bool(zero_padded(values)),
         "thousands separators removed": grouped,
         f'"{unit}" removed': bool(unit),
         "brackets read as minus": "(#)" in signs,
@@ -197,10 +196,10 @@ def parsing(text: Expr, values: list[Seen], marks: dict[str, str]) -> Parsing:
 
 
 def with_points(text: Expr) -> Expr:
-    """A typed number as text that SQL reads."""
+    """Turn the text of `typed_text` back into a number with an ordinary decimal point."""
     return q.call("replace", text, q.literal(TYPED_POINT), q.literal("."))
 
 
-def agree(values: list[Seen]) -> bool:
-    """Whether one reading takes all of these values."""
-    return not values or len(parsing(q.literal(""), values, {}).accepted) == len(values)
+def agree(values: list[ValueGroup]) -> bool:
+    """Whether one way of parsing accepts all of these values."""
+    return not values or len(choose_parsing(q.literal(""), values, {}).accepted) == len(values)

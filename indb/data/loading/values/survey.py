@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from indb.data.loading.cells import Cells, cell
 from indb.data.loading.values import dates, numbers
-from indb.data.loading.values.tally import Seen, Tally, Tidiness, literally, matches, rows_of, tidied
+from indb.data.loading.values.tally import Cleaning, Tally, ValueGroup, cleaned, literally, matches, rows_of
 from indb.data.spellings import NO_NUMBER, PLACE_CODE, TYPED_POINT
 from indb.engines.base import Engine
 from indb.sqlgen import expr as q
@@ -19,10 +19,10 @@ from indb.sqlgen.expr import Expr
 
 FIRST_ROWS = 1_000
 FIRST_CELLS = 40_000
-ROUNDS = 5
-"""After this many scans that each stopped at a batch of new values, all values are classified."""
-TEXT_FROM_SHARE = 0.2
-"""A column with this share of words is text, whatever follows."""
+MAX_ROUNDS = 5
+"""How many batches of new values are classified before the survey gives up and classifies all values."""
+MIN_WORD_SHARE = 0.2
+"""A column in which this share of the values are words is text, whatever the later rows hold."""
 
 _BOOLEAN = "(?i)true|false"
 _MAY_BE_UNTIDY = r"^[\s\x00]|[\s\x00]$|[\p{M}\x{a0}\x{1160}-\x{11ff}\x{2007}\x{2009}\x{202f}\x{3000}]"
@@ -31,8 +31,10 @@ _MAY_BE_UNTIDY = r"^[\s\x00]|[\s\x00]$|[\p{M}\x{a0}\x{1160}-\x{11ff}\x{2007}\x{2
 def survey(
     engine: Engine, cells: Cells, nulls: Sequence[str], as_text: Collection[int], step: int
 ) -> list[Tally]:
-    """`nulls` are further spellings of missing. The columns in `as_text` will be text whatever they hold.
-    A query takes `step` columns."""
+    """Return a tally for each column. Each query covers `step` columns.
+
+    `nulls` are further spellings of a missing value. The columns in `as_text` will be text whatever they hold.
+    """
     indexes = range(len(cells.grid.names))
     batch = max(50, min(FIRST_ROWS, FIRST_CELLS // len(indexes)))
     parts = (indexes[start : start + step] for start in indexes[::step])
@@ -53,20 +55,20 @@ def _survey(
         # As a filter of its own, the refusal might never see the rows that this one drops.
         has_any = q.not_null(q.coalesce(q.column("refusal"), *map(cell, values)))
         count = 0
-        query = _classified(q.select([q.star()], rows, where=has_any, limit=limit), list(values), nulls)
-        for index, (family, shape, detail), tidiness, size, example in engine.rows(query):
+        query = _tally_query(q.select([q.star()], rows, where=has_any, limit=limit), list(values), nulls)
+        for index, (family, shape, detail), cleaning, size, example in engine.rows(query):
             if index < 0:
                 count = size
             else:
-                tallies[index].values.append(Seen(family, shape, detail, size, example))
-                tallies[index].tidiness = max(tallies[index].tidiness, Tidiness(tidiness))
+                tallies[index].values.append(ValueGroup(family, shape, detail, size, example))
+                tallies[index].cleaning = max(tallies[index].cleaning, Cleaning(cleaning))
         return count
 
     if classify({index: cell(index) for index in indexes}, batch) < batch:
         return tallies
     unsure = list(indexes)
-    for _ in range(ROUNDS):
-        checks = {index: _familiar(index, tallies[index], nulls, index in as_text) for index in unsure}
+    for _ in range(MAX_ROUNDS):
+        checks = {index: _is_known(index, tallies[index], nulls, index in as_text) for index in unsure}
         novel = {index: q.when(check, exp.Null(), cell(index)) for index, check in checks.items() if check}
         if not novel or classify(novel, batch) < batch:
             unsure = [index for index in unsure if _is_mixed(tallies[index]) and index not in as_text]
@@ -81,7 +83,7 @@ def _survey(
 
 def _is_text(tally: Tally) -> bool:
     words = rows_of(tally.of("word"))
-    return words >= max(20, TEXT_FROM_SHARE * rows_of(tally.present)) or 0 < words == rows_of(tally.present)
+    return words >= max(20, MIN_WORD_SHARE * rows_of(tally.present)) or 0 < words == rows_of(tally.present)
 
 
 def _is_mixed(tally: Tally) -> bool:
@@ -89,29 +91,29 @@ def _is_mixed(tally: Tally) -> bool:
         return False
     if len({each.family for each in tally.present}) > 1:
         return True
-    if numbers.padded(tally.of("number")) and numbers.decimals(tally.of("number")):
+    if numbers.zero_padded(tally.of("number")) and numbers.decimals(tally.of("number")):
         return True
     return not (numbers.agree(tally.of("number")) and dates.agree(tally.of("date")))
 
 
-def _familiar(index: int, tally: Tally, nulls: Sequence[str], is_text: bool) -> Expr | None:
-    """Whether a cell would add nothing to the tally. None for a column that must be counted in full."""
+def _is_known(index: int, tally: Tally, nulls: Sequence[str], is_text: bool) -> Expr | None:
+    """Return SQL for whether a cell adds nothing new to the tally, or None if the column must be counted in full."""
     raw = cell(index)
-    text = tidied(raw, tally.tidiness)
+    text = cleaned(raw, tally.cleaning)
     is_known_missing = q.one_of(text, tally.spellings) if tally.spellings else None
     if is_text or (_is_text(tally) and rows_of(tally.present) >= 20):
         missing = _missing_pattern(nulls)
         is_notable = q.call("regexp_matches", text, q.literal(f"{_MAY_BE_UNTIDY}|^(?:{missing})$"))
-        is_tidy = q.eq(tidied(raw, Tidiness.UNUSUAL), text)
+        is_tidy = q.eq(cleaned(raw, Cleaning.NORMALIZE), text)
         is_value = q.negated(matches(text, missing))
         return q.when(is_notable, q.all_of([is_tidy, q.any_of([is_known_missing, is_value])]), True)
     if _is_mixed(tally):
         return None
     resembles = None
     if values := tally.of("number"):
-        resembles = numbers.familiar(text, values)
+        resembles = numbers.resembles(text, values)
     elif values := tally.of("date"):
-        resembles = dates.familiar(text, values)
+        resembles = dates.resembles(text, values)
     elif tally.of("time"):
         resembles = dates.is_time(text)
     elif tally.of("boolean"):
@@ -122,7 +124,7 @@ def _familiar(index: int, tally: Tally, nulls: Sequence[str], is_text: bool) -> 
 
 
 def null_pattern(nulls: Sequence[str]) -> str:
-    """-200 also stands for -200.0 and -200,00."""
+    """Return a regular expression for these spellings of a missing value. -200 also matches -200.0 and -200,00."""
     wholes = (re.fullmatch(r"(-?[0-9]+)(?:\.0+)?", null) for null in nulls)
     return "|".join(
         f"{whole[1]}(?:[.,{TYPED_POINT}]0+)?" if whole else _with_any_mark(null)
@@ -141,18 +143,18 @@ def _missing_pattern(nulls: Sequence[str]) -> str:
     return f"(?i:{null_pattern(NO_NUMBER)})|{null_pattern(['', *nulls])}"
 
 
-def _classified(rows: exp.Select, indexes: Sequence[int], nulls: Sequence[str]) -> exp.Select:
-    """A row for each column and way of writing. Column -1 counts the rows."""
-    index, raw, text, size = map(q.column, ("place", "raw", "text", "size"))
-    lists = {"place": [q.literal(n) for n in (-1, *indexes)], "raw": [q.literal(""), *map(cell, indexes)]}
+def _tally_query(rows: exp.Select, indexes: Sequence[int], nulls: Sequence[str]) -> exp.Select:
+    """Return a query with a row for each column and way of writing. The row of column -1 counts the input rows."""
+    index, raw, text, size = map(q.column, ("position", "raw", "text", "size"))
+    lists = {"position": [q.literal(n) for n in (-1, *indexes)], "raw": [q.literal(""), *map(cell, indexes)]}
     unnested = (q.named(q.call("unnest", exp.Array(expressions=each)), name) for name, each in lists.items())
     distinct = q.select(
-        [index, raw, q.named(tidied(raw, Tidiness.UNUSUAL), "text"), q.named(q.count(), "size")],
+        [index, raw, q.named(cleaned(raw, Cleaning.NORMALIZE), "text"), q.named(q.count(), "size")],
         q.select(unnested, rows),
         where=q.not_null(raw),
         group_by=[index, raw],
     )
-    parts = numbers.parts(text) | dates.parts(text)
+    parts = numbers.helper_columns(text) | dates.helper_columns(text)
     taken_apart = q.select([q.star(), *(q.named(value, name) for name, value in parts.items())], distinct)
 
     none = q.literal("")
@@ -162,16 +164,16 @@ def _classified(rows: exp.Select, indexes: Sequence[int], nulls: Sequence[str]) 
         *(("number", kind) for kind in numbers.kinds(text)),
         ("time", (dates.is_time(text), none, none)),
         ("boolean", (matches(text, _BOOLEAN), none, none)),
-        ("word", (matches(text, PLACE_CODE), q.literal("place"), none)),
+        ("word", (matches(text, PLACE_CODE), q.literal("region code"), none)),
         ("word", (q.literal(True), none, none)),
     ]
     way = q.case(
         (condition, q.call("list_value", q.literal(family), shape, detail))
         for family, (condition, shape, detail) in ways
     )
-    levels = [(q.eq(tidied(raw, level), text), int(level)) for level in (Tidiness.CLEAN, Tidiness.SPACES)]
-    tidiness = q.case(levels, int(Tidiness.UNUSUAL))
-    labelled = q.select([index, text, size, q.named(way, "way"), q.named(tidiness, "tidiness")], taken_apart)
+    levels = [(q.eq(cleaned(raw, level), text), int(level)) for level in (Cleaning.NONE, Cleaning.TRIM)]
+    cleaning = q.case(levels, int(Cleaning.NORMALIZE))
+    labelled = q.select([index, text, size, q.named(way, "way"), q.named(cleaning, "cleaning")], taken_apart)
     keys = [index, q.column("way")]
-    measures = [q.max_of(q.column("tidiness")), q.sum_of(size), q.max_of(text)]
+    measures = [q.max_of(q.column("cleaning")), q.sum_of(size), q.max_of(text)]
     return q.select([*keys, *measures], labelled, group_by=keys, order_by=keys)

@@ -1,4 +1,4 @@
-"""What a survey found in a column, and the reading that is chosen from it."""
+"""The ways in which a column's values are written, the parsing chosen for them, and helpers for SQL on text."""
 
 import re
 from collections.abc import Iterable
@@ -13,17 +13,19 @@ from indb.sqlgen.expr import Expr
 Family = Literal["missing", "number", "date", "time", "boolean", "word"]
 
 
-class Tidiness(IntEnum):
-    CLEAN = 0
-    SPACES = 1
-    """Plain spaces at the ends."""
-    UNUSUAL = 2
-    """Other padding, no-break spaces, or accents as separate characters."""
+class Cleaning(IntEnum):
+    """How much cleaning a column's text needs."""
+
+    NONE = 0
+    TRIM = 1
+    """Trim plain spaces."""
+    NORMALIZE = 2
+    """Also remove other padding, replace no-break spaces, and join accents to their letters."""
 
 
-def tidied(raw: Expr, tidiness: Tidiness) -> Expr:
-    if tidiness < Tidiness.UNUSUAL:
-        return q.call("trim", raw) if tidiness else raw
+def cleaned(raw: Expr, cleaning: Cleaning) -> Expr:
+    if cleaning < Cleaning.NORMALIZE:
+        return q.call("trim", raw) if cleaning else raw
     spaced = replaced(raw, r"[\x{a0}\x{202f}\x{2007}\x{2009}\x{3000}]", " ")
     return q.call("nfc_normalize", replaced(spaced, r"^[\s\x00]+|[\s\x00]+$", ""))
 
@@ -37,7 +39,7 @@ def matches(text: Expr, pattern: str) -> Expr:
 
 
 def literally(text: str) -> str:
-    """A pattern for just this text. DuckDB refuses some of what `re.escape` writes."""
+    """Escape text for a regular expression. DuckDB refuses some of what `re.escape` writes."""
     return re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", text)
 
 
@@ -46,8 +48,8 @@ def either(patterns: Iterable[str]) -> str:
 
 
 @dataclass(frozen=True)
-class Seen:
-    """Values that are written alike."""
+class ValueGroup:
+    """The values of a column that are written in the same way."""
 
     family: Family
     shape: str
@@ -57,25 +59,25 @@ class Seen:
     example: str
 
 
-def rows_of(values: Iterable[Seen]) -> int:
+def rows_of(values: Iterable[ValueGroup]) -> int:
     return sum(each.rows for each in values)
 
 
 @dataclass
 class Tally:
-    values: list[Seen] = field(default_factory=list)
-    tidiness: Tidiness = Tidiness.CLEAN
+    values: list[ValueGroup] = field(default_factory=list)
+    cleaning: Cleaning = Cleaning.NONE
 
-    def of(self, *families: Family) -> list[Seen]:
+    def of(self, *families: Family) -> list[ValueGroup]:
         return [each for each in self.values if each.family in families]
 
     @property
-    def present(self) -> list[Seen]:
+    def present(self) -> list[ValueGroup]:
         return [each for each in self.values if each.family != "missing"]
 
     @property
     def spellings(self) -> list[str]:
-        """Those that may mean missing."""
+        """The spellings in the column that may mean a missing value."""
         return sorted({each.detail for each in self.of("missing")})
 
 
@@ -85,9 +87,9 @@ class Parsing:
 
     type: str
     value: Expr
-    accepted: list[Seen]
+    accepted: list[ValueGroup]
     conversions: list[str] = field(default_factory=list)
-    """Empty if the values are written as SQL would write them."""
+    """What the parsing changes, in words. Empty if the values are written as SQL would write them."""
     doubt: tuple[str, str] | None = None
-    """Why the values could be read another way, and the option that settles it."""
+    """The cause and the remedy of an error, if the values could be read in another way too."""
     reading: ColumnReading = field(default_factory=ColumnReading)

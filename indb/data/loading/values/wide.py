@@ -11,16 +11,16 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
 COLUMNS_AT_ONCE = 250
-MAX_FILE = 4_000_000
-"""In bytes. Each part takes its own scans, which for a larger file cost more than the memory is worth."""
+MAX_FILE_BYTES = 4_000_000
+"""A larger file is read in one part: each part scans the file again, which then costs too much time."""
 
 
 def columns_at_once(paths: Sequence[Path], width: int) -> int:
-    return COLUMNS_AT_ONCE if sum(path.stat().st_size for path in paths) <= MAX_FILE else width
+    return COLUMNS_AT_ONCE if sum(path.stat().st_size for path in paths) <= MAX_FILE_BYTES else width
 
 
 def in_parts(engine: Engine, columns: Sequence[Expr], source: q.Source, step: int) -> exp.Select:
-    """A query for these columns, which are computed `step` at a time into work tables."""
+    """Return a query of these columns, which are first computed into work tables, `step` at a time."""
     keeps_order = q.select([q.call("current_setting", q.literal("preserve_insertion_order"))])
     if len(columns) <= step or not engine.rows(keeps_order)[0][0]:
         return q.select(columns, source)

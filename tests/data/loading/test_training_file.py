@@ -5,7 +5,7 @@ from datetime import date, timedelta
 import pytest
 
 from indb import DataError
-from indb.data.loading.precedent import Precedent
+from indb.data.loading.training_file import TrainingFile
 from indb.engines.reading import Reading
 from tests.data.loading.sample import Percent, as_csv, as_workbook
 
@@ -163,4 +163,4 @@ def test_text_columns_and_null_codes_add_to_those_given(scorer):
 
 def test_a_model_without_a_reading_follows_the_options_of_its_fit():
     options = {"decimal": ",", "null": -200.0, "names": ["a, b"], "max_depth": 3}
-    assert Precedent.of([], options, None).reading == Reading(decimal=",", null=["-200"], names=["a", "b"])
+    assert TrainingFile.of([], options, None).reading == Reading(decimal=",", null=["-200"], names=["a", "b"])

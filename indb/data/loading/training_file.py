@@ -1,12 +1,12 @@
-"""What a model's training says about a file that it is to score.
+"""What a model remembers of its training file, so that a file to score is read in the same way.
 
-An option settles a question first, then what the file clearly shows, and then the precedent.
+An option decides first, then what the new file clearly shows, and only then the training file.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from indb.core.errors import DataError, listed
 from indb.core.options import comma_separated, parse
@@ -18,25 +18,23 @@ from indb.engines.reading import ColumnReading, Reading
 from indb.sqlgen.kinds import Column
 
 
-def _keys(names: Sequence[str]) -> set[str]:
+def _folded(names: Sequence[str]) -> set[str]:
     return {plain_name(name).casefold() for name in names}
 
 
 @dataclass(frozen=True)
-class Precedent:
-    """Empty for a file that no model is waiting for."""
+class TrainingFile:
+    """The training file's columns and how it was read. It is empty when a file is not read for a stored model."""
 
     columns: Sequence[Column] = ()
-    """Those that the model will read."""
+    """The columns that the model reads."""
     reading: Reading = field(default_factory=Reading)
     target: str | None = None
-    """If the fit named it."""
+    """The target, if the fit was given --target."""
 
     @classmethod
-    def of(
-        cls, columns: Sequence[Column], options: Mapping[str, Any], reading: Reading | None
-    ) -> "Precedent":
-        """`options` are those of the fit, which are all that a model of format 1 has."""
+    def of(cls, columns: Sequence[Column], options: Mapping[str, Any], reading: Reading | None) -> Self:
+        """`options` are those of the fit. They stand in for `reading`, which a model of format 1 lacks."""
         given = parse(SourceOptions, options)
         reading = reading or Reading(
             encoding=given.encoding,
@@ -51,41 +49,41 @@ class Precedent:
         return cls(columns, reading, options.get("target"))
 
     @cached_property
-    def _remembered(self) -> dict[str, ColumnReading]:
+    def _column_readings(self) -> dict[str, ColumnReading]:
         return {name.casefold(): column for name, column in self.reading.columns.items()}
 
     def column(self, name: str) -> ColumnReading:
-        return self._remembered.get(name.casefold(), ColumnReading())
+        return self._column_readings.get(name.casefold(), ColumnReading())
 
     @cached_property
     def _header_names(self) -> set[str]:
-        return _keys([*(column.name for column in self.columns), *self.reading.header])
+        return _folded([*(column.name for column in self.columns), *self.reading.header])
 
     @property
     def is_headerless(self) -> bool:
         return bool(self.reading.names) and not self.reading.header
 
     def header_among(self, rows: Sequence[Sequence[str]]) -> int | None:
-        """The place of the first row with the most of the model's column names, if it has half of them."""
+        """Return the index of the row with the most of the model's column names, if it has at least half of them."""
         if not self.columns:
             return None
         if self.is_headerless:  # a name may also be one of the values
-            first = _keys(rows[0]) if rows else set()
+            first = _folded(rows[0]) if rows else set()
             has_number = any(cell.lstrip("-")[:1].isdecimal() for cell in first)
             return 0 if self._header_names <= first and not has_number else None
-        counts = [len(self._header_names & _keys(row)) for row in rows]
+        counts = [len(self._header_names & _folded(row)) for row in rows]
         return counts.index(max(counts)) if 2 * max(counts, default=0) >= len(self.columns) else None
 
     def renamed(self, names: list[str]) -> list[str]:
-        """A header's names as --names changed them in training, unless it has the new ones already."""
+        """Rename a header's columns as --names did in training, unless it has the new names already."""
         old, new = self.reading.header, self.reading.names
-        if len(_keys(names) & _keys(old)) < len(_keys(names) & _keys(new)):
+        if len(_folded(names) & _folded(old)) < len(_folded(names) & _folded(new)):
             return names
         changes = {before.casefold(): after for before, after in zip(old, new, strict=False)}
         return [changes.get(name.casefold(), name) for name in names]
 
     def names_by_index(self, label: str, width: int) -> list[str]:
-        """The names of a file without a header. Of the training file's columns it may lack only a final target."""
+        """Name the columns of a file without a header as in training. It may lack only a target that came last."""
         names = self.reading.names
         by_key = {name.casefold(): name for name in names}
         likely = [(self.target or "").casefold(), *USUAL_NAMES]
