@@ -31,21 +31,21 @@ class IsolationForest(OutlierPredictor, kw_only=True):
             moves = path_contributions(steps, self.forest.trees, self.features, leaves, q.literal(0))
             if not moves:
                 return {each.name: q.literal(0.0) for each in self.features}
-            return {self.features[at].name: q.greatest(q.sub(0.0, move), 0.0) for at, move in moves.items()}
+            return {self.features[i].name: q.greatest(q.sub(0.0, move), 0.0) for i, move in moves.items()}
 
         return Scores([score], {}, share_out_score(steps, score, shortenings))
 
     def size(self) -> str:
         return str(self.forest)
 
-    def _method(self) -> list[str]:
+    def _method_lines(self) -> list[str]:
         return [
             f"The score runs from 0 to 1, and is higher the sooner the random splits of {self.forest} set a row apart."
         ]
 
 
 class Standard(Struct):
-    """What puts a score on a common scale: its median and its deviation among the training rows."""
+    """The median and the deviation of a score among the training rows, which put it on a common scale."""
 
     median: float = 0.0
     deviation: float = 1.0
@@ -59,7 +59,7 @@ class Standard(Struct):
 
 
 class Blend(OutlierPredictor, kw_only=True):
-    """The forest finds rows that are extreme in several columns. The distance finds unusual combinations."""
+    """A blend of an isolation forest, for rows extreme in several columns, and a distance, for odd combinations."""
 
     forest: Forest
     encoding: Encoding
@@ -93,7 +93,7 @@ class Blend(OutlierPredictor, kw_only=True):
     def size(self) -> str:
         return f"{self.forest}, {counted(len(self.groups.centres), 'group')}"
 
-    def _method(self) -> list[str]:
+    def _method_lines(self) -> list[str]:
         groups = counted(len(self.groups.centres), "group")
         return [
             "The score is near 0 for a typical row, and counts in standard deviations. "

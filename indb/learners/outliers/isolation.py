@@ -24,7 +24,7 @@ from indb.sqlgen.expr import Expr
 GRID_STEP = 1 / 16
 """Thresholds lie on a grid of the encoded value, so there are few different ones, and none is a row's value."""
 GRID_OFFSET = 0.382
-"""In steps. It keeps the grid off round values, where rounding would decide a row's side."""
+"""This shift, in steps, keeps the grid off round values, where rounding would decide a row's side."""
 
 
 class ForestShape(NamedTuple):
@@ -37,7 +37,7 @@ class Forest(Struct):
     """A leaf's value is its path length: its depth, plus the splits that its rows would still need."""
     rows_per_tree: int
     large_tables: bool = False
-    """It was trained on many rows, so its stored SQL is written to score many."""
+    """Whether it was trained on many rows, in which case its stored SQL is written to score many."""
 
     def __str__(self) -> str:
         return counted(len(self.trees.roots), "tree")
@@ -51,7 +51,7 @@ class Forest(Struct):
         return find_leaves(steps, self.trees, features, self.large_tables)
 
     def score(self, leaves: ReachedLeaves) -> Expr:
-        """From 0 to 1. It is 0.5 for a row whose paths are as long as in a random search tree."""
+        """Return the anomaly score, from 0 to 1. It is 0.5 if a row's paths are as long as in a random search tree."""
         count = len(self.trees.roots)
         [length] = leaves.sum_values([(range(count), 0)])
         exponent = q.div(q.cast(length, "DOUBLE"), -count * mean_path_length(self.rows_per_tree))
@@ -59,7 +59,7 @@ class Forest(Struct):
 
 
 def mean_path_length(rows: int) -> float:
-    """How many random splits it takes, on average, to isolate one of so many rows."""
+    """Return how many random splits it takes, on average, to isolate one of this many rows."""
     return 2 * sum(1 / count for count in range(2, rows + 1))
 
 
@@ -85,7 +85,7 @@ def grow_forest(
 
 @dataclass(frozen=True)
 class _Cells:
-    """The rows as the trees see them."""
+    """The sampled rows with their numbers rounded to the grid, which is how the trees see them."""
 
     values: Floats
     """Shape (rows, features): a category's code, or a number's cell of the grid, which is NaN if it is missing."""
@@ -131,7 +131,7 @@ class _Grower:
                 nodes += [(rows[~goes_right], depth + 1), (rows[goes_right], depth + 1)]
 
     def _varying_feature(self, rows: Integers) -> int:
-        """A random feature in which the rows differ, or LEAF if there is none."""
+        """Choose a random feature in which the rows differ, or return LEAF if there is none."""
         values = self._cells.values[rows]
         is_missing = np.isnan(values)
         varying = np.flatnonzero(((values != values[0]) & ~(is_missing & is_missing[0])).any(axis=0))

@@ -71,7 +71,7 @@ class OneClassSvm(OutlierPredictor, kw_only=True):
         rows = self.vectors.rows
         return counted(sum(rows), "support vector") if rows else counted(len(self.vectors), "landmark")
 
-    def _method(self) -> list[str]:
+    def _method_lines(self) -> list[str]:
         how = "exactly" if self.vectors.rows else "on a Nyström map"
         return [
             "The score is 0 on the boundary of a one-class SVM, and nears 1 far from every training row.",

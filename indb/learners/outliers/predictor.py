@@ -69,10 +69,10 @@ class OutlierPredictor(BasePredictor, kw_only=True):
 
     @property
     def signed_score_base(self) -> float:
-        """The base of a score that may be negative. It is 0 or less, and below the score of every flagged row."""
+        """Return the base for explaining a score that may be negative: at most 0, and below every flagged score."""
         return min(0.0, self.findings.cutoff.score)
 
-    def _method(self) -> list[str]:
+    def _method_lines(self) -> list[str]:
         raise NotImplementedError
 
     def describe(self, brief: bool) -> list[Section]:
@@ -81,7 +81,7 @@ class OutlierPredictor(BasePredictor, kw_only=True):
             f"It flags a row whose score is above {figure(cutoff.score)}: {cutoff.rows:,} of the "
             f"{findings.scored_rows:,} rows that set the cutoff ({cutoff.flagged_share:.2%})."
         )
-        sections = [Section("Outliers", [flags, *self._method()])]
+        sections = [Section("Outliers", [flags, *self._method_lines()])]
         reasons: list[list[Cell]] = [
             [name, count, Verbatim(f"{count / max(cutoff.rows, 1):.0%}")]
             for name, count in findings.first_reasons.items()
@@ -137,7 +137,7 @@ class MixtureDistance(OutlierPredictor, kw_only=True):
     def size(self) -> str:
         return counted(len(self.mixture.components), "Gaussian")
 
-    def _method(self) -> list[str]:
+    def _method_lines(self) -> list[str]:
         return [
             f"The score is the row's distance, in standard deviations, from the likeliest of {self.size()}."
         ]
