@@ -20,7 +20,7 @@ def main() -> None:
 def _run() -> None:
     from indb.cli import interrupts
 
-    # Imports and SQL trees make many objects and little garbage. Looking for it took a tenth of a short run.
+    # Imports and SQL trees make many objects and little garbage. Collecting it took a tenth of a short run.
     gc.set_threshold(700_000)
     # Idle BLAS threads would spin on the cores that the database needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")

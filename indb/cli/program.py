@@ -54,7 +54,7 @@ class _TextCommand(TyperCommand):
         ctx.meta["algorithms"] = given.get("algorithm") or given.get("algorithms") or ""
         is_incomplete = any(each.required and not given.get(each.name) for each in self.params)
         if extra or "help" in given or is_incomplete:
-            return super().parse_args(ctx, args)  # for its help and its errors
+            return super().parse_args(ctx, args)  # Typer prints the help or the error
         ctx.params = given
         return []
 
@@ -121,7 +121,7 @@ def program(wanted: str = "") -> typer.Typer:
         callback=_one_command if wanted in COMMANDS else _introduction,
         no_args_is_help=True,
         add_completion=False,
-        add_help_option=wanted not in COMMANDS,  # it too would load the validators
+        add_help_option=wanted not in COMMANDS,  # --help would load Typer's validators
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )

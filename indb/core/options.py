@@ -118,7 +118,7 @@ def parse(kind: type[OptionsType], keywords: Mapping[str, Any], /, **others: Any
         elif isinstance(value, date):
             value = value.isoformat()
         if isinstance(value, str) and isinstance(option.type, inspect.FloatType):
-            # msgspec reads only JSON's numbers, and .25 is none.
+            # msgspec reads only JSON's numbers, in which .25 must be written 0.25.
             value = re.sub(r"^(-?)\.", r"\g<1>0.", value)
         if isinstance(value, str) and isinstance(option.type, inspect.ListType):
             value = [value]

@@ -149,6 +149,6 @@ def run_job(engine: PostgresEngine, new_database: NewDatabase, job: Job, team: s
     document = result.document() if hasattr(result, "document") else result
     # jsonb cannot hold the character 0.
     text = _NUL.sub(r"\1\\ufffd", msgspec.json.encode(document, enc_hook=str).decode())
-    if getattr(result, "exit_code", 0):  # it ran, and found what it was asked to fail on
+    if getattr(result, "exit_code", 0):  # the command ran, but a check such as --fail-above failed
         return Outcome(str(result), text, result.warnings[0], "The job's summary has the figures.")
     return Outcome(f"Dropped {', '.join(result)}." if job.command == "drop" else str(result), text)

@@ -34,12 +34,12 @@ MAX_PAUSE_SECONDS = 5.0
 FIRST_WAIT_SECONDS = 10.0
 """How long a new worker waits for the server, which may be restarting."""
 
-# A failure to connect has no error code. A wrong password or database matches none of these.
+# The messages of a server that is down, since a failure to connect has no code. A wrong password matches none.
 _IS_DOWN = re.compile(
     r"refused|No such file|the database system|closed the connection|terminating|reset by peer"
 )
 
-# The server then notices within a minute that a worker's machine has gone, which frees its job.
+# With these keepalives, the server notices within a minute that a worker's machine has gone, which frees its job.
 _SESSION = """
 SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;
 SET idle_session_timeout = 0; SET idle_in_transaction_session_timeout = 0;

@@ -65,7 +65,7 @@ def _is_parquet(path: Path) -> bool:
 
     if path.suffix.lower() in _FORMATS:
         return _FORMATS[path.suffix.lower()] == "parquet"
-    # Hive's files have no suffix, and its summaries hold no rows.
+    # Hive's files have no suffix, and its summary files, such as _metadata, hold no rows.
     is_plain = path == _uncompressed(path) and not _is_private(path.name)
     return is_plain and format_by_signature(streams.first_bytes(path, 4)) == "parquet"
 
@@ -78,7 +78,7 @@ def _matching_files(name: str) -> FoundFiles:
         paths, base = list(filter(_is_parquet, paths)), Path(name)
     else:
         base = Path(*itertools.takewhile(lambda part: not glob.has_magic(part), Path(name).parts))
-    end = None if is_folder else -1  # a glob names its files itself
+    end = None if is_folder else -1  # a file that a glob matches is wanted, even if its name starts with _
     skipped = {path for path in paths if any(map(_is_private, path.relative_to(base).parts[:end]))}
     while not is_folder and "=" in base.name:  # as in year=2024/*/*.parquet
         base = base.parent

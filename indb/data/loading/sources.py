@@ -75,7 +75,8 @@ def loaded_comment(reading: Reading) -> str:
 
 def _with_reading(relation: Relation, reading: Reading) -> Relation:
     nominal = {name for name, column in reading.columns.items() if column.is_nominal}
-    # A file's categories are text, so one that is a number now was changed on purpose. A frame's keep their types.
+    # A file's categories were loaded as text, so one that is now a number was changed on purpose.
+    # A frame's categories were loaded with their own types.
     columns = (
         replace(each, is_nominal=True)
         if each.name in nominal and (each.kind == "text" or not reading.format)

@@ -48,7 +48,7 @@ DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
 
 
 def duckdb_can_open(path: Path, encoding: str | None) -> bool:
-    # It has a zstd reader too, but that takes a cut-off file for a whole one.
+    # DuckDB has a zstd reader too, but that takes a cut-off file for a whole one.
     return encoding is None and (path.suffix.lower() not in DECOMPRESSORS or path.suffix == ".gz")
 
 

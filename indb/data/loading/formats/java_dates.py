@@ -40,7 +40,7 @@ class JavaDateFormat:
                 parts.append(re.escape(re.sub("'('?)", r"\1", token)))
                 continue
             if _is_numeric(token):
-                # The count of letters matters only where it parts two numbers.
+                # The count of letters matters only where two numbers have nothing between them.
                 parts.append(f"([0-9]{{{len(token) if _is_numeric(following) else '1,9'}}})")
             elif token[0] in "ML":
                 parts.append("([A-Za-z]+)")

@@ -83,7 +83,7 @@ class _FirstRows:
                 continue
             after_gap = following[1] if following and following[0] > record[0] + 1 else []
             if self.n_labels(after_gap) > self.n_labels(row):
-                candidates.clear()  # an empty line ends the details of an export
+                candidates.clear()  # the rows above the empty line only describe the export
             elif self.n_labels(row):
                 candidates.append(record)
             elif len(_filled(row)) >= 0.75 * self.usually_filled:
@@ -154,7 +154,7 @@ class TableLayout:
         ]
         is_lone = q.all_of([q.is_null(q.coalesce(*others)), q.negated(starts_with_digit)])
         is_total = matches(q.coalesce(first, *others), TOTAL)
-        # Nearly every row is cleared by a look at its first two cells.
+        # For speed, the first two cells settle nearly every row.
         notable_start = either([TOTAL, rf"\s*(?i:{literally(self.header[0]) if self.header else ''})?\s*"])
         is_plain = q.all_of([q.ge(cell(1), q.literal("!")), q.negated(matches(cell(0), notable_start))])
         is_header = q.all_of(repeats[:2]) if repeats else None

@@ -138,7 +138,7 @@ class Converter:
             remarks.append('"NA" kept as a value among codes')
         text = self._untyped(self._text)
         converted = self._with_nulls(missing + self._named_nulls(), text, self._cleaning_notes() + remarks)
-        # A model that was trained on a table may know values that tidying would change.
+        # A model that was trained on a table may know values that cleaning would change.
         unclean = [level for level in known if not level or level != _clean_level(level)]
         if not unclean:
             return converted

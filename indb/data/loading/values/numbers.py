@@ -124,7 +124,7 @@ def code_reason(values: list[ValueGroup]) -> str | None:
     """Return why these digits are codes that must stay text, or None if they are numbers."""
     if (zeros := zero_padded(values)) and not any(map(_unit, zeros)):
         count, fractions = rows_of(zeros), rows_of(decimals(values))
-        # Codes such as 038 and 250.4 come with others such as 038.9.
+        # Among decimals, a few leading zeros are typing slips. Real codes such as 250.4 come with others like 038.9.
         are_slips = are_few(count, rows_of(values) - count) or (
             count <= fractions and all(each.shape == "code" for each in zeros)
         )

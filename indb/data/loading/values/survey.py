@@ -52,7 +52,7 @@ def _survey(
         """Add the values of up to `limit` rows that have any, and return how many rows those were."""
         named = [q.named(value, cell(index).name) for index, value in values.items()]
         rows = q.select([*named, q.named(refusal, "refusal")], cells.source)
-        # As a filter of its own, the refusal might never see the rows that this one drops.
+        # The test for irregular rows is part of this filter. As a separate one, it might miss the rows dropped here.
         has_any = q.not_null(q.coalesce(q.column("refusal"), *map(cell, values)))
         count = 0
         query = _tally_query(q.select([q.star()], rows, where=has_any, limit=limit), list(values), nulls)
@@ -73,7 +73,7 @@ def _survey(
         if not novel or classify(novel, batch) < batch:
             unsure = [index for index in unsure if _is_mixed(tallies[index]) and index not in as_text]
             break
-    # What to do about a few odd values depends on how few they are.
+    # Count the mixed columns in full, since their type depends on how few the odd values are.
     for index in unsure:
         tallies[index] = Tally()
     if unsure:
