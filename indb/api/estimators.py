@@ -122,12 +122,8 @@ class _Estimator(BaseEstimator):
     def feature_importances_(self) -> Floats:
         """Shape (columns,). A date's share includes those of its weekday, month and hour."""
         check_is_fitted(self, "model_")
-        predictor = self.model_.predictor
-        origins = {each.name: each.origin.name for member in predictor.members() for each in member.features}
-        shares = dict.fromkeys(self._names, 0.0)
-        for name, share in predictor.importance().items():
-            shares[origins.get(name, name)] += share
-        return np.array(list(shares.values()))
+        derived, importance = self.model_.predictor.derived, self.model_.predictor.importance()
+        return np.array([derived.total_importance(name, importance) for name in self._names])
 
 
 def _columns_with_jobs(request: FitRequest) -> set[str]:

@@ -48,9 +48,12 @@ class _OneModelForEachGroup(TypedDict, total=False):
     min_group_rows: int | None
 
 
+class _DerivedColumns(TypedDict, total=False):
+    no_date_parts: bool | None
+
+
 class _Tuning(TypedDict, total=False):
     top_features: int | None
-    no_date_parts: bool | None
     tune: bool | None
     metric: Literal["accuracy", "auc", "average_precision", "balanced_accuracy", "brier", "cost", "f1", "kappa", "log_loss", "macro_f1", "mae", "mcc", "r2", "rmse"] | None
 
@@ -218,7 +221,7 @@ class Load(_ReadingAFile, total=False):
     replace: bool | None
 
 
-class Fit(_RowsAndColumns, _SplittingIntoTrainingAndTestRows, _OneModelForEachGroup, _Tuning, _RareClassesAndCosts, _ReadingAFile, _Algorithms, total=False):
+class Fit(_RowsAndColumns, _SplittingIntoTrainingAndTestRows, _OneModelForEachGroup, _DerivedColumns, _Tuning, _RareClassesAndCosts, _ReadingAFile, _Algorithms, total=False):
     query: str | None
     algorithm: str | None
     name: str | None
@@ -277,7 +280,7 @@ class Monitor(_RowsAndColumnsToMonitor, _ReadingAFile, total=False):
     scored_rows: int | None
 
 
-class Validate(_RowsAndColumns, _SplittingIntoTrainingAndTestRows, _OneModelForEachGroup, _Tuning, _RareClassesAndCosts, _ReadingAFile, _Algorithms, total=False):
+class Validate(_RowsAndColumns, _SplittingIntoTrainingAndTestRows, _OneModelForEachGroup, _DerivedColumns, _Tuning, _RareClassesAndCosts, _ReadingAFile, _Algorithms, total=False):
     query: str | None
     algorithm: str | None
     method: Literal["bootstrap", "holdout", "jackknife", "kfold", "loo", "split"] | None
@@ -286,7 +289,7 @@ class Validate(_RowsAndColumns, _SplittingIntoTrainingAndTestRows, _OneModelForE
     holdout: float | None
 
 
-class Compare(_RowsAndColumns, _SplittingIntoTrainingAndTestRows, _OneModelForEachGroup, _Tuning, _RareClassesAndCosts, _ReadingAFile, _RowsAndColumnsToEvaluate, _Algorithms, total=False):
+class Compare(_RowsAndColumns, _SplittingIntoTrainingAndTestRows, _OneModelForEachGroup, _DerivedColumns, _Tuning, _RareClassesAndCosts, _ReadingAFile, _RowsAndColumnsToEvaluate, _Algorithms, total=False):
     query: str | None
     algorithms: Sequence[str] | None
     folds: int | None

@@ -7,6 +7,7 @@ from indb.catalog.format import FORMAT
 from indb.catalog.model import Model
 from indb.catalog.upgrades.steps import upgrade
 from indb.core.errors import DatabaseError, IndbError
+from indb.derived.kinds import derivation_class
 from indb.learners.algorithms import predictor_class
 from indb.model.composite import Part
 
@@ -28,17 +29,29 @@ class _Grouping(Struct):
     grouping: str | None = None
 
 
+class _StoredDerivations(Struct):
+    derivations: list[msgspec.Raw] = []
+
+
 def encode(model: Model) -> str:
     return msgspec.json.encode(model, enc_hook=vars).decode()  # only a Part is no Struct
+
+
+def _decode_nested_part(_: type, fields: object) -> Part:
+    return _decoded_part(msgspec.json.encode(fields))
 
 
 def _decoded_part(text: str | bytes) -> Part:
     """A model, like a part, has an algorithm and a predictor."""
     stored = msgspec.json.decode(text, type=_StoredPart)
     kind = predictor_class(stored.algorithm, msgspec.json.decode(stored.predictor, type=_Grouping).grouping)
-    predictor = msgspec.json.decode(
-        stored.predictor, type=kind, dec_hook=lambda _, fields: _decoded_part(msgspec.json.encode(fields))
-    )
+    predictor = msgspec.json.decode(stored.predictor, type=kind, dec_hook=_decode_nested_part)
+    # So far each derivation has only the fields that all kinds share.
+    texts = msgspec.json.decode(stored.predictor, type=_StoredDerivations).derivations
+    predictor.derivations = [
+        msgspec.json.decode(text, type=derivation_class(each.kind), dec_hook=_decode_nested_part)
+        for each, text in zip(predictor.derivations, texts, strict=True)
+    ]
     return Part(stored.algorithm, predictor)
 
 

@@ -16,6 +16,7 @@ from indb.data.columns.feature import Feature
 from indb.engines.store import OVERALL_METRICS, WHOLE_MODEL
 from indb.evaluation.results import Evaluation
 from indb.model.composite import Composite, Part
+from indb.model.derivation import Derivation
 from indb.model.predictor import BasePredictor
 from indb.model.task import probability_columns
 from indb.sqlgen.dialect import Dialect
@@ -64,7 +65,8 @@ def single_row_parts(model: Model, dialect: Dialect) -> list[str]:
             parts.append("thresholds that are values of training rows")
         if model.options.get("scale") == "minmax":
             parts.append("each column's least and greatest value")
-    for member in predictor.members():
+    members: list[BasePredictor | Derivation] = [*predictor.members(), *predictor.derivations]
+    for member in members:
         parts += member.single_row_parts()
         for name, rows in member.catalog_rows(dialect).items():
             if _describes_single_row(name, rows):
@@ -91,7 +93,8 @@ def withheld_column_names(model: Model) -> dict[str, str]:
 def _single_row_values(model: Model) -> Iterator[str]:
     """Levels, numbers and missing values that only one row has in a column that the model reads."""
     members = model.predictor.members()
-    used = {name for member in members for each in member.needs() for name in (each.name, each.origin.name)}
+    needs = [each for member in members for each in member.needs()]
+    used = {each.name for each in (*needs, *model.predictor.derived.inputs(needs))}
     used |= {each.feature.name for each in model.predictor.rule.cost_columns}
     used |= {
         scale.feature

@@ -54,7 +54,10 @@ class Model(Displayed, kw_only=True, dict=True):
     is_challenger = False
 
     def __post_init__(self) -> None:
+        defined = {name for each in self.predictor.derivations for name in each.names}
         for member in self.predictor.members():
+            if any(each.is_derived != (each.name in defined) for each in member.features):
+                raise ValueError("the derived columns do not match their definitions")
             classes = member.target.classes if member.target else 0
             member.rule.check(classes)
             if member.errors:
@@ -132,7 +135,8 @@ class Model(Displayed, kw_only=True, dict=True):
         }
 
     def ranked_importance(self) -> dict[str, float]:
-        return dict(sorted(self.predictor.importance().items(), key=lambda item: -item[1]))
+        shares = self.predictor.derived.rolled_up(self.predictor.importance(), sum)
+        return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
     def predict(self, frame: Any, **options: Any) -> Any:
         """The predictions for a pandas or polars frame, an Arrow table or a DuckDB relation, as one of the same
@@ -151,6 +155,7 @@ class Model(Displayed, kw_only=True, dict=True):
         first = [*self.row_warnings, *self.verdict_lines(), *self.release, *self.leak_lines()]
         sections = [Section(lines=first)] if first else []
         sections += [Section(lines=self.choices(brief)), *self.predictor.describe(brief)]
+        sections += self.predictor.derived.describe(brief)
         shares = [f"{name} {share:.0%}" for name, share in self.ranked_importance().items() if share >= 0.005]
         if shares:
             named = shares[:COLUMNS_NAMED] if brief else shares

@@ -70,7 +70,8 @@ def model_tables(model: Model, dialect: Dialect, run: str) -> Tables:
     ]
     features += [[each.name, None, "left out", each.reason, None, None] for each in model.left_out]
     estimate = catalog_rows(model.estimate, run) if model.estimate else {}
-    return predictor.catalog_rows(dialect) | {"features": features} | estimate | trial_rows(model.trials, run)
+    learned = predictor.catalog_rows(dialect) | predictor.derived.catalog_rows(dialect)
+    return learned | {"features": features} | estimate | trial_rows(model.trials, run)
 
 
 class Catalog:

@@ -15,6 +15,7 @@ from indb.data.columns.feature import LeftOut
 from indb.data.loading.sources import open_source
 from indb.data.profiling.selection import named_columns, optional_columns, select_without_target
 from indb.data.rows.opening import open_rows
+from indb.derived.options import DeriveSettings
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.learners.associations.baskets import (
@@ -102,7 +103,7 @@ def _baskets(
 
     selection = select_without_target(engine, relation, data)
     check_basket_count(selection.rows.count)
-    training, profile = prepare_without_target(selection)
+    training, left_out, _ = prepare_without_target(selection, DeriveSettings("associate"))
     notes = [*selection.notes, *(f"To mine the lists in {each.name}, give it as --item." for each in lists)]
     if len(relation.columns) == 2:
         notes.append(
@@ -111,6 +112,6 @@ def _baskets(
     return (
         baskets_of_columns(training, options.bins, options.by_column),
         selection.rows.count,
-        selection.left_out + profile.left_out,
+        left_out,
         notes,
     )

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +16,6 @@ from indb.catalog.store import Catalog, Run, model_tables
 from indb.core.errors import DataError, IndbError
 from indb.core.options import Request
 from indb.core.sections import Displayed, Section
-from indb.data.columns.feature import origins
 from indb.engines.base import Engine
 from indb.model.predictor import BasePredictor
 from indb.model.scorer import scored
@@ -86,9 +86,9 @@ def import_model(engine: Engine, path: str, request: ImportRequest) -> Imported:
 def _check(predictor: BasePredictor) -> None:
     target, features = predictor.target, predictor.features
     own = {each.name for each in features}
-    features = features + [each for each in origins(features) if each.name not in own]
+    features = features + [each for each in predictor.derived.inputs(features) if each.name not in own]
     columns = [(target.column, target.labels)] if target else []
-    columns += [(each.trained_column, each.levels) for each in features]
+    columns += [(replace(each.trained_column, name=each.name), each.levels) for each in features]
     names = [column.name for column, _ in columns]
     if len(set(names)) < len(names) or any(not n or "\0" in n or n.startswith(HELPER_PREFIX) for n in names):
         raise ValueError("a column's name is repeated or impossible")

@@ -12,6 +12,7 @@ from indb.data.columns.feature import LeftOut
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source
 from indb.data.profiling.selection import DataOptions, select_data
+from indb.derived.options import DeriveSettings
 from indb.engines.base import Engine
 from indb.methods.relevance.ranking import RankedColumn, ranked_columns, ranking_section
 from indb.training.learning import prepare
@@ -44,9 +45,7 @@ def rank(engine: Engine, table: DataSource, request: RankRequest) -> Ranked:
     relation = open_source(engine, table, request.source)
     selection = select_data(engine, relation, request.data, request.data.task, {})
     entity = None if request.data.count else selection.account.entity
-    training, profiled = prepare(
-        selection, entity.kept_together(selection.rows) if entity else selection.rows
-    )
-    columns, left_out = ranked_columns(training), selection.left_out + profiled.left_out
-    target, rows = selection.target.name, selection.rows.count
-    return Ranked(relation.label, target, rows, columns, left_out, selection.notes)
+    rows = entity.kept_together(selection.rows) if entity else selection.rows
+    training, left_out, _ = prepare(selection, rows, DeriveSettings("rank"))
+    columns = ranked_columns(training)
+    return Ranked(relation.label, selection.target.name, rows.count, columns, left_out, selection.notes)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from indb.data.bins import Bins, make_bins
-from indb.data.columns.feature import Feature, origins
+from indb.data.columns.feature import Feature
 from indb.data.columns.spread import Spread
 from indb.data.columns.target import Target
 from indb.data.rows.balancing import class_rates
@@ -49,7 +49,9 @@ class BaseTraining:
 
     def columns(self) -> list[str]:
         """Those that a copy of the rows needs, to be learned from."""
-        return [each.name for each in (self.target, *origins(self.features), self.key) if each]
+        return [
+            each.name for each in (self.target, *(each.column for each in self.features), self.key) if each
+        ]
 
     def bins(self, most: int | None = None, observed: bool = False) -> list[Bins | None]:
         """For each feature; None for a category."""

@@ -108,9 +108,7 @@ def _actual(target: Target, rows: Rows) -> Expr:
     is_same_type = (
         target.type != "VARCHAR"
         and target.kind == "text"
-        and any(
-            (each.name, each.type) == (target.name, target.type) for each in rows.engine.columns(rows.table)
-        )
+        and any((each.name, each.type) == (target.name, target.type) for each in rows.table_columns())
     )
     return (
         q.column(target.name) if target.kind != "text" or is_same_type else target.matched_label(rows.dialect)
@@ -128,11 +126,14 @@ def scored_table(
 ) -> exp.Table:
     """A new work table of the scored rows, or `into` with them added. Without a target it has only the score."""
     target = predictor.target if has_target else None
-    inputs = [each.name for each in (target, *predictor.inputs(), key) if each]
+    inputs = [each.name for each in (target, *(each.column for each in predictor.inputs()), key) if each]
     if not inputs:  # a tree without a split reads no column, and a query needs one
         carried = [*carried, q.named(1, f"{HELPER_PREFIX}row")]
     if isinstance(predictor, Grouped):
         carried = [*carried, q.named(rows.dialect.text(predictor.by.level(rows.dialect)), GROUP.name)]
+    derived = {each.sql_name for each in predictor.needs() if each.is_derived}
+    late = [each for each in carried if any(column.name in derived for column in each.find_all(exp.Column))]
+    carried = [each for each in carried if each not in late]  # only the scorer's steps have derived columns
     extras = {name: value for name, value in (("weight", rows.weight), ("fold", fold)) if value is not None}
     helpers = [q.named(value, HELPER_PREFIX + name) for name, value in extras.items()]
     source, copy = rows.select([*map(q.column, dict.fromkeys(inputs)), *helpers, *carried]), None
@@ -149,7 +150,9 @@ def scored_table(
     else:
         columns = {score_name(predictor): q.cast(outputs[predictor.task.leading_column], "DOUBLE")}
     columns |= {name: q.column(HELPER_PREFIX + name) for name in extras}
-    columns |= {each.alias: q.column(each.alias) for each in carried}
+    columns |= {each.alias: q.column(each.alias) for each in carried} | {
+        each.alias: each.this for each in late
+    }
     if key:
         [name] = unique_names([key.name], taken=[*columns, WEIGHT.name, FOLD.name])
         columns = {name: q.column(key.name)} | columns

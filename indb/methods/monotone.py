@@ -48,7 +48,7 @@ def monotone_signs(training: Training, given: Monotone) -> Integers | None:
     if target.classes > 2:
         cause = f'--monotone needs a number or two classes, but "{target.name}" has {target.classes}.'
         raise UsageError(cause, "Drop it, or predict one class against the rest.")
-    known = [each.name for each in training.engine.columns(training.all_rows.table)]
+    known = [each.name for each in training.all_rows.table_columns()]
     signs, said = np.zeros(len(features), dtype=np.int64), []
     for asked, sign in constraints(given).items():
         name = asked if asked in known else {each.casefold(): each for each in known}.get(asked.casefold())

@@ -30,6 +30,15 @@ class Composite(Predictor, kw_only=True):
     def needs(self) -> list[Feature]:
         return list({each.name: each for part in self.parts for each in part.predictor.needs()}.values())
 
+    def take_over_derived(self) -> None:
+        """Move the parts' derivations here, so that each derived column is stored and computed once."""
+        for part in self.parts:
+            known = {name for each in self.derivations for name in each.names}
+            self.derivations = self.derivations + [
+                each for each in part.predictor.derivations if not known.issuperset(each.names)
+            ]
+            part.predictor.derivations = []
+
     def holds_rows(self) -> bool:
         return any(part.predictor.holds_rows() for part in self.parts)
 

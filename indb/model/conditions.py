@@ -59,7 +59,7 @@ class Condition:
     def sql(self, feature: Feature, value: Expr, dialect: Dialect) -> Expr:
         """True for exactly the rows that the scorer sends this way, and never NULL.
 
-        `value` is the feature's `compared_value`.
+        `value` is the feature's `rule_value`.
         """
         if feature.is_category:
             is_open = feature.other_code in self.codes
@@ -82,9 +82,3 @@ class Condition:
         if feature.kind not in TEMPORAL or not value.is_integer() or text.endswith("1970"):
             return value
         return dialect.seconds(q.cast(q.literal(text), feature.kind.upper()), feature.kind)
-
-
-def compared_value(feature: Feature, dialect: Dialect) -> Expr:
-    if feature.is_category:
-        return feature.level(dialect)
-    return feature.number(dialect)

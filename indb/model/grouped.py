@@ -175,7 +175,7 @@ class SeparateModels(Blended, kw_only=True):
         return self._whole.copied_rows()
 
     def model(self, number: int) -> BasePredictor:
-        return structs.replace(self.parts[number].predictor, rule=self.rule)
+        return structs.replace(self.parts[number].predictor, rule=self.rule, derivations=self.derivations)
 
     def own_and_pooled(self, steps: ScoringSteps, number: Expr) -> tuple[Scores, Scores]:
         scores = [part.predictor.final_scores(steps) for part in self.parts]

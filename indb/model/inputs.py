@@ -12,10 +12,11 @@ from indb.core.errors import NAMES_LISTED, DataError, listed
 from indb.core.options import Options
 from indb.data.columns.clocks import are_period_labels, is_clock
 from indb.data.columns.distribution import OTHER_SCALE, clamped
-from indb.data.columns.feature import MISSING, Feature, origins
+from indb.data.columns.feature import MISSING, Feature
 from indb.data.columns.spread import chunks
 from indb.data.encoding import LARGEST
 from indb.engines.base import Engine
+from indb.model.derivation import DerivedColumns
 from indb.model.predictor import BasePredictor
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import TEMPORAL
@@ -136,11 +137,16 @@ def _is_far_above(share: float, usual: float, rows: int, trained_rows: int) -> b
 
 
 def _tallies(
-    engine: Engine, source: q.Source, features: Sequence[Feature], time_by: str | None
+    engine: Engine,
+    source: q.Source,
+    derived: DerivedColumns,
+    features: Sequence[Feature],
+    time_by: str | None,
 ) -> Iterator[tuple[Feature, _Tally]]:
     dialect, index, value = engine.dialect, q.column("column_index"), q.column("value")
-    names = [q.column(each.name) for each in features]
+    names = [q.column(each.name) for each in derived.inputs(features)]
     sample = q.select(names, source, order_by=[exp.Rand()], limit=SAMPLE_ROWS)
+    sample = derived.added_to(sample, features, dialect)
     read = [each.as_input().code(dialect) if each.is_category else each.number(dialect) for each in features]
     stack = engine.work.stacked(sample, [q.cast(each, "DOUBLE") for each in read])
     is_category = dialect.flag(index, np.array([each.is_category for each in features]))
@@ -176,9 +182,10 @@ def checked_inputs(
 
     It refuses if those that are unusable matter to the model.
     """
-    needs, warnings = origins(predictor.needs()), []
+    derived = predictor.derived
+    needs, warnings = derived.watched(predictor.needs()), []
     for feature, tally in (
-        each for chunk in chunks(needs) for each in _tallies(engine, source, chunk, time_by)
+        each for chunk in chunks(needs) for each in _tallies(engine, source, derived, chunk, time_by)
     ):
         for problem, usual, rows, found, spoiled in _findings(feature, tally):
             if found and _is_far_above(found / rows, usual, rows, trained_rows):
@@ -188,11 +195,8 @@ def checked_inputs(
     if not warnings:
         return []
     # A model that cannot tell may depend on any of its columns.
-    importance = predictor.importance() or {each.name: 1.0 for each in needs}
-    for part in (each for each in predictor.needs() if each.part):
-        importance = importance | {
-            part.origin.name: sum(importance.get(each.name, 0) for each in (part, part.origin))
-        }
+    by_feature = predictor.importance() or {each.name: 1.0 for each in needs}
+    importance = {each.name: derived.total_importance(each.name, by_feature) for each in needs}
     warnings.sort(key=lambda each: (not each.unusable, -importance.get(each.column, 0)))
     lost = {each.column: each for each in warnings if each.unusable}
     unranked = lost.keys() - {each.name for each in predictor.features}  # an exposure scales every prediction

@@ -9,9 +9,10 @@ import msgspec
 from msgspec import Struct
 
 from indb.core.sections import Section
-from indb.data.columns.feature import Feature, origins
+from indb.data.columns.feature import Feature
 from indb.data.columns.target import Target
 from indb.model.decision import DecisionRule
+from indb.model.derivation import Derivation, DerivedColumns
 from indb.model.exhibits import Exhibit
 from indb.model.explanation import CaseReasons, Explanation
 from indb.model.intervals import ErrorSizes
@@ -48,6 +49,9 @@ class BasePredictor(Struct, kw_only=True):
     """The training rows' class rates, or their mean: all that a model without columns would know."""
     errors: ErrorSizes | None = None
     """Of a regression, on rows that it did not train on. Also set after fitting."""
+    derivations: list[Derivation] = []
+    """How to compute the derived features from a user's row. It is set after fitting, on the outermost predictor.
+    Without it, the predictor reads them as columns, which the training rows have."""
 
     weighs_missing_values: ClassVar[bool] = True
     """Whether a column's missing values may get a parameter of their own, even if only one row has one."""
@@ -56,12 +60,17 @@ class BasePredictor(Struct, kw_only=True):
     def task(self) -> Task:
         return task_of(self.target)
 
+    @property
+    def derived(self) -> DerivedColumns:
+        return DerivedColumns(self.derivations)
+
     def score(self, steps: ScoringSteps) -> Scores:
         """Expressions over `steps.query`, whose rows have the user's raw columns."""
         raise NotImplementedError
 
     def final_scores(self, steps: ScoringSteps) -> Scores:
         """`score` for new rows, which may spell a level otherwise, with the rule's true probabilities."""
+        self.derived.add_to(steps, self.needs())
         reading = copy.copy(self)
         reading.features = [feature.as_input() for feature in self.features]
         scores = reading.score(steps)
@@ -80,7 +89,7 @@ class BasePredictor(Struct, kw_only=True):
     def inputs(self) -> list[Feature]:
         """The columns that a table to score must have: theirs, and any that the decision rule reads."""
         priced = {each.feature.name: each.feature for each in self.rule.cost_columns}
-        needs = origins(self.needs())
+        needs = self.derived.inputs(self.needs())
         return needs + [priced[name] for name in sorted(priced.keys() - {each.name for each in needs})]
 
     def importance(self) -> dict[str, float]:

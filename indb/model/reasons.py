@@ -35,7 +35,8 @@ def reason_columns(
         chosen = q.literal(task.index_of(toward))
     elif toward is not None and toward not in DIRECTIONS:
         raise UsageError(f"--reasons-for cannot be {toward!r} for a number.", "Give high or low.")
-    by_column = explanation.contributions(chosen)
+    by_feature = explanation.contributions(chosen)
+    by_column = predictor.derived.rolled_up(by_feature, q.total)
     pushes = effects = steps.add((q.cast(each, "DOUBLE") for each in by_column.values()), name="effect")
     if toward in DIRECTIONS and not (target and target.classes):
         pushes = [q.mul(effect, DIRECTIONS[str(toward)]) for effect in effects]
@@ -44,8 +45,8 @@ def reason_columns(
         pushes = [q.mul(effect, sign) for effect in effects]
 
     columns: dict[str, Expr] = {}
-    shown = {each.name: each.shown(steps.dialect) for each in predictor.needs()}
-    values = [q.cast(shown.get(name, q.column(name)), "VARCHAR") for name in by_column]
+    shown = predictor.derived.reason_values(steps, by_feature, chosen)
+    values = [q.cast(shown[name], "VARCHAR") for name in by_column]
     for rank, index in enumerate(_rank_largest(steps, pushes), 1):
         columns[f"reason_{rank}"] = q.cast(q.switch(index, enumerate(map(q.literal, by_column))), "VARCHAR")
         columns[f"reason_{rank}_value"] = q.cast(q.switch(index, enumerate(values)), "VARCHAR")

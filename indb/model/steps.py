@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlglot import exp
@@ -50,6 +50,13 @@ class ScoringSteps:
             reads_inputs = name == "score" and all(map(_input_of, added))
             self.query.meta[STEP_NAME] = "inputs" if reads_inputs else name
         return [q.column(column.alias) for column in added]
+
+    def define(self, columns: Mapping[str, Expr]) -> None:
+        """Add a step that computes derived columns under the given names."""
+        if columns:
+            added = map(q.named, columns.values(), columns)
+            self.query = self.dialect.computed_once(q.select([q.star(), *added], self.query))
+            self.query.meta[STEP_NAME] = "derived"
 
     def constant(self, value: Expr) -> Expr:
         """A column that holds a constant. It takes no step of its own."""

@@ -94,7 +94,7 @@ def dependence_charts(columns: Sequence[Dependence], is_rate: bool) -> list[Char
         if feature.is_category:
             points = (
                 each.points
-                if feature.ordered or feature.part
+                if feature.ordered or feature.cyclic
                 else sorted(each.points, key=lambda point: -point.prediction)
             )
             start = min(low, 0)

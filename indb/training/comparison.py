@@ -8,7 +8,6 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from indb.data.columns.feature import origins
 from indb.data.rows.rows import Rows
 from indb.data.rows.splitting import Division, part_number
 from indb.evaluation.intervals import differ
@@ -61,7 +60,7 @@ def with_missing_values(rows: Rows, predictor: Predictor, pricing: DecisionRule 
     columns = [q.column(predictor.target.name), *([q.named(rows.weight, weight.name)] if rows.weight else [])]
     priced = {each.feature.name for rule in (predictor.rule, pricing) if rule for each in rule.cost_columns}
     columns += map(q.column, sorted(priced))
-    for name in (feature.name for feature in origins(predictor.needs()) if feature.name not in priced):
+    for name in (feature.name for feature in predictor.inputs() if feature.name not in priced):
         is_kept = q.ge(rows.draw(f"missing {name}"), MISSING_SHARE)
         columns.append(q.named(q.when(is_kept, q.column(name)), name))
     table = rows.engine.work.create(rows.select(columns))

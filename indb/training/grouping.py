@@ -106,7 +106,7 @@ def _fit_each(
             f"Raise --min-group-rows, or use one of {', '.join(together)} with its usual options.",
         )
     parts, means = [Part(algorithm.name, overall)], [overall.task.baseline(training.rows)]
-    reserved = [each.origin.name for each in overall.needs()]
+    reserved = [each.sql_name for each in overall.needs()]
     training = with_weights_by_group(training, by)
     for number, count in enumerate(by.level_rows, 1):
         training.engine.progress(f"Group {number} of {len(by.levels)}")

@@ -9,19 +9,22 @@ import numpy as np
 from indb.core.arrays import Floats
 from indb.core.errors import DataError, listed
 from indb.core.rounding import round_significant
-from indb.data.columns.feature import Feature
+from indb.data.columns.feature import LeftOut
 from indb.data.profiling.groups import Grouping
-from indb.data.profiling.profile import SAMPLE_ROWS, Profile, profile
+from indb.data.profiling.profile import SAMPLE_ROWS, profile
 from indb.data.profiling.selection import BaseSelection, Selection
 from indb.data.rows import balancing
 from indb.data.rows.rows import Rows
 from indb.data.training import BaseTraining, Training
+from indb.derived.options import DerivedOptions, DeriveSettings
+from indb.derived.step import FittedDerivation, derive_columns, keep_derivations, source_columns
 from indb.learners.algorithms import Algorithm
 from indb.methods.monotone import constraints
 from indb.methods.options import LearnerOptions
 from indb.methods.relevance.measures import most_relevant
-from indb.methods.relevance.seasons import with_date_parts
+from indb.model.composite import Composite
 from indb.model.decision import DecisionRule
+from indb.model.derivation import Derivation
 from indb.model.predictor import Predictor
 from indb.model.task import Task, task_of
 from indb.sqlgen import expr as q
@@ -49,16 +52,27 @@ class Recipe:
     time: Column | None = None
     """What --time-by names."""
     grouping: Grouping | None = None
-    dated: tuple[Column, ...] = ()
-    """The columns whose weekday, month and hour become features if they help."""
-    offers_trend: bool = False
-    """Whether `time` itself becomes a feature if it helps."""
+    derived_options: DerivedOptions = field(default_factory=DerivedOptions)
+    may_learn_from_time: bool = False
+    """Whether the user left it open if `time` and its date parts become features."""
     is_testable: Expr | None = None
     """False for a row with a typing slip in a feature, whose error would swamp an estimate."""
 
     @property
     def task(self) -> Task:
         return task_of(self.selection.target)
+
+    @property
+    def offers_trend(self) -> bool:
+        """Whether `time` itself becomes a feature if it helps."""
+        return self.may_learn_from_time and not (self.grouping and self.grouping.column == self.time)
+
+    @property
+    def derive_settings(self) -> DeriveSettings:
+        monotone = frozenset(name.casefold() for name in constraints(getattr(self.settings, "monotone", [])))
+        return DeriveSettings(
+            "fit", self.derived_options, self.time if self.may_learn_from_time else None, monotone
+        )
 
     def check(self) -> None:
         """On all rows, because a value that the algorithm cannot take may fall among the test rows."""
@@ -82,32 +96,21 @@ class Recipe:
             if policy.resample:
                 factors = balancing.resampling_factors(rates, policy.resample, policy.resample_ratio)
         with rows.engine.scratch():
-            others = [*self.dated, *([self.grouping.column] if self.grouping else [])]
-            reserved = [*self.settings.reserved_columns(), *(each.name for each in others)]
-            training, profiled = prepare(self.selection, rows, reserved, factors)
+            reserved = [
+                *self.settings.reserved_columns(),
+                *([self.grouping.column.name] if self.grouping else []),
+            ]
+            training, left_out, fitted = prepare(
+                self.selection, rows, self.derive_settings, reserved, factors
+            )
             trend = self.time.name if self.time and self.offers_trend else None
             training = replace(training, trend=trend, keeps_extremes=self.settings.keep_extremes)
-            training = with_date_parts(training, self._dates(training))
             if self.top_features is not None:
                 training, dropped = most_relevant(training, self.top_features)
-                profiled.left_out += dropped
-            yield Prepared(self, rows, training, profiled, rates, factors)
-
-    def _dates(self, training: Training) -> list[Feature]:
-        """A date that the prediction must be monotone in keeps its parts to itself."""
-        known = {each.name: each for each in training.features if not each.is_category}
-        if (time := self.time) and time.name not in [each.column.name for each in self.selection.candidates]:
-            known[time.name] = Feature(time.name, time.type, time.kind, "date or time")
-        whole = {name.casefold() for name in constraints(getattr(self.settings, "monotone", []))}
-        return [
-            known[each.name]
-            for each in self.dated
-            if each.name in known and each.name.casefold() not in whole
-        ]
+                left_out += dropped
+            yield Prepared(self, rows, training, left_out, keep_derivations(fitted, training), rates, factors)
 
     def predictor(self, training: Training, settings: LearnerOptions) -> Predictor:
-        if parts := [each.name for each in training.features if each.part]:
-            training.notes.append(f"Added {listed(parts)}, which helped on validation rows.")
         if self.grouping:
             return fit_by_group(self.algorithm, training, settings, self.grouping)
         return self.algorithm.fit(training, settings)
@@ -119,7 +122,8 @@ class Prepared:
     rows: Rows
     """Before any resampling."""
     training: Training
-    profile: Profile
+    left_out: list[LeftOut]
+    derivations: list[Derivation]
     rates: Floats | None
     """(classes,): each class's share of `rows`, if the policy needs it."""
     factors: Floats | None
@@ -144,6 +148,9 @@ class Prepared:
         training = replace(self.training, class_weights=class_weights, notes=list(self.training.notes))
         with training.engine.scratch():
             predictor = self.recipe.predictor(training, settings)
+        predictor.derivations = self.derivations
+        if isinstance(predictor, Composite):  # when auto runs out of time, a part keeps its fit to one fold
+            predictor.take_over_derived()
         if rates is not None and population is not None and (policy.priors or self.factors is not None):
             scales = population / rates
             if self.factors is not None:
@@ -174,36 +181,52 @@ def _with_relative_weights(rows: Rows) -> Rows:
 
 
 def prepare(
-    selection: Selection, rows: Rows, reserved: Iterable[str] = (), resampling: Floats | None = None
-) -> tuple[Training, Profile]:
-    """Weight, resample and profile these training rows. Call it inside a `scratch`.
+    selection: Selection,
+    rows: Rows,
+    deriving: DeriveSettings,
+    reserved: Iterable[str] = (),
+    resampling: Floats | None = None,
+) -> tuple[Training, list[LeftOut], list[FittedDerivation]]:
+    """Weight, resample and profile these training rows, and add derived columns. Call it inside a `scratch`.
 
     `reserved` columns stay readable too. `resampling` has a factor for each class.
     """
     rows = _with_relative_weights(rows)
     if resampling is not None:
         rows = balancing.resampled(rows, selection.target, resampling)
-    training, profiled = _profiled(selection, rows, [selection.target.name, *reserved])
-    return Training(**vars(training)), profiled
+    training, left_out, fitted = _find_features(selection, rows, deriving, [selection.target.name, *reserved])
+    assert isinstance(training, Training)
+    return training, left_out, fitted
 
 
-def prepare_without_target(selection: BaseSelection) -> tuple[BaseTraining, Profile]:
-    return _profiled(selection, _with_relative_weights(selection.rows), [])
+def prepare_without_target(
+    selection: BaseSelection, deriving: DeriveSettings
+) -> tuple[BaseTraining, list[LeftOut], list[FittedDerivation]]:
+    return _find_features(selection, _with_relative_weights(selection.rows), deriving, [])
 
 
-def _profiled(selection: BaseSelection, rows: Rows, reserved: Iterable[str]) -> tuple[BaseTraining, Profile]:
+def _find_features(
+    selection: BaseSelection, rows: Rows, deriving: DeriveSettings, reserved: Iterable[str]
+) -> tuple[BaseTraining, list[LeftOut], list[FittedDerivation]]:
+    """Profile the table's own columns, and then run the derive step, whose kinds see those profiles."""
     rows.engine.progress("Profiling the columns")
-    columns = [candidate.column.name for candidate in selection.candidates]
-    columns += [selection.relation.column(name).name for name in reserved]
-    columns += [selection.key.name] if selection.key else []
-    sample = rows.sample(SAMPLE_ROWS, "profile").stored(columns)
+    held = [candidate.column.name for candidate in selection.candidates]
+    held += [selection.relation.column(name).name for name in reserved]
+    held += [each.name for each in (*source_columns(selection, deriving), selection.key) if each]
+    sample = rows.sample(SAMPLE_ROWS, "profile").stored(held)
     if rows.count <= SAMPLE_ROWS:
         rows = sample
-    profiled = profile(rows, sample, selection.candidates)
-    if not profiled.features:
-        reasons = [f"{column.name} ({column.reason})" for column in selection.left_out + profiled.left_out]
+    own = profile(rows, sample, selection.candidates)
+    training = BaseTraining(
+        rows, sample, selection.target, own.features, own.spreads, selection.rows, key=selection.key
+    )
+    training = Training(**vars(training)) if selection.target else training
+    training, left_out, fitted = derive_columns(
+        training, selection.left_out + own.left_out, held, selection, deriving
+    )
+    if not training.features:
+        reasons = [f"{column.name} ({column.reason})" for column in left_out]
         why = f": {listed(reasons)}" if reasons else ""
         remedy = "Add columns that describe each row, or insist on some with --features."
         raise DataError(f"{selection.relation.label} has no column to learn from{why}.", remedy)
-    learned_from = (rows, sample, selection.target, profiled.features, profiled.spreads, selection.rows)
-    return BaseTraining(*learned_from, key=selection.key), profiled
+    return training, left_out, fitted

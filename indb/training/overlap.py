@@ -26,7 +26,7 @@ class Marks(Struct):
 
 
 def marked_features(features: list[Feature]) -> list[Feature]:
-    whole = (each for each in features if not each.part)
+    whole = (each for each in features if not each.is_derived)
     return sorted(whole, key=lambda feature: feature.is_category)[:MAX_COLUMNS]
 
 

@@ -137,7 +137,7 @@ def choose_threshold(fit: Fit) -> None:
 
 
 def look_for_leaks(fit: Fit) -> None:
-    fit.leaks = likely_leaks(fit.prepared.training)
+    fit.leaks = fit.predictor.derived.likely_leaks(likely_leaks(fit.prepared.training))
 
 
 def mark_training_rows(fit: Fit) -> None:
@@ -192,7 +192,10 @@ def remember_for_drift(fit: Fit) -> None:
         fit.drift_reference.quality = tested_quality(fit.scored, fit.estimate, fit.rows)
     if fit.recipe.policy.resample:
         with fit.rows.engine.scratch():
-            fit.drift_reference.columns = prepare(fit.learned_recipe.selection, fit.rows)[1].features
+            recipe = fit.learned_recipe
+            fit.drift_reference.columns = prepare(recipe.selection, fit.rows, recipe.derive_settings)[
+                0
+            ].features
 
 
 def note_entities(fit: BaseFit) -> None:

@@ -82,7 +82,7 @@ def _divided(training: Training, by: Feature) -> tuple[Rows, Rows]:
 def _scoring(model: Blended, rows: Rows) -> tuple[ScoringSteps, Expr, list[Expr]]:
     """The start of a query that scores the rows, each row's model number, and its target for each output."""
     target, dialect = model.target, rows.dialect
-    names = dict.fromkeys([target.name, *(each.name for each in model.inputs())])
+    names = dict.fromkeys([target.name, *(each.sql_name for each in model.inputs())])
     weight = q.named(1.0 if rows.weight is None else rows.weight, _WEIGHT.name)
     steps = ScoringSteps(
         rows.select([*map(q.column, names), weight]), dialect, has_rows=lambda least: rows.count >= least

@@ -17,7 +17,6 @@ from indb.evaluation.results import MEASURES
 from indb.learners.algorithms import ALGORITHMS, Algorithm, algorithms_that_take
 from indb.model.task import Task, task_of
 from indb.sqlgen.expr import Expr
-from indb.sqlgen.kinds import TEMPORAL, Column
 from indb.training.arranging import arranged_selection
 from indb.training.decisions.costs import columns_in_costs
 from indb.training.decisions.policy import PolicyOptions, policy_for
@@ -57,9 +56,7 @@ def make_recipes(engine: Engine, table: DataSource, request: TrainingRequest) ->
     shared = (tuning.top_features, policy, tuning.tune, given, metric, test_weights, time)
     [by] = optional_columns(selection.relation, request.groups.by)
     grouping = Grouping(by, request.groups.min_group_rows) if by else None
-    offered = _offered_time(selection, request, time)
-    columns = [*(each.column for each in selection.candidates), *filter(None, [offered])]
-    dated = tuple(each for each in columns if each.kind in TEMPORAL and not tuning.no_date_parts)
+    is_time_settled = request.data.features or time in named_columns(selection.relation, request.data.exclude)
     return [
         Recipe(
             selection,
@@ -67,19 +64,12 @@ def make_recipes(engine: Engine, table: DataSource, request: TrainingRequest) ->
             request.settings[name],
             *shared,
             grouping,
-            dated,
-            offered not in (None, by),
+            request.derived,
+            may_learn_from_time=time is not None and not is_time_settled,
             is_testable=is_testable,
         )
         for name in names
     ]
-
-
-def _offered_time(selection: Selection, request: TrainingRequest, time: Column | None) -> Column | None:
-    """The time to split by, if the user left it open whether its trend and its weekday become features."""
-    data = request.data
-    is_settled = data.features or time in named_columns(selection.relation, data.exclude)
-    return None if is_settled else time
 
 
 def metric_for(asked: str | None, task: Task, has_costs: bool) -> str:

@@ -9,6 +9,7 @@ from indb.core.errors import UsageError
 from indb.core.options import Option, Options, Request, declared, parse
 from indb.data.loading.options import SourceOptions
 from indb.data.profiling.selection import DataOptions
+from indb.derived.options import DerivedOptions
 from indb.learners.algorithms import Algorithm, algorithm_named, algorithms_of
 from indb.methods.options import LearnerOptions
 from indb.training.decisions.policy import PolicyOptions
@@ -22,9 +23,6 @@ TopFeatures = Annotated[int, Meta(ge=1, description="Keep only this many of the 
 
 class TuningOptions(Options, frozen=True, kw_only=True):
     top_features: TopFeatures | None = None
-    no_date_parts: Annotated[bool, Meta(description="Never add the weekday, month or hour of a date.")] = (
-        False
-    )
     tune: Annotated[
         bool, Meta(description="Choose the main settings by validation inside the training rows.")
     ] = False
@@ -57,6 +55,7 @@ class TrainingRequest(Request, frozen=True, kw_only=True):
     data: Annotated[DataOptions, Meta(title="Rows and columns")]
     split: Annotated[SplitOptions, Meta(title="Splitting into training and test rows")]
     groups: Annotated[GroupOptions, Meta(title="One model for each group")]
+    derived: Annotated[DerivedOptions, Meta(title="Derived columns")]
     tuning: Annotated[TuningOptions, Meta(title="Tuning")]
     policy: Annotated[PolicyOptions, Meta(title="Rare classes and costs")]
     source: Annotated[SourceOptions, Meta(title="Reading a file")]

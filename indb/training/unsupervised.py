@@ -7,11 +7,14 @@ from typing import Any
 
 from indb.core.options import Options
 from indb.data.columns.feature import LeftOut
-from indb.data.profiling.profile import Profile
+from indb.data.profiling.narrowing import with_flags_as_categories
 from indb.data.profiling.selection import BaseSelection
 from indb.data.rows.rows import Rows
 from indb.data.training import BaseTraining
+from indb.derived.options import DeriveSettings
+from indb.derived.step import keep_derivations
 from indb.learners.algorithms import Algorithm
+from indb.model.derivation import Derivation
 from indb.model.predictor import BasePredictor
 from indb.training.learning import prepare_without_target
 
@@ -23,8 +26,7 @@ class UnsupervisedRecipe:
     settings: Any
     """The options that the algorithm's `fit` takes."""
     finds_flags: bool = True
-    """Whether a number with only two values becomes a category, as a boolean is. Measured in standard deviations,
-    a rare flag would lie far out, and outweigh every other column."""
+    """Whether a number with only two values becomes a category, as a boolean is."""
     narrow: Callable[[BaseTraining], tuple[BaseTraining, list[LeftOut]]] | None = None
     """A function that leaves more columns out after profiling, and says which."""
 
@@ -33,27 +35,26 @@ class UnsupervisedRecipe:
         """Profile the rows. The work tables that fitting needs last until the end of the block."""
         selection = replace(self.selection, rows=rows)
         with rows.engine.scratch():
-            training, profile = prepare_without_target(selection)
-            numbers = (each.name for each in training.features if each.role == "number")
-            flags = {name for name in numbers if training.spreads[name].distinct <= 2}
-            if flags and self.finds_flags:
-                candidates = [
-                    replace(each, categorical=True) if each.column.name in flags else each
-                    for each in selection.candidates
-                ]
-                training, profile = prepare_without_target(replace(selection, candidates=candidates))
+            training, left_out, fitted = prepare_without_target(
+                selection, DeriveSettings(self.algorithm.command)
+            )
+            if self.finds_flags:
+                training = with_flags_as_categories(training)
             if self.narrow:
                 training, unused = self.narrow(training)
-                profile.left_out += unused
-            yield UnsupervisedPrepared(self, training, profile)
+                left_out += unused
+            yield UnsupervisedPrepared(self, training, left_out, keep_derivations(fitted, training))
 
 
 @dataclass(frozen=True)
 class UnsupervisedPrepared:
     recipe: UnsupervisedRecipe
     training: BaseTraining
-    profile: Profile
+    left_out: list[LeftOut]
+    derivations: list[Derivation]
 
     def fit(self, settings: Options) -> tuple[BasePredictor, list[str]]:
         """Return the fitted predictor, and the algorithm's notes."""
-        return self.recipe.algorithm.fit(self.training, settings), self.training.notes
+        predictor = self.recipe.algorithm.fit(self.training, settings)
+        predictor.derivations = self.derivations
+        return predictor, self.training.notes

@@ -7,6 +7,7 @@ import msgspec
 
 from indb.catalog.format import FORMAT
 from indb.catalog.upgrades.bends import add_bends
+from indb.catalog.upgrades.date_parts import derive_date_parts
 from indb.catalog.upgrades.trees import unpack_trees
 
 Conversion = Callable[[str, dict[str, Any]], None]
@@ -14,7 +15,7 @@ Conversion = Callable[[str, dict[str, Any]], None]
 
 UPGRADES: dict[int, list[Conversion]] = {
     1: [],
-    2: [unpack_trees, add_bends],
+    2: [unpack_trees, add_bends, derive_date_parts],
 }
 """For each earlier format, the conversions that turn a predictor into one of the next format."""
 

@@ -6,7 +6,7 @@ from indb.catalog.drift import is_weighted, quality_when_fitted
 from indb.catalog.model import Model
 from indb.commands.shared.watching import Watched
 from indb.data.columns.clocks import is_clock, plausible_range
-from indb.data.columns.feature import Feature, origins
+from indb.data.columns.feature import Feature
 from indb.data.profiling.profile import SAMPLE_ROWS
 from indb.data.rows.rows import Rows
 from indb.evaluation.drift import checking
@@ -74,11 +74,9 @@ def _column_drift(model: Model, watched: Watched, periods: Periods, level: float
     divider = watched.period.name if watched.period and not periods.are_segments else None
     checks, repeats = list(map(check, watched.features)), _rows_per_entity(model)
     found = list(checking.check_columns(watched.rows, checks, periods, watched.entity, repeats, level))
-    importance, shares = model.predictor.importance(), dict[str, float]()
-    for feature in model.predictor.features:
-        shares[feature.origin.name] = shares.get(feature.origin.name, 0.0) + importance.get(feature.name, 0.0)
+    importance, derived = model.predictor.importance(), model.predictor.derived
     for each in found:
-        each.importance = shares[each.feature] if importance else None
+        each.importance = derived.total_importance(each.feature, importance) if importance else None
         # A period may consist of its NULL or its stray values, so it is judged on all rows together.
         if each.feature == divider and each.period != ALL and len(periods.labels) > 1:
             each.verdict, each.is_beyond_chance = "time", False
@@ -95,7 +93,7 @@ def _unless_explained(
 ) -> list[Drift]:
     """Some scores move though the population has not. They count only where a column behind them moved too."""
     predictor = model.predictor
-    needs = origins(predictor.needs())
+    needs = predictor.derived.watched(predictor.needs())
     is_simple = not predictor.holds_rows() and model.trained_rows >= MIN_ROWS_PER_COLUMN * len(needs)
     excuse: Verdict
     if any(is_clock(each, model.time_by) for each in needs):

@@ -165,7 +165,7 @@ def _training_warning(model: Model, relation: Relation, rows: Rows, filtered: bo
     verdict = f"so these figures flatter {model.reference}: they are not a test."
     is_own = relation.identity == model.source_identity
     if model.periods and (time := relation.find(model.periods.column)) and is_own and filtered:
-        is_held = any(each.name == time.name for each in rows.engine.columns(rows.table))
+        is_held = any(each.name == time.name for each in rows.table_columns())
         if is_held and are_after_training(model.periods, time, rows):
             return None
     if is_own and not (filtered or model.options.get("where")):

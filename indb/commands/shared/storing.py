@@ -66,7 +66,7 @@ class ModelDraft:
             predictor=fit.predictor,
             trained_rows=fit.rows.count,
             skipped_rows=selection.skipped,
-            left_out=selection.left_out + fit.prepared.profile.left_out,
+            left_out=fit.prepared.left_out,
             notes=selection.notes + fit.notes,
             drift_reference=fit.drift_reference,
             **learned,

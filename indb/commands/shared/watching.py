@@ -11,7 +11,7 @@ from indb.commands.shared.measuring import marked_columns, readable_rows
 from indb.core.errors import DataError, suggestion
 from indb.core.options import Options, comma_separated
 from indb.core.sources import DataSource
-from indb.data.columns.feature import Feature, origins
+from indb.data.columns.feature import Feature
 from indb.data.columns.target import is_present
 from indb.data.columns.values import is_null_code
 from indb.data.loading.options import SourceOptions
@@ -57,15 +57,19 @@ class Watched:
 def open_watched(
     engine: Engine, model: Model, table: DataSource, reading: SourceOptions, options: WatchOptions
 ) -> Watched:
-    checked = _checked_features(model, options.exclude)
+    checked, derived = _checked_features(model, options.exclude), model.predictor.derived
+    inputs = derived.inputs(checked)
     target = [model.target.column] if model.target_name else []
-    optional = [*target, *(each.trained_column for each in checked)]
+    optional = [*target, *(each.trained_column for each in inputs)]
     relation, needs = open_inputs(engine, [model], table, reading, optional=optional)
-    features = [
-        each for each in checked if each.column in needs or _is_readable(engine, relation, each.column)
+    absent = [
+        each
+        for each in inputs
+        if each.column not in needs and not _is_readable(engine, relation, each.column)
     ]
+    features = [each for each in checked if not any(column in absent for column in derived.inputs([each]))]
     target = [each for each in target if relation.find(each.name)]
-    needs = list(dict.fromkeys([*needs, *target, *(each.column for each in features)]))
+    needs = list(dict.fromkeys([*needs, *target, *(each.column for each in derived.inputs(features))]))
     period, count = optional_columns(relation, options.period, options.count)
     group = _entity_column(model, relation)
     further = [*filter(None, [period, group]), *marked_columns(model, relation)]
@@ -76,6 +80,9 @@ def open_watched(
     found = {each.name for each in features}
     lacking = [each.name for each in checked if each.name not in found]
     entity = _entity(rows, [*needs, *filter(None, [period])], group)
+    if any(each.is_derived for each in features):
+        query = derived.added_to(rows.select([q.star()]), features, rows.dialect)
+        rows = replace(rows, table=engine.work.create(query), condition=None)
     return Watched(
         relation,
         rows,
@@ -88,7 +95,7 @@ def open_watched(
 
 
 def _checked_features(model: Model, exclude: list[str]) -> list[Feature]:
-    features = {each.name: each for each in origins(model.predictor.features)}
+    features = {each.name: each for each in model.predictor.derived.watched(model.predictor.features)}
     for each in model.drift_reference.columns if model.drift_reference else []:
         features |= {each.name: each} if each.name in features else {}
     excluded, known = comma_separated(exclude), {each.name.casefold() for each in features.values()}
@@ -110,7 +117,7 @@ def _entity_column(model: Model, relation: Relation) -> Column | None:
 
 def _entity(rows: Rows, used: list[Column], group: Column | None) -> Expr | None:
     """Entities are looked for as a fit does, because these rows may repeat though the training rows did not."""
-    held = {each.name: each for each in rows.engine.columns(rows.table)}
+    held = {each.name: each for each in rows.table_columns()}
     columns = [held[each.name] for each in rows.columns if each.name in held]
     exempt = [held[each.name] for each in used if each.name in held]
     group = group and held.get(group.name)

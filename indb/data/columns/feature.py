@@ -1,12 +1,13 @@
 """A column as a model sees it."""
 
-from collections.abc import Iterable, Sequence
+import re
+import zlib
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
 from msgspec import Struct, structs
 
-from indb.data.columns.date_parts import LEVELS, DatePart, part_index
 from indb.data.columns.distribution import Distribution
 from indb.data.columns.matching import Way, index_among, respellings, spelled_number
 from indb.data.columns.values import (
@@ -22,12 +23,19 @@ from indb.data.columns.values import (
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
-from indb.sqlgen.kinds import Column, Kind, Level
+from indb.sqlgen.kinds import HELPER_PREFIX, NUMERIC, TEMPORAL, Column, Kind, Level
 
 Role = Literal["number", "date or time", "category"]
 
 MISSING = 0
 """The code of NULL, NaN and infinity, for bins and categories alike."""
+
+
+def derived_sql_name(name: str) -> str:
+    """Return a derived column's name in SQL. It cannot clash with a column of any user's table, and it fits
+    PostgreSQL's limit of 63 bytes. The checksum keeps apart names that begin alike."""
+    words = "_".join(re.findall(r"[a-z0-9]+", name.lower()))
+    return f"{HELPER_PREFIX}derived_{words[:30]}_{zlib.crc32(name.encode())}"
 
 
 def model_column(name: str, type_name: str, kind: Kind, levels: Sequence[Level]) -> Column:
@@ -58,20 +66,22 @@ class Feature(Struct, omit_defaults=True):
     null_codes: list[str] = []
     """What --null named in training."""
     distribution: Distribution | None = None
-    part: DatePart | None = None
-    source: "Feature | None" = None
-    """With a `part`, this is no column, but a category that is worked out from that date or time."""
+    cyclic: bool = False
+    """Whether the levels form a cycle, as weekdays do. They are listed in order, but are not ranked."""
+    is_derived: bool = False
+    """Whether the model computes the column itself. See `model/derivation.py`."""
 
-    def __post_init__(self) -> None:
-        if self.part or self.source:
-            is_whole = self.part and self.source and self.source.role == "date or time" and self.is_category
-            if not (self.part and is_whole and set(self.levels) <= set(LEVELS[self.part])):
-                raise ValueError("a part of a date is malformed")
+    @classmethod
+    def unprofiled(cls, column: Column) -> "Feature":
+        """Return a feature that can read the column, but knows nothing of its values."""
+        is_number = column.kind in (*NUMERIC, "numeral")
+        role: Role = "date or time" if column.kind in TEMPORAL else "number" if is_number else "category"
+        return cls(column.name, column.type, column.kind, role)
 
     @property
-    def origin(self) -> "Feature":
-        """The feature of the column that it reads."""
-        return self.source or self
+    def sql_name(self) -> str:
+        """The name of the column that holds the feature's values. `name` is the one that users see."""
+        return derived_sql_name(self.name) if self.is_derived else self.name
 
     @property
     def is_category(self) -> bool:
@@ -87,7 +97,7 @@ class Feature(Struct, omit_defaults=True):
         """The column as the training table held it. A file is read to match."""
         kind = "text" if holds_iso_text(self.type, self.kind) else self.kind
         kind = "integer" if holds_date_digits(self.type, self.kind) else kind
-        return model_column(self.name, self.type, kind, self.levels)
+        return model_column(self.sql_name, self.type, kind, self.levels)
 
     @property
     def column(self) -> Column:
@@ -97,19 +107,14 @@ class Feature(Struct, omit_defaults=True):
     def raw_number(self, dialect: Dialect) -> Expr:
         if holds_iso_text(self.type, self.kind) or holds_date_digits(self.type, self.kind):
             return self.number(dialect)
-        return self._unless_null_code(dialect, number_value(dialect, self.name, self.kind))
+        return self._unless_null_code(dialect, number_value(dialect, self.sql_name, self.kind))
 
     def number(self, dialect: Dialect) -> Expr:
         return self._unless_null_code(dialect, read_number(dialect, self._read_column))
 
     def code(self, dialect: Dialect) -> Expr:
         """For a category: MISSING, the level's place from 1, or `other_code`."""
-        if self.part:
-            codes = {level: code for code, level in enumerate(self.levels, 1)}
-            by_index = [MISSING, *(codes.get(level, self.other_code) for level in LEVELS[self.part])]
-            index = q.coalesce(q.add(part_index(self.part, self.origin.number(dialect)), 1), 0)
-            return q.switch(index, enumerate(by_index))
-        value, column = level_value(dialect, self.name, self.kind), self._read_column
+        value, column = level_value(dialect, self.sql_name, self.kind), self._read_column
         is_missing = q.any_of([q.is_null(value), is_null_code(dialect, column, self.null_codes)])
         unlisted: q.Value = self.other_code
         if ways := self._respellings(dialect):
@@ -119,21 +124,14 @@ class Feature(Struct, omit_defaults=True):
 
     def level(self, dialect: Dialect) -> Expr:
         """For a category: the value, in the form that its levels have."""
-        if self.part:
-            index = part_index(self.part, self.origin.number(dialect))
-            return q.switch(index, enumerate(map(q.literal, LEVELS[self.part])))
         return matched_level(dialect, self.trained_column, self.levels)
 
-    def shown(self, dialect: Dialect) -> Expr:
-        """The row's value as a reader knows it."""
-        return self.level(dialect) if self.part else q.column(self.name)
-
     def as_input(self) -> "Feature":
-        return _Input(*structs.astuple(self))
+        return self if self.is_derived else _Input(*structs.astuple(self))
 
     @property
     def _read_column(self) -> Column:
-        return Column(self.name, self.type, self.kind)
+        return Column(self.sql_name, self.type, self.kind)
 
     def _respellings(self, dialect: Dialect) -> list[Way]:
         return []
@@ -152,18 +150,13 @@ class _Input(Feature):
         return dialect.finite(value) if self.kind == "integer" else value
 
     def code(self, dialect: Dialect) -> Expr:
-        code, may_be_nan = super().code(dialect), self.kind == "integer" and not self.part
+        code, may_be_nan = super().code(dialect), self.kind == "integer"
         return q.when(q.is_null(self.number(dialect)), MISSING, code) if may_be_nan else code
 
     def _respellings(self, dialect: Dialect) -> list[Way]:
         if self.kind != "text" or (self.pooled_rows and self.lookalikes is None):
             return []
         return respellings(dialect, q.column(self.name), self.levels, self.lookalikes or [])
-
-
-def origins(features: Iterable[Feature]) -> list[Feature]:
-    """A feature for each column that these read."""
-    return list({each.origin.name: each.origin for each in features}.values())
 
 
 class LeftOut(Struct):

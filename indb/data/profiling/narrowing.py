@@ -1,37 +1,16 @@
-"""Features for other rows than those that were profiled: parts of dates, and a part of the training rows."""
+"""Profiling features again: for a part of the training rows, or to take flags as categories."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
 from indb.core.errors import DataError
-from indb.data.columns.date_parts import LEVELS, DatePart, part_index
 from indb.data.columns.feature import Feature
 from indb.data.columns.levels import level_text
 from indb.data.profiling.profile import SAMPLE_ROWS, profile
 from indb.data.profiling.selection import Candidate
 from indb.data.rows.rows import Rows
-from indb.data.training import Training
-from indb.sqlgen.kinds import Column, column_of_type
-
-
-def part_feature(rows: Rows, source: Feature, part: DatePart) -> Feature | None:
-    """None if the rows have fewer than two of its levels."""
-    sizes = dict(rows.engine.rows(rows.tallies(part_index(part, source.number(rows.dialect)))))
-    indexes = sorted(sizes.keys() - {None})
-    if len(indexes) < 2:
-        return None
-    column = column_of_type(f"{part}({source.name})", "INTEGER" if part == "hour" else "VARCHAR")
-    return Feature(
-        column.name,
-        column.type,
-        column.kind,
-        "category",
-        missing_share=sizes.get(None, 0) / sum(sizes.values()),
-        levels=[LEVELS[part][index] for index in indexes],
-        level_rows=[sizes[index] for index in indexes],
-        part=part,
-        source=source,
-    )
+from indb.data.training import BaseTraining, Training
+from indb.sqlgen.kinds import Column
 
 
 def narrowed(training: Training, rows: Rows, reserved: Iterable[str] = ()) -> Training:
@@ -41,14 +20,27 @@ def narrowed(training: Training, rows: Rows, reserved: Iterable[str] = ()) -> Tr
     """
     sample = rows.sample(SAMPLE_ROWS, "profile").stored([*training.columns(), *reserved])
     rows = sample if rows.count <= SAMPLE_ROWS else rows
-    profiled = profile(rows, sample, [_candidate(each) for each in training.features if not each.part])
-    parts = (part_feature(rows, each.origin, each.part) for each in training.features if each.part)
-    if not (features := [*profiled.features, *filter(None, parts)]):
+    profiled = profile(rows, sample, list(map(_candidate, training.features)))
+    if not (features := profiled.features):
         raise DataError("These rows have no column that varies.", "Use more rows.")
     return replace(training, rows=rows, sample=sample, features=features, spreads=profiled.spreads, notes=[])
 
 
+def with_flags_as_categories(training: BaseTraining) -> BaseTraining:
+    """Make each number that has two values a category, as a boolean is.
+
+    Measured in standard deviations, a rare flag would lie far out, and would outweigh every other column.
+    """
+    numbers = (each for each in training.features if each.role == "number")
+    flags = [each for each in numbers if training.spreads[each.name].distinct <= 2]
+    candidates = [replace(_candidate(each), categorical=True) for each in flags]
+    categories = profile(training.rows, training.sample, candidates).features if flags else []
+    by_name = {each.name: each for each in (*training.features, *categories)}
+    return replace(training, features=list(by_name.values()))
+
+
 def _candidate(feature: Feature) -> Candidate:
-    order = tuple(map(level_text, feature.levels)) if feature.ordered else ()
+    order = tuple(map(level_text, feature.levels)) if feature.ordered or feature.cyclic else ()
     column = Column(feature.name, feature.type, feature.kind)
-    return Candidate(column, True, feature.is_category, order, tuple(feature.null_codes))
+    candidate = Candidate(column, True, feature.is_category, order, tuple(feature.null_codes), feature.cyclic)
+    return candidate.derived_as(feature.name) if feature.is_derived else candidate

@@ -47,12 +47,15 @@ def profile(rows: Rows, sample: Rows, candidates: Sequence[Candidate]) -> Profil
             part = sample.stored(each.column.name for each in chunk) if is_wide else sample
             roles |= _categories(part if rows.count <= SAMPLE_ROWS else rows, part, chunk)
     for candidate in candidates:
-        role = roles[candidate.column.name]
-        if isinstance(role, Feature):
-            role.null_codes = list(candidate.null_codes)
-            result.features.append(role)
-        else:
-            result.left_out.append(LeftOut(candidate.column.name, role))
+        role, name = roles[candidate.column.name], candidate.derived_name or candidate.column.name
+        if isinstance(role, str):
+            result.left_out.append(LeftOut(name, role))
+            continue
+        if not role.is_category:
+            result.spreads[name] = result.spreads.pop(role.name)
+        role.name, role.is_derived = name, candidate.derived_name is not None
+        role.null_codes = list(candidate.null_codes)
+        result.features.append(role)
     return result
 
 
@@ -173,6 +176,7 @@ def _category(candidate: Candidate, counts: dict[Level, int], present: int, rows
         levels=levels,
         level_rows=sizes,
         pooled_rows=present - sum(sizes),
-        ordered=bool(candidate.order),
+        ordered=bool(candidate.order) and not candidate.cyclic,
+        cyclic=candidate.cyclic,
         lookalikes=lookalikes(levels, counts.keys() - set(levels)) if present > sum(sizes) else None,
     )

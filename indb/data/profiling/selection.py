@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from indb.core.errors import DataError, UsageError, listed
 from indb.core.options import Options
-from indb.data.columns.feature import LeftOut
+from indb.data.columns.feature import LeftOut, derived_sql_name
 from indb.data.columns.levels import level_text, shortened
 from indb.data.columns.moments import in_utc
 from indb.data.columns.target import Target, TaskName
@@ -62,6 +62,14 @@ class Candidate:
     categorical: bool = False
     order: tuple[str, ...] = ()
     null_codes: tuple[str, ...] = ()
+    cyclic: bool = False
+    """Whether `order` is a cycle, as that of weekdays is, and so does not rank the levels."""
+    derived_name: str | None = None
+    """For a derived column, the name that users see."""
+
+    def derived_as(self, name: str) -> "Candidate":
+        column = replace(self.column, name=derived_sql_name(name))
+        return replace(self, column=column, insisted=True, derived_name=name)
 
 
 @dataclass(frozen=True)

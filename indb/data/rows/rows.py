@@ -31,7 +31,8 @@ class Rows:
     """A table and a condition. Samples, holdouts and folds only add to the condition."""
 
     engine: Engine
-    table: exp.Table
+    table: q.Source
+    """A table, or a query that adds cheap derived columns to one."""
     row_id: Expr
     """A double that identifies the row for the whole command."""
     unit: Expr
@@ -65,6 +66,10 @@ class Rows:
     def is_grouped(self) -> bool:
         """Whether a split must keep some rows together."""
         return self.unit is not self.row_id
+
+    def table_columns(self) -> tuple[Column, ...]:
+        """Return the columns of the underlying table, as the engine describes them."""
+        return self.engine.columns(next(self.table.find_all(exp.Table)))
 
     def select(self, columns: Iterable[q.Value]) -> exp.Select:
         return q.select(columns, self.table, where=self.condition)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import structs
 from sqlglot import exp
 
 from indb.data.columns.feature import MISSING, Feature
@@ -22,23 +23,20 @@ MAX_LEVELS = 10
 QUANTILES = np.array([0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98])
 MIN_MISSING = 0.01
 
-DONORS_OF_A_PART = 40
-"""A date brings its other parts along, so a weekday is tried on many dates."""
-
 _ROW = q.column(f"{HELPER_PREFIX}sample_row")
-_GRID = [q.column(HELPER_PREFIX + name) for name in ("point", "varied", "donor", "turn", "turns")]
-_POINT, _VARIED, _DONOR, _TURN, _TURNS = _GRID
+_GRID = [q.column(HELPER_PREFIX + name) for name in ("point", "varied", "donor")]
+_POINT, _VARIED, _DONOR = _GRID
 
-Tallies = dict[float | None, tuple[int, list[int]]]
-"""For each value or code in the sample: how many rows have it, and its donors."""
+Tallies = dict[float | None, tuple[int, int]]
+"""For each value or code in the sample: how many rows have it, and its donor."""
 
 
 @dataclass
 class Point:
     value: float | str | None
     """A number, or a level as it is shown. None is a missing value."""
-    donors: list[int]
-    """Rows of the sample that have the value. Copying it from there suits every type and spelling."""
+    donor: int
+    """A row of the sample that has the value. Copying the value from there suits every type and spelling."""
     prediction: float = 0.0
 
 
@@ -50,8 +48,8 @@ class Dependence:
 
 def leading_features(predictor: Predictor) -> list[Feature]:
     """If the model cannot rank its columns, the first few."""
-    importance, read = predictor.importance(), {each.origin.name for each in predictor.needs()}
-    used = [each for each in predictor.features if each.origin.name in read]
+    importance, read = predictor.importance(), {each.name for each in predictor.needs()}
+    used = [each for each in predictor.features if each.name in read]
     leading = [each for each in used if not importance or importance.get(each.name, 0) >= MIN_IMPORTANCE]
     return sorted(leading, key=lambda each: -importance.get(each.name, 0))[:MAX_COLUMNS]
 
@@ -61,27 +59,23 @@ def dependence(predictor: Predictor, rows: Rows) -> list[Dependence]:
     engine, features = rows.engine, leading_features(predictor)
     if not features:
         return []
-    names = list(dict.fromkeys(each.origin.name for each in predictor.inputs()))
     number = q.named(q.over(q.call("ROW_NUMBER"), order_by=[rows.draw("order")]), _ROW.name)
-    sample = engine.work.create(
-        rows.sample(SAMPLE_ROWS, "dependence").select([*map(q.column, names), number])
-    )
+    inputs = [q.column(each.name) for each in predictor.inputs()]
+    source = rows.sample(SAMPLE_ROWS, "dependence").select([*inputs, number])
+    sample = engine.work.create(predictor.derived.added_to(source, predictor.needs(), rows.dialect))
+    predictor = structs.replace(predictor, derivations=[])  # a derived column is varied like any other
+    names = [each.sql_name for each in predictor.inputs()]
     found = [
         Dependence(each, points)
         for each, points in zip(features, _points(rows, sample, features), strict=True)
         if len(points) > 1
     ]
-    points = [(names.index(each.feature.origin.name), point) for each in found for point in each.points]
+    points = [(names.index(each.feature.sql_name), point) for each in found for point in each.points]
     if not points:
         return []
-    # Each donor gives its value to an equal share of the rows.
-    shares = [
-        (at, index, donor, turn, len(point.donors))
-        for at, (index, point) in enumerate(points)
-        for turn, donor in enumerate(point.donors)
-    ]
+    cells = [(at, index, point.donor) for at, (index, point) in enumerate(points)]
     grid = engine.work.upload(
-        {each.name: values for each, values in zip(_GRID, np.array(shares).T.copy(), strict=True)}
+        {each.name: values for each, values in zip(_GRID, np.array(cells).T.copy(), strict=True)}
     )
     varied, row = {index for index, _ in points}, q.column(_ROW.name, "t")
     values = [
@@ -91,7 +85,7 @@ def dependence(predictor: Predictor, rows: Rows) -> list[Dependence]:
         for index, name in enumerate(names)
     ]
     joins = [
-        q.join(grid, "grid", q.eq(q.mod(row, _TURNS), _TURN)),
+        q.join(grid, "grid"),
         q.join(sample, "donors", q.eq(q.column(_ROW.name, "donors"), _DONOR)),
     ]
     query = q.select([*values, _POINT], sample, joins=joins, where=q.le(row, SCORED_ROWS))
@@ -111,16 +105,12 @@ def _points(rows: Rows, sample: exp.Table, features: Sequence[Feature]) -> list[
     dialect, value, queries = rows.dialect, q.column("value"), []
     for index, feature in enumerate(each.as_input() for each in features):
         read = feature.code(dialect) if feature.is_category else feature.number(dialect)
-        lot = q.named(q.mod(_ROW, DONORS_OF_A_PART if feature.part else 1), "lot")
-        values = q.select([q.named(q.cast(read, "DOUBLE"), value.name), lot, _ROW], sample)
-        queries.append(
-            q.select([index, q.min_of(_ROW), value, q.count()], values, group_by=[value, q.column("lot")])
-        )
+        values = q.select([q.named(q.cast(read, "DOUBLE"), value.name), _ROW], sample)
+        queries.append(q.select([index, q.min_of(_ROW), value, q.count()], values, group_by=[value]))
     tallies: list[Tallies] = [{} for _ in features]
     for index, donor, seen, size in sorted(rows.engine.rows(q.union_all(queries))):
         key = None if features[index].is_category and seen == MISSING else seen
-        earlier, donors = tallies[index].get(key, (0, []))
-        tallies[index][key] = earlier + size, [*donors, donor]
+        tallies[index][key] = size, donor
     return [_chosen(*each) for each in zip(features, tallies, strict=True)]
 
 
@@ -132,7 +122,7 @@ def _chosen(feature: Feature, tallies: Tallies) -> list[Point]:
         labels = [*shown_levels(feature.levels), "(other)"]
         common = [
             values[at]
-            for at in sorted(np.argsort(-sizes, kind="stable")[: None if feature.part else MAX_LEVELS])
+            for at in sorted(np.argsort(-sizes, kind="stable")[: None if feature.cyclic else MAX_LEVELS])
         ]
         points = [Point(labels[int(code) - 1], tallies[code][1]) for code in common]
     else:
@@ -141,5 +131,5 @@ def _chosen(feature: Feature, tallies: Tallies) -> list[Point]:
                 values[at] for at in np.unique(np.searchsorted(sizes.cumsum(), QUANTILES * sizes.sum()))
             ]
         points = [Point(each, tallies[each][1]) for each in values]
-    missing, donors = tallies.get(None, (0, []))
-    return points + ([Point(None, donors)] if missing >= MIN_MISSING * (missing + sizes.sum()) else [])
+    missing, donor = tallies.get(None, (0, 0))
+    return points + ([Point(None, donor)] if missing >= MIN_MISSING * (missing + sizes.sum()) else [])

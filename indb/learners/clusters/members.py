@@ -38,7 +38,9 @@ class Members(NamedTuple):
 def members(training: BaseTraining, encoding: Encoding, clusters: int, assign: Assign) -> Members:
     engine, rows, features = training.engine, training.rows, training.features
     weights = [] if rows.weight is None else [q.named(rows.weight, WEIGHT.name)]
-    steps = ScoringSteps(rows.select([*(q.column(each.name) for each in features), *weights]), rows.dialect)
+    steps = ScoringSteps(
+        rows.select([*(q.column(each.sql_name) for each in features), *weights]), rows.dialect
+    )
     row, index = assign(steps)
     values = [term_value(term, row.columns) for term in encoding.dense_terms[1:]]
     unbent = [structs.replace(each, bend=None) for each in encoding.numbers if each.bend]

@@ -74,7 +74,7 @@ class PoissonOptions(RegressionOptions, frozen=True, kw_only=True):
     def exposure_column(self, rows: Rows) -> Column | None:
         if not self.exposure:
             return None
-        wanted, columns = self.exposure.casefold(), rows.engine.columns(rows.table)
+        wanted, columns = self.exposure.casefold(), rows.table_columns()
         named = [each for each in columns if each.name.casefold() == wanted]
         return next((each for each in named if each.name == self.exposure), named[0])
 

@@ -128,7 +128,7 @@ def _scored_sample(predictor: OutlierPredictor, training: BaseTraining, share: f
     """A work table with each row's inputs, its weight and the model's outputs."""
     size = round(min(max(FLAGGED_IN_A_SAMPLE / share, MIN_SCORED), MAX_SCORED))
     rows, work = training.rows.sample(size, "cutoff"), training.engine.work
-    inputs = [q.column(name) for name in dict.fromkeys(each.name for each in predictor.inputs())]
+    inputs = [q.column(name) for name in dict.fromkeys(each.sql_name for each in predictor.inputs())]
     source = work.create(rows.select([*inputs, q.named(q.cast(rows.weight or 1.0, "DOUBLE"), WEIGHT.name)]))
     helped, generated = scored(predictor, source, rows.dialect, has_rows=lambda count: rows.count >= count)
     outputs = (q.named(each.this, _output(each.alias).name) for each in generated)

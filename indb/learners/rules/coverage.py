@@ -6,7 +6,7 @@ import numpy as np
 
 from indb.core.rounding import round_significant
 from indb.core.sections import counted
-from indb.data.columns.feature import MISSING, origins
+from indb.data.columns.feature import MISSING
 from indb.data.training import Training
 from indb.learners.rules.batch import CodeTest, Premise, RuleBatch, merge_tests, set_bits
 from indb.learners.rules.growing import ranking_rules
@@ -41,9 +41,7 @@ def count_rules(
     engine, rows, target, premises = training.engine, training.rows, training.target, [*found, []]
     engine.progress("Counting each rule's rows")
     y, weight = q.column(f"{HELPER_PREFIX}class"), q.column(f"{HELPER_PREFIX}weight")
-    inputs: list[q.Expr] = [
-        q.column(each.name) for each in origins(training.features[i] for i in used_features(premises))
-    ]
+    inputs: list[q.Expr] = [q.column(training.features[index].sql_name) for index in used_features(premises)]
     inputs += [q.named(target.value(rows.dialect), y.name), q.named(rows.weight or 1.0, weight.name)]
     steps = ScoringSteps(rows.select(inputs), rows.dialect)
     sql = PremiseSql(steps, training.features, premises)

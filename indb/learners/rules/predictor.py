@@ -12,7 +12,6 @@ from indb.data.columns.feature import Feature
 from indb.data.columns.levels import level_text, shown_levels
 from indb.learners.rules.stored import Clause, PremiseSql, StoredRule, used_features
 from indb.methods.linear.scoring import shares_of
-from indb.model.conditions import compared_value
 from indb.model.explanation import Explanation, pick_output
 from indb.model.predictor import Predictor, Scores
 from indb.model.reading import Rule
@@ -114,7 +113,7 @@ class RuleSet(Predictor, kw_only=True):
 
     def rules(self, dialect: Dialect) -> list[Rule]:
         used = used_features(self.premises())
-        values = {i: dialect.rendered_once(compared_value(self.features[i], dialect)) for i in used}
+        values = {i: self.derived.rule_value(self.features[i], dialect) for i in used}
         rules, total = [], float(self.class_totals().sum())
         described = zip(self.rule_set, self.texts(), self.labels(), self._confidences(), strict=True)
         for node, (rule, text, label, confidence) in enumerate(described, 1):

@@ -13,7 +13,7 @@ from indb.data.columns.feature import MISSING, Feature
 from indb.data.columns.levels import shortened
 from indb.methods.linear.links import class_probabilities, sigmoid
 from indb.methods.linear.scoring import output_labels, shares_of
-from indb.model.conditions import Condition, compared_value
+from indb.model.conditions import Condition
 from indb.model.explanation import Explanation, pick_margin
 from indb.model.pooling import linked
 from indb.model.predictor import Predictor, Scores
@@ -224,7 +224,7 @@ class ScorecardPredictor(Predictor, kw_only=True):
         return Section(title, header=["bin", "points", "rows", "rate", "WoE", "IV"], rows=rows)
 
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
-        values = {i: dialect.rendered_once(compared_value(self.features[i], dialect)) for i in self._used()}
+        values = {i: self.derived.rule_value(self.features[i], dialect) for i in self._used()}
         rows: list[list[object]] = []
         for label, card in zip(output_labels(self.target), self.cards, strict=True):
             rows.append([label, None, "every row", "TRUE", card.base, *[None] * 5])

@@ -14,7 +14,6 @@ import numpy as np
 from sqlglot import exp
 
 from indb.core.arrays import Array
-from indb.data.columns.feature import origins
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
 from indb.methods.counting.preparation import summed_columns
@@ -56,7 +55,7 @@ def at_leaves(training: Training, rows: Rows, grown: Grown) -> Iterator[AtLeaves
     values = summed_columns(training, rows, grown.statistics)
     carried = [q.named(value, HELPER_PREFIX + name) for name, value in values.items()]
     summed: dict[str, Expr] = {name: q.column(HELPER_PREFIX + name) for name in values}
-    inputs = [q.column(each.name) for each in origins(training.features[at] for at in used)]
+    inputs = [q.column(training.features[index].sql_name) for index in used]
     steps = ScoringSteps(rows.select([*inputs, *carried]), rows.dialect)
     sql = TreeSql(steps, training.features, used)
 

@@ -14,7 +14,7 @@ from indb.learners.trees.predictor import TreePredictor
 from indb.methods.counting.splits import SHARED
 from indb.methods.growth.tree import Node, Tree, check_tree, gain_shares, leaf_count
 from indb.methods.growth.tree_sql import TreeSql, used_features
-from indb.model.conditions import Condition, compared_value
+from indb.model.conditions import Condition
 from indb.model.grouped import Blended
 from indb.model.predictor import Scores
 from indb.model.reading import Rule
@@ -40,7 +40,11 @@ class GroupedTrees(Blended, kw_only=True):
 
     def model(self, number: int) -> TreePredictor:
         return TreePredictor(
-            target=self.target, features=self.features[:-1], rule=self.rule, tree=self.trees[number]
+            target=self.target,
+            features=self.features[:-1],
+            rule=self.rule,
+            derivations=self.derivations,
+            tree=self.trees[number],
         )
 
     def needs(self) -> list[Feature]:
@@ -116,7 +120,7 @@ class GroupedTrees(Blended, kw_only=True):
 
     def rules(self, dialect: Dialect) -> list[Rule]:
         by, rules = self.by, []
-        value, rows = dialect.rendered_once(compared_value(by, dialect)), self.rows_of_models()
+        value, rows = self.derived.rule_value(by, dialect), self.rows_of_models()
         for number in [*range(1, by.other_code), 0]:
             group = Condition(len(self.features) - 1, not number, codes=frozenset([number or by.other_code]))
             text = group.text(by) if number else f"{by.name} is any other"

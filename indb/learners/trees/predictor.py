@@ -20,7 +20,7 @@ from indb.methods.growth.tree import Node, Tree, check_tree, gain_shares, leaf_c
 from indb.methods.growth.tree_sql import TreeSql, split_effects, used_features
 from indb.methods.relevance.measures import Relevance
 from indb.methods.relevance.ranking import RankedColumn, ranking_section
-from indb.model.conditions import Condition, compared_value
+from indb.model.conditions import Condition
 from indb.model.exhibits import Exhibit, SplitReport, TreeDiagram
 from indb.model.explanation import Explanation, pick_output, prediction_scale
 from indb.model.predictor import Predictor, Scores
@@ -151,7 +151,7 @@ class TreePredictor(Predictor, kw_only=True):
         return f"{label}, P = {reading.probability_text(probabilities[chosen])}", chosen
 
     def rules(self, dialect: Dialect) -> list[Rule]:
-        values = {at: dialect.rendered_once(compared_value(self.features[at], dialect)) for at in self.used()}
+        values = {at: self.derived.rule_value(self.features[at], dialect) for at in self.used()}
 
         @cache
         def spelled(condition: Condition) -> tuple[str, str]:

@@ -51,8 +51,7 @@ def likely_leaks(training: Training) -> list[str]:
                     root_histograms(counter), root_histograms(_ranked(counter)), strict=True
                 )
             ]
-    leaks = [each for each, leaks in zip(training.features, np.concatenate(found), strict=True) if leaks]
-    return [each.name for each in leaks if not each.part]  # a calendar is known beforehand
+    return [each.name for each, leaks in zip(training.features, np.concatenate(found), strict=True) if leaks]
 
 
 def _ranked(counter: SqlCounter) -> SqlCounter:

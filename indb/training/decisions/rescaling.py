@@ -24,6 +24,7 @@ def true_rate_scales(predictor: Predictor, rows: Rows, rates: Floats, factors: F
     weight = q.column(f"{HELPER_PREFIX}weight")
     inputs = [*(q.column(each.name) for each in predictor.inputs()), q.named(rows.weight or 1.0, weight.name)]
     steps = ScoringSteps(rows.sample(SAMPLE_VALUES // len(rates), "rescaling").select(inputs), rows.dialect)
+    predictor.derived.add_to(steps, predictor.needs())
     outputs = steps.add(q.add(q.cast(value, "DOUBLE"), SMOOTHING) for value in predictor.score(steps).values)
     bins = steps.add(q.floor(q.mul(q.call("LN", output), BINS_PER_LOG)) for output in outputs)
     terms = [weight, *(q.mul(weight, output) for output in outputs)]

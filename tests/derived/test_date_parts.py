@@ -1,13 +1,18 @@
 """The weekday, month and hour of dates."""
 
 import json
+import lzma
+from pathlib import Path
 
 import pytest
+from sqlglot import exp
 
-from indb.data.columns.date_parts import LEVELS, part_index
+from indb.derived.date_parts.calendar import LEVELS, part_index
 from indb.engines.duckdb.dialect import DuckDBDialect
 from indb.learners.algorithms import ALGORITHMS, algorithms_of
 from indb.sqlgen import expr as q
+from indb.training.learning import Recipe
+from tests.derived import freeze_format2
 
 MOMENTS = """SELECT i AS id, u(i, 2) AS x, TIMESTAMP '2021-01-01' + to_minutes(floor(1.5e6 * u(i, 1))::BIGINT) AS t
     FROM range(1200) r(i)"""
@@ -21,7 +26,7 @@ def rows_with(signal, column="t"):
 
 
 def parts(model):
-    return [each.name for each in model.predictor.features if each.part]
+    return [each.name for each in model.predictor.features if each.is_derived]
 
 
 def test_the_arithmetic_agrees_with_the_calendar(lab):
@@ -103,3 +108,30 @@ def test_every_command_takes_them(lab, tmp_path):
     assert db.import_model(tmp_path / "m.json", name="again").needs == ["t"]
     assert "weekday" in json.dumps(db.show("again").document()["features"])
     assert "FLOOR" in db.export("m", dialect="bigquery")
+
+
+@pytest.mark.parametrize("name", freeze_format2.MODELS)
+def test_a_model_of_format_2_predicts_as_it_did(lab, tmp_path, name):
+    frozen = json.loads(lzma.decompress(Path(__file__).with_name("format2.json.xz").read_bytes()))[name]
+    (tmp_path / "m.json").write_text(frozen["model"], encoding="utf-8")
+    lab.table("t", freeze_format2.TABLE)
+    lab.db.import_model(tmp_path / "m.json", name="m")
+    assert parts(lab.db.model("m")) == ["weekday(made)", "hour(made)"]
+    lab.db.predict("m", "t", into="scored", reasons=1, interval=0.8)
+    rows = lab.rows(
+        "SELECT prediction, prediction_high, reason_1, reason_1_value FROM scored ORDER BY made LIMIT 40"
+    )
+    assert rows == [(*map(pytest.approx, row[:2]), *row[2:]) for row in frozen["rows"]]
+
+
+def test_a_large_table_is_not_copied_for_its_parts(lab, monkeypatch):
+    def fit_and_note_the_rows(recipe, training, settings):
+        tables.extend(each.name for each in training.rows.table.find_all(exp.Table))
+        return fit_predictor(recipe, training, settings)
+
+    tables, fit_predictor = [], Recipe.predictor
+    monkeypatch.setattr(Recipe, "predictor", fit_and_note_the_rows)
+    rows = "SELECT DATE '2020-01-01' + (i % 900)::INTEGER AS t, i AS id, isodow(t) > 5 AS y FROM range(60000) r(i)"
+    model = lab.fit("cart", rows=rows, max_depth=1)
+    assert parts(model) == ["weekday(t)"] and tables == ["t"]
+    assert lab.value("SELECT bool_and(prediction = y) FROM indb.predict_m('t')")

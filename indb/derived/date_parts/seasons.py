@@ -1,22 +1,19 @@
-"""Offering a date's weekday, month and hour as categories, where validation says that they help.
+"""Testing whether a date's weekday, month or hour helps to predict the target.
 
 The test is the same for every algorithm, and takes one small query: on held-back rows, does a mean for each of the
 part's levels improve on a straight line through time?
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from indb.core.arrays import Floats
-from indb.data.columns.date_parts import LEVELS, PARTS_OF, DatePart, part_index
 from indb.data.columns.edges import DAY
 from indb.data.columns.feature import Feature
-from indb.data.profiling.narrowing import part_feature
 from indb.data.rows.splitting import part_number
 from indb.data.training import Training
+from indb.derived.date_parts.calendar import LEVELS, PARTS_OF, DatePart, part_index
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
@@ -33,20 +30,10 @@ WEIGHT, TIME, TIME_SQUARED, VALUE, VALUE_BY_TIME, VALUE_SQUARED = range(6)
 """The weighted sums. An array of them has the shape (sums, folds, levels, outputs)."""
 
 
-def with_date_parts(training: Training, sources: Sequence[Feature]) -> Training:
-    """The sample must hold the columns of the `sources`."""
-    if training.sample.count < MIN_ROWS:
-        return training
-    taken = {training.target.name, *(each.name for each in training.features)}
-    parts = (
-        part_feature(training.rows, source, part) for source in sources for part in _helpful(training, source)
-    )
-    new = [each for each in parts if each and each.name not in taken and not _is_known(training, each)]
-    return replace(training, features=[*training.features, *new])
-
-
-def _helpful(training: Training, source: Feature) -> list[DatePart]:
+def helpful_parts(training: Training, source: Feature) -> list[DatePart]:
     sample, target = training.sample, training.target
+    if sample.count < MIN_ROWS:
+        return []
     seconds, y = source.number(sample.dialect), target.value(sample.dialect)
     ends = [q.min_of(seconds), q.max_of(seconds), q.call("AVG", q.cast(y, "DOUBLE"))]
     [(first, last, mean)] = sample.engine.rows(sample.select(ends))
@@ -124,19 +111,3 @@ def _error(sums: Floats, intercept: Floats, slope: Floats) -> float:
     return float(
         (sums[VALUE_SQUARED] - 2 * (intercept * sums[VALUE] + slope * sums[VALUE_BY_TIME]) + fitted).sum()
     )
-
-
-def _is_known(training: Training, part: Feature) -> bool:
-    """Whether the table already has a category that says the same."""
-    sample, keys = training.sample, [q.column("own"), q.column("other")]
-    for other in (
-        each for each in training.features if each.is_category and len(each.levels) == len(part.levels)
-    ):
-        codes = (
-            q.named(each.code(sample.dialect), key.name)
-            for each, key in zip((part, other), keys, strict=True)
-        )
-        pairs = sample.engine.rows(q.select(keys, sample.select(codes), group_by=keys))
-        if len(pairs) == len({theirs for _, theirs in pairs}):
-            return True
-    return False

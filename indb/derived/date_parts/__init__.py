@@ -1,0 +1,1 @@
+"""The weekday, month and hour of dates and times, as derived columns."""

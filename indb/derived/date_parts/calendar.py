@@ -1,0 +1,73 @@
+"""The weekday, month and hour of a date or time. They are computed from its seconds, alike on every engine."""
+
+from typing import ClassVar, Literal
+
+from indb.data.columns.edges import DAY
+from indb.data.columns.feature import Feature
+from indb.model.derivation import Derivation
+from indb.sqlgen import expr as q
+from indb.sqlgen.dialect import Dialect
+from indb.sqlgen.expr import Expr
+from indb.sqlgen.kinds import Kind, Level
+
+DatePart = Literal["weekday", "month", "hour"]
+
+LEVELS: dict[DatePart, list[Level]] = {
+    "weekday": ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"],
+    "month": ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"],
+    "hour": [*range(24)],
+}
+PARTS_OF: dict[Kind, list[DatePart]] = {
+    "date": ["weekday", "month"],
+    "timestamp": ["weekday", "month", "hour"],
+    "time": ["hour"],
+}
+CYCLE_SECONDS: dict[DatePart, int] = {"weekday": 7 * DAY, "hour": DAY}
+
+_DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS = 146_097, 1_461
+_DAYS_TO_1970 = 719_468 + 100_000 * _DAYS_IN_400_YEARS
+"""Days are counted from a Wednesday, 1 March, so long ago that no count is negative. Engines disagree on the
+remainder of a negative number."""
+
+
+class DateParts(Derivation, kw_only=True):
+    """Parts of one date or time, which is the only input."""
+
+    parts: list[DatePart]
+
+    is_cheap: ClassVar[bool] = True
+    can_leak: ClassVar[bool] = False  # the calendar is known beforehand
+
+    def __post_init__(self) -> None:
+        if [each.role for each in self.inputs] != ["date or time"] or len(self.parts) != len(self.names):
+            raise ValueError("a part of a date is malformed")
+
+    def expression(self, index: int, dialect: Dialect) -> Expr:
+        part = self.parts[index]
+        number = part_index(part, self.inputs[0].number(dialect))
+        if part == "hour":
+            return q.cast(number, "INTEGER")
+        return q.switch(number, enumerate(map(q.literal, LEVELS[part])))
+
+    def watched(self, feature: Feature) -> list[Feature]:
+        return self.inputs
+
+    def single_row_parts(self) -> list[str]:
+        return []
+
+
+def part_index(part: DatePart, seconds: Expr) -> Expr:
+    """Return the index among the part's LEVELS, or NULL if the seconds are NULL."""
+    if part == "hour":
+        return q.mod(q.add(_quotient(seconds, 3_600), 24 * _DAYS_TO_1970), 24)
+    days = q.add(_quotient(seconds, DAY), _DAYS_TO_1970)
+    if part == "weekday":
+        return q.mod(q.add(days, 2), 7)
+    # Neri and Schneider's steps: the day of the century, then of a year that starts in March.
+    for period in (_DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS):
+        days = _quotient(q.mod(q.add(q.mul(days, 4), 3), period), 4)
+    return q.mod(q.add(_quotient(q.add(q.mul(days, 5), 2), 153), 2), 12)
+
+
+def _quotient(value: Expr, divisor: int) -> Expr:
+    return q.cast(q.floor(q.div(q.cast(value, "DOUBLE"), float(divisor))), "BIGINT")
