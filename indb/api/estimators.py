@@ -31,7 +31,7 @@ _SET_BY_FIT = ("target", "task", "weight")
 
 @contextmanager
 def _as_value_errors() -> Iterator[None]:
-    """What scikit-learn's tools expect of bad data and bad parameters."""
+    """Raise indb's errors as ValueError, which scikit-learn's tools expect for bad data and bad parameters."""
     try:
         yield
     except IndbError as error:
@@ -60,29 +60,22 @@ class _Estimator(BaseEstimator):
     def _rows(
         self, connection: duckdb.DuckDBPyConnection, X: Any, is_training: bool
     ) -> tuple[q.Source, int, Categories]:
-        """The rows, their number and their categories. A frame keeps its types; anything else is an array of numbers."""
+        """Return the rows, their count and their categorical columns. A frame keeps its types; other input is numeric."""
         source: q.Source = q.table("x")
         categories: Categories = {}
         if is_frame(X):
             validate_data(self, X, reset=is_training, skip_check_array=True)
             source, categories = register_frame(connection, "x", X)
         else:
-            least = 2 if is_training else 1
-            X = validate_data(
-                self,
-                X,
-                reset=is_training,
-                dtype=np.float64,
-                ensure_all_finite="allow-nan",
-                ensure_min_samples=least,
-            )
-            connection.register(
-                "x", {f"x{index}": np.ascontiguousarray(each) for index, each in enumerate(X.T)}
-            )
+            min_rows = 2 if is_training else 1
+            checks = {"dtype": np.float64, "ensure_all_finite": "allow-nan", "ensure_min_samples": min_rows}
+            X = validate_data(self, X, reset=is_training, **checks)
+            columns = {f"x{index}": np.ascontiguousarray(each) for index, each in enumerate(X.T)}
+            connection.register("x", columns)
         names = connection.table("x").columns
         if is_training:
             self._names: list[str] = names
-        # As everywhere in scikit-learn, columns are matched by their place.
+        # As everywhere in scikit-learn, columns are matched by position.
         return q.select(map(q.named, map(q.column, names), self._names), source), X.shape[0], categories
 
     def _fit(self, X: Any, y: Array, sample_weight: Any) -> Self:
@@ -102,8 +95,8 @@ class _Estimator(BaseEstimator):
             request = structs.replace(FitRequest.of(options), is_stored=False)
             if not request.data.features:
                 # In scikit-learn the caller chooses the columns, so none is left out for looking like a key.
-                jobs = _columns_with_jobs(request)
-                features = [name for name in self._names if name.casefold() not in jobs]
+                reserved = _reserved_columns(request)
+                features = [name for name in self._names if name.casefold() not in reserved]
                 request = structs.replace(request, data=structs.replace(request.data, features=features))
             engine = DuckDBEngine(connection, Observer(), owned=True)
             with engine.scratch():
@@ -115,7 +108,7 @@ class _Estimator(BaseEstimator):
         model = self.model_
         with duckdb.connect() as connection, _as_value_errors():
             rows = connection.sql(self._rows(connection, X, is_training=False)[0].sql("duckdb"))
-            # Tools such as partial dependence alter columns on purpose, so odd inputs are scored without a word.
+            # Tools such as partial dependence alter columns on purpose, so odd inputs are scored without a warning.
             return scored_relation(connection, model.predictor, rows, {})[0].fetchnumpy()
 
     @property
@@ -126,15 +119,10 @@ class _Estimator(BaseEstimator):
         return np.array([derived.total_importance(name, importance) for name in self._names])
 
 
-def _columns_with_jobs(request: FitRequest) -> set[str]:
-    """The names, in lower case, of the columns that the options use for something other than a feature."""
-    named = [
-        request.data.key,
-        request.data.count,
-        request.split.group_by,
-        request.split.time_by,
-        request.groups.by,
-    ]
+def _reserved_columns(request: FitRequest) -> set[str]:
+    """Return the lower-case names of the columns that the options use for something other than a feature."""
+    data, split = request.data, request.split
+    named = [data.key, data.count, split.group_by, split.time_by, request.groups.by]
     reserved = [name for settings in request.settings.values() for name in settings.reserved_columns()]
     return {name.casefold() for name in (*named, *reserved) if name}
 
@@ -146,16 +134,14 @@ def _target(y: Any, dtype: Any) -> Array:
 
 
 def _weights(sample_weight: Any) -> Array:
-    weights = np.asarray(
-        check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
-    )
+    weights: Array = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.ndim != 1 or not weights.any():
         raise ValueError("sample_weight must have one number for each row, and not every weight may be zero.")
     return weights
 
 
 class IndbClassifier(ClassifierMixin, _Estimator):
-    """Its parameters are `algorithm` and the other keywords of `Database.fit`. `model_` is the fitted model."""
+    """A classifier whose parameters are the keywords of `Database.fit`. After `fit`, `model_` is the indb model."""
 
     _task = "classification"
 
@@ -165,28 +151,28 @@ class IndbClassifier(ClassifierMixin, _Estimator):
         self.classes_ = np.unique(y)
         return self._fit(X, y.astype(str).astype(object) if y.dtype.kind in "OSU" else y, sample_weight)
 
-    def _places(self) -> list[int]:
-        """Where each of the model's classes is in `classes_`. It lacks any whose rows all had no weight."""
+    def _class_indexes(self) -> list[int]:
+        """Return the index in `classes_` of each of the model's classes. The model lacks a class that had no weight."""
         labels = self.classes_.astype(str) if self.classes_.dtype.kind in "OSU" else self.classes_
         return [labels.tolist().index(label) for label in self.model_.target.labels]
 
     def predict(self, X: Any) -> Array:
-        """By the model's decision rule, so `threshold` and `costs` count."""
+        """Predict classes by the model's decision rule, which follows `threshold` and `costs`."""
         chosen = self._scores(X)["prediction"].tolist()
-        indexes = dict(zip(self.model_.target.labels, self._places(), strict=True))
+        indexes = dict(zip(self.model_.target.labels, self._class_indexes(), strict=True))
         return np.asarray(self.classes_[[indexes[label] for label in chosen]])
 
     def predict_proba(self, X: Any) -> Floats:
-        """(rows, classes)"""
+        """Return the class probabilities, with shape (rows, classes)."""
         scores = self._scores(X)
         found = np.zeros((len(scores["prediction"]), len(self.classes_)))
-        for index, name in zip(self._places(), probability_columns(self.model_.target), strict=True):
+        for index, name in zip(self._class_indexes(), probability_columns(self.model_.target), strict=True):
             found[:, index] = scores[name]
         return found
 
 
 class IndbRegressor(RegressorMixin, _Estimator):
-    """Its parameters are `algorithm` and the other keywords of `Database.fit`. `model_` is the fitted model."""
+    """A regressor whose parameters are the keywords of `Database.fit`. After `fit`, `model_` is the indb model."""
 
     _task = "regression"
 
