@@ -1,4 +1,4 @@
-"""Rows whose actual value stands beside the prediction. Every figure is an aggregate over them."""
+"""Scored rows, which hold each row's actual value beside its prediction. Every measure is an aggregate over them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -31,33 +31,33 @@ _COST = f"{HELPER_PREFIX}cost"
 
 @dataclass(frozen=True)
 class ScoredRows:
-    """A source with the columns `actual` and `predicted`, and maybe `weight` and `fold`."""
+    """A table or query with the columns `actual` and `predicted`, and optionally `weight` and `fold`."""
 
     engine: Engine
     source: q.Source
     target: Target
     scores: Mapping[int, Expr]
-    """By the place of each class that has one: a value that is greater for rows more likely to be of it."""
+    """Each class's score, by the class's index. It is greater for rows that are likelier to be of that class."""
     weighted: bool
     are_probabilities: bool = True
     folds: int = 0
     """The greatest value in `fold`, which counts from 1; 0 if the rows are measured as one."""
     costs: Sequence[Sequence[float]] = ()
     cost_columns: Sequence[CostColumn] = ()
-    """Both are as in `DecisionRule`. The source then has the columns of `cost_values`."""
+    """This and `costs` are as in `DecisionRule`. With cost columns, the source also has the `cost_values`."""
     baselines: Sequence[Sequence[float]] = ()
     """The `baseline` of each model that scored rows, in the order of the folds."""
     copies: float = 1.0
-    """The rows over the different rows. Copies add nothing to an estimate's precision."""
+    """The number of rows divided by the number of distinct rows. Copies add nothing to an estimate's precision."""
     decides: bool = True
-    """If not, there are only scores, and `predicted` is a stand-in."""
+    """False if there are only scores without a cutoff, in which case `predicted` is a placeholder."""
     has_groups: bool = False
     """Whether the source has the column GROUP."""
 
     @property
     def amounts(self) -> list[Expr]:
-        """What a row's costs are multiples of: 1, and its value of each cost column."""
-        return [q.literal(1.0), *(q.column(f"{_COST}{at}") for at in range(len(self.cost_columns)))]
+        """The values that a row's costs are multiples of: 1, and the row's value in each cost column."""
+        return [q.literal(1.0), *(q.column(f"{_COST}{index}") for index in range(len(self.cost_columns)))]
 
     @property
     def is_positive(self) -> Expr:
@@ -72,12 +72,12 @@ class ScoredRows:
         return q.mul(WEIGHT, value) if self.weighted else value
 
     def level(self, column: Expr) -> Expr:
-        """ACTUAL or PREDICTED, written as the labels are."""
+        """Return ACTUAL or PREDICTED in a form that can be compared with the target's labels."""
         renamed = replace(self.target.column, name=column.name)
         return matched_level(self.engine.dialect, renamed, self.target.labels)
 
     def learned_baselines(self) -> Floats | None:
-        """Shape (folds, classes), or (folds, 1) for a number. None if the training rows are not known."""
+        """Return each fold's training class rates or mean, in the shape (folds, outputs), or None if not known."""
         if not self.baselines or not all(self.baselines):
             return None
         each, folds = np.array(self.baselines), self.folds or 1
@@ -91,28 +91,26 @@ class ScoredRows:
 
 
 def cost_values(rule: DecisionRule, dialect: Dialect) -> list[exp.Alias]:
-    return [q.named(each.value(dialect), f"{_COST}{at}") for at, each in enumerate(rule.cost_columns)]
+    return [q.named(each.value(dialect), f"{_COST}{index}") for index, each in enumerate(rule.cost_columns)]
 
 
 def score_name(predictor: BasePredictor) -> str:
-    """The column of a `scored_table` that holds the model's leading output."""
+    """Return the name of the column of a `scored_table` that holds the model's leading output."""
     name = predictor.task.leading_column
     return PREDICTED.name if name == "prediction" else name
 
 
 def _actual(target: Target, rows: Rows) -> Expr:
-    """The rows' target. A label that is spelled otherwise is written as the model writes it."""
+    """Return the rows' target, with any other spelling of a label changed to the model's own."""
     if not target.classes:
         return q.column(target.name) if target.kind == "integer" else target.value(rows.dialect)
+    if target.kind != "text":
+        return q.column(target.name)
     # An enum or the like can hold no other spelling, and keeps its type.
-    is_same_type = (
-        target.type != "VARCHAR"
-        and target.kind == "text"
-        and any((each.name, each.type) == (target.name, target.type) for each in rows.table_columns())
+    is_same_enum = target.type != "VARCHAR" and any(
+        (each.name, each.type) == (target.name, target.type) for each in rows.table_columns()
     )
-    return (
-        q.column(target.name) if target.kind != "text" or is_same_type else target.matched_label(rows.dialect)
-    )
+    return q.column(target.name) if is_same_enum else target.matched_label(rows.dialect)
 
 
 def scored_table(
@@ -124,7 +122,7 @@ def scored_table(
     carried: Sequence[exp.Alias] = (),
     has_target: bool = True,
 ) -> exp.Table:
-    """A new work table of the scored rows, or `into` with them added. Without a target it has only the score."""
+    """Score rows into a new work table, or append them to `into`. Without a target, only the score is kept."""
     target = predictor.target if has_target else None
     inputs = [each.name for each in (target, *(each.column for each in predictor.inputs()), key) if each]
     if not inputs:  # a tree without a split reads no column, and a query needs one
@@ -137,11 +135,11 @@ def scored_table(
     extras = {name: value for name, value in (("weight", rows.weight), ("fold", fold)) if value is not None}
     helpers = [q.named(value, HELPER_PREFIX + name) for name, value in extras.items()]
     source, copy = rows.select([*map(q.column, dict.fromkeys(inputs)), *helpers, *carried]), None
-    # Rows that are thinly spread through a large table are scored from a copy, in far fewer vectors.
+    # A vectorised engine scores a small part of a large table faster from a compact copy.
     if rows.dialect.works_in_vectors and rows.table_count >= max(COPIED_FROM_ROWS, rows.count / COPIED_BELOW):
         copy = rows.engine.work.create(source)
     helped, generated = scored(
-        predictor, copy or source, rows.dialect, has_rows=lambda least: rows.count >= least
+        predictor, copy or source, rows.dialect, has_rows=lambda count: rows.count >= count
     )
     outputs = {column.alias: column.this for column in generated}
     if target:
@@ -166,7 +164,7 @@ def scored_table(
 def scored_from(
     predictor: Predictor, rows: Rows, source: q.Source, folds: int, pricing: DecisionRule
 ) -> ScoredRows:
-    """`source` is made of the predictor's `scored_table` of these rows."""
+    """Wrap `source`, which reads the predictor's `scored_table` of these rows, as scored rows."""
     scores = dict(enumerate(map(q.column, probability_columns(predictor.target))))
     found = ScoredRows(rows.engine, source, predictor.target, scores, rows.weight is not None, folds=folds)
     return replace(found.priced(pricing), baselines=[predictor.baseline], copies=rows.copies)
@@ -180,8 +178,8 @@ def score_rows(
     carried: Sequence[exp.Alias] = (),
     pricing: DecisionRule | None = None,
 ) -> ScoredRows:
-    """`blocks` are a number from 1 for each row, which serves as its fold, and the greatest of them.
-    `carried` are further columns to keep, with helpers' names. `pricing` has other costs to measure."""
+    """Score rows for measuring. `blocks` gives each row's fold, from 1, and the number of folds. `carried` are further
+    columns to keep, under helper names. `pricing` replaces the costs of the predictor's own rule."""
     rows.engine.progress("Scoring")
     (fold, folds), pricing = blocks or (None, 0), pricing or predictor.rule
     table = scored_table(predictor, rows, key, fold, carried=[*carried, *cost_values(pricing, rows.dialect)])
@@ -193,7 +191,7 @@ def score_rows(
 def add_fold(
     earlier: ScoredRows | None, predictor: Predictor, rows: Rows, key: Column | None = None
 ) -> ScoredRows:
-    """The rows scored so far, and these as their next fold."""
+    """Score these rows, and add them to the `earlier` ones as their next fold."""
     if earlier is None:
         return score_rows(predictor, rows, key, (q.literal(1), 1))
     assert isinstance(earlier.source, exp.Table)

@@ -1,4 +1,4 @@
-"""Partial dependence: the mean prediction for a sample of rows, when all are given one value of a column."""
+"""Partial dependence: the mean prediction for a sample of rows, when all are given the same value of one column."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -28,11 +28,13 @@ _GRID = [q.column(HELPER_PREFIX + name) for name in ("point", "varied", "donor")
 _POINT, _VARIED, _DONOR = _GRID
 
 Tallies = dict[float | None, tuple[int, int]]
-"""For each value or code in the sample: how many rows have it, and its donor."""
+"""For each value or code in the sample: how many rows have it, and the number of one such row, its donor."""
 
 
 @dataclass
 class Point:
+    """One value of a column, and the mean prediction for it."""
+
     value: float | str | None
     """A number, or a level as it is shown. None is a missing value."""
     donor: int
@@ -47,7 +49,7 @@ class Dependence:
 
 
 def leading_features(predictor: Predictor) -> list[Feature]:
-    """If the model cannot rank its columns, the first few."""
+    """Return the most important features, or the first few if the model cannot rank them."""
     importance, read = predictor.importance(), {each.name for each in predictor.needs()}
     used = [each for each in predictor.features if each.name in read]
     leading = [each for each in used if not importance or importance.get(each.name, 0) >= MIN_IMPORTANCE]
@@ -55,7 +57,7 @@ def leading_features(predictor: Predictor) -> list[Feature]:
 
 
 def dependence(predictor: Predictor, rows: Rows) -> list[Dependence]:
-    """The prediction is the number, or the positive class's probability."""
+    """Compute the partial dependence of the predicted number, or of the positive class's probability."""
     engine, features = rows.engine, leading_features(predictor)
     if not features:
         return []
@@ -73,7 +75,7 @@ def dependence(predictor: Predictor, rows: Rows) -> list[Dependence]:
     points = [(names.index(each.feature.sql_name), point) for each in found for point in each.points]
     if not points:
         return []
-    cells = [(at, index, point.donor) for at, (index, point) in enumerate(points)]
+    cells = [(position, index, point.donor) for position, (index, point) in enumerate(points)]
     grid = engine.work.upload(
         {each.name: values for each, values in zip(_GRID, np.array(cells).T.copy(), strict=True)}
     )
@@ -84,20 +86,16 @@ def dependence(predictor: Predictor, rows: Rows) -> list[Dependence]:
         else q.named(q.column(name, "t"), name)
         for index, name in enumerate(names)
     ]
-    joins = [
-        q.join(grid, "grid"),
-        q.join(sample, "donors", q.eq(q.column(_ROW.name, "donors"), _DONOR)),
-    ]
+    joins = [q.join(grid, "grid"), q.join(sample, "donors", q.eq(q.column(_ROW.name, "donors"), _DONOR))]
     query = q.select([*values, _POINT], sample, joins=joins, where=q.le(row, SCORED_ROWS))
     size = len(points) * min(rows.count, SCORED_ROWS)
     changed = replace(
         rows, table=engine.work.create(query), count=size, table_count=size, condition=None, weight=None
     )
     scores = scored_table(predictor, changed, fold=_POINT, has_target=False)
-    for at, mean in engine.rows(
-        q.select([FOLD, q.call("AVG", q.column(score_name(predictor)))], scores, group_by=[FOLD])
-    ):
-        points[at][1].prediction = float(mean)
+    average = q.call("AVG", q.column(score_name(predictor)))
+    for position, mean in engine.rows(q.select([FOLD, average], scores, group_by=[FOLD])):
+        points[position][1].prediction = float(mean)
     return found
 
 
@@ -111,25 +109,22 @@ def _points(rows: Rows, sample: exp.Table, features: Sequence[Feature]) -> list[
     for index, donor, seen, size in sorted(rows.engine.rows(q.union_all(queries))):
         key = None if features[index].is_category and seen == MISSING else seen
         tallies[index][key] = size, donor
-    return [_chosen(*each) for each in zip(features, tallies, strict=True)]
+    return [_choose_points(*each) for each in zip(features, tallies, strict=True)]
 
 
-def _chosen(feature: Feature, tallies: Tallies) -> list[Point]:
-    """The commonest levels, or a number's quantiles."""
+def _choose_points(feature: Feature, tallies: Tallies) -> list[Point]:
+    """Choose the values to try: a category's commonest levels, or a number's quantiles."""
     values = sorted(each for each in tallies if each is not None)
     sizes = np.array([tallies[each][0] for each in values])
     if feature.is_category:
         labels = [*shown_levels(feature.levels), "(other)"]
-        common = [
-            values[at]
-            for at in sorted(np.argsort(-sizes, kind="stable")[: None if feature.cyclic else MAX_LEVELS])
-        ]
-        points = [Point(labels[int(code) - 1], tallies[code][1]) for code in common]
+        commonest = np.argsort(-sizes, kind="stable")[: None if feature.cyclic else MAX_LEVELS]
+        codes = [values[index] for index in sorted(commonest)]
+        points = [Point(labels[int(code) - 1], tallies[code][1]) for code in codes]
     else:
         if len(values) > len(QUANTILES):
-            values = [
-                values[at] for at in np.unique(np.searchsorted(sizes.cumsum(), QUANTILES * sizes.sum()))
-            ]
+            indexes = np.unique(np.searchsorted(sizes.cumsum(), QUANTILES * sizes.sum()))
+            values = [values[index] for index in indexes]
         points = [Point(each, tallies[each][1]) for each in values]
     missing, donor = tallies.get(None, (0, 0))
     return points + ([Point(None, donor)] if missing >= MIN_MISSING * (missing + sizes.sum()) else [])

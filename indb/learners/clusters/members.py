@@ -1,4 +1,4 @@
-"""One pass over all the rows: how many each cluster has, and their mean."""
+"""Counting each cluster's rows and computing their mean, in one SQL pass over all the rows."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -19,20 +19,21 @@ from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
 
 Assign = Callable[[ScoringSteps], tuple[EncodedRow, Expr]]
-"""Gives a row's encoded vector, and the place of its cluster."""
+"""A function that returns the SQL for a row's encoded vector, and for the index of its cluster."""
 
 CLUSTER, ROWS, WEIGHT = (q.column(f"{HELPER_PREFIX}{name}") for name in ("cluster", "rows", "weight"))
 MIN_ROWS_PER_GROUP = 10
 
 
 class Members(NamedTuple):
+    """The size and the mean of each cluster."""
+
     rows: Integers
     weights: Floats
-    """Both have the shape (clusters,)."""
     means: Floats
-    """Shape (clusters, terms). A cluster without rows has zeros."""
+    """The mean encoded vectors, in the shape (clusters, terms). A cluster without rows has zeros."""
     unbent_means: Floats
-    """Shape (clusters, bent numbers): the means that those numbers would have if encoded without their bends."""
+    """For the numbers whose skew the encoding reduces (their bend): the means without that transformation."""
 
 
 def members(training: BaseTraining, encoding: Encoding, clusters: int, assign: Assign) -> Members:
@@ -49,7 +50,7 @@ def members(training: BaseTraining, encoding: Encoding, clusters: int, assign: A
         q.literal(1),
         *(q.mul(WEIGHT, each) if weights else each for each in [q.literal(1.0), *values]),
     ]
-    sums = [ROWS, WEIGHT, *(q.column(f"{HELPER_PREFIX}sum{at}") for at in range(len(values)))]
+    sums = [ROWS, WEIGHT, *(q.column(f"{HELPER_PREFIX}sum{index}") for index in range(len(values)))]
     coded = [CodedColumn(each.column, features[each.feature].other_code + 1) for each in encoding.categories]
     keys = {CLUSTER.name: index} | {each.name: row.columns[each.name] for each in coded}
 
@@ -77,7 +78,7 @@ def members(training: BaseTraining, encoding: Encoding, clusters: int, assign: A
     sizes, vectors = totals[:, 1], np.hstack([totals[:, 1:end], *levels, totals[:, end:]])
     means = np.divide(vectors, sizes[:, None], out=np.zeros_like(vectors), where=sizes[:, None] > 0)
     return Members(
-        totals[:, 0].astype(np.int64), _rounded(sizes), *np.hsplit(_rounded(means), [encoding.width])
+        totals[:, 0].astype(np.int64), _round_sums(sizes), *np.hsplit(_round_sums(means), [encoding.width])
     )
 
 
@@ -86,7 +87,7 @@ def _by_column(cell: Integers, weight: Floats, clusters: int, columns: Sequence[
     return np.split(np.bincount(cell, weight, clusters * ends[-1]).reshape(clusters, -1), ends[:-1], axis=1)
 
 
-def _rounded(values: Floats) -> Floats:
-    """The last bits of a parallel sum differ from run to run."""
+def _round_sums(values: Floats) -> Floats:
+    """Round away the last bits of sums, which differ from run to run when they are computed in parallel."""
     units = 2.0 ** np.ceil(np.log2(np.abs(values).max(axis=0) + 1e-300) - 36)
     return np.asarray(np.round(values / units) * units)

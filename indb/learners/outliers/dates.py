@@ -1,4 +1,4 @@
-"""Dates in a search for outliers. Every new row is later than the training rows, which must not make it odd."""
+"""Leaving dates out of a search for outliers, because every new row is later than the training rows."""
 
 from dataclasses import replace
 

@@ -31,13 +31,13 @@ MIN_ROWS = 10
 MAX_COLUMNS = 400
 MIN_SCORED, MAX_SCORED = 50_000, 1_000_000
 FLAGGED_IN_A_SAMPLE = 1_000
-"""With so many, the share that is flagged among all the rows is within about 3% of the one asked for."""
+"""The scored sample should have this many flagged rows. The share flagged in all rows is then right to about 3%."""
 OTHER_SHARES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1)
 EQUAL_WITHIN = 1e-9
 MAX_EXCESS = 1.5
 """Rows with equal scores are flagged only if that flags at most this many times the share asked for."""
 MIN_RELATIVE_DEVIATION = 0.02
-"""As a share of the median. Where nearly all rows have the same score, small differences must not look large."""
+"""A score's deviation is at least this share of its median, so that tiny differences do not look large."""
 FULL_FOREST = ForestShape(trees=100, rows_per_tree=256)
 BLEND_FOREST = ForestShape(trees=32, rows_per_tree=128)
 """The distance does most of a blend's work. A small forest scores faster, and its export fits ClickHouse."""
@@ -58,7 +58,7 @@ def fit_outliers(training: BaseTraining, options: OutlierOptions) -> OutlierPred
     with threadpool_limits(1, user_api="blas"):  # the number of threads could change the rounding
         predictor = fit[options.algorithm](training, encoding, options)
     training.engine.progress("Setting the cutoff")
-    table = _scored_sample(predictor, training, options.share)
+    table = _score_sample(predictor, training, options.share)
     score = _standardise(predictor, training, table) if isinstance(predictor, Blend) else _output("score")
     _set_findings(predictor, training, table, score, options.share)
     return predictor
@@ -89,12 +89,12 @@ def _standardise(blend: Blend, training: BaseTraining, table: exp.Table) -> Expr
     """Put the blend's two scores on one scale, and return its score as an expression over the scored table."""
     parts = [_output("isolation_score"), _output("distance_score")]
     *scores, weights = training.engine.arrays(q.select([*parts, WEIGHT], table, order_by=[*parts, WEIGHT]))
-    blend.isolation_standard, blend.distance_standard = (_standard(each, weights) for each in scores)
+    blend.isolation_standard, blend.distance_standard = (_score_scale(each, weights) for each in scores)
     return blend.blended(*parts)
 
 
-def _standard(scores: Floats, weights: Floats) -> Standard:
-    """The highest scores are capped, so that the outliers do not widen the scale."""
+def _score_scale(scores: Floats, weights: Floats) -> Standard:
+    """Return the scores' median and deviation. The highest are capped, so that the outliers do not widen the scale."""
     median, cap = np.quantile(scores, [0.5, 0.99], weights=weights, method="inverted_cdf").tolist()
     deviation = math.sqrt(np.average((np.minimum(scores, cap) - median) ** 2, weights=weights))
     return Standard(
@@ -120,12 +120,12 @@ def _fit_mixture(training: BaseTraining, encoding: Encoding, options: OutlierOpt
 
 
 def _output(name: str) -> exp.Column:
-    """The column of the scored sample that holds one of the model's outputs."""
+    """Return the column of the scored sample that holds one of the model's outputs."""
     return q.column(f"{HELPER_PREFIX}output_{name}")
 
 
-def _scored_sample(predictor: OutlierPredictor, training: BaseTraining, share: float) -> exp.Table:
-    """A work table with each row's inputs, its weight and the model's outputs."""
+def _score_sample(predictor: OutlierPredictor, training: BaseTraining, share: float) -> exp.Table:
+    """Score a sample into a work table, with each row's inputs, its weight and the model's outputs."""
     size = round(min(max(FLAGGED_IN_A_SAMPLE / share, MIN_SCORED), MAX_SCORED))
     rows, work = training.rows.sample(size, "cutoff"), training.engine.work
     inputs = [q.column(name) for name in dict.fromkeys(each.sql_name for each in predictor.inputs())]
@@ -140,9 +140,11 @@ def _set_findings(
 ) -> None:
     engine = training.engine
     scores, weights = engine.arrays(q.select([score, WEIGHT], table, order_by=[q.descending(score), WEIGHT]))
-    cutoff = _cutoff(scores, weights, share)
+    cutoff = _choose_cutoff(scores, weights, share)
     others = [
-        _cutoff(scores, weights, each) for each in OTHER_SHARES if each != share and each * len(scores) >= 1
+        _choose_cutoff(scores, weights, each)
+        for each in OTHER_SHARES
+        if each != share and each * len(scores) >= 1
     ]
     predictor.findings = Findings(cutoff, others, len(scores))
     if abs(cutoff.flagged_share - share) > max(share / 4, 1 / len(scores)):
@@ -162,8 +164,8 @@ def _set_findings(
     )
 
 
-def _cutoff(scores: Floats, weights: Floats, share: float) -> Cutoff:
-    """The cutoff that flags about a share of the weight, or less. The scores are in descending order.
+def _choose_cutoff(scores: Floats, weights: Floats, share: float) -> Cutoff:
+    """Choose the cutoff that flags about a share of the weight, or less. The scores are in descending order.
 
     It lies midway between two different scores. If too many rows tie for the highest, it lies above them all.
     """
