@@ -14,12 +14,12 @@ from indb.data.encoding import Encoding
 from indb.data.encoding_choice import learn_encoding
 from indb.data.training import BaseTraining
 from indb.learners.outliers.amounts import with_negative_amounts_far
-from indb.learners.outliers.forests import Blend, IsolationForest, Standard
+from indb.learners.outliers.forests import Blend, IsolationForest, ScoreScale
 from indb.learners.outliers.groups import find_groups
 from indb.learners.outliers.isolation import ForestShape, grow_forest
 from indb.learners.outliers.one_class import fit_one_class
 from indb.learners.outliers.options import OutlierOptions
-from indb.learners.outliers.predictor import Cutoff, Findings, MixtureDistance, OutlierPredictor
+from indb.learners.outliers.predictor import MixtureDistance, OutlierCutoff, OutlierFindings, OutlierPredictor
 from indb.methods.clustering.em import MixtureSettings, fit_mixture
 from indb.methods.clustering.sampling import encoded_sample, random_numbers
 from indb.model.scorer import ExtraColumns, scored
@@ -80,8 +80,8 @@ def _fit_blend(training: BaseTraining, encoding: Encoding, options: OutlierOptio
         forest=grow_forest(sample, encoding, features, rows, BLEND_FOREST, random),
         encoding=with_negative_amounts_far(encoding, training),
         groups=find_groups(sample, encoding, rows, options.odd_share, random),
-        isolation_standard=Standard(),
-        distance_standard=Standard(),
+        isolation_standard=ScoreScale(),
+        distance_standard=ScoreScale(),
     )
 
 
@@ -93,11 +93,11 @@ def _standardise(blend: Blend, training: BaseTraining, table: exp.Table) -> Expr
     return blend.blended(*parts)
 
 
-def _score_scale(scores: Floats, weights: Floats) -> Standard:
+def _score_scale(scores: Floats, weights: Floats) -> ScoreScale:
     """Return the scores' median and deviation. The highest are capped, so that the outliers do not widen the scale."""
     median, cap = np.quantile(scores, [0.5, 0.99], weights=weights, method="inverted_cdf").tolist()
     deviation = math.sqrt(np.average((np.minimum(scores, cap) - median) ** 2, weights=weights))
-    return Standard(
+    return ScoreScale(
         round_significant(median, 8), round_significant(max(deviation, MIN_RELATIVE_DEVIATION * median), 8)
     )
 
@@ -146,7 +146,7 @@ def _set_findings(
         for each in OTHER_SHARES
         if each != share and each * len(scores) >= 1
     ]
-    predictor.findings = Findings(cutoff, others, len(scores))
+    predictor.findings = OutlierFindings(cutoff, others, len(scores))
     if abs(cutoff.flagged_share - share) > max(share / 4, 1 / len(scores)):
         training.notes.append(
             f"Many rows have the same score, so {cutoff.flagged_share:.2%} of them are flagged, and not {share:.2%}."
@@ -164,7 +164,7 @@ def _set_findings(
     )
 
 
-def _choose_cutoff(scores: Floats, weights: Floats, share: float) -> Cutoff:
+def _choose_cutoff(scores: Floats, weights: Floats, share: float) -> OutlierCutoff:
     """Choose the cutoff that flags about a share of the weight, or less. The scores are in descending order.
 
     It lies midway between two different scores. If too many rows tie for the highest, it lies above them all.
@@ -173,7 +173,9 @@ def _choose_cutoff(scores: Floats, weights: Floats, share: float) -> Cutoff:
     shares = np.cumsum(weights)[gaps] / weights.sum()
     shares = shares[shares <= max(MAX_EXCESS * share, 1.001 / len(scores))]  # a small table may flag one row
     if not len(shares):
-        return Cutoff(share, float(scores[0] + 1e-6 * max(abs(scores[0]), 1)), 0, 0.0)
+        return OutlierCutoff(share, float(scores[0] + 1e-6 * max(abs(scores[0]), 1)), 0, 0.0)
     best = int(np.abs(shares - share).argmin())
     last = int(gaps[best])
-    return Cutoff(share, float(scores[last : last + 2].mean()), last + 1, round(float(shares[best]), 9))
+    return OutlierCutoff(
+        share, float(scores[last : last + 2].mean()), last + 1, round(float(shares[best]), 9)
+    )

@@ -44,7 +44,7 @@ class IsolationForest(OutlierPredictor, kw_only=True):
         ]
 
 
-class Standard(Struct):
+class ScoreScale(Struct):
     """The median and the deviation of a score among the training rows, which put it on a common scale."""
 
     median: float = 0.0
@@ -64,8 +64,8 @@ class Blend(OutlierPredictor, kw_only=True):
     forest: Forest
     encoding: Encoding
     groups: Groups
-    isolation_standard: Standard
-    distance_standard: Standard
+    isolation_standard: ScoreScale
+    distance_standard: ScoreScale
 
     def __post_init__(self) -> None:
         self.forest.check(self.features)

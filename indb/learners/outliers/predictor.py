@@ -36,7 +36,7 @@ class OutlierTask(Task):
         return {"prediction": q.gt(values[0], self.cutoff), "score": values[0]}, q.literal(0)
 
 
-class Cutoff(Struct):
+class OutlierCutoff(Struct):
     """The score above which rows are flagged, for one share of outliers."""
 
     share: float
@@ -48,11 +48,11 @@ class Cutoff(Struct):
     """The share of those rows' weight that it flags."""
 
 
-class Findings(Struct):
+class OutlierFindings(Struct):
     """The cutoffs and the reasons that scoring the training rows, or a sample of them, gave."""
 
-    cutoff: Cutoff = field(default_factory=lambda: Cutoff(0.0, 0.0, 0, 0.0))
-    others: list[Cutoff] = []
+    cutoff: OutlierCutoff = field(default_factory=lambda: OutlierCutoff(0.0, 0.0, 0, 0.0))
+    others: list[OutlierCutoff] = []
     """The cutoffs for other shares, for comparison."""
     scored_rows: int = 0
     first_reasons: dict[str, int] = {}
@@ -61,7 +61,7 @@ class Findings(Struct):
 
 class OutlierPredictor(BasePredictor, kw_only=True):
     target: None
-    findings: Findings = field(default_factory=Findings)
+    findings: OutlierFindings = field(default_factory=OutlierFindings)
 
     @property
     def task(self) -> Task:
@@ -98,7 +98,7 @@ class OutlierPredictor(BasePredictor, kw_only=True):
             sections.append(Section("Other cutoffs", [], ["share", "score above", "flagged rows"], rows))
         return sections
 
-    def _cutoffs(self) -> list[Cutoff]:
+    def _cutoffs(self) -> list[OutlierCutoff]:
         return sorted([self.findings.cutoff, *self.findings.others], key=lambda each: each.share)
 
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
