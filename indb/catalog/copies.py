@@ -130,4 +130,4 @@ def stored_dialect(engine: Engine, model: Model) -> Dialect:
 
 def stored_query(engine: Engine, model: Model, query: exp.Select, condition: Expr | None) -> exp.Select:
     """A query in `stored_dialect`, as a view may hold it. `condition` is the part of it that the user wrote."""
-    return engine.store.concealed(query, table(engine, "kernel", model.reference), condition)
+    return engine.store.conceal_constants(query, table(engine, "kernel", model.reference), condition)

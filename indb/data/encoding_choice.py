@@ -160,7 +160,7 @@ def _measured(rows: Rows, rough: Sequence[Number], raws: Sequence[Expr], scale: 
         shift = first / present
         # Rounding hides the last bits of a parallel sum, which differ from run to run.
         mean = number.centre + number.scale * round(shift, 11)
-        deviation = number.scale * _rounded(math.sqrt(max(second / present - shift * shift, 0)))
+        deviation = number.scale * round_significant(math.sqrt(max(second / present - shift * shift, 0)), 10)
         centre, unit = (mean, deviation) if scale != "none" else (0.0, 1.0)
         if scale == "minmax":
             low, high = islice(figures, 2)
@@ -168,17 +168,13 @@ def _measured(rows: Rows, rough: Sequence[Number], raws: Sequence[Expr], scale: 
         measured = structs.replace(number, centre=centre, scale=unit or 1.0, mean=mean, deviation=deviation)
         if not deviation:  # the values are too small to square, and the bend's unit would overflow a quotient
             measured.bend = None
-        measured.missing_share = _rounded(absent_weight / total)
+        measured.missing_share = round_significant(absent_weight / total, 10)
         if number.low_fence and number.high_fence:
             lowest_side, highest_side = islice(figures, 2)
             measured.low_fence = number.low_fence if lowest_side < 0 else None
             measured.high_fence = number.high_fence if highest_side > 0 else None
         numbers.append(measured)
     return numbers
-
-
-def _rounded(value: float) -> float:
-    return round_significant(value, 10)
 
 
 def _category(index: int, feature: Feature, rows: int) -> Category:

@@ -35,7 +35,7 @@ class BinGrid:
         """The largest number of edges in one cell."""
         return int(self.edge_count.max())
 
-    def place(self, number: Expr) -> Expr:
+    def position(self, number: Expr) -> Expr:
         """Return the number's position on the grid. Rounding it gives the cell, counted from 1."""
         offset = q.sub(number, self.centre)
         squeezed = q.div(offset, q.add(self.scale, q.call("abs", offset)))
@@ -43,7 +43,7 @@ class BinGrid:
 
     def cell(self, number: Expr) -> Expr:
         """Return the number's cell, on an engine whose casts round. NULL, NaN and infinity give cell 0."""
-        return q.coalesce(q.try_cast(self.place(number), "INTEGER"), 0)
+        return q.coalesce(q.try_cast(self.position(number), "INTEGER"), 0)
 
     def cells(self, name: str) -> dict[str, Array]:
         """Return this grid's columns for the table of cells: each cell's first bin code, and the edges inside it."""
@@ -51,9 +51,8 @@ class BinGrid:
         columns = {f"{name}_start": np.append(0, self.first_edge + 1).astype(code_type)}
         for step in range(self.crowding):
             inside = self.edges[np.minimum(self.first_edge + step, len(self.edges) - 1)]
-            columns[f"{name}_edge{step}"] = np.append(
-                np.nan, np.where(step < self.edge_count, inside, np.nan)
-            )
+            edges = np.where(step < self.edge_count, inside, np.nan)
+            columns[f"{name}_edge{step}"] = np.append(np.nan, edges)
         return columns
 
     def code(self, number: Expr, name: str) -> Expr:
@@ -84,11 +83,10 @@ def grid_for(edges: Floats) -> BinGrid | None:
         offsets = edges - centre
         for scale in np.quantile(np.abs(offsets), [0.5, 0.9, 0.1]):
             scale = max(float(scale), 1e-150)
-            places = offsets / (scale + np.abs(offsets)) * HALF_CELLS
-            first = np.searchsorted(places, cells - CELL_REACH)
-            grid = BinGrid(
-                float(centre), scale, edges, first, np.searchsorted(places, cells + CELL_REACH) - first
-            )
+            positions = offsets / (scale + np.abs(offsets)) * HALF_CELLS
+            first = np.searchsorted(positions, cells - CELL_REACH)
+            counts = np.searchsorted(positions, cells + CELL_REACH) - first
+            grid = BinGrid(float(centre), scale, edges, first, counts)
             if grid.crowding == 1:
                 return grid
             if best is None or grid.crowding < best.crowding:

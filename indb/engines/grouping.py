@@ -44,7 +44,9 @@ class GroupByEach:
             for column, offset in zip(self.columns, offsets, strict=True)
         ]
 
-    def _measured(self, cell: Expr, rows: q.Source, groups: Sequence[Expr], where: Expr | None) -> exp.Select:
+    def _aggregate(
+        self, cell: Expr, rows: q.Source, groups: Sequence[Expr], where: Expr | None
+    ) -> exp.Select:
         figures = (q.named(measure, f"measure{index}") for index, measure in enumerate(self.measures))
         return q.select([q.named(cell, "cell"), *figures], rows, where=where, group_by=groups)
 
@@ -59,7 +61,7 @@ class GroupByEach:
 
         def branch(column: CodedColumn, cell: Expr) -> exp.Select:
             where = (self.where or column.condition) and q.all_of([self.where, column.condition])
-            return self._measured(cell, self.table, [q.column(column.name), self.key], where)
+            return self._aggregate(cell, self.table, [q.column(column.name), self.key], where)
 
         return q.union_all([branch(*each) for each in self._cells(self.key)])
 
@@ -73,7 +75,7 @@ class GroupByEach:
     def by_exploding(self, lists: Lists, hint: exp.Hint) -> exp.Query:
         """Write one GROUP BY over a row for each row and column, for Spark. The hint applies to `keyed_rows`."""
         *offsets, width = accumulate((column.codes for column in self.columns), initial=0)
-        start, index, code, cell = map(q.column, ("start", "place", "code", "cell"))
+        start, index, code, cell = map(q.column, ("start", "index", "code", "cell"))
         exploded = q.call("posexplode", lists.of(self._codes()))
         spread = exp.Aliases(this=exploded, expressions=[q.name(index.name), q.name(code.name)])
         inputs = _read_by(self.measures)
@@ -81,12 +83,12 @@ class GroupByEach:
         long = q.select([q.named(GROUP, start.name), spread, *inputs], keyed)
         number = q.add(q.add(start, q.call("get", lists.constant(offsets), index)), code)
         cells = q.select([q.named(number, cell.name), *inputs], long, where=q.not_null(code))
-        return self._measured(cell, cells, [cell], None)
+        return self._aggregate(cell, cells, [cell], None)
 
     def by_crossing(self, lists: Lists) -> exp.Query:
         """Write one GROUP BY like `by_exploding`, but repeat the rows by a cross join, which copies nothing on DuckDB."""
         *offsets, width = accumulate((column.codes for column in self.columns), initial=0)
-        start, codes, index, offset, cell = map(q.column, ("start", "codes", "place", "offset", "cell"))
+        start, codes, index, offset, cell = map(q.column, ("start", "codes", "index", "offset", "cell"))
         listed = self._codes()
         inputs = _read_by(self.measures)
         own = {start.name: q.mul(q.cast(self.key, "BIGINT"), width), codes.name: lists.of(listed)}
@@ -96,15 +98,16 @@ class GroupByEach:
             for column, numbers in ((index, list(range(1, len(listed) + 1))), (offset, offsets))
         )
         number = q.add(q.add(start, offset), lists.element(codes, index))
-        long = q.select([q.named(number, cell.name), *inputs], rows, joins=[q.join(indexes, "places")])
+        long = q.select([q.named(number, cell.name), *inputs], rows, joins=[q.join(indexes, "indexes")])
         is_partial = any(each.condition is not None for each in self.columns)
-        return self._measured(cell, long, [cell], q.not_null(cell) if is_partial else None)
+        return self._aggregate(cell, long, [cell], q.not_null(cell) if is_partial else None)
 
-    def by_sets(self, most: int) -> exp.Query:
+    def by_sets(self, max_columns: int) -> exp.Query:
         """Write a union of scans, each with GROUPING SETS for up to `max_columns` columns that share a condition."""
         scans: list[list[tuple[CodedColumn, Expr]]] = []
         for column, cell in self._cells(GROUP):
-            if not scans or len(scans[-1]) == most or scans[-1][0][0].condition is not column.condition:
+            has_room = bool(scans) and len(scans[-1]) < max_columns
+            if not has_room or scans[-1][0][0].condition is not column.condition:
                 scans.append([])
             scans[-1].append((column, cell))
 
@@ -112,6 +115,6 @@ class GroupByEach:
             sets = [exp.Tuple(expressions=[GROUP, q.column(column.name)]) for column in own]
             rows = replace(self, columns=own, where=q.all_of([self.where, own[0].condition])).keyed_rows()
             # Outside its own set a column is NULL, and so is its cell.
-            return self._measured(q.coalesce(*cells), rows, [exp.GroupingSets(expressions=sets)], None)
+            return self._aggregate(q.coalesce(*cells), rows, [exp.GroupingSets(expressions=sets)], None)
 
         return q.union_all([scan(*zip(*each, strict=True)) for each in scans])

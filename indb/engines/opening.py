@@ -65,7 +65,9 @@ class Connector:
             )
         address = self._address()
         is_named = isinstance(address, str | os.PathLike)
-        engine = self._at(os.fspath(address), create) if is_named else self._on(address)
+        engine = (
+            self._open_address(os.fspath(address), create) if is_named else self._wrap_connection(address)
+        )
         engine.catalog_schema, engine.threads = schema, self.threads
         return engine
 
@@ -77,15 +79,14 @@ class Connector:
         address = self._address()
         return isinstance(address, str) and bool(_POSTGRES.match(_SQLALCHEMY.sub(r"\1", address)))
 
-    def _at(self, address: str, create: bool) -> Engine:
+    def _open_address(self, address: str, create: bool) -> Engine:
         address = _SQLALCHEMY.sub(r"\1", address)
         if _POSTGRES.match(address):
             with driver("postgres", "PostgreSQL"):
                 from indb.engines.postgres.engine import PostgresEngine
                 from indb.engines.postgres.session import open_connection
-            return PostgresEngine(
-                open_connection(address), self.observer, True, self.threads, self.memory_limit
-            )
+            server = open_connection(address)
+            return PostgresEngine(server, self.observer, True, self.threads, self.memory_limit)
         if address.startswith("sc://"):
             self._refuse_limits("a Spark cluster", "Set them where the cluster is started.")
             with driver("spark", "Spark"):
@@ -105,17 +106,11 @@ class Connector:
                 "For a local file of that name, put ./ before it.",
             )
         is_new = address != IN_MEMORY and not Path(address).exists()
-        connection = open_file(
-            address,
-            create=create,
-            read_only=self.read_only,
-            threads=self.threads,
-            memory_limit=self.memory_limit,
-        )
+        connection = open_file(address, create, self.read_only, self.threads, self.memory_limit)
         self.created = Path(address) if is_new else None
         return DuckDBEngine(connection, self.observer, owned=True)
 
-    def _on(self, connection: Any) -> Engine:
+    def _wrap_connection(self, connection: Any) -> Engine:
         self._refuse_limits("an open connection", "Set them on the connection.")
         # dbt wraps the connection, and passes its methods on.
         for each in (connection, getattr(getattr(connection, "register", None), "__self__", None)):
@@ -136,6 +131,6 @@ class Connector:
             "Pass a path, a URL, a DuckDB or psycopg 3 connection, or a SparkSession.",
         )
 
-    def _refuse_limits(self, index: str, remedy: str) -> None:
+    def _refuse_limits(self, what: str, remedy: str) -> None:
         if self.threads is not None or self.memory_limit is not None:
-            raise UsageError(f"indb does not change the limits of {index}.", remedy)
+            raise UsageError(f"indb does not change the limits of {what}.", remedy)

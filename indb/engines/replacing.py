@@ -12,14 +12,14 @@ from indb.engines.relation import Relation, parts_of, table_of
 from indb.engines.tables import Tables
 from indb.sqlgen import expr as q
 
-PASSING = "indb_passing_"
+SWAP_PREFIX = "indb_passing_"
 """The prefix of a table's name during a swap. Spark would hide a folder whose name began with an underscore."""
 ELSEWHERE = "Write to another name."
 
 
-def beside(table: exp.Table) -> exp.Table:
+def unused_name_beside(table: exp.Table) -> exp.Table:
     """Return an unused name in the same schema as the table."""
-    return table_of([*parts_of(table)[:-1], f"{PASSING}{secrets.token_hex(6)}"])
+    return table_of([*parts_of(table)[:-1], f"{SWAP_PREFIX}{secrets.token_hex(6)}"])
 
 
 class SwappedTables(Tables):
@@ -45,10 +45,10 @@ class SwappedTables(Tables):
 
     def _swap(self, existing: Relation, successor: exp.Table, kind: str) -> None:
         """Give the successor the table's name. A failure is undone by hand, as indb may have no transaction of its own."""
-        table, old_kind, aside = existing.table, existing.form.upper(), beside(existing.table)
+        table, old_kind, aside = existing.table, existing.form.upper(), unused_name_beside(existing.table)
         columns = self._session.columns(successor)
         readers = [] if columns == existing.columns else self.views_on(table)
-        working = [view for view in readers if not self._fault_of(view)]
+        working = [view for view in readers if not self._read_error(view)]
         self._copy_comments(existing, successor, kind)
         self._session.before_change()
         with ExitStack() as undo:
@@ -56,12 +56,12 @@ class SwappedTables(Tables):
             undo.callback(self.rename, aside, table.name, old_kind)
             self.rename(successor, table.name, kind)
             undo.callback(self.rename, table, successor.name, kind)
-            if kind == "VIEW" and self._fault_of(table):
+            if kind == "VIEW" and self._read_error(table):
                 raise DataError(
                     f"The new view would read itself, because its source reads {existing.label}.", ELSEWHERE
                 )
             for view in working:
-                if fault := self._fault_of(view):
+                if fault := self._read_error(view):
                     raise DataError(
                         f"The view {view.name} reads {existing.label}, and would stop working. {fault}",
                         f"{ELSEWHERE} Or change that view first.",
@@ -72,7 +72,7 @@ class SwappedTables(Tables):
     @contextmanager
     def _staged(self, table: exp.Table, query: exp.Query, kind: str = "TABLE") -> Iterator[exp.Table]:
         """Store the query under a temporary name in the table's schema. It is dropped at the end unless it was renamed."""
-        successor = beside(table)
+        successor = unused_name_beside(table)
         try:
             self.create(successor, query, kind)
             yield successor
@@ -96,7 +96,7 @@ class SwappedTables(Tables):
         if existing.comment:
             self.comment(successor, existing.comment, kind)
 
-    def _fault_of(self, view: exp.Table) -> str:
+    def _read_error(self, view: exp.Table) -> str:
         """Return why a view cannot be read, or an empty string if it can."""
         try:
             self._session.columns(view)

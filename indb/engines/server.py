@@ -26,7 +26,7 @@ def sql_type(values: Array) -> str:
     return "BOOLEAN" if values.dtype.kind == "b" else "DOUBLE"
 
 
-def updated(
+def updated_rows(
     table: exp.Table, columns: Sequence[Column], values: Mapping[str, Expr], using: JoinedTable | None
 ) -> exp.Select:
     """Select the rows as `WorkTables.update` should leave them. On a server, rewriting a table is quicker than UPDATE."""
@@ -69,7 +69,7 @@ class ServerFiles(Files):
             yield Path(folder) / "rows"
 
     @contextmanager
-    def _written(self, table: exp.Table, value: Callable[[Column], Expr], options: str) -> Iterator[Path]:
+    def _write_file(self, table: exp.Table, value: Callable[[Column], Expr], options: str) -> Iterator[Path]:
         """Write a local table's rows to a temporary file, by COPY with these options."""
         local = self.local
         query = local.dialect.render(q.select(map(value, local.columns(table)), table))

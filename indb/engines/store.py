@@ -17,7 +17,7 @@ from indb.sqlgen.kinds import Column
 Scoring = Callable[[q.Source], tuple[exp.Select, Sequence[exp.Alias]]]
 """Takes a source. Returns a query of its columns and then the helper columns, and the outputs computed from those."""
 Definitions = Mapping[str, Sequence[exp.ColumnDef]]
-Rows = Sequence[Sequence[object]]
+RowValues = Sequence[Sequence[object]]
 
 READERS_TABLE = "readers"
 """The table in which an engine with roles lists who may see the rows of each version and each run."""
@@ -66,7 +66,7 @@ class Store(ABC):
         """Return the full name of an object in the catalog's schema."""
 
     @abstractmethod
-    def insert(self, table: exp.Table, rows: Rows) -> None:
+    def insert(self, table: exp.Table, rows: RowValues) -> None:
         """Add many rows of plain Python values, in the table's column order."""
 
     @abstractmethod
@@ -84,8 +84,8 @@ class Store(ABC):
             self._tables.create_empty(self.table(name), columns)
 
     def _create_schema(self) -> None:
-        index = self.table("t")
-        schema = exp.Table(db=index.args["db"], catalog=index.args.get("catalog"))
+        any_table = self.table("t")
+        schema = exp.Table(db=any_table.args["db"], catalog=any_table.args.get("catalog"))
         self._session.rows(exp.Create(this=schema, kind="SCHEMA", exists=True))
 
     def transaction(self) -> AbstractContextManager[None]:
@@ -103,7 +103,7 @@ class Store(ABC):
     def delete_version(self, table: exp.Table, name_column: str, name: str, version: int) -> None:
         self._delete(table, is_version(name_column, name, version))
 
-    def overwrite(self, table: exp.Table, rows: Rows, where: Expr | None) -> None:
+    def overwrite(self, table: exp.Table, rows: RowValues, where: Expr | None) -> None:
         """Replace the rows of one version, or all rows if `where` is None."""
         self._delete(table, where)
         self.insert(table, rows)
@@ -164,7 +164,9 @@ class Store(ABC):
         """Let `conceal_constants` use a table of vectors that an earlier release made."""
         return
 
-    def concealed(self, query: exp.Select, vectors: exp.Table, kept: Expr | None = None) -> exp.Select:
+    def conceal_constants(
+        self, query: exp.Select, vectors: exp.Table, kept: Expr | None = None
+    ) -> exp.Select:
         """Rewrite a query so that its stored text shows no constant of a restricted model. `kept` is left as it is."""
         return query
 

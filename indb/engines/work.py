@@ -151,10 +151,10 @@ class WorkTables(ABC):
         Returns arrays of shape (groups,): the cell, then each measure. With all the columns' codes numbered end to end, a
         cell is key * (total number of codes) + (the code's number).
         """
-        return self._grouped(GroupByEach(table, columns, key, measures, where), rows)
+        return self._run_grouping(GroupByEach(table, columns, key, measures, where), rows)
 
     @abstractmethod
-    def _grouped(self, grouping: GroupByEach, rows: int) -> list[Array]: ...
+    def _run_grouping(self, grouping: GroupByEach, rows: int) -> list[Array]: ...
 
     def stacked(self, source: q.Source, values: Sequence[Expr]) -> exp.Select:
         """Unpivot these values into a query of `column_index`, from 0, and `value`.
@@ -172,19 +172,12 @@ class WorkTables(ABC):
         """Count each non-NULL value of these expressions of one type, as a query of COLUMN_INDEX, `value` and COUNT."""
         value, count = q.column("value"), q.named(q.count(), COUNT.name)
         if self._counts_faster_stacked(source):
-            keys = [COLUMN_INDEX, value]
-            return q.select(
-                [*keys, count], self.stacked(source, values), where=q.not_null(value), group_by=keys
-            )
-        rows = (q.select([q.named(each, value.name)], source) for each in values)
-        return q.union_all(
-            [
-                q.select(
-                    [q.named(index, "column_index"), value, count],
-                    each,
-                    where=q.not_null(value),
-                    group_by=[value],
-                )
-                for index, each in enumerate(rows)
-            ]
-        )
+            keys, rows = [COLUMN_INDEX, value], self.stacked(source, values)
+            return q.select([*keys, count], rows, where=q.not_null(value), group_by=keys)
+
+        def branch(index: int, expression: Expr) -> exp.Select:
+            rows = q.select([q.named(expression, value.name)], source)
+            columns = [q.named(index, COLUMN_INDEX.name), value, count]
+            return q.select(columns, rows, where=q.not_null(value), group_by=[value])
+
+        return q.union_all([branch(*each) for each in enumerate(values)])

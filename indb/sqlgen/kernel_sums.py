@@ -60,8 +60,7 @@ class KernelSums:
         """Return a subquery that sums the terms over a source with the alias "vectors" and the names of `columns`."""
         total = q.sum_of(self.term([q.column(name, "vectors") for name in self.columns()]))
         query = q.select([q.coalesce(total, 0.0)], where=where)
-        query.set("from_", exp.From(this=vectors))
-        return exp.Subquery(this=query)
+        return exp.Subquery(this=q.revised(query, from_=exp.From(this=vectors)))
 
 
 def summed_in_subqueries(sums: KernelSums) -> list[Expr]:

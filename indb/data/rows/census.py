@@ -142,14 +142,14 @@ class Sample:
         return replace(cls.of(chosen, [column, *columns], target), value_share=share)
 
     def censuses(self, columns: Sequence[Column]) -> list[Census]:
-        found = self._counted([each for each in columns if each.kind != "text"], as_text=False)
+        found = self._take_censuses([each for each in columns if each.kind != "text"], as_text=False)
         # A double cannot tell the largest integers apart.
         inexact = [each.column for each in found.values() if each.is_whole and each.high >= MAX_EXACT_INTEGER]
         texts = [each for each in columns if each.kind == "text" or (each in inexact and each.kind != "real")]
-        found |= self._counted(texts, as_text=True)
+        found |= self._take_censuses(texts, as_text=True)
         return [found.get(each) or Census(each, self.rows.count) for each in columns]
 
-    def _counted(self, columns: Sequence[Column], as_text: bool) -> dict[Column, Census]:
+    def _take_censuses(self, columns: Sequence[Column], as_text: bool) -> dict[Column, Census]:
         rows, dialect, found = self.rows, self.rows.dialect, {}
         ranks, squares = q.column("ranks"), q.column("squares")
         size = q.cast(SIZE, "DOUBLE")
@@ -201,15 +201,10 @@ class Sample:
         are_fixed = (q.when(q.eq(q.min_of(each), q.max_of(each)), 1.0, 0.0) for each in hashes)
         named = [q.named(value, flag.name) for value, flag in zip(are_fixed, flags, strict=True)]
         value = q.column(column.name)
-        groups = q.select(
-            [q.named(q.count(), SIZE.name), *named],
-            self.rows.table,
-            where=q.not_null(value),
-            group_by=[value],
-        )
-        [shares] = self.rows.engine.rows(
-            q.select([q.call("AVG", each) for each in flags], groups, where=q.gt(SIZE, 1))
-        )
+        columns = [q.named(q.count(), SIZE.name), *named]
+        groups = q.select(columns, self.rows.table, where=q.not_null(value), group_by=[value])
+        means = q.select([q.call("AVG", each) for each in flags], groups, where=q.gt(SIZE, 1))
+        [shares] = self.rows.engine.rows(means)
         return [each for each, share in zip(others, shares, strict=True) if (share or 0) >= 0.95]
 
     def is_panel(self, census: Census, periods: Sequence[Column]) -> bool:
@@ -259,10 +254,5 @@ class Sample:
 def _number_figures() -> list[Expr]:
     # Only whole numbers of an identifier's size are summed, so that nothing overflows.
     whole = q.when(q.all_of([q.eq(VALUE, q.floor(VALUE)), q.between(VALUE, -1e30, 1e30)]), VALUE)
-    return [
-        q.min_of(whole),
-        q.max_of(whole),
-        q.call("AVG", whole),
-        q.call("STDDEV_POP", whole),
-        q.count(whole),
-    ]
+    moments = [q.call("AVG", whole), q.call("STDDEV_POP", whole)]
+    return [q.min_of(whole), q.max_of(whole), *moments, q.count(whole)]

@@ -69,9 +69,8 @@ class Evidence:
 
     @cached_property
     def is_panel(self) -> bool:
-        return self.sample.is_panel(
-            self.census, [each for each in self.periods if each != self.census.column]
-        )
+        others = [each for each in self.periods if each != self.census.column]
+        return self.sample.is_panel(self.census, others)
 
     @cached_property
     def trend(self) -> tuple[bool, float]:
@@ -149,8 +148,8 @@ def marks_entities(evidence: Evidence) -> bool:
 def _has_small_alike_groups(evidence: Evidence) -> bool:
     """Whether the column forms many small groups of rows, whose targets are far more alike than chance would give."""
     census = evidence.census
-    least = MIN_TEXT_CORRELATION if evidence.is_text else MIN_NUMBER_CORRELATION
-    if census.values < MIN_ENTITIES or not census.affects_target or census.intraclass_correlation < least:
+    minimum = MIN_TEXT_CORRELATION if evidence.is_text else MIN_NUMBER_CORRELATION
+    if census.values < MIN_ENTITIES or not census.affects_target or census.intraclass_correlation < minimum:
         return False
     sampled_share = census.sampled_rows / census.value_share / evidence.table.count
     return census.repeats / census.values <= MAX_ROWS_PER_ENTITY * sampled_share

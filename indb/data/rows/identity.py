@@ -52,7 +52,7 @@ def content_hash(rows: Rows, columns: Sequence[Column]) -> Expr:
 
 def hash_values(rows: Rows, values: Sequence[Expr]) -> Expr:
     if len(values) > MAX_FIELDS:
-        values = [hash_values(rows, values[at : at + MAX_FIELDS]) for at in range(0, len(values), MAX_FIELDS)]
+        values = [hash_values(rows, values[i : i + MAX_FIELDS]) for i in range(0, len(values), MAX_FIELDS)]
     whole = exp.Tuple(expressions=list(values)) if len(values) > 1 else next(iter(values), q.literal(0))
     return rows.engine.dialect.uniform(whole, 0)
 
@@ -65,26 +65,21 @@ def distinct_share(rows: Rows, columns: Sequence[Column]) -> float:
     return float(distinct / (part * rows.count))
 
 
-def _tell_apart(rows: Rows, columns: Sequence[Column]) -> bool:
+def _are_all_distinct(rows: Rows, columns: Sequence[Column]) -> bool:
     """Whether the rows all differ in these columns. In a large table, a few pairs of equal rows may pass."""
     if rows.count <= COUNTED_VALUES:
         return distinct_share(rows, columns) >= 1
     # A sample of the hashes shows how many rows repeat. It could miss one value that many rows share, such as that of
     # applicants without a history, but such a value overfills its hash bucket.
     value, part = q.column("content"), COUNTED_VALUES / rows.count
-    size, counted, distinct = map(q.column, ("size", "counted", "distinct"))
-    hashed, in_part = (
-        rows.select([q.named(content_hash(rows, columns), value.name)]),
-        q.when(q.lt(value, part), value),
-    )
-    figures = map(
-        q.named, (q.count(), q.count(in_part), q.count_distinct(in_part)), ("size", "counted", "distinct")
-    )
+    hashed = rows.select([q.named(content_hash(rows, columns), value.name)])
+    sampled = q.when(q.lt(value, part), value)
+    counts = {"size": q.count(), "counted": q.count(sampled), "distinct": q.count_distinct(sampled)}
+    size, counted, distinct = map(q.column, counts)
     bucket = q.cast(q.floor(q.mul(value, float(HASH_BUCKETS))), "INTEGER")
-    buckets = q.select(figures, hashed, group_by=[bucket])
-    [(fullest, seen, different)] = rows.engine.rows(
-        q.select([q.max_of(size), q.sum_of(counted), q.sum_of(distinct)], buckets)
-    )
+    buckets = q.select(map(q.named, counts.values(), counts), hashed, group_by=[bucket])
+    totals = q.select([q.max_of(size), q.sum_of(counted), q.sum_of(distinct)], buckets)
+    [(fullest, seen, different)] = rows.engine.rows(totals)
     mean = rows.count / HASH_BUCKETS
     return bool(different >= 0.99 * float(seen) and fullest <= mean + 7 * math.sqrt(mean) + 10)
 
@@ -102,7 +97,7 @@ def identify_rows(
     varied = most_varied([each for each in _in_order(relation, held) if each != ranked], MAX_COLUMNS)
     choices = [(each,) for each in [key, *possible_keys(relation)] if each and each in held]
     for columns in dict.fromkeys([*choices, tuple(varied[:LEADING_COLUMNS]), tuple(varied)]):
-        if _tell_apart(rows, columns):
+        if _are_all_distinct(rows, columns):
             return rows.identified_by(content_hash(rows, columns), columns)
     return number_equal_rows(rows, relation, held, ranked)
 

@@ -38,7 +38,7 @@ def open_rows(
         raise DataError(f"No row of {relation.label} meets the --where condition.", "Loosen it.")
     unknown = exp.Null()
     rows = Rows(engine, table, unknown, unknown, size, size)
-    rows = _expanded(rows, columns, count) if count else rows
+    rows = _repeat_by_count(rows, columns, count) if count else rows
     engine.work.expect_size(rows.count * len(columns))
     return rows
 
@@ -73,7 +73,7 @@ def _readable(engine: Engine, relation: Relation, columns: list[Column]) -> list
     return columns
 
 
-def _expanded(rows: Rows, columns: Sequence[Column], count: Column) -> Rows:
+def _repeat_by_count(rows: Rows, columns: Sequence[Column], count: Column) -> Rows:
     times = _checked_number(rows, count, "count")
     fraction = q.max_of(q.when(q.ne(times, q.floor(times)), times))
     [(total, fractional)] = rows.engine.rows(rows.select([q.sum_of(times), fraction]))

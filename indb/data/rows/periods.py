@@ -22,11 +22,11 @@ class Periods(Struct):
     """The first and last time of the test rows, as `training` is of the training rows."""
 
     def __str__(self) -> str:
-        tested = f", and tested on {_words(self.test)}" if self.test else ""
-        return f"By {self.column}, it was trained on {_words(self.training)}{tested}."
+        tested = f", and tested on {_span_text(self.test)}" if self.test else ""
+        return f"By {self.column}, it was trained on {_span_text(self.training)}{tested}."
 
 
-def _words(span: tuple[str, str]) -> str:
+def _span_text(span: tuple[str, str]) -> str:
     return " to ".join(dict.fromkeys(span))
 
 
@@ -40,7 +40,7 @@ def periods(time: Column, training: Rows, test: Rows | None) -> Periods:
     return Periods(time.name, _span(time, training), _span(time, test) if test else None)
 
 
-def _start(time: Column, text: str) -> float:
+def _parse_time(time: Column, text: str) -> float:
     with suppress(ValueError):
         if time.kind not in NUMERIC:
             moment = datetime.fromisoformat(f"1970-01-01 {text}" if time.kind == "time" else text)
@@ -56,12 +56,12 @@ def _start(time: Column, text: str) -> float:
 def divided_at(rows: Rows, time: Column, text: str) -> Division:
     """Split the rows at the time given to --test-from. The rows from that time on are for testing."""
     check_splittable(rows)
-    division = split_at_time(rows, _start(time, text))
+    division = split_at_time(rows, _parse_time(time, text))
     if not division.training.count or not division.test.count:
         side = "test" if division.training.count else "train"
         raise DataError(
             f"--test-from {text} leaves no rows to {side} on.",
-            f"Choose a time within {_words(_span(time, rows))}.",
+            f"Choose a time within {_span_text(_span(time, rows))}.",
         )
     return division
 
@@ -71,7 +71,7 @@ def are_after_training(known: Periods, time: Column, rows: Rows) -> bool:
     if time.kind not in NUMERIC + TEMPORAL:
         return False
     try:
-        last = _start(time, known.training[1])
+        last = _parse_time(time, known.training[1])
     except UsageError:  # the column has another type by now
         return False
     is_early = q.le(finite_value(rows.dialect, time.name, time.kind), last)

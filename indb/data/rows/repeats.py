@@ -16,10 +16,10 @@ SAMPLE_ROWS = 20_000
 MAX_PARTS = 32
 """A wider table's columns are judged in this many groups."""
 MIN_SHARE_OF_COPIES = 0.02
-MIN_KINDS = 30
+MIN_DISTINCT_ROWS = 30
 """The distinct rows needed to judge. A row that makes up over 1/30 of the table is a common case, not a copy."""
 MAX_COPIES = 50
-MAX_COMMON_KINDS = 1_000
+MAX_COMMON_CASES = 1_000
 """A row with more than MAX_COPIES copies is a common case too, provided there are at most this many such rows."""
 MAX_DISAGREEMENT = 0.1
 """True copies differ in their target at most this fraction as often as two random rows do."""
@@ -43,20 +43,22 @@ def with_copies_together(rows: Rows, features: Sequence[Column], target: Column 
     A unit is the rows with equal inputs, whatever their target. Cases that merely look alike, such as applicants
     without a history, differ in their target as often as any others, and stay apart.
     """
-    if not features or rows.count < 2 * MIN_KINDS or _are_all_different(rows, features):
+    if not features or rows.count < 2 * MIN_DISTINCT_ROWS or _are_all_different(rows, features):
         return rows
     targets = [target] if target else []
     if distinct_share(rows, [*features, *targets]) > 1 - MIN_SHARE_OF_COPIES:
         return rows
 
     kind = content_hash(rows, features)
-    is_common = q.gt(SIZE, min(rows.count / MIN_KINDS, max(MAX_COPIES, rows.count / MAX_COMMON_KINDS)))
+    is_common = q.gt(
+        SIZE, min(rows.count / MIN_DISTINCT_ROWS, max(MAX_COPIES, rows.count / MAX_COMMON_CASES))
+    )
     common = [value for (value,) in rows.engine.rows(q.select([VALUE], rows.tallies(kind), where=is_common))]
     is_rare = q.negated(q.one_of(kind, common)) if common else None
     # Sampling by the hash of the content keeps all copies of each sampled row.
     part = min(1.0, SAMPLE_ROWS / rows.count)
-    groups = [*(features[at::MAX_PARTS] for at in range(min(len(features), MAX_PARTS))), targets]
-    parts: list[Expr] = [q.column(f"part{at}") for at in range(len(groups))]
+    groups = [*(features[i::MAX_PARTS] for i in range(min(len(features), MAX_PARTS))), targets]
+    parts: list[Expr] = [q.column(f"part{i}") for i in range(len(groups))]
     hashed = [
         q.named(content_hash(rows, group), each.name) for group, each in zip(groups, parts, strict=True)
     ]
@@ -65,7 +67,7 @@ def with_copies_together(rows: Rows, features: Sequence[Column], target: Column 
         q.select([q.count(), q.count_distinct(hash_values(rows, parts))], sample)
     )
     repeats = size - kinds
-    if kinds < MIN_KINDS or repeats < MIN_SHARE_OF_COPIES * part * rows.count:
+    if kinds < MIN_DISTINCT_ROWS or repeats < MIN_SHARE_OF_COPIES * part * rows.count:
         return rows
     if _would_repeat_anyway(rows, sample, parts, part, target is not None):
         return rows
@@ -82,17 +84,17 @@ def with_copies_counted(rows: Rows, features: Sequence[Column]) -> Rows:
     Among a few flags or levels, a copy cannot be told from a row that is equal by chance. But chance does not make
     the count of every different row a multiple of one number, as a table that was loaded twice does.
     """
-    if not features or rows.count < 2 * MIN_KINDS or _are_all_different(rows, features):
+    if not features or rows.count < 2 * MIN_DISTINCT_ROWS or _are_all_different(rows, features):
         return rows
     if (together := with_copies_together(rows, features, None)).is_grouped:
         return together
     by_size = q.select([SIZE, q.count()], rows.tallies(content_hash(rows, features)), group_by=[SIZE])
     kinds = dict(rows.engine.rows(by_size))
-    return replace(rows, copies=math.gcd(*kinds)) if sum(kinds.values()) >= MIN_KINDS else rows
+    return replace(rows, copies=math.gcd(*kinds)) if sum(kinds.values()) >= MIN_DISTINCT_ROWS else rows
 
 
-def _each(rows: Rows, sources: Sequence[q.Source], figure: Expr) -> list[float]:
-    queries = [q.select([q.named(index, "place"), figure], each) for index, each in enumerate(sources)]
+def _aggregate_each(rows: Rows, sources: Sequence[q.Source], figure: Expr) -> list[float]:
+    queries = [q.select([q.named(index, "index"), figure], each) for index, each in enumerate(sources)]
     return [value for _, value in sorted(rows.engine.rows(q.union_all(queries)))]
 
 
@@ -110,7 +112,7 @@ def _would_repeat_anyway(
         tallies(sample, value, 1.0)
         for value in [hash_values(rows, parts), hash_values(rows, parts[:-1]), *parts]
     ]
-    whole, by_inputs, *by_column, by_target = _each(rows, sizes, chance_of_agreeing)
+    whole, by_inputs, *by_column, by_target = _aggregate_each(rows, sizes, chance_of_agreeing)
     if not has_target and min(by_column) > MAX_CHANCE_OF_AGREEING:
         return True  # popular baskets repeat far more often than independent flags would
     if has_target and by_inputs - whole > MAX_DISAGREEMENT * by_inputs * (1 - by_target):
@@ -124,9 +126,9 @@ def _near_repeats(rows: Rows, sample: q.Source, parts: list[Expr]) -> float:
 
     Correlated columns produce many such rows, and copying produces none.
     """
-    all_but_one = [parts[:at] + parts[at + 1 :] for at in range(len(parts))]
+    all_but_one = [parts[:i] + parts[i + 1 :] for i in range(len(parts))]
     sizes = [tallies(sample, hash_values(rows, each)) for each in [parts, *all_but_one]]
-    kinds, *fewer = _each(rows, sizes, q.count())
+    kinds, *fewer = _aggregate_each(rows, sizes, q.count())
     return max((kinds - median_high(fewer)) * len(parts), (kinds - fewer[-1]) * BEYOND_CHANCE)
 
 

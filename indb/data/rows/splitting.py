@@ -44,7 +44,7 @@ def with_group_and_time(rows: Rows, group: Column | None, time: Column | None) -
         return q.coalesce(named, q.concat(q.literal("row "), q.cast(row_id, "VARCHAR")))
 
     if rows.time is not None:
-        row_id, last = q.column(f"{HELPER_PREFIX}place"), q.column(f"{HELPER_PREFIX}last")
+        row_id, last = q.column(f"{HELPER_PREFIX}timed_row_id"), q.column(f"{HELPER_PREFIX}last")
         latest = q.over(q.max_of(rows.time), [unit(rows.row_id)])
         added = [q.named(rows.row_id, row_id.name), q.named(latest, last.name)]
         table = rows.engine.work.create(rows.select([q.star(), *added]))
@@ -109,7 +109,7 @@ def folds(rows: Rows, strata: Target | None, count: int, purpose: str) -> list[D
     if rows.time is None:
         divisions = list(_each_value(rows, part_number(rows, strata, [1 / count] * count, purpose)))
     else:
-        cuts = sorted(set(_time_cuts(rows, [at / (count + 1) for at in range(1, count + 1)])))
+        cuts = sorted(set(_time_cuts(rows, [i / (count + 1) for i in range(1, count + 1)])))
         divisions = [
             split_at_time(rows, start, end) for start, end in zip(cuts, [*cuts[1:], None], strict=True)
         ]
@@ -129,12 +129,12 @@ def _each_value(rows: Rows, part: Expr) -> Iterator[Division]:
         yield Division(rows.where(q.ne(part, value), rows.count - size), rows.where(q.eq(part, value), size))
 
 
-def poisson_bounds(mean: float, most: int) -> list[float]:
+def poisson_bounds(mean: float, max_count: int) -> list[float]:
     """Return the cumulative Poisson probabilities that turn a uniform draw into a row's count in a bootstrap sample.
 
     The count is the number of bounds that the draw reaches. Unlike an exact bootstrap, it needs no pass over other rows.
     """
-    return list(accumulate(math.exp(-mean) * mean**times / math.factorial(times) for times in range(most)))
+    return list(accumulate(math.exp(-mean) * mean**k / math.factorial(k) for k in range(max_count)))
 
 
 def times_drawn(draw: Expr, bounds: Sequence[float]) -> Expr:

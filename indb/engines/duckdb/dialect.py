@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 import msgspec
+import numpy as np
 from sqlglot import exp
 from sqlglot.generator import Generator
 from sqlglot.generators.duckdb import DuckDBGenerator
 
 from indb.core.arrays import Flags, Floats, Integers
 from indb.engines.duckdb.kernel_sums import summed_in_lists
-from indb.engines.duckdb.weighted_sums import as_inner_products
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect, bit_string
 from indb.sqlgen.expr import Expr
@@ -39,11 +39,12 @@ def _type_sql(generator: Generator, kind: exp.DataType) -> str:
 def _ordered_sql(generator: Generator, key: exp.Ordered) -> str:
     """Write a sort key in full, because stored SQL runs under any client's `default_order` and `default_null_order`."""
     direction = "DESC" if key.args.get("desc") else "ASC"
-    return (
-        f"{generator.sql(key, 'this')} {direction} NULLS {'FIRST' if key.args.get('nulls_first') else 'LAST'}"
-    )
+    nulls = "FIRST" if key.args.get("nulls_first") else "LAST"
+    return f"{generator.sql(key, 'this')} {direction} NULLS {nulls}"
 
 
+ONE_HOT_UP_TO = 16
+"""A column with up to this many levels is one-hot encoded, because a lookup costs as much as this many products."""
 TESTED_FROM_LEVELS = 500
 """From this many levels, IN tests a value before the ENUM cast. Many values then match none, and a failed cast takes 10 µs."""
 
@@ -117,7 +118,21 @@ class DuckDBDialect(Dialect):
         return q.call("unnest", super().series(count))
 
     def weighted_sums(self, sums: WeightedSums, add_step: AddStep) -> list[Expr]:
-        return as_inner_products(sums, self, add_step)
+        """Use inner products of lists, which plan seven times and run twice as fast as written-out sums."""
+        numbers, weights, looked_up = [q.literal(1.0), *sums.numbers], [sums.biases[None], sums.weights], []
+        for code, table in zip(sums.codes, sums.tables, strict=True):
+            if len(table) > ONE_HOT_UP_TO:
+                looked_up.append((code, table))
+            else:
+                numbers += [q.cast(q.eq(code, value), "DOUBLE") for value in range(len(table))]
+                weights.append(table)
+        [row] = add_step([q.call("list_value", *numbers)])
+
+        def output(index: int, own_weights: list[float]) -> Expr:
+            entries = (self.lookup(code, table[:, index].tolist()) for code, table in looked_up)
+            return q.total([q.call("list_inner_product", row, self.constant_list(own_weights)), *entries])
+
+        return [output(*each) for each in enumerate(np.vstack(weights).T.tolist())]
 
     def kernel_sums(self, sums: KernelSums, add_step: AddStep) -> list[Expr]:
         return summed_in_lists(sums, add_step)

@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager
 import duckdb
 
 from indb.engines.base import Engine, Files
-from indb.engines.duckdb.memory import limited_memory
 from indb.engines.duckdb.session import DuckDBSession
 from indb.engines.duckdb.store import DuckDBStore
 from indb.engines.duckdb.tables import DuckDBTables
@@ -36,7 +35,7 @@ class DuckDBEngine(DuckDBSession, Engine):
         return self.settings.for_command()
 
     def within_memory(self, extra_bytes: int) -> AbstractContextManager[None]:
-        return limited_memory(self, extra_bytes)
+        return self.settings.limited_memory(extra_bytes)
 
     def interrupt(self) -> None:
         self.connection.interrupt()

@@ -32,7 +32,7 @@ def default_path() -> str:
 
 
 def open_file(
-    path: str, *, create: bool, read_only: bool, threads: int | None, memory_limit: str | None
+    path: str, create: bool, read_only: bool, threads: int | None, memory_limit: str | None
 ) -> duckdb.DuckDBPyConnection:
     config = _limits(threads, memory_limit)
     if path == IN_MEMORY:

@@ -8,7 +8,7 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kernel_sums import AddStep, KernelSums
 
-GROUP = 128
+VECTORS_PER_GROUP = 128
 """DuckDB holds a lambda's results for 2,048 rows at once, so the vectors are summed this many at a time."""
 WORD_BITS = 62
 
@@ -21,7 +21,7 @@ def _field(value: Expr, name: str) -> Expr:
     return q.call("struct_extract", value, q.literal(name))
 
 
-def _packed(sums: KernelSums) -> tuple[list[tuple[Expr, list[int]]], list[tuple[Expr, list[int]]]]:
+def _pack_categories(sums: KernelSums) -> tuple[list[tuple[Expr, list[int]]], list[tuple[Expr, list[int]]]]:
     """Encode the categorical columns for comparison, each as a pair of the row's value and every vector's value.
 
     The first list packs columns into words with a bit for each level, so that one bit_count compares many columns. The
@@ -45,7 +45,7 @@ def _packed(sums: KernelSums) -> tuple[list[tuple[Expr, list[int]]], list[tuple[
 
 
 def summed_in_lists(sums: KernelSums, add_step: AddStep) -> list[Expr]:
-    words, wide = _packed(sums)
+    words, wide = _pack_categories(sums)
     categories, outputs = [*words, *wide], range(sums.coefficients.shape[1])
     row, *own = add_step([q.call("list_value", *sums.row_numbers), *(value for value, _ in categories)])
     names = [f"c{index}" for index in range(len(categories))]
@@ -54,13 +54,15 @@ def summed_in_lists(sums: KernelSums, add_step: AddStep) -> list[Expr]:
         for parts in zip(sums.numbers.tolist(), *(values for _, values in categories), strict=True)
     ]
     groups = [
-        {"v": vectors[start : start + GROUP], "w": sums.coefficients[start : start + GROUP].T.tolist()}
-        for start in range(0, len(vectors), GROUP)
+        {
+            "v": vectors[start : start + VECTORS_PER_GROUP],
+            "w": sums.coefficients[start : start + VECTORS_PER_GROUP].T.tolist(),
+        }
+        for start in range(0, len(vectors), VECTORS_PER_GROUP)
     ]
     fields = ", ".join(["n DOUBLE[]", *(f"{name} BIGINT" for name in names)])
-    constant = q.cast(
-        q.literal(msgspec.json.encode(groups).decode()), f"STRUCT(v STRUCT({fields})[], w DOUBLE[][])[]"
-    )
+    groups_type = f"STRUCT(v STRUCT({fields})[], w DOUBLE[][])[]"
+    constant = q.cast(q.literal(msgspec.json.encode(groups).decode()), groups_type)
 
     group, vector, kernels, weights, part = (
         q.column(f"__indb_{name}") for name in ("group", "vector", "kernels", "weights", "part")
@@ -80,4 +82,4 @@ def summed_in_lists(sums: KernelSums, add_step: AddStep) -> list[Expr]:
     # Going through a list of one element names the kernel values, which are then computed only once.
     in_group = q.call("list_extract", _each(q.call("list_value", values), kernels, by_output), 1)
     [parts] = add_step([_each(constant, group, in_group)])
-    return [q.call("list_sum", _each(parts, part, q.call("list_extract", part, at + 1))) for at in outputs]
+    return [q.call("list_sum", _each(parts, part, q.call("list_extract", part, i + 1))) for i in outputs]

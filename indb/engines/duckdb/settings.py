@@ -34,6 +34,8 @@ STANDARD = OF_USERS_SQL | {
 """The defaults of all the settings that indb's own statements rely on."""
 DEFAULT_CHECKPOINT, RARE_CHECKPOINT = "16.0 MiB", "1.0 TiB"
 
+_MEMORY_LIMIT = "SELECT current_setting('memory_limit')"
+_UNITS = {"bytes": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "PiB": 2**50}
 _OPTIMIZERS_LOCK = threading.RLock()
 """All connections to a database share its list of disabled optimizers, so one thread changes it at a time."""
 
@@ -96,6 +98,28 @@ class DuckDBSettings:
                 yield
             finally:
                 self._restore_global("disabled_optimizers", before)
+
+    @contextmanager
+    def limited_memory(self, extra_bytes: int) -> Iterator[None]:
+        """Let DuckDB take this much more than it holds now and then spill to disk, unless the user has set a limit."""
+        with duckdb.connect() as fresh:
+            [(default,)] = fresh.execute(_MEMORY_LIMIT).fetchall()
+        [(current, folder, held)] = self._run(
+            f"{_MEMORY_LIMIT}, current_setting('temp_directory'), sum(memory_usage_bytes) FROM duckdb_memory() "
+            "WHERE tag <> 'BASE_TABLE'"  # blocks of the database file, which it can drop and read again
+        )
+        size, unit = default.split()
+        limit = int(held) + extra_bytes
+        if current != default or not folder or limit >= float(size) * _UNITS[unit]:
+            yield
+            return
+        try:
+            with suppress(DatabaseError):  # the configuration may be locked
+                self._run(f"SET memory_limit = '{limit} bytes'")
+            yield
+        finally:
+            with suppress(DatabaseError):
+                self._run("RESET memory_limit")
 
     @contextmanager
     def surviving_bad_statements(self) -> Iterator[None]:

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from indb.core.errors import DatabaseError
 from indb.engines.duckdb.session import DuckDBSession
-from indb.engines.store import Rows, Scoring, Store, wrong_type
+from indb.engines.store import RowValues, Scoring, Store, wrong_type
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
@@ -52,9 +52,8 @@ def _scoring_query(scored: Scoring, needs: Sequence[Column]) -> Expr:
     # With the generated columns first, it is a clashing input column that DuckDB renames.
     together = q.select([*generated, q.star()], helped)
     column = q.column("name")
-    is_input = q.negated(
-        q.any_of([q.one_of(column, names), q.call("starts_with", column, q.literal(HELPER_PREFIX))])
-    )
+    is_helper = q.call("starts_with", column, q.literal(HELPER_PREFIX))
+    is_input = q.negated(q.any_of([q.one_of(column, names), is_helper]))
     return q.select([exp.Columns(this=q.function_of(["name"], is_input)), *map(q.column, names)], together)
 
 
@@ -85,9 +84,8 @@ class DuckDBStore(Store):
     _session: DuckDBSession
 
     def check_writable(self) -> None:
-        if self._session.run(
-            "SELECT 1 FROM duckdb_databases() WHERE database_name = current_database() AND readonly"
-        ):
+        query = "SELECT 1 FROM duckdb_databases() WHERE database_name = current_database() AND readonly"
+        if self._session.run(query):
             raise DatabaseError("The database is open read-only.", "Open it for writing.")
 
     def table(self, name: str) -> exp.Table:
@@ -98,7 +96,7 @@ class DuckDBStore(Store):
         session = self._session
         return [name for (name,) in session.run(_IN_SCHEMA, [session.home()[0], session.catalog_schema])]
 
-    def insert(self, table: exp.Table, rows: Rows) -> None:
+    def insert(self, table: exp.Table, rows: RowValues) -> None:
         if not rows:
             return
         # One JSON parameter arrives far sooner than a VALUES list is parsed.
@@ -107,9 +105,8 @@ class DuckDBStore(Store):
         for index in (index for index, value in enumerate(rows[0]) if isinstance(value, list)):
             fields[index] = q.call("from_json", fields[index], q.literal('["VARCHAR"]'))
         query = q.select(fields, q.select([q.named(q.call("unnest", parsed), "row")]))
-        self._session.run(
-            self._render(exp.Insert(this=table, expression=query)), [msgspec.json.encode(rows).decode()]
-        )
+        statement = self._render(exp.Insert(this=table, expression=query))
+        self._session.run(statement, [msgspec.json.encode(rows).decode()])
 
     def stored_dialect(self, vectors: exp.Table) -> Dialect:
         dialect = copy.copy(self._session.dialect)

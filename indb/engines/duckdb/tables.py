@@ -13,7 +13,7 @@ from indb.engines.tables import impossible_name
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX
 
-Path = tuple[str, ...]
+SchemaPath = tuple[str, ...]
 
 _PATHS = """
 WITH RECURSIVE paths (schema_oid, path) AS (
@@ -49,31 +49,27 @@ WHERE table_oid IN ($1, $2) GROUP BY lower(column_name) HAVING count(*) > 1 AND 
 """
 
 
-def _folded(parts: Sequence[str]) -> Path:
+def _folded(parts: Sequence[str]) -> SchemaPath:
     return tuple(map(fold_ascii_case, parts))
 
 
-def _search_path(setting: str) -> list[Path]:
+def _search_path(setting: str) -> list[SchemaPath]:
     """Parse the search_path setting into its entries, each split into lower-case parts."""
     part = r'"(?:[^"]|"")*"|[^.,"]+'
-    return [
-        _folded(
-            [each[1:-1].replace('""', '"') if each[0] == '"' else each for each in re.findall(part, entry)]
-        )
-        for entry in re.findall(rf"(?:{part}|\.)+", setting)
-    ]
+    entries = (re.findall(part, entry) for entry in re.findall(rf"(?:{part}|\.)+", setting))
+    return [_folded([p[1:-1].replace('""', '"') if p[0] == '"' else p for p in parts]) for parts in entries]
 
 
-def _places(qualifier: Path, home: str, entries: Sequence[Path]) -> list[Path]:
+def _schemas_searched(qualifier: SchemaPath, home: str, entries: Sequence[SchemaPath]) -> list[SchemaPath]:
     """List the schemas where DuckDB looks for a name with this qualifier, in its order. All names are in lower case.
 
     DuckDB has no function that resolves a name, so the tests compare this with the tables that queries really read.
     """
-    listed = [index for entry in entries for index in ([entry] if entry[1:] else []) + [(home, *entry)]]
+    listed = [schema for entry in entries for schema in ([entry] if entry[1:] else []) + [(home, *entry)]]
     path = [("temp", "main"), *listed, (home, "main")]
     if not qualifier:
         return path
-    as_schema = [*(index for index in path if index[1:] == qualifier), (home, *qualifier)]
+    as_schema = [*(schema for schema in path if schema[1:] == qualifier), (home, *qualifier)]
     if qualifier[1:]:
         return [qualifier, *as_schema]
     in_catalog = [entry for entry in entries if entry[1:] and entry[0] == qualifier[0]]
@@ -83,15 +79,15 @@ def _places(qualifier: Path, home: str, entries: Sequence[Path]) -> list[Path]:
 class DuckDBTables(SwappedTables):
     _session: DuckDBSession
 
-    def _places(self, qualifier: Sequence[str]) -> list[Path]:
+    def _schemas_searched(self, qualifier: Sequence[str]) -> list[SchemaPath]:
         catalog, path = self._session.home()
-        return _places(_folded(qualifier), self.fold_case(catalog), _search_path(path))
+        return _schemas_searched(_folded(qualifier), self.fold_case(catalog), _search_path(path))
 
     def find(self, name: str | exp.Table) -> Relation | None:
         known = {_folded(row[0]): row for row in self._session.run(_LISTING)}
         for *qualifier, table_name in name_readings(name):
-            for index in self._places(qualifier):
-                if found := known.get((*index, self.fold_case(table_name))):
+            for schema in self._schemas_searched(qualifier):
+                if found := known.get((*schema, self.fold_case(table_name))):
                     parts, form, comment, _ = found
                     table, label = table_of(parts), self._short_name(parts)
                     return Relation(table, form, label, label, self._session.columns(table), comment)
@@ -113,9 +109,9 @@ class DuckDBTables(SwappedTables):
     def destination(self, name: str) -> exp.Table:
         schemas = {_folded(path): path for (path,) in self._session.run(_SCHEMAS)}
         for *qualifier, table_name in reversed(name_readings(name)):
-            for index in self._places(qualifier):
-                if index[0] != "temp" and index in schemas:
-                    return table_of([*schemas[index], table_name])
+            for schema in self._schemas_searched(qualifier):
+                if schema[0] != "temp" and schema in schemas:
+                    return table_of([*schemas[schema], table_name])
         raise impossible_name(name)
 
     def stored_reference(self, table: exp.Table, view: exp.Table) -> exp.Table:
@@ -125,21 +121,21 @@ class DuckDBTables(SwappedTables):
         parts = parts_of(table)
         return table_of(parts[-1:] if table.parts[:-1] == view.parts[:-1] else parts[1:])
 
-    def _fault_of(self, view: exp.Table) -> str:
+    def _read_error(self, view: exp.Table) -> str:
         # Otherwise, finding that a view no longer binds would abort the transaction.
         with self._session.settings.surviving_bad_statements():
-            return super()._fault_of(view)
+            return super()._read_error(view)
 
-    def _numbers(self, *wanted: exp.Table) -> list[int]:
+    def _oids(self, *wanted: exp.Table) -> list[int]:
         numbers = {_folded(parts): number for parts, *_, number in self._session.run(_LISTING)}
         return [numbers[_folded(parts_of(table))] for table in wanted]
 
     def _attachments(self, existing: Relation, successor: exp.Table) -> list[str]:
-        return [what for (what,) in self._session.run(_ATTACHMENTS, self._numbers(existing.table, successor))]
+        return [what for (what,) in self._session.run(_ATTACHMENTS, self._oids(existing.table, successor))]
 
     def _copy_comments(self, existing: Relation, successor: exp.Table, kind: str) -> None:
         super()._copy_comments(existing, successor, kind)
-        for name, text in self._session.run(_COMMENTS, self._numbers(existing.table, successor)):
+        for name, text in self._session.run(_COMMENTS, self._oids(existing.table, successor)):
             column = exp.Dot.build([*(part.copy() for part in successor.parts), q.name(name)])
             self._session.rows(exp.Comment(this=column, kind="COLUMN", expression=q.literal(text)))
 

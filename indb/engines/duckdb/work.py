@@ -41,9 +41,8 @@ NEEDLESS_OPTIMIZERS = ("compressed_materialization", "join_order")
 def _on_chosen_rows(grouping: GroupByEach) -> exp.Query:
     """Write a union that filters the rows once beforehand, not again in every branch."""
     query = q.select([q.star()], replace(grouping, table=q.table("chosen"), key=GROUP, where=None).by_union())
-    stored = exp.CTE(
-        this=grouping.keyed_rows(), alias=exp.TableAlias(this=q.name("chosen")), materialized=True
-    )
+    alias = exp.TableAlias(this=q.name("chosen"))
+    stored = exp.CTE(this=grouping.keyed_rows(), alias=alias, materialized=True)
     return q.revised(query, with_=exp.With(expressions=[stored]))
 
 
@@ -135,9 +134,7 @@ class DuckDBWork(WorkTables):
         if any(column.name.lower() == "rowid" for column in held):
             query = q.select(map(q.column, query.named_selects), self.create(query))
         values = dict(zip(query.named_selects, query.expressions, strict=True))
-        groups = [
-            names[start : start + COLUMNS_IN_A_CHAIN] for start in range(0, len(names), COLUMNS_IN_A_CHAIN)
-        ]
+        groups = [names[i : i + COLUMNS_IN_A_CHAIN] for i in range(0, len(names), COLUMNS_IN_A_CHAIN)]
         groups[0] += [name for name in values if name not in edges]
         parts = []
         # Outside a transaction, a checkpoint could renumber the rows between two parts.
@@ -176,33 +173,31 @@ class DuckDBWork(WorkTables):
             self.discard(cells)
         return table
 
-    def _grouped(self, grouping: GroupByEach, rows: int) -> list[Array]:
+    def _run_grouping(self, grouping: GroupByEach, rows: int) -> list[Array]:
         session = self._session
         if rows < BRANCHES_FROM_ROWS:
             lists = session.dialect.lists
-            return self._grouped_in_parts(grouping, lambda part: part.by_crossing(lists), COLUMNS_IN_A_LIST)
+            return self._run_grouping_in_parts(
+                grouping, lambda part: part.by_crossing(lists), COLUMNS_IN_A_LIST
+            )
         is_few = grouping.where is not None and rows <= MATERIALIZED_UP_TO * self._sizes[grouping.table.name]
         write = _on_chosen_rows if is_few else GroupByEach.by_union
         # An array with a slot for every possible group beats hashing, while the rows outnumber the slots.
         spare_bits = 1 if all(column.condition is None for column in grouping.columns) else 4
-        with (
-            session.settings.changed(
-                {"perfect_ht_threshold": str(min((rows >> spare_bits).bit_length(), 20))}
-            ),
-            session.settings.without_optimizers(*NEEDLESS_OPTIMIZERS),
-        ):
-            return self._grouped_in_parts(grouping, write, BRANCHES_IN_A_QUERY)
+        bits = {"perfect_ht_threshold": str(min((rows >> spare_bits).bit_length(), 20))}
+        with session.settings.changed(bits), session.settings.without_optimizers(*NEEDLESS_OPTIMIZERS):
+            return self._run_grouping_in_parts(grouping, write, BRANCHES_IN_A_QUERY)
 
-    def _grouped_in_parts(
-        self, grouping: GroupByEach, write: Callable[[GroupByEach], Expr], most: int
+    def _run_grouping_in_parts(
+        self, grouping: GroupByEach, write: Callable[[GroupByEach], Expr], max_columns: int
     ) -> list[Array]:
         """Count a few columns at a time, and number the cells as one grouping would."""
         columns = grouping.columns
-        if len(columns) <= most:
+        if len(columns) <= max_columns:
             return self._session.arrays(write(grouping))
         starts, found = np.cumsum([0, *(column.codes for column in columns)]), []
-        for first in range(0, len(columns), most):
-            part = columns[first : first + most]
+        for first in range(0, len(columns), max_columns):
+            part = columns[first : first + max_columns]
             cell, *measures = self._session.arrays(write(replace(grouping, columns=part)))
             key, index = np.divmod(cell.astype(np.int64, copy=False), sum(column.codes for column in part))
             found.append([key * starts[-1] + starts[first] + index, *measures])

@@ -35,8 +35,8 @@ _WITHOUT_IDENTITY = """
 SELECT 1 FROM pg_catalog.pg_class WHERE oid = %s::regclass AND relreplident = 'd' AND pg_has_role(relowner, 'USAGE')
 """
 
-Kind = Literal["TABLE", "FUNCTION"]
-_ACL: dict[Kind, str] = {
+ObjectKind = Literal["TABLE", "FUNCTION"]
+_ACL: dict[ObjectKind, str] = {
     "TABLE": "SELECT relowner, coalesce(relacl, acldefault('r', relowner)) FROM pg_catalog.pg_class "
     "WHERE oid = to_regclass(%s)",
     "FUNCTION": "SELECT proowner, coalesce(proacl, acldefault('f', proowner)) FROM pg_catalog.pg_proc "
@@ -48,7 +48,7 @@ FROM ({acl}) AS o(owner, acl), aclexplode(acl)
 """
 
 
-def provide(session: PostgresSession, schema: str, helper: str) -> bool:
+def ensure_helper(session: PostgresSession, schema: str, helper: str) -> bool:
     """Make a helper function if the schema lacks it, and this role may. Returns whether it is there."""
     found = session.run(_FUNCTIONS, [schema])
     if any(name == helper for name, _ in found):
@@ -61,7 +61,7 @@ def provide(session: PostgresSession, schema: str, helper: str) -> bool:
     return True
 
 
-def share(session: PostgresSession, schema: str, kind: str, name: str) -> None:
+def share_with_team(session: PostgresSession, schema: str, kind: str, name: str) -> None:
     """Share an object with the team, which is the role that owns the catalog's schema.
 
     Only an owner can redefine a view or a function, so the team becomes the owner of those. They run with their reader's
@@ -88,7 +88,7 @@ def allow_deletes(session: PostgresSession, table: str) -> None:
 
 
 @contextmanager
-def keeping_grants(session: PostgresSession, kind: Kind, name: str) -> Iterator[None]:
+def keeping_grants(session: PostgresSession, kind: ObjectKind, name: str) -> Iterator[None]:
     """Give an object that is recreated inside the block the grants that it had, and none from default privileges."""
     query = _GRANTS.format(acl=_ACL[kind])
     before = session.run(query, [name])

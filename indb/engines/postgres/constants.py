@@ -40,7 +40,9 @@ def accept_constants(session: PostgresSession, table: exp.Table) -> None:
     session.run(session.compose(_ACCEPT, table=sql.SQL(render(table)), runs=runs))
 
 
-def concealed(session: PostgresSession, query: exp.Select, table: exp.Table, kept: Expr | None) -> exp.Select:
+def conceal_constants(
+    session: PostgresSession, query: exp.Select, table: exp.Table, kept: Expr | None
+) -> exp.Select:
     """Move the query's constants to the table, and return a query that reads them there.
 
     The part `kept` stays as it is. So does the whole query, if the table does not accept constants.

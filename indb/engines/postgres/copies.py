@@ -4,7 +4,7 @@ from contextlib import nullcontext
 
 from psycopg import sql
 
-from indb.engines.postgres.access import REFUSE, provide, share
+from indb.engines.postgres.access import REFUSE, ensure_helper, share_with_team
 from indb.engines.postgres.readers import IS_ROLE, JOB_SUBMITTER, POLICY, Readers, reads_source
 from indb.engines.postgres.session import PostgresSession
 
@@ -36,7 +36,7 @@ def restrict(session: PostgresSession, table: str, readers: Readers, label: str)
     [(oid, name, owner)] = session.run(_COPY, [table])
     who = "its maker and roles that may read all of those" if readers.source else "its maker"
     reason = f"{name} holds rows of {label or 'another database'}, so only {who} may use it"
-    provide(session, schema, REFUSE)
+    ensure_helper(session, schema, REFUSE)
     statement = session.compose(
         _RESTRICT,
         table=sql.SQL(table),
@@ -48,7 +48,7 @@ def restrict(session: PostgresSession, table: str, readers: Readers, label: str)
     with session.as_role("none") if session.submitter else nullcontext():
         if session.submitter:
             session.run(f"ALTER TABLE {table} OWNER TO SESSION_USER")
-            share(session, schema, "TABLE", table)
+            share_with_team(session, schema, "TABLE", table)
         session.run(statement)
 
 

@@ -9,7 +9,7 @@ from sqlglot.generators.postgres import PostgresGenerator
 
 from indb.core.arrays import Flags, Floats, Integers
 from indb.core.errors import DataError
-from indb.engines.postgres.encoding import Encoding
+from indb.engines.postgres.encoding import ServerEncoding
 from indb.engines.postgres.lists import PostgresLists
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect, bit_string
@@ -74,10 +74,6 @@ def _cast_to(value: Expr, type_name: str) -> Expr:
     return exp.Cast(this=value, to=exp.DataType(this=exp.DType.USERDEFINED, kind=type_name))
 
 
-def _typed_text(text: str, type_name: str) -> Expr:
-    return _cast_to(q.literal(text), type_name)
-
-
 _SPELLINGS: Spellings = {
     exp.Anonymous: _function,
     exp.Cast: _cast,
@@ -97,11 +93,13 @@ class PostgresDialect(Dialect):
     repeats_lookup_index = False
 
     def __init__(
-        self, encoding: Encoding | None = None, enum_type: Callable[[list[str]], str | None] | None = None
+        self,
+        encoding: ServerEncoding | None = None,
+        enum_type: Callable[[list[str]], str | None] | None = None,
     ) -> None:
         """Both arguments come from a connected database. `enum_type` finds the quoted name of the enum with given members."""
         super().__init__("postgres")
-        self.encoding, self.enum_type = encoding or Encoding(), enum_type
+        self.encoding, self.enum_type = encoding or ServerEncoding(), enum_type
         self.lists = PostgresLists(self.constant_list)
 
     def render(self, statement: Expr, pretty: bool = False) -> str:
@@ -132,21 +130,19 @@ class PostgresDialect(Dialect):
         text = q.cast(value, "VARCHAR")
         exact = exp.Cast(this=text, to=exp.DataType(this=exp.DType.DECIMAL))
         size = q.call("ABS", exact)
-        largest, least = (_typed_text(bound, "numeric") for bound in ("1.7976931348623157e308", "5e-324"))
-        number = q.case([(q.lt(size, least), 0.0), (q.le(size, largest), q.cast(text, "DOUBLE"))])
+        largest, smallest = (_cast_to(q.literal(x), "numeric") for x in ("1.7976931348623157e308", "5e-324"))
+        number = q.case([(q.lt(size, smallest), 0.0), (q.le(size, largest), q.cast(text, "DOUBLE"))])
         return q.when(self.matches(text, NUMERAL), number)
 
     def level_index(self, value: Expr, levels: Sequence[Level]) -> Expr:
         # A model from elsewhere may know levels that no text here can hold.
         holds = self.encoding.holds
-        indexes = {
-            level: at for at, level in enumerate(levels) if "\0" not in str(level) and holds(str(level))
-        }
+        indexes = {level: i for i, level in enumerate(levels) if "\0" not in str(level) and holds(str(level))}
         if len(indexes) <= LEVELS_COMPARED_IN_TURN or not isinstance(levels[0], str):
-            found = q.switch(value, ((q.literal(level), place) for level, place in indexes.items()))
+            found = q.switch(value, ((q.literal(level), index) for level, index in indexes.items()))
         else:
-            index = _typed_text(msgspec.json.encode(indexes).decode(), "jsonb")
-            found = q.call("jsonb_object_field", index, value)
+            by_level = _cast_to(q.literal(msgspec.json.encode(indexes).decode()), "jsonb")
+            found = q.call("jsonb_object_field", by_level, value)
         return q.cast(found, "INTEGER")
 
     def _parsed_list(self, values: Numbers, element: str) -> Expr:

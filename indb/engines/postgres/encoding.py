@@ -9,7 +9,7 @@ SUBSTITUTE = "\x1a"
 _LOOKALIKES = {"–": "-", "—": "-", "−": "-", "…": "...", "×": "*", "→": "->", "≤": "<=", "≥": ">="}
 
 
-class Encoding:
+class ServerEncoding:
     def __init__(self, name: str = "UTF8") -> None:
         self.name = name
         try:

@@ -7,8 +7,8 @@ from psycopg import sql
 from sqlglot import exp
 
 from indb.engines.postgres import access
-from indb.engines.postgres.constants import concealed
-from indb.engines.postgres.replacing import survives
+from indb.engines.postgres.constants import conceal_constants
+from indb.engines.postgres.replacing import survives_cast
 from indb.engines.postgres.session import PostgresSession
 from indb.engines.store import Scoring, wrong_type
 from indb.sqlgen import expr as q
@@ -38,8 +38,8 @@ WHERE nspname = %s AND starts_with(proname, %s)
 """
 _RESULT = """
 SELECT quote_ident(name), format_type(type, NULL)
-FROM pg_catalog.pg_proc p, unnest(proargnames, proallargtypes) WITH ORDINALITY AS a(name, type, place)
-WHERE p.oid = to_regprocedure(%s) AND place > 1 ORDER BY place
+FROM pg_catalog.pg_proc p, unnest(proargnames, proallargtypes) WITH ORDINALITY AS a(name, type, ordinal)
+WHERE p.oid = to_regprocedure(%s) AND ordinal > 1 ORDER BY ordinal
 """
 
 
@@ -57,7 +57,7 @@ def _type_check(column: Column, schema: str) -> Expr:
 
 def without_jit(session: PostgresSession, schema: str) -> Expr:
     """Return an always-true condition that turns JIT off. Compiling a model's SQL takes far longer than running it."""
-    if not access.provide(session, schema, access.WITHOUT_JIT):
+    if not access.ensure_helper(session, schema, access.WITHOUT_JIT):
         return q.literal(True)
     return exp.Dot(this=q.name(schema), expression=q.call(access.WITHOUT_JIT))
 
@@ -74,14 +74,14 @@ def scoring_body(
         return q.select(generated, helped, where=where)
 
     blank = q.select([1, *(q.named(dialect.typed(exp.Null(), need.type), need.name) for need in needs)])
-    columns = dict(session.shape(dialect.render(q.select([q.star()], scoring(blank), limit=0))))
+    columns = dict(session.result_columns(dialect.render(q.select([q.star()], scoring(blank), limit=0))))
 
     row = exp.Paren(this=q.column(PARAMETER))
     fields = [q.named(exp.Dot(this=row, expression=q.name(need.name)), need.name) for need in needs]
     checks = q.all_of(_type_check(need, schema) for need in needs)
     checked = q.select([q.star()], q.select([1, *fields]), where=checks)
     body = scoring(checked, without_jit(session, schema))
-    return columns, dialect.render(concealed(session, body, vectors, kept=checks))
+    return columns, dialect.render(conceal_constants(session, body, vectors, kept=checks))
 
 
 class ScoringFunction:
@@ -109,13 +109,13 @@ class ScoringFunction:
                     aside = dialect.render(q.name(self._adapter_prefix + secrets.token_hex(4)))
                     session.run(f"ALTER FUNCTION {self._signature} RENAME TO {aside}")
                 session.run(create)
-        access.share(session, self._schema, "FUNCTION", self._signature)
+        access.share_with_team(session, self._schema, "FUNCTION", self._signature)
         for signature, name in self._adapters():
             if session.attempt(f"DROP FUNCTION {signature}") is None:
                 old = self._result(signature)
-                items = ", ".join(self._as_before(each, old[each], columns.get(each)) for each in old)
+                items = ", ".join(self._adapter_column(each, old[each], columns.get(each)) for each in old)
                 session.run(self._definition(name, old, f"SELECT {items} FROM {self._name}($1)"))
-                access.share(session, self._schema, "FUNCTION", signature)
+                access.share_with_team(session, self._schema, "FUNCTION", signature)
 
     def drop(self) -> None:
         signatures = [self._signature, *(signature for signature, _ in self._adapters())]
@@ -130,7 +130,7 @@ class ScoringFunction:
             body=sql.Literal(body),
         )
 
-    def _as_before(self, column: str, old: str, new: str | None) -> str:
+    def _adapter_column(self, column: str, old: str, new: str | None) -> str:
         """Write one column of an adapter. It is NULL if the column has gone, and an error if the old type changes its value."""
         if new is None:
             return f"NULL::{old}"
@@ -139,7 +139,7 @@ class ScoringFunction:
         reason = sql.Literal(f"{column} has become {new}, so the view that reads it must be made again")
         refuse = sql.Identifier(self._schema, access.REFUSE)
         refusal = self._session.compose("{refuse}({reason})", refuse=refuse, reason=reason)
-        fits = f"CASE WHEN {survives(column, old, new)} THEN true ELSE {refusal} END"
+        fits = f"CASE WHEN {survives_cast(column, old, new)} THEN true ELSE {refusal} END"
         return f"CASE WHEN {fits} THEN {column}::text::{old} END"
 
     def _result(self, signature: str) -> dict[str, str]:

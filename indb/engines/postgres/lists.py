@@ -10,12 +10,12 @@ from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
 from indb.sqlgen.lists import Lists
 
-_ITEM, _PLACE, _BEFORE = (q.column(f"{HELPER_PREFIX}{name}") for name in ("item", "place", "before"))
+_ITEM, _INDEX, _BEFORE = (q.column(f"{HELPER_PREFIX}{name}") for name in ("item", "index", "before"))
 _WALK = q.table(f"{HELPER_PREFIX}walk")
 
 
-def _each(items: Expr, *columns: q.Value, ordered: bool = False) -> exp.Select:
-    alias = exp.TableAlias(this=q.name("items"), columns=[_ITEM.this, _PLACE.this][: 1 + ordered])
+def _select_items(items: Expr, *columns: q.Value, ordered: bool = False) -> exp.Select:
+    alias = exp.TableAlias(this=q.name("items"), columns=[_ITEM.this, _INDEX.this][: 1 + ordered])
     rows = exp.Unnest(expressions=[items], alias=alias, offset=ordered)
     return q.revised(q.select(columns), from_=exp.From(this=rows))
 
@@ -38,7 +38,7 @@ class PostgresLists(Lists):
         return exp.Bracket(this=exp.Paren(this=items), expressions=[index])
 
     def mapped(self, items: Expr, function: Callable[[Expr], Expr]) -> Expr:
-        return q.call("ARRAY", _each(items, function(_ITEM)))
+        return q.call("ARRAY", _select_items(items, function(_ITEM)))
 
     def tabulated(self, count: Expr, name: str, function: Callable[[Expr], Expr]) -> Expr:
         index = q.column(f"{HELPER_PREFIX}at_{name}")
@@ -49,21 +49,19 @@ class PostgresLists(Lists):
         self, starts: Expr, step: Callable[[Expr], Expr], max_steps: int, result: Callable[[Expr], Expr]
     ) -> Expr:
         """Step all the items together in one recursive query, because each of its iterations has a fixed cost."""
-        first = _each(starts, _PLACE, _ITEM, q.named(q.sub(_ITEM, 1), _BEFORE.name), ordered=True)
-        further = q.select([_PLACE, step(_ITEM), _ITEM], _WALK, where=q.ne(_ITEM, _BEFORE))
-        walk = exp.CTE(
-            this=exp.Union(this=first, expression=further, distinct=False),
-            alias=exp.TableAlias(this=_WALK.this),
-        )
-        ends = q.select([result(_ITEM)], _WALK, where=q.eq(_ITEM, _BEFORE), order_by=[_PLACE])
+        first = _select_items(starts, _INDEX, _ITEM, q.named(q.sub(_ITEM, 1), _BEFORE.name), ordered=True)
+        further = q.select([_INDEX, step(_ITEM), _ITEM], _WALK, where=q.ne(_ITEM, _BEFORE))
+        steps = exp.Union(this=first, expression=further, distinct=False)
+        walk = exp.CTE(this=steps, alias=exp.TableAlias(this=_WALK.this))
+        ends = q.select([result(_ITEM)], _WALK, where=q.eq(_ITEM, _BEFORE), order_by=[_INDEX])
         return q.call("ARRAY", q.revised(ends, with_=exp.With(expressions=[walk], recursive=True)))
 
     def total(self, items: Expr) -> Expr:
-        return exp.Subquery(this=_each(items, q.sum_of(_ITEM)))
+        return exp.Subquery(this=_select_items(items, q.sum_of(_ITEM)))
 
     def inner_list(self, lists: Expr, index: Expr) -> Expr:
         return self.element(lists, exp.Slice(this=index, expression=index))
 
     def smallest(self, items: Expr, function: Callable[[Expr], Expr], count: int) -> Expr:
-        results = _each(items, q.named(function(_ITEM), _PLACE.name))
-        return q.call("ARRAY", q.select([_PLACE], results, order_by=[_PLACE], limit=count))
+        results = _select_items(items, q.named(function(_ITEM), _INDEX.name))
+        return q.call("ARRAY", q.select([_INDEX], results, order_by=[_INDEX], limit=count))

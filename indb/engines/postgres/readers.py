@@ -68,7 +68,7 @@ _SUBMITTER_IN_POLICY = re.compile(rf"{JOB_SUBMITTER}\(\)[^=]*= {_TEXT}")
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceTable:
     """A table as it was when its rows were read. The arrays are in PostgreSQL's text form."""
 
     schema: str
@@ -85,7 +85,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Readers:
-    source: Source | None
+    source: SourceTable | None
     """The table whose readers may read the rows. None if no privilege can prove that a role may read all of them."""
     makers: tuple[str, ...] = ()
     """The roles that may always read the rows, besides the owner of the table that holds them."""
@@ -101,7 +101,7 @@ def reads_source(session: PostgresSession, parts: Mapping[str, sql.Composable]) 
 def of_source(session: PostgresSession, table: str | None) -> Readers:
     """Return the readers of rows that are taken from this table now. `table` is a quoted name."""
     found = session.run(_SOURCE, [table])
-    return Readers(Source(*found[0]) if found else None)
+    return Readers(SourceTable(*found[0]) if found else None)
 
 
 def of_copy(session: PostgresSession, table: str) -> Readers:
@@ -110,14 +110,14 @@ def of_copy(session: PostgresSession, table: str) -> Readers:
     source = None
     if found := _SOURCE_IN_POLICY.search(policy):
         schema, name, source_oid, first_oid, files, first_readers = map(_unquoted, found.groups())
-        source = Source(schema, name, int(source_oid), files, first_readers, int(first_oid) != oid)
+        source = SourceTable(schema, name, int(source_oid), files, first_readers, int(first_oid) != oid)
     makers, submitters = (
         tuple(map(_unquoted, pattern.findall(policy))) for pattern in (_MAKER_IN_POLICY, _SUBMITTER_IN_POLICY)
     )
     return Readers(source, tuple(dict.fromkeys([owner, *makers])), submitters)
 
 
-def unless_namesake(session: PostgresSession, readers: Readers, table: str) -> Readers:
+def without_replaced_source(session: PostgresSession, readers: Readers, table: str) -> Readers:
     """Drop the source from the readers if the table was restricted before, and the source's name now means another table."""
     [(_, _, policy)] = session.run(_COPY, [POLICY, table])
     if policy and readers.source and not re.search(rf"c\.oid = \('?{readers.source.oid}\b", policy):

@@ -69,16 +69,16 @@ class Attribute:
 
 def _attributes(session: PostgresSession, table: str) -> dict[str, Attribute]:
     return {
-        name: Attribute(type_name, collation, category, is_computed, tuple(map(_plainly, dependents)))
+        name: Attribute(type_name, collation, category, is_computed, tuple(map(_dependent_name, dependents)))
         for name, type_name, collation, category, is_computed, dependents in session.run(_COLUMNS, [table])
     }
 
 
-def _plainly(dependent: str) -> str:
+def _dependent_name(dependent: str) -> str:
     return dependent.removeprefix("rule _RETURN on ")
 
 
-def survives(name: str, old: str, new: str) -> str:
+def survives_cast(name: str, old: str, new: str) -> str:
     """Return the SQL condition that a value of the new type is unchanged by a cast to the old. It may raise an error."""
     return f"{name}::text::{old}::text::{new} IS NOT DISTINCT FROM {name}"
 
@@ -89,7 +89,7 @@ class Replacement:
         self._session, self._name, self._staged = session, name, staged
         [found] = session.run(_RELATION, [name])
         kind, self._owner, self._options, self._comment, self._children, attached = found
-        self._form, self._attached = _FORMS[kind], list(map(_plainly, attached))
+        self._form, self._attached = _FORMS[kind], list(map(_dependent_name, attached))
         self._old, self._new = _attributes(session, name), _attributes(session, staged)
 
     def is_in_place(self, form: str) -> bool:
@@ -100,9 +100,7 @@ class Replacement:
             raise DatabaseError(f"Other tables inherit from it: {listed(self._children)}.", "")
         if form != self._form and self._attached:
             raise DatabaseError(f"As a {form.lower()} it would lose {listed(self._attached)}.", "")
-        old, new = (
-            [(name, each.definition) for name, each in side.items()] for side in (self._old, self._new)
-        )
+        old, new = ([(name, x.definition) for name, x in side.items()] for side in (self._old, self._new))
         return form == self._form and (old == new or bool(self._attached))
 
     def remake(self, form: str, create: Callable[[], None]) -> None:
@@ -161,7 +159,7 @@ class Replacement:
         retype = f"ALTER TABLE {self._name} ALTER {name} TYPE {new.definition} USING NULL"
         if old.type == new.type or (old.category != new.category and session.attempt(retype) is not None):
             return name
-        changed = f"SELECT FROM {self._staged} WHERE NOT ({survives(name, old.type, new.type)})"
+        changed = f"SELECT FROM {self._staged} WHERE NOT ({survives_cast(name, old.type, new.type)})"
         if session.attempt(f"SELECT EXISTS ({changed})") == [(False,)]:
             return f"{name}::text::{old.type}"
         session.run(retype)

@@ -19,7 +19,7 @@ from sqlglot import exp
 from indb.core.arrays import Array
 from indb.core.errors import DatabaseError, UsageError, listed
 from indb.engines.postgres.dialect import PostgresDialect
-from indb.engines.postgres.encoding import Encoding
+from indb.engines.postgres.encoding import ServerEncoding
 from indb.engines.statements import SEE_SQL, Observer, Statements, first_line
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
@@ -102,7 +102,7 @@ class PostgresSession(Statements):
         self.submitter: str | None = None
         """The role for which this session runs a job."""
         name = None if connection.closed else connection.info.parameter_status("server_encoding")
-        self.dialect = PostgresDialect(Encoding(name or "UTF8"))
+        self.dialect = PostgresDialect(ServerEncoding(name or "UTF8"))
         if not connection.closed and connection.info.server_version < OLDEST_SERVER * 10_000:
             cause = f"The server runs PostgreSQL {connection.info.server_version // 10_000}."
             raise DatabaseError(cause, f"indb needs {OLDEST_SERVER} or later.")
@@ -147,17 +147,15 @@ class PostgresSession(Statements):
                 copy.write_row(_without_nan(row))
 
     def insert_rows(self, table: exp.Table, rows: Iterable[Sequence[object]]) -> None:
-        """Add rows by INSERT: slower than `copy_rows`, but row security allows it. It prepares nothing, as a pooler may
-        forbid that."""
+        """Add rows by INSERT, which row security allows, unlike the faster COPY. Poolers may forbid prepared statements."""
         insert = f"INSERT INTO {self.dialect.render(table)} VALUES "
-        tuples = (
-            sql.SQL("({})").format(sql.SQL(",").join(map(sql.Literal, _without_nan(row)))) for row in rows
-        )
+        literals = (map(sql.Literal, _without_nan(row)) for row in rows)
+        tuples = (sql.SQL("({})").format(sql.SQL(",").join(each)) for each in literals)
         with self.cursor(f"{insert}-- rows from the client") as cursor:
             while batch := list(islice(tuples, ROWS_PER_INSERT)):
                 cursor.execute(sql.SQL(insert) + sql.SQL(",").join(batch), prepare=False)
 
-    def shape(self, query: str) -> list[tuple[str, str]]:
+    def result_columns(self, query: str) -> list[tuple[str, str]]:
         """Return the quoted name and the type of each column of a query that has no rows."""
         with self.cursor(query) as cursor:
             columns = cursor.execute(query, prepare=False).description or []
@@ -206,8 +204,6 @@ class PostgresSession(Statements):
             raise DatabaseError(_sentence(error), remedy or fallback) from error
 
     def _temporary_remedy(self) -> str:
-        database, role = (
-            self.dialect.render(q.name(each))
-            for each in (self.connection.info.dbname, self.connection.info.user)
-        )
+        info = self.connection.info
+        database, role = (self.dialect.render(q.name(each)) for each in (info.dbname, info.user))
         return f"indb works in temporary tables. Ask for: GRANT TEMPORARY ON DATABASE {database} TO {role}"

@@ -109,11 +109,11 @@ class SharedRows:
     def guard(self, tables: Mapping[str, Sequence[str]]) -> list[str]:
         """Put these tables, given with their columns, under row security. Return those that only their owners can change."""
         unguarded = self._session.run(_UNGUARDED, [self._session.catalog_schema, list(tables)])
-        if statements := [self._guarding(name, tables[name]) for name, is_own in unguarded if is_own]:
+        if statements := [self._guard_statements(name, tables[name]) for name, is_own in unguarded if is_own]:
             self._session.run("".join(statements))
         return [name for name, is_own in unguarded if not is_own]
 
-    def _guarding(self, name: str, columns: Sequence[str]) -> str:
+    def _guard_statements(self, name: str, columns: Sequence[str]) -> str:
         template = _OF_RUN if "run" in columns else _OF_VERSION
         condition = self._session.compose(
             template + (_OR_OVERALL if name == "metrics" else ""),
@@ -125,9 +125,8 @@ class SharedRows:
         return self._session.compose(_GUARD, table=self._name(name), visible_rows=sql.SQL(condition))
 
     def subjects(self) -> set[str]:
-        return {
-            subject for (subject,) in self._session.run(f"SELECT subject FROM {self._text(READERS_TABLE)}")
-        }
+        rows = self._session.run(f"SELECT subject FROM {self._text(READERS_TABLE)}")
+        return {subject for (subject,) in rows}
 
     def add(self, subject: str, readers: Readers, shared: Sequence[str], lasts_with: str | None) -> None:
         """Record the readers of a version or run. `lasts_with` is a table's quoted name."""
@@ -137,10 +136,8 @@ class SharedRows:
         self._session.run(_ADD_SUBJECT.format(readers=table.replace("%", "%%")), values)
 
     def remove(self, subject: str) -> None:
-        template = "DELETE FROM {readers} WHERE subject = {subject}"
-        self._session.run(
-            self._session.compose(template, readers=self._name(READERS_TABLE), subject=sql.Literal(subject))
-        )
+        parts = {"readers": self._name(READERS_TABLE), "subject": sql.Literal(subject)}
+        self._session.run(self._session.compose("DELETE FROM {readers} WHERE subject = {subject}", **parts))
 
     def delete_hidden(self, table: str, version: str) -> None:
         """Delete a version's rows that this role cannot see. Call it inside a transaction."""

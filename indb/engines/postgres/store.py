@@ -15,7 +15,7 @@ from indb.engines.postgres.session import PostgresSession
 from indb.engines.postgres.shared_rows import SharedRows
 from indb.engines.postgres.tables import IN_SCHEMA
 from indb.engines.postgres.vectors import VectorsInTable
-from indb.engines.store import Origin, Rows, Scoring, Store
+from indb.engines.store import Origin, RowValues, Scoring, Store
 from indb.engines.user_sql import FRAME_LABEL, QUERY_LABEL
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
@@ -99,10 +99,10 @@ class PostgresStore(Store):
         # Even with IF NOT EXISTS, CREATE SCHEMA takes a privilege that a team need not have.
         if not session.run("SELECT 1 FROM pg_catalog.pg_namespace WHERE nspname = %s", [schema]):
             session.run(f"CREATE SCHEMA {self._render(q.name(schema))}")
-        access.provide(session, schema, access.REFUSE)
-        access.provide(session, schema, access.WITHOUT_JIT)
+        access.ensure_helper(session, schema, access.REFUSE)
+        access.ensure_helper(session, schema, access.WITHOUT_JIT)
 
-    def insert(self, table: exp.Table, rows: Rows) -> None:
+    def insert(self, table: exp.Table, rows: RowValues) -> None:
         def stored(value: object) -> object:
             if isinstance(value, list):
                 return list(map(stored, value))
@@ -155,7 +155,9 @@ class PostgresStore(Store):
 
     def restrict(self, table: exp.Table, source: str, like: exp.Table | None = None) -> None:
         name, allowed = self._render(table), self._readers(Origin(source, like))
-        copies.restrict(self._session, name, readers.unless_namesake(self._session, allowed, name), source)
+        copies.restrict(
+            self._session, name, readers.without_replaced_source(self._session, allowed, name), source
+        )
 
     def copy_policies(self, table: exp.Table, like: exp.Table) -> None:
         copies.copy_policies(self._session, self._render(table), self._render(like))
@@ -180,14 +182,12 @@ class PostgresStore(Store):
         session, allowed = self._session, self._readers(origin)
         if origin.like is None and not origin.is_earlier:
             allowed = replace(allowed, makers=(session.run("SELECT current_user::text")[0][0],))
-        elif (
-            origin.like is None and allowed.source is None
-        ):  # nothing tells its maker, so the catalog's counts
+        elif origin.like is None and allowed.source is None:
+            # Nothing shows who made it, so the catalog's owner counts as its maker.
             allowed = readers.of_copy(session, self._render(self.table("definitions")))
+        table = self._render(lasts_with) if lasts_with else None
         for subject, shared in subjects.items():
-            SharedRows(session).add(
-                subject, allowed, shared, self._render(lasts_with) if lasts_with else None
-            )
+            SharedRows(session).add(subject, allowed, shared, table)
 
     def listed_subjects(self) -> set[str]:
         return SharedRows(self._session).subjects()
@@ -204,8 +204,10 @@ class PostgresStore(Store):
     def accept_constants(self, vectors: exp.Table) -> None:
         constants.accept_constants(self._session, vectors)
 
-    def concealed(self, query: exp.Select, vectors: exp.Table, kept: Expr | None = None) -> exp.Select:
-        return constants.concealed(self._session, query, vectors, kept)
+    def conceal_constants(
+        self, query: exp.Select, vectors: exp.Table, kept: Expr | None = None
+    ) -> exp.Select:
+        return constants.conceal_constants(self._session, query, vectors, kept)
 
     def stored_dialect(self, vectors: exp.Table) -> Dialect:
         return VectorsInTable(vectors, self._session.dialect)

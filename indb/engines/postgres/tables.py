@@ -59,10 +59,9 @@ FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespac
 WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT pg_is_other_temp_schema(n.oid)
 """
 _NAMED = _RELATIONS + "AND lower(relname::text) = lower(%s) ORDER BY 1, 2"
-_LISTING = (
-    _RELATIONS
-    + "AND nspname NOT IN ('pg_catalog', 'information_schema') AND has_schema_privilege(n.oid, 'USAGE')"
-)
+_LISTING = f"""{_RELATIONS}
+AND nspname NOT IN ('pg_catalog', 'information_schema') AND has_schema_privilege(n.oid, 'USAGE')
+"""
 IN_SCHEMA = f"SELECT relname FROM ({_RELATIONS}) AS r WHERE nspname = %s"
 
 _SCHEMAS = "SELECT nspname::text FROM pg_catalog.pg_namespace WHERE lower(nspname::text) = lower(%s)"
@@ -135,9 +134,8 @@ class PostgresTables(Tables):
         # A view that ran with its owner's rights would show restricted rows to anybody. Constants are exempt: it only
         # computes with them.
         catalog = self._session.catalog_schema
-        reads_catalog = any(
-            each.db == catalog and each.alias != CONSTANTS for each in query.find_all(exp.Table)
-        )
+        tables = query.find_all(exp.Table)
+        reads_catalog = any(each.db == catalog and each.alias != CONSTANTS for each in tables)
         if view.db != catalog:
             query = q.select([q.star()], query, where=without_jit(self._session, catalog))
         return query, ["security_invoker=true"] if reads_catalog else []
@@ -178,6 +176,6 @@ class PostgresTables(Tables):
 
     def _share(self, table: exp.Table, kind: str) -> None:
         if table.db == self._session.catalog_schema:
-            access.share(self._session, table.db, kind, self._render(table))
+            access.share_with_team(self._session, table.db, kind, self._render(table))
             if kind == "TABLE":
                 access.allow_deletes(self._session, self._render(table))

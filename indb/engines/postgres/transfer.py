@@ -35,7 +35,7 @@ class PostgresFiles(ServerFiles):
         statement = f"COPY {self._render(arrived)} FROM STDIN (FORMAT csv, ENCODING 'UTF8')"
         # Quoting every value tells the empty string from NULL, and a line \. from the end of the data.
         with (
-            self._written(table, _as_csv, "FORMAT csv, HEADER false, FORCE_QUOTE *") as file,
+            self._write_file(table, _as_csv, "FORMAT csv, HEADER false, FORCE_QUOTE *") as file,
             self._session.cursor(statement) as cursor,
             cursor.copy(statement) as copy,
             file.open("rb") as rows,

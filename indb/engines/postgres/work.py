@@ -16,7 +16,7 @@ from indb.engines.grouping import GroupByEach
 from indb.engines.postgres.session import PostgresSession
 from indb.engines.postgres.tables import UNBOUNDED
 from indb.engines.relation import Relation
-from indb.engines.server import sql_type, updated
+from indb.engines.server import sql_type, updated_rows
 from indb.engines.work import JoinedTable, WorkTables
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
@@ -73,11 +73,11 @@ class PostgresWork(WorkTables):
         return self._made is not None and self._made > MAX_NEW_TABLES
 
     def create(self, query: exp.Query) -> exp.Table:
-        return self._track(self._filled(query))
+        return self._track(self._create_untracked(query))
 
-    def _filled(self, query: exp.Query) -> exp.Table:
+    def _create_untracked(self, query: exp.Query) -> exp.Table:
         blank = q.select([q.star()], query, limit=0)
-        columns = self._session.shape(self._render(blank)) if self._reuses else []
+        columns = self._session.result_columns(self._render(blank)) if self._reuses else []
         if not columns or any(type_name not in _PLAIN_TYPES for _, type_name in columns):
             return self._new(f"AS {self._render(query)}")
         table = self._empty(", ".join(map(" ".join, columns)))
@@ -100,12 +100,12 @@ class PostgresWork(WorkTables):
     def update(
         self, table: exp.Table, values: Mapping[str, Expr], using: JoinedTable | None = None
     ) -> exp.Table:
-        query = updated(table, self._session.columns(table), values, using)
+        query = updated_rows(table, self._session.columns(table), values, using)
         if self._schema and not table.db:  # a temporary table may outlive the transaction
             fresh = q.table(next(self._names))
             self._session.run(f"CREATE TEMPORARY TABLE {self._render(fresh)} AS {self._render(query)}")
         else:
-            fresh = self._filled(query)
+            fresh = self._create_untracked(query)
         aside = self._rename(table, next(self._names))
         self._rename(fresh, table.name)
         self._drop(self._rename(aside, fresh.name) if fresh.name in self._shapes else aside)
@@ -158,6 +158,6 @@ class PostgresWork(WorkTables):
                 self._session.scopes[-1].enter_context(self.in_one_transaction(schema))
         return super().binned_table(query, edges, rows)
 
-    def _grouped(self, grouping: GroupByEach, rows: int) -> list[Array]:
+    def _run_grouping(self, grouping: GroupByEach, rows: int) -> list[Array]:
         """Count by a union of scans. GROUPING SETS get no parallel plan, but the scans run side by side."""
         return self._session.arrays(grouping.by_sets(COLUMNS_IN_A_SCAN))

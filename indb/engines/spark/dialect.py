@@ -9,7 +9,6 @@ from sqlglot import exp
 from sqlglot.generators.spark import SparkGenerator
 
 from indb.core.arrays import Flags, Floats, Integers
-from indb.engines.spark.weighted_sums import in_a_loop
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
@@ -42,13 +41,11 @@ def _literal(self: SparkGenerator, node: exp.Literal) -> str:
     """Write a literal so that no Spark setting changes what it means."""
     if (
         not node.is_string
-    ):  # without the D, spark.sql.legacy.exponentLiteralAsDecimal.enabled would decide its type
+    ):  # without the D, the type depends on spark.sql.legacy.exponentLiteralAsDecimal.enabled
         return f"{node.this}D" if "e" in node.this else str(node.this)
     if len(pieces := _ESCAPED.split(node.this)) == 1:
         return f"'{node.this}'"
-    spelled = (
-        f"CHR({ord(piece)})" if index % 2 else f"'{piece}'" for index, piece in enumerate(pieces) if piece
-    )
+    spelled = (f"CHR({ord(piece)})" if i % 2 else f"'{piece}'" for i, piece in enumerate(pieces) if piece)
     return f"CONCAT({', '.join(spelled)})"
 
 
@@ -63,7 +60,7 @@ def _identifier(self: SparkGenerator, node: exp.Identifier) -> str:
     return self.identifier_sql(node)
 
 
-def halved(number: Expr, edges: Expr, below: Expr, step: q.Value) -> Expr:
+def search_step(number: Expr, edges: Expr, below: Expr, step: q.Value) -> Expr:
     """Take one step of a binary search for the count of edges below the number. Past the last edge, it stays put."""
     edge = q.call("get", edges, q.sub(q.add(below, step), 1))
     return q.add(below, q.when(q.gt(number, edge), step, 0))
@@ -78,12 +75,16 @@ def _outside_loops(value: Expr) -> Expr:
 
 
 def _clock_microseconds(clock: Expr) -> Expr:
-    """Return a clock time in microseconds since 1970. Subtracting timestamps would depend on
-    spark.sql.legacy.interval.enabled."""
+    """Return a clock time in microseconds since 1970. Subtraction would depend on spark.sql.legacy.interval.enabled."""
     days = q.cast(q.call("unix_date", q.cast(clock, "DATE")), "BIGINT")
     minutes = q.add(q.mul(q.add(q.mul(days, 24), q.call("hour", clock)), 60), q.call("minute", clock))
     seconds = q.call("date_part", q.literal("SECOND"), clock)
     return q.add(q.mul(minutes, 60_000_000), q.cast(q.mul(seconds, 1_000_000), "BIGINT"))
+
+
+def _matrix(rows: list[list[float]]) -> Expr:
+    text = q.literal(msgspec.json.encode(rows).decode())
+    return q.call("from_json", text, q.literal("array<array<double>>"))
 
 
 _SPELLINGS: Spellings = {
@@ -144,7 +145,7 @@ class SparkDialect(Dialect):
         if len(edges) <= LEVELS_COMPARED_IN_TURN:
             return super().bin_code(number, edges)
         listed, steps = self.constant_list(edges.tolist()), self.constant_list(halving_steps(len(edges)))
-        found = self.lists.reduced(steps, 0, lambda below, step: halved(number, listed, below, step))
+        found = self.lists.reduced(steps, 0, lambda below, step: search_step(number, listed, below, step))
         return q.when(q.is_null(self.finite(number)), 0, q.add(found, 1))
 
     def _hash_53_bits(self, value: Expr, seed: int) -> Expr:
@@ -155,21 +156,29 @@ class SparkDialect(Dialect):
 
     def computed_once(self, query: exp.Select) -> exp.Select:
         first, *added = query.expressions
-        return q.revised(
-            query, expressions=[first, *(q.named(_outside_loops(each.this), each.alias) for each in added)]
-        )
+        computed = [q.named(_outside_loops(each.this), each.alias) for each in added]
+        return q.revised(query, expressions=[first, *computed])
 
     def weighted_sums(self, sums: WeightedSums, add_step: AddStep) -> list[Expr]:
-        return in_a_loop(sums, self.lists, add_step)
+        """Loop over the outputs. Written out, the sums would make more code than Java will compile."""
+        inputs = add_step([*sums.numbers, *sums.codes])
+        numbers, codes = inputs[: len(sums.numbers)], inputs[len(sums.numbers) :]
+        starts = np.cumsum([1 + len(numbers), *map(len, sums.tables)]).tolist()
+
+        def output(weights: Expr) -> Expr:
+            products = [q.mul(number, q.call("get", weights, i)) for i, number in enumerate(numbers, 1)]
+            entries = [q.call("get", weights, index) for index in map(q.add, codes, starts)]
+            return q.total([q.call("get", weights, 0), *products, *entries])
+
+        matrix = _matrix(np.vstack([sums.biases[None], sums.weights, *sums.tables]).T.tolist())
+        [outputs] = add_step([self.lists.mapped(matrix, output)])
+        return [q.call("get", outputs, index) for index in range(len(sums.biases))]
 
     def kernel_sums(self, sums: KernelSums, add_step: AddStep) -> list[Expr]:
         def add(total: Expr, vector: Expr) -> Expr:
             return q.add(total, sums.term([q.call("get", vector, index) for index in range(sums.width)]))
 
-        shape = q.literal("array<array<double>>")
-        texts = (q.literal(msgspec.json.encode(rows).decode()) for rows in sums.by_output())
-        zero = q.cast(0, "DOUBLE")
-        return [self.lists.reduced(q.call("from_json", text, shape), zero, add) for text in texts]
+        return [self.lists.reduced(_matrix(rows), q.cast(0, "DOUBLE"), add) for rows in sums.by_output()]
 
     def copied_list(self, values: CopiedValues, element: str) -> Expr:
         shape = q.literal(self.render(q.data_type(f"{element}[]")))

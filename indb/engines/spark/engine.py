@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from indb.core.arrays import Array
 from indb.engines.base import Engine
-from indb.engines.spark.session import Session
+from indb.engines.spark.session import SparkStatements
 from indb.engines.spark.store import SparkStore
 from indb.engines.spark.tables import SparkTables, column_of
 from indb.engines.spark.transfer import SparkFiles
@@ -28,7 +28,7 @@ COMMAND_SETTINGS = {
 }
 
 
-class SparkEngine(Session, Engine):
+class SparkEngine(SparkStatements, Engine):
     files: SparkFiles
 
     def __init__(self, spark: SparkSession, observer: Observer, owned: bool) -> None:

@@ -38,7 +38,7 @@ def with_hidden_numbers(value: Expr) -> Expr:
     return value.transform(hidden)
 
 
-def looked_up(dialect: SparkDialect, plan: KeyedValues, key: Expr) -> list[Expr]:
+def look_up_columns(dialect: SparkDialect, plan: KeyedValues, key: Expr) -> list[Expr]:
     """Look up the columns of `plan` at a row's key. If `plan` lacks that key, the first column holds a different key."""
     keys = next(iter(plan.values()))
     mask = (1 << int(np.ptp(keys)).bit_length()) - 1

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pyspark.errors import AnalysisException, PySparkException
 
 from indb.core.errors import DatabaseError
-from indb.engines.spark.session import Session
+from indb.engines.spark.session import SparkStatements
 
 LOCK = "indb_writing_"
 BEAT_SECONDS = 5.0
@@ -23,7 +23,7 @@ DEAD_AFTER_SECONDS = 60.0
 
 
 class CatalogLock:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: SparkStatements) -> None:
         self._session = session
         self.is_held = False
 
@@ -31,7 +31,7 @@ class CatalogLock:
     def held(self, schema: str) -> Iterator[None]:
         """Hold the lock for the block. The schema's name must have only letters, digits and underscores."""
         view, done = f"`{schema}`.`{LOCK}{secrets.token_hex(8)}`", threading.Event()
-        beating = threading.Thread(target=self._beat, args=(view, done), daemon=True)
+        beating = threading.Thread(target=self._keep_heartbeat, args=(view, done), daemon=True)
         try:
             while True:
                 self._session.execute(f"CREATE VIEW {view} AS SELECT 1 AS held")
@@ -68,7 +68,7 @@ class CatalogLock:
                     if now - since.setdefault((view, beat), now) > DEAD_AFTER_SECONDS:
                         self._session.execute(f"DROP VIEW IF EXISTS {view}")
 
-    def _beat(self, view: str, done: threading.Event) -> None:
+    def _keep_heartbeat(self, view: str, done: threading.Event) -> None:
         for beat in itertools.count():
             if done.wait(BEAT_SECONDS):
                 return

@@ -3,18 +3,18 @@
 import re
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from decimal import Decimal
 from typing import Any
 
-from pyspark.errors import PySparkException
+from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 from sqlglot import exp
 
 from indb.core.errors import DatabaseError, UsageError
 from indb.engines.spark.dialect import SparkDialect
-from indb.engines.spark.settings import Settings
+from indb.engines.spark.settings import SparkSettings
 from indb.engines.statements import SEE_SQL, Observer, Statements, first_line
 from indb.sqlgen.expr import Expr
 
@@ -52,14 +52,14 @@ def open_session(address: str) -> SparkSession:
     return spark  # type: ignore[no-any-return]
 
 
-class Session(Statements):
+class SparkStatements(Statements):
     dialect: SparkDialect
     has_transactions = False
 
     def __init__(self, spark: SparkSession, observer: Observer) -> None:
         super().__init__(observer)
         self.spark, self.dialect = spark, SparkDialect()
-        self._settings, self._interrupted = Settings(spark), False
+        self._settings, self._interrupted = SparkSettings(spark), False
 
     @contextmanager
     def frame(self, statement: Expr | str, remedy: str = SEE_SQL) -> Iterator[DataFrame]:
@@ -111,8 +111,9 @@ class Session(Statements):
 
     def setting(self, name: str) -> str | None:
         """Return a setting's value, or None if the server forbids reading it."""
-        with self.explained():
-            return self._settings.get(name)
+        with self.explained(), suppress(AnalysisException):
+            return self.spark.conf.get(name)
+        return None
 
     @contextmanager
     def explained(self, remedy: str = SEE_SQL) -> Iterator[None]:

@@ -32,17 +32,11 @@ class _State:
 _STATES: WeakKeyDictionary[SparkSession, _State] = WeakKeyDictionary()
 
 
-class Settings:
-    """Reads and changes a session's settings. Any may be refused, as Databricks' serverless compute forbids most."""
+class SparkSettings:
+    """Changes a session's settings. Any may be refused, as Databricks' serverless compute forbids most."""
 
     def __init__(self, spark: SparkSession) -> None:
         self._spark, self._state = spark, _STATES.setdefault(spark, _State())
-
-    def get(self, name: str) -> str | None:
-        """Return a setting's value, or None if it may not be read."""
-        with suppress(AnalysisException):
-            return self._spark.conf.get(name)
-        return None
 
     @contextmanager
     def changed(self, values: Mapping[str, str]) -> Iterator[list[str]]:

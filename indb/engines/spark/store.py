@@ -15,8 +15,8 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from sqlglot import exp
 
 from indb.engines.spark.lock import LOCK, CatalogLock
-from indb.engines.spark.session import OVERWRITE_MODE, Session
-from indb.engines.store import Definitions, Rows, Store
+from indb.engines.spark.session import OVERWRITE_MODE, SparkStatements
+from indb.engines.store import Definitions, RowValues, Store
 from indb.engines.tables import Tables
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
@@ -59,11 +59,11 @@ def _fitted_name(name: str) -> str:
 
 
 class SparkStore(Store):
-    _session: Session
+    _session: SparkStatements
     makes_tables_slowly = True
     shows_unlisted_versions = False
 
-    def __init__(self, session: Session, tables: Tables) -> None:
+    def __init__(self, session: SparkStatements, tables: Tables) -> None:
         super().__init__(session, tables)
         self._lock = CatalogLock(session)
 
@@ -79,10 +79,8 @@ class SparkStore(Store):
             self._session.explained(),
         ):
             # A session remembers the files that it has listed, and another may have written since.
-            for name in (
-                "catalog_format",
-                *(STORED + each for each in ("models", "definitions", "runs", "promotions")),
-            ):
+            stored = [STORED + each for each in ("models", "definitions", "runs", "promotions")]
+            for name in ("catalog_format", *stored):
                 if self._session.exists(table := self.table(name)):
                     self._session.spark.catalog.refreshTable(self._render(table))
             yield
@@ -119,7 +117,7 @@ class SparkStore(Store):
             self._session.rows(exp.Create(this=table, kind="TABLE", exists=True, properties=layout).copy())
             self._session.rows(_view_of(view, [each.name for each in columns]))
 
-    def insert(self, table: exp.Table, rows: Rows, overwrite: bool = False) -> None:
+    def insert(self, table: exp.Table, rows: RowValues, overwrite: bool = False) -> None:
         if not rows:
             return
         spark = self._session.spark
@@ -137,7 +135,7 @@ class SparkStore(Store):
             frame = spark.createDataFrame(pyarrow.table(columns, schema=fields), schema)
             frame.coalesce(1).write.insertInto(name, overwrite)
 
-    def overwrite(self, table: exp.Table, rows: Rows, where: Expr | None) -> None:
+    def overwrite(self, table: exp.Table, rows: RowValues, where: Expr | None) -> None:
         with self._session.settings({OVERWRITE_MODE: "dynamic"}, required=True):
             self.insert(table, rows, overwrite=True)
 
@@ -158,9 +156,7 @@ class SparkStore(Store):
 
     def has_unlisted_rows(self, table: exp.Table, name: str, version: int) -> bool:
         partition = f"{PARTITION}={_partition_key(name, version)}"
-        return (partition,) in map(
-            tuple, self._session.run(f"SHOW PARTITIONS {self._render(_stored(table))}")
-        )
+        return (partition,) in self._session.run(f"SHOW PARTITIONS {self._render(_stored(table))}")
 
     def delete_version(self, table: exp.Table, name_column: str, name: str, version: int) -> None:
         is_key = q.eq(q.column(PARTITION), q.literal(_partition_key(name, version)))

@@ -10,9 +10,9 @@ from sqlglot import exp
 
 from indb.core.errors import DatabaseError
 from indb.engines.relation import Relation, name_readings, table_of
-from indb.engines.replacing import SwappedTables, beside
+from indb.engines.replacing import SwappedTables, unused_name_beside
 from indb.engines.spark.dialect import IGNORES_ESCAPES, escaped_string
-from indb.engines.spark.session import OVERWRITE_MODE, Session
+from indb.engines.spark.session import OVERWRITE_MODE, SparkStatements
 from indb.engines.tables import impossible_name
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX, Column, column_of_type
@@ -56,7 +56,7 @@ def _readings(name: str | exp.Table) -> list[list[str]]:
 
 
 class SparkTables(SwappedTables):
-    _session: Session
+    _session: SparkStatements
 
     def fold_case(self, name: str) -> str:
         return name.lower()
@@ -76,10 +76,10 @@ class SparkTables(SwappedTables):
                     continue
                 if found is None:
                     continue
-                index = [] if found.isTemporary else [found.catalog or "", *(found.namespace or [])]
-                is_home = index in ([], [catalog.currentCatalog(), catalog.currentDatabase()])
-            table = table_of([*index, found.name] if index else parts)  # a global temporary view has a schema
-            identity = ".".join([*index, found.name])
+                schema = [] if found.isTemporary else [found.catalog or "", *(found.namespace or [])]
+                is_home = schema in ([], [catalog.currentCatalog(), catalog.currentDatabase()])
+            table = table_of([*schema, found.name] if schema else parts)  # global temp views have a schema
+            identity = ".".join([*schema, found.name])
             label = found.name if is_home else identity.removeprefix("spark_catalog.")
             form: Any = "view" if found.isTemporary or found.tableType == "VIEW" else "table"
             columns, comment = self._session.columns(table), found.description or ""
@@ -123,10 +123,8 @@ class SparkTables(SwappedTables):
             found.append("a location of its own")
         storage: tuple[str, ...] = ("Provider", "Serde Library", "Storage Properties")
         if new.get("Type") == "VIEW":  # it has no format to compare with
-            storage, new = (
-                ("Provider",),
-                {"Provider": self._session.setting("spark.sql.sources.default")},
-            )
+            storage = ("Provider",)
+            new = {"Provider": self._session.setting("spark.sql.sources.default")}
         if any(old.get(each) != new.get(each) for each in storage):
             found.append("a format of its own")
         if any("CURRENT_DEFAULT" in each for each in self._shared_columns(existing, successor).values()):
@@ -152,10 +150,8 @@ class SparkTables(SwappedTables):
         if kind == "TABLE":  # a view's columns cannot be altered
             for name, metadata in self._shared_columns(existing, successor).items():
                 if comment := metadata.get("comment"):
-                    column = self._render(q.name(name))
-                    self._execute_with_escapes(
-                        f"{altered} ALTER COLUMN {column} COMMENT {escaped_string(comment)}"
-                    )
+                    column, text = self._render(q.name(name)), escaped_string(comment)
+                    self._execute_with_escapes(f"{altered} ALTER COLUMN {column} COMMENT {text}")
 
     def _execute_with_escapes(self, command: str) -> None:
         # The setting is deprecated, so Spark warns whenever it is set.
@@ -165,7 +161,10 @@ class SparkTables(SwappedTables):
 
     def _refill(self, table: exp.Table, successor: exp.Table) -> None:
         """Overwrite the table's rows. That begins by deleting them, so a copy of the old rows is kept until it has ended."""
-        columns, earlier = [q.column(each.name) for each in self._session.columns(table)], beside(table)
+        columns, earlier = (
+            [q.column(each.name) for each in self._session.columns(table)],
+            unused_name_beside(table),
+        )
 
         def overwrite(source: exp.Table) -> None:
             with self._session.settings({OVERWRITE_MODE: "static"}):
@@ -192,12 +191,10 @@ class SparkTables(SwappedTables):
         if table.catalog not in ("", "spark_catalog"):  # no other catalog can list its views
             return []
         with self._session.explained():
-            schemas = {table.db, self._session.spark.catalog.currentDatabase()} - {
-                self._session.catalog_schema
-            }
+            schemas = {table.db, self._session.spark.catalog.currentDatabase()}
         views = [
             q.table(name, schema)
-            for schema in sorted(schemas)
+            for schema in sorted(schemas - {self._session.catalog_schema})
             for _, name, is_temporary in self._session.run(f"SHOW VIEWS IN {self._render(q.name(schema))}")
             if not is_temporary and (schema, name) != (table.db, table.name)
         ]

@@ -7,7 +7,7 @@ import pyarrow.parquet  # type: ignore[import-untyped]
 from sqlglot import exp
 
 from indb.engines.server import ServerFiles
-from indb.engines.spark.session import Session
+from indb.engines.spark.session import SparkStatements
 from indb.engines.spark.work import SparkWork, arrow_batches
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
@@ -31,13 +31,13 @@ def _portable(column: Column) -> Expr:
 
 
 class SparkFiles(ServerFiles):
-    _session: Session
+    _session: SparkStatements
     _work: SparkWork
 
     def from_local(self, table: exp.Table) -> exp.Table:
         spark = self._session.spark
         with (
-            self._written(table, _portable, "FORMAT parquet") as file,
+            self._write_file(table, _portable, "FORMAT parquet") as file,
             self._session.explained(),
             pyarrow.parquet.ParquetFile(file) as rows,
         ):

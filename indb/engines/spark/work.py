@@ -13,11 +13,11 @@ from indb.core.arrays import Array, Floats
 from indb.engines.grid import grid_for
 from indb.engines.grouping import GroupByEach
 from indb.engines.relation import Relation
-from indb.engines.server import sql_type, updated
+from indb.engines.server import sql_type, updated_rows
 from indb.engines.spark import generated_code
-from indb.engines.spark.dialect import halved
-from indb.engines.spark.session import Session
-from indb.engines.work import JoinedTable, KeyedValues, WorkTables
+from indb.engines.spark.dialect import search_step
+from indb.engines.spark.session import SparkStatements
+from indb.engines.work import COLUMN_INDEX, JoinedTable, KeyedValues, WorkTables
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
@@ -54,10 +54,10 @@ def arrow_batches(frame: DataFrame, size: int) -> Iterator[pyarrow.Table]:
 
 
 class SparkWork(WorkTables):
-    _session: Session
+    _session: SparkStatements
     columns_named_anyway = 64
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: SparkStatements) -> None:
         super().__init__(session)
         self._frames: dict[str, DataFrame] = {}
         """The frame of each work table. Spark Connect would free a checkpoint whose frame is no longer referred to."""
@@ -105,7 +105,7 @@ class SparkWork(WorkTables):
     def update(
         self, table: exp.Table, values: Mapping[str, Expr], using: JoinedTable | None = None
     ) -> exp.Table:
-        return self.create(updated(table, self._session.columns(table), values, using), table)
+        return self.create(updated_rows(table, self._session.columns(table), values, using), table)
 
     def update_by_key(
         self, table: exp.Table, values: Mapping[str, Expr], key: str, plan: KeyedValues
@@ -119,8 +119,8 @@ class SparkWork(WorkTables):
             name: q.coalesce(q.when(is_planned, generated_code.with_hidden_numbers(value)), q.column(name))
             for name, value in values.items()
         }
-        found = [q.star(), *generated_code.looked_up(self._session.dialect, plan, q.column(key))]
-        changed = updated(table, self._session.columns(table), values, None).expressions
+        found = [q.star(), *generated_code.look_up_columns(self._session.dialect, plan, q.column(key))]
+        changed = updated_rows(table, self._session.columns(table), values, None).expressions
         pending, query = self._pending_updates[table.name] + 1, q.select([q.star()], table)
         with self._session.settings(generated_code.SETTINGS), self._session.explained():
             # The table's view cannot be replaced by a query that reads it, so its frame is built on.
@@ -138,8 +138,8 @@ class SparkWork(WorkTables):
         # Each union adds partitions, which would double with every level of a tree.
         with self._session.frame(q.union_all([q.select([q.star()], table), query])) as frame:
             reducers = self._session.setting(REDUCERS) or ""  # on Databricks it may be "auto"
-            most = int(reducers) if reducers.isdigit() else MAX_REDUCERS
-            return self.register(frame.coalesce(most).localCheckpoint(eager=False), table)
+            partitions = int(reducers) if reducers.isdigit() else MAX_REDUCERS
+            return self.register(frame.coalesce(partitions).localCheckpoint(eager=False), table)
 
     def batches(self, table: exp.Table, columns: Sequence[str], size: int) -> Iterator[list[Array]]:
         with self._session.frame(q.select(map(q.column, columns), table)) as frame:
@@ -165,7 +165,7 @@ class SparkWork(WorkTables):
         searching = q.select([*carried, *firsts], query)
         for step in halving_steps(max((unsure for _, unsure in starts.values()), default=0)):
             moved = [
-                q.named(halved(q.column(name), listed[name], count, step), count.name)
+                q.named(search_step(q.column(name), listed[name], count, step), count.name)
                 if step <= starts[name][1]
                 else count
                 for name, count in counts.items()
@@ -184,11 +184,11 @@ class SparkWork(WorkTables):
         grid = grid_for(edges)
         if grid is None:
             return 0, len(edges)
-        cell = q.try_cast(q.sub(grid.place(number), 0.5), "INTEGER")  # from 0, and this cast truncates
+        cell = q.try_cast(q.sub(grid.position(number), 0.5), "INTEGER")  # from 0, and this cast truncates
         first_edges = self._session.dialect.constant_list(grid.first_edge.tolist())
         return q.call("get", first_edges, cell), grid.crowding
 
-    def _grouped(self, grouping: GroupByEach, rows: int) -> list[Array]:
+    def _run_grouping(self, grouping: GroupByEach, rows: int) -> list[Array]:
         """Count in one scan and one job. Adaptive execution is off, because it would make a job of each stage."""
         reducers = min(rows // ROWS_PER_REDUCER + 2, MAX_REDUCERS)
         query = generated_code.counting_query(self._session.dialect, grouping)
@@ -205,9 +205,8 @@ class SparkWork(WorkTables):
 
     def stacked(self, source: q.Source, values: Sequence[Expr]) -> exp.Select:
         exploded = q.call("posexplode", q.call("array", *values))
-        return q.select(
-            [exp.Aliases(this=exploded, expressions=[q.name("column_index"), q.name("value")])], source
-        )
+        names = [COLUMN_INDEX.this, q.name("value")]
+        return q.select([exp.Aliases(this=exploded, expressions=names)], source)
 
     def _counts_faster_stacked(self, source: q.Source) -> bool:
         return True  # each branch of a union would be a stage

@@ -12,9 +12,9 @@ from sqlglot.generator import Generator
 from indb.core.arrays import Flags
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.exports.fencing import fenced
+from indb.sqlgen.exports.fencing import with_fences
 from indb.sqlgen.exports.portable import is_zoned, nearest_type, with_booleans_as_words
-from indb.sqlgen.exports.rewriting import Rewriter, written
+from indb.sqlgen.exports.rewriting import Rewriter, function_sql
 from indb.sqlgen.exports.syntax import NO_LIMIT
 from indb.sqlgen.exports.syntaxes import SYNTAXES
 from indb.sqlgen.expr import Expr
@@ -42,7 +42,7 @@ MAX_SAFE_CHARACTERS = 4
 
 
 class CheckedDialect(Dialect):
-    generator = with_spellings(Generator, {exp.Anonymous: written})
+    generator = with_spellings(Generator, {exp.Anonymous: function_sql})
     repeats_lookup_index = False
 
     def __init__(self, name: str, inputs: Sequence[Column]) -> None:
@@ -57,7 +57,7 @@ class CheckedDialect(Dialect):
     def render(self, statement: Expr, pretty: bool = False) -> str:
         statement = with_booleans_as_words(statement, self._inputs.values())
         if isinstance(statement, exp.Select):
-            statement = fenced(statement, self.syntax)
+            statement = with_fences(statement, self.syntax)
         text = super().render(Rewriter(self.syntax, self.refusal).rewritten(statement), pretty)
         own_text = text
         for users_sql in statement.find_all(exp.Var):  # from --query

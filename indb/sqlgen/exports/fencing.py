@@ -32,7 +32,7 @@ def merged_nodes(query: exp.Select) -> int:
     return sum(map(size, query.expressions))
 
 
-def fenced(query: exp.Select, syntax: Syntax) -> exp.Select:
+def with_fences(query: exp.Select, syntax: Syntax) -> exp.Select:
     if not syntax.fence or not query.ctes or merged_nodes(query) <= MAX_MERGED_NODES:
         return query
     clause: dict[str, Expr] = (

@@ -38,7 +38,7 @@ def with_booleans_as_words(query: Expr, inputs: Iterable[Column]) -> Expr:
     return changed(query) if booleans else query
 
 
-def extreme(function: str, values: Sequence[Expr]) -> Expr:
+def null_safe_extreme(function: str, values: Sequence[Expr]) -> Expr:
     """Write GREATEST or LEAST where any NULL would make the result NULL. Scoring passes NULL only beside a constant bound."""
     if bound := next((value for value in values if value.is_number), None):
         values = [value if value.is_number else q.coalesce(value, bound) for value in values]

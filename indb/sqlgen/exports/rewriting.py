@@ -9,7 +9,7 @@ from sqlglot import exp
 from sqlglot.generator import Generator
 
 from indb.sqlgen import expr as q
-from indb.sqlgen.exports.portable import extreme, qualified, with_children
+from indb.sqlgen.exports.portable import null_safe_extreme, qualified, with_children
 from indb.sqlgen.exports.splitting import Splitter
 from indb.sqlgen.exports.syntax import NO_LIMIT, Syntax
 from indb.sqlgen.expr import Expr
@@ -25,11 +25,11 @@ _STANDARD = (
 )  # fmt: skip
 """The node types that every engine writes alike. Any other node must become one of the engine's functions."""
 _FUNCTIONS = {exp.DPipe: "CONCAT", exp.Mod: "MOD", exp.Floor: "FLOOR", exp.Length: "LENGTH"}
-_END = "|"
+_END_MARKER = "|"
 """Appended to both sides of a text comparison, for engines that would otherwise ignore trailing spaces."""
 
 
-def written(generator: Generator, node: exp.Anonymous) -> str:
+def function_sql(generator: Generator, node: exp.Anonymous) -> str:
     """Write a function call. `Rewriter` has replaced the function's name with its template from `Syntax.functions`."""
     arguments = [generator.sql(each) for each in node.expressions]
     return node.name.format(*arguments, all=", ".join(arguments))
@@ -40,19 +40,18 @@ def _is_condition(node: Expr) -> bool:
     return is_test_function or isinstance(node, _CONNECTIVES + _TESTS)
 
 
-def _ended(text: Expr) -> Expr:
-    return q.literal(text.name + _END) if text.is_string else q.concat(text, q.literal(_END))
+def _with_end_marker(text: Expr) -> Expr:
+    return q.literal(text.name + _END_MARKER) if text.is_string else q.concat(text, q.literal(_END_MARKER))
 
 
-def _with_ends(node: Expr) -> Expr:
+def _with_end_markers(node: Expr) -> Expr:
     """If the node compares with a text literal, append the end marker to every side of the comparison."""
     if isinstance(node, exp.Case) and node.this and any(each.this.is_string for each in node.args["ifs"]):
-        branches = [(_ended(each.this), each.args["true"]) for each in node.args["ifs"]]
-        return q.switch(_ended(node.this), branches, node.args.get("default"))
-    if isinstance(node, exp.EQ | exp.NEQ | exp.In) and any(
-        each.is_string for each in node.iter_expressions()
-    ):
-        return with_children(node, _ended)
+        branches = [(_with_end_marker(each.this), each.args["true"]) for each in node.args["ifs"]]
+        return q.switch(_with_end_marker(node.this), branches, node.args.get("default"))
+    is_comparison = isinstance(node, exp.EQ | exp.NEQ | exp.In)
+    if is_comparison and any(each.is_string for each in node.iter_expressions()):
+        return with_children(node, _with_end_marker)
     return node
 
 
@@ -69,10 +68,8 @@ class Rewriter:
         if not isinstance(result, exp.Select):
             return result
         steps = [step for step in result.find_all(exp.Select) if step is not result]
-        if (
-            max(sum(len(step.expressions) for step in steps), len(result.expressions))
-            > self._syntax.max_columns
-        ):
+        step_columns = sum(len(step.expressions) for step in steps)
+        if max(step_columns, len(result.expressions)) > self._syntax.max_columns:
             raise self._refusal(f"the query needs more than {self._syntax.max_columns:,} columns")
         if len(steps) > self._syntax.max_steps:
             raise self._refusal(
@@ -91,7 +88,7 @@ class Rewriter:
                 node = q.case([(node, 1), (q.negated(node), 0)])
             elif isinstance(node, exp.Boolean):
                 node = q.literal(int(node.this))
-        return self._spelled(_with_ends(node) if self._syntax.ignores_trailing_spaces else node)
+        return self._spelled(_with_end_markers(node) if self._syntax.ignores_trailing_spaces else node)
 
     def _spelled(self, node: Expr) -> Expr:
         match node:
@@ -108,7 +105,7 @@ class Rewriter:
             case exp.Substring():
                 return self._function("SUBSTRING", node.this, node.args["start"], node.args["length"])
             case exp.Greatest() | exp.Least():
-                return self._node(extreme(node.key.upper(), [node.this, *node.expressions]))
+                return self._node(null_safe_extreme(node.key.upper(), [node.this, *node.expressions]))
             case exp.Cast():
                 return self._cast(node)
             case exp.Div():  # several engines divide integers as integers
@@ -152,8 +149,8 @@ class Rewriter:
 
     def _number(self, digits: str) -> str:
         if "e" in digits:
-            least, largest = self._syntax.double_range
-            size = float(digits) and min(max(float(digits), least), largest)
+            smallest, largest = self._syntax.double_range
+            size = float(digits) and min(max(float(digits), smallest), largest)
             return self._syntax.double.format(q.literal(size).name)
         # A large integer would be a decimal in T-SQL, and unsigned in ClickHouse. A LIMIT takes no CAST.
         is_large = 2**31 <= int(digits) < NO_LIMIT

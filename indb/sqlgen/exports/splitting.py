@@ -44,21 +44,21 @@ class Splitter:
     def _column(self, column: Expr) -> Expr:
         """Fit a column to the limits. A large one is moved whole, or the engine could merge several in a later step."""
         if not isinstance(column, exp.Alias):
-            return self._fitted(column).node
-        part = self._fitted(column.this)
+            return self._fit_to_limits(column).node
+        part = self._fit_to_limits(column.this)
         if part.nodes > self._syntax.max_expression_nodes * _MAX_MERGED_SHARE:
-            part = self._moved(part)
+            part = self._move_to_step(part)
         return exp.Alias(this=part.node, alias=column.args["alias"])
 
-    def _fitted(self, node: Expr) -> _Part:
+    def _fit_to_limits(self, node: Expr) -> _Part:
         syntax, node = self._syntax, self._with_fewer_branches(node)
-        children = [self._fitted(child) for child in _children(node)]
+        children = [self._fit_to_limits(child) for child in _children(node)]
         nodes = _own_nodes(node) + sum(child.nodes for child in children)
         for index, child in sorted(enumerate(children), key=lambda each: -each[1].nodes):
             is_too_deep = child.case_depth >= syntax.max_case_depth and isinstance(child.node, _NESTING)
             is_too_large = nodes > syntax.max_expression_nodes and child.nodes > _NODES_OF_A_MOVED_PART
             if is_too_deep or is_too_large:
-                children[index] = self._moved(child)
+                children[index] = self._move_to_step(child)
                 nodes -= child.nodes - children[index].nodes
         depth = max((child.case_depth for child in children), default=0) + isinstance(node, _NESTING)
         earlier_steps = max((child.earlier_steps for child in children), default=0)
@@ -72,7 +72,7 @@ class Splitter:
         rest = exp.Case(**{**node.args, "ifs": branches[limit:]})
         return exp.Case(this=node.this, ifs=branches[:limit], default=rest)
 
-    def _moved(self, part: _Part) -> _Part:
+    def _move_to_step(self, part: _Part) -> _Part:
         name = exp.Var(this=next(self._names))
         self._steps.setdefault(part.earlier_steps, []).append(exp.Alias(this=part.node, alias=name))
         reference = q.call(self._syntax.functions.get("moved part", "{0}"), name)

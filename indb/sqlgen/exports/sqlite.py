@@ -7,7 +7,13 @@ from sqlglot.generators.sqlite import SQLiteGenerator
 
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.exports.portable import extreme, is_zoned, nearest_type, qualified, with_booleans_as_words
+from indb.sqlgen.exports.portable import (
+    is_zoned,
+    nearest_type,
+    null_safe_extreme,
+    qualified,
+    with_booleans_as_words,
+)
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column, Kind
 from indb.sqlgen.spelling import Spellings, real_division, with_spellings
@@ -46,8 +52,8 @@ _SPELLINGS: Spellings = {
     exp.Case: _case,
     exp.Column: lambda self, node: self.column_sql(qualified(node)),
     exp.Div: real_division("REAL"),
-    exp.Greatest: lambda self, node: self.sql(extreme("MAX", [node.this, *node.expressions])),
-    exp.Least: lambda self, node: self.sql(extreme("MIN", [node.this, *node.expressions])),
+    exp.Greatest: lambda self, node: self.sql(null_safe_extreme("MAX", [node.this, *node.expressions])),
+    exp.Least: lambda self, node: self.sql(null_safe_extreme("MIN", [node.this, *node.expressions])),
 }
 
 
