@@ -1,4 +1,4 @@
-"""What indb asks of a database, in a few parts. An engine overrides only what it does differently."""
+"""The interface of a database engine. Each engine overrides only what it does differently."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ class Engine(Statements):
 
     @contextmanager
     def scratch(self) -> Iterator[None]:
-        """The work tables made inside are dropped at the end. Every command runs in one."""
+        """Open a scope whose work tables are dropped at its end. Every command runs in one."""
         with ExitStack() as scope:
             if not self.scopes:
                 scope.enter_context(self._command())
@@ -40,7 +40,7 @@ class Engine(Statements):
         """Set the session up for one command, then put it back: the connection may be the user's."""
 
     def within_memory(self, extra_bytes: int) -> AbstractContextManager[None]:
-        """For work that could take all the memory there is. A server has its own limits, and keeps to them."""
+        """Limit the extra memory of work that could take all there is. A server keeps to its own limits instead."""
         return nullcontext()
 
     @abstractmethod
@@ -52,17 +52,17 @@ class Engine(Statements):
 
 
 class Files(ABC):
-    """Rows to and from the DuckDB on this machine, which reads and writes all files."""
+    """Moves rows between this engine and a DuckDB on this machine, which reads and writes all files."""
 
     @property
     @abstractmethod
     def local(self) -> Engine:
-        """That DuckDB. Its work tables last for the command."""
+        """The DuckDB on this machine. Its work tables last for the command."""
 
     def from_local(self, table: exp.Table) -> exp.Table:
-        """The rows of a work table of `local`, in order, as a work table of this engine."""
+        """Copy a work table of `local` to a work table of this engine, keeping the order of its rows."""
         return table
 
     def to_local(self, query: exp.Query) -> exp.Query:
-        """A query for `local` that gives the rows of this engine's query."""
+        """Return a query for `local` that gives the rows of this engine's query."""
         return query

@@ -35,7 +35,7 @@ class BinGrid:
         """The largest number of edges in one cell."""
         return int(self.edge_count.max())
 
-    def position(self, number: Expr) -> Expr:
+    def level_index(self, number: Expr) -> Expr:
         """Return the number's position on the grid. Rounding it gives the cell, counted from 1."""
         offset = q.sub(number, self.centre)
         squeezed = q.div(offset, q.add(self.scale, q.call("abs", offset)))
@@ -43,7 +43,7 @@ class BinGrid:
 
     def cell(self, number: Expr) -> Expr:
         """Return the number's cell, on an engine whose casts round. NULL, NaN and infinity give cell 0."""
-        return q.coalesce(q.try_cast(self.position(number), "INTEGER"), 0)
+        return q.coalesce(q.try_cast(self.level_index(number), "INTEGER"), 0)
 
     def cells(self, name: str) -> dict[str, Array]:
         """Return this grid's columns for the table of cells: each cell's first bin code, and the edges inside it."""

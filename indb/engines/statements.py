@@ -26,7 +26,7 @@ MAX_ROWS_SHOWN = 1_000
 
 
 def first_line(message: object) -> str:
-    """Of a driver's error, as a sentence."""
+    """Return the first line of a driver's error message, as a sentence."""
     return str(message).strip().partition("\n")[0].rstrip(".!") + "."
 
 
@@ -36,14 +36,14 @@ def _ignore(*_: str) -> None:
 
 @dataclass(frozen=True)
 class Observer:
-    """Who is told of each statement, and of each stage of long work."""
+    """Callbacks that are told of each statement, and of each stage of long work."""
 
     statement: Callable[[str], None] = _ignore
     progress: Callable[[str], None] = _ignore
     finishing: Callable[[], None] = _ignore
-    """The command's changes are about to take effect, so it is too late to stop it."""
+    """Called when the command's changes are about to take effect, so that it is too late to stop it."""
     resuming: Callable[[], None] = _ignore
-    """A script goes on to its next statement, which can be stopped again."""
+    """Called when a script goes on to its next statement, which can be stopped again."""
 
 
 def _cell(value: object) -> Cell:
@@ -76,9 +76,9 @@ class Statements(ABC):
         self.observer = observer
         self.catalog_schema = CATALOG_SCHEMA
         self.threads: int | None = None
-        """The user's limit, which work in the client honours too."""
+        """The user's limit on threads, which work done in Python honours too."""
         self.scopes: list[ExitStack] = []
-        """What each open `Engine.scratch` ends after it has dropped its tables, outermost first."""
+        """The clean-up of each open `Engine.scratch`, outermost first. It runs after the scope's tables are dropped."""
 
     @abstractmethod
     def rows(self, statement: Expr) -> list[tuple[Any, ...]]:
@@ -86,7 +86,7 @@ class Statements(ABC):
 
     @abstractmethod
     def arrays(self, query: Expr) -> list[Array]:
-        """One array for each column of a result that holds only numbers, and no NULL."""
+        """Run a query that gives only numbers and no NULL, and return one array for each column."""
 
     @abstractmethod
     def user_query(self, text: str) -> QueryResult:
@@ -94,25 +94,25 @@ class Statements(ABC):
 
     @abstractmethod
     def transaction(self) -> AbstractContextManager[None]:
-        """The writes inside take effect together or not at all."""
+        """Open a transaction, whose writes take effect together or not at all."""
 
     @abstractmethod
     def columns(self, table: exp.Table) -> tuple[Column, ...]: ...
 
     def read_only_query(self, query: str) -> AbstractContextManager[exp.Select]:
-        """The rows of a user's SELECT, to be read once inside. The engine keeps it from writing, if it can."""
+        """Yield a user's SELECT, to be read once inside the block. The engine keeps it from writing, if it can."""
         return nullcontext(as_written(f"({query})"))
 
     def advice(self, error: DatabaseError) -> str:
-        """The remedy for an error in SQL that the user wrote."""
+        """Return the remedy for an error in SQL that the user wrote."""
         return CORRECT_QUERY if error.remedy == SEE_SQL else error.remedy
 
     def savepoint(self) -> AbstractContextManager[None]:
-        """For a step that may be refused, after which the command goes on."""
+        """Wrap a step that may fail, so that the command can go on afterwards."""
         return self.transaction()
 
     def autocommitting(self) -> AbstractContextManager[None]:
-        """Unless a transaction is open already, the driver begins none by itself."""
+        """Keep the driver from beginning a transaction by itself, unless one is open already."""
         return nullcontext()
 
     def in_transaction(self) -> bool:
@@ -122,6 +122,6 @@ class Statements(ABC):
         self.observer.progress(stage)
 
     def before_change(self) -> None:
-        """The next write is one that users see. Without transactions, the rest must then follow."""
+        """Announce a write that users will see. Without transactions, the command can no longer be stopped after it."""
         if not self.has_transactions:
             self.observer.finishing()

@@ -17,18 +17,18 @@ _EXAMPLE = 'Write one, as in --query "SELECT * FROM loans JOIN customers USING (
 _OPENINGS = {"SELECT", "WITH", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "("}
 _WRITING_CLAUSES = (exp.DML, exp.DDL, exp.Into, exp.Lock, exp.QueryTransform)
 _WRITING_FUNCTIONS = {"nextval", "setval", "reflect", "try_reflect", "java_method"}
-"""Those that an engine may have no way to stop."""
+"""Functions with side effects, which an engine may have no way to stop."""
 _DEPTH = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
 
 
 def stays_in_brackets(tokens: list[Token]) -> bool:
-    """Whether this SQL, put in brackets, can end neither those nor the statement."""
+    """Whether this SQL is safe to put in brackets: it can neither close them nor end the statement."""
     depths = [0, *accumulate(_DEPTH.get(token.token_type, 0) for token in tokens)]
     return min(depths) == depths[-1] == 0 and all(each.token_type != TokenType.SEMICOLON for each in tokens)
 
 
 def one_select(text: str, dialect: str) -> str:
-    """The text without a closing semicolon, if it is one query that only reads."""
+    """Check that the text is one query that only reads, and return it without any closing semicolon."""
     language = sqlglot.Dialect.get_or_raise(dialect)
     try:
         tokens = language.tokenize(text)
@@ -59,5 +59,5 @@ def one_condition(text: str, dialect: str) -> exp.Expr:
 
 
 def as_written(source: str) -> exp.Select:
-    """All the rows of a source that is given as SQL."""
+    """Select all rows of a source that is given as SQL text."""
     return q.select([q.star()], exp.Table(this=exp.Var(this=source)))

@@ -68,7 +68,7 @@ class Lists:
     def _reduce(self, items: Expr, start: q.Value, function: Expr) -> Expr:
         return q.call("list_reduce", items, function, start)
 
-    def settled(
+    def fixed_points(
         self, starts: Expr, step: Callable[[Expr], Expr], max_steps: int, result: Callable[[Expr], Expr]
     ) -> Expr:
         """Apply `step` to each BIGINT in a list until it stops changing, and list the `result` of each final value."""

@@ -1,4 +1,4 @@
--- What `indb associate` finds. The items of a list are always in the same order.
+-- The frequent itemsets and rules that `indb associate` finds. The items of a list are always in the same order.
 
 CREATE TABLE itemsets (model TEXT, version INTEGER, items TEXT[], size INTEGER, row_count BIGINT, support DOUBLE);
 

@@ -1,4 +1,5 @@
--- What `indb monitor` found. docs/catalog.md describes the columns. period is NULL without --period.
+-- The drift and the falls in quality that `indb monitor` found. docs/catalog.md describes the columns.
+-- period is NULL without --period.
 
 CREATE TABLE drift (
     model TEXT, version INTEGER, run TEXT, period TEXT, feature TEXT, psi DOUBLE, verdict TEXT, row_count BIGINT,

@@ -1,5 +1,5 @@
--- Measured quality. docs/catalog.md describes the columns. run refers to the runs table.
--- Where no stored model was measured, model and version are NULL, and subject names what was.
+-- The measured quality of models. docs/catalog.md describes the columns. run refers to the runs table.
+-- If what was measured is not a stored model, then model and version are NULL, and subject names it.
 
 CREATE TABLE metrics (
     model TEXT, version INTEGER, run TEXT, subject TEXT, method TEXT, class TEXT, metric TEXT, value DOUBLE,

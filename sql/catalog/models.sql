@@ -9,7 +9,8 @@ CREATE TABLE models (
     trained_rows BIGINT, size TEXT, options TEXT, created_at TIMESTAMP
 );
 
--- A name's last step says what it means. The steps outlast the versions that they name.
+-- The history of which version is live. A name's row with the highest step is in force. Rows stay when
+-- their version is dropped.
 CREATE TABLE promotions (
     name TEXT, version INTEGER, step INTEGER, is_pinned BOOLEAN, previous_version INTEGER, extra_columns TEXT,
     promoted_at TIMESTAMP

@@ -1,4 +1,4 @@
--- Single trees, node by node and leaf by leaf.
+-- Single trees: a row for each node, and a rule for each leaf. docs/catalog.md describes the columns.
 
 CREATE TABLE nodes (
     model TEXT, version INTEGER, node INTEGER, parent INTEGER, depth INTEGER, is_leaf BOOLEAN,

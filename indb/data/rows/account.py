@@ -1,4 +1,4 @@
-"""The one account of a table's rows: their key, the entities that they belong to, and the identifier columns."""
+"""Finding the structure of a table's rows: their key, the entities that they belong to, and the identifier columns."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -32,15 +32,15 @@ MAX_SAMPLE_VALUES = 500_000
 MIN_SAMPLED_ENTITIES = 200
 MAX_ROWS_BY_VALUE = 500_000
 MAX_SCANS = 3
-"""A large table is read once more for each doubtful column, but only for this many unnamed numbers."""
+"""A large table is scanned again for each doubtful column, but for at most this many numbers not named like keys."""
 MAX_PERIOD_COLUMNS = 4
 MIN_REPEATED_SHARE = 0.02
-"""Fewer repeats than this cannot inflate an estimate by much."""
+"""The share of repeats at which a column can mark entities. Fewer cannot inflate an estimate by much."""
 
 
 @dataclass(frozen=True)
 class Entity:
-    """What several rows belong to, such as the customer of several loans."""
+    """Something that several rows belong to, such as the customer of several loans."""
 
     column: Column
     rows_each: float
@@ -51,7 +51,7 @@ class Entity:
     """The hashes of values such as 0 or 'unknown', which have far too many rows to be one entity."""
 
     def kept_together(self, rows: Rows) -> Rows:
-        """The rows, with each entity as one unit of every split."""
+        """Return the rows with each entity as one unit, so that no split separates its rows."""
         value, is_unknown = content_hash(rows, [self.column]), q.is_null(q.column(self.column.name))
         is_placeholder = q.one_of(value, self.placeholders) if self.placeholders else None
         unit = q.when(q.any_of([is_unknown, is_placeholder]), rows.row_id, value)
@@ -60,7 +60,7 @@ class Entity:
 
 @dataclass(frozen=True)
 class RowAccount:
-    """It is made once for a table. Features, splits, standard errors and the holdout table all follow it."""
+    """A table's key, entity and identifiers, found once. Features, splits, standard errors and the holdout all follow it."""
 
     key: Column | None = None
     """The column that names each row."""
@@ -77,7 +77,7 @@ def account_for(
     group: Column | None = None,
     exempt: Collection[Column] = (),
 ) -> RowAccount:
-    """Survey these columns of the rows. The user named `key` and `group`, and said what those in `exempt` are."""
+    """Find the rows' structure from these columns. `key`, `group` and `exempt` are columns whose role the user gave."""
     periods = [each for each in columns if may_be_period(each)][:MAX_PERIOD_COLUMNS]
     given = [each for each in (group, key) if each and each.kind != "other"]
     counted = list(dict.fromkeys([*given, *_countable(columns)]))
@@ -112,7 +112,7 @@ def may_be_period(column: Column) -> bool:
 
 
 def _countable(columns: Sequence[Column]) -> list[Column]:
-    """Real numbers are identifiers only where a frame or file has turned integers into them, so few are read."""
+    """Return the columns to survey. Few real ones are, as they identify rows only if a frame or file converted integers."""
     reals = [each for each in columns if each.kind == "real"]
     unread = {each for each in reals[MAX_COLUMNS:] if not name_hint(each.name).says_key}
     return [c for c in columns if c.kind in ("integer", "real", "numeral", "text") and c not in unread]
@@ -138,7 +138,7 @@ class _Survey:
         }
 
     def closer_looks(self, columns: Sequence[Column]) -> list[Evidence]:
-        """The evidence on those columns that the sample leaves in doubt, in the order given."""
+        """Gather more evidence on the columns that the first sample leaves in doubt, and return it in the order given."""
         first = [self._first_looks[each] for each in columns]
         doubtful = [each for each in first if each.census.values and deserves_a_closer_look(each)]
         if not self._is_complete:
@@ -182,7 +182,7 @@ def _reason(census: Census) -> str:
 
 
 def _entity(rows: Rows, repeating: Sequence[Census]) -> Entity | None:
-    """Of several, such as a loan and its customer, the one whose rows would inflate an estimate the most."""
+    """Choose the entity whose repeats would inflate an estimate the most, as between a loan and its customer."""
     if not repeating:
         return None
     census = max(repeating, key=lambda each: (round(each.design_effect, 1), each.mean_size))

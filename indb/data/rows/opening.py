@@ -27,7 +27,7 @@ def open_rows(
     where: str | None,
     count: Column | None = None,
 ) -> Rows:
-    """Rows to aggregate over. A row is repeated as often as its `count` says."""
+    """Open a table's rows for aggregation. With a `count` column, each row is repeated that many times."""
     condition = None if where is None else parse_condition(engine, relation, where)
     columns = list(dict.fromkeys([*columns, *filter(None, [count])]))
     table = engine.work.snapshot(relation, columns, condition)
@@ -53,7 +53,7 @@ def open_identified_rows(
     seed: int = 0,
     target: Column | None = None,
 ) -> Rows:
-    """Rows that can also be split and sampled. They also hold the table's `identifying_columns`."""
+    """Open rows with an identifier each, so that they can be split and sampled. They include the `identifying_columns`."""
     further = [each for each in identifying_columns(relation) if each not in columns and each != count]
     held = list(dict.fromkeys([*columns, *_readable(engine, relation, further)]))
     rows = replace(open_rows(engine, relation, held, where, count), seed=seed)
@@ -64,7 +64,7 @@ def open_identified_rows(
 
 
 def _readable(engine: Engine, relation: Relation, columns: list[Column]) -> list[Column]:
-    """The user may have left a column out for lack of the right to read it."""
+    """Return the columns that the user may read. They may have left one out because they lack that right."""
     try:
         if columns:
             engine.rows(q.select([q.column(each.name) for each in columns], relation.table, limit=0))
@@ -107,7 +107,7 @@ def parse_condition(engine: Engine, relation: Relation, text: str) -> Expr:
 
 
 def usable_rows(rows: Rows, target: Column | None, weight: Column | None) -> tuple[Rows, dict[str, int]]:
-    """The rows that have a target and a weight, and how many others there are for each reason."""
+    """Return the rows that have a target and a weight, and the number of rows skipped for each reason."""
     needs = {f"no value in {target.name}": is_present(rows.dialect, target)} if target else {}
     if weight:
         rows = replace(rows, weight=_checked_number(rows, weight, "weight"))

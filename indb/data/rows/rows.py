@@ -19,7 +19,7 @@ VALUE, SIZE = q.column("value"), q.column("size")
 def tallies(
     source: q.Source, value: Expr, weight: q.Value | None = None, where: Expr | None = None
 ) -> exp.Select:
-    """Each different VALUE with its SIZE: the number of its rows, or the sum of their weights."""
+    """Return a query of each distinct VALUE and its SIZE: the number of its rows, or the sum of their weights."""
     weights = [] if weight is None else [q.named(weight, SIZE.name)]
     values = q.select([q.named(value, VALUE.name), *weights], source, where=where)
     size = q.named(q.sum_of(SIZE) if weights else q.count(), SIZE.name)
@@ -28,7 +28,7 @@ def tallies(
 
 @dataclass(frozen=True)
 class Rows:
-    """A table and a condition. Samples, holdouts and folds only add to the condition."""
+    """A set of rows, given as a table and a condition. Samples, holdouts and folds only add to the condition."""
 
     engine: Engine
     table: q.Source
@@ -36,25 +36,25 @@ class Rows:
     row_id: Expr
     """A double that identifies the row for the whole command."""
     unit: Expr
-    """What a split keeps on one side: the row, or a group of rows."""
+    """The identifier of the row's unit. A unit is what a split keeps on one side: one row, or a group of rows."""
     count: int
     table_count: int
     seed: int = 0
     condition: Expr | None = None
     weight: Expr | None = None
-    """A positive double; None when every row counts once."""
+    """The row's weight, a positive double. None when every row counts once."""
     time: Expr | None = None
-    """If given, a test is always of the latest rows."""
+    """The row's time. If it is given, the test rows are always the latest ones."""
     unit_time: Expr | None = None
     """The time of the last row of the row's unit."""
     id_columns: tuple[Column, ...] = ()
-    """The columns that `row_id` is a hash of, if they tell the rows apart."""
+    """The columns that `row_id` is a hash of. Empty if no columns tell the rows apart."""
     are_units_mixed: bool = False
     """Whether a unit may hold rows of several classes."""
     copies: float = 1.0
-    """The design effect: how many rows tell as much as one independent row, if some belong together."""
+    """How many rows tell as much as one independent row. It is above 1 if some rows are copies or share an entity."""
     holds_counts: bool = False
-    """Whether the weights are counts of rows, which no split can share out."""
+    """Whether the weights are counts of rows. Such a table cannot be split, as a row would stand for all its cases."""
     columns: tuple[Column, ...] = ()
     """The columns that were read when the table was opened."""
 
@@ -78,7 +78,7 @@ class Rows:
         return tallies(self.table, value, weight, self.condition)
 
     def where(self, condition: Expr, count: int | None = None) -> "Rows":
-        """The rows that also meet a condition. They are counted, unless the caller knows how many."""
+        """Return the rows that also meet a condition. A query counts them, unless `count` is given."""
         narrowed = replace(self, condition=q.all_of([self.condition, condition]))
         if count is None:
             [(count,)] = self.engine.rows(narrowed.select([q.count()]))
@@ -92,16 +92,16 @@ class Rows:
         return replace(self, weight=weight)
 
     def draw(self, purpose: str, of: Expr | None = None) -> Expr:
-        """A repeatable random number in [0, 1) for each row, independent for each purpose and seed."""
+        """Return a repeatable random number in [0, 1) for each row, independent for each purpose and seed."""
         salt = zlib.crc32(f"{self.seed} {purpose}".encode()) >> 1
         return self.engine.dialect.uniform(self.row_id if of is None else of, salt)
 
     def sample(self, size: int, purpose: str) -> "Rows":
-        """About `size` rows, which is also the count that they report."""
+        """Return a random sample of about `size` rows. Its `count` is `size`, not the exact number."""
         return self if self.count <= size else self.where(q.lt(self.draw(purpose), size / self.count), size)
 
     def stored(self, columns: Iterable[str]) -> "Rows":
-        """A copy of these rows and columns in a work table, which is quicker to read again."""
+        """Copy these rows and columns to a work table, which is quicker to read again."""
         own = ["row_id", "weight", "time", "unit_time", *(["unit"] if self.is_grouped else [])]
         carried: dict[str, Any] = {
             name: q.column(f"{HELPER_PREFIX}stored_{name}") for name in own if getattr(self, name) is not None

@@ -184,7 +184,7 @@ class SparkWork(WorkTables):
         grid = grid_for(edges)
         if grid is None:
             return 0, len(edges)
-        cell = q.try_cast(q.sub(grid.position(number), 0.5), "INTEGER")  # from 0, and this cast truncates
+        cell = q.try_cast(q.sub(grid.level_index(number), 0.5), "INTEGER")  # from 0, and this cast truncates
         first_edges = self._session.dialect.constant_list(grid.first_edge.tolist())
         return q.call("get", first_edges, cell), grid.crowding
 

@@ -51,4 +51,4 @@ def walk_to_leaves(steps: ScoringSteps, trees: FlatTrees, features: Sequence[Fea
         return q.when(q.eq(bit_field(word, 0, child_bit), 0), word, child)
 
     roots = lists.constant(words[trees.roots].tolist())
-    return steps.add([lists.settled(roots, step, len(trees.levels()) - 1, next_node)])[0]
+    return steps.add([lists.fixed_points(roots, step, len(trees.levels()) - 1, next_node)])[0]
