@@ -1,1 +1,1 @@
-"""From a table to what a learner takes: rows, columns, bins and the encoding."""
+"""Turns a table into what a learner takes: rows, features, bins and the numeric encoding."""

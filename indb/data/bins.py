@@ -1,4 +1,4 @@
-"""Numbers cut into bins, and the work table of codes that trees and counts are taken from."""
+"""Cutting numbers into bins, and making the work table of bin codes that trees and counts are computed from."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,19 +16,19 @@ from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import TEMPORAL, Kind
 
 MAX_BINS = 255
-"""With the code for missing values, a bin's code fits one byte."""
+"""With one more code for missing values, every code fits in a byte."""
 
 
 @dataclass(frozen=True)
 class Bins:
-    """Code k, from 1, holds the values above edges[k - 2] and up to edges[k - 1]."""
+    """The bins of a number. Codes start at 1, and code k holds the values above edges[k - 2] and up to edges[k - 1]."""
 
     edges: Floats
     values: Floats | None = None
-    """Each bin's only value, where every training value has its own bin."""
+    """The one value in each bin, if every training value has a bin of its own."""
 
     def threshold(self, code: int, kind: Kind) -> float:
-        """Where the bin of this code ends. Between two listed values, it is a round one near the middle."""
+        """Return the upper end of a bin. Between two listed values, it is a round number near the middle."""
         if self.values is None:
             return float(self.edges[code - 1])
         low, high = self.values[code - 1 : code + 1].tolist()
@@ -41,9 +41,9 @@ class Bins:
 
 
 def make_bins(spread: Spread, kind: Kind, most: int | None = None, observed: bool = False) -> Bins:
-    """A bin for each value where the spread lists them all, else bins of about equal size.
+    """Give each value a bin if the spread lists them all, or else make bins of about equal size.
 
-    `most` caps their number in both cases. With `observed`, edges are values of the data, not round ones.
+    With `observed`, the edges are values of the data instead of round numbers.
     """
     lows, highs = spread.lows, spread.highs
     if len(lows) == spread.distinct and (most is None or spread.distinct <= most):
@@ -57,8 +57,7 @@ def make_bins(spread: Spread, kind: Kind, most: int | None = None, observed: boo
 
 
 def _bin_ends(counts: Integers, most: int) -> list[int]:
-    """The last run of every bin but the last. A run as large as a bin is a bin, and the rest share out
-    the bins that remain."""
+    """Return the index of each bin's last run, except for the last bin. A run that would fill a bin gets its own."""
     heavy = np.zeros(len(counts), dtype=bool)
     while True:
         size = counts[~heavy].sum() / max(most - 2 * heavy.sum(), 1)
@@ -76,14 +75,14 @@ def code_column(index: int) -> str:
 
 
 def code_count(feature: Feature, bins: Bins | None) -> int:
-    """How many codes the feature has, the one for missing values included."""
+    """Return the number of the feature's codes, including the one for missing values."""
     return feature.other_code + 1 if bins is None else len(bins.edges) + 2
 
 
 def coded_table(
     rows: Rows, features: Sequence[Feature], bins: Sequence[Bins | None], extras: Mapping[str, Expr]
 ) -> exp.Table:
-    """A work table with each feature's code, in `code_column`s, and the extra columns."""
+    """Create a work table with each feature's code in its `code_column`, and the extra columns."""
     columns = [q.named(value, name) for name, value in extras.items()]
     edges = {}
     for index, (feature, its_bins) in enumerate(zip(features, bins, strict=True)):

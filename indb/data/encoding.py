@@ -1,7 +1,6 @@
-"""Raw columns as a vector of numbers: the one encoding of every method that weighs or compares numbers.
+"""The encoding of features as a vector of numbers, for every method that weighs or compares numbers.
 
-The vector holds a constant 1, the scaled numbers, their missing flags, any products, and last the
-one-hot categories.
+The vector holds a constant 1, the scaled numbers, their missing flags, any products, and last the one-hot categories.
 """
 
 import sys
@@ -20,12 +19,12 @@ from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
 
 FARTHEST = 1e9
-"""A value is held within this many standard deviations of its mean, so that every score is finite."""
+"""Values are clipped to this many standard deviations from their mean, so that every score is finite."""
 LARGEST = sys.float_info.max
 
 
 class Factor(NamedTuple):
-    """A number's scaled value or, with a code, whether the feature has that code."""
+    """A factor of a term: a number's scaled value or, if `code` is set, 1 where the feature has that code."""
 
     feature: int
     code: int | None = None
@@ -36,7 +35,7 @@ class Factor(NamedTuple):
 
 
 Term = tuple[Factor, ...]
-"""One place in the vector: the product of its factors."""
+"""One element of the vector, which is the product of its factors."""
 
 
 class Number(Struct, omit_defaults=True):
@@ -53,7 +52,7 @@ class Number(Struct, omit_defaults=True):
     deviation: float
     missing_share: float = 0.0
     log: bool = False
-    """The value is the column's logarithm, and missing where there is none."""
+    """Whether the column's logarithm is taken. A value that has no logarithm counts as missing."""
     bend: Bend | None = None
     low_fence: Fence | None = None
     high_fence: Fence | None = None
@@ -67,7 +66,7 @@ class Number(Struct, omit_defaults=True):
         return q.between(raw, sys.float_info.min if self.log else -LARGEST, LARGEST)
 
     def encoded(self, raw: Expr) -> Expr:
-        """The encoded value, as SQL. `encode` is the same for arrays."""
+        """Return the encoded value as SQL. `encode` does the same for arrays."""
         if self.log:
             scaled = q.div(q.sub(q.call("LN", raw), self.centre), self.scale)
             return q.when(self.is_present(raw), scaled, self.encoded_mean)
@@ -84,7 +83,7 @@ class Number(Struct, omit_defaults=True):
         return q.case([*branches, (self.is_present(raw), stand_in)], self.encoded_mean)
 
     def encode(self, values: Floats) -> Floats:
-        """The encoded values. NaN stands for a missing one."""
+        """Encode an array of values, in which NaN stands for a missing one."""
         if self.log:
             values = np.log(np.where(values >= sys.float_info.min, values, np.nan))
             return np.where(np.isfinite(values), (values - self.centre) / self.scale, self.encoded_mean)
@@ -93,12 +92,12 @@ class Number(Struct, omit_defaults=True):
         return np.where(np.isfinite(values), self._scaled(held), self.encoded_mean)
 
     def decode(self, encoded: Floats) -> Floats:
-        """Encoded values in the column's own units. A value beyond a fence comes back as its stand-in."""
+        """Convert encoded values back to the column's units. A value beyond a fence comes back as its stand-in."""
         values = encoded * self.scale + self.centre
         return np.exp(values) if self.log else self.bend.undo(values) if self.bend else values
 
     def _bounds(self) -> tuple[Fence, Fence]:
-        """The fences, and on a side without one the limit that keeps scores finite."""
+        """Return the low and high fences. A side without one gets the limit that keeps scores finite."""
         reach = FARTHEST * (self.deviation or self.scale)
         low, high = max(self.mean - reach, -LARGEST / 4), min(self.mean + reach, LARGEST / 4)
         return self.low_fence or Fence(low, low), self.high_fence or Fence(high, high)
@@ -110,7 +109,8 @@ class Number(Struct, omit_defaults=True):
         return (inside - self.centre) / self.scale + unit / self.scale * np.arcsinh((values - inside) / unit)
 
     def _bent(self, distance: Expr, end: float, sign: float) -> Expr:
-        """A value at a distance beyond one end of the bend. Not every engine has asinh, so it is spelled out."""
+        """Encode a value that lies `distance` beyond one end of the bend. Some engines lack asinh, so it is spelled
+        out."""
         assert self.bend
         units = q.div(distance, self.bend.unit)
         asinh = q.call("LN", q.add(units, q.call("POWER", q.add(q.mul(units, units), 1.0), 0.5)))
@@ -120,7 +120,7 @@ class Number(Struct, omit_defaults=True):
 class Category(Struct):
     feature: int
     codes: list[int]
-    """Those seen in training, each with a place in the vector. The first is the reference level."""
+    """The codes seen in training, each of which has a term in the vector. The first is the reference level."""
     shares: list[float]
 
     @property
@@ -135,7 +135,7 @@ class Encoding(Struct):
 
     @property
     def dense_terms(self) -> list[Term]:
-        """All but the one-hot categories."""
+        """All terms except the one-hot categories."""
         values = [(Factor(number.feature),) for number in self.numbers]
         flags = [(Factor(number.feature, MISSING),) for number in self.numbers if number.missing_share]
         return [(), *values, *flags, *map(tuple, self.products)]
@@ -150,7 +150,7 @@ class Encoding(Struct):
         return len(self.dense_terms) + sum(len(category.codes) for category in self.categories)
 
     def spans(self) -> list[slice]:
-        """Each category's places in the vector."""
+        """Return the slice of the vector that each category fills."""
         spans, start = [], len(self.dense_terms)
         for category in self.categories:
             spans.append(slice(start, start + len(category.codes)))
@@ -158,7 +158,7 @@ class Encoding(Struct):
         return spans
 
     def means(self) -> dict[Factor, float]:
-        """Each factor's mean over the training rows."""
+        """Return each factor's mean over the training rows."""
         means = {Factor(number.feature): number.encoded_mean for number in self.numbers}
         means |= {Factor(number.feature, MISSING): number.missing_share for number in self.numbers}
         for each in self.categories:
@@ -172,7 +172,7 @@ class Encoding(Struct):
         }
 
     def code_columns(self, features: Sequence[Feature], dialect: Dialect) -> dict[str, Expr]:
-        """For the numbers that have a missing flag, and the categories."""
+        """Return the SQL for the codes of the categories, and of the numbers that have a missing flag."""
         codes = {
             each.feature: q.when(each.is_present(features[each.feature].raw_number(dialect)), 1, MISSING)
             for each in self.numbers
@@ -199,13 +199,13 @@ class Encoding(Struct):
                 raise ValueError("a category's codes do not match its levels")
         terms = set(self.terms)
         for product in self.products:
-            lower = [tuple(product[:at] + product[at + 1 :]) for at in range(len(product))]
+            lower = [tuple(product[:index] + product[index + 1 :]) for index in range(len(product))]
             if len(product) < 2 or not terms.issuperset(lower):
                 raise ValueError("a product lacks its factors")
 
 
 def term_value(term: Term, columns: Mapping[str, Expr]) -> Expr:
-    """The term as a double, given the expressions for its factors' columns."""
+    """Return the SQL for a term, given the SQL for its factors' columns."""
     values = [
         columns[each.column] if each.code is None else q.when(q.eq(columns[each.column], each.code), 1.0, 0.0)
         for each in term

@@ -18,20 +18,20 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
 BATCH_VALUES = 3_000_000
-"""The size of a batch unless one is given, and of any array that is computed from a batch."""
+"""The default number of values in a batch, and the limit for any array that is computed from a batch."""
 MAX_BATCH_ROWS = 122_880
 HELD_VALUES = 3_000_000
-"""A table up to this size is fetched once and kept, as a single batch."""
+"""A table with up to this many values is fetched once, and kept as a single batch."""
 IMPORTANCE_SAMPLE_ROWS = 100_000
 DENSE_UP_TO_VALUES = 100_000
-"""A one-hot part this small is quicker dense, and spares the import of SciPy."""
+"""A one-hot part this small is faster as a dense array, which also avoids importing SciPy."""
 COMPACT_FROM_VALUES = 30_000_000
-"""From this size on, standardised numbers are stored in single precision. Their rounding averages out."""
+"""From this many values on, standardised numbers are stored in single precision. Their rounding averages out."""
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Rows of the encoded vector, with the one-hot part kept sparse."""
+    """Some encoded rows in memory, with the one-hot part kept sparse."""
 
     dense: Floats
     """Shape (dense terms, rows)."""
@@ -66,7 +66,7 @@ class Batch:
 
     @cached_property
     def _indicators(self) -> Any:
-        """`one_hot` in its quickest form."""
+        """`one_hot`, as a dense array if that is faster."""
         if len(self) * self.levels > DENSE_UP_TO_VALUES:
             return self.one_hot
         indicators = np.zeros((len(self), self.levels))
@@ -81,39 +81,39 @@ class Batch:
         return Batch(self.dense, self.slots, self.levels, {**self.extras, **extras})
 
     def merged(self) -> tuple["Batch", NDArray[np.intp]]:
-        """Each different vector once, with the weight of all its rows; and how many rows that is."""
+        """Return the distinct vectors, each with the total weight of its rows, and the number of rows of each."""
         content = np.column_stack([self.dense.T, self.slots])
         _, first, group = np.unique(content, axis=0, return_index=True, return_inverse=True)
         weights = np.bincount(group.ravel(), self.weight)
         return self.take(first).with_extras(weight=weights), np.bincount(group.ravel())
 
     def pieces(self, values_per_row: int) -> Iterator["Batch"]:
-        """Few enough rows at a time for an array with that many values for each."""
+        """Split the batch, so that an array with `values_per_row` values for each row of a piece stays small."""
         size = max(1, BATCH_VALUES // values_per_row)
         if len(self) <= size:
             return iter([self])
         return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
 
     def matrix(self) -> Floats:
-        """Shape (terms, rows)."""
+        """Return the encoded vectors as a dense array of shape (terms, rows)."""
         return np.vstack([self.dense, _dense(self._indicators).T]) if self.levels else self.dense
 
     def scores(self, weights: Floats) -> Floats:
-        """Weights (outputs, terms) times the vectors: shape (outputs, rows)."""
+        """Multiply weights of shape (outputs, terms) by the vectors, giving shape (outputs, rows)."""
         scores = weights[:, : len(self.dense)] @ self.dense
         if self.levels:
             scores += (self._indicators @ weights[:, len(self.dense) :].T).T
         return scores
 
     def totals(self, factors: "Floats | scipy.sparse.csr_array", squared: bool = False) -> Floats:
-        """Factors (outputs, rows) times the vectors, or their squares: shape (outputs, terms)."""
+        """Multiply factors of shape (outputs, rows) by the vectors or their squares, giving shape (outputs, terms)."""
         totals: Floats = factors @ (self.dense**2 if squared else self.dense).T
         if not self.levels:
             return totals
         return np.hstack([totals, _dense(factors @ self._indicators)])
 
     def gram(self, factors: Floats) -> Floats:
-        """The Gram matrix (terms, terms), with each row weighted by a factor that is not negative."""
+        """Return the Gram matrix, of shape (terms, terms), with each row weighted by a non-negative factor."""
         counted = factors > 0
         if np.count_nonzero(counted) < 0.6 * len(self):
             return self.take(counted).gram(factors[counted])
@@ -144,6 +144,8 @@ def joined(batches: Sequence[Batch]) -> Batch:
 
 @dataclass
 class EncodedRows:
+    """Rows of a table together with their encoding. Iterating over it fetches them in batches."""
+
     rows: Rows
     encoding: Encoding
     features: Sequence[Feature]
@@ -182,25 +184,25 @@ class EncodedRows:
 
     @cached_property
     def whole(self) -> Batch:
-        """All the rows. The caller has checked that they are few."""
-        return joined(list(self._fetched()))
+        """All rows as one batch. The caller must check that they are few enough."""
+        return joined(list(self._fetch_batches()))
 
     def __iter__(self) -> Iterator[Batch]:
-        return iter([self.whole]) if self.is_small else self._fetched()
+        return iter([self.whole]) if self.is_small else self._fetch_batches()
 
     def part(self, condition: Expr) -> Batch:
-        """The rows that meet a condition on the extra columns. The caller knows that they are few."""
+        """Fetch the rows that meet a condition on the extra columns. The caller must know that they are few."""
         names = self.query.named_selects
         arrays = self.rows.engine.arrays(q.select(map(q.column, names), self.table, where=condition))
-        return self._batch(dict(zip(names, arrays, strict=True)))
+        return self._to_batch(dict(zip(names, arrays, strict=True)))
 
     def sample_of(self, sample: Rows, extras: Mapping[str, Expr]) -> "EncodedRows":
-        """The same encoding of a part of the sample that is small enough to keep."""
+        """Encode a part of the sample that is small enough to keep in memory."""
         part = sample.sample(HELD_VALUES // self.values_per_row, "start")
         return EncodedRows(part, self.encoding, self.features, extras, self.batch_size)
 
     def importance_sample(self) -> Batch:
-        """Drawn in proportion to leverage, and weighted to stand for all the rows."""
+        """Draw a sample with probabilities proportional to leverage, weighted to stand for all the rows."""
         rows, size = self.rows, min(IMPORTANCE_SAMPLE_ROWS, HELD_VALUES // self.values_per_row)
         values = self.encoding.value_columns(self.features, rows.dialect)
         # A straight robust scale can leave a variance above 1, which would swell the sample.
@@ -216,15 +218,15 @@ class EncodedRows:
             rows.dialect.computed_once(drawn),
             where=q.lt(q.column("draw"), chance),
         )
-        return self._batch(dict(zip(query.named_selects, rows.engine.arrays(query), strict=True)))
+        return self._to_batch(dict(zip(query.named_selects, rows.engine.arrays(query), strict=True)))
 
-    def _fetched(self) -> Iterator[Batch]:
+    def _fetch_batches(self) -> Iterator[Batch]:
         names = self.query.named_selects
         size = self.batch_size or min(MAX_BATCH_ROWS, max(1, BATCH_VALUES // self.values_per_row))
         for arrays in self.rows.engine.work.batches(self.table, names, size):
-            yield self._batch(dict(zip(names, arrays, strict=True)))
+            yield self._to_batch(dict(zip(names, arrays, strict=True)))
 
-    def _batch(self, columns: Mapping[str, Array]) -> Batch:
+    def _to_batch(self, columns: Mapping[str, Array]) -> Batch:
         terms, count = self.encoding.dense_terms, len(next(iter(columns.values())))
         dense = np.empty((len(terms), count))
         for row, term in zip(dense, terms, strict=True):

@@ -27,7 +27,7 @@ MAX_PRODUCTS = 2_000
 MAX_SCALE_MADS = 6.0
 """A robust scale is at most this many MADs, which is 4 standard deviations of a normal column."""
 MAX_SCALE_CUT = 20.0
-"""It is still at least the deviation divided by this, or the solvers would be badly conditioned."""
+"""A robust scale is at least the standard deviation divided by this, or solvers would be badly conditioned."""
 
 
 def learn_encoding(
@@ -40,14 +40,14 @@ def learn_encoding(
     keep_far: bool = False,
     for_groups: bool = False,
 ) -> Encoding:
-    """The encoding of the training's features.
+    """Learn how to encode the training features.
 
     The robust scale is the standard one, after long tails are bent and typing slips are fenced off. With
     `straight` it bends nothing, so that weights can be read in the columns' own units. With `keep_far` it is
     still measured without the far values, but they stay far and in order when they are encoded. With
     `for_groups`, each column gets the bend, or none, that keeps its groups apart best.
 
-    `logged` are indexes of features. `centred` subtracts the mean under any scale, which keeps digits for a
+    `logged` indexes the features to log. `centred` subtracts the mean under any scale, which keeps digits for a
     model that a shift does not change.
     """
     rows, features = training.rows, training.features
@@ -70,14 +70,16 @@ def learn_encoding(
     numbers = []
     for chunk in chunks(rough):
         raws = [features[number.feature].raw_number(rows.dialect) for number in chunk]
-        numbers += _measured(rows, chunk, raws, scale)
+        numbers += _measure_numbers(rows, chunk, raws, scale)
     for index, number in enumerate(numbers):
         # With `keep_far` no value is replaced, so the scale may as well ignore real far values too.
         if (number.low_fence or number.high_fence) and not keep_far and number.feature not in trends:
             feature = features[number.feature]
             slips = feature_slips(training, feature, tails(spreads[number.feature]))
             fenced_number = structs.replace(rough[index], low_fence=slips.low, high_fence=slips.high)
-            [numbers[index]] = _measured(rows, [fenced_number], [feature.raw_number(rows.dialect)], scale)
+            [numbers[index]] = _measure_numbers(
+                rows, [fenced_number], [feature.raw_number(rows.dialect)], scale
+            )
     for number in numbers:
         if centred:
             number.centre = number.mean
@@ -95,24 +97,24 @@ def learn_encoding(
             found = tails(spreads[number.feature])
             number.low_fence, number.high_fence = found.low_fence, found.high_fence
     categories = [
-        _category(place, each, rows.count) for place, each in enumerate(features) if each.is_category
+        _category(index, each, rows.count) for index, each in enumerate(features) if each.is_category
     ]
     return Encoding(numbers, categories)
 
 
 def target_number(training: Training, scale: Scale = "standard", log: bool = False) -> Number:
-    """The encoding of a number as target, which is always centred."""
+    """Learn the encoding of a numeric target, which is always centred."""
     raw = training.target.value(training.dialect)
     [ends] = training.engine.rows(training.rows.select([q.min_of(raw), q.max_of(raw)]))
     low, high = map(math.log if log else float, ends)
     rough = Number(0, low, high - low or 1.0, low, 0.0, log=log)
-    [number] = _measured(training.rows, [rough], [raw], "none" if scale == "none" else "standard")
+    [number] = _measure_numbers(training.rows, [rough], [raw], "none" if scale == "none" else "standard")
     number.centre = number.mean
     return number
 
 
 def _rough_number(index: int, spread: Spread, log: bool) -> Number:
-    """Sums are taken around the sample's median, so that a large offset costs no digits."""
+    """Return a first encoding, centred on the sample's median, so that a large offset costs no digits in the sums."""
     median = spread.lows[np.searchsorted(np.cumsum(spread.counts), spread.present / 2)]
     values = np.clip([spread.lows[0], median, spread.highs[-1]], -LARGEST / 4, LARGEST / 4)
     low, middle, high = (np.log(values) if log else values).tolist()
@@ -120,7 +122,7 @@ def _rough_number(index: int, spread: Spread, log: bool) -> Number:
 
 
 def _rough_robust_number(index: int, spread: Spread, straight: bool, for_groups: bool) -> Number:
-    """A number with both its fences, of which `_measured` keeps those that some row lies beyond."""
+    """Return a first robust encoding with both fences. `_measure_numbers` keeps those that some row lies beyond."""
     found = tails(spread)
     unit = max(found.high_fence.stand_in - found.low_fence.stand_in if straight else 0.0, found.mad)
     number = Number(index, found.median, unit, found.median, 0.0, bend=None if straight else found.bend)
@@ -130,7 +132,7 @@ def _rough_robust_number(index: int, spread: Spread, straight: bool, for_groups:
     return number
 
 
-def _measured(rows: Rows, rough: Sequence[Number], raws: Sequence[Expr], scale: Scale) -> list[Number]:
+def _measure_numbers(rows: Rows, rough: Sequence[Number], raws: Sequence[Expr], scale: Scale) -> list[Number]:
     def weighted(value: Expr) -> Expr:
         return value if rows.weight is None else q.mul(q.column("weight"), value)
 
@@ -186,7 +188,7 @@ def _category(index: int, feature: Feature, rows: int) -> Category:
 
 
 def with_products(encoding: Encoding, training: Training, degree: int, interactions: bool) -> Encoding:
-    """Add each number's powers up to `degree`, and perhaps the products of every two columns."""
+    """Add each number's powers up to `degree` and, with `interactions`, the products of every two columns."""
     products = []
     for power in range(2, degree + 1):
         # A column with k values is fully described by its first k - 1 powers.

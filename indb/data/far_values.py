@@ -1,21 +1,20 @@
-"""Telling typing slips from real values among those that lie far from all others. In doubt, a value is real."""
+"""Deciding which values far from all others are typing slips. In doubt, a value is taken to be real."""
 
 import math
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from indb.core.errors import listed
 from indb.data.columns.feature import Feature
 from indb.data.columns.spread import chunks
-from indb.data.columns.tails import MAX_VALUE, Fence, Tails
+from indb.data.columns.tails import MAX_VALUE, Fence, Tails, may_be_code
 from indb.data.rows.rows import SIZE, VALUE, Rows
 from indb.data.training import BaseTraining
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
 MAX_SLIP_VALUES = 3
-"""More different far values than this, on one side, are a real group, unless they are a handful."""
+"""If one side has more distinct far values than this, they are a real group, unless they count as a handful."""
 MAX_HANDFUL, MAX_HANDFUL_SHARE = 10, 0.005
 HANDFUL_MARGIN = 4.0
 """A handful of values are slips only in a light-tailed column, and this many times as far out as the fence."""
@@ -30,7 +29,7 @@ MAX_CHANCE = 0.01
 
 
 class Witness(NamedTuple):
-    """Another column, which may explain far values."""
+    """Another column, whose values may show that the rows with far values are a real group."""
 
     value: Expr
     is_number: bool
@@ -43,16 +42,16 @@ class Slips(NamedTuple):
     high: Fence | None
     examples: list[float]
 
-    def holds_for(self, value: Expr) -> Expr:
+    def is_slip(self, value: Expr) -> Expr:
         sides = [q.lt(value, self.low.limit)] if self.low else []
         sides += [q.gt(value, self.high.limit)] if self.high else []
         return q.coalesce(q.any_of(sides), q.literal(False))
 
 
 def find_slips(
-    rows: Rows, value: Expr, found: Tails, witnesses: Sequence[Witness], margin: float = 1.0
+    rows: Rows, value: Expr, found: Tails, covariates: Sequence[Witness], margin: float = 1.0
 ) -> Slips:
-    """The slips among the values beyond the fences. Any but a code must be `margin` times as far out."""
+    """Find the slips among the values beyond the fences. Except for codes, they must be `margin` times as far out."""
     is_far = q.negated(q.between(value, found.low_fence.limit, found.high_fence.limit))
     tallies = rows.where(is_far, rows.count).tallies(value)
     fences: list[Fence | None] = [None, None]
@@ -67,14 +66,14 @@ def find_slips(
         for count in range(min(len(farthest), max_values), 0, -1):
             reach = abs(fence.limit - found.median)
             if farthest[count:] and reach:
-                # Whole doublings do not give away the farthest real value.
+                # The stored fence moves by whole doublings, so that it does not disclose the farthest real value.
                 needed = MIN_GAP * min(abs(farthest[count][0] - found.median), MAX_VALUE)
                 reach = 2 ** (math.ceil(math.log2(needed) - math.log2(reach)) + math.log2(reach))
             times = margin if count <= MAX_SLIP_VALUES else max(margin, HANDFUL_MARGIN)
             if all(_looks_like_slip(far, size, found.median, reach, times) for far, size in farthest[:count]):
                 moved = Fence(found.median + sign * reach, fence.stand_in)
                 is_suspect = (q.gt if sign > 0 else q.lt)(value, moved.limit)
-                if not _is_explained(rows, is_suspect, witnesses):
+                if not _is_explained(rows, is_suspect, covariates):
                     fences[side] = moved
                     examples.append(float(farthest[0][0]))
                     break
@@ -82,17 +81,17 @@ def find_slips(
 
 
 def feature_slips(training: BaseTraining, feature: Feature, found: Tails) -> Slips:
-    """The target may explain a feature's far values. Without a target, the other features may."""
+    """Find a feature's slips. Far values are real if the target, or without a target another feature, explains them."""
     dialect, target = training.dialect, training.target
     if target:
-        witnesses = [Witness(target.value(dialect), not target.classes)]
+        covariates = [Witness(target.value(dialect), not target.classes)]
     else:
-        witnesses = [
+        covariates = [
             Witness(each.code(dialect) if each.is_category else each.number(dialect), not each.is_category)
             for each in training.features
             if each is not feature
         ]
-    return find_slips(training.rows, feature.number(dialect), found, witnesses)
+    return find_slips(training.rows, feature.number(dialect), found, covariates)
 
 
 def note_fences(training: BaseTraining, features: Sequence[Feature]) -> None:
@@ -107,19 +106,19 @@ def note_fences(training: BaseTraining, features: Sequence[Feature]) -> None:
 
 def _looks_like_slip(value: float, repeats: int, median: float, reach: float, margin: float) -> bool:
     distance = abs(value - median)
-    if re.fullmatch(r"-?99+(\.9+)?", f"{value:.15g}"):
+    if may_be_code(value):
         return distance > reach
     return distance > reach * (margin if repeats <= MAX_REPEATS else CODE_FENCES)
 
 
-def _is_explained(rows: Rows, is_suspect: Expr, witnesses: Sequence[Witness]) -> bool:
+def _is_explained(rows: Rows, is_suspect: Expr, covariates: Sequence[Witness]) -> bool:
     """Whether the suspect rows share a narrow range or two levels of another column, or lie at one end of it."""
 
     def share(condition: Expr) -> Expr:
         return q.div(q.sum_of(q.when(condition, 1.0, 0.0)), float(rows.count))
 
     chances = []
-    for chunk in chunks(witnesses):
+    for chunk in chunks(covariates):
         kinds = (q.min_of, q.max_of, q.count, q.count_distinct)
         figures = [figure(each.value) for each in chunk for figure in kinds]
         [found] = rows.engine.rows(rows.where(is_suspect, rows.count).select(figures))
@@ -139,4 +138,4 @@ def _is_explained(rows: Rows, is_suspect: Expr, witnesses: Sequence[Witness]) ->
             chances += [
                 factor * float(s) ** power for s, (_, factor, power) in zip(shares, tests, strict=True)
             ]
-    return min(chances, default=1.0) * max(len(witnesses), 1) < MAX_CHANCE
+    return min(chances, default=1.0) * max(len(covariates), 1) < MAX_CHANCE

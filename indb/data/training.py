@@ -1,4 +1,4 @@
-"""What an algorithm learns from."""
+"""The input of every learner: the training rows, their target and their features."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,24 +16,24 @@ from indb.sqlgen.kinds import Column
 
 @dataclass(frozen=True)
 class BaseTraining:
-    """It may have no target."""
+    """The training data of a model that may have no target."""
 
     rows: Rows
-    """Their weights, if they differ, had a mean of 1 before any resampling."""
+    """The training rows. Any weights were scaled to a mean of 1 before resampling."""
     sample: Rows
     """A stored sample of the rows, or all of them if they are few."""
     target: Target | None
     features: list[Feature]
     spreads: dict[str, Spread]
     all_rows: Rows
-    """With those that are held out. They are only for refusing a value: nothing may be learned from them."""
+    """The training and held-out rows together, without derived columns. They may be checked, but never learned from."""
     class_weights: list[float] | None = None
     """How much more each class matters. The decision rule applies these; an algorithm may also train with
     them, provided that its probabilities stay true to the rows' real class rates."""
     notes: list[str] = field(default_factory=list)
     """Sentences for the fit summary: what the algorithm chose, or could not do."""
     key: Column | None = None
-    """The column that names each row, if there is one. The rows have it."""
+    """The column that identifies each row, if there is one. `rows` holds it."""
     trend: str | None = None
     """The --time-by column, if it is a feature only for the sake of its trend."""
     keeps_extremes: bool = False
@@ -48,13 +48,13 @@ class BaseTraining:
         return self.rows.dialect
 
     def columns(self) -> list[str]:
-        """Those that a copy of the rows needs, to be learned from."""
+        """Return the SQL names of the columns that a copy of the rows needs for learning."""
         return [
             each.name for each in (self.target, *(each.column for each in self.features), self.key) if each
         ]
 
     def bins(self, most: int | None = None, observed: bool = False) -> list[Bins | None]:
-        """For each feature; None for a category."""
+        """Return the bins of each feature, or None for a category."""
         return [
             None
             if feature.is_category

@@ -1,1 +1,1 @@
-"""What every model is: a task, a predictor, a decision rule and the one scorer."""
+"""The parts that every model has: a task, a predictor, a decision rule, and the scorer that writes them as SQL."""

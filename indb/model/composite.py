@@ -7,9 +7,9 @@ from indb.model.predictor import BasePredictor, Predictor
 
 
 class Part:
-    """A predictor of any algorithm. It is stored with the algorithm's name, which tells how to read it.
+    """One predictor inside another, stored with its algorithm's name, which tells the catalog how to read it.
 
-    It is no Struct or dataclass, because msgspec would then read its predictor as a BasePredictor.
+    It is not a Struct or a dataclass, because msgspec would then read its predictor as a BasePredictor.
     """
 
     def __init__(self, algorithm: str, predictor: BasePredictor) -> None:
@@ -20,7 +20,7 @@ class Part:
 
 
 class Composite(Predictor, kw_only=True):
-    """Its `score` combines the `final_scores` of its parts."""
+    """A predictor whose `score` combines the `final_scores` of its parts."""
 
     parts: list[Part]
 

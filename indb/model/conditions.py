@@ -1,4 +1,4 @@
-"""What a branch of a tree, or a rule, demands of one column: in words and in SQL."""
+"""A condition on one column, as a tree's branch or a rule has it, in words and in SQL."""
 
 import math
 from dataclasses import dataclass
@@ -20,14 +20,14 @@ class Condition:
     above: float = -math.inf
     up_to: float = math.inf
     codes: frozenset[int] = frozenset()
-    """For a category."""
+    """The codes that meet it, if the feature is a category."""
 
     def __and__(self, other: "Condition") -> "Condition":
         above, up_to = max(self.above, other.above), min(self.up_to, other.up_to)
         return Condition(self.feature, self.missing and other.missing, above, up_to, self.codes & other.codes)
 
     def text(self, feature: Feature, max_levels: int | None = None) -> str:
-        """NULL is mentioned only for a column that had some in training."""
+        """Return the condition in words. NULL is mentioned only for a column that had some in training."""
         present = self._levels_text(feature, max_levels) if feature.is_category else self._range_text(feature)
         if present is None:
             return f"{feature.name} is NULL" if self.missing else f"{feature.name} has no possible value"
@@ -44,7 +44,7 @@ class Condition:
             return f"{low} < {feature.name} <= {high}" if low else f"{feature.name} <= {high}"
         return f"{feature.name} > {low}" if low else f"{feature.name} is not NULL"
 
-    def _levels_text(self, feature: Feature, most: int | None) -> str | None:
+    def _levels_text(self, feature: Feature, max_levels: int | None) -> str | None:
         names = shown_levels(
             [feature.levels[code - 1] for code in sorted(self.codes) if code != feature.other_code]
         )
@@ -52,12 +52,12 @@ class Condition:
             names.append("(other)")
         if len(names) < 2:
             return f"{feature.name} = {names[0]}" if names else None
-        if most is not None and len(names) > most + 1:
-            names[most:] = [f"and {len(names) - most} more"]
+        if max_levels is not None and len(names) > max_levels + 1:
+            names[max_levels:] = [f"and {len(names) - max_levels} more"]
         return f"{feature.name} in ({', '.join(names)})"
 
     def sql(self, feature: Feature, value: Expr, dialect: Dialect) -> Expr:
-        """True for exactly the rows that the scorer sends this way, and never NULL.
+        """Return SQL that is true for exactly the rows that the scorer sends this way, and is never NULL.
 
         `value` is the feature's `rule_value`.
         """
@@ -71,7 +71,9 @@ class Condition:
         if self.above >= self.up_to:
             return q.is_null(value) if self.missing else q.literal(False)
         sides = ((q.gt, self.above), (q.le, self.up_to))
-        bounds = [test(value, self._bound(at, feature, dialect)) for test, at in sides if math.isfinite(at)]
+        bounds = [
+            test(value, self._bound(bound, feature, dialect)) for test, bound in sides if math.isfinite(bound)
+        ]
         if not bounds:
             return q.literal(True) if self.missing else q.not_null(value)
         return q.coalesce(q.all_of(bounds), self.missing)

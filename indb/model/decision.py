@@ -1,6 +1,6 @@
-"""The rule that turns a predictor's output into true probabilities, and those into a class.
+"""The decision rule, which turns a predictor's output into true probabilities, and those into a class.
 
-Each step exists twice, as SQL for rows and as arithmetic for drawing a model, with the same operations.
+Each step is written twice with the same operations: as SQL for scoring rows, and in Python for describing a model.
 """
 
 from collections.abc import Sequence
@@ -21,9 +21,9 @@ class CostColumn(Struct):
 
     feature: Feature
     factors: list[list[float]]
-    """Laid out like the costs; 0 where a cost does not come from this column."""
+    """The multiple for each cost, laid out like the costs. It is 0 where a cost does not come from this column."""
     mean: float = 1.0
-    """In training. It stands in for a missing value."""
+    """The column's mean in training, which stands in for a missing value."""
 
     def known_value(self, dialect: Dialect) -> Expr:
         value = self.feature.as_input().number(dialect)
@@ -34,18 +34,18 @@ class CostColumn(Struct):
 
 
 class DecisionRule(Struct, omit_defaults=True):
-    """By default the probabilities stay as they are, and the likeliest class wins. Lists follow the labels."""
+    """How a class is chosen. By default the likeliest class wins. Each list is in the order of the labels."""
 
     scales: list[float] = []
     """Factors that undo resampling, or bring in the population's class rates."""
     smoothing: float = 0.0
-    """Added before scaling, because no factor could move a probability of exactly 0 or 1."""
+    """An amount added before scaling, because no factor could move a probability of exactly 0 or 1."""
     weights: list[float] = []
     """The class with the greatest weight times probability wins."""
     costs: list[list[float]] = []
-    """Actual classes down, predicted classes across. The class of least expected cost wins."""
+    """The cost for each actual class (row) and predicted class (column). The lowest expected cost wins."""
     cost_columns: list[CostColumn] = []
-    """With these, `costs` and `apply` are those of a row that has each column's mean."""
+    """The columns that costs are multiples of. `costs` and `apply` then describe a row that has each column's mean."""
     threshold: float | None = None
     """The class `positive` wins exactly when its probability reaches this."""
     positive: int = 0
@@ -71,22 +71,25 @@ class DecisionRule(Struct, omit_defaults=True):
         return steps.add((q.div(each, total) for each in scaled), name="probability")
 
     def row_costs(self, values: Sequence[Expr]) -> list[list[q.Value]]:
-        """`costs` for a row, given its `value` of each cost column."""
+        """Return the cost matrix for a row, given its `value` of each cost column."""
         costs: list[list[q.Value]] = [[*row] for row in self.costs]
         for column, value in zip(self.cost_columns, values, strict=True):
             for row, factors in zip(costs, column.factors, strict=True):
-                row[:] = [q.mul(by, value) if by else cost for cost, by in zip(row, factors, strict=True)]
+                row[:] = [
+                    q.mul(factor, value) if factor else cost
+                    for cost, factor in zip(row, factors, strict=True)
+                ]
         return costs
 
     def choose(self, steps: ScoringSteps, probabilities: Sequence[Expr]) -> Expr:
-        """The place of the chosen class. A tie goes to the first label."""
+        """Return the SQL for the index of the chosen class. A tie goes to the first label."""
         merits = list(probabilities)
         if self.cost_columns:
             values = steps.add(column.value(steps.dialect) for column in self.cost_columns)
             expected = (map(q.mul, probabilities, each) for each in zip(*self.row_costs(values), strict=True))
             merits = steps.add((q.sub(0.0, q.total(each)) for each in expected), name="merit")
         elif terms := self._merit_terms():
-            sums = (q.total(q.mul(probabilities[at], by) for at, by in each) for each in terms)
+            sums = (q.total(q.mul(probabilities[index], factor) for index, factor in each) for each in terms)
             merits = steps.add(sums, name="merit")
         indexes = self._contenders(len(merits))
         [best] = steps.add([q.greatest(*(merits[index] for index in indexes))], name="best")
@@ -96,19 +99,23 @@ class DecisionRule(Struct, omit_defaults=True):
         return q.case(branches, indexes[0])
 
     def apply(self, outputs: Sequence[float]) -> tuple[int, list[float]]:
-        """The chosen place and the true probabilities, for one output such as a leaf's."""
+        """Return the chosen class's index and the true probabilities, for one output such as a leaf's."""
         probabilities = list(outputs)
         if self.scales:
-            scaled = [(each + self.smoothing) * by for each, by in zip(outputs, self.scales, strict=True)]
+            scaled = [
+                (each + self.smoothing) * factor for each, factor in zip(outputs, self.scales, strict=True)
+            ]
             probabilities = [each / sum(scaled) for each in scaled]
         if self.threshold is not None and probabilities[self.positive] >= self.threshold:
             return self.positive, probabilities
         terms = self._merit_terms()
-        merits = [sum(probabilities[at] * by for at, by in each) for each in terms] or probabilities
+        merits = [
+            sum(probabilities[index] * factor for index, factor in each) for each in terms
+        ] or probabilities
         return max(self._contenders(len(merits)), key=merits.__getitem__), probabilities
 
     def _merit_terms(self) -> list[list[tuple[int, float]]]:
-        """For each class, the probabilities and factors whose sum is the merit of choosing it."""
+        """Return for each class the terms of the merit of choosing it, each as a probability's index and a factor."""
         if self.costs:
             return [
                 [(actual, -row[predicted]) for actual, row in enumerate(self.costs) if row[predicted]]

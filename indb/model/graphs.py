@@ -19,24 +19,24 @@ class Arc(Struct):
 
 class Graph(Picture):
     root: str
-    """It is a parent of every node, besides those that the arcs give."""
+    """The target, which is a parent of every node, besides the parents that the arcs give."""
     nodes: list[str]
-    """Parents come before their children."""
+    """The nodes' names, with parents before their children."""
     arcs: list[Arc]
 
     def parents(self, node: int) -> list[int]:
         return [arc.parent for arc in self.arcs if arc.child == node]
 
     def branches(self, node: int) -> list[int]:
-        """The children whose first parent it is."""
+        """Return the children that have this node as their first parent."""
         return [arc.child for arc in self.arcs if arc.parent == node == self.parents(arc.child)[0]]
 
     def tops(self) -> list[int]:
-        """The nodes that have children, but no parent."""
+        """Return the nodes that have children, but no parent."""
         return sorted({arc.parent for arc in self.arcs} - {arc.child for arc in self.arcs})
 
     def loose(self) -> list[int]:
-        """The nodes that have neither."""
+        """Return the nodes that have neither children nor a parent."""
         linked = {node for arc in self.arcs for node in (arc.parent, arc.child)}
         return [node for node in range(len(self.nodes)) if node not in linked]
 

@@ -25,13 +25,13 @@ SAMPLE_ROWS = 10_000
 MIN_RISE = 0.05
 MIN_ODDS_RATIO = 3
 MIN_EVIDENCE = math.log(100)
-"""By Chernoff's bound, chance gives so large a share less than once in a hundred times."""
+"""A warning needs this much evidence. By Chernoff's bound, chance reaches it less than once in a hundred times."""
 MIN_ROWS_TO_REFUSE = 20
-USABLE_LEFT = 0.1
-"""A column is unusable once its share of good values has fallen to this part of training's."""
-IMPORTANT = 0.05
+MIN_USABLE_FRACTION = 0.1
+"""A column is unusable once its share of good values falls to this fraction of what it was in training."""
+MIN_IMPORTANCE_TO_REFUSE = 0.05
 WHOLE_CYCLES = (7, 12)
-"""A model that has seen every weekday or month can meet no new one."""
+"""The numbers of weekdays and months. A model that has seen them all can meet no new one."""
 
 Problem = Literal["missing", "unseen", "out of range", "much smaller", "much larger"]
 _WORDS: dict[Problem, str] = {
@@ -72,13 +72,13 @@ def warning_lines(warnings: Sequence[InputWarning]) -> list[str]:
 
 
 class _Bounds(NamedTuple):
-    """Of a number, or of a category's code."""
+    """The range in which a number, or a category's code, lay in training."""
 
     low: float = -LARGEST
     high: float = LARGEST
     far_low: float = -LARGEST
     far_high: float = LARGEST
-    """A value beyond these is of no use, as opposed to merely new."""
+    """A value beyond these is unusable, and not merely new."""
     tiny: float = 0.0
     huge: float = LARGEST
 
@@ -88,14 +88,14 @@ class _Tally(NamedTuple):
     present: int
     outside: int
     far_outside: int
-    sized: int
-    """The values other than 0."""
+    nonzero: int
+    """The number of values other than 0."""
     tiny: int
     huge: int
 
 
 def _bounds(feature: Feature, time_by: str | None) -> _Bounds:
-    """A clock may take any later value, and a label of a period any new one."""
+    """Return a feature's bounds. A clock may take any later value, and a label of a period any new one."""
     moves_on = is_clock(feature, time_by)
     if feature.is_category:
         if moves_on and (are_period_labels(feature.levels) or len(feature.levels) not in WHOLE_CYCLES):
@@ -111,8 +111,8 @@ def _bounds(feature: Feature, time_by: str | None) -> _Bounds:
     return bounds._replace(high=LARGEST, far_high=LARGEST, huge=LARGEST) if moves_on else bounds
 
 
-def _findings(feature: Feature, tally: _Tally) -> Iterator[tuple[Problem, float, int, int, int]]:
-    """Each problem, its share in training, and the rows that it is among, that have it, and that it spoils."""
+def _count_problems(feature: Feature, tally: _Tally) -> Iterator[tuple[Problem, float, int, int, int]]:
+    """Yield each problem with its share in training, and the numbers of rows checked, affected and made unusable."""
     missing, is_time = tally.rows - tally.present, feature.kind in TEMPORAL
     yield "missing", feature.missing_share, tally.rows, missing, missing
     outside = tally.present, tally.outside, 0 if is_time else tally.far_outside
@@ -123,8 +123,8 @@ def _findings(feature: Feature, tally: _Tally) -> Iterator[tuple[Problem, float,
     elif known := feature.distribution:
         yield "out of range", known.below_share + known.above_share, *outside
         if known.typical and not is_time:
-            yield "much smaller", known.tiny_share, tally.sized, tally.tiny, tally.tiny
-            yield "much larger", known.huge_share, tally.sized, tally.huge, tally.huge
+            yield "much smaller", known.tiny_share, tally.nonzero, tally.tiny, tally.tiny
+            yield "much larger", known.huge_share, tally.nonzero, tally.huge, tally.huge
 
 
 def _is_far_above(share: float, usual: float, rows: int, trained_rows: int) -> bool:
@@ -136,7 +136,7 @@ def _is_far_above(share: float, usual: float, rows: int, trained_rows: int) -> b
     return min(rows, trained_rows) * sum(p * math.log(p / r) for p, r in pairs if p) >= MIN_EVIDENCE
 
 
-def _tallies(
+def _tally_values(
     engine: Engine,
     source: q.Source,
     derived: DerivedColumns,
@@ -155,18 +155,20 @@ def _tallies(
         dialect.lookup(index, list(each))
         for each in zip(*(_bounds(feature, time_by) for feature in features), strict=True)
     )
-    size, is_sized = q.call("ABS", value), q.ne(value, 0)
+    size, is_nonzero = q.call("ABS", value), q.ne(value, 0)
     conditions = [
         is_present,
         q.negated(q.between(value, low, high)),
         q.negated(q.between(value, far_low, far_high)),
-        is_sized,
-        q.all_of([is_sized, q.lt(size, tiny)]),
+        is_nonzero,
+        q.all_of([is_nonzero, q.lt(size, tiny)]),
         q.gt(size, huge),
     ]
     counts = [q.count(), *(q.count(q.when(each, 1)) for each in conditions)]
-    for at, *found in engine.rows(q.select([index, *counts], stack, group_by=[index], order_by=[index])):
-        yield features[at], _Tally(*found)
+    for position, *found in engine.rows(
+        q.select([index, *counts], stack, group_by=[index], order_by=[index])
+    ):
+        yield features[position], _Tally(*found)
 
 
 def checked_inputs(
@@ -178,19 +180,19 @@ def checked_inputs(
     time_by: str | None,
     options: InputOptions,
 ) -> list[InputWarning]:
-    """The columns that are far from what they were in training, the worst first.
+    """Warn of the columns that are far from what they were in training, the worst first.
 
-    It refuses if those that are unusable matter to the model.
+    Raise a DataError if the unusable ones matter to the model.
     """
     derived = predictor.derived
     needs, warnings = derived.watched(predictor.needs()), []
     for feature, tally in (
-        each for chunk in chunks(needs) for each in _tallies(engine, source, derived, chunk, time_by)
+        each for chunk in chunks(needs) for each in _tally_values(engine, source, derived, chunk, time_by)
     ):
-        for problem, usual, rows, found, spoiled in _findings(feature, tally):
+        for problem, usual, rows, found, spoiled in _count_problems(feature, tally):
             if found and _is_far_above(found / rows, usual, rows, trained_rows):
                 expected = rows * (1 - usual)
-                unusable = expected >= MIN_ROWS_TO_REFUSE and rows - spoiled <= USABLE_LEFT * expected
+                unusable = expected >= MIN_ROWS_TO_REFUSE and rows - spoiled <= MIN_USABLE_FRACTION * expected
                 warnings.append(InputWarning(model, feature.name, problem, found / rows, usual, unusable))
     if not warnings:
         return []
@@ -200,7 +202,7 @@ def checked_inputs(
     warnings.sort(key=lambda each: (not each.unusable, -importance.get(each.column, 0)))
     lost = {each.column: each for each in warnings if each.unusable}
     unranked = lost.keys() - {each.name for each in predictor.features}  # an exposure scales every prediction
-    matters = unranked or sum(importance.get(name, 0) for name in lost) >= IMPORTANT
+    matters = unranked or sum(importance.get(name, 0) for name in lost) >= MIN_IMPORTANCE_TO_REFUSE
     if matters and not options.allow_unusable:
         details = " ".join(warning_lines([*lost.values()]))
         raise DataError(

@@ -20,7 +20,7 @@ class ErrorScale(Struct, omit_defaults=True):
 
     feature: str | None
     edges: list[float]
-    """Empty for a category, whose codes are its bins."""
+    """The edges between a number's bins. A category has none, because its codes are its bins."""
     factors: list[float] = []
 
     def code(self, features: Sequence[Feature], prediction: Expr, dialect: Dialect) -> Expr:
@@ -36,15 +36,17 @@ class ErrorScale(Struct, omit_defaults=True):
 
 
 class ErrorSizes(Struct):
+    """The distribution of a regression's errors on held-out rows."""
+
     rows: int
-    """Those that calibrated it. They took no part in the model or in the scales."""
+    """The number of calibration rows. They were used neither for the model nor for the scales."""
     ranks: list[int]
     sizes: list[float]
-    """The scaled errors of these ranks, which count from 1 for the least."""
+    """The scaled error at each of the `ranks`. The smallest error has rank 1."""
     scales: list[ErrorScale] = []
     is_never_negative: bool = False
     is_signed: bool = False
-    """Whether the errors keep their signs, so that each side of an interval has a reach of its own."""
+    """Whether the errors keep their signs, so that the two sides of an interval may differ in width."""
 
     def check(self, features: Sequence[Feature]) -> None:
         names = {None, *(each.name for each in features)}
@@ -55,12 +57,12 @@ class ErrorSizes(Struct):
             raise ValueError("the sizes of its errors do not fit the model")
 
     def shareable(self) -> "ErrorSizes":
-        """A copy without the extreme errors, each of which tells of one row."""
+        """Return a copy without the extreme errors, each of which belongs to a single row."""
         inner = slice(int(self.is_signed), -1)
         return structs.replace(self, ranks=self.ranks[inner], sizes=self.sizes[inner])
 
     def bounds(self, level: float) -> tuple[float, float]:
-        """The scaled errors that a new row stays between, with at least this probability."""
+        """Return two scaled errors between which a new row's error lies, with at least this probability."""
         last = max(self.ranks, default=0)
         if self.is_signed:
             missed = math.floor(round((self.rows + 1) * (1 - level) / 2, 9))

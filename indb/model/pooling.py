@@ -11,9 +11,9 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
 Link = Literal["identity", "log", "logit"]
-"""The scale of a model's effects."""
+"""The scale on which a model's contributions add up."""
 MIN_VALUE = 1e-9
-"""Of a probability or a count whose logarithm is taken."""
+"""The floor for a probability or a count whose logarithm is taken."""
 
 
 @runtime_checkable
@@ -21,11 +21,11 @@ class RestatesScores(Protocol):
     """A predictor with further columns that only restate its scores, such as a scorecard's points."""
 
     def restated(self, values: list[Expr]) -> dict[str, Expr]:
-        """Those columns, for other scores than its own."""
+        """Return those columns for other scores than its own, such as blended ones."""
 
 
 def linked(value: Expr, link: Link) -> Expr:
-    """A prediction or a probability on the scale of the link."""
+    """Put a prediction or a probability on the scale of the link."""
     if link == "identity":
         return value
     against = q.greatest(q.sub(1.0, value), MIN_VALUE) if link == "logit" else 1.0
@@ -33,7 +33,7 @@ def linked(value: Expr, link: Link) -> Expr:
 
 
 class Pooling(Struct):
-    """The lists have an item for each model, of which the first is the model of all rows."""
+    """How each group is blended. The lists have an item for each model, starting with the model of all rows."""
 
     own_shares: list[float]
     adjustments: list[list[float]]
@@ -49,7 +49,7 @@ class Pooling(Struct):
             raise ValueError("a group's factor is not positive")
 
     def adjusted(self, steps: ScoringSteps, number: Expr, values: list[Expr]) -> list[Expr]:
-        """The values of the model of all rows, at the level of the row's group."""
+        """Adjust the outputs of the model of all rows to the level of the row's group."""
         amounts = [steps.dialect.lookup(number, list(each)) for each in zip(*self.adjustments, strict=True)]
         if len(values) == 1:
             moved = q.add(values[0], amounts[0])
@@ -60,7 +60,8 @@ class Pooling(Struct):
         return steps.add((q.div(each, total) for each in odds), name="pooled")
 
     def blend(self, steps: ScoringSteps, number: Expr, own: Scores, pooled: Scores, by: str) -> Scores:
-        """Further columns, such as a tree's `node`, stay those of the group's own model."""
+        """Blend a group's own scores with those of the model of all rows. Extra columns, such as `node`, stay its
+        own."""
         before = steps.add((q.cast(each, "DOUBLE") for each in pooled.values), name="pooled")
         adjusted = self.adjusted(steps, number, before)
         [share] = steps.add([steps.dialect.lookup(number, self.own_shares)], name="own_share")

@@ -1,4 +1,4 @@
-"""What every algorithm produces."""
+"""The predictor, which is what every algorithm produces: the learned part of a model, and the SQL that applies it."""
 
 import copy
 from collections.abc import Sequence
@@ -27,11 +27,11 @@ from indb.sqlgen.expr import Expr
 @dataclass(frozen=True)
 class Scores:
     values: list[Expr]
-    """Each class's probability, in the order of the labels; or the one predicted number."""
+    """The SQL for each class's probability, in the order of the labels, or for the one predicted number."""
     extras: dict[str, Expr] = field(default_factory=dict)
     """Further output columns, such as a tree's `node`."""
     explanation: Explanation | CaseReasons | None = None
-    """None if the model cannot give reasons."""
+    """How the score is explained, or None if the model cannot give reasons."""
 
 
 class BasePredictor(Struct, kw_only=True):
@@ -44,11 +44,11 @@ class BasePredictor(Struct, kw_only=True):
     target: Target | None
     features: list[Feature]
     rule: DecisionRule = msgspec.field(default_factory=DecisionRule)
-    """Set after fitting; algorithms leave it alone."""
+    """The decision rule. It is set after fitting, so algorithms leave it alone."""
     baseline: list[float] = []
-    """The training rows' class rates, or their mean: all that a model without columns would know."""
+    """What a model without features would predict: the training rows' class rates, or their mean."""
     errors: ErrorSizes | None = None
-    """Of a regression, on rows that it did not train on. Also set after fitting."""
+    """A regression's errors on held-out rows, for prediction intervals. They are set after fitting too."""
     derivations: list[Derivation] = []
     """How to compute the derived features from a user's row. It is set after fitting, on the outermost predictor.
     Without it, the predictor reads them as columns, which the training rows have."""
@@ -65,11 +65,12 @@ class BasePredictor(Struct, kw_only=True):
         return DerivedColumns(self.derivations)
 
     def score(self, steps: ScoringSteps) -> Scores:
-        """Expressions over `steps.query`, whose rows have the user's raw columns."""
+        """Add the model's SQL to the steps, and return its outputs as expressions over `steps.query`."""
         raise NotImplementedError
 
     def final_scores(self, steps: ScoringSteps) -> Scores:
-        """`score` for new rows, which may spell a level otherwise, with the rule's true probabilities."""
+        """Score new rows: add the derived columns, accept other spellings of levels, and rescale by the decision
+        rule."""
         self.derived.add_to(steps, self.needs())
         reading = copy.copy(self)
         reading.features = [feature.as_input() for feature in self.features]
@@ -79,37 +80,37 @@ class BasePredictor(Struct, kw_only=True):
         return replace(scores, values=self.rule.probabilities(steps, values))
 
     def members(self) -> list["BasePredictor"]:
-        """Itself, and every predictor that it is made of."""
+        """Return this predictor and every predictor that it is made of."""
         return [self]
 
     def needs(self) -> Sequence[Feature]:
-        """The features that `score` reads."""
+        """Return the features that `score` reads."""
         return self.features
 
     def inputs(self) -> list[Feature]:
-        """The columns that a table to score must have: theirs, and any that the decision rule reads."""
+        """Return the columns that a table to score must have, for the features and for the decision rule."""
         priced = {each.feature.name: each.feature for each in self.rule.cost_columns}
         needs = self.derived.inputs(self.needs())
         return needs + [priced[name] for name in sorted(priced.keys() - {each.name for each in needs})]
 
     def importance(self) -> dict[str, float]:
-        """Each column's share of what the model learned. Empty if the model cannot tell."""
+        """Return each feature's share of what the model learned, or nothing if the model cannot tell."""
         return {}
 
     def size(self) -> str:
-        """A few words, such as "12 leaves"."""
+        """Return the model's size in a few words, such as "12 leaves"."""
         raise NotImplementedError
 
     def describe(self, brief: bool) -> list[Section]:
-        """The model for a reader. The brief form takes at most about 16 lines."""
+        """Describe the model for a reader. The brief form takes at most about 16 lines."""
         raise NotImplementedError
 
     def verdict_lines(self) -> list[str]:
-        """Why what it found may be due to chance, for a model without a target. These lines are printed first."""
+        """Return warnings that a model without a target may have found only noise. They are printed first."""
         return []
 
     def rules(self, dialect: Dialect) -> list[Rule] | None:
-        """The model as IF-THEN rules, if it can be read so."""
+        """Return the model as IF-THEN rules, if it can be read that way."""
         return None
 
     def exhibits(self) -> list[Exhibit]:
@@ -117,12 +118,12 @@ class BasePredictor(Struct, kw_only=True):
         return []
 
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
-        """Rows for the catalog's tables, by table name, without their leading model and version."""
+        """Return rows for the catalog's tables, by table name, without their leading model and version."""
         return {}
 
     def single_row_parts(self) -> list[str]:
-        """In words, the parts that one training row determines and that no `row_count` in `catalog_rows` shows,
-        such as a limit at a column's greatest value. Only readers of the source may use a model that has any."""
+        """Name the parts that one training row determines, such as a limit at a column's greatest value, unless a
+        `row_count` in `catalog_rows` shows them. Only readers of the source may use a model that has any."""
         return []
 
     def holds_rows(self) -> bool:
@@ -130,11 +131,11 @@ class BasePredictor(Struct, kw_only=True):
         return False
 
     def copied_rows(self) -> list[list[object]]:
-        """Those copies, as rows of its support_vectors table."""
+        """Return the copies of training rows, as rows of the support_vectors table."""
         return []
 
 
 class Predictor(BasePredictor, kw_only=True):
-    """One that has a target, and so can be measured."""
+    """A predictor that has a target, so that its quality can be measured."""
 
     target: Target

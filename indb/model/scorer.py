@@ -1,4 +1,4 @@
-"""A predictor and its decision rule as one query. Holdouts, `predict`, `export` and the macro all use it."""
+"""The scorer, which writes a model as one query. Holdouts, `predict`, `export` and the stored function all use it."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -50,7 +50,7 @@ def scored(
     has_rows: HasRows | None = None,
     is_exported: bool = False,
 ) -> tuple[exp.Select, list[exp.Alias]]:
-    """The source with helper columns added, and the generated columns to select from that."""
+    """Return a query of the source with helper columns added, and the output columns to select from that query."""
     steps = ScoringSteps(source, dialect, extras.reasons, has_rows, is_exported)
     scores = predictor.final_scores(steps)
     generated, chosen = predictor.task.outputs(steps, scores.values, predictor.rule)
@@ -80,7 +80,7 @@ def _can_stand_for(found: Kind, needed: Kind) -> bool:
 
 
 def readable_source(engine: Engine, relation: Relation, table: q.Source, needs: Sequence[Column]) -> q.Source:
-    """`table`, once it is known to hold each needed column in a type that means the same as in training."""
+    """Return `table` with the needed columns under the model's names. Refuse it if one is absent or of another kind."""
     absent = [need.name for need in needs if relation.find(need.name) is None]
     if absent:
         names = [column.name for column in relation.columns]

@@ -1,4 +1,4 @@
-"""A scoring query, built in steps."""
+"""A scoring query that is built in steps, each of which is a subquery of the next."""
 
 import itertools
 import re
@@ -15,17 +15,18 @@ from indb.sqlgen.kinds import HELPER_PREFIX
 
 MAX_NAME_LENGTH = 30
 HasRows = Callable[[int], bool]
-"""Whether the source has at least so many rows. A query that is stored for later cannot know."""
+"""Tells whether the source has at least a given number of rows. A query that is stored for later has none."""
 
 
 @dataclass(eq=False)
 class ScoringSteps:
-    """Each step adds helper columns to the rows of the step before, so that a value is computed once."""
+    """A scoring query under construction. Each step adds helper columns to the one before, so that a value is computed
+    once."""
 
     source: q.Source
     dialect: Dialect
     reasons: int = 0
-    """How many are wanted."""
+    """The number of reasons to give for each row."""
     has_rows: HasRows | None = None
     is_exported: bool = False
 
@@ -59,13 +60,13 @@ class ScoringSteps:
             self.query.meta[STEP_NAME] = "derived"
 
     def constant(self, value: Expr) -> Expr:
-        """A column that holds a constant. It takes no step of its own."""
+        """Return a column that holds a constant, without adding a step."""
         name = self._helper_name(value, "constants")
         self._first.append("expressions", q.named(value, name))
         return q.column(name)
 
     def _helper_name(self, value: Expr, name: str) -> str:
-        """In an export, a value that comes from one input column is named after that."""
+        """Name a helper column. In an export, a value that comes from one input column is named after that column."""
         if not self.is_exported:
             return f"{HELPER_PREFIX}{next(self._numbers)}"
         words = re.findall(r"[a-z0-9]+", _input_of(value).lower()) or [name]
@@ -73,6 +74,6 @@ class ScoringSteps:
 
 
 def _input_of(value: Expr) -> str:
-    """The user's column that the value comes from, if it reads no other."""
+    """Return the name of the user's column that the value comes from, or "" unless it reads exactly one."""
     first, *others = {column.name for column in value.find_all(exp.Column)} or {""}
     return "" if others or first.startswith(HELPER_PREFIX) else first

@@ -1,4 +1,4 @@
-"""What a model is for. Its task settles its output columns, its strata, its measures and its baseline."""
+"""A model's task, which determines its output columns, the strata of its splits, its metrics and its baseline."""
 
 from indb.core.errors import UsageError
 from indb.core.names import unique_names
@@ -19,19 +19,19 @@ def probability_columns(target: Target) -> list[str]:
 
 
 class Task:
-    """As it stands, the task of a model without a target, which gives each row one number."""
+    """The base class of tasks. It is itself the task of a model without a target, which gives each row one number."""
 
     name = "unsupervised"
     target: Target | None = None
     strata: Target | None = None
-    """The classes that every split keeps in proportion."""
+    """The target whose classes every split keeps in proportion, if any."""
     positive: Level | None = None
     measures: tuple[str, ...] = ()
-    """Those that can rank its models. The first is the default."""
+    """The metrics that can rank its models. The first is the default."""
     leading_column = "prediction"
     """The output column to sort predictions by."""
     scores_rows = True
-    """If not, its models have no scoring function."""
+    """Whether its models score rows, and so have a scoring function."""
 
     def __str__(self) -> str:
         return self.name
@@ -43,11 +43,11 @@ class Task:
     def outputs(
         self, steps: ScoringSteps, values: list[Expr], rule: DecisionRule
     ) -> tuple[dict[str, Expr], Expr]:
-        """The output columns, and the place of the value that reasons explain."""
+        """Return the output columns, and the index of the class or cluster that reasons explain."""
         return {"prediction": values[0]}, q.literal(0)
 
     def baseline(self, rows: Rows) -> list[float]:
-        """All that a model without columns would learn. Rounded, because the order of a sum varies."""
+        """Return what a model without features would predict. It is rounded, because the order of a sum varies."""
         return []
 
 
@@ -98,7 +98,7 @@ class Classification(Task):
 
 
 class Clustering(Task):
-    """The predictor's one value is the place of the row's cluster. Users count clusters from 1."""
+    """Assigning rows to clusters. The predictor gives the cluster's index, and users see that plus 1."""
 
     name = "clustering"
     leading_column = "distance"
@@ -124,7 +124,7 @@ class Clustering(Task):
 
 
 def task_of(target: Target | None) -> Task:
-    """A predictor without a target may override its `task` with a subclass of its own."""
+    """Return the task for a target. A predictor without a target may override its `task` instead."""
     if target is None:
         return Task()
     return Classification(target) if target.task == "classification" else Regression(target)

@@ -1,4 +1,4 @@
-"""A recipe for a model, and the training rows made ready for it: weighted, resampled and profiled."""
+"""A recipe for a model, and its training rows once they are weighted, resampled, profiled and given derived columns."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -37,6 +37,8 @@ from indb.training.grouping import fit_by_group
 
 @dataclass(frozen=True)
 class Recipe:
+    """What to learn and how. It can be applied to any training rows, such as those of each fold."""
+
     selection: Selection
     algorithm: Algorithm
     settings: LearnerOptions
@@ -46,17 +48,17 @@ class Recipe:
     given: frozenset[str] = frozenset()
     """The options that the user set, which tuning leaves alone."""
     metric: str = ""
-    """What tuning and comparing go by."""
+    """The metric that tuning and comparing go by."""
     test_weights: Floats | None = None
-    """(classes,), so that test rows stand for the population that the priors describe."""
+    """A weight for each class, so that the test rows stand for the population that --priors describes."""
     time: Column | None = None
-    """What --time-by names."""
+    """The --time-by column."""
     grouping: Grouping | None = None
     derived_options: DerivedOptions = field(default_factory=DerivedOptions)
     may_learn_from_time: bool = False
     """Whether the user left it open if `time` and its date parts become features."""
     is_testable: Expr | None = None
-    """False for a row with a typing slip in a feature, whose error would swamp an estimate."""
+    """A condition that is false for a row with a typing slip in a feature, whose error would swamp an estimate."""
 
     @property
     def task(self) -> Task:
@@ -75,11 +77,12 @@ class Recipe:
         )
 
     def check(self) -> None:
-        """On all rows, because a value that the algorithm cannot take may fall among the test rows."""
+        """Refuse values that the algorithm cannot take. All rows are checked, since one may fall among the test
+        rows."""
         self.settings.check_rows(self.selection.rows, self.selection.target)
 
     def as_population(self, rows: Rows) -> Rows:
-        """The rows as they are measured: without slips in their features, and weighted by any priors."""
+        """Return the rows to measure quality on: without slips in their features, and weighted by any priors."""
         if self.is_testable is not None:
             rows = rows.where(self.is_testable)
         if self.test_weights is None:
@@ -88,7 +91,7 @@ class Recipe:
 
     @contextmanager
     def prepared(self, rows: Rows) -> Iterator["Prepared"]:
-        """The work tables that fitting needs last until the end of the block."""
+        """Make these training rows ready for fitting. Their work tables last until the end of the block."""
         policy, target = self.policy, self.selection.target
         rates = factors = None
         if policy.balanced or policy.resample or policy.priors:
@@ -118,19 +121,21 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Prepared:
+    """A recipe with its training rows made ready, so that several settings can be fitted to them."""
+
     recipe: Recipe
     rows: Rows
-    """Before any resampling."""
+    """The training rows before any resampling, without derived columns."""
     training: Training
     left_out: list[LeftOut]
     derivations: list[Derivation]
     rates: Floats | None
-    """(classes,): each class's share of `rows`, if the policy needs it."""
+    """Each class's share of `rows`, if the policy needs it."""
     factors: Floats | None
-    """(classes,): what resampling multiplied each class's size by."""
+    """The factor by which resampling multiplied each class's size."""
 
     def fit(self, settings: LearnerOptions) -> tuple[Predictor, list[str]]:
-        """A predictor with its decision rule, and the algorithm's notes."""
+        """Fit a predictor and give it its decision rule. Also return the algorithm's notes."""
         policy, rates = self.recipe.policy, self.rates
         costs = policy.costs.averaged(self.rows)
         rule = DecisionRule(weights=policy.class_weights, costs=costs.matrix, cost_columns=costs.columns)
@@ -139,9 +144,9 @@ class Prepared:
         population = None if rates is None else balancing.population_rates(rates, policy.priors)
         if rates is not None and population is not None and not (rule.weights or rule.costs):
             if policy.balanced:
-                rule.weights = _weights(1 / population, rates)
+                rule.weights = _class_weights(1 / population, rates)
             elif self.factors is not None:
-                rule.weights = _weights(rates * self.factors / population, rates)
+                rule.weights = _class_weights(rates * self.factors / population, rates)
 
         # Resampled rows have their balance already.
         class_weights = rule.weights if rule.weights and self.factors is None else None
@@ -161,23 +166,23 @@ class Prepared:
         return predictor, training.notes
 
 
-def _weights(wanted: Floats, rates: Floats) -> list[float]:
-    """With a mean of 1 over the rows. A class that they lack gets no boost."""
+def _class_weights(wanted: Floats, rates: Floats) -> list[float]:
+    """Scale class weights to a mean of 1 over the rows. A class that no row has gets the smallest weight."""
     weights = np.where(rates > balancing.ABSENT_RATE, wanted, wanted.min())
     return [float(weight) for weight in weights / (weights @ rates)]
 
 
 def _with_relative_weights(rows: Rows) -> Rows:
-    """Weights with a mean of 1, so that their unit changes no penalty, cost or least size."""
+    """Scale the rows' weights to a mean of 1, so that their unit changes no penalty, cost or minimum size."""
     if rows.weight is None:
         return rows
     figures = [q.min_of(rows.weight), q.max_of(rows.weight), q.sum_of(rows.weight), q.count()]
-    [(least, greatest, total, count)] = rows.engine.rows(rows.select(figures))
-    if least == greatest:
+    [(smallest, largest, total, count)] = rows.engine.rows(rows.select(figures))
+    if smallest == largest:
         return replace(rows, weight=None)
     # Rounding hides the last bits of a parallel sum. A ratio rounds alike in every unit.
-    ratio = round_significant(greatest / total * count, 9)
-    return replace(rows, weight=q.mul(q.div(rows.weight, greatest), ratio))
+    ratio = round_significant(largest / total * count, 9)
+    return replace(rows, weight=q.mul(q.div(rows.weight, largest), ratio))
 
 
 def prepare(

@@ -14,7 +14,7 @@ from indb.data.training import Training
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
 
-MARKS = 64
+MAX_HASHES = 64
 MAX_COLUMNS = 12
 MIN_SHARE = 0.05
 
@@ -22,7 +22,7 @@ MIN_SHARE = 0.05
 class Marks(Struct):
     hashes: list[float]
     repeat_chance: float
-    """That a new row equals a given one of these: Good and Turing's estimate."""
+    """The probability that a new row equals a given one of the hashed rows, by Good and Turing's estimate."""
 
 
 def marked_features(features: list[Feature]) -> list[Feature]:
@@ -31,7 +31,7 @@ def marked_features(features: list[Feature]) -> list[Feature]:
 
 
 def _hash(rows: Rows, features: list[Feature]) -> Expr:
-    """Of a weighted sum of the values, which is far quicker to hash than their text."""
+    """Hash a weighted sum of a row's values, which is far quicker than hashing their text."""
     dialect, marked = rows.dialect, marked_features(features)
     values = [each.code(dialect) if each.is_category else each.number(dialect) for each in marked]
     numbers = [q.coalesce(q.cast(value, "DOUBLE"), -math.pi) for value in values]
@@ -43,7 +43,7 @@ def training_marks(training: Training) -> Marks:
     sample = training.sample
     tallies = sample.tallies(_hash(sample, training.features))
     counts = [q.named(q.over(q.count(q.when(q.eq(SIZE, times), 1))), f"times{times}") for times in (1, 2)]
-    first = q.select([VALUE, SIZE, *counts], tallies, order_by=[SIZE, VALUE], limit=MARKS)
+    first = q.select([VALUE, SIZE, *counts], tallies, order_by=[SIZE, VALUE], limit=MAX_HASHES)
     unique = [row for row in training.engine.rows(first) if row[1] == 1]
     if not unique:
         return Marks([], 1.0)
@@ -52,7 +52,7 @@ def training_marks(training: Training) -> Marks:
 
 
 def share_of_training(marks: Marks, rows: Rows, features: list[Feature]) -> float | None:
-    """About what share of the training rows are among these; None if no more than chance would explain."""
+    """Estimate the share of the training rows that are among these rows, or return None if chance could explain it."""
     by_chance = 1 - math.exp(-3 * marks.repeat_chance * rows.count)
     if not marks.hashes or by_chance > 0.9:
         return None

@@ -1,4 +1,4 @@
-"""From a table and a request to what will be learned, and how."""
+"""Turning a table and a request into a `Recipe`, which says what will be learned, and how."""
 
 from collections.abc import Sequence
 
@@ -32,8 +32,8 @@ def make_recipe(engine: Engine, table: DataSource, request: TrainingRequest) -> 
 
 
 def make_recipes(engine: Engine, table: DataSource, request: TrainingRequest) -> list[Recipe]:
-    """One for each algorithm, on the same rows."""
-    (selection, is_testable), tuning = _selection(engine, table, request), request.tuning
+    """Make a recipe for each algorithm of the request, all on the same rows."""
+    (selection, is_testable), tuning = _select(engine, table, request), request.tuning
     target = selection.target
     for algorithm in request.named_algorithms():
         if target.task not in algorithm.tasks:
@@ -82,19 +82,21 @@ def metric_for(asked: str | None, task: Task, has_costs: bool) -> str:
     return asked
 
 
-def _task(algorithms: Sequence[Algorithm], asked: TaskName | None) -> TaskName | None:
+def _required_task(algorithms: Sequence[Algorithm], asked: TaskName | None) -> TaskName | None:
     for algorithm in algorithms:
         if asked and asked not in algorithm.tasks:
             raise UsageError(f"{algorithm.name} does not do {asked}.", "Choose another algorithm or --task.")
         if "classification" not in algorithm.tasks:
-            return _task([each for each in algorithms if "classification" in each.tasks], "regression")
+            return _required_task(
+                [each for each in algorithms if "classification" in each.tasks], "regression"
+            )
     return asked
 
 
-def _selection(engine: Engine, table: DataSource, request: TrainingRequest) -> tuple[Selection, Expr | None]:
-    """With the condition for a row to be tested on."""
+def _select(engine: Engine, table: DataSource, request: TrainingRequest) -> tuple[Selection, Expr | None]:
+    """Return the selected data, and the condition that a row must meet to be tested on."""
     data, split, algorithms = request.data, request.split, request.named_algorithms()
-    task = _task(algorithms, data.task)
+    task = _required_task(algorithms, data.task)
     only_classify = any("regression" not in each.tasks for each in algorithms)
     wants_classes = only_classify or request.policy != PolicyOptions()
     reserved = dict(pair for each in request.settings.values() for pair in each.reserved_columns().items())
@@ -119,7 +121,7 @@ def _selection(engine: Engine, table: DataSource, request: TrainingRequest) -> t
 
 
 def division_notes(rows: Rows, request: TrainingRequest, has_dates: bool = False) -> list[str]:
-    """What a reader must know about the rows that an estimate comes from."""
+    """Return notes on how the test rows of an estimate were chosen and weighted."""
     split = request.split
     notes = [f"Tested on rows that are later by {split.time_by}."] if split.time_by and not has_dates else []
     notes += [f"No {split.group_by} is in both training and test rows."] if split.group_by else []

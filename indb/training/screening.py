@@ -1,4 +1,4 @@
-"""Looking for typing slips before the rows are split, so that a slip does the same on either side."""
+"""Screening for typing slips before the rows are split, so that training and test rows treat a slip alike."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -20,44 +20,44 @@ from indb.sqlgen.kinds import NUMERIC, Column
 
 SAMPLE_ROWS = 10_000
 TARGET_MARGIN = 5.0
-"""Losing a real target biases every total, so it must lie this many times as far out as the fence."""
+"""Dropping a real target biases every total, so a slip must lie this many times as far out as the fence."""
 MAX_EFFECTIVE_ROWS, MAX_EFFECTIVE_SHARE = 50, 0.05
 """Weights are too uneven if they leave fewer effective rows than both of these."""
 MAX_DOMINANT_SHARE, MIN_VARIANCE_SHARE = 0.05, 0.5
 """Far values dominate a column if so small a share of the rows carries so large a share of its variance."""
 
 
-class _Crossed(NamedTuple):
+class _FarTails(NamedTuple):
     """The tails of a column in which some row lies beyond a fence."""
 
     for_slips: Tails
     for_warning: Tails
-    """These allow for more far rows, because a warning changes no result."""
+    """The same tails with more rows allowed to be far, because a warning changes no result."""
 
 
 def screened(
     selection: Selection, settings: Collection[LearnerOptions], by: Column | None
 ) -> tuple[Selection, Expr | None]:
-    """The selection without rows whose numeric target is a slip, and the condition for a row to be tested on.
+    """Drop the rows whose numeric target is a slip. Also return the condition that a row must meet to be tested on.
 
-    Squared errors would let one such row outweigh all the rest. Where no algorithm is robust, as with ordinary
-    least squares, the slips are only named. So are far values that may be real, if they dominate a column.
+    Squared errors would let one such row outweigh all the rest. If no algorithm is robust, as with ordinary least
+    squares, the slips are only named. So are far values that may be real, if they dominate a column.
     """
     target, rows = selection.target, selection.rows
     if target.classes or all(each.keep_extremes for each in settings):
         return selection, None
     candidates = [*selection.candidates, *([Candidate(by, True, True)] if by else [])]
-    witnesses = {
-        each.column.name: _witness(rows.dialect, each) for each in candidates if each.column.kind != "other"
+    covariates = {
+        each.column.name: _covariate(rows.dialect, each) for each in candidates if each.column.kind != "other"
     }
     values = {target.name: target.value(rows.dialect)}
     if any(each.extrapolates for each in settings):
-        values |= {name: each.value for name, each in witnesses.items() if each.is_number}
+        values |= {name: each.value for name, each in covariates.items() if each.is_number}
     slips: dict[str, Slips] = {}
-    crossed = _crossed_tails(rows, values)
+    crossed = _find_far_tails(rows, values)
     for name, (found, _) in crossed.items():
         if name == target.name:
-            slips[name] = find_slips(rows, values[name], found, [*witnesses.values()], TARGET_MARGIN)
+            slips[name] = find_slips(rows, values[name], found, [*covariates.values()], TARGET_MARGIN)
         else:
             slips[name] = find_slips(rows, values[name], found, [Witness(values[target.name], True)])
     slips = {name: each for name, each in slips.items() if each.examples}
@@ -67,7 +67,7 @@ def screened(
     dominated = []
     for name, (_, found) in crossed.items():
         others = (
-            rows.where(q.negated(slips[name].holds_for(values[name])), rows.count) if name in slips else rows
+            rows.where(q.negated(slips[name].is_slip(values[name])), rows.count) if name in slips else rows
         )
         if description := _dominant_values(others, values[name], found):
             dominated.append(f"{name} ({description})")
@@ -84,14 +84,14 @@ def screened(
         )
     elif slips:
         if own := slips.pop(target.name, None):
-            rows = rows.where(q.negated(own.holds_for(values[target.name])))
+            rows = rows.where(q.negated(own.is_slip(values[target.name])))
             notes.append(
                 f"Left out of training and of the estimate: {counted(selection.rows.count - rows.count, 'row')} "
                 f"whose {shown[target.name]} is far from all others, as a typing slip is. "
                 "--keep-extremes uses every row."
             )
         if slips:
-            has_slip = q.any_of([each.holds_for(values[name]) for name, each in slips.items()])
+            has_slip = q.any_of([each.is_slip(values[name]) for name, each in slips.items()])
             is_testable = q.negated(has_slip)
             notes.append(
                 f"Never tested on: {counted(rows.where(has_slip).count, 'row')} with a value of "
@@ -102,7 +102,7 @@ def screened(
 
 
 def _dominant_values(rows: Rows, value: Expr, found: Tails) -> str | None:
-    """A description of the values beyond the fences, if they carry most of the squared distance from the median."""
+    """Describe the values beyond the fences, if they carry most of the squared distance from the median."""
     is_far = q.negated(q.between(value, found.low_fence.limit, found.high_fence.limit))
     # The bounds keep the squares from overflowing and underflowing.
     distance = q.greatest(q.call("ABS", q.sub(value, found.median)), found.mad / 1e6)
@@ -119,7 +119,7 @@ def _dominant_values(rows: Rows, value: Expr, found: Tails) -> str | None:
 
 
 def weight_warnings(rows: Rows) -> list[str]:
-    """A warning if a few rows have nearly all the weight, by Kish's effective sample size."""
+    """Warn if a few rows have nearly all the weight, judged by Kish's effective sample size."""
     if rows.weight is None or rows.holds_counts or rows.count * MAX_EFFECTIVE_SHARE <= 1:
         return []
     weight = q.cast(rows.weight, "DOUBLE")
@@ -134,7 +134,7 @@ def weight_warnings(rows: Rows) -> list[str]:
     ]
 
 
-def _witness(dialect: Dialect, candidate: Candidate) -> Witness:
+def _covariate(dialect: Dialect, candidate: Candidate) -> Witness:
     column = candidate.column
     if column.kind not in (*NUMERIC, "numeral") or candidate.categorical or column.is_nominal:
         return Witness(dialect.text(q.column(column.name)), False)
@@ -142,8 +142,8 @@ def _witness(dialect: Dialect, candidate: Candidate) -> Witness:
     return Witness(feature.number(dialect), True)
 
 
-def _crossed_tails(rows: Rows, values: dict[str, Expr]) -> dict[str, _Crossed]:
-    """The tails of the columns in which some row lies beyond a fence."""
+def _find_far_tails(rows: Rows, values: dict[str, Expr]) -> dict[str, _FarTails]:
+    """Return the tails of those columns in which some row lies beyond a fence."""
     crossed = {}
     for names in chunks(list(values)):
         columns = [q.column(f"value{index}") for index in range(len(names))]
@@ -161,7 +161,7 @@ def _crossed_tails(rows: Rows, values: dict[str, Expr]) -> dict[str, _Crossed]:
                 low, high = (
                     (spread.lows[0], spread.highs[-1]) if is_whole else ends[2 * index : 2 * index + 2]
                 )
-                both = _Crossed(tails(spread), tails(spread, MAX_DOMINANT_SHARE))
+                both = _FarTails(tails(spread), tails(spread, MAX_DOMINANT_SHARE))
                 if any(low < each.low_fence.limit or high > each.high_fence.limit for each in both):
                     crossed[name] = both
     return crossed

@@ -25,18 +25,18 @@ MIN_STANDARD_ERRORS = 3
 MIN_GAIN = 0.005
 """The share by which the time must lower the error on later rows."""
 DATE_SECONDS = (-2.2e9, 4.1e9)
-"""From about 1900 to 2100."""
+"""The seconds since 1970 of plausible dates, from about 1900 to 2100."""
 
 
 def with_trend(recipe: Recipe, rows: Rows) -> Recipe:
-    """The recipe with the time among its candidates, if that helps on the latest of these training rows."""
+    """Add the time to the recipe's candidate columns, if that helps to predict the latest of these training rows."""
     if not (recipe.time and recipe.offers_trend) or rows.count < MIN_ROWS:
         return recipe
     selection, name = recipe.selection, recipe.time.name
     sample = rows.sample(MAX_ROWS, "trend")
     trending = replace(
         selection,
-        candidates=[*selection.candidates, Candidate(_as_read(recipe.time, sample), insisted=True)],
+        candidates=[*selection.candidates, Candidate(_read_as_date(recipe.time, sample), insisted=True)],
         left_out=[each for each in selection.left_out if each.name != name],
     )
     with_time = replace(recipe, selection=trending)
@@ -48,12 +48,12 @@ def with_trend(recipe: Recipe, rows: Rows) -> Recipe:
             division = hold_out(sample, None, VALIDATION_SHARE, "trend")
         except DataError:  # there are too few different times
             return recipe
-        helps = _error(with_time, division) < (1 - MIN_GAIN) * _error(recipe, division)
+        helps = _validation_error(with_time, division) < (1 - MIN_GAIN) * _validation_error(recipe, division)
     return with_time if helps else recipe
 
 
-def _as_read(time: Column, rows: Rows) -> Column:
-    """The column as a date if it holds numbers such as 20240131 or 202401, which jump at each new year."""
+def _read_as_date(time: Column, rows: Rows) -> Column:
+    """Read the column as a date if it holds numbers such as 20240131 or 202401, which jump at each new year."""
     if time.kind != "integer":
         return time
     as_date = replace(time, kind="date")
@@ -67,7 +67,7 @@ def _moves_with_time(recipe: Recipe, rows: Rows) -> bool:
     return abs(sample.correlation_with(recipe.time)) * math.sqrt(sample.rows.count) > MIN_STANDARD_ERRORS
 
 
-def _error(recipe: Recipe, division: Division) -> float:
+def _validation_error(recipe: Recipe, division: Division) -> float:
     try:
         with after_race(recipe, division.training).prepared(division.training) as prepared:
             predictor = prepared.fit(recipe.settings)[0]

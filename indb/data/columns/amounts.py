@@ -8,16 +8,16 @@ from indb.data.columns.tails import MAX_VALUE, Bend, Tails
 
 MIN_DISTINCT = 30
 MIN_RATIO, MAX_RATIO = 4.0, 1e6
-"""Between the large and the small values. Over a narrower range, a logarithm is nearly a straight line."""
+"""The range of ratios of large to small values in which a logarithm is tried. Below it, one is nearly straight."""
 MIN_GAIN = 0.1
-"""In log likelihood per row."""
+"""The log likelihood per row that a bend must gain over a straight scale."""
 QUANTILES = np.linspace(0.01, 0.99, 197)
 MAX_GROUPS = 4
 ITERATIONS = 10
 
 
 def bend_for_groups(spread: Spread, tails: Tails) -> Bend | None:
-    """The bend under which a few normal groups of one width fit the column clearly best, as in Box and Cox's method.
+    """Choose the bend under which a few normal groups of equal width fit clearly best, as in Box and Cox's method.
 
     A skewed amount gets a logarithm, which keeps groups of small values apart. A column of distant groups stays
     straight, since a bend would squeeze them together.
@@ -40,7 +40,7 @@ def bend_for_groups(spread: Spread, tails: Tails) -> Bend | None:
 
 
 def _bent_log_likelihood(values: Floats, bend: Bend, tails: Tails) -> float:
-    """The log likelihood of the values before the bend, which takes the bend's slope into account."""
+    """Return the log likelihood of the original values under a bend, including the bend's Jacobian."""
     inside = np.clip(values, bend.low, bend.high)
     beyond = (values - inside) / bend.unit
     bent = (inside - tails.median + bend.unit * np.arcsinh(beyond)) / tails.mad
@@ -48,7 +48,7 @@ def _bent_log_likelihood(values: Floats, bend: Bend, tails: Tails) -> float:
 
 
 def _log_likelihood(values: Floats) -> float:
-    """The mean log likelihood, but for a constant, of the best division into a few normal groups of one width."""
+    """Return the mean log likelihood, up to a constant, of the best split into a few normal groups of equal width."""
     best = -np.inf
     for groups in range(1, MAX_GROUPS + 1):
         centres = np.linspace(values[0], values[-1], groups)

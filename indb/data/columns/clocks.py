@@ -1,4 +1,4 @@
-"""Recognising clocks: columns that the passing of time alone is bound to move."""
+"""Recognising clocks: columns such as dates and serial numbers, whose values change just because time passes."""
 
 import re
 from collections.abc import Iterable
@@ -30,7 +30,7 @@ _CALENDAR_NUMBERS = (
     (9e8, 4.1e9, YEAR_SECONDS),
     (9e11, 4.1e12, YEAR_SECONDS * 1000),
 )
-"""The least, the greatest and the length of a year: for years, yyyymm, yyyymmdd, and seconds and
+"""The minimum, the maximum and the length of a year, for times written as years, yyyymm, yyyymmdd, and seconds and
 milliseconds since 1970."""
 
 
@@ -40,7 +40,7 @@ def names_time(name: str) -> bool:
 
 
 def are_period_labels(labels: Iterable[object]) -> bool:
-    """Whether all are written like Mar-2024, 2024-03 or 2024Q1."""
+    """Whether all the labels are written like Mar-2024, 2024-03 or 2024Q1."""
     return all(isinstance(label, str) and _PERIOD_LABEL.fullmatch(label) for label in labels)
 
 
@@ -58,8 +58,8 @@ def is_clock(feature: Feature, time_by: str | None) -> bool:
 
 
 def plausible_range(clock: Feature) -> tuple[float, float] | None:
-    """The values that the passing of time can explain. None for a clock that tells no year, such as a serial
-    number or the number of a month."""
+    """Return the range of values that the passing of time can explain, or None for a clock that tells no year, such as
+    a serial number or the number of a month."""
     known = clock.distribution
     if not known or (clock.kind not in MOMENTS and known.is_serial and not names_time(clock.name)):
         return None
@@ -70,7 +70,7 @@ def plausible_range(clock: Feature) -> tuple[float, float] | None:
 
 
 def _year_length(known: Distribution) -> float | None:
-    """How much a year adds to a number, if its range is that of a date written as a number."""
+    """Return how much a year adds to a number, if its range is that of a date written as a number."""
     return next(
-        (year for least, most, year in _CALENDAR_NUMBERS if least <= known.low and known.high <= most), None
+        (year for low, high, year in _CALENDAR_NUMBERS if low <= known.low and known.high <= high), None
     )

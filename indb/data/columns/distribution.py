@@ -1,4 +1,4 @@
-"""How a number was distributed in training, in a few figures that give away no row."""
+"""A summary of a number's distribution in training, in a few figures that disclose no row."""
 
 import math
 import sys
@@ -16,9 +16,9 @@ from indb.sqlgen.kinds import TEMPORAL, Kind
 BINS = 10
 MIN_BIN_ROWS = 5
 MIN_BIN_SHARE = 0.001
-"""A large table's spread is no finer than this."""
+"""The smallest share of the rows in a bin. A large table's `Spread` is no finer than this."""
 TAIL_ROWS = 20
-"""How far apart this many of the outermost values lie says how much further a tail reaches."""
+"""The spacing of this many outermost values is used to estimate how far a tail reaches."""
 OTHER_SCALE = 10
 """A value this many times smaller or larger than the typical one is tiny or huge."""
 
@@ -36,7 +36,7 @@ class Distribution(Struct, frozen=True):
     """About the median size of the values other than 0."""
     tiny_share: float
     huge_share: float
-    """Both are among the values other than 0."""
+    """The shares of tiny and of huge values, among the values other than 0."""
     below_share: float = 0.0
     above_share: float = 0.0
     """The shares of stray values outside the range. They also count in the outer bins' `shares`."""
@@ -55,7 +55,7 @@ class Distribution(Struct, frozen=True):
             raise ValueError("a column's bins are out of order")
 
     def shareable(self) -> "Distribution | None":
-        """What a role may see that cannot read the training rows."""
+        """Return the summary if a role that cannot read the training rows may see it."""
         return self if self.is_range_robust else None
 
 
@@ -76,15 +76,15 @@ def distribution(spread: Spread, kind: Kind) -> Distribution:
     )
     is_serial = kind == "integer" and _is_serial(spread, high - low)
     has_lone_value = spread.distinct <= 2 and bool((spread.counts == 1).any())
-    figures = (*_scale(spread), below, above, is_serial, spread.present >= TAIL_ROWS, has_lone_value)
+    figures = (*_typical_size(spread), below, above, is_serial, spread.present >= TAIL_ROWS, has_lone_value)
     return Distribution(low, high, edges, shares.round(6).tolist(), *figures)
 
 
 def _bin_ends(spread: Spread) -> list[int]:
-    """The last run of every bin but the last.
+    """Return the index of each bin's last run, except for the last bin.
 
-    A value that fills a bin has it to itself, and the other values share about ten more. So an amount
-    that is mostly 0 has bins for the rest.
+    A value that fills a bin has it to itself, and the other values share about ten more. So an amount that is mostly 0
+    still has bins for the rest.
     """
     counts, rows, up_to = spread.counts, spread.present, np.cumsum(spread.counts).tolist()
     others = int(counts[counts < rows / BINS].sum())
@@ -100,8 +100,8 @@ def _bin_ends(spread: Spread) -> list[int]:
 
 
 def _edge_between(low: float, high: float, kind: Kind) -> float:
-    """A round value between two neighbours. For real numbers it keeps clear of both, so that they stay on
-    their sides of it as 4-byte floats. Only 0 is exact in every type."""
+    """Return a round value between two neighbours. For real numbers it keeps clear of both, so that they stay on their
+    own sides even as 4-byte floats. Only 0 is exact in every type."""
     if kind in TEMPORAL or kind == "integer" or low <= 0 < high:
         return short_between(low, high, kind)
     margin = high / 4 - low / 4
@@ -109,14 +109,14 @@ def _edge_between(low: float, high: float, kind: Kind) -> float:
 
 
 def _range(spread: Spread, kind: Kind) -> tuple[float, float]:
-    """The range is estimated from the values next to the outermost few, which may be typing slips."""
+    """Estimate the range without the outermost few values, which may be typing slips."""
     low = -_tail_end(-spread.highs, spread.counts)
     high = _tail_end(spread.lows[::-1], spread.counts[::-1])
-    return _outward(min(low, high), max(low, high), kind)
+    return _round_outward(min(low, high), max(low, high), kind)
 
 
 def _tail_end(values: Floats, counts: Integers) -> float:
-    """About where the upper tail of these falling values ends. It does not cross 0 or 1 unless a value does."""
+    """Estimate where the upper tail of these descending values ends. It does not cross 0 or 1 unless a value does."""
     up_to = np.cumsum(counts)
     outer_rows = min(MIN_BIN_ROWS, math.ceil(up_to[-1] / 4))
     outer_index = int(np.searchsorted(up_to, outer_rows))
@@ -129,8 +129,8 @@ def _tail_end(values: Floats, counts: Integers) -> float:
     return min([end, *(limit for limit in (0.0, 1.0) if values[0] <= limit)])
 
 
-def _outward(low: float, high: float, kind: Kind) -> tuple[float, float]:
-    """Rounded to a step of a hundredth to a tenth of the range, and at least a day or an hour."""
+def _round_outward(low: float, high: float, kind: Kind) -> tuple[float, float]:
+    """Round a range outward, to a step of a hundredth to a tenth of its width, and at least a day or an hour."""
     unit = (3600 if kind == "time" else DAY) if kind in TEMPORAL else 1
     width = clamped(high - low) or abs(high) or 1
     is_whole = kind in TEMPORAL or kind == "integer"
@@ -150,7 +150,7 @@ def _is_serial(spread: Spread, width: float) -> bool:
     return repeats_by_chance >= 20 and repeats <= min(repeats_by_chance / 5, spread.present / 10)
 
 
-def _scale(spread: Spread) -> tuple[float, float, float]:
+def _typical_size(spread: Spread) -> tuple[float, float, float]:
     sizes = np.maximum(np.abs(spread.lows), np.abs(spread.highs))
     order = np.argsort(sizes)[np.count_nonzero(sizes == 0) :]
     sizes, counts = sizes[order], spread.counts[order]

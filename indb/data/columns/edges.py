@@ -1,4 +1,4 @@
-"""Thresholds that are short to print, and printing them."""
+"""Choosing split thresholds that are short to print, and printing them."""
 
 import math
 from datetime import datetime, timedelta
@@ -19,7 +19,7 @@ def moment_at(seconds: float) -> datetime:
 
 
 def midpoint(low: float, high: float, kind: Kind) -> float:
-    """Halfway between two neighbouring values: at least `low`, and below `high`."""
+    """Return a point about halfway between two neighbouring values. It is at least `low`, and below `high`."""
     middle = low / 2 + high / 2
     if kind in TEMPORAL:
         step = DAY if kind == "date" else 1
@@ -33,7 +33,7 @@ def midpoint(low: float, high: float, kind: Kind) -> float:
 
 
 def midpoints(values: Floats) -> Floats:
-    """The points halfway between ascending values, without the noise that 0.18499999999999994 has."""
+    """Return the points halfway between ascending values, rounded so that 0.185 is not 0.18499999999999994."""
     lows, highs = values[:-1], values[1:]
     middles = lows / 2 + highs / 2
     with np.errstate(all="ignore"):  # an edge that overflows fails the test below
@@ -44,7 +44,7 @@ def midpoints(values: Floats) -> Floats:
 
 
 def short_between(low: float, high: float, kind: Kind) -> float:
-    """The roundest value that is at least `low` and below `high`."""
+    """Return the roundest value that is at least `low` and below `high`."""
     if low <= 0 < high and kind not in TEMPORAL:
         return 0.0
     middle = low / 2 + high / 2
@@ -57,7 +57,7 @@ def short_between(low: float, high: float, kind: Kind) -> float:
 
 
 def threshold_text(value: float, kind: Kind) -> str:
-    """Exactly the value that is compared."""
+    """Format a threshold without rounding, so that the text is exactly the value that is compared."""
     if kind not in TEMPORAL:
         return str(int(value)) if value.is_integer() and abs(value) < 1e15 else repr(value)
     try:

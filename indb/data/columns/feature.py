@@ -1,4 +1,4 @@
-"""A column as a model sees it."""
+"""Features: the columns that a model learns from, with what it knows of their values, and the SQL that reads them."""
 
 import re
 import zlib
@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from indb.data.columns.distribution import Distribution
-from indb.data.columns.matching import Way, index_among, respellings, spelled_number
+from indb.data.columns.matching import Matcher, index_among, respellings, spelled_number
 from indb.data.columns.values import (
     holds_date_digits,
     holds_iso_text,
@@ -45,12 +45,14 @@ def model_column(name: str, type_name: str, kind: Kind, levels: Sequence[Level])
 
 
 def input_column(trained: Column) -> Column:
-    """A column as a new table may hold it. Codes that spell numbers may arrive as numbers."""
+    """Return a trained column as a table to score may hold it: text codes that spell numbers may arrive as numbers."""
     codes = sum(spelled_number(level) is not None for level in trained.known_levels)
     return replace(trained, kind="numeral") if 2 * codes > len(trained.known_levels) else trained
 
 
 class Feature(Struct, omit_defaults=True):
+    """A column that a model learns from, with its profile in the training rows."""
+
     name: str
     type: str
     kind: Kind
@@ -59,12 +61,12 @@ class Feature(Struct, omit_defaults=True):
     levels: list[Level] = []
     level_rows: list[int] = []
     pooled_rows: int = 0
-    """Training rows in levels too rare to keep."""
+    """The number of training rows whose levels were too rare to keep, and so were pooled."""
     ordered: bool = False
     lookalikes: list[int] | None = None
-    """The places of the levels that are another spelling of a pooled value; None if that is not known."""
+    """The indexes of the levels that are another spelling of a pooled value, or None if that is not known."""
     null_codes: list[str] = []
-    """What --null named in training."""
+    """The values that --null declared missing in training."""
     distribution: Distribution | None = None
     cyclic: bool = False
     """Whether the levels form a cycle, as weekdays do. They are listed in order, but are not ranked."""
@@ -113,27 +115,27 @@ class Feature(Struct, omit_defaults=True):
         return self._unless_null_code(dialect, read_number(dialect, self._read_column))
 
     def code(self, dialect: Dialect) -> Expr:
-        """For a category: MISSING, the level's place from 1, or `other_code`."""
+        """Return the SQL for a category's code: MISSING, the level's index plus 1, or `other_code`."""
         value, column = level_value(dialect, self.sql_name, self.kind), self._read_column
         is_missing = q.any_of([q.is_null(value), is_null_code(dialect, column, self.null_codes)])
         unlisted: q.Value = self.other_code
-        if ways := self._respellings(dialect):
-            unlisted = q.coalesce(q.add(index_among(dialect, ways), 1), unlisted)
+        if matchers := self._respellings(dialect):
+            unlisted = q.coalesce(q.add(index_among(dialect, matchers), 1), unlisted)
         listed = q.add(level_index(dialect, column, self.levels), 1)
         return q.coalesce(listed, q.when(is_missing, MISSING, unlisted))
 
     def level(self, dialect: Dialect) -> Expr:
-        """For a category: the value, in the form that its levels have."""
+        """Return the SQL for a category's value, in the form that its levels have."""
         return matched_level(dialect, self.trained_column, self.levels)
 
     def as_input(self) -> "Feature":
-        return self if self.is_derived else _Input(*structs.astuple(self))
+        return self if self.is_derived else _ScoringFeature(*structs.astuple(self))
 
     @property
     def _read_column(self) -> Column:
         return Column(self.sql_name, self.type, self.kind)
 
-    def _respellings(self, dialect: Dialect) -> list[Way]:
+    def _respellings(self, dialect: Dialect) -> list[Matcher]:
         return []
 
     def _unless_null_code(self, dialect: Dialect, value: Expr) -> Expr:
@@ -141,11 +143,11 @@ class Feature(Struct, omit_defaults=True):
         return value if is_code is None else q.when(is_code, q.literal(None), value)
 
 
-class _Input(Feature):
-    """A feature as the scorer reads it. Training has no use for other spellings, so it does not pay for them."""
+class _ScoringFeature(Feature):
+    """A feature as the scorer reads it, which also accepts other spellings and types. Training skips that work."""
 
     def number(self, dialect: Dialect) -> Expr:
-        """Whole numbers may arrive in a type that holds NaN."""
+        """Read the number. In a new table, whole numbers may arrive in a type that holds NaN."""
         value = super().number(dialect)
         return dialect.finite(value) if self.kind == "integer" else value
 
@@ -153,7 +155,7 @@ class _Input(Feature):
         code, may_be_nan = super().code(dialect), self.kind == "integer"
         return q.when(q.is_null(self.number(dialect)), MISSING, code) if may_be_nan else code
 
-    def _respellings(self, dialect: Dialect) -> list[Way]:
+    def _respellings(self, dialect: Dialect) -> list[Matcher]:
         if self.kind != "text" or (self.pooled_rows and self.lookalikes is None):
             return []
         return respellings(dialect, q.column(self.name), self.levels, self.lookalikes or [])

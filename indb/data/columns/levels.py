@@ -1,4 +1,4 @@
-"""The values of a category or a class, as text."""
+"""Converting levels, which are the values of a category or the labels of classes, to and from text."""
 
 import zlib
 from collections.abc import Sequence
@@ -23,19 +23,19 @@ def level_from_text(text: str, kind: Kind) -> Level:
 
 
 def level_text(level: Level) -> str:
-    """A level as it is written in the data."""
+    """Return a level as it is written in the data."""
     return str(level).lower() if isinstance(level, bool) else str(level)
 
 
 def shortened(text: str) -> str:
-    """For display. A checksum tells apart long texts that begin alike."""
+    """Shorten a text for display. A checksum tells apart long texts that begin alike."""
     if len(text) <= MAX_SHOWN_LENGTH:
         return text
     return f"{text[: MAX_SHOWN_LENGTH // 2]}…{zlib.crc32(text.encode(errors='replace')):08x}"
 
 
 def shown_levels(levels: Sequence[Level]) -> list[str]:
-    """Levels for display: quoted where bare text would be invisible or would read as something else."""
+    """Format levels for display, with quotes where bare text would be invisible or would read as something else."""
 
     def shown(level: Level) -> str:
         text = shortened(level_text(level))

@@ -10,25 +10,25 @@ from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Level
 
-Places = Mapping[Level, int]
-Way = tuple[Expr, Places]
-"""A form of the value, and the place of the level that each result of it means."""
+LevelIndexes = Mapping[Level, int]
+Matcher = tuple[Expr, LevelIndexes]
+"""A way to match a value: the SQL for a form of it, such as its lower case, and the level index for each result."""
 
 _PLAIN_NUMBER = re.compile(r" *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+) *")
 EXACT_DIGITS = 15
 """A double tells apart all numbers of this many digits."""
 
 
-def index_among(dialect: Dialect, ways: Iterable[Way]) -> Expr:
-    """The place that the first matching way gives, else NULL. Only unmatched rows try the next way."""
+def index_among(dialect: Dialect, matchers: Iterable[Matcher]) -> Expr:
+    """Return the level index from the first matcher that matches, or else NULL."""
     first, *others = [
-        dialect.level_index(value, listing) for value, indexes in ways for listing in _listings(indexes)
+        dialect.level_index(value, listing) for value, indexes in matchers for listing in _listings(indexes)
     ] or [q.cast(q.literal(None), "INTEGER")]
     return q.coalesce(first, *others) if others else first
 
 
-def _listings(indexes: Places) -> list[list[Level]]:
-    """Lists that have each form at its place. A place's second form is in the second list, and so on."""
+def _listings(indexes: LevelIndexes) -> list[list[Level]]:
+    """Arrange the forms in lists, each at its level's index. A level's second form is in the second list, and so on."""
     forms: dict[int, list[Level]] = {}
     for form, index in indexes.items():
         forms.setdefault(index, []).append(form)
@@ -41,7 +41,7 @@ def _listings(indexes: Places) -> list[list[Level]]:
 
 
 def _filler(index: int, is_text: bool) -> Level:
-    """What no trimmed text, date or code is."""
+    """Return a placeholder that equals no trimmed text, date or code."""
     return f" {index}" if is_text else -1e300 * (index + 1)
 
 
@@ -56,7 +56,7 @@ def _trimmed(text: str) -> set[Level]:
 
 
 def _folded(text: str) -> set[Level]:
-    """Some engines lower only ASCII letters, so these include what they make of the usual cases."""
+    """Return what LOWER may make of the text in its usual letter cases. Some engines lower only ASCII letters."""
     text = text.strip(" ")
     cases = (text, text.upper(), text.title(), text.capitalize())
     return {text.lower(), *(re.sub("[A-Z]+", lambda found: found[0].lower(), each) for each in cases)}
@@ -68,7 +68,7 @@ def _as_number(text: str) -> set[Level]:
 
 
 def lookalikes(levels: Sequence[Level], pooled: Iterable[Level]) -> list[int]:
-    """The places of the levels that are another spelling of a pooled value."""
+    """Return the indexes of the levels that are another spelling of a pooled value."""
 
     def forms(level: Level) -> set[Level]:
         return _folded(str(level)) | _as_number(str(level))
@@ -77,10 +77,12 @@ def lookalikes(levels: Sequence[Level], pooled: Iterable[Level]) -> list[int]:
     return [index for index, level in enumerate(levels) if taken and forms(level) & taken]
 
 
-def respellings(dialect: Dialect, column: Expr, levels: Sequence[Level], exact: Sequence[int]) -> list[Way]:
-    """The ways to match text but for its case, its padding, or how it writes a number.
+def respellings(
+    dialect: Dialect, column: Expr, levels: Sequence[Level], exact: Sequence[int]
+) -> list[Matcher]:
+    """Return matchers that ignore a text's letter case, its padding, and how it writes a number.
 
-    A form that two levels share means neither. The levels at the places `exact` match only as they are.
+    A form that two levels share matches neither. The levels at the indexes `exact` match only as they are.
     """
 
     def unambiguous(forms: Callable[[str], set[Level]]) -> dict[Level, int]:

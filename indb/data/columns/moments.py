@@ -17,11 +17,11 @@ MOMENTS: tuple[Kind, ...] = ("date", "timestamp")
 _MONTH, _DAY_OF_MONTH = "(0[1-9]|1[0-2])", "(0[1-9]|[12][0-9]|3[01])"
 _TIME = r"[T ][0-2][0-9]:[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?(Z|[+-][0-9]{2}(:?[0-9]{2})?)?"
 ISO_MOMENT = f" *([0-9]{{4}}-{_MONTH}-{_DAY_OF_MONTH}({_TIME})?|(19|20)[0-9]{{2}}-{_MONTH}) *"
-"""A day, with or without a time, or a month."""
+"""Matches an ISO 8601 day, with or without a time, or a month."""
 
 _LEVEL = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d{1,6})?(?P<zone>[+-][\d:]+)?)?")
 _DAYS_TO_1970 = 719_468
-"""From 1 March of the year 0."""
+"""Counted from 1 March of the year 0."""
 _DAYS_FROM_MARCH = list(accumulate([0, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31, 31]))
 
 
@@ -30,7 +30,7 @@ def is_zoned(type_name: str) -> bool:
 
 
 def level_seconds(level: str, zoned: bool) -> float | None:
-    """None where the text does not fix a moment: infinity, nanoseconds, or an instant without its zone."""
+    """Return a level's seconds since 1970, or None for infinity, nanoseconds, or an instant that lacks its zone."""
     found = _LEVEL.fullmatch(level)
     if not found or (zoned and not found["zone"]):
         return None
@@ -42,7 +42,7 @@ def level_seconds(level: str, zoned: bool) -> float | None:
 
 
 def in_utc(text: str) -> str:
-    """An instant, given as its seconds or in any zone, as it is written in UTC. Other text stays as it is."""
+    """Write an instant in UTC, given its seconds or its text in any zone. Other text is returned unchanged."""
     try:
         seconds = level_seconds(text, zoned=True)
         seconds = float(text) if seconds is None else seconds
@@ -53,7 +53,7 @@ def in_utc(text: str) -> str:
 
 
 def _midnight(year_from_march: Expr, days_to_month: Expr, days_into_month: Expr) -> Expr:
-    """A day's first second. A year that starts in March has its leap day last."""
+    """Return the seconds at the start of a day. Years start in March here, so that the leap day comes last."""
     days = [
         q.sub(q.floor(q.mul(year_from_march, 365.25)), q.floor(q.div(year_from_march, 100.0))),
         q.sub(q.floor(q.div(year_from_march, 400.0)), _DAYS_TO_1970),
@@ -64,7 +64,7 @@ def _midnight(year_from_march: Expr, days_to_month: Expr, days_into_month: Expr)
 
 
 def digits_seconds(number: Expr) -> Expr:
-    """The seconds that a double such as 20240131 or 202401 spells, else NULL."""
+    """Return the seconds of a date written as a number, such as 20240131 or 202401, or else NULL."""
     digits = q.when(q.lt(number, 1e6), q.add(q.mul(number, 100), 1), number)
     year, months = q.floor(q.div(digits, 10_000.0)), q.floor(q.div(digits, 100.0))
     month, day = q.sub(months, q.mul(year, 100)), q.sub(digits, q.mul(months, 100))
@@ -74,9 +74,9 @@ def digits_seconds(number: Expr) -> Expr:
 
 
 def iso_seconds(dialect: Dialect, value: Expr, kind: Kind) -> Expr:
-    """The whole seconds that ISO 8601 text spells, else NULL. A time without a zone is in UTC.
+    """Return the whole seconds of ISO 8601 text, or else NULL. A time without a zone is taken as UTC.
 
-    It is arithmetic, because a cast would depend on the session, and fail on one bad value.
+    This uses arithmetic, because a cast would depend on the session's settings, and would fail on one bad value.
     """
     text = q.call("TRIM", q.cast(value, "VARCHAR"))
 
@@ -101,7 +101,7 @@ def iso_seconds(dialect: Dialect, value: Expr, kind: Kind) -> Expr:
         return midnight
 
     def zone(width: int, sign: str) -> tuple[Expr, Expr]:
-        """For a last +01, +0100 or +01:00: whether the text has it, and the seconds that it adds."""
+        """Return whether the text ends in an offset such as +01, +0100 or +01:00, and the seconds that it adds."""
         end = exp.Length(this=text)
         start = q.sub(end, width - 1)
         minutes = q.add(q.mul(number(q.add(start, 1)), 60), number(q.sub(end, 1)) if width > 3 else 0)

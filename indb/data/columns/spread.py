@@ -20,13 +20,13 @@ T = TypeVar("T")
 
 
 def chunks(columns: Sequence[T]) -> list[Sequence[T]]:
-    """As many at a time as one query should read."""
-    return [columns[at : at + COLUMNS_PER_QUERY] for at in range(0, len(columns), COLUMNS_PER_QUERY)]
+    """Split columns into lists that are short enough for one query to read."""
+    return [columns[start : start + COLUMNS_PER_QUERY] for start in range(0, len(columns), COLUMNS_PER_QUERY)]
 
 
 @dataclass(frozen=True)
 class Spread:
-    """Runs of neighbouring values, in order; each array has shape (runs,). A common value is a run alone."""
+    """A histogram of a number, as ascending runs of neighbouring values. A common value is a run by itself."""
 
     lows: Floats
     highs: Floats
@@ -43,19 +43,19 @@ class Spread:
 
 
 def quantile(values: Floats, counts: Floats | Integers, share: float) -> float:
-    """A quantile that a model may store: the mean of the row at that share and the row before it.
+    """Return a quantile that is safe to store: the mean of the row at that share and the row before it.
 
     So it is not the value of a single row. Unlike rounding, this gives the same result in any unit.
     """
     order = np.argsort(values)
     up_to = np.cumsum(counts[order])
     rank = min(max(math.ceil(share * up_to[-1]), 2), up_to[-1])
-    before, at = values[order[np.searchsorted(up_to, [rank - 1, rank])]].tolist()
-    return float(at if before == at else before / 2 + at / 2)
+    before, here = values[order[np.searchsorted(up_to, [rank - 1, rank])]].tolist()
+    return float(here if before == here else before / 2 + here / 2)
 
 
 def spreads(engine: Engine, source: q.Source, values: Sequence[Expr], list_up_to: int) -> list[Spread]:
-    """The spread of each value. One that has at most `list_up_to` distinct values lists them all."""
+    """Measure the spread of each expression. With at most `list_up_to` distinct values, each is a run by itself."""
     found = []
     for chunk in chunks(values):
         indexes, lows, highs, counts, distinct = engine.arrays(

@@ -11,7 +11,7 @@ from indb.core.arrays import Floats
 from indb.data.columns.spread import Spread, quantile
 
 MAX_VALUE = sys.float_info.max / 1e4
-"""Values are held within this, so that the distances and multiples below stay finite."""
+"""Values are clipped to this size, so that the distances and multiples below stay finite."""
 STRAIGHT_MADS = 4.5
 """A scale is straight within this many MADs of the median, which is 3 standard deviations of a normal column."""
 BEND_MADS = 2.0
@@ -80,7 +80,7 @@ def tails(spread: Spread, far_share: float = MAX_FAR_SHARE) -> Tails:
     max_far = min(max(1.0, far_share * counts.sum()), counts[differs].sum() / 10)
     varied = counts[differs].sum()
     low_codes, high_codes = (
-        counts[end] if _is_code(middles[end]) and counts[end] <= MAX_CODE_SHARE * varied else 0.0
+        counts[end] if _is_surely_code(middles[end]) and counts[end] <= MAX_CODE_SHARE * varied else 0.0
         for end in (0, -1)
     )
     low = _fence(-lows[::-1], -middles[::-1], counts[::-1], -median, mad, max_far + low_codes)
@@ -89,18 +89,23 @@ def tails(spread: Spread, far_share: float = MAX_FAR_SHARE) -> Tails:
     return Tails(median, mad, low, high, bool(varied < counts.sum() / 2))
 
 
-def _is_code(value: float) -> bool:
-    """Three or more nines. 99 and 99.99 are too often prices."""
+def _is_surely_code(value: float) -> bool:
+    """Whether a value is a placeholder such as 999 even if many rows have it. 99 and 99.99 are too often prices."""
     return bool(re.fullmatch(r"-?999+", f"{value:.15g}"))
+
+
+def may_be_code(value: float) -> bool:
+    """Whether a value is all nines. This looser test is for values already beyond a fence, where 99 is suspect too."""
+    return bool(re.fullmatch(r"-?99+(\.9+)?", f"{value:.15g}"))
 
 
 def _fence(
     highs: Floats, middles: Floats, counts: Floats, median: float, mad: float, max_far: float
 ) -> Fence:
-    """The upper fence of ascending runs of values.
+    """Return the upper fence of ascending runs of values.
 
-    The fence lies at a multiple of the farthest ordinary value. A long tail has wide gaps by nature, so the
-    multiple grows with the length of the tail.
+    It lies at a multiple of the farthest ordinary value. A long tail has wide gaps by nature, so the multiple grows
+    with the length of the tail.
     """
     distances, beyond = highs - median, counts.sum() - np.cumsum(counts)
     in_tail = (distances > 0) & (beyond + counts > max_far)
@@ -108,7 +113,7 @@ def _fence(
     edges = np.maximum(distances, MIN_EDGE_MADS * mad)
     with np.errstate(over="ignore"):
         limits = edges * np.clip(edges / max(tail_start, mad), MIN_FENCE_RATIO, MAX_FENCE_RATIO)
-    # A model stores its fences, and a rounded one does not give away the value of the farthest ordinary row.
+    # A model stores its fences, and a rounded one does not disclose the value of the farthest ordinary row.
     limits = np.exp2(np.round(np.log2(limits) - np.log2(mad)) + np.log2(mad))
     ends_ordinary = (beyond <= max_far) & (np.append(distances[1:], np.inf) > limits)
     ordinary = slice(int(np.argmax(ends_ordinary)) + 1)

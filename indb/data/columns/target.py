@@ -20,7 +20,7 @@ TaskName = Literal["classification", "regression"]
 
 MAX_CLASSES = 500
 MAX_TARGET = 1e100
-"""Sums of squares must stay finite."""
+"""The largest size of a numeric target, so that sums of squares stay finite."""
 
 _NO_AND_YES = {
     (0, 1), (-1, 1), ("false", "true"), ("f", "t"), ("no", "yes"), ("n", "y"), ("negative", "positive"),
@@ -35,9 +35,9 @@ class Target(Struct):
     kind: Kind
     task: TaskName
     labels: list[Level] = []
-    """In sorted order, which also breaks ties between classes."""
+    """The classes in sorted order, which also breaks ties between them."""
     positive: int = 0
-    """The place of the positive class among the labels."""
+    """The index of the positive class among the labels."""
 
     def __post_init__(self) -> None:
         if self.kind == "timestamp":
@@ -45,7 +45,7 @@ class Target(Struct):
 
     @property
     def classes(self) -> int:
-        """How many there are; 0 for a number."""
+        """The number of classes, which is 0 for a regression."""
         return len(self.labels)
 
     @property
@@ -53,28 +53,28 @@ class Target(Struct):
         return model_column(self.name, self.type, self.kind, self.labels)
 
     def value(self, dialect: Dialect) -> Expr:
-        """The class's place among the labels, or the number to predict. NULL where it is missing."""
+        """Return the SQL for the class's index, or for the number to predict. It is NULL if the target is missing."""
         if self.classes:
             return level_index(dialect, self.column, self.labels)
         return finite_value(dialect, self.name, self.kind)
 
     def matched_label(self, dialect: Dialect) -> Expr:
-        """A target of text, written as the label that it stands for. A value that is no label stays as it is.
+        """Return a text target, spelled as the label that it stands for. A value that matches no label is unchanged.
 
-        It matches as a level does in scoring: whatever its letter case, its padding, or how it writes a number.
+        As with levels in scoring, the match ignores letter case, padding, and how a number is written.
         """
         value = level_value(dialect, self.name, self.kind)
         index = index_among(dialect, respellings(dialect, q.column(self.name), self.labels, []))
         respelled = dialect.text(q.switch(index, enumerate(map(q.literal, self.labels))))
         return q.when(q.one_of(value, self.labels), value, q.coalesce(respelled, value))
 
-    def label(self, dialect: Dialect, place: Expr) -> Expr:
-        """The label at a place, in the target's own type."""
+    def label(self, dialect: Dialect, chosen: Expr) -> Expr:
+        """Return the SQL for the label at an index, in the target's own type."""
         texts = ((index, q.literal(level_text(label))) for index, label in enumerate(self.labels))
-        return dialect.typed(q.switch(place, texts), self.type)
+        return dialect.typed(q.switch(chosen, texts), self.type)
 
     def index_of(self, label: Level) -> int:
-        """The place of a label that the user named, as a value or as text."""
+        """Return the index of a label that the user named, as a value or as text."""
         texts = [level_text(known) for known in self.labels]
         label = in_utc(str(label)) if self.kind == "timestamp" else label
         if level_text(label) in texts:
@@ -92,7 +92,7 @@ class Target(Struct):
 
 
 def usual_positive(labels: Sequence[Level]) -> int | None:
-    """The place of 1, true, yes or the like, if the only other label is its opposite."""
+    """Return the index of 1, true, yes or the like, if the only other label is its opposite."""
     texts = [level_text(label).strip().lower() for label in labels]
     meanings = tuple(text if (number := spelled_number(text)) is None else number for text in texts)
     return 1 if meanings in _NO_AND_YES else 0 if meanings[::-1] in _NO_AND_YES else None

@@ -12,11 +12,11 @@ from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import NUMERIC, TEMPORAL, Column, Kind, Level, column_of_type
 
 SEARCHED_FROM_LEVELS = 128
-MAX_SLOTS_A_LEVEL = 10
+MAX_SLOTS_PER_LEVEL = 10
 
 
 def number_value(dialect: Dialect, name: str, kind: Kind) -> Expr:
-    """The column as a double, which may still be NaN or infinite. Dates and times count seconds."""
+    """Read a column as a double, which may still be NaN or infinite. Dates and times become seconds."""
     column = q.column(name)
     if kind == "numeral":
         return dialect.numeral(column)
@@ -24,20 +24,20 @@ def number_value(dialect: Dialect, name: str, kind: Kind) -> Expr:
 
 
 def finite_value(dialect: Dialect, name: str, kind: Kind) -> Expr:
-    """The column as a double, or NULL where it is missing."""
+    """Read a column as a double that is NULL where the value is missing, NaN or infinite."""
     raw = number_value(dialect, name, kind)
     return raw if kind == "integer" else dialect.finite(raw)
 
 
 def level_value(dialect: Dialect, name: str, kind: Kind) -> Expr:
-    """The column in the form that its levels have."""
+    """Read a column in the type that its levels are stored in."""
     if kind in ("real", "numeral"):
         return finite_value(dialect, name, kind)
     return q.column(name) if kind in ("boolean", "integer") else dialect.text(q.column(name))
 
 
 def listed_value(dialect: Dialect, column: Column) -> Expr:
-    """What to group by, and pass as text to `level_from_text`, to list a column's levels."""
+    """Return what to group by to list a column's levels. `level_from_text` parses its text."""
     value = level_value(dialect, column.name, column.kind)
     if not is_zoned(column.type):
         return value
@@ -45,7 +45,7 @@ def listed_value(dialect: Dialect, column: Column) -> Expr:
 
 
 def level_index(dialect: Dialect, column: Column, levels: Sequence[Level]) -> Expr:
-    """The place of the column's value among the levels, from 0; NULL if it is none of them."""
+    """Return the index of the column's value among the levels, or NULL if it is none of them."""
     value = level_value(dialect, column.name, column.kind)
     if column.kind in NUMERIC and len(levels) > SEARCHED_FROM_LEVELS and dialect.lists:
         return _searched_index(dialect, value, levels)
@@ -63,12 +63,12 @@ def level_index(dialect: Dialect, column: Column, levels: Sequence[Level]) -> Ex
 
 
 def _searched_index(dialect: Dialect, value: Expr, levels: Sequence[Level]) -> Expr:
-    """Among many numbers, which a CASE would try one by one."""
+    """Find a value's index among many numeric levels by a lookup, because a CASE would try them one by one."""
     numbers, number = np.array(levels, dtype=np.float64), q.cast(value, "DOUBLE")
     low, high = float(numbers.min()), float(numbers.max())
     if max(-low, high) >= 2**53:
         return dialect.level_index(value, levels)
-    if high - low < MAX_SLOTS_A_LEVEL * len(levels) and not (numbers % 1).any():
+    if high - low < MAX_SLOTS_PER_LEVEL * len(levels) and not (numbers % 1).any():
         indexes = np.full(int(high - low) + 1, -1)
         indexes[(numbers - low).astype(np.int64)] = np.arange(len(levels))
         slot, is_listed = q.cast(q.sub(number, low), "INTEGER"), q.eq(q.floor(number), number)
@@ -84,7 +84,7 @@ def _searched_index(dialect: Dialect, value: Expr, levels: Sequence[Level]) -> E
 
 
 def matched_level(dialect: Dialect, column: Column, levels: Sequence[Level]) -> Expr:
-    """As `level_value`, where a date that is among the levels is written as they write it."""
+    """Return `level_value`, except that a date that is among the levels is spelled as it is there."""
     value = level_value(dialect, column.name, column.kind)
     if column.kind not in MOMENTS:
         return value
@@ -103,7 +103,7 @@ def holds_date_digits(type_name: str, kind: Kind) -> bool:
 
 
 def read_number(dialect: Dialect, column: Column) -> Expr:
-    """Like `finite_value`, also for dates that are held as text or as whole numbers."""
+    """Read a column as `finite_value` does, also if it holds dates as text or as whole numbers."""
     if holds_date_digits(column.type, column.kind):
         return digits_seconds(finite_value(dialect, column.name, "integer"))
     if holds_iso_text(column.type, column.kind):
@@ -112,7 +112,7 @@ def read_number(dialect: Dialect, column: Column) -> Expr:
 
 
 def is_null_code(dialect: Dialect, column: Column, codes: Sequence[str]) -> Expr | None:
-    """Whether the value is one that --null named. None if no value of this column can be."""
+    """Return the condition that the value is one that --null named, or None if no value of this column can be."""
     value, tests = q.column(column.name), []
     if column.kind in ("text", "numeral") or holds_iso_text(column.type, column.kind):
         tests += [q.one_of(dialect.text(q.call("TRIM", q.cast(value, "VARCHAR"))), codes)] if codes else []

@@ -1,1 +1,1 @@
-"""Looking at the rows to choose the target, the columns and their roles."""
+"""Examining the rows to choose the target, the features and their roles."""

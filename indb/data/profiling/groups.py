@@ -1,4 +1,4 @@
-"""The groups of rows that get a model of their own."""
+"""Finding the groups of rows that get a model of their own with --by."""
 
 from dataclasses import dataclass, replace
 
@@ -19,19 +19,19 @@ MAX_GROUPS = 10_000
 class Grouping:
     column: Column
     least_rows: int | None = None
-    """If the user gave a number."""
+    """The --min-group-rows, if the user gave it."""
     only: Feature | None = None
-    """If given, only its levels can be groups."""
+    """If set, only this feature's levels can be groups."""
     may_lean: bool = True
-    """Whether a group with few rows may lean on the model of all rows."""
+    """Whether a small group's model may be blended with the model of all rows."""
 
     def groups(self, training: Training, least_rows: int = 0, must_vary: bool = False) -> Feature:
-        """A category whose levels are those groups. The rows of all others are pooled.
+        """Return a category whose levels are the groups that get a model. The rows of all other groups are pooled.
 
-        `least_rows` is what the algorithm needs. With `must_vary`, a group needs two values of the target.
+        `min_rows` is what the algorithm needs. With `must_vary`, a group also needs two values of the target.
         """
         rows, column, group, y = training.rows, self.column, q.column("group"), q.column("y")
-        least = self.least_rows or max(MIN_ROWS, least_rows)
+        needed = self.least_rows or max(MIN_ROWS, least_rows)
         values = {group.name: listed_value(rows.dialect, column), y.name: training.target.value(rows.dialect)}
         varies = q.lt(q.min_of(y), q.max_of(y)) if must_vary else None
         if self.only:
@@ -40,7 +40,7 @@ class Grouping:
             "level": q.cast(group, "VARCHAR"),
             "size": q.count(),
             "present": q.over(q.sum_of(q.count())),
-            "is_own": q.when(q.all_of([q.ge(q.count(), least), varies]), 1, 0),
+            "is_own": q.when(q.all_of([q.ge(q.count(), needed), varies]), 1, 0),
         }
         sizes = q.select(
             map(q.named, figures.values(), figures),
@@ -57,7 +57,7 @@ class Grouping:
         )
         if len(own) > MAX_GROUPS:
             raise DataError(
-                f'"{column.name}" has more than {MAX_GROUPS:,} groups of at least {least:,} rows, which is the limit.',
+                f'"{column.name}" has more than {MAX_GROUPS:,} groups of at least {needed:,} rows, which is the limit.',
                 "Raise --min-group-rows, or choose a column with fewer values.",
             )
         present = int(found[0][2]) if found else 0
@@ -75,7 +75,7 @@ class Grouping:
 
 
 def with_weights_by_group(training: Training, by: Feature) -> Training:
-    """The training with weights whose mean is 1 in every group, as they would be in a fit to that group alone.
+    """Scale the weights to a mean of 1 in every group, as they would be in a fit to that group alone.
 
     Otherwise a penalty would be strong in a group of light rows, and weak in one of heavy rows.
     """

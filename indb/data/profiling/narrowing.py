@@ -14,9 +14,9 @@ from indb.sqlgen.kinds import Column
 
 
 def narrowed(training: Training, rows: Rows, reserved: Iterable[str] = ()) -> Training:
-    """For some of the training rows, with their own levels and bins. Call it inside a `scratch`.
+    """Profile a subset of the training rows, so that it gets its own levels and bins. Call it inside a `scratch`.
 
-    `reserved` columns stay readable too.
+    The `reserved` columns stay readable too.
     """
     sample = rows.sample(SAMPLE_ROWS, "profile").stored([*training.columns(), *reserved])
     rows = sample if rows.count <= SAMPLE_ROWS else rows

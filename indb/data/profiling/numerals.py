@@ -19,9 +19,9 @@ from indb.sqlgen.kinds import Column
 
 FIRST_ROWS = 200
 MAX_CODES = 20
-"""Up to this many whole numbers, in text that has no blanks to explain its type, are a category's codes."""
+"""A text column with up to this many distinct whole numbers is a category, unless blanks explain why it is text."""
 _CODE = r" *(0[0-9].*|[0-9]{16,}|\+[0-9]{9,}) *"
-"""Leading zeros, and digits too many to be a quantity."""
+"""Matches a code that is no quantity: one with leading zeros, or with too many digits."""
 
 
 def are_few(odd: int, usual: int) -> bool:
@@ -31,6 +31,8 @@ def are_few(odd: int, usual: int) -> bool:
 
 @dataclass(frozen=True)
 class Numeral:
+    """A text column that is read as numbers or dates. `odd` counts the values that are neither, such as `example`."""
+
     column: Column
     has_many_values: bool
     odd: int
@@ -74,13 +76,13 @@ def _count_if(condition: Expr) -> Expr:
 
 
 def find_numerals(rows: Rows, columns: Sequence[Column]) -> dict[str, Numeral]:
-    """Those of the columns that are text, yet hold numbers or ISO dates but for blanks and a few slips."""
+    """Find the text columns that hold numbers or ISO dates, apart from blanks and a few slips."""
     texts = [each for each in columns if each.kind == "text" and each.type == "VARCHAR"]
     found = {}
     for chunk in chunks(texts):
-        for column, as_numbers, as_dates in _promising(rows, chunk):
-            numeral = _examined(rows, column) if as_numbers else None
-            if numeral := numeral or (_examined_as_dates(rows, column) if as_dates else None):
+        for column, as_numbers, as_dates in _check_first_rows(rows, chunk):
+            numeral = _try_as_numbers(rows, column) if as_numbers else None
+            if numeral := numeral or (_try_as_dates(rows, column) if as_dates else None):
                 found[column.name] = numeral
     return found
 
@@ -90,19 +92,19 @@ def _is_no_date(dialect: Dialect, name: str) -> Expr:
     return q.negated(q.any_of([dialect.matches(value, ISO_MOMENT), _is_blank(value)]))
 
 
-def _promising(rows: Rows, columns: Sequence[Column]) -> list[tuple[Column, bool, bool]]:
-    """Whether each column's first rows allow numbers, and dates. That saves reading the others in full."""
+def _check_first_rows(rows: Rows, columns: Sequence[Column]) -> list[tuple[Column, bool, bool]]:
+    """Return whether each column's first rows could be numbers, and dates. Only such columns are read in full."""
     names, index = [q.column(each.name) for each in columns], q.column("column_index")
     head = q.select(names, rows.table, where=rows.condition, limit=FIRST_ROWS)
     first = rows.engine.work.stacked(head, list(map(rows.dialect.text, names)))
     odd = [_count_if(test(rows.dialect, VALUE.name)) for test in (_is_odd, _is_no_date)]
     found = rows.engine.rows(q.select([index, *odd], first, group_by=[index], order_by=[index]))
     seen = min(FIRST_ROWS, rows.count)
-    return [(columns[at], 2 * no_numbers < seen, 2 * no_dates < seen) for at, no_numbers, no_dates in found]
+    return [(columns[i], 2 * no_numbers < seen, 2 * no_dates < seen) for i, no_numbers, no_dates in found]
 
 
-def _over_distinct(rows: Rows, column: Column, measures: list[Expr]) -> list[tuple[Any, ...]]:
-    """The measures read each different VALUE once, which spares most of the pattern matching."""
+def _aggregate_distinct(rows: Rows, column: Column, measures: list[Expr]) -> list[tuple[Any, ...]]:
+    """Compute aggregates over a column's distinct values, which saves most of the pattern matching."""
     return rows.engine.rows(q.select(measures, rows.tallies(q.column(column.name))))
 
 
@@ -110,18 +112,18 @@ def _rows_if(condition: Expr) -> Expr:
     return q.coalesce(q.sum_of(q.when(condition, SIZE)), 0)
 
 
-def _examined_as_dates(rows: Rows, column: Column) -> Numeral | None:
+def _try_as_dates(rows: Rows, column: Column) -> Numeral | None:
     value, odd = VALUE, _is_no_date(rows.dialect, VALUE.name)
     is_date = rows.dialect.matches(value, ISO_MOMENT)
     has_time = q.all_of([is_date, rows.dialect.matches(value, ".*:.*")])
     measures = [_rows_if(is_date), _rows_if(odd), q.min_of(q.when(odd, value)), _count_if(has_time)]
-    [(dates, slips, example, times)] = _over_distinct(rows, column, measures)
+    [(dates, slips, example, times)] = _aggregate_distinct(rows, column, measures)
     if not dates or not are_few(int(slips), int(dates)):
         return None
     return Numeral(replace(column, kind="timestamp" if times else "date"), False, int(slips), example or "")
 
 
-def _examined(rows: Rows, column: Column) -> Numeral | None:
+def _try_as_numbers(rows: Rows, column: Column) -> Numeral | None:
     dialect, value = rows.dialect, VALUE
     number, odd = dialect.numeral(value), _is_odd(dialect, VALUE.name)
     measures = [
@@ -133,7 +135,9 @@ def _examined(rows: Rows, column: Column) -> Numeral | None:
         _count_if(_is_blank(value)),
         _rows_if(q.all_of([q.not_null(number), dialect.matches(value, _CODE)])),
     ]
-    [(numbers, slips, example, different, fractions, blanks, codes)] = _over_distinct(rows, column, measures)
+    [(numbers, slips, example, different, fractions, blanks, codes)] = _aggregate_distinct(
+        rows, column, measures
+    )
     is_measure = different > MAX_CODES or fractions > 0
     are_codes = codes and not (fractions and are_few(int(codes), int(numbers - codes)))
     are_numbers = numbers and not are_codes and are_few(int(slips), int(numbers))
@@ -143,7 +147,7 @@ def _examined(rows: Rows, column: Column) -> Numeral | None:
 
 
 def odd_value_notes(engine: Engine, table: q.Source, columns: Sequence[Column]) -> list[str]:
-    """What a model that reads these columns as numbers will take as missing."""
+    """Return notes on the values that a model will take as missing, because it reads these text columns as numbers."""
     texts, notes = [each.name for each in columns if each.kind == "text"], []
     for chunk in chunks(texts):
         odd = [q.when(_is_odd(engine.dialect, name), q.cast(q.column(name), "VARCHAR")) for name in chunk]

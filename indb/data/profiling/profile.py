@@ -1,4 +1,4 @@
-"""Giving each column its role, from the training rows alone."""
+"""Profiling: deciding from the training rows whether each column is a number, a category, or of no use."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -32,20 +32,20 @@ class Profile:
     features: list[Feature] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     spreads: dict[str, Spread] = field(default_factory=dict)
-    """For each number, date or time. It lists every value of a small table, or of a column with few."""
+    """The spread of each number, date or time, by name. It lists every value of a small table or a column with few."""
 
 
 def profile(rows: Rows, sample: Rows, candidates: Sequence[Candidate]) -> Profile:
-    """`sample` is a stored sample of SAMPLE_ROWS of the rows."""
+    """Make each candidate a feature, or leave it out. `sample` is a stored sample of SAMPLE_ROWS of the rows."""
     result = Profile()
     numbers = [each for each in candidates if _is_number(each)]
-    roles = _numbers(rows, sample, numbers, result.spreads)
+    roles = _profile_numbers(rows, sample, numbers, result.spreads)
     for chunk in _chunks_of_one_type([each for each in candidates if not _is_number(each)]):
         with rows.engine.scratch():
             # A query plans its table once for each column, which takes long if the table is wide.
             is_wide = len(candidates) > NARROWED_FROM_COLUMNS
             part = sample.stored(each.column.name for each in chunk) if is_wide else sample
-            roles |= _categories(part if rows.count <= SAMPLE_ROWS else rows, part, chunk)
+            roles |= _profile_categories(part if rows.count <= SAMPLE_ROWS else rows, part, chunk)
     for candidate in candidates:
         role, name = roles[candidate.column.name], candidate.derived_name or candidate.column.name
         if isinstance(role, str):
@@ -76,7 +76,7 @@ def _lack_of_variety(distinct: int, present: int, rows: int) -> str | None:
     return "the same in every row" if distinct == 1 and present == rows else None
 
 
-def _numbers(
+def _profile_numbers(
     rows: Rows, sample: Rows, candidates: Sequence[Candidate], found: dict[str, Spread]
 ) -> dict[str, Feature | str]:
     dialect = rows.dialect
@@ -106,7 +106,9 @@ def _numbers(
     return roles
 
 
-def _categories(rows: Rows, sample: Rows, candidates: Sequence[Candidate]) -> dict[str, Feature | str]:
+def _profile_categories(
+    rows: Rows, sample: Rows, candidates: Sequence[Candidate]
+) -> dict[str, Feature | str]:
     roles: dict[str, Feature | str] = {}
     figures = [COLUMN_INDEX, q.count(), q.sum_of(COUNT)]
     tallies = q.select(figures, _value_counts(sample, candidates), group_by=[COLUMN_INDEX])
@@ -115,7 +117,7 @@ def _categories(rows: Rows, sample: Rows, candidates: Sequence[Candidate]) -> di
             roles[candidates[index].column.name] = reason
     kept = [each for each in candidates if each.column.name not in roles]
     for candidate, (counts, present) in zip(kept, _level_counts(rows, kept), strict=True):
-        roles[candidate.column.name] = _category(candidate, counts, present, rows.count)
+        roles[candidate.column.name] = _category_feature(candidate, counts, present, rows.count)
     return roles
 
 
@@ -134,7 +136,7 @@ def _too_varied(candidate: Candidate, distinct: int, present: int) -> str | None
 
 
 def _level_counts(rows: Rows, candidates: Sequence[Candidate]) -> list[tuple[dict[Level, int], int]]:
-    """For each column, the rows of its commonest levels, and how many rows have any level."""
+    """Return for each column the row counts of its commonest levels, and the number of rows that are not NULL."""
     if not candidates:
         return []
     rank, total = q.column("rank"), q.column("total")
@@ -154,7 +156,9 @@ def _level_counts(rows: Rows, candidates: Sequence[Candidate]) -> list[tuple[dic
     return list(zip(counts, present, strict=True))
 
 
-def _category(candidate: Candidate, counts: dict[Level, int], present: int, rows: int) -> Feature | str:
+def _category_feature(
+    candidate: Candidate, counts: dict[Level, int], present: int, rows: int
+) -> Feature | str:
     column = candidate.column
     if reason := _lack_of_variety(len(counts), present, rows):
         return reason
@@ -162,8 +166,8 @@ def _category(candidate: Candidate, counts: dict[Level, int], present: int, rows
         by_text = {level_text(level): level for level in counts}
         levels = [by_text[text] for text in candidate.order if text in by_text]
     else:
-        least = 1 if len(counts) <= ALL_LEVELS_UP_TO else MIN_LEVEL_ROWS
-        levels = sorted(level for level, count in counts.items() if count >= least)
+        min_rows = 1 if len(counts) <= ALL_LEVELS_UP_TO else MIN_LEVEL_ROWS
+        levels = sorted(level for level, count in counts.items() if count >= min_rows)
     if not levels:
         return f"no value occurs in {MIN_LEVEL_ROWS} rows"
     sizes = [counts[level] for level in levels]

@@ -1,4 +1,4 @@
-"""From a table and the user's choices to the rows and columns that a model may learn from."""
+"""Selecting the rows and columns that a model may learn from, given a table and the user's options."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -58,7 +58,7 @@ class Candidate:
 
     column: Column
     insisted: bool = False
-    """The user named it, so it stays even if it looks like a key or free text."""
+    """Whether the user named it, in which case it stays even if it looks like a key or free text."""
     categorical: bool = False
     order: tuple[str, ...] = ()
     null_codes: tuple[str, ...] = ()
@@ -83,7 +83,7 @@ class BaseSelection:
     skipped: dict[str, int]
     """How many rows cannot be used, for each reason."""
     notes: list[str]
-    """What reading a file changed or left out, and which text is read as numbers."""
+    """Sentences for the summary, such as what reading a file changed, and which text is read as numbers."""
 
     @property
     def key(self) -> Column | None:
@@ -94,11 +94,11 @@ class BaseSelection:
 class Selection(BaseSelection):
     target: Target
     warnings: Sequence[str] = ()
-    """What the summary says before all else."""
+    """The warnings that the summary prints first."""
 
 
 def named_columns(relation: Relation, names: Sequence[str]) -> list[Column]:
-    """Each name is a column's, or several with commas between."""
+    """Look up columns by name. One entry may hold several names, with commas between."""
     parts = (part for name in names for part in ([name] if relation.find(name) else name.split(",")))
     return [relation.find(part) or relation.column(part.strip()) for part in parts]
 
@@ -117,15 +117,17 @@ def select_data(
     also_read: Sequence[Column] = (),
     group: Column | None = None,
 ) -> Selection:
-    """`reserved` gives further columns that have a job other than being a feature, with that job.
+    """Select the target, the usable rows and the candidate columns.
 
-    `group` is the column whose values the user takes for entities.
+    `reserved` maps columns that cannot be features to their jobs. `group` is the column that identifies entities.
     """
     if not engine.rows(q.select([1], relation.table, limit=1)):
         raise DataError(f"{relation.label} has no rows.", "Choose a table with data.")
     named = relation.column(options.target) if options.target else guess_target(engine, relation)
     task = task or ("classification" if named.is_nominal and named.kind != "text" else None)
-    selection, target = _selected(engine, relation, options, reserved, named, task, also_read, group)
+    selection, target = _select_rows_and_columns(
+        engine, relation, options, reserved, named, task, also_read, group
+    )
     assert target is not None
     described = describe_target(selection.rows, target, task, options.positive, wants_classes)
     notes = selection.notes + target_notes(described, task)
@@ -133,8 +135,11 @@ def select_data(
 
 
 def select_without_target(engine: Engine, relation: Relation, options: DataOptions) -> BaseSelection:
-    """The rows of an entity are one unit, and so are copies of a row, for any test that must count independent cases."""
-    selection = _selected(engine, relation, options, {}, None, None)[0]
+    """Select the usable rows and the candidate columns for a command without a target.
+
+    An entity's rows count as one case in tests of significance, and so do copies of a row.
+    """
+    selection = _select_rows_and_columns(engine, relation, options, {}, None, None)[0]
     if options.count:
         return selection
     if entity := selection.account.entity:
@@ -151,7 +156,7 @@ def select_without_target(engine: Engine, relation: Relation, options: DataOptio
     return replace(selection, rows=rows, notes=[*selection.notes, note])
 
 
-def _selected(
+def _select_rows_and_columns(
     engine: Engine,
     relation: Relation,
     options: DataOptions,
@@ -161,14 +166,14 @@ def _selected(
     also_read: Sequence[Column] = (),
     group: Column | None = None,
 ) -> tuple[BaseSelection, Column | None]:
-    """With the target's column as it is read, which is yet to be described."""
+    """Return a selection that has no target yet, and the target's column as it will be read."""
     key, weight, count = optional_columns(relation, options.key, options.weight, options.count)
     jobs = {relation.column(name): job for name, job in reserved.items()}
     if count and count in (key, weight, *jobs, *also_read):
         raise UsageError(f'"{count.name}" cannot be the count and have another job too.', "Give it one job.")
     named = ((key, NAMED_KEY), (weight, "the row weight"), (count, "the count"))
     jobs |= {column: job for column, job in named if column}
-    candidates, left_out = _candidates(relation, options, target, jobs)
+    candidates, left_out = _choose_candidates(relation, options, target, jobs)
 
     read = [*filter(None, [target]), *jobs, *(candidate.column for candidate in candidates), *also_read]
     needed = dict.fromkeys(read)
@@ -210,7 +215,7 @@ def _selected(
 def _without_identifiers(
     account: RowAccount, candidates: list[Candidate], left_out: list[LeftOut]
 ) -> tuple[list[Candidate], list[LeftOut], list[str]]:
-    """The candidates that remain, all that is left out, and a note on the identifiers that are not plainly keys."""
+    """Leave out identifiers. Return the remaining candidates, all left-out columns, and a note on any guesses."""
     reasons = account.identifiers
     dropped = [each.column.name for each in candidates if each.column.name in reasons and not each.insisted]
     # `predict --append` finds the key by its reason, so one that the user left out is still recorded as a key.
@@ -222,13 +227,13 @@ def _without_identifiers(
     return kept, left_out, notes if guessed else []
 
 
-def _candidates(
+def _choose_candidates(
     relation: Relation, options: DataOptions, target: Column | None, jobs: dict[Column, str]
 ) -> tuple[list[Candidate], list[LeftOut]]:
     wanted = set(named_columns(relation, options.features))
     excluded = set(named_columns(relation, options.exclude))
     categorical = set(named_columns(relation, options.categorical))
-    orders = dict(order for text in options.ordinal for order in _orders(relation, text))
+    orders = dict(order for text in options.ordinal for order in _parse_ordinal(relation, text))
     for column, job in [(target, "the target"), *jobs.items()]:
         if column and (column in wanted or (column == target and job != "the target")):
             other = "a feature" if column in wanted else "the target"
@@ -257,7 +262,7 @@ def _candidates(
     return candidates, left_out
 
 
-def _orders(relation: Relation, text: str) -> list[tuple[Column, tuple[str, ...]]]:
+def _parse_ordinal(relation: Relation, text: str) -> list[tuple[Column, tuple[str, ...]]]:
     if "=" not in text or relation.find(text):
         columns = named_columns(relation, [text])
         for column in columns:
@@ -278,7 +283,7 @@ def _orders(relation: Relation, text: str) -> list[tuple[Column, tuple[str, ...]
 
 
 def _check_order(rows: Rows, candidate: Candidate) -> None:
-    """On all rows, because a level that the order lacks may fall among the test rows."""
+    """Refuse a level that --ordinal does not list. All rows are checked, because it may fall among the test rows."""
     column = candidate.column
     if candidate.order in ((), column.ordered_levels):
         return

@@ -21,7 +21,7 @@ _CLASS_NAME = re.compile(r"(?i)(class|label|type|category|group|cluster|segment|
 
 
 def target_notes(target: Target, task: TaskName | None) -> list[str]:
-    """Whole numbers may be classes or a quantity, so a guess is said."""
+    """Say when a numeric target was guessed to be classes, because it could be a quantity too."""
     if task is None and target.classes > 2 and target.kind in NUMERIC:
         return [f"If {target.name} is a count or a rating, and not a code, add --task regression."]
     return []
@@ -49,7 +49,7 @@ def guess_target(engine: Engine, relation: Relation) -> Column:
 def describe_target(
     rows: Rows, column: Column, task: TaskName | None, positive: Level | None, wants_classes: bool = False
 ) -> Target:
-    """Settle the task and list the classes. `rows` all have a target value."""
+    """Settle the task and list the classes. All the `rows` must have a target value."""
     if column.kind == "other":
         raise DataError(
             f'"{column.name}" is of type {column.type}.', "Choose a number or a label as --target."
@@ -98,17 +98,17 @@ def _is_count(name: str, counts: dict[Level, int]) -> bool:
     values = sorted(each for each in counts if not isinstance(each, str))
     if len(values) < MIN_VALUES_OF_A_COUNT or _CLASS_NAME.search(name):
         return False
-    # A root gives every count about the same noise.
+    # The square root gives every count about the same noise.
     heights = [math.sqrt(counts[value]) for value in values]
     climb = sum(max(after - before, 0) for before, after in pairwise([0, *heights]))
     is_dense = values[len(values) // 2] - values[0] < len(values)
     return is_dense and climb <= 1.2 * max(heights) + 1 and heights[-1] <= max(heights) / 3
 
 
-def level_counts(rows: Rows, column: Column, most: int) -> dict[Level, int]:
-    """The rows of each value but NULL. It stops at one value more than `most`."""
+def level_counts(rows: Rows, column: Column, max_levels: int) -> dict[Level, int]:
+    """Count the rows of each value except NULL. At most `max_levels` + 1 values are returned."""
     counts = rows.tallies(listed_value(rows.dialect, column))
-    query = q.select([q.cast(VALUE, "VARCHAR"), SIZE], counts, where=q.not_null(VALUE), limit=most + 1)
+    query = q.select([q.cast(VALUE, "VARCHAR"), SIZE], counts, where=q.not_null(VALUE), limit=max_levels + 1)
     return {level_from_text(text, column.kind): count for text, count in rows.engine.rows(query)}
 
 

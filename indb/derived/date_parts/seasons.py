@@ -21,13 +21,14 @@ FOLDS = 5
 PERIODS = (0.4, 0.15, 0.15, 0.15, 0.15)
 MIN_ROWS = 50
 PRIOR_ROWS = 5
-"""A level's mean is pulled toward the line as if by so many rows."""
+"""A level's mean is shrunk toward the line, as if this many further rows lay on the line."""
 MIN_GAIN_ROWS = 8
 MIN_GAIN_SHARE = 5e-4
-"""A part must save the squared error of so many average rows, which chance seldom does, and this share of it all."""
+"""A part must cut the squared error by that of MIN_GAIN_ROWS average rows, which chance seldom does, and by this
+share."""
 
 WEIGHT, TIME, TIME_SQUARED, VALUE, VALUE_BY_TIME, VALUE_SQUARED = range(6)
-"""The weighted sums. An array of them has the shape (sums, folds, levels, outputs)."""
+"""The indexes of the weighted sums, in an array of shape (sums, folds, levels, outputs)."""
 
 
 def helpful_parts(training: Training, source: Feature) -> list[DatePart]:
@@ -53,7 +54,8 @@ def helpful_parts(training: Training, source: Feature) -> list[DatePart]:
 
 
 def _fold(training: Training, source: Feature, seconds: Expr) -> Expr:
-    """The rows of one day share much besides their weekday, so they stay together, unless the user says what does."""
+    """Assign each row a fold. A day's rows share more than their weekday, so they stay together, unless the user chose
+    other groups."""
     sample = training.sample
     if sample.time is not None:
         return part_number(sample, None, PERIODS, "date parts")
@@ -69,7 +71,7 @@ def _sums(training: Training, table: q.Source, part: DatePart) -> Floats:
     weight, time, value = map(q.column, ("weight", "time", "value"))
     terms = [q.literal(1.0), time, q.mul(time, time), value, q.mul(value, time), q.mul(value, value)]
     keys = [q.column("fold"), q.column(part), q.column("class")]
-    figures = [q.named(q.sum_of(q.mul(weight, term)), f"sum{at}") for at, term in enumerate(terms)]
+    figures = [q.named(q.sum_of(q.mul(weight, term)), f"sum{index}") for index, term in enumerate(terms)]
     found = training.engine.arrays(q.select([*keys, *figures], table, where=q.not_null(time), group_by=keys))
     fold, level, label = (each.astype(np.int64) for each in found[:3])
     sums = np.zeros((len(terms), FOLDS, len(LEVELS[part]), training.target.classes or 1))

@@ -1,1 +1,1 @@
-"""How much each column says about the target."""
+"""Measures of how much each column says about the target."""

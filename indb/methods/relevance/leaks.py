@@ -23,11 +23,11 @@ MIN_RANK_SHARE = 0.5
 PURITY = 0.9
 TIMES_AS_OFTEN = 30
 MIN_SURPRISE = 20
-"""In nats: chance would do it about twice in a billion tries."""
+"""The negative log probability that a marker must reach. Chance gets there about twice in a billion tries."""
 
 
 def likely_leaks(training: Training) -> list[str]:
-    """The columns that all but determine the target, or that mark one class by having a value at all."""
+    """Return the features that all but determine the target, or that mark one class by having a value at all."""
     if training.rows.count < MIN_ROWS:
         return []
     # Weights would let a few rows speak for all.
@@ -48,14 +48,14 @@ def likely_leaks(training: Training) -> list[str]:
                 | _explains(ranks, RANK_SHARE)
                 | _explains_where_known(ranks)
                 for values, ranks in zip(
-                    root_histograms(counter), root_histograms(_ranked(counter)), strict=True
+                    root_histograms(counter), root_histograms(_with_ranked_target(counter)), strict=True
                 )
             ]
     return [each.name for each, leaks in zip(training.features, np.concatenate(found), strict=True) if leaks]
 
 
-def _ranked(counter: SqlCounter) -> SqlCounter:
-    """With the target's rank in its place. The top bin of a skewed column hides most of the variance."""
+def _with_ranked_target(counter: SqlCounter) -> SqlCounter:
+    """Replace the target by its rank, because the top bin of a skewed column hides most of the variance."""
     others = [q.column(column.name) for column in counter.engine.columns(counter.table) if column.name != "y"]
     rank = q.named(q.cast(q.over(q.call("RANK"), order_by=[q.column("y")]), "DOUBLE"), "y")
     return replace(counter, table=counter.engine.work.create(q.select([*others, rank], counter.table)))
@@ -67,7 +67,7 @@ def _explains(histograms: Histograms, share: float) -> Flags:
 
 
 def _explains_where_known(histograms: Histograms) -> Flags:
-    """For a leak that only some rows have."""
+    """Find the features that determine the target in the rows where they are not missing."""
     known = histograms.where(histograms.codes != MISSING)
     if len(known.keys) == 0:
         return np.zeros(len(histograms.feature), dtype=bool)
@@ -76,7 +76,7 @@ def _explains_where_known(histograms: Histograms) -> Flags:
 
 
 def _marks_a_class(histograms: Histograms) -> Flags:
-    """Like a lifeboat's number, or a date of cancellation: filled in for one class alone."""
+    """Find the features that are filled in for one class alone, as a date of cancellation is."""
     segments, totals = histograms.segments, histograms.totals
     empty = histograms.stats[:, segments.starts] * histograms.has_missing
     found = _is_one_class(totals - empty, totals, 0.1)
@@ -88,9 +88,11 @@ def _marks_a_class(histograms: Histograms) -> Flags:
 
 
 def _is_one_class(marked: Floats, totals: Floats, min_coverage: float) -> Flags:
-    """Whether the marked rows are nearly all of one class, and are at least that share of it."""
-    at = marked[CLASS_WEIGHTS].argmax(axis=0)[None]
-    own, whole = (np.take_along_axis(stats[CLASS_WEIGHTS], at, axis=0)[0] for stats in (marked, totals))
+    """Whether the marked rows are nearly all of one class, and make up at least `min_coverage` of that class."""
+    commonest = marked[CLASS_WEIGHTS].argmax(axis=0)[None]
+    own, whole = (
+        np.take_along_axis(stats[CLASS_WEIGHTS], commonest, axis=0)[0] for stats in (marked, totals)
+    )
     coverage = own / np.maximum(whole, 1)
     elsewhere = (marked[ROWS] - own) / np.maximum(totals[ROWS] - whole, 1)
     surprise = -own * np.log(np.maximum(whole / totals[ROWS], TINY))

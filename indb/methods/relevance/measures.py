@@ -1,4 +1,4 @@
-"""How much each column says about the target, by the measures of the textbooks."""
+"""The textbook measures of a column's relevance to the target, and choosing the most relevant columns."""
 
 from dataclasses import replace
 
@@ -30,19 +30,19 @@ COLUMNS_RECORDED = 20
 
 
 class Relevance(Struct, omit_defaults=True):
-    """A category is measured with a branch for each value, and a number at its best threshold."""
+    """A feature's measures at one node. A category gets a branch for each value, and a number its best threshold."""
 
     feature: int
     gain: float
-    """In bits; for a number as target, the fall in variance, as a share of the root's variance."""
+    """The information gain in bits. For a numeric target, it is the fall in variance, as a share of the root's."""
     split_info: float
     branches: int
     gini: float | None = None
-    """After the best two-way split."""
+    """The Gini index after the best two-way split."""
     chi_square: float | None = None
     degrees_of_freedom: int = 0
     splits_tried: int = 1
-    """For a number, how many splits the measured one was the best of."""
+    """For a number, how many thresholds the measured split was chosen from."""
 
     @property
     def gain_ratio(self) -> float:
@@ -50,7 +50,7 @@ class Relevance(Struct, omit_defaults=True):
 
 
 def measures(histograms: Histograms, variance: float) -> list[Relevance]:
-    """For each segment. `variance` is that of a number as target, over all the rows."""
+    """Measure each pair of node and feature in the histograms. `variance` is a numeric target's, over all rows."""
     statistics, segments, totals = histograms.statistics, histograms.segments, histograms.totals
     weights = statistics.weights(totals)
     _, two_way = BinaryFinder(ENTROPY if statistics.classes else SQUARED, 0).best_of_each(histograms)
@@ -88,7 +88,7 @@ def measures(histograms: Histograms, variance: float) -> list[Relevance]:
 
 
 class Competitors:
-    """Records the measures at the first nodes of tree 0, while the planner has their cells at hand."""
+    """Records each feature's measures at the top nodes of the first tree, while the planner has their histograms."""
 
     def __init__(self) -> None:
         self._found: dict[int, list[Relevance]] = {}
@@ -104,9 +104,9 @@ class Competitors:
             for node, relevance in zip(own.node.tolist(), measures(own, grown.variance), strict=True):
                 self._found.setdefault(node, []).append(relevance)
 
-    def renumber(self, origins: dict[int, int]) -> None:
-        """`origins` gives the earlier number of each node that still has the same rows."""
-        self._found = {node: self._found[old] for node, old in origins.items() if old in self._found}
+    def renumber(self, old_numbers: dict[int, int]) -> None:
+        """Follow a renumbering of the nodes. `old_numbers` maps each node that kept its rows to its earlier number."""
+        self._found = {node: self._found[old] for node, old in old_numbers.items() if old in self._found}
 
     def by_index(self, order: list[int]) -> dict[int, list[Relevance]]:
         return {
@@ -132,7 +132,8 @@ def root_histograms(counter: SqlCounter) -> list[Histograms]:
 
 
 def information_value(counts: Floats) -> float:
-    """From two classes' weights, of the shape (2, bins). A bin that lacks a class gets half a row of each."""
+    """Return the information value of class weights of shape (2, bins). A bin that lacks a class gets half a row of
+    each."""
     shares = (counts + 0.5 * (counts.min(axis=0) <= 0)) / np.maximum(counts.sum(axis=1, keepdims=True), 0.5)
     return float((shares[0] - shares[1]) @ np.log(shares[0] / shares[1]))
 
@@ -142,8 +143,8 @@ def explained_shares(counter: SqlCounter) -> Floats:
 
 
 def explained_share(histograms: Histograms) -> Floats:
-    """For each segment, the share of the target's Gini index or variance that its codes explain, less what
-    as many meaningless codes would."""
+    """Return the share of the target's Gini index or variance that each feature's codes explain. It is adjusted for the
+    number of codes, as adjusted R² is."""
     statistics, segments, rows = histograms.statistics, histograms.segments, histograms.totals[ROWS]
     explained = segments.sum(
         SQUARED.part(statistics, histograms.stats, segments.spread(statistics.means(histograms.totals)))
@@ -155,7 +156,7 @@ def explained_share(histograms: Histograms) -> Floats:
 
 
 def coarse_table(training: Training) -> SqlCounter:
-    """With few enough bins for a number that each has rows to speak for it."""
+    """Bin the training rows coarsely, so that each bin of a number has enough rows to be measured."""
     bins = training.bins(most=int(np.clip(training.rows.count // 20, 3, COARSE_BINS)))
     return sql_counter(training, training.rows, bins, statistics_for(training, squares=True))
 
@@ -175,14 +176,14 @@ def most_relevant(training: Training, count: int) -> tuple[Training, list[LeftOu
                 reasons |= dict.fromkeys(
                     np.array(waiting)[repeats].tolist(), f"nearly repeats {features[kept[-1]].name}"
                 )
-                waiting = [at for at in waiting if at not in reasons]
+                waiting = [index for index in waiting if index not in reasons]
     reasons |= dict.fromkeys(waiting, f"not among the top {count}")
-    left_out = [LeftOut(features[at].name, reason) for at, reason in sorted(reasons.items())]
-    return replace(training, features=[features[at] for at in sorted(kept)]), left_out
+    left_out = [LeftOut(features[index].name, reason) for index, reason in sorted(reasons.items())]
+    return replace(training, features=[features[index] for index in sorted(kept)]), left_out
 
 
 def _repeats(counter: SqlCounter, chosen: int, others: list[int]) -> Flags:
-    """Whether each other feature's ranks follow the chosen one's, or its codes all but follow from them."""
+    """Return whether each other feature nearly repeats the chosen one, by rank correlation or by mutual information."""
     counts = counter.layout.code_counts[others]
     columns = [
         CodedColumn(code_column(other), int(codes)) for other, codes in zip(others, counts, strict=True)

@@ -1,4 +1,4 @@
-"""Relevance measures as a table for a reader."""
+"""Ranking columns by their relevance to the target, and the table that shows the ranking."""
 
 from collections.abc import Sequence
 
@@ -30,13 +30,14 @@ class RankedColumn(Struct, omit_defaults=True):
     p_value: float | None
     null_share: float | None = None
     relevance: float | None = None
-    """What `--top-features` selects by."""
+    """The share of the target's variation that the column explains. `--top-features` selects by it."""
     information_value: float | None = None
-    """Only for two classes."""
+    """The information value of credit scoring. It exists only for two classes."""
 
     @classmethod
     def of(cls, measured: Relevance, features: Sequence[Feature], design_effect: float = 1) -> "RankedColumn":
-        """Rows that belong to entities count for less in the p-value, by Rao and Scott's correction."""
+        """Name a column's measures and add its p-value, with Rao and Scott's correction for rows that belong to
+        entities."""
         from scipy.special import chdtrc
 
         freedom, statistic = measured.degrees_of_freedom, measured.chi_square
@@ -58,22 +59,20 @@ def ranked_columns(training: Training) -> list[RankedColumn]:
     shares = np.concatenate([explained_share(each) for each in coarse])
     for each in coarse if training.target.classes == 2 else []:
         by_feature = np.split(each.stats[CLASS_WEIGHTS], each.segments.starts[1:], axis=1)
-        for at, counts in zip(each.feature.tolist(), by_feature, strict=True):
-            columns[at].information_value = information_value(counts)
+        for index, counts in zip(each.feature.tolist(), by_feature, strict=True):
+            columns[index].information_value = information_value(counts)
     for column, feature, share in zip(columns, training.features, shares.tolist(), strict=True):
         column.null_share, column.relevance = feature.missing_share, share
     return sorted(columns, key=lambda column: -round(column.relevance or 0, 10))
 
 
 def ranking_section(title: str, columns: Sequence[RankedColumn]) -> Section:
-    """Four decimals, as the textbooks print them. Measures that apply to no column are left out."""
+    """Tabulate the ranking with four decimals, as textbooks do. Measures that apply to no column are left out."""
     headings = {
         "relevance": "relevance",
         "gain": "gain",
         "split_info": "split info",
         "gain_ratio": "gain ratio",
-    }
-    headings |= {
         "gini": "Gini",
         "chi_square": "chi-square",
         "p_value": "p",
