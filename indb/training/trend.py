@@ -7,7 +7,7 @@ from indb.core.errors import DataError
 from indb.data.columns.values import read_number
 from indb.data.profiling.numerals import are_few
 from indb.data.profiling.selection import Candidate
-from indb.data.rows.census import Sample
+from indb.data.rows.census import CensusSample
 from indb.data.rows.rows import Rows
 from indb.data.rows.splitting import Division, hold_out
 from indb.evaluation.measures import measure
@@ -63,7 +63,7 @@ def _read_as_date(time: Column, rows: Rows) -> Column:
 
 def _moves_with_time(recipe: Recipe, rows: Rows) -> bool:
     assert recipe.time is not None
-    sample = Sample.of(rows, [recipe.time], recipe.selection.target.column)
+    sample = CensusSample.of(rows, [recipe.time], recipe.selection.target.column)
     return abs(sample.correlation_with(recipe.time)) * math.sqrt(sample.rows.count) > MIN_STANDARD_ERRORS
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
-from indb.data.rows.census import Census, Sample
+from indb.data.rows.census import Census, CensusSample
 from indb.data.rows.identifiers import (
     MAX_ROWS_PER_ENTITY,
     MIN_ATTRIBUTE_VALUES,
     MIN_DISTINCT_SHARE,
-    Evidence,
+    ColumnEvidence,
     deserves_a_closer_look,
     holds_years,
     is_identifier,
@@ -127,17 +127,17 @@ class _Survey:
         self._rows, self._target = rows, target
         size = min(max(MAX_SAMPLE_VALUES // len(columns), MIN_SAMPLE_ROWS), MAX_SAMPLE_ROWS)
         self._is_complete = rows.count <= size
-        sample = Sample.of(rows.sample(size, "census"), [*columns, *periods], target)
+        sample = CensusSample.of(rows.sample(size, "census"), [*columns, *periods], target)
         censuses = sample.censuses(columns)
         varied = most_varied([each.column for each in censuses if _is_varied(each)], MAX_COLUMNS)
         years = [each.column for each in censuses if holds_years(each)]
         periods = list(dict.fromkeys([*periods, *years]))[:MAX_PERIOD_COLUMNS]
         self._first_looks = {
-            each.column: Evidence(each, sample, rows, target is not None, varied, periods)
+            each.column: ColumnEvidence(each, sample, rows, target is not None, varied, periods)
             for each in censuses
         }
 
-    def closer_looks(self, columns: Sequence[Column]) -> list[Evidence]:
+    def closer_looks(self, columns: Sequence[Column]) -> list[ColumnEvidence]:
         """Gather more evidence on the columns that the first sample leaves in doubt, and return it in the order given."""
         first = [self._first_looks[each] for each in columns]
         doubtful = [each for each in first if each.census.values and deserves_a_closer_look(each)]
@@ -147,7 +147,7 @@ class _Survey:
             doubtful = [each for each in doubtful if each.census.column not in unread]
         return [self.closer_look(each.census.column) for each in doubtful]
 
-    def closer_look(self, column: Column) -> Evidence:
+    def closer_look(self, column: Column) -> ColumnEvidence:
         rows, first = self._rows, self._first_looks[column]
         if self._is_complete or not first.census.values:
             return first
@@ -156,7 +156,7 @@ class _Survey:
         # A column of few values needs a larger share, if the sample is to hold enough of them.
         enough = MIN_SAMPLED_ENTITIES / first.census.values * rows.count if first.census.repeats else 0
         share = min(1.0, min(max(MAX_SAMPLE_ROWS, enough), MAX_ROWS_BY_VALUE) / rows.count)
-        sample = Sample.by_value(rows, column, share, [*first.varied, *first.periods], self._target)
+        sample = CensusSample.by_value(rows, column, share, [*first.varied, *first.periods], self._target)
         [census] = sample.censuses([column])
         return replace(first, census=census, sample=sample) if census.values else first
 
@@ -166,7 +166,7 @@ def _is_varied(census: Census) -> bool:
     return census.values >= MIN_ATTRIBUTE_VALUES and census.squared_sizes < 0.2 * census.sampled_rows**2
 
 
-def _likelihood(evidence: Evidence) -> tuple[bool, bool, bool, int]:
+def _likelihood(evidence: ColumnEvidence) -> tuple[bool, bool, bool, int]:
     census = evidence.census
     return evidence.name.says_serial, census.fixes_target, census.is_even, census.values
 

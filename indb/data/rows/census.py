@@ -113,14 +113,14 @@ class Census:
 
 
 @dataclass(frozen=True)
-class Sample:
+class CensusSample:
     """A sample of rows in a work table, with the rank of each row's target."""
 
     rows: Rows
     value_share: float = 1.0
 
     @classmethod
-    def of(cls, rows: Rows, columns: Sequence[Column], target: Column | None) -> "Sample":
+    def of(cls, rows: Rows, columns: Sequence[Column], target: Column | None) -> "CensusSample":
         rank: Expr = q.literal(0.0)
         if target:
             is_number = target.kind in ("integer", "real", "numeral")
@@ -135,8 +135,8 @@ class Sample:
     @classmethod
     def by_value(
         cls, rows: Rows, column: Column, share: float, columns: Sequence[Column], target: Column | None
-    ) -> "Sample":
-        """Sample a share of the column's values, with all their rows. A sample of rows would seldom show a value repeat."""
+    ) -> "CensusSample":
+        """CensusSample a share of the column's values, with all their rows. A sample of rows would seldom show a value repeat."""
         drawn = q.when(q.is_null(q.column(column.name)), rows.row_id, content_hash(rows, [column]))
         chosen = rows.where(q.lt(drawn, share), 0)
         return replace(cls.of(chosen, [column, *columns], target), value_share=share)

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from indb.data.columns.values import read_number
-from indb.data.rows.census import Census, Sample
+from indb.data.rows.census import Census, CensusSample
 from indb.data.rows.naming import NameHint, name_hint
 from indb.data.rows.rows import Rows
 from indb.sqlgen import expr as q
@@ -34,11 +34,11 @@ LONG_NUMBER = 1e7
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ColumnEvidence:
     """The evidence on whether a column is an identifier. A property that needs a query runs it only when it is read."""
 
     census: Census
-    sample: Sample
+    sample: CensusSample
     table: Rows
     has_target: bool
     varied: Sequence[Column] = ()
@@ -95,7 +95,7 @@ def holds_years(census: Census) -> bool:
     return census.is_whole and YEARS[0] <= census.low <= census.high <= YEARS[1]
 
 
-def deserves_a_closer_look(evidence: Evidence) -> bool:
+def deserves_a_closer_look(evidence: ColumnEvidence) -> bool:
     """Whether a sample of rows leaves it possible that the column is an identifier or marks entities."""
     census, name = evidence.census, evidence.name
     if name.says_key or name.says_serial:
@@ -112,7 +112,7 @@ def deserves_a_closer_look(evidence: Evidence) -> bool:
     return evidence.may_be_serial and (census.is_even or (is_narrow and _nearly_all_differ(census)))
 
 
-def is_identifier(evidence: Evidence) -> bool:
+def is_identifier(evidence: ColumnEvidence) -> bool:
     """Whether the column's values name rows or entities, and so say nothing about new ones."""
     census = evidence.census
     if not (evidence.is_text or census.is_whole):
@@ -122,7 +122,7 @@ def is_identifier(evidence: Evidence) -> bool:
     return _names_entities(evidence)
 
 
-def marks_entities(evidence: Evidence) -> bool:
+def marks_entities(evidence: ColumnEvidence) -> bool:
     """Whether the way a column repeats shows entities, under any name. The column is not dropped for that."""
     census = evidence.census
     if not _has_small_alike_groups(evidence) or census.mean_size > MAX_ROWS_PER_ENTITY:
@@ -145,7 +145,7 @@ def marks_entities(evidence: Evidence) -> bool:
     return census.intraclass_correlation >= 0.8 or evidence.is_panel
 
 
-def _has_small_alike_groups(evidence: Evidence) -> bool:
+def _has_small_alike_groups(evidence: ColumnEvidence) -> bool:
     """Whether the column forms many small groups of rows, whose targets are far more alike than chance would give."""
     census = evidence.census
     minimum = MIN_TEXT_CORRELATION if evidence.is_text else MIN_NUMBER_CORRELATION
@@ -155,7 +155,7 @@ def _has_small_alike_groups(evidence: Evidence) -> bool:
     return census.repeats / census.values <= MAX_ROWS_PER_ENTITY * sampled_share
 
 
-def marks_parents(evidence: Evidence) -> bool:
+def marks_parents(evidence: ColumnEvidence) -> bool:
     """Whether a feature reveals entities that have no identifier, as a loan's amount does in a table of payments."""
     census = evidence.census
     if census.values < MIN_ENTITIES or not census.fixes_target:
@@ -169,7 +169,7 @@ def _nearly_all_differ(census: Census) -> bool:
     return census.values >= MIN_DISTINCT_SHARE * census.rows
 
 
-def _names_rows(evidence: Evidence) -> bool:
+def _names_rows(evidence: ColumnEvidence) -> bool:
     census, name = evidence.census, evidence.name
     is_enough = census.rows >= MIN_ROWS_TO_JUDGE
     if name.says_key and (name.subject != "measure" or not name.says_serial):
@@ -196,7 +196,7 @@ def _names_rows(evidence: Evidence) -> bool:
     return census.is_even and (has_no_ties or is_offset or is_long) and not evidence.trend[0]
 
 
-def _names_entities(evidence: Evidence) -> bool:
+def _names_entities(evidence: ColumnEvidence) -> bool:
     census, name = evidence.census, evidence.name
     values = census.values / census.value_share
     if name.says_id and name.subject == "entity":
@@ -220,7 +220,7 @@ def _are_mostly_rare(census: Census) -> bool:
     return census.common_rows < census.rows / 2
 
 
-def _repeats_like_an_entity(evidence: Evidence) -> bool:
+def _repeats_like_an_entity(evidence: ColumnEvidence) -> bool:
     """Whether a column that is named or written like an identifier names entities, and is not the code of a category."""
     census = evidence.census
     is_marked = evidence.name.says_id or census.is_opaque or census.is_serial_code
@@ -235,7 +235,7 @@ def _repeats_like_an_entity(evidence: Evidence) -> bool:
     return evidence.is_panel or evidence.has_attributes or (is_marked and not evidence.has_target)
 
 
-def _is_repeated_serial(evidence: Evidence) -> bool:
+def _is_repeated_serial(evidence: ColumnEvidence) -> bool:
     """Whether integers with an uninformative name are serial numbers of entities. If the target follows them, they are not."""
     census = evidence.census
     if not (evidence.may_be_serial and census.is_even):
