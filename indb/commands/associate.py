@@ -31,8 +31,8 @@ from indb.learners.associations.options import AssociationOptions, BasketOptions
 from indb.training.learning import prepare_without_target
 
 MAX_MEMORY_BYTES = 1_200_000_000
-"""For the database, unless the user has set a limit. Python and what DuckDB does not count take the rest of 2 GB."""
-FOR_COLUMNS = ("features", "exclude", "categorical", "key", "bins", "by_column")
+"""The database's memory limit, unless the user has set one. Python and what DuckDB does not count take the rest of 2 GB."""
+COLUMN_OPTIONS = ("features", "exclude", "categorical", "key", "bins", "by_column")
 
 
 class AssociateRequest(UnsupervisedRequest, frozen=True, kw_only=True):
@@ -50,7 +50,7 @@ class AssociateRequest(UnsupervisedRequest, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.baskets.item is not None:
             self.refuse(
-                FOR_COLUMNS, "applies where the items are the values of columns", "Drop it, or --item."
+                COLUMN_OPTIONS, "applies where the items are the values of columns", "Drop it, or --item."
             )
         elif self.baskets.basket:
             raise UsageError("--basket needs --item.", "Name the column that holds the items.")
@@ -70,7 +70,7 @@ def associate(engine: Engine, table: DataSource, request: AssociateRequest) -> M
     draft = ModelDraft(engine, run, relation, request, "eclat", noun="associations")
     draft.check_name()
     with engine.within_memory(MAX_MEMORY_BYTES), engine.scratch():
-        baskets, row_count, left_out, notes = _baskets(engine, relation, request)
+        baskets, row_count, left_out, notes = _open_baskets(engine, relation, request)
         predictor, findings = mine(engine, baskets, request.mining)
     model = draft.model(
         predictor=predictor,
@@ -82,10 +82,10 @@ def associate(engine: Engine, table: DataSource, request: AssociateRequest) -> M
     return draft.save(model, model.trained_rows)
 
 
-def _baskets(
+def _open_baskets(
     engine: Engine, relation: Relation, request: AssociateRequest
 ) -> tuple[Baskets, int, list[LeftOut], list[str]]:
-    """With the number of rows, the columns that were left out, and what the user should know."""
+    """Return the baskets, the number of rows, the columns that were left out, and notes for the user."""
     options, data = request.baskets, request.data
     [count], keys = optional_columns(relation, data.count), named_columns(relation, options.basket)
     lists = [column for column in relation.columns if is_list(column)]

@@ -30,7 +30,7 @@ from indb.learners.algorithms import ALGORITHMS, Algorithm, algorithm_named
 from indb.methods.options import LearnerOptions
 from indb.model.decision import DecisionRule
 from indb.model.inputs import InputWarning, warning_lines
-from indb.training.comparison import Contender, algorithm_contender, model_contender, ranked
+from indb.training.comparison import Contender, algorithm_contender, model_contender, rank_contenders
 from indb.training.recipes import make_recipes, metric_for
 from indb.training.request import TrainingRequest
 from indb.training.resampling import default_holdout, overlap
@@ -38,8 +38,8 @@ from indb.training.screening import weight_warnings
 
 ALL = "all"
 FOLDS = 5
-FOLDS_UP_TO_ROWS = 200_000
-"""A larger table's single holdout tells models apart as well."""
+MAX_ROWS_FOR_FOLDS = 200_000
+"""On a larger table, a single holdout tells models apart as well as folds do."""
 FOR_STORED_MODELS = MeasuringOptions.__struct_fields__ + SourceOptions.__struct_fields__
 Folds = Annotated[int, Meta(ge=2, le=100, description="How many folds: 5, or one holdout for a large table.")]
 
@@ -72,17 +72,17 @@ class Compared(Displayed, kw_only=True):
     target: str
     metric: str
     run: str | None
-    """None if the figures could not be stored."""
+    """The id of the run, or None if the figures could not be stored."""
     warnings: list[str]
-    """That even the best is no better than the baseline, or that stored models trained on some of these rows."""
+    """Warnings, such as that the best is no better than the baseline, or that stored models trained on these rows."""
     notes: list[str]
     best: str
     verdict: str
     results: list[Contender]
-    """The best first."""
+    """The contenders, with the best first."""
     baseline: Figures
     failed: dict[str, str]
-    """Why an algorithm could not be fitted."""
+    """For each algorithm that could not be fitted, the reason."""
 
     def main_table(self) -> ColumnLists:
         return columns_of_records({"name": each.name, **each.evaluation.metrics} for each in self.results)
@@ -92,7 +92,12 @@ class Compared(Displayed, kw_only=True):
         failures = [f"{name} could not be fitted. {reason}" for name, reason in self.failed.items()]
         title = f"Predicting {self.target} in {self.table}"
         about = after_input_warnings([*self.warnings, title], notes, self.input_warnings) + failures
-        return [Section(lines=about), self._quality(), self._price(), Section(lines=[self.verdict, stored])]
+        return [
+            Section(lines=about),
+            self._quality(),
+            self._resources(),
+            Section(lines=[self.verdict, stored]),
+        ]
 
     def _quality(self) -> Section:
         first, metric = self.results[0].evaluation, self.metric
@@ -105,15 +110,13 @@ class Compared(Displayed, kw_only=True):
         title, *titles = (MEASURES[name].title for name in names)
         return Section(describe.quality_title(first), header=["", title, "95% interval", *titles], rows=rows)
 
-    def _price(self) -> Section:
+    def _resources(self) -> Section:
         title = MEASURES[self.metric].title
         rows: list[list[Cell]] = []
         for each in self.results:
             fit = Verbatim("" if each.fit_seconds is None else f"{each.fit_seconds:,.2f}")
-            scoring, kb = (
-                Verbatim(f"{each.scoring_seconds:,.2f}"),
-                Verbatim(f"{each.stored_bytes / 1000:,.0f}"),
-            )
+            scoring = Verbatim(f"{each.scoring_seconds:,.2f}")
+            kb = Verbatim(f"{each.stored_bytes / 1000:,.0f}")
             loss = describe.shown(self.metric, each.loss_when_missing)
             rows.append([each.name, fit, scoring, loss, kb, each.size])
         about = [f"The loss is how much worse {title} gets when a tenth of the values go missing."]
@@ -127,7 +130,7 @@ Contest = tuple[MeasuredTable, list[Contender], str, dict[str, str]]
 
 def compare(engine: Engine, table: DataSource, request: CompareRequest) -> Compared:
     run = Run("compare")
-    contest = _stored_models if request.models else _algorithms
+    contest = _compare_stored_models if request.models else _compare_algorithms
     measured, contenders, metric, failed = contest(engine, table, request)
     best, warnings = contenders[0], list(measured.warnings.values())
     indexes = [[run.id, *each.catalog_row(index, metric)] for index, each in enumerate(contenders, 1)]
@@ -173,13 +176,13 @@ def _verdict(contenders: list[Contender], metric: str, on_training_rows: bool) -
     return verdict
 
 
-def _algorithms(engine: Engine, table: DataSource, request: CompareRequest) -> Contest:
+def _compare_algorithms(engine: Engine, table: DataSource, request: CompareRequest) -> Contest:
     if request.measuring.allow_unusable:
         raise UsageError("--allow-unusable applies to stored models.", "Name them with --models, or drop it.")
     recipes = make_recipes(engine, table, request)
     selection = recipes[0].selection
     rows, strata, metric = selection.rows, recipes[0].task.strata, recipes[0].metric
-    if request.folds is None and rows.count > FOLDS_UP_TO_ROWS:
+    if request.folds is None and rows.count > MAX_ROWS_FOR_FOLDS:
         divisions, method = [hold_out(rows, strata, default_holdout(rows.count), "holdout")], "holdout"
     else:
         divisions = folds(rows, strata, checked_folds(recipes[0], request.folds, FOLDS), "folds")
@@ -196,7 +199,7 @@ def _algorithms(engine: Engine, table: DataSource, request: CompareRequest) -> C
             errors[recipe.algorithm.name] = error
     if not contenders:
         raise next(iter(errors.values()))
-    contenders = ranked(contenders, metric, overlap(divisions) if len(divisions) > 1 else 0)
+    contenders = rank_contenders(contenders, metric, overlap(divisions) if len(divisions) > 1 else 0)
     notes = selection_notes(selection, request)
     others = [name for name, each in ALGORITHMS.items() if selection.target.task in each.tasks]
     if not request.algorithms and (others := [name for name in others if name not in request.settings]):
@@ -212,7 +215,7 @@ def _algorithms(engine: Engine, table: DataSource, request: CompareRequest) -> C
     return measured, contenders, metric, {name: error.cause for name, error in errors.items()}
 
 
-def _stored_models(engine: Engine, table: DataSource, request: CompareRequest) -> Contest:
+def _compare_stored_models(engine: Engine, table: DataSource, request: CompareRequest) -> Contest:
     others = [name for name in request.given if name not in ("models", "metric", "costs", *FOR_STORED_MODELS)]
     request.refuse(others, "does not apply to stored models", "Drop it, or drop --models.")
     models = [Catalog(engine).load(name) for name in dict.fromkeys(comma_separated(request.models))]
@@ -220,7 +223,7 @@ def _stored_models(engine: Engine, table: DataSource, request: CompareRequest) -
     task = models[0].predictor.task
     positive = task.positive if request.measuring.positive is None else request.measuring.positive
     costs = request.policy.costs
-    # The models' own costs serve only if they agree.
+    # The models' own costs are used only if they are all the same.
     own = models[0].predictor.rule.costs
     shared = own if all(model.predictor.rule.costs == own for model in models) else []
     metric, contenders = metric_for(request.tuning.metric, task, bool(costs or shared)), []
@@ -231,4 +234,4 @@ def _stored_models(engine: Engine, table: DataSource, request: CompareRequest) -
         with engine.scratch():
             contender = model_contender(model.reference, predictor, opened.rows, metric, method, pricing)
         contenders.append(contender)
-    return opened, ranked(contenders, metric, 0), metric, {}
+    return opened, rank_contenders(contenders, metric, 0), metric, {}

@@ -1,4 +1,4 @@
-"""A new version of a model with another decision rule. Nothing is trained."""
+"""Storing a new version of a model with another decision rule, without training it again."""
 
 from msgspec import structs
 from sqlglot import exp
@@ -32,7 +32,7 @@ from indb.training.decisions import thresholds
 from indb.training.decisions.costs import Costs, columns_in_costs, costs_for, names_columns
 from indb.training.decisions.policy import CostsOption, Goal, ThresholdOption, parsed_threshold
 
-_OF_THE_OLD_RULE = (
+_NOTES_ON_OLD_RULE = (
     "The threshold was chosen",
     "On validation rows, no threshold",
     "Quality was not estimated",
@@ -44,8 +44,8 @@ class DecideRequest(Request, frozen=True, kw_only=True):
     costs: CostsOption = []
 
 
-class _HeldOut(Predictor, kw_only=True):
-    """Stands for a model on its held-out rows, whose features are the probabilities that it gave them."""
+class _StoredScores(Predictor, kw_only=True):
+    """A stand-in for a model on its held-out rows. Its features are the probabilities that the model gave those rows."""
 
     def score(self, steps: ScoringSteps) -> Scores:
         return Scores([q.column(each.name) for each in self.features])
@@ -64,7 +64,7 @@ def decide(engine: Engine, reference: str, table: DataSource | None, request: De
     engine.store.check_writable()
     old = earlier.predictor.rule
     needs_table = names_columns(request.costs) or (old.cost_columns and not request.costs)
-    source = _source(engine, earlier, table) if needs_table else None
+    source = _open_cost_table(engine, earlier, table) if needs_table else None
     costs = Costs(old.costs, old.cost_columns)
     if request.costs:
         costs = costs_for(request.costs, target, source)
@@ -75,7 +75,7 @@ def decide(engine: Engine, reference: str, table: DataSource | None, request: De
     rule.threshold = threshold if isinstance(threshold, float) else None
 
     notes = [f"It is {earlier.reference} with another decision rule."]
-    holdout = _holdout(engine, earlier, rule, source)
+    holdout = _open_holdout(engine, earlier, rule, source)
     is_denied = holdout is None and earlier.estimate is not None and is_shared_copy(earlier)
     if isinstance(threshold, Goal):
         if is_denied:
@@ -89,11 +89,11 @@ def decide(engine: Engine, reference: str, table: DataSource | None, request: De
             cause = f"{earlier.reference} has no held-out rows to choose a threshold on."
             raise DataError(cause, "Give --threshold a number.")
         chooser = _stand_in(earlier, rule)
-        thresholds.set_threshold(chooser, thresholds.fine_curve(_scored(earlier, rule, *holdout)), threshold)
+        thresholds.set_threshold(chooser, thresholds.fine_curve(_rescore(earlier, rule, *holdout)), threshold)
         notes.append(
             f"The threshold was chosen for {threshold} on the test rows, which flatters it a little."
         )
-    scored = _scored(earlier, rule, *holdout) if holdout else None
+    scored = _rescore(earlier, rule, *holdout) if holdout else None
     if is_denied:
         notes.append(
             f"Quality was not estimated: the role that decided may not read the held-out rows of {earlier.reference}. "
@@ -109,7 +109,7 @@ def decide(engine: Engine, reference: str, table: DataSource | None, request: De
     kept = [
         each
         for each in ([] if is_shared_copy(earlier) else earlier.notes)
-        if not each.startswith(_OF_THE_OLD_RULE) and "another decision rule" not in each
+        if not each.startswith(_NOTES_ON_OLD_RULE) and "another decision rule" not in each
     ]
     model = structs.replace(
         earlier,
@@ -129,30 +129,30 @@ def decide(engine: Engine, reference: str, table: DataSource | None, request: De
     return model
 
 
-def _source(engine: Engine, model: Model, table: DataSource | None) -> Relation:
+def _open_cost_table(engine: Engine, model: Model, table: DataSource | None) -> Relation:
     try:
         return open_source(engine, table or source_named(engine, model.source), SourceOptions())
     except DataError as error:
         raise DataError(error.cause, "Name a table that has the cost's column with --table.") from error
 
 
-def _stand_in(model: Model, rule: DecisionRule) -> _HeldOut:
+def _stand_in(model: Model, rule: DecisionRule) -> _StoredScores:
     names = (f"{HELPER_PREFIX}held{index}" for index in range(model.target.classes))
     features = [Feature(name, "DOUBLE", "real", "number") for name in names]
-    return _HeldOut(target=model.target, features=features, rule=rule, baseline=model.predictor.baseline)
+    return _StoredScores(target=model.target, features=features, rule=rule, baseline=model.predictor.baseline)
 
 
-def _holdout(
+def _open_holdout(
     engine: Engine, model: Model, rule: DecisionRule, source: Relation | None
 ) -> tuple[Rows, Column | None] | None:
-    """The held-out rows as `_HeldOut` reads them, and their key. Their costs are looked up by that."""
+    """Return the held-out rows as `_StoredScores` reads them, and their key, by which any cost columns are looked up."""
     try:
         with engine.savepoint():
             held = engine.tables.find(copies.table(engine, "holdout", model.reference))
             if held is None or model.estimate is None:
                 return None
             [(count,)] = engine.rows(q.select([q.count()], held.table))
-    except DatabaseError:  # they are not this role's to read
+    except DatabaseError:  # this role may not read them
         return None
     key = held.columns[0] if held.columns[0].name != ACTUAL.name else None
     names = {model.target.name: ACTUAL.name} | ({key.name: key.name} if key else {})
@@ -182,7 +182,7 @@ def _holdout(
     ), key
 
 
-def _scored(model: Model, rule: DecisionRule, rows: Rows, key: Column | None) -> ScoredRows:
+def _rescore(model: Model, rule: DecisionRule, rows: Rows, key: Column | None) -> ScoredRows:
     folds = len(model.estimate.folds) if model.estimate else 0
     blocks = (q.column(f"{HELPER_PREFIX}held_fold"), folds) if folds else None
     return score_rows(_stand_in(model, rule), rows, key, blocks)

@@ -1,4 +1,4 @@
-"""A first model, on a synthetic table."""
+"""Making a synthetic table, fitting a first model to it, and scoring it."""
 
 from typing import Any
 

@@ -78,13 +78,13 @@ class Evaluated(Displayed, kw_only=True):
     model: str | None
     table: str
     run: str | None
-    """None if the figures could not be stored."""
+    """The id of the run, or None if the figures could not be stored."""
     warnings: list[str]
-    """That it is no better than the baseline, or that these rows are no test."""
+    """Warnings that the model is no better than the baseline, or that it trained on these rows."""
     warning: str | None
-    """The latter alone."""
+    """The warning that it trained on these rows, if it did."""
     is_training_table: bool
-    """Also true for another table that holds training rows."""
+    """Whether the table is the training table, or another that holds training rows."""
     skipped_rows: dict[str, int]
     notes: list[str]
     metrics: Figures
@@ -93,7 +93,7 @@ class Evaluated(Displayed, kw_only=True):
     """The estimate made at fit time, given when the table holds training rows."""
     cutoffs: list[Cutoff] | None
     deciles: list[Decile] | None
-    """Both are given for --cutoffs, and for scores that have no cutoff."""
+    """Like `cutoffs`, these are given with --cutoffs, and for scores that have no cutoff."""
 
     def main_table(self) -> ColumnLists:
         return columns_of_records([self.metrics])
@@ -111,9 +111,9 @@ def evaluate(engine: Engine, reference: str | None, table: DataSource, request: 
     run = Run("evaluate")
     model = None if reference is None else Catalog(engine).load(reference)
     if model is None:
-        opened, scored, subject, notes = _own_columns(engine, table, request)
+        opened, scored, subject, notes = _read_own_predictions(engine, table, request)
     else:
-        opened, scored, subject, notes = _by_model(engine, model, table, request)
+        opened, scored, subject, notes = _score_with_model(engine, model, table, request)
     warning = next(iter(opened.warnings.values()), None)
     evaluation = measure(scored, "training rows" if warning else "table")
     has_cutoffs = request.cutoffs or not scored.decides
@@ -148,11 +148,13 @@ def _score_notes(evaluation: Evaluation) -> list[str]:
     return notes
 
 
-Prepared = tuple[MeasuredTable, ScoredRows, str | None, list[str]]
-"""The table, its scored rows, the subject to store if it is not a model as stored, and notes."""
+ScoredTable = tuple[MeasuredTable, ScoredRows, str | None, list[str]]
+"""The table, its scored rows, a label for the catalog if they are not a stored model's own predictions, and notes."""
 
 
-def _by_model(engine: Engine, model: Model, table: DataSource, request: EvaluateRequest) -> Prepared:
+def _score_with_model(
+    engine: Engine, model: Model, table: DataSource, request: EvaluateRequest
+) -> ScoredTable:
     for name in WITHOUT_MODEL:
         if getattr(request, name):
             raise UsageError(
@@ -173,7 +175,7 @@ def _by_model(engine: Engine, model: Model, table: DataSource, request: Evaluate
     return opened, score_rows(predictor, opened.rows, pricing=pricing), subject, notes
 
 
-def _own_columns(engine: Engine, table: DataSource, request: EvaluateRequest) -> Prepared:
+def _read_own_predictions(engine: Engine, table: DataSource, request: EvaluateRequest) -> ScoredTable:
     measuring = request.measuring
     if request.actual is None:
         cause = "There is nothing to measure."
@@ -186,16 +188,10 @@ def _own_columns(engine: Engine, table: DataSource, request: EvaluateRequest) ->
     has_prediction = request.predicted or not probability
     predicted = relation.column(request.predicted or "prediction") if has_prediction else None
     columns = PredictionColumns(relation.column(request.actual), predicted, probability)
-    maker = _maker(engine, relation)
+    maker = _model_that_wrote(engine, relation)
     marked = marked_columns(maker, relation) if maker else []
-    named = [
-        columns.actual,
-        predicted,
-        probability,
-        weight,
-        *marked,
-        *columns_in_costs(request.costs, relation),
-    ]
+    named = [columns.actual, predicted, probability, weight, *marked]
+    named += columns_in_costs(request.costs, relation)
     needed = [c for c in relation.columns if c in named or c.name.lower().startswith("probability_")]
     rows = open_rows(engine, relation, needed, measuring.where, count)
     rows, skipped = usable_rows(rows, columns.actual, weight)
@@ -210,8 +206,8 @@ def _own_columns(engine: Engine, table: DataSource, request: EvaluateRequest) ->
     return opened, scored, subject, [f"{subject} against {columns.actual.name}, in {relation.label}"]
 
 
-def _maker(engine: Engine, relation: Relation) -> Model | None:
-    """The model that wrote this table of predictions, if it is still stored."""
+def _model_that_wrote(engine: Engine, relation: Relation) -> Model | None:
+    """Return the model that wrote this table of predictions, if it is still stored."""
     if not relation.comment.startswith(MARK):
         return None
     try:

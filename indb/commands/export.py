@@ -1,4 +1,4 @@
-"""A model as a query that runs without indb, or as a file for `import`."""
+"""Exporting a model as a query that runs without indb, or as a file for `import`."""
 
 import re
 from typing import Annotated, Literal
@@ -107,7 +107,7 @@ def _query(
     dialect: Dialect,
     request: ExportRequest,
 ) -> exp.Select:
-    """The table need not be in this database: the query is often meant for another."""
+    """Build the scoring query. Its table need not be in this database, since the query is often meant for another."""
     if table is None:
         query = model.options.get("query")
         if query == WITHHELD:
@@ -138,7 +138,7 @@ def _query(
 
 
 def _as_labelled(relation: Relation) -> exp.Table:
-    """Qualified no further than a user of this database would have to."""
+    """Return the table's name, qualified no further than a user of this database would have to."""
     parts = [part.name for part in relation.table.parts]
     endings = (parts[start:] for start in range(len(parts)))
     return q.table(*reversed(next((each for each in endings if ".".join(each) == relation.label), parts)))

@@ -42,13 +42,13 @@ class FitRequest(AlgorithmRequest, frozen=True, kw_only=True):
             raise UsageError("--test-from and --holdout both say which rows to test on.", "Choose one.")
 
     is_stored: bool = True
-    """No option: an estimator keeps its model in memory."""
+    """False for an estimator, which keeps its model in memory. Users cannot set this."""
     only_if_new: bool = False
-    """No option: it is set by CREATE MODEL IF NOT EXISTS."""
+    """True for CREATE MODEL IF NOT EXISTS. Users cannot set this as an option."""
 
 
 def _keep_positive_class(target: Target, versions: Sequence[ModelEntry]) -> None:
-    """The rarest class can change from one month to the next, and would take the threshold with it."""
+    """Keep the last version's positive class. The default, the rarest class, can change from one month to the next."""
     texts = [level_text(label) for label in target.labels]
     last = versions[-1] if versions and versions[-1].target == target.name else None
     if last and last.positive_class in texts and usual_positive(target.labels) is None:

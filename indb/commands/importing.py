@@ -65,7 +65,7 @@ def import_model(engine: Engine, path: str, request: ImportRequest) -> Imported:
             raise ValueError("the count of rows is impossible")
         for member in model.predictor.members():
             _check(member)
-        query = _rehearsed(model, engine)
+        query = _dry_run(model, engine)
     except IndbError as error:
         remedy = error.remedy if "Upgrade" in error.remedy else REMEDY
         cause = error.cause.removeprefix("The stored model is damaged: ").rstrip(".")
@@ -115,9 +115,9 @@ def _are_levels(levels: list[Level], kind: Kind) -> bool:
     return len(set(levels)) == len(levels) and all(type(level) is wanted for level in levels)
 
 
-def _rehearsed(model: Model, engine: Engine) -> exp.Select:
-    """Build all that later commands will, so that no fault waits in the catalog. The result is a query that
-    scores a row of NULLs."""
+def _dry_run(model: Model, engine: Engine) -> exp.Select:
+    """Build everything that later commands will, so that a faulty model is never stored. Return a query that scores a
+    row of NULLs."""
     dialect = engine.dialect
     model.sections(brief=False)
     model.document()

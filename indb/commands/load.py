@@ -37,10 +37,10 @@ class Loaded(Displayed):
     table: str
     rows: int
     columns: dict[str, str]
-    """The type of each."""
+    """The type of each column, by its name."""
     nulls: dict[str, int]
     conversions: dict[str, list[str]]
-    """For each column that had any."""
+    """The conversions that were made, for each column that had any."""
     notes: list[str]
     """What was left out, renamed and converted, in words."""
 
@@ -64,7 +64,7 @@ class Loaded(Displayed):
 def _rows(
     engine: Engine, source: File | Frame, options: SourceOptions
 ) -> Iterator[tuple[exp.Query, FileRows]]:
-    """A query of the rows, and how their file or frame was read."""
+    """Yield a query of the rows, and an account of how their file or frame was read."""
     if isinstance(source, Frame):
         relation = open_source(engine, source, options)
         categories = {

@@ -10,7 +10,7 @@ from indb.catalog.model import Model
 from indb.catalog.store import Catalog, Run
 from indb.commands.shared.drift_check import check_drift
 from indb.commands.shared.measuring import record, training_warnings
-from indb.commands.shared.watching import Watched, WatchOptions, open_watched
+from indb.commands.shared.watching import MonitoredTable, MonitorOptions, open_for_monitoring
 from indb.core.errors import DataError, listed
 from indb.core.frames import ColumnLists, columns_of_records
 from indb.core.options import Request
@@ -27,7 +27,7 @@ from indb.evaluation.drift.periods import Periods, Span, divided, undivided
 from indb.evaluation.drift.results import ALL, Drift, Fall, Findings, PeriodQuality
 
 DRIFT_FOUND = 3
-"""The exit code when --fail-above is passed."""
+"""The exit code when the check of --fail-above fails."""
 
 Limit = Annotated[
     float,
@@ -39,7 +39,7 @@ Limit = Annotated[
 
 
 class MonitorRequest(Request, frozen=True, kw_only=True):
-    rows: Annotated[WatchOptions, Meta(title="Rows and columns")]
+    rows: Annotated[MonitorOptions, Meta(title="Rows and columns")]
     source: Annotated[SourceOptions, Meta(title="Reading a file")]
     every: Annotated[Span | None, Meta(description="The span of a period, for a date; by default month.")] = (
         None
@@ -52,13 +52,13 @@ class MonitorRequest(Request, frozen=True, kw_only=True):
 
 class Monitored(Displayed, kw_only=True):
     warnings: list[str]
-    """Any fall in quality; then why it failed, what could not be measured, and whether the quality is no test."""
+    """In this order: any fall in quality, why the check failed, what could not be measured, and any use of training rows."""
     falls: list[Fall]
     model: str
     table: str
     rows: int
     run: str | None
-    """None if the figures could not be stored."""
+    """The id of the run, or None if the figures could not be stored."""
     failed: bool
     notes: list[str]
     period_by: str | None
@@ -87,7 +87,7 @@ def monitor(engine: Engine, reference: str, table: DataSource, request: MonitorR
     if request.rows.period is None:
         request.refuse(["every"], "needs --period", "Name the column that holds each row's date.")
     model = Catalog(engine).load(reference)
-    watched = open_watched(engine, model, table, request.source, request.rows)
+    watched = open_for_monitoring(engine, model, table, request.source, request.rows)
     relation, rows = watched.relation, watched.rows
     periods = _periods(model, watched, request.every)
     sample = sampled(rows, periods, request.scored_rows)
@@ -123,7 +123,7 @@ def monitor(engine: Engine, reference: str, table: DataSource, request: MonitorR
     )
 
 
-def _periods(model: Model, watched: Watched, span: Span | None) -> Periods:
+def _periods(model: Model, watched: MonitoredTable, span: Span | None) -> Periods:
     if not (column := watched.period):
         return undivided(watched.rows)
     offered = [each for each in model.predictor.features if each.name == column.name]
@@ -131,12 +131,9 @@ def _periods(model: Model, watched: Watched, span: Span | None) -> Periods:
     return divided(watched.rows, column, span, is_feature)
 
 
-def _notes(model: Model, watched: Watched, findings: Findings, sample: Rows) -> list[str]:
-    relation, by, noun = (
-        watched.relation,
-        findings.period_by,
-        "segment" if findings.is_by_segment else "period",
-    )
+def _notes(model: Model, watched: MonitoredTable, findings: Findings, sample: Rows) -> list[str]:
+    relation, by = watched.relation, findings.period_by
+    noun = "segment" if findings.is_by_segment else "period"
     divisions = f", in {counted(len(findings.by_period().keys() - {ALL}), noun)} of {by}" if by else ""
     notes = [
         f"{model.reference} on {counted(watched.rows.count, 'row')} of {relation.label}{divisions}.",
@@ -181,7 +178,7 @@ def _tables(model: Model, findings: Findings) -> list[Section]:
     sections += [describe.periods_section(findings)] if findings.period_by else []
     if findings.quality:
         sections.append(describe.quality_section(findings, model.target, quality_when_fitted(model)))
-    # The table that shows a fall comes first, like the sentence.
+    # If quality has fallen, its table comes first, as does the sentence about it.
     return [sections[-1], *sections[:-1]] if findings.falls else sections
 
 

@@ -28,6 +28,6 @@ def outliers(engine: Engine, table: DataSource, request: OutliersRequest) -> Mod
 
 
 def _algorithm(request: OutliersRequest) -> AlgorithmName:
-    """The algorithm that was named, else the one whose options were given, else the default."""
+    """Return the algorithm that was named, or else the one whose options were given, or else the default."""
     implied = [name for name, own in OWN_OPTIONS.items() if request.given.keys() & own]
     return implied[0] if implied and "algorithm" not in request.given else request.method.algorithm

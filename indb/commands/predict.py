@@ -65,7 +65,7 @@ class Predicted(Displayed, dict=True):
     model: str
     into: str
     form: str
-    """A table, a view or a file."""
+    """Where the predictions are: "table", "view" or "file"."""
     rows: int | None
     columns: list[str]
     renamed: dict[str, str]
@@ -74,7 +74,7 @@ class Predicted(Displayed, dict=True):
     run: str
 
     def read_with(self, read: Callable[[str], ColumnLists]) -> Self:
-        """`read` fetches a table by its name. It is no field, because those are what `--json` prints."""
+        """Attach a function that fetches a table by its name. It cannot be a field, because `--json` prints the fields."""
         vars(self)["read"] = read
         return self
 
@@ -108,12 +108,12 @@ def predict(engine: Engine, reference: str, table: DataSource, request: PredictR
         raise UsageError(f"A view cannot score a {relation.form}.", f"{first} first, or drop --view.")
     run.source = relation.label
     condition = None if request.where is None else parse_condition(engine, relation, request.where)
-    job = _Job(engine, model, relation, needs, condition, request, run)
+    job = _Scoring(engine, model, relation, needs, condition, request, run)
     return job.into_database() if request.out is None else job.into_file(request.out)
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Scoring:
     engine: Engine
     model: Model
     relation: Relation
@@ -126,7 +126,7 @@ class _Job:
         engine, model, request, relation = self.engine, self.model, self.request, self.relation
         default = q.name(f"{model.name}_predictions").sql(engine.dialect.name)
         name = default if request.into is None else request.into
-        key, period = self._kept("key", request.key), self._kept("period", request.period)
+        key, period = self._kept_name("key", request.key), self._kept_name("period", request.period)
         output = Output(
             engine, model, relation, name, request.view, request.append, request.replace, key, period
         )
@@ -135,7 +135,7 @@ class _Job:
             engine.tables.stored_reference(relation.original or table, destination) if request.view else table
         )
         query, renamed = self._query(stored)
-        (warnings, notes), name = self._checked(), request.into or destination.name
+        (warnings, notes), name = self._check_inputs(), request.into or destination.name
         stored_form = stored_query(engine, model, query, self.condition) if request.view else query
         with output.written(stored_form) as rows:
             self._record(name, rows or 0)
@@ -155,7 +155,7 @@ class _Job:
         read = find_files(self.relation.label).paths if self.relation.form == "file" else []
         if path.exists() and any(map(path.samefile, read)):
             raise DataError(f"{path} is the file being scored.", "Choose another --out.")
-        warnings, notes = self._checked()
+        warnings, notes = self._check_inputs()
         with written(self.engine, query, path) as rows, self.engine.transaction():
             self._record(name, rows)
         columns = query.named_selects
@@ -163,8 +163,8 @@ class _Job:
             warnings, self.model.reference, name, "file", rows, columns, renamed, notes, None, self.run.id
         )
 
-    def _kept(self, option: str, name: str | None) -> str | None:
-        """The name of a column that rows are matched by, which the output must have."""
+    def _kept_name(self, option: str, name: str | None) -> str | None:
+        """Return the name of the column that --key or --period names, after checking that the output keeps it."""
         if name is None:
             return None
         column = self.relation.column(name)
@@ -175,21 +175,21 @@ class _Job:
         return column.name
 
     def _rows(self, table: exp.Table) -> q.Source:
-        """Those that meet --where, which may use the table's name."""
+        """Return the rows that meet --where. They keep the table's name, which the condition may use."""
         return (
             q.select([q.star()], table, alias=table.name, where=self.condition) if self.condition else table
         )
 
     def _query(self, table: exp.Table) -> tuple[exp.Select, dict[str, str]]:
-        """The output's rows, and the new names of input columns that clash."""
+        """Return the query of the output's rows, and the new names of input columns that clash."""
         engine, request, relation = self.engine, self.request, self.relation
         engine.progress("Scoring")
         rows = self._rows(table)
         source = readable_source(engine, relation, rows, self.needs)
         dialect = stored_dialect(engine, self.model) if request.view else engine.dialect
 
-        def has_rows(least: int) -> bool:
-            return bool(engine.rows(q.select([q.count()], q.select([1], rows, limit=least)))[0][0] == least)
+        def has_rows(count: int) -> bool:
+            return bool(engine.rows(q.select([q.count()], q.select([1], rows, limit=count)))[0][0] == count)
 
         helped, generated = scored(
             self.model.predictor, source, dialect, request.extras, None if request.view else has_rows
@@ -201,8 +201,8 @@ class _Job:
         inputs, renamed = input_columns(kept, self.needs, names, engine.tables.fold_case)
         return q.select([*inputs, *generated], helped), renamed
 
-    def _checked(self) -> tuple[list[InputWarning], list[str]]:
-        """What is wrong with the inputs, and the notes, which begin with that."""
+    def _check_inputs(self) -> tuple[list[InputWarning], list[str]]:
+        """Return the warnings about the inputs, and the notes, which begin with those warnings in words."""
         engine, model, relation = self.engine, self.model, self.relation
         source = readable_source(engine, relation, self._rows(relation.table), self.needs)
         warnings = input_warnings(engine, [model], source, self.request.inputs)

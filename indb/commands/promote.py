@@ -1,4 +1,4 @@
-"""Choosing the version that a name, and its scoring function, mean."""
+"""Choosing the live version of a model: the one that its bare name and its scoring function use."""
 
 import shlex
 from typing import Annotated
@@ -65,7 +65,7 @@ def promote(engine: Engine, reference: str, request: PromoteRequest) -> Promoted
         stored = catalog.matching(reference.partition("@")[0], found)
         name = stored[0].name
         before, history = catalog.entry(name, found), catalog.promotions(name, found)
-        entry, is_pinned, extras = _wanted(
+        entry, is_pinned, extras = _choose_version(
             reference, request, stored, history, catalog.entry(reference, found)
         )
         model = versions.stored_model(engine, found, entry)
@@ -110,14 +110,14 @@ def _check_quality(model: Model) -> None:
         raise DataError(verdict[0], "Promote a better version, or add --force to promote this one anyway.")
 
 
-def _wanted(
+def _choose_version(
     reference: str,
     request: PromoteRequest,
     stored: list[ModelEntry],
     history: list[Promotion],
     named: ModelEntry,
 ) -> tuple[ModelEntry, bool, ExtraColumns]:
-    """The version, whether it is pinned, and the further columns. Those stay as they were unless given."""
+    """Return the version to make live, whether to pin it, and the function's further columns, which stay unless given."""
     if request.latest:
         return stored[-1], False, NO_EXTRAS
     if not request.undo:

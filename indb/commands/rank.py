@@ -28,7 +28,7 @@ class Ranked(Displayed):
     target: str
     rows: int
     columns: list[RankedColumn]
-    """The most relevant first."""
+    """The columns, with the most relevant first."""
     left_out: list[LeftOut]
     notes: list[str]
 

@@ -58,7 +58,7 @@ class Reported(Displayed):
     out: str
     models: list[str]
     warnings: list[str]
-    """The input warnings in words, then each model that trained on some of these rows."""
+    """The input warnings in words, then one for each model that trained on some of these rows."""
 
     def sections(self) -> list[Section]:
         return [Section(lines=[*self.warnings, f"Wrote {self.out}. Open it in a browser."])]
@@ -85,7 +85,7 @@ def report(
     entries, listing = [], {each.reference: each for each in listed_models(engine)}
     for model in models:
         entry = ReportEntry(
-            model, model.estimate, listing[model.reference].created_at, _standing(listing, model)
+            model, model.estimate, listing[model.reference].created_at, _status(listing, model)
         )
         with engine.scratch():
             if opened:
@@ -94,7 +94,7 @@ def report(
                 entry.warning = opened.warnings.get(model.reference)
             if model.target_name:
                 _add_dependence(engine, entry, with_positive(model, request.measuring.positive), opened)
-        entry.rows = _held_rows(model) if request.include_rows else None
+        entry.rows = _copied_rows_section(model) if request.include_rows else None
         entry.drift, entry.last_check = drift_history(engine, model, PERIODS_DRAWN) or (None, "")
         entries.append(entry)
     doubts = opened.input_warnings if opened else []
@@ -105,7 +105,7 @@ def report(
     return Reported(doubts, str(path), [model.reference for model in models], warnings)
 
 
-def _standing(listing: dict[str, ListedModel], model: Model) -> str:
+def _status(listing: dict[str, ListedModel], model: Model) -> str:
     live = next(each for each in listing.values() if each.name == model.name and each.is_live)
     if live.version != model.version:
         return f"It is not live: {live.reference} is."
@@ -136,22 +136,20 @@ def _add_dependence(
 
 
 def _training_table(engine: Engine, model: Model) -> tuple[Relation, Rows] | None:
-    """A model may come from anywhere, so the query or condition that it stored is never run."""
+    """Open the model's training table, if it is at hand. A model may come from anywhere, so its stored query or
+    condition is never run."""
     with suppress(IndbError):
         with engine.savepoint():
             source = source_named(engine, model.source)
             relation, needs = open_inputs(engine, [model], source, SourceOptions())
-            engine.rows(
-                q.select(
-                    [q.column(relation.column(each.name).name) for each in needs], relation.table, limit=0
-                )
-            )
+            columns = [q.column(relation.column(each.name).name) for each in needs]
+            engine.rows(q.select(columns, relation.table, limit=0))
         if relation.identity == model.source_identity:
             return relation, readable_rows(engine, relation, needs, [], None, None)
     return None
 
 
-def _held_rows(model: Model) -> Section | None:
+def _copied_rows_section(model: Model) -> Section | None:
     rows: list[Any] = model.predictor.copied_rows()
     if not rows:
         return None

@@ -1,4 +1,4 @@
-"""Reading stored models."""
+"""Showing a stored model: its summary, importance, rules, splits, cutoffs or picture."""
 
 import shlex
 from typing import Annotated, Any
@@ -52,11 +52,9 @@ class Shown(Displayed):
 
     def main_table(self) -> ColumnLists:
         cutoffs = self.data.get("cutoffs")
-        return (
-            columns_of_records(map(structs.asdict, cutoffs))
-            if cutoffs and isinstance(cutoffs, list)
-            else super().main_table()
-        )
+        if cutoffs and isinstance(cutoffs, list):
+            return columns_of_records(map(structs.asdict, cutoffs))
+        return super().main_table()
 
     def document(self) -> dict[str, Any]:
         return self.model.document() | self.data | {"sections": self.parts}

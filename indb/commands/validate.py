@@ -1,4 +1,4 @@
-"""Estimating how well a way of fitting does on new rows. No model is stored."""
+"""Estimating how well an algorithm and its settings do on new rows. No model is stored."""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
@@ -22,7 +22,7 @@ from indb.evaluation.summaries.describe import brief_sections, full_sections, sk
 from indb.training import optimism
 from indb.training.choosing import fits_per_model
 from indb.training.learning import Recipe
-from indb.training.pipeline import learn, scored_folds
+from indb.training.pipeline import learn, score_folds
 from indb.training.recipes import division_notes, make_recipe
 from indb.training.request import AlgorithmRequest, TrainingRequest
 from indb.training.resampling import default_holdout, measure_folds
@@ -36,14 +36,14 @@ HOLDOUTS = 10
 BOOTSTRAP_ROUNDS = 25
 JACKKNIFE_BLOCKS = 20
 SPLIT_SHARE = 0.2
-APPLY_TO = {
+METHODS_OF_OPTION = {
     "folds": ("kfold", "jackknife"),
     "repeats": ("kfold", "holdout", "bootstrap"),
     "holdout": ("holdout", "split"),
     "time_by": ("kfold", "holdout", "split"),
 }
 
-# The least that a fit takes, so that only hopeless requests are refused.
+# These are lower bounds on the time of a fit, so that only hopeless requests are refused.
 SECONDS_PER_FIT = 0.3
 SECONDS_PER_VALUE = 1e-7
 MAX_SECONDS = 3600
@@ -68,7 +68,7 @@ class Validated(Displayed, kw_only=True):
     algorithm: str
     method: str
     run: str | None
-    """None if the figures could not be stored."""
+    """The id of the run, or None if the figures could not be stored."""
     warnings: list[str]
     skipped_rows: dict[str, int]
     notes: list[str]
@@ -77,7 +77,7 @@ class Validated(Displayed, kw_only=True):
     components: dict[str, Figures]
     """The figures that a bootstrap or jackknife estimate is made from."""
     validation: Evaluation | None
-    """A split's validation rows, on which any tuning and threshold were chosen."""
+    """For --method split, the figures on the validation rows, on which any tuning and threshold were chosen."""
 
     def main_table(self) -> ColumnLists:
         return columns_of_records([self.metrics])
@@ -100,7 +100,7 @@ class Estimate:
 
 def validate(engine: Engine, table: DataSource, request: ValidateRequest) -> Validated:
     run = Run("validate")
-    for name, methods in APPLY_TO.items():
+    for name, methods in METHODS_OF_OPTION.items():
         if request.method not in methods:
             remedy = f"Drop it, or use {' or '.join(methods)}."
             request.refuse([name], f"does not apply to --method {request.method}", remedy)
@@ -150,8 +150,8 @@ def checked_folds(recipe: Recipe, asked: int | None, usual: int) -> int:
     return asked or min(usual, units)
 
 
-def _purposes(first: str, repeats: int) -> list[str]:
-    """Each repeat draws its rows anew. The first draws those that `fit` and `compare` do."""
+def _salts(first: str, repeats: int) -> list[str]:
+    """Return a salt for each repeat's draw of rows. The first repeat draws the same rows as `fit` and `compare` do."""
     return [first, *(f"{first} {number}" for number in range(1, repeats))]
 
 
@@ -159,8 +159,8 @@ def _kfold(recipe: Recipe, request: ValidateRequest) -> Estimate:
     rows, strata, repeats = recipe.selection.rows, recipe.task.strata, request.repeats or 1
     count = checked_folds(recipe, request.folds, FOLDS)
     refuse_hopeless(recipe, count * repeats, "Ask for fewer --folds or --repeats, or use --method split.")
-    divisions = [each for name in _purposes("folds", repeats) for each in folds(rows, strata, count, name)]
-    return Estimate(measure_folds(scored_folds(recipe, divisions), divisions, "cross-validation"))
+    divisions = [each for name in _salts("folds", repeats) for each in folds(rows, strata, count, name)]
+    return Estimate(measure_folds(score_folds(recipe, divisions), divisions, "cross-validation"))
 
 
 def _holdout(recipe: Recipe, request: ValidateRequest) -> Estimate:
@@ -168,9 +168,9 @@ def _holdout(recipe: Recipe, request: ValidateRequest) -> Estimate:
     repeats = request.repeats or (HOLDOUTS if rows.time is None else 1)
     refuse_hopeless(recipe, repeats, "Ask for fewer --repeats.")
     share = request.holdout or default_holdout(rows.count)
-    divisions = [hold_out(rows, strata, share, name) for name in _purposes("holdout", repeats)]
+    divisions = [hold_out(rows, strata, share, name) for name in _salts("holdout", repeats)]
     method = "holdout" if repeats == 1 else "repeated holdout"
-    return Estimate(measure_folds(scored_folds(recipe, divisions), divisions, method))
+    return Estimate(measure_folds(score_folds(recipe, divisions), divisions, method))
 
 
 def _split(recipe: Recipe, request: ValidateRequest) -> Estimate:
@@ -195,7 +195,7 @@ def _leave_one_out(recipe: Recipe, request: ValidateRequest) -> Estimate:
     checked_folds(recipe, None, FOLDS)
     remedy = "Use --method kfold, which estimates the same thing with 10 fits."
     refuse_hopeless(recipe, unit_count(rows), remedy)
-    scored = scored_folds(recipe, list(each_unit(rows)))
+    scored = score_folds(recipe, list(each_unit(rows)))
     notes = ["There is no AUC: each row has its own model, and pooling their scores is biased."]
     evaluation = measure(scored.pooled(), "leave-one-out", ranked=False)
     return Estimate(evaluation, notes=notes if scored.target.classes else [])

@@ -17,18 +17,18 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
 
-LISTED_IN_BRIEF = 8
-DESCRIBED = 20
+MAX_LISTED_IN_BRIEF = 8
+MAX_DESCRIBED = 20
 OWN_MODEL = "has_own_model"
 
 
 def model_number(by: Feature, dialect: Dialect) -> Expr:
-    """The place of the row's group among the levels, from 1. Any other row gets 0, the model of all rows."""
+    """Return SQL for the index of the row's group among the levels, from 1. Other rows get 0, the model of all rows."""
     return q.cast(q.mod(by.code(dialect), by.other_code), "INTEGER")
 
 
 class Grouped(Predictor, kw_only=True):
-    """The last feature is the column that tells the groups apart. Its levels are those with a model of their own."""
+    """A predictor with a model for each group. Its last feature tells the groups apart, and has a level for each model."""
 
     grouping: str
     """Which subclass reads the stored model: "separate", or the folder of the learner that fitted the groups together."""
@@ -42,7 +42,7 @@ class Grouped(Predictor, kw_only=True):
             raise ValueError("the models do not match the groups")
 
     def model(self, number: int) -> BasePredictor:
-        """By `model_number`."""
+        """Return the model that has this `model_number`."""
         raise NotImplementedError
 
     def score_by(self, steps: ScoringSteps, number: Expr) -> Scores:
@@ -54,7 +54,7 @@ class Grouped(Predictor, kw_only=True):
         return replace(scores, extras=scores.extras | {OWN_MODEL: q.gt(number, 0)})
 
     def group_values(self) -> list[str | None]:
-        """For each model, as the catalog holds them."""
+        """Return each model's group as the catalog holds it: None for the model of all rows."""
         return [None, *map(level_text, self.by.levels)]
 
     def rows_of_models(self) -> list[int]:
@@ -65,7 +65,7 @@ class Grouped(Predictor, kw_only=True):
         return [self.model(number).size() for number in range(self.by.other_code)]
 
     def leaning_groups(self) -> int:
-        """How many groups lean on the model of all rows."""
+        """Return how many groups take part of their prediction from the model of all rows."""
         raise NotImplementedError
 
     def size(self) -> str:
@@ -78,23 +78,23 @@ class Grouped(Predictor, kw_only=True):
             self.sizes(),
         )
         largest = sorted(range(len(rows)), key=lambda number: -rows[number])
-        shown = sorted(largest[: LISTED_IN_BRIEF + 1]) if brief else range(len(rows))
+        shown = sorted(largest[: MAX_LISTED_IN_BRIEF + 1]) if brief else range(len(rows))
         title = f"A model for each {self.by.name}"
         if len(shown) < len(rows):
             title += f" (the largest {len(shown) - 1} of {len(rows) - 1:,}; `indb show` lists all)"
-        table: list[list[Cell]] = [[names[at], rows[at], sizes[at]] for at in shown]
+        table: list[list[Cell]] = [[names[index], rows[index], sizes[index]] for index in shown]
         lines = ["The model of all rows scores any other group, and NULL."]
         if leaning := self.leaning_groups():
             lines.append(f"It also steadies {counted(leaning, 'group')} with few rows.")
         sections = [Section(title, lines, [self.by.name, "training rows", "size"], table)]
-        for number in [] if brief else [*sorted(largest[1 : DESCRIBED + 1]), 0]:
+        for number in [] if brief else [*sorted(largest[1 : MAX_DESCRIBED + 1]), 0]:
             for section in self.model(number).describe(brief=False):
                 if section.title:
                     section.title = f"{f'{self.by.name} = ' * (number > 0)}{names[number]}: {section.title}"
                 sections.append(section)
-        if not brief and len(rows) > DESCRIBED + 1:
+        if not brief and len(rows) > MAX_DESCRIBED + 1:
             sections.append(
-                Section(lines=[f"Those are the {DESCRIBED} largest groups. The catalog has them all."])
+                Section(lines=[f"Those are the {MAX_DESCRIBED} largest groups. The catalog has them all."])
             )
         return sections
 
@@ -114,7 +114,7 @@ class Blended(Grouped, kw_only=True):
             self.pooling.check(count, self.target.classes or 1)
 
     def own_and_pooled(self, steps: ScoringSteps, number: Expr) -> tuple[Scores, Scores]:
-        """The scores of the row's own model, and those of the model of all rows."""
+        """Return the scores of the row's own model, and those of the model of all rows."""
         raise NotImplementedError
 
     def score_by(self, steps: ScoringSteps, number: Expr) -> Scores:
@@ -141,11 +141,11 @@ class Blended(Grouped, kw_only=True):
 
 
 class SeparateModels(Blended, kw_only=True):
-    """Models of any algorithm. Each scores every row, so they must be few."""
+    """Groups with separately fitted models of any algorithm. Each model scores every row, so they must be few."""
 
     parts: list[Part]
     starts: list[list[float]] = []
-    """For each model and output, how far it starts from the model of all rows. That is the group's effect."""
+    """For each model and output, how far its mean lies from that of the model of all rows. This is the group's effect."""
 
     def __post_init__(self) -> None:
         self.check_models(len(self.parts))

@@ -1,1 +1,1 @@
-"""From a request to a fitted model: recipes, tuning and resampling."""
+"""The way from a request to a fitted predictor: recipes, tuning, the race of auto, and resampling."""

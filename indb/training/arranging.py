@@ -1,4 +1,4 @@
-"""Deciding which rows every split keeps together, from the account of the rows and the user's options."""
+"""Deciding which rows every split keeps on one side, from what is known of the rows and from the user's options."""
 
 from dataclasses import replace
 
@@ -10,14 +10,14 @@ from indb.data.rows.splitting import share_ending_early, with_group_and_time
 from indb.sqlgen.kinds import Column
 
 MIN_SHARE_ENDING_EARLY = 0.2
-"""With a time, entities are kept whole only if this share of the rows is then left to train on."""
-_UNDO = "To split rows one by one, add --no-entities."
+"""With --time-by, entities are kept whole only if at least this share of the rows is then left to train on."""
+_HOW_TO_UNDO = "To split rows one by one, add --no-entities."
 
 
 def arranged_selection(
     selection: Selection, group: Column | None, time: Column | None, by: Column | None, finds_entities: bool
 ) -> Selection:
-    """The selection with rows that are ready to split. `group`, `time` and `by` are the user's columns."""
+    """Return the selection with its rows ready to split. `group`, `time` and `by` are the columns that the user named."""
     rows, entity = selection.rows, selection.account.entity
     notes: list[str] = []
     features = [*(each.column for each in selection.candidates), *filter(None, [by])]
@@ -30,7 +30,7 @@ def arranged_selection(
             copies=entity.design_effect if entity and is_measured else 1,
         )
     elif entity and finds_entities:
-        rows, notes = _by_entity(rows, entity, time)
+        rows, notes = _keep_entities_together(rows, entity, time)
     else:
         # Rows with different keys are different cases, however alike they are.
         if finds_entities and not selection.key:
@@ -38,7 +38,7 @@ def arranged_selection(
         if rows.is_grouped:
             notes = [
                 f"{1 - 1 / rows.copies:.0%} of the rows are copies of others, as after a join, so copies stay "
-                f"on one side of every split. {_UNDO}"
+                f"on one side of every split. {_HOW_TO_UNDO}"
             ]
         rows = with_group_and_time(rows, None, time)
     timeless = selection.rows.count - rows.count
@@ -46,11 +46,14 @@ def arranged_selection(
     return replace(selection, rows=rows, skipped=selection.skipped | skipped, notes=selection.notes + notes)
 
 
-def _by_entity(rows: Rows, entity: Entity, time: Column | None) -> tuple[Rows, list[str]]:
-    """With a time, later rows of known entities are a fair test, unless they only repeat the earlier target."""
+def _keep_entities_together(rows: Rows, entity: Entity, time: Column | None) -> tuple[Rows, list[str]]:
+    """Keep each entity's rows together, and return them with a note for the user.
+
+    With a time, later rows of known entities are a fair test, unless they only repeat the entity's earlier target.
+    """
     name = entity.column.name
     found = f"Rows with the same {name} seem to be one entity ({entity.rows_each:.1f} rows on average)"
-    kept = f"{found}, so they stay on one side of every split, as with --group-by. {_UNDO}"
+    kept = f"{found}, so they stay on one side of every split, as with --group-by. {_HOW_TO_UNDO}"
     if time is None:
         return entity.kept_together(rows), [kept]
     if entity.fixes_target:

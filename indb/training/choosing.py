@@ -1,4 +1,4 @@
-"""Choosing settings by validation inside the training rows."""
+"""Choosing settings for --tune, and a curve for --threshold, by validation inside the training rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ from indb.training.racing.race import after_race
 
 TUNING_FOLDS = 3
 THRESHOLD_FOLDS = 5
-FOLDS_UP_TO_ROWS = 20_000
+MAX_ROWS_FOR_FOLDS = 20_000
 VALIDATION_SHARE = 0.25
 MAX_VALIDATION_ROWS = 250_000
 
@@ -36,19 +36,20 @@ class Choice:
     trials: list[Trial] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     curve: Curve | None = None
-    """Of these settings on the validation rows, if a threshold is to be chosen."""
+    """The ROC curve of the chosen settings on the validation rows, if a threshold is to be chosen."""
 
 
 def choose(recipe: Recipe, rows: Rows, validation: Rows | None) -> Choice:
+    """Validate on the `validation` rows if there are any, and otherwise on folds of the training rows."""
     choice = Choice(recipe.settings)
     if not _needs_validation(recipe):
         return choice
     changes = candidates(recipe, rows.count)
     divisions = [Division(rows, validation)] if validation else _inner_divisions(recipe, rows)
     with rows.engine.scratch():
-        tried, best = _validated(recipe, changes, divisions), 0
+        tried, best = _score_candidates(recipe, changes, divisions), 0
         if recipe.tune:
-            trials = _trials(recipe.metric, changes, tried)
+            trials = _measure_trials(recipe.metric, changes, tried)
             best = next(index for index, trial in zip(tried, trials, strict=True) if trial.chosen)
             settings = structs.replace(recipe.settings, **changes[best])
             choice = Choice(settings, trials, [_tuning_note(recipe, trials)])
@@ -62,7 +63,7 @@ def _needs_validation(recipe: Recipe) -> bool:
 
 
 def candidates(recipe: Recipe, rows: int) -> list[dict[str, Any]]:
-    """The changes of settings to try, of which the first is none."""
+    """Return the changes of settings to try. The first is empty, and stands for the settings as given."""
     selection = recipe.selection
     columns = min(len(selection.candidates), recipe.top_features or len(selection.candidates))
     changes: list[dict[str, Any]] = [{}]
@@ -82,7 +83,7 @@ def fits_per_model(recipe: Recipe, rows: int) -> int:
 
 
 def _inner_fold_count(recipe: Recipe, rows: int) -> int:
-    return 1 if rows > FOLDS_UP_TO_ROWS else TUNING_FOLDS if recipe.tune else THRESHOLD_FOLDS
+    return 1 if rows > MAX_ROWS_FOR_FOLDS else TUNING_FOLDS if recipe.tune else THRESHOLD_FOLDS
 
 
 def _inner_divisions(recipe: Recipe, rows: Rows) -> list[Division]:
@@ -92,10 +93,10 @@ def _inner_divisions(recipe: Recipe, rows: Rows) -> list[Division]:
     return [hold_out(rows, strata, min(VALIDATION_SHARE, MAX_VALIDATION_ROWS / rows.count), "choosing")]
 
 
-def _validated(
+def _score_candidates(
     recipe: Recipe, changes: list[dict[str, Any]], divisions: Sequence[Division]
 ) -> dict[int, ScoredRows]:
-    """By the place of each change that the user's other options allow."""
+    """Score the validation rows with each change, by its index. Skip a change that the user's other options forbid."""
     scored: dict[int, ScoredRows] = {}
     for number, division in enumerate(divisions, 1):
         predictors = {}
@@ -113,13 +114,13 @@ def _validated(
     return scored
 
 
-def _trials(metric: str, changes: list[dict[str, Any]], tried: dict[int, ScoredRows]) -> list[Trial]:
+def _measure_trials(metric: str, changes: list[dict[str, Any]], tried: dict[int, ScoredRows]) -> list[Trial]:
     trials = [
         Trial(changes[index], metric, measure(scored, "validation", curves=False).metrics.get(metric))
         for index, scored in tried.items()
     ]
     sign = MEASURES[metric].better
-    # The first of equals wins, so the given settings stay unless others are better.
+    # The first trial wins a tie, so the given settings stay unless others are better.
     values = [-np.inf if each.value is None else round_significant(sign * each.value, 9) for each in trials]
     trials[values.index(max(values))].chosen = True
     return trials

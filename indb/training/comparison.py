@@ -1,4 +1,4 @@
-"""Putting several algorithms, or several stored models, to the same test."""
+"""Testing several algorithms, or several stored models, on the same rows."""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,32 +19,32 @@ from indb.model.predictor import Predictor
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX
 from indb.training.learning import Recipe
-from indb.training.pipeline import fitted
+from indb.training.pipeline import fit_each_division
 from indb.training.resampling import measure_folds
 
 Item = TypeVar("Item")
 MISSING_SHARE = 0.1
 BLOCKS = 20
-"""One test set is cut into this many, to see how much the gap between two models varies."""
+"""A single test set is cut into this many blocks, to see how much the gap between two models varies."""
 
 
 class Contender(Struct, kw_only=True):
     name: str
     value: float | None
-    """Of the measure that the comparison goes by."""
+    """Its value of the metric that the comparison ranks by."""
     interval: Interval | None
     tied_with_best: bool = False
     fit_seconds: float | None
-    """For one fit; None for a stored model."""
+    """The mean time of one fit; None for a stored model."""
     scoring_seconds: float
-    """For all test rows."""
+    """The time to score all test rows."""
     size: str
     stored_bytes: int
     loss_when_missing: float | None
     """How much worse the measure gets when a tenth of the test rows' values go missing."""
     evaluation: Evaluation
     paired: list[float | None]
-    """The measure in each fold or block, which are the same for every contender."""
+    """Its value of the metric in each fold or block. All contenders have the same folds or blocks."""
 
     def catalog_row(self, index: int, metric: str) -> list[object]:
         quality = [metric, self.value, *(self.interval or (None, None)), index == 1 or self.tied_with_best]
@@ -53,9 +53,10 @@ class Contender(Struct, kw_only=True):
 
 
 def with_missing_values(rows: Rows, predictor: Predictor, pricing: DecisionRule | None = None) -> Rows:
-    """The same cells go missing for every model, because each column's draw is known by its name.
+    """Return a copy of the rows with random cells set to NULL, except in the columns that hold costs.
 
-    Costs stay known."""
+    The same cells go missing for every model, because each column's draw is salted with its name.
+    """
     weight = q.column(f"{HELPER_PREFIX}weight")
     columns = [q.column(predictor.target.name), *([q.named(rows.weight, weight.name)] if rows.weight else [])]
     priced = {each.feature.name for rule in (predictor.rule, pricing) if rule for each in rule.cost_columns}
@@ -68,7 +69,7 @@ def with_missing_values(rows: Rows, predictor: Predictor, pricing: DecisionRule 
 
 
 def _timed(items: Iterable[Item], seconds: list[float]) -> Iterator[Item]:
-    """Adds to `seconds` how long each item took to make."""
+    """Yield the items, and append to `seconds` how long each took to make."""
     started = time.perf_counter()
     for item in items:
         seconds.append(time.perf_counter() - started)
@@ -79,12 +80,12 @@ def _timed(items: Iterable[Item], seconds: list[float]) -> Iterator[Item]:
 def algorithm_contender(recipe: Recipe, divisions: Sequence[Division], method: str) -> Contender:
     name, fit_seconds = recipe.algorithm.name, list[float]()
     if len(divisions) == 1:
-        [(predictor, division)] = _timed(fitted(recipe, divisions), fit_seconds)
+        [(predictor, division)] = _timed(fit_each_division(recipe, divisions), fit_seconds)
         test = recipe.as_population(division.test)
         contender = model_contender(name, predictor, test, recipe.metric, method, predictor.rule)
     else:
         scored, damaged, scoring = None, None, 0.0
-        for predictor, division in _timed(fitted(recipe, divisions), fit_seconds):
+        for predictor, division in _timed(fit_each_division(recipe, divisions), fit_seconds):
             test, started = recipe.as_population(division.test), time.perf_counter()
             scored = add_fold(scored, predictor, test)
             scoring += time.perf_counter() - started
@@ -99,7 +100,7 @@ def algorithm_contender(recipe: Recipe, divisions: Sequence[Division], method: s
 def model_contender(
     name: str, predictor: Predictor, rows: Rows, metric: str, method: str, pricing: DecisionRule
 ) -> Contender:
-    # Not by class: a model's labels need not be the rows', and all models must get the same blocks.
+    # The blocks are not stratified, because the models' labels may differ, and all must get the same blocks.
     block = q.add(part_number(rows, None, [1 / BLOCKS] * BLOCKS, "blocks"), 1)
     started = time.perf_counter()
     scored = score_rows(predictor, rows, blocks=(block, BLOCKS), pricing=pricing)
@@ -134,8 +135,8 @@ def _contender(
     )
 
 
-def ranked(contenders: list[Contender], metric: str, overlap: float) -> list[Contender]:
-    """The best first, and marked where the gap to it could be chance."""
+def rank_contenders(contenders: list[Contender], metric: str, overlap: float) -> list[Contender]:
+    """Sort the contenders with the best first, and mark those whose gap to the best could be chance."""
     sign = MEASURES[metric].better
     best, *others = sorted(contenders, key=lambda each: (each.value is None, -sign * (each.value or 0)))
     for each in others:

@@ -1,4 +1,4 @@
-"""Fitting one model for each group. Trees and regressions count all their groups in the same queries."""
+"""Fitting one model for each group of --by. Trees and regressions fit all their groups in the same queries."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -16,31 +16,32 @@ from indb.data.training import Training
 from indb.learners.algorithms import ALGORITHMS, Algorithm
 from indb.methods.options import LearnerOptions
 from indb.model.composite import Part
+from indb.model.explanation import Explanation
 from indb.model.grouped import Blended, Grouped, SeparateModels, model_number
 from indb.model.pooling import MIN_VALUE, Link
 from indb.model.predictor import Predictor
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
+from indb.sqlgen.dialect import Dialect
 from indb.training.pooling import learn_pooling
 
-MAX_SEPARATE = 50
-ON_PROBABILITIES = ("cart", "id3", "c45", "chaid", "forest", "auto")
-"""The classifiers whose effects add up to a probability. Those of the others add up to log odds."""
+MAX_SEPARATE_MODELS = 50
 
 
 def fit_by_group(
     algorithm: Algorithm, training: Training, options: LearnerOptions, grouping: Grouping
 ) -> Grouped:
     whole = replace(training, notes=[])
-    grouping = replace(grouping, may_lean=not _is_prescribed(options))
+    grouping = replace(grouping, may_lean=not _wants_textbook_fit(options))
     grouped = _fit_groups(algorithm, training, options, algorithm.fit(whole, options), grouping)
     if isinstance(grouped, Blended) and grouping.may_lean and not options.reserved_columns():
         same_groups = replace(grouping, least_rows=2, only=grouped.by)
 
         def fit_trial(part: Training) -> Blended:
-            fit = _fit_each if isinstance(grouped, SeparateModels) else _fit_groups
+            fit = _fit_separately if isinstance(grouped, SeparateModels) else _fit_groups
             return cast(Blended, fit(algorithm, part, options, algorithm.fit(part, options), same_groups))
 
-        grouped.pooling = learn_pooling(grouped, training, fit_trial, _link(grouped))
+        grouped.pooling = learn_pooling(grouped, training, fit_trial, _link(grouped, training.dialect))
     by = grouped.by
     note = f"{counted(len(by.levels), 'value')} of {by.name} got a model of {'their' if len(by.levels) != 1 else 'its'} own."
     if others := training.rows.count - sum(by.level_rows):
@@ -55,8 +56,8 @@ def fit_by_group(
     return grouped
 
 
-def _is_prescribed(options: LearnerOptions) -> bool:
-    """Whether the options ask for a textbook fit, which each group then gets from its own rows alone."""
+def _wants_textbook_fit(options: LearnerOptions) -> bool:
+    """Return whether the options ask for a textbook fit. Each group is then fitted to its own rows alone."""
     defaults = structs.asdict(type(options)())
     given = {name: value for name, value in structs.asdict(options).items() if value != defaults[name]}
     return given.get("penalty") == 0 or "prune" in given or "cp" in given
@@ -70,23 +71,21 @@ def _fit_groups(
         found = algorithm.load("group_fitting.fit_together")(training, options, overall, grouping)
         if found:
             return cast(Grouped, found)
-    return _fit_each(algorithm, training, options, overall, grouping)
+    return _fit_separately(algorithm, training, options, overall, grouping)
 
 
-def _link(model: Blended) -> Link:
-    """The scale of the effects of the model of all rows."""
+def _link(model: Blended, dialect: Dialect) -> Link:
+    """Return the link from a prediction to the scale on which the model of all rows explains it."""
     if not isinstance(model, SeparateModels):
         return "identity"
-    part = model.parts[0]
-    if len(inner := getattr(part.predictor, "parts", [])) == 1:  # auto's lone winner keeps its own scale
-        [part] = inner
-    if model.target.classes:
-        return "identity" if part.algorithm in ON_PROBABILITIES else "logit"
-    return "log" if part.algorithm == "poisson" or getattr(part.predictor, "smearing", None) else "identity"
+    explanation = model.model(0).score(ScoringSteps(q.table("t"), dialect)).explanation
+    if not isinstance(explanation, Explanation) or explanation.scale in ("target", "probability"):
+        return "identity"
+    return "logit" if model.target.classes else "log"
 
 
-def _starts(means: list[list[float]], link: Link) -> list[list[float]]:
-    """How far each model's class rates, or its mean, lie from those of the first model."""
+def _group_offsets(means: list[list[float]], link: Link) -> list[list[float]]:
+    """Return how far each model's class rates, or its mean, lie from those of the first model, on the link's scale."""
     values = np.array(means)
     if link != "identity":
         against = np.maximum(1 - values, MIN_VALUE) if link == "logit" else 1
@@ -94,14 +93,14 @@ def _starts(means: list[list[float]], link: Link) -> list[list[float]]:
     return cast(list[list[float]], (values - values[0]).tolist())
 
 
-def _fit_each(
+def _fit_separately(
     algorithm: Algorithm, training: Training, options: LearnerOptions, overall: Predictor, grouping: Grouping
 ) -> SeparateModels:
     by = grouping.groups(training)
-    if len(by.levels) > MAX_SEPARATE:
+    if len(by.levels) > MAX_SEPARATE_MODELS:
         together = [name for name, each in ALGORITHMS.items() if each.groups_together]
         raise DataError(
-            f'{algorithm.name} with these options fits one group at a time, and at most {MAX_SEPARATE}, but "{by.name}" '
+            f'{algorithm.name} with these options fits one group at a time, and at most {MAX_SEPARATE_MODELS}, but "{by.name}" '
             f"has {len(by.levels):,}.",
             f"Raise --min-group-rows, or use one of {', '.join(together)} with its usual options.",
         )
@@ -117,14 +116,14 @@ def _fit_each(
     model = SeparateModels(
         target=training.target, features=[*training.features, by], grouping="separate", parts=parts
     )
-    model.starts = _starts(means, _link(model))
+    model.starts = _group_offsets(means, _link(model, training.dialect))
     return model
 
 
 def _fit_group(
     algorithm: Algorithm, training: Training, options: LearnerOptions, rows: Rows, reserved: list[str]
 ) -> Part:
-    """A group's own model. If its rows give the algorithm nothing to learn from, that is a tree of one leaf."""
+    """Fit one group's own model. If its rows give the algorithm nothing to learn from, fit a tree of one leaf."""
     y = training.target.value(training.dialect)
     [(low, high)] = rows.engine.rows(rows.select([q.min_of(y), q.max_of(y)]))
     if low < high:

@@ -1,6 +1,7 @@
-"""Measuring the sizes of a regression's errors on held-out rows, for its prediction intervals.
+"""Measuring a regression's errors on held-out rows, for its prediction intervals (split conformal prediction).
 
-Some of those rows show where errors are larger. The others calibrate, so the scales cannot flatter them.
+Some of those rows are used to learn scales, which say where errors are larger. The other rows calibrate the scaled
+errors, so that the scales cannot make the intervals look narrower than they should be.
 """
 
 import math
@@ -34,14 +35,14 @@ GAIN_PER_BIN = 1.5
 """The log likelihood that a bin must add to be worth its factor."""
 MIN_FACTOR = 0.05
 GROUP_PRIORS = np.geomspace(0.05, 1_000, 30)
-"""The choices for how many average rows pull each group's factor toward 1."""
+"""The candidates for the prior's strength: the number of average rows that pull each group's factor toward 1."""
 
 _DRAW, _UNIT, _SIZE = (q.column(f"{HELPER_PREFIX}{name}") for name in ("draw", "unit_draw", "size"))
 _ERROR = q.sub(q.cast(ACTUAL, "DOUBLE"), PREDICTED)
 
 
-def _candidates(predictor: Predictor) -> list[ErrorScale]:
-    """The leading columns, in the bins of their training distributions."""
+def _candidate_scales(predictor: Predictor) -> list[ErrorScale]:
+    """Return a scale without factors for each of the most important features, binned as in training."""
     importance, found = predictor.importance(), []
     by = predictor.by if isinstance(predictor, Grouped) else None
     for each in sorted(
@@ -59,32 +60,32 @@ def _bin_column(index: int) -> exp.Column:
 
 
 def carried_columns(predictor: Predictor, rows: Rows) -> list[exp.Alias]:
-    """What `error_sizes` needs beside each row's score."""
+    """Return the columns that `error_sizes` needs beside each row's score."""
     if predictor.target.classes:
         return []
-    codes = [each.code(predictor.features, PREDICTED, rows.dialect) for each in _candidates(predictor)]
+    codes = [each.code(predictor.features, PREDICTED, rows.dialect) for each in _candidate_scales(predictor)]
     draws = [q.named(rows.draw("intervals"), _DRAW.name), q.named(rows.draw("scales", rows.unit), _UNIT.name)]
     return [*draws, *(q.named(code, _bin_column(index).name) for index, code in enumerate(codes))]
 
 
 def error_sizes(predictor: Predictor, scored: ScoredRows, count: int) -> ErrorSizes | None:
-    """Rows that several folds' models scored get no scales, except for their groups."""
+    """Return the quantiles of the scaled errors. Cross-validated rows get no scales, except one for the groups of --by."""
     scales, size, calibrates = list[ErrorScale](), _ERROR, None
     if isinstance(predictor, Grouped) and scored.has_groups:
         scales, size = _group_scale(predictor.by, scored)
     if not scored.folds:
         sampled = q.lt(_DRAW, MAX_ROWS / count)
         rows = q.select([q.star()], scored.source, where=q.all_of([sampled, q.lt(_UNIT, SCALING_SHARE)]))
-        further, size = _scales(predictor, scored, rows, size)
+        further, size = _choose_scales(predictor, scored, rows, size)
         scales, calibrates = scales + further, q.all_of([sampled, q.ge(_UNIT, SCALING_SHARE)])
-    ranked = _ranked(q.select([q.named(size, _SIZE.name)], scored.source, where=calibrates))
-    rank, total = q.column("place"), q.column("total")
+    ranked = _with_ranks(q.select([q.named(size, _SIZE.name)], scored.source, where=calibrates))
+    rank, total = q.column("size_rank"), q.column("total")
     step = q.cast(q.floor(q.add(q.div(q.cast(total, "DOUBLE"), MAX_RANKS), 1)), "BIGINT")
     from_end = q.least(q.sub(rank, 1), q.sub(total, rank))
     is_kept = q.any_of([q.eq(q.mod(from_end, step), 0), q.lt(from_end, step)])
-    least = q.select([0, q.min_of(q.cast(ACTUAL, "DOUBLE"))], scored.source)
-    (_, least_actual), *found = sorted(
-        scored.engine.rows(q.union_all([least, q.select([rank, _SIZE], ranked, where=is_kept)]))
+    minimum = q.select([0, q.min_of(q.cast(ACTUAL, "DOUBLE"))], scored.source)
+    (_, min_actual), *found = sorted(
+        scored.engine.rows(q.union_all([minimum, q.select([rank, _SIZE], ranked, where=is_kept)]))
     )
     if not found:
         return None
@@ -92,14 +93,14 @@ def error_sizes(predictor: Predictor, scored: ScoredRows, count: int) -> ErrorSi
     # Rounded outward, so that a new error that equals a bound stays within it.
     outward = (size + abs(size) * (1e-8 if 2 * rank > ranks[-1] else -1e-8) for rank, size in found)
     sizes = [round_significant(size, 9) for size in outward]
-    return ErrorSizes(ranks[-1], ranks, sizes, scales, least_actual >= 0, is_signed=True)
+    return ErrorSizes(ranks[-1], ranks, sizes, scales, min_actual >= 0, is_signed=True)
 
 
 def _group_scale(by: Feature, scored: ScoredRows) -> tuple[list[ErrorScale], Expr]:
-    """A factor for each group of `--by`, and the error divided by it.
+    """Return a scale with a factor for each group of --by, and SQL for the error divided by that factor.
 
-    A group has few held-out rows, so all of them give its factor. To keep that from flattering the calibration,
-    each row's own error is left out of the factor that divides it.
+    A group has few held-out rows, so all of them go into its factor. To keep that from flattering the calibration, each
+    row's own error is left out of the factor that divides it.
     """
     dialect, size = scored.engine.dialect, q.call("ABS", _ERROR)
     found = scored.engine.rows(q.select([GROUP, q.count(), q.sum_of(size)], scored.source, group_by=[GROUP]))
@@ -127,9 +128,10 @@ def _group_scale(by: Feature, scored: ScoredRows) -> tuple[list[ErrorScale], Exp
 
 
 def _likeliest_prior(counts: Floats, totals: Floats) -> float:
-    """The one of `GROUP_PRIORS` that best explains the groups' sums of errors. It is small where groups differ much.
+    """Return the one of `GROUP_PRIORS` that best explains the groups' sums of errors. It is small where groups differ
+    much.
 
-    This is the marginal likelihood of exponential errors whose rates have a gamma distribution.
+    The criterion is the marginal likelihood of exponential errors whose rates have a gamma distribution.
     """
 
     def log_likelihood(prior: float) -> float:
@@ -139,55 +141,55 @@ def _likeliest_prior(counts: Floats, totals: Floats) -> float:
     return float(max(GROUP_PRIORS, key=log_likelihood))
 
 
-def _ranked(sizes: exp.Select) -> exp.Select:
-    index = q.named(q.over(q.call("ROW_NUMBER"), order_by=[_SIZE]), "place")
+def _with_ranks(sizes: exp.Select) -> exp.Select:
+    index = q.named(q.over(q.call("ROW_NUMBER"), order_by=[_SIZE]), "size_rank")
     return q.select([_SIZE, index, q.named(q.over(q.count()), "total")], sizes)
 
 
 def _prediction_edges(scored: ScoredRows, rows: exp.Select) -> list[float]:
-    """More rows get more bins."""
-    ranked = _ranked(q.select([q.named(PREDICTED, _SIZE.name)], rows))
+    """Return quantiles of the predictions, as the edges of bins. The more rows there are, the more bins."""
+    ranked = _with_ranks(q.select([q.named(PREDICTED, _SIZE.name)], rows))
     total = q.cast(q.column("total"), "DOUBLE")
     bins = q.floor(q.least(q.add(q.call("SQRT", q.div(total, 20.0)), 2.0), 20.0))
-    part = q.named(q.floor(q.div(q.mul(q.sub(q.column("place"), 1), bins), total)), "part")
+    part = q.named(q.floor(q.div(q.mul(q.sub(q.column("size_rank"), 1), bins), total)), "part")
     tops = q.select([q.max_of(_SIZE)], q.select([_SIZE, part], ranked), group_by=[q.column("part")])
     return sorted({round_significant(top, 9) for (top,) in scored.engine.rows(tops)})[:-1]
 
 
-def _scales(
+def _choose_scales(
     predictor: Predictor, scored: ScoredRows, rows: exp.Select, size: Expr
 ) -> tuple[list[ErrorScale], Expr]:
-    """Chosen one at a time, each for the errors that the earlier ones leave. Also the scaled error."""
+    """Choose scales greedily, each for the error that the earlier ones leave. Return them, and SQL for the scaled error."""
     dialect, features = scored.engine.dialect, predictor.features
-    left: list[tuple[ErrorScale, Expr]] = [
-        (each, _bin_column(index)) for index, each in enumerate(_candidates(predictor))
+    unused: list[tuple[ErrorScale, Expr]] = [
+        (each, _bin_column(index)) for index, each in enumerate(_candidate_scales(predictor))
     ]
     if edges := _prediction_edges(scored, rows):
         own = ErrorScale(None, edges)
-        left.insert(0, (own, own.code(features, PREDICTED, dialect)))
+        unused.insert(0, (own, own.code(features, PREDICTED, dialect)))
     scales = list[ErrorScale]()
-    while left and len(scales) < MAX_SCALES:
-        sums = [np.zeros((2, scale.codes(features))) for scale, _ in left]
+    while unused and len(scales) < MAX_SCALES:
+        sums = [np.zeros((2, scale.codes(features))) for scale, _ in unused]
         code, queries = q.column("code"), []
-        for index, (_, value) in enumerate(left):
+        for index, (_, value) in enumerate(unused):
             coded = q.select(
                 [q.named(q.cast(value, "INTEGER"), code.name), q.named(q.call("ABS", size), _SIZE.name)], rows
             )
             queries.append(q.select([index, code, q.count(), q.sum_of(_SIZE)], coded, group_by=[code]))
-        for index, at, *figures in scored.engine.rows(q.union_all(queries)):
-            sums[index][:, at] = figures
-        gains, factors = zip(*(_fitted(*each) for each in sums), strict=True)
+        for index, bin_code, *figures in scored.engine.rows(q.union_all(queries)):
+            sums[index][:, bin_code] = figures
+        gains, factors = zip(*(_fit_factors(*each) for each in sums), strict=True)
         if max(gains) <= 0:
             break
         best = gains.index(max(gains))
-        scale, value = left.pop(best)
+        scale, value = unused.pop(best)
         scales.append(structs.replace(scale, factors=factors[best]))
         size = q.div(size, dialect.lookup(value, factors[best]))
     return scales, size
 
 
-def _fitted(counts: Floats, totals: Floats) -> tuple[float, list[float]]:
-    """For rows and their sums of errors by bin: the gain in Laplace log likelihood, and the factors."""
+def _fit_factors(counts: Floats, totals: Floats) -> tuple[float, list[float]]:
+    """Given each bin's rows and sum of errors, return the gain in Laplace log likelihood, and a factor for each bin."""
     if totals.sum() <= 0:
         return 0.0, []
     relative = totals / totals.sum() * counts.sum()

@@ -19,7 +19,7 @@ from indb.model.predictor import Predictor
 from indb.model.task import probability_columns
 from indb.sqlgen import expr as q
 from indb.training.learning import Recipe
-from indb.training.pipeline import fitted, learn, scored_folds
+from indb.training.pipeline import fit_each_division, learn, score_folds
 from indb.training.resampling import overlap
 
 OUT_OF_BAG = 0.368
@@ -30,7 +30,7 @@ Components = dict[str, Figures]
 
 
 def _bootstrap_sample(rows: Rows, number: int) -> Division:
-    """Each unit is drawn a Poisson number of times. Its copies are a weight."""
+    """Draw each unit a Poisson number of times, which becomes its weight. Units that were not drawn are the test rows."""
     draw, bounds = rows.draw(f"bootstrap {number}", rows.unit), poisson_bounds(1.0, MAX_COPIES)
     copies, is_drawn = q.cast(times_drawn(draw, bounds), "DOUBLE"), q.ge(draw, bounds[0])
     left = rows.where(q.negated(is_drawn))
@@ -38,13 +38,13 @@ def _bootstrap_sample(rows: Rows, number: int) -> Division:
 
 
 def bootstrap(recipe: Recipe, rows: Rows, rounds: int) -> tuple[Evaluation, Components]:
-    """Efron and Tibshirani's .632+ estimate. The confusion matrix and the curves are those out of the bag."""
+    """Return Efron and Tibshirani's .632+ estimate. Its confusion matrix and curves are of the out-of-bag rows."""
     check_splittable(rows)
     samples = [_bootstrap_sample(rows, number) for number in range(rounds)]
     samples = [each for each in samples if each.training.count and each.test.count]
     if len(samples) < 2:
         raise DataError("There are too few rows or groups for a bootstrap.", "Use --method loo.")
-    evaluation = measure(scored_folds(recipe, samples), "bootstrap")
+    evaluation = measure(score_folds(recipe, samples), "bootstrap")
     set_fold_intervals(evaluation, 0)
     own = score_rows(learn(recipe, rows).predictor, recipe.as_population(rows))
     apparent = measure(own, "table", curves=False)
@@ -72,12 +72,12 @@ def point_632_plus(
 
 
 def _every_pairing(scored: ScoredRows, measured: Evaluation) -> ScoredRows:
-    """Each prediction beside each actual value, as if the columns said nothing about the target."""
+    """Pair each prediction with each actual value. Measuring the pairs gives the no-information figures."""
     target, share = scored.target, q.column("share")
     if target.classes:
         sizes = np.sum(measured.confusion, axis=1)
-        shares = {"place": np.flatnonzero(sizes), "share": sizes[sizes > 0] / sizes.sum()}
-        label = q.named(target.label(scored.engine.dialect, q.column("place")), ACTUAL.name)
+        shares = {"class_index": np.flatnonzero(sizes), "share": sizes[sizes > 0] / sizes.sum()}
+        label = q.named(target.label(scored.engine.dialect, q.column("class_index")), ACTUAL.name)
         actuals = q.select([label, share], scored.engine.work.upload(shares))
         kept = [PREDICTED, *map(q.column, probability_columns(target))]
         predictions = q.select([*kept, q.named(scored.weight, "size")], scored.source)
@@ -98,8 +98,10 @@ def _quantiles(scored: ScoredRows, column: q.Expr, size: str) -> exp.Select:
 
 
 def jackknife(recipe: Recipe, rows: Rows, blocks: Sequence[Division]) -> tuple[Evaluation, Components]:
-    """Efron's estimate, deleting a block at a time: the apparent figure, plus how much worse the models do
-    on their deleted block than on all rows."""
+    """Return Efron's jackknife estimate, deleting one block of rows at a time.
+
+    It is the apparent figure, plus how much worse the models do on their deleted block than on all rows.
+    """
     everything = recipe.as_population(rows)
 
     def on_all_rows(predictor: Predictor) -> Figures:
@@ -107,7 +109,7 @@ def jackknife(recipe: Recipe, rows: Rows, blocks: Sequence[Division]) -> tuple[E
             return measure(score_rows(predictor, everything), "table", curves=False).metrics
 
     scored, overall = None, []
-    for predictor, block in fitted(recipe, blocks):
+    for predictor, block in fit_each_division(recipe, blocks):
         scored = add_fold(scored, predictor, recipe.as_population(block.test))
         overall.append(on_all_rows(predictor))
     assert scored is not None

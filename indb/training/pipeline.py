@@ -1,4 +1,4 @@
-"""The order of a fit, from a recipe to a predictor and an estimate of its quality. See `STEPS`."""
+"""The pipeline: the steps of a fit, from a recipe to a predictor and an estimate of its quality. See `STEPS`."""
 
 import shlex
 from collections.abc import Callable, Iterator, Sequence
@@ -132,7 +132,7 @@ def choose_threshold(fit: Fit) -> None:
     curve, goal = fit.choice.curve, fit.recipe.policy.threshold
     if curve and isinstance(goal, Goal):
         if fit.validation is None:
-            curve = thresholds.carried_over(curve, fit.predictor, fit.recipe.as_population(fit.rows))
+            curve = thresholds.restate_curve(curve, fit.predictor, fit.recipe.as_population(fit.rows))
         fit.notes.append(thresholds.set_threshold(fit.predictor, curve, goal))
 
 
@@ -145,7 +145,8 @@ def mark_training_rows(fit: Fit) -> None:
 
 
 def score_sample_for_drift(fit: BaseFit) -> None:
-    """The stored sample spares a scan of the table, but may be resampled, and lacks the columns of costs."""
+    """Without test rows, score training rows as the reference for drift. The stored sample spares a scan of the table,
+    but will not do if it is resampled, or if costs need columns that it lacks."""
     if not fit.test:
         is_resampled = isinstance(fit.recipe, Recipe) and fit.recipe.policy.resample
         needs_table = is_resampled or fit.predictor.rule.cost_columns
@@ -166,7 +167,7 @@ def estimate_quality(fit: Fit) -> None:
     elif fit.holdout is None and rows.count >= MIN_ROWS_FOR_ESTIMATE:
         try:
             divisions = folds(rows, fit.recipe.task.strata, FOLDS, "folds")
-            fit.scored = scored_folds(recipe, divisions, key)
+            fit.scored = score_folds(recipe, divisions, key)
             fit.estimate = measure_folds(fit.scored, divisions, "cross-validation")
         except DataError as error:
             fit.notes.append(f"Quality was not estimated. {error if rows.holds_counts else error.cause}")
@@ -202,7 +203,7 @@ def note_entities(fit: BaseFit) -> None:
     fit.drift_reference.note_entities(fit.rows, fit.recipe.selection.account)
 
 
-# These see training rows alone, and every fold of an estimate repeats them.
+# These steps see training rows alone, and every fold of an estimate repeats them.
 LEARNING = (
     keep_trend,  # the --time-by column, if it predicts later rows better
     choose_settings,  # --tune, on a validation set
@@ -225,35 +226,29 @@ STEPS = (
     remember_for_drift,
     note_entities,
 )
-STEPS_WITHOUT_TARGET = (
-    prepare_rows,
-    train_predictor,
-    score_sample_for_drift,
-    drop_work_tables,
-    note_entities,
-)
+STEPS_WITHOUT_TARGET = prepare_rows, train_predictor, score_sample_for_drift, drop_work_tables, note_entities
 
 
 def learn(recipe: Recipe, rows: Rows, validation: Rows | None = None) -> Fit:
     return Fit(recipe, rows, validation=validation).run(LEARNING)
 
 
-def fitted(recipe: Recipe, divisions: Sequence[Division]) -> Iterator[tuple[Predictor, Division]]:
+def fit_each_division(recipe: Recipe, divisions: Sequence[Division]) -> Iterator[tuple[Predictor, Division]]:
+    """Yield each division, with a predictor that was learned from its training rows."""
     for number, division in enumerate(divisions, 1):
-        with within(division.training.engine, f"{recipe.algorithm.name}, fit {number} of {len(divisions)}"):
+        step = f"fit {number} of {len(divisions)}"
+        with within(division.training.engine, f"{recipe.algorithm.name}, {step}"):
             try:
                 predictor = learn(recipe, division.training).predictor
             except DataError as error:
-                raise DataError(
-                    f"In fit {number} of {len(divisions)}: {error.cause}", error.remedy
-                ) from error
+                raise DataError(f"In {step}: {error.cause}", error.remedy) from error
         yield predictor, division
 
 
-def scored_folds(recipe: Recipe, divisions: Sequence[Division], key: Column | None = None) -> ScoredRows:
-    """Each division's test rows, scored by a model of its training rows."""
+def score_folds(recipe: Recipe, divisions: Sequence[Division], key: Column | None = None) -> ScoredRows:
+    """Score each division's test rows with a model of its training rows."""
     scored = None
-    for predictor, division in fitted(recipe, divisions):
+    for predictor, division in fit_each_division(recipe, divisions):
         scored = add_fold(scored, predictor, recipe.as_population(division.test), key)
     assert scored is not None
     return scored

@@ -1,7 +1,7 @@
-"""Learning how far each group should lean on the model of all rows, for models that are blended with it.
+"""Partial pooling for --by: learning how much of each group's prediction should come from the model of all rows.
 
-The model of all rows is first adjusted to each group's level. Trial models, fitted without some of the rows, then
-show on those rows which blend of the two predicts best.
+The model of all rows is first adjusted to each group's mean. Trial models, fitted without some of the rows, then show
+on those rows which blend of that and the group's own model predicts best.
 """
 
 from collections.abc import Callable, Sequence
@@ -26,12 +26,12 @@ from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
 
 MAX_ROWS = 20_000
-"""From here on a group has only its own model. The blend fades out from half as many."""
+"""A group with this many rows uses only its own model. The blend starts to fade out at half as many."""
 VALIDATION_SHARE = 0.3
 SIZE_BANDWIDTH = 1.0
 """Groups learn their share from others whose size is within about this many doublings."""
 TRIAL_HANDICAP = 1.05
-"""A trial model has fewer rows than the final one, so it earns a little less than that deserves."""
+"""The factor on a group's own share, which makes up for the trial model having fewer rows than the final one."""
 
 _WEIGHT = q.column(f"{HELPER_PREFIX}group_weight")
 
@@ -39,12 +39,12 @@ _WEIGHT = q.column(f"{HELPER_PREFIX}group_weight")
 def learn_pooling(
     model: Blended, training: Training, fit_trial: Callable[[Training], Blended], link: Link
 ) -> Pooling | None:
-    """None if every group is best left with its own model, or if the rows are too few to tell."""
+    """Return the pooling, or None if every group is best left with its own model, or the rows are too few to tell."""
     sizes = np.array(model.by.level_rows, dtype=np.float64)
     if not len(sizes) or sizes.min() >= MAX_ROWS:
         return None
     with training.engine.scratch():
-        rows, held = _divided(training, model.by)
+        rows, held = _split_for_trial(training, model.by)
         try:
             trial = fit_trial(
                 replace(training, rows=rows, sample=rows.sample(SAMPLE_ROWS, "profile"), notes=[])
@@ -53,20 +53,20 @@ def learn_pooling(
             return None
         if not trial.by.levels:
             return None
-        found = _validation_sums(trial, _adjustments(trial, rows, link)[0], held)
+        found = _validation_sums(trial, _adjust_to_groups(trial, rows, link)[0], held)
     by_level = dict(zip(trial.by.levels, found.T, strict=True))
     sums = np.transpose([by_level.get(level, np.zeros(len(found))) for level in model.by.levels])
     shares = _own_shares(sums, sizes, max(training.target.classes - 1, 1))
     shares = 1 - (1 - shares) * np.clip(2 - 2 * sizes / MAX_ROWS, 0, 1)
-    pooling, lacks_class = _adjustments(model, training.rows, link)
+    pooling, lacks_class = _adjust_to_groups(model, training.rows, link)
     # However many rows lack a class, the next row may have it.
     shares = np.where(lacks_class, np.minimum(shares, sizes / (sizes + 1)), shares).round(6)
     pooling.own_shares = [1.0, *shares.tolist()]
     return pooling if shares.min() < 1 else None
 
 
-def _divided(training: Training, by: Feature) -> tuple[Rows, Rows]:
-    """Rows for the trial, and rows to judge it. If whole groups would fall on one side, rows go at random."""
+def _split_for_trial(training: Training, by: Feature) -> tuple[Rows, Rows]:
+    """Return rows to fit the trial on, and rows to judge it on. If most groups would fall on one side, split at random."""
     rows, number = training.rows, model_number(by, training.dialect)
     shares = [1 - VALIDATION_SHARE, VALIDATION_SHARE]
     part = validation_part(replace(training, notes=[]), rows, shares, "pooling")
@@ -79,8 +79,8 @@ def _divided(training: Training, by: Feature) -> tuple[Rows, Rows]:
     return kept, rows.where(q.eq(part, 1), rows.count - kept.count)
 
 
-def _scoring(model: Blended, rows: Rows) -> tuple[ScoringSteps, Expr, list[Expr]]:
-    """The start of a query that scores the rows, each row's model number, and its target for each output."""
+def _start_scoring(model: Blended, rows: Rows) -> tuple[ScoringSteps, Expr, list[Expr]]:
+    """Return the start of a query that scores the rows, with SQL for each row's model number and its target by output."""
     target, dialect = model.target, rows.dialect
     names = dict.fromkeys([target.name, *(each.sql_name for each in model.inputs())])
     weight = q.named(1.0 if rows.weight is None else rows.weight, _WEIGHT.name)
@@ -91,8 +91,10 @@ def _scoring(model: Blended, rows: Rows) -> tuple[ScoringSteps, Expr, list[Expr]
     return steps, number, [q.when(q.eq(y, index), 1.0, 0.0) for index in range(target.classes)] or [y]
 
 
-def _by_group(rows: Rows, steps: ScoringSteps, number: Expr, figures: Sequence[Expr], groups: int) -> Floats:
-    """Aggregates of the shape (figures, groups), rounded because the order of a sum varies."""
+def _group_sums(
+    rows: Rows, steps: ScoringSteps, number: Expr, figures: Sequence[Expr], groups: int
+) -> Floats:
+    """Return aggregates of the shape (figures, groups), rounded because the order of a sum varies."""
     found = np.zeros((groups + 1, len(figures)))
     for index, *values in rows.engine.rows(q.select([number, *figures], steps.query, group_by=[number])):
         found[index] = [round_significant(value, 10) for value in values]
@@ -103,19 +105,19 @@ def _weighted_sum(value: q.Value) -> Expr:
     return q.sum_of(q.mul(_WEIGHT, value))
 
 
-def _adjustments(model: Blended, rows: Rows, link: Link) -> tuple[Pooling, Floats]:
-    """Each group's level, as far as it differs beyond chance from what the model of all rows expects.
+def _adjust_to_groups(model: Blended, rows: Rows, link: Link) -> tuple[Pooling, Floats]:
+    """Adjust the model of all rows to each group's mean, as far as that differs from it beyond chance.
 
-    Also returns whether each group lacks a class.
+    Also return whether each group lacks a class.
     """
-    steps, number, actual = _scoring(model, rows)
+    steps, number, actual = _start_scoring(model, rows)
     expected = steps.add(q.cast(each, "DOUBLE") for each in model.model(0).score(steps).values)
     groups, outputs = len(model.by.levels), len(actual)
     errors = list(map(q.sub, actual, expected))
     further = (
         expected if outputs > 1 else [q.mul(errors[0], errors[0]), q.when(q.lt(actual[0], 0.0), 1.0, 0.0)]
     )
-    found = _by_group(
+    found = _group_sums(
         rows, steps, number, [*map(_weighted_sum, [q.literal(1.0), _WEIGHT, *errors, *further])], groups
     )
     weights, means = found[0], (found[2:] / found[0]).T
@@ -137,20 +139,20 @@ def _adjustments(model: Blended, rows: Rows, link: Link) -> tuple[Pooling, Float
 
 
 def _validation_sums(trial: Blended, pooling: Pooling, rows: Rows) -> Floats:
-    """For each group, the sums of a regression of the adjusted model's errors on the own model's difference from it."""
-    steps, number, actual = _scoring(trial, rows)
+    """Return each group's sums for regressing the adjusted model's errors on how the own model differs from it."""
+    steps, number, actual = _start_scoring(trial, rows)
     own, pooled = trial.own_and_pooled(steps, number)
     adjusted = pooling.adjusted(steps, number, pooled.values)
     errors, moves = (steps.add(map(q.sub, values, adjusted)) for values in (actual, own.values))
     products = [q.total(map(q.mul, *pair)) for pair in ((errors, moves), (moves, moves), (errors, errors))]
     figures = [*map(_weighted_sum, [q.literal(1.0), _WEIGHT, *products])]
-    weights, squares, *sums = _by_group(rows, steps, number, figures, len(trial.by.levels))
+    weights, squares, *sums = _group_sums(rows, steps, number, figures, len(trial.by.levels))
     # On this scale, the weights add up to Kish's effective size.
     return np.asarray(np.array([weights, *sums]) * weights / np.where(squares > 0, squares, 1))
 
 
 def _own_shares(sums: Floats, sizes: Floats, outputs: int) -> Floats:
-    """Each group's least-squares share for its own model, drawn toward that of groups of about its size."""
+    """Return each group's least-squares share for its own model, shrunk toward that of groups of about its size."""
     rows, agreement, moves, errors = sums
     if not moves.any():
         return np.ones(len(sizes))

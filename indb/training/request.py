@@ -60,11 +60,11 @@ class TrainingRequest(Request, frozen=True, kw_only=True):
     policy: Annotated[PolicyOptions, Meta(title="Rare classes and costs")]
     source: Annotated[SourceOptions, Meta(title="Reading a file")]
     settings: dict[str, LearnerOptions] = {}
-    """By name, for each algorithm that may be fitted."""
+    """The parsed options of each algorithm that may be fitted, by its name."""
 
     @classmethod
     def options(cls) -> list[Option]:
-        """An algorithm's options have its name as their heading."""
+        """Return the shared options, and each algorithm's own with its name as their heading."""
         own = [
             option for name, each in algorithms_of("fit").items() for option in declared(each.options, name)
         ]
@@ -76,17 +76,17 @@ class TrainingRequest(Request, frozen=True, kw_only=True):
         return structs.replace(request, settings=request._parsed_settings())
 
     def named_algorithms(self) -> list[Algorithm]:
-        """If there are none, every algorithm that does the task is fitted."""
+        """Return the algorithms that the user named. If there are none, every algorithm that does the task is fitted."""
         raise NotImplementedError
 
     def _parsed_settings(self) -> dict[str, LearnerOptions]:
-        """An option applies to those algorithms that have it."""
+        """Give each algorithm those of the user's options that it has."""
         algorithms = self.named_algorithms() or algorithms_of("fit").values()
         return {each.name: parse(each.options, self.given) for each in algorithms}
 
 
 class AlgorithmRequest(TrainingRequest, frozen=True, kw_only=True):
-    """For one algorithm."""
+    """A request to train a single algorithm."""
 
     algorithm: Annotated[str, Meta(description=f"One of {', '.join(algorithms_of('fit'))}.")] = "cart"
 

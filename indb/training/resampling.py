@@ -14,11 +14,12 @@ MAX_HELD_OUT = 500_000
 
 
 def default_holdout(rows: int) -> float:
-    """A large class is divided by chance, so the share aims a little below the limit."""
+    """Return the share to hold out. A large class is split by chance, so this aims a little below `MAX_HELD_OUT`."""
     return min(HOLDOUT_SHARE, 0.99 * MAX_HELD_OUT / rows)
 
 
 def overlap(divisions: Sequence[Division]) -> float:
+    """Return the mean ratio of test rows to training rows, which widens an interval over folds that share training rows."""
     return fmean(each.test.count / each.training.count for each in divisions)
 
 

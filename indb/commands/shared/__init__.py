@@ -1,1 +1,1 @@
-"""What several commands share: opening their tables, and writing their outputs."""
+"""What several commands share: opening their tables, storing their models, and writing their outputs."""

@@ -21,11 +21,11 @@ from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, TEMPORAL, Column
 
 MIN_SHARED_ROWS = 5
-"""Rows without a key were seen before only if this many more match than chance could explain."""
+"""Rows without a key count as already stored only if this many more of them match than chance could explain."""
 MIN_MOVED_SHARE = 0.9
-"""A column of any name could be a period if it has another value for this share of the stored rows."""
+"""Whatever its name, a column could be a period if it has a new value for this share of the stored rows."""
 _CHANGE_WORDS = {"updated", "modified", "changed"}
-"""A date with one of these in its name moves when an outcome is filled in, so it is no period."""
+"""A date with one of these in its name moves when an outcome is filled in, so it is not a period."""
 _LOAD_WORDS = {
     "load", "loaded", "etl", "ingested", "ingestion", "import", "imported", "inserted", "extract", "extracted",
     "sync", "synced", "refresh", "refreshed", "update",
@@ -35,24 +35,24 @@ _LOAD_WORDS = {
 
 @dataclass(frozen=True)
 class Appending:
-    """Scored rows, and the earlier output that they are offered to. The two have columns of the same names."""
+    """Newly scored rows, and the earlier output that they may be added to. The two have columns of the same names."""
 
     engine: Engine
     model: Model
     source: str
-    """The label of what was scored."""
+    """The label of the table that was scored."""
     scored: exp.Table
     columns: Sequence[Column]
-    """Those of `scored`, without the version and the run."""
+    """The columns of `scored`, without the version and the run."""
     existing: Relation
     stored: exp.Select
     """The output's rows from this version of the model."""
     key: str | None = None
     period: str | None = None
-    """These two are what the user named."""
+    """The column that --period names, as `key` is the one that --key names."""
 
     def new_rows(self) -> exp.Query:
-        """The rows to add. It raises if that cannot be told."""
+        """Return a query of the rows to add, or raise a DataError if it is unclear which rows are new."""
         key, periods = self._key_and_periods
         if key is None:
             return self._new_by_content(None)
@@ -62,7 +62,7 @@ class Appending:
         return q.union_all([keyed, self._new_by_content(is_blank)])
 
     def note(self) -> str:
-        """How the rows were matched with the stored ones."""
+        """Return a sentence on how the rows were matched with the stored ones."""
         key, periods = self._key_and_periods
         if key is None:
             return "Rows were matched by their content, because no key was found. --key names one."
@@ -75,40 +75,42 @@ class Appending:
         reasons = {each.name: each.reason for each in model.left_out}
 
         def recorded(*wanted: str) -> list[Column]:
-            found = self._held(*(name for name, reason in reasons.items() if reason in wanted))
+            found = self._find(*(name for name, reason in reasons.items() if reason in wanted))
             return sorted(found, key=lambda each: not name_hint(each.name).says_id)
 
-        if keys := [*self._held(self.key), *recorded(NAMED_KEY), *recorded(IS_KEY), *recorded(IS_NEARLY_KEY)]:
+        if keys := [*self._find(self.key), *recorded(NAMED_KEY), *recorded(IS_KEY), *recorded(IS_NEARLY_KEY)]:
             return keys[0], self._periods(keys[0])
         # An entity is a key only together with a period. A column that the model never saw must look like a key.
-        entities = [*recorded(IS_REPEATED_IDENTIFIER), *self._held(model.options.get("group_by"))]
+        entities = [*recorded(IS_REPEATED_IDENTIFIER), *self._find(model.options.get("group_by"))]
         others = [each for each in self.columns if each not in (*entities, *self._inputs)]
         hints = {each: name_hint(each.name) for each in others}
         named = [each for each, hint in hints.items() if hint.says_key and hint.subject in ("entity", None)]
         for column in [*named, *entities]:
             periods = self._periods(column)
-            if (periods or column in named) and self._distinct([column, *periods]) == self._offered:
+            if (periods or column in named) and self._distinct([column, *periods]) == self._n_scored:
                 return column, periods
         return None, []
 
     def _periods(self, key: Column) -> list[Column]:
-        """The named period; else the dates that all the new rows share, and one that tells a key's rows apart."""
+        """Return the column that --period names. Without one, return the dates that all new rows share, and the date
+        that best tells apart the rows of one key."""
         if self.period:
-            return self._held(self.period)
+            return self._find(self.period)
         dates = [each for each in self._dates if each != key]
         periods = [
             each
             for each in dates
-            if each in self._held(self.model.options.get("time_by")) or self._distinct([each]) == 1
+            if each in self._find(self.model.options.get("time_by")) or self._distinct([each]) == 1
         ]
-        if len(periods) < len(dates) and (cases := self._distinct([key, *periods])) < self._offered:
+        if len(periods) < len(dates) and (cases := self._distinct([key, *periods])) < self._n_scored:
             gains = {each: self._distinct([key, *periods, each]) - cases for each in dates}
             best = max(gains, key=gains.__getitem__)
             periods += [best] if gains[best] else []
         return periods
 
     def _new_by_key(self, key: Column, periods: Sequence[Column]) -> exp.Select:
-        """A row that is there already must have the same inputs and score. Its other columns may have changed."""
+        """Select the rows whose key and period are new. A row that is stored already must have the same inputs and
+        score, but its other columns may have changed."""
         same_row = [q.eq(self._old(key), self._new(key))]
         self._check_periods_agree(key, periods)
         same_row += map(self._is_same, periods)
@@ -164,9 +166,9 @@ class Appending:
     def _check_no_other_period(self, matched: Sequence[Column], is_match: Expr) -> None:
         """Refuse to skip rows that differ from the stored ones in a column that could be their period.
 
-        A blank that has been filled in is no difference: it may be an outcome, or the date of one.
+        A NULL that has been filled in is not a difference, since it may be an outcome, or the date of one.
         """
-        known = {*matched, *self._inputs, *self._held(self.model.target_name), self._score}
+        known = {*matched, *self._inputs, *self._find(self.model.target_name), self._score}
         others = [c for c in self.columns if c not in known and c.kind in ("integer", "text", *TEMPORAL)]
         if self.period or not others:
             return
@@ -203,21 +205,21 @@ class Appending:
         return exp.Exists(this=q.select([1], self.stored, alias="old", where=q.all_of(conditions)))
 
     def _new_by_content(self, among: Expr | None) -> exp.Query:
-        """Rows without a key may be equal by chance, so they are judged together, and not one by one."""
+        """Select the new rows among those without a key. Rows may be equal by chance, so they are judged all together."""
         reasons = {each.reason: each.name for each in self.model.left_out}
         guessed = [each for each in self._dates if not self._is_load_stamp(each)]
-        dates = [*self._held(self.period), *guessed, *self._held(reasons.get(IS_REPEATED_IDENTIFIER))]
+        dates = [*self._find(self.period), *guessed, *self._find(reasons.get(IS_REPEATED_IDENTIFIER))]
         columns = list(dict.fromkeys([*self._inputs, *dates, self._score]))
         overlap = self._overlap(columns, among)
         if overlap.chance > 0.1:  # the model's own columns are too few to tell rows apart
-            columns = [each for each in self.columns if each not in self._held(self.model.target_name)]
+            columns = [each for each in self.columns if each not in self._find(self.model.target_name)]
             overlap = self._overlap(columns, among)
 
         def was_scored(rows: int) -> bool:
             return Catalog(self.engine).has_scored(self.model, self.source, rows)
 
         is_beyond_chance = overlap.shared >= MIN_SHARED_ROWS + 3 * overlap.chance * overlap.offered
-        is_repeat = overlap.shared == overlap.offered and (is_beyond_chance or was_scored(self._offered))
+        is_repeat = overlap.shared == overlap.offered and (is_beyond_chance or was_scored(self._n_scored))
         if among is None and (is_repeat or is_beyond_chance):
             old, new = (self._hash([*map(side, columns)]) for side in (self._old, self._new))
             self._check_no_other_period(columns, q.eq(old, new))
@@ -226,7 +228,7 @@ class Appending:
         if not is_beyond_chance:
             return q.select([q.star()], self.scored, where=among)
         if overlap.shared == overlap.stored or was_scored(overlap.shared):  # the source has grown since
-            return self._beyond_stored(columns, among)
+            return self._surplus_rows(columns, among)
         raise DataError(
             f"{overlap.shared:,} of the {overlap.offered:,} rows equal rows that {self.existing.label} has. "
             "Without a key, they could be the same cases or new ones.",
@@ -238,10 +240,7 @@ class Appending:
         old, new = q.column("old"), q.column("new")
         sides = [
             q.select(
-                [
-                    q.named(self._hash([*map(value, columns)]), VALUE.name),
-                    *map(q.named, ones, ("old", "new")),
-                ],
+                map(q.named, (self._hash([*map(value, columns)]), *ones), (VALUE.name, "old", "new")),
                 source,
                 alias=alias,
                 where=among,
@@ -259,8 +258,8 @@ class Appending:
         chance = max(old_repeats / max(stored, 1), new_repeats / max(offered, 1))
         return _Overlap(stored, offered, shared, chance)
 
-    def _beyond_stored(self, columns: Sequence[Column], among: Expr | None) -> exp.Select:
-        """Of rows that are equal, as many are left out as the table has."""
+    def _surplus_rows(self, columns: Sequence[Column], among: Expr | None) -> exp.Select:
+        """Select the rows that remain after leaving out, from each set of equal rows, as many as the table already has."""
         value, number = (q.column(f"{HELPER_PREFIX}{name}") for name in ("content", "number"))
         content = self._hash([*map(self._new, columns)])
         helpers = [
@@ -277,20 +276,20 @@ class Appending:
         return q.select(names, numbered, joins=[held], where=is_further)
 
     @cached_property
-    def _offered(self) -> int:
-        return self._count(self.scored, None)
+    def _n_scored(self) -> int:
+        return self._count(self.scored)
 
     @cached_property
     def _inputs(self) -> list[Column]:
-        return self._held(*(each.name for each in self.model.predictor.needs()))
+        return self._find(*(each.name for each in self.model.predictor.needs()))
 
     @cached_property
     def _score(self) -> Column:
-        return self._held(self.model.predictor.task.leading_column)[0]
+        return self._find(self.model.predictor.task.leading_column)[0]
 
     @cached_property
     def _dates(self) -> list[Column]:
-        """The columns that could be periods. One with blanks is not: it may be the date of an outcome."""
+        """The columns that could be periods. One with NULLs cannot, since it may be the date of an outcome."""
         dates = [each for each in self.columns if self._may_be_period(each)]
         for source, value, alias in ((self.scored, self._new, "new"), (self.stored, self._old, "old")):
             if dates:
@@ -300,16 +299,16 @@ class Appending:
         return dates
 
     def _may_be_period(self, column: Column) -> bool:
-        time, target = self._held(self.model.options.get("time_by")), self._held(self.model.target_name)
+        time, target = self._find(self.model.options.get("time_by")), self._find(self.model.target_name)
         is_time = may_be_period(column) or column in time
         return is_time and column not in target and _CHANGE_WORDS.isdisjoint(words_of(column.name))
 
     def _is_load_stamp(self, column: Column) -> bool:
-        is_named = column in self._held(self.period, self.model.options.get("time_by"))
+        is_named = column in self._find(self.period, self.model.options.get("time_by"))
         return not is_named and not _LOAD_WORDS.isdisjoint(words_of(column.name))
 
-    def _held(self, *names: str | None) -> list[Column]:
-        """The columns of these names that the output has."""
+    def _find(self, *names: str | None) -> list[Column]:
+        """Return those columns of the output that have one of these names."""
         folded = self.engine.tables.fold_case
         by_name = {folded(each.name): each for each in self.columns}
         return [by_name[folded(name)] for name in names if name and folded(name) in by_name]
@@ -325,9 +324,9 @@ class Appending:
 
     def _distinct(self, columns: Sequence[Column]) -> int:
         names = [_comparable(each, "t") for each in columns]
-        return self._count(q.select([q.named(1, "one")], self.scored, group_by=names), None)
+        return self._count(q.select([q.named(1, "one")], self.scored, group_by=names))
 
-    def _count(self, source: q.Source, where: Expr | None) -> int:
+    def _count(self, source: q.Source, where: Expr | None = None) -> int:
         return int(self.engine.rows(q.select([q.count()], source, alias="new", where=where))[0][0])
 
 

@@ -4,7 +4,7 @@ from sqlglot import exp
 
 from indb.catalog.drift import is_weighted, quality_when_fitted
 from indb.catalog.model import Model
-from indb.commands.shared.watching import Watched
+from indb.commands.shared.watching import MonitoredTable
 from indb.data.columns.clocks import is_clock, plausible_range
 from indb.data.columns.feature import Feature
 from indb.data.profiling.profile import SAMPLE_ROWS
@@ -26,11 +26,11 @@ from indb.sqlgen.expr import Expr
 MIN_ROWS_PER_COLUMN = 100
 """With this many training rows for each column, a model without a target scores them much as it does others."""
 MAX_TRUSTED_TRAINING_SCORES = 500
-"""Even so their scores count as this many at most, so that chance covers the little that they differ."""
+"""Scores of training rows count as at most this many, so that a test overlooks the little that they differ from others."""
 
 
-def check_drift(model: Model, watched: Watched, periods: Periods, sample: Rows) -> Findings:
-    """The columns are counted on all rows. The score and the quality come from the `sample`."""
+def check_drift(model: Model, watched: MonitoredTable, periods: Periods, sample: Rows) -> Findings:
+    """Test the columns on all rows, and the score and the quality on the `sample`."""
     reference, engine = model.drift_reference, sample.engine
     scopes = checking.scopes(periods)
     level = FAMILY_RATE / ((len(watched.features) + 1) * sum(each.is_tested for each in scopes))
@@ -44,10 +44,10 @@ def check_drift(model: Model, watched: Watched, periods: Periods, sample: Rows) 
             scores, of_scores = checking.as_rows(table, sample, periods)
             checks, repeats = [_score_check(reference)], _rows_per_entity(model)
             own = list(checking.check_columns(scores, checks, of_scores, entity, repeats, level))
-            drift = _unless_explained(model, reference, own, drift) + drift
+            drift = _excuse_score_drift(model, reference, own, drift) + drift
         if watched.is_known is not None:
             quality, falls = _quality(model, sample, table, periods, entity)
-    # All rows together are worth a line only where they show what no period does.
+    # Drift in all rows together is listed only if no single period shows it.
     in_periods = {each.feature for each in drift if each.period != ALL and each.exceeds(MOVED)}
     if not periods.are_segments:
         drift = [e for e in drift if e.period != ALL or (e.exceeds(MOVED) and e.feature not in in_periods)]
@@ -56,12 +56,12 @@ def check_drift(model: Model, watched: Watched, periods: Periods, sample: Rows) 
 
 
 def _rows_per_entity(model: Model) -> float:
-    """Formats 1 and 2 knew only the copies among the test rows."""
+    """Return the training rows for each entity. Formats 1 and 2 stored only the copies among the test rows."""
     stored = model.drift_reference.rows_per_entity if model.drift_reference else 1.0
     return max(stored, model.estimate.copies if model.estimate else 1.0)
 
 
-def _column_drift(model: Model, watched: Watched, periods: Periods, level: float) -> list[Drift]:
+def _column_drift(model: Model, watched: MonitoredTable, periods: Periods, level: float) -> list[Drift]:
     def check(feature: Feature) -> ColumnCheck:
         column = watched.relation.find(feature.name)
         rows = model.trained_rows if feature.is_category else min(model.trained_rows, SAMPLE_ROWS)
@@ -88,10 +88,10 @@ def _score_check(reference: Reference) -> ColumnCheck:
     return ColumnCheck(SCORE, stability_bins(reference.score), rows)
 
 
-def _unless_explained(
+def _excuse_score_drift(
     model: Model, reference: Reference, scores: list[Drift], columns: list[Drift]
 ) -> list[Drift]:
-    """Some scores move though the population has not. They count only where a column behind them moved too."""
+    """Excuse a drift of the score that time or a missing holdout could explain, unless a column behind it drifted too."""
     predictor = model.predictor
     needs = predictor.derived.watched(predictor.needs())
     is_simple = not predictor.holds_rows() and model.trained_rows >= MIN_ROWS_PER_COLUMN * len(needs)

@@ -27,8 +27,10 @@ def open_inputs(
     *also: Column,
     optional: Sequence[Column] = (),
 ) -> tuple[Relation, list[Column]]:
-    """The table, and the columns needed from it. A file is read as the first model's training file was,
-    and so are any `optional` columns that it has."""
+    """Open the table, and return it with the columns that the models need from it.
+
+    A file is read as the first model's training file was, and so are any `optional` columns that it has.
+    """
     features = [each for model in models for each in model.predictor.inputs()]
     trained = list(dict.fromkeys([*also, *(each.trained_column for each in features), *optional]))
     relation = open_source(engine, table, options, trained, models[0].options, models[0].reading)
@@ -48,7 +50,7 @@ def input_warnings(
 
 
 def after_input_warnings(lines: list[str], notes: list[str], warnings: list[InputWarning]) -> list[str]:
-    """Put `lines` among the `notes`, which begin with the `warnings` in words. Those must be read first."""
+    """Insert `lines` into the `notes`, after the lines that state the `warnings`, since those must be read first."""
     first = len(warning_lines(warnings))
     return [*notes[:first], *lines, *notes[first:]]
 
@@ -60,7 +62,7 @@ def kept_columns(relation: Relation, keep: Sequence[str]) -> list[Column]:
 def input_columns(
     kept: Sequence[Column], needs: Sequence[Column], generated: list[str], folded: Callable[[str], str]
 ) -> tuple[list[exp.Alias], dict[str, str]]:
-    """The input columns to copy, and the new names of those that clash with a generated one."""
+    """Return the input columns to copy, and the new names of those that clash with a generated column."""
     taken = {name.lower() for name in generated}
     clashing = [column.name for column in kept if column.name.lower() in taken]
     others = [*generated, *(column.name for column in kept)]

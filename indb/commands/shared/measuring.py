@@ -1,4 +1,4 @@
-"""A table to measure models on, whether it holds their training rows, and storing the figures."""
+"""Opening a table to measure models on, telling whether it holds their training rows, and storing the figures."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -54,10 +54,10 @@ class MeasuredTable:
     skipped: dict[str, int]
     notes: list[str]
     warnings: dict[str, str] = field(default_factory=dict)
-    """By reference, for each model that trained on some of these rows."""
+    """A warning for each model that trained on some of these rows, by the model's name and version."""
     input_warnings: list[InputWarning] = field(default_factory=list)
     row_warnings: Sequence[str] = ()
-    """About far values in the rows that algorithms are trained on."""
+    """Warnings about extreme values in the rows that algorithms are trained on."""
 
     def method(self, model: Model) -> str:
         return "training rows" if model.reference in self.warnings else "table"
@@ -71,7 +71,7 @@ def readable_rows(
     where: str | None,
     count: Column | None,
 ) -> Rows:
-    """Rows that have what a model `needs`, under its names and types, and the table's `further` columns."""
+    """Open rows with the columns that a model `needs`, under the model's names and types, and with `further` columns."""
     readable_source(engine, relation, relation.table, needs)
     columns = list(dict.fromkeys([*(relation.column(need.name) for need in needs), *further]))
     rows = open_identified_rows(engine, relation, columns, where, count)
@@ -86,7 +86,7 @@ def readable_rows(
 
 
 def pricing_for(costs: PerClass, target: Target, relation: Relation, rows: Rows) -> DecisionRule | None:
-    """--costs, to measure by. None if none were given."""
+    """Return a rule that holds the --costs to measure by, or None if none were given."""
     if costs and not target.classes:
         raise UsageError(f"--costs applies to classes, and {target.name} is a number.", "Drop it.")
     found = costs_for(costs, target, relation).averaged(rows) if costs else None
@@ -101,7 +101,7 @@ def open_for_models(
     reading: SourceOptions,
     costs: PerClass | None = None,
 ) -> MeasuredTable:
-    """The rows keep any column that the `costs` name."""
+    """Open the rows to measure these models on. They keep any column that the `costs` name."""
     check_comparable(models)
     relation, needs = open_inputs(engine, models, table, reading, models[0].target.column)
     needs = [input_column(need) if need == models[0].target.column else need for need in needs]
@@ -109,7 +109,7 @@ def open_for_models(
     further = [column for model in models for column in marked_columns(model, relation)]
     further += [*filter(None, [weight]), *columns_in_costs(costs or [], relation)]
     rows = readable_rows(engine, relation, needs, further, options.where, count)
-    rows, skipped = _measurable(rows, models[0], weight)
+    rows, skipped = _measurable_rows(rows, models[0], weight)
     source = rows.select(map(q.column, dict.fromkeys(need.name for need in needs)))
     doubts = input_warnings(engine, models, source, options)
     warnings = training_warnings(models, relation, rows, bool(options.where))
@@ -117,8 +117,8 @@ def open_for_models(
     return MeasuredTable(relation, rows, models[0].target.name, skipped, notes, warnings, doubts)
 
 
-def _measurable(rows: Rows, model: Model, weight: Column | None) -> tuple[Rows, dict[str, int]]:
-    """As `usable_rows`, where a code that meant missing in training is no target either."""
+def _measurable_rows(rows: Rows, model: Model, weight: Column | None) -> tuple[Rows, dict[str, int]]:
+    """Return the `usable_rows` and the counts of skipped ones. Also skip targets that hold a code for missing."""
     target = model.target.column
     rows, skipped = usable_rows(rows, target, weight)
     is_code = is_null_code(rows.dialect, target, model.predictor.features[0].null_codes)
@@ -144,7 +144,7 @@ def check_comparable(models: Models) -> None:
 
 
 def marked_columns(model: Model, relation: Relation) -> list[Column]:
-    """The columns that training rows are recognised by, if the table has them all."""
+    """Return the columns by which training rows are recognised, or none unless the table has them all."""
     wanted = [each.trained_column for each in marked_features(model.predictor.features)]
     found = [
         column
@@ -161,7 +161,7 @@ def training_warnings(models: Models, relation: Relation, rows: Rows, filtered: 
 
 
 def _training_warning(model: Model, relation: Relation, rows: Rows, filtered: bool) -> str | None:
-    """Rows of the training table may be new to the model if either was `filtered`, but that is not certain."""
+    """Warn if the model may have trained on these rows. With a --where then or now, rows of its own table may be new."""
     verdict = f"so these figures flatter {model.reference}: they are not a test."
     is_own = relation.identity == model.source_identity
     if model.periods and (time := relation.find(model.periods.column)) and is_own and filtered:
@@ -181,7 +181,7 @@ def _training_warning(model: Model, relation: Relation, rows: Rows, filtered: bo
 
 
 def with_positive(model: Model, positive: Level | None) -> Predictor:
-    """The model's predictor, to be measured for another class. What it predicts stays the same."""
+    """Return the model's predictor with another positive class to measure. What it predicts stays the same."""
     if positive is None:
         return model.supervised
     if not model.target.classes:
@@ -193,7 +193,7 @@ def with_positive(model: Model, positive: Level | None) -> Predictor:
 def record(
     engine: Engine, run: Run, source: str, rows: int, parts: Sequence[Tables], model: Model | None = None
 ) -> str:
-    """Store figures, and say what became of them. A database that is only read still gives its figures."""
+    """Store the figures, and return a sentence on where. If the database is read-only, the command still succeeds."""
     run.source, run.rows = source, rows
     names = dict.fromkeys(name for part in parts for name in part)
     tables = {name: [row for part in parts for row in part.get(name, [])] for name in names}
@@ -207,7 +207,8 @@ def record(
 
 
 def _plain_cause(engine: Engine, error: DatabaseError) -> str:
-    """The check is left until now, because a role that fails it may still add figures."""
+    """Return a clearer cause, if the catalog is not writable. This is checked only after a failure, because a role that
+    fails the check may still add figures."""
     try:
         engine.store.check_writable()
     except DatabaseError as plainer:

@@ -17,7 +17,7 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import Column
 
 MARK = "Made by indb predict with "
-"""Starts the comment on an output. Unlike an entry in the catalog, a comment goes when its table goes."""
+"""The start of the comment that marks a table as an output. Unlike an entry in the catalog, it goes when its table goes."""
 DEMO_MARK = "Synthetic data made by indb demo"
 VERSION_COLUMN, RUN_COLUMN = _STAMPS = ("model_version", "model_run")
 
@@ -29,7 +29,7 @@ def is_made_by_indb(relation: Relation) -> bool:
 
 
 def output_table(engine: Engine, name: str, option: str) -> exp.Table:
-    """Where a table goes that the user names."""
+    """Return the destination for a table that the user named with this option, or refuse the name."""
     if not name.strip() or not name.isprintable():
         raise UsageError(f"{option} cannot be {name!r}.", "Give a name of printable text.")
     table = engine.tables.destination(name)
@@ -39,7 +39,7 @@ def output_table(engine: Engine, name: str, option: str) -> exp.Table:
 
 
 class Output:
-    """It is checked when it is made, before any row is scored."""
+    """The table or view that predictions go to. The constructor checks that it may be written, before any row is scored."""
 
     def __init__(
         self,
@@ -58,18 +58,18 @@ class Output:
         self._form = "VIEW" if view else "TABLE"
         self.destination = output_table(engine, name, "--into")
         self.notes: list[str] = []
-        """What `write` has to say."""
+        """Sentences for the user about what `written` did."""
         self._check()
 
     def _check(self) -> None:
         self._existing = existing = self._engine.tables.find(self.destination)
-        self._mark = existing and _checked_mark(
+        self._mark = existing and _check_existing(
             existing, self._source, self._model, self._append, self._replace
         )
 
     @contextmanager
     def written(self, query: exp.Select) -> Iterator[int | None]:
-        """Write the rows, in a transaction that lasts for the block. It gives their number; None for a view."""
+        """Write the rows, in a transaction that lasts for the block. Yield their number, or None for a view."""
         engine = self._engine
         if not self._append:
             with engine.transaction():
@@ -98,22 +98,13 @@ class Output:
         engine, version = self._engine, self._model.version
         columns = engine.columns(scored)
         brought = [column for column in columns if column.name not in _STAMPS]
-        existing = self._widened(existing, scored, brought)
+        existing = self._widen(existing, scored, brought)
         has_versions = existing.find(VERSION_COLUMN) is not None
         is_same = q.eq(q.column(VERSION_COLUMN) if has_versions else first_version, version)
         offered = _count(engine, scored)
         stored = q.select([q.star()], existing.table, where=is_same)
-        appending = Appending(
-            engine,
-            self._model,
-            self._source.label,
-            scored,
-            brought,
-            existing,
-            stored,
-            self._key,
-            self._period,
-        )
+        label, key, period = self._source.label, self._key, self._period
+        appending = Appending(engine, self._model, label, scored, brought, existing, stored, key, period)
         fresh = appending.new_rows()
         self.notes.append(appending.note())
         added = _count(engine, fresh)
@@ -132,16 +123,12 @@ class Output:
             if stamps:
                 engine.tables.add_columns(existing.table, stamps)
             names = [q.name(column.name) for column in columns]
-            engine.rows(
-                exp.Insert(
-                    this=exp.Schema(this=existing.table, expressions=names),
-                    expression=q.select([q.star()], fresh),
-                )
-            )
+            into = exp.Schema(this=existing.table, expressions=names)
+            engine.rows(exp.Insert(this=into, expression=q.select([q.star()], fresh)))
         return added
 
-    def _widened(self, existing: Relation, scored: exp.Table, brought: list[Column]) -> Relation:
-        """The table, with types that hold the new rows. It refuses other columns, and types that change a value."""
+    def _widen(self, existing: Relation, scored: exp.Table, brought: list[Column]) -> Relation:
+        """Widen the table's types to hold the new rows. Refuse other columns, and types that would change a value."""
         tables = self._engine.tables
         held = [column for column in existing.columns if column.name not in _STAMPS]
         differing = tables.mismatched_columns(scored, brought, held)
@@ -164,7 +151,7 @@ class Output:
         return tables.find(existing.table) or existing
 
     def _first_run(self, existing: Relation) -> str | None:
-        """The run that made a table which nothing was added to yet."""
+        """Return the run that made this table, to which nothing has been appended yet."""
         for run, output in reversed(Catalog(self._engine).outputs(self._model.name)):
             if (found := self._engine.tables.find(output)) and found.identity == existing.identity:
                 return run
@@ -172,7 +159,7 @@ class Output:
 
 
 def _stamp(name: str, type_name: str, earlier: int | str | None) -> exp.ColumnDef:
-    """A new column, with its value for the rows that are there."""
+    """Define a new column, whose value for the rows that are already there is `earlier`."""
     default = exp.ColumnConstraint(kind=exp.DefaultColumnConstraint(this=q.literal(earlier)))
     return exp.ColumnDef(
         this=q.name(name), kind=q.data_type(type_name), constraints=[default] if earlier else []
@@ -183,7 +170,7 @@ def _count(engine: Engine, rows: q.Source) -> int:
     return int(engine.rows(q.select([q.count()], rows))[0][0])
 
 
-def _checked_mark(
+def _check_existing(
     existing: Relation, source: Relation, model: Model, append: bool, replace: bool
 ) -> re.Match[str]:
     mark = _MARKED.match(existing.comment)

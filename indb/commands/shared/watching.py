@@ -26,7 +26,7 @@ from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
 
 
-class WatchOptions(Options, frozen=True, kw_only=True):
+class MonitorOptions(Options, frozen=True, kw_only=True):
     period: Annotated[
         str | None,
         Meta(description="Give figures for each month of this date, or each value of this column."),
@@ -41,22 +41,23 @@ class WatchOptions(Options, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Watched:
+class MonitoredTable:
     relation: Relation
     rows: Rows
     features: list[Feature]
     lacking: list[str]
-    """Columns that the model was offered but does not read, and that cannot be checked here."""
+    """The model's features that cannot be checked, because the table lacks them or has another type. None is needed to
+    score."""
     period: Column | None
     is_known: Expr | None
-    """Whether a row has its target. None if the table has no such column."""
+    """The condition that a row's target is known. None if the table has no target column."""
     entity: Expr | None
-    """What the rows of one entity have in common. None if no column tells."""
+    """A value that the rows of one entity have in common. None if no column identifies entities."""
 
 
-def open_watched(
-    engine: Engine, model: Model, table: DataSource, reading: SourceOptions, options: WatchOptions
-) -> Watched:
+def open_for_monitoring(
+    engine: Engine, model: Model, table: DataSource, reading: SourceOptions, options: MonitorOptions
+) -> MonitoredTable:
     checked, derived = _checked_features(model, options.exclude), model.predictor.derived
     inputs = derived.inputs(checked)
     target = [model.target.column] if model.target_name else []
@@ -83,15 +84,7 @@ def open_watched(
     if any(each.is_derived for each in features):
         query = derived.added_to(rows.select([q.star()]), features, rows.dialect)
         rows = replace(rows, table=engine.work.create(query), condition=None)
-    return Watched(
-        relation,
-        rows,
-        features,
-        lacking,
-        period,
-        _is_known(rows, model, target),
-        entity,
-    )
+    return MonitoredTable(relation, rows, features, lacking, period, _is_known(rows, model, target), entity)
 
 
 def _checked_features(model: Model, exclude: list[str]) -> list[Feature]:
@@ -109,14 +102,14 @@ def _checked_features(model: Model, exclude: list[str]) -> list[Feature]:
 
 
 def _entity_column(model: Model, relation: Relation) -> Column | None:
-    """The column by which the fit knew entities, if the table has it."""
+    """Return the column that identified entities in the fit, if the table has it."""
     found = model.drift_reference.entity if model.drift_reference else None
     names = [found, model.options.get("group_by"), model.options.get("key")]
     return next((column for name in names if name and (column := relation.find(name))), None)
 
 
 def _entity(rows: Rows, used: list[Column], group: Column | None) -> Expr | None:
-    """Entities are looked for as a fit does, because these rows may repeat though the training rows did not."""
+    """Look for entities as a fit does, because these rows may repeat even though the training rows did not."""
     held = {each.name: each for each in rows.table_columns()}
     columns = [held[each.name] for each in rows.columns if each.name in held]
     exempt = [held[each.name] for each in used if each.name in held]
@@ -137,7 +130,7 @@ def _is_readable(engine: Engine, relation: Relation, column: Column) -> bool:
 
 
 def _is_known(rows: Rows, model: Model, target: list[Column]) -> Expr | None:
-    """Whether a row has its target. A code that meant missing in training is none."""
+    """Return the condition that a row has its target. A code that meant missing in training still does."""
     if not target:
         return None
     is_code = is_null_code(rows.dialect, target[0], model.predictor.features[0].null_codes)

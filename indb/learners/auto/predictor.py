@@ -1,4 +1,4 @@
-"""The winner of the race, or a weighted mean of a few."""
+"""The predictor of auto: the winner of its race, or a weighted mean of a few entrants."""
 
 import math
 
@@ -15,13 +15,13 @@ from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
 
 TITLES = {"brier": "Brier", "accuracy": "accuracy", "auc": "AUC", "rmse": "RMSE", "r2": "R²"}
-BRIEF_STANDINGS = 9
+MAX_ROWS_IN_BRIEF = 9
 
 
-class Standing(Struct):
+class LeaderboardRow(Struct):
     name: str
     rows: int
-    """The validation rows that it was measured on."""
+    """The number of validation rows that it was measured on."""
     metrics: dict[str, float]
     weight: float
     is_readable: bool
@@ -32,8 +32,8 @@ class Standing(Struct):
 class AutoPredictor(Composite, kw_only=True):
     weights: list[float]
     names: list[str]
-    """For each part."""
-    leaderboard: list[Standing]
+    """Each part's algorithm and settings, as the user would type them."""
+    leaderboard: list[LeaderboardRow]
 
     def __post_init__(self) -> None:
         if not len(self.parts) == len(self.weights) == len(self.names) or not math.isclose(
@@ -117,7 +117,7 @@ class AutoPredictor(Composite, kw_only=True):
                 each.rows,
                 Verbatim(f"{each.weight:.0%}") if each.weight else each.outcome,
             ]
-            for each in self.leaderboard[: BRIEF_STANDINGS if brief else None]
+            for each in self.leaderboard[: MAX_ROWS_IN_BRIEF if brief else None]
         ]
         header = ["", *(TITLES[name] for name in metrics), "rows", "kept"]
         return Section("Leaderboard, on validation rows", header=header, rows=rows)
@@ -155,7 +155,7 @@ class AutoPredictor(Composite, kw_only=True):
 
 
 def _slope(steps: ScoringSteps, probability: Expr, moved: Expr) -> Expr:
-    """The probability that each unit of log odds added, on average, in moving that far from the base."""
+    """Return SQL for the mean change of probability for each unit of log odds, between the base and the row's score."""
     p, moved = steps.add([probability, moved], name="effect")
     start = q.div(p, q.greatest(q.add(p, q.mul(q.sub(1.0, p), bounded_exp(moved, 30.0))), 1e-200))
     slope = q.when(q.gt(q.call("ABS", moved), 1e-7), q.div(q.sub(p, start), moved), q.mul(p, q.sub(1.0, p)))

@@ -1,1 +1,1 @@
-"""From what the user says of rare classes and costs to a model's decision rule."""
+"""Turning the user's options for rare classes and costs into a model's decision rule."""

@@ -25,7 +25,7 @@ REMEDY = f"Give each entry a number of at most {MAX_FACTOR:g}, a column of the t
 
 @dataclass(frozen=True)
 class Costs:
-    """As in `DecisionRule`, once `averaged` has given the columns their means."""
+    """The cost matrix and the cost columns of a `DecisionRule`."""
 
     matrix: list[list[float]] = field(default_factory=list)
     columns: list[CostColumn] = field(default_factory=list)
@@ -34,6 +34,7 @@ class Costs:
         return bool(self.matrix)
 
     def averaged(self, rows: Rows) -> "Costs":
+        """Return the costs with each column's mean over these rows filled in, as a decision rule needs them."""
         matrix, columns = np.array(self.matrix), []
         for column in self.columns:
             [(mean,)] = rows.engine.rows(rows.select([q.call("AVG", column.known_value(rows.dialect))]))
@@ -45,42 +46,42 @@ class Costs:
         return Costs(matrix.tolist(), columns)
 
 
-def _words(given: PerClass) -> list[str]:
-    """What stands in the place of a number in the costs, and is none."""
+def _non_numbers(given: PerClass) -> list[str]:
+    """Return the factors in the costs that are not numbers, and so should be names of columns."""
     texts = (
         [text for each in given for text in re.findall(r"=([^=,]*)", each)]
         if isinstance(given, list)
-        else _values(given)
+        else _nested_texts(given)
     )
     return [word.strip() for text in texts for word in text.split("*") if np.isnan(as_number(word))]
 
 
 def names_columns(given: PerClass) -> bool:
-    return bool(_words(given))
+    return bool(_non_numbers(given))
 
 
 def columns_in_costs(given: PerClass, relation: Relation) -> list[Column]:
-    """They must be read before the classes are known."""
-    return list(dict.fromkeys(filter(None, map(relation.find, _words(given)))))
+    """Return the columns that the costs name. This needs no target, because they are read before the classes are known."""
+    return list(dict.fromkeys(filter(None, map(relation.find, _non_numbers(given)))))
 
 
-def _values(given: Any) -> list[str]:
+def _nested_texts(given: Any) -> list[str]:
     return (
-        [text for each in given.values() for text in _values(each)]
+        [text for each in given.values() for text in _nested_texts(each)]
         if isinstance(given, dict)
         else [str(given)]
     )
 
 
 def costs_for(given: PerClass, target: Target, relation: Relation | None) -> Costs:
-    """Empty if none were given. An error that is not named costs 1."""
+    """Parse --costs. An error that is not named costs 1. The result is empty if no costs were given."""
     if not given:
         return Costs()
     matrix, factors = 1 - np.eye(target.classes), dict[Column, Any]()
     named = dict(entries("costs", given, lambda name: _cells(name, target)))
     for cells, value in sorted(named.items(), key=lambda item: -len(item[0])):
         indexes = tuple(zip(*cells, strict=True))
-        matrix[indexes], column = _cost(value, target, relation)
+        matrix[indexes], column = _parse_cost(value, target, relation)
         for each in factors.values():
             each[indexes] = 0
         if column:
@@ -94,25 +95,25 @@ def costs_for(given: PerClass, target: Target, relation: Relation | None) -> Cos
 
 
 def _cells(name: Any, target: Target) -> Cells:
-    """The places of the actual and the predicted class that ACTUAL or ACTUAL:PREDICTED stands for."""
+    """Return the cells of the cost matrix, as (actual, predicted) indexes, that ACTUAL or ACTUAL:PREDICTED stands for."""
     if isinstance(name, tuple) and len(name) == 2:
         return ((target.index_of(name[0]), target.index_of(name[-1])),)
     try:
         actual = target.index_of(name)
     except DataError:
-        colons = [at for at, letter in enumerate(str(name)) if letter == ":"]
-        for at in colons:
+        colons = [colon for colon, letter in enumerate(str(name)) if letter == ":"]
+        for colon in colons:
             try:
-                return _cells((name[:at], name[at + 1 :]), target)
+                return _cells((name[:colon], name[colon + 1 :]), target)
             except DataError:
-                if at == colons[-1]:
+                if colon == colons[-1]:
                     raise
         raise
     return tuple((actual, predicted) for predicted in range(target.classes) if predicted != actual)
 
 
-def _cost(value: Any, target: Target, relation: Relation | None) -> tuple[float, Column | None]:
-    """A number, and the column that it multiplies."""
+def _parse_cost(value: Any, target: Target, relation: Relation | None) -> tuple[float, Column | None]:
+    """Parse one cost into a number, and the column that it multiplies, if any."""
     parts: Sequence[Any] = [each.strip() for each in value.split("*")] if isinstance(value, str) else [value]
     names = [each for each in parts if isinstance(each, str) and np.isnan(as_number(each))]
     factor = float(np.prod([as_number(each) for each in parts if each not in names]))

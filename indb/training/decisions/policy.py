@@ -45,20 +45,20 @@ class PolicyOptions(Options, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class Goal:
-    """What a threshold is chosen for, on validation rows."""
+    """What a threshold is chosen for on validation rows: the best F1, the least cost, or a minimum recall or precision."""
 
     measure: str
-    least: float | None = None
+    minimum: float | None = None
 
     def __str__(self) -> str:
-        if self.least is None:
+        if self.minimum is None:
             return "the best F1" if self.measure == "f1" else "the least cost"
-        return f"{self.measure} {self.least:g}"
+        return f"{self.measure} {self.minimum:g}"
 
 
 @dataclass(frozen=True)
 class Policy:
-    """Lists and keys follow the places of the labels."""
+    """The parsed `PolicyOptions`. Its lists and keys go by the index of the class."""
 
     balanced: bool = False
     class_weights: list[float] = field(default_factory=list)

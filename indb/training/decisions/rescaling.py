@@ -17,7 +17,7 @@ ROUNDS = 200
 
 
 def true_rate_scales(predictor: Predictor, rows: Rows, rates: Floats, factors: Floats) -> Floats:
-    """Factors under which the mean probability over the real rows is each class's rate.
+    """Return a factor for each class, such that its mean probability over the real rows is its real rate.
 
     Dividing by the resampling factors would do that only for a perfectly calibrated model.
     """
@@ -28,14 +28,14 @@ def true_rate_scales(predictor: Predictor, rows: Rows, rates: Floats, factors: F
     outputs = steps.add(q.add(q.cast(value, "DOUBLE"), SMOOTHING) for value in predictor.score(steps).values)
     bins = steps.add(q.floor(q.mul(q.call("LN", output), BINS_PER_LOG)) for output in outputs)
     terms = [weight, *(q.mul(weight, output) for output in outputs)]
-    sums = [q.named(q.sum_of(each), f"sum{at}") for at, each in enumerate(terms)]
+    sums = [q.named(q.sum_of(each), f"sum{index}") for index, each in enumerate(terms)]
     sizes, *totals = rows.engine.arrays(q.select(sums, steps.query, group_by=bins))
-    # The outputs are binned on a log scale: `shares` is (bins,), and `means` (bins, classes) up to a factor a bin.
+    # The outputs are binned on a log scale. `means` has the shape (bins, classes); a factor on a whole bin cancels below.
     shares, means = sizes / sizes.sum(), np.column_stack(totals)
     scales = 1 / factors
     for _ in range(ROUNDS):  # iterative proportional fitting
         scaled = means * scales
         scales = scales * rates / (shares @ (scaled / scaled.sum(axis=1, keepdims=True)))
         scales /= scales.max()
-    # Rounded, to be the same whatever order the sums were taken in.
+    # Rounding makes the result the same whatever order the sums were taken in.
     return np.array([round_significant(scale, 8) for scale in scales])

@@ -12,17 +12,17 @@ from indb.evaluation.scored import ScoredRows, score_rows
 from indb.model.predictor import Predictor
 from indb.training.decisions.policy import Goal
 
-STEPS = 1000
+CURVE_POINTS = 1000
 SAMPLE_ROWS = 50_000
 LARGE_TIE = 0.05
-"""A model that gives this share of the rows one score is coarse, like a single tree."""
+"""A model that gives at least this share of the rows the same score counts as coarse, as a single tree does."""
 SHORTFALL_FACTOR = 3
 """Where no cutoff gives the recall asked for, falling short is this many times as bad as overshooting."""
 
 
 def _curve(scored: ScoredRows) -> Curve | None:
     pooled, positive = scored.pooled(), scored.target.positive
-    [rankings] = rank(pooled, [positive], count_pairs(pooled).confusion.sum(axis=2), STEPS)
+    [rankings] = rank(pooled, [positive], count_pairs(pooled).confusion.sum(axis=2), CURVE_POINTS)
     return rankings[positive].curve if rankings else None
 
 
@@ -34,11 +34,11 @@ def fine_curve(scored: ScoredRows) -> Curve:
     return curve
 
 
-def carried_over(curve: Curve, predictor: Predictor, rows: Rows) -> Curve:
-    """The validation curve, which other folds' models gave, at this model's own thresholds.
+def restate_curve(curve: Curve, predictor: Predictor, rows: Rows) -> Curve:
+    """Return the validation curve, which the folds' models gave, restated at this model's own thresholds.
 
-    A coarse model's few scores have no counterpart in those models: the same threshold can fall on either
-    side of a leaf that holds most rows. What carries over then is the share of the rows that is flagged.
+    A coarse model's few scores have no counterpart in those models: the same threshold can fall on either side of a
+    leaf that holds most rows. So the curves are matched by the share of the rows that is flagged.
     """
     with rows.engine.scratch():
         own = _curve(score_rows(predictor, rows.sample(SAMPLE_ROWS, "threshold")))
@@ -49,7 +49,7 @@ def carried_over(curve: Curve, predictor: Predictor, rows: Rows) -> Curve:
 
 
 def set_threshold(predictor: Predictor, curve: Curve, goal: Goal) -> str:
-    """Returns a sentence on what to expect of it."""
+    """Set the threshold of the predictor's rule, and return a sentence on what to expect of it."""
     rule = predictor.rule
     rule.positive = predictor.target.positive
     if goal.measure == "cost":
@@ -62,30 +62,32 @@ def set_threshold(predictor: Predictor, curve: Curve, goal: Goal) -> str:
             return "On validation rows, no threshold cost less than never predicting the positive class."
         point = int(totals.argmin())
     else:
-        point = int(curve.f1.argmax()) if goal.least is None else _required(curve, goal.measure, goal.least)
+        point = (
+            int(curve.f1.argmax()) if goal.minimum is None else _point_for(curve, goal.measure, goal.minimum)
+        )
     rule.threshold = _cutoff(curve, point)
     reached = f"recall {curve.recall[point]:.2f}, precision {curve.precision[point]:.2f}"
     return f"The threshold was chosen for {goal} on validation rows: expect about {reached}."
 
 
-def _required(curve: Curve, measure: str, least: float) -> int:
+def _point_for(curve: Curve, measure: str, minimum: float) -> int:
     if measure == "recall":
-        gaps = np.round(curve.recall - least, 9)
+        gaps = np.round(curve.recall - minimum, 9)
         first = int(np.flatnonzero(gaps >= 0)[0])
         # Only a large tie can overshoot by more than the noise in the estimate.
         is_leap = first > 0 and curve.share[first] - curve.share[first - 1] >= LARGE_TIE
         return first - 1 if is_leap and -gaps[first - 1] * SHORTFALL_FACTOR < gaps[first] else first
-    enough = np.flatnonzero(curve.precision >= least - 1e-9)
+    enough = np.flatnonzero(curve.precision >= minimum - 1e-9)
     if not len(enough):
         raise DataError(
-            f"No threshold reaches precision {least:g} on validation rows; the most is {curve.precision.max():.3f}.",
+            f"No threshold reaches precision {minimum:g} on validation rows; the most is {curve.precision.max():.3f}.",
             "Ask for less, or try another --algorithm.",
         )
     return int(enough[curve.recall[enough].argmax()])
 
 
 def _cutoff(curve: Curve, point: int) -> float:
-    """A short number well inside the gap between a point's threshold and the next."""
+    """Return a number with few digits that lies well inside the gap between a point's threshold and the next."""
     if point + 1 == len(curve.thresholds):
         return 0.0
     high, low = curve.thresholds[point : point + 2]

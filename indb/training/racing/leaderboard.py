@@ -10,20 +10,20 @@ from indb.data.columns.target import Target
 from indb.engines.base import Engine
 from indb.evaluation.measures import measure
 from indb.evaluation.scored import ACTUAL, FOLD, PREDICTED, WEIGHT, ScoredRows
-from indb.learners.auto.predictor import TITLES, Standing
+from indb.learners.auto.predictor import TITLES, LeaderboardRow
 from indb.sqlgen import expr as q
 from indb.training.racing.blending import Truth
 from indb.training.racing.entrants import Entrant
 
 
-def leaderboard(
+def make_leaderboard(
     engine: Engine, entrants: list[Entrant], blend: dict[Entrant, float], truth: Truth
-) -> list[Standing]:
+) -> list[LeaderboardRow]:
     """Return the blend, if it has several parts, and then the entrants: those that ran longest first, best first."""
     predicted = {each: np.concatenate(each.predictions) for each in entrants if each.predictions}
     ranked = sorted(predicted, key=lambda each: (-len(predicted[each]), truth.mean_loss(predicted[each])))
     board = [
-        Standing(
+        LeaderboardRow(
             each.name,
             len(predicted.get(each, ())),
             {},
@@ -35,12 +35,12 @@ def leaderboard(
     ]
     predictions = [predicted[each] for each in ranked]
     if len(blend) > 1:
-        board.insert(0, Standing("blend", len(truth.actual), {}, 1.0, False, ""))
+        board.insert(0, LeaderboardRow("blend", len(truth.actual), {}, 1.0, False, ""))
         predictions.insert(
             0, np.average([predicted[each] for each in blend], axis=0, weights=[*blend.values()])
         )
-    for standing, metrics in zip(board, measure_each(engine, predictions, truth), strict=False):
-        standing.metrics = metrics
+    for row, metrics in zip(board, measure_each(engine, predictions, truth), strict=False):
+        row.metrics = metrics
     return board
 
 
@@ -49,7 +49,7 @@ def measure_each(engine: Engine, predictions: Sequence[Floats], truth: Truth) ->
     sizes, values = [len(each) for each in predictions], np.concatenate(predictions)
     rows = np.concatenate([np.arange(size) for size in sizes])
     classes = values.shape[1] if values.shape[1] > 1 else 0
-    # Rounding keeps tied probabilities tied. The last bits of the figures are rounded for the same reason.
+    # The order of a sum varies. Rounding here keeps tied probabilities tied, and below keeps the figures repeatable.
     scores = {f"score{index}": values[:, index].round(12) for index in range(classes)}
     columns = {
         FOLD.name: np.repeat(np.arange(1, len(sizes) + 1), sizes),

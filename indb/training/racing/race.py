@@ -21,7 +21,7 @@ from indb.data.rows.splitting import Division, folds
 from indb.data.training import Training
 from indb.learners.algorithms import Algorithm
 from indb.learners.auto.options import AutoOptions
-from indb.learners.auto.predictor import AutoPredictor, Standing
+from indb.learners.auto.predictor import AutoPredictor, LeaderboardRow
 from indb.model.composite import Part
 from indb.model.decision import DecisionRule
 from indb.model.predictor import BasePredictor
@@ -31,7 +31,7 @@ from indb.sqlgen.kinds import HELPER_PREFIX
 from indb.training.learning import Prepared, Recipe
 from indb.training.racing.blending import Truth, blend_weights
 from indb.training.racing.entrants import Budget, Entrant, first_entrants
-from indb.training.racing.leaderboard import leaderboard
+from indb.training.racing.leaderboard import make_leaderboard
 
 FOLDS = 4
 ENOUGH_VALIDATION_ROWS = 1_500
@@ -61,7 +61,7 @@ class _Race:
     truths: list[Truth] = field(default_factory=list)
     """The targets of each fold that has been run."""
     last_training_rows: int = 0
-    standings: list[Standing] = field(default_factory=list)
+    leaderboard: list[LeaderboardRow] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -95,7 +95,7 @@ class _Race:
             if not self.running:
                 raise DataError(f"Every learner failed; {first.name} {first.outcome}", "Try it alone.")
         if self.truths:
-            self.standings = leaderboard(rows.engine, self.entrants, self.blend(), self.truth)
+            self.leaderboard = make_leaderboard(rows.engine, self.entrants, self.blend(), self.truth)
         else:
             self.notes.append(f"The rows are too few to divide for a race, so {first.name} was fitted.")
 
@@ -199,7 +199,7 @@ class _Winners(Algorithm):
             parts=list(parts.values()),
             weights=[weight / math.fsum(blend.values()) for weight in blend.values()],
             names=[each.name for each in blend],
-            leaderboard=self.race.standings,
+            leaderboard=self.race.leaderboard,
         )
 
     def _fit_part(self, entrant: Entrant, training: Training) -> BasePredictor:
