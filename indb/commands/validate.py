@@ -12,7 +12,7 @@ from indb.core.frames import ColumnLists, columns_of_records
 from indb.core.sections import Displayed, Section, counted
 from indb.core.sources import DataSource
 from indb.data.profiling.selection import Selection
-from indb.data.rows.splitting import each_unit, folds, hold_out, unit_count
+from indb.data.rows.splitting import folds, hold_out, leave_one_out, unit_count
 from indb.engines.base import Engine
 from indb.evaluation.measures import measure
 from indb.evaluation.results import Evaluation, Figures
@@ -195,7 +195,7 @@ def _leave_one_out(recipe: Recipe, request: ValidateRequest) -> Estimate:
     checked_folds(recipe, None, FOLDS)
     remedy = "Use --method kfold, which estimates the same thing with 10 fits."
     refuse_hopeless(recipe, unit_count(rows), remedy)
-    scored = score_folds(recipe, list(each_unit(rows)))
+    scored = score_folds(recipe, list(leave_one_out(rows)))
     notes = ["There is no AUC: each row has its own model, and pooling their scores is biased."]
     evaluation = measure(scored.pooled(), "leave-one-out", ranked=False)
     return Estimate(evaluation, notes=notes if scored.target.classes else [])

@@ -136,7 +136,7 @@ class CensusSample:
     def by_value(
         cls, rows: Rows, column: Column, share: float, columns: Sequence[Column], target: Column | None
     ) -> "CensusSample":
-        """CensusSample a share of the column's values, with all their rows. A sample of rows would seldom show a value repeat."""
+        """Sample a share of the column's values, with all their rows. A sample of rows would seldom show a value repeat."""
         drawn = q.when(q.is_null(q.column(column.name)), rows.row_id, content_hash(rows, [column]))
         chosen = rows.where(q.lt(drawn, share), 0)
         return replace(cls.of(chosen, [column, *columns], target), value_share=share)

@@ -119,7 +119,7 @@ def folds(rows: Rows, strata: Target | None, count: int, purpose: str) -> list[D
     return divisions
 
 
-def each_unit(rows: Rows) -> Iterator[Division]:
+def leave_one_out(rows: Rows) -> Iterator[Division]:
     """Yield one split for each row, or for each group, with only that one as the test."""
     return _each_value(rows, rows.draw("units", rows.unit))
 

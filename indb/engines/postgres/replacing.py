@@ -85,7 +85,7 @@ def survives_cast(name: str, old: str, new: str) -> str:
 
 class Replacement:
     def __init__(self, session: PostgresSession, name: str, staged: str) -> None:
-        """`staged` is a work table with the new columns and, unless a view is wanted, the new rows."""
+        """Inspect the object to replace. The work table `staged` has the new columns and, except for a view, the rows."""
         self._session, self._name, self._staged = session, name, staged
         [found] = session.run(_RELATION, [name])
         kind, self._owner, self._options, self._comment, self._children, attached = found
