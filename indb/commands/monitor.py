@@ -23,7 +23,7 @@ from indb.data.rows.rows import Rows
 from indb.engines.base import Engine
 from indb.evaluation.drift import describe
 from indb.evaluation.drift.checking import sampled
-from indb.evaluation.drift.periods import Periods, Span, divided, undivided
+from indb.evaluation.drift.periods import DriftPeriods, Span, divided, undivided
 from indb.evaluation.drift.results import ALL, Drift, Fall, Findings, PeriodQuality
 
 DRIFT_FOUND = 3
@@ -123,7 +123,7 @@ def monitor(engine: Engine, reference: str, table: DataSource, request: MonitorR
     )
 
 
-def _periods(model: Model, watched: MonitoredTable, span: Span | None) -> Periods:
+def _periods(model: Model, watched: MonitoredTable, span: Span | None) -> DriftPeriods:
     if not (column := watched.period):
         return undivided(watched.rows)
     offered = [each for each in model.predictor.features if each.name == column.name]

@@ -14,7 +14,7 @@ from indb.evaluation.drift.bins import stability_bins
 from indb.evaluation.drift.chance import FAMILY_RATE
 from indb.evaluation.drift.error_tests import error_tests
 from indb.evaluation.drift.falls import check_quality
-from indb.evaluation.drift.periods import Periods
+from indb.evaluation.drift.periods import DriftPeriods
 from indb.evaluation.drift.quality import class_tests, tests_against_guessing, unknown_class_test
 from indb.evaluation.drift.reference import Reference
 from indb.evaluation.drift.results import ALL, MOVED, SCORE, Drift, Fall, Findings, PeriodQuality, Verdict
@@ -29,7 +29,7 @@ MAX_TRUSTED_TRAINING_SCORES = 500
 """Scores of training rows count as at most this many, so that a test overlooks the little that they differ from others."""
 
 
-def check_drift(model: Model, watched: MonitoredTable, periods: Periods, sample: Rows) -> Findings:
+def check_drift(model: Model, watched: MonitoredTable, periods: DriftPeriods, sample: Rows) -> Findings:
     """Test the columns on all rows, and the score and the quality on the `sample`."""
     reference, engine = model.drift_reference, sample.engine
     scopes = checking.scopes(periods)
@@ -61,7 +61,7 @@ def _rows_per_entity(model: Model) -> float:
     return max(stored, model.estimate.copies if model.estimate else 1.0)
 
 
-def _column_drift(model: Model, watched: MonitoredTable, periods: Periods, level: float) -> list[Drift]:
+def _column_drift(model: Model, watched: MonitoredTable, periods: DriftPeriods, level: float) -> list[Drift]:
     def check(feature: Feature) -> ColumnCheck:
         column = watched.relation.find(feature.name)
         rows = model.trained_rows if feature.is_category else min(model.trained_rows, SAMPLE_ROWS)
@@ -111,7 +111,7 @@ def _excuse_score_drift(
 
 
 def _quality(
-    model: Model, sample: Rows, table: exp.Table, periods: Periods, entity: Expr | None
+    model: Model, sample: Rows, table: exp.Table, periods: DriftPeriods, entity: Expr | None
 ) -> tuple[list[PeriodQuality], list[Fall]]:
     predictor, known = model.supervised, q.select([q.star()], table, where=checking.IS_KNOWN)
     scored = scored_from(predictor, sample, known, len(periods.labels), predictor.rule)

@@ -9,7 +9,7 @@ from indb.core.arrays import Floats
 from indb.data.rows.rows import Rows
 from indb.evaluation.drift.counting import count_codes
 from indb.evaluation.drift.entities import EntityRepeats, measure_repeats
-from indb.evaluation.drift.periods import Periods
+from indb.evaluation.drift.periods import DriftPeriods
 from indb.evaluation.drift.results import ALL, Drift
 from indb.evaluation.drift.stability import ColumnCheck
 from indb.evaluation.scored import FOLD, cost_values, scored_table
@@ -38,7 +38,7 @@ class Scope:
         return total
 
 
-def scopes(periods: Periods) -> list[Scope]:
+def scopes(periods: DriftPeriods) -> list[Scope]:
     """Return each period, and also all rows together, which finds a change too slight for any one period.
 
     A segment is bound to differ from the training rows as a whole, so it is measured but not tested.
@@ -47,7 +47,7 @@ def scopes(periods: Periods) -> list[Scope]:
     return [*each, Scope(ALL, None)] if len(each) > 1 or periods.are_segments else each
 
 
-def sampled(rows: Rows, periods: Periods, size: int) -> Rows:
+def sampled(rows: Rows, periods: DriftPeriods, size: int) -> Rows:
     """Sample about `size` rows, shared evenly among the periods. A period with fewer rows keeps them all."""
     if periods.are_segments:  # they are tested together, so each must keep its share
         return rows.sample(size, "monitor")
@@ -66,7 +66,7 @@ def sampled(rows: Rows, periods: Periods, size: int) -> Rows:
 
 
 def scored_periods(
-    predictor: BasePredictor, rows: Rows, periods: Periods, is_known: Expr | None, entity: Expr | None
+    predictor: BasePredictor, rows: Rows, periods: DriftPeriods, is_known: Expr | None, entity: Expr | None
 ) -> exp.Table:
     """Score the rows into a work table whose fold is the period. `is_known` is None if the table has no target."""
     carried = [] if entity is None else [q.named(entity, ENTITY.name)]
@@ -77,7 +77,7 @@ def scored_periods(
     return scored_table(predictor, rows, fold=fold, carried=carried, has_target=is_known is not None)
 
 
-def as_rows(table: exp.Table, rows: Rows, periods: Periods) -> tuple[Rows, Periods]:
+def as_rows(table: exp.Table, rows: Rows, periods: DriftPeriods) -> tuple[Rows, DriftPeriods]:
     """Wrap a table from `scored_periods` as rows and periods, so that its score can be checked like a column."""
     unknown = exp.Null()
     scores = Rows(rows.engine, table, unknown, unknown, rows.count, rows.count)
@@ -87,7 +87,7 @@ def as_rows(table: exp.Table, rows: Rows, periods: Periods) -> tuple[Rows, Perio
 def check_columns(
     rows: Rows,
     checks: Sequence[ColumnCheck],
-    periods: Periods,
+    periods: DriftPeriods,
     entity: Expr | None,
     rows_per_entity: float,
     level: float,
@@ -106,7 +106,11 @@ def check_columns(
 
 
 def _repeats(
-    rows: Rows, checks: Sequence[ColumnCheck], periods: Periods, entity: Expr | None, rows_per_entity: float
+    rows: Rows,
+    checks: Sequence[ColumnCheck],
+    periods: DriftPeriods,
+    entity: Expr | None,
+    rows_per_entity: float,
 ) -> EntityRepeats:
     if entity is None:
         return EntityRepeats(rows_per_entity, rows_per_entity)

@@ -11,7 +11,7 @@ from indb.data.bins import code_column
 from indb.data.rows.rows import Rows
 from indb.engines.grouping import CodedColumn
 from indb.evaluation.drift.bins import StabilityBins
-from indb.evaluation.drift.periods import Periods
+from indb.evaluation.drift.periods import DriftPeriods
 from indb.sqlgen import expr as q
 
 GROUPED_IN_A_PASS = 200
@@ -20,7 +20,7 @@ COMPARED_IN_A_PASS = 32
 _PERIOD = q.column("period")
 
 
-def count_codes(rows: Rows, columns: Sequence[StabilityBins], periods: Periods) -> list[Floats]:
+def count_codes(rows: Rows, columns: Sequence[StabilityBins], periods: DriftPeriods) -> list[Floats]:
     """Return each column's row counts, in the shape (periods, codes)."""
     # On a vectorised engine, comparing a number with each edge takes a third of the time of finding its bin.
     numbers = [index for index, each in enumerate(columns) if each.edges is not None]
@@ -36,7 +36,7 @@ def count_codes(rows: Rows, columns: Sequence[StabilityBins], periods: Periods) 
     return [found[index] for index in range(len(columns))]
 
 
-def _count_by_comparing(rows: Rows, columns: Sequence[StabilityBins], periods: Periods) -> list[Floats]:
+def _count_by_comparing(rows: Rows, columns: Sequence[StabilityBins], periods: DriftPeriods) -> list[Floats]:
     values, tallies, largest = [q.named(periods.index, _PERIOD.name)], [], sys.float_info.max
     for index, column in enumerate(columns):
         assert column.edges is not None
@@ -57,7 +57,7 @@ def _count_by_comparing(rows: Rows, columns: Sequence[StabilityBins], periods: P
     return [np.column_stack([table[:, 0] - each.sum(axis=1), each]) for each in present]
 
 
-def _count_by_grouping(rows: Rows, columns: Sequence[StabilityBins], periods: Periods) -> list[Floats]:
+def _count_by_grouping(rows: Rows, columns: Sequence[StabilityBins], periods: DriftPeriods) -> list[Floats]:
     dialect, work, count = rows.dialect, rows.engine.work, len(periods.labels)
     values, edges, coded = [q.named(dialect.code(periods.index, count), _PERIOD.name)], {}, []
     for index, column in enumerate(columns):

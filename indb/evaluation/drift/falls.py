@@ -9,7 +9,7 @@ from indb.data.columns.spread import chunks
 from indb.evaluation.drift.chance import FAMILY_RATE
 from indb.evaluation.drift.checking import scopes
 from indb.evaluation.drift.entities import EntityRepeats, measure_repeats
-from indb.evaluation.drift.periods import Periods
+from indb.evaluation.drift.periods import DriftPeriods
 from indb.evaluation.drift.quality import (
     CALIBRATION,
     ObservedPeriod,
@@ -31,7 +31,7 @@ MAX_CORRELATED_CLASSES = 12
 
 def check_quality(
     scored: ScoredRows,
-    periods: Periods,
+    periods: DriftPeriods,
     tests: Sequence[QualityTest],
     entity: Expr | None,
     rows_per_entity: float,

@@ -31,7 +31,7 @@ _DAYS = (date.min - EPOCH.date()).days, (date.max - EPOCH.date()).days
 
 
 @dataclass(frozen=True)
-class Periods:
+class DriftPeriods:
     """A division of the rows to check into periods, with the SQL that gives each row's period."""
 
     labels: list[str | None]
@@ -44,11 +44,11 @@ class Periods:
     """Whether they are kinds of rows, such as regions, and not stretches of time."""
 
 
-def undivided(rows: Rows) -> Periods:
-    return Periods([None], [rows.count], q.cast(0, "INTEGER"))
+def undivided(rows: Rows) -> DriftPeriods:
+    return DriftPeriods([None], [rows.count], q.cast(0, "INTEGER"))
 
 
-def divided(rows: Rows, column: Column, span: Span | None, is_feature: bool) -> Periods:
+def divided(rows: Rows, column: Column, span: Span | None, is_feature: bool) -> DriftPeriods:
     """Divide the rows by a column. `is_feature` says that it is one of the model's and does not move with time."""
     if column.kind in MOMENTS:
         return _by_span(rows, column, span or "month")
@@ -83,12 +83,12 @@ def _are_segments(column: Column, labels: list[str], is_feature: bool) -> bool:
     return is_feature or hint.says_id or hint.subject == "category"
 
 
-def _periods(sizes: dict[str, int], missing: int, index: Expr, by: str) -> Periods:
+def _periods(sizes: dict[str, int], missing: int, index: Expr, by: str) -> DriftPeriods:
     sizes |= {NO_PERIOD: missing} if missing else {}
-    return Periods([*sizes], [*sizes.values()], index, by)
+    return DriftPeriods([*sizes], [*sizes.values()], index, by)
 
 
-def _by_span(rows: Rows, column: Column, span: Span) -> Periods:
+def _by_span(rows: Rows, column: Column, span: Span) -> DriftPeriods:
     day = q.floor(q.div(read_number(rows.dialect, column), float(DAY)))
     tallies: dict[float | None, int] = dict(rows.engine.rows(rows.tallies(day)))
     sizes: dict[str, int] = {}

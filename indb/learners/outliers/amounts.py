@@ -11,7 +11,7 @@ from indb.data.training import BaseTraining
 MAX_NEGATIVE_SHARE = 0.005
 MIN_TAIL_ROWS = 10
 TAIL_REACH = 2.0
-"""A low tail may reach this many times as far again as the rows show. For a normal, that is 4.4 standard deviations."""
+"""The low tail may go on for this many times its observed length, which for a normal is to 4.4 deviations."""
 ROUNDING_SHARE = 0.01
 FAR_DEVIATIONS = 6.0
 
@@ -35,6 +35,6 @@ def _add_low_fence(number: Number, spread: Spread) -> Number:
     ).tolist()
     # A value just below 0 may be the end of the column's own tail, or rounding.
     limit = min(smallest - TAIL_REACH * (small - smallest), -ROUNDING_SHARE * (large - small))
-    # The fence must not bring a value nearer that is far already.
+    # A value that is already far out must not be brought nearer by the fence.
     [far] = number.decode(np.minimum(number.encode(spread.lows[:1]), -FAR_DEVIATIONS)).tolist()
     return structs.replace(number, low_fence=Fence(limit, far)) if far < limit else number
