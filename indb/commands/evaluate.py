@@ -34,7 +34,7 @@ from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.evaluation.columns import PredictionColumns, scored_columns
 from indb.evaluation.measures import measure
-from indb.evaluation.results import Cutoff, Decile, Evaluation, Figures
+from indb.evaluation.results import CutoffFigures, Decile, Evaluation, Figures
 from indb.evaluation.scored import ScoredRows, score_rows
 from indb.evaluation.summaries import records
 from indb.evaluation.summaries.cutoffs import cutoff_sections, cutoff_table
@@ -91,7 +91,7 @@ class Evaluated(Displayed, kw_only=True):
     evaluation: Evaluation
     holdout: Evaluation | None
     """The estimate made at fit time, given when the table holds training rows."""
-    cutoffs: list[Cutoff] | None
+    cutoffs: list[CutoffFigures] | None
     deciles: list[Decile] | None
     """Like `cutoffs`, these are given with --cutoffs, and for scores that have no cutoff."""
 

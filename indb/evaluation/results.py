@@ -148,7 +148,7 @@ class Decile(Struct):
     """The recall of flagging this decile and those above it."""
 
 
-class Cutoff(Struct):
+class CutoffFigures(Struct):
     """The outcome of flagging the rows whose score reaches a cutoff."""
 
     cutoff: float | None
@@ -194,7 +194,7 @@ class Evaluation(Struct):
     """Actual classes down, predicted classes across. Empty for scores that decide nothing."""
     per_class: list[Figures] = []
     curves: list[Curve] = []
-    cutoffs: list[Cutoff] = []
+    cutoffs: list[CutoffFigures] = []
     """The outcomes of a few round cutoffs for the positive class."""
     residuals: Residuals | None = None
     deciles: list[Decile] = []

@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 from indb.core.sections import figure, percent
 from indb.data.columns.edges import threshold_text
 from indb.evaluation.drift.results import PeriodQuality
-from indb.evaluation.results import MEASURES, Cutoff, Decile
+from indb.evaluation.results import MEASURES, CutoffFigures, Decile
 from indb.evaluation.summaries.dependence import Dependence
 from indb.report.charts import GUIDE, Chart, colour, finished, guide, label_text, new_axes, styled
 from indb.sqlgen.kinds import TEMPORAL
@@ -56,7 +56,7 @@ def decile_chart(deciles: Sequence[Decile], is_rate: bool) -> Chart:
 
 
 @styled
-def cutoff_chart(cutoffs: Sequence[Cutoff], plain_cost: float | None) -> Chart:
+def cutoff_chart(cutoffs: Sequence[CutoffFigures], plain_cost: float | None) -> Chart:
     """Chart each cutoff's cost, or without `plain_cost` (that of treating all rows alike), the events it catches."""
     is_priced = plain_cost is not None
     axes = new_axes("share of rows flagged", "cost per row" if is_priced else "events caught", WIDE)

@@ -11,7 +11,7 @@ from indb.data.columns.edges import short_between, threshold_text
 from indb.data.columns.levels import shown_levels
 from indb.evaluation.baselines import best_baseline
 from indb.evaluation.costs import prices_of
-from indb.evaluation.results import Curve, Cutoff, Evaluation, ratio
+from indb.evaluation.results import Curve, CutoffFigures, Evaluation, ratio
 from indb.evaluation.scored import ScoredRows
 from indb.evaluation.summaries.deciles import decile_table, deciles_section
 from indb.evaluation.summaries.describe import measured_rows
@@ -38,15 +38,15 @@ def round_cutoffs(curve: Curve) -> list[float]:
     return sorted(found, reverse=True)
 
 
-def _cutoff(score: float | None, flagged: Floats, totals: Floats, cost: float | None) -> Cutoff:
+def _cutoff(score: float | None, flagged: Floats, totals: Floats, cost: float | None) -> CutoffFigures:
     """Compute one cutoff's figures. Both arrays hold the weight of the other classes, then that of the positive one."""
     (_, hits), (_, misses), size = flagged, totals - flagged, float(flagged.sum())
     rest = max(float(totals.sum()) - size, 0.0) * (size < totals.sum() * (1 - 1e-12))
     share = size / float(totals.sum())
-    return Cutoff(score, share, ratio(hits, size), ratio(misses, rest), ratio(hits, totals[1]), cost)
+    return CutoffFigures(score, share, ratio(hits, size), ratio(misses, rest), ratio(hits, totals[1]), cost)
 
 
-def measure_cutoffs(scored: ScoredRows, curve: Curve) -> list[Cutoff]:
+def measure_cutoffs(scored: ScoredRows, curve: Curve) -> list[CutoffFigures]:
     """Measure the round cutoffs. One statement counts the rows between them, so the figures are exact."""
     if not (cutoffs := round_cutoffs(curve)):
         return []
@@ -73,14 +73,14 @@ def measure_cutoffs(scored: ScoredRows, curve: Curve) -> list[Cutoff]:
     return found
 
 
-def _from_curve(curve: Curve) -> list[Cutoff]:
+def _from_curve(curve: Curve) -> list[CutoffFigures]:
     """Take the cutoffs from the curve, for a model of an earlier release that stored nothing else."""
     flagged = np.column_stack([curve.false_positives, curve.true_positives])
     points = sorted(set(_points(curve, SHARES)) - {len(flagged) - 1})
     return [_cutoff(curve.thresholds[index], flagged[index], flagged[-1], None) for index in points]
 
 
-def cutoff_table(evaluation: Evaluation, costs: Sequence[Sequence[float]] = ()) -> list[Cutoff]:
+def cutoff_table(evaluation: Evaluation, costs: Sequence[Sequence[float]] = ()) -> list[CutoffFigures]:
     """Return the cutoffs and the measured rule, ordered by the share flagged. `costs` replace the measured costs."""
     if (curve := evaluation.curve) is None:
         return []
@@ -99,7 +99,7 @@ def cutoff_table(evaluation: Evaluation, costs: Sequence[Sequence[float]] = ()) 
     return table
 
 
-def _cost(cutoff: Cutoff, costs: Sequence[Sequence[float]], positive: int) -> float:
+def _cost(cutoff: CutoffFigures, costs: Sequence[Sequence[float]], positive: int) -> float:
     sides = (
         (positive, cutoff.flagged_share, cutoff.rate_flagged),
         (1 - positive, 1 - cutoff.flagged_share, cutoff.rate_not_flagged),
@@ -117,7 +117,7 @@ def _cutoff_text(cutoff: float) -> str:
 
 
 def cutoff_sections(
-    evaluation: Evaluation, table: Sequence[Cutoff], has_costs: bool = False
+    evaluation: Evaluation, table: Sequence[CutoffFigures], has_costs: bool = False
 ) -> list[Section]:
     """Return the table of cutoffs and that of deciles. A regression has only the deciles."""
     sections = [cutoffs_section(evaluation, table, has_costs)] if table else []
@@ -125,7 +125,9 @@ def cutoff_sections(
     return sections or [Section(lines=["There are no cutoffs: they take scores, and rows of two classes."])]
 
 
-def cutoffs_section(evaluation: Evaluation, table: Sequence[Cutoff], has_costs: bool = False) -> Section:
+def cutoffs_section(
+    evaluation: Evaluation, table: Sequence[CutoffFigures], has_costs: bool = False
+) -> Section:
     assert evaluation.curve
     [label], is_probability = shown_levels([evaluation.curve.label]), bool(evaluation.curve.score_sums)
     costs = [each.cost for each in table if each.cost is not None]
