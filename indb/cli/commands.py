@@ -10,7 +10,7 @@ READING = re.compile(r"\s*(select|from|describe|show|summarize)\b[^;]*;?\s*", re
 
 
 def _table(description: str) -> dict[str, Any]:
-    return {"table": Annotated[str | None, Option("--table", help=description)]}
+    return {"table": Annotated[str | None, Option("--table", metavar="TEXT", help=description)]}
 
 
 TABLE = _table("A table, a view, or a data file's path or glob.")
