@@ -1,4 +1,4 @@
-"""What holds or reveals a source's rows. Each version has its own tables, so that they can have their own readers."""
+"""The tables that hold or reveal a source's rows. Each version has its own, so that they can have their own readers."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from indb.training.overlap import Marks
 
 HASHES = "row_hashes"
 VIEWED = ("holdout", schema.COPIES_TABLE)
-"""These also have a view that follows the live version."""
+"""The contents that also have a view, which follows the live version."""
 CONTENTS = (*VIEWED, "definition", "kernel", HASHES)
 
 
@@ -29,7 +29,7 @@ def table(engine: Engine, content: str, reference: str) -> exp.Table:
 
 
 def first_table(engine: Engine, reference: str) -> exp.Table | None:
-    """One of a version's own tables, which stands for the owner and the readers of them all."""
+    """Return one of a version's own tables. It has the same owner and readers as all the others."""
     found = (engine.tables.find(table(engine, content, reference)) for content in CONTENTS)
     return next((each.table for each in found if each), None)
 
@@ -43,7 +43,7 @@ class Copies:
     source: str
     """The table that the rows came from; empty if no table of this database holds them."""
     readers_from: str | None = None
-    """A version whose readers these tables get, in place of those that the source's name would give them now."""
+    """A version whose readers these tables get. By default they get the source's present readers."""
 
     def store(self, model: Model, held_out: exp.Table | None, is_restricted: bool) -> None:
         engine, predictor = self.engine, model.predictor
@@ -74,7 +74,7 @@ class Copies:
         self._store("definition", schema.text_columns("definition"), [[encode(whole)]])
 
     def store_vectors(self, model: Model) -> None:
-        """The table from which stored SQL reads what its text must not show."""
+        """Write the table of the model's constants, so that stored SQL need not show them in its text."""
         kernel = self._table("kernel")
         if self.engine.store.has_roles and model.predictor.task.scores_rows:
             self.engine.store.write_vectors(kernel, lambda dialect: scored(model.predictor, kernel, dialect))
@@ -113,14 +113,14 @@ def text_if_readable(engine: Engine, content: str, reference: str) -> str | None
 
 
 def marks(engine: Engine, reference: str) -> Marks | None:
-    """None for a reader who may not see them: the model works without."""
+    """Return the hashes of the training rows, or None if this role may not see them. The model works without them."""
     with suppress(msgspec.DecodeError):
         return msgspec.json.decode(text_if_readable(engine, HASHES, reference) or "null", type=Marks | None)
     return None
 
 
 def withheld_column_names(engine: Engine, model: Model) -> dict[str, str]:
-    """The generated columns that have another name in the catalog's tables and functions."""
+    """Return the new names of the generated columns that the catalog's tables and functions must rename."""
     return disclosure.withheld_column_names(model) if engine.store.has_roles else {}
 
 
@@ -129,5 +129,5 @@ def stored_dialect(engine: Engine, model: Model) -> Dialect:
 
 
 def stored_query(engine: Engine, model: Model, query: exp.Select, condition: Expr | None) -> exp.Select:
-    """A query in `stored_dialect`, as a view may hold it. `condition` is the part of it that the user wrote."""
+    """Prepare a query in `stored_dialect` to be stored in a view. `condition` is the part that the user wrote."""
     return engine.store.conceal_constants(query, table(engine, "kernel", model.reference), condition)

@@ -1,4 +1,4 @@
-"""A model as JSON."""
+"""Encoding a model as JSON, and decoding it again."""
 
 import msgspec
 from msgspec import Struct
@@ -13,7 +13,7 @@ from indb.model.composite import Part
 
 
 class LostDefinition(DatabaseError):
-    """It is missing or damaged."""
+    """A model's stored JSON is missing or damaged."""
 
 
 class _Header(Struct):
@@ -34,15 +34,15 @@ class _StoredDerivations(Struct):
 
 
 def encode(model: Model) -> str:
-    return msgspec.json.encode(model, enc_hook=vars).decode()  # only a Part is no Struct
+    return msgspec.json.encode(model, enc_hook=vars).decode()  # the hook is for `Part`, which is not a Struct
 
 
 def _decode_nested_part(_: type, fields: object) -> Part:
-    return _decoded_part(msgspec.json.encode(fields))
+    return _decode_part(msgspec.json.encode(fields))
 
 
-def _decoded_part(text: str | bytes) -> Part:
-    """A model, like a part, has an algorithm and a predictor."""
+def _decode_part(text: str | bytes) -> Part:
+    """Decode the algorithm and the predictor from the JSON of a model, or of a part of a composite."""
     stored = msgspec.json.decode(text, type=_StoredPart)
     kind = predictor_class(stored.algorithm, msgspec.json.decode(stored.predictor, type=_Grouping).grouping)
     predictor = msgspec.json.decode(stored.predictor, type=kind, dec_hook=_decode_nested_part)
@@ -61,8 +61,10 @@ def decode(text: str) -> Model:
         if header.format > FORMAT:
             raise DatabaseError("The model was stored by a newer release of indb.", "Upgrade indb.")
         current = text if header.format == FORMAT else upgrade(text, header.format)
-        model = msgspec.json.decode(current, type=Model)  # of the predictor, only what all have
-        model.predictor = _decoded_part(current).predictor
+        model = msgspec.json.decode(
+            current, type=Model
+        )  # this reads only the fields that all predictors have
+        model.predictor = _decode_part(current).predictor
         model.__post_init__()
     except (msgspec.DecodeError, IndbError) as error:
         if isinstance(error, DatabaseError):

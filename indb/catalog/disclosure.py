@@ -34,18 +34,18 @@ SHARED_ESTIMATE_FIELDS = (
 )  # fmt: skip
 
 SHARED_FIGURES = ("trials", "comparisons", "group_metrics", "period_metrics", "quality_falls")
-"""Tables of a run that are shared, unless one of the run's rows there describes a single row."""
+"""The tables of a run's figures that are shared, unless one of the run's rows there describes a single row."""
 SHARED_FIGURES_OF_CLASSES = ("metrics", "confusion", "calibration")
-"""The same, but these name classes. Only a fit knows that none of its classes has a single row."""
+"""Figures that name classes. Only a fit shares them, since only it knows that no class has a single row."""
 
 SHARED_COPY_NOTE = "Its notes and curves are not shown, because this role may not read all of {source}."
 SQL_OPTIONS = ("where", "query")
-"""Their text may quote a row's value, as a condition that leaves the row out does."""
+"""The options whose text is withheld. It may quote a row's value, as in a condition that leaves that row out."""
 WITHHELD = "(withheld)"
 
 
 def single_row_parts(model: Model, dialect: Dialect) -> list[str]:
-    """The parts of a predictor that rest on one training row, in words. With none, any role may use the model."""
+    """Describe the parts of a model that one training row determines. If there are none, any role may use it."""
     predictor = model.predictor
     parts = ["copies of rows"] if predictor.holds_rows() else []
     if model.trained_rows <= 1:
@@ -75,7 +75,7 @@ def single_row_parts(model: Model, dialect: Dialect) -> list[str]:
 
 
 def single_row_classes(model: Model) -> list[int]:
-    """The indices of the classes that at most one training row has."""
+    """Return the indexes of the classes that at most one training row has."""
     target = model.predictor.target
     if not target or not target.classes:
         return []
@@ -84,14 +84,14 @@ def single_row_classes(model: Model) -> list[int]:
 
 
 def withheld_column_names(model: Model) -> dict[str, str]:
-    """New names for the probability columns of single-row classes, since every role can list a table's columns."""
+    """Return new names for the probability columns of single-row classes, since any role can list columns."""
     indices = single_row_classes(model)
     names = probability_columns(model.target) if indices else []
     return {names[index]: f"class_{index + 1}_probability" for index in indices}
 
 
 def _single_row_values(model: Model) -> Iterator[str]:
-    """Levels, numbers and missing values that only one row has in a column that the model reads."""
+    """Describe the levels, numbers and missing values that only one row has in a column that the model reads."""
     members = model.predictor.members()
     needs = [each for member in members for each in member.needs()]
     used = {each.name for each in (*needs, *model.predictor.derived.inputs(needs))}
@@ -117,7 +117,7 @@ def _single_row_values(model: Model) -> Iterator[str]:
 
 
 def counted_tables() -> list[str]:
-    """The tables in which each row describes `row_count` rows. A confusion matrix's cells only count them."""
+    """Return the tables in which each row describes `row_count` rows. A confusion matrix only counts rows."""
     return [
         name
         for name, columns in schema.row_tables().items()
@@ -126,7 +126,7 @@ def counted_tables() -> list[str]:
 
 
 def _describes_single_row(table: str, rows: Sequence[Sequence[object]]) -> bool:
-    """The rows lack their leading model and version."""
+    """Return whether any row has a `row_count` of 1. The rows come without their model and version columns."""
     if table not in counted_tables():
         return False
     index = schema.row_tables()[table].index("row_count") - 2
@@ -134,13 +134,13 @@ def _describes_single_row(table: str, rows: Sequence[Sequence[object]]) -> bool:
 
 
 def shared_of_version(is_restricted: bool) -> list[str]:
-    """The tables in which every role may see a version's rows. They describe its predictor, so they go with that."""
+    """Return the tables in which every role may see a version's rows. They are shared if its predictor is."""
     described = [name for name, columns in schema.row_tables().items() if "run" not in columns]
     return ["features"] if is_restricted else [WHOLE_MODEL, *described]
 
 
 def shared_of_run(tables: Tables, measured_rows: int, has_safe_classes: bool = False) -> list[str]:
-    """The tables in which every role may see a run's rows."""
+    """Return the tables in which every role may see a run's rows."""
     if measured_rows == 1:
         return []
     names = [*SHARED_FIGURES, *(SHARED_FIGURES_OF_CLASSES if has_safe_classes else ())]
@@ -155,20 +155,20 @@ def shared_options(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def is_shared_copy(model: Model) -> bool:
-    """Whether this role got only the part of the model that every role may read."""
+    """Return whether this role got only the part of the model that every role may read."""
     return model.notes == [SHARED_COPY_NOTE.format(source=model.source)]
 
 
 def shared_model(model: Model) -> Model:
-    """The copy of a model without `single_row_parts` that every role may read. It predicts just as the model does."""
+    """Return the copy that every role may read of a model without `single_row_parts`. It predicts the same."""
     return Model(
         **{name: getattr(model, name) for name in SHARED_MODEL_FIELDS},
         source_identity=WITHHELD if model.options.get("query") else model.source_identity,
         options=shared_options(model.options),
         notes=[SHARED_COPY_NOTE.format(source=model.source)],
         estimate=_shared_estimate(model.estimate),
-        drift_reference=_cleaned(_shareable(model.drift_reference)),
-        predictor=_cleaned(model.predictor),
+        drift_reference=_clean_copy(_shareable(model.drift_reference)),
+        predictor=_clean_copy(model.predictor),
     )
 
 
@@ -179,24 +179,26 @@ def _shared_estimate(estimate: Evaluation | None) -> Evaluation | None:
 
 
 def _shareable(value: T) -> T | None:
-    """A summary of training rows is shared only if it can say what part of it is safe."""
+    """Return the part of a summary of training rows that it declares safe to share. Without that, return None."""
     shareable = getattr(value, "shareable", None)
     return shareable() if shareable else None
 
 
-def _cleaned(value: Any) -> Any:
-    """A copy in which features and predictors keep only the shareable part of their summaries."""
+def _clean_copy(value: Any) -> Any:
+    """Return a deep copy in which features and predictors keep only the shareable part of their summaries."""
     if isinstance(value, list):
-        return list(map(_cleaned, value)) if value and isinstance(value[0], Struct | Part | list) else value
+        return (
+            list(map(_clean_copy, value)) if value and isinstance(value[0], Struct | Part | list) else value
+        )
     if isinstance(value, dict):
-        return {key: _cleaned(each) for key, each in value.items()}
+        return {key: _clean_copy(each) for key, each in value.items()}
     if isinstance(value, Part):
-        return Part(value.algorithm, _cleaned(value.predictor))
+        return Part(value.algorithm, _clean_copy(value.predictor))
     if not isinstance(value, Struct):
         return value
     cleaned = copy.copy(value)
     for name in value.__struct_fields__:
-        structs.force_setattr(cleaned, name, _cleaned(getattr(value, name)))
+        structs.force_setattr(cleaned, name, _clean_copy(getattr(value, name)))
     if isinstance(cleaned, Feature):
         cleaned.distribution = _shareable(cleaned.distribution)
         _pool_single_levels(cleaned)
@@ -206,7 +208,7 @@ def _cleaned(value: Any) -> Any:
 
 
 def _pool_single_levels(feature: Feature) -> None:
-    """The model does not read such a feature, or else it would not be shared."""
+    """Hide the levels that one row has. No prediction changes: a model that read them would not be shared."""
     if singles := feature.level_rows.count(1):
         kept = [pair for pair in zip(feature.levels, feature.level_rows, strict=True) if pair[1] != 1]
         feature.levels, feature.level_rows = [level for level, _ in kept], [rows for _, rows in kept]

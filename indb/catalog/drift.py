@@ -1,4 +1,4 @@
-"""What a version stored for `monitor`, and what `monitor` stored for it."""
+"""Reading a version's reference quality, and the results that `monitor` has stored for it."""
 
 from datetime import datetime
 
@@ -18,22 +18,20 @@ def is_weighted(model: Model) -> bool:
 
 
 def quality_when_fitted(model: Model) -> QualityReference | None:
-    """None if the model had no test in which each row counted once."""
+    """Return the quality to compare later rows with. None if no test of the model counted each row once."""
     stored = model.drift_reference.quality if model.drift_reference else None
     if not model.estimate or is_weighted(model):
         return stored
-    # `decide` measures the estimate again under its new rule.
-    return (
-        structs.replace(stored, metrics=model.estimate.metrics)
-        if stored
-        else quality_reference(model.estimate)
-    )
+    if stored:  # `decide` may have measured the estimate again, under a new rule
+        return structs.replace(stored, metrics=model.estimate.metrics)
+    return quality_reference(model.estimate)
 
 
 def drift_history(engine: Engine, model: Model, max_periods: int) -> tuple[Findings, str] | None:
-    """The last periods of the runs that were divided like the latest, each from the newest run that has it.
+    """Return the stored findings of the last periods, and a text that says which rows the latest run read, and when.
 
-    An undivided run is a period of its own. The text says which rows the latest run read, and when.
+    Only the runs that have the same column of periods as the latest count, and each period comes from the newest run that
+    has it. A run without periods counts as one period.
     """
     found, where = schema.inspect(engine), is_version("model", model.name, model.version)
     stored = schema.read(engine, found, "drift", ["run", "period_by", *Drift.__struct_fields__], where)
@@ -52,9 +50,8 @@ def drift_history(engine: Engine, model: Model, max_periods: int) -> tuple[Findi
     periods |= {(run, period) for run, period, *_ in measured if run in runs}
     order = {run: index for index, run in enumerate(runs)}
     newest: dict[str, tuple[str, str | None]] = {}
-    for run, period in sorted(
-        (each for each in periods if divisions[each[0]] == by), key=lambda each: order[each[0]]
-    ):
+    comparable = [(run, period) for run, period in periods if divisions[run] == by]
+    for run, period in sorted(comparable, key=lambda each: order[each[0]]):
         if period == ALL and run != latest:
             continue
         source, finished = runs[run]
@@ -62,28 +59,21 @@ def drift_history(engine: Engine, model: Model, max_periods: int) -> tuple[Findi
         if period is None and (earlier := sum(each.startswith(label) for each in newest)):
             label += f" ({earlier + 1})"  # another check of this table on that day, maybe of other rows
         newest[label] = run, period
-    labels = {
-        newest[each]: each
-        for each in (
-            sorted(newest, key=lambda label: (label == ALL, period_order(label))) if by else list(newest)
-        )[-max_periods:]
-    }
+    in_order = sorted(newest, key=lambda label: (label == ALL, period_order(label))) if by else list(newest)
+    labels = {newest[label]: label for label in in_order[-max_periods:]}
     drift: dict[str, list[Drift]] = {label: [] for label in labels.values()}
     for run, _, period, *fields in stored:
-        if label_of_run := labels.get((run, period)):
-            drift[label_of_run].append(Drift(label_of_run, *fields))
+        if shown := labels.get((run, period)):
+            drift[shown].append(Drift(shown, *fields))
     quality: dict[str, PeriodQuality] = {}
     for run, period, rows, name, value, is_test in measured:
-        if label_of_run := labels.get((run, period)):
-            quality.setdefault(label_of_run, PeriodQuality(label_of_run, rows, {}, is_test)).metrics[name] = (
-                value
-            )
+        if shown := labels.get((run, period)):
+            quality.setdefault(shown, PeriodQuality(shown, rows, {}, is_test)).metrics[name] = value
     falls: dict[str, list[Fall]] = {label: [] for label in drift}
-    for run, period, *fields in schema.read(
-        engine, found, "quality_falls", ["run", *Fall.__struct_fields__], where
-    ):
-        if label_of_run := labels.get((run, period)):
-            falls[label_of_run].append(Fall(label_of_run, *fields))
+    fall_columns = ["run", *Fall.__struct_fields__]
+    for run, period, *fields in schema.read(engine, found, "quality_falls", fall_columns, where):
+        if shown := labels.get((run, period)):
+            falls[shown].append(Fall(shown, *fields))
     findings = Findings(
         by,
         [each for own in drift.values() for each in own],

@@ -19,7 +19,7 @@ from indb.model.scorer import ExtraColumns, readable_source, scored
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX
 
-PLACE = q.column(f"{HELPER_PREFIX}frame_row")
+ROW_NUMBER_COLUMN = q.column(f"{HELPER_PREFIX}frame_row")
 OUTPUT = "predictions"
 
 
@@ -35,23 +35,23 @@ def scored_relation(
     options: Mapping[str, Any],
     trained: tuple[str, int, str | None] | None = None,
 ) -> tuple[duckdb.DuckDBPyRelation, list[str]]:
-    """The generated columns, in the frame's order, and what is wrong with the inputs.
+    """Return the generated columns in the frame's order, and warnings about the inputs.
 
-    Those are checked only given `trained`: the model's name, its training rows, and its column of --time-by.
+    The inputs are checked only if `trained` is given: the model's name, its row count, and its column of --time-by.
     """
     request, engine = _FrameRequest.of(options), DuckDBEngine(connection, Observer(), owned=True)
     with engine.scratch():
         relation, needs = open_frame(engine, Frame(frame)), [each.column for each in predictor.inputs()]
         # Some models score through joins, which keep no order.
-        index = q.named(q.over(q.call("ROW_NUMBER")), PLACE.name)
+        index = q.named(q.over(q.call("ROW_NUMBER")), ROW_NUMBER_COLUMN.name)
         source = readable_source(engine, relation, relation.table, needs)
         doubts = checked_inputs(engine, source, predictor, *trained, request.inputs) if trained else []
         [(rows,)] = engine.rows(q.select([q.count()], relation.table))
         numbered = engine.work.create(q.select([*(q.column(each.name) for each in needs), index], source))
         helped, generated = scored(
-            predictor, numbered, engine.dialect, request.extras, lambda least: rows >= least
+            predictor, numbered, engine.dialect, request.extras, lambda min_rows: rows >= min_rows
         )
-        engine.tables.create(q.table(OUTPUT), q.select(generated, helped, order_by=[PLACE]))
+        engine.tables.create(q.table(OUTPUT), q.select(generated, helped, order_by=[ROW_NUMBER_COLUMN]))
     return engine.connection.table(OUTPUT), warning_lines(doubts)
 
 

@@ -1,10 +1,11 @@
-"""Every version, with what a reader needs to tell them apart."""
+"""The list of all stored versions, with what a reader needs to tell them apart."""
 
 import msgspec
 from msgspec import structs
 
 from indb.catalog import copies, schema, versions
 from indb.catalog.disclosure import WITHHELD
+from indb.catalog.schema import CatalogState
 from indb.catalog.versions import ModelEntry
 from indb.core.frames import ColumnLists, columns_of
 from indb.core.sections import Cell, Result, Section
@@ -15,7 +16,7 @@ from indb.sqlgen import expr as q
 
 class ListedModel(ModelEntry):
     is_live: bool
-    """The bare name means this version."""
+    """Whether the name without a version number means this version."""
     is_pinned: bool
     metric: str | None
     value: float | None
@@ -59,15 +60,15 @@ def listed_models(engine: Engine) -> ListedModels:
 
 
 def _condition(engine: Engine, entry: ModelEntry) -> str | None:
-    """The text of --where. If the table `models` withholds it, readers of the source find it in the definition."""
+    """Return the text of --where. If the table `models` withholds it, read it from the definition where allowed."""
     where: str | None = msgspec.json.decode(entry.options).get("where")
     if where == WITHHELD and (definition := copies.text_if_readable(engine, "definition", entry.reference)):
         where = msgspec.json.decode(definition)["options"]["where"]
     return where
 
 
-def _headlines(engine: Engine, found: schema.Found) -> dict[tuple[str, int], tuple[str, float]]:
-    """AUC for two classes, accuracy for more, and R² for a number."""
+def _headlines(engine: Engine, found: CatalogState) -> dict[tuple[str, int], tuple[str, float]]:
+    """Return each version's headline metric and its value: AUC for two classes, accuracy for more, R² for a number."""
     makes = q.one_of(q.column("command"), ["fit", "decide", "import"])
     runs = {run for (run,) in schema.read(engine, found, "runs", ["run"], makes)}
     wanted = q.one_of(q.column("metric"), ["auc", "accuracy", "r2", "recall"])

@@ -23,6 +23,8 @@ COLUMNS_NAMED = 6
 
 
 class Model(Displayed, kw_only=True, dict=True):
+    """One version of a fitted model: its predictor, how it was trained, and how good it was estimated to be."""
+
     format: int = FORMAT
     name: str
     version: int
@@ -30,7 +32,7 @@ class Model(Displayed, kw_only=True, dict=True):
     source: str
     source_identity: str
     options: dict[str, Any]
-    """Those that were given."""
+    """The options that the user gave."""
     trained_rows: int
     skipped_rows: dict[str, int]
     left_out: list[LeftOut]
@@ -43,14 +45,14 @@ class Model(Displayed, kw_only=True, dict=True):
     marks: Marks | None = None
     reading: Reading | None = None
     class_rows: list[int] = []
-    """The rows of each class, where weights keep the predictor's baseline from telling."""
+    """The row count of each class. It is stored only if weights hide it in the predictor's baseline."""
     row_warnings: list[str] = []
-    """What is so wrong with the training rows that it is said before all else."""
+    """Faults of the training rows that are serious enough to be printed first."""
     predictor: BasePredictor
 
-    # These two are said once, by the command that stores it. They are no part of the model.
+    # These two are not stored. The command that stores the model sets them, and prints them once.
     release = list[str]()
-    """What went live, or that it did not."""
+    """The lines that say whether this version went live."""
     is_challenger = False
 
     def __post_init__(self) -> None:
@@ -75,7 +77,7 @@ class Model(Displayed, kw_only=True, dict=True):
 
     @property
     def supervised(self) -> Predictor:
-        """The predictor, for a command that needs a target."""
+        """The predictor, for a command that needs a target. A model without a target raises an error."""
         if not isinstance(self.predictor, Predictor):
             cause = f"{self.name} has no target, so there is nothing to measure it against."
             raise UsageError(cause, "Use indb show or indb predict.")
@@ -101,7 +103,7 @@ class Model(Displayed, kw_only=True, dict=True):
 
     @property
     def warnings(self) -> list[str]:
-        """Why the model or its figures should not be trusted."""
+        """The reasons why the model or its figures should not be trusted."""
         return self.row_warnings + self.verdict_lines() + self.leak_lines()
 
     def verdict_lines(self) -> list[str]:
@@ -115,7 +117,7 @@ class Model(Displayed, kw_only=True, dict=True):
         ]
 
     def document(self) -> dict[str, Any]:
-        """What `--json` prints: all but the learned parameters, which may hold copies of rows."""
+        """Return what `--json` prints: all but the learned parameters, which may hold copies of rows."""
         hidden = ("predictor", "drift_reference", "marks", "reading", "class_rows", "row_warnings")
         fields = {name: getattr(self, name) for name in self.__struct_fields__ if name not in hidden}
         task = self.predictor.task
@@ -139,7 +141,7 @@ class Model(Displayed, kw_only=True, dict=True):
         return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
     def predict(self, frame: Any, **options: Any) -> Any:
-        """The predictions for a pandas or polars frame, an Arrow table or a DuckDB relation, as one of the same
+        """Return the predictions for a pandas or polars frame, an Arrow table or a DuckDB relation, as one of the same
         kind and in the same order. It takes `reasons`, `reasons_for`, `interval` and `allow_unusable`."""
         from indb.catalog.frames import scored_frame
 
@@ -176,7 +178,7 @@ class Model(Displayed, kw_only=True, dict=True):
         return [*sections, Section(lines=hint)] if (hint := self.rare_class_lines()) else sections
 
     def rare_class_lines(self) -> list[str]:
-        """Only where the user has not chosen a decision rule."""
+        """Return advice about a rare class, unless the user has chosen a decision rule."""
         is_default = not describe.rule_lines(self.predictor.rule, self.predictor.target)
         return describe.rare_class_lines(self.estimate) if self.estimate and is_default else []
 

@@ -1,4 +1,4 @@
-"""The work of a migration that takes an owner's rights. What one role may not do is listed for the next that may."""
+"""The work of a migration that needs an owner's rights. What one role may not do is listed for the next that may."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,6 +9,7 @@ import msgspec
 from indb.catalog import copies, publishing, schema, sharing, versions
 from indb.catalog.copies import Copies
 from indb.catalog.definition import LostDefinition
+from indb.catalog.schema import CatalogState
 from indb.catalog.versions import ModelEntry
 from indb.core.errors import DatabaseError, IndbError
 from indb.engines.base import Engine
@@ -19,8 +20,8 @@ COPIES = copies.CONTENTS
 FUNCTION, MODEL, TABLE = "function", "model", "table"
 
 
-class Task(NamedTuple):
-    """A row of indb.to_restrict."""
+class PendingTask(NamedTuple):
+    """One piece of a migration's work, as a row of indb.to_restrict."""
 
     content: str
     """One of COPIES, FUNCTION or MODEL for that part of a version; or TABLE for one of the catalog's tables."""
@@ -29,31 +30,33 @@ class Task(NamedTuple):
     source: str = ""
 
 
-def listed(engine: Engine, found: schema.Found) -> list[Task]:
-    return [Task(*row) for row in schema.read(engine, found, schema.PENDING_TABLE, Task._fields)]
+def listed(engine: Engine, found: CatalogState) -> list[PendingTask]:
+    return [
+        PendingTask(*row) for row in schema.read(engine, found, schema.PENDING_TABLE, PendingTask._fields)
+    ]
 
 
-def has_tasks(engine: Engine, found: schema.Found) -> bool:
-    """False for a role that may not read the list, and so could do none of it."""
+def has_tasks(engine: Engine, found: CatalogState) -> bool:
+    """Return whether work is pending. False for a role that may not read the list, and so could do none of it."""
     if schema.PENDING_TABLE in found.tables:
         with suppress(DatabaseError), engine.savepoint():
             return bool(listed(engine, found))
     return False
 
 
-def write(engine: Engine, found: schema.Found, tasks: Sequence[Task]) -> list[str]:
-    """Replace the list. Returns the tables that this made."""
+def write(engine: Engine, found: CatalogState, tasks: Sequence[PendingTask]) -> list[str]:
+    """Replace the list of pending work, and return the names of any tables that this made."""
     listing, is_new = engine.store.table(schema.PENDING_TABLE), schema.PENDING_TABLE not in found.tables
     if is_new and not tasks:
         return []
     if is_new:
-        engine.tables.create_empty(listing, schema.text_columns(*Task._fields))
+        engine.tables.create_empty(listing, schema.text_columns(*PendingTask._fields))
         engine.store.copy_readers(schema.PENDING_TABLE, "models")
     engine.store.overwrite(listing, tasks, None)
     return [schema.PENDING_TABLE] if is_new else []
 
 
-def attempt(engine: Engine, found: schema.Found, tasks: Sequence[Task]) -> list[Task]:
+def attempt(engine: Engine, found: CatalogState, tasks: Sequence[PendingTask]) -> list[PendingTask]:
     """Do what this role may, and return the rest."""
     entries = {each.reference: each for each in versions.entries(engine, found)} if tasks else {}
     # A version's tasks are done in this order, so that each finds the readers that the one before has set.
@@ -71,9 +74,8 @@ def attempt(engine: Engine, found: schema.Found, tasks: Sequence[Task]) -> list[
             is_refusal = isinstance(error, DatabaseError) and not isinstance(error, LostDefinition)
             if task.content == TABLE and not engine.store.has_roles:
                 raise
-            is_done = not (
-                is_refusal and engine.store.has_roles
-            )  # a damaged model must not hold up the others
+            # Only a lack of rights stays pending: a damaged model must not hold up the others.
+            is_done = not (is_refusal and engine.store.has_roles)
         if not is_done:
             left.append(task)
     return left
@@ -86,7 +88,7 @@ def _update_table(engine: Engine, name: str) -> bool:
     return not engine.store.guard_rows({name: row_tables[name]} if name in row_tables else {})
 
 
-def _update_version(engine: Engine, found: schema.Found, task: Task, entry: ModelEntry) -> bool:
+def _update_version(engine: Engine, found: CatalogState, task: PendingTask, entry: ModelEntry) -> bool:
     if task.content == FUNCTION:
         publishing.create_function(engine, versions.stored_model(engine, found, entry), [entry.reference])
     elif task.content == copies.HASHES:
@@ -98,17 +100,17 @@ def _update_version(engine: Engine, found: schema.Found, task: Task, entry: Mode
     return True
 
 
-def _new_copies(engine: Engine, task: Task) -> Copies | None:
-    """A role can always read the tables that it makes. So only the version's maker may add to them, or, where
-    nothing tells who that was, a reader of its source."""
+def _new_copies(engine: Engine, task: PendingTask) -> Copies | None:
+    """Return a writer of the version's own tables, or None if this role may not add to them. A role can always read the
+    tables that it makes, so only the version's maker may, or, if that is unknown, a reader of its source."""
     own = copies.first_table(engine, task.reference) if engine.store.has_roles else None
     if not engine.store.is_maker(own, task.source):
         return None
     return Copies(engine, task.reference, task.source, task.reference if own else None)
 
 
-def _move_hashes(engine: Engine, found: schema.Found, task: Task, entry: ModelEntry) -> bool:
-    """Format 1 kept the hashes of training rows in `definitions`."""
+def _move_hashes(engine: Engine, found: CatalogState, task: PendingTask, entry: ModelEntry) -> bool:
+    """Move the hashes of training rows to a table of their own. Format 1 kept them in `definitions`."""
     where, fields = is_version("model", entry.name, entry.version), dict[str, Any]()
     for (text,) in schema.read(engine, found, "definitions", ["definition"], where):
         with suppress(msgspec.DecodeError):
@@ -124,8 +126,8 @@ def _move_hashes(engine: Engine, found: schema.Found, task: Task, entry: ModelEn
     return True
 
 
-def _restrict_model(engine: Engine, found: schema.Found, task: Task, entry: ModelEntry) -> bool:
-    """Store a version as a fit does today."""
+def _restrict_model(engine: Engine, found: CatalogState, task: PendingTask, entry: ModelEntry) -> bool:
+    """Store a version again, with the readers that a fit gives it today."""
     if not (new := _new_copies(engine, task)):
         return False
     model, reference = versions.stored_model(engine, found, entry), entry.reference

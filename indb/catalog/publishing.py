@@ -41,7 +41,7 @@ def create_function(
 
 
 def point_views(engine: Engine, name: str, reference: str | None) -> list[str]:
-    """Point them at a version, or remove them. Returns what the user should know."""
+    """Point a name's views at a version, or remove them if there is none. Return notes for the user."""
     notes = []
     for content in copies.VIEWED:
         view = copies.table(engine, content, name)
@@ -53,12 +53,12 @@ def point_views(engine: Engine, name: str, reference: str | None) -> list[str]:
 
 
 def object_names(reference: str) -> list[str]:
-    """What a user's view may read of a version, or of a bare name."""
+    """Return the functions and tables of a version, or of a bare name, that a user's view may read."""
     return [function_name(reference), *(f"{content}_{reference}" for content in copies.CONTENTS)]
 
 
 def changes(earlier: Model, later: Model) -> list[str]:
-    """What those who use a name should know when it passes from one version to another."""
+    """Describe what changes for the users of a name when it passes from one version to another."""
     lines = []
     if earlier.target_name != later.target_name:
         lines.append(
@@ -100,7 +100,7 @@ def _follow(engine: Engine, view: exp.Table, rows: Relation | None) -> list[str]
             is_done = not engine.tables.views_on(existing.table) and _succeeds(engine, drop)
         if is_done or _succeeds(engine, lambda: _widen(engine, existing, rows, source)):
             return []
-        # A column changed its type. Where views are bound by name, those of users meet the new one.
+        # A column changed its type. If users' views block dropping the old view, it is renamed for them.
         aside = f"earlier_{secrets.token_hex(4)}"
         if not _succeeds(engine, drop):
             engine.tables.rename(view, aside, "VIEW")
@@ -114,7 +114,7 @@ def _follow(engine: Engine, view: exp.Table, rows: Relation | None) -> list[str]
 
 
 def _widen(engine: Engine, existing: Relation, rows: Relation | None, source: exp.Table | None) -> None:
-    """The view keeps its columns, with NULL in those that the version lacks, and gains the others."""
+    """Replace a view so that it keeps its columns, with NULL in those that the version lacks, and gains the new ones."""
     kept = [
         q.column(old.name)
         if rows and rows.find(old.name)

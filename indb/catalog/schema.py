@@ -18,14 +18,14 @@ from indb.sqlgen.expr import Expr
 
 FORMAT_TABLE = "catalog_format"
 PENDING_TABLE = "to_restrict"
-"""What a migration has left to the owners of tables."""
+"""The table that lists the work which a migration has left to the owners of tables."""
 COPIES_TABLE = "support_vectors"
-"""Only a pattern: each version that has such rows gets a table of its own."""
+"""A template that is never made itself. Each version that holds copies of rows gets a table like it."""
 
 
 @cache
 def definitions() -> dict[str, list[exp.ColumnDef]]:
-    """The columns of each table. A learner declares its own in a file of its own."""
+    """Return the declared columns of each table, from all the files in sql/catalog."""
     paths = sorted((SQL_FOLDER / "catalog").glob("*.sql"))
     text = "\n".join(path.read_text(encoding="utf-8") for path in paths)
     tables = [statement.this for statement in sqlglot.parse(text, dialect="duckdb") if statement]
@@ -36,13 +36,13 @@ def definitions() -> dict[str, list[exp.ColumnDef]]:
 
 
 def shared_tables() -> dict[str, list[exp.ColumnDef]]:
-    """Those that have rows of every model."""
+    """Return the tables that hold the rows of all models together."""
     return {name: each for name, each in definitions().items() if name not in (FORMAT_TABLE, COPIES_TABLE)}
 
 
 @cache
 def common_tables() -> set[str]:
-    """Those that are not one learner's or command's."""
+    """Return the tables that do not belong to one learner or command."""
     texts = (
         (SQL_FOLDER / "catalog" / name).read_text(encoding="utf-8")
         for name in ("models.sql", "evaluation.sql")
@@ -60,13 +60,15 @@ def per_version_tables() -> list[str]:
 
 @cache
 def row_tables() -> dict[str, list[str]]:
-    """The tables that describe models and runs, with their columns. Row security decides who sees each row."""
+    """Return the tables that describe models and runs, with their columns. Row security guards their rows."""
     names = [name for name in per_version_tables() if name not in ("definitions", "runs")]
     return {name: [column.name for column in definitions()[name]] for name in names}
 
 
 @dataclass(frozen=True)
-class Found:
+class CatalogState:
+    """The format and the tables that a database's catalog has now."""
+
     format: int | None
     """None where there is no catalog yet."""
     tables: list[str]
@@ -77,8 +79,8 @@ class Found:
         return self.format != FORMAT or PENDING_TABLE in self.tables
 
 
-def inspect(engine: Engine) -> Found:
-    """A schema that this release cannot use as a catalog is an error."""
+def inspect(engine: Engine) -> CatalogState:
+    """Return the state of the catalog. Raise an error if this release cannot use the schema as a catalog."""
     tables = engine.store.whole_tables()
     version = _format(engine) if FORMAT_TABLE in tables else None
     known = (_is_as_declared(engine, name) for name in ("models", "definitions") if name in tables)
@@ -92,7 +94,7 @@ def inspect(engine: Engine) -> Found:
             f"The catalog has format {version}, from a newer release of indb; this one reads up to {FORMAT}.",
             "Upgrade indb.",
         )
-    return Found(version, tables)
+    return CatalogState(version, tables)
 
 
 def _format(engine: Engine) -> int | None:
@@ -109,9 +111,9 @@ def _is_as_declared(engine: Engine, name: str) -> bool:
 
 
 def read(
-    engine: Engine, found: Found, table: str, columns: Iterable[str], where: Expr | None = None
+    engine: Engine, found: CatalogState, table: str, columns: Iterable[str], where: Expr | None = None
 ) -> list[tuple[Any, ...]]:
-    """A missing table has no rows, and a missing column is NULL."""
+    """Return some columns of a catalog table. A missing table has no rows, and a missing column is NULL."""
     if table not in found.tables:
         return []
     source, names = engine.store.table(table), list(columns)
@@ -120,8 +122,8 @@ def read(
     return engine.rows(q.select(values, source, where=where))
 
 
-def add_rows(engine: Engine, found: Found, table: str, rows: Sequence[Sequence[object]]) -> None:
-    """A table that only its owner can widen gets the columns that it has."""
+def add_rows(engine: Engine, found: CatalogState, table: str, rows: Sequence[Sequence[object]]) -> None:
+    """Insert rows into a catalog table. If its owner has yet to add new columns, their values are left out."""
     target = engine.store.table(table)
     if rows and found.may_lack_columns:
         width = len(engine.columns(target))

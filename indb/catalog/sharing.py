@@ -9,6 +9,7 @@ from msgspec import json, structs
 from indb.catalog import copies, disclosure, schema, versions
 from indb.catalog.definition import encode
 from indb.catalog.model import Model
+from indb.catalog.schema import CatalogState
 from indb.core.errors import IndbError, listed
 from indb.data.columns.levels import level_text
 from indb.engines.base import Engine
@@ -30,17 +31,16 @@ class Sharing:
 
 
 def decide_sharing(engine: Engine, model: Model) -> Sharing:
-    """Without roles, only a model that holds copies of rows is kept apart."""
+    """Decide what every role may read of a model. Without roles, only one that holds copies of rows is restricted."""
     if not engine.store.has_roles:
-        return Sharing(
-            [], None if model.predictor.holds_rows() else encode(structs.replace(model, marks=None))
-        )
+        is_restricted = model.predictor.holds_rows()
+        return Sharing([], None if is_restricted else encode(structs.replace(model, marks=None)))
     parts = disclosure.single_row_parts(model, engine.dialect)
     return Sharing(parts, None if parts else encode(disclosure.shared_model(model)))
 
 
 def positive_class(engine: Engine, model: Model) -> str | None:
-    """As the table `models` shows it."""
+    """Return the positive class as the table `models` shows it: None if it must be withheld."""
     positive = model.predictor.task.positive
     if positive is None:
         return None
@@ -49,13 +49,13 @@ def positive_class(engine: Engine, model: Model) -> str | None:
 
 
 def listed_options(engine: Engine, model: Model) -> str:
-    """As the table `models` shows them, in JSON."""
+    """Return the options as the table `models` shows them, in JSON."""
     options = disclosure.shared_options(model.options) if engine.store.has_roles else model.options
     return json.encode(options).decode()
 
 
 def restriction_lines(engine: Engine, model: Model, sharing: Sharing) -> list[str]:
-    """What the maker of a restricted model should know."""
+    """Return the lines that tell the maker of a model what is restricted, and why."""
     lines = []
     if sharing.single_row_parts and engine.store.has_other_users():
         lines.append(
@@ -83,15 +83,15 @@ def list_version(
 
 
 def list_run(
-    engine: Engine, found: schema.Found, run: str, source: str, rows: int, tables: disclosure.Tables
+    engine: Engine, found: CatalogState, run: str, source: str, rows: int, tables: disclosure.Tables
 ) -> None:
     """Give the figures of a run the readers of the table that it measured."""
     if tables and READERS_TABLE in found.tables:
         engine.store.set_readers({run: disclosure.shared_of_run(tables, rows)}, Origin(source))
 
 
-def sources_of_versions(engine: Engine, found: schema.Found) -> dict[str, str]:
-    """The table that each version's rows came from. That of an imported model is in another database, and so empty."""
+def sources_of_versions(engine: Engine, found: CatalogState) -> dict[str, str]:
+    """Return the table that each version's rows came from. For an imported model it is empty."""
     runs = schema.read(engine, found, "runs", ["model", "version", "command", "source"])
     sources = {
         f"{name}@{version}": source for name, version, command, source in runs if command in ("fit", "decide")
@@ -104,7 +104,7 @@ def sources_of_versions(engine: Engine, found: schema.Found) -> dict[str, str]:
     return {reference: sources.get(reference, "") for reference in references}
 
 
-def list_earlier_subjects(engine: Engine, found: schema.Found) -> None:
+def list_earlier_subjects(engine: Engine, found: CatalogState) -> None:
     """Set the readers of the versions and runs that an earlier format stored. Any member can do this."""
     if not engine.store.has_roles or found.format is None:
         return
@@ -138,8 +138,8 @@ def list_earlier_subjects(engine: Engine, found: schema.Found) -> None:
         store.set_readers(subjects, origin)
 
 
-def _rows_about_single_rows(engine: Engine, found: schema.Found) -> set[tuple[str, str]]:
-    """Each table and run in which a row describes a single row."""
+def _rows_about_single_rows(engine: Engine, found: CatalogState) -> set[tuple[str, str]]:
+    """Return each pair of a table and a run in which some row has a `row_count` of 1."""
     is_single = q.eq(q.column("row_count"), 1)
     tables = [name for name in disclosure.counted_tables() if "run" in schema.row_tables().get(name, ())]
     return {(name, run) for name in tables for (run,) in schema.read(engine, found, name, ["run"], is_single)}

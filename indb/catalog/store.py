@@ -14,6 +14,7 @@ from indb.catalog import copies, migrations, publishing, schema, sharing, versio
 from indb.catalog.copies import Copies
 from indb.catalog.definition import LostDefinition, decode, encode
 from indb.catalog.model import Model
+from indb.catalog.schema import CatalogState
 from indb.catalog.versions import ModelEntry, Promotion, now
 from indb.core.errors import DatabaseError, DataError, IndbError, UsageError, listed, suggestion
 from indb.engines.base import Engine
@@ -50,7 +51,7 @@ def _check_target(stored: list[ModelEntry], target: str | None, replace: bool) -
 
 
 def _check_readable(model: Model) -> None:
-    """A model that could not be loaded again must never take the place of one that can."""
+    """Raise an error if the model could not be loaded again, so that it never replaces one that can."""
     try:
         decode(encode(model))
     except LostDefinition as error:
@@ -61,7 +62,7 @@ def _check_readable(model: Model) -> None:
 
 
 def model_tables(model: Model, dialect: Dialect, run: str) -> Tables:
-    """The rows that describe a model to analysts, by table."""
+    """Return the rows that describe a model to analysts, by table."""
     predictor = model.predictor
     importance = predictor.importance()
     features: list[list[object]] = [
@@ -75,19 +76,21 @@ def model_tables(model: Model, dialect: Dialect, run: str) -> Tables:
 
 
 class Catalog:
+    """The stored models of one database, with their versions and runs."""
+
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
 
-    def entries(self, found: schema.Found | None = None) -> list[ModelEntry]:
+    def entries(self, found: CatalogState | None = None) -> list[ModelEntry]:
         return versions.entries(self.engine, found or schema.inspect(self.engine))
 
-    def versions(self, name: str, found: schema.Found | None = None) -> list[ModelEntry]:
-        """Oldest first. Names are told apart as the engine tells their tables and functions apart."""
+    def versions(self, name: str, found: CatalogState | None = None) -> list[ModelEntry]:
+        """Return a name's versions, oldest first. Case matters only if it does in the engine's table names."""
         folded = self.engine.tables.fold_case
         return [entry for entry in self.entries(found) if folded(entry.name) == folded(name)]
 
-    def matching(self, reference: str, found: schema.Found | None = None) -> list[ModelEntry]:
-        """Every version of `name`, or the one that `name@2` means."""
+    def matching(self, reference: str, found: CatalogState | None = None) -> list[ModelEntry]:
+        """Return every version of a bare name, or the one that `name@2` means."""
         name, at, number = reference.partition("@")
         stored = self.versions(name, found)
         if not stored:
@@ -99,11 +102,11 @@ class Catalog:
             raise DataError(cause, f"Its versions are: {listed(e.version for e in stored)}.")
         return meant
 
-    def promotions(self, name: str, found: schema.Found) -> list[Promotion]:
+    def promotions(self, name: str, found: CatalogState) -> list[Promotion]:
         return versions.promotions(self.engine, found, name)
 
-    def entry(self, reference: str, found: schema.Found) -> ModelEntry:
-        """A bare name means its live version: the pinned one, or else the latest."""
+    def entry(self, reference: str, found: CatalogState) -> ModelEntry:
+        """Return the version that a reference means. A bare name means the pinned version, or else the latest."""
         meant = self.matching(reference, found)
         pinned = versions.pinned_version(self.promotions(meant[0].name, found)) if len(meant) > 1 else None
         return next((each for each in meant if each.version == pinned), meant[-1])
@@ -112,7 +115,7 @@ class Catalog:
         found = schema.inspect(self.engine)
         return versions.stored_model(self.engine, found, self.entry(reference, found))
 
-    def changes(self, earlier: ModelEntry, later: Model, found: schema.Found) -> list[str]:
+    def changes(self, earlier: ModelEntry, later: Model, found: CatalogState) -> list[str]:
         with suppress(IndbError), self.engine.savepoint():  # it may be damaged, or not this role's to read
             return publishing.changes(versions.stored_model(self.engine, found, earlier), later)
         return []
@@ -121,17 +124,17 @@ class Catalog:
         return schema.read(self.engine, schema.inspect(self.engine), "runs", columns, where)
 
     def has_scored(self, model: Model, source: str, rows: int) -> bool:
-        """Whether this version has written so many predictions for this source before."""
+        """Return whether this version has already written this many predictions for this source."""
         runs = self._runs(["command", "source", "row_count"], is_version("model", model.name, model.version))
         return ("predict", source, rows) in runs
 
     def rows_source(self, model: Model) -> str:
-        """The table of this database that a version's copies of rows came from; empty if it was imported."""
+        """Return the table that a version's copies of rows came from. For an imported model it is empty."""
         runs = self._runs(["command", "source"], is_version("model", model.name, model.version))
         return next((source for command, source in runs if command in ("fit", "decide")), "")
 
     def outputs(self, name: str) -> list[tuple[str, str]]:
-        """Each run that predicted with this name, and its output, oldest first."""
+        """Return each run that predicted with this name, and its output, oldest first."""
         where = q.all_of(
             [q.eq(q.column("model"), q.literal(name)), q.eq(q.column("command"), q.literal("predict"))]
         )
@@ -139,7 +142,7 @@ class Catalog:
         return [(run, output) for _, run, output in sorted(runs)]
 
     def check_name(self, name: str, target: str | None, replace: bool) -> list[ModelEntry]:
-        """The name's versions, provided that a model for this target may be stored as the next."""
+        """Check that a model for this target may be stored under this name, and return the name's versions."""
         if not name.strip() or "@" in name or not name.isprintable():
             raise UsageError(f"A model cannot be called {name!r}.", "Give --name printable text without @.")
         self.engine.store.check_writable()
@@ -179,7 +182,7 @@ class Catalog:
                 engine.store.delete_version(engine.store.table("runs"), "model", model.name, model.version)
                 self._remove(model.name, model.version, found)
             shared = sharing.decide_sharing(engine, model)
-            # Written first, so that it tells of a save that did not finish.
+            # Written first, so that a save which did not finish can be found.
             engine.store.insert(definitions, [[model.name, model.version, shared.definition]])
             # An imported file may be named like a table, but does not hold its rows.
             source = "" if run.command == "import" else run.source
@@ -198,8 +201,8 @@ class Catalog:
             model.release = [*model.release, *sharing.restriction_lines(engine, model, shared)]
             engine.observer.finishing()
 
-    def _publish(self, model: Model, earlier: list[ModelEntry], found: schema.Found) -> None:
-        """A new version goes live unless its name is pinned."""
+    def _publish(self, model: Model, earlier: list[ModelEntry], found: CatalogState) -> None:
+        """Create a new version's scoring function, and make the version live unless its name is pinned."""
         name, quoted = model.name, shlex.quote(model.name)
         if pinned := earlier and versions.pinned_version(self.promotions(name, found)):
             publishing.create_function(self.engine, model, [model.reference])
@@ -218,8 +221,8 @@ class Catalog:
                 f"To go back, and keep later fits from going live: indb promote {quoted}@{earlier[-1].version}",
             ]
 
-    def _next_version(self, name: str, earlier: list[ModelEntry], found: schema.Found) -> tuple[str, int]:
-        """A number is not used again while anything stored may refer to it."""
+    def _next_version(self, name: str, earlier: list[ModelEntry], found: CatalogState) -> tuple[str, int]:
+        """Return the name as it is stored, and its next number. A number that may be referred to is not reused."""
         engine = self.engine
         name = earlier[-1].name if earlier else name
         drops = schema.read(engine, found, "runs", ["source"], q.eq(q.column("command"), q.literal("drop")))
@@ -237,7 +240,7 @@ class Catalog:
         self._insert(model, run, tables, found)
         self.engine.observer.finishing()
 
-    def _insert(self, model: Model | None, run: Run, tables: Tables, found: schema.Found) -> None:
+    def _insert(self, model: Model | None, run: Run, tables: Tables, found: CatalogState) -> None:
         seconds = time.perf_counter() - run.started
         owner = [model.name, model.version] if model else [None, None]
         logged: list[object] = [run.id, run.command, run.source, run.output, run.rows, seconds, now()]
@@ -261,7 +264,7 @@ class Catalog:
             engine.before_change()
             found = migrations.prepare(engine, found)
             if live in entries:
-                self._fall_back(name, left[-1] if left else None, found)
+                self._fall_back_to(name, left[-1] if left else None, found)
             for version in set() if left else {each.version for each in history}:
                 engine.store.delete_version(engine.store.table("promotions"), "name", name, version)
             has_predicted = (name, "predict") in schema.read(engine, found, "runs", ["model", "command"])
@@ -275,7 +278,7 @@ class Catalog:
             engine.observer.finishing()
         return [entry.reference for entry in entries]
 
-    def _detach_runs(self, entry: ModelEntry, found: schema.Found) -> None:
+    def _detach_runs(self, entry: ModelEntry, found: CatalogState) -> None:
         """Keep a version's runs in the log without its name and number, which a later model may get."""
         store, columns = self.engine.store, [each.name for each in schema.definitions()["runs"][2:]]
         where = is_version("model", entry.name, entry.version)
@@ -299,7 +302,7 @@ class Catalog:
             cause = f"Dropping {listed(each.reference for each in entries)} would break these views: {listed(views)}."
             raise DatabaseError(cause, "Drop or change them first.")
 
-    def _fall_back(self, name: str, entry: ModelEntry | None, found: schema.Found) -> None:
+    def _fall_back_to(self, name: str, entry: ModelEntry | None, found: CatalogState) -> None:
         engine, model = self.engine, None
         publishing.point_views(engine, name, entry.reference if entry else None)
         with suppress(LostDefinition):  # then nothing scores under this name
@@ -309,7 +312,7 @@ class Catalog:
         else:
             engine.store.drop_scoring_function(publishing.function_name(name))
 
-    def _remove(self, name: str, version: int, found: schema.Found) -> None:
+    def _remove(self, name: str, version: int, found: CatalogState) -> None:
         """Delete all that is stored of a version, except its runs."""
         engine = self.engine
         engine.store.delete_version(engine.store.table("models"), "name", name, version)

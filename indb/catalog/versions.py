@@ -8,6 +8,7 @@ from msgspec import Struct
 from indb.catalog import copies, schema
 from indb.catalog.definition import LostDefinition, decode
 from indb.catalog.model import Model
+from indb.catalog.schema import CatalogState
 from indb.engines.base import Engine
 from indb.engines.store import is_version
 from indb.model.scorer import ExtraColumns
@@ -54,13 +55,13 @@ class Promotion(Struct):
         return msgspec.json.decode(self.extra_columns, type=ExtraColumns)
 
 
-def entries(engine: Engine, found: schema.Found) -> list[ModelEntry]:
+def entries(engine: Engine, found: CatalogState) -> list[ModelEntry]:
     rows = schema.read(engine, found, "models", ModelEntry.__struct_fields__)
     return sorted((ModelEntry(*row) for row in rows), key=lambda entry: (entry.name, entry.version))
 
 
-def promotions(engine: Engine, found: schema.Found, name: str | None = None) -> list[Promotion]:
-    """Oldest first."""
+def promotions(engine: Engine, found: CatalogState, name: str | None = None) -> list[Promotion]:
+    """Return the promotions of one name, or of all, oldest first."""
     where = None if name is None else q.eq(q.column("name"), q.literal(name))
     rows = schema.read(engine, found, "promotions", Promotion.__struct_fields__, where)
     return sorted((Promotion(*row) for row in rows), key=lambda each: each.step)
@@ -70,7 +71,7 @@ def pinned_version(history: list[Promotion]) -> int | None:
     return history[-1].version if history and history[-1].is_pinned else None
 
 
-def stored_model(engine: Engine, found: schema.Found, entry: ModelEntry) -> Model:
+def stored_model(engine: Engine, found: CatalogState, entry: ModelEntry) -> Model:
     where = is_version("model", entry.name, entry.version)
     rows = schema.read(engine, found, "definitions", ["definition"], where)
     text = rows[0][0] if rows else None

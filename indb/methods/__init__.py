@@ -1,1 +1,1 @@
-"""What several learners share."""
+"""The methods that several learners share."""

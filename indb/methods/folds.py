@@ -1,4 +1,4 @@
-"""Validation folds of encoded batches. Like the holdout, they honour groups and time."""
+"""Validation folds of encoded batches. Like the holdout, they keep groups together and respect the order of time."""
 
 import math
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ MAX_ROWS = 50_000
 
 
 def fold_columns(rows: Rows) -> dict[str, Expr]:
-    """What a batch needs for a fold to place its rows."""
+    """Return the columns that a batch needs, so that folds can assign its rows."""
     columns = {"draw": rows.draw("calibration", rows.unit)}
     if rows.time is not None and rows.unit_time is not None:
         columns |= {"time": q.cast(rows.time, "DOUBLE"), "unit_time": q.cast(rows.unit_time, "DOUBLE")}
@@ -27,19 +27,18 @@ def fold_columns(rows: Rows) -> dict[str, Expr]:
 
 @dataclass(frozen=True)
 class Fold:
-    """Validates on the units whose random draws are in a range, and trains on the others."""
+    """A fold that validates on the units whose random draws lie in a range, and trains on the others."""
 
     start: float
     end: float
     shares: Floats
-    """Shape (classes,), or (1,) for a number: the share of the range's rows that are validated on, which bounds
-    their number."""
+    """Shape (classes,), or (1,) for a number: the share of the range's rows to validate on, which bounds their number."""
 
     def _share(self, batch: Batch) -> Floats:
         return self.shares[batch.y] if len(self.shares) > 1 else self.shares
 
     def validation_set(self, batch: Batch) -> Batch:
-        """The rows that it holds, weighted so that the classes have their real rates."""
+        """Return the rows to validate on, weighted so that the classes have their real rates."""
         held = batch.take(self.holds(batch))
         return held.with_extras(weight=held.weight / self._share(held))
 
@@ -52,7 +51,7 @@ class Fold:
 
 
 class LaterFold(Fold):
-    """Validates on a range of times, and trains on the units that end before it."""
+    """A fold that validates on a range of times, and trains on the units that end before it."""
 
     def trains(self, batch: Batch) -> Flags:
         return np.asarray(batch.extras["unit_time"] < self.start)
@@ -66,18 +65,18 @@ def rows_by_class(rows: Batch, classes: int) -> Floats:
     return np.bincount(rows.y, minlength=classes).astype(float) if classes else np.array([float(len(rows))])
 
 
-def folds_for(sample: Batch, class_rows: Floats, most_rows: int) -> list[Fold]:
-    """Fifths of the rows, as many as it takes for a large enough validation set. With a time, they are the latest.
+def folds_for(sample: Batch, class_rows: Floats, max_rows: int) -> list[Fold]:
+    """Return as many folds, each a fifth of the rows, as a large enough validation set takes.
 
-    For a number, `class_rows` has one entry.
+    With a time, they are the latest folds. For a number, `class_rows` has one entry.
     """
-    shares = np.minimum(1 / FOLDS, min(most_rows, MAX_ROWS) / len(class_rows) / np.maximum(class_rows, 1))
+    shares = np.minimum(1 / FOLDS, min(max_rows, MAX_ROWS) / len(class_rows) / np.maximum(class_rows, 1))
     needed = ENOUGH_ROWS / class_rows.sum()
     if len(class_rows) == 2:
         needed = max(needed, ENOUGH_OF_A_CLASS / max(class_rows.min(), 1))
     count, width = min(FOLDS, math.ceil(FOLDS * needed)), float(shares.max())
     if "time" not in sample.extras:
-        folds = [Fold(at * width, (at + 1) * width, shares / width) for at in range(count)]
+        folds = [Fold(fold * width, (fold + 1) * width, shares / width) for fold in range(count)]
     else:
         times = sample.extras["time"]
         cuts = np.unique(np.quantile(times, np.arange(1, FOLDS) / FOLDS, method="higher"))
@@ -96,7 +95,7 @@ def folds_for(sample: Batch, class_rows: Floats, most_rows: int) -> list[Fold]:
 
 
 def in_content_order(rows: Batch, random: np.random.Generator) -> Batch:
-    """An order that depends on the rows' values alone, and so not on the table's order or on the engine."""
+    """Sort the rows by their values alone, so that neither the table's order nor the engine matters."""
     keys = np.zeros(len(rows))
     for column in [*rows.dense, *rows.slots.T]:
         keys += random.normal() * column
@@ -104,7 +103,7 @@ def in_content_order(rows: Batch, random: np.random.Generator) -> Batch:
 
 
 def stratified(rows: Batch, random: np.random.Generator) -> Batch:
-    """The rows, sorted by class, with draws that give every fold an equal part of each class."""
+    """Give rows that are sorted by class new draws, so that every fold gets an equal part of each class."""
     rounds = random.permuted(np.tile(np.arange(FOLDS), (len(rows) // FOLDS + 1, 1)), axis=1)
     draws = (rounds.ravel()[: len(rows)] + random.uniform(0.001, 0.999, len(rows))) / FOLDS
     return rows.with_extras(draw=draws)

@@ -1,4 +1,4 @@
-"""Joining a number's fine bins into the intervals that the classes justify."""
+"""Discretising a number: joining its fine bins into the intervals that the classes justify."""
 
 import numpy as np
 
@@ -6,13 +6,13 @@ from indb.core.arrays import Floats
 
 
 def _bits(counts: Floats) -> Floats:
-    """The entropy of each row of class counts, times its total."""
+    """Return the entropy of each row of class counts, times the row's total."""
     shares = counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1e-300)
     return np.asarray(-(counts * np.log2(np.where(shares > 0, shares, 1))).sum(axis=-1))
 
 
 def interval_starts(counts: Floats) -> list[int]:
-    """The first bin of each interval, given counts of shape (bins, classes).
+    """Return the first bin of each interval, given counts of shape (bins, classes).
 
     This is Fayyad and Irani's MDL method: cut where entropy falls most, while the bits saved exceed the bits
     that it takes to describe the cut.

@@ -1,4 +1,4 @@
-"""Monotone constraints: reading `--monotone`, and making the values of a tree's leaves keep to them."""
+"""Monotone constraints: reading `--monotone`, and making the values of a tree's leaves obey them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated
@@ -21,7 +21,7 @@ SIGNS = {"up": 1, "down": -1}
 
 
 def constraints(given: Monotone) -> dict[str, int]:
-    """The sign for each name, as the user wrote it."""
+    """Return 1 (up) or -1 (down) for each column, under the name that the user wrote."""
     if isinstance(given, dict):
         pairs = list(given.items())
     else:
@@ -41,7 +41,7 @@ def constraints(given: Monotone) -> dict[str, int]:
 
 
 def monotone_signs(training: Training, given: Monotone) -> Integers | None:
-    """Shape (features,): 1 or -1 where the number, or the second class's probability, must rise or fall."""
+    """Return, for each feature, 1 or -1 if the number or the second class's probability must rise or fall, else 0."""
     if not given:
         return None
     target, features = training.target, training.features
@@ -52,13 +52,13 @@ def monotone_signs(training: Training, given: Monotone) -> Integers | None:
     signs, said = np.zeros(len(features), dtype=np.int64), []
     for asked, sign in constraints(given).items():
         name = asked if asked in known else {each.casefold(): each for each in known}.get(asked.casefold())
-        index = next((at for at, each in enumerate(features) if each.name == name), None)
+        index = next((index for index, each in enumerate(features) if each.name == name), None)
         if name is None or name == target.name:
             raise UsageError(
                 f'--monotone names "{asked}", which is not a column that the model learns from.',
                 suggestion(asked, [each.name for each in features], "columns"),
             )
-        if index is None:  # it was left out, and so moves nothing
+        if index is None:  # it was left out, and so changes no prediction
             continue
         if features[index].is_category and not features[index].ordered:
             raise UsageError(
@@ -74,20 +74,20 @@ def monotone_signs(training: Training, given: Monotone) -> Integers | None:
 
 
 def ordered_pairs(reached: Mapping[int, Flags], signs: Integers, is_category: Sequence[bool]) -> Integers:
-    """Shape (2, pairs): leaves of which the first may not have the greater value.
+    """Return, in the shape (2, pairs), the pairs of leaves in which the first may not have the greater value.
 
-    For each feature that the tree splits on, `reached` has the shape (leaves, codes): which of its codes can get to
-    each leaf. A pair is two leaves that a row passes between, when only a constrained feature moves up by one code.
+    For each feature that the tree splits on, `reached` has the shape (leaves, codes), and says which codes can get to
+    each leaf. A pair is two leaves that a row passes between when only a constrained feature moves up by one code.
     """
     pairs = [np.zeros((2, 0), dtype=np.int64)]
-    for feature in (at for at in reached if signs[at]):
+    for feature in (each for each in reached if signs[each]):
         # The first code is for missing values, and a category's last for unknown ones. Neither is in the order.
         ordered = reached[feature][:, 1 : -1 if is_category[feature] else None]
         ends, starts = ordered[:, :-1] & ~ordered[:, 1:], ordered[:, 1:] & ~ordered[:, :-1]
         for code in np.flatnonzero(ends.any(axis=0)).tolist():
             below, above = np.flatnonzero(ends[:, code]), np.flatnonzero(starts[:, code])
             meet = np.ones((len(below), len(above)), dtype=bool)
-            for other in (codes for at, codes in reached.items() if at != feature):
+            for other in (codes for index, codes in reached.items() if index != feature):
                 meet &= other[below].astype(np.float32) @ other[above].T.astype(np.float32) > 0
             first, second = np.nonzero(meet)
             pairs.append(np.array([below[first], above[second]])[:: signs[feature]])
@@ -95,7 +95,7 @@ def ordered_pairs(reached: Mapping[int, Flags], signs: Integers, is_category: Se
 
 
 def isotonic(values: Floats, weights: Floats, pairs: Integers) -> Floats:
-    """Values of the shape (leaves,) that keep every pair in order. The worst offenders are pooled until none is left."""
+    """Return values that keep every pair in order, by pooling the worst violation until none is left."""
     values, weights, pool = values.copy(), np.maximum(weights, 1e-9), np.arange(len(values))
     lower, upper = pairs
     while len(lower) and (gaps := values[lower] - values[upper]).max() > 0:

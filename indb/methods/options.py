@@ -1,4 +1,4 @@
-"""What the options of every algorithm can say about a fit, and options that several families share."""
+"""The base class of every algorithm's options, and the options that several algorithms share."""
 
 from typing import Annotated, Any, Literal
 
@@ -32,14 +32,14 @@ class LearnerOptions(Options, frozen=True, kw_only=True):
         return False
 
     def reserved_columns(self) -> dict[str, str]:
-        """The job of each column that these options name. Such a column is not a feature."""
+        """Return the role of each column that these options name. Such a column is not a feature."""
         return {}
 
     def check_rows(self, rows: Rows, target: Target) -> None:
         """Refuse values that the algorithm cannot take, in all the rows, before any are held out."""
 
     def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
-        """Changes to these settings that `--tune` tries, besides no change. About a dozen at most."""
+        """Return the changes to these settings that `--tune` tries, besides no change. About a dozen at most."""
         return []
 
     def race_variants(self, rows: int, has_time: bool) -> list[dict[str, Any]]:

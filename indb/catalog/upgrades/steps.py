@@ -8,6 +8,7 @@ import msgspec
 from indb.catalog.format import FORMAT
 from indb.catalog.upgrades.bends import add_bends
 from indb.catalog.upgrades.date_parts import derive_date_parts
+from indb.catalog.upgrades.limits import mark_exact_limits
 from indb.catalog.upgrades.trees import unpack_trees
 
 Conversion = Callable[[str, dict[str, Any]], None]
@@ -15,7 +16,7 @@ Conversion = Callable[[str, dict[str, Any]], None]
 
 UPGRADES: dict[int, list[Conversion]] = {
     1: [],
-    2: [unpack_trees, add_bends, derive_date_parts],
+    2: [unpack_trees, add_bends, mark_exact_limits, derive_date_parts],
 }
 """For each earlier format, the conversions that turn a predictor into one of the next format."""
 

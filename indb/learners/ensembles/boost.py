@@ -18,7 +18,7 @@ from indb.data.training import Training
 from indb.learners.ensembles.collecting import TreeCollector
 from indb.learners.ensembles.options import USUAL_ROUNDS, BoostOptions
 from indb.learners.ensembles.pools.opening import batch_rows, open_pool
-from indb.learners.ensembles.pools.pool import PRIME, Pool, Question, Scores
+from indb.learners.ensembles.pools.pool import PRIME, BoostingScores, LevelSplit, Pool
 from indb.learners.ensembles.predictor import BoostPredictor
 from indb.learners.ensembles.symmetric import SymmetricFinder
 from indb.methods.counting.preparation import statistics_for
@@ -31,23 +31,24 @@ from indb.methods.growth.validation import MIN_ROWS_TO_VALIDATE, are_dependent, 
 from indb.methods.monotone import isotonic, monotone_signs, ordered_pairs
 
 ENOUGH_ROWS = 1_000_000
+"""By default, the trees grow on a sample of about this many rows, or fewer with many classes."""
 ROWS_IN_A_ROUND = 120_000
 MAX_VALIDATION_ROWS = 50_000
 MAX_DEPTH = 12
-"""Every node of a symmetric tree is split, so each level doubles the work."""
+"""The depth is limited because every node of a symmetric tree is split, so each level doubles the work."""
 DIRECTIONS = 3
-"""With more classes, splits are chosen by the gradient along this many random directions, drawn for each round."""
+"""With more classes than this, splits are chosen by the gradient along this many random directions in each round."""
 MAX_STEP = 2.0
-"""In log odds. Where the hessian vanishes, a Newton step is unbounded."""
+"""The largest step of a leaf, in log odds. Where the hessian vanishes, a Newton step would be unbounded."""
 MIN_PROGRESS = 1.5e-4
-"""A loss must fall by this share of the first to count as lower."""
+"""The validation loss must fall by this share of the first round's loss to count as an improvement."""
 PATIENCE = 3.0
-"""Boosting stops when the learning rates of the rounds since the least loss add up to this."""
+"""Boosting stops when the learning rates of the rounds since the lowest loss add up to this."""
 
 
 @dataclass(frozen=True)
 class _Settings:
-    """The options, with each default worked out from the rows. None of them jumps as the rows grow."""
+    """The options, with each default worked out from the rows. Each default changes smoothly with the row count."""
 
     sample_rows: int
     round_rows: int
@@ -64,7 +65,7 @@ def _settings(training: Training, options: BoostOptions, outputs: int) -> _Setti
     class_rows = MIN_CLASS_ROWS / training.rarest_share if classes else 0
     enough = min(max(ENOUGH_ROWS / math.sqrt(outputs), class_rows), batch_rows(training, outputs))
     rows = min(rows, int(enough) if options.sample_rows is None else options.sample_rows or rows)
-    # More rows bear longer steps, and so does one tree that serves many classes. Fewer rounds need them.
+    # The learning rate is higher with more rows, with many classes in one tree, and with fewer rounds.
     rate = min(0.08 * (rows / 1000) ** 0.42 * math.sqrt(USUAL_ROUNDS / options.trees), 0.3) * min(outputs, 2)
     penalty = (1 if classes else 3) * (1 + rows / 50_000)
     share = 0.25 if are_dependent(training.rows) else 0.1 + 100 / (rows + 1000)
@@ -96,11 +97,11 @@ def fit_boost(training: Training, options: BoostOptions) -> BoostPredictor:
     pool = open_pool(
         training, rows, statistics, settings.bins, part=part, outputs=outputs, sql_only=options.sql_only
     )
-    base = _base(pool, outputs)
+    base = _base_scores(pool, outputs)
 
     with pool.scores(base, validates=stops_early) as scores:
-        candidates = _trees(rows, pool, scores, options, settings, signs)
-        trees = _chosen_trees(training, scores, candidates, settings, signs)
+        candidates = _grow_trees(rows, pool, scores, options, settings, signs)
+        trees = _choose_trees(training, scores, candidates, settings, signs)
     if stops_early:
         ending = (
             "was still improving; --trees allows more" if len(trees) == options.trees else "stopped improving"
@@ -110,9 +111,9 @@ def fit_boost(training: Training, options: BoostOptions) -> BoostPredictor:
     collector = TreeCollector(pool.layout)
     with pool.scores(base, validates=False) as scores:
         for grown in trees:
-            questions = _questions(grown, pool)
-            sums = scores.leaf_sums(questions)
-            steps = _kept_monotone(_steps(sums, settings, classes), sums, questions, training, signs)
+            splits = _level_splits(grown, pool)
+            sums = scores.leaf_sums(splits)
+            steps = _make_monotone(_newton_steps(sums, settings, classes), sums, splits, training, signs)
             scores.advance(steps)
             inner = [(0, 0), (len(grown) - steps.shape[1], 0)]
             collector.add(grown, np.pad(steps, inner), np.pad(sums[ROWS : ROWS + 1], inner)[0])
@@ -128,8 +129,8 @@ def fit_boost(training: Training, options: BoostOptions) -> BoostPredictor:
     )
 
 
-def _base(pool: Pool, outputs: int) -> Floats:
-    """The scores before the first tree: the mean, the log odds, or the logarithm of each class's rate."""
+def _base_scores(pool: Pool, outputs: int) -> Floats:
+    """Return the scores before the first tree: the mean, the log odds, or the logarithm of each class's rate."""
     means = pool.statistics.means(pool.totals())[-outputs:, 0]
     if not pool.statistics.classes:
         return means
@@ -137,10 +138,15 @@ def _base(pool: Pool, outputs: int) -> Floats:
     return np.log(means if outputs > 1 else means / (1 - means))
 
 
-def _trees(
-    rows: Rows, pool: Pool, scores: Scores, options: BoostOptions, settings: _Settings, signs: Integers | None
-) -> Iterator[tuple[Grown, list[Question]]]:
-    """Each tree is grown on the scores as they stand when it is asked for."""
+def _grow_trees(
+    rows: Rows,
+    pool: Pool,
+    scores: BoostingScores,
+    options: BoostOptions,
+    settings: _Settings,
+    signs: Integers | None,
+) -> Iterator[tuple[Grown, list[LevelSplit]]]:
+    """Yield a tree for each round, grown on the scores as they are when it is asked for."""
     generator, width = np.random.default_rng(abs(rows.seed)), len(pool.layout.features)
     tried = np.arange(width) < max(min(width, 2), round(options.feature_share * width))
     outputs = pool.statistics.classes if pool.statistics.classes > 2 else 1
@@ -171,60 +177,59 @@ def _trees(
             stage=f"Boosting round {number + 1}",
         )
         grown = grow(counter, plan)
-        yield grown, _questions(grown, pool)
+        yield grown, _level_splits(grown, pool)
 
 
-def _chosen_trees(
+def _choose_trees(
     training: Training,
-    scores: Scores,
-    candidates: Iterator[tuple[Grown, list[Question]]],
+    scores: BoostingScores,
+    candidates: Iterator[tuple[Grown, list[LevelSplit]]],
     settings: _Settings,
     signs: Integers | None,
 ) -> list[Grown]:
     classes, patience = training.target.classes, PATIENCE / settings.learning_rate
-    # The second run has more rows, and a small validation set tends to call a halt too soon.
+    # The second run has more rows, and a small validation set tends to stop too soon, so extra rounds are kept.
     extra = 1.1 + 15 / math.sqrt(settings.sample_rows)
     stops_early = settings.validation_share > 0
     trees: list[Grown] = []
-    best, least, first = 0, math.inf, 0.0
-    for grown, questions in candidates:
+    best, lowest, first = 0, math.inf, 0.0
+    for grown, splits in candidates:
         training.engine.progress(f"Boosting round {len(trees) + 1}")
         trees.append(grown)
-        sums = scores.leaf_sums(questions)
-        loss = scores.advance(
-            _kept_monotone(_steps(sums, settings, classes), sums, questions, training, signs)
-        )
+        sums = scores.leaf_sums(splits)
+        steps = _make_monotone(_newton_steps(sums, settings, classes), sums, splits, training, signs)
+        loss = scores.advance(steps)
         first = first or loss
-        if loss < least - MIN_PROGRESS * first:
-            best, least = len(trees), loss
+        if loss < lowest - MIN_PROGRESS * first:
+            best, lowest = len(trees), loss
         if stops_early and len(trees) >= max(best + patience, best * extra):
             break
     return trees[: round(best * extra)] if stops_early else trees
 
 
-def _questions(grown: Grown, pool: Pool) -> list[Question]:
-    return [splits.question(pool.layout.code_counts) for splits in grown.level_splits]
+def _level_splits(grown: Grown, pool: Pool) -> list[LevelSplit]:
+    return [level.first_split(pool.layout.code_counts) for level in grown.level_splits]
 
 
-def _steps(sums: Floats, settings: _Settings, classes: int) -> Floats:
-    """Each leaf's Newton step, of the shape (outputs, leaves). A leaf with too few rows takes its parent's."""
+def _newton_steps(sums: Floats, settings: _Settings, classes: int) -> Floats:
+    """Return each leaf's Newton step, in the shape (outputs, leaves). A leaf with too few rows takes its parent's."""
     hessians, gradients = np.split(sums[ROWS + 1 :], 2)
     steps = settings.learning_rate * gradients / np.maximum(hessians + settings.l2, TINY)
     is_small = sums[ROWS] < settings.min_leaf
     if len(is_small) > 1 and is_small.any():
-        parents = _steps(sums[:, ::2] + sums[:, 1::2], settings, classes)
+        parents = _newton_steps(sums[:, ::2] + sums[:, 1::2], settings, classes)
         steps = np.where(is_small, np.repeat(parents, 2, axis=1), steps)
     return np.clip(steps, -MAX_STEP, MAX_STEP) if classes else steps
 
 
-def _kept_monotone(
-    steps: Floats, sums: Floats, questions: list[Question], training: Training, signs: Integers | None
+def _make_monotone(
+    steps: Floats, sums: Floats, splits: list[LevelSplit], training: Training, signs: Integers | None
 ) -> Floats:
-    """A sum of monotone trees is monotone."""
-    if signs is None or not any(signs[feature] for feature, _ in questions):
+    """Make one tree's steps obey the monotone constraints. That is enough, as a sum of monotone trees is monotone."""
+    if signs is None or not any(signs[feature] for feature, _ in splits):
         return steps
     reached: dict[int, Flags] = {}
-    for level, (feature, goes_right) in enumerate(reversed(questions)):
+    for level, (feature, goes_right) in enumerate(reversed(splits)):
         went_right = np.arange(steps.shape[1]) >> level & 1 == 1
         reached[feature] = reached.get(feature, True) & (goes_right == went_right[:, None])
     pairs = ordered_pairs(reached, signs, [each.is_category for each in training.features])

@@ -3,11 +3,13 @@
 import math
 
 import numpy as np
+from msgspec import structs
 
 from indb.core.arrays import Floats, Integers
-from indb.methods.counting.histograms import Layout
+from indb.methods.counting.histograms import CodeLayout
 from indb.methods.counting.splits import Splits
 from indb.methods.counting.statistics import TINY
+from indb.methods.flat_trees.building import FlatTreesBuilder
 from indb.methods.flat_trees.trees import LEAF, FlatTrees
 from indb.methods.growth.grown import Grown
 
@@ -17,18 +19,14 @@ TREE_COVER = 1000
 """A leaf's cover is stored as a whole number of at least 1, in thousandths of its tree's training weight."""
 
 
-class TreeCollector:
-    """Collects grown trees, and the gain of each feature in them."""
+class TreeCollector(FlatTreesBuilder):
+    """A builder that takes whole grown trees, and adds up the gain of each feature in them."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: CodeLayout) -> None:
+        super().__init__()
         self._layout, self._gains = layout, np.zeros(len(layout.features))
-        self._roots: list[int] = []
-        self._feature: list[int] = []
-        self._threshold: list[float | None] = []
-        self._missing_left: list[bool] = []
-        self._subset_of_split: list[str] = []
-        self._cover: list[float] = []
-        self._values: list[Floats] = []
+        self._categorical = set(np.flatnonzero(layout.is_category).tolist())
+        self._leaf_values: list[Floats] = []
 
     def add(self, grown: Grown, values: Floats, weights: Floats) -> None:
         """Add trees. `values` has the shape (outputs, nodes), and `weights` (nodes,). Only the leaves' are read."""
@@ -44,7 +42,7 @@ class TreeCollector:
         tree_weights = np.bincount(grown.tree, weights * is_leaf)[grown.tree]
         cover = np.maximum(TREE_COVER * weights / np.maximum(tree_weights, TINY), 1).round()
         self._cover += cover[leaves].astype(np.int64).tolist()
-        self._values.append(values[:, leaves].T)
+        self._leaf_values.append(values[:, leaves].T)
 
     def _add_splits(self, splits: Splits, order: Integers) -> None:
         layout = self._layout
@@ -56,29 +54,18 @@ class TreeCollector:
         self._missing_left += (splits.missing[numbers] == 0).tolist()
         digits = (splits.routes + ord("0")).astype(np.uint8).tobytes().decode()
         bounds = [0, *np.cumsum(splits.route_counts).tolist()]
-        self._subset_of_split += [digits[bounds[split] : bounds[split + 1]] for split in categories.tolist()]
+        for split in categories.tolist():
+            self._add_subset(digits[bounds[split] : bounds[split + 1]])
 
     def gain_shares(self) -> dict[str, float]:
         shares = self._gains / max(self._gains.sum(), TINY)
         return {each.name: share for each, share in zip(self._layout.features, shares.tolist(), strict=True)}
 
     def finish(self) -> FlatTrees:
-        values = np.vstack(self._values)
+        values = np.vstack(self._leaf_values)
         values = np.round(values, VALUE_DIGITS - int(np.log10(max(np.abs(values).max(), 1e-200)))) + 0.0
         row_bytes = np.ascontiguousarray(values).view(f"V{values.itemsize * values.shape[1]}").ravel()
-        distinct_values: dict[bytes, int] = {}
-        value_index = [distinct_values.setdefault(row, len(distinct_values)) for row in row_bytes.tolist()]
-        subsets: dict[str, int] = {}
-        subset_index = [subsets.setdefault(subset, len(subsets)) for subset in self._subset_of_split]
-        return FlatTrees(
-            roots=self._roots,
-            feature=self._feature,
-            categorical_features=np.flatnonzero(self._layout.is_category).tolist(),
-            threshold=self._threshold,
-            missing_left=self._missing_left,
-            subset_index=subset_index,
-            subsets=list(subsets),
-            cover=self._cover,
-            value_index=value_index,
-            values=np.frombuffer(b"".join(distinct_values)).reshape(len(distinct_values), -1).tolist(),
-        )
+        distinct: dict[bytes, int] = {}
+        value_index = [distinct.setdefault(row, len(distinct)) for row in row_bytes.tolist()]
+        rows = np.frombuffer(b"".join(distinct)).reshape(len(distinct), -1).tolist()
+        return structs.replace(super().finish(), value_index=value_index, values=rows)

@@ -34,25 +34,25 @@ from indb.sqlgen.expr import Expr
 MAX_COPIES = 6
 ROWS_FOR_EACH_TREE = 40_000
 POOL_ROWS = 1_000_000
-"""The trees' samples are drawn from at most this many rows, or from one tree's share if that is more."""
+"""The trees' samples are drawn from at most this many rows, or from as many as one tree takes if that is more."""
 ROWS_AT_ONCE = 300_000
-"""Trees grow together while their samples stay under this."""
+"""Trees grow together as long as their samples add up to fewer rows than this."""
 TRIAL_TREES = 8
 VALIDATION_SHARE = 0.25
 MAX_VALIDATION_ROWS = 20_000
 SHRINKAGES = (0.0, *(4.0**power for power in range(1, 9)))
 PERIODS = 64
 MIN_CLUSTERS = 8
-"""With fewer, some bootstrap samples would be empty."""
+"""With fewer groups or periods than this, some bootstrap samples of them would be empty."""
 CLEAR_GAIN = 0.25
 """A split that removes this share of its node's impurity is always made."""
 SMALL_NODE = 0.02
-"""Of a tree's rows. A larger node is split whatever it gains, because interactions may show only below it."""
+"""A node with at least this share of a tree's rows is split whatever it gains: interactions may show only below it."""
 
 
 @dataclass(frozen=True)
 class _Settings:
-    """The options, with each default worked out from the rows. None of them jumps as the rows grow."""
+    """The options, with each default worked out from the rows. Each default changes smoothly with the row count."""
 
     trees: int
     sample_rows: int
@@ -69,9 +69,9 @@ def _settings(training: Training, options: ForestOptions) -> _Settings:
     each_tree = min(rows, ROWS_FOR_EACH_TREE if options.sample_rows is None else options.sample_rows or rows)
     min_leaf = options.min_leaf or max(1 if classifies else 2, each_tree // 12_000)
     usual = math.sqrt(width) if classifies else width / 2
-    # From 0 toward 1. The larger the table, the less each further tree or small split adds.
+    # This rises from 0 toward 1. The larger the table, the less each further tree or small split adds.
     largeness = rows / (rows + 300_000)
-    # Also from 0 toward 1. Each further class makes every tree slower to grow and to score.
+    # So does this. Each further class makes every tree slower to grow and to score.
     breadth = max(1 - 12 / (training.target.classes + 10), 0)
     return _Settings(
         options.trees or round((64 - 24 * largeness) * (1 - 0.45 * breadth)),
@@ -94,8 +94,8 @@ class _Forest:
     has_clusters: bool
 
     @contextmanager
-    def grown(self, trees: range, validates: bool = False) -> Iterator[tuple[Grown, SampleCounter]]:
-        """A tree depends on its number alone, and not on those that grow with it."""
+    def grow_trees(self, trees: range, validates: bool = False) -> Iterator[tuple[Grown, SampleCounter]]:
+        """Grow these trees together. Each depends on its number alone, and not on the others."""
         settings, share = self.settings, self.settings.sample_rows / self.rows.count
         generators = [np.random.default_rng([abs(self.rows.seed), tree]) for tree in trees]
         factors, offsets = np.array([each.integers(1, PRIME, 2) for each in generators]).T
@@ -118,16 +118,16 @@ class _Forest:
             yield grow(counter, plan), counter
 
     def _min_gain(self, grown: Grown, nodes: Integers) -> Floats:
-        """Splits that only fit noise add little to a large table's forest, but most of its cost."""
+        """Return the gain that each node's split must reach. Splits that only fit noise cost much and add little."""
         stats, statistics = grown.stats[:, nodes], grown.statistics
         beyond_chance = self.settings.min_evidence * self.criterion.chance_gain(statistics, stats)
-        least = np.minimum(beyond_chance, CLEAR_GAIN * self.criterion.impurity(statistics, stats))
-        return np.asarray(least * (stats[ROWS] < SMALL_NODE * grown.roots[ROWS, grown.tree[nodes]]))
+        needed = np.minimum(beyond_chance, CLEAR_GAIN * self.criterion.impurity(statistics, stats))
+        return np.asarray(needed * (stats[ROWS] < SMALL_NODE * grown.roots[ROWS, grown.tree[nodes]]))
 
     def best_shrinkage(self) -> float:
-        """Deep trees learn by heart what a group or a day has in common, and averaging them does not undo that."""
+        """Choose a shrinkage on validation rows. Deep trees memorise a group or a day, and averaging does not undo that."""
         overall = self.pool.totals()
-        with self.grown(range(TRIAL_TREES), validates=True) as (grown, counter):
+        with self.grow_trees(range(TRIAL_TREES), validates=True) as (grown, counter):
             errors = [
                 round_significant(counter.validation_error(_estimates(grown, overall, each)), 8)
                 for each in SHRINKAGES
@@ -136,7 +136,7 @@ class _Forest:
 
     def batches(self) -> Iterator[Grown]:
         def grown(trees: Integers) -> Grown:
-            with self.grown(range(trees[0], trees[-1] + 1)) as (result, _):
+            with self.grow_trees(range(trees[0], trees[-1] + 1)) as (result, _):
                 return result
 
         count, threads = self.settings.trees, self.pool.threads
@@ -197,7 +197,7 @@ def _estimates(grown: Grown, overall: Floats, shrinkage: float) -> Floats:
 
 
 def _cluster_draw(training: Training, rows: Rows) -> Expr | None:
-    """A number shared by the rows that a bootstrap takes or leaves together: a period's, or else a group's."""
+    """Return a random number for each period, or else each group, whose rows a bootstrap takes or leaves together."""
     if not are_dependent(rows):
         return None
     cluster = rows.unit

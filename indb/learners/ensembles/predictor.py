@@ -41,7 +41,7 @@ class EnsemblePredictor(Predictor, kw_only=True):
     weighs_missing_values = False
 
     def needs(self) -> list[Feature]:
-        return [self.features[at] for at in self.trees.used_features]
+        return [self.features[index] for index in self.trees.used_features]
 
     def importance(self) -> dict[str, float]:
         return self.gains
@@ -85,7 +85,7 @@ class ForestPredictor(EnsemblePredictor, kw_only=True):
         def contributions(output: Expr) -> dict[str, Expr]:
             scale = q.div(q.sub(q.mul(output, 2.0), 1.0) if classes == 2 else 1.0, float(count))
             sums = path_contributions(steps, self.trees, self.features, leaves, output)
-            return {self.features[at].name: q.mul(total, scale) for at, total in sums.items()}
+            return {self.features[index].name: q.mul(total, scale) for index, total in sums.items()}
 
         def base(output: Expr) -> Expr:
             roots = (PathChanges(self.trees).root_values.mean(axis=0) + self.base[0]).tolist()
@@ -137,13 +137,13 @@ class BoostPredictor(EnsemblePredictor, kw_only=True):
             if per_round > 1:
                 paths = PathChanges(self.trees)
                 sums = {
-                    at: leaves.sum_table_by_round(paths.leaf_table(at), per_round, output)
-                    for at in self.trees.used_features
+                    index: leaves.sum_table_by_round(paths.leaf_table(index), per_round, output)
+                    for index in self.trees.used_features
                 }
             else:
                 sums = path_contributions(steps, self.trees, self.features, leaves, output)
             sign = q.sub(q.mul(output, 2.0), 1.0) if classes == 2 else 1.0
-            return {self.features[at].name: q.mul(total, sign) for at, total in sums.items()}
+            return {self.features[index].name: q.mul(total, sign) for index, total in sums.items()}
 
         def base(output: Expr) -> Expr:
             by_round = PathChanges(self.trees).root_values.reshape(-1, len(self.base))

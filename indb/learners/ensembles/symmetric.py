@@ -1,6 +1,6 @@
-"""The split that all the nodes of a level share, for boosting's symmetric trees.
+"""Finding the one split that all the nodes of a level share, for boosting's symmetric trees.
 
-Their sums are ROWS, the hessian as WEIGHT, and from SUM on one or more gradients.
+Their statistics are ROWS, the hessian in place of WEIGHT, and one or more gradients from SUM on.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from indb.methods.counting.splits import NO_CUT, Splits
 from indb.methods.counting.statistics import ROWS, TINY, WEIGHT
 
 HESSIAN, GRADIENTS = 0, slice(1, None)
-"""Among the sums without ROWS."""
+"""The indexes of the hessian and the gradients, once ROWS is left out."""
 LEVEL_PENALTY = 3
 """A level's mean gradient is damped by this many times the leaves' penalty, so that rare levels sort to the middle."""
 
@@ -24,11 +24,11 @@ LEVEL_PENALTY = 3
 @dataclass(frozen=True)
 class SymmetricFinder:
     penalty: float
-    """On the square of a leaf's step."""
+    """The L2 penalty on a leaf's step."""
     chance_gain: float
-    """What a meaningless split of one node gains on average."""
+    """The average gain of a meaningless split of one node."""
     noise: Callable[[int, Integers], Floats]
-    """Given a level's first node: a standard normal number for each of some places in the row of all codes."""
+    """Returns a standard normal number for each index in the row of all codes, given the level's first node."""
     signs: Integers | None = None
     """For each feature: 1 or -1 if its splits must raise or lower the score, else 0."""
     whole_nodes: bool = False
@@ -47,27 +47,27 @@ class SymmetricFinder:
         signs = None if self.signs is None else segments.spread(self.signs[features])
         gains = self._gains(left, parent, signs)
 
-        # Missing values come first, so far they went left. Now try them on the right.
+        # Missing values have the first code, so they have gone left so far. Now try them on the right.
         has_missing = stats[ROWS][:, segments.starts].any(axis=0)
         goes_right = np.zeros(len(gains), dtype=bool)
         members, taken = segments.members(np.flatnonzero(has_missing & ~is_unordered))
         if len(members):
             missing_cells = taken.spread(stats[WEIGHT:, :, members[taken.starts]])
             if signs is not None:
-                # Missing values against all others have no slope.
+                # A split of missing values against the rest has no slope.
                 signs = signs[members] * (
                     left[HESSIAN].sum(axis=0)[members] < parent[HESSIAN].sum() * (1 - TIE)
                 )
             others = self._gains(left.take(members, axis=2) - missing_cells, parent, signs)
-            gains[members[taken.starts]] = 0  # the same as the last of the others, but with sides swapped
+            gains[members[taken.starts]] = 0  # this mirrors the last cut in `others`
             goes_right[members] = others > gains[members] * (1 + TIE)
             gains[members] = np.maximum(gains[members], others)
 
-        # A category pays for what its choice of subsets would gain by chance, and noise keeps close calls open.
+        # A category's gain is reduced by what chance would give it. Noise lets close rivals win in some rounds.
         chance = segments.spread(is_unordered * np.maximum(segments.sizes - 4, 0) / 2)
         noise = self.noise(histograms.first_node, segments.spread(layout.offsets[features]) + codes)
         scores = gains + self.chance_gain * (noise * np.sqrt(nodes) - chance)
-        rounding = 1e-9 * self._fit(parent).sum() + 1e-12 * self.chance_gain
+        rounding = 1e-9 * self._loss_saved(parent).sum() + 1e-12 * self.chance_gain
         rows = stats[ROWS].sum(axis=0)
         rows = rows if order is None else rows[order]
         # A cut after an empty cell repeats the one before it.
@@ -77,8 +77,8 @@ class SymmetricFinder:
             return None
         best = int(np.argmax(scores >= top - TIE * abs(top)))
 
-        at = int(np.searchsorted(segments.starts, best, side="right")) - 1
-        own = slice(segments.starts[at], segments.starts[at] + segments.sizes[at])
+        winner = int(np.searchsorted(segments.starts, best, side="right")) - 1
+        own = slice(segments.starts[winner], segments.starts[winner] + segments.sizes[winner])
         branch = (codes[own] > codes[best]).astype(np.int64)
         branch[MISSING] |= goes_right[best]
         if order is not None:
@@ -86,10 +86,10 @@ class SymmetricFinder:
         right = stats[:, :, own] @ branch
         children = np.stack([totals[:, :, 0] - right, right], axis=2).reshape(len(stats), -1)
         heavier = int(2 * right[WEIGHT].sum() > parent[HESSIAN].sum() * (1 + TIE))
-        feature = int(features[at])
-        # A code that no row has takes the heavier side, unless it lies within an order.
+        feature = int(features[winner])
+        # A code that no row has takes the heavier side, unless thresholds decide its side.
         is_unseen = stats[ROWS, :, own].sum(axis=0) == 0
-        if not is_unordered[at]:
+        if not is_unordered[winner]:
             is_unseen[1 : len(branch) - layout.is_category[feature]] = False
         branch[is_unseen] = heavier
         is_cut = not layout.is_category[feature] and branch[-1]
@@ -115,8 +115,8 @@ class SymmetricFinder:
             np.tile(routes, nodes),
         )
 
-    def _fit(self, sums: Floats) -> Floats:
-        """How far a Newton step lowers the loss, doubled, summed over the nodes: shape (cells,)."""
+    def _loss_saved(self, sums: Floats) -> Floats:
+        """Return, for each cell, twice the fall in the loss that a Newton step brings, summed over the nodes."""
         gradients, hessian = sums[GRADIENTS], sums[HESSIAN] + (self.penalty + TINY)
         if not self.penalty:  # an empty side has only rounding errors
             hessian = np.maximum(hessian, 1e-9)
@@ -128,12 +128,12 @@ class SymmetricFinder:
         if signs is not None:  # a node that would slope the wrong way gains nothing, as if it were not split
             low, high = (each[-1] / (each[HESSIAN] + self.penalty + 1e-9) for each in (left, parent - left))
             left = left * (signs * (high - low) >= 0)
-        return self._fit(left) + self._fit(parent - left) - self._fit(parent)
+        return self._loss_saved(left) + self._loss_saved(parent - left) - self._loss_saved(parent)
 
     def _level_order(
         self, sums: Floats, parent: Floats, segments: Segments, chosen: Integers
     ) -> Integers | None:
-        """The cells, with each chosen feature's levels sorted by the gradient that the nodes leave unexplained."""
+        """Return the cells, with each chosen feature's levels sorted by the gradient that the nodes leave unexplained."""
         if len(chosen) == 0:
             return None
         members, own = segments.members(chosen)

@@ -80,7 +80,6 @@ class Design:
             weights=weights.tolist(),
             penalty=self.penalty,
             l1=self.options.l1,
-            has_exact_limits=False,
         )
 
 

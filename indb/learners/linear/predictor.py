@@ -62,8 +62,8 @@ class GlmPredictor(Predictor, kw_only=True):
     mean_exposure: float = 1.0
     limits: tuple[float, float] | None = None
     """The bounds on a prediction that goes through exp, which one outlying input could make many times too large."""
-    has_exact_limits: bool = True
-    """Whether the limits reveal the smallest and largest target, as in models from before limits were rounded."""
+    has_exact_limits: bool = False
+    """Whether the limits are unrounded, and so reveal the smallest and largest target."""
 
     def __post_init__(self) -> None:
         self.encoding.check(self.features)

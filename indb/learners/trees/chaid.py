@@ -1,5 +1,7 @@
-"""CHAID's splits: merge the values that do not differ significantly, then split on the most significant
-column. Many segments merge side by side, in arrays shaped (sum, segment, group)."""
+"""CHAID's splits: merge the values that do not differ significantly, then split on the most significant column.
+
+The histograms of many nodes and features are merged at once, in arrays shaped (sum, segment, group).
+"""
 
 from dataclasses import dataclass
 
@@ -15,13 +17,13 @@ from indb.methods.growth.criteria import SQUARED
 from indb.methods.growth.splits import best_per_node, make_splits
 
 MAX_GROUPS = 66
-"""A column with more values at a node starts with its rarest ones, or its neighbours, already merged."""
+"""A column with more values than this at a node starts with its rarest levels, or its neighbouring bins, merged."""
 SIZE_CLASSES = (3, 6, 12, 24, MAX_GROUPS)
 NUMBERS_AT_ONCE = 1_000_000
 
 
 def log_p_value(statistics: Statistics, groups: Floats) -> Floats:
-    """That the groups along the last axis are alike. Weights are scaled to add up to the effective rows."""
+    """Test whether the groups along the last axis are alike. Weights are scaled to add up to the effective rows."""
     whole = groups.sum(axis=-1)
     weights, total = statistics.weights(groups), np.maximum(statistics.weights(whole), TINY)
     count = (groups[ROWS] > 0).sum(axis=-1)
@@ -54,9 +56,8 @@ class ChaidFinder:
         for width, chosen in self._batches(sizes, statistics.size):
             members, taken = segments.members(chosen)
             slot = taken.spread(np.arange(len(chosen))) * width + first_group[members]
-            groups = grouped_sums(histograms.stats[:, members], slot, len(chosen) * width).reshape(
-                -1, len(chosen), width
-            )
+            sums = grouped_sums(histograms.stats[:, members], slot, len(chosen) * width)
+            groups = sums.reshape(-1, len(chosen), width)
             joined = self._merge(statistics, groups, ordered[chosen], floating[chosen])
             alive = groups[ROWS] > 0
             counts = alive.sum(axis=1)
@@ -67,18 +68,12 @@ class ChaidFinder:
 
             log_p = log_p_value(statistics, groups)
             if self.bonferroni:
-                ways = zip(
-                    *(each.tolist() for each in (sizes[chosen], counts, ordered[chosen], floating[chosen])),
-                    strict=True,
-                )
-                log_p += [log_bonferroni(*each) for each in ways]
+                arguments = (sizes[chosen], counts, ordered[chosen], floating[chosen])
+                log_p += list(map(log_bonferroni, *(each.tolist() for each in arguments)))
             scores[chosen] = np.where((counts > 1) & (log_p <= np.log(self.alpha)), -log_p, 0)
             parents = np.repeat(statistics.means(histograms.totals[:, chosen]), width, axis=1)
-            gains[chosen] = (
-                SQUARED.part(statistics, groups.reshape(len(groups), -1), parents)
-                .reshape(-1, width)
-                .sum(axis=1)
-            )
+            terms = SQUARED.part(statistics, groups.reshape(len(groups), -1), parents)
+            gains[chosen] = terms.reshape(-1, width).sum(axis=1)
         return make_splits(histograms, best_per_node(histograms, scores), branch, scores, gains)
 
     @staticmethod
@@ -90,9 +85,8 @@ class ChaidFinder:
             if ordered[segment]:
                 group[own] = -(-group[own] * (MAX_GROUPS - 1) // (size - 1))
             else:
-                group[own] = np.minimum(
-                    np.argsort(np.argsort(-histograms.stats[ROWS, own], kind="stable")), MAX_GROUPS - 1
-                )
+                rank_by_size = np.argsort(np.argsort(-histograms.stats[ROWS, own], kind="stable"))
+                group[own] = np.minimum(rank_by_size, MAX_GROUPS - 1)
         return group
 
     @staticmethod
@@ -105,7 +99,7 @@ class ChaidFinder:
         return batches
 
     def _merge(self, statistics: Statistics, groups: Floats, ordered: Flags, floating: Flags) -> Integers:
-        """Merge in place, leaving the absorbed groups empty. Returns the group that each has joined."""
+        """Merge groups in place, leaving the absorbed ones empty. Return the group that each has joined."""
         _, count, width = groups.shape
         joined = np.tile(np.arange(width), (count, 1))
         alike = np.full((count, width, width), np.nan)  # filled as pairs come up
@@ -126,15 +120,13 @@ class ChaidFinder:
 
             # Once every pair differs, a group that is too small still joins the one most like it.
             settled = log_p.max(axis=(1, 2)) <= np.log(self.alpha)
-            small = alive & (rows < self.min_leaf)
-            log_p[settled] = np.where(
-                small[settled][:, None] | small[settled][:, :, None], log_p[settled], -np.inf
-            )
+            small = (alive & (rows < self.min_leaf))[settled]
+            log_p[settled] = np.where(small[:, None] | small[:, :, None], log_p[settled], -np.inf)
             flat = log_p.reshape(len(active), -1)
             goes_on = np.isfinite(flat.max(axis=1))
             pair = flat.argmax(axis=1)[goes_on]
             active, keeper, absorbed = active[goes_on], pair // width, pair % width
-            swap = floating[active] & (keeper == 0)  # NULL takes the place of the interval that it joins
+            swap = floating[active] & (keeper == 0)  # the interval absorbs NULL, and keeps its position
             keeper, absorbed = np.where(swap, absorbed, keeper), np.where(swap, keeper, absorbed)
             groups[:, active, keeper] += groups[:, active, absorbed]
             groups[:, active, absorbed] = 0

@@ -18,7 +18,7 @@ def branch_condition(node: Node, branch: int) -> Condition:
 
 
 def path_conditions(tree: Tree) -> list[dict[int, Condition]]:
-    """For each node, by feature: all that the path to it demands."""
+    """Return, for each node, the combined condition on each feature along the path to it."""
     demands: list[dict[int, Condition]] = [{}] * len(tree)
     for node, earlier in zip(tree, demands, strict=True):  # a node comes before its children
         for branch, child in enumerate(node.children):
@@ -30,7 +30,7 @@ def path_conditions(tree: Tree) -> list[dict[int, Condition]]:
 
 
 def entry_conditions(tree: Tree) -> dict[int, Condition]:
-    """For each node but the root, its branch's condition. It admits NULL only if NULL can get that far."""
+    """Return the condition of the branch into each node but the root. It admits NULL only if NULL can get that far."""
     demands = path_conditions(tree)
     return {
         child: replace(branch_condition(node, branch), missing=demands[child][node.feature].missing)

@@ -1,7 +1,7 @@
-"""Sending raw rows down a grown tree, in one query, to where the scorer would take them.
+"""Sending raw rows down a grown tree in one query, to the leaves where the scorer would take them.
 
-The top of the tree is the scorer's own CASE. But a vector of rows visits nearly every node of a CASE, and
-a CASE cannot share a row among branches. So below the top, each level is a join to a small table of splits.
+The top of the tree is the scorer's own CASE. But a vectorised engine evaluates nearly every node of a CASE, and a CASE
+cannot share a row among branches. So below the top, each level is a join to a small table of splits.
 """
 
 from collections.abc import Iterator, Sequence
@@ -32,6 +32,8 @@ SPLITS_IN_THE_TOP = 24
 
 @dataclass(frozen=True)
 class AtLeaves:
+    """A query of rows, with the leaf that each one reaches."""
+
     steps: ScoringSteps
     sql: TreeSql
     leaf: Expr
@@ -40,7 +42,7 @@ class AtLeaves:
 
 
 class _Arrival(NamedTuple):
-    """The rows with a key, which is their node. Those shared at node n have -1 - n, and reach each child."""
+    """The rows with a key, and a node that they are at. The key is the node, or -1 - n for the rows shared at node n."""
 
     key: int
     node: int
@@ -49,7 +51,7 @@ class _Arrival(NamedTuple):
 
 @contextmanager
 def at_leaves(training: Training, rows: Rows, grown: Grown) -> Iterator[AtLeaves]:
-    """Run the query inside the block. A shared row appears once for each leaf that it reaches."""
+    """Yield a query that works only inside the block. A shared row appears once for each leaf that it reaches."""
     engine, is_split = training.engine, grown.is_split
     used = sorted({grown.splits[node].feature for node in grown.in_order(0, is_split) if is_split[node]})
     values = summed_columns(training, rows, grown.statistics)
@@ -82,7 +84,7 @@ def at_leaves(training: Training, rows: Rows, grown: Grown) -> Iterator[AtLeaves
 
 
 def _end_of_top(grown: Grown, in_vectors: bool) -> int:
-    """The first node that is left to the joins."""
+    """Return the first node that is left to the joins."""
     if grown.statistics.share is not None:
         return 0
     if not in_vectors:
@@ -103,31 +105,33 @@ def _arrivals_below(grown: Grown, arrivals: Sequence[_Arrival]) -> Iterator[_Arr
 def _level(
     grown: Grown, sql: TreeSql, arrivals: Sequence[_Arrival], alias: str
 ) -> tuple[dict[str, Array], Expr]:
-    """The table to join, and a row's next key: `first` plus its branch, or plus `otherwise` if it has none."""
+    """Return a level's table to join, and a row's next key: `first` plus its branch, or plus `otherwise` if it has none."""
     splits = {each.node: grown.splits[each.node] for each in arrivals if each.node in grown.splits}
     max_thresholds = max((len(split.thresholds) for split in splits.values()), default=0)
     thresholds = np.full((max_thresholds, len(arrivals)), np.finfo(float).max)
     routes: dict[int, list[int]] = {split.feature: [] for split in splits.values()}
     plans = []
-    for place, (key, node, _) in enumerate(arrivals):
+    for position, (key, node, _) in enumerate(arrivals):
         if split := splits.get(node):
             first = int(grown.first_child[node])
             otherwise = -1 - node - first if split.missing == SHARED else split.missing
             plans.append((key, split.feature, len(routes[split.feature]), first, otherwise))
-            thresholds[: len(split.thresholds), place] = split.thresholds
+            thresholds[: len(split.thresholds), position] = split.thresholds
             routes[split.feature] += split.routes
         else:
             plans.append((key, -1, 0, node, 0))
     names = ("key", "feature", "start", "first", "otherwise")
     columns: dict[str, Array] = dict(zip(names, np.array(plans, dtype=np.int32).T.copy(), strict=True))
     columns["portion"] = np.array([each.portion for each in arrivals])
-    columns |= {f"threshold{place}": values for place, values in enumerate(thresholds)}
+    columns |= {f"threshold{position}": values for position, values in enumerate(thresholds)}
     own = partial(q.column, table=alias)
 
     def branch(feature: int) -> Expr:
         value = sql.inputs[feature]
         if not sql.features[feature].is_category:
-            below = [(q.le(value, own(f"threshold{place}")), place) for place in range(max_thresholds)]
+            below = [
+                (q.le(value, own(f"threshold{position}")), position) for position in range(max_thresholds)
+            ]
             return q.case([*below, (q.not_null(value), max_thresholds)], own("otherwise"))
         index, listed = q.add(own("start"), value), np.array(routes[feature])
         taken = sql.dialect.small_lookup(index, np.maximum(listed, 0))
@@ -135,4 +139,6 @@ def _level(
             return taken
         return q.when(sql.dialect.flag(index, listed == SHARED), own("otherwise"), taken)
 
-    return columns, q.add(own("first"), q.switch(own("feature"), ((at, branch(at)) for at in routes), 0))
+    return columns, q.add(
+        own("first"), q.switch(own("feature"), ((each, branch(each)) for each in routes), 0)
+    )

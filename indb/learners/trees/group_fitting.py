@@ -14,9 +14,9 @@ from indb.learners.trees import pruning, recipes
 from indb.learners.trees.grouped import GroupedTrees
 from indb.learners.trees.monotone import make_monotone
 from indb.learners.trees.options import C45Options, CartOptions, ChaidOptions, Id3Options, TreeOptions
-from indb.learners.trees.pessimistic import pessimistic
+from indb.learners.trees.pessimistic import prune_pessimistically
 from indb.learners.trees.predictor import TreePredictor
-from indb.learners.trees.single import Parts, growth_plan, work_table
+from indb.learners.trees.single import TreeParts, growth_plan, work_table
 from indb.methods.counting.splits import SHARED
 from indb.methods.counting.statistics import ROWS, TINY
 from indb.methods.growth.criteria import Criterion
@@ -29,11 +29,11 @@ from indb.sqlgen import expr as q
 
 BINS_OF_ALL_GROUPS = 32_000
 MIN_BINS = 16
-"""Counting and searching cost as much as there are bins in all the groups together."""
+"""With many groups a number gets fewer bins, down to this, since the work grows with the bins of all groups."""
 POOLED_ROWS = 100
-"""In choosing a group's pruning, the other groups count as so many of its own validation rows."""
+"""In choosing a group's pruning, the other groups count as this many of its own validation rows."""
 MIN_SAVING = 0.4
-"""A leaf must save this much of one row's error. Shrinkage makes needless ones harmless, but not readable."""
+"""A leaf must save this share of one row's error. Shrinkage makes needless leaves harmless, but they hinder reading."""
 
 
 def fit_together(
@@ -45,18 +45,16 @@ def fit_together(
     groups, count, number = len(by.levels), sum(by.level_rows), model_number(by, training.dialect)
     rows = training.rows if count == training.rows.count else training.rows.where(q.gt(number, 0), count)
     parts = _parts(training, options, groups, count)
-    # Where C4.5's own pruning would not do for all rows, it will not do for the groups.
+    # If the tree of all rows needed cost-complexity pruning in place of C4.5's own, so do the groups' trees.
     pruner = "cost-complexity" if overall.pruning else parts.pruner
     options = structs.replace(options, prune=options.prune or pruner)
-    validates = options.prune == "reduced-error" or (
-        options.prune == "cost-complexity" and options.cp is None
-    )
+    validates = options.needs_validation
     counter = work_table(
         training, rows, parts, options.prune if validates else None, q.sub(number, 1), groups
     )
     grown = grow(counter, replace(growth_plan(options, parts), stage="Growing the groups' trees"))
     if options.prune == "pessimistic":
-        grown, _ = pessimistic(counter, grown, options.confidence or 0.25)
+        grown, _ = prune_pessimistically(counter, grown, options.confidence or 0.25)
 
     kept, shrinkage = grown.is_split, options.shrinkage or 0.0
     loss = pruning.LOSSES[options.prune_on] if options.prune_on else parts.loss
@@ -65,7 +63,7 @@ def fit_together(
     elif options.cp is not None:
         kept = pruning.cost_complexity(grown, loss, options.cp, shrinkage).kept
     elif validates:
-        kept, shrinkage = _pruned(grown, groups, loss, options.shrinkage)
+        kept, shrinkage = _prune_groups(grown, groups, loss, options.shrinkage)
     stats = grown.stats + grown.validation[: grown.statistics.size] if grown.validation.size else grown.stats
     trees = finished_trees(grown, range(groups), kept, stats, shrunk_means(grown, stats, shrinkage))
     if parts.signs is not None:
@@ -82,32 +80,34 @@ def fit_together(
 
 
 def _stop_sharing(node: Node) -> None:
-    """A row that looks up its way can take only one branch, so a missing value takes the heaviest."""
+    """Send missing values down the heaviest branch, since the SQL for groups takes a row down one branch only."""
     if node.missing == SHARED:
         node.missing, node.shares = int(np.argmax(np.round(node.shares, 9))), []
         node.routes = [node.missing if way == SHARED else way for way in node.routes]
 
 
-def _parts(training: Training, options: TreeOptions, groups: int, rows: int) -> Parts:
-    """With the defaults of a table as large as the average group."""
+def _parts(training: Training, options: TreeOptions, groups: int, rows: int) -> TreeParts:
+    """Return the algorithm's parts, with the defaults of a table as large as the average group."""
     typical = replace(training, rows=replace(training.rows, count=rows // groups))
     if isinstance(options, Id3Options):
         return recipes.id3_parts(typical, options)
     if isinstance(options, ChaidOptions):
         return recipes.chaid_parts(typical, options)
-    most = max(BINS_OF_ALL_GROUPS // groups, MIN_BINS)
+    max_bins = max(BINS_OF_ALL_GROUPS // groups, MIN_BINS)
     if isinstance(options, C45Options):
         parts = recipes.c45_parts(typical, options)
-        return replace(parts, bins=training.bins(most, observed=True)) if most < MAX_BINS else parts
+        return replace(parts, bins=training.bins(max_bins, observed=True)) if max_bins < MAX_BINS else parts
     assert isinstance(options, CartOptions)
     parts = recipes.cart_parts(typical, options)
     # As for one large tree, growth stops among splits that pruning would remove.
     min_gain = parts.min_gain and max(parts.min_gain, min(rows / 1e6, 1.0) * min(2 * groups / rows, 2e-3))
-    return replace(parts, bins=training.bins(most) if most < MAX_BINS else parts.bins, min_gain=min_gain)
+    return replace(
+        parts, bins=training.bins(max_bins) if max_bins < MAX_BINS else parts.bins, min_gain=min_gain
+    )
 
 
-def _pruned(grown: Grown, groups: int, loss: Criterion, shrinkage: float | None) -> tuple[Flags, float]:
-    """Cost-complexity pruning, with one shrinkage for all groups and a price for each. Tree t is of group t % groups."""
+def _prune_groups(grown: Grown, groups: int, loss: Criterion, shrinkage: float | None) -> tuple[Flags, float]:
+    """Prune by cost-complexity, with one shrinkage for all groups and a cp for each. Tree t belongs to group t % groups."""
     group, sizes = grown.tree % groups, np.maximum(grown.roots[ROWS, :groups], 1)
     benefit, added_leaves = pruning.split_benefits(grown, loss)
     # A leaf costs as much of a row's error in every group, which is a greater share of a small one's.
@@ -131,7 +131,9 @@ def _pruned(grown: Grown, groups: int, loss: Criterion, shrinkage: float | None)
     )
     merits = (own * held + pooled[:, best, None] * POOLED_ROWS) / (held + POOLED_ROWS)
     merits = np.round(merits - MIN_SAVING * (1 - merits) * leaves / sizes, 10)
-    most = merits.max(axis=0)
-    margin = np.minimum(pruning.ABOUT_AS_GOOD * (1 - most) / np.sqrt(held + 1), pruning.MAX_GIVEN_UP * most)
-    choice = (merits >= most - margin.clip(min=0)).argmax(axis=0)
+    best_merit = merits.max(axis=0)
+    margin = np.minimum(
+        pruning.ABOUT_AS_GOOD * (1 - best_merit) / np.sqrt(held + 1), pruning.MAX_GIVEN_UP * best_merit
+    )
+    choice = (merits >= best_merit - margin.clip(min=0)).argmax(axis=0)
     return kept[choice[group], np.arange(len(grown))], shrinkages[best]

@@ -1,5 +1,5 @@
-"""A tree for each group. A row goes down a level at a time by looking up its node's split, so the query has the
-same few steps however many trees there are."""
+"""A tree for each group. A row goes down a level at a time by looking up its node's split, so the query has the same few
+steps however many trees there are."""
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
@@ -23,13 +23,13 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
 
-Place = tuple[int, int]
-"""A tree, and a node of it."""
+NodeId = tuple[int, int]
+"""The index of a tree, and that of a node in it."""
 
 
 class GroupedTrees(Blended, kw_only=True):
     trees: list[Tree]
-    """By model number."""
+    """The trees, by model number. The first is the tree of all rows."""
 
     def __post_init__(self) -> None:
         self.check_models(len(self.trees))
@@ -48,7 +48,7 @@ class GroupedTrees(Blended, kw_only=True):
         )
 
     def needs(self) -> list[Feature]:
-        return [*(self.features[at] for at in used_features(self.trees)), self.by]
+        return [*(self.features[each] for each in used_features(self.trees)), self.by]
 
     def importance(self) -> dict[str, float]:
         return gain_shares(self.trees[1:], self.features[:-1])
@@ -64,48 +64,44 @@ class GroupedTrees(Blended, kw_only=True):
 
     def _own_scores(self, steps: ScoringSteps, number: Expr) -> Scores:
         dialect, trees = steps.dialect, self.trees
-        leaves = [
-            (at, place)
-            for at, tree in enumerate(trees)
-            for place, node in enumerate(tree)
-            if not node.children
-        ]
-        leaf = self._leaf(steps, number, {each: -1 - at for at, each in enumerate(leaves)})
-        values = np.array([trees[at][place].value for at, place in leaves])
+        leaves = [(t, n) for t, tree in enumerate(trees) for n, node in enumerate(tree) if not node.children]
+        leaf = self._leaf(steps, number, {each: -1 - k for k, each in enumerate(leaves)})
+        values = np.array([trees[t][n].value for t, n in leaves])
 
         def contributions(output: Expr) -> dict[str, Expr]:
             index = leaf if values.shape[1] == 1 else q.add(q.mul(leaf, values.shape[1]), output)
             moves: dict[int, Floats] = {}
-            for at, path in enumerate(self._paths(leaves)):
+            for k, path in enumerate(self._paths(leaves)):
                 for feature, move in path.items():
-                    moves.setdefault(feature, np.zeros_like(values))[at] = move
+                    moves.setdefault(feature, np.zeros_like(values))[k] = move
             return {
-                self.features[at].name: dialect.lookup(index, each.ravel().tolist())
-                for at, each in moves.items()
+                self.features[feature].name: dialect.lookup(index, each.ravel().tolist())
+                for feature, each in moves.items()
             }
 
-        node = dialect.lookup(leaf, [place + 1 for _, place in leaves])
+        node = dialect.lookup(leaf, [n + 1 for _, n in leaves])
         outputs = [dialect.lookup(leaf, each) for each in values.T.tolist()]
         return Scores(outputs, {"node": node}, self.model(0).explain(contributions))
 
-    def _paths(self, leaves: Sequence[Place]) -> list[dict[int, Floats]]:
-        """For each leaf, how far each feature moved the value from that of all rows. The group makes the first move."""
+    def _paths(self, leaves: Sequence[NodeId]) -> list[dict[int, Floats]]:
+        """Return each feature's contribution at each leaf. The group's own is its root's value less that of all rows."""
         paths = {}
-        for at, tree in enumerate(self.trees):
-            paths[at, 0] = {len(self.features) - 1: np.subtract(tree[0].value, self.trees[0][0].value)}
+        for t, tree in enumerate(self.trees):
+            paths[t, 0] = {len(self.features) - 1: np.subtract(tree[0].value, self.trees[0][0].value)}
             for index, node in enumerate(tree):
                 for child in node.children:
-                    move = paths[at, index].get(node.feature, 0) + np.subtract(tree[child].value, node.value)
-                    paths[at, child] = paths[at, index] | {node.feature: move}
+                    move = paths[t, index].get(node.feature, 0) + np.subtract(tree[child].value, node.value)
+                    paths[t, child] = paths[t, index] | {node.feature: move}
         return [paths[each] for each in leaves]
 
-    def _leaf(self, steps: ScoringSteps, number: Expr, ends: Mapping[Place, int]) -> Expr:
-        """The place of the row's leaf among all. On the way, a row is at a split of its level, or at one of the `ends`."""
+    def _leaf(self, steps: ScoringSteps, number: Expr, ends: Mapping[NodeId, int]) -> Expr:
+        """Return the index of a row's leaf among all. A row's state is its split's index in the level, or one of the
+        `ends`."""
         dialect, trees = steps.dialect, self.trees
         inputs = TreeSql(steps, self.features, used_features(trees)).inputs
-        reached, index, state = [(at, 0) for at in range(len(trees))], number, None
+        reached, index, state = [(t, 0) for t in range(len(trees))], number, None
         while True:
-            splits = {each: at for at, each in enumerate(each for each in reached if each not in ends)}
+            splits = {each: k for k, each in enumerate(each for each in reached if each not in ends)}
             moved = dialect.lookup(
                 index, [splits[each] if each in splits else ends[each] for each in reached]
             )
@@ -114,8 +110,8 @@ class GroupedTrees(Blended, kw_only=True):
             )
             if not splits:
                 return steps.add([q.cast(q.sub(-1, state), "INTEGER")], name="leaf")[0]
-            nodes = [trees[at][place] for at, place in splits]
-            reached = [(at, child) for at, place in splits for child in trees[at][place].children]
+            nodes = [trees[t][n] for t, n in splits]
+            reached = [(t, child) for t, n in splits for child in trees[t][n].children]
             index = _child(steps, q.greatest(state, 0), nodes, inputs)
 
     def rules(self, dialect: Dialect) -> list[Rule]:
@@ -143,27 +139,21 @@ class GroupedTrees(Blended, kw_only=True):
         return super().catalog_rows(dialect) | {"group_nodes": nodes}
 
 
-def _child(steps: ScoringSteps, at: Expr, nodes: Sequence[Node], inputs: Mapping[int, Expr]) -> Expr:
-    """Among the children of all these splits, the place of the one that a row at the split `at` goes to."""
+def _child(steps: ScoringSteps, split: Expr, nodes: Sequence[Node], inputs: Mapping[int, Expr]) -> Expr:
+    """Return the index of the child that a row at the given split goes to, among the children of all these splits."""
 
     def own(values: Sequence[int] | Sequence[float]) -> q.Value:
-        return values[0] if len(set(values)) == 1 else steps.dialect.lookup(at, values)
+        return values[0] if len(set(values)) == 1 else steps.dialect.lookup(split, values)
 
     features = [node.feature for node in nodes]
     choices = [(each, q.cast(inputs[each], "DOUBLE")) for each in sorted(set(features))]
-    chosen = choices[0][1] if len(choices) == 1 else q.switch(steps.dialect.lookup(at, features), choices)
+    chosen = choices[0][1] if len(choices) == 1 else q.switch(steps.dialect.lookup(split, features), choices)
     [value] = steps.add([chosen], name="compared")
-    passed = (
-        q.when(
-            q.gt(
-                value,
-                own([node.thresholds[cut] if cut < len(node.thresholds) else LARGEST for node in nodes]),
-            ),
-            1,
-            0,
-        )
-        for cut in range(max(1, *(len(node.thresholds) for node in nodes)))
+    cuts = range(max(1, *(len(node.thresholds) for node in nodes)))
+    thresholds = (
+        [node.thresholds[cut] if cut < len(node.thresholds) else LARGEST for node in nodes] for cut in cuts
     )
+    passed = (q.when(q.gt(value, own(each)), 1, 0) for each in thresholds)
     branch = q.when(q.is_null(value), own([node.missing for node in nodes]), q.total(passed))
     if routes := [way for node in nodes for way in node.routes]:
         ends = accumulate(len(node.routes) for node in nodes)

@@ -1,4 +1,4 @@
-"""Making a finished two-way tree keep to monotone constraints."""
+"""Making a finished binary tree obey monotone constraints."""
 
 from collections.abc import Sequence
 
@@ -12,9 +12,9 @@ from indb.methods.monotone import isotonic, ordered_pairs
 
 
 def make_monotone(tree: Tree, features: Sequence[Feature], signs: Integers) -> None:
-    """Every split already slopes the right way, but leaves further down on its two sides may not."""
+    """Adjust the tree's values. Every split already slopes the right way, but the leaves further down may not."""
     leaves = [index for index, node in enumerate(tree) if not node.children]
-    reached = {at: _codes_reaching(tree, at, features[at])[leaves] for at in used_features([tree])}
+    reached = {each: _codes_reaching(tree, each, features[each])[leaves] for each in used_features([tree])}
     pairs = ordered_pairs(reached, signs, [each.is_category for each in features])
     values, weights = np.array([(tree[index].value[-1], tree[index].weight) for index in leaves]).T
     pooled = isotonic(values, weights, pairs)
@@ -26,15 +26,15 @@ def make_monotone(tree: Tree, features: Sequence[Feature], signs: Integers) -> N
         node.value = [1 - settled[index], settled[index]][-len(node.value) :]
 
 
-def _codes_reaching(tree: Tree, at: int, feature: Feature) -> Flags:
-    """Shape (nodes, codes). A number's codes are the intervals between all the tree's thresholds on it."""
-    edges = sorted({edge for node in tree if node.feature == at for edge in node.thresholds})
+def _codes_reaching(tree: Tree, feature_index: int, feature: Feature) -> Flags:
+    """Return which codes of a feature reach each node. A number's codes are the intervals between the tree's thresholds."""
+    edges = sorted({edge for node in tree if node.feature == feature_index for edge in node.thresholds})
     reached = np.ones(
         (len(tree), feature.other_code + 1 if feature.is_category else len(edges) + 2), dtype=bool
     )
     for index, node in enumerate(tree):
         reached[node.children] = reached[index]
-        if node.feature == at:
+        if node.feature == feature_index:
             present = np.searchsorted(node.thresholds, [*edges, np.inf])
             branches = np.array(node.routes or [node.missing, *present])
             reached[node.children] &= branches == np.arange(len(node.children))[:, None]

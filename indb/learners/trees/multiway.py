@@ -6,21 +6,21 @@ import numpy as np
 
 from indb.core.arrays import Floats, Integers
 from indb.data.columns.feature import MISSING
-from indb.methods.counting.histograms import Histograms, Layout
+from indb.methods.counting.histograms import CodeLayout, Histograms
 from indb.methods.counting.splits import SHARED, Splits
 from indb.methods.counting.statistics import CLASS_WEIGHTS, MANY_LEVELS, ROWS, TINY
 from indb.methods.growth.criteria import ENTROPY, Criterion
 from indb.methods.growth.splits import best_per_node, feature_scores, make_splits
 
 
-def _value_counts(layout: Layout) -> Integers:
-    """For each feature: its bins, or its levels and their pool."""
+def _value_counts(layout: CodeLayout) -> Integers:
+    """Return the number of values of each feature: its bins, or its levels plus one for any pooled levels."""
     unused = [feature.is_category and not feature.pooled_rows for feature in layout.features]
     return np.asarray(layout.code_counts - 1 - np.array(unused))
 
 
 def _gains(histograms: Histograms, criterion: Criterion, stats: Floats, totals: Floats) -> Floats:
-    """Of a branch for each cell. A category with many levels pays for what chance alone would give it."""
+    """Return the gain of a branch for each cell. For a category with many levels, the gain by chance is subtracted."""
     statistics, segments = histograms.statistics, histograms.segments
     gain = segments.sum(criterion.part(statistics, stats, segments.spread(statistics.means(totals))))
     many = np.flatnonzero(histograms.layout.is_unordered[histograms.feature] & (segments.sizes > MANY_LEVELS))
@@ -33,7 +33,7 @@ def _gains(histograms: Histograms, criterion: Criterion, stats: Floats, totals: 
 
 @dataclass(frozen=True)
 class Id3Finder:
-    """Numbers are binned beforehand, and NULL is one more value."""
+    """Finds ID3's splits. Numbers are binned beforehand, and NULL is one more value."""
 
     criterion: Criterion
     min_leaf: int
@@ -46,9 +46,8 @@ class Id3Finder:
         segments = histograms.segments
         values = _value_counts(histograms.layout)[histograms.feature]
         branch = np.where(histograms.codes == MISSING, segments.spread(values), histograms.codes - 1)
-        allowed = (segments.sizes > 1) & (
-            np.minimum.reduceat(histograms.stats[ROWS], segments.starts) >= self.min_leaf
-        )
+        smallest_branch = np.minimum.reduceat(histograms.stats[ROWS], segments.starts)
+        allowed = (segments.sizes > 1) & (smallest_branch >= self.min_leaf)
         gain = np.where(allowed, _gains(histograms, self.criterion, histograms.stats, histograms.totals), -1)
         scores = feature_scores(histograms, self.criterion, gain, branch)
         scores[scores == 0] = TINY  # ID3 goes on until the attributes run out, even where none gains
@@ -59,7 +58,7 @@ class Id3Finder:
 
 @dataclass(frozen=True)
 class C45Finder:
-    """Gains are measured on the rows whose value is known."""
+    """Finds C4.5's splits. Gains are measured on the rows whose value is known."""
 
     criterion: Criterion
     min_leaf: int
@@ -87,28 +86,30 @@ class C45Finder:
         scores = feature_scores(
             histograms, self.criterion, gain, branch, ~crowded[histograms.feature] | crowded.all()
         )
-        least = np.where(is_category, values[histograms.feature], 0)
+        n_values = np.where(is_category, values[histograms.feature], 0)
         winners = best_per_node(histograms, scores)
         return make_splits(
-            histograms, winners, branch, scores, gain, min_branches=least, share_missing=True, observed=True
+            histograms,
+            winners,
+            branch,
+            scores,
+            gain,
+            min_branches=n_values,
+            share_missing=True,
+            observed=True,
         )
 
     def _by_value(self, histograms: Histograms, known: Floats, totals: Floats) -> tuple[Floats, Integers]:
         large_branches = histograms.segments.sum((known[ROWS] >= self.min_leaf - 1e-6).astype(np.int64))
-        return np.where(
-            large_branches >= 2, _gains(histograms, self.criterion, known, totals), -1
-        ), histograms.codes - 1
+        gains = np.where(large_branches >= 2, _gains(histograms, self.criterion, known, totals), -1)
+        return gains, histograms.codes - 1
 
     def _by_threshold(self, histograms: Histograms, known: Floats, totals: Floats) -> tuple[Floats, Integers]:
         statistics, segments = histograms.statistics, histograms.segments
-        least = (
-            segments.spread(
-                np.maximum(np.minimum(0.1 * totals[ROWS] / statistics.classes, 25), self.min_leaf)
-            )
-            - 1e-6
-        )
+        min_side = np.maximum(np.minimum(0.1 * totals[ROWS] / statistics.classes, 25), self.min_leaf)
+        min_rows = segments.spread(min_side) - 1e-6
         left, parent = segments.running_sum(known, totals), segments.spread(totals)
-        allowed = np.flatnonzero((left[ROWS] >= least) & (parent[ROWS] - left[ROWS] >= least))
+        allowed = np.flatnonzero((left[ROWS] >= min_rows) & (parent[ROWS] - left[ROWS] >= min_rows))
         gains = np.full(len(histograms.keys), -1.0)
         gains[allowed] = self.criterion.binary_gain(
             statistics, left.take(allowed, axis=1), parent.take(allowed, axis=1)

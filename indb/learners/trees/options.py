@@ -29,6 +29,10 @@ class TreeOptions(GrowthOptions, frozen=True, kw_only=True):
     confidence: Confidence | None = None
     shrinkage: Shrinkage | None = None
 
+    @property
+    def needs_validation(self) -> bool:
+        return self.prune == "reduced-error" or (self.prune == "cost-complexity" and self.cp is None)
+
 
 class CriterionOptions(TreeOptions, frozen=True, kw_only=True):
     criterion: CriterionName | None = None

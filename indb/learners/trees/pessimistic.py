@@ -17,14 +17,13 @@ SLACK = 0.1
 
 
 def estimated_errors(rows: Floats, errors: Floats, confidence: float) -> Floats:
-    """Quinlan's limit: exact for no errors, a normal approximation from one error, and linear between."""
+    """Return Quinlan's upper limit on the errors: exact for none, a normal approximation from one on, and linear between."""
     n, z = np.maximum(rows, 1e-9), NormalDist().inv_cdf(1 - confidence)
 
     def approximate(wrong: Floats) -> Floats:
         rate = np.minimum((wrong + 0.5) / n, 1)
-        limit = (rate + z * z / (2 * n) + z * np.sqrt(rate * (1 - rate) / n + (z / (2 * n)) ** 2)) / (
-            1 + z * z / n
-        )
+        spread = z * np.sqrt(rate * (1 - rate) / n + (z / (2 * n)) ** 2)
+        limit = (rate + z * z / (2 * n) + spread) / (1 + z * z / n)
         return np.where(wrong + 0.5 >= n, np.maximum(n, wrong), limit * n)
 
     none = n * (1 - confidence ** (1 / n))
@@ -32,10 +31,12 @@ def estimated_errors(rows: Floats, errors: Floats, confidence: float) -> Floats:
     return np.where(rows > 1e-9, limit, 0)
 
 
-def pessimistic(counter: ReroutingCounter, grown: Grown, confidence: float) -> tuple[Grown, dict[int, int]]:
-    """The pruned trees, and the earlier number of each node that still has the same rows.
+def prune_pessimistically(
+    counter: ReroutingCounter, grown: Grown, confidence: float
+) -> tuple[Grown, dict[int, int]]:
+    """Return the pruned trees, and the earlier number of each node that still has the same rows.
 
-    The counter has every row at its leaf.
+    The counter must have every row at its leaf.
     """
     pruner = _Pruner(counter, grown, confidence)
     for root in range(counter.trees):
@@ -56,7 +57,7 @@ class _Pruner:
         self.regrouped: set[int] = set()
 
     def _wrong(self, stats: Floats) -> Floats:
-        """Training errors, with weights scaled to add up to the rows."""
+        """Return the training errors, with weights scaled to add up to the rows."""
         statistics = self.grown.statistics
         return np.asarray(np.maximum(1 - statistics.means(stats).max(axis=0), 0) * stats[ROWS])
 
@@ -69,7 +70,7 @@ class _Pruner:
         return range(first, first + self.splits[node].branches if node in self.splits else 0)
 
     def _subtree(self, node: int) -> Iterator[int]:
-        """Parents before their children."""
+        """Yield a node and its descendants, parents before their children."""
         waiting = [node]
         while waiting:
             yield (node := waiting.pop())
@@ -83,7 +84,7 @@ class _Pruner:
             self.splits.pop(each, None)
 
     def collapse(self, node: int) -> float:
-        """Remove subtrees that save no training errors. Returns the errors that remain."""
+        """Remove the subtrees that save no training errors, and return the errors that remain."""
         if node not in self.splits:
             return float(self.wrong[node])
         below = sum(map(self.collapse, self._children(node)))
@@ -117,15 +118,13 @@ class _Pruner:
         split = self.splits.pop(child)
         self._make_leaf(node)
         self.splits[node], self.first_child[node] = replace(split, node=node), self.first_child[child]
-        for each in reversed(moved):  # with more rows, a split below may no longer pay
-            if (
-                each in self.splits
-                and self.as_leaf[each] <= self.as_leaf[self._leaves(each)].sum() + SLACK + 1e-6
-            ):
+        for each in reversed(moved):  # with more rows, a split below may no longer be worth keeping
+            as_tree = self.as_leaf[self._leaves(each)].sum()
+            if each in self.splits and self.as_leaf[each] <= as_tree + SLACK + 1e-6:
                 self._make_leaf(each)
 
     def _rerouted(self, trials: dict[int, int]) -> Floats:
-        """What each node under a largest child would gain if its siblings' rows went through that child."""
+        """Return the sums that each node under a largest child would gain if its siblings' rows went through that child."""
         grown = self.grown
         start = np.full(len(grown), -1, dtype=np.int64)
         start[list(trials)] = list(trials.values())
@@ -144,7 +143,7 @@ class _Pruner:
         result = Grown(self.grown.statistics, self.grown.roots)
         order, level = [*range(self.counter.trees)], [*range(self.counter.trees)]
         while parents := [
-            (len(order) - len(level) + at, node) for at, node in enumerate(level) if node in self.splits
+            (len(order) - len(level) + k, node) for k, node in enumerate(level) if node in self.splits
         ]:
             moved = [
                 replace(self.splits[node], node=new, children=self.stats[:, self._children(node)])

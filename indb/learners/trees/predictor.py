@@ -17,7 +17,7 @@ from indb.methods.flat_trees.building import flatten_tree
 from indb.methods.flat_trees.forms import LARGE_TABLE, is_worth_writing_out
 from indb.methods.flat_trees.walking import walk_to_leaves
 from indb.methods.growth.tree import Node, Tree, check_tree, gain_shares, leaf_count, walk
-from indb.methods.growth.tree_sql import TreeSql, split_effects, used_features
+from indb.methods.growth.tree_sql import TreeSql, split_contributions, used_features
 from indb.methods.relevance.measures import Relevance
 from indb.methods.relevance.ranking import RankedColumn, ranking_section
 from indb.model.conditions import Condition
@@ -31,7 +31,7 @@ from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
 
 WALKED_FROM_SPLITS = 400
-LONE_TREE_SAVING = 4
+SINGLE_TREE_SPEEDUP = 4
 
 
 class TreePredictor(Predictor, kw_only=True):
@@ -39,7 +39,7 @@ class TreePredictor(Predictor, kw_only=True):
     shrinkage: float = 0.0
     pruning: list[PruningStep] = []
     competitors: dict[int, list[Relevance]] = {}
-    """For the nodes nearest the root, by place: how each column would have done there."""
+    """How well each column would have split each node near the root, by the node's index."""
 
     weighs_missing_values = False
 
@@ -61,10 +61,10 @@ class TreePredictor(Predictor, kw_only=True):
 
         def contributions(output: Expr) -> dict[str, Expr]:
             if shares_rows:
-                moves = sql.blended_effects(self.tree, output)
+                moves = sql.blended_contributions(self.tree, output)
             else:
-                moves = split_effects(steps.dialect, self.tree, leaf, output)
-            return {self.features[at].name: each for at, each in moves.items()}
+                moves = split_contributions(steps.dialect, self.tree, leaf, output)
+            return {self.features[k].name: each for k, each in moves.items()}
 
         return Scores(values, {"node": q.add(leaf, 1)}, self.explain(contributions))
 
@@ -76,14 +76,14 @@ class TreePredictor(Predictor, kw_only=True):
         )
 
     def _leaf(self, steps: ScoringSteps) -> q.Value:
-        """The place of a row's leaf. An export keeps to CASE expressions, which people can read."""
+        """Return the index of a row's leaf. An export always uses CASE expressions, which people can read."""
         tree, lists, splits = self.tree, steps.dialect.lists, len(self.tree) // 2
         if (
             lists is None
             or steps.is_exported
             or splits < WALKED_FROM_SPLITS
             or any(len(node.children) not in (0, 2) for node in tree)
-            or is_worth_writing_out(steps, lists, splits, tree[0].rows >= LARGE_TABLE, LONE_TREE_SAVING)
+            or is_worth_writing_out(steps, lists, splits, tree[0].rows >= LARGE_TABLE, SINGLE_TREE_SPEEDUP)
         ):
             return TreeSql(steps, self.features, self.used()).descend(tree, int)
         flat, indexes = flatten_tree(tree)
@@ -103,7 +103,7 @@ class TreePredictor(Predictor, kw_only=True):
         return counted(leaf_count(self.tree), "leaf", "leaves")
 
     def verdict(self, index: int) -> tuple[str, float | None]:
-        """What a node predicts, and for a class its probability."""
+        """Return a node's prediction as text, and for a class its probability."""
         value = self.tree[index].value
         if not self.target.classes:
             return figure(value[0]), None
@@ -143,7 +143,7 @@ class TreePredictor(Predictor, kw_only=True):
         return f"{counted(round(self.tree[index].rows), 'row')} → {self._outcome(index)[0]}"
 
     def _outcome(self, index: int) -> tuple[str, int | None]:
-        """What a node predicts, in words, and the place of that class."""
+        """Return a node's prediction in words, and the index of its class."""
         if not self.target.classes:
             return self.verdict(index)[0], None
         chosen, probabilities = self.rule.apply(self.tree[index].value)
@@ -151,7 +151,7 @@ class TreePredictor(Predictor, kw_only=True):
         return f"{label}, P = {reading.probability_text(probabilities[chosen])}", chosen
 
     def rules(self, dialect: Dialect) -> list[Rule]:
-        values = {at: self.derived.rule_value(self.features[at], dialect) for at in self.used()}
+        values = {index: self.derived.rule_value(self.features[index], dialect) for index in self.used()}
 
         @cache
         def spelled(condition: Condition) -> tuple[str, str]:
@@ -176,7 +176,7 @@ class TreePredictor(Predictor, kw_only=True):
         return rules
 
     def _confidence(self, node: Node) -> float | None:
-        """The share of a leaf's training rows that are of the class that it predicts."""
+        """Return the share of a leaf's training rows that are of the class that it predicts."""
         known = self.target.classes and node.weight and node.observed
         return node.observed[self.rule.apply(node.value)[0]] if known else None
 

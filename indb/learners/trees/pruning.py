@@ -1,4 +1,4 @@
-"""Choosing which splits to keep, and how far to trust each node's own rows."""
+"""Cost-complexity and reduced-error pruning, which also choose how far to shrink each node's estimate."""
 
 from dataclasses import dataclass
 
@@ -12,21 +12,22 @@ from indb.methods.growth.grown import Grown
 from indb.methods.growth.shrinkage import shrunk_means
 
 PRICES = np.append(10 ** np.arange(0, -6.01, -0.125), 0)
-"""Candidate costs of a leaf, as shares of the root's error."""
+"""The candidates for cp: the cost of a leaf, as a share of the root's error."""
 SHRINKAGES = (0.0, *(2.0**power for power in range(14)))
 LOSSES = {"squared": SQUARED, "log-loss": ENTROPY, "error": ERROR}
 MIN_ODDS = 0.02
-"""In the log loss, no class is less likely than this times its rate, so that one row cannot decide."""
+"""In the log loss, a class's probability is at least this times its overall rate, so that one row cannot decide."""
 ABOUT_AS_GOOD = 0.2
-"""The smallest tree is taken whose error on n validation rows exceeds the least by at most this share over the
-square root of n, which is a small part of its standard error."""
+"""The smallest tree is taken whose error on n validation rows exceeds the lowest by at most this share over the square
+root of n. That is a small part of its standard error."""
 MAX_GIVEN_UP = 0.02
-"""But that is at most this share of what the best tree saves, which for a weak signal is far less."""
+"""That margin is capped at this share of the error that the best tree saves, which matters for a weak signal."""
 CHANCE_NATS = 2.0
+"""The log likelihood that the best of many trees gains by chance alone."""
 
 
 class PruningStep(Struct):
-    """Errors are shares of the root's."""
+    """One size of tree that pruning considered. Its errors are shares of the root's error."""
 
     cp: float
     leaves: int
@@ -44,7 +45,7 @@ class Pruned:
 
 
 def worthwhile(grown: Grown, benefit: Floats) -> Flags:
-    """The subtree with the greatest total benefit, and of those the smallest.
+    """Return which splits to keep: the smallest of the subtrees with the greatest total benefit.
 
     Benefits are shares of the root's error, with nodes along the last axis.
     """
@@ -59,7 +60,7 @@ def worthwhile(grown: Grown, benefit: Floats) -> Flags:
 
 
 def validation_loss(grown: Grown, values: Floats, loss: Criterion) -> Floats:
-    """What each node would lose on the validation rows that reach it, were it a leaf with these values."""
+    """Return each node's loss on the validation rows that reach it, if it were a leaf with these values."""
     statistics, held = grown.statistics, grown.validation
     weights = statistics.weights(held)
     if loss is ERROR:
@@ -67,8 +68,8 @@ def validation_loss(grown: Grown, values: Floats, loss: Criterion) -> Floats:
             weights - np.take_along_axis(statistics.sums(held), values.argmax(axis=0)[None], axis=0)[0]
         )
     if loss is ENTROPY:
-        least = MIN_ODDS * np.maximum(values[:, grown.tree], 1 / max(grown.roots[ROWS, 0], 1))
-        return np.asarray(-(statistics.sums(held) * np.log(np.maximum(values, least))).sum(axis=0))
+        floor = MIN_ODDS * np.maximum(values[:, grown.tree], 1 / max(grown.roots[ROWS, 0], 1))
+        return np.asarray(-(statistics.sums(held) * np.log(np.maximum(values, floor))).sum(axis=0))
     return np.asarray(
         statistics.squared_error(held) + weights * SQUARED.distance(statistics.means(held), values)
     )
@@ -82,7 +83,7 @@ def reduced_error(grown: Grown, shrinkage: float) -> Pruned:
 
 
 def split_benefits(grown: Grown, loss: Criterion) -> tuple[Floats, Floats]:
-    """For each node: the share of its root's training error that its split saves, and the leaves that it adds."""
+    """Return, for each node, the share of its root's training error that its split saves, and the leaves that it adds."""
     statistics = grown.statistics
     root_error = np.maximum(loss.impurity(statistics, grown.roots), TINY)
     parts = loss.part(statistics, grown.stats, statistics.means(grown.stats)[:, grown.parent])
@@ -91,7 +92,7 @@ def split_benefits(grown: Grown, loss: Criterion) -> tuple[Floats, Floats]:
 
 
 def cost_complexity(grown: Grown, loss: Criterion, cp: float | None, shrinkage: float | None) -> Pruned:
-    """Prune tree 0 at the price `cp`. What is not given is chosen on the validation rows of all the trees."""
+    """Prune tree 0 at the cost `cp` for each leaf. A missing cp or shrinkage is chosen on all trees' validation rows."""
     statistics = grown.statistics
     benefit, added_leaves = split_benefits(grown, loss)
     prices = PRICES if cp is None else np.append(PRICES[cp < PRICES], cp)
@@ -120,9 +121,8 @@ def cost_complexity(grown: Grown, loss: Criterion, cp: float | None, shrinkage: 
             choice = _about_as_good(held_error, leaves, rows, nats)
         shrinkage = shrinkages[int(errors[choice].argmin())]
 
-    listed = {int(size): index for index, size in reversed(list(enumerate(leaves)))} | {
-        int(leaves[choice]): choice
-    }
+    listed = {int(size): index for index, size in reversed(list(enumerate(leaves)))}
+    listed[int(leaves[choice])] = choice
     steps = tuple(
         PruningStep(
             float(prices[index]),
@@ -137,10 +137,10 @@ def cost_complexity(grown: Grown, loss: Criterion, cp: float | None, shrinkage: 
 
 
 def _about_as_good(errors: Floats, leaves: Floats, rows: float, nats: float) -> int:
-    """The first of ever larger trees that validation rows cannot fault. The root's error of 1 is worth `nats` of
-    log likelihood."""
+    """Return the first of ever larger trees whose validation error is about the lowest. `nats` is the log likelihood that
+    the root's error of 1 corresponds to."""
     saved = max(1 - errors.min(), 0)
-    # Chance gives the best of many trees a nat or two. Until it has clearly more, size must pay its way.
+    # Unless the best tree gains clearly more than chance would give it, larger trees are penalised.
     doubt = min(1, CHANCE_NATS / max(saved * nats, TINY))
     costs = errors + doubt * np.log(leaves) / nats
     margin = min(ABOUT_AS_GOOD / np.sqrt(rows) * abs(errors.min()), MAX_GIVEN_UP * saved)

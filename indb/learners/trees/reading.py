@@ -1,4 +1,4 @@
-"""A tree for a reader: drawn as text, drawn as boxes, and the splits that competed at a node."""
+"""Showing a tree to a reader: as text, as a diagram, and by its table of pruning steps."""
 
 import heapq
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ LEVELS_IN_A_BOX = 5
 
 
 def largest_splits(tree: Tree, nodes: int, deepest: int = MAX_DEPTH) -> set[int]:
-    """The root's split, and then those that gain most, until about so many nodes show."""
+    """Return the splits to show: the root's, and then those that gain most, until about this many nodes show."""
     opened: set[int] = set()
     shown, waiting = 1, [(0.0, 0, 0)]
     while waiting:
@@ -33,7 +33,7 @@ def largest_splits(tree: Tree, nodes: int, deepest: int = MAX_DEPTH) -> set[int]
 
 
 def probability_text(probability: float) -> str:
-    """Near 0 or 1 it takes a third decimal: under a rare class, most leaves differ only there."""
+    """Format a probability. Near 0 or 1 it gets a third decimal, since with a rare class most leaves differ only there."""
     return f"{probability:.3f}" if 0.4 <= abs(probability - 0.5) < 0.4995 else f"{probability:.2f}"
 
 

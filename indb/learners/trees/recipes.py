@@ -1,4 +1,4 @@
-"""Each kind of single tree, as a choice of parts."""
+"""The single-tree algorithms, each as a choice of split finder, criterion, bins and pruning."""
 
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ from indb.data.training import Training
 from indb.learners.trees.multiway import C45Finder, Id3Finder
 from indb.learners.trees.options import C45Options, CartOptions, ChaidOptions, Id3Options, TreeOptions
 from indb.learners.trees.predictor import TreePredictor
-from indb.learners.trees.single import Parts, fit_tree
+from indb.learners.trees.single import TreeParts, fit_tree
 from indb.methods.growth.binary import BinaryFinder
 from indb.methods.growth.criteria import ENTROPY, SQUARED, Criterion, criterion_for
 from indb.methods.growth.tree import Tree
@@ -16,10 +16,10 @@ from indb.methods.growth.validation import are_dependent
 from indb.methods.monotone import monotone_signs
 
 RARE = 0.3
-"""A class is rare below this part of an even share: 15% of the rows, with two classes."""
+"""A class is rare below this fraction of an even share. With two classes, that is 15% of the rows."""
 MIN_CLASS_ROWS = 30
 GINI_UP_TO = 10
-"""With more classes, Gini tends to peel off one class at a time, and runs out of depth."""
+"""With more classes than this, Gini tends to split off one class at a time, and runs out of depth."""
 
 
 def _criterion(name: str | None, training: Training, for_classes: str | None = None) -> Criterion:
@@ -35,8 +35,8 @@ def _has_rare_class(training: Training) -> bool:
 
 
 def _loss(training: Training, options: TreeOptions, pruner: str) -> Criterion:
-    """Gini and the squared error prize a few rows of a rare class that chance put together above a broad rise
-    in its rate. Entropy and the log loss do not."""
+    """Return the loss to prune by. With a rare class it is the log loss, because the squared error prefers a few rare
+    rows that chance put together to a broad rise in their rate."""
     is_open = (options.prune or pruner) == "cost-complexity" and options.prune_on in (None, "log-loss")
     return ENTROPY if is_open and _has_rare_class(training) else SQUARED
 
@@ -45,22 +45,16 @@ def fit_cart(training: Training, options: CartOptions) -> TreePredictor:
     return fit_tree(training, options, cart_parts(training, options))
 
 
-def cart_parts(training: Training, options: CartOptions) -> Parts:
+def cart_parts(training: Training, options: CartOptions) -> TreeParts:
     loss = _loss(training, options, "cost-complexity")
     criterion = _criterion(options.criterion, training, "entropy" if loss is ENTROPY else None)
     min_leaf = options.min_leaf or (1 if training.target.classes or options.prune == "none" else 3)
     # On a large table, this stops growth among splits that pruning would remove.
     min_gain = 0.0 if options.prune == "none" else 2e-5 * min(training.rows.count / 1e6, 1.0)
     signs = monotone_signs(training, options.monotone)
-    return Parts(
-        BinaryFinder(criterion, min_leaf, signs),
-        criterion,
-        training.bins(),
-        2 * min_leaf,
-        "cost-complexity",
-        min_gain,
-        loss=loss,
-        signs=signs,
+    finder, bins = BinaryFinder(criterion, min_leaf, signs), training.bins()
+    return TreeParts(
+        finder, criterion, bins, 2 * min_leaf, "cost-complexity", min_gain, loss=loss, signs=signs
     )
 
 
@@ -68,35 +62,32 @@ def fit_id3(training: Training, options: Id3Options) -> TreePredictor:
     return fit_tree(training, options, id3_parts(training, options))
 
 
-def id3_parts(training: Training, options: Id3Options) -> Parts:
+def id3_parts(training: Training, options: Id3Options) -> TreeParts:
     criterion = _criterion(options.criterion, training, "entropy")
     # Nothing else bounds an unpruned tree on a large table.
     min_split = options.min_split or max(2, training.rows.count // 2_000)
     finder = Id3Finder(criterion, options.min_leaf or 1)
     loss, pruner = _loss(training, options, "cost-complexity"), "none"
-    if (
-        options.prune is None
-        and loss is ENTROPY
-        and training.rarest_share * training.rows.count >= MIN_CLASS_ROWS
-    ):
+    is_rare_but_learnable = loss is ENTROPY and training.rarest_share * training.rows.count >= MIN_CLASS_ROWS
+    if options.prune is None and is_rare_but_learnable:
         pruner = "cost-complexity"
         training.notes.append(
             "Unpruned leaves would rank a rare class by chance, so held-back rows pruned the tree."
         )
-    return Parts(finder, criterion, training.bins(options.bins), min_split, pruner, loss=loss)
+    return TreeParts(finder, criterion, training.bins(options.bins), min_split, pruner, loss=loss)
 
 
 def _c45_min_leaf(training: Training, options: C45Options) -> int:
     return options.min_leaf or max(2, training.rows.count // 20_000)
 
 
-def c45_parts(training: Training, options: C45Options) -> Parts:
+def c45_parts(training: Training, options: C45Options) -> TreeParts:
     criterion = _criterion(options.criterion, training, "gain-ratio")
     min_leaf = _c45_min_leaf(training, options)
     finder = C45Finder(criterion, min_leaf, training.rows.count)
     loss = _loss(training, options, "cost-complexity")
     bins = training.bins(observed=True)
-    return Parts(finder, criterion, bins, 2 * min_leaf, "pessimistic", shares_rows=True, loss=loss)
+    return TreeParts(finder, criterion, bins, 2 * min_leaf, "pessimistic", shares_rows=True, loss=loss)
 
 
 def fit_c45(training: Training, options: C45Options) -> TreePredictor:
@@ -125,7 +116,7 @@ def fit_c45(training: Training, options: C45Options) -> TreePredictor:
 
 
 def _misses_a_class(tree: Tree) -> bool:
-    """Whether most training rows of some class are in leaves where another class leads."""
+    """Return whether most training rows of some class are in leaves where another class leads."""
     weights = np.array([np.multiply(node.observed, node.weight) for node in tree if not node.children])
     found = np.bincount(weights.argmax(axis=1), weights.max(axis=1), weights.shape[1])
     is_sizeable = np.multiply(tree[0].observed, tree[0].rows) >= MIN_CLASS_ROWS
@@ -136,7 +127,7 @@ def fit_chaid(training: Training, options: ChaidOptions) -> TreePredictor:
     return fit_tree(training, options, chaid_parts(training, options))
 
 
-def chaid_parts(training: Training, options: ChaidOptions) -> Parts:
+def chaid_parts(training: Training, options: ChaidOptions) -> TreeParts:
     from indb.learners.trees.chaid import ChaidFinder
 
     min_leaf = options.min_leaf or max(5, training.rows.count // 2_000)
@@ -148,4 +139,6 @@ def chaid_parts(training: Training, options: ChaidOptions) -> Parts:
         training.notes.append(
             "CHAID's tests are too trusting for these rows, so held-back rows pruned the tree."
         )
-    return Parts(finder, SQUARED, training.bins(options.bins), 2 * min_leaf, pruner, squares=True, loss=loss)
+    return TreeParts(
+        finder, SQUARED, training.bins(options.bins), 2 * min_leaf, pruner, squares=True, loss=loss
+    )

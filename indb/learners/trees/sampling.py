@@ -16,12 +16,12 @@ WORTH_SAMPLING = 1.5
 
 
 def enough_rows(depth: int) -> int:
-    """A shallow tree has few leaves, and gains almost nothing from more than a few thousand rows for each."""
+    """Return the sample size for a tree of this depth. More than a few thousand rows for each leaf gain almost nothing."""
     return min(max(MIN_SAMPLE, ROWS_FOR_EACH_LEAF << depth), MAX_SAMPLE)
 
 
 def growth_sample(training: Training, enough: int, asked: int | None) -> tuple[Rows, Rows | None]:
-    """The rows that choose the splits, and the rest, if any.
+    """Return the rows that choose the splits, and the rest, if any.
 
     Unless a size is asked for, a table with well over `enough` rows is sampled. A rare class raises the
     sample until it has enough of that class, or all of it.
@@ -40,7 +40,7 @@ def growth_sample(training: Training, enough: int, asked: int | None) -> tuple[R
 
 
 def node_totals(training: Training, rows: Rows, grown: Grown) -> Floats:
-    """The sums, with squares, of the rows that reach each node."""
+    """Return the sums, with squares, of the rows that reach each node."""
     training.engine.progress("Counting the other rows")
     with at_leaves(training, rows, grown) as found:
         columns = [found.leaf, *(q.named(value, name) for name, value in found.summed.items())]

@@ -23,7 +23,7 @@ def log_p_chi_square(statistic: Floats, freedom: Array) -> Floats:
 
 
 def log_p_f_test(explained: Floats, residual: Floats, groups: Array, rows: Floats) -> Floats:
-    """One-way analysis of variance, from the sums of squares between and within the groups."""
+    """Test a one-way analysis of variance, given the sums of squares between and within the groups."""
     a, b = np.maximum(rows - groups, 1e-3) / 2, np.maximum(groups - 1, 1) / 2 + 0 * rows
     total = explained + residual
     x = np.where(total > 0, np.clip(residual / np.maximum(total, 1e-300), 1e-15, 1), 1)
@@ -39,7 +39,7 @@ def log_p_f_test(explained: Floats, residual: Floats, groups: Array, rows: Float
 
 @cache
 def _partitions(values: int, groups: int) -> int:
-    """A Stirling number of the second kind."""
+    """Return the number of ways to divide values into groups: a Stirling number of the second kind."""
     signed = (
         (-1) ** taken * math.comb(groups, taken) * (groups - taken) ** values for taken in range(groups)
     )
@@ -48,7 +48,7 @@ def _partitions(values: int, groups: int) -> int:
 
 @cache
 def log_bonferroni(values: int, groups: int, ordered: bool, floating: bool) -> float:
-    """Kass's count of the ways to merge values into groups. A floating value, NULL, may join any group."""
+    """Return the logarithm of Kass's count of the ways to merge values into groups. A floating NULL may join any."""
     if groups < 2:
         return 0.0
     if not ordered:

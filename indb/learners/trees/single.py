@@ -12,7 +12,7 @@ from indb.data.rows.rows import Rows
 from indb.data.training import Training
 from indb.learners.trees.monotone import make_monotone
 from indb.learners.trees.options import TreeOptions
-from indb.learners.trees.pessimistic import pessimistic
+from indb.learners.trees.pessimistic import prune_pessimistically
 from indb.learners.trees.predictor import TreePredictor
 from indb.learners.trees.pruning import LOSSES, Pruned, cost_complexity, reduced_error
 from indb.learners.trees.sampling import enough_rows, growth_sample, node_totals
@@ -32,20 +32,20 @@ from indb.sqlgen import expr as q
 
 FOLDS = 5
 PERIODS = (0.4, 0.15, 0.15, 0.15, 0.15)
-"""With a time, each period but the first validates a tree that grew on those before it."""
-SLICE = 0.15
-DEPENDENT_SLICE = 0.35
-"""Rows that share a group or a time tell less, so more of them validate."""
+"""The shares of the periods, if rows have a time. Each but the first validates a tree that grew on those before it."""
+VALIDATION_SHARE = 0.15
+DEPENDENT_VALIDATION_SHARE = 0.35
+"""The share of rows that validates if rows share a group or a time. Such rows tell less, so it is larger."""
 CROSS_VALIDATE_UP_TO = 10_000
 SECOND_TREE_UP_TO = 100_000
-"""Up to here a second tree, grown without a slice of the rows, validates the pruning of the first. A larger
-table can spare the slice from the tree itself."""
+"""Up to this many rows, a second tree that grows without the validation rows validates the pruning of the first. A larger
+table can spare those rows from the tree itself."""
 MAX_VALIDATION_ROWS = 250_000
 
 
 @dataclass(frozen=True)
-class Parts:
-    """What makes one kind of tree."""
+class TreeParts:
+    """The parts that make up one kind of tree."""
 
     finder: Finder[Histograms]
     criterion: Criterion
@@ -56,24 +56,26 @@ class Parts:
     squares: bool = False
     shares_rows: bool = False
     loss: Criterion = SQUARED
-    """What cost-complexity pruning goes by, unless the user says."""
+    """The loss of cost-complexity pruning, unless the user chooses another."""
     signs: Integers | None = None
     """The monotone constraints, for each feature."""
 
 
-def fit_tree(training: Training, options: TreeOptions, parts: Parts) -> TreePredictor:
+def fit_tree(training: Training, options: TreeOptions, parts: TreeParts) -> TreePredictor:
     options = msgspec.structs.replace(options, prune=options.prune or parts.pruner)
-    _check(training, options)
-    validates = options.prune == "reduced-error" or (
-        options.prune == "cost-complexity" and options.cp is None
-    )
+    _check_options(training, options)
+    validates = options.needs_validation
     if validates and training.rows.count < MIN_ROWS_TO_VALIDATE:
         training.notes.append("The tree is not pruned: there are too few rows to hold some back.")
         validates = False
     rows, others = growth_sample(training, enough_rows(options.max_depth), options.sample_rows)
     validation_rows = others
-    if others and validates and are_dependent(rows):  # the sample's groups and times must not judge it
-        part = validation_part(training, training.rows, [1 - DEPENDENT_SLICE, DEPENDENT_SLICE], "pruning")
+    if (
+        others and validates and are_dependent(rows)
+    ):  # the groups and times that grew the tree must not validate it
+        part = validation_part(
+            training, training.rows, [1 - DEPENDENT_VALIDATION_SHARE, DEPENDENT_VALIDATION_SHARE], "pruning"
+        )
         validation_rows = training.rows.where(q.eq(part, 1))
         rows, others = rows.where(q.eq(part, 0)), others.where(q.eq(part, 0))
     counter = work_table(training, rows, parts, options.prune if validates and not others else None)
@@ -81,7 +83,7 @@ def fit_tree(training: Training, options: TreeOptions, parts: Parts) -> TreePred
     plan = replace(growth_plan(options, parts), watch=competitors.note)
     grown = grow(counter, plan)
     if options.prune == "pessimistic":
-        grown, origins = pessimistic(counter, grown, options.confidence or 0.25)
+        grown, origins = prune_pessimistically(counter, grown, options.confidence or 0.25)
         competitors.renumber(origins)
     if validation_rows:
         grown.validation = node_totals(training, validation_rows, grown)
@@ -108,7 +110,7 @@ def fit_tree(training: Training, options: TreeOptions, parts: Parts) -> TreePred
     )
 
 
-def growth_plan(options: TreeOptions, parts: Parts) -> Plan[Histograms]:
+def growth_plan(options: TreeOptions, parts: TreeParts) -> Plan[Histograms]:
     min_gain = parts.min_gain if options.min_gain is None else options.min_gain
     return Plan(
         parts.finder,
@@ -121,7 +123,7 @@ def growth_plan(options: TreeOptions, parts: Parts) -> Plan[Histograms]:
     )
 
 
-def _prune(grown: Grown, options: TreeOptions, parts: Parts, validates: bool) -> Pruned:
+def _prune(grown: Grown, options: TreeOptions, parts: TreeParts, validates: bool) -> Pruned:
     if options.prune == "cost-complexity" and (validates or options.cp is not None):
         shrinkage = options.shrinkage if validates else options.shrinkage or 0.0
         loss = LOSSES[options.prune_on] if options.prune_on else parts.loss
@@ -131,7 +133,7 @@ def _prune(grown: Grown, options: TreeOptions, parts: Parts, validates: bool) ->
     return Pruned(grown.is_split, options.shrinkage or 0.0)
 
 
-def _check(training: Training, options: TreeOptions) -> None:
+def _check_options(training: Training, options: TreeOptions) -> None:
     needs = {"--cp": (options.cp, "cost-complexity"), "--prune-on": (options.prune_on, "cost-complexity")}
     for flag, (value, pruner) in (needs | {"--confidence": (options.confidence, "pessimistic")}).items():
         if value is not None and options.prune != pruner:
@@ -147,14 +149,16 @@ def _check(training: Training, options: TreeOptions) -> None:
 
 
 def work_table(
-    training: Training, rows: Rows, parts: Parts, validating: str | None, root: q.Value = 0, roots: int = 1
+    training: Training,
+    rows: Rows,
+    parts: TreeParts,
+    validating: str | None,
+    root: q.Value = 0,
+    roots: int = 1,
 ) -> SqlCounter:
-    """The rows, with those held back that the pruning needs. Each starts at its `root`, among the first nodes."""
-    statistics, tree, part = (
-        statistics_for(training, parts.squares, parts.shares_rows),
-        q.column("tree"),
-        q.column("part"),
-    )
+    """Return a counter of the rows, with the validation rows that the pruning needs. Each row starts at node `root`."""
+    statistics = statistics_for(training, parts.squares, parts.shares_rows)
+    tree, part = q.column("tree"), q.column("part")
 
     def division(shares: Sequence[float]) -> q.Expr:
         return validation_part(training, rows, shares, "pruning")
@@ -166,8 +170,10 @@ def work_table(
     if validating is None:
         return starting_at(root)
     if validating == "reduced-error" or rows.count > SECOND_TREE_UP_TO:
-        share = min(1 / 3 if validating == "reduced-error" else SLICE, MAX_VALIDATION_ROWS / rows.count)
-        # A validation row at node n has -1 - n.
+        share = min(
+            1 / 3 if validating == "reduced-error" else VALIDATION_SHARE, MAX_VALIDATION_ROWS / rows.count
+        )
+        # A validation row at node n is stored at node -1 - n.
         counter = starting_at(q.sub(root, q.mul(division([1 - share, share]), q.add(q.mul(root, 2), 1))))
     else:
         every_fold, in_order = rows.count <= CROSS_VALIDATE_UP_TO, rows.time is not None

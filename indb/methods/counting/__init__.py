@@ -1,1 +1,1 @@
-"""Histograms of the rows at each node, and who counts them."""
+"""Counting the rows at each node of a tree into histograms, and moving them to the node's children."""

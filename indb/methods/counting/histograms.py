@@ -1,4 +1,4 @@
-"""Sums by node, feature and code: all that the planner sees of the rows."""
+"""Histograms: sums by node, feature and code. They are all that the planner sees of the rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ from indb.methods.counting.segments import Segments
 from indb.methods.counting.statistics import ROWS, Statistics
 
 
-class Layout:
-    """The features and their codes. A cell's key is its node times `width`, plus its place in a row of all
-    the features' codes."""
+class CodeLayout:
+    """The codes of all features, laid end to end in one row. A histogram cell's key is its node times `width`, plus its
+    index in that row."""
 
     def __init__(self, features: Sequence[Feature], bins: Sequence[Bins | None]) -> None:
         self.features, self.bins = list(features), list(bins)
@@ -41,7 +41,7 @@ class Histograms:
     a segment of them.
     """
 
-    layout: Layout
+    layout: CodeLayout
     statistics: Statistics
     keys: Integers
     """Shape (cells,)."""
@@ -49,7 +49,7 @@ class Histograms:
     """Shape (sums, cells)."""
 
     @cached_property
-    def _places(self) -> tuple[Segments, Integers, Integers, Integers]:
+    def _decoded_keys(self) -> tuple[Segments, Integers, Integers, Integers]:
         layout = self.layout
         node = self.keys // layout.width
         index = self.keys - node * layout.width
@@ -60,25 +60,25 @@ class Histograms:
 
     @property
     def segments(self) -> Segments:
-        return self._places[0]
+        return self._decoded_keys[0]
 
     @property
     def node(self) -> Integers:
-        """For each segment."""
-        return self._places[1]
+        """The node of each segment."""
+        return self._decoded_keys[1]
 
     @property
     def feature(self) -> Integers:
-        """For each segment."""
-        return self._places[2]
+        """The feature of each segment."""
+        return self._decoded_keys[2]
 
     @property
     def codes(self) -> Integers:
-        return self._places[3]
+        return self._decoded_keys[3]
 
     @cached_property
     def totals(self) -> Floats:
-        """For each segment."""
+        """The sums of each segment."""
         return self.segments.sum(self.stats)
 
     @cached_property
@@ -87,7 +87,7 @@ class Histograms:
         return np.asarray(self.codes[self.segments.starts] == MISSING)
 
     def only(self, chosen: Flags) -> "Histograms":
-        """Those of the chosen segments."""
+        """Return the histograms of the chosen segments."""
         return self.where(self.segments.spread(chosen))
 
     def where(self, kept: Flags) -> "Histograms":
@@ -96,7 +96,7 @@ class Histograms:
     def with_largest_siblings(
         self, parents: "Histograms", parent_of: dict[int, int], largest_child: dict[int, int]
     ) -> "Histograms":
-        """Sibling subtraction: the histograms of a parent's largest child are the parent's, less its siblings'."""
+        """Add the histograms of each parent's largest child, which are the parent's less those of its siblings."""
         width = self.layout.width
 
         def moved(histograms: Histograms, largest: list[int]) -> tuple[Integers, Floats]:
@@ -112,9 +112,9 @@ class Histograms:
         counted_keys, counted = moved(
             self, [largest_child.get(parent_of[node], -1) for node in self.node.tolist()]
         )
-        at = np.searchsorted(keys, counted_keys)
+        cells = np.searchsorted(keys, counted_keys)
         for row, values in zip(stats, counted, strict=True):
-            row -= np.bincount(at, values, len(keys))
+            row -= np.bincount(cells, values, len(keys))
         if self.statistics.classes:
             np.maximum(stats, 0, out=stats)
         kept = stats[ROWS] > 1e-7
@@ -126,9 +126,9 @@ class Histograms:
 
 @dataclass(frozen=True)
 class DenseHistograms:
-    """Every cell of some features, for all the nodes of a level."""
+    """Histograms of some features for all the nodes of a level, including the empty cells."""
 
-    layout: Layout
+    layout: CodeLayout
     first_node: int
     features: Integers
     stats: Floats

@@ -1,4 +1,4 @@
-"""Making the work table for some training rows."""
+"""Preparing the work table in which training rows are counted."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ from indb.core.rounding import round_significant
 from indb.data.bins import Bins, coded_table
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
-from indb.methods.counting.histograms import Layout
+from indb.methods.counting.histograms import CodeLayout
 from indb.methods.counting.sql_counter import SqlCounter
 from indb.methods.counting.statistics import MANY_LEVELS, Statistics
 from indb.sqlgen import expr as q
@@ -19,9 +19,8 @@ from indb.sqlgen.expr import Expr
 def statistics_for(training: Training, squares: bool = False, shared: bool = False) -> Statistics:
     target, offset = training.target, 0.0
     if not target.classes:
-        [(mean,)] = training.engine.rows(
-            training.sample.select([q.call("AVG", target.value(training.dialect))])
-        )
+        average = q.call("AVG", target.value(training.dialect))
+        [(mean,)] = training.engine.rows(training.sample.select([average]))
         offset = round_significant(mean or 0, 12)  # rounded, to be the same on every run
     many_levels = any(len(feature.levels) >= MANY_LEVELS - 1 for feature in training.features)
     weight = None if training.rows.weight is None else q.column("weight")
@@ -40,13 +39,14 @@ def _design_effect(rows: Rows) -> float:
 
 
 def summed_columns(training: Training, rows: Rows, statistics: Statistics) -> dict[str, Expr]:
-    """The columns that the statistics are sums of."""
+    """Return the columns that the statistics are sums of."""
     y = training.target.value(training.dialect)
-    columns = {
-        "y": training.engine.dialect.code(y, statistics.classes)
+    y = (
+        training.engine.dialect.code(y, statistics.classes)
         if statistics.classes
         else q.sub(y, statistics.offset)
-    }
+    )
+    columns = {"y": y}
     if rows.weight is not None:
         columns["weight"] = rows.weight
     if statistics.share is not None:
@@ -61,17 +61,17 @@ def sql_counter(
     statistics: Statistics,
     extras: Mapping[str, Expr] | None = None,
 ) -> SqlCounter:
-    """All rows start at node 0, unless `extras` has a `node` column."""
+    """Bin the rows into a work table, and return its counter. They start at node 0, unless `extras` has a `node`."""
     training.engine.progress("Binning the columns")
     columns = {**summed_columns(training, rows, statistics), "node": q.cast(0, "INTEGER"), **(extras or {})}
     table = coded_table(rows, training.features, bins, columns)
-    return SqlCounter(training.engine, table, Layout(training.features, bins), statistics, rows.count)
+    return SqlCounter(training.engine, table, CodeLayout(training.features, bins), statistics, rows.count)
 
 
 def replicate(
     counter: SqlCounter, trees: range, changed: Mapping[str, Expr], where: Expr | None = None
 ) -> SqlCounter:
-    """A work table with the rows once for each tree. The expressions may read the column `tree`."""
+    """Return a counter with a copy of the rows for each tree. The expressions may read the column `tree`."""
     engine = counter.engine
     numbers = engine.work.upload({"tree": np.array(trees, dtype=np.int32)})
     kept = [q.column(column.name) for column in engine.columns(counter.table) if column.name not in changed]

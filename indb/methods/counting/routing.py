@@ -12,7 +12,7 @@ from indb.core.arrays import Array, Integers
 from indb.data.bins import code_column
 from indb.data.columns.feature import MISSING
 from indb.engines.base import Engine
-from indb.methods.counting.histograms import Layout
+from indb.methods.counting.histograms import CodeLayout
 from indb.methods.counting.splits import SHARED, Splits
 from indb.sqlgen import expr as q
 
@@ -20,12 +20,12 @@ from indb.sqlgen import expr as q
 def move_rows(
     engine: Engine,
     table: exp.Table,
-    layout: Layout,
+    layout: CodeLayout,
     splits: Splits,
     first_children: Integers,
     sides: Sequence[int],
 ) -> exp.Table:
-    """A side is 1 for training rows and -1 for validation rows. Returns the table that now holds the rows."""
+    """Move the rows, and return the table that now holds them. `sides` has 1 for training rows, -1 for validation rows."""
 
     def on_each_side(nodes: Mapping[str, Integers], others: Mapping[str, Array]) -> dict[str, Array]:
         side = np.repeat(sides, len(nodes["parent"]))
@@ -37,16 +37,16 @@ def move_rows(
             name: each.astype(np.int32) if each.dtype.kind == "i" else each for name, each in columns.items()
         }
 
-    features, place = np.unique(splits.feature, return_inverse=True)
+    features, feature_index = np.unique(splits.feature, return_inverse=True)
     if len(layout.code_counts) <= engine.work.columns_named_anyway:
-        features, place = np.arange(len(layout.code_counts)), splits.feature
+        features, feature_index = np.arange(len(layout.code_counts)), splits.feature
     routing, families = splits.routing(layout.code_counts), splits.families
     code_columns = [q.column(code_column(feature)) for feature in features.tolist()]
-    code = q.switch(q.column("place"), enumerate(code_columns))
+    code = q.switch(q.column("feature_index"), enumerate(code_columns))
     index = q.add(q.column("start"), q.bit_and(q.add(code, q.column("shift")), routing.span - 1))
     branch = engine.dialect.small_lookup(index, routing.branches)
     values = {"node": q.add(q.column("first"), q.mul(q.column("side"), branch))}
-    plan: dict[str, Array] = {"place": place, "start": routing.start, "shift": routing.shift}
+    plan: dict[str, Array] = {"feature_index": feature_index, "start": routing.start, "shift": routing.shift}
 
     if (splits.missing == SHARED).any():
         portion = q.mul(q.column("share"), q.column("portion"))
@@ -60,7 +60,7 @@ def move_rows(
         }
         copies = on_each_side(
             {name: each[later] for name, each in nodes.items()},
-            {"place": families.spread(place)[later], "portion": splits.shares[later]},
+            {"feature_index": families.spread(feature_index)[later], "portion": splits.shares[later]},
         )
         changed = {"node": q.column("child"), "share": portion}
         columns = [

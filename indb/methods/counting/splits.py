@@ -1,4 +1,4 @@
-"""Splits: what the planner chooses, and a counter moves rows by."""
+"""The splits that the planner chooses, and by which a counter moves rows."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
@@ -13,7 +13,7 @@ from indb.data.columns.feature import MISSING
 from indb.methods.counting.segments import Segments
 
 SHARED = -1
-"""In place of a branch: a row with a missing value goes down every branch, in proportion."""
+"""A value in place of a branch. It means that a row with a missing value goes down every branch, in proportion."""
 NO_CUT = 0
 
 
@@ -37,10 +37,10 @@ class Split:
 
 
 class Routing(NamedTuple):
-    """Split s sends a code to `branches[start[s] + (code + shift[s]) % span]`.
+    """A lookup table for many splits: split s sends a code to `branches[start[s] + (code + shift[s]) % span]`.
 
-    The list opens with `span` zeros and as many ones, where each threshold starts reading at its own place. A shift
-    of -1 wraps the missing code, 0, round to the ones. Every other split has its own stretch of the list.
+    The table opens with `span` zeros and as many ones, and a threshold's start decides which codes read the ones. A shift
+    of -1 wraps the missing code, 0, round to the ones. Every other split has its own stretch of the table.
     """
 
     branches: Integers
@@ -52,7 +52,7 @@ class Routing(NamedTuple):
     def of(
         cls, cuts: Integers, missing: Integers, routes: Integers, route_starts: Integers, codes: int
     ) -> "Routing":
-        """A split without routes has -1 among `route_starts`. No feature has more than `codes` codes."""
+        """Build the table. A split at a threshold has -1 in `route_starts`. No feature has more than `codes` codes."""
         span, is_routed = 1 << codes.bit_length(), route_starts >= 0
         entry = span - 1 + missing - np.where(cuts == NO_CUT, span - 1, cuts)
         branches = np.concatenate([np.repeat([0, 1], span), np.maximum(routes, 0)])
@@ -71,7 +71,7 @@ class Splits:
     node: Integers
     feature: Integers
     score: Floats
-    """What features compete by."""
+    """The score by which the features compete for a node."""
     gain: Floats
     missing: Integers
     """The branch of missing values, or SHARED."""
@@ -80,11 +80,11 @@ class Splits:
     children: Floats
     """Shape (sums, children), with each split's children side by side. The next three have the shape (children,)."""
     shares: Floats
-    """The child's part of a SHARED row."""
+    """The share of a SHARED row that the child gets."""
     cuts: Integers
     """For an ordered feature, the last code of the child's interval; NO_CUT if no interval follows."""
     thresholds: Floats
-    """For a number, that cut in its own units; else NaN."""
+    """For a number, that cut in the column's own units; otherwise NaN."""
     routes: Integers
     """For each split on a category in turn, the branch of each code."""
 
@@ -145,11 +145,11 @@ class Splits:
         routes, _ = Segments.sized(self.route_counts).members(chosen)
         indexes = [chosen] * 7 + [children] * 4 + [routes]
         return Splits(
-            *(getattr(self, each.name)[..., at] for each, at in zip(fields(self), indexes, strict=True))
+            *(getattr(self, each.name)[..., index] for each, index in zip(fields(self), indexes, strict=True))
         )
 
-    def question(self, code_counts: Integers) -> tuple[int, Flags]:
-        """The first split, which is two-way: its feature, and whether each of its codes goes right."""
+    def first_split(self, code_counts: Integers) -> tuple[int, Flags]:
+        """Return the first split, which must be binary, as its feature and whether each code goes right."""
         feature, cut = int(self.feature[0]), self.cuts[0]
         if self.route_counts[0]:
             return feature, self.routes[: self.route_counts[0]] == 1
@@ -160,13 +160,12 @@ class Splits:
     def routing(self, code_counts: Integers) -> Routing:
         starts = np.where(self.route_counts > 0, Segments.sized(self.route_counts).starts, -1)
         routes, length = [self.routes], len(self.routes)
-        for at in np.flatnonzero(
-            (self.branches > 2) & (starts < 0)
-        ).tolist():  # several intervals of a number
-            cuts = self.cuts[self.families.starts[at] :][: self.branches[at]]
-            codes = np.arange(1, code_counts[self.feature[at]])
-            routes.append(np.append(self.missing[at], np.searchsorted(cuts[cuts != NO_CUT], codes)))
-            starts[at], length = length, length + len(routes[-1])
+        has_many_intervals = (self.branches > 2) & (starts < 0)
+        for index in np.flatnonzero(has_many_intervals).tolist():
+            cuts = self.cuts[self.families.starts[index] :][: self.branches[index]]
+            codes = np.arange(1, code_counts[self.feature[index]])
+            routes.append(np.append(self.missing[index], np.searchsorted(cuts[cuts != NO_CUT], codes)))
+            starts[index], length = length, length + len(routes[-1])
         widest = int(code_counts[self.feature].max())
         return Routing.of(
             self.cuts[self.families.starts], self.missing, np.concatenate(routes), starts, widest

@@ -1,6 +1,6 @@
 """Counting in SQL, on a work table with a code for each feature, the target, and each row's node.
 
-Several trees grow at once by giving each its own copy of the rows. A validation row at node n has -1 - n.
+Several trees grow at once, each on its own copy of the rows. A validation row at node n is stored at node -1 - n.
 """
 
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from indb.core.arrays import Flags, Floats, Integers
 from indb.data.bins import code_column
 from indb.engines.base import Engine
 from indb.engines.grouping import CodedColumn
-from indb.methods.counting.histograms import Histograms, Layout
+from indb.methods.counting.histograms import CodeLayout, Histograms
 from indb.methods.counting.routing import move_rows
 from indb.methods.counting.splits import Split, Splits
 from indb.methods.counting.statistics import Statistics
@@ -23,12 +23,12 @@ from indb.sqlgen.expr import Expr
 NODE = q.column("node")
 RENUMBERED_FROM_NODES = 24
 RENUMBERED_BELOW = 0.6
-"""An engine may keep a slot for every possible key, so the nodes of a large level that has many gaps are
-numbered without them."""
+"""An engine may keep a slot for every possible key. So a large level's nodes are renumbered without gaps if less than
+this share of them is counted."""
 
 
 def totals_by(engine: Engine, rows: exp.Query, group: Expr, groups: int, statistics: Statistics) -> Floats:
-    """The sums, with squares, of each group of rows."""
+    """Return the sums, with squares, of each group of rows."""
     statistics = replace(statistics, squares=True)
     keys = [group, *map(q.column, statistics.keys)]
     figures = [q.named(measure, f"measure{index}") for index, measure in enumerate(statistics.measures())]
@@ -40,10 +40,10 @@ def totals_by(engine: Engine, rows: exp.Query, group: Expr, groups: int, statist
 class SqlCounter:
     engine: Engine
     table: exp.Table
-    layout: Layout
+    layout: CodeLayout
     statistics: Statistics
     rows: int
-    """About how many it has."""
+    """The approximate row count."""
     trees: int = 1
     has_validation_rows: bool = False
     _dropped: list[Floats] = field(default_factory=list, init=False)
@@ -57,9 +57,9 @@ class SqlCounter:
         is_read = np.asarray(wanted.any(axis=1))
         columns = [
             CodedColumn(
-                code_column(at), int(layout.code_counts[at]), self._among(low, wanted[:, at] | ~is_read)
+                code_column(each), int(layout.code_counts[each]), self._among(low, wanted[:, each] | ~is_read)
             )
-            for at in features.tolist()
+            for each in features.tolist()
         ]
         chosen = int(rows[nodes].sum())
         where = q.all_of([q.between(NODE, low, high), self._among(low, is_read)])
@@ -80,7 +80,7 @@ class SqlCounter:
             sums.insert(0, label)
         keys = (slots * layout.width)[node] + indexes[index]
         space = (high - low + 1) * layout.width
-        if space < 8 * len(keys):  # marking beats sorting
+        if space < 8 * len(keys):  # marking the keys is quicker than sorting them
             present = np.zeros(space, dtype=bool)
             present[keys] = True
             distinct = np.flatnonzero(present)
@@ -133,7 +133,7 @@ class SqlCounter:
         levels = [np.unique(starts[nodes]).tolist()]
         while parents := [node for node in levels[-1] if node in splits]:
             levels[-1] = parents
-            levels.append([first_child[node] + at for node in parents for at in range(splits[node].branches)])
+            levels.append([first_child[node] + k for node in parents for k in range(splits[node].branches)])
         used = sorted({splits[node].feature for level in levels[:-1] for node in level})
         kept = [each.name for each in engine.columns(self.table) if each.name in ("y", "weight", "share")]
         columns = [*map(q.column, [*kept, *map(code_column, used)]), q.named(q.column("start"), NODE.name)]

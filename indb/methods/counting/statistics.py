@@ -17,23 +17,25 @@ ROWS, WEIGHT, SUM, SQUARES = range(4)
 CLASS_WEIGHTS = slice(1, None)
 TINY = 1e-300
 MANY_LEVELS = 12
-"""A category with more levels at a node pays for the gain that chance alone would give it."""
+"""The gain of a category with more levels than this at a node is reduced by what chance alone would give it."""
 
 
 @dataclass(frozen=True)
 class Statistics:
+    """Says which sums describe the rows of a node, and works out means and errors from them."""
+
     classes: int
-    """0 for a number."""
+    """The number of classes; 0 for a number."""
     weight: Expr | None = None
     share: Expr | None = None
-    """The part of a row that each work row stands for, where rows are shared among branches."""
+    """The fraction of a training row that each work row stands for, if rows are shared among branches."""
     squares: bool = False
     offset: float = 0.0
-    """Taken from the target in the work table, so that sums of squares keep their digits."""
+    """A constant that is subtracted from the target in the work table, so that sums of squares keep their precision."""
     design_effect: float = 1.0
-    """Kish's: how many rows of uneven weight tell as much as one row of an unweighted table."""
+    """Kish's design effect: how many unevenly weighted rows tell as much as one unweighted row."""
     outputs: int = 1
-    """Boosting many classes has several sums in place of SUM: one for each direction of the gradient."""
+    """The number of sums in place of SUM. Boosting many classes has one for each direction of the gradient."""
 
     @property
     def size(self) -> int:
@@ -56,7 +58,7 @@ class Statistics:
         return measures
 
     def collect(self, group: Integers, groups: int, columns: Sequence[Array]) -> Floats:
-        """The sums of each group, from a result's keys and measures."""
+        """Return the sums of each group, from the keys and measures of a query's result."""
         stats = np.zeros((self.size, groups))
         measures = list(columns[len(self.keys) :])
         if self.weight is None:
@@ -74,19 +76,20 @@ class Statistics:
         return np.asarray(stats[ROWS] if self.weight is None else stats[CLASS_WEIGHTS].sum(axis=0))
 
     def effective_rows(self, stats: Floats) -> Floats:
-        """The sample size that a test or a confidence limit may assume."""
+        """Return the sample size that a test or a confidence limit may assume."""
         return np.asarray(stats[ROWS] / self.design_effect)
 
     def sums(self, stats: Floats) -> Floats:
-        """Each class's weight, or the number's weighted sum."""
+        """Return each class's weight, or the number's weighted sum."""
         return stats[CLASS_WEIGHTS] if self.classes else stats[SUM : SUM + 1]
 
     def means(self, stats: Floats) -> Floats:
-        """Each class's share, or the number's mean less the offset."""
+        """Return each class's share, or the number's mean less the offset."""
         weights = self.weights(stats)
         return np.asarray(self.sums(stats) / np.where(weights > TINY, weights, np.inf))
 
     def squared_error(self, stats: Floats) -> Floats:
-        """Around the means. For classes this is the weight times the Gini index; a number needs `squares`."""
+        """Return the squared error around the means: for classes, the weight times the Gini index. A number needs
+        `squares`."""
         squares = self.weights(stats) if self.classes else stats[SQUARES]
         return np.asarray(np.maximum(squares - (self.sums(stats) * self.means(stats)).sum(axis=0), 0))

@@ -32,7 +32,9 @@ class FlatTreesBuilder:
     def add_category_split(self, feature: int, branch_of_code: Sequence[int]) -> None:
         self._feature.append(feature)
         self._categorical.add(feature)
-        subset = "".join(map(str, branch_of_code))
+        self._add_subset("".join(map(str, branch_of_code)))
+
+    def _add_subset(self, subset: str) -> None:
         self._subset_index.append(self._subsets.setdefault(subset, len(self._subsets)))
 
     def add_leaf(self, value: Sequence[float], cover: float) -> None:

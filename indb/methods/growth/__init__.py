@@ -1,1 +1,1 @@
-"""Growing trees from histograms: the split search, the planner and pruning."""
+"""Growing trees from histograms: the search for splits, the planner, and the finished tree and its SQL."""

@@ -1,4 +1,4 @@
-"""Two-way splits: a threshold on an ordered feature, or a subset of a category's levels."""
+"""Finding binary splits: a threshold on an ordered feature, or a subset of a category's levels."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ class BinaryFinder:
     criterion: Criterion
     min_leaf: float
     signs: Integers | None = None
-    """For each feature: 1 or -1 if its splits must raise or lower the last mean, else 0."""
+    """For each feature: 1 or -1 if its splits must raise or lower the mean (of the last class), else 0."""
 
     @property
     def whole_nodes(self) -> bool:
@@ -27,11 +27,13 @@ class BinaryFinder:
 
     def __call__(self, histograms: Histograms) -> Splits | None:
         gain, branch = self.best_of_each(histograms)
-        scores = feature_scores(histograms, self.criterion, self._less_chance(histograms, gain), branch)
+        scores = feature_scores(
+            histograms, self.criterion, self._subtract_chance_gain(histograms, gain), branch
+        )
         return make_splits(histograms, best_per_node(histograms, scores), branch, scores, gain)
 
     def best_of_each(self, histograms: Histograms) -> tuple[Floats, Integers]:
-        """Each segment's best gain, or -1, and each cell's branch under that split."""
+        """Return each segment's best gain (-1 if no split is allowed), and each cell's branch under that split."""
         segments, statistics = histograms.segments, histograms.statistics
         unordered = histograms.layout.is_unordered[histograms.feature]
         order = self._level_order(histograms, np.flatnonzero(unordered & (segments.sizes > 2)))
@@ -41,20 +43,19 @@ class BinaryFinder:
         gains = self.gains(statistics, left, parent)
         signs = None if self.signs is None else segments.spread(self.signs[histograms.feature])
         if signs is not None:
-            gains[_slopes_wrongly(statistics, left, parent, signs)] = -1
+            gains[_breaks_constraint(statistics, left, parent, signs)] = -1
 
-        # Missing values come first, so far they went left. Now try them on the right.
+        # Missing values have the first code, so they have gone left so far. Now try them on the right.
         goes_right = np.zeros(len(gains), dtype=bool)
         members, taken = segments.members(np.flatnonzero(histograms.has_missing & ~unordered))
         if len(members):
             without = left.take(members, axis=1) - taken.spread(stats[:, members[taken.starts]])
-            others = self.gains(statistics, without, parent.take(members, axis=1))
+            own_parent = parent.take(members, axis=1)
+            others = self.gains(statistics, without, own_parent)
             if signs is not None:
-                signs[members[taken.starts + taken.sizes - 1]] = 0  # missing values against all others
-                others[
-                    _slopes_wrongly(statistics, without, parent.take(members, axis=1), signs[members])
-                ] = -1
-            gains[members[taken.starts]] = -1  # the same as the last of the others, but with sides swapped
+                signs[members[taken.starts + taken.sizes - 1]] = 0  # missing against the rest has no slope
+                others[_breaks_constraint(statistics, without, own_parent, signs[members])] = -1
+            gains[members[taken.starts]] = -1  # this mirrors the last cut in `others`
             goes_right[members] = others > gains[members] * (1 + 1e-9)
             gains[members] = np.maximum(gains[members], others)
 
@@ -73,11 +74,11 @@ class BinaryFinder:
         return np.where((gain > 0) & (gain <= rounding), 0, gain), branch
 
     def gains(self, statistics: Statistics, left: Floats, parent: Floats) -> Floats:
-        least = max(self.min_leaf - 1e-6, 1e-6)
-        allowed = (left[ROWS] >= least) & (parent[ROWS] - left[ROWS] >= least)
+        min_rows = max(self.min_leaf - 1e-6, 1e-6)
+        allowed = (left[ROWS] >= min_rows) & (parent[ROWS] - left[ROWS] >= min_rows)
         return np.where(allowed, self.criterion.binary_gain(statistics, left, parent), -1)
 
-    def _less_chance(self, histograms: Histograms, gain: Floats) -> Floats:
+    def _subtract_chance_gain(self, histograms: Histograms, gain: Floats) -> Floats:
         sizes = histograms.segments.sizes
         many = np.flatnonzero(
             histograms.layout.is_unordered[histograms.feature] & (sizes > MANY_LEVELS) & (gain > 0)
@@ -91,10 +92,10 @@ class BinaryFinder:
         return np.where(gain > 0, np.maximum(fair, 0), gain)
 
     def _level_order(self, histograms: Histograms, chosen: Integers) -> Integers | None:
-        """An order of the cells in which a good subset of each chosen segment's levels comes first.
+        """Return an order of the cells in which a good subset of each chosen segment's levels comes first.
 
         Sorting by the mean finds the best subset for a number or two classes. With more classes, every
-        subset of a few levels is tried, and many levels are sorted along their main direction.
+        subset of a few levels is tried, and many levels are sorted along their first principal component.
         """
         if len(chosen) == 0:
             return None
@@ -127,7 +128,8 @@ class BinaryFinder:
         return order
 
     def _best_subsets(self, statistics: Statistics, stats: Floats) -> Floats:
-        """For sums shaped (sum, segment, level): 0 for the levels in the best subset, else 1."""
+        """Try every subset of levels, given sums shaped (sum, segment, level). Return 0 for the levels in the best, else
+        1."""
         sums, count, size = stats.shape
         subsets = (np.arange(1, 2 ** (size - 1))[None] >> np.arange(size)[:, None]) & 1
         chosen = []
@@ -141,5 +143,5 @@ class BinaryFinder:
         return np.asarray(1.0 - subsets.T[np.concatenate(chosen)].reshape(-1))
 
 
-def _slopes_wrongly(statistics: Statistics, left: Floats, parent: Floats, signs: Integers) -> Flags:
+def _breaks_constraint(statistics: Statistics, left: Floats, parent: Floats, signs: Integers) -> Flags:
     return np.asarray(signs * (statistics.means(parent)[-1] - statistics.means(left)[-1]) < 0)

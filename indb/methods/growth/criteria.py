@@ -1,5 +1,5 @@
-"""Measures of how much a split gains. Each is a sum, over the children, of how far a child is from its
-parent; that form avoids subtracting two large impurities."""
+"""Split criteria, which measure how much a split gains. Each is a sum, over the children, of a child's distance from its
+parent. That form avoids subtracting two large impurities."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from indb.data.columns.target import Target
 from indb.methods.counting.statistics import CLASS_WEIGHTS, TINY, Statistics
 
 Distance = Callable[[Floats, Floats], Floats]
-"""From a child's and its parent's means, the gain for each unit of the child's weight."""
+"""A function from a child's means and its parent's to the gain for each unit of the child's weight."""
 
 
 def _squared(child: Floats, parent: Floats) -> Floats:
@@ -36,10 +36,10 @@ def _chi_square(child: Floats, parent: Floats) -> Floats:
 class Criterion:
     distance: Distance
     by_ratio: bool = False
-    """Features compete by gain over split information, among those of at least average gain."""
+    """Whether features compete by the gain ratio, among those of at least average gain."""
 
     def part(self, statistics: Statistics, child: Floats, parent_means: Floats) -> Floats:
-        """One child's term in the gain."""
+        """Return one child's term in the gain."""
         return statistics.weights(child) * self.distance(statistics.means(child), parent_means)
 
     def binary_gain(self, statistics: Statistics, left: Floats, parent: Floats) -> Floats:
@@ -55,7 +55,7 @@ class Criterion:
         return self.part(statistics, left, means) + self.part(statistics, np.maximum(parent - left, 0), means)
 
     def impurity(self, statistics: Statistics, stats: Floats) -> Floats:
-        """The gain of a perfect split."""
+        """Return the impurity, which is the gain of a perfect split."""
         if self.distance is _squared:
             return statistics.squared_error(stats)
         means = statistics.means(stats)
@@ -68,7 +68,7 @@ class Criterion:
         )
 
     def chance_gain(self, statistics: Statistics, stats: Floats) -> Floats:
-        """About what the best two-way split of a meaningless category gains, for each level that it has."""
+        """Return about what the best binary split of a meaningless category gains, for each level that it has."""
         row_weight = statistics.weights(stats) / statistics.effective_rows(stats)
         if self.distance is _squared and not statistics.classes:
             return np.asarray(statistics.squared_error(stats) / statistics.effective_rows(stats))
@@ -119,5 +119,5 @@ def criterion_for(name: str | None, target: Target, for_classes: str) -> Criteri
 
 
 def information(shares: Floats) -> Floats:
-    """Each share's term in an entropy, in bits."""
+    """Return each share's term in an entropy, in bits."""
     return np.asarray(-shares * np.log2(np.maximum(shares, TINY)))

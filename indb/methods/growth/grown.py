@@ -1,4 +1,4 @@
-"""Trees as the planner leaves them: before pruning, with nodes numbered level by level across all trees."""
+"""Trees as the planner leaves them: not yet pruned, with nodes numbered level by level across all trees."""
 
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from indb.methods.counting.statistics import TINY, Statistics
 
 class Grown:
     def __init__(self, statistics: Statistics, roots: Floats) -> None:
-        """`roots` has sums with squares, one column for each tree."""
+        """Start trees from the sums, with squares, at their roots. `roots` has a column for each tree."""
         self.statistics = statistics
         self.roots = roots
         self.stats = roots[: statistics.size]
@@ -20,10 +20,10 @@ class Grown:
         """The sums of the validation rows that reach each node, once growth has ended."""
         self.tree: Integers = np.arange(roots.shape[1])
         self.parent: Integers = np.arange(roots.shape[1])
-        """A root is its own parent."""
+        """Each node's parent. A root is its own parent."""
         self.levels = [slice(0, roots.shape[1])]
         self.first_child: Integers = np.zeros(roots.shape[1], dtype=np.int64)
-        """0 for a leaf."""
+        """Each node's first child; 0 for a leaf."""
         self.level_splits: list[Splits] = []
 
     def __len__(self) -> int:
@@ -44,7 +44,7 @@ class Grown:
 
     @cached_property
     def splits(self) -> dict[int, Split]:
-        """By node, once growth has ended."""
+        """The split of each node that has one. Read it only after growth has ended."""
         return {split.node: split for level in self.level_splits for split in level}
 
     def children(self, node: int) -> range:
@@ -52,12 +52,12 @@ class Grown:
         return range(first, first + self.splits[node].branches if first else 0)
 
     def families(self, level: slice) -> tuple[Integers, Segments]:
-        """The parents of a level's nodes, and how the level is cut into their children."""
+        """Return the parents of a level's nodes, and the segments of the level that are each parent's children."""
         segments = Segments.of(self.parent[level])
         return self.parent[level][segments.starts], segments
 
     def over_children(self, values: Floats) -> Floats:
-        """For each node, the sum of its children's values. Nodes run along the last axis."""
+        """Return, for each node, the sum of its children's values. Nodes run along the last axis."""
         sums = np.zeros_like(values)
         below_roots = slice(self.levels[0].stop, len(self))
         parents, segments = self.families(below_roots)
@@ -66,7 +66,7 @@ class Grown:
         return sums
 
     def over_subtrees(self, values: Floats) -> Floats:
-        """For each node, the sum of its own and all its descendants' values."""
+        """Return, for each node, the sum of its own and all its descendants' values."""
         sums = values.copy()
         for level in reversed(self.levels[1:]):
             parents, segments = self.families(level)
@@ -74,7 +74,7 @@ class Grown:
         return sums
 
     def in_order(self, root: int, kept: Flags) -> list[int]:
-        """The nodes of a pruned tree, level by level."""
+        """Return the nodes of a tree level by level, going only below the splits that are kept."""
         order, level = [root], [root]
         while level:
             level = [child for node in level if kept[node] for child in self.children(node)]
@@ -83,7 +83,7 @@ class Grown:
 
     @property
     def variance(self) -> float:
-        """Of the target, at the first root."""
+        """The variance of the target at the first root."""
         return float(
             self.statistics.squared_error(self.roots)[0] / max(self.statistics.weights(self.roots)[0], TINY)
         )

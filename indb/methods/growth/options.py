@@ -35,8 +35,8 @@ BinCount = Annotated[
 ]
 
 
-def leaf_sizes(rows: int, least: int) -> list[int]:
-    return sorted({max(least, size) for size in (rows // 20_000, rows // 500, rows // 50, 3 * least)})
+def leaf_sizes(rows: int, smallest: int) -> list[int]:
+    return sorted({max(smallest, size) for size in (rows // 20_000, rows // 500, rows // 50, 3 * smallest)})
 
 
 class GrowthOptions(LearnerOptions, frozen=True, kw_only=True):

@@ -1,4 +1,4 @@
-"""The one planner. It grows any number of trees a level at a time, from one count of the rows for each level."""
+"""The tree planner. It grows any number of trees a level at a time, from one count of the rows for each level."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 
 from indb.core.arrays import Flags, Floats, Integers
 from indb.core.errors import DataError
-from indb.methods.counting.counter import Counter
+from indb.methods.counting.counter import RowCounter
 from indb.methods.counting.histograms import DenseHistograms, Histograms
 from indb.methods.counting.segments import Segments
 from indb.methods.counting.splits import Splits
@@ -20,44 +20,46 @@ NUMBERS_PER_QUERY = 2_000_000
 """A level is cut into several queries only to keep each result under this size."""
 FEATURES_PER_QUERY = 400
 LARGE_TABLE = 150_000
-"""From here, sparing the database some rows is worth the bookkeeping."""
+"""From this many rows on, sibling subtraction and dropping finished rows are worth their bookkeeping."""
 
 
-Form = TypeVar("Form", Histograms, DenseHistograms)
+HistT = TypeVar("HistT", Histograms, DenseHistograms)
 
 
 @dataclass(frozen=True)
-class Plan(Generic[Form]):
-    finder: Finder[Form]
+class Plan(Generic[HistT]):
+    """How to grow trees: the finder of splits, and when to stop."""
+
+    finder: Finder[HistT]
     max_depth: int
     min_split: float = 2
     min_gain: Callable[[Grown, Integers], Floats] | None = None
-    """For each of the given nodes."""
+    """Returns the gain that a split must reach at each of the given nodes."""
     features: Callable[[Grown], Flags] | None = None
-    """Which features each node of the newest level may use."""
+    """Returns which features each node of the newest level may use."""
     retries: bool = False
-    """A node that its allowed features cannot split tries the others."""
+    """Whether a node that its allowed features cannot split tries the others."""
     symmetric: bool = False
-    """The nodes of a level share one split, so they are counted together, in dense histograms."""
-    watch: Callable[[Grown, Form], None] | None = None
+    """Whether the nodes of a level share one split. They are then counted together, in dense histograms."""
+    watch: Callable[[Grown, HistT], None] | None = None
     ends_in_leaves: bool = False
-    """Afterwards the counter must still have every row, at its leaf."""
+    """Whether the counter must still have every row afterwards, each at its leaf."""
     max_nodes: int = 100_000
     stage: str = "Growing the tree"
 
 
-def grow(counter: Counter[Form], plan: Plan[Form]) -> Grown:
+def grow(counter: RowCounter[HistT], plan: Plan[HistT]) -> Grown:
     grown = Grown(counter.statistics, counter.totals(counter.trees))
-    counted: Form | None = None
-    wanted = _wanted(counter, plan, grown)
+    counted: HistT | None = None
+    wanted = _wanted_histograms(counter, plan, grown)
     while wanted.any():
         counter.progress(f"{plan.stage}: level {len(grown.levels)}")
-        found, counted = _candidates(plan, grown, _level_histograms(counter, plan, grown, wanted, counted))
+        found, counted = _find_splits(plan, grown, _level_histograms(counter, plan, grown, wanted, counted))
         if plan.retries:
             stuck = np.asarray(wanted.any(axis=1))
             for part in found:
                 stuck[part.node - grown.levels[-1].start] = False
-            found += _candidates(
+            found += _find_splits(
                 plan, grown, _level_histograms(counter, plan, grown, stuck[:, None] & ~wanted, None)
             )[0]
         if not found:
@@ -69,7 +71,7 @@ def grow(counter: Counter[Form], plan: Plan[Form]) -> Grown:
                 f"A tree has grown past the limit of {plan.max_nodes:,} nodes.",
                 "Lower --max-depth or raise --min-leaf.",
             )
-        wanted = _wanted(counter, plan, grown)
+        wanted = _wanted_histograms(counter, plan, grown)
         counter.move(splits, first_children, bool(wanted.any()) or plan.ends_in_leaves)
         level = grown.levels[-1]
         rows_left = int(grown.stats[ROWS, level].sum())
@@ -80,8 +82,10 @@ def grow(counter: Counter[Form], plan: Plan[Form]) -> Grown:
     return grown
 
 
-def _candidates(plan: Plan[Form], grown: Grown, batches: Iterator[Form]) -> tuple[list[Splits], Form | None]:
-    """The best splits in each batch, and the level's histograms if they came in one piece."""
+def _find_splits(
+    plan: Plan[HistT], grown: Grown, batches: Iterator[HistT]
+) -> tuple[list[Splits], HistT | None]:
+    """Return the best splits in each batch, and the level's histograms if they came in one piece."""
     found, whole = [], None
     for number, histograms in enumerate(batches):
         whole = None if number else histograms
@@ -103,8 +107,8 @@ def _best_of_each_node(parts: list[Splits]) -> Splits:
     return splits.take(order[Segments.of(splits.node[order]).first_best(splits.score[order])])
 
 
-def _wanted(counter: Counter[Form], plan: Plan[Form], grown: Grown) -> Flags:
-    """For each node of the newest level and each feature: whether it needs counting."""
+def _wanted_histograms(counter: RowCounter[HistT], plan: Plan[HistT], grown: Grown) -> Flags:
+    """Return whether each feature needs counting at each node of the newest level."""
     stats = grown.stats[:, grown.levels[-1]]
     is_open = (stats[ROWS] >= plan.min_split - 1e-6) & (len(grown.levels) <= plan.max_depth)
     if counter.statistics.classes:
@@ -114,12 +118,16 @@ def _wanted(counter: Counter[Form], plan: Plan[Form], grown: Grown) -> Flags:
 
 
 def _level_histograms(
-    counter: Counter[Form], plan: Plan[Form], grown: Grown, wanted: Flags, parents: Form | None
-) -> Iterator[Form]:
+    counter: RowCounter[HistT],
+    plan: Plan[HistT],
+    grown: Grown,
+    wanted: Flags,
+    parents: HistT | None,
+) -> Iterator[HistT]:
     level, codes = grown.levels[-1], counter.layout.code_counts
     cells = codes if plan.symmetric else np.minimum(grown.stats[ROWS, level][:, None], codes)
     sizes = cells * wanted * counter.statistics.size
-    parts = list(_parts(plan, sizes, slice(0, len(sizes)), slice(0, sizes.shape[1])))
+    parts = list(_divide_level(plan, sizes, slice(0, len(sizes)), slice(0, sizes.shape[1])))
     if (
         isinstance(parents, Histograms)
         and len(parts) == 1
@@ -135,8 +143,10 @@ def _level_histograms(
             yield counter.histograms(level.start + nodes.start, part, grown.stats[ROWS, level][nodes])
 
 
-def _parts(plan: Plan[Form], sizes: Floats, nodes: slice, features: slice) -> Iterator[tuple[slice, slice]]:
-    """Halve the level until each part is small enough: by features if possible, which repeats no scan."""
+def _divide_level(
+    plan: Plan[HistT], sizes: Floats, nodes: slice, features: slice
+) -> Iterator[tuple[slice, slice]]:
+    """Halve a level until each part is small enough for a query. Halving by features comes first: it repeats no scan."""
 
     def halves(span: slice) -> list[slice]:
         middle = (span.start + span.stop) // 2
@@ -146,16 +156,16 @@ def _parts(plan: Plan[Form], sizes: Floats, nodes: slice, features: slice) -> It
     width = features.stop - features.start
     if not plan.finder.whole_nodes and width > 1 and (too_large or width > FEATURES_PER_QUERY):
         for half in halves(features):
-            yield from _parts(plan, sizes, nodes, half)
+            yield from _divide_level(plan, sizes, nodes, half)
     elif too_large and not plan.symmetric and nodes.stop - nodes.start > 1:
         for half in halves(nodes):
-            yield from _parts(plan, sizes, half, features)
+            yield from _divide_level(plan, sizes, half, features)
     else:
         yield nodes, features
 
 
 def _by_sibling_subtraction(
-    counter: Counter[Histograms], grown: Grown, is_open: Flags, parents: Histograms
+    counter: RowCounter[Histograms], grown: Grown, is_open: Flags, parents: Histograms
 ) -> Histograms:
     """Count all but each parent's largest child, whose cells are what then remains of the parent's."""
     level = grown.levels[-1]

@@ -8,7 +8,7 @@ from indb.methods.growth.grown import Grown
 
 
 def shrunk_means(grown: Grown, stats: Floats, shrinkage: float) -> Floats:
-    """Hierarchical shrinkage: each step away from a parent's estimate is damped, more so if few rows show it.
+    """Return each node's estimate. Each step away from the parent's is damped, more so if few rows show it.
 
     A step is as uncertain as the smaller side of its split. A node without rows takes its parent's estimate.
     """

@@ -1,4 +1,4 @@
-"""What every split search shares: comparing features, and turning a branch for each cell into a split."""
+"""What every search for splits shares: comparing features, and building splits from the branch of each cell."""
 
 from bisect import bisect_right
 from typing import Protocol, TypeVar
@@ -8,26 +8,26 @@ import numpy as np
 from indb.core.arrays import Flags, Floats, Integers
 from indb.data.columns.edges import midpoint
 from indb.data.columns.feature import MISSING
-from indb.methods.counting.histograms import Histograms, Layout
+from indb.methods.counting.histograms import CodeLayout, Histograms
 from indb.methods.counting.segments import Segments, grouped_sums
 from indb.methods.counting.splits import NO_CUT, SHARED, Splits
 from indb.methods.counting.statistics import TINY
 from indb.methods.growth.criteria import Criterion, information
 
-Form = TypeVar("Form", contravariant=True)
+HistT = TypeVar("HistT", contravariant=True)
 
 
-class Finder(Protocol[Form]):
+class Finder(Protocol[HistT]):
     @property
     def whole_nodes(self) -> bool:
         """Whether it must see all of a node's features at once."""
 
-    def __call__(self, histograms: Form) -> Splits | None:
-        """The best split of each node that has one, sorted by node."""
+    def __call__(self, histograms: HistT) -> Splits | None:
+        """Return the best split of each node that has one, sorted by node."""
 
 
 def split_information(histograms: Histograms, branch: Integers) -> Floats:
-    """The entropy of the branches' sizes, for each segment. SHARED rows count as a branch."""
+    """Return the entropy of the branches' sizes, for each segment. SHARED rows count as a branch."""
     segments = histograms.segments
     groups = Segments.sized(np.maximum.reduceat(branch, segments.starts) + 2)
     weights = np.bincount(
@@ -45,7 +45,7 @@ def feature_scores(
     branch: Integers,
     averaged: Flags | None = None,
 ) -> Floats:
-    """What each segment competes by. A gain of -1 marks a segment that has no allowed split.
+    """Return the score by which each segment competes. A gain of -1 marks a segment that has no allowed split.
 
     `averaged` limits which segments count toward the average gain.
     """
@@ -56,12 +56,12 @@ def feature_scores(
     rate = gain / histograms.statistics.weights(histograms.totals)
     counts = allowed if averaged is None else allowed & averaged
     average = nodes.sum(np.where(counts, rate, 0)) / np.maximum(nodes.sum(counts.astype(float)), 1)
-    good = allowed & (rate >= nodes.spread(average) - 1e-3)  # C4.5's own allowance
+    good = allowed & (rate >= nodes.spread(average) - 1e-3)  # C4.5 has this tolerance too
     return np.where(good, rate / np.maximum(split_information(histograms, branch), TINY), -1)
 
 
 def best_per_node(histograms: Histograms, scores: Floats) -> Integers:
-    """The winning segment of each node where some score is positive."""
+    """Return the winning segment of each node that has a positive score."""
     winners = Segments.of(histograms.node).first_best(scores)
     return winners[scores[winners] > 0]
 
@@ -77,11 +77,11 @@ def make_splits(
     share_missing: bool = False,
     observed: bool = False,
 ) -> Splits | None:
-    """`branch` is given for each cell, and rises with the code of an ordered feature. The other arrays are
-    given for each segment.
+    """Build the splits of the winning segments. `branch` has an entry for each cell, and rises with the code of an
+    ordered feature. The other arrays have one for each segment.
 
-    A code that the node never saw goes to the heaviest branch, unless `least_branches` gives every level
-    a branch. With `observed`, a threshold is a value of the data rather than a midpoint.
+    A code that the node never saw goes to the heaviest branch, unless `min_branches` gives every level a branch. With
+    `observed`, a threshold is a value of the data rather than a midpoint.
     """
     if len(winners) == 0:
         return None
@@ -119,9 +119,9 @@ def make_splits(
     routes = np.where(code <= lists.spread(full), code - 1, lists.spread(unseen))
     listed = segments.spread(by_level)
     routes[(segments.spread(lists.starts) + codes)[listed]] = branch[listed]
-    for at in np.flatnonzero((route_counts > 0) & ~by_level).tolist():  # an ordered category
-        own, start = cuts[families.starts[at] :][: families.sizes[at]], lists.starts[at]
-        levels = np.arange(1, route_counts[at] - 1)
+    for index in np.flatnonzero((route_counts > 0) & ~by_level).tolist():  # an ordered category
+        own, start = cuts[families.starts[index] :][: families.sizes[index]], lists.starts[index]
+        levels = np.arange(1, route_counts[index] - 1)
         routes[start + levels] = np.searchsorted(own[own != NO_CUT], levels)
     routes[code == MISSING] = missing[route_counts > 0]
     return Splits(
@@ -131,17 +131,17 @@ def make_splits(
 
 
 def _cuts(
-    layout: Layout, feature: Integers, low: Integers, high: Integers, observed: bool
+    layout: CodeLayout, feature: Integers, low: Integers, high: Integers, observed: bool
 ) -> tuple[Integers, Floats]:
-    """A cut in the middle of each gap between two codes, and its threshold. A `low` of 0 gives no cut."""
+    """Return a cut in the middle of each gap between two codes, and its threshold. A `low` of 0 gives no cut."""
     cuts = np.where(low > 0, (low + high - 1) // 2, NO_CUT)
     thresholds = layout.edges[layout.offsets[feature] + cuts]
-    for at in np.flatnonzero((low > 0) & layout.lists_values[feature]).tolist():
-        bins, first, last = layout.bins[feature[at]], int(low[at]), int(high[at]) - 1
+    for index in np.flatnonzero((low > 0) & layout.lists_values[feature]).tolist():
+        bins, first, last = layout.bins[feature[index]], int(low[index]), int(high[index]) - 1
         assert bins is not None and bins.values is not None
         threshold = midpoint(
-            float(bins.values[first - 1]), float(bins.values[last]), layout.features[feature[at]].kind
+            float(bins.values[first - 1]), float(bins.values[last]), layout.features[feature[index]].kind
         )
-        cuts[at] = bisect_right(bins.values, threshold, first, last)
-        thresholds[at] = bins.values[cuts[at] - 1] if observed else threshold
+        cuts[index] = bisect_right(bins.values, threshold, first, last)
+        thresholds[index] = bins.values[cuts[index] - 1] if observed else threshold
     return cuts, thresholds

@@ -1,4 +1,4 @@
-"""A finished tree, as it is stored."""
+"""A finished single tree, in the form in which it is stored."""
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
@@ -19,9 +19,9 @@ class Node(Struct, omit_defaults=True, gc=False):
     rows: float
     weight: float
     value: list[float]
-    """What it predicts: each class's probability, or the number."""
+    """The node's prediction: each class's probability, or the number."""
     observed: list[float] = []
-    """The same as its own training rows have it, before any shrinkage."""
+    """The class shares or the mean of the node's own training rows, before any shrinkage."""
     feature: int = -1
     gain: float = 0.0
     children: list[int] = []
@@ -32,10 +32,11 @@ class Node(Struct, omit_defaults=True, gc=False):
     missing: int = 0
     """The branch of missing values, or SHARED."""
     shares: list[float] = []
+    """If `missing` is SHARED, the share of such a row that each branch gets."""
 
 
 Tree = list[Node]
-"""The root comes first, and every node before its children. Users see a node's place plus 1."""
+"""The nodes of a tree. The root comes first, and every node before its children. Users see a node's index plus 1."""
 
 
 def finished_tree(
@@ -48,8 +49,8 @@ def finished_trees(
     grown: Grown, roots: Sequence[int], kept: Flags, stats: Floats, values: Floats, observed: bool = True
 ) -> list[Tree]:
     orders = [grown.in_order(root, kept) for root in roots]
-    place = {node: index for each in orders for index, node in enumerate(each)}
-    order = list(place)
+    new_index = {node: index for each in orders for index, node in enumerate(each)}
+    order = list(new_index)
     statistics, own = grown.statistics, stats[:, order]
     predicted = values[:, order].T
     predicted = np.clip(predicted, 0, 1) if statistics.classes else predicted + statistics.offset
@@ -65,12 +66,12 @@ def finished_trees(
             split = grown.splits[index]
             node.feature, node.gain, node.missing = split.feature, split.gain, split.missing
             node.thresholds, node.routes, node.shares = split.thresholds, split.routes, split.shares
-            node.children = [place[child] for child in grown.children(index)]
+            node.children = [new_index[child] for child in grown.children(index)]
     return [tree[start:end] for start, end in pairwise([0, *accumulate(map(len, orders))])]
 
 
 def walk(tree: Tree) -> Iterator[tuple[int, list[tuple[Node, int]]]]:
-    """Each node's place, depth first, with the splits and branches that lead to it."""
+    """Yield each node's index, depth first, with the splits and branches that lead to it."""
     stack: list[tuple[int, list[tuple[Node, int]]]] = [(0, [])]
     while stack:
         index, path = stack.pop()
@@ -96,13 +97,15 @@ def gain_shares(trees: Sequence[Tree], features: Sequence[Feature]) -> dict[str,
 
 
 def check_tree(tree: Tree, features: Sequence[Feature], values: int) -> None:
-    """A stored tree may come from anywhere, so it is checked before SQL is built from it."""
+    """Raise ValueError if the tree is malformed. A stored model may come from anywhere."""
     depths = {0: 0}
     for index, node in enumerate(tree):
         sound = index in depths and len(node.value) == values and len(node.observed) in (0, values)
         if sound and node.children:
             sound = (
-                depths[index] < MAX_DEPTH and 0 <= node.feature < len(features) and _is_split(node, features)
+                depths[index] < MAX_DEPTH
+                and 0 <= node.feature < len(features)
+                and _is_sound_split(node, features)
             )
             sound &= all(index < child < len(tree) and child not in depths for child in node.children)
             depths.update(dict.fromkeys(node.children, depths[index] + 1))
@@ -112,7 +115,7 @@ def check_tree(tree: Tree, features: Sequence[Feature], values: int) -> None:
         raise ValueError("a tree has no nodes")
 
 
-def _is_split(node: Node, features: Sequence[Feature]) -> bool:
+def _is_sound_split(node: Node, features: Sequence[Feature]) -> bool:
     feature, branches = features[node.feature], len(set(node.children))
     if branches != len(node.children) or not SHARED <= node.missing < branches:
         return False

@@ -14,7 +14,7 @@ from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
 
 WEIGHT_STEPS = 1_000_000
-"""How finely the logarithms of shares are compared, in finding the heaviest leaf."""
+"""The logarithms of shares are multiplied by this and rounded, so that whole numbers find the heaviest leaf."""
 
 
 def used_features(trees: Sequence[Tree]) -> list[int]:
@@ -22,13 +22,13 @@ def used_features(trees: Sequence[Tree]) -> list[int]:
 
 
 class TreeSql:
-    """Reads each feature once, in a step of its own: a number with NULL where missing, or a category's code."""
+    """Writes trees as SQL. It reads each feature once, in a step of its own, as a number or a category's code."""
 
     def __init__(self, steps: ScoringSteps, features: Sequence[Feature], used: Sequence[int]) -> None:
         self.dialect, self.features = steps.dialect, features
         values = [
-            features[at].code(self.dialect) if features[at].is_category else features[at].number(self.dialect)
-            for at in used
+            each.code(self.dialect) if each.is_category else each.number(self.dialect)
+            for each in (features[index] for index in used)
         ]
         self.inputs = dict(zip(used, steps.add(values), strict=True))
 
@@ -39,7 +39,7 @@ class TreeSql:
         return self.dialect.flag(value, np.isin(np.arange(self.features[feature].other_code + 1), codes))
 
     def takes(self, node: Node, branch: int) -> Expr:
-        """Whether a row takes a branch, or SHARED. For a number, a missing value takes no numbered branch."""
+        """Return the condition that a row takes a branch, or is SHARED. A missing number takes no numbered branch."""
         value = self.inputs[node.feature]
         if node.routes:
             return self.has_code(
@@ -55,7 +55,7 @@ class TreeSql:
     def descend(
         self, tree: Tree | Mapping[int, Node], at_leaf: Callable[[int], q.Value], index: int = 0
     ) -> q.Value:
-        """The value at the leaf that a row reaches."""
+        """Return the value at the leaf that a row reaches, as nested CASE expressions."""
         node = tree[index]
         if not node.children:
             return at_leaf(index)
@@ -66,24 +66,24 @@ class TreeSql:
         return q.case(others, below[node.missing])
 
     def blend(self, tree: Tree, output: int) -> q.Value | None:
-        """One output of a tree that shares rows: the mean over the leaves that a row reaches. None for 0."""
+        """Return an output of a tree that shares rows: the weighted mean of the leaves that a row reaches. None means 0."""
         return self._mean(tree, 0, lambda index: tree[index].value[output] or None, lambda _: True)
 
-    def blended_effects(self, tree: Tree, output: Expr) -> dict[int, Expr]:
-        """As `split_effects`, for such a tree."""
+    def blended_contributions(self, tree: Tree, output: Expr) -> dict[int, Expr]:
+        """Return what `split_contributions` does, for a tree that shares rows among branches."""
         below = [{node.feature} if node.children else set() for node in tree]
         for index, _ in reversed(list(walk(tree))):
             below[index].update(*(below[child] for child in tree[index].children))
 
-        def effect(feature: int) -> Expr:
-            moves = _moves(tree, feature)
+        def contribution(feature: int) -> Expr:
+            sums = _path_changes(tree, feature)
 
-            def move(index: int) -> Expr | None:
-                return q.switch(output, enumerate(moves[index].tolist())) if moves[index].any() else None
+            def change(index: int) -> Expr | None:
+                return q.switch(output, enumerate(sums[index].tolist())) if sums[index].any() else None
 
-            return q.total([self._mean(tree, 0, move, lambda index: feature in below[index]) or 0.0])
+            return q.total([self._mean(tree, 0, change, lambda index: feature in below[index]) or 0.0])
 
-        return {feature: effect(feature) for feature in used_features([tree])}
+        return {feature: contribution(feature) for feature in used_features([tree])}
 
     def _mean(
         self,
@@ -108,7 +108,7 @@ class TreeSql:
         return q.total(terms) if terms else None
 
     def heaviest_leaf(self, tree: Tree) -> Expr:
-        """The place of the leaf that gets most of a shared row; the first of them in a tie."""
+        """Return the index of the leaf that gets most of a shared row. In a tie, the first wins."""
 
         def rank(index: int) -> q.Value:
             node = tree[index]
@@ -135,20 +135,22 @@ class TreeSql:
         return q.coalesce(self.takes(node, branch), True)
 
 
-def _moves(tree: Tree, feature: int) -> Floats:
-    """Shape (nodes, outputs): how far the splits on a feature moved the value on the way to each node."""
+def _path_changes(tree: Tree, feature: int) -> Floats:
+    """Return, in the shape (nodes, outputs), how far a feature's splits changed the value on the path to each node."""
     values = np.array([node.value for node in tree])
-    moves = np.zeros_like(values)
+    sums = np.zeros_like(values)
     for index, _ in walk(tree):
         node = tree[index]
-        moves[node.children] = moves[index] + (values[node.children] - values[index]) * (
-            node.feature == feature
-        )
-    return moves
+        changes = values[node.children] - values[index]
+        sums[node.children] = sums[index] + changes * (node.feature == feature)
+    return sums
 
 
-def split_effects(dialect: Dialect, tree: Tree, leaf: Expr, output: Expr) -> dict[int, Expr]:
-    """For each feature, how far the splits on it moved an output on the way to a row's leaf."""
+def split_contributions(dialect: Dialect, tree: Tree, leaf: Expr, output: Expr) -> dict[int, Expr]:
+    """Return each feature's contribution: how far its splits changed an output on the path to a row's leaf."""
     outputs = len(tree[0].value)
     index = leaf if outputs == 1 else q.add(q.mul(leaf, outputs), output)
-    return {at: dialect.lookup(index, _moves(tree, at).reshape(-1).tolist()) for at in used_features([tree])}
+    return {
+        each: dialect.lookup(index, _path_changes(tree, each).reshape(-1).tolist())
+        for each in used_features([tree])
+    }

@@ -1,4 +1,4 @@
-"""Holding rows back within a fit, by whole groups and in order of time, as the holdout does."""
+"""Holding rows back for validation within a fit. Like the holdout, it keeps groups together and respects time."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,12 +15,13 @@ HALVES = (0.5, 0.5)
 
 
 def are_dependent(rows: Rows) -> bool:
-    """Whether rows share a group or a time, so that a formula for independent rows would trust them too far."""
+    """Return whether rows share a group or a time, so that formulas for independent rows would trust them too far."""
     return rows.is_grouped or rows.time is not None
 
 
 def validation_part(training: Training, rows: Rows, shares: Sequence[float], purpose: str) -> Expr:
-    """Each row's part. With a time, part 0 is the earliest. Few groups or times are divided into halves."""
+    """Return the number of each row's part. With a time, part 0 is the earliest. If there are too few groups or times for
+    these shares, the rows are divided into halves."""
     if not are_dependent(rows):
         return q.cast(part_number(rows, training.target, shares, purpose), "INTEGER")
     attempts = [(rows, shares), (rows, HALVES)]

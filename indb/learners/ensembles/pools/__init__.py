@@ -1,1 +1,1 @@
-"""The coded rows that an ensemble draws from, in the database or in one bounded batch."""
+"""Pools: the binned rows that an ensemble draws its samples from, in the database or in one bounded batch."""

@@ -6,8 +6,8 @@ from indb.core.arrays import Array, Floats, Integers
 
 
 @dataclass(frozen=True)
-class Batch:
-    """The validation set comes last. Each part is sorted by draw, so the table's own order changes no sum."""
+class PoolBatch:
+    """Binned rows, with the validation set last. Each part is sorted by draw, so the table's order changes no sum."""
 
     codes: Array
     """Shape (features, rows). The other arrays have the shape (rows,)."""

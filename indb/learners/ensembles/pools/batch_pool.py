@@ -10,10 +10,10 @@ import numpy as np
 from indb.core.arrays import Array, Flags, Floats, Integers
 from indb.data.bins import code_column
 from indb.learners.ensembles.pools import kernels
-from indb.learners.ensembles.pools.batch import Batch
+from indb.learners.ensembles.pools.batch import PoolBatch
 from indb.learners.ensembles.pools.batch_scores import BatchScores
 from indb.learners.ensembles.pools.pool import Bootstrap
-from indb.methods.counting.histograms import Histograms, Layout
+from indb.methods.counting.histograms import CodeLayout, Histograms
 from indb.methods.counting.segments import Segments, grouped_sums
 from indb.methods.counting.splits import Splits
 from indb.methods.counting.sql_counter import SqlCounter
@@ -23,11 +23,11 @@ from indb.sqlgen import expr as q
 VALUES_PER_FETCH = 8_000_000
 
 
-def fetched(coded: SqlCounter, has_clusters: bool, by_rows: bool) -> "BatchPool":
-    """`by_rows` keeps each row's codes together, as suits a forest; else each feature's, as suits boosting."""
+def fetch_pool(coded: SqlCounter, has_clusters: bool, by_rows: bool) -> "BatchPool":
+    """Fetch the rows. `by_rows` keeps each row's codes together, for a forest; else each feature's are, for boosting."""
     engine, layout, statistics = coded.engine, coded.layout, coded.statistics
     engine.progress("Fetching the bin codes")
-    names = [code_column(at) for at in range(len(layout.features))]
+    names = [code_column(feature) for feature in range(len(layout.features))]
     others = ["y", "draw", "part", *["weight"] * (statistics.weight is not None), *["cluster"] * has_clusters]
     code_type = np.uint8 if layout.code_counts.max() <= 256 else np.uint16
     pieces: dict[str, list[Array]] = {name: [] for name in [*names, *others]}
@@ -42,7 +42,7 @@ def fetched(coded: SqlCounter, has_clusters: bool, by_rows: bool) -> "BatchPool"
     for own_codes, name in zip(codes, names, strict=True):
         own_codes[:] = np.concatenate(pieces.pop(name))[order]
     draws = columns["draw"][order].astype(np.int64)
-    batch = Batch(
+    batch = PoolBatch(
         codes,
         columns["y"][order].astype(float),
         columns["weight"][order] if "weight" in columns else np.ones(len(order)),
@@ -54,7 +54,7 @@ def fetched(coded: SqlCounter, has_clusters: bool, by_rows: bool) -> "BatchPool"
 
 
 def _row_sums(statistics: Statistics, y: Floats, weights: Floats, group: Integers, groups: int) -> Floats:
-    """Shape (sums with squares, groups)."""
+    """Return the sums of each group of rows, in the shape (sums with squares, groups)."""
     if not statistics.classes:
         return grouped_sums(np.array([np.ones_like(y), weights, weights * y, weights * y * y]), group, groups)
     by_class = np.bincount(y.astype(np.int64) * groups + group, weights, statistics.classes * groups)
@@ -63,8 +63,8 @@ def _row_sums(statistics: Statistics, y: Floats, weights: Floats, group: Integer
 
 @dataclass
 class BatchPool:
-    batch: Batch
-    layout: Layout
+    batch: PoolBatch
+    layout: CodeLayout
     statistics: Statistics
     threads: int
 
@@ -85,36 +85,36 @@ class BatchPool:
             yield scores
 
 
-class _Placed:
-    """Entries, each a row of the batch in one tree. Those at a node lie side by side, in order of the rows."""
+class _RowsByNode:
+    """The sampled rows of several trees, sorted by node. An entry is one row of the batch in one tree."""
 
-    def __init__(self, batch: Batch, rows: list[Array], times: list[Array]) -> None:
+    def __init__(self, batch: PoolBatch, rows: list[Array], times: list[Array]) -> None:
         self._codes, self.rows = batch.codes.T, np.concatenate(rows)
         self.y, self.weights = batch.y[self.rows], batch.weights[self.rows] * np.concatenate(times)
         self.stops = np.cumsum([len(each) for each in rows])
         self.starts = np.append(0, self.stops[:-1])
-        """Like `stops`, for each node. A node that has been split is empty."""
+        """Each node has the entries from its start to its stop. A node that has been split has none."""
 
-    def at(self, nodes: slice | Integers) -> tuple[Array, Array, Floats, Floats, Integers, Integers]:
+    def arrays(self, nodes: slice | Integers) -> tuple[Array, Array, Floats, Floats, Integers, Integers]:
         return self._codes, self.rows, self.y, self.weights, self.starts[nodes], self.stops[nodes]
 
-    def move(self, splits: Splits, layout: Layout) -> None:
+    def move(self, splits: Splits, layout: CodeLayout) -> None:
         starts, stops = self.starts[splits.node], self.stops[splits.node]
         middles = kernels.partition(
-            *self.at(splits.node), splits.feature, *splits.routing(layout.code_counts)
+            *self.arrays(splits.node), splits.feature, *splits.routing(layout.code_counts)
         )
         self.stops[splits.node] = starts
         self.starts = np.append(self.starts, np.column_stack([starts, middles]))
         self.stops = np.append(self.stops, np.column_stack([middles, stops]))
 
     def nodes(self) -> Integers:
-        """Each entry's node."""
+        """Return each entry's node."""
         in_order = np.argsort(self.starts)
         return Segments.sized((self.stops - self.starts)[in_order]).spread(in_order)
 
 
 class _SampleCounter:
-    """For two-way splits. It reports no progress, because it may work in a thread of its own."""
+    """Counts bootstrap samples, for binary splits. It reports no progress, because it may work in a thread of its own."""
 
     def __init__(self, pool: BatchPool, bootstrap: Bootstrap) -> None:
         batch, self.layout, self.trees = pool.batch, pool.layout, len(bootstrap.factors)
@@ -135,10 +135,12 @@ class _SampleCounter:
             )
             rows.append(found[:count].copy())
             times.append(drawn[:count].copy())
-        self._training = _Placed(batch, rows, times)
+        self._training = _RowsByNode(batch, rows, times)
         self.rows = len(self._training.rows)
         validated = (end + np.flatnonzero(batch.draws[end:] < bootstrap.validated_below)).astype(np.uint32)
-        self._validation = _Placed(batch, [validated] * self.trees, [np.ones(len(validated))] * self.trees)
+        self._validation = _RowsByNode(
+            batch, [validated] * self.trees, [np.ones(len(validated))] * self.trees
+        )
 
     def histograms(self, first_node: int, wanted: Flags, rows: Floats) -> Histograms:
         layout, nodes = self.layout, np.arange(first_node, first_node + len(wanted))
@@ -146,7 +148,7 @@ class _SampleCounter:
         keys, stats = np.empty(max_cells, dtype=np.int64), np.zeros((self.statistics.size, max_cells))
         offsets, classes = np.append(layout.offsets, layout.width), self.statistics.classes
         cells = kernels.count_sparse(
-            *self._training.at(nodes), wanted, nodes * layout.width, offsets, classes, keys, stats
+            *self._training.arrays(nodes), wanted, nodes * layout.width, offsets, classes, keys, stats
         )
         return Histograms(layout, self.statistics, keys[:cells], stats[:, :cells])
 
@@ -157,19 +159,19 @@ class _SampleCounter:
             self._validation.move(splits, self.layout)
 
     def totals(self, nodes: int, validation: bool = False) -> Floats:
-        placed = self._validation if validation else self._training
-        return _row_sums(self.statistics, placed.y, placed.weights, placed.nodes(), nodes)
+        entries = self._validation if validation else self._training
+        return _row_sums(self.statistics, entries.y, entries.weights, entries.nodes(), nodes)
 
     def validation_error(self, values: Floats) -> float:
-        placed, classes = self._validation, self.statistics.classes
-        errors = values[:, placed.nodes()] - (
-            np.arange(classes)[:, None] == placed.y if classes else placed.y
+        entries, classes = self._validation, self.statistics.classes
+        errors = values[:, entries.nodes()] - (
+            np.arange(classes)[:, None] == entries.y if classes else entries.y
         )
-        errors *= np.sqrt(placed.weights)
-        row = np.unique(placed.rows, return_inverse=True)[1]
+        errors *= np.sqrt(entries.weights)
+        row = np.unique(entries.rows, return_inverse=True)[1]
         return float((grouped_sums(errors, row, 0) ** 2).sum() - (errors**2).sum())
 
     def finish(self, nodes: int, rows_left: int) -> None:
-        """Finished rows cost nothing here."""
+        """Do nothing, because finished rows cost nothing here."""
 
     def progress(self, stage: str) -> None: ...

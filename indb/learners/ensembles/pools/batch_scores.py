@@ -9,16 +9,16 @@ import numpy as np
 
 from indb.core.arrays import Array, Flags, Floats, Integers
 from indb.learners.ensembles.pools import kernels
-from indb.learners.ensembles.pools.batch import Batch
-from indb.learners.ensembles.pools.pool import MIN_HESSIAN, MIN_PROBABILITY, PRIME, SCORE_LIMIT, Question
-from indb.methods.counting.histograms import DenseHistograms, Layout
+from indb.learners.ensembles.pools.batch import PoolBatch
+from indb.learners.ensembles.pools.pool import MIN_HESSIAN, MIN_PROBABILITY, PRIME, SCORE_LIMIT, LevelSplit
+from indb.methods.counting.histograms import CodeLayout, DenseHistograms
 from indb.methods.counting.splits import Splits
 from indb.methods.counting.statistics import Statistics
 
 BLOCK_VALUES = 65_536
-"""Scores are kept in blocks that fit the processor's cache. They do not depend on the threads, so no sum does."""
+"""Scores are kept in blocks that fit the processor's cache. Blocks do not depend on the threads, so no sum does."""
 THREADS_FROM_VALUES = 100_000
-"""Handing less work to another thread takes longer than doing it."""
+"""Handing fewer values than this to another thread takes longer than working on them."""
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -30,19 +30,17 @@ class _Threads(ThreadPoolExecutor):
         self.count = count
 
     def each(self, function: Callable[[Item], Result], items: Sequence[Item], values: int) -> list[Result]:
-        """`values` is about how many numbers all the items hold."""
+        """Map a function over items, in as many threads as pay off. `values` is about how many numbers they hold."""
         parts = min(self.count, len(items), 1 + values // THREADS_FROM_VALUES)
-        own, *others = (
-            items[len(items) * at // parts : len(items) * (at + 1) // parts] for at in range(parts)
-        )
+        own, *others = (items[len(items) * k // parts : len(items) * (k + 1) // parts] for k in range(parts))
         started = [self.submit(list, map(function, part)) for part in others]
         return [*map(function, own), *(result for future in started for result in future.result())]
 
 
 class _Block:
-    """Neighbouring rows, with scores and fitted values of the shape (outputs, rows)."""
+    """A block of consecutive rows, with scores and fitted values of the shape (outputs, rows)."""
 
-    def __init__(self, batch: Batch, rows: slice, classes: int, base: Floats) -> None:
+    def __init__(self, batch: PoolBatch, rows: slice, classes: int, base: Floats) -> None:
         self.rows, self._classes = rows, classes
         self._codes, self.y, self.weights = batch.codes[:, rows], batch.y[rows], batch.weights[rows]
         self._scores = np.repeat(base[:, None], len(self.y), axis=1)
@@ -53,23 +51,21 @@ class _Block:
     def _fit(self) -> None:
         fitted = self.fitted
         if self._classes == 2:
-            np.exp(
-                np.clip(np.negative(self._scores, out=fitted), -SCORE_LIMIT, SCORE_LIMIT, out=fitted),
-                out=fitted,
-            )
+            np.clip(np.negative(self._scores, out=fitted), -SCORE_LIMIT, SCORE_LIMIT, out=fitted)
+            np.exp(fitted, out=fitted)
             np.reciprocal(np.add(fitted, 1, out=fitted), out=fitted)
         elif self._classes:
             np.exp(np.subtract(self._scores, self._scores.max(axis=0), out=fitted), out=fitted)
             fitted /= fitted.sum(axis=0)
 
-    def descend(self, questions: Sequence[Question]) -> None:
+    def descend(self, splits: Sequence[LevelSplit]) -> None:
         self._leaves[:] = 0
-        for feature, goes_right in questions:
+        for feature, goes_right in splits:
             kernels.descend(self._codes[feature], goes_right, self._leaves)
 
-    def leaf_sums(self, questions: Sequence[Question]) -> Floats:
-        self.descend(questions)
-        sums = np.zeros((1 + 2 * len(self.fitted), 1 << len(questions)))
+    def leaf_sums(self, splits: Sequence[LevelSplit]) -> Floats:
+        self.descend(splits)
+        sums = np.zeros((1 + 2 * len(self.fitted), 1 << len(splits)))
         kernels.sum_by_leaf(self._leaves, self.fitted, self.y, self.weights, self._classes, MIN_HESSIAN, sums)
         return sums
 
@@ -78,7 +74,7 @@ class _Block:
         self._fit()
 
     def values(self, rows: slice, directions: Floats) -> Floats:
-        """Shape (rows, 1 + directions): the mean hessian and the gradients of some of its rows."""
+        """Return the mean hessian and the gradients of some of its rows, in the shape (rows, 1 + directions)."""
         fitted, y = self.fitted[:, rows], self.y[rows]
         values = np.empty((len(y), 1 + len(directions)))
         if self._classes:
@@ -104,7 +100,7 @@ class _Block:
 
 class BatchScores:
     def __init__(
-        self, batch: Batch, layout: Layout, classes: int, base: Floats, validates: bool, threads: int
+        self, batch: PoolBatch, layout: CodeLayout, classes: int, base: Floats, validates: bool, threads: int
     ) -> None:
         def blocks(start: int, stop: int) -> list[_Block]:
             bounds = [*range(start, stop, max(BLOCK_VALUES // len(base), 1_000)), stop]
@@ -125,9 +121,8 @@ class BatchScores:
     def counter(self, start: int, size: int, directions: Floats) -> "_GradientCounter":
         batch, pieces = self._batch, []
         for block in self._training:
-            bounds = (
-                batch.draws[block.rows].searchsorted([0, start + size - PRIME, start, start + size]).tolist()
-            )
+            draws = batch.draws[block.rows]
+            bounds = draws.searchsorted([0, start + size - PRIME, start, start + size]).tolist()
             pieces += [(block, slice(low, high)) for low, high in (bounds[:2], bounds[2:]) if low < high]
         pieces = pieces or [(self._training[0], slice(0, 0))]
         drawn = self._values * size // PRIME
@@ -136,10 +131,10 @@ class BatchScores:
         weights = np.concatenate([block.weights[rows] for block, rows in pieces])
         return _GradientCounter(self._layout, codes, np.concatenate(values), weights, self._threads)
 
-    def leaf_sums(self, questions: Sequence[Question]) -> Floats:
+    def leaf_sums(self, splits: Sequence[LevelSplit]) -> Floats:
         for block in self._validation:
-            block.descend(questions)
-        sums = self._threads.each(lambda block: block.leaf_sums(questions), self._training, self._values)
+            block.descend(splits)
+        sums = self._threads.each(lambda block: block.leaf_sums(splits), self._training, self._values)
         return np.asarray(np.sum(sums, axis=0))
 
     def advance(self, steps: Floats) -> float:
@@ -150,21 +145,18 @@ class BatchScores:
 
 
 class _GradientCounter:
-    """For one symmetric tree."""
+    """Counts the hessians and gradients for one symmetric tree."""
 
     trees, has_validation_rows = 1, False
 
     def __init__(
-        self, layout: Layout, codes: Array, values: Floats, weights: Floats, threads: _Threads
+        self, layout: CodeLayout, codes: Array, values: Floats, weights: Floats, threads: _Threads
     ) -> None:
-        self.layout, self.statistics, self.rows = (
-            layout,
-            Statistics(0, outputs=values.shape[1] - 1),
-            len(values),
-        )
+        self.layout, self.rows = layout, len(values)
+        self.statistics = Statistics(0, outputs=values.shape[1] - 1)
         self._codes, self._values, self._threads = codes, values, threads
         self._nodes = np.zeros(self.rows, dtype=np.uint16)
-        """Counted from the first of the newest level."""
+        """Each row's node, counted from the first node of the newest level."""
         gradients = values[:, 1:]
         squares = np.einsum("rk,rk,r->", gradients, gradients, 1 / weights)
         self._totals = np.array([self.rows, *(column.sum() for column in values.T), squares])[:, None]
@@ -183,15 +175,15 @@ class _GradientCounter:
             )
 
         size, values = -(-len(features) // self._threads.count), self.rows * len(features)
-        self._threads.each(count, [slice(at, at + size) for at in range(0, len(features), size)], values)
+        self._threads.each(count, [slice(k, k + size) for k in range(0, len(features), size)], values)
         return DenseHistograms(self.layout, first_node, features, stats)
 
     def move(self, splits: Splits, first_children: Integers, trained: bool = True) -> None:
         if trained:
-            feature, goes_right = splits.question(self.layout.code_counts)
+            feature, goes_right = splits.first_split(self.layout.code_counts)
             kernels.descend(self._codes[feature], goes_right, self._nodes)
 
     def finish(self, nodes: int, rows_left: int) -> None:
-        """A symmetric tree finishes no row early."""
+        """Do nothing, because a symmetric tree finishes no row early."""
 
     def progress(self, stage: str) -> None: ...

@@ -43,7 +43,7 @@ class _OptionalCache(caching.FunctionCache):  # type: ignore[misc,unused-ignore]
 
 
 def compiled(function: Function) -> Function:
-    """The function as machine code that releases the interpreter's lock."""
+    """Compile a function to machine code that releases the interpreter's lock."""
     dispatcher: Any = numba.njit(nogil=True)(function)
     with suppress(RuntimeError):  # no folder for the cache can be written
         dispatcher._cache = _OptionalCache(function)  # type: ignore[no-untyped-call]

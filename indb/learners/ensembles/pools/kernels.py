@@ -23,7 +23,7 @@ def draw_samples(
     rows: Array,
     times: Array,
 ) -> int:
-    """Write one tree's rows and how often each is drawn, as `Bootstrap` describes. Returns their number."""
+    """Write one tree's rows and how often each is drawn, as `Bootstrap` describes. Return their number."""
     prime, count = 2**31 - 1, 0
     for row in range(len(draws)):
         number = np.uint64(clusters[row] * factor + offset) % np.uint64(prime)
@@ -64,20 +64,18 @@ def count_sparse(
             if not wanted[node, feature]:
                 continue
             low, high = len(cell_of), -1
-            for at in range(size):
-                code = own[at] = codes[rows[start + at], feature]
+            for i in range(size):
+                code = own[i] = codes[rows[start + i], feature]
                 cell_of[code] += 1
                 low, high = min(low, code), max(high, code)
             for code in range(low, high + 1):
                 if cell_of[code]:
-                    keys[cells], stats[ROWS, cells] = (
-                        first_keys[node] + offsets[feature] + code,
-                        cell_of[code],
-                    )
+                    keys[cells] = first_keys[node] + offsets[feature] + code
+                    stats[ROWS, cells] = cell_of[code]
                     cell_of[code] = cells
                     cells += 1
-            for at in range(size):
-                cell, value, weight = np.uint64(cell_of[own[at]]), y[start + at], weights[start + at]
+            for i in range(size):
+                cell, value, weight = np.uint64(cell_of[own[i]]), y[start + i], weights[start + i]
                 if classes:
                     stats[np.uint64(1 + value), cell] += weight
                 else:
@@ -102,21 +100,21 @@ def partition(
     shifts: Integers,
     span: int,
 ) -> Integers:
-    """Put the rows that go left before the others in each node, by a `Routing`. Returns where the others begin."""
+    """In each node, put the rows that a `Routing` sends left before the others. Return where the others begin."""
     middles, longest = np.empty_like(starts), np.max(stops - starts) + 1
     right_rows, right_y, right_weights = np.empty(longest, rows.dtype), np.empty(longest), np.empty(longest)
     for node in range(len(starts)):
         left, right = starts[node], 0
-        for at in range(starts[node], stops[node]):
-            row, value, weight = rows[at], y[at], weights[at]
+        for i in range(starts[node], stops[node]):
+            row, value, weight = rows[i], y[i], weights[i]
             goes_right = branches[entries[node] + ((codes[row, features[node]] + shifts[node]) & (span - 1))]
             # Writing to both sides spares a branch that the processor could not predict.
             rows[left], y[left], weights[left] = row, value, weight
             right_rows[right], right_y[right], right_weights[right] = row, value, weight
             left, right = left + 1 - goes_right, right + goes_right
         middles[node] = left
-        for at in range(right):
-            rows[left + at], y[left + at], weights[left + at] = right_rows[at], right_y[at], right_weights[at]
+        for i in range(right):
+            rows[left + i], y[left + i], weights[left + i] = right_rows[i], right_y[i], right_weights[i]
     return middles
 
 
@@ -138,7 +136,7 @@ def count_dense(
     for index in range(len(features)):
         column, size = codes[features[index]], np.uint64(sizes[index])
         histogram = np.zeros((count * sizes[index], sums))
-        if sums == 3:  # the usual case, in a loop that the compiler can see through
+        if sums == 3:  # the usual case, in a loop that the compiler can optimise
             for row in range(len(nodes)):
                 cell = nodes[row] * size + column[row]
                 histogram[cell, 0] += 1
@@ -165,22 +163,18 @@ def descend(column: Array, goes_right: Flags, nodes: Array) -> None:
 
 @compiled
 def sum_by_leaf(
-    leaves: Array, fitted: Floats, y: Floats, weights: Floats, classes: int, least: float, sums: Floats
+    leaves: Array, fitted: Floats, y: Floats, weights: Floats, classes: int, min_hessian: float, sums: Floats
 ) -> None:
     """Add the rows, hessians and gradients of each leaf to `sums`. `fitted` has the shape (outputs, rows)."""
     outputs = len(fitted)
     for row in range(len(leaves)):
         sums[ROWS, leaves[row]] += 1
     for output in range(outputs):
-        label, own, hessians, gradients = (
-            classes - outputs + output,
-            fitted[output],
-            sums[1 + output],
-            sums[1 + outputs + output],
-        )
+        label, own = classes - outputs + output, fitted[output]
+        hessians, gradients = sums[1 + output], sums[1 + outputs + output]
         for row in range(len(leaves)):
             value, weight = own[row], weights[row]
-            hessians[leaves[row]] += weight * max(value * (1 - value), least) if classes else weight
+            hessians[leaves[row]] += weight * max(value * (1 - value), min_hessian) if classes else weight
             gradients[leaves[row]] += weight * (((y[row] == label) if classes else y[row]) - value)
 
 

@@ -14,7 +14,7 @@ MAX_BATCH_BYTES = 400_000_000
 
 
 def batch_rows(training: Training, outputs: int) -> int:
-    """How many rows one batch may hold: their codes, and for each of boosting's outputs a score and its gradients."""
+    """Return how many rows fit in one batch, with their codes and with a score and gradients for each output."""
     code_bytes = 1 if all(feature.other_code < 256 for feature in training.features) else 2
     return MAX_BATCH_BYTES // (code_bytes * len(training.features) + 40 + 32 * outputs)
 
@@ -30,7 +30,7 @@ def open_pool(
     outputs: int = 0,
     sql_only: bool,
 ) -> Pool:
-    """`cluster` is a draw shared by the rows that a bootstrap takes together. `outputs` is 0 for a forest."""
+    """Bin the rows into a pool. `cluster` is a draw shared by rows that are sampled together. A forest has 0 `outputs`."""
     draws = {"draw": rows.draw("ensemble"), "cluster": cluster}
     extras = {
         name: q.cast(q.floor(q.mul(each, float(PRIME))), "INTEGER") for name, each in draws.items() if each
@@ -40,9 +40,9 @@ def open_pool(
     bins = [each and Bins(each.edges) for each in training.bins(max_bins)]
     coded = sql_counter(training, rows, bins, statistics, extras)
     if not sql_only and rows.count <= batch_rows(training, outputs):
-        from indb.learners.ensembles.pools.batch_pool import fetched  # imports numba
+        from indb.learners.ensembles.pools.batch_pool import fetch_pool  # imports numba
 
-        return fetched(coded, has_clusters=cluster is not None, by_rows=outputs == 0)
+        return fetch_pool(coded, has_clusters=cluster is not None, by_rows=outputs == 0)
     if not sql_only:
         training.notes.append(
             "The rows are too many for one batch, so the database counted them, which takes longer."

@@ -17,7 +17,7 @@ from indb.learners.ensembles.pools.pool import (
     PRIME,
     SCORE_LIMIT,
     Bootstrap,
-    Question,
+    LevelSplit,
 )
 from indb.methods.counting.histograms import DenseHistograms
 from indb.methods.counting.preparation import replicate
@@ -81,9 +81,9 @@ class SqlPool:
             )
 
     @contextmanager
-    def scores(self, base: Floats, validates: bool) -> Iterator["_Scores"]:
+    def scores(self, base: Floats, validates: bool) -> Iterator["_SqlScores"]:
         with self._coded.engine.scratch():
-            yield _Scores(self._coded, base, validates)
+            yield _SqlScores(self._coded, base, validates)
 
 
 class _SampleCounter(SqlCounter):
@@ -105,7 +105,7 @@ class _SampleCounter(SqlCounter):
 
 @dataclass
 class _GradientCounter:
-    """Counts the columns `hessian` and `gradient0` on. It leaves moving the rows to an ordinary counter."""
+    """Counts the columns `hessian`, `gradient0`, `gradient1` and so on. An ordinary counter moves the rows for it."""
 
     _rows: SqlCounter
 
@@ -114,7 +114,7 @@ class _GradientCounter:
         self.layout, self.statistics, self.rows = rows.layout, rows.statistics, rows.rows
         self.trees, self.has_validation_rows = 1, False
         self.move, self.finish, self.progress = rows.move, rows.finish, rows.progress
-        self._gradients: list[Expr] = [q.column(f"gradient{at}") for at in range(rows.statistics.outputs)]
+        self._gradients: list[Expr] = [q.column(f"gradient{k}") for k in range(rows.statistics.outputs)]
         self._measures = [q.count(), *_sums([q.column("hessian"), *self._gradients])]
 
     def totals(self, nodes: int, validation: bool = False) -> Floats:
@@ -124,7 +124,7 @@ class _GradientCounter:
 
     def histograms(self, first_node: int, wanted: Flags, rows: Floats) -> DenseHistograms:
         features, codes = np.flatnonzero(wanted[0]), self.layout.code_counts
-        columns = [CodedColumn(code_column(at), int(codes[at])) for at in features.tolist()]
+        columns = [CodedColumn(code_column(k), int(codes[k])) for k in features.tolist()]
         cell, *sums = self._rows.engine.work.group_by_each(
             self._rows.table, columns, q.sub(NODE, first_node), self._measures, None, self.rows
         )
@@ -133,26 +133,20 @@ class _GradientCounter:
         return DenseHistograms(self.layout, first_node, features, stats.reshape(len(sums), len(wanted), -1))
 
 
-class _Scores:
+class _SqlScores:
     def __init__(self, coded: SqlCounter, base: Floats, validates: bool) -> None:
         self._coded, self._engine, self._validates = coded, coded.engine, validates
         self._scores = [q.column(f"score{output}") for output in range(len(base))]
-        self._codes = [q.column(code_column(at)) for at in range(len(coded.layout.features))]
-        columns = [
-            *self._codes,
-            Y,
-            DRAW,
-            PART,
-            NODE,
-            q.named(q.cast(coded.statistics.weight or 1, "DOUBLE"), "weight"),
-        ]
+        self._codes = [q.column(code_column(k)) for k in range(len(coded.layout.features))]
+        weight = q.named(q.cast(coded.statistics.weight or 1, "DOUBLE"), "weight")
+        columns = [*self._codes, Y, DRAW, PART, NODE, weight]
         columns += _numbered([q.cast(value, "DOUBLE") for value in base.tolist()], "score")
         self._table = self._engine.work.create(q.select(columns, coded.table))
         self._trains = q.eq(PART, 0) if validates else None
         self._counted: SqlCounter | None = None
 
     def _fitted(self, where: Expr | None) -> tuple[exp.Select, list[Expr], list[Expr]]:
-        """Some rows, and for each output their hessian and their residual, without weights."""
+        """Return a query of some rows, and their unweighted hessian and residual for each output."""
         statistics = self._coded.statistics
         steps = ScoringSteps(q.select([q.star()], self._table, where=where), self._engine.dialect)
         if not statistics.classes:
@@ -163,11 +157,8 @@ class _Scores:
             fitted = steps.add(class_probabilities(steps, self._scores, 0))
         hessians = [q.greatest(q.mul(each, q.sub(1.0, each)), MIN_HESSIAN) for each in fitted]
         first = statistics.classes - len(fitted)
-        return (
-            steps.query,
-            hessians,
-            [q.sub(_actual(statistics, at), each) for at, each in enumerate(fitted, first)],
-        )
+        residuals = [q.sub(_actual(statistics, label), each) for label, each in enumerate(fitted, first)]
+        return steps.query, hessians, residuals
 
     def counter(self, start: int, size: int, directions: Floats) -> _GradientCounter:
         is_drawn = q.lt(q.mod(q.add(q.cast(DRAW, "BIGINT"), PRIME - start), PRIME), size)
@@ -181,14 +172,14 @@ class _Scores:
         self._counted = replace(self._coded, table=table, statistics=statistics, rows=rows_drawn)
         return _GradientCounter(self._counted)
 
-    def leaf_sums(self, questions: Sequence[Question]) -> Floats:
+    def leaf_sums(self, splits: Sequence[LevelSplit]) -> Floats:
         engine = self._engine
         if self._counted:  # its tree has been grown
             engine.work.discard(self._counted.table)
             self._counted = None
         bits = (
             q.when(engine.dialect.flag(self._codes[feature], goes_right), 1 << index, 0)
-            for index, (feature, goes_right) in enumerate(reversed(questions))
+            for index, (feature, goes_right) in enumerate(reversed(splits))
         )
         self._table = engine.work.update(self._table, {"node": q.cast(q.total(bits), "INTEGER")})
         rows, hessians, residuals = self._fitted(self._trains)
@@ -196,7 +187,7 @@ class _Scores:
         leaves, *found = engine.arrays(
             q.select([NODE, *_numbered(figures, "measure")], rows, group_by=[NODE])
         )
-        sums = np.zeros((len(found), 1 << len(questions)))
+        sums = np.zeros((len(found), 1 << len(splits)))
         sums[:, leaves] = found
         return sums
 

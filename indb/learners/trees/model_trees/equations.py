@@ -1,4 +1,4 @@
-"""M5's equations, from each node's sums of cross-products: fitted, simplified, pruned and smoothed."""
+"""Fitting, simplifying, pruning and smoothing M5's equations, from each node's sums of cross-products."""
 
 import numpy as np
 
@@ -14,10 +14,8 @@ PENALTY = 2
 def fit_and_prune(
     grown: Grown, terms: list[Term], products: Floats, sizes: Floats, prunes: bool
 ) -> tuple[Floats, Flags]:
-    """Each node's equation uses the columns tested below it, and replaces its subtree if it is no worse.
-
-    `sizes` has the number of independent rows that each node is taken to have.
-    """
+    """Return each node's equation, and which splits to keep. An equation uses the columns that are tested below its node,
+    and replaces the subtree if it is no worse. `sizes` has each node's number of independent rows."""
     equations = np.zeros((len(grown), len(terms) + 1))
     tested = np.zeros((len(grown), len(terms)), dtype=bool)
     owners = np.array([term.feature for term in terms])
@@ -30,11 +28,8 @@ def fit_and_prune(
         parameters[node] = 1 + np.count_nonzero(equations[node, 1:])
         if children:
             below, theirs = errors[children].sum(), parameters[children].sum() + 1
-            alone, split = (
-                _pessimistic(errors[node], rows, parameters[node]),
-                _pessimistic(below, rows, theirs),
-            )
-            if prunes and (rows <= 2 or alone <= split):
+            as_leaf = _pessimistic(errors[node], rows, parameters[node])
+            if prunes and (rows <= 2 or as_leaf <= _pessimistic(below, rows, theirs)):
                 kept[node] = False
             else:
                 errors[node], parameters[node] = below, theirs
@@ -42,15 +37,13 @@ def fit_and_prune(
 
 
 def _pessimistic(squared_error: float, rows: float, parameters: float) -> float:
-    """Training error, raised to allow for the parameters fitted."""
-    return float(
-        squared_error**0.5
-        * ((rows + PENALTY * parameters) / (rows - parameters) if rows > parameters else 10)
-    )
+    """Return the training error, raised to allow for the number of parameters that were fitted."""
+    factor = (rows + PENALTY * parameters) / (rows - parameters) if rows > parameters else 10
+    return float(squared_error**0.5 * factor)
 
 
 def _simplest_equation(products: Floats, allowed: Integers, rows: float) -> tuple[Floats, float]:
-    """Least squares, then terms are dropped while that lowers the error estimate. Also returns the squared error."""
+    """Fit by least squares, and drop terms while the estimated error falls. Return the equation and its squared error."""
     means = products[0] / max(products[0, 0], TINY)
     centred = products - np.outer(products[0], means)
     use = allowed + 1 if rows > 2 else allowed[:0]
@@ -64,9 +57,8 @@ def _simplest_equation(products: Floats, allowed: Integers, rows: float) -> tupl
     while count := int(live.sum()):
         costs = np.where(live, slopes**2 / np.maximum(np.diagonal(inverse), TINY), np.inf)
         weakest = int(costs.argmin())
-        if rows > count + 1 and _pessimistic(error + costs[weakest], rows, count) > _pessimistic(
-            error, rows, count + 1
-        ):
+        without_it = _pessimistic(error + costs[weakest], rows, count)
+        if rows > count + 1 and without_it > _pessimistic(error, rows, count + 1):
             break
         error += costs[weakest]
         column = inverse[:, weakest] / inverse[weakest, weakest]
@@ -79,7 +71,7 @@ def _simplest_equation(products: Floats, allowed: Integers, rows: float) -> tupl
 
 
 def smoothed(grown: Grown, node: int, equations: Floats, rows: Floats, strength: float) -> Floats:
-    """The leaf's equation, blended with each ancestor's on the way up."""
+    """Return a leaf's equation, blended with each ancestor's on the way up."""
     blend = equations[node]
     while node:
         parent = grown.parent[node]

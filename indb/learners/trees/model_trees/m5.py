@@ -35,7 +35,7 @@ from indb.sqlgen.expr import Expr
 
 MAX_TERMS = 36
 MIN_DEVIATION = 0.05
-"""A node stops once its standard deviation is this share of the root's."""
+"""A node is not split once its standard deviation has fallen to this share of the root's."""
 ABOUT_LEAVES = 1_000
 MARGIN = 0.25
 """How far inputs and predictions may go beyond their training range, as a share of that range."""
@@ -45,8 +45,8 @@ VALIDATION_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class _Sums:
-    """For each node. The products run over a constant 1, the scaled terms and the target."""
+class _NodeSums:
+    """The sums of each node's rows. The cross-products are those of a constant 1, the scaled terms and the target."""
 
     rows: Floats
     products: Floats
@@ -59,15 +59,10 @@ def _grow(training: Training, options: M5Options, competitors: Competitors) -> G
     min_leaf = options.min_leaf or max(4, rows.count // (2 * ABOUT_LEAVES))
     counter = sql_counter(training, rows, training.bins(), statistics_for(training, squares=True))
     min_split = max(options.min_split or 0, 2 * min_leaf)
+    finder = BinaryFinder(DEVIATION, min_leaf)
     return grow(
         counter,
-        Plan(
-            BinaryFinder(DEVIATION, min_leaf),
-            options.max_depth,
-            min_split,
-            features=_varied,
-            watch=competitors.note,
-        ),
+        Plan(finder, options.max_depth, min_split, features=_has_enough_variance, watch=competitors.note),
     )
 
 
@@ -97,12 +92,8 @@ def fit_m5(training: Training, options: M5Options) -> ModelTreePredictor:
             values[0, node] = smooth @ means[node, :-1]
             low, high = _limits(sums.lows[node], sums.highs[node], means[node, -1], deviation)
             low, high = min(low, values[0, node]) + offset, max(high, values[0, node]) + offset
-            leaves[index] = (
-                smooth[1:] / scales,
-                means[node, 1:-1] * scales + [t.fill for t in terms],
-                low,
-                high,
-            )
+            centres = means[node, 1:-1] * scales + [term.fill for term in terms]
+            leaves[index] = smooth[1:] / scales, centres, low, high
 
     used = np.flatnonzero(np.any([slopes != 0 for slopes, *_ in leaves.values()], axis=0))
     stats = np.array([sums.rows, weights, sums.products[:, 0, -1]])
@@ -112,18 +103,17 @@ def fit_m5(training: Training, options: M5Options) -> ModelTreePredictor:
         features=training.features,
         tree=finished_tree(grown, 0, kept, stats, values),
         competitors=competitors.by_index(order),
-        terms=[terms[at] for at in used],
+        terms=[terms[index] for index in used],
         equations={
             index: Equation(slopes[used].tolist(), centres[used].tolist(), float(low), float(high))
             for index, (slopes, centres, low, high) in leaves.items()
         },
         gains=gain_shares([unpruned], training.features),
-        has_exact_limits=False,
     )
 
 
 def _validated_design_effect(training: Training, options: M5Options) -> float:
-    """How many rows to count as one, judged on groups or later times that a trial tree never saw."""
+    """Return how many rows to count as one, judged on groups or later times that a trial tree never saw."""
     part = validation_part(training, training.rows, [1 - VALIDATION_SHARE, VALIDATION_SHARE], "pruning")
     rows, held = (training.rows.where(q.eq(part, number)) for number in (0, 1))
     grown = _grow(replace(training, rows=rows), options, Competitors())
@@ -146,32 +136,31 @@ def _scales(terms: list[Term]) -> Floats:
     return np.array([1.0 if term.codes else (term.high - term.low) or 1.0 for term in terms])
 
 
-def _varied(grown: Grown) -> Flags:
+def _has_enough_variance(grown: Grown) -> Flags:
     stats = grown.stats[:, grown.levels[-1]]
     variance = grown.statistics.squared_error(stats) / np.maximum(grown.statistics.weights(stats), TINY)
     return np.asarray(variance > MIN_DEVIATION**2 * grown.variance)[:, None]
 
 
 def _terms(training: Training, grown: Grown) -> list[Term]:
-    """The numbers, and the subsets of levels, whose splits gained most."""
+    """Return the equations' terms: the numbers, and the subsets of levels, whose splits gained most."""
     gains: defaultdict[tuple[int, tuple[int, ...]], float] = defaultdict(float)
     for split in grown.splits.values():
         lighter = int(grown.statistics.weights(split.children).argmin())
         codes = tuple(code for code, branch in enumerate(split.routes) if branch == lighter)
         gains[split.feature, codes] += split.gain
     terms = []
-    for at, codes in sorted(
-        sorted(gains, key=lambda key: (-round_significant(gains[key], 8), key))[:MAX_TERMS]
-    ):
+    by_gain = sorted(gains, key=lambda key: (-round_significant(gains[key], 8), key))
+    for feature, codes in sorted(by_gain[:MAX_TERMS]):
         if codes:
-            terms.append(Term(at, list(codes)))
-        elif term := _number_term(training, at):
+            terms.append(Term(feature, list(codes)))
+        elif term := _number_term(training, feature):
             terms.append(term)
     return terms
 
 
 def _number_term(training: Training, index: int) -> Term | None:
-    """The term for a number, held near the range of its values that are not typing slips."""
+    """Return the term for a number. It is limited to about the range of its values, leaving out typing slips."""
     feature = training.features[index]
     spread = training.spreads[feature.name]
     ends, counts = np.append(spread.lows, spread.highs), np.tile(spread.counts, 2)
@@ -187,21 +176,21 @@ def _number_term(training: Training, index: int) -> Term | None:
     return Term(index, [], mean, *_limits(low, high, mean, max(found.mad, MIN_RANGE)))
 
 
-def _limits(least: float, greatest: float, centre: float, deviation: float) -> tuple[float, float]:
-    """A margin beyond a range. The ends are rounded inward, so that they do not give away two rows' cells.
+def _limits(lowest: float, highest: float, centre: float, deviation: float) -> tuple[float, float]:
+    """Return a range widened by a margin. Its ends are rounded inward, so that they reveal no row's value.
 
-    The steps come from the centre and the deviation, because decimal ones would depend on the unit.
+    The rounding steps come from the centre and the deviation, because decimal ones would depend on the unit.
     """
-    margin = MARGIN * (greatest - least)
+    margin = MARGIN * (highest - lowest)
     if not (margin > 0 and deviation > 0):
-        return least, greatest
+        return lowest, highest
     step = deviation * 2.0 ** math.floor(math.log2(margin / 8) - math.log2(deviation) + 1e-9)
-    below, above = (math.floor((each + margin) / step + 1e-9) for each in (centre - least, greatest - centre))
+    below, above = (math.floor((each + margin) / step + 1e-9) for each in (centre - lowest, highest - centre))
     return centre - below * step, centre + above * step
 
 
 def _leaf_sums(found: AtLeaves, terms: list[Term], scales: Floats) -> Expr:
-    """For each leaf: its rows, its least and greatest target, and the upper triangle of the products."""
+    """Return a query of each leaf's row count, lowest and highest target, and upper triangle of cross-products."""
     steps, summed = found.steps, found.summed
     scaled = steps.add(
         q.div(q.sub(term.value(found.sql), term.fill), float(scale))
@@ -216,22 +205,18 @@ def _leaf_sums(found: AtLeaves, terms: list[Term], scales: Floats) -> Expr:
     return q.select([found.leaf, *named], steps.query, group_by=[found.leaf])
 
 
-def _sums(training: Training, rows: Rows, grown: Grown, terms: list[Term]) -> _Sums:
+def _sums(training: Training, rows: Rows, grown: Grown, terms: list[Term]) -> _NodeSums:
     with at_leaves(training, rows, grown) as placed:
         node, counts, lows, highs, *sums = training.engine.arrays(_leaf_sums(placed, terms, _scales(terms)))
     width = len(terms) + 2
     down, across = np.triu_indices(width)
     size = len(grown)
-    found = _Sums(
-        np.zeros(size),
-        np.zeros((size, width, width)),
-        np.full(size, np.inf),
-        np.full(size, -np.inf),
+    found = _NodeSums(
+        np.zeros(size), np.zeros((size, width, width)), np.full(size, np.inf), np.full(size, -np.inf)
     )
     found.rows[node], found.lows[node], found.highs[node] = counts, lows, highs
-    found.products[node[:, None], down, across] = found.products[node[:, None], across, down] = np.transpose(
-        sums
-    )
+    leaf = node[:, None]
+    found.products[leaf, down, across] = found.products[leaf, across, down] = np.transpose(sums)
     for level in reversed(grown.levels[1:]):
         parents, families = grown.families(level)
         for totals, combine in (

@@ -5,7 +5,7 @@ from msgspec import Struct
 from indb.core.sections import figure
 from indb.data.columns.feature import MISSING, Feature
 from indb.learners.trees.predictor import TreePredictor
-from indb.methods.growth.tree_sql import TreeSql, split_effects
+from indb.methods.growth.tree_sql import TreeSql, split_contributions
 from indb.model.conditions import Condition
 from indb.model.predictor import Scores
 from indb.model.steps import ScoringSteps
@@ -17,7 +17,8 @@ BRIEF_TERMS = 3
 
 
 class Term(Struct, omit_defaults=True):
-    """A number, kept within limits and filled in where missing; or 1 for some codes of a category."""
+    """An input of the equations: a number that is kept within limits and filled in where missing, or an indicator of some
+    codes."""
 
     feature: int
     codes: list[int] = []
@@ -41,7 +42,7 @@ class Term(Struct, omit_defaults=True):
 
 
 class Equation(Struct):
-    """The leaf's value, plus each slope times its term's distance from its centre, kept within limits."""
+    """A leaf's equation: its value plus each slope times that term's distance from its centre, kept within limits."""
 
     slopes: list[float]
     centres: list[float]
@@ -52,11 +53,11 @@ class Equation(Struct):
 class ModelTreePredictor(TreePredictor, kw_only=True):
     terms: list[Term]
     equations: dict[int, Equation]
-    """For each leaf, by place."""
+    """The equation of each leaf, by the node's index."""
     gains: dict[str, float]
-    """Importance comes from the tree before pruning, whose splits the equations have absorbed."""
-    has_exact_limits: bool = True
-    """Whether the limits give away the least and greatest values, as they did before they were rounded."""
+    """Each feature's share of the gain in the tree before pruning, whose splits the equations have absorbed."""
+    has_exact_limits: bool = False
+    """Whether the limits are unrounded, and so give away the least and greatest training values."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -91,21 +92,21 @@ class ModelTreePredictor(TreePredictor, kw_only=True):
 
         moves = steps.add(
             q.mul(
-                at_leaf([each.slopes[at] for each in equations]),
-                q.sub(value, at_leaf([each.centres[at] for each in equations])),
+                at_leaf([each.slopes[k] for each in equations]),
+                q.sub(value, at_leaf([each.centres[k] for each in equations])),
             )
-            for at, value in enumerate(values)
+            for k, value in enumerate(values)
         )
         total = q.total([at_leaf([node.value[0] for node in self.tree]), *moves])
         low, high = at_leaf([each.low for each in equations]), at_leaf([each.high for each in equations])
         limited = q.least(q.greatest(total, low), high)
 
         def contributions(output: Expr) -> dict[str, Expr]:
-            parts = list(split_effects(steps.dialect, self.tree, leaf, output).items())
+            parts = list(split_contributions(steps.dialect, self.tree, leaf, output).items())
             parts += zip((term.feature for term in self.terms), moves, strict=True)
             return {
-                self.features[at].name: q.total(part for owner, part in parts if owner == at)
-                for at in self.used()
+                self.features[k].name: q.total(part for owner, part in parts if owner == k)
+                for k in self.used()
             }
 
         return Scores([limited], {"node": q.add(leaf, 1)}, self.explain(contributions))
