@@ -56,6 +56,13 @@ def test_a_read_only_database_is_read_as_it_is(frozen):
         [(stored_format,)] = db.sql("SELECT * FROM indb.catalog_format").rows
         assert {model.algorithm for model in models} == {1: IN_FORMAT_1, 2: IN_FORMAT_2}[stored_format]
         assert all(model.format == FORMAT and db.show(model).sections() for model in models)
+        limited = [
+            each
+            for model in models
+            for each in model.predictor.members()
+            if hasattr(each, "has_exact_limits")
+        ]
+        assert limited and all(each.has_exact_limits for each in limited)
         assert db.evaluate("cart_is_dear", "flats").evaluation.metrics["accuracy"] > 0.8
     assert frozen.read_bytes() == before
 
