@@ -238,18 +238,11 @@ class Appending:
 
     def _overlap(self, columns: Sequence[Column], among: Expr | None) -> "_Overlap":
         old, new = q.column("old"), q.column("new")
-        sides = [
-            q.select(
-                map(q.named, (self._hash([*map(value, columns)]), *ones), (VALUE.name, "old", "new")),
-                source,
-                alias=alias,
-                where=among,
-            )
-            for value, ones, source, alias in (
-                (self._old, (1, 0), self.stored, "old"),
-                (self._new, (0, 1), self.scored, "new"),
-            )
-        ]
+        sides = []
+        for alias, value, source in (("old", self._old, self.stored), ("new", self._new, self.scored)):
+            content = q.named(self._hash([*map(value, columns)]), VALUE.name)
+            flags = [q.named(int(alias == side), side) for side in ("old", "new")]
+            sides.append(q.select([content, *flags], source, alias=alias, where=among))
         sizes = [q.named(q.sum_of(each), each.name) for each in (old, new)]
         figures = [old, new, q.least(old, new), *(q.when(q.gt(each, 1), each, 0) for each in (old, new))]
         by_content = q.select(sizes, q.union_all(sides), group_by=[VALUE])

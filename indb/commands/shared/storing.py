@@ -17,6 +17,8 @@ from indb.training.pipeline import BaseFit
 
 
 class ModelRequest(Protocol):
+    """The options that every command that learns a model has."""
+
     @property
     def name(self) -> str | None: ...
     @property
