@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from indb.data.rows.rows import Rows
-from indb.data.rows.splitting import Division, part_number
+from indb.data.rows.splitting import Division, partition_index
 from indb.evaluation.intervals import differ
 from indb.evaluation.measures import measure
 from indb.evaluation.results import MEASURES, Evaluation, Interval
@@ -101,7 +101,7 @@ def model_contender(
     name: str, predictor: Predictor, rows: Rows, metric: str, method: str, pricing: DecisionRule
 ) -> Contender:
     # The blocks are not stratified, because the models' labels may differ, and all must get the same blocks.
-    block = q.add(part_number(rows, None, [1 / BLOCKS] * BLOCKS, "blocks"), 1)
+    block = q.add(partition_index(rows, None, [1 / BLOCKS] * BLOCKS, "blocks"), 1)
     started = time.perf_counter()
     scored = score_rows(predictor, rows, blocks=(block, BLOCKS), pricing=pricing)
     scoring = time.perf_counter() - started

@@ -52,7 +52,7 @@ def with_group_and_time(rows: Rows, group: Column | None, time: Column | None) -
     return replace(rows, unit=unit(rows.row_id), are_units_mixed=True)
 
 
-def part_number(rows: Rows, strata: Target | None, shares: Sequence[float], purpose: str) -> Expr:
+def partition_index(rows: Rows, strata: Target | None, shares: Sequence[float], purpose: str) -> Expr:
     """Return the index of the partition that each row falls in. The shares add up to 1, and count units, not rows.
 
     Partitions are random, and stratified by the classes of `strata`. If the rows have a time, the partitions follow each
@@ -89,7 +89,7 @@ def hold_out(rows: Rows, strata: Target | None, share: float, purpose: str) -> D
     """Hold out a share of the rows for testing: the latest if they have a time, else random ones."""
     check_splittable(rows)
     if rows.time is None:
-        part = part_number(rows, strata, [1 - share, share], purpose)
+        part = partition_index(rows, strata, [1 - share, share], purpose)
         test = rows.where(q.eq(part, 1))
         division = Division(rows.where(q.eq(part, 0), rows.count - test.count), test)
     else:
@@ -107,7 +107,7 @@ def folds(rows: Rows, strata: Target | None, count: int, purpose: str) -> list[D
     """
     check_splittable(rows)
     if rows.time is None:
-        divisions = list(_each_value(rows, part_number(rows, strata, [1 / count] * count, purpose)))
+        divisions = list(_each_value(rows, partition_index(rows, strata, [1 / count] * count, purpose)))
     else:
         cuts = sorted(set(_time_cuts(rows, [i / (count + 1) for i in range(1, count + 1)])))
         divisions = [

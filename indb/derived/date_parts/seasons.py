@@ -11,7 +11,7 @@ import numpy as np
 from indb.core.arrays import Floats
 from indb.data.columns.edges import DAY
 from indb.data.columns.feature import Feature
-from indb.data.rows.splitting import part_number
+from indb.data.rows.splitting import partition_index
 from indb.data.training import Training
 from indb.derived.date_parts.calendar import LEVELS, PARTS_OF, DatePart, part_index
 from indb.sqlgen import expr as q
@@ -58,7 +58,7 @@ def _fold(training: Training, source: Feature, seconds: Expr) -> Expr:
     other groups."""
     sample = training.sample
     if sample.time is not None:
-        return part_number(sample, None, PERIODS, "date parts")
+        return partition_index(sample, None, PERIODS, "date parts")
     unit = (
         sample.unit
         if sample.are_units_mixed or source.kind == "time"

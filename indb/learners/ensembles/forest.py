@@ -12,7 +12,7 @@ from indb.core.arrays import Flags, Floats, Integers
 from indb.core.rounding import round_significant
 from indb.data.bins import MAX_BINS
 from indb.data.rows.rows import Rows
-from indb.data.rows.splitting import part_number, poisson_bounds
+from indb.data.rows.splitting import partition_index, poisson_bounds
 from indb.data.training import Training
 from indb.learners.ensembles.collecting import TreeCollector
 from indb.learners.ensembles.options import ForestOptions
@@ -202,7 +202,7 @@ def _cluster_draw(training: Training, rows: Rows) -> Expr | None:
         return None
     cluster = rows.unit
     if rows.time is not None:
-        cluster = part_number(rows, training.target, [1 / PERIODS] * PERIODS, "bootstrap")
+        cluster = partition_index(rows, training.target, [1 / PERIODS] * PERIODS, "bootstrap")
     [(clusters,)] = rows.engine.rows(rows.select([q.count_distinct(cluster)]))
     return rows.draw("clusters", cluster) if clusters >= MIN_CLUSTERS else None
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import accumulate
 
 from indb.data.rows.rows import Rows
-from indb.data.rows.splitting import part_number
+from indb.data.rows.splitting import partition_index
 from indb.data.training import Training
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
@@ -23,12 +23,12 @@ def validation_part(training: Training, rows: Rows, shares: Sequence[float], pur
     """Return the number of each row's part. With a time, part 0 is the earliest. If there are too few groups or times for
     these shares, the rows are divided into halves."""
     if not are_dependent(rows):
-        return q.cast(part_number(rows, training.target, shares, purpose), "INTEGER")
+        return q.cast(partition_index(rows, training.target, shares, purpose), "INTEGER")
     attempts = [(rows, shares), (rows, HALVES)]
     if rows.is_grouped and rows.time is not None:
         attempts.append((replace(rows, time=None, unit_time=None), HALVES))
     for divided, sizes in attempts:
-        part, name = q.cast(part_number(divided, training.target, sizes, purpose), "INTEGER"), "part"
+        part, name = q.cast(partition_index(divided, training.target, sizes, purpose), "INTEGER"), "part"
         parts = q.select([q.column(name)], rows.select([q.named(part, name)]), group_by=[q.column(name)])
         filled = {number for (number,) in rows.engine.rows(parts)}
         if len(filled) > 1 and 0 in filled:
