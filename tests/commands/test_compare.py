@@ -37,7 +37,7 @@ def test_leaders_that_cannot_be_told_apart(lab):
 
 
 def test_a_large_table_gets_one_holdout(lab, monkeypatch):
-    monkeypatch.setattr(compare, "FOLDS_UP_TO_ROWS", 500)
+    monkeypatch.setattr(compare, "MAX_ROWS_FOR_FOLDS", 500)
     lab.table("t", CHECKERED.format(1000))
     found = lab.db.compare("t", algorithms=["logistic", "cart"], exclude="v", metric="accuracy")
     assert [(each.name, each.evaluation.rows, each.tied_with_best) for each in found.results] == [
