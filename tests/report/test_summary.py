@@ -8,6 +8,7 @@ import pytest
 
 from indb.commands.shared.inputs import open_inputs
 from indb.commands.shared.measuring import readable_rows
+from indb.core.sources import Table
 from indb.data.loading.options import SourceOptions
 from indb.evaluation.summaries.dependence import dependence
 
@@ -65,7 +66,7 @@ def test_partial_dependence_is_the_mean_score_with_one_column_changed(lab):
     lab.table("t", ROWS.format(180))
     model = lab.db.fit("t", name="m", target="y", algorithm="logistic", interactions=True, holdout=0)
     with lab.db._command() as engine:
-        relation, needs = open_inputs(engine, [model], "t", SourceOptions())
+        relation, needs = open_inputs(engine, [model], Table("t"), SourceOptions())
         found = dependence(model.predictor, readable_rows(engine, relation, needs, [], None, None))
     points = {each.feature.name: each.points for each in found}
     assert [each.value for each in points["c"]] == ["$x$", "<b>", "c", None]
