@@ -10,7 +10,7 @@ from indb.engines.base import Engine
 from indb.engines.store import is_version
 from indb.evaluation.drift.periods import period_order
 from indb.evaluation.drift.quality_reference import QualityReference, quality_reference
-from indb.evaluation.drift.results import ALL, Drift, Fall, Findings, PeriodQuality
+from indb.evaluation.drift.results import ALL, Drift, DriftFindings, Fall, PeriodQuality
 
 
 def is_weighted(model: Model) -> bool:
@@ -27,7 +27,7 @@ def quality_when_fitted(model: Model) -> QualityReference | None:
     return quality_reference(model.estimate)
 
 
-def drift_history(engine: Engine, model: Model, max_periods: int) -> tuple[Findings, str] | None:
+def drift_history(engine: Engine, model: Model, max_periods: int) -> tuple[DriftFindings, str] | None:
     """Return the stored findings of the last periods, and a text that says which rows the latest run read, and when.
 
     Only the runs that have the same column of periods as the latest count, and each period comes from the newest run that
@@ -74,7 +74,7 @@ def drift_history(engine: Engine, model: Model, max_periods: int) -> tuple[Findi
     for run, period, *fields in schema.read(engine, found, "quality_falls", fall_columns, where):
         if shown := labels.get((run, period)):
             falls[shown].append(Fall(shown, *fields))
-    findings = Findings(
+    findings = DriftFindings(
         by,
         [each for own in drift.values() for each in own],
         [quality[each] for each in drift if each in quality],

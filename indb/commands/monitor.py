@@ -24,7 +24,7 @@ from indb.engines.base import Engine
 from indb.evaluation.drift import describe
 from indb.evaluation.drift.checking import sampled
 from indb.evaluation.drift.periods import DriftPeriods, Span, divided, undivided
-from indb.evaluation.drift.results import ALL, Drift, Fall, Findings, PeriodQuality
+from indb.evaluation.drift.results import ALL, Drift, DriftFindings, Fall, PeriodQuality
 
 DRIFT_FOUND = 3
 """The exit code when the check of --fail-above fails."""
@@ -131,7 +131,7 @@ def _periods(model: Model, watched: MonitoredTable, span: Span | None) -> DriftP
     return divided(watched.rows, column, span, is_feature)
 
 
-def _notes(model: Model, watched: MonitoredTable, findings: Findings, sample: Rows) -> list[str]:
+def _notes(model: Model, watched: MonitoredTable, findings: DriftFindings, sample: Rows) -> list[str]:
     relation, by = watched.relation, findings.period_by
     noun = "segment" if findings.is_by_segment else "period"
     divisions = f", in {counted(len(findings.by_period().keys() - {ALL}), noun)} of {by}" if by else ""
@@ -173,7 +173,7 @@ def _notes(model: Model, watched: MonitoredTable, findings: Findings, sample: Ro
     return notes
 
 
-def _tables(model: Model, findings: Findings) -> list[Section]:
+def _tables(model: Model, findings: DriftFindings) -> list[Section]:
     sections = [describe.columns_section(findings)]
     sections += [describe.periods_section(findings)] if findings.period_by else []
     if findings.quality:
@@ -182,20 +182,20 @@ def _tables(model: Model, findings: Findings) -> list[Section]:
     return [sections[-1], *sections[:-1]] if findings.falls else sections
 
 
-def _failures(model: Model, findings: Findings, limit: float | None) -> list[str]:
+def _failures(model: Model, findings: DriftFindings, limit: float | None) -> list[str]:
     if limit is None:
         return []
     if not findings.quality and all(each.psi is None for each in findings.drift):
         cause = f"{model.reference} has no stored distribution to check, so --fail-above could never fail."
         raise DataError(cause, "Fit it again, or drop --fail-above.")
-    beyond = Findings(None, [each for each in findings.drift if each.exceeds(limit)], [])
+    beyond = DriftFindings(None, [each for each in findings.drift if each.exceeds(limit)], [])
     names = [describe.subject(name) for name in beyond.by_feature()]
     causes = ["quality has fallen"] * bool(findings.falls)
     causes += [f"the index is above {limit:g} for {listed(names)}"] * bool(names)
     return [f"Failed: {', and '.join(causes)}."] if causes else []
 
 
-def _unmeasured_lines(model: Model, findings: Findings) -> list[str]:
+def _unmeasured_lines(model: Model, findings: DriftFindings) -> list[str]:
     names = [] if model.drift_reference else ["the score"]
     names += dict.fromkeys(each.feature for each in findings.drift if each.verdict == "unknown")
     cause = (

@@ -13,7 +13,7 @@ from indb.data.columns.moments import MOMENTS
 from indb.evaluation.baselines import best_baseline, failed_measure
 from indb.evaluation.drift.describe import fall_lines, subject
 from indb.evaluation.drift.periods import NO_PERIOD
-from indb.evaluation.drift.results import ALL, DRIFTED, Fall, Findings
+from indb.evaluation.drift.results import ALL, DRIFTED, DriftFindings, Fall
 from indb.evaluation.intervals import wilson
 from indb.evaluation.results import MEASURES, Evaluation
 from indb.evaluation.summaries import describe
@@ -91,7 +91,7 @@ def findings(entry: ReportEntry) -> list[str]:
     return [*earlier, *lines, *_drift_lines(entry.drift)]
 
 
-def current_falls(history: Findings | None) -> list[Fall]:
+def current_falls(history: DriftFindings | None) -> list[Fall]:
     """Return the falls in the latest period whose outcomes are known, and in all rows of the latest check."""
     if history is None:
         return []
@@ -154,12 +154,12 @@ def _commonest_mistake(evaluation: Evaluation) -> list[str]:
     ] * bool(errors.any())
 
 
-def _drift_lines(history: Findings) -> list[str]:
+def _drift_lines(history: DriftFindings) -> list[str]:
     by_period = history.by_period()
     *_, period = sorted(by_period, key=lambda each: each not in (ALL, NO_PERIOD))
     latest = [*by_period[period], *by_period.get(ALL, [])]
     period = "all segments together" if history.is_by_segment else period
-    drifted = Findings(None, [each for each in latest if each.exceeds(DRIFTED)], []).by_feature()
+    drifted = DriftFindings(None, [each for each in latest if each.exceeds(DRIFTED)], []).by_feature()
     if not drifted:
         return [f"Its latest check ({period}) found no drift in its columns or its score."]
     return [

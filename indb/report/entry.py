@@ -5,7 +5,7 @@ from datetime import datetime
 
 from indb.catalog.model import Model
 from indb.core.sections import Section
-from indb.evaluation.drift.results import Findings
+from indb.evaluation.drift.results import DriftFindings
 from indb.evaluation.results import Evaluation
 from indb.evaluation.summaries import describe
 from indb.evaluation.summaries.dependence import Dependence
@@ -26,7 +26,7 @@ class ReportEntry:
     dependence: list[Dependence] = field(default_factory=list)
     dependence_note: str = ""
     """A sentence that says which rows the partial dependence is of, or why there is none."""
-    drift: Findings | None = None
+    drift: DriftFindings | None = None
     last_check: str = ""
 
     def warnings(self) -> list[str]:

@@ -4,7 +4,7 @@ from indb.catalog.drift import quality_when_fitted
 from indb.core.sections import Section
 from indb.evaluation.baselines import best_baseline
 from indb.evaluation.drift import describe
-from indb.evaluation.drift.results import ALL, MOVED, Findings
+from indb.evaluation.drift.results import ALL, MOVED, DriftFindings
 from indb.evaluation.summaries.cutoffs import cutoff_table, cutoffs_section
 from indb.evaluation.summaries.deciles import decile_table, deciles_section
 from indb.report import business_charts, conclusion
@@ -44,7 +44,7 @@ def _tables(entry: ReportEntry, is_rate: bool) -> list[tuple[Section, Chart]]:
     return tables
 
 
-def _drift(entry: ReportEntry, history: Findings, is_rate: bool) -> dict[str, object]:
+def _drift(entry: ReportEntry, history: DriftFindings, is_rate: bool) -> dict[str, object]:
     model, periods, grid = entry.model, list(history.by_period()), []
     for index, (name, own) in enumerate(history.by_feature().items()):
         if index < DRIFT_ROWS or any(each.exceeds(MOVED) for each in own):

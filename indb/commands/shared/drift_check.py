@@ -17,7 +17,16 @@ from indb.evaluation.drift.falls import check_quality
 from indb.evaluation.drift.periods import DriftPeriods
 from indb.evaluation.drift.quality import class_tests, tests_against_guessing, unknown_class_test
 from indb.evaluation.drift.reference import Reference
-from indb.evaluation.drift.results import ALL, MOVED, SCORE, Drift, Fall, Findings, PeriodQuality, Verdict
+from indb.evaluation.drift.results import (
+    ALL,
+    MOVED,
+    SCORE,
+    Drift,
+    DriftFindings,
+    Fall,
+    PeriodQuality,
+    Verdict,
+)
 from indb.evaluation.drift.stability import ColumnCheck
 from indb.evaluation.scored import scored_from
 from indb.sqlgen import expr as q
@@ -29,7 +38,7 @@ MAX_TRUSTED_TRAINING_SCORES = 500
 """Scores of training rows count as at most this many, so that a test overlooks the little that they differ from others."""
 
 
-def check_drift(model: Model, watched: MonitoredTable, periods: DriftPeriods, sample: Rows) -> Findings:
+def check_drift(model: Model, watched: MonitoredTable, periods: DriftPeriods, sample: Rows) -> DriftFindings:
     """Test the columns on all rows, and the score and the quality on the `sample`."""
     reference, engine = model.drift_reference, sample.engine
     scopes = checking.scopes(periods)
@@ -52,7 +61,7 @@ def check_drift(model: Model, watched: MonitoredTable, periods: DriftPeriods, sa
     if not periods.are_segments:
         drift = [e for e in drift if e.period != ALL or (e.exceeds(MOVED) and e.feature not in in_periods)]
     order = {each.label: index for index, each in enumerate(scopes)}
-    return Findings(periods.by, sorted(drift, key=lambda each: order[each.period]), quality, falls)
+    return DriftFindings(periods.by, sorted(drift, key=lambda each: order[each.period]), quality, falls)
 
 
 def _rows_per_entity(model: Model) -> float:

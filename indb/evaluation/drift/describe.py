@@ -12,7 +12,7 @@ from indb.evaluation.drift.bins import stability_bins
 from indb.evaluation.drift.quality import UNKNOWN_CLASS
 from indb.evaluation.drift.quality_reference import QualityReference
 from indb.evaluation.drift.reference import Reference
-from indb.evaluation.drift.results import ALL, DRIFTED, MOVED, SCORE, Drift, Fall, Findings, severity
+from indb.evaluation.drift.results import ALL, DRIFTED, MOVED, SCORE, Drift, DriftFindings, Fall, severity
 from indb.evaluation.results import MEASURES
 from indb.evaluation.summaries import describe
 
@@ -36,7 +36,7 @@ def index_cell(drift: Drift | None) -> Verbatim:
     return Verbatim("" if drift is None or drift.psi is None else f"{drift.psi:.3f}")
 
 
-def worst_cases(findings: Findings) -> list[Drift]:
+def worst_cases(findings: DriftFindings) -> list[Drift]:
     """Return the drift of each column and of the score, in the period where it moved most."""
     return [max(own, key=severity) for own in findings.by_feature().values()]
 
@@ -61,7 +61,7 @@ def named_cases(cases: Sequence[Drift]) -> str:
     return listed(f"{subject(each.feature)} (PSI {each.psi:.2f}{_in_period(each.period)})" for each in cases)
 
 
-def verdict_lines(findings: Findings) -> list[str]:
+def verdict_lines(findings: DriftFindings) -> list[str]:
     """Write the check's conclusion: first any fall in quality, and then the drift."""
     drift = _drift_lines(findings)
     if not findings.falls:
@@ -72,7 +72,7 @@ def verdict_lines(findings: Findings) -> list[str]:
     return [" ".join([opening, *fall_lines(findings.falls)]), *drift]
 
 
-def no_fall_line(findings: Findings, when_fitted: QualityReference) -> str:
+def no_fall_line(findings: DriftFindings, when_fitted: QualityReference) -> str:
     """Write the sentence on quality for when no test found a fall. It names the last figure that is far worse."""
     judged = [each for each in findings.quality if each.period == ALL or not findings.is_by_segment]
     for each in reversed(judged):
@@ -89,7 +89,7 @@ def no_fall_line(findings: Findings, when_fitted: QualityReference) -> str:
     return "Quality is as good as when it was fitted, as far as these rows can tell."
 
 
-def _drift_lines(findings: Findings) -> list[str]:
+def _drift_lines(findings: DriftFindings) -> list[str]:
     worst, lines = worst_cases(findings), []
     for verdict, opening in (("drifted", "Drifted"), ("moved", "Moved somewhat")):
         if cases := [each for each in worst if each.verdict == verdict]:
@@ -110,7 +110,7 @@ def _change(before: float | None, now: float | None) -> Cell:
     return Verbatim(f"{percent(before)} → {percent(now)}" if before or now else "none")
 
 
-def columns_section(findings: Findings, limit: int | None = COLUMNS_SHOWN) -> Section:
+def columns_section(findings: DriftFindings, limit: int | None = COLUMNS_SHOWN) -> Section:
     worst, has_periods = worst_cases(findings), len(findings.by_period()) > 1
     has_periods = has_periods and not findings.is_by_segment
     shown = [each for rank, each in enumerate(worst) if limit is None or rank < limit or each.exceeds(MOVED)]
@@ -134,7 +134,7 @@ def columns_section(findings: Findings, limit: int | None = COLUMNS_SHOWN) -> Se
     return Section(title, [SCALE, ARROWS], header, rows)
 
 
-def periods_section(findings: Findings) -> Section:
+def periods_section(findings: DriftFindings) -> Section:
     rows: list[list[Cell]] = []
     for period, own in findings.by_period().items():
         score = next((each for each in own if each.feature == SCORE), None)
@@ -156,7 +156,7 @@ def periods_section(findings: Findings) -> Section:
     return Section("Drift by period", header=header, rows=rows)
 
 
-def quality_section(findings: Findings, target: Target, estimate: QualityReference | None) -> Section:
+def quality_section(findings: DriftFindings, target: Target, estimate: QualityReference | None) -> Section:
     names = [name for name in QUALITY_SHOWN if any(name in each.metrics for each in findings.quality)]
     means = ("actual_mean", "predicted_mean")
 

@@ -54,7 +54,7 @@ class Fall(Struct):
     description: str
 
 
-class Findings(Struct):
+class DriftFindings(Struct):
     """The drift, the quality and the falls in quality of every period that was checked."""
 
     period_by: str | None
