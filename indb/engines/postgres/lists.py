@@ -45,7 +45,7 @@ class PostgresLists(Lists):
         indexes = q.select([q.named(q.call("generate_series", 0, q.sub(count, 1)), index.name)])
         return q.call("ARRAY", q.select([function(index)], indexes, alias=f"{name}s"))
 
-    def settled(
+    def fixed_points(
         self, starts: Expr, step: Callable[[Expr], Expr], max_steps: int, result: Callable[[Expr], Expr]
     ) -> Expr:
         """Step all the items together in one recursive query, because each of its iterations has a fixed cost."""
