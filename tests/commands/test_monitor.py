@@ -147,6 +147,7 @@ def test_resampling_and_other_kinds_of_model_show_no_false_drift(lab):
     assert lab.db.monitor(lab.db.fit("t", name="flat", target="y", max_depth=0), "moved").drift[0].psi == 0
 
 
+@pytest.mark.sweep
 def test_a_score_that_differs_only_by_overfitting_raises_no_alarm(lab):
     rows = """SELECT u(i, 1) + (i >= 3000)::INTEGER AS x, u(i, 2) AS z, u(i, 3) AS w, i // 1000 AS batch,
         u(i, 1) + 2 * u(i, 4) > 1.5 AS y FROM range({}) r(i)"""

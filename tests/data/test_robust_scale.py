@@ -75,7 +75,7 @@ def fit_with_slips(lab, **options):
     """The truth is y = 3x, but for one slip in each column."""
     x, y = "if(i = 7, 999999, u(i, 1))", "if(i = 8, -1e7, 3 * u(i, 1))"
     lab.table("t", f"SELECT {x} AS x, {y} AS y FROM range(500) r(i)")
-    model = lab.db.fit("t", target="y", algorithm="linear", holdout=0, **options)
+    model = lab.fit("linear", **options)
     return model, model.predictor.coefficients()[1].estimate
 
 

@@ -36,9 +36,7 @@ def test_other_kernels_and_options_score_alike(lab, dialect, algorithm, options)
 def fit_whole_tree(lab, values, algorithm="cart", **options):
     """Neighbouring values have other classes, so that to misread one changes its prediction."""
     lab.table("t", f"SELECT i AS id, {values} AS x, i % 2 AS y FROM range(240) r(i)")
-    lab.db.fit(
-        "t", name="m", target="y", features="x", algorithm=algorithm, prune="none", holdout=0, **options
-    )
+    lab.fit(algorithm, features="x", prune="none", **options)
 
 
 @pytest.mark.parametrize("dialect", DESTINATIONS)

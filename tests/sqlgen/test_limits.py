@@ -20,7 +20,7 @@ def fit_wide_logistic(lab):
     numbers = ", ".join(f"u(i, {k}) AS x{k}" for k in range(12))
     target = "u(i, 1) + u(i, 2) + i % 40 / 40 + u(i, 20) > 2"
     lab.table("t", f"SELECT i AS id, {numbers}, 'c' || i % 40 AS city, {target} AS y FROM range(600) r(i)")
-    lab.db.fit("t", name="m", target="y", algorithm="logistic", exclude="id", holdout=0)
+    lab.fit("logistic", exclude="id")
     lab.table("new", "FROM t WHERE id < 40")
 
 

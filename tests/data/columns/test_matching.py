@@ -9,7 +9,7 @@ from indb.engines.duckdb.dialect import DuckDBDialect
 from indb.engines.postgres.dialect import PostgresDialect
 from tests.sqlgen.destinations import scored_in
 
-GROWN = {"target": "y", "name": "m", "holdout": 0, "task": "regression", "prune": "none", "min_leaf": 1}
+GROWN = {"task": "regression", "prune": "none", "min_leaf": 1}
 
 
 @pytest.fixture(params=["lab", "postgres"])
@@ -21,7 +21,7 @@ def fit_levels(lab, levels, **options):
     """Each level predicts its place, from 1. The first is the commonest, so a new value is predicted as 1."""
     index = f"CASE WHEN i % 2 = 0 THEN 1 ELSE 1 + i // 2 % {len(levels)} END"
     lab.table("t", f"SELECT {levels}[k] AS c, k AS y FROM (SELECT {index} AS k FROM range(600) r(i))")
-    return lab.db.fit("t", **GROWN, **options)
+    return lab.fit(**GROWN, **options)
 
 
 def scored_everywhere(lab, values):
@@ -67,7 +67,7 @@ def test_a_spelling_that_training_pooled_stays_pooled(lab):
     lab.table(
         "t", f"SELECT {level} AS c, CASE WHEN c IN ('k1', 'k2') THEN 9 ELSE 1 END AS y FROM range(1400) r(i)"
     )
-    lab.db.fit("t", **GROWN)
+    lab.fit(**GROWN)
     assert scored_everywhere(lab, ["k1", "K1", "K2"]) == [9, 1, 9]
 
 

@@ -24,7 +24,7 @@ def scorer(lab, save):
         return save(content, f"{stem}.{'xlsx' if is_book else 'csv'}")
 
     def fit(content, **options):
-        lab.db.fit(saved(content, "train"), name="m", holdout=0, prune="none", **{"target": "y", **options})
+        lab.fit(table=saved(content, "train"), prune="none", **options)
 
         def score(content, column="x", **options):
             lab.db.predict("m", saved(content, "new"), into="o", replace=True, **options)

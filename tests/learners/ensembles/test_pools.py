@@ -19,9 +19,9 @@ TARGETS = {"two": "s > 2.2", "five": "least(floor(s + 0.5), 4)::INTEGER", "numbe
 each_ensemble = pytest.mark.parametrize("algorithm", ["forest", "boost"])
 
 
-def fitted(lab, algorithm, **options):
-    options = {"features": "a,b,n,k", "trees": 6, "max_depth": 4, "holdout": 0, **options}
-    return lab.db.fit("t", target="y", algorithm=algorithm, **options).predictor
+def small_ensemble(lab, algorithm, **options):
+    options = {"features": "a,b,n,k", "trees": 6, "max_depth": 4, **options}
+    return lab.fit(algorithm, **options).predictor
 
 
 def assert_same_trees(one, other):
@@ -50,20 +50,24 @@ def assert_same_trees(one, other):
 )
 def test_sql_and_the_batch_give_the_same_trees(lab, algorithm, target, options):
     lab.table("t", ROWS.format(target))
-    assert_same_trees(fitted(lab, algorithm, **options), fitted(lab, algorithm, sql_only=True, **options))
+    assert_same_trees(
+        small_ensemble(lab, algorithm, **options), small_ensemble(lab, algorithm, sql_only=True, **options)
+    )
 
 
 @each_ensemble
 def test_postgres_counts_them_alike(postgres, algorithm):
     postgres.table("t", ROWS.format(TARGETS["five"]))
-    assert_same_trees(*(fitted(postgres, algorithm, group_by="day", sql_only=each) for each in (False, True)))
+    assert_same_trees(
+        *(small_ensemble(postgres, algorithm, group_by="day", sql_only=each) for each in (False, True))
+    )
 
 
 @each_ensemble
 def test_spark_counts_them_alike(spark, algorithm):
     spark.table("t", ROWS.format(TARGETS["two"]))
     assert_same_trees(
-        *(fitted(spark, algorithm, trees=4, max_depth=3, sql_only=each) for each in (False, True))
+        *(small_ensemble(spark, algorithm, trees=4, max_depth=3, sql_only=each) for each in (False, True))
     )
 
 
@@ -81,9 +85,9 @@ def test_spark_counts_them_alike(spark, algorithm):
 )
 def test_no_threshold_for_speed_changes_the_trees(lab, monkeypatch, algorithm, module, name, value):
     lab.table("t", ROWS.format(TARGETS["five"]))
-    expected = fitted(lab, algorithm, sample_rows=0)
+    expected = small_ensemble(lab, algorithm, sample_rows=0)
     monkeypatch.setattr(module, name, value)
-    assert_same_trees(fitted(lab, algorithm, sample_rows=0), expected)
+    assert_same_trees(small_ensemble(lab, algorithm, sample_rows=0), expected)
 
 
 @each_ensemble
@@ -92,7 +96,7 @@ def test_with_sql_only_no_row_is_fetched(lab, algorithm):
     for sql_only in (False, True):
         statements = []
         lab.db = indb.connect(lab.connection, show_sql=statements.append)
-        fitted(lab, algorithm, group_by="day", sql_only=sql_only)
+        small_ensemble(lab, algorithm, group_by="day", sql_only=sql_only)
         queries = [each for each in statements if each.startswith("SELECT") and '"code0"' in each]
         assert all("GROUP BY" in each for each in queries) == sql_only
 
