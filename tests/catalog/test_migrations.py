@@ -99,6 +99,7 @@ def test_a_write_migrates_and_everything_reads_as_before(frozen):
         assert lab.column("SELECT table_name FROM duckdb_tables() WHERE table_name LIKE '%@%'") == []
 
 
+@pytest.mark.sweep
 def test_a_failed_command_leaves_the_format_as_it_was(frozen):
     def stop(statement):
         if statement.startswith("INSERT") and '"models"' in statement:
@@ -219,6 +220,7 @@ def test_a_table_that_a_new_learner_declares_is_made_when_it_is_needed(anywhere)
     assert anywhere.column("SELECT DISTINCT model FROM indb.likelihoods") == ["b"]
 
 
+@pytest.mark.sweep
 def test_a_users_view_never_blocks_a_refit(anywhere):
     anywhere.table("t", "SELECT i AS id, i % 10 AS x, x < 3 AS y, 'c' || i % 3 AS z FROM range(200) r(i)")
     quick = {"name": "m", "max_depth": 1, "prune": "none", "replace": True}

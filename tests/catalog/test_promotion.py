@@ -75,6 +75,7 @@ def test_an_unpinned_refit_says_first_what_went_live(lab):
     assert model.document()["release"] and lab.db.model("m").release == []
 
 
+@pytest.mark.sweep
 def test_undoing_never_makes_a_challenger_live(lab):
     lab.table("t", ROWS)
     lab.db.fit("t", name="m", target="y")

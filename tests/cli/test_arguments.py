@@ -45,6 +45,7 @@ def test_connect_checks_its_keywords(keyword):
         indb.connect(":memory:", **{keyword: 1.5})
 
 
+@pytest.mark.sweep
 def test_a_file_is_ranked_without_a_database(tmp_path):
     (tmp_path / "x.csv").write_text("a,y\n" + "".join(f"{i % 7},{'pq'[i % 7 > 3]}\n" for i in range(70)))
     done = run_cli("rank", "--table", "x.csv", cwd=tmp_path)

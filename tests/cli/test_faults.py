@@ -118,6 +118,7 @@ def test_ctrl_c_is_too_late_once_the_commit_has_begun(folder, command):
         assert process.returncode == 0 and "Interrupted" not in process.stderr.read()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("engine", ["duckdb", "postgres"])
 def test_ctrl_c_cancels_the_users_sql(request, folder, engine):
     is_server = engine == "postgres"

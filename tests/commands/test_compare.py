@@ -28,6 +28,7 @@ def test_algorithms_meet_the_same_folds(lab):
     ]
 
 
+@pytest.mark.sweep
 def test_leaders_that_cannot_be_told_apart(lab):
     lab.table("t", CHECKERED.format(300))
     found = lab.db.compare("t", target="v", features="a,b", algorithms="linear,cart,poisson", folds=3)

@@ -26,6 +26,7 @@ def test_the_default_holdout_is_a_stratified_three_tenths(lab):
     assert 0.98 * MAX_HELD_OUT < default_holdout(50_000_000) * 50_000_000 < MAX_HELD_OUT
 
 
+@pytest.mark.sweep
 def test_a_small_table_is_cross_validated_and_holdout_0_estimates_nothing(lab):
     lab.table("t", f"{RARE} LIMIT 150")
     model = lab.db.fit("t", prune="none")

@@ -216,6 +216,7 @@ def test_an_unknown_class_is_named_first(lab, options):
     assert not lab.db.monitor("m", "slips", fail_above=0.25).failed
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("change", "period", "drifted"),
     [

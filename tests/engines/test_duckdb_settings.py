@@ -51,6 +51,7 @@ def outcome(settings, algorithm, target):
     return model.metrics, figures, scores
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("algorithm", "target"),
     [
@@ -71,6 +72,7 @@ def test_the_users_own_sql_keeps_the_users_settings():
     assert db.sql("SELECT id FROM t ORDER BY id LIMIT 1").rows == [(0,)]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("settings", [{}, {"lock_configuration": "true"}])
 def test_a_name_is_fitted_twice_within_the_users_transaction(settings):
     connection = connection_with(settings)

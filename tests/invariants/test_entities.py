@@ -28,6 +28,7 @@ def test_identifiers_are_no_features_and_no_export_names_one(subject):
     assert subject.share_right() > 0.85
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("identifier", ["e AS loan_id", "md5(e::VARCHAR) AS c"], ids=["integer", "text"])
 def test_the_estimate_after_a_join_is_that_for_new_entities(subject, identifier):
     lab, target = subject.lab, subject.target("u(e, 9) < 0.5")

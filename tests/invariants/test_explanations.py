@@ -105,6 +105,7 @@ def test_they_add_up_where_the_logarithm_of_the_target_was_fitted(lab):
     assert np.exp(sums) == pytest.approx(read(scores.values))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "algorithm",
     ["isolation", *(pytest.param(name, marks=pytest.mark.sweep) for name in ("blend", "svm", "mixture"))],
@@ -125,6 +126,7 @@ def test_they_add_up_to_the_closeness_to_each_centre(lab):
     assert sums.max(axis=1) == pytest.approx((to_mean - to_centre) / 2, abs=0.02)
 
 
+@pytest.mark.sweep
 def test_they_add_up_to_the_memberships_of_a_mixture(lab):
     lab.table("t", f"SELECT id, a, b, c, signal FROM ({ROWS}) s")
     scores, read, _, sums = explain(lab, lab.db.cluster("t", name="m", algorithm="em", clusters=3), 3)

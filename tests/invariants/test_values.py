@@ -123,6 +123,7 @@ def test_awkward_column_names_work(subject):
     assert subject.share_right() > 0.85
 
 
+@pytest.mark.sweep
 def test_many_meaningless_levels_do_not_win(subject):
     rows = f"""SELECT u(i, 1) AS x, 'z' || floor(3000 * u(i, 2) ** 3)::INTEGER AS zip,
         {subject.target("u(i, 1) + u(i, 3) > 1")} AS y FROM range({{}}) r(i)"""

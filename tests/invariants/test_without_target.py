@@ -84,6 +84,7 @@ def detector(request, lab):
     return Method(lab, *request.param)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("blemish", ["999999, 0", "0, -1e7", "45, 0", "NULL, NULL"])
 def test_a_slip_or_an_empty_row_changes_little(method, blemish):
     method.assert_finds_the_truth(f"{method.table} UNION ALL SELECT -1, 0, {blemish}", key="id")

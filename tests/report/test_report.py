@@ -98,6 +98,7 @@ def test_several_models_are_overlaid(lab, tmp_path):
     assert "they are not a test" in reported(lab, tmp_path, ["m", "line"], table="t")
 
 
+@pytest.mark.sweep
 def test_a_regression_gets_residuals_and_an_unmeasured_model_no_charts(lab, tmp_path):
     lab.table("t", "SELECT i AS id, * FROM (" + ROWS.format("u(i, 1) + u(i, 3)") + "), (SELECT 1 AS i)")
     lab.db.fit("t", name="m", target="y", max_depth=2, cp=0)

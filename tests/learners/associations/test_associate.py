@@ -172,6 +172,7 @@ def test_against_brute_force(some, copies, support, confidence):
         assert rules(lab).keys() == telling
 
 
+@pytest.mark.sweep
 def test_a_chosen_support_gives_readable_rules_and_can_be_given_again(lab):
     baskets = sparse_baskets(3000)
     lines(lab, baskets)

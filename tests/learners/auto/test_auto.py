@@ -73,6 +73,7 @@ def test_the_holdout_takes_no_part(lab):
     assert second.predictor.leaderboard == first.predictor.leaderboard and second.metrics["r2"] < 0
 
 
+@pytest.mark.sweep
 def test_each_fold_chooses_its_features_without_its_validation_rows(lab, monkeypatch):
     prepared_rows, prepared = [], Recipe.prepared
     monkeypatch.setattr(
@@ -88,6 +89,7 @@ def test_each_fold_chooses_its_features_without_its_validation_rows(lab, monkeyp
     assert max(each.metrics["auc"] for each in model.predictor.leaderboard) < 0.65
 
 
+@pytest.mark.sweep
 def test_groups_race_with_a_model_for_each(lab):
     lab.table(
         "t",

@@ -58,6 +58,7 @@ def test_a_number_with_two_values_scores_as_a_boolean_does(db):
     assert all(each == pytest.approx(first) for each in others)
 
 
+@pytest.mark.sweep
 def test_a_lone_negative_amount_is_an_outlier_but_a_common_one_is_not(db):
     random = np.random.default_rng(0)
     frame = table(random).assign(amount=random.lognormal(5, 1, ROWS))
@@ -67,6 +68,7 @@ def test_a_lone_negative_amount_is_an_outlier_but_a_common_one_is_not(db):
     assert db.outliers(frame, name="m").predict(frame).prediction[:41].sum() <= 3
 
 
+@pytest.mark.sweep
 def test_the_default_outlier_model_fits_clickhouse(db):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 6))).add_prefix("x")
     assert len(str(db.export(db.outliers(frame, name="m"), dialect="clickhouse", table="t"))) < 262_144

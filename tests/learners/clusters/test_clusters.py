@@ -299,6 +299,7 @@ def test_any_table_gives_clusters_or_a_clear_error(lab, algorithm, query, cluste
     assert sizes == [size for size in model.predictor.sizes if size]
 
 
+@pytest.mark.sweep
 def test_from_the_command_line(tmp_path):
     (tmp_path / "pets.csv").write_text("kg,kind\n" + "4,cat\n5,cat\n30,dog\n" * 4, encoding="utf-8")
     done = run_cli("cluster", "--table", "pets.csv", "--clusters", 2, cwd=tmp_path)

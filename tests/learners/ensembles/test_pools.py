@@ -71,6 +71,7 @@ def test_spark_counts_them_alike(spark, algorithm):
     )
 
 
+@pytest.mark.sweep
 @each_ensemble
 @pytest.mark.parametrize(
     ("module", "name", "value"),

@@ -127,6 +127,7 @@ def test_the_index_finds_nearly_what_a_full_search_does(lab):
     assert np.isclose(*found).mean() > 0.95
 
 
+@pytest.mark.sweep
 def test_the_learned_distance_ignores_noise(lab):
     noise = ", ".join(f"u(i, {10 + at}) AS n{at}" for at in range(12))
     lab.table(

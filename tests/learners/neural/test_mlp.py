@@ -111,6 +111,7 @@ def test_the_seed_fixes_the_model_whatever_the_rows_order(lab):
     assert same.layers == first.layers != other.layers
 
 
+@pytest.mark.sweep
 def test_parts_of_a_sorted_table_and_sparse_levels_train_as_well(lab, monkeypatch):
     monkeypatch.setattr(examples, "PART_VALUES", 3_000)
     monkeypatch.setattr(examples, "SPARSE_FROM_LEVELS", 5)

@@ -115,6 +115,7 @@ def test_exported_sql_scores_alike_in_sqlite(lab, kernel, target):
     assert found == pytest.approx(predictions(lab, column), abs=1e-9)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("options", [{}, {"landmarks": 10}, {"kernel": "linear", "loss": "hinge"}], ids=str)
 def test_copies_of_rows_leave_only_when_asked(lab, options):
     lab.table("t", RING.format(80))

@@ -15,6 +15,7 @@ NOISE = "SELECT i AS id, u(i, 1) AS a, u(i, 2) AS b, i % 2 AS y FROM range(100) 
 each_solver = pytest.mark.parametrize("options", [{}, {"landmarks": 150}], ids=["exact", "nystrom"])
 
 
+@pytest.mark.sweep
 @each_solver
 @pytest.mark.parametrize("other", ["0", "2 * (u(i, 21) < 0.5)::INTEGER"], ids=["two", "three"])
 def test_a_rare_class_is_ranked_as_well_as_by_libsvm_at_its_best(lab, options, other):

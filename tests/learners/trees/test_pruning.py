@@ -43,6 +43,7 @@ def test_a_weak_signal_in_a_number_is_kept(lab):
     assert 2 <= leaves(model) < 10 and model.predictor.tree[0].feature == 0
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("target", ["u(i, 9) < 0.5", "u(i, 9) < 0.03", "u(i, 9)"])
 def test_noise_gives_a_tiny_tree(lab, target):
     lab.table("t", f"SELECT {COLUMNS}, {target} AS y FROM range(2000) r(i)")

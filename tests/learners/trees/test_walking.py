@@ -31,6 +31,7 @@ def test_the_loop_reaches_the_same_leaves(request, engine, monkeypatch, target):
     assert found[0] == found[1] and len(set(found[0])) > 20
 
 
+@pytest.mark.sweep
 def test_a_large_tree_is_walked_but_exported_as_case_expressions(lab):
     lab.table("t", ROWS.format(levels=5, target="s", rows=1_000))
     lab.fit("cart", features="a,k,day", prune="none", min_leaf=1, min_split=2)
