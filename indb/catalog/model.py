@@ -9,7 +9,7 @@ from indb.core.frames import ColumnLists
 from indb.core.sections import Displayed, Section, counted
 from indb.data.columns.feature import LeftOut
 from indb.data.columns.target import Target
-from indb.data.rows.periods import Periods
+from indb.data.rows.periods import TrainingPeriods
 from indb.engines.reading import Reading
 from indb.engines.user_sql import FRAME_LABEL, QUERY_LABEL
 from indb.evaluation.drift.reference import Reference
@@ -40,7 +40,7 @@ class Model(Displayed, kw_only=True, dict=True):
     notes: list[str]
     estimate: Evaluation | None
     trials: list[Trial] = []
-    periods: Periods | None = None
+    periods: TrainingPeriods | None = None
     drift_reference: Reference | None = None
     marks: Marks | None = None
     reading: Reading | None = None

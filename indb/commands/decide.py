@@ -178,7 +178,7 @@ def _open_holdout(
     weight = q.column(f"{HELPER_PREFIX}held_weight") if held.find(WEIGHT.name) else None
     unknown = exp.Null()
     return Rows(
-        engine, table, unknown, unknown, count, count, weight=weight, copies=model.estimate.copies
+        engine, table, unknown, unknown, count, count, weight=weight, design_effect=model.estimate.copies
     ), key
 
 

@@ -44,7 +44,7 @@ class Ranked(Displayed):
 def rank(engine: Engine, table: DataSource, request: RankRequest) -> Ranked:
     relation = open_source(engine, table, request.source)
     selection = select_data(engine, relation, request.data, request.data.task, {})
-    entity = None if request.data.count else selection.account.entity
+    entity = None if request.data.count else selection.structure.entity
     rows = entity.kept_together(selection.rows) if entity else selection.rows
     training, left_out, _ = prepare(selection, rows, DeriveSettings("rank"))
     columns = ranked_columns(training)

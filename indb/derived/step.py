@@ -121,12 +121,12 @@ def _add_training_values(
         rows, sample = (
             replace(each, table=q.select(columns, each.table)) for each in (rows, training.sample)
         )
-        return rows, sample.stored([*held, *names])
+        return rows, sample.materialized([*held, *names])
     steps.define(dict(zip(names, values, strict=True)))
-    rows = replace(rows, table=steps.query, condition=None).stored([*held, *names])
+    rows = replace(rows, table=steps.query, condition=None).materialized([*held, *names])
     if training.rows is training.sample:
         return rows, rows
-    return rows, rows.sample(SAMPLE_ROWS, "profile").stored([*held, *names])
+    return rows, rows.sample(SAMPLE_ROWS, "profile").materialized([*held, *names])
 
 
 def keep_derivations(fitted: Sequence[FittedDerivation], training: BaseTraining) -> list[Derivation]:

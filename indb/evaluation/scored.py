@@ -167,7 +167,7 @@ def scored_from(
     """Wrap `source`, which reads the predictor's `scored_table` of these rows, as scored rows."""
     scores = dict(enumerate(map(q.column, probability_columns(predictor.target))))
     found = ScoredRows(rows.engine, source, predictor.target, scores, rows.weight is not None, folds=folds)
-    return replace(found.priced(pricing), baselines=[predictor.baseline], copies=rows.copies)
+    return replace(found.priced(pricing), baselines=[predictor.baseline], copies=rows.design_effect)
 
 
 def score_rows(

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from indb.data.profiling.selection import Selection
-from indb.data.rows.account import Entity
 from indb.data.rows.repeats import is_table_of_counts, with_copies_together
 from indb.data.rows.rows import Rows
 from indb.data.rows.splitting import share_ending_early, with_group_and_time
+from indb.data.rows.structure import Entity
 from indb.sqlgen.kinds import Column
 
 MIN_SHARE_ENDING_EARLY = 0.2
@@ -18,7 +18,7 @@ def arranged_selection(
     selection: Selection, group: Column | None, time: Column | None, by: Column | None, finds_entities: bool
 ) -> Selection:
     """Return the selection with its rows ready to split. `group`, `time` and `by` are the columns that the user named."""
-    rows, entity = selection.rows, selection.account.entity
+    rows, entity = selection.rows, selection.structure.entity
     notes: list[str] = []
     features = [*(each.column for each in selection.candidates), *filter(None, [by])]
     if rows.weight is not None and is_table_of_counts(rows, features, selection.target):
@@ -27,7 +27,7 @@ def arranged_selection(
         is_measured = entity and entity.column.name == group.name
         rows = replace(
             with_group_and_time(rows, group, time),
-            copies=entity.design_effect if entity and is_measured else 1,
+            design_effect=entity.design_effect if entity and is_measured else 1,
         )
     elif entity and finds_entities:
         rows, notes = _keep_entities_together(rows, entity, time)
@@ -37,7 +37,7 @@ def arranged_selection(
             rows = with_copies_together(rows, features, selection.target.column)
         if rows.is_grouped:
             notes = [
-                f"{1 - 1 / rows.copies:.0%} of the rows are copies of others, as after a join, so copies stay "
+                f"{1 - 1 / rows.design_effect:.0%} of the rows are copies of others, as after a join, so copies stay "
                 f"on one side of every split. {_HOW_TO_UNDO}"
             ]
         rows = with_group_and_time(rows, None, time)
@@ -59,9 +59,9 @@ def _keep_entities_together(rows: Rows, entity: Entity, time: Column | None) -> 
     if entity.fixes_target:
         whole = with_group_and_time(rows, entity.column, time)
         if share_ending_early(whole) >= MIN_SHARE_ENDING_EARLY:
-            return replace(whole, copies=entity.design_effect), [kept]
+            return replace(whole, design_effect=entity.design_effect), [kept]
     parted = (
         f"{found}, and --time-by tests on later rows of the same entities. "
         f"For an estimate on new ones, use --group-by {name} instead."
     )
-    return replace(with_group_and_time(rows, None, time), copies=entity.design_effect), [parted]
+    return replace(with_group_and_time(rows, None, time), design_effect=entity.design_effect), [parted]

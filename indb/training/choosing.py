@@ -11,7 +11,7 @@ from indb.core.errors import UsageError
 from indb.core.rounding import round_significant
 from indb.core.sections import counted
 from indb.data.rows.rows import Rows
-from indb.data.rows.splitting import Division, folds, hold_out
+from indb.data.rows.splitting import TrainTestSplit, folds, hold_out
 from indb.evaluation.measures import measure
 from indb.evaluation.results import MEASURES, Curve, Trial
 from indb.evaluation.scored import ScoredRows, add_fold
@@ -45,7 +45,7 @@ def choose(recipe: Recipe, rows: Rows, validation: Rows | None) -> Choice:
     if not _needs_validation(recipe):
         return choice
     changes = candidates(recipe, rows.count)
-    divisions = [Division(rows, validation)] if validation else _inner_divisions(recipe, rows)
+    divisions = [TrainTestSplit(rows, validation)] if validation else _inner_divisions(recipe, rows)
     with rows.engine.scratch():
         tried, best = _score_candidates(recipe, changes, divisions), 0
         if recipe.tune:
@@ -86,7 +86,7 @@ def _inner_fold_count(recipe: Recipe, rows: int) -> int:
     return 1 if rows > MAX_ROWS_FOR_FOLDS else TUNING_FOLDS if recipe.tune else THRESHOLD_FOLDS
 
 
-def _inner_divisions(recipe: Recipe, rows: Rows) -> list[Division]:
+def _inner_divisions(recipe: Recipe, rows: Rows) -> list[TrainTestSplit]:
     strata, count = recipe.task.strata, _inner_fold_count(recipe, rows.count)
     if count > 1:
         return folds(rows, strata, count, "choosing")
@@ -94,7 +94,7 @@ def _inner_divisions(recipe: Recipe, rows: Rows) -> list[Division]:
 
 
 def _score_candidates(
-    recipe: Recipe, changes: list[dict[str, Any]], divisions: Sequence[Division]
+    recipe: Recipe, changes: list[dict[str, Any]], divisions: Sequence[TrainTestSplit]
 ) -> dict[int, ScoredRows]:
     """Score the validation rows with each change, by its index. Skip a change that the user's other options forbid."""
     scored: dict[int, ScoredRows] = {}

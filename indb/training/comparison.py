@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from indb.data.rows.rows import Rows
-from indb.data.rows.splitting import Division, partition_index
+from indb.data.rows.splitting import TrainTestSplit, partition_index
 from indb.evaluation.intervals import differ
 from indb.evaluation.measures import measure
 from indb.evaluation.results import MEASURES, Evaluation, Interval
@@ -77,7 +77,7 @@ def _timed(items: Iterable[Item], seconds: list[float]) -> Iterator[Item]:
         started = time.perf_counter()
 
 
-def algorithm_contender(recipe: Recipe, divisions: Sequence[Division], method: str) -> Contender:
+def algorithm_contender(recipe: Recipe, divisions: Sequence[TrainTestSplit], method: str) -> Contender:
     name, fit_seconds = recipe.algorithm.name, list[float]()
     if len(divisions) == 1:
         [(predictor, division)] = _timed(fit_each_division(recipe, divisions), fit_seconds)

@@ -218,7 +218,7 @@ def _find_features(
     held = [candidate.column.name for candidate in selection.candidates]
     held += [selection.relation.column(name).name for name in reserved]
     held += [each.name for each in (*source_columns(selection, deriving), selection.key) if each]
-    sample = rows.sample(SAMPLE_ROWS, "profile").stored(held)
+    sample = rows.sample(SAMPLE_ROWS, "profile").materialized(held)
     if rows.count <= SAMPLE_ROWS:
         rows = sample
     own = profile(rows, sample, selection.candidates)

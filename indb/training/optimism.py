@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from indb.core.errors import DataError
 from indb.data.rows.rows import Rows
-from indb.data.rows.splitting import Division, check_splittable, poisson_bounds, times_drawn
+from indb.data.rows.splitting import TrainTestSplit, check_splittable, poisson_bounds, times_drawn
 from indb.evaluation.intervals import Z, set_fold_intervals
 from indb.evaluation.measures import measure
 from indb.evaluation.results import MEASURES, Evaluation, Figures
@@ -29,12 +29,12 @@ QUANTILES = 500
 Components = dict[str, Figures]
 
 
-def _bootstrap_sample(rows: Rows, number: int) -> Division:
+def _bootstrap_sample(rows: Rows, number: int) -> TrainTestSplit:
     """Draw each unit a Poisson number of times, which becomes its weight. Units that were not drawn are the test rows."""
     draw, bounds = rows.draw(f"bootstrap {number}", rows.unit), poisson_bounds(1.0, MAX_COPIES)
     copies, is_drawn = q.cast(times_drawn(draw, bounds), "DOUBLE"), q.ge(draw, bounds[0])
     left = rows.where(q.negated(is_drawn))
-    return Division(rows.where(is_drawn, rows.count - left.count).weighted_by(copies), left)
+    return TrainTestSplit(rows.where(is_drawn, rows.count - left.count).weighted_by(copies), left)
 
 
 def bootstrap(recipe: Recipe, rows: Rows, rounds: int) -> tuple[Evaluation, Components]:
@@ -97,7 +97,7 @@ def _quantiles(scored: ScoredRows, column: q.Expr, size: str) -> exp.Select:
     return q.select(columns, tiles, group_by=[q.column("tile")])
 
 
-def jackknife(recipe: Recipe, rows: Rows, blocks: Sequence[Division]) -> tuple[Evaluation, Components]:
+def jackknife(recipe: Recipe, rows: Rows, blocks: Sequence[TrainTestSplit]) -> tuple[Evaluation, Components]:
     """Return Efron's jackknife estimate, deleting one block of rows at a time.
 
     It is the apparent figure, plus how much worse the models do on their deleted block than on all rows.

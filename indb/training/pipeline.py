@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from indb.core.errors import DataError
-from indb.data.rows.periods import Periods, divided_at, periods
+from indb.data.rows.periods import TrainingPeriods, split_at_test_start, training_periods
 from indb.data.rows.rows import Rows
-from indb.data.rows.splitting import Division, folds, hold_out
+from indb.data.rows.splitting import TrainTestSplit, folds, hold_out
 from indb.evaluation.drift.reference import Reference, reference_of, tested_quality
 from indb.evaluation.measures import measure
 from indb.evaluation.results import Evaluation
@@ -69,7 +69,7 @@ class Fit(BaseFit):
     """The validation set for settings and thresholds. Without one, it is taken from the training rows."""
     test_from: str | None = None
     """The first time to test on, if the user gave one."""
-    periods: Periods | None = None
+    periods: TrainingPeriods | None = None
     scored: ScoredRows | None = None
     estimate: Evaluation | None = None
     learned_recipe: Recipe = field(init=False)
@@ -84,7 +84,7 @@ def hold_out_test_rows(fit: Fit) -> None:
     rows = fit.rows
     can_spare_rows = rows.count >= MIN_ROWS_FOR_HOLDOUT and not rows.holds_counts
     if fit.test_from is not None and fit.recipe.time:
-        division = divided_at(rows, fit.recipe.time, fit.test_from)
+        division = split_at_test_start(rows, fit.recipe.time, fit.test_from)
         fit.rows, fit.test = division.training, division.test
     elif fit.holdout or (fit.holdout is None and can_spare_rows):
         share = fit.holdout or default_holdout(rows.count)
@@ -183,7 +183,7 @@ def calibrate_intervals(fit: Fit) -> None:
 
 def note_periods(fit: Fit) -> None:
     if time := fit.recipe.time:
-        fit.periods = periods(time, fit.rows, fit.test)
+        fit.periods = training_periods(time, fit.rows, fit.test)
 
 
 def remember_for_drift(fit: Fit) -> None:
@@ -200,7 +200,7 @@ def remember_for_drift(fit: Fit) -> None:
 
 
 def note_entities(fit: BaseFit) -> None:
-    fit.drift_reference.note_entities(fit.rows, fit.recipe.selection.account)
+    fit.drift_reference.note_entities(fit.rows, fit.recipe.selection.structure)
 
 
 # These steps see training rows alone, and every fold of an estimate repeats them.
@@ -233,7 +233,9 @@ def learn(recipe: Recipe, rows: Rows, validation: Rows | None = None) -> Fit:
     return Fit(recipe, rows, validation=validation).run(LEARNING)
 
 
-def fit_each_division(recipe: Recipe, divisions: Sequence[Division]) -> Iterator[tuple[Predictor, Division]]:
+def fit_each_division(
+    recipe: Recipe, divisions: Sequence[TrainTestSplit]
+) -> Iterator[tuple[Predictor, TrainTestSplit]]:
     """Yield each division, with a predictor that was learned from its training rows."""
     for number, division in enumerate(divisions, 1):
         step = f"fit {number} of {len(divisions)}"
@@ -245,7 +247,7 @@ def fit_each_division(recipe: Recipe, divisions: Sequence[Division]) -> Iterator
         yield predictor, division
 
 
-def score_folds(recipe: Recipe, divisions: Sequence[Division], key: Column | None = None) -> ScoredRows:
+def score_folds(recipe: Recipe, divisions: Sequence[TrainTestSplit], key: Column | None = None) -> ScoredRows:
     """Score each division's test rows with a model of its training rows."""
     scored = None
     for predictor, division in fit_each_division(recipe, divisions):

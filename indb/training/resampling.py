@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from indb.data.rows.splitting import Division
+from indb.data.rows.splitting import TrainTestSplit
 from indb.evaluation.intervals import set_fold_intervals
 from indb.evaluation.measures import measure
 from indb.evaluation.results import Evaluation
@@ -18,12 +18,12 @@ def default_holdout(rows: int) -> float:
     return min(HOLDOUT_SHARE, 0.99 * MAX_HELD_OUT / rows)
 
 
-def overlap(divisions: Sequence[Division]) -> float:
+def overlap(divisions: Sequence[TrainTestSplit]) -> float:
     """Return the mean ratio of test rows to training rows, which widens an interval over folds that share training rows."""
     return fmean(each.test.count / each.training.count for each in divisions)
 
 
-def measure_folds(scored: ScoredRows, divisions: Sequence[Division], method: str) -> Evaluation:
+def measure_folds(scored: ScoredRows, divisions: Sequence[TrainTestSplit], method: str) -> Evaluation:
     if len(divisions) == 1:
         return measure(scored.pooled(), method)
     evaluation = measure(scored, method)

@@ -9,7 +9,7 @@ from indb.data.profiling.numerals import are_few
 from indb.data.profiling.selection import Candidate
 from indb.data.rows.census import CensusSample
 from indb.data.rows.rows import Rows
-from indb.data.rows.splitting import Division, hold_out
+from indb.data.rows.splitting import TrainTestSplit, hold_out
 from indb.evaluation.measures import measure
 from indb.evaluation.scored import add_fold
 from indb.sqlgen import expr as q
@@ -67,7 +67,7 @@ def _moves_with_time(recipe: Recipe, rows: Rows) -> bool:
     return abs(sample.correlation_with(recipe.time)) * math.sqrt(sample.rows.count) > MIN_STANDARD_ERRORS
 
 
-def _validation_error(recipe: Recipe, division: Division) -> float:
+def _validation_error(recipe: Recipe, division: TrainTestSplit) -> float:
     try:
         with after_race(recipe, division.training).prepared(division.training) as prepared:
             predictor = prepared.fit(recipe.settings)[0]

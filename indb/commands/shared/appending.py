@@ -10,10 +10,10 @@ from indb.catalog.model import Model
 from indb.catalog.store import Catalog
 from indb.core.errors import DataError, listed
 from indb.core.sections import counted
-from indb.data.rows.account import IS_KEY, IS_NEARLY_KEY, IS_REPEATED_IDENTIFIER, NAMED_KEY, may_be_period
 from indb.data.rows.identity import hash_values
 from indb.data.rows.naming import name_hint, words_of
 from indb.data.rows.rows import SIZE, VALUE, Rows, tallies
+from indb.data.rows.structure import IS_KEY, IS_NEARLY_KEY, IS_REPEATED_IDENTIFIER, NAMED_KEY, may_be_period
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.sqlgen import expr as q

@@ -16,8 +16,8 @@ from indb.data.columns.target import is_present
 from indb.data.columns.values import is_null_code
 from indb.data.loading.options import SourceOptions
 from indb.data.profiling.selection import optional_columns
-from indb.data.rows.account import account_for
 from indb.data.rows.rows import Rows
+from indb.data.rows.structure import survey_rows
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.model.scorer import readable_source
@@ -116,7 +116,7 @@ def _entity(rows: Rows, used: list[Column], group: Column | None) -> Expr | None
     group = group and held.get(group.name)
     if not group and not any(each.kind in ("integer", "text") for each in columns if each not in exempt):
         return None
-    if entity := account_for(rows, columns, None, group=group, exempt=exempt).entity:
+    if entity := survey_rows(rows, columns, None, group=group, exempt=exempt).entity:
         return entity.kept_together(rows).unit
     return q.column(group.name) if group else None
 

@@ -18,7 +18,7 @@ def narrowed(training: Training, rows: Rows, reserved: Iterable[str] = ()) -> Tr
 
     The `reserved` columns stay readable too.
     """
-    sample = rows.sample(SAMPLE_ROWS, "profile").stored([*training.columns(), *reserved])
+    sample = rows.sample(SAMPLE_ROWS, "profile").materialized([*training.columns(), *reserved])
     rows = sample if rows.count <= SAMPLE_ROWS else rows
     profiled = profile(rows, sample, list(map(_candidate, training.features)))
     if not (features := profiled.features):

@@ -44,7 +44,7 @@ def profile(rows: Rows, sample: Rows, candidates: Sequence[Candidate]) -> Profil
         with rows.engine.scratch():
             # A query plans its table once for each column, which takes long if the table is wide.
             is_wide = len(candidates) > NARROWED_FROM_COLUMNS
-            part = sample.stored(each.column.name for each in chunk) if is_wide else sample
+            part = sample.materialized(each.column.name for each in chunk) if is_wide else sample
             roles |= _profile_categories(part if rows.count <= SAMPLE_ROWS else rows, part, chunk)
     for candidate in candidates:
         role, name = roles[candidate.column.name], candidate.derived_name or candidate.column.name

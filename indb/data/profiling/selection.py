@@ -14,11 +14,11 @@ from indb.data.columns.moments import in_utc
 from indb.data.columns.target import Target, TaskName
 from indb.data.profiling.numerals import find_numerals, numeral_notes
 from indb.data.profiling.target_choice import describe_target, guess_target, level_counts, target_notes
-from indb.data.rows.account import IS_KEY, NAMED_KEY, RowAccount, account_for
 from indb.data.rows.naming import name_hint
 from indb.data.rows.opening import open_identified_rows, usable_rows
 from indb.data.rows.repeats import with_copies_counted
 from indb.data.rows.rows import Rows
+from indb.data.rows.structure import IS_KEY, NAMED_KEY, RowStructure, survey_rows
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.sqlgen import expr as q
@@ -79,7 +79,7 @@ class BaseSelection:
     target: Target | None
     candidates: list[Candidate]
     left_out: list[LeftOut]
-    account: RowAccount
+    structure: RowStructure
     skipped: dict[str, int]
     """How many rows cannot be used, for each reason."""
     notes: list[str]
@@ -87,7 +87,7 @@ class BaseSelection:
 
     @property
     def key(self) -> Column | None:
-        return self.account.key
+        return self.structure.key
 
 
 @dataclass(frozen=True)
@@ -142,15 +142,15 @@ def select_without_target(engine: Engine, relation: Relation, options: DataOptio
     selection = _select_rows_and_columns(engine, relation, options, {}, None, None)[0]
     if options.count:
         return selection
-    if entity := selection.account.entity:
+    if entity := selection.structure.entity:
         return replace(selection, rows=entity.kept_together(selection.rows))
     if selection.key:  # rows with different keys are different cases, however alike they are
         return selection
     rows = with_copies_counted(selection.rows, [each.column for each in selection.candidates])
-    if rows.copies == 1:
+    if rows.design_effect == 1:
         return selection
     note = (
-        f"{1 - 1 / rows.copies:.0%} of the rows are copies of others, and are not taken as further evidence. "
+        f"{1 - 1 / rows.design_effect:.0%} of the rows are copies of others, and are not taken as further evidence. "
         "If they are separate cases, give them a --key."
     )
     return replace(selection, rows=rows, notes=[*selection.notes, note])
@@ -205,18 +205,18 @@ def _select_rows_and_columns(
     }
     held, target_name = set(rows.columns), target.name if target else None
     surveyed = [as_read.get(c.name, c) for c in relation.columns if c in held and c.name != target_name]
-    account = account_for(rows, surveyed, target, key, group, exempt)
-    account = replace(account, key=account.key and relation.column(account.key.name))
-    candidates, left_out, guesses = _without_identifiers(account, candidates, left_out)
+    structure = survey_rows(rows, surveyed, target, key, group, exempt)
+    structure = replace(structure, key=structure.key and relation.column(structure.key.name))
+    candidates, left_out, guesses = _without_identifiers(structure, candidates, left_out)
     notes = [*relation.notes, *numeral_notes(numerals), *guesses]
-    return BaseSelection(relation, rows, None, candidates, left_out, account, skipped, notes), target
+    return BaseSelection(relation, rows, None, candidates, left_out, structure, skipped, notes), target
 
 
 def _without_identifiers(
-    account: RowAccount, candidates: list[Candidate], left_out: list[LeftOut]
+    structure: RowStructure, candidates: list[Candidate], left_out: list[LeftOut]
 ) -> tuple[list[Candidate], list[LeftOut], list[str]]:
     """Leave out identifiers. Return the remaining candidates, all left-out columns, and a note on any guesses."""
-    reasons = account.identifiers
+    reasons = structure.identifiers
     dropped = [each.column.name for each in candidates if each.column.name in reasons and not each.insisted]
     # `predict --append` finds the key by its reason, so one that the user left out is still recorded as a key.
     left_out = [LeftOut(each.name, reasons.get(each.name, each.reason)) for each in left_out]

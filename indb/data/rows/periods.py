@@ -10,12 +10,12 @@ from indb.core.errors import DataError, UsageError
 from indb.data.columns.edges import threshold_text
 from indb.data.columns.values import finite_value
 from indb.data.rows.rows import Rows
-from indb.data.rows.splitting import Division, check_splittable, split_at_time
+from indb.data.rows.splitting import TrainTestSplit, check_splittable, split_at_time
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import NUMERIC, TEMPORAL, Column
 
 
-class Periods(Struct):
+class TrainingPeriods(Struct):
     column: str
     training: tuple[str, str]
     test: tuple[str, str] | None
@@ -36,8 +36,8 @@ def _span(time: Column, rows: Rows) -> tuple[str, str]:
     return threshold_text(float(first), time.kind), threshold_text(float(last), time.kind)
 
 
-def periods(time: Column, training: Rows, test: Rows | None) -> Periods:
-    return Periods(time.name, _span(time, training), _span(time, test) if test else None)
+def training_periods(time: Column, training: Rows, test: Rows | None) -> TrainingPeriods:
+    return TrainingPeriods(time.name, _span(time, training), _span(time, test) if test else None)
 
 
 def _parse_time(time: Column, text: str) -> float:
@@ -53,20 +53,20 @@ def _parse_time(time: Column, text: str) -> float:
     )
 
 
-def divided_at(rows: Rows, time: Column, text: str) -> Division:
+def split_at_test_start(rows: Rows, time: Column, text: str) -> TrainTestSplit:
     """Split the rows at the time given to --test-from. The rows from that time on are for testing."""
     check_splittable(rows)
-    division = split_at_time(rows, _parse_time(time, text))
-    if not division.training.count or not division.test.count:
-        side = "test" if division.training.count else "train"
+    split = split_at_time(rows, _parse_time(time, text))
+    if not split.training.count or not split.test.count:
+        side = "test" if split.training.count else "train"
         raise DataError(
             f"--test-from {text} leaves no rows to {side} on.",
             f"Choose a time within {_span_text(_span(time, rows))}.",
         )
-    return division
+    return split
 
 
-def are_after_training(known: Periods, time: Column, rows: Rows) -> bool:
+def are_after_training(known: TrainingPeriods, time: Column, rows: Rows) -> bool:
     """Whether every row is later than the last one that was trained on."""
     if time.kind not in NUMERIC + TEMPORAL:
         return False

@@ -75,7 +75,7 @@ def with_copies_together(rows: Rows, features: Sequence[Column], target: Column 
         return rows
     unit = kind if is_rare is None else q.when(is_rare, kind, rows.row_id)
     sampled_rows = size + (part * rows.count - size if common else 0)
-    return replace(rows, unit=unit, copies=sampled_rows / max(sampled_rows - repeats, kinds))
+    return replace(rows, unit=unit, design_effect=sampled_rows / max(sampled_rows - repeats, kinds))
 
 
 def with_copies_counted(rows: Rows, features: Sequence[Column]) -> Rows:
@@ -90,7 +90,7 @@ def with_copies_counted(rows: Rows, features: Sequence[Column]) -> Rows:
         return together
     by_size = q.select([SIZE, q.count()], rows.tallies(content_hash(rows, features)), group_by=[SIZE])
     kinds = dict(rows.engine.rows(by_size))
-    return replace(rows, copies=math.gcd(*kinds)) if sum(kinds.values()) >= MIN_DISTINCT_ROWS else rows
+    return replace(rows, design_effect=math.gcd(*kinds)) if sum(kinds.values()) >= MIN_DISTINCT_ROWS else rows
 
 
 def _aggregate_each(rows: Rows, sources: Sequence[q.Source], figure: Expr) -> list[float]:

@@ -51,7 +51,7 @@ class Rows:
     """The columns that `row_id` is a hash of. Empty if no columns tell the rows apart."""
     are_units_mixed: bool = False
     """Whether a unit may hold rows of several classes."""
-    copies: float = 1.0
+    design_effect: float = 1.0
     """How many rows tell as much as one independent row. It is above 1 if some rows are copies or share an entity."""
     holds_counts: bool = False
     """Whether the weights are counts of rows. Such a table cannot be split, as a row would stand for all its cases."""
@@ -100,7 +100,7 @@ class Rows:
         """Return a random sample of about `size` rows. Its `count` is `size`, not the exact number."""
         return self if self.count <= size else self.where(q.lt(self.draw(purpose), size / self.count), size)
 
-    def stored(self, columns: Iterable[str]) -> "Rows":
+    def materialized(self, columns: Iterable[str]) -> "Rows":
         """Copy these rows and columns to a work table, which is quicker to read again."""
         own = ["row_id", "weight", "time", "unit_time", *(["unit"] if self.is_grouped else [])]
         carried: dict[str, Any] = {

@@ -19,7 +19,7 @@ TIME_SAMPLE = 100_000
 
 
 @dataclass(frozen=True)
-class Division:
+class TrainTestSplit:
     training: Rows
     test: Rows
 
@@ -85,48 +85,47 @@ def check_splittable(rows: Rows) -> None:
         )
 
 
-def hold_out(rows: Rows, strata: Target | None, share: float, purpose: str) -> Division:
+def hold_out(rows: Rows, strata: Target | None, share: float, purpose: str) -> TrainTestSplit:
     """Hold out a share of the rows for testing: the latest if they have a time, else random ones."""
     check_splittable(rows)
     if rows.time is None:
         part = partition_index(rows, strata, [1 - share, share], purpose)
         test = rows.where(q.eq(part, 1))
-        division = Division(rows.where(q.eq(part, 0), rows.count - test.count), test)
+        split = TrainTestSplit(rows.where(q.eq(part, 0), rows.count - test.count), test)
     else:
-        division = split_at_time(rows, _time_cuts(rows, [1 - share])[0])
-    if division.training.count == 0 or division.test.count == 0:
+        split = split_at_time(rows, _time_cuts(rows, [1 - share])[0])
+    if split.training.count == 0 or split.test.count == 0:
         cause = f"Holding out {share:.3g} of {rows.count:,} rows leaves none on one side."
         raise DataError(cause, _remedy(rows) or "Choose another share, or --holdout 0.")
-    return division
+    return split
 
 
-def folds(rows: Rows, strata: Target | None, count: int, purpose: str) -> list[Division]:
+def folds(rows: Rows, strata: Target | None, count: int, purpose: str) -> list[TrainTestSplit]:
     """Return cross-validation folds. Each trains on the other rows or, if the rows have a time, on the earlier ones.
 
     There are fewer than `count` where the rows have too few groups or times to fill them.
     """
     check_splittable(rows)
     if rows.time is None:
-        divisions = list(_each_value(rows, partition_index(rows, strata, [1 / count] * count, purpose)))
+        splits = list(_each_value(rows, partition_index(rows, strata, [1 / count] * count, purpose)))
     else:
         cuts = sorted(set(_time_cuts(rows, [i / (count + 1) for i in range(1, count + 1)])))
-        divisions = [
-            split_at_time(rows, start, end) for start, end in zip(cuts, [*cuts[1:], None], strict=True)
-        ]
-    divisions = [each for each in divisions if each.training.count and each.test.count]
-    if not divisions:
+        splits = [split_at_time(rows, start, end) for start, end in zip(cuts, [*cuts[1:], None], strict=True)]
+    splits = [each for each in splits if each.training.count and each.test.count]
+    if not splits:
         raise DataError("The rows cannot be divided into folds.", _remedy(rows) or "Use more rows.")
-    return divisions
+    return splits
 
 
-def leave_one_out(rows: Rows) -> Iterator[Division]:
+def leave_one_out(rows: Rows) -> Iterator[TrainTestSplit]:
     """Yield one split for each row, or for each group, with only that one as the test."""
     return _each_value(rows, rows.draw("units", rows.unit))
 
 
-def _each_value(rows: Rows, part: Expr) -> Iterator[Division]:
+def _each_value(rows: Rows, part: Expr) -> Iterator[TrainTestSplit]:
     for value, size in sorted(rows.engine.rows(rows.tallies(part))):
-        yield Division(rows.where(q.ne(part, value), rows.count - size), rows.where(q.eq(part, value), size))
+        training = rows.where(q.ne(part, value), rows.count - size)
+        yield TrainTestSplit(training, rows.where(q.eq(part, value), size))
 
 
 def poisson_bounds(mean: float, max_count: int) -> list[float]:
@@ -188,11 +187,11 @@ def _time_cuts(rows: Rows, bounds: Sequence[float]) -> list[float]:
     return list(cuts)
 
 
-def split_at_time(rows: Rows, start: float, end: float | None = None) -> Division:
+def split_at_time(rows: Rows, start: float, end: float | None = None) -> TrainTestSplit:
     """Train on the rows before `start`, and test from there to `end`. A group that lasts into the test is not trained on."""
     assert rows.time is not None and rows.unit_time is not None
     tested = q.all_of([q.ge(rows.time, start), None if end is None else q.lt(rows.time, end)])
-    return Division(rows.where(q.lt(rows.unit_time, start)), rows.where(tested))
+    return TrainTestSplit(rows.where(q.lt(rows.unit_time, start)), rows.where(tested))
 
 
 def share_ending_early(rows: Rows, share: float = 0.7) -> float:

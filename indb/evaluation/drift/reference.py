@@ -8,8 +8,8 @@ from indb.data.columns.distribution import distribution
 from indb.data.columns.feature import Feature
 from indb.data.columns.spread import spreads
 from indb.data.columns.values import finite_value
-from indb.data.rows.account import RowAccount
 from indb.data.rows.rows import SIZE, Rows
+from indb.data.rows.structure import RowStructure
 from indb.evaluation.drift.quality_reference import QualityReference, quality_reference, with_errors
 from indb.evaluation.measures import measure
 from indb.evaluation.results import Evaluation
@@ -36,9 +36,9 @@ class Reference(Struct, omit_defaults=True):
     entity: str | None = None
     """The column that names the entities."""
 
-    def note_entities(self, training: Rows, account: RowAccount) -> None:
+    def note_entities(self, training: Rows, structure: RowStructure) -> None:
         self.rows_per_entity = _rows_per_entity(training)
-        self.entity = account.entity.column.name if account.entity else None
+        self.entity = structure.entity.column.name if structure.entity else None
 
     def shareable(self) -> "Reference":
         """Return the part that may be shown to a role that cannot read the training rows."""

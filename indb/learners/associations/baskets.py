@@ -176,7 +176,7 @@ def baskets_of_columns(training: BaseTraining, max_bins: int, by_column: bool) -
         names += texts
         columns += [feature.name] * len(texts)
 
-    effect = design_effect(training.engine, table, len(features)) if rows.is_grouped else rows.copies
+    effect = design_effect(training.engine, table, len(features)) if rows.is_grouped else rows.design_effect
     if effect >= 1.5:
         notes.append(
             f"Some rows repeat or belong to one entity, so the test of chance counts {effect:.1f} rows as one."

@@ -105,8 +105,8 @@ def _test_rows(training: BaseTraining, encoding: Encoding, sample: Batch) -> Bat
     else:
         if "unit" in sample.extras:  # an entity's rows resemble each other, so only one of them is evidence
             sample = sample.take(np.unique(sample.extras["unit"], return_index=True)[1])
-        elif rows.copies > 1:  # sorting brings the copies together
-            sample = sample.take(np.lexsort([*sample.dense, *sample.slots.T])[:: round(rows.copies)])
+        elif rows.design_effect > 1:  # sorting brings the copies together
+            sample = sample.take(np.lexsort([*sample.dense, *sample.slots.T])[:: round(rows.design_effect)])
         even = evenly_thinned(sample, TEST_ROWS, random)
     training.engine.progress("Testing the clusters against chance")
     return without_redundant_categories(

@@ -38,7 +38,7 @@ def likely_leaks(training: Training) -> list[str]:
         bins = training.bins(most=int(np.clip(rows.count // 4, 2, 255)), observed=True)
         # In vectors, thinly spread rows are slow to bin.
         if rows.dialect.works_in_vectors and rows.count < sample.count / 4:
-            rows = rows.stored(training.columns())
+            rows = rows.materialized(training.columns())
         counter = sql_counter(training, rows, bins, statistics_for(training, squares=True))
         if training.target.classes:
             found = [_explains(each, CLASS_SHARE) | _marks_a_class(each) for each in root_histograms(counter)]

@@ -54,7 +54,7 @@ def ranked_columns(training: Training) -> list[RankedColumn]:
     totals = counter.totals(1)
     variance = float(counter.statistics.squared_error(totals)[0] / counter.statistics.weights(totals)[0])
     found = [each for histograms in root_histograms(counter) for each in measures(histograms, variance)]
-    columns = [RankedColumn.of(each, training.features, training.rows.copies) for each in found]
+    columns = [RankedColumn.of(each, training.features, training.rows.design_effect) for each in found]
     coarse = root_histograms(coarse_table(training))
     shares = np.concatenate([explained_share(each) for each in coarse])
     for each in coarse if training.target.classes == 2 else []:

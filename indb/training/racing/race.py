@@ -17,7 +17,7 @@ from indb.core.arrays import Floats
 from indb.core.errors import DataError
 from indb.core.options import Options
 from indb.data.rows.rows import Rows
-from indb.data.rows.splitting import Division, folds
+from indb.data.rows.splitting import TrainTestSplit, folds
 from indb.data.training import Training
 from indb.learners.algorithms import Algorithm
 from indb.learners.auto.options import AutoOptions
@@ -99,12 +99,12 @@ class _Race:
         else:
             self.notes.append(f"The rows are too few to divide for a race, so {first.name} was fitted.")
 
-    def _divide(self, rows: Rows) -> list[Division]:
+    def _divide(self, rows: Rows) -> list[TrainTestSplit]:
         """Return the folds to run. If they follow a time, the latest comes first."""
         if rows.count < MIN_ROWS or rows.holds_counts:
             return []
         size = round(MAX_UNSAMPLED_ROWS * (rows.count / MAX_UNSAMPLED_ROWS) ** SAMPLE_GROWTH)
-        sample = rows.sample(size, "race").stored(each.name for each in rows.columns)
+        sample = rows.sample(size, "race").materialized(each.name for each in rows.columns)
         if rows.count > size:
             self.notes.append(f"The race ran on a sample of {sample.count:,} rows.")
         try:
@@ -117,7 +117,7 @@ class _Race:
     def _run_fold(self, prepared: Prepared, validation: Rows) -> None:
         target, validation = self.recipe.selection.target, self.recipe.as_population(validation)
         validation = validation.sample(MAX_PREDICTED_VALUES // (target.classes or 1), "leaderboard")
-        validation = validation.stored(each.name for each in validation.columns)
+        validation = validation.materialized(each.name for each in validation.columns)
         values = [target.value(validation.dialect), validation.weight or q.literal(1.0)]
         y, weights = self._fetch(validation, ScoringSteps(validation.table, validation.dialect), values).T
         self.truths.append(

@@ -55,11 +55,11 @@ class Entity:
         value, is_unknown = content_hash(rows, [self.column]), q.is_null(q.column(self.column.name))
         is_placeholder = q.one_of(value, self.placeholders) if self.placeholders else None
         unit = q.when(q.any_of([is_unknown, is_placeholder]), rows.row_id, value)
-        return replace(rows, unit=unit, copies=self.design_effect, are_units_mixed=True)
+        return replace(rows, unit=unit, design_effect=self.design_effect, are_units_mixed=True)
 
 
 @dataclass(frozen=True)
-class RowAccount:
+class RowStructure:
     """A table's key, entity and identifiers, found once. Features, splits, standard errors and the holdout all follow it."""
 
     key: Column | None = None
@@ -69,20 +69,20 @@ class RowAccount:
     """The columns that name rows or entities, each with the reason why it is no feature."""
 
 
-def account_for(
+def survey_rows(
     rows: Rows,
     columns: Sequence[Column],
     target: Column | None,
     key: Column | None = None,
     group: Column | None = None,
     exempt: Collection[Column] = (),
-) -> RowAccount:
+) -> RowStructure:
     """Find the rows' structure from these columns. `key`, `group` and `exempt` are columns whose role the user gave."""
     periods = [each for each in columns if may_be_period(each)][:MAX_PERIOD_COLUMNS]
     given = [each for each in (group, key) if each and each.kind != "other"]
     counted = list(dict.fromkeys([*given, *_countable(columns)]))
     if not counted:
-        return RowAccount(key)
+        return RowStructure(key)
     with rows.engine.scratch():
         survey = _Survey(rows, counted, periods, target)
         doubtful = [each for each in counted if each not in given and each not in exempt]
@@ -102,7 +102,7 @@ def account_for(
         entity = _entity(rows, repeating[:1] if group else repeating)
     unique = [each.census.column for each in identifiers if each.census.is_unique]
     key = key or max(unique, key=lambda each: name_hint(each.name).says_key, default=None)
-    return RowAccount(key, entity, {each.census.column.name: _reason(each.census) for each in identifiers})
+    return RowStructure(key, entity, {each.census.column.name: _reason(each.census) for each in identifiers})
 
 
 def may_be_period(column: Column) -> bool:
@@ -192,8 +192,7 @@ def _entity(rows: Rows, repeating: Sequence[Census]) -> Entity | None:
         known = rows.sample(MAX_SAMPLE_ROWS, "census")
         sizes = known.tallies(content_hash(rows, [census.column]))
         is_huge = q.gt(SIZE, limit * known.count / rows.count)
-        placeholders = tuple(
-            sorted(each for (each,) in rows.engine.rows(q.select([VALUE], sizes, where=is_huge)))
-        )
+        found = rows.engine.rows(q.select([VALUE], sizes, where=is_huge))
+        placeholders = tuple(sorted(each for (each,) in found))
     effect = min(census.design_effect, census.mean_size) if placeholders else census.design_effect
     return Entity(census.column, census.mean_size, effect, census.fixes_target, placeholders)

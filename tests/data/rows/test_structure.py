@@ -64,8 +64,8 @@ def test_a_unique_identifier_is_the_key(lab, column):
 )
 def test_a_repeated_identifier_is_the_entity(lab, columns, entity, target):
     selection = selected(lab, columns, entity, target)
-    name = selection.account.entity.column.name
-    assert list(selection.account.identifiers) == [name] == [selection.relation.columns[1].name]
+    name = selection.structure.entity.column.name
+    assert list(selection.structure.identifiers) == [name] == [selection.relation.columns[1].name]
     assert name not in [each.column.name for each in selection.candidates] and selection.rows.is_grouped
     assert sum(f"same {name}" in note and "--no-entities" in note for note in selection.notes) == 1
 
@@ -96,7 +96,7 @@ def test_a_repeated_identifier_is_the_entity(lab, columns, entity, target):
 )
 def test_categories_and_measures_that_look_alike_stay(lab, columns, entity, target):
     selection = selected(lab, columns, entity, target)
-    assert (selection.left_out, selection.account.entity) == ([], None)
+    assert (selection.left_out, selection.structure.entity) == ([], None)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_categories_and_measures_that_look_alike_stay(lab, columns, entity, targ
 )
 def test_small_groups_with_alike_targets_are_entities_under_any_name(lab, columns, entity):
     selection = selected(lab, columns, entity, "u(e, 3) + u(i, 2) / 2")
-    marker = selection.account.entity.column.name
+    marker = selection.structure.entity.column.name
     assert marker == columns.rpartition(" ")[2] or (marker == "a" and "nummer" in columns)
     assert selection.rows.is_grouped and selection.left_out == []
 
@@ -133,13 +133,15 @@ def test_a_shuffled_range_stays_only_if_the_target_follows_it(lab, column, targe
 
 def test_a_join_without_its_identifier_is_seen_in_the_parents_columns(lab):
     selection = selected(lab, "u(e, 4) AS amount, u(e, 5) AS rate", SMALL, FIXED)
-    assert selection.account.entity.column.name == "amount" and selection.left_out == []
+    assert selection.structure.entity.column.name == "amount" and selection.left_out == []
 
 
 def test_a_large_table_is_judged_by_a_sample_of_values(lab):
     columns = "i AS line, md5(e::VARCHAR) AS c, 'P' || 10000 + i % 997 AS d"
     selection = selected(lab, columns, "i // 2", "u(i, 2) < u(i % 997, 3)", rows=60_000)
-    assert list(selection.account.identifiers) == ["line", "c"] and selection.account.entity.rows_each == 2
+    assert (
+        list(selection.structure.identifiers) == ["line", "c"] and selection.structure.entity.rows_each == 2
+    )
 
 
 def test_each_guess_can_be_undone(lab):
@@ -151,8 +153,8 @@ def test_each_guess_can_be_undone(lab):
 
 
 def test_the_design_effect_is_the_rows_of_an_entity_if_they_share_their_target(lab):
-    assert selected(lab, "e AS loan_id", "i // 5", FIXED).rows.copies == pytest.approx(5)
-    assert selected(lab, "e AS loan_id", "i // 5", NOISE).rows.copies < 1.3
+    assert selected(lab, "e AS loan_id", "i // 5", FIXED).rows.design_effect == pytest.approx(5)
+    assert selected(lab, "e AS loan_id", "i // 5", NOISE).rows.design_effect < 1.3
 
 
 def test_a_placeholder_is_no_entity(lab):
@@ -195,4 +197,4 @@ def test_rank_counts_entities_and_not_their_rows(lab):
 def test_a_number_computed_from_the_target_marks_no_entities(lab):
     others = ", ".join(f"u(i, {k}) AS z{k}" for k in range(10, 16))
     columns = f"1000 * (1 + e % 30) AS amount, amount * (1 + sqrt(2 + e // 30) / 70) AS instalment, {others}"
-    assert selected(lab, columns, SMALL, "sqrt(2 + e // 30)").account.entity is None
+    assert selected(lab, columns, SMALL, "sqrt(2 + e // 30)").structure.entity is None
