@@ -177,7 +177,7 @@ class NetworkPredictor(Predictor, kw_only=True):
         return {"network_arcs": arcs, "network_tables": [*priors, *self._table_rows()]}
 
     def _table_rows(self) -> Iterator[list[object]]:
-        """Only for the classes and parents' values that some row had."""
+        """Yield the rows of the probability tables, for the classes and parents' values that some training row had."""
         features, labels = self.needs(), list(map(level_text, self.target.labels))
         names = list(map(value_names, features, (node.edges for node in self.nodes)))
         for index, node in enumerate(self.nodes):

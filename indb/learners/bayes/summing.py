@@ -117,9 +117,9 @@ def _sum_in_lists(
             )
             return q.add(shift, q.call("LN", lists.total(terms)))
 
-        known = lists.tabulated(length, "place", lambda index: term(index, q.literal(0)))
+        known = lists.tabulated(length, "entry", lambda index: term(index, q.literal(0)))
         is_missing = q.gt(widths[bucket.variable], 1)
-        return q.case([(is_missing, lists.tabulated(length, "place", summed)), (needs_sums, known)])
+        return q.case([(is_missing, lists.tabulated(length, "entry", summed)), (needs_sums, known)])
 
     for level in levels:
         messages = steps.add(map(message, level), name="message")

@@ -25,7 +25,7 @@ MIN_CLUSTERS_OF_A_TERM = 5
 @dataclass(frozen=True)
 class Sandwich:
     root: Floats
-    """root.T @ root is the covariance."""
+    """A root of the weights' covariance, which is root.T @ root."""
     clusters: int
     """The number of clusters, or 0 if the rows are independent."""
     scarce: Flags

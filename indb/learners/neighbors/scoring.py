@@ -50,7 +50,7 @@ class NearestCases:
         rank = self._ranking(len(points))
         among = self._up_to(len(cell_lists) or len(points))
         if cell_lists:
-            # Where a list is written at each mention, the pivots get short ones of their own.
+            # On an engine that repeats a constant list at each use, the pivots get their own short lists.
             pivot_rank = rank if lists.REBUILDS_CONSTANTS else self._ranking(len(cell_lists))
             pivot = lists.element(lists.smallest(among, pivot_rank, 1), q.literal(1))
             [cell] = steps.add([q.cast(_number(pivot), "INTEGER")], name="cell")

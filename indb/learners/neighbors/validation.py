@@ -42,7 +42,7 @@ class Neighbors(NamedTuple):
 
 class Validation:
     def __init__(self, columns: Mapping[str, Array], weights: Sequence[float], classes: int) -> None:
-        """`columns` are the cases' `y` and their `fold_columns`."""
+        """Set up validation among the cases. `columns` holds their `y` and their `fold_columns`."""
         self.columns, self._classes, y = columns, classes, columns["y"]
         self.weights = np.array(weights or np.ones(len(y)))
         self.queries = self.references = np.arange(len(y))

@@ -69,7 +69,7 @@ class ExampleSource:
                 chosen = np.flatnonzero(fold.trains(rows)) if fold else np.arange(len(rows))
                 centred, (y, weight) = self._centred(rows), _targets(rows)
             order = self._random.permutation(chosen)
-            # Equal minibatches, of which a few at a time get their one-hot columns.
+            # The minibatches are of equal size. One-hot columns are built for a few of them at a time.
             edges = np.linspace(0, len(order), math.ceil(len(order) / size) + 1).astype(int).tolist()
             width = len(rows.dense) + min(rows.levels, SPARSE_FROM_LEVELS)
             at_once = max(1, MAX_ONE_HOT_VALUES // size // width)

@@ -43,7 +43,7 @@ class Network:
     """A network's parameters. They share one vector, weights before biases, so that a step takes few operations."""
 
     def __init__(self, sizes: Sequence[int], activation: ActivationName, values: Array | None = None) -> None:
-        """`sizes` are the inputs, each hidden layer's units, and the outputs."""
+        """Make a network whose `sizes` are the numbers of inputs, of each hidden layer's units, and of outputs."""
         self.sizes, self.activation = list(sizes), activation
         shapes = list(pairwise(sizes))
         ends = np.cumsum([*(rows * columns for rows, columns in shapes), *sizes[1:]])

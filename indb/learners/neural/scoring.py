@@ -28,7 +28,7 @@ class ScoredNetwork:
         layers: Sequence[tuple[Floats, Floats]],
         activation: Activation,
     ) -> None:
-        """Each layer is its weights, (inputs, units), and its biases."""
+        """Write the forward pass. Each layer is a pair of weights, (inputs, units), and biases."""
         self._steps, self._encoding, self._features = steps, encoding, features
         self._layers, self._activation = layers, activation
         columns = EncodedRow.of(steps, encoding, features, reused=True).columns

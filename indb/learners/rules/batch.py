@@ -65,7 +65,7 @@ class RuleBatch:
     def __init__(
         self, training: Training, source: q.Source, bins: Sequence[Bins | None], codes: Array, y: Integers
     ) -> None:
-        """`codes` has the shape (features, rows). `source` holds the same rows in the database."""
+        """Hold the rows' `codes`, of the shape (features, rows). `source` has the same rows in the database."""
         self.training, self.source, self.bins, self.codes, self.y = training, source, bins, codes, y
         self.size, self.all_rows = len(y), (1 << len(y)) - 1
         self.classes = [bitset(y == label) for label in range(training.target.classes)]

@@ -29,7 +29,7 @@ COVERAGE_POWER = 0.4
 CROSSOVER_RATE = 0.3
 TOURNAMENT = 3
 PATIENCE = 15
-"""A search ends after so many generations without a fitter rule."""
+"""A search ends after this many generations without a fitter rule."""
 FIRST_GENERATION = 4
 """The first generation is this many times the size of later ones."""
 

@@ -22,7 +22,7 @@ class Clause(Struct, omit_defaults=True):
 
     feature: int
     missing: bool = False
-    """Whether a missing value meets it."""
+    """Whether a missing value meets the clause."""
     above: float | None = None
     up_to: float | None = None
     codes: list[int] = []

@@ -31,7 +31,7 @@ class Margins:
 class SquaredHinge(Loss):
     margins: Margins
 
-    def at(self, scores: Floats, y: Array) -> Derivatives:
+    def derivatives(self, scores: Floats, y: Array) -> Derivatives:
         violation, direction = self.margins.violations(scores, y)
         hessian = np.where(violation > 0, 2.0, 0.0)
         return Derivatives(violation**2, 2 * violation * direction, hessian)
@@ -44,7 +44,7 @@ class SmoothedHinge(Loss):
     margins: Margins
     width: float
 
-    def at(self, scores: Floats, y: Array) -> Derivatives:
+    def derivatives(self, scores: Floats, y: Array) -> Derivatives:
         violation, direction = self.margins.violations(scores, y)
         share = np.minimum(violation / self.width, 1)
         in_corner = (share > 0) & (share < 1)

@@ -72,7 +72,7 @@ class BatchPasses(Passes):
                 scores = batch.scores(weights)
                 if "offset" in batch.extras:
                     scores += batch.extras["offset"]
-                yield batch, self.loss.at(scores, batch.y)
+                yield batch, self.loss.derivatives(scores, batch.y)
 
 
 def _softmax_hessian(batch: Batch, probabilities: Floats) -> Floats:

@@ -26,7 +26,7 @@ class Loss(ABC):
     probabilities p, and stands for the matrix diag(p) - p p'."""
 
     @abstractmethod
-    def at(self, scores: Floats, y: Array) -> Derivatives:
+    def derivatives(self, scores: Floats, y: Array) -> Derivatives:
         """Return the loss and its derivatives, for scores of the shape (outputs, rows) and y of the shape (rows,)."""
 
 
@@ -39,7 +39,7 @@ class Family(Loss):
 
 
 class Gaussian(Family):
-    def at(self, scores: Floats, y: Array) -> Derivatives:
+    def derivatives(self, scores: Floats, y: Array) -> Derivatives:
         return Derivatives((scores - y) ** 2 / 2, scores - y, np.ones_like(scores))
 
     def sql(self, steps: ScoringSteps, score: Expr, y: Expr) -> tuple[Expr, Expr, Expr]:
@@ -50,7 +50,7 @@ class Gaussian(Family):
 class Binomial(Family):
     """The log loss, for a target of 0 or 1."""
 
-    def at(self, scores: Floats, y: Array) -> Derivatives:
+    def derivatives(self, scores: Floats, y: Array) -> Derivatives:
         sign = 1 - 2.0 * y
         against = sign * scores
         odds = np.exp(-np.minimum(np.abs(scores), MAX_EXPONENT))
@@ -68,7 +68,7 @@ class Binomial(Family):
 
 
 class Poisson(Family):
-    def at(self, scores: Floats, y: Array) -> Derivatives:
+    def derivatives(self, scores: Floats, y: Array) -> Derivatives:
         mean = np.exp(np.clip(scores, -MAX_EXPONENT, MAX_EXPONENT))
         return Derivatives(mean - y + y * (np.log(np.where(y > 0, y, 1)) - scores), mean - y, mean)
 
@@ -83,7 +83,7 @@ class Multinomial(Loss):
 
     coupled = True
 
-    def at(self, scores: Floats, y: Array) -> Derivatives:
+    def derivatives(self, scores: Floats, y: Array) -> Derivatives:
         actual = (y, np.arange(len(y)))
         shifted = scores - scores.max(axis=0)
         shares = np.exp(np.maximum(shifted, -MAX_EXPONENT))
