@@ -36,7 +36,7 @@ TO_PREDICTION = {
 
 def explain(lab, model, outputs):
     """Return the explanation, a function that reads SQL values for all rows, and the scores, bases and sums."""
-    with lab.db._opened() as engine:
+    with lab.db._command() as engine:
         dialect = engine.dialect
     steps = ScoringSteps(q.table("t"), dialect, reasons=1)
     scores = model.predictor.final_scores(steps)
@@ -49,7 +49,7 @@ def explain(lab, model, outputs):
 
     def read(values):
         columns = [q.named(q.cast(value, "DOUBLE"), f"value_{index}") for index, value in enumerate(values)]
-        with lab.db._opened() as engine:
+        with lab.db._command() as engine:
             return np.array(engine.rows(q.select(columns, steps.query, order_by=[q.column("id")])))
 
     return scores, read, read(bases), read(bases) + read(moves)
@@ -91,8 +91,8 @@ def test_they_add_up_for_each_of_three_classes(classifier):
 
 
 def test_they_add_up_with_a_model_for_each_group(request, subject):
-    if subject.classifies and subject.algorithm in ("svm", "oner", "ripper", "cba", "rough", "genetic"):
-        reason = "the group's contribution is in log odds, but the other columns' are not"
+    if subject.classifies and subject.algorithm == "svm":
+        reason = "the group's contribution is in log odds, but the columns move the decision value"
         request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
     check_sums(subject, TWO if subject.classifies else NUMBER, by="g")
 
