@@ -16,7 +16,7 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
-from indb.training.overlap import Marks
+from indb.training.overlap import RowHashes
 
 HASHES = "row_hashes"
 VIEWED = ("holdout", schema.COPIES_TABLE)
@@ -112,10 +112,12 @@ def text_if_readable(engine: Engine, content: str, reference: str) -> str | None
     return None
 
 
-def marks(engine: Engine, reference: str) -> Marks | None:
+def marks(engine: Engine, reference: str) -> RowHashes | None:
     """Return the hashes of the training rows, or None if this role may not see them. The model works without them."""
     with suppress(msgspec.DecodeError):
-        return msgspec.json.decode(text_if_readable(engine, HASHES, reference) or "null", type=Marks | None)
+        return msgspec.json.decode(
+            text_if_readable(engine, HASHES, reference) or "null", type=RowHashes | None
+        )
     return None
 
 

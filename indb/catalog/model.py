@@ -17,7 +17,7 @@ from indb.evaluation.results import Evaluation, Trial
 from indb.evaluation.summaries import describe
 from indb.model.exhibits import MainTable, find_exhibit
 from indb.model.predictor import BasePredictor, Predictor
-from indb.training.overlap import Marks
+from indb.training.overlap import RowHashes
 
 COLUMNS_NAMED = 6
 
@@ -42,7 +42,7 @@ class Model(Displayed, kw_only=True, dict=True):
     trials: list[Trial] = []
     periods: TrainingPeriods | None = None
     drift_reference: Reference | None = None
-    marks: Marks | None = None
+    marks: RowHashes | None = None
     reading: Reading | None = None
     class_rows: list[int] = []
     """The row count of each class. It is stored only if weights hide it in the predictor's baseline."""

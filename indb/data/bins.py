@@ -40,15 +40,15 @@ class Bins:
         )
 
 
-def make_bins(spread: Spread, kind: Kind, most: int | None = None, observed: bool = False) -> Bins:
+def make_bins(spread: Spread, kind: Kind, max_bins: int | None = None, observed: bool = False) -> Bins:
     """Give each value a bin if the spread lists them all, or else make bins of about equal size.
 
     With `observed`, the edges are values of the data instead of round numbers.
     """
     lows, highs = spread.lows, spread.highs
-    if len(lows) == spread.distinct and (most is None or spread.distinct <= most):
+    if len(lows) == spread.distinct and (max_bins is None or spread.distinct <= max_bins):
         return Bins(midpoints(lows), lows)
-    ends = _bin_ends(spread.counts, most or MAX_BINS)
+    ends = _bin_ends(spread.counts, max_bins or MAX_BINS)
     if observed:
         return Bins(highs[ends])
     # An edge may wander into the runs beside it to find a round value, but never past a common value.
@@ -56,18 +56,18 @@ def make_bins(spread: Spread, kind: Kind, most: int | None = None, observed: boo
     return Bins(np.array(sorted(edges)))
 
 
-def _bin_ends(counts: Integers, most: int) -> list[int]:
+def _bin_ends(counts: Integers, max_bins: int) -> list[int]:
     """Return the index of each bin's last run, except for the last bin. A run that would fill a bin gets its own."""
     heavy = np.zeros(len(counts), dtype=bool)
     while True:
-        size = counts[~heavy].sum() / max(most - 2 * heavy.sum(), 1)
+        size = counts[~heavy].sum() / max(max_bins - 2 * heavy.sum(), 1)
         grown = heavy | (counts >= size)
-        if grown.sum() == heavy.sum() or 2 * grown.sum() >= most:
+        if grown.sum() == heavy.sum() or 2 * grown.sum() >= max_bins:
             break
         heavy = grown
     filled = np.cumsum(np.where(heavy, 0, counts)) / max(size, 1) + 1e-9
     closes = (np.diff(np.floor(filled), prepend=0) > 0) | heavy | np.append(heavy[1:], False)
-    return [int(end) for end in np.flatnonzero(closes[:-1])[: most - 1]]
+    return [int(end) for end in np.flatnonzero(closes[:-1])[: max_bins - 1]]
 
 
 def code_column(index: int) -> str:

@@ -30,7 +30,7 @@ COMPACT_FROM_VALUES = 30_000_000
 
 
 @dataclass(frozen=True)
-class Batch:
+class EncodedBatch:
     """Some encoded rows in memory, with the one-hot part kept sparse."""
 
     dense: Floats
@@ -73,21 +73,21 @@ class Batch:
         np.put_along_axis(indicators, self.slots, 1.0, axis=1)
         return indicators
 
-    def take(self, rows: slice | NDArray[Any]) -> "Batch":
+    def take(self, rows: slice | NDArray[Any]) -> "EncodedBatch":
         extras = {name: values[rows] for name, values in self.extras.items()}
-        return Batch(self.dense[:, rows], self.slots[rows], self.levels, extras)
+        return EncodedBatch(self.dense[:, rows], self.slots[rows], self.levels, extras)
 
-    def with_extras(self, **extras: Array) -> "Batch":
-        return Batch(self.dense, self.slots, self.levels, {**self.extras, **extras})
+    def with_extras(self, **extras: Array) -> "EncodedBatch":
+        return EncodedBatch(self.dense, self.slots, self.levels, {**self.extras, **extras})
 
-    def merged(self) -> tuple["Batch", NDArray[np.intp]]:
+    def merged(self) -> tuple["EncodedBatch", NDArray[np.intp]]:
         """Return the distinct vectors, each with the total weight of its rows, and the number of rows of each."""
         content = np.column_stack([self.dense.T, self.slots])
         _, first, group = np.unique(content, axis=0, return_index=True, return_inverse=True)
         weights = np.bincount(group.ravel(), self.weight)
         return self.take(first).with_extras(weight=weights), np.bincount(group.ravel())
 
-    def pieces(self, values_per_row: int) -> Iterator["Batch"]:
+    def pieces(self, values_per_row: int) -> Iterator["EncodedBatch"]:
         """Split the batch, so that an array with `values_per_row` values for each row of a piece stays small."""
         size = max(1, BATCH_VALUES // values_per_row)
         if len(self) <= size:
@@ -136,10 +136,10 @@ def _dense(matrix: Any) -> Floats:
     return np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
 
 
-def joined(batches: Sequence[Batch]) -> Batch:
+def joined(batches: Sequence[EncodedBatch]) -> EncodedBatch:
     extras = {name: np.concatenate([each.extras[name] for each in batches]) for name in batches[0].extras}
     dense, slots = np.hstack([each.dense for each in batches]), np.vstack([each.slots for each in batches])
-    return Batch(dense, slots, batches[0].levels, extras)
+    return EncodedBatch(dense, slots, batches[0].levels, extras)
 
 
 @dataclass
@@ -183,14 +183,14 @@ class EncodedRows:
         return self.rows.engine.work.create(self.query)
 
     @cached_property
-    def whole(self) -> Batch:
+    def whole(self) -> EncodedBatch:
         """All rows as one batch. The caller must check that they are few enough."""
         return joined(list(self._fetch_batches()))
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[EncodedBatch]:
         return iter([self.whole]) if self.is_small else self._fetch_batches()
 
-    def part(self, condition: Expr) -> Batch:
+    def part(self, condition: Expr) -> EncodedBatch:
         """Fetch the rows that meet a condition on the extra columns. The caller must know that they are few."""
         names = self.query.named_selects
         arrays = self.rows.engine.arrays(q.select(map(q.column, names), self.table, where=condition))
@@ -201,7 +201,7 @@ class EncodedRows:
         part = sample.sample(HELD_VALUES // self.values_per_row, "start")
         return EncodedRows(part, self.encoding, self.features, extras, self.batch_size)
 
-    def importance_sample(self) -> Batch:
+    def importance_sample(self) -> EncodedBatch:
         """Draw a sample with probabilities proportional to leverage, weighted to stand for all the rows."""
         rows, size = self.rows, min(IMPORTANCE_SAMPLE_ROWS, HELD_VALUES // self.values_per_row)
         values = self.encoding.value_columns(self.features, rows.dialect)
@@ -220,13 +220,13 @@ class EncodedRows:
         )
         return self._to_batch(dict(zip(query.named_selects, rows.engine.arrays(query), strict=True)))
 
-    def _fetch_batches(self) -> Iterator[Batch]:
+    def _fetch_batches(self) -> Iterator[EncodedBatch]:
         names = self.query.named_selects
         size = self.batch_size or min(MAX_BATCH_ROWS, max(1, BATCH_VALUES // self.values_per_row))
         for arrays in self.rows.engine.work.batches(self.table, names, size):
             yield self._to_batch(dict(zip(names, arrays, strict=True)))
 
-    def _to_batch(self, columns: Mapping[str, Array]) -> Batch:
+    def _to_batch(self, columns: Mapping[str, Array]) -> EncodedBatch:
         terms, count = self.encoding.dense_terms, len(next(iter(columns.values())))
         dense = np.empty((len(terms), count))
         for row, term in zip(dense, terms, strict=True):
@@ -244,4 +244,4 @@ class EncodedRows:
             slots[:, index] = slot[columns[category.column]]
             levels += len(category.codes)
         extras = {name: columns[name] for name in [*self.extras, "weight"] if name in columns}
-        return Batch(dense, slots, levels, extras)
+        return EncodedBatch(dense, slots, levels, extras)

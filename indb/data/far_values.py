@@ -28,7 +28,7 @@ MAX_CHANCE = 0.01
 """Other columns explain far values if chance would make their rows so alike less often than this."""
 
 
-class Witness(NamedTuple):
+class Covariate(NamedTuple):
     """Another column, whose values may show that the rows with far values are a real group."""
 
     value: Expr
@@ -49,7 +49,7 @@ class Slips(NamedTuple):
 
 
 def find_slips(
-    rows: Rows, value: Expr, found: Tails, covariates: Sequence[Witness], margin: float = 1.0
+    rows: Rows, value: Expr, found: Tails, covariates: Sequence[Covariate], margin: float = 1.0
 ) -> Slips:
     """Find the slips among the values beyond the fences. Except for codes, they must be `margin` times as far out."""
     is_far = q.negated(q.between(value, found.low_fence.limit, found.high_fence.limit))
@@ -84,10 +84,10 @@ def feature_slips(training: BaseTraining, feature: Feature, found: Tails) -> Sli
     """Find a feature's slips. Far values are real if the target, or without a target another feature, explains them."""
     dialect, target = training.dialect, training.target
     if target:
-        covariates = [Witness(target.value(dialect), not target.classes)]
+        covariates = [Covariate(target.value(dialect), not target.classes)]
     else:
         covariates = [
-            Witness(each.code(dialect) if each.is_category else each.number(dialect), not each.is_category)
+            Covariate(each.code(dialect) if each.is_category else each.number(dialect), not each.is_category)
             for each in training.features
             if each is not feature
         ]
@@ -111,7 +111,7 @@ def _looks_like_slip(value: float, repeats: int, median: float, reach: float, ma
     return distance > reach * (margin if repeats <= MAX_REPEATS else CODE_FENCES)
 
 
-def _is_explained(rows: Rows, is_suspect: Expr, covariates: Sequence[Witness]) -> bool:
+def _is_explained(rows: Rows, is_suspect: Expr, covariates: Sequence[Covariate]) -> bool:
     """Whether the suspect rows share a narrow range or two levels of another column, or lie at one end of it."""
 
     def share(condition: Expr) -> Expr:

@@ -53,12 +53,12 @@ class BaseTraining:
             each.name for each in (self.target, *(each.column for each in self.features), self.key) if each
         ]
 
-    def bins(self, most: int | None = None, observed: bool = False) -> list[Bins | None]:
+    def bins(self, max_bins: int | None = None, observed: bool = False) -> list[Bins | None]:
         """Return the bins of each feature, or None for a category."""
         return [
             None
             if feature.is_category
-            else make_bins(self.spreads[feature.name], feature.kind, most, observed)
+            else make_bins(self.spreads[feature.name], feature.kind, max_bins, observed)
             for feature in self.features
         ]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from indb.core.arrays import Flags, Floats
-from indb.data.encoding_batches import Batch
+from indb.data.encoding_batches import EncodedBatch
 from indb.data.rows.rows import Rows
 from indb.sqlgen import expr as q
 from indb.sqlgen.expr import Expr
@@ -34,18 +34,18 @@ class Fold:
     shares: Floats
     """Shape (classes,), or (1,) for a number: the share of the range's rows to validate on, which bounds their number."""
 
-    def _share(self, batch: Batch) -> Floats:
+    def _share(self, batch: EncodedBatch) -> Floats:
         return self.shares[batch.y] if len(self.shares) > 1 else self.shares
 
-    def validation_set(self, batch: Batch) -> Batch:
+    def validation_set(self, batch: EncodedBatch) -> EncodedBatch:
         """Return the rows to validate on, weighted so that the classes have their real rates."""
         held = batch.take(self.holds(batch))
         return held.with_extras(weight=held.weight / self._share(held))
 
-    def trains(self, batch: Batch) -> Flags:
+    def trains(self, batch: EncodedBatch) -> Flags:
         return np.asarray((batch.extras["draw"] < self.start) | (batch.extras["draw"] >= self.end))
 
-    def holds(self, batch: Batch) -> Flags:
+    def holds(self, batch: EncodedBatch) -> Flags:
         index = (batch.extras["draw"] - self.start) / (self.end - self.start)
         return np.asarray(~self.trains(batch) & (index <= self._share(batch)))
 
@@ -53,19 +53,19 @@ class Fold:
 class LaterFold(Fold):
     """A fold that validates on a range of times, and trains on the units that end before it."""
 
-    def trains(self, batch: Batch) -> Flags:
+    def trains(self, batch: EncodedBatch) -> Flags:
         return np.asarray(batch.extras["unit_time"] < self.start)
 
-    def holds(self, batch: Batch) -> Flags:
+    def holds(self, batch: EncodedBatch) -> Flags:
         time, draw = batch.extras["time"], batch.extras["draw"]
         return np.asarray((time >= self.start) & (time < self.end) & (draw < self._share(batch)))
 
 
-def rows_by_class(rows: Batch, classes: int) -> Floats:
+def rows_by_class(rows: EncodedBatch, classes: int) -> Floats:
     return np.bincount(rows.y, minlength=classes).astype(float) if classes else np.array([float(len(rows))])
 
 
-def folds_for(sample: Batch, class_rows: Floats, max_rows: int) -> list[Fold]:
+def folds_for(sample: EncodedBatch, class_rows: Floats, max_rows: int) -> list[Fold]:
     """Return as many folds, each a fifth of the rows, as a large enough validation set takes.
 
     With a time, they are the latest folds. For a number, `class_rows` has one entry.
@@ -94,7 +94,7 @@ def folds_for(sample: Batch, class_rows: Floats, max_rows: int) -> list[Fold]:
     return folds[-count:]
 
 
-def in_content_order(rows: Batch, random: np.random.Generator) -> Batch:
+def in_content_order(rows: EncodedBatch, random: np.random.Generator) -> EncodedBatch:
     """Sort the rows by their values alone, so that neither the table's order nor the engine matters."""
     keys = np.zeros(len(rows))
     for column in [*rows.dense, *rows.slots.T]:
@@ -102,7 +102,7 @@ def in_content_order(rows: Batch, random: np.random.Generator) -> Batch:
     return rows.take(np.lexsort((rows.weight, keys, rows.y)))
 
 
-def stratified(rows: Batch, random: np.random.Generator) -> Batch:
+def stratified(rows: EncodedBatch, random: np.random.Generator) -> EncodedBatch:
     """Give rows that are sorted by class new draws, so that every fold gets an equal part of each class."""
     rounds = random.permuted(np.tile(np.arange(FOLDS), (len(rows) // FOLDS + 1, 1)), axis=1)
     draws = (rounds.ravel()[: len(rows)] + random.uniform(0.001, 0.999, len(rows))) / FOLDS

@@ -9,8 +9,8 @@ from msgspec import structs
 
 from indb.core.errors import DataError
 from indb.core.sections import counted
-from indb.data.profiling.groups import Grouping, with_weights_by_group
-from indb.data.profiling.narrowing import narrowed
+from indb.data.profiling.groups import GroupBy, with_weights_by_group
+from indb.data.profiling.reprofiling import reprofile_subset
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
 from indb.learners.algorithms import ALGORITHMS, Algorithm
@@ -29,13 +29,13 @@ MAX_SEPARATE_MODELS = 50
 
 
 def fit_by_group(
-    algorithm: Algorithm, training: Training, options: LearnerOptions, grouping: Grouping
+    algorithm: Algorithm, training: Training, options: LearnerOptions, grouping: GroupBy
 ) -> Grouped:
     whole = replace(training, notes=[])
     grouping = replace(grouping, may_lean=not _wants_textbook_fit(options))
     grouped = _fit_groups(algorithm, training, options, algorithm.fit(whole, options), grouping)
     if isinstance(grouped, Blended) and grouping.may_lean and not options.reserved_columns():
-        same_groups = replace(grouping, least_rows=2, only=grouped.by)
+        same_groups = replace(grouping, min_rows=2, only=grouped.by)
 
         def fit_trial(part: Training) -> Blended:
             fit = _fit_separately if isinstance(grouped, SeparateModels) else _fit_groups
@@ -64,7 +64,7 @@ def _wants_textbook_fit(options: LearnerOptions) -> bool:
 
 
 def _fit_groups(
-    algorithm: Algorithm, training: Training, options: LearnerOptions, overall: Predictor, grouping: Grouping
+    algorithm: Algorithm, training: Training, options: LearnerOptions, overall: Predictor, grouping: GroupBy
 ) -> Grouped:
     if algorithm.groups_together:
         # The result is None for options that need a separate fit for each group.
@@ -94,7 +94,7 @@ def _group_offsets(means: list[list[float]], link: Link) -> list[list[float]]:
 
 
 def _fit_separately(
-    algorithm: Algorithm, training: Training, options: LearnerOptions, overall: Predictor, grouping: Grouping
+    algorithm: Algorithm, training: Training, options: LearnerOptions, overall: Predictor, grouping: GroupBy
 ) -> SeparateModels:
     by = grouping.groups(training)
     if len(by.levels) > MAX_SEPARATE_MODELS:
@@ -128,7 +128,7 @@ def _fit_group(
     [(low, high)] = rows.engine.rows(rows.select([q.min_of(y), q.max_of(y)]))
     if low < high:
         with suppress(DataError):
-            return Part(algorithm.name, algorithm.fit(narrowed(training, rows, reserved), options))
+            return Part(algorithm.name, algorithm.fit(reprofile_subset(training, rows, reserved), options))
     tree = ALGORITHMS["cart"]
     leaf = tree.settings({"prune": "none", "min_split": rows.count + 2})
     return Part(tree.name, tree.fit(replace(training, rows=rows, notes=[]), leaf))

@@ -10,7 +10,7 @@ from indb.core.arrays import Floats
 from indb.core.errors import DataError, listed
 from indb.core.rounding import round_significant
 from indb.data.columns.feature import LeftOut
-from indb.data.profiling.groups import Grouping
+from indb.data.profiling.groups import GroupBy
 from indb.data.profiling.profile import SAMPLE_ROWS, profile
 from indb.data.profiling.selection import BaseSelection, Selection
 from indb.data.rows import balancing
@@ -53,7 +53,7 @@ class Recipe:
     """A weight for each class, so that the test rows stand for the population that --priors describes."""
     time: Column | None = None
     """The --time-by column."""
-    grouping: Grouping | None = None
+    grouping: GroupBy | None = None
     derived_options: DerivedOptions = field(default_factory=DerivedOptions)
     may_learn_from_time: bool = False
     """Whether the user left it open if `time` and its date parts become features."""

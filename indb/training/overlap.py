@@ -19,46 +19,46 @@ MAX_COLUMNS = 12
 MIN_SHARE = 0.05
 
 
-class Marks(Struct):
+class RowHashes(Struct):
     hashes: list[float]
     repeat_chance: float
     """The probability that a new row equals a given one of the hashed rows, by Good and Turing's estimate."""
 
 
-def marked_features(features: list[Feature]) -> list[Feature]:
+def hashed_features(features: list[Feature]) -> list[Feature]:
     whole = (each for each in features if not each.is_derived)
     return sorted(whole, key=lambda feature: feature.is_category)[:MAX_COLUMNS]
 
 
 def _hash(rows: Rows, features: list[Feature]) -> Expr:
     """Hash a weighted sum of a row's values, which is far quicker than hashing their text."""
-    dialect, marked = rows.dialect, marked_features(features)
-    values = [each.code(dialect) if each.is_category else each.number(dialect) for each in marked]
+    dialect, hashed = rows.dialect, hashed_features(features)
+    values = [each.code(dialect) if each.is_category else each.number(dialect) for each in hashed]
     numbers = [q.coalesce(q.cast(value, "DOUBLE"), -math.pi) for value in values]
     terms = [q.mul(number, math.sin(index) / 16) for index, number in enumerate(numbers, 1)]
     return dialect.uniform(q.total(terms), 0)
 
 
-def training_marks(training: Training) -> Marks:
+def hash_training_rows(training: Training) -> RowHashes:
     sample = training.sample
     tallies = sample.tallies(_hash(sample, training.features))
     counts = [q.named(q.over(q.count(q.when(q.eq(SIZE, times), 1))), f"times{times}") for times in (1, 2)]
     first = q.select([VALUE, SIZE, *counts], tallies, order_by=[SIZE, VALUE], limit=MAX_HASHES)
     unique = [row for row in training.engine.rows(first) if row[1] == 1]
     if not unique:
-        return Marks([], 1.0)
+        return RowHashes([], 1.0)
     _, _, once, twice = unique[0]
-    return Marks([row[0] for row in unique], 2 * twice / (once * sample.count))
+    return RowHashes([row[0] for row in unique], 2 * twice / (once * sample.count))
 
 
-def share_of_training(marks: Marks, rows: Rows, features: list[Feature]) -> float | None:
+def share_of_training(stored: RowHashes, rows: Rows, features: list[Feature]) -> float | None:
     """Estimate the share of the training rows that are among these rows, or return None if chance could explain it."""
-    by_chance = 1 - math.exp(-3 * marks.repeat_chance * rows.count)
-    if not marks.hashes or by_chance > 0.9:
+    by_chance = 1 - math.exp(-3 * stored.repeat_chance * rows.count)
+    if not stored.hashes or by_chance > 0.9:
         return None
     value = q.column("hash")
     hashed = rows.select([q.named(_hash(rows, features), value.name)])
-    query = q.select([q.count_distinct(value)], hashed, where=q.one_of(value, marks.hashes))
+    query = q.select([q.count_distinct(value)], hashed, where=q.one_of(value, stored.hashes))
     [(found,)] = rows.engine.rows(query)
-    share = int(found) / len(marks.hashes)
+    share = int(found) / len(stored.hashes)
     return share if found > 2 and share > by_chance + MIN_SHARE else None

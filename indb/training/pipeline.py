@@ -22,7 +22,7 @@ from indb.training.choosing import Choice, choose
 from indb.training.decisions import thresholds
 from indb.training.decisions.policy import Goal
 from indb.training.learning import Prepared, Recipe, prepare
-from indb.training.overlap import Marks, training_marks
+from indb.training.overlap import RowHashes, hash_training_rows
 from indb.training.progress import within
 from indb.training.racing.race import after_race
 from indb.training.resampling import default_holdout, measure_folds
@@ -77,7 +77,7 @@ class Fit(BaseFit):
     prepared: Prepared = field(init=False)
     predictor: Predictor = field(init=False)
     leaks: list[str] = field(init=False)
-    marks: Marks = field(init=False)
+    marks: RowHashes = field(init=False)
 
 
 def hold_out_test_rows(fit: Fit) -> None:
@@ -141,7 +141,7 @@ def look_for_leaks(fit: Fit) -> None:
 
 
 def mark_training_rows(fit: Fit) -> None:
-    fit.marks = training_marks(replace(fit.prepared.training, features=fit.predictor.features))
+    fit.marks = hash_training_rows(replace(fit.prepared.training, features=fit.predictor.features))
 
 
 def score_sample_for_drift(fit: BaseFit) -> None:

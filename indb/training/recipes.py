@@ -8,7 +8,7 @@ from indb.core.sources import DataSource
 from indb.data.columns.levels import shown_levels
 from indb.data.columns.target import TaskName
 from indb.data.loading.sources import open_source
-from indb.data.profiling.groups import Grouping
+from indb.data.profiling.groups import GroupBy
 from indb.data.profiling.selection import Selection, named_columns, optional_columns, select_data
 from indb.data.rows import balancing
 from indb.data.rows.rows import Rows
@@ -22,7 +22,7 @@ from indb.training.decisions.costs import columns_in_costs
 from indb.training.decisions.policy import PolicyOptions, policy_for
 from indb.training.learning import Recipe
 from indb.training.request import TrainingRequest
-from indb.training.screening import screened
+from indb.training.screening import screen_for_slips
 
 
 def make_recipe(engine: Engine, table: DataSource, request: TrainingRequest) -> Recipe:
@@ -55,7 +55,7 @@ def make_recipes(engine: Engine, table: DataSource, request: TrainingRequest) ->
     [time] = optional_columns(selection.relation, request.split.time_by)
     shared = (tuning.top_features, policy, tuning.tune, given, metric, test_weights, time)
     [by] = optional_columns(selection.relation, request.groups.by)
-    grouping = Grouping(by, request.groups.min_group_rows) if by else None
+    grouping = GroupBy(by, request.groups.min_group_rows) if by else None
     is_time_settled = request.data.features or time in named_columns(selection.relation, request.data.exclude)
     return [
         Recipe(
@@ -113,7 +113,7 @@ def _select(engine: Engine, table: DataSource, request: TrainingRequest) -> tupl
     jobs |= {by.name: "what --by fits a model for"} if by else {}
     priced = columns_in_costs(request.policy.costs, relation)
     selection = select_data(engine, relation, data, task, reserved | jobs, wants_classes, priced, group)
-    selection, is_testable = screened(selection, request.settings.values(), by)
+    selection, is_testable = screen_for_slips(selection, request.settings.values(), by)
     arranged = arranged_selection(
         selection, group, time, by, finds_entities=not (data.count or split.no_entities)
     )

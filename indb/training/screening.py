@@ -9,7 +9,7 @@ from indb.core.sections import counted
 from indb.data.columns.feature import Feature
 from indb.data.columns.spread import chunks, spreads
 from indb.data.columns.tails import MAX_VALUE, Tails, tails
-from indb.data.far_values import Slips, Witness, find_slips
+from indb.data.far_values import Covariate, Slips, find_slips
 from indb.data.profiling.selection import Candidate, Selection
 from indb.data.rows.rows import Rows
 from indb.methods.options import LearnerOptions
@@ -35,7 +35,7 @@ class _FarTails(NamedTuple):
     """The same tails with more rows allowed to be far, because a warning changes no result."""
 
 
-def screened(
+def screen_for_slips(
     selection: Selection, settings: Collection[LearnerOptions], by: Column | None
 ) -> tuple[Selection, Expr | None]:
     """Drop the rows whose numeric target is a slip. Also return the condition that a row must meet to be tested on.
@@ -59,7 +59,7 @@ def screened(
         if name == target.name:
             slips[name] = find_slips(rows, values[name], found, [*covariates.values()], TARGET_MARGIN)
         else:
-            slips[name] = find_slips(rows, values[name], found, [Witness(values[target.name], True)])
+            slips[name] = find_slips(rows, values[name], found, [Covariate(values[target.name], True)])
     slips = {name: each for name, each in slips.items() if each.examples}
     shown = {name: f"{name} ({each.examples[-1]:.10g})" for name, each in slips.items()}
 
@@ -134,12 +134,12 @@ def weight_warnings(rows: Rows) -> list[str]:
     ]
 
 
-def _covariate(dialect: Dialect, candidate: Candidate) -> Witness:
+def _covariate(dialect: Dialect, candidate: Candidate) -> Covariate:
     column = candidate.column
     if column.kind not in (*NUMERIC, "numeral") or candidate.categorical or column.is_nominal:
-        return Witness(dialect.text(q.column(column.name)), False)
+        return Covariate(dialect.text(q.column(column.name)), False)
     feature = Feature(column.name, column.type, column.kind, "number", null_codes=list(candidate.null_codes))
-    return Witness(feature.number(dialect), True)
+    return Covariate(feature.number(dialect), True)
 
 
 def _find_far_tails(rows: Rows, values: dict[str, Expr]) -> dict[str, _FarTails]:

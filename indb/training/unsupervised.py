@@ -7,7 +7,7 @@ from typing import Any
 
 from indb.core.options import Options
 from indb.data.columns.feature import LeftOut
-from indb.data.profiling.narrowing import with_flags_as_categories
+from indb.data.profiling.reprofiling import with_flags_as_categories
 from indb.data.profiling.selection import BaseSelection
 from indb.data.rows.rows import Rows
 from indb.data.training import BaseTraining

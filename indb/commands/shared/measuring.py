@@ -32,7 +32,7 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX, Column, Level
 from indb.training.decisions.costs import columns_in_costs, costs_for
 from indb.training.decisions.per_class import PerClass
-from indb.training.overlap import marked_features, share_of_training
+from indb.training.overlap import hashed_features, share_of_training
 
 
 class MeasuringOptions(InputOptions, frozen=True, kw_only=True):
@@ -145,7 +145,7 @@ def check_comparable(models: Models) -> None:
 
 def marked_columns(model: Model, relation: Relation) -> list[Column]:
     """Return the columns by which training rows are recognised, or none unless the table has them all."""
-    wanted = [each.trained_column for each in marked_features(model.predictor.features)]
+    wanted = [each.trained_column for each in hashed_features(model.predictor.features)]
     found = [
         column
         for each in wanted

@@ -16,22 +16,22 @@ MAX_GROUPS = 10_000
 
 
 @dataclass(frozen=True)
-class Grouping:
+class GroupBy:
     column: Column
-    least_rows: int | None = None
+    min_rows: int | None = None
     """The --min-group-rows, if the user gave it."""
     only: Feature | None = None
     """If set, only this feature's levels can be groups."""
     may_lean: bool = True
     """Whether a small group's model may be blended with the model of all rows."""
 
-    def groups(self, training: Training, least_rows: int = 0, must_vary: bool = False) -> Feature:
+    def groups(self, training: Training, min_rows: int = 0, must_vary: bool = False) -> Feature:
         """Return a category whose levels are the groups that get a model. The rows of all other groups are pooled.
 
         `min_rows` is what the algorithm needs. With `must_vary`, a group also needs two values of the target.
         """
         rows, column, group, y = training.rows, self.column, q.column("group"), q.column("y")
-        needed = self.least_rows or max(MIN_ROWS, least_rows)
+        needed = self.min_rows or max(MIN_ROWS, min_rows)
         values = {group.name: listed_value(rows.dialect, column), y.name: training.target.value(rows.dialect)}
         varies = q.lt(q.min_of(y), q.max_of(y)) if must_vary else None
         if self.only:

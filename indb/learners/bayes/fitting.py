@@ -14,7 +14,7 @@ from indb.methods.intervals import interval_starts
 
 
 def fit_bayes(training: Training, options: BayesOptions) -> BayesPredictor:
-    features, bins = training.features, training.bins(most=MAX_BINS)
+    features, bins = training.features, training.bins(max_bins=MAX_BINS)
     training.engine.progress("Counting the classes")
     counts = [each.T for each in CodedRows(training, features, bins).counts([], range(len(features)))]
     return BayesPredictor(

@@ -7,7 +7,7 @@ import numpy as np
 from indb.core.arrays import Flags, Integers
 from indb.data.columns.feature import MISSING
 from indb.data.encoding import Encoding
-from indb.data.encoding_batches import Batch
+from indb.data.encoding_batches import EncodedBatch
 from indb.methods.clustering.sampling import presence
 
 JUDGED_ROWS = 2_000
@@ -15,7 +15,7 @@ MAX_DISAGREEMENT = 0.03
 """A category repeats a column if rows alike in that column differ in it at most this share as often as any two rows."""
 
 
-def without_redundant_categories(rows: Batch, encoding: Encoding) -> Batch:
+def without_redundant_categories(rows: EncodedBatch, encoding: Encoding) -> EncodedBatch:
     """Return the rows with a constant level in each category that another column determines.
 
     Examples are a state's name beside its code, and a band of a number. Of two equal categories, the first stays.
@@ -39,7 +39,7 @@ def without_redundant_categories(rows: Batch, encoding: Encoding) -> Batch:
     return replace(rows, slots=np.where(is_redundant, rows.slots[0], rows.slots))
 
 
-def with_nulls_filled(rows: Batch, encoding: Encoding, random: np.random.Generator) -> Batch:
+def with_nulls_filled(rows: EncodedBatch, encoding: Encoding, random: np.random.Generator) -> EncodedBatch:
     """Return the rows with each NULL replaced by the value of another row, chosen at random."""
     dense, slots = rows.dense.copy(), rows.slots.copy()
 

@@ -13,7 +13,7 @@ from indb.core.errors import DataError
 from indb.core.rounding import round_significant
 from indb.core.sections import counted
 from indb.data.encoding import Encoding
-from indb.data.encoding_batches import IMPORTANCE_SAMPLE_ROWS, Batch
+from indb.data.encoding_batches import IMPORTANCE_SAMPLE_ROWS, EncodedBatch
 from indb.data.encoding_choice import learn_encoding
 from indb.data.training import BaseTraining
 from indb.learners.clusters.centres import nearest_centre
@@ -94,7 +94,7 @@ def _encoding(training: BaseTraining, options: ClusterOptions) -> Encoding:
     return learn_encoding(training, "robust", straight=keeps_units, for_groups=not keeps_units)
 
 
-def _test_rows(training: BaseTraining, encoding: Encoding, sample: Batch) -> Batch:
+def _test_rows(training: BaseTraining, encoding: Encoding, sample: EncodedBatch) -> EncodedBatch:
     """Draw the rows for the test of separation: independent cases of equal weight, with each --count expanded."""
     rows, random = training.all_rows, random_numbers(training)
     if rows.holds_counts and rows.weight is not None:
@@ -114,11 +114,11 @@ def _test_rows(training: BaseTraining, encoding: Encoding, sample: Batch) -> Bat
     )
 
 
-def _nearest(centres: Floats, rows: Batch) -> Integers:
+def _nearest(centres: Floats, rows: EncodedBatch) -> Integers:
     return np.asarray(kmeans.Points(rows).squared_distances(centres).argmin(axis=0))
 
 
-def _is_testable(centres: Floats, sample: Batch, tested: Batch) -> bool:
+def _is_testable(centres: Floats, sample: EncodedBatch, tested: EncodedBatch) -> bool:
     """Whether each cluster keeps half its share in the tested rows. One made by a redundant category does not."""
     shares, tested_shares = (
         np.bincount(_nearest(centres, rows), rows.weight, len(centres)) / rows.weight.sum()
@@ -138,7 +138,7 @@ def _fit_kmeans(training: BaseTraining, options: ClusterOptions) -> KmeansPredic
         starts, trials = ranked_centres(sample, silhouettes, random)
     count = options.clusters or len(starts[0])
 
-    def divide(rows: Batch) -> Integers:
+    def divide(rows: EncodedBatch) -> Integers:
         return kmeans.best_of(kmeans.Points(rows), count, TRIAL_RESTARTS, random).labels
 
     tested = _test_rows(training, encoding, sample)
@@ -182,7 +182,7 @@ def _fit_kmeans(training: BaseTraining, options: ClusterOptions) -> KmeansPredic
     )
 
 
-def _remove_scaling(encoding: Encoding, sample: Batch) -> tuple[Encoding, Batch]:
+def _remove_scaling(encoding: Encoding, sample: EncodedBatch) -> tuple[Encoding, EncodedBatch]:
     if any(number.deviation > MAX_UNSCALED for number in encoding.numbers):
         raise DataError("A column's values are too large to square.", "Drop --scale none.")
     dense = sample.dense.copy()

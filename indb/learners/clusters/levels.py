@@ -7,7 +7,7 @@ import numpy as np
 
 from indb.core.arrays import Flags, Floats, Integers
 from indb.data.encoding import Encoding
-from indb.data.encoding_batches import Batch
+from indb.data.encoding_batches import EncodedBatch
 from indb.methods.fisher import fisher_log_p
 
 MIN_LEVEL_SHARE = 0.02
@@ -33,7 +33,7 @@ class _Link(NamedTuple):
 
 
 def link_p_value(
-    rows: Batch,
+    rows: EncodedBatch,
     encoding: Encoding,
     attributes: list[Attribute],
     labels: Integers,
@@ -46,7 +46,7 @@ def link_p_value(
     centres = totals / totals[:, :1]
     owners = np.array([term[0].feature if term else -1 for term in encoding.terms])
 
-    def assigned(some: Batch, without: int) -> Integers:
+    def assigned(some: EncodedBatch, without: int) -> Integers:
         others = centres * (owners != without)
         return np.asarray((some.scores(others) - (others**2).sum(axis=1)[:, None] / 2).argmax(axis=0))
 

@@ -13,7 +13,7 @@ import numpy as np
 from indb.core.arrays import Flags, Floats, Integers
 from indb.core.rounding import round_significant
 from indb.data.encoding import Encoding
-from indb.data.encoding_batches import Batch
+from indb.data.encoding_batches import EncodedBatch
 from indb.learners.clusters.evidence import with_nulls_filled
 from indb.learners.clusters.levels import Attribute, link_p_value
 from indb.learners.clusters.smoothing import smoothed_numbers
@@ -28,7 +28,7 @@ MIN_PLAIN_GAP = 4.5
 TEST_ROWS = 8_000
 SMALL_TABLE_ROWS, MAX_SPLITS = 500, 5
 
-Divide = Callable[[Batch], Integers]
+Divide = Callable[[EncodedBatch], Integers]
 """A function that clusters some rows from scratch, and returns each row's cluster."""
 
 
@@ -36,7 +36,9 @@ def are_separate(p_value: float | None) -> bool:
     return p_value is not None and p_value <= ERROR_RATE
 
 
-def separation_p_value(rows: Batch, encoding: Encoding, divide: Divide, random: np.random.Generator) -> float:
+def separation_p_value(
+    rows: EncodedBatch, encoding: Encoding, divide: Divide, random: np.random.Generator
+) -> float:
     """Return the chance of so much evidence for separate groups in rows that have none. Weights are ignored."""
     numbers, attributes = smoothed_numbers(rows, encoding, random)
     filled = with_nulls_filled(rows, encoding, random)
@@ -64,7 +66,7 @@ def separation_p_value(rows: Batch, encoding: Encoding, divide: Divide, random: 
 
 
 def supported_count(
-    rows: Batch, encoding: Encoding, divisions: Mapping[int, Divide], random: np.random.Generator
+    rows: EncodedBatch, encoding: Encoding, divisions: Mapping[int, Divide], random: np.random.Generator
 ) -> int:
     """Return the size of the first of the `divisions` in which every cluster is separate from its nearest neighbour.
 
@@ -80,7 +82,7 @@ def supported_count(
 
 
 def _neighbour_p_values(
-    rows: Batch, encoding: Encoding, labels: Integers, random: np.random.Generator
+    rows: EncodedBatch, encoding: Encoding, labels: Integers, random: np.random.Generator
 ) -> Iterator[float]:
     """Test each cluster against its nearest neighbour, on their rows alone. Pairs that are far apart are skipped."""
     labels = np.unique(labels, return_inverse=True)[1]

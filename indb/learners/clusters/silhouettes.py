@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from indb.core.arrays import Floats, Integers
-from indb.data.encoding_batches import Batch
+from indb.data.encoding_batches import EncodedBatch
 from indb.methods.clustering import kmeans
 from indb.methods.clustering.sampling import evenly_thinned, thinned
 
@@ -32,7 +32,7 @@ class KmeansTrial(Struct):
 class Silhouettes:
     """The distances between some sampled rows, from which the silhouette of any centres is computed."""
 
-    def __init__(self, sample: Batch, random: np.random.Generator) -> None:
+    def __init__(self, sample: EncodedBatch, random: np.random.Generator) -> None:
         self._points = points = kmeans.Points(evenly_thinned(sample, JUDGED_ROWS, random))
         self._distances = np.sqrt(points.squared_distances(points.vectors(np.arange(len(points)))))
 
@@ -54,7 +54,7 @@ class Silhouettes:
 
 
 def ranked_centres(
-    sample: Batch, silhouettes: Silhouettes, random: np.random.Generator
+    sample: EncodedBatch, silhouettes: Silhouettes, random: np.random.Generator
 ) -> tuple[list[Floats], list[KmeansTrial]]:
     """Try several numbers of clusters. Return the centres of each, the best silhouette first, and the trials. A trial
     that gives a few odd rows their own cluster is dropped."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from indb.core.arrays import Flags, Floats, Integers
 from indb.data.encoding import Encoding
-from indb.data.encoding_batches import Batch
+from indb.data.encoding_batches import EncodedBatch
 from indb.learners.clusters.evidence import MAX_DISAGREEMENT
 from indb.learners.clusters.levels import Attribute
 from indb.methods.clustering.sampling import presence
@@ -18,7 +18,7 @@ MIN_SMOOTHED_SHARE = 0.005
 
 
 def smoothed_numbers(
-    rows: Batch, encoding: Encoding, random: np.random.Generator
+    rows: EncodedBatch, encoding: Encoding, random: np.random.Generator
 ) -> tuple[Floats, list[Attribute]]:
     """Return the numbers, of shape (numbers, rows), without the peaks that rounding, NULLs and spikes would make.
 
@@ -49,7 +49,7 @@ def _are_spikes(counts: Integers, min_share: float) -> Flags:
     return np.asarray(counts >= np.maximum(min_share * counts.sum(), MIN_SPIKE_RATIO * neighbours))
 
 
-def _repeats_another_number(in_spike: Flags, rows: Batch, encoding: Encoding) -> bool:
+def _repeats_another_number(in_spike: Flags, rows: EncodedBatch, encoding: Encoding) -> bool:
     """Whether a spike only repeats an ordinary value of another number, as a total is 0 where the visits are."""
     for values, present in zip(rows.dense[1:], presence(encoding, rows), strict=False):
         if not (in_spike & present).any():

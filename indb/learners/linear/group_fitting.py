@@ -12,7 +12,7 @@ from indb.core.arrays import Flags, Floats
 from indb.data.columns.feature import MISSING, Feature
 from indb.data.encoding import Encoding, Factor
 from indb.data.encoding_choice import target_number
-from indb.data.profiling.groups import Grouping, with_weights_by_group
+from indb.data.profiling.groups import GroupBy, with_weights_by_group
 from indb.data.training import Training
 from indb.learners.linear.design import Design
 from indb.learners.linear.fitting import MAX_REFINEMENTS, TRUSTED_INFLATION, glm_columns
@@ -38,7 +38,7 @@ TOLERANCE = 1e-10
 
 
 def fit_together(
-    training: Training, options: RegressionOptions, overall: GlmPredictor, grouping: Grouping
+    training: Training, options: RegressionOptions, overall: GlmPredictor, grouping: GroupBy
 ) -> GroupedLinear | None:
     encoding, is_linear, outputs = overall.encoding, overall.family == "linear", len(overall.weights)
     if options.l1:

@@ -9,7 +9,7 @@ import numpy as np
 from sqlglot import exp
 
 from indb.core.arrays import Floats
-from indb.data.encoding_batches import Batch, EncodedRows
+from indb.data.encoding_batches import EncodedBatch, EncodedRows
 from indb.methods.linear.batch_passes import BatchPasses
 from indb.methods.linear.families import Loss
 from indb.methods.linear.newton import Passes, Sums
@@ -26,7 +26,7 @@ class GroupedRows(EncodedRows):
         self.rows.engine.progress("Encoding the rows")
         return self.rows.engine.work.create(q.select([q.star()], self.query, order_by=[q.column(GROUP)]))
 
-    def by_group(self) -> Iterator[tuple[int, Batch]]:
+    def by_group(self) -> Iterator[tuple[int, EncodedBatch]]:
         for batch in self:
             if (np.diff(batch.extras[GROUP]) < 0).any():
                 batch = batch.take(np.argsort(batch.extras[GROUP], kind="stable"))

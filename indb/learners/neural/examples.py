@@ -10,7 +10,7 @@ import scipy  # its submodules load on first use
 
 from indb.core.arrays import Array
 from indb.data.encoding import Encoding
-from indb.data.encoding_batches import Batch, EncodedRows
+from indb.data.encoding_batches import EncodedBatch, EncodedRows
 from indb.data.training import Training
 from indb.learners.neural.network import Matrix
 from indb.methods.folds import Fold, fold_columns, in_content_order, stratified
@@ -48,16 +48,16 @@ class ExampleSource:
         self.first = first
         """All the rows, or the first random part of a large table."""
 
-    def _part(self, number: int) -> Batch:
+    def _part(self, number: int) -> EncodedBatch:
         encoded = self._encoded
         rows = encoded.whole if self._parts == 1 else encoded.part(q.eq(q.column("part"), number))
         return in_content_order(rows, self._random)
 
-    def _centred(self, rows: Batch) -> Array:
+    def _centred(self, rows: EncodedBatch) -> Array:
         """Return the dense terms after the constant, less their means, in the shape (rows, terms)."""
         return np.ascontiguousarray(rows.dense[1:].T - self.means, dtype=np.float32)
 
-    def shuffled(self, rows: Batch, limit: int | None = None) -> Examples:
+    def shuffled(self, rows: EncodedBatch, limit: int | None = None) -> Examples:
         rows = rows.take(self._random.permutation(len(rows))[:limit])
         return Examples(_with_one_hot(self._centred(rows), rows.slots, rows.levels), *_targets(rows))
 
@@ -81,7 +81,7 @@ class ExampleSource:
                     yield Examples(inputs[low:high], y[indexes[low:high]], weight[indexes[low:high]])
 
 
-def _targets(rows: Batch) -> tuple[Array, Array]:
+def _targets(rows: EncodedBatch) -> tuple[Array, Array]:
     return rows.y.astype(np.float32 if rows.y.dtype.kind == "f" else np.intp), rows.weight.astype(np.float32)
 
 

@@ -13,7 +13,7 @@ from msgspec import Struct
 from indb.core.arrays import Floats
 from indb.data.columns.feature import Feature
 from indb.data.encoding import Category, Encoding, term_value
-from indb.data.encoding_batches import Batch
+from indb.data.encoding_batches import EncodedBatch
 from indb.methods.clustering import kmeans
 from indb.methods.clustering.mixture import first_greatest
 from indb.methods.clustering.sampling import evenly_thinned
@@ -57,7 +57,7 @@ class Groups(Struct):
 
 
 def find_groups(
-    sample: Batch, encoding: Encoding, table_rows: int, odd_share: float, random: np.random.Generator
+    sample: EncodedBatch, encoding: Encoding, table_rows: int, odd_share: float, random: np.random.Generator
 ) -> Groups:
     """Find the groups without the `odd_share` of the rows that lie farthest out, so that outliers get no group."""
     rows = _usual_rows(evenly_thinned(sample, SAMPLE_ROWS, random), odd_share, random)
@@ -74,7 +74,7 @@ def find_groups(
     return Groups(centres.tolist(), (weights / weights.sum()).tolist(), variances.tolist(), 0.5 / table_rows)
 
 
-def _usual_rows(rows: Batch, odd_share: float, random: np.random.Generator) -> Batch:
+def _usual_rows(rows: EncodedBatch, odd_share: float, random: np.random.Generator) -> EncodedBatch:
     """Drop the rows that are farthest from a few large clusters."""
     points = kmeans.Points(rows)
     coarse = kmeans.best_of(points, min(COARSE_GROUPS, math.ceil(len(rows) / 100)), 2, random)

@@ -12,7 +12,7 @@ from indb.core.arrays import Flags, Floats, Integers
 from indb.core.sections import counted
 from indb.data.columns.feature import Feature
 from indb.data.encoding import Encoding
-from indb.data.encoding_batches import Batch
+from indb.data.encoding_batches import EncodedBatch
 from indb.methods.flat_trees.building import FlatTreesBuilder
 from indb.methods.flat_trees.forms import LARGE_TABLE, find_leaves
 from indb.methods.flat_trees.leaves import ReachedLeaves
@@ -64,7 +64,7 @@ def mean_path_length(rows: int) -> float:
 
 
 def grow_forest(
-    sample: Batch,
+    sample: EncodedBatch,
     encoding: Encoding,
     features: Sequence[Feature],
     table_rows: int,
@@ -92,7 +92,7 @@ class _Cells:
     is_category: Flags
 
     @classmethod
-    def of(cls, rows: Batch, encoding: Encoding, features: Sequence[Feature]) -> "_Cells":
+    def of(cls, rows: EncodedBatch, encoding: Encoding, features: Sequence[Feature]) -> "_Cells":
         values, flags = np.empty((len(rows), len(features))), iter(rows.dense[1 + len(encoding.numbers) :])
         for number, encoded in zip(encoding.numbers, rows.dense[1:], strict=False):
             cells = np.floor(encoded / GRID_STEP - GRID_OFFSET)

@@ -8,7 +8,7 @@ import numpy as np
 from indb.core.arrays import Floats
 from indb.core.errors import DataError
 from indb.data.encoding import Encoding
-from indb.data.encoding_batches import Batch
+from indb.data.encoding_batches import EncodedBatch
 from indb.data.training import BaseTraining
 from indb.learners.outliers.machine import OneClassSvm
 from indb.learners.outliers.options import OutlierOptions
@@ -87,7 +87,7 @@ def fit_one_class(training: BaseTraining, encoding: Encoding, options: OutlierOp
     )
 
 
-def _without_far_rows(rows: Batch, max_share: float) -> Batch:
+def _without_far_rows(rows: EncodedBatch, max_share: float) -> EncodedBatch:
     """Drop a few rows that have a very far value. As support vectors, those would make each other look usual."""
     farthest = np.abs(rows.dense).max(axis=0)
     usual = np.quantile(farthest, 1 - max_share, weights=rows.weight, method="inverted_cdf")
@@ -95,7 +95,7 @@ def _without_far_rows(rows: Batch, max_share: float) -> Batch:
 
 
 def _solve(
-    kernel: Kernel, rows: Batch, nu: float, precision: float | None, random: np.random.Generator
+    kernel: Kernel, rows: EncodedBatch, nu: float, precision: float | None, random: np.random.Generator
 ) -> _DualSolution:
     """Solve the dual by SMO. The most isolated rows start as the support vectors, since most of them end as such."""
     cache, limits, zeros = KernelCache(kernel, rows), rows.weight, np.zeros(len(rows))
@@ -111,7 +111,7 @@ def _solve(
 
 
 def _solve_on_map(
-    kernel_map: NystromMap, rows: Batch, nu: float, random: np.random.Generator
+    kernel_map: NystromMap, rows: EncodedBatch, nu: float, random: np.random.Generator
 ) -> tuple[_DualSolution, Floats]:
     """Solve the dual with a linear kernel on the whitened Nyström map. Also return the landmarks' coefficients."""
     whitening = np.linalg.inv(np.linalg.cholesky(kernel_map.penalty()[1:, 1:]))
@@ -119,12 +119,12 @@ def _solve_on_map(
     for piece in kernel_map.applied(rows):
         dense[1:, start : start + len(piece)] = whitening @ piece.dense[1:]
         start += len(piece)
-    mapped = Batch(dense, rows.slots[:, :0], 0, rows.extras)
+    mapped = EncodedBatch(dense, rows.slots[:, :0], 0, rows.extras)
     solution = _solve(Kernel("linear"), mapped, nu, MAP_TOLERANCE, random)
     return solution, whitening.T @ (dense[1:] @ solution.alphas)
 
 
-def _centres(rows: Batch, fitted: Floats, share: float, random: np.random.Generator) -> Floats:
+def _centres(rows: EncodedBatch, fitted: Floats, share: float, random: np.random.Generator) -> Floats:
     """Return the k-means centres, of shape (centres, terms), of the rows that are well short of the cutoff."""
     min_fitted = np.quantile(fitted, min(3 * share, 0.5), weights=rows.weight, method="inverted_cdf")
     usual = evenly_thinned(rows.take(fitted >= min_fitted), CENTRE_ROWS, random)

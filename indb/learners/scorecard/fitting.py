@@ -10,7 +10,7 @@ import numpy as np
 from indb.core.arrays import Array, Floats, Integers
 from indb.data.bins import Bins, code_column
 from indb.data.columns.feature import Feature
-from indb.data.encoding_batches import BATCH_VALUES, HELD_VALUES, MAX_BATCH_ROWS, Batch
+from indb.data.encoding_batches import BATCH_VALUES, HELD_VALUES, MAX_BATCH_ROWS, EncodedBatch
 from indb.data.training import Training
 from indb.learners.scorecard.binning import NO_BIN, join_bins, weights_of_evidence
 from indb.learners.scorecard.options import ScorecardOptions
@@ -72,14 +72,14 @@ class _WoeRows:
     columns: Sequence[_BinnedColumn]
     event: int
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[EncodedBatch]:
         for arrays in self.coded:
             dense = np.ones((1 + len(self.columns), len(arrays["y"])))
             for row, column in zip(dense[1:], self.columns, strict=True):
                 np.append(column.evidence, 0)[column.bins].take(arrays[code_column(column.feature)], out=row)
             weight = {"weight": arrays["weight"]} if "weight" in arrays else {}
             extras = {"y": arrays["y"] != self.event} | weight
-            yield Batch(dense, np.zeros((dense.shape[1], 0), dtype=np.int32), 0, extras)
+            yield EncodedBatch(dense, np.zeros((dense.shape[1], 0), dtype=np.int32), 0, extras)
 
 
 def fit_scorecard(training: Training, options: ScorecardOptions) -> ScorecardPredictor:

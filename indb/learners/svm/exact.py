@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from indb.core.arrays import Floats
-from indb.data.encoding_batches import Batch
+from indb.data.encoding_batches import EncodedBatch
 from indb.learners.svm.primal import approximate_multipliers
 from indb.learners.svm.problem import Machine, Solver, SvmProblem, SvmSolution
 from indb.methods.folds import Fold
@@ -35,7 +35,7 @@ class Optimum(NamedTuple):
 class ExactSolver(Solver):
     """Solves the dual by SMO. Identical rows are merged, and all machines and folds share one kernel cache."""
 
-    def __init__(self, problem: SvmProblem, rows: Batch) -> None:
+    def __init__(self, problem: SvmProblem, rows: EncodedBatch) -> None:
         self.problem, self.rows = problem, rows
         content = np.column_stack([rows.dense.T, rows.slots, rows.y])
         _, first, self._group = np.unique(content, axis=0, return_index=True, return_inverse=True)
@@ -47,7 +47,7 @@ class ExactSolver(Solver):
         allowed = SHARED_STEPS // problem.margins.outputs + STEPS_PER_ROW * len(self.distinct)
         self._max_steps = problem.max_steps or allowed
 
-    def validate(self, class_weights: Floats | None, fold: Fold) -> tuple[Floats, Batch]:
+    def validate(self, class_weights: Floats | None, fold: Fold) -> tuple[Floats, EncodedBatch]:
         held, costs = fold.holds(self.rows), self._costs(class_weights, fold)
         solutions, decisions = [], []
         for dual, values, fitted in self._starts(costs, None):

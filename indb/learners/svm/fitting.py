@@ -5,7 +5,7 @@ import numpy as np
 from indb.core.arrays import Floats
 from indb.core.errors import DataError, UsageError
 from indb.data.encoding import Encoding, Number
-from indb.data.encoding_batches import Batch, EncodedRows
+from indb.data.encoding_batches import EncodedBatch, EncodedRows
 from indb.data.encoding_choice import learn_encoding, target_number
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
@@ -116,7 +116,7 @@ def _choose_solver(training: Training, options: SvmOptions) -> SolverName:
 
 def _make_solver(
     problem: SvmProblem, method: SolverName, encoding: Encoding, y: Expr, options: SvmOptions
-) -> tuple[Solver, Batch]:
+) -> tuple[Solver, EncodedBatch]:
     """Return the solver, and all the rows or a sample of them."""
     training = problem.training
     rows, classifies = training.rows, bool(training.target.classes)

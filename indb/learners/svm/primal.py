@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from indb.core.arrays import Floats
-from indb.data.encoding_batches import Batch, EncodedRows, joined
+from indb.data.encoding_batches import EncodedBatch, EncodedRows, joined
 from indb.learners.svm.losses import SmoothedHinge, SquaredHinge
 from indb.learners.svm.problem import Machine, Solver, SvmProblem, SvmSolution
 from indb.methods.folds import Fold
@@ -33,7 +33,7 @@ class _Primal:
     """Minimises the sum of weighted losses plus |w|^2 / 2C, which is the SVM's objective over C."""
 
     problem: SvmProblem
-    batches: Iterable[Batch]
+    batches: Iterable[EncodedBatch]
     rows: int
     penalty: Floats
     passes: int = 0
@@ -87,7 +87,7 @@ def _plain_penalty(width: int) -> Floats:
     return np.append(0.0, np.ones(width - 1))
 
 
-def approximate_multipliers(problem: SvmProblem, rows: Batch) -> Floats:
+def approximate_multipliers(problem: SvmProblem, rows: EncodedBatch) -> Floats:
     """Return signed dual variables near their optimum, (machines, rows), for the linear kernel."""
     primal = _Primal(problem, [rows], len(rows), _plain_penalty(rows.width))
     weights, _, _ = primal.run(np.zeros((problem.margins.outputs, rows.width)), newton.TOLERANCE, DUALITY_GAP)
@@ -101,13 +101,13 @@ class _Pass:
     """The rows as the solver sees them, mapped and weighted. It also sets aside the fold's validation set."""
 
     solver: "BatchSolver"
-    source: Iterable[Batch]
+    source: Iterable[EncodedBatch]
     is_mapped: bool
     class_weights: Floats | None
     fold: Fold | None
-    held: list[Batch] = field(default_factory=list)
+    held: list[EncodedBatch] = field(default_factory=list)
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[EncodedBatch]:
         self.held = []
         for whole in self.source:
             if self.fold and not self.is_mapped:
@@ -121,7 +121,7 @@ class BatchSolver(Solver):
     """Solves the primal in passes. `sample` is all the rows of a small table, and a warm start for a larger one."""
 
     def __init__(
-        self, problem: SvmProblem, encoded: EncodedRows, sample: Batch, kernel_map: NystromMap | None
+        self, problem: SvmProblem, encoded: EncodedRows, sample: EncodedBatch, kernel_map: NystromMap | None
     ) -> None:
         self.problem, self._encoded, self._sample, self._map = problem, encoded, sample, kernel_map
         self._penalty = kernel_map.penalty() if kernel_map else _plain_penalty(sample.width)
@@ -130,10 +130,10 @@ class BatchSolver(Solver):
         self._last: Floats | None = None
         self._passes = 0
 
-    def mapped(self, batch: Batch) -> Iterator[Batch]:
+    def mapped(self, batch: EncodedBatch) -> Iterator[EncodedBatch]:
         return self._map.applied(batch) if self._map else iter([batch])
 
-    def validate(self, class_weights: Floats | None, fold: Fold) -> tuple[Floats, Batch]:
+    def validate(self, class_weights: Floats | None, fold: Fold) -> tuple[Floats, EncodedBatch]:
         self._last = None  # the last solution trained on this fold's validation rows
         small = self._encoded.is_small
         tolerance = ROUGH if small else ROUGH_ON_LARGE_TABLES

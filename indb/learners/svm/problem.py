@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from indb.core.arrays import Floats, Integers
-from indb.data.encoding_batches import Batch
+from indb.data.encoding_batches import EncodedBatch
 from indb.data.training import Training
 from indb.learners.svm.losses import Margins
 from indb.learners.svm.options import LossName
@@ -27,7 +27,7 @@ class SvmProblem:
     """The size of a typical score, which tolerances are relative to."""
     nu: float | None = None
 
-    def row_weights(self, batch: Batch, class_weights: Floats | None, fold: Fold | None) -> Floats:
+    def row_weights(self, batch: EncodedBatch, class_weights: Floats | None, fold: Fold | None) -> Floats:
         """Return each row's weight in training, which is zero for rows that the fold holds out."""
         weights = batch.weight if class_weights is None else batch.weight * class_weights[batch.y]
         return weights if fold is None else np.where(fold.trains(batch), weights, 0)
@@ -50,7 +50,7 @@ class SvmSolution:
     """The weights, (machines, 1 + vectors) with the intercept first, or (machines, terms) if there are no vectors."""
     converged: bool
     effort: str
-    vectors: Batch | None = None
+    vectors: EncodedBatch | None = None
     vector_rows: Integers | None = None
     """The number of identical rows that each support vector stands for."""
     epsilon: float | None = None
@@ -59,7 +59,7 @@ class SvmSolution:
 
 class Solver(ABC):
     @abstractmethod
-    def validate(self, class_weights: Floats | None, fold: Fold) -> tuple[Floats, Batch]:
+    def validate(self, class_weights: Floats | None, fold: Fold) -> tuple[Floats, EncodedBatch]:
         """Train without the fold's validation set. Return that set's decision values, (machines, rows), and its rows."""
 
     @abstractmethod

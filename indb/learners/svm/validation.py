@@ -7,7 +7,7 @@ import numpy as np
 from indb.core.arrays import Floats, Integers
 from indb.core.rounding import round_significant
 from indb.data.columns.levels import shown_levels
-from indb.data.encoding_batches import BATCH_VALUES, Batch, joined
+from indb.data.encoding_batches import BATCH_VALUES, EncodedBatch, joined
 from indb.data.training import Training
 from indb.learners.svm.calibration import Calibration, calibrate
 from indb.learners.svm.problem import Solver, SvmProblem
@@ -27,7 +27,7 @@ class _WeightingTrial:
     class_weights: Floats | None
     decisions: Floats
     """The decision values, (machines, validation rows)."""
-    rows: Batch
+    rows: EncodedBatch
 
     @property
     def y(self) -> Integers:
@@ -44,7 +44,7 @@ class _WeightingTrial:
         return float(np.mean(areas))
 
 
-def validate(problem: SvmProblem, solver: Solver, sample: Batch) -> tuple[Calibration, Floats | None]:
+def validate(problem: SvmProblem, solver: Solver, sample: EncodedBatch) -> tuple[Calibration, Floats | None]:
     """Return the calibration, and the class weights that the machine is to train with."""
     training = problem.training
     given = None if training.class_weights is None else np.array(training.class_weights)

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from indb.core.arrays import Flags
 from indb.data.bins import MAX_BINS
-from indb.data.profiling.groups import Grouping, with_weights_by_group
+from indb.data.profiling.groups import GroupBy, with_weights_by_group
 from indb.data.training import Training
 from indb.learners.trees import pruning, recipes
 from indb.learners.trees.grouped import GroupedTrees
@@ -37,7 +37,7 @@ MIN_SAVING = 0.4
 
 
 def fit_together(
-    training: Training, options: TreeOptions, overall: TreePredictor, grouping: Grouping
+    training: Training, options: TreeOptions, overall: TreePredictor, grouping: GroupBy
 ) -> GroupedTrees | None:
     if not (by := grouping.groups(training)).levels:
         return None

@@ -13,7 +13,7 @@ from indb.core.arrays import Flags, Floats, Integers
 from indb.core.errors import DataError
 from indb.data.columns.spread import Spread
 from indb.data.encoding import Encoding, Number
-from indb.data.encoding_batches import Batch
+from indb.data.encoding_batches import EncodedBatch
 from indb.data.training import BaseTraining
 from indb.methods.clustering import kmeans
 from indb.methods.clustering.mixture import LOG_ROOT_TWO_PI, Component, Mixture
@@ -61,9 +61,9 @@ class FittedMixture(NamedTuple):
     trials: list[MixtureTrial]
     rows: int
     """The number of sampled rows that it was fitted to."""
-    divide: Callable[[Batch], Integers]
+    divide: Callable[[EncodedBatch], Integers]
     """A function that fits a mixture of the same form to other rows, and returns each row's component."""
-    divisions: dict[int, Callable[[Batch], Integers]]
+    divisions: dict[int, Callable[[EncodedBatch], Integers]]
     """For each number of components, the best BIC first: a function that assigns rows to that trial's components."""
 
 
@@ -72,7 +72,7 @@ class _EmProblem:
     """The rows that EM runs on. Numbers have the shape (numbers, rows), and responsibilities (components, rows)."""
 
     encoding: Encoding
-    batch: Batch
+    batch: EncodedBatch
     values: Floats
     """The numeric columns, with 0 for a missing value."""
     present: Floats
@@ -83,7 +83,9 @@ class _EmProblem:
     trimmed_share: float
 
     @classmethod
-    def of(cls, encoding: Encoding, batch: Batch, floors: Floats, trimmed_share: float) -> "_EmProblem":
+    def of(
+        cls, encoding: Encoding, batch: EncodedBatch, floors: Floats, trimmed_share: float
+    ) -> "_EmProblem":
         present, weight = presence(encoding, batch), batch.weight
         values = batch.dense[1 : 1 + len(present)] * present
         weight = weight * weight.sum() / (weight @ weight)
@@ -201,7 +203,7 @@ def _joint_numbers(present: Flags, asked: Covariance | None) -> dict[Covariance,
 def fit_mixture(
     training: BaseTraining,
     encoding: Encoding,
-    sample: Batch,
+    sample: EncodedBatch,
     settings: MixtureSettings,
     random: np.random.Generator,
 ) -> FittedMixture:
@@ -247,14 +249,14 @@ def fit_mixture(
     if trimmed_share:  # trimming narrows the components, so a last step counts all rows but the strays
         best = whole.maximise(replace(whole, trimmed_share=0.0).expect(best)[0], best.joint)
 
-    def divide(rows: Batch) -> Integers:
+    def divide(rows: EncodedBatch) -> Integers:
         problem = _EmProblem.of(encoding, rows, floors, trimmed_share)
         return problem.labels(problem.best_of(chosen.components, best.joint, TRIAL_RESTARTS + 1, random)[0])
 
-    def assign(mixture: Mixture, rows: Batch) -> Integers:
+    def assign(mixture: Mixture, rows: EncodedBatch) -> Integers:
         return _EmProblem.of(encoding, rows, floors, trimmed_share).labels(mixture)
 
-    divisions: dict[int, Callable[[Batch], Integers]] = {}
+    divisions: dict[int, Callable[[EncodedBatch], Integers]] = {}
     for trial, mixture in sorted(trials, key=bic_of):
         divisions.setdefault(trial.components, partial(assign, mixture))
     return FittedMixture(best, [trial for trial, _ in trials], len(sample), divide, divisions)

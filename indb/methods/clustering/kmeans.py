@@ -6,7 +6,7 @@ import numpy as np
 
 from indb.core.arrays import Floats, Integers
 from indb.core.rounding import round_significant
-from indb.data.encoding_batches import Batch
+from indb.data.encoding_batches import EncodedBatch
 
 MAX_ITERATIONS = 300
 DENSE_UP_TO_LEVELS_PER_CATEGORY = 8
@@ -26,9 +26,9 @@ class KmeansSolution(NamedTuple):
 class Points:
     """Encoded rows, prepared for computing their distances from centres."""
 
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: EncodedBatch) -> None:
         if 0 < batch.levels <= DENSE_UP_TO_LEVELS_PER_CATEGORY * batch.slots.shape[1]:
-            batch = Batch(batch.matrix(), batch.slots[:, :0], 0, batch.extras)
+            batch = EncodedBatch(batch.matrix(), batch.slots[:, :0], 0, batch.extras)
         self.batch, self.weight = batch, batch.weight
         self.squared_lengths: Floats = (batch.dense**2).sum(axis=0) + batch.slots.shape[1]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from indb.core.arrays import Flags, Floats
 from indb.data.encoding import Encoding
-from indb.data.encoding_batches import IMPORTANCE_SAMPLE_ROWS, Batch, EncodedRows
+from indb.data.encoding_batches import IMPORTANCE_SAMPLE_ROWS, EncodedBatch, EncodedRows
 from indb.data.training import BaseTraining
 
 
@@ -16,7 +16,7 @@ def random_numbers(training: BaseTraining) -> np.random.Generator:
     return np.random.default_rng(training.rows.seed % 2**63)
 
 
-def encoded_sample(training: BaseTraining, encoding: Encoding, random: np.random.Generator) -> Batch:
+def encoded_sample(training: BaseTraining, encoding: Encoding, random: np.random.Generator) -> EncodedBatch:
     """Draw an encoded sample, or all rows if they are few, in a random order that the table's own does not affect.
 
     The encoding must be standardised. If some rows belong together, the extra column `unit` says which.
@@ -31,7 +31,7 @@ def encoded_sample(training: BaseTraining, encoding: Encoding, random: np.random
     return thinned(batch.take(np.argsort(batch.extras["order"])), IMPORTANCE_SAMPLE_ROWS, random)
 
 
-def thinned(batch: Batch, size: int, random: np.random.Generator) -> Batch:
+def thinned(batch: EncodedBatch, size: int, random: np.random.Generator) -> EncodedBatch:
     """Draw about `size` rows, favouring far ones. Their weights add up to about the same total as before."""
     if len(batch) <= size:
         return batch
@@ -40,12 +40,12 @@ def thinned(batch: Batch, size: int, random: np.random.Generator) -> Batch:
     return _draw_rows(batch, chances / chances.sum() * size, random)
 
 
-def evenly_thinned(batch: Batch, size: int, random: np.random.Generator) -> Batch:
+def evenly_thinned(batch: EncodedBatch, size: int, random: np.random.Generator) -> EncodedBatch:
     """Draw about `size` rows in proportion to their weights, so that their new weights are about equal."""
     return batch if len(batch) <= size else _draw_rows(batch, _shares(batch.weight) * size, random)
 
 
-def presence(encoding: Encoding, batch: Batch) -> Flags:
+def presence(encoding: Encoding, batch: EncodedBatch) -> Flags:
     """Return whether each row has a value in each numeric column, in the shape (numbers, rows)."""
     count = len(encoding.numbers)
     present = np.ones((count, len(batch)), dtype=bool)
@@ -57,6 +57,6 @@ def _shares(sizes: Floats) -> Floats:
     return sizes / (sizes.sum() or 1.0)
 
 
-def _draw_rows(batch: Batch, chances: Floats, random: np.random.Generator) -> Batch:
+def _draw_rows(batch: EncodedBatch, chances: Floats, random: np.random.Generator) -> EncodedBatch:
     kept = random.random(len(batch)) < chances
     return batch.take(kept).with_extras(weight=batch.weight[kept] / np.minimum(chances[kept], 1))

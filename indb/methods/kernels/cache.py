@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg.blas import daxpy
 
 from indb.core.arrays import Floats, Integers
-from indb.data.encoding_batches import Batch
+from indb.data.encoding_batches import EncodedBatch
 from indb.methods.kernels.kernel import Kernel
 
 CACHE_VALUES = 24_000_000
@@ -14,7 +14,7 @@ ROWS_AT_ONCE = 256
 class KernelCache:
     """Holds the most recently used rows of the kernel matrix."""
 
-    def __init__(self, kernel: Kernel, rows: Batch, values: int | None = None) -> None:
+    def __init__(self, kernel: Kernel, rows: EncodedBatch, values: int | None = None) -> None:
         self.kernel, self.rows = kernel, rows
         self._values = CACHE_VALUES if values is None else values
         size = min(len(rows), max(ROWS_AT_ONCE, self._values // len(rows)))

@@ -13,7 +13,7 @@ from indb.core.arrays import Floats, Integers
 from indb.core.errors import DataError
 from indb.core.rounding import round_significant
 from indb.data.encoding import Encoding
-from indb.data.encoding_batches import Batch
+from indb.data.encoding_batches import EncodedBatch
 from indb.methods.linear.links import MAX_EXPONENT
 from indb.methods.options import KernelName
 from indb.model.steps import ScoringSteps
@@ -72,7 +72,7 @@ class Kernel(Struct):
         lengths = (numbers**2).sum(axis=1, keepdims=True) + 2 * categories
         return self.gamma * np.hstack([-lengths, 2 * numbers, -ones])
 
-    def between(self, vectors: Batch, rows: Batch, out: Floats | None = None) -> Floats:
+    def between(self, vectors: EncodedBatch, rows: EncodedBatch, out: Floats | None = None) -> Floats:
         """Return the kernel matrix, of the shape (vectors, rows)."""
         left, right = self._vector_side(vectors.dense[1:].T, vectors.slots.shape[1]), rows.dense
         if self.name == "rbf":
@@ -92,7 +92,7 @@ class Kernel(Struct):
                 values *= base
         return np.tanh(values, out=values) if self.name == "sigmoid" else values
 
-    def check_size(self, rows: Batch) -> None:
+    def check_size(self, rows: EncodedBatch) -> None:
         longest = float(np.abs(rows.dense).max()) * len(rows.dense) ** 0.5
         power = self.degree if self.name == "poly" else 1
         if 2 * np.log(longest) + np.log(max(self.gamma, 1e-200)) > np.log(MAX_VALUE) / power:

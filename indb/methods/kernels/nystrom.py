@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from indb.core.arrays import Floats, Integers
-from indb.data.encoding_batches import Batch
+from indb.data.encoding_batches import EncodedBatch
 from indb.methods.kernels.kernel import Kernel
 
 POOL = 20_000
@@ -22,16 +22,16 @@ JITTER = 1e-6
 @dataclass(frozen=True)
 class NystromMap:
     kernel: Kernel
-    landmarks: Batch
+    landmarks: EncodedBatch
 
     @classmethod
     def drawn(
-        cls, kernel: Kernel, sample: Batch, count: int, classifies: bool, random: np.random.Generator
+        cls, kernel: Kernel, sample: EncodedBatch, count: int, classifies: bool, random: np.random.Generator
     ) -> "NystromMap":
         """Draw the landmarks. As in k-means++, each round favours the rows that are far from those so far. A uniform
         sample would leave sparse regions, and a rare class, with almost none."""
 
-        def favour(rows: Batch) -> Floats:
+        def favour(rows: EncodedBatch) -> Floats:
             return np.asarray(np.bincount(rows.y)[rows.y] ** -0.5 if classifies else np.ones(len(rows)))
 
         pool = sample.take(_draw(favour(sample), max(POOL, 4 * count), random))
@@ -54,13 +54,13 @@ class NystromMap:
             matrix = (eigenvectors * np.abs(eigenvalues)) @ eigenvectors.T
         return np.pad(matrix + JITTER * np.diag(np.diag(matrix)), (1, 0))
 
-    def applied(self, rows: Batch) -> Iterator[Batch]:
+    def applied(self, rows: EncodedBatch) -> Iterator[EncodedBatch]:
         """Yield the rows with 1 + landmarks terms: the constant, and the kernel value for each landmark."""
         for piece in rows.pieces(2 * max(len(self.landmarks), len(rows.dense))):
             values = np.empty((1 + len(self.landmarks), len(piece)))
             values[0] = 1
             self.kernel.between(self.landmarks, piece, out=values[1:])
-            yield Batch(values, piece.slots[:, :0], 0, piece.extras)
+            yield EncodedBatch(values, piece.slots[:, :0], 0, piece.extras)
 
 
 def _draw(chances: Floats, count: int, random: np.random.Generator) -> Integers:

@@ -13,7 +13,7 @@ from indb.data.columns.feature import MISSING, Feature
 from indb.data.columns.levels import level_text
 from indb.data.columns.target import Target
 from indb.data.encoding import Encoding, Number, term_value
-from indb.data.encoding_batches import Batch
+from indb.data.encoding_batches import EncodedBatch
 from indb.methods.kernels.kernel import Kernel
 from indb.model.steps import ScoringSteps
 from indb.sqlgen.expr import Expr
@@ -32,7 +32,7 @@ class Vectors(Struct):
     """Only support vectors have these: how many identical rows each stands for, and its class index or target value."""
 
     @classmethod
-    def of(cls, rows: Batch, encoding: Encoding, coefficients: Floats) -> "Vectors":
+    def of(cls, rows: EncodedBatch, encoding: Encoding, coefficients: Floats) -> "Vectors":
         codes = np.array([code for each in encoding.categories for code in each.codes], dtype=np.int64)
         return cls(rows.dense[1:].T.tolist(), codes[rows.slots].tolist(), coefficients.tolist())
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from indb.core.arrays import Floats
-from indb.data.encoding_batches import Batch
+from indb.data.encoding_batches import EncodedBatch
 from indb.methods.linear.families import Derivatives, Loss
 from indb.methods.linear.newton import Passes, Sums
 
@@ -17,7 +17,7 @@ MAX_COUPLED_WEIGHTS = 600
 
 @dataclass
 class BatchPasses(Passes):
-    batches: Iterable[Batch]
+    batches: Iterable[EncodedBatch]
     """The rows, which each pass iterates over again."""
     loss: Loss
     rows: int
@@ -64,7 +64,7 @@ class BatchPasses(Passes):
 
         return diagonal, times
 
-    def derivatives(self, weights: Floats) -> Iterator[tuple[Batch, Derivatives]]:
+    def derivatives(self, weights: Floats) -> Iterator[tuple[EncodedBatch, Derivatives]]:
         self.count += 1
         self.progress(f"Pass {self.count} over the rows")
         for whole in self.batches:
@@ -75,7 +75,7 @@ class BatchPasses(Passes):
                 yield batch, self.loss.derivatives(scores, batch.y)
 
 
-def _softmax_hessian(batch: Batch, probabilities: Floats) -> Floats:
+def _softmax_hessian(batch: EncodedBatch, probabilities: Floats) -> Floats:
     """Return the hessian, whose side is classes * terms, from probabilities of the shape (classes, rows)."""
     classes, start = len(probabilities), 0
     first, second = np.triu_indices(classes)
@@ -100,7 +100,7 @@ def _pair_products(left: Floats, right: Floats) -> Floats:
     return products
 
 
-def _grams(batch: Batch, factors: Floats) -> Floats:
+def _grams(batch: EncodedBatch, factors: Floats) -> Floats:
     """Return a Gram matrix for each row of factors. Many small ones are computed in a single matrix product."""
     if len(factors) < batch.width:
         return np.array([batch.gram(each) for each in factors])

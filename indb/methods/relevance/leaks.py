@@ -35,7 +35,7 @@ def likely_leaks(training: Training) -> list[str]:
     training = replace(training, rows=sample, sample=sample)
     rows = sample.sample(SAMPLE_ROWS, "leaks")
     with training.engine.scratch():
-        bins = training.bins(most=int(np.clip(rows.count // 4, 2, 255)), observed=True)
+        bins = training.bins(max_bins=int(np.clip(rows.count // 4, 2, 255)), observed=True)
         # In vectors, thinly spread rows are slow to bin.
         if rows.dialect.works_in_vectors and rows.count < sample.count / 4:
             rows = rows.materialized(training.columns())

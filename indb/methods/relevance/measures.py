@@ -157,7 +157,7 @@ def explained_share(histograms: Histograms) -> Floats:
 
 def coarse_table(training: Training) -> SqlCounter:
     """Bin the training rows coarsely, so that each bin of a number has enough rows to be measured."""
-    bins = training.bins(most=int(np.clip(training.rows.count // 20, 3, COARSE_BINS)))
+    bins = training.bins(max_bins=int(np.clip(training.rows.count // 20, 3, COARSE_BINS)))
     return sql_counter(training, training.rows, bins, statistics_for(training, squares=True))
 
 

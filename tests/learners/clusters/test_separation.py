@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from indb.data.encoding import Category, Encoding, Number
-from indb.data.encoding_batches import Batch
+from indb.data.encoding_batches import EncodedBatch
 from indb.learners.clusters.separation import ERROR_RATE, separation_p_value
 from indb.methods.clustering import kmeans
 
@@ -21,7 +21,9 @@ def p_value(random, numbers=(), categories=(), clusters=4):
         ],
     )
     slots = np.reshape(categories, (-1, ROWS)).T + LEVELS * np.arange(len(categories))
-    rows = Batch(np.vstack([np.ones(ROWS), *numbers]), slots.astype(np.int32), LEVELS * len(categories), {})
+    rows = EncodedBatch(
+        np.vstack([np.ones(ROWS), *numbers]), slots.astype(np.int32), LEVELS * len(categories), {}
+    )
     return separation_p_value(
         rows, encoding, lambda some: kmeans.best_of(kmeans.Points(some), clusters, 2, random).labels, random
     )

@@ -13,7 +13,7 @@ from indb.data.training import BaseTraining, Training
 from indb.sqlgen.kinds import Column
 
 
-def narrowed(training: Training, rows: Rows, reserved: Iterable[str] = ()) -> Training:
+def reprofile_subset(training: Training, rows: Rows, reserved: Iterable[str] = ()) -> Training:
     """Profile a subset of the training rows, so that it gets its own levels and bins. Call it inside a `scratch`.
 
     The `reserved` columns stay readable too.
