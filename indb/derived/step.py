@@ -54,6 +54,11 @@ class FittedDerivation:
     """Returns all the columns for the training rows, where they must differ from the derivation's `values`, as
     out-of-fold scores do. Expressions of the rows, such as their `draw`, are valid in these steps."""
 
+    def values(self, steps: ScoringSteps) -> list[Expr]:
+        if self.training_values:
+            return self.training_values(steps)
+        return self.derivation.values(steps, range(len(self.columns)))
+
 
 def source_columns(selection: BaseSelection, settings: DeriveSettings) -> list[Column]:
     """Return the columns that the training rows must hold for the derive step."""
@@ -102,31 +107,26 @@ def _add_training_values(
     training: BaseTraining, fitted: Sequence[FittedDerivation], held: list[str]
 ) -> tuple[Rows, Rows]:
     """Return the training rows and their stored sample, both with the derived columns."""
-    rows, dialect = training.rows, training.dialect
     names = [derived_sql_name(name) for each in fitted for name in each.derivation.names]
-    steps = ScoringSteps(
-        rows.select([q.star()]), dialect, has_rows=lambda count: training.rows.count >= count
-    )
-    values = [
-        value
-        for each in fitted
-        for value in (
-            each.training_values(steps)
-            if each.training_values
-            else each.derivation.values(steps, range(len(each.columns)))
+
+    def add_values(source: q.Source, row_count: int) -> q.Source:
+        steps = ScoringSteps(source, training.dialect, has_rows=lambda count: row_count >= count)
+        steps.define(
+            dict(zip(names, [value for each in fitted for value in each.values(steps)], strict=True))
         )
-    ]
+        return steps.query
+
+    def copy_with_values(rows: Rows) -> Rows:
+        table = add_values(rows.select([q.star()]), rows.count)
+        return replace(rows, table=table, condition=None).materialized([*held, *names])
+
+    rows = training.rows
     if rows is not training.sample and all(each.derivation.is_cheap for each in fitted):
-        columns = [q.star(), *map(q.named, values, names)]
-        rows, sample = (
-            replace(each, table=q.select(columns, each.table)) for each in (rows, training.sample)
-        )
-        return rows, sample.materialized([*held, *names])
-    steps.define(dict(zip(names, values, strict=True)))
-    rows = replace(rows, table=steps.query, condition=None).materialized([*held, *names])
-    if training.rows is training.sample:
-        return rows, rows
-    return rows, rows.sample(SAMPLE_ROWS, "profile").materialized([*held, *names])
+        return replace(rows, table=add_values(rows.table, rows.count)), copy_with_values(training.sample)
+    copied = copy_with_values(rows)
+    if rows is training.sample:
+        return copied, copied
+    return copied, copied.sample(SAMPLE_ROWS, "profile").materialized([*held, *names])
 
 
 def keep_derivations(fitted: Sequence[FittedDerivation], training: BaseTraining) -> list[Derivation]:

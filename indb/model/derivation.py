@@ -34,7 +34,7 @@ class Derivation(Struct, kw_only=True):
     """The names that users see, of any length. In SQL, each column has its `derived_sql_name` instead."""
 
     is_cheap: ClassVar[bool] = False
-    """If true, training evaluates `expression` in every query. Otherwise it copies the rows with their values."""
+    """If true, training computes the columns anew in every query. Otherwise it copies the rows with their values."""
     can_leak: ClassVar[bool] = True
     """Whether a column that all but determines the target is reported as a likely leak."""
 

@@ -1,10 +1,12 @@
 """The weekday, month and hour of a date or time. They are computed from its seconds, alike on every engine."""
 
+from collections.abc import Sequence
 from typing import ClassVar, Literal
 
 from indb.data.columns.edges import DAY
 from indb.data.columns.feature import Feature
 from indb.model.derivation import Derivation
+from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
@@ -43,17 +45,29 @@ class DateParts(Derivation, kw_only=True):
             raise ValueError("a part of a date is malformed")
 
     def expression(self, index: int, dialect: Dialect) -> Expr:
-        part = self.parts[index]
-        number = part_index(part, self.inputs[0].number(dialect))
-        if part == "hour":
-            return q.cast(number, "INTEGER")
-        return q.switch(number, enumerate(map(q.literal, LEVELS[part])))
+        return _level(self.parts[index], part_index(self.parts[index], self.inputs[0].number(dialect)))
+
+    def values(self, steps: ScoringSteps, indexes: Sequence[int]) -> list[Expr]:
+        """A step of its own computes each level's index once. A CASE would compute it again for every branch."""
+        parts = [self.parts[index] for index in indexes]
+        [seconds] = steps.add([self.inputs[0].number(steps.dialect)])
+        return list(
+            map(_level, parts, steps.add((part_index(part, seconds) for part in parts), name="date_part"))
+        )
 
     def watched(self, feature: Feature) -> list[Feature]:
         return self.inputs
 
     def single_row_parts(self) -> list[str]:
         return []
+
+
+def _level(part: DatePart, index: Expr) -> Expr:
+    return (
+        q.cast(index, "INTEGER")
+        if part == "hour"
+        else q.switch(index, enumerate(map(q.literal, LEVELS[part])))
+    )
 
 
 def part_index(part: DatePart, seconds: Expr) -> Expr:
