@@ -177,7 +177,8 @@ class WorkTables(ABC):
 
         def branch(index: int, expression: Expr) -> exp.Select:
             rows = q.select([q.named(expression, value.name)], source)
-            columns = [q.named(index, COLUMN_INDEX.name), value, count]
-            return q.select(columns, rows, where=q.not_null(value), group_by=[value])
+            columns = [q.named(index, COLUMN_INDEX.name), value, q.named(q.count(value), COUNT.name)]
+            # NULL is dropped after grouping, because a filter on the value would compute it a second time.
+            return q.select([q.star()], q.select(columns, rows, group_by=[value]), where=q.gt(COUNT, 0))
 
         return q.union_all([branch(*each) for each in enumerate(values)])
