@@ -17,6 +17,7 @@ MODELS = {
     "tree": {"algorithm": "cart", "max_depth": 3},
     "blend": {"algorithm": "auto", "learners": "cart,linear"},
     "trees_by_region": {"algorithm": "cart", "max_depth": 3, "by": "region"},
+    "lines_by_region": {"algorithm": "linear", "by": "region"},
     "separate_by_region": {"algorithm": "m5", "by": "region"},
 }
 

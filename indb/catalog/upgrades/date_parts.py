@@ -15,5 +15,9 @@ def derive_date_parts(algorithm: str, predictor: dict[str, Any]) -> None:
             derivation["parts"].append(part)
             feature |= {"is_derived": True, "cyclic": True}
     predictor["derivations"] = list(by_date.values())
-    for inner in predictor.get("parts", ()):  # the outermost predictor has all their features too
-        inner["predictor"]["derivations"] = []
+    inner = [part["predictor"] for part in predictor.get("parts", ())]
+    if overall := predictor.get("overall"):  # a regression for each group holds the one of all rows
+        derive_date_parts(algorithm, overall)
+        inner.append(overall)
+    for each in inner:  # the outermost predictor has all their features too
+        each["derivations"] = []
