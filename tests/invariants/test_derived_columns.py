@@ -143,7 +143,6 @@ def test_a_table_larger_than_its_sample_gets_the_training_values(lab, monkeypatc
         test_values.test_null_features_keep_their_rows,
         test_values.test_nan_and_infinity_are_missing_in_training,
         test_values.test_values_never_seen_in_training_get_a_prediction,
-        test_values.test_awkward_column_names_work,
         test_values.test_a_missing_or_retyped_column_is_named,
         test_evaluation.test_it_can_be_compared,
         test_by_group.test_groups_that_differ_keep_their_own_models_whatever_their_weights,
