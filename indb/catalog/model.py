@@ -12,8 +12,8 @@ from indb.data.columns.target import Target
 from indb.data.rows.periods import TrainingPeriods
 from indb.engines.reading import Reading
 from indb.engines.user_sql import FRAME_LABEL, QUERY_LABEL
-from indb.evaluation.drift.reference import Reference
-from indb.evaluation.results import Evaluation, Trial
+from indb.evaluation.drift.reference import DriftReference
+from indb.evaluation.results import Evaluation, TuningTrial
 from indb.evaluation.summaries import describe
 from indb.model.exhibits import MainTable, find_exhibit
 from indb.model.predictor import BasePredictor, Predictor
@@ -39,9 +39,9 @@ class Model(Displayed, kw_only=True, dict=True):
     likely_leaks: list[str]
     notes: list[str]
     estimate: Evaluation | None
-    trials: list[Trial] = []
+    trials: list[TuningTrial] = []
     periods: TrainingPeriods | None = None
-    drift_reference: Reference | None = None
+    drift_reference: DriftReference | None = None
     marks: RowHashes | None = None
     reading: Reading | None = None
     class_rows: list[int] = []

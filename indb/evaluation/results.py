@@ -233,7 +233,7 @@ class Evaluation(Struct):
         return next((each for each in self.curves if each.label == self.positive), None)
 
 
-class Trial(Struct):
+class TuningTrial(Struct):
     """One set of settings that `--tune` tried, and its result."""
 
     settings: dict[str, Any]

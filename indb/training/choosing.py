@@ -13,7 +13,7 @@ from indb.core.sections import counted
 from indb.data.rows.rows import Rows
 from indb.data.rows.splitting import TrainTestSplit, folds, hold_out
 from indb.evaluation.measures import measure
-from indb.evaluation.results import MEASURES, Curve, Trial
+from indb.evaluation.results import MEASURES, Curve, TuningTrial
 from indb.evaluation.scored import ScoredRows, add_fold
 from indb.evaluation.summaries.describe import settings_text
 from indb.methods.options import LearnerOptions
@@ -33,7 +33,7 @@ MAX_VALIDATION_ROWS = 250_000
 @dataclass
 class Choice:
     settings: LearnerOptions
-    trials: list[Trial] = field(default_factory=list)
+    trials: list[TuningTrial] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     curve: Curve | None = None
     """The ROC curve of the chosen settings on the validation rows, if a threshold is to be chosen."""
@@ -114,9 +114,11 @@ def _score_candidates(
     return scored
 
 
-def _measure_trials(metric: str, changes: list[dict[str, Any]], tried: dict[int, ScoredRows]) -> list[Trial]:
+def _measure_trials(
+    metric: str, changes: list[dict[str, Any]], tried: dict[int, ScoredRows]
+) -> list[TuningTrial]:
     trials = [
-        Trial(changes[index], metric, measure(scored, "validation", curves=False).metrics.get(metric))
+        TuningTrial(changes[index], metric, measure(scored, "validation", curves=False).metrics.get(metric))
         for index, scored in tried.items()
     ]
     sign = MEASURES[metric].better
@@ -126,7 +128,7 @@ def _measure_trials(metric: str, changes: list[dict[str, Any]], tried: dict[int,
     return trials
 
 
-def _tuning_note(recipe: Recipe, trials: list[Trial]) -> str:
+def _tuning_note(recipe: Recipe, trials: list[TuningTrial]) -> str:
     if len(trials) == 1:
         return f"Not tuned: {recipe.algorithm.name} has no setting left to try."
     chosen = next(trial for trial in trials if trial.chosen)

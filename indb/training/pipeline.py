@@ -10,7 +10,7 @@ from indb.core.errors import DataError
 from indb.data.rows.periods import TrainingPeriods, split_at_test_start, training_periods
 from indb.data.rows.rows import Rows
 from indb.data.rows.splitting import TrainTestSplit, folds, hold_out
-from indb.evaluation.drift.reference import Reference, reference_of, tested_quality
+from indb.evaluation.drift.reference import DriftReference, reference_of, tested_quality
 from indb.evaluation.measures import measure
 from indb.evaluation.results import Evaluation
 from indb.evaluation.scored import ScoredRows, add_fold, score_rows
@@ -48,7 +48,7 @@ class BaseFit:
     """The recipe with all that validation has chosen so far. Each fold of an estimate starts again from `recipe`."""
     prepared: Prepared | UnsupervisedPrepared = field(init=False)
     predictor: BasePredictor = field(init=False)
-    drift_reference: Reference = field(init=False)
+    drift_reference: DriftReference = field(init=False)
 
     def run(self, steps: Sequence[Callable[[Self], None]]) -> Self:
         self.learned_recipe = self.recipe

@@ -16,7 +16,7 @@ from indb.evaluation.drift.error_tests import error_tests
 from indb.evaluation.drift.falls import check_quality
 from indb.evaluation.drift.periods import DriftPeriods
 from indb.evaluation.drift.quality import class_tests, tests_against_guessing, unknown_class_test
-from indb.evaluation.drift.reference import Reference
+from indb.evaluation.drift.reference import DriftReference
 from indb.evaluation.drift.results import (
     ALL,
     MOVED,
@@ -92,13 +92,13 @@ def _column_drift(model: Model, watched: MonitoredTable, periods: DriftPeriods, 
     return found
 
 
-def _score_check(reference: Reference) -> ColumnCheck:
+def _score_check(reference: DriftReference) -> ColumnCheck:
     rows = reference.rows if reference.is_held_out else min(reference.rows, MAX_TRUSTED_TRAINING_SCORES)
     return ColumnCheck(SCORE, stability_bins(reference.score), rows)
 
 
 def _excuse_score_drift(
-    model: Model, reference: Reference, scores: list[Drift], columns: list[Drift]
+    model: Model, reference: DriftReference, scores: list[Drift], columns: list[Drift]
 ) -> list[Drift]:
     """Excuse a drift of the score that time or a missing holdout could explain, unless a column behind it drifted too."""
     predictor = model.predictor

@@ -11,7 +11,7 @@ from indb.data.columns.target import Target
 from indb.evaluation.drift.bins import stability_bins
 from indb.evaluation.drift.quality import UNKNOWN_CLASS
 from indb.evaluation.drift.quality_reference import QualityReference
-from indb.evaluation.drift.reference import Reference
+from indb.evaluation.drift.reference import DriftReference
 from indb.evaluation.drift.results import ALL, DRIFTED, MOVED, SCORE, Drift, DriftFindings, Fall, severity
 from indb.evaluation.results import MEASURES
 from indb.evaluation.summaries import describe
@@ -194,7 +194,7 @@ def _what_fell(falls: Sequence[Fall], period: str | None) -> str:
     return ", ".join(words.get(each.metric, each.metric) for each in falls if each.period == period)
 
 
-def training_bins(features: Sequence[Feature], reference: Reference | None) -> dict[str, dict[str, Any]]:
+def training_bins(features: Sequence[Feature], reference: DriftReference | None) -> dict[str, dict[str, Any]]:
     """Return each column's bins and training shares, with which a user can check a PSI by hand."""
     named = ({SCORE: reference.score} if reference else {}) | {each.name: each for each in features}
     found = {}

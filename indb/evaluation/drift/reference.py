@@ -20,7 +20,7 @@ from indb.sqlgen import expr as q
 SAMPLE_ROWS = 2_000
 
 
-class Reference(Struct, omit_defaults=True):
+class DriftReference(Struct, omit_defaults=True):
     """The state of a model's score and quality when it was fitted, which `monitor` compares new rows with."""
 
     score: Feature
@@ -40,12 +40,12 @@ class Reference(Struct, omit_defaults=True):
         self.rows_per_entity = _rows_per_entity(training)
         self.entity = structure.entity.column.name if structure.entity else None
 
-    def shareable(self) -> "Reference":
+    def shareable(self) -> "DriftReference":
         """Return the part that may be shown to a role that cannot read the training rows."""
         return structs.replace(self, quality=self.quality and self.quality.shareable())
 
 
-def reference_of(predictor: BasePredictor, rows: Rows, held_out: q.Source | None = None) -> Reference:
+def reference_of(predictor: BasePredictor, rows: Rows, held_out: q.Source | None = None) -> DriftReference:
     """Record the distribution of a model's score. `held_out` has the scores of test `rows`, which are preferred because
     a model is overconfident on its training rows. Without it, a sample of `rows` is scored."""
     engine, name = rows.engine, score_name(predictor)
@@ -55,7 +55,7 @@ def reference_of(predictor: BasePredictor, rows: Rows, held_out: q.Source | None
         [spread] = spreads(engine, source, [finite_value(engine.dialect, name, "real")], 0)
     known = distribution(spread, "real") if spread.present else None
     score = Feature(name, "DOUBLE", "real", "number", distribution=known)
-    return Reference(score, rows.count, held_out is not None)
+    return DriftReference(score, rows.count, held_out is not None)
 
 
 def tested_quality(scored: ScoredRows, estimate: Evaluation, training: Rows) -> QualityReference:

@@ -10,7 +10,7 @@ from indb.core.sections import Cell, Section, Verbatim, counted, figure
 from indb.data.columns.levels import shown_levels
 from indb.data.columns.target import Target
 from indb.evaluation.baselines import best_baseline, failed_measure
-from indb.evaluation.results import MEASURES, Evaluation, Figures, Interval, Trial
+from indb.evaluation.results import MEASURES, Evaluation, Figures, Interval, TuningTrial
 from indb.model.decision import DecisionRule
 
 ROWS_BY_METHOD = {
@@ -220,7 +220,7 @@ def settings_text(settings: dict[str, Any]) -> str:
     return " ".join(parts) or "no change"
 
 
-def trials_section(trials: Sequence[Trial]) -> Section:
+def trials_section(trials: Sequence[TuningTrial]) -> Section:
     rows: list[list[Cell]] = [
         [settings_text(trial.settings), trial.value, "chosen" if trial.chosen else ""] for trial in trials
     ]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from indb.data.columns.levels import level_text
-from indb.evaluation.results import Curve, Evaluation, Trial
+from indb.evaluation.results import Curve, Evaluation, TuningTrial
 
 Tables = dict[str, list[list[object]]]
 
@@ -53,7 +53,7 @@ def _points(curve: Curve) -> list[list[object]]:
     return [[level_text(curve.label), *point] for point in columns]
 
 
-def trial_rows(trials: Sequence[Trial], run: str) -> Tables:
+def trial_rows(trials: Sequence[TuningTrial], run: str) -> Tables:
     rows: list[list[object]] = [
         [run, number, msgspec.json.encode(each.settings).decode(), each.metric, each.value, each.chosen]
         for number, each in enumerate(trials, 1)
