@@ -66,7 +66,7 @@ class _DocumentedAtFirstUse:
 
 
 def by_heading(options: Sequence[Option]) -> dict[str, list[Option]]:
-    """Group options under the headings of the help, each once and with its default. Algorithms head their own."""
+    """Group options by their heading in the help, each listed once. An algorithm's options go under "Options of <name>"."""
     by_name: dict[str, list[Option]] = {}
     for option in options:
         by_name.setdefault(option.name, []).append(option)

@@ -93,7 +93,7 @@ class Script:
 
     def _roll_back(self) -> bool:
         """Roll back any open transaction, and return whether there was one."""
-        with suppress(IndbError):  # a failed transaction may refuse even this question
+        with suppress(IndbError):  # a failed transaction may refuse this query too
             if not self._engine.in_transaction():
                 return False
         with suppress(IndbError):
@@ -107,7 +107,7 @@ class Script:
             if statement.first_word in COMMIT_WORDS:
                 self._engine.observer.finishing()
             result = self._engine.user_query(statement.text)  # outside a command, so that a SET lasts
-            # DuckDB answers every change with a count or a success.
+            # DuckDB returns a lone "Count" or "Success" column for a statement that changes something. That is no result.
             if result.columns and (
                 statement.first_word in QUERY_WORDS or result.columns not in (["Count"], ["Success"])
             ):

@@ -46,7 +46,7 @@ def _decode_part(text: str | bytes) -> Part:
     stored = msgspec.json.decode(text, type=_StoredPart)
     kind = predictor_class(stored.algorithm, msgspec.json.decode(stored.predictor, type=_Grouping).grouping)
     predictor = msgspec.json.decode(stored.predictor, type=kind, dec_hook=_decode_nested_part)
-    # So far each derivation has only the fields that all kinds share.
+    # That decoded only the fields that all derivations share. Now each is decoded again, as the class of its kind.
     texts = msgspec.json.decode(stored.predictor, type=_StoredDerivations).derivations
     predictor.derivations = [
         msgspec.json.decode(text, type=derivation_class(each.kind), dec_hook=_decode_nested_part)

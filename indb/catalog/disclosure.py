@@ -54,7 +54,7 @@ def single_row_parts(model: Model, dialect: Dialect) -> list[str]:
         parts.append("a class of one row")
     parts += _single_row_values(model)
     if not all(each.is_category for each in predictor.needs()):
-        # Both methods are defined by values of the data, so these cannot be moved off their rows.
+        # C4.5 and min-max scaling are defined by actual values of the data, so their numbers always come from single rows.
         inner = [
             part.algorithm
             for each in predictor.members()

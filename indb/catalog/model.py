@@ -50,7 +50,7 @@ class Model(Displayed, kw_only=True, dict=True):
     """Faults of the training rows that are serious enough to be printed first."""
     predictor: BasePredictor
 
-    # These two are not stored. The command that stores the model sets them, and prints them once.
+    # `release` and `is_challenger` are not stored. The command that stores the model sets them, and prints them once.
     release = list[str]()
     """The lines that say whether this version went live."""
     is_challenger = False

@@ -100,7 +100,7 @@ def _follow(engine: Engine, view: exp.Table, rows: Relation | None) -> list[str]
             is_done = not engine.tables.views_on(existing.table) and _succeeds(engine, drop)
         if is_done or _succeeds(engine, lambda: _widen(engine, existing, rows, source)):
             return []
-        # A column changed its type. If users' views block dropping the old view, it is renamed for them.
+        # A column changed its type. If users' views prevent dropping the old view, it is renamed, and they keep reading it.
         aside = f"earlier_{secrets.token_hex(4)}"
         if not _succeeds(engine, drop):
             engine.tables.rename(view, aside, "VIEW")

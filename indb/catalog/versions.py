@@ -77,7 +77,7 @@ def stored_model(engine: Engine, found: CatalogState, entry: ModelEntry) -> Mode
     text = rows[0][0] if rows else None
     if text is None:
         text = copies.text(engine, "definition", entry.reference)
-    elif engine.store.has_roles:  # that is only the part which every role may read
+    elif engine.store.has_roles:  # `text` is only the part that every role may read
         text = copies.text_if_readable(engine, "definition", entry.reference) or text
     if text is None:
         raise LostDefinition(f"The catalog has lost the definition of {entry.reference}.", "Fit it again.")

@@ -120,7 +120,7 @@ def decide(engine: Engine, reference: str, table: DataSource | None, request: De
             earlier.predictor, rule=structs.replace(rule, scales=old.scales, smoothing=old.smoothing)
         ),
     )
-    # With costs from another table, reading the training table no longer proves the right to the new rows.
+    # If the costs come from another table, the right to read the training table is not enough to read the new version's rows.
     run.source, run.rows = catalog.rows_source(earlier), earlier.trained_rows
     if source and source.identity != earlier.source_identity:
         run.source = ""

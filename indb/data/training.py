@@ -35,7 +35,7 @@ class BaseTraining:
     key: Column | None = None
     """The column that identifies each row, if there is one. `rows` holds it."""
     trend: str | None = None
-    """The --time-by column, if it is a feature only for the sake of its trend."""
+    """The name of the --time-by column, if it was made a feature only so that the model can follow a trend over time."""
     keeps_extremes: bool = False
     """Whether the user vouches for values that are far from all others, so that none is fenced off."""
 

@@ -142,7 +142,7 @@ class Decile(Struct):
     lowest: float
     predicted: float | None
     actual: float
-    """This and `predicted` are means of the target and of the prediction, or a class's rate and probability."""
+    """`predicted` and `actual` are the mean prediction and mean target, or a class's mean probability and actual rate."""
     lift: float | None = None
     recall: float | None = None
     """The recall of flagging this decile and those above it."""
@@ -156,7 +156,7 @@ class CutoffFigures(Struct):
     flagged_share: float
     rate_flagged: float | None
     rate_not_flagged: float | None
-    """This and `rate_flagged` are the rates of the positive class among those rows."""
+    """The rates of the positive class among the flagged rows, and among the others."""
     recall: float | None
     cost: float | None
     """The mean cost per row."""
@@ -181,7 +181,8 @@ class Evaluation(Struct):
     """Everything that was measured on some scored rows."""
 
     method: str
-    """How the rows were kept from training; "table" if the user saw to that, "training rows" if they were not."""
+    """How the test rows were chosen. It is "table" for a table that the user supplied, and "training rows" if they are
+    no test."""
     rows: int
     metrics: Figures
     baseline: Figures
@@ -224,7 +225,6 @@ class Evaluation(Struct):
 
     @property
     def is_priced(self) -> bool:
-        """Whether it was measured with costs."""
         return "cost" in self.metrics or any(each.cost is not None for each in self.cutoffs)
 
     @property

@@ -18,7 +18,7 @@ class Exhibit(Struct):
 
 
 class MainTable(Exhibit):
-    """The table that a model converts to as a frame, in place of its columns' importance."""
+    """The table that `to_pandas` and the like return for a model, in place of its columns' importance."""
 
     columns: ColumnLists
 

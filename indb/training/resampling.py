@@ -14,7 +14,7 @@ MAX_HELD_OUT = 500_000
 
 
 def default_holdout(rows: int) -> float:
-    """Return the share to hold out. A large class is split by chance, so this aims a little below `MAX_HELD_OUT`."""
+    """Return the share to hold out. A random split gives only about that share, so it aims 1% below `MAX_HELD_OUT`."""
     return min(HOLDOUT_SHARE, 0.99 * MAX_HELD_OUT / rows)
 
 

@@ -1,4 +1,4 @@
-"""Checking a job's command and options, and running it with the team's rights and no others."""
+"""Checking a job's command and options, and running it with only the rights of the team, the role that owns the catalog."""
 
 import inspect
 import re

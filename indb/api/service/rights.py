@@ -45,7 +45,7 @@ WHERE refobjid = l.oid AND l.oid <> t.oid AND NOT l.rolsuper
         ELSE false END)
 """
 
-# Whoever manages roles can become any of them anyway.
+# The roles that may act as the worker's login. Superusers and role managers are ignored: they can become any role anyway.
 _MEMBERS = """
 SELECT m.rolname::text FROM pg_catalog.pg_auth_members
 JOIN pg_catalog.pg_roles l ON l.oid = roleid JOIN pg_catalog.pg_roles m ON m.oid = member

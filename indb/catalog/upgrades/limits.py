@@ -1,4 +1,4 @@
-"""Up to format 2, the limits of regressions and of m5 were not rounded, and so gave away two rows' values."""
+"""Up to format 2, regressions and m5 stored unrounded prediction limits, which revealed the smallest and largest target."""
 
 from typing import Any
 

@@ -49,7 +49,7 @@ class ModelDraft:
         return Catalog(self.engine).check_name(self.name, target, self.request.replace)
 
     def model(self, **learned: Any) -> Model:
-        """Return the model that has these further fields."""
+        """Build the `Model` from this draft and from `learned`, the fields that training produced."""
         return Model(
             name=self.name,
             version=0,

@@ -1,4 +1,4 @@
-"""Choosing the scale on which a column's groups show best: straight, bent in the tails, or logarithmic."""
+"""Choosing the scale that best separates a column's groups of values: linear, logarithmic, or a `Bend` in the tails only."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from indb.data.columns.tails import MAX_VALUE, Bend, Tails
 
 MIN_DISTINCT = 30
 MIN_RATIO, MAX_RATIO = 4.0, 1e6
-"""The range of ratios of large to small values in which a logarithm is tried. Below it, one is nearly straight."""
+"""A logarithm is tried only if large values are this many times the small ones. Below that, it would change little."""
 MIN_GAIN = 0.1
 """The log likelihood per row that a bend must gain over a straight scale."""
 QUANTILES = np.linspace(0.01, 0.99, 197)
@@ -22,7 +22,7 @@ def bend_for_groups(spread: Spread, tails: Tails) -> Bend | None:
     A skewed amount gets a logarithm, which keeps groups of small values apart. A column of distant groups stays
     straight, since a bend would squeeze them together.
     """
-    is_counted = spread.lows != 0  # many zeros would look like the best of groups, on any scale
+    is_counted = spread.lows != 0  # many zeros would form a tight group on any scale
     if is_counted.sum() < MIN_DISTINCT:
         return None
     lows = np.clip(spread.lows[is_counted], -MAX_VALUE, MAX_VALUE)

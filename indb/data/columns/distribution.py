@@ -28,7 +28,7 @@ class Distribution(Struct, frozen=True):
 
     low: float
     high: float
-    """The training range. It is rounded outward, and a few stray values do not widen it."""
+    """`low` and `high` are the training range. It is rounded outward, and a few stray values do not widen it."""
     edges: list[float]
     shares: list[float]
     """The share of each bin, which holds the values above the edge before it and up to its own."""
@@ -36,7 +36,7 @@ class Distribution(Struct, frozen=True):
     """About the median size of the values other than 0."""
     tiny_share: float
     huge_share: float
-    """The shares of tiny and of huge values, among the values other than 0."""
+    """`tiny_share` and `huge_share` are shares of the values other than 0. OTHER_SCALE says what is tiny or huge."""
     below_share: float = 0.0
     above_share: float = 0.0
     """The shares of stray values outside the range. They also count in the outer bins' `shares`."""
@@ -136,7 +136,7 @@ def _round_outward(low: float, high: float, kind: Kind) -> tuple[float, float]:
     is_whole = kind in TEMPORAL or kind == "integer"
     power = max(math.floor(math.log10(width) - math.log10(unit * 10)), 0 if is_whole else -300)
     step = unit * 10.0**power
-    # A real number's bound keeps clear of it, as an edge does.
+    # For real numbers, the bound is kept slightly off the value, so that the value stays inside even as a 4-byte float.
     below, above = (
         rounded(value / step + (0 if is_whole or value in (0, 1) else sign * 0.01))
         for rounded, value, sign in ((math.floor, low, -1), (math.ceil, high, 1))

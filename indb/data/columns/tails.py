@@ -17,7 +17,7 @@ STRAIGHT_MADS = 4.5
 BEND_MADS = 2.0
 MAX_FAR_SHARE = 0.01
 MAX_CODE_SHARE = 0.05
-"""A placeholder such as 999 may be far in this share of the rows, besides the other far values."""
+"""A placeholder such as 999 still counts as far if it makes up at most this share of the values other than the median."""
 MAX_LIGHT_TAIL_MADS = 10.0
 """A light tail has its 99th percentile within this many MADs. An exponential column has it at 8."""
 MIN_FENCE_RATIO, MAX_FENCE_RATIO = 4.0, 100.0
@@ -60,7 +60,7 @@ class Tails:
 
     @property
     def are_light(self) -> bool:
-        """Whether large values are unexpected here. They are not in a skewed or mostly zero column, like claims."""
+        """Whether the column has light tails. A skewed or mostly zero column, such as insurance claims, does not."""
         reach = max(self.high_fence.stand_in - self.median, self.median - self.low_fence.stand_in)
         return not self.is_mostly_median and reach <= MAX_LIGHT_TAIL_MADS * self.mad
 
@@ -76,7 +76,7 @@ def tails(spread: Spread, far_share: float = MAX_FAR_SHARE) -> Tails:
     median = quantile(middles, counts, 0.5)
     differs = middles != median
     mad = quantile(np.abs(middles[differs] - median), counts[differs], 0.5) if differs.any() else 1.0
-    # Far values are few, also among the values that differ from the median.
+    # At most this many rows count as far: `far_share` of all rows, and a tenth of those that differ from the median.
     max_far = min(max(1.0, far_share * counts.sum()), counts[differs].sum() / 10)
     varied = counts[differs].sum()
     low_codes, high_codes = (

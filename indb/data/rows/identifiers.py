@@ -187,7 +187,8 @@ def _names_rows(evidence: ColumnEvidence) -> bool:
     if census.repeats > repeats_by_chance / 5 + 1 or 2 * census.rows <= census.sampled_rows:
         return False
     if census.span < 1.5 * evidence.table_rows:
-        # A useful rank has no gaps either. But a number that nearly fixes the target may be a row number after sorting.
+        # Gapless numbers are a key unless the target follows them, as with a rank. Following almost exactly suggests a sorted
+        # table.
         follows, share = evidence.trend
         return not (follows and 0.25 <= share < 0.95) or evidence.is_in_table_order
     is_offset = census.low >= 10 * census.span

@@ -19,7 +19,7 @@ class TrainingPeriods(Struct):
     column: str
     training: tuple[str, str]
     test: tuple[str, str] | None
-    """The first and last time of the test rows, as `training` is of the training rows."""
+    """`training` and `test` each hold the first and the last time of those rows."""
 
     def __str__(self) -> str:
         tested = f", and tested on {_span_text(self.test)}" if self.test else ""

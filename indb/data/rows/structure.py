@@ -1,4 +1,4 @@
-"""Finding the structure of a table's rows: their key, the entities that they belong to, and the identifier columns."""
+"""Finding a table's key, its identifier columns, and its entities: things such as customers that have several rows each."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -112,7 +112,7 @@ def may_be_period(column: Column) -> bool:
 
 
 def _countable(columns: Sequence[Column]) -> list[Column]:
-    """Return the columns to survey. Few real ones are, as they identify rows only if a frame or file converted integers."""
+    """Return the columns to survey. Floats seldom identify rows, so only the first few and those named like keys are kept."""
     reals = [each for each in columns if each.kind == "real"]
     unread = {each for each in reals[MAX_COLUMNS:] if not name_hint(each.name).says_key}
     return [c for c in columns if c.kind in ("integer", "real", "numeral", "text") and c not in unread]

@@ -48,7 +48,7 @@ class DateParts(Derivation, kw_only=True):
         return _level(self.parts[index], part_index(self.parts[index], self.inputs[0].number(dialect)))
 
     def values(self, steps: ScoringSteps, indexes: Sequence[int]) -> list[Expr]:
-        """A step of its own computes each level's index once. A CASE would compute it again for every branch."""
+        """Return the parts' levels. Each index is computed in an earlier step, or the CASE would recompute it in every branch."""
         parts = [self.parts[index] for index in indexes]
         [seconds] = steps.add([self.inputs[0].number(steps.dialect)])
         return list(

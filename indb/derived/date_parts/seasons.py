@@ -24,8 +24,8 @@ PRIOR_ROWS = 5
 """A level's mean is shrunk toward the line, as if this many further rows lay on the line."""
 MIN_GAIN_ROWS = 8
 MIN_GAIN_SHARE = 5e-4
-"""A part must cut the squared error by that of MIN_GAIN_ROWS average rows, which chance seldom does, and by this
-share."""
+"""A date part must lower the squared error by this share, and by more than the error of MIN_GAIN_ROWS average rows,
+which chance seldom does."""
 
 WEIGHT, TIME, TIME_SQUARED, VALUE, VALUE_BY_TIME, VALUE_SQUARED = range(6)
 """The indexes of the weighted sums, in an array of shape (sums, folds, levels, outputs)."""

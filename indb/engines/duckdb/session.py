@@ -77,7 +77,7 @@ class DuckDBSession(Statements):
 
     @contextmanager
     def read_only_query(self, query: str) -> Iterator[exp.Select]:
-        # Temporary tables can still be made.
+        # A read-only transaction still allows temporary tables.
         with (
             self.settings.for_users_sql(),
             self.transaction("BEGIN TRANSACTION READ ONLY"),
@@ -103,7 +103,7 @@ class DuckDBSession(Statements):
             raise
 
     def savepoint(self) -> AbstractContextManager[None]:
-        return nullcontext()  # DuckDB has none, nor any privilege to lack; `replace` undoes its own steps
+        return nullcontext()  # DuckDB has no savepoints, nor privileges; `replace` undoes its own steps
 
     def columns(self, table: exp.Table) -> tuple[Column, ...]:
         return tuple(column_of_type(row[0], row[1]) for row in self.rows(exp.Describe(this=table)))

@@ -19,7 +19,7 @@ from indb.sqlgen.kinds import Column
 
 SETTINGS = {
     "jit": "off",  # compiling a large CASE takes ten times as long as running it
-    "enable_mergejoin": "off",  # without statistics on work tables, it would sort them to join a few rows
+    "enable_mergejoin": "off",  # lacking statistics, the planner would sort work tables for small joins
     "enable_sort": "off",  # without statistics, it cannot tell that groups are few enough to hash
     "work_mem": "128MB",
     "synchronize_seqscans": "off",  # a scan starts at the first row, so that rows get the same numbers

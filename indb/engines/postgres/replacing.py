@@ -93,7 +93,7 @@ class Replacement:
         self._old, self._new = _attributes(session, name), _attributes(session, staged)
 
     def is_in_place(self, form: str) -> bool:
-        """Whether to keep the object and change its contents. If not, nothing is attached that `remake` would lose."""
+        """Whether to change the existing object (True) or `remake` it (False). Raise if neither would keep what is attached."""
         if self._form not in ("TABLE", "VIEW"):
             raise DatabaseError(f"It is a {self._form.lower()}.", "")
         if self._children:
@@ -104,7 +104,7 @@ class Replacement:
         return form == self._form and (old == new or bool(self._attached))
 
     def remake(self, form: str, create: Callable[[], None]) -> None:
-        """Drop and recreate the object. In place, columns could not be reordered, and a table can drop only so many."""
+        """Drop and recreate the object. ALTER could not reorder columns, and dropped ones still count toward a table's limit."""
         session, name = self._session, self._name
         with access.keeping_grants(session, "TABLE", name):
             session.run(f"DROP {self._form} {name}")

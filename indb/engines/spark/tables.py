@@ -122,7 +122,7 @@ class SparkTables(SwappedTables):
         if old.get("Type") == "EXTERNAL":
             found.append("a location of its own")
         storage: tuple[str, ...] = ("Provider", "Serde Library", "Storage Properties")
-        if new.get("Type") == "VIEW":  # it has no format to compare with
+        if new.get("Type") == "VIEW":  # a view has no storage format to compare
             storage = ("Provider",)
             new = {"Provider": self._session.setting("spark.sql.sources.default")}
         if any(old.get(each) != new.get(each) for each in storage):

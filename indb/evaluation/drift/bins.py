@@ -17,7 +17,7 @@ from indb.sqlgen.kinds import Kind
 
 ALL_LEVELS_UP_TO = 20
 MIN_LEVEL_SHARE = 0.01
-"""In a column with more levels than that, rarer levels share bins, because each bin adds some PSI by chance."""
+"""Beyond ALL_LEVELS_UP_TO levels, those rarer than this share are grouped, because each bin adds some PSI by chance."""
 SHARED_BIN_SHARE = 0.02
 MAX_POOLING_ROWS = 10
 """A fit pools the levels that have fewer rows than this."""
@@ -75,8 +75,8 @@ def stability_bins(
 def _level_bins(feature: Feature, rows_per_entity: float) -> StabilityBins:
     sizes, names = np.array(feature.level_rows, dtype=float), shown_levels(feature.levels)
     row_share = (1 - feature.missing_share) / max(sizes.sum() + feature.pooled_rows, 1)
-    # A level that only just had rows enough to be kept was lucky. Good and Turing's estimate of how often
-    # new rows have an unknown level therefore counts its rows as unknown.
+    # A level with barely enough rows to be kept might as easily have been pooled. So, as in the Good-Turing estimate, its rows
+    # count toward the expected share of unknown levels.
     min_rows = _min_kept_rows(feature)
     is_lucky, is_near = sizes <= min_rows, sizes < 2 * min_rows
     shares = np.where(is_lucky, 0, sizes) * row_share

@@ -20,7 +20,7 @@ COLUMNS_SHOWN = 30
 QUALITY_SHOWN = ("auc", "accuracy", "cost", "mae", "rmse", "r2")
 MAX_QUIET_FALLS = {"auc": 0.1, "accuracy": 0.1, "r2": 0.25}
 MAX_QUIET_RMSE_GROWTH = 1.5
-"""A figure that is worse by more than these is pointed out, even if it raises no alarm."""
+"""A metric is pointed out, even without an alarm, if it falls by over MAX_QUIET_FALLS or the RMSE grows by this factor."""
 SCALE = (
     f"PSI, the population stability index, says how far values have moved since training: up to {MOVED} is stable, "
     f"and above {DRIFTED} has drifted."

@@ -24,13 +24,13 @@ class DriftReference(Struct, omit_defaults=True):
     """The state of a model's score and quality when it was fitted, which `monitor` compares new rows with."""
 
     score: Feature
-    """The distribution of the model's leading output, under its name in a table of scored rows."""
+    """The distribution of the model's main output (`Task.leading_column`), under its name in a table of scored rows."""
     rows: int
     is_held_out: bool
     columns: list[Feature] = []
     """The features as they were before resampling. It is empty if the training rows were not resampled."""
     quality: QualityReference | None = None
-    """It is None if the model was not tested, and in formats 1 and 2, where the model's estimate is used instead."""
+    """The figures of the model's own test. None if it had no test, and in formats 1 and 2, which use the model's estimate."""
     rows_per_entity: float = 1.0
     """The number of rows in a training row's entity, averaged over the rows."""
     entity: str | None = None

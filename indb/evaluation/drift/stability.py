@@ -92,7 +92,7 @@ def _implausible_views(whole: _BinCounts, counts: Floats, labels: tuple[str, str
     far, rows, training_rows = counts[[1, -1]], counts[1:].sum(), whole.training[1:].sum()
     if not (labels and far.any()):
         return []
-    # The training rows' stray values may have been as far out. It is no change if they were not.
+    # Training's own stray values may have been just as far out, so they are counted as implausible too, up to today's share.
     strays = np.minimum(whole.training[[1, -1]], far / rows * training_rows)
     training, now = np.append(strays, training_rows - strays.sum()), np.append(far, rows - far.sum())
     slack = np.append(whole.slack[[1, -1]], whole.slack[[1, -1]].sum())
@@ -103,7 +103,7 @@ def _sparse_views(whole: _BinCounts) -> list[_BinCounts]:
     """Compare a sparse number without its commonest value. The other values are too few to move the overall PSI."""
     rows, common = whole.training.sum(), 1 + int(whole.training[1:].argmax())
     is_other = np.arange(len(whole.labels)) > 0
-    # Bins of equal size have no common value among them, and only NULL is set aside.
+    # NULL is always set aside. The fullest bin is too, if it holds over half of the values.
     is_other[common] = whole.training[common] <= whole.training[1:].sum() / 2
     training, now = whole.training[is_other], whole.now[is_other]
     if not (whole.is_ordered and 1 <= training.sum() <= (1 - SPARSE_SHARE) * rows and now.sum()):

@@ -30,19 +30,19 @@ class FrequentItemsets:
 
 
 def frequent_itemsets(
-    miner: Miner, min_count: int, limit: int, max_size: int | None, is_firm: bool
+    miner: Miner, min_count: int, limit: int, max_size: int | None, is_required: bool
 ) -> FrequentItemsets:
-    """Find at most `limit` itemsets. If `min_count` is firm, a result with a higher one only shows what would work."""
+    """Find at most `limit` itemsets, raising `min_count` if need be. If it `is_required`, a raised one only serves as advice."""
     asked, levels = min_count, [miner.singles([min_count], limit + 1)]
     greatest, affordable = int(levels[0].totals.max(initial=0)), 0
     while len(last := levels[-1]):
         is_last = last.items.shape[1] == max_size
         min_count = max(min_count, _count_to_keep(levels, limit))
         if not is_last:
-            share = 1.0 if is_firm and min_count == asked else EXPLORING_SHARE
+            share = 1.0 if is_required and min_count == asked else EXPLORING_SHARE
             affordable = max(affordable, _count_to_afford(miner, last, min_count, share))
             min_count = max(min_count, affordable)
-        if is_firm and min_count > asked:
+        if is_required and min_count > asked:
             limit = min(limit, MAX_ITEMSETS_AFTER_A_RISE)
             min_count = max(min_count, _count_to_keep(levels, limit))
         if is_last:

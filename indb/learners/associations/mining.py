@@ -21,7 +21,7 @@ from indb.methods.itemsets import Miner
 READABLE_RULES = 100
 FEW_RULES = 5
 CONFIDENCES = (0.5, 0.25, 0.1, 0.0)
-"""By default, the minimum confidence is the first of these that gives at least FEW_RULES rules, or all there are."""
+"""The default minimum confidence is the first of these that keeps FEW_RULES rules, or every rule if there are fewer."""
 SEARCH_SIZES = (3_000, 30_000)
 """Without --support, this many of the commonest itemsets are searched; the larger number only if rules are few."""
 
@@ -178,7 +178,7 @@ def _run_search(
     with engine.scratch():
         miner = Miner(engine, baskets.source, baskets.count)
         frequent = frequent_itemsets(
-            miner, min_count, limit, options.max_size, is_firm=options.support is not None
+            miner, min_count, limit, options.max_size, is_required=options.support is not None
         )
         if not frequent.greatest:
             raise _nothing_frequent(miner.singles([1], 1).totals.tolist(), min_count, baskets.count, options)
@@ -224,7 +224,7 @@ def _at_support(engine: Engine, baskets: Baskets, options: AssociationOptions, s
 def _at_readable_support(
     engine: Engine, baskets: Baskets, options: AssociationOptions
 ) -> tuple[_Search, float]:
-    """Choose a support that gives about READABLE_RULES rules, but no lower than a count that chance seldom gives."""
+    """Choose a support that gives about READABLE_RULES rules. It has a floor, because rarer itemsets often arise by chance."""
     size, readable = baskets.count, min(READABLE_RULES, options.max_itemsets)
     floor = max(2, round(math.sqrt(size) / 10))
     for limit in sorted({min(each, options.max_itemsets) for each in SEARCH_SIZES}):

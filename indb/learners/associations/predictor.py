@@ -45,7 +45,7 @@ class Associations(BasePredictor, kw_only=True):
     baskets: int
     support: float
     confidence: float
-    """This and `support` are the minimums that were used, whether given or chosen."""
+    """The minimum support and confidence that were used, whether given or chosen."""
     items: list[str]
     itemsets: list[list[int]]
     counts: list[int]

@@ -60,7 +60,7 @@ def fit_bayesnet(training: Training, options: BayesnetOptions) -> NetworkPredict
     ]
     varied = (index for index, feature in enumerate(features) if value_count(feature, edges[index]) > 1)
     ranked = sorted(varied, key=lambda index: -round(information[features[index].name], 9))
-    # A number that the classes do not cut stays only if it gets an arc.
+    # A number for which naive Bayes found no useful intervals stays only if it gets an arc.
     is_informative = [features[index].is_category or bool(naive.counts[index].edges) for index in ranked]
     nodes: list[NetworkNode] = []
     if ranked:

@@ -21,7 +21,6 @@ MIN_SHARE_LISTED = 0.05
 
 
 def overall_mean(encoding: Encoding) -> Floats:
-    """Return the mean encoded vector of all rows."""
     means = encoding.means()
     return np.array([means[term[0]] if term else 1.0 for term in encoding.terms])
 
@@ -100,7 +99,7 @@ def traits(
         shifts = ((next(unbent) if number.bend else means[:, index]) - number.encoded_mean) * unit
         weights = np.nan_to_num(cluster_shares * present)
         overall = number.mean + (np.nansum(weights * shifts) / weights.sum() if number.bend else 0.0)
-        # A mean of exactly 0 must not show as the rounding error of the way back.
+        # Decoding leaves rounding errors, which must not make a mean of exactly 0 look like a tiny number.
         values = np.where(np.abs(number.mean + shifts) < 1e-8 * number.deviation, 0, number.mean + shifts)
         own = number.decode(centres[:, index])
         found.append(Trait(features[number.feature], None, values, own, float(overall), contrasts))

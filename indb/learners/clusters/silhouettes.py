@@ -10,8 +10,8 @@ from indb.methods.clustering.sampling import evenly_thinned, thinned
 
 ALWAYS_TRIED = 10
 MAX_TRIED = 25
-"""Beyond ALWAYS_TRIED clusters, the search goes on only while one of the last PATIENCE is best and reaches
-MIN_DISTINCT."""
+"""The most clusters to try. Past ALWAYS_TRIED, the search goes on only while the best silhouette reaches MIN_DISTINCT
+and is among the last PATIENCE tried."""
 PATIENCE = 3
 MIN_DISTINCT = 0.25
 """Kaufman and Rousseeuw read a lower silhouette as no substantial structure."""
@@ -25,7 +25,6 @@ JUDGED_ROWS = 1_500
 class KmeansTrial(Struct):
     clusters: int
     explained_share: float
-    """The share of the variance that the clusters explain."""
     silhouette: float
 
 

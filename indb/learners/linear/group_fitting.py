@@ -124,7 +124,7 @@ def _fit_groups(
         weights = weights * scaling.scale
         weights[:, 0, 0] += scaling.centre
     figures |= {DEGREES: degrees} if has_errors else {}
-    drawn = weights[leans]  # the prior has given these a value for every term
+    drawn = weights[leans]  # groups with a prior have no unseen terms to fill in
     _fill_unseen(encoding, weights, means)
     weights[leans] = drawn
     is_unseen = ((squares == 0)[:, None] | (design.free() & ~kept)) & ~leans[:, None, None]
@@ -169,7 +169,7 @@ def _least_squares(
     weights = -steps(first)
     losses = first.losses + (first.gradient * weights).sum(axis=1) / 2
     inflations = np.array([each.inflation for each in inverses])
-    # A small group's sums have less rounding in them, so it is trusted further.
+    # A group's sums cover fewer rows and so have less rounding error, which allows a higher limit.
     limit = TRUSTED_INFLATION * math.sqrt(len(inverses))
     if (inflations > limit).any() or (first.losses > limit * losses).any():
         for _ in range(MAX_REFINEMENTS // 2):

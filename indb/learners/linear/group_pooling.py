@@ -22,7 +22,7 @@ MAX_ROWS_PER_TERM = 40
 """A group with this many rows per term is fitted on its own rows alone. The prior fades out from half as many."""
 MIN_ROWS_PER_TERM = 3
 MIN_SHRINKAGE = 0.05
-"""A group that the prior would move by less than this also gets no prior, if it has `MIN_ROWS_PER_TERM`."""
+"""A group gets no prior if that would shrink it by less than this share, provided it has MIN_ROWS_PER_TERM rows per term."""
 ROUGH_TOLERANCE = 1e-6
 MAX_ITERATIONS = 40
 MAX_WORK = 2e9
@@ -125,7 +125,7 @@ def _likelihoods(
         noise = _noise_variances(np.maximum(first.losses - explained, 0), sizes - ranks)
         slopes = -first.gradient - first.hessians @ pooled[0]
         return GroupLikelihoods.of(first.hessians, slopes, free, noise), noise
-    # A group without events has no best fit of its own, so the loss is measured near one under a broad prior.
+    # A group without events has no finite optimum, so each likelihood is expanded around its optimum under a weak prior.
     passes.ridge, passes.centre = np.ones_like(passes.ridge), np.tile(pooled, (groups, 1, 1))
     objective = newton.Objective(passes, np.zeros(pooled.shape[1]), np.tile(design.free(), (groups, 1)))
     solution = newton.minimise(objective, np.tile(pooled, (groups, 1)), ROUGH_TOLERANCE)
@@ -155,7 +155,7 @@ def _prior_precisions(
     shrinkage = (is_informed / (1 + variances * information)).sum(axis=1) / is_informed.sum(axis=1).clip(1)
     is_needed = np.where(rows_per_term < MIN_ROWS_PER_TERM, 1, np.clip(shrinkage / MIN_SHRINKAGE - 1, 0, 1))
     strengths = _prior_strengths(rows_per_term) * is_needed
-    # Where the groups agree fully, a strength of 0.3 moves a weight 0.3 of the way.
+    # `slack` keeps a partial prior partial: with no variance between groups, a strength of 0.3 shrinks a weight by 30%.
     slack = (1 - strengths[:, None]) / np.maximum(information, 1)
     return strengths[:, None] / (variances + slack), strengths
 

@@ -119,7 +119,7 @@ def draw_cases(training: Training, limit: int, random: np.random.Generator) -> t
     if training.key:
         columns["key"] = dialect.text(q.column(training.key.name))
     priority = q.div(rows.draw("cases"), favour)
-    # Few rows pass this test, but all but surely more than are needed, which spares sorting the rest.
+    # This filter almost surely keeps enough rows, yet so few that sorting them is quick.
     likely = rows.where(q.lt(priority, (1.2 * limit + 100) / rows.count), 0)
     named = [q.named(value, name) for name, value in (columns | {"priority": priority}).items()]
     query = q.select([q.star()], likely.select(named), order_by=[q.column("priority")], limit=limit + 1)

@@ -1,4 +1,4 @@
-"""The k nearest neighbours predictor: its cases, its index and its description."""
+"""The k nearest neighbours predictor: its cases (stored training rows), the index for searching them, and its description."""
 
 import numpy as np
 

@@ -26,7 +26,7 @@ MAX_RULES = 500
 MAX_MEMBERSHIPS = 20_000_000
 """The limit on terms times rows."""
 TAIL = 0.025
-"""About this share of the rows is wholly low, and as many are wholly high."""
+"""The fuzzy set "low" has full membership below this quantile, and "high" above the matching upper one."""
 RIDGE = 0.1
 MAX_STEP_LENGTH = 2.0
 PRICE = 0.7

@@ -35,7 +35,7 @@ def _differ(table: Floats) -> bool:
 
 def _group_codes(table: Floats) -> Integers:
     """Return each code's group code. Levels are sorted by the class that they favour and by how much, and are then cut
-    into intervals as a number is. NULL and the pooled levels stay on their own."""
+    into intervals as a number is. NULL, and the code that all rare levels share, stay on their own."""
     levels = 1 + np.flatnonzero(table[1:-1].any(axis=1))
     shares = table[levels] / table[levels].sum(axis=1, keepdims=True)
     lifts = shares / np.maximum(table.sum(axis=0), 1)

@@ -38,7 +38,7 @@ def _find_premises(batch: RuleBatch, options: RipperOptions) -> list[Premise]:
     premises: list[Premise] = []
     left, rows_of_later_classes = batch.all_rows, batch.size
     for index, label in enumerate(labels):
-        # Later classes keep half of an equal share of the room.
+        # Of the rules that --max-rules still allows, each later class is reserved half of an equal share.
         room = options.max_rules - len(premises)
         room -= (len(labels) - index - 1) * room // (2 * (len(labels) - index))
         rate = sizes[label] / rows_of_later_classes

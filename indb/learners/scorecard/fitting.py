@@ -145,7 +145,7 @@ def _fit_coefficients(passes: BatchPasses, columns: int, totals: Floats) -> Floa
         weights = newton.minimise(newton.Objective(passes, penalty, free), weights, 1e-7).weights
         if weights[0, 1:].min(initial=0) >= 0:
             return np.asarray(weights[0])
-        # Which to drop is decided without further passes.
+        # A quadratic approximation of the loss decides which columns to drop, so that needs no further passes over the rows.
         nearby = newton.Quadratic(weights.copy(), passes.sums(weights, hessian=True), passes.rows)
         while (wrong := np.flatnonzero(weights[0, 1:] < 0) + 1).size:
             dropped = wrong[np.argsort(weights[0, wrong].round(9), kind="stable")[: 1 + len(wrong) // 8]]

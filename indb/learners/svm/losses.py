@@ -10,7 +10,7 @@ from indb.methods.linear.families import Derivatives, Loss
 
 @dataclass(frozen=True)
 class Margins:
-    """What each machine aims at: one class against the rest, or a number within epsilon."""
+    """The targets of the machines: for each, one class against the rest, or for a regression, the number to within epsilon."""
 
     classes: tuple[int, ...] = ()
     epsilon: float = 0.0

@@ -62,7 +62,7 @@ class NuSolver(ExactSolver):
         while True:
             converged = smo.solve(dual, self._cache, values, fitted, goal)
             above, below = (dual.intercept(values, fitted, side) for side in dual.groups())
-            # A classifier is divided by its margin, which magnifies what is left of the violations.
+            # A classifier's solution is later divided by its margin, which magnifies any error, so the tolerance scales with it.
             margin = max((below - above) / 2, NO_MARGIN) if classifies else 1.0
             if not converged or goal <= (NO_MARGIN if margin == NO_MARGIN else tolerance * margin):
                 break

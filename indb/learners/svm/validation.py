@@ -85,8 +85,8 @@ def _try_balancing(
     min_gain, before = MIN_GAIN_IF_GIVEN_UP if gave_up else MIN_GAIN, plain.auc(classes)
     if before + min_gain >= 1:
         return plain
-    # Around their geometric mean, the weights add up to less as a class gets rarer. That smooths the
-    # machine, as its few rows require.
+    # Scaled to a geometric mean of 1, the weights total less the rarer a class is. That regularises the machine more, which a
+    # class of few rows needs.
     middle = np.exp(np.log(rates[present]).mean())
     balanced = _run_trial(solver, folds, middle / np.where(present, rates, 1))
     after = balanced.auc(classes)

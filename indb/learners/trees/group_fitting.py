@@ -110,7 +110,7 @@ def _prune_groups(grown: Grown, groups: int, loss: Criterion, shrinkage: float |
     """Prune by cost-complexity, with one shrinkage for all groups and a cp for each. Tree t belongs to group t % groups."""
     group, sizes = grown.tree % groups, np.maximum(grown.roots[ROWS, :groups], 1)
     benefit, added_leaves = pruning.split_benefits(grown, loss)
-    # A leaf costs as much of a row's error in every group, which is a greater share of a small one's.
+    # A leaf has the same absolute cost in every group. Benefits are shares of a group's error, so the cost is rescaled too.
     costs = added_leaves * (sizes.mean() / sizes)[group]
     kept = np.array([pruning.worthwhile(grown, benefit - price * costs) for price in pruning.PRICES[::2]])
 

@@ -45,8 +45,6 @@ MAX_VALIDATION_ROWS = 250_000
 
 @dataclass(frozen=True)
 class TreeParts:
-    """The parts that make up one kind of tree."""
-
     finder: Finder[Histograms]
     criterion: Criterion
     bins: Sequence[Bins | None]

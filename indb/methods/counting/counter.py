@@ -1,4 +1,4 @@
-"""The interface through which the planner and the pruners see the rows. Only arrays pass either way."""
+"""The interface through which tree growth and pruning count and move rows. Only arrays pass either way."""
 
 from collections.abc import Mapping
 from typing import Protocol, TypeVar
@@ -13,7 +13,7 @@ HistT = TypeVar("HistT", covariant=True)
 
 
 class RowCounter(Protocol[HistT]):
-    """HistT rows, each at a node of one of several trees. Validation rows follow the splits, but are counted apart."""
+    """Counts rows, each at a node of one of several trees. Validation rows follow the splits, but are counted apart."""
 
     layout: CodeLayout
     statistics: Statistics

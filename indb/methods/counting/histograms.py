@@ -1,4 +1,4 @@
-"""Histograms: sums by node, feature and code. They are all that the planner sees of the rows."""
+"""Histograms: sums by node, feature and code. Trees are grown from these alone, without seeing any row."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The splits that the planner chooses, and by which a counter moves rows."""
+"""The splits that are chosen while trees grow, and the lookup table by which rows are moved to a split's children."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields

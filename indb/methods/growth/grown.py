@@ -1,4 +1,4 @@
-"""Trees as the planner leaves them: not yet pruned, with nodes numbered level by level across all trees."""
+"""Trees that have been grown but not yet pruned, with nodes numbered level by level across all trees."""
 
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from indb.methods.counting.statistics import TINY, Statistics
 
 class Grown:
     def __init__(self, statistics: Statistics, roots: Floats) -> None:
-        """Start trees from the sums, with squares, at their roots. `roots` has a column for each tree."""
+        """Start the trees. `roots` has a column for each: its rows' sums (see `Statistics`), including the sum of squares."""
         self.statistics = statistics
         self.roots = roots
         self.stats = roots[: statistics.size]

@@ -29,7 +29,8 @@ class Vectors(Struct):
     """Each machine's coefficient for each vector, (machines, vectors)."""
     rows: list[int] = []
     targets: list[float] = []
-    """Only support vectors have these: how many identical rows each stands for, and its class index or target value."""
+    """For each support vector, `rows` counts its identical rows and `targets` has its class index or value. Landmarks
+    have none."""
 
     @classmethod
     def of(cls, rows: EncodedBatch, encoding: Encoding, coefficients: Floats) -> "Vectors":

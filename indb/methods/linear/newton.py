@@ -37,7 +37,7 @@ class Sums:
     """The shape is (outputs, terms, terms), or (1, outputs * terms, outputs * terms) for a coupled loss."""
     losses: Floats = field(default_factory=lambda: np.zeros(1))
     active_rows: Integers = field(default_factory=lambda: np.zeros(1, dtype=np.int64))
-    """Only passes over batches fill these in: each output's loss, and its number of rows whose gradient is not 0."""
+    """Each output's loss, and its number of rows whose gradient is not 0. Passes in SQL leave these two at their defaults."""
 
 
 class Passes(ABC):

@@ -30,13 +30,13 @@ def likely_leaks(training: Training) -> list[str]:
     """Return the features that all but determine the target, or that mark one class by having a value at all."""
     if training.rows.count < MIN_ROWS:
         return []
-    # Weights would let a few rows speak for all.
+    # Weights are ignored, or a few heavy rows could make a column look like a leak.
     sample = replace(training.sample, weight=None)
     training = replace(training, rows=sample, sample=sample)
     rows = sample.sample(SAMPLE_ROWS, "leaks")
     with training.engine.scratch():
         bins = training.bins(max_bins=int(np.clip(rows.count // 4, 2, 255)), observed=True)
-        # In vectors, thinly spread rows are slow to bin.
+        # A vectorised engine bins a thin selection of a table slowly, so those rows are copied first.
         if rows.dialect.works_in_vectors and rows.count < sample.count / 4:
             rows = rows.materialized(training.columns())
         counter = sql_counter(training, rows, bins, statistics_for(training, squares=True))

@@ -17,7 +17,7 @@ FONT_SIZE, TITLE_SIZE, LINE = 10, 14, 13.5
 PADDING, ACROSS, DOWN, MARGIN = 6, 10, 30, 14
 INK, OUTLINE = "#1c2430", "#6b7580"
 FONT = "DejaVu Sans"
-"""It comes with matplotlib. A viewer of the SVG that lacks it takes one that is no wider."""
+"""This font comes with matplotlib. An SVG viewer that lacks it falls back to one that is no wider."""
 DOTS_PER_INCH = 200
 MAX_PNG_WIDTH = 12_000
 

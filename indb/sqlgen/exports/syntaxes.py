@@ -39,7 +39,7 @@ BIGQUERY = Syntax(
     functions={
         **_COMMON,
         "TANH": "TANH({0})",
-        "TRIM": "TRIM({0}, ' ')",  # it would take all white space
+        "TRIM": "TRIM({0}, ' ')",  # by default it trims all white space
         "exact text": "COLLATE({0}, '')",
         "regular expression": "REGEXP_CONTAINS({0}, {1})",
         "lenient cast to DOUBLE": "SAFE_CAST({0} AS FLOAT64)",

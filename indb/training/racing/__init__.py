@@ -1,1 +1,1 @@
-"""The race of `--algorithm auto`, which chooses among algorithms as tuning chooses among settings."""
+"""The race of `--algorithm auto`: candidate algorithms (entrants) run fold by fold, and those clearly behind are dropped."""

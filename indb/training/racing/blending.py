@@ -1,7 +1,5 @@
-"""Choosing a few entrants to average, from their predictions of the validation rows.
-
-The loss is the weighted squared error, which for classes is the Brier score.
-"""
+"""Choosing a few of auto's candidate models (entrants) to average, from their predictions of the validation rows. The
+loss is the weighted squared error, which for classes is the Brier score."""
 
 from dataclasses import dataclass
 
@@ -11,24 +9,22 @@ from indb.core.arrays import Floats
 from indb.core.rounding import round_significant
 
 WEIGHT_STEPS = 10
-"""A blend's weights are multiples of one over this. Coarse weights are slow to fit noise."""
+"""A blend's weights are multiples of one over this. Coarse weights overfit less."""
 MAX_PARTS = 4
 MIN_GAIN = 0.002
-"""A further part must lower the loss by this share, to be worth its fit and its SQL."""
+"""Another model joins the blend only if it lowers the loss by this share, since it costs a fit and lengthens the SQL."""
 CLEARLY_WORSE = 1.5
 """An entrant is clearly worse if its loss exceeds the best by this many standard errors of the difference."""
 
 
 @dataclass(frozen=True)
 class Truth:
-    """The targets of the validation rows."""
-
     actual: Floats
     """Shape (rows, outputs): the number, or 1 for the row's class and 0 for the other classes."""
     weights: Floats
 
     def losses(self, predicted: Floats) -> Floats:
-        """Return each row's loss. Predictions are of the first so many rows, if an entrant left the race early."""
+        """Return each row's loss. An entrant that left the race early has predictions for the first rows only."""
         count = len(predicted)
         return np.asarray(((predicted - self.actual[:count]) ** 2).sum(axis=1) * self.weights[:count])
 

@@ -1,4 +1,4 @@
-"""The entrants of the race, and the budget that limits it."""
+"""The candidates (entrants) that `--algorithm auto` compares, and the budget that limits their race."""
 
 import time
 from dataclasses import dataclass, field
@@ -73,7 +73,7 @@ class Budget:
     def allows(self, *entrants: Entrant) -> bool:
         if self.time_limit is None:
             return self.work + sum(each.algorithm.effort for each in entrants) <= MAX_WORK
-        # The time of an untried entrant is guessed from the others. Two thirds of theirs is scoring and starting up.
+        # An untried entrant's time is guessed from the time so far, of which only about a third is taken to be fitting.
         seconds_per_effort = self._elapsed / max(self.work, 1) / 3
         expected = (each.last_seconds or each.algorithm.effort * seconds_per_effort for each in entrants)
         return self._elapsed + sum(expected) <= RACING_SHARE * self.time_limit

@@ -38,7 +38,7 @@ ENOUGH_VALIDATION_ROWS = 1_500
 MAX_FOLDS_RUN = 3
 MAX_UNSAMPLED_ROWS = 30_000
 SAMPLE_GROWTH = 0.4
-"""On more rows the race takes a sample, whose size grows as this power of the table's size."""
+"""Above MAX_UNSAMPLED_ROWS, the race uses a sample whose size grows as this power of the table's size."""
 MAX_PREDICTED_VALUES = 500_000
 MIN_ROWS = 30
 

@@ -132,7 +132,7 @@ def _count_title_lines(records: Sequence[Record], options: SourceOptions) -> int
         ends_numbered = are_numbered(filled[-2:]) and filled[-2].endswith(str(len(filled) - 1))
         is_header = ends_numbered and filled[0][-1] == "1"
         is_header |= any(map(names_items, filled))
-        # Where hardly any item occurs once, a full line of such items is no basket.
+        # If nearly all other items recur, a long line of items that occur only once is a header, not a basket.
         others_recur = len(records) >= 30 and rare - len(filled) <= 0.01 * seen.total()
         is_header |= others_recur and len(filled) >= max(2, longest)
         is_title = filled[0].startswith("#") or (len(filled) == 1 and next_line > line + 1)

@@ -149,7 +149,8 @@ def _regular_rows(rows: Iterable[list[str]]) -> int:
 
 
 def _score(path: Path, head: list[str], dialect: _Dialect, training: TrainingFile) -> tuple[bool, int, int]:
-    """Score a dialect for a model: whether it finds the header, the rows of the expected width, the regular rows."""
+    """Rank a dialect against the training file: (it finds the header, rows of the expected width, rows of the commonest
+    width)."""
     rows = list(_rows(path, head, dialect))
     header = training.header_among(rows)
     width = len(training.reading.names if header is None else rows[header])
