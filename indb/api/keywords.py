@@ -24,7 +24,7 @@ def request_of(method: str) -> type[Request]:
 
 
 def command_of(method: str) -> Any:
-    """Return the function that runs a method's command. It stands beside the request, under the method's name."""
+    """Return the function that runs a method's command. It is in the request's module, and has the method's name."""
     return getattr(import_module(request_of(method).__module__), method)
 
 

@@ -53,7 +53,7 @@ def leading_columns(rows: Sequence[Row]) -> int:
         later = [[cell for cell in row[index + 1 :] if cell] for row in rows]
         is_key = len(set(values)) == len(values) >= 30
         is_size = values == [str(len(items)) for items in later]
-        # In sorted baskets some items only ever come first, but then a basket of one item would be empty.
+        # Values that occur only in this position are no items, unless many rows have nothing else: those may be sorted baskets.
         is_apart = set(values).isdisjoint(item for items in later for item in items)
         if not (is_key or is_size or (is_apart and sum(map(bool, later)) >= 0.9 * len(rows))):
             return index

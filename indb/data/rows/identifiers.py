@@ -130,7 +130,7 @@ def marks_entities(evidence: ColumnEvidence) -> bool:
     if census.repeats - census.max_size < MIN_ROWS_TO_JUDGE:
         return False  # one value, such as a code for missing, proves nothing
     if not evidence.is_text:
-        # Equal values of any measure that predicts the target have similar targets.
+        # Any predictive number has similar targets at equal values, so a number needs other evidence to mark entities.
         describes_parents = evidence.attribute_share >= MIN_PARENT_SHARE or evidence.is_panel
         if not describes_parents or evidence.trend[0]:
             return False
@@ -182,7 +182,7 @@ def _names_rows(evidence: ColumnEvidence) -> bool:
         return False
     if name.says_serial and census.low >= 0 and census.span < 1000 * evidence.table_rows:
         return True
-    # A measure over so small a range would repeat itself far more often.
+    # A key repeats far less often than a measurement with the same range would by chance.
     repeats_by_chance = census.rows**2 / census.value_share / (2 * census.span)
     if census.repeats > repeats_by_chance / 5 + 1 or 2 * census.rows <= census.sampled_rows:
         return False

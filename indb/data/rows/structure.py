@@ -32,7 +32,7 @@ MAX_SAMPLE_VALUES = 500_000
 MIN_SAMPLED_ENTITIES = 200
 MAX_ROWS_BY_VALUE = 500_000
 MAX_SCANS = 3
-"""A large table is scanned again for each doubtful column, but for at most this many numbers not named like keys."""
+"""Each doubtful column costs another scan of a large table. At most this many numbers not named like keys get one."""
 MAX_PERIOD_COLUMNS = 4
 MIN_REPEATED_SHARE = 0.02
 """The share of repeats at which a column can mark entities. Fewer cannot inflate an estimate by much."""

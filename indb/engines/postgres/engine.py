@@ -80,7 +80,7 @@ class PostgresEngine(PostgresSession, Engine):
         with ExitStack() as stack:
             was_idle = not self.in_transaction()
             stack.enter_context(self.autocommitting())
-            # A pooler greets each client with a made-up process number.
+            # A connection pooler reports a made-up process id to its client, which differs from the server's real one.
             self._is_pooled = self.run("SELECT pg_backend_pid()") != [(self.connection.info.backend_pid,)]
             self._held = stack.enter_context(ExitStack())
             if self._is_pooled or not was_idle:

@@ -73,7 +73,7 @@ WHERE nspname = %s AND relname = ANY(%s)
     AND NOT EXISTS (SELECT FROM pg_catalog.pg_policy WHERE polrelid = c.oid AND polname = '{POLICY}')
 """
 
-# A condition on columns would find only the rows that this role can see. Without one, the policies alone choose.
+# A DELETE whose condition reads columns finds only rows that this role can see. So this one leaves the choice to the policies.
 _DELETE_HIDDEN = f"""
 SELECT set_config('{DROPPING}', {{version}}, true);
 DELETE FROM {{table}} WHERE row_security_active({{name}}) AND EXISTS (

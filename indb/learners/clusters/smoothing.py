@@ -38,7 +38,7 @@ def smoothed_numbers(
             attributes.append(Attribute(number.feature, is_commonest.astype(np.int64)))
         known = present if has_few else present & ~np.isin(values, distinct[is_spike])
         out[known] = (_normal_scores if has_few else _undo_rounding)(values[known], random)
-        # Copies of known values would magnify their chance bumps, so the others are drawn from a normal.
+        # NULLs and spikes are filled from a normal distribution, because copying other values would magnify their chance peaks.
         out[~known] = random.normal(np.median(out[known]), out[known].std(), np.count_nonzero(~known))
     return smoothed, attributes
 

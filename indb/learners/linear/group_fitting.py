@@ -209,7 +209,7 @@ def _standard_errors(design: Design, inverses: Sequence[Inverse], kept: Flags, m
     roots = ((each.root.reshape(-1, encoding.width) @ restating).reshape(shape) for each in inverses)
     errors = np.array([np.sqrt((root * root).sum(axis=0)) for root in roots])
     errors[~(kept & np.reshape([each.kept for each in inverses], kept.shape))] = np.nan
-    for span in encoding.spans():  # a group may lack the level that the others are measured from
+    for span in encoding.spans():  # a group may lack the reference level
         lacks = means[:, span.start] == 0
         errors[lacks, :, span] = errors[lacks, :, 0] = np.nan
     return errors

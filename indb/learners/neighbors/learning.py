@@ -63,7 +63,7 @@ def _gradient(
     """Return the relative squared error's gradient by the weights' logarithms. Here the codes are (categories, cases)."""
     own, others, terms = values[queries], values[references], values.shape[1]
     dense, costs = weights[:terms].astype(np.float32), (2 * weights[terms:]).astype(np.float32)
-    # Shape (queries, references). A query's own length would be the same all along its row.
+    # Shape (queries, references). A query's own squared length is left out, since it is the same for all references.
     closeness = (2 * dense * own) @ others.T - others**2 @ dense
     for cost, column in zip(costs, codes, strict=True):
         closeness += cost * (column[queries, None] == column[references])

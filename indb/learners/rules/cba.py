@@ -55,7 +55,7 @@ def _mine_itemsets(batch: RuleBatch, options: CbaOptions) -> Iterator[Itemsets]:
         yield level
         if level.items.shape[1] == options.max_conditions:
             break
-        # No larger set can improve on one that is never wrong, or that has a needless item.
+        # An itemset is not extended if all its rows are of one class, or if it covers the same rows as one of its parents.
         is_impure = level.counts.max(axis=1) < level.totals
         indexes = np.flatnonzero(is_impure & (level.totals < level.parent_totals.min(axis=1)))
         promise = _promise(level.counts[indexes].astype(float), level.totals[indexes].astype(float), sizes)

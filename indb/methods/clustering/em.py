@@ -128,7 +128,7 @@ class _EmProblem:
         factors = responsibilities * self.weight
         sizes, counts = factors.sum(axis=1) + 1e-9, factors @ self.present.T + 1e-9
         means = factors @ self.values.T / counts
-        # A component of a few rows must not shrink onto them. For many rows, the term vanishes.
+        # This extra variance keeps a component of a few rows from collapsing onto them. With many rows, only the floor remains.
         added = self.floors + 1 / (1 + counts**2)
         variances = np.maximum(factors @ (self.values**2).T / counts - means**2, 0) + added
         usual = np.array([share for each in self.encoding.categories for share in each.shares])

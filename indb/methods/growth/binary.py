@@ -53,7 +53,8 @@ class BinaryFinder:
             own_parent = parent.take(members, axis=1)
             others = self.gains(statistics, without, own_parent)
             if signs is not None:
-                signs[members[taken.starts + taken.sizes - 1]] = 0  # missing against the rest has no slope
+                # Splitting off the missing values is never constrained.
+                signs[members[taken.starts + taken.sizes - 1]] = 0
                 others[_breaks_constraint(statistics, without, own_parent, signs[members])] = -1
             gains[members[taken.starts]] = -1  # this mirrors the last cut in `others`
             goes_right[members] = others > gains[members] * (1 + 1e-9)

@@ -17,7 +17,7 @@ def shrunk_means(grown: Grown, stats: Floats, shrinkage: float) -> Floats:
     for level in grown.levels[1:]:
         parent = grown.parent[level]
         rows, above = stats[ROWS, level], values[:, parent]
-        # An even split with this many rows would be as certain.
+        # The effective size of the step: the number of rows at which an even split would be as certain as this one.
         evidence = 4 * rows * np.maximum(1 - rows / np.maximum(stats[ROWS, parent], TINY), 0)
         damping = evidence / np.maximum(evidence + shrinkage, TINY)
         own = above + (means[:, level] - means[:, parent]) * damping

@@ -204,7 +204,7 @@ class _Winners(Algorithm):
 
     def _fit_part(self, entrant: Entrant, training: Training) -> BasePredictor:
         race, raced_rows = self.race, self.race.last_training_rows
-        # With --by, the race's predictor holds all the groups, and so cannot stand in for the model of one.
+        # With --by, the predictor from the race covers all groups, so it cannot be reused as one group's model.
         kept = None if race.recipe.grouping else entrant.last_predictor
         if kept and not race.budget.has_time_for(entrant.last_seconds * training.rows.count / raced_rows):
             training.notes.append(f"Time ran out, so {entrant.name} keeps its fit to {raced_rows:,} rows.")
