@@ -14,7 +14,6 @@ from indb.engines.base import Engine
 from indb.model.scorer import scored
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
 from indb.training.overlap import RowHashes
 
@@ -130,6 +129,6 @@ def stored_dialect(engine: Engine, model: Model) -> Dialect:
     return engine.store.stored_dialect(table(engine, "kernel", model.reference))
 
 
-def stored_query(engine: Engine, model: Model, query: exp.Select, condition: Expr | None) -> exp.Select:
+def stored_query(engine: Engine, model: Model, query: exp.Select, condition: q.Expr | None) -> exp.Select:
     """Prepare a query in `stored_dialect` to be stored in a view. `condition` is the part that the user wrote."""
     return engine.store.conceal_constants(query, table(engine, "kernel", model.reference), condition)

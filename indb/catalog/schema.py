@@ -14,7 +14,6 @@ from indb.core.errors import DatabaseError
 from indb.core.resources import SQL_FOLDER
 from indb.engines.base import Engine
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 FORMAT_TABLE = "catalog_format"
 PENDING_TABLE = "to_restrict"
@@ -111,7 +110,7 @@ def _is_as_declared(engine: Engine, name: str) -> bool:
 
 
 def read(
-    engine: Engine, found: CatalogState, table: str, columns: Iterable[str], where: Expr | None = None
+    engine: Engine, found: CatalogState, table: str, columns: Iterable[str], where: q.Expr | None = None
 ) -> list[tuple[Any, ...]]:
     """Return some columns of a catalog table. A missing table has no rows, and a missing column is NULL."""
     if table not in found.tables:

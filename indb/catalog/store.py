@@ -22,7 +22,6 @@ from indb.engines.store import READERS_TABLE, is_version
 from indb.evaluation.summaries.records import Tables, catalog_rows, trial_rows
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 
 
 @dataclass
@@ -120,7 +119,7 @@ class Catalog:
             return publishing.changes(versions.stored_model(self.engine, found, earlier), later)
         return []
 
-    def _runs(self, columns: list[str], where: Expr) -> list[tuple[Any, ...]]:
+    def _runs(self, columns: list[str], where: q.Expr) -> list[tuple[Any, ...]]:
         return schema.read(self.engine, schema.inspect(self.engine), "runs", columns, where)
 
     def has_scored(self, model: Model, source: str, rows: int) -> bool:

@@ -34,7 +34,6 @@ from indb.engines.relation import Relation
 from indb.model.inputs import InputOptions, InputWarning, warning_lines
 from indb.model.scorer import ExtraColumns, readable_source, scored
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
 
 
@@ -118,7 +117,7 @@ class _Scoring:
     model: Model
     relation: Relation
     needs: list[Column]
-    condition: Expr | None
+    condition: q.Expr | None
     request: PredictRequest
     run: Run
 

@@ -12,7 +12,6 @@ from indb.data.columns.feature import Feature
 from indb.data.columns.spread import Spread
 from indb.data.rows.rows import Rows
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import TEMPORAL, Kind
 
 MAX_BINS = 255
@@ -80,7 +79,7 @@ def code_count(feature: Feature, bins: Bins | None) -> int:
 
 
 def coded_table(
-    rows: Rows, features: Sequence[Feature], bins: Sequence[Bins | None], extras: Mapping[str, Expr]
+    rows: Rows, features: Sequence[Feature], bins: Sequence[Bins | None], extras: Mapping[str, q.Expr]
 ) -> exp.Table:
     """Create a work table with each feature's code in its `code_column`, and the extra columns."""
     columns = [q.named(value, name) for name, value in extras.items()]

@@ -16,7 +16,6 @@ from indb.data.columns.feature import MISSING, Feature
 from indb.data.columns.tails import Bend, Fence
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 
 FARTHEST = 1e9
 """Values are clipped to this many standard deviations from their mean, so that every score is finite."""
@@ -61,11 +60,11 @@ class Number(Struct, omit_defaults=True):
     def encoded_mean(self) -> float:
         return (self.mean - self.centre) / self.scale
 
-    def is_present(self, raw: Expr) -> Expr:
+    def is_present(self, raw: q.Expr) -> q.Expr:
         # NaN sorts above infinity, so both fall outside.
         return q.between(raw, sys.float_info.min if self.log else -LARGEST, LARGEST)
 
-    def encoded(self, raw: Expr) -> Expr:
+    def encoded(self, raw: q.Expr) -> q.Expr:
         """Return the encoded value as SQL. `encode` does the same for arrays."""
         if self.log:
             scaled = q.div(q.sub(q.call("LN", raw), self.centre), self.scale)
@@ -108,7 +107,7 @@ class Number(Struct, omit_defaults=True):
         inside, unit = np.clip(values, self.bend.low, self.bend.high), self.bend.unit
         return (inside - self.centre) / self.scale + unit / self.scale * np.arcsinh((values - inside) / unit)
 
-    def _bent(self, distance: Expr, end: float, sign: float) -> Expr:
+    def _bent(self, distance: q.Expr, end: float, sign: float) -> q.Expr:
         """Encode a value that lies `distance` beyond one end of the bend. Some engines lack asinh, so it is spelled
         out."""
         assert self.bend
@@ -165,13 +164,13 @@ class Encoding(Struct):
             means.update(zip((Factor(each.feature, code) for code in each.codes), each.shares, strict=True))
         return means
 
-    def value_columns(self, features: Sequence[Feature], dialect: Dialect) -> dict[str, Expr]:
+    def value_columns(self, features: Sequence[Feature], dialect: Dialect) -> dict[str, q.Expr]:
         return {
             Factor(number.feature).column: number.encoded(features[number.feature].raw_number(dialect))
             for number in self.numbers
         }
 
-    def code_columns(self, features: Sequence[Feature], dialect: Dialect) -> dict[str, Expr]:
+    def code_columns(self, features: Sequence[Feature], dialect: Dialect) -> dict[str, q.Expr]:
         """Return the SQL for the codes of the categories, and of the numbers that have a missing flag."""
         codes = {
             each.feature: q.when(each.is_present(features[each.feature].raw_number(dialect)), 1, MISSING)
@@ -204,7 +203,7 @@ class Encoding(Struct):
                 raise ValueError("a product lacks its factors")
 
 
-def term_value(term: Term, columns: Mapping[str, Expr]) -> Expr:
+def term_value(term: Term, columns: Mapping[str, q.Expr]) -> q.Expr:
     """Return the SQL for a term, given the SQL for its factors' columns."""
     values = [
         columns[each.column] if each.code is None else q.when(q.eq(columns[each.column], each.code), 1.0, 0.0)

@@ -15,7 +15,6 @@ from indb.data.columns.feature import Feature
 from indb.data.encoding import Encoding
 from indb.data.rows.rows import Rows
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 BATCH_VALUES = 3_000_000
 """The default number of values in a batch, and the limit for any array that is computed from a batch."""
@@ -149,7 +148,7 @@ class EncodedRows:
     rows: Rows
     encoding: Encoding
     features: Sequence[Feature]
-    extras: Mapping[str, Expr]
+    extras: Mapping[str, q.Expr]
     """The target as `y`, and any other columns that a batch needs besides `weight`."""
     batch_size: int | None = None
     may_round: bool = False
@@ -190,13 +189,13 @@ class EncodedRows:
     def __iter__(self) -> Iterator[EncodedBatch]:
         return iter([self.whole]) if self.is_small else self._fetch_batches()
 
-    def part(self, condition: Expr) -> EncodedBatch:
+    def part(self, condition: q.Expr) -> EncodedBatch:
         """Fetch the rows that meet a condition on the extra columns. The caller must know that they are few."""
         names = self.query.named_selects
         arrays = self.rows.engine.arrays(q.select(map(q.column, names), self.table, where=condition))
         return self._to_batch(dict(zip(names, arrays, strict=True)))
 
-    def sample_of(self, sample: Rows, extras: Mapping[str, Expr]) -> "EncodedRows":
+    def sample_of(self, sample: Rows, extras: Mapping[str, q.Expr]) -> "EncodedRows":
         """Encode a part of the sample that is small enough to keep in memory."""
         part = sample.sample(HELD_VALUES // self.values_per_row, "start")
         return EncodedRows(part, self.encoding, self.features, extras, self.batch_size)

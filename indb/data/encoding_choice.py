@@ -19,7 +19,6 @@ from indb.data.far_values import feature_slips, note_fences
 from indb.data.rows.rows import Rows
 from indb.data.training import BaseTraining, Training
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 Scale = Literal["robust", "standard", "minmax", "none"]
 
@@ -132,8 +131,10 @@ def _rough_robust_number(index: int, spread: Spread, straight: bool, for_groups:
     return number
 
 
-def _measure_numbers(rows: Rows, rough: Sequence[Number], raws: Sequence[Expr], scale: Scale) -> list[Number]:
-    def weighted(value: Expr) -> Expr:
+def _measure_numbers(
+    rows: Rows, rough: Sequence[Number], raws: Sequence[q.Expr], scale: Scale
+) -> list[Number]:
+    def weighted(value: q.Expr) -> q.Expr:
         return value if rows.weight is None else q.mul(q.column("weight"), value)
 
     columns = [q.named(1.0 if rows.weight is None else rows.weight, "weight")]

@@ -11,7 +11,6 @@ from indb.data.columns.tails import MAX_VALUE, Fence, Tails, may_be_code
 from indb.data.rows.rows import SIZE, VALUE, Rows
 from indb.data.training import BaseTraining
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 MAX_SLIP_VALUES = 3
 """If one side has more distinct far values than this, they are a real group, unless they count as a handful."""
@@ -31,7 +30,7 @@ MAX_CHANCE = 0.01
 class Covariate(NamedTuple):
     """Another column, whose values may show that the rows with far values are a real group."""
 
-    value: Expr
+    value: q.Expr
     is_number: bool
 
 
@@ -42,14 +41,14 @@ class Slips(NamedTuple):
     high: Fence | None
     examples: list[float]
 
-    def is_slip(self, value: Expr) -> Expr:
+    def is_slip(self, value: q.Expr) -> q.Expr:
         sides = [q.lt(value, self.low.limit)] if self.low else []
         sides += [q.gt(value, self.high.limit)] if self.high else []
         return q.coalesce(q.any_of(sides), q.literal(False))
 
 
 def find_slips(
-    rows: Rows, value: Expr, found: Tails, covariates: Sequence[Covariate], margin: float = 1.0
+    rows: Rows, value: q.Expr, found: Tails, covariates: Sequence[Covariate], margin: float = 1.0
 ) -> Slips:
     """Find the slips among the values beyond the fences. Except for codes, they must be `margin` times as far out."""
     is_far = q.negated(q.between(value, found.low_fence.limit, found.high_fence.limit))
@@ -111,10 +110,10 @@ def _looks_like_slip(value: float, repeats: int, median: float, reach: float, ma
     return distance > reach * (margin if repeats <= MAX_REPEATS else CODE_FENCES)
 
 
-def _is_explained(rows: Rows, is_suspect: Expr, covariates: Sequence[Covariate]) -> bool:
+def _is_explained(rows: Rows, is_suspect: q.Expr, covariates: Sequence[Covariate]) -> bool:
     """Whether the suspect rows share a narrow range or two levels of another column, or lie at one end of it."""
 
-    def share(condition: Expr) -> Expr:
+    def share(condition: q.Expr) -> q.Expr:
         return q.div(q.sum_of(q.when(condition, 1.0, 0.0)), float(rows.count))
 
     chances = []

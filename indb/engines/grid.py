@@ -12,7 +12,6 @@ import numpy as np
 
 from indb.core.arrays import Array, Floats
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 GRID_FROM_ROWS = 30_000
 """The rows at which a grid pays off. With fewer, searching the edges is quicker than setting one up."""
@@ -35,13 +34,13 @@ class BinGrid:
         """The largest number of edges in one cell."""
         return int(self.edge_count.max())
 
-    def level_index(self, number: Expr) -> Expr:
+    def level_index(self, number: q.Expr) -> q.Expr:
         """Return the number's position on the grid. Rounding it gives the cell, counted from 1."""
         offset = q.sub(number, self.centre)
         squeezed = q.div(offset, q.add(self.scale, q.call("abs", offset)))
         return q.add(q.mul(squeezed, float(HALF_CELLS)), HALF_CELLS + 1.0)
 
-    def cell(self, number: Expr) -> Expr:
+    def cell(self, number: q.Expr) -> q.Expr:
         """Return the number's cell, on an engine whose casts round. NULL, NaN and infinity give cell 0."""
         return q.coalesce(q.try_cast(self.level_index(number), "INTEGER"), 0)
 
@@ -55,7 +54,7 @@ class BinGrid:
             columns[f"{name}_edge{step}"] = np.append(np.nan, edges)
         return columns
 
-    def code(self, number: Expr, name: str) -> Expr:
+    def code(self, number: q.Expr, name: str) -> q.Expr:
         """Return the number's bin code. The table of cells must be joined under the alias `name`."""
         start = q.column(f"{name}_start", name)
         passed = [

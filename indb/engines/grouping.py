@@ -7,7 +7,6 @@ from itertools import accumulate
 from sqlglot import exp
 
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.lists import Lists
 
 GROUP = q.column("group")
@@ -18,11 +17,11 @@ class CodedColumn:
     name: str
     codes: int
     """The number of codes. The column's values run from 0 to one less than this."""
-    condition: Expr | None = None
+    condition: q.Expr | None = None
     """The condition for a row to be grouped by this column. None means every row."""
 
 
-def _read_by(values: Iterable[Expr | None]) -> list[Expr]:
+def _read_by(values: Iterable[q.Expr | None]) -> list[q.Expr]:
     names = (column.name for value in values if value is not None for column in value.find_all(exp.Column))
     return [q.column(name) for name in dict.fromkeys(names)]
 
@@ -31,11 +30,11 @@ def _read_by(values: Iterable[Expr | None]) -> list[Expr]:
 class GroupByEach:
     table: exp.Table
     columns: Sequence[CodedColumn]
-    key: Expr
-    measures: Sequence[Expr]
-    where: Expr | None
+    key: q.Expr
+    measures: Sequence[q.Expr]
+    where: q.Expr | None
 
-    def _cells(self, key: Expr) -> list[tuple[CodedColumn, Expr]]:
+    def _cells(self, key: q.Expr) -> list[tuple[CodedColumn, q.Expr]]:
         """Pair each column with the expression for a row's cell in it."""
         *offsets, width = accumulate((column.codes for column in self.columns), initial=0)
         start = q.mul(q.cast(key, "BIGINT"), width)
@@ -45,7 +44,7 @@ class GroupByEach:
         ]
 
     def _aggregate(
-        self, cell: Expr, rows: q.Source, groups: Sequence[Expr], where: Expr | None
+        self, cell: q.Expr, rows: q.Source, groups: Sequence[q.Expr], where: q.Expr | None
     ) -> exp.Select:
         figures = (q.named(measure, f"measure{index}") for index, measure in enumerate(self.measures))
         return q.select([q.named(cell, "cell"), *figures], rows, where=where, group_by=groups)
@@ -59,13 +58,13 @@ class GroupByEach:
     def by_union(self) -> exp.Query:
         """Write a union with one GROUP BY for each column."""
 
-        def branch(column: CodedColumn, cell: Expr) -> exp.Select:
+        def branch(column: CodedColumn, cell: q.Expr) -> exp.Select:
             where = (self.where or column.condition) and q.all_of([self.where, column.condition])
             return self._aggregate(cell, self.table, [q.column(column.name), self.key], where)
 
         return q.union_all([branch(*each) for each in self._cells(self.key)])
 
-    def _codes(self) -> list[Expr]:
+    def _codes(self) -> list[q.Expr]:
         """Return each column's code, which is NULL for the rows that are not grouped by that column."""
         return [
             q.column(each.name) if each.condition is None else q.when(each.condition, q.column(each.name))
@@ -104,14 +103,14 @@ class GroupByEach:
 
     def by_sets(self, max_columns: int) -> exp.Query:
         """Write a union of scans, each with GROUPING SETS for up to `max_columns` columns that share a condition."""
-        scans: list[list[tuple[CodedColumn, Expr]]] = []
+        scans: list[list[tuple[CodedColumn, q.Expr]]] = []
         for column, cell in self._cells(GROUP):
             has_room = bool(scans) and len(scans[-1]) < max_columns
             if not has_room or scans[-1][0][0].condition is not column.condition:
                 scans.append([])
             scans[-1].append((column, cell))
 
-        def scan(own: Sequence[CodedColumn], cells: Sequence[Expr]) -> exp.Select:
+        def scan(own: Sequence[CodedColumn], cells: Sequence[q.Expr]) -> exp.Select:
             sets = [exp.Tuple(expressions=[GROUP, q.column(column.name)]) for column in own]
             rows = replace(self, columns=own, where=q.all_of([self.where, own[0].condition])).keyed_rows()
             # Outside its own set a column is NULL, and so is its cell.

@@ -15,7 +15,6 @@ from indb.engines.duckdb.engine import DuckDBEngine
 from indb.engines.statements import Statements
 from indb.engines.work import JoinedTable, WorkTables
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
 
 
@@ -27,11 +26,11 @@ def sql_type(values: Array) -> str:
 
 
 def updated_rows(
-    table: exp.Table, columns: Sequence[Column], values: Mapping[str, Expr], using: JoinedTable | None
+    table: exp.Table, columns: Sequence[Column], values: Mapping[str, q.Expr], using: JoinedTable | None
 ) -> exp.Select:
     """Select the rows as `WorkTables.update` should leave them. On a server, rewriting a table is quicker than UPDATE."""
 
-    def column(old: Column) -> Expr:
+    def column(old: Column) -> q.Expr:
         kept = q.column(old.name)
         if old.name not in values:
             return kept
@@ -69,7 +68,9 @@ class ServerFiles(Files):
             yield Path(folder) / "rows"
 
     @contextmanager
-    def _write_file(self, table: exp.Table, value: Callable[[Column], Expr], options: str) -> Iterator[Path]:
+    def _write_file(
+        self, table: exp.Table, value: Callable[[Column], q.Expr], options: str
+    ) -> Iterator[Path]:
         """Write a local table's rows to a temporary file, by COPY with these options."""
         local = self.local
         query = local.dialect.render(q.select(map(value, local.columns(table)), table))
@@ -77,7 +78,7 @@ class ServerFiles(Files):
             local.run(f"COPY ({query}) TO ? ({options})", [str(file)])
             yield file
 
-    def _read(self, function: str, file: Path, *options: Expr) -> exp.Query:
+    def _read(self, function: str, file: Path, *options: q.Expr) -> exp.Query:
         """Load a file into a local work table, and return a query of that, which outlives the file."""
         reader = exp.Table(this=q.call(function, q.literal(str(file)), *options))
         return q.select([q.star()], self.local.work.create(q.select([q.star()], reader)))

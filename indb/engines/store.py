@@ -11,7 +11,6 @@ from indb.engines.statements import Statements
 from indb.engines.tables import Tables
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
 
 Scoring = Callable[[q.Source], tuple[exp.Select, Sequence[exp.Alias]]]
@@ -37,11 +36,11 @@ class Origin:
     """Whether an earlier release stored it, in which case the current role may not be the one that made it."""
 
 
-def is_version(name_column: str, name: str, version: int) -> Expr:
+def is_version(name_column: str, name: str, version: int) -> q.Expr:
     return q.all_of([q.eq(q.column(name_column), q.literal(name)), q.eq(q.column("version"), version)])
 
 
-def wrong_type(needed: Column, found: Expr) -> Expr:
+def wrong_type(needed: Column, found: q.Expr) -> q.Expr:
     """Return a scoring function's error message for a column of the wrong type. `found` is that type's name."""
     return q.concat(q.literal(f'The model needs "{needed.name}" as {needed.type}, but it is '), found)
 
@@ -103,12 +102,12 @@ class Store(ABC):
     def delete_version(self, table: exp.Table, name_column: str, name: str, version: int) -> None:
         self._delete(table, is_version(name_column, name, version))
 
-    def overwrite(self, table: exp.Table, rows: RowValues, where: Expr | None) -> None:
+    def overwrite(self, table: exp.Table, rows: RowValues, where: q.Expr | None) -> None:
         """Replace the rows of one version, or all rows if `where` is None."""
         self._delete(table, where)
         self.insert(table, rows)
 
-    def _delete(self, table: exp.Table, where: Expr | None) -> None:
+    def _delete(self, table: exp.Table, where: q.Expr | None) -> None:
         self._session.rows(exp.Delete(this=table, where=where and exp.Where(this=where)))
 
     def add_columns(self, table: exp.Table, columns: Sequence[exp.ColumnDef]) -> None:
@@ -165,7 +164,7 @@ class Store(ABC):
         return
 
     def conceal_constants(
-        self, query: exp.Select, vectors: exp.Table, kept: Expr | None = None
+        self, query: exp.Select, vectors: exp.Table, kept: q.Expr | None = None
     ) -> exp.Select:
         """Rewrite a query so that its stored text shows no constant of a restricted model. `kept` is left as it is."""
         return query

@@ -9,7 +9,6 @@ from indb.core.errors import DataError, suggestion
 from indb.engines.relation import Relation, fold_ascii_case
 from indb.engines.statements import Statements
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import NUMERIC, Column, column_of_type
 
 
@@ -90,7 +89,7 @@ class Tables(ABC):
 
     def widen(self, existing: Relation, held: Column, source: q.Source, brought: Column) -> bool:
         """Change a stored column to a type that also holds the new values. Return False if every type would change a value."""
-        value: Expr = q.column(held.name)
+        value: q.Expr = q.column(held.name)
         types = ["VARCHAR" if brought.kind == "text" else brought.type]
         is_empty = not self._session.rows(q.select([1], existing.table, where=q.not_null(value), limit=1))
         if {held.kind, brought.kind} <= set(NUMERIC):
@@ -115,6 +114,6 @@ class Tables(ABC):
             changed = q.all_of([changed, q.negated(q.coalesce(q.eq(back, value), False))])
         return not self._session.rows(q.select([1], source, where=changed, limit=1))
 
-    def _converted(self, value: Expr, type_name: str) -> Expr:
+    def _converted(self, value: q.Expr, type_name: str) -> q.Expr:
         """Cast the value to another type, or to NULL if that type cannot hold it."""
         return q.try_cast(value, type_name)

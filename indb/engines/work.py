@@ -15,12 +15,11 @@ from indb.engines.grouping import CodedColumn, GroupByEach
 from indb.engines.relation import Relation
 from indb.engines.statements import Statements
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
 
 COLUMN_INDEX, COUNT = q.column("column_index"), q.column("count")
 
-JoinedTable = tuple[q.Source, Expr]
+JoinedTable = tuple[q.Source, q.Expr]
 """A small table, and the condition that joins it."""
 KeyedValues = Mapping[str, Array]
 """A small lookup table, as arrays of finite numbers by column name. The first column holds distinct integer keys."""
@@ -73,7 +72,7 @@ class WorkTables(ABC):
 
     @abstractmethod
     def update(
-        self, table: exp.Table, values: Mapping[str, Expr], using: JoinedTable | None = None
+        self, table: exp.Table, values: Mapping[str, q.Expr], using: JoinedTable | None = None
     ) -> exp.Table:
         """Set columns of a work table, and return the table that now holds its rows.
 
@@ -82,7 +81,7 @@ class WorkTables(ABC):
         """
 
     def update_by_key(
-        self, table: exp.Table, values: Mapping[str, Expr], key: str, plan: KeyedValues
+        self, table: exp.Table, values: Mapping[str, q.Expr], key: str, plan: KeyedValues
     ) -> exp.Table:
         """Update the rows whose `key` is in the first column of `plan`. The new values may read its other columns."""
         with self.small_table(plan, table) as small:
@@ -92,7 +91,7 @@ class WorkTables(ABC):
     def batches(self, table: exp.Table, columns: Sequence[str], size: int) -> Iterator[list[Array]]:
         """Yield all rows of a work table, at most `size` at a time, as one array for each column."""
 
-    def snapshot(self, relation: Relation, columns: Sequence[Column], where: Expr | None) -> exp.Table:
+    def snapshot(self, relation: Relation, columns: Sequence[Column], where: q.Expr | None) -> exp.Table:
         """Return a table of these rows, with at least these columns, that does not change during the command."""
         return self.create(relation.select((q.column(column.name) for column in columns), where))
 
@@ -141,9 +140,9 @@ class WorkTables(ABC):
         self,
         table: exp.Table,
         columns: Sequence[CodedColumn],
-        key: Expr,
-        measures: Sequence[Expr],
-        where: Expr | None,
+        key: q.Expr,
+        measures: Sequence[q.Expr],
+        where: q.Expr | None,
         rows: int,
     ) -> list[Array]:
         """Group about `rows` rows of a work table by `key` and by each column in turn. The key is from 0, and never NULL.
@@ -156,7 +155,7 @@ class WorkTables(ABC):
     @abstractmethod
     def _run_grouping(self, grouping: GroupByEach, rows: int) -> list[Array]: ...
 
-    def stacked(self, source: q.Source, values: Sequence[Expr]) -> exp.Select:
+    def stacked(self, source: q.Source, values: Sequence[q.Expr]) -> exp.Select:
         """Unpivot these values into a query of `column_index`, from 0, and `value`.
 
         The values share a type. An expression over the result is planned once, not once for each column.
@@ -168,14 +167,14 @@ class WorkTables(ABC):
     def _counts_faster_stacked(self, source: q.Source) -> bool:
         return False
 
-    def value_counts(self, source: q.Source, values: Sequence[Expr]) -> exp.Query:
+    def value_counts(self, source: q.Source, values: Sequence[q.Expr]) -> exp.Query:
         """Count each non-NULL value of these expressions of one type, as a query of COLUMN_INDEX, `value` and COUNT."""
         value, count = q.column("value"), q.named(q.count(), COUNT.name)
         if self._counts_faster_stacked(source):
             keys, rows = [COLUMN_INDEX, value], self.stacked(source, values)
             return q.select([*keys, count], rows, where=q.not_null(value), group_by=keys)
 
-        def branch(index: int, expression: Expr) -> exp.Select:
+        def branch(index: int, expression: q.Expr) -> exp.Select:
             rows = q.select([q.named(expression, value.name)], source)
             columns = [q.named(index, COLUMN_INDEX.name), value, q.named(q.count(value), COUNT.name)]
             # NULL is dropped after grouping, because a filter on the value would compute it a second time.

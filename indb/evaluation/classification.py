@@ -22,7 +22,6 @@ from indb.evaluation.results import MEASURES, Evaluation, Figures, Interval
 from indb.evaluation.scored import ACTUAL, FOLD, PREDICTED, WEIGHT, ScoredRows
 from indb.evaluation.summaries.cutoffs import measure_cutoffs
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Level
 
 MAX_CURVES = 12
@@ -51,7 +50,7 @@ class ConfusionSums:
         return np.asarray(self.amounts[0])
 
 
-def _losses(scored: ScoredRows) -> dict[str, Expr]:
+def _losses(scored: ScoredRows) -> dict[str, q.Expr]:
     labels = scored.target.labels
     if not scored.are_probabilities or len(scored.scores) < len(labels):
         return {}

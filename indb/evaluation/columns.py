@@ -13,7 +13,6 @@ from indb.evaluation.scored import ACTUAL, PREDICTED, WEIGHT, ScoredRows, cost_v
 from indb.model.decision import DecisionRule
 from indb.model.task import probability_columns
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import NUMERIC, Column, Level
 
 DEFAULT_THRESHOLD = 0.5
@@ -72,7 +71,7 @@ def scored_columns(
     pricing = priced(target) or DecisionRule()
     selected = [*map(q.named, outputs.values(), outputs), *cost_values(pricing, dialect)]
     source = rows.where(present, count).select(selected)
-    named: dict[int, Expr] = {index: q.column(f"score{index}") for index in sorted(scores)}
+    named: dict[int, q.Expr] = {index: q.column(f"score{index}") for index in sorted(scores)}
     scored = ScoredRows(rows.engine, source, target, named, rows.weight is not None, are_probabilities)
     return replace(scored.priced(pricing), decides=decides), rows.count - count
 
@@ -95,7 +94,7 @@ def _target(rows: Rows, columns: PredictionColumns, task: TaskName | None, posit
     raise DataError(cause, "Name it with --probability instead, or add --task regression.")
 
 
-def _comparable(predicted: Column, target: Target) -> Expr:
+def _comparable(predicted: Column, target: Target) -> q.Expr:
     column = q.column(predicted.name)
     if predicted.kind in NUMERIC and (target.kind in NUMERIC or not target.classes):
         if target.classes and target.kind == "integer":

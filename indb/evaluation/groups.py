@@ -5,7 +5,6 @@ import math
 from indb.evaluation.results import GroupFigures
 from indb.evaluation.scored import ACTUAL, GROUP, PREDICTED, ScoredRows
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 MAX_GROUPS = 20_000
 """Only this many of the largest groups are measured."""
@@ -17,7 +16,7 @@ def measure_groups(scored: ScoredRows) -> list[GroupFigures]:
 
 
 def _by_group(
-    scored: ScoredRows, source: q.Source, rows: Expr, sums: list[Expr]
+    scored: ScoredRows, source: q.Source, rows: q.Expr, sums: list[q.Expr]
 ) -> list[tuple[str, int, list[float]]]:
     order = [q.descending(q.column("size")), GROUP]
     totals = (q.named(q.sum_of(each), f"sum{index}") for index, each in enumerate(sums))
@@ -53,7 +52,7 @@ def _measure_classes(scored: ScoredRows) -> list[GroupFigures]:
     negative = q.sub(weight, positive)
     running = q.sub(q.over(q.sum_of(negative), [GROUP], [score]), q.mul(negative, 0.5))
     ranked, found = q.select([q.star(), q.named(running, below.name)], ties), []
-    terms: list[Expr] = [weight, right, positive, q.mul(positive, below)]
+    terms: list[q.Expr] = [weight, right, positive, q.mul(positive, below)]
     for value, size, (total, hits, events, outranked) in _by_group(scored, ranked, q.sum_of(rows), terms):
         auc = outranked / events / (total - events) if 0 < events < total * (1 - 1e-12) else None
         metrics = {"accuracy": hits / total} | ({"auc": auc} if has_auc else {})

@@ -14,7 +14,6 @@ from indb.core.arrays import Floats
 from indb.evaluation.results import CALIBRATION_BINS, Curve, Figures
 from indb.evaluation.scored import ACTUAL, FOLD, ScoredRows
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 CURVE_STEPS = 50
 """A stretch holds at most 1 / CURVE_STEPS of either class, unless all its rows have the same score."""
@@ -100,13 +99,13 @@ def _ties(scored: ScoredRows, indexes: Sequence[int]) -> exp.Query:
 
 def _stretches(
     scored: ScoredRows, indexes: Sequence[int], positives: Floats, negatives: Floats, steps: int
-) -> Expr:
+) -> q.Expr:
     several = len(positives) > 1
 
     def of_part(values: Floats) -> q.Value:
         return scored.engine.dialect.lookup(PART, values.tolist()) if several else float(values[0])
 
-    def running(side: Expr) -> Expr:
+    def running(side: q.Expr) -> q.Expr:
         window = q.over(q.sum_of(side), [PART] if several else [], [q.descending(SCORE)])
         frame = exp.WindowSpec(kind="ROWS", start="UNBOUNDED", start_side="PRECEDING", end="CURRENT ROW")
         window.set("spec", frame)
@@ -116,7 +115,7 @@ def _stretches(
     totals += [q.named(running(POSITIVE), TP.name), q.named(running(NEGATIVE), FP.name)]
     ranked = q.select([q.star(), *totals], _ties(scored, indexes))
 
-    def step(positive: Expr, negative: Expr) -> Expr:
+    def step(positive: q.Expr, negative: q.Expr) -> q.Expr:
         return q.floor(q.mul(q.add(q.div(positive, P), q.div(negative, N)), steps))
 
     size, flagged = q.add(POSITIVE, NEGATIVE), q.add(TP, FP)

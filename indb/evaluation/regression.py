@@ -12,7 +12,6 @@ from indb.evaluation.results import Evaluation, Figures, Interval, Residuals
 from indb.evaluation.scored import ACTUAL, FOLD, PREDICTED, ScoredRows
 from indb.evaluation.summaries.deciles import measure_deciles
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 GRID = 24
 REACH = 4
@@ -22,7 +21,7 @@ _ACTUAL, _PREDICTED = q.cast(ACTUAL, "DOUBLE"), q.cast(PREDICTED, "DOUBLE")
 _RESIDUAL = q.sub(_ACTUAL, _PREDICTED)
 
 
-def _aggregate(scored: ScoredRows, keys: dict[str, Expr], figures: dict[str, Expr]) -> dict[str, Floats]:
+def _aggregate(scored: ScoredRows, keys: dict[str, q.Expr], figures: dict[str, q.Expr]) -> dict[str, Floats]:
     """Aggregate the rows by fold (as `part`) and by `keys`. Return each key and figure as an array, by name."""
     keys = {"part": FOLD if scored.folds else q.literal(1), **keys}
     inputs = [ACTUAL, PREDICTED, q.named(scored.weight, "weight")]
@@ -33,7 +32,7 @@ def _aggregate(scored: ScoredRows, keys: dict[str, Expr], figures: dict[str, Exp
     return {name: each.astype(float) for name, each in zip([*keys, *figures], found, strict=True)}
 
 
-def _sums(scored: ScoredRows, **terms: Expr) -> dict[str, Expr]:
+def _sums(scored: ScoredRows, **terms: q.Expr) -> dict[str, q.Expr]:
     return {name: q.sum_of(scored.weighed(term)) for name, term in terms.items()}
 
 
@@ -64,7 +63,7 @@ def _edges(low: float, high: float) -> Floats:
     return np.linspace(low - margin, high + margin, GRID + 1)
 
 
-def _cell(value: Expr, edges: Floats) -> Expr:
+def _cell(value: q.Expr, edges: Floats) -> q.Expr:
     index = q.div(q.sub(value, float(edges[0])), float(edges[1] - edges[0]))
     return q.cast(q.floor(q.least(q.greatest(index, 0.0), GRID - 1.0)), "INTEGER")
 
@@ -86,7 +85,7 @@ def measure_numbers(scored: ScoredRows, method: str, ranked: bool, curves: bool)
     miss = q.sub(_ACTUAL, guess)  # the baseline's residual
     span = float(first["max_actual"].max() - first["min_actual"].min()) or 1.0
 
-    def square(value: Expr) -> Expr:
+    def square(value: q.Expr) -> q.Expr:
         return q.call("POWER", q.greatest(q.call("ABS", value), 1e-20), 2)
 
     errors, spreads = square(relative), square(q.div(deviation, span))

@@ -19,7 +19,6 @@ from indb.model.scorer import scored
 from indb.model.task import probability_columns
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
 
 ACTUAL, PREDICTED, WEIGHT, FOLD = map(q.column, ("actual", "predicted", "weight", "fold"))
@@ -36,7 +35,7 @@ class ScoredRows:
     engine: Engine
     source: q.Source
     target: Target
-    scores: Mapping[int, Expr]
+    scores: Mapping[int, q.Expr]
     """Each class's score, by the class's index. It is greater for rows that are likelier to be of that class."""
     weighted: bool
     are_probabilities: bool = True
@@ -55,23 +54,23 @@ class ScoredRows:
     """Whether the source has the column GROUP."""
 
     @property
-    def amounts(self) -> list[Expr]:
+    def amounts(self) -> list[q.Expr]:
         """The values that a row's costs are multiples of: 1, and the row's value in each cost column."""
         return [q.literal(1.0), *(q.column(f"{_COST}{index}") for index in range(len(self.cost_columns)))]
 
     @property
-    def is_positive(self) -> Expr:
+    def is_positive(self) -> q.Expr:
         """1 for a row of the positive class, else 0."""
         return q.when(q.eq(self.level(ACTUAL), q.literal(self.target.labels[self.target.positive])), 1, 0)
 
     @property
-    def weight(self) -> Expr:
+    def weight(self) -> q.Expr:
         return WEIGHT if self.weighted else q.literal(1.0)
 
-    def weighed(self, value: Expr) -> Expr:
+    def weighed(self, value: q.Expr) -> q.Expr:
         return q.mul(WEIGHT, value) if self.weighted else value
 
-    def level(self, column: Expr) -> Expr:
+    def level(self, column: q.Expr) -> q.Expr:
         """Return ACTUAL or PREDICTED in a form that can be compared with the target's labels."""
         renamed = replace(self.target.column, name=column.name)
         return matched_level(self.engine.dialect, renamed, self.target.labels)
@@ -100,7 +99,7 @@ def score_name(predictor: BasePredictor) -> str:
     return PREDICTED.name if name == "prediction" else name
 
 
-def _actual(target: Target, rows: Rows) -> Expr:
+def _actual(target: Target, rows: Rows) -> q.Expr:
     """Return the rows' target, with any other spelling of a label changed to the model's own."""
     if not target.classes:
         return q.column(target.name) if target.kind == "integer" else target.value(rows.dialect)
@@ -174,7 +173,7 @@ def score_rows(
     predictor: Predictor,
     rows: Rows,
     key: Column | None = None,
-    blocks: tuple[Expr, int] | None = None,
+    blocks: tuple[q.Expr, int] | None = None,
     carried: Sequence[exp.Alias] = (),
     pricing: DecisionRule | None = None,
 ) -> ScoredRows:

@@ -9,7 +9,6 @@ from indb.core.arrays import Flags, Floats
 from indb.data.encoding_batches import EncodedBatch
 from indb.data.rows.rows import Rows
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 FOLDS = 5
 ENOUGH_ROWS = 2_000
@@ -17,7 +16,7 @@ ENOUGH_OF_A_CLASS = 150
 MAX_ROWS = 50_000
 
 
-def fold_columns(rows: Rows) -> dict[str, Expr]:
+def fold_columns(rows: Rows) -> dict[str, q.Expr]:
     """Return the columns that a batch needs, so that folds can assign its rows."""
     columns = {"draw": rows.draw("calibration", rows.unit)}
     if rows.time is not None and rows.unit_time is not None:

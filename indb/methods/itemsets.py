@@ -14,7 +14,6 @@ from sqlglot import exp
 from indb.core.arrays import Floats, Integers
 from indb.engines.base import Engine
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 BASKET, GROUP, ITEM = q.column("basket"), q.column("group"), q.column("item")
 BLOCK_SIZE = 63
@@ -49,13 +48,13 @@ class Itemsets:
         return sums
 
 
-def row_number(group: Expr | None = None) -> Expr:
+def row_number(group: q.Expr | None = None) -> q.Expr:
     """Return SQL that numbers the rows from 1, in any order. Spark needs an ORDER BY, so it gets a constant."""
     return q.over(q.call("ROW_NUMBER"), [group] if group else [], [q.cast(q.literal(None), "INTEGER")])
 
 
 def items_of_columns(
-    engine: Engine, source: q.Source, items: Sequence[Expr], group: Expr | None = None
+    engine: Engine, source: q.Source, items: Sequence[q.Expr], group: q.Expr | None = None
 ) -> exp.Select:
     """Select a miner's input from a source whose rows are baskets, with an item or NULL in each of `items`."""
     lists = engine.dialect.lists
@@ -189,11 +188,11 @@ class Miner:
         return np.column_stack([left[firsts], right[firsts]]), sums[firsts], counts
 
 
-def _same(name: str) -> Expr:
+def _same(name: str) -> q.Expr:
     return q.eq(q.column(name, "a"), q.column(name, "b"))
 
 
-def _shared_bits() -> Expr:
+def _shared_bits() -> q.Expr:
     return q.bit_and(q.column("bits", "a"), q.column("bits", "b"))
 
 

@@ -8,7 +8,6 @@ from indb.data.columns.feature import Feature
 from indb.data.columns.levels import shown_levels
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import TEMPORAL
 
 
@@ -56,7 +55,7 @@ class Condition:
             names[max_levels:] = [f"and {len(names) - max_levels} more"]
         return f"{feature.name} in ({', '.join(names)})"
 
-    def sql(self, feature: Feature, value: Expr, dialect: Dialect) -> Expr:
+    def sql(self, feature: Feature, value: q.Expr, dialect: Dialect) -> q.Expr:
         """Return SQL that is true for exactly the rows that the scorer sends this way, and is never NULL.
 
         `value` is the feature's `rule_value`.

@@ -11,7 +11,6 @@ from indb.data.columns.feature import Feature
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 
 MAX_COST = 1e100
 
@@ -25,11 +24,11 @@ class CostColumn(Struct):
     mean: float = 1.0
     """The column's mean in training, which stands in for a missing value."""
 
-    def known_value(self, dialect: Dialect) -> Expr:
+    def known_value(self, dialect: Dialect) -> q.Expr:
         value = self.feature.as_input().number(dialect)
         return q.when(q.le(q.call("ABS", value), MAX_COST), value)
 
-    def value(self, dialect: Dialect) -> Expr:
+    def value(self, dialect: Dialect) -> q.Expr:
         return q.coalesce(self.known_value(dialect), self.mean)
 
 
@@ -57,7 +56,7 @@ class DecisionRule(Struct, omit_defaults=True):
         if sizes - {classes} or (self.threshold is not None and not 0 <= self.positive < classes):
             raise ValueError("the decision rule does not fit the classes")
 
-    def probabilities(self, steps: ScoringSteps, outputs: Sequence[Expr]) -> list[Expr]:
+    def probabilities(self, steps: ScoringSteps, outputs: Sequence[q.Expr]) -> list[q.Expr]:
         if not self.scales:
             return list(outputs)
         scaled = steps.add(
@@ -70,7 +69,7 @@ class DecisionRule(Struct, omit_defaults=True):
         [total] = steps.add([q.total(scaled)], name="total")
         return steps.add((q.div(each, total) for each in scaled), name="probability")
 
-    def row_costs(self, values: Sequence[Expr]) -> list[list[q.Value]]:
+    def row_costs(self, values: Sequence[q.Expr]) -> list[list[q.Value]]:
         """Return the cost matrix for a row, given its `value` of each cost column."""
         costs: list[list[q.Value]] = [[*row] for row in self.costs]
         for column, value in zip(self.cost_columns, values, strict=True):
@@ -81,7 +80,7 @@ class DecisionRule(Struct, omit_defaults=True):
                 ]
         return costs
 
-    def choose(self, steps: ScoringSteps, probabilities: Sequence[Expr]) -> Expr:
+    def choose(self, steps: ScoringSteps, probabilities: Sequence[q.Expr]) -> q.Expr:
         """Return the SQL for the index of the chosen class. A tie goes to the first label."""
         merits = list(probabilities)
         if self.cost_columns:

@@ -7,7 +7,6 @@ from typing import Literal
 from indb.data.columns.feature import Feature
 from indb.data.columns.target import Target
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 ScoreScale = Literal[
     "target",  # the predicted number, in the target's own unit
@@ -20,7 +19,7 @@ ScoreScale = Literal[
     "closeness",  # half of: the squared distance to the mean of all rows, less that to the cluster's centre
     "outlier_score",
 ]
-ForOutput = Callable[[Expr], Expr]
+ForOutput = Callable[[q.Expr], q.Expr]
 """A function from the SQL for an output's index to the SQL for that output's value."""
 
 
@@ -36,7 +35,7 @@ class Explanation:
     scale: ScoreScale
     base: ForOutput
     """The score before any column is known. It is the same for all rows, or for all of a group with --by."""
-    contributions: Callable[[Expr], dict[str, Expr]]
+    contributions: Callable[[q.Expr], dict[str, q.Expr]]
     is_exact: bool = True
     """False if it mixes scales, so that the sum is not exactly the score. For example, a group's blend with the model
     of all rows averages their probabilities, but its explanation averages their log odds."""
@@ -54,7 +53,7 @@ class Explanation:
 class CaseReasons:
     """Reasons that name similar training cases instead of columns, as finished output columns."""
 
-    columns: dict[str, Expr]
+    columns: dict[str, q.Expr]
 
 
 def prediction_scale(target: Target) -> ScoreScale:
@@ -67,12 +66,12 @@ def margin_scale(target: Target) -> ScoreScale:
     return "softmax_input" if target.classes > 2 else "log_odds" if target.classes else "target"
 
 
-def pick_output(chosen: Expr, values: Sequence[q.Value]) -> Expr:
+def pick_output(chosen: q.Expr, values: Sequence[q.Value]) -> q.Expr:
     """Return the value of the chosen class or cluster, given a value for each."""
     return q.switch(chosen, enumerate(values))
 
 
-def pick_margin(chosen: Expr, margins: Sequence[q.Value], target: Target) -> Expr:
+def pick_margin(chosen: q.Expr, margins: Sequence[q.Value], target: Target) -> q.Expr:
     """Return the chosen class's margin. Of two classes only the positive one has a margin, which the other negates."""
     if len(margins) > 1:
         return pick_output(chosen, margins)
@@ -83,11 +82,11 @@ def explain_margins(
     target: Target,
     features: Sequence[Feature],
     bases: Callable[[], Sequence[q.Value]],
-    contributions: Callable[[], Iterable[Sequence[Expr]]],
+    contributions: Callable[[], Iterable[Sequence[q.Expr]]],
 ) -> Explanation:
     """Explain a model's margins, given the base of each margin, and each feature's contribution to each margin."""
 
-    def by_column(chosen: Expr) -> dict[str, Expr]:
+    def by_column(chosen: q.Expr) -> dict[str, q.Expr]:
         by_feature = zip(features, *contributions(), strict=True)
         return {feature.name: pick_margin(chosen, parts, target) for feature, *parts in by_feature}
 

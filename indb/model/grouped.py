@@ -15,14 +15,13 @@ from indb.model.predictor import BasePredictor, Predictor, Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 
 MAX_LISTED_IN_BRIEF = 8
 MAX_DESCRIBED = 20
 OWN_MODEL = "has_own_model"
 
 
-def model_number(by: Feature, dialect: Dialect) -> Expr:
+def model_number(by: Feature, dialect: Dialect) -> q.Expr:
     """Return SQL for the index of the row's group among the levels, from 1. Other rows get 0, the model of all rows."""
     return q.cast(q.mod(by.code(dialect), by.other_code), "INTEGER")
 
@@ -45,7 +44,7 @@ class Grouped(Predictor, kw_only=True):
         """Return the model that has this `model_number`."""
         raise NotImplementedError
 
-    def score_by(self, steps: ScoringSteps, number: Expr) -> Scores:
+    def score_by(self, steps: ScoringSteps, number: q.Expr) -> Scores:
         raise NotImplementedError
 
     def score(self, steps: ScoringSteps) -> Scores:
@@ -113,11 +112,11 @@ class Blended(Grouped, kw_only=True):
         if self.pooling:
             self.pooling.check(count, self.target.classes or 1)
 
-    def own_and_pooled(self, steps: ScoringSteps, number: Expr) -> tuple[Scores, Scores]:
+    def own_and_pooled(self, steps: ScoringSteps, number: q.Expr) -> tuple[Scores, Scores]:
         """Return the scores of the row's own model, and those of the model of all rows."""
         raise NotImplementedError
 
-    def score_by(self, steps: ScoringSteps, number: Expr) -> Scores:
+    def score_by(self, steps: ScoringSteps, number: q.Expr) -> Scores:
         own, pooled = self.own_and_pooled(steps, number)
         if self.pooling is None:
             return own
@@ -177,13 +176,13 @@ class SeparateModels(Blended, kw_only=True):
     def model(self, number: int) -> BasePredictor:
         return structs.replace(self.parts[number].predictor, rule=self.rule, derivations=self.derivations)
 
-    def own_and_pooled(self, steps: ScoringSteps, number: Expr) -> tuple[Scores, Scores]:
+    def own_and_pooled(self, steps: ScoringSteps, number: q.Expr) -> tuple[Scores, Scores]:
         scores = [part.predictor.final_scores(steps) for part in self.parts]
 
-        def own(values: Sequence[Expr]) -> Expr:
+        def own(values: Sequence[q.Expr]) -> q.Expr:
             return q.switch(number, list(enumerate(values))[1:], values[0])
 
-        def own_columns(by_model: list[dict[str, Expr]]) -> dict[str, Expr]:
+        def own_columns(by_model: list[dict[str, q.Expr]]) -> dict[str, q.Expr]:
             shared = [name for name in by_model[0] if all(name in each for each in by_model)]
             return {name: own([each[name] for each in by_model]) for name in shared}
 
@@ -205,26 +204,26 @@ class SeparateModels(Blended, kw_only=True):
     def _explain(
         self,
         steps: ScoringSteps,
-        number: Expr,
-        own: Callable[[Sequence[Expr]], Expr],
+        number: q.Expr,
+        own: Callable[[Sequence[q.Expr]], q.Expr],
         by_model: list[Explanation],
     ) -> Explanation:
         """Explain a row by its group's model. `own` picks that model's value from a list by model."""
         scale = by_model[0].scale
 
-        def contributions(chosen: Expr) -> dict[str, Expr]:
+        def contributions(chosen: q.Expr) -> dict[str, q.Expr]:
             parts = [each.contributions(chosen) for each in by_model]
             names = dict.fromkeys(name for each in parts for name in each)
             return {name: own([each.get(name, q.literal(0.0)) for each in parts]) for name in names}
 
-        def base(chosen: Expr) -> Expr:
+        def base(chosen: q.Expr) -> q.Expr:
             link: Link = "log" if scale in ("log_target", "softmax_input") else "logit"
             # A group's constant is a one-leaf tree, whose base is a prediction and not yet on the common scale.
             return own(
                 [linked(each.base(chosen), "identity" if each.scale == scale else link) for each in by_model]
             )
 
-        def start(chosen: Expr) -> Expr:
+        def start(chosen: q.Expr) -> q.Expr:
             index = q.add(q.mul(number, len(self.starts[0])), chosen)
             return steps.dialect.lookup(index, [each for row in self.starts for each in row])
 

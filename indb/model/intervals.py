@@ -12,7 +12,6 @@ from indb.data.columns.feature import Feature
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 
 
 class ErrorScale(Struct, omit_defaults=True):
@@ -23,7 +22,7 @@ class ErrorScale(Struct, omit_defaults=True):
     """The edges between a number's bins. A category has none, because its codes are its bins."""
     factors: list[float] = []
 
-    def code(self, features: Sequence[Feature], prediction: Expr, dialect: Dialect) -> Expr:
+    def code(self, features: Sequence[Feature], prediction: q.Expr, dialect: Dialect) -> q.Expr:
         feature = next((each.as_input() for each in features if each.name == self.feature), None)
         if feature and feature.is_category:
             return feature.code(dialect)
@@ -88,8 +87,8 @@ class ErrorSizes(Struct):
         return -reach, reach
 
     def columns(
-        self, steps: ScoringSteps, features: Sequence[Feature], prediction: Expr, level: float
-    ) -> dict[str, Expr]:
+        self, steps: ScoringSteps, features: Sequence[Feature], prediction: q.Expr, level: float
+    ) -> dict[str, q.Expr]:
         dialect, (below, above) = steps.dialect, self.bounds(level)
         codes = steps.add(
             (each.code(features, prediction, dialect) for each in self.scales), name="error_bin"

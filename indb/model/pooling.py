@@ -8,7 +8,6 @@ from indb.model.explanation import Explanation, pick_output
 from indb.model.predictor import Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 Link = Literal["identity", "log", "logit"]
 """The scale on which a model's contributions add up."""
@@ -20,11 +19,11 @@ MIN_VALUE = 1e-9
 class RestatesScores(Protocol):
     """A predictor with further columns that only restate its scores, such as a scorecard's points."""
 
-    def restated(self, values: list[Expr]) -> dict[str, Expr]:
+    def restated(self, values: list[q.Expr]) -> dict[str, q.Expr]:
         """Return those columns for other scores than its own, such as blended ones."""
 
 
-def linked(value: Expr, link: Link) -> Expr:
+def linked(value: q.Expr, link: Link) -> q.Expr:
     """Put a prediction or a probability on the scale of the link."""
     if link == "identity":
         return value
@@ -48,7 +47,7 @@ class Pooling(Struct):
         if outputs > 1 and min(map(min, self.adjustments)) <= 0:
             raise ValueError("a group's factor is not positive")
 
-    def adjusted(self, steps: ScoringSteps, number: Expr, values: list[Expr]) -> list[Expr]:
+    def adjusted(self, steps: ScoringSteps, number: q.Expr, values: list[q.Expr]) -> list[q.Expr]:
         """Adjust the outputs of the model of all rows to the level of the row's group."""
         amounts = [steps.dialect.lookup(number, list(each)) for each in zip(*self.adjustments, strict=True)]
         if len(values) == 1:
@@ -59,18 +58,18 @@ class Pooling(Struct):
         [total] = steps.add([q.total(odds)], name="odds")
         return steps.add((q.div(each, total) for each in odds), name="pooled")
 
-    def blend(self, steps: ScoringSteps, number: Expr, own: Scores, pooled: Scores, by: str) -> Scores:
+    def blend(self, steps: ScoringSteps, number: q.Expr, own: Scores, pooled: Scores, by: str) -> Scores:
         """Blend a group's own scores with those of the model of all rows. Extra columns, such as `node`, stay its
         own."""
         before = steps.add((q.cast(each, "DOUBLE") for each in pooled.values), name="pooled")
         adjusted = self.adjusted(steps, number, before)
         [share] = steps.add([steps.dialect.lookup(number, self.own_shares)], name="own_share")
 
-        def mixed(of_group: q.Value, of_all: q.Value) -> Expr:
+        def mixed(of_group: q.Value, of_all: q.Value) -> q.Expr:
             return q.add(q.mul(share, of_group), q.mul(q.sub(1.0, share), of_all))
 
         def blend_explanations(first: Explanation, second: Explanation) -> Explanation:
-            def contributions(chosen: Expr) -> dict[str, Expr]:
+            def contributions(chosen: q.Expr) -> dict[str, q.Expr]:
                 of_group, of_all = first.contributions(chosen), second.contributions(chosen)
                 start, end = (linked(pick_output(chosen, each), self.link) for each in (before, adjusted))
                 of_all |= {by: q.sub(end, start)}
@@ -78,7 +77,7 @@ class Pooling(Struct):
                     name: mixed(of_group.get(name, 0.0), of_all.get(name, 0.0)) for name in of_group | of_all
                 }
 
-            def base(chosen: Expr) -> Expr:
+            def base(chosen: q.Expr) -> q.Expr:
                 return mixed(first.base(chosen), second.base(chosen))
 
             return Explanation(first.scale, base, contributions, first.is_exact and self.link == "identity")

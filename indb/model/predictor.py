@@ -21,14 +21,13 @@ from indb.model.steps import ScoringSteps
 from indb.model.task import Task, task_of
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 
 
 @dataclass(frozen=True)
 class Scores:
-    values: list[Expr]
+    values: list[q.Expr]
     """The SQL for each class's probability, in the order of the labels, or for the one predicted number."""
-    extras: dict[str, Expr] = field(default_factory=dict)
+    extras: dict[str, q.Expr] = field(default_factory=dict)
     """Further output columns, such as a tree's `node`."""
     explanation: Explanation | CaseReasons | None = None
     """How the score is explained, or None if the model cannot give reasons."""

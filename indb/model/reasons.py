@@ -6,7 +6,6 @@ from indb.model.predictor import BasePredictor, Scores
 from indb.model.steps import ScoringSteps
 from indb.model.task import Clustering
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Level
 
 MIN_EFFECT = 1e-12
@@ -14,8 +13,8 @@ DIRECTIONS = {"high": 1.0, "low": -1.0}
 
 
 def reason_columns(
-    steps: ScoringSteps, predictor: BasePredictor, scores: Scores, chosen: Expr, toward: Level | None
-) -> dict[str, Expr]:
+    steps: ScoringSteps, predictor: BasePredictor, scores: Scores, chosen: q.Expr, toward: Level | None
+) -> dict[str, q.Expr]:
     """Return the output columns of the reasons for `toward`, which is a class, a cluster, "high" or "low".
 
     By default they are for the `chosen` class, or for the side of the base that a predicted number lies on.
@@ -44,7 +43,7 @@ def reason_columns(
         [sign] = steps.add([q.when(q.lt(q.total(effects), 0.0), -1.0, 1.0)], name="direction")
         pushes = [q.mul(effect, sign) for effect in effects]
 
-    columns: dict[str, Expr] = {}
+    columns: dict[str, q.Expr] = {}
     shown = predictor.derived.reason_values(steps, by_feature, chosen)
     values = [q.cast(shown[name], "VARCHAR") for name in by_column]
     for rank, index in enumerate(_rank_largest(steps, pushes), 1):
@@ -54,9 +53,9 @@ def reason_columns(
     return columns
 
 
-def _rank_largest(steps: ScoringSteps, pushes: list[Expr]) -> list[Expr]:
+def _rank_largest(steps: ScoringSteps, pushes: list[q.Expr]) -> list[q.Expr]:
     """Return the indexes of the largest positive values, padded with NULLs. In a tie, the earlier one comes first."""
-    indexes: list[Expr] = []
+    indexes: list[q.Expr] = []
     for _ in range(min(steps.reasons, len(pushes))):
         left = [
             q.when(q.any_of(q.eq(taken, index) for taken in indexes), 0.0, push) if indexes else push

@@ -10,7 +10,6 @@ from sqlglot import exp
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.exports.chain import STEP_NAME
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
 
 MAX_NAME_LENGTH = 30
@@ -39,7 +38,9 @@ class ScoringSteps:
     def with_reasons(self) -> bool:
         return self.reasons > 0
 
-    def add(self, values: Iterable[Expr], joins: Sequence[exp.Join] = (), name: str = "score") -> list[Expr]:
+    def add(
+        self, values: Iterable[q.Expr], joins: Sequence[exp.Join] = (), name: str = "score"
+    ) -> list[q.Expr]:
         """Compute these values, and return the columns that hold them in later steps. Only the values can
         read the joined tables. An export shows the `name`."""
         added = [q.named(value, self._helper_name(value, name)) for value in values]
@@ -52,20 +53,20 @@ class ScoringSteps:
             self.query.meta[STEP_NAME] = "inputs" if reads_inputs else name
         return [q.column(column.alias) for column in added]
 
-    def define(self, columns: Mapping[str, Expr]) -> None:
+    def define(self, columns: Mapping[str, q.Expr]) -> None:
         """Add a step that computes derived columns under the given names."""
         if columns:
             added = map(q.named, columns.values(), columns)
             self.query = self.dialect.computed_once(q.select([q.star(), *added], self.query))
             self.query.meta[STEP_NAME] = "derived"
 
-    def constant(self, value: Expr) -> Expr:
+    def constant(self, value: q.Expr) -> q.Expr:
         """Return a column that holds a constant, without adding a step."""
         name = self._helper_name(value, "constants")
         self._first.append("expressions", q.named(value, name))
         return q.column(name)
 
-    def _helper_name(self, value: Expr, name: str) -> str:
+    def _helper_name(self, value: q.Expr, name: str) -> str:
         """Name a helper column. In an export, a value that comes from one input column is named after that column."""
         if not self.is_exported:
             return f"{HELPER_PREFIX}{next(self._numbers)}"
@@ -73,7 +74,7 @@ class ScoringSteps:
         return f"{HELPER_PREFIX}{'_'.join(words)[:MAX_NAME_LENGTH]}_{next(self._numbers)}"
 
 
-def _input_of(value: Expr) -> str:
+def _input_of(value: q.Expr) -> str:
     """Return the name of the user's column that the value comes from, or "" unless it reads exactly one."""
     first, *others = {column.name for column in value.find_all(exp.Column)} or {""}
     return "" if others or first.startswith(HELPER_PREFIX) else first

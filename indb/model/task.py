@@ -10,7 +10,6 @@ from indb.data.rows.rows import Rows
 from indb.model.decision import DecisionRule
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Level
 
 
@@ -41,8 +40,8 @@ class Task:
         return f"predicting {self.target.name}" if self.target else "without a target"
 
     def outputs(
-        self, steps: ScoringSteps, values: list[Expr], rule: DecisionRule
-    ) -> tuple[dict[str, Expr], Expr]:
+        self, steps: ScoringSteps, values: list[q.Expr], rule: DecisionRule
+    ) -> tuple[dict[str, q.Expr], q.Expr]:
         """Return the output columns, and the index of the class or cluster that reasons explain."""
         return {"prediction": values[0]}, q.literal(0)
 
@@ -84,8 +83,8 @@ class Classification(Task):
         return f"{self.name}, {self.target.classes} classes, positive {positive}"
 
     def outputs(
-        self, steps: ScoringSteps, values: list[Expr], rule: DecisionRule
-    ) -> tuple[dict[str, Expr], Expr]:
+        self, steps: ScoringSteps, values: list[q.Expr], rule: DecisionRule
+    ) -> tuple[dict[str, q.Expr], q.Expr]:
         [chosen] = steps.add([rule.choose(steps, values)], name="class")
         return {
             "prediction": self.target.label(steps.dialect, chosen),
@@ -117,8 +116,8 @@ class Clustering(Task):
         return "grouping similar rows"
 
     def outputs(
-        self, steps: ScoringSteps, values: list[Expr], rule: DecisionRule
-    ) -> tuple[dict[str, Expr], Expr]:
+        self, steps: ScoringSteps, values: list[q.Expr], rule: DecisionRule
+    ) -> tuple[dict[str, q.Expr], q.Expr]:
         [chosen] = steps.add([q.cast(values[0], "INTEGER")], name="cluster")
         return {"prediction": q.cast(q.add(chosen, 1), "INTEGER")}, chosen
 

@@ -12,7 +12,6 @@ from sqlglot.generator import Generator
 from indb.core.arrays import Flags, Floats, Integers
 from indb.core.errors import DatabaseError
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kernel_sums import AddStep, KernelSums, summed_in_subqueries
 from indb.sqlgen.kinds import NUMERAL, Kind, Level
 from indb.sqlgen.lists import CopiedValues, Lists, Numbers
@@ -21,7 +20,7 @@ from indb.sqlgen.weighted_sums import WeightedSums
 MIN_FRAMES = 5_000
 
 
-def bit_string(flags: Flags) -> Expr:
+def bit_string(flags: Flags) -> q.Expr:
     """Return the flags as a string literal of zeros and ones."""
     return q.literal((flags + ord("0")).astype(np.uint8).tobytes().decode())
 
@@ -44,7 +43,7 @@ class Dialect:
         self._sqlglot = sqlglot.Dialect.get_or_raise(name)
         self._generator = self.generator or self._sqlglot.generator_class
 
-    def render(self, statement: Expr, pretty: bool = False) -> str:
+    def render(self, statement: q.Expr, pretty: bool = False) -> str:
         generator = self._generator(
             dialect=self._sqlglot, pretty=pretty, unsupported_level=sqlglot.ErrorLevel.RAISE
         )
@@ -65,51 +64,51 @@ class Dialect:
         """Return the nearest name that the engine allows for a column of an exported query."""
         return name
 
-    def rendered_once(self, value: Expr) -> Expr:
+    def rendered_once(self, value: q.Expr) -> q.Expr:
         """Render an expression to text now, to save time when a great many short statements use it."""
         return exp.Var(this=self.render(q.operand(value)))
 
-    def finite(self, number: Expr) -> Expr:
+    def finite(self, number: q.Expr) -> q.Expr:
         """Return the number, with NULL in place of NaN and infinity."""
         return q.when(q.le(q.call("ABS", number), sys.float_info.max), number)
 
-    def seconds(self, value: Expr, kind: Kind) -> Expr:
+    def seconds(self, value: q.Expr, kind: Kind) -> q.Expr:
         """Convert a date or timestamp to seconds since 1970, or a time to seconds since midnight. A value without a time
         zone counts as UTC, whatever the session's zone is."""
         raise NotImplementedError
 
-    def text(self, value: Expr) -> Expr:
+    def text(self, value: q.Expr) -> q.Expr:
         """Convert the value to text that compares byte by byte."""
         return q.cast(value, "VARCHAR")
 
-    def matches(self, text: Expr, pattern: str) -> Expr:
+    def matches(self, text: q.Expr, pattern: str) -> q.Expr:
         """Return the condition that a regular expression matches the whole text."""
         return exp.RegexpLike(this=text, expression=q.literal(f"^(?:{pattern})$"))
 
-    def numeral(self, value: Expr) -> Expr:
+    def numeral(self, value: q.Expr) -> q.Expr:
         """Parse a text or a number as a double. Anything else gives NULL, never an error."""
         text = q.cast(value, "VARCHAR")
         return q.when(self.matches(text, NUMERAL), q.try_cast(text, "DOUBLE"))
 
-    def typed(self, value: Expr, type_name: str) -> Expr:
+    def typed(self, value: q.Expr, type_name: str) -> q.Expr:
         """Cast a class label to the type that the target column had."""
         return q.cast(value, "VARCHAR" if type_name.startswith("ENUM") else type_name)
 
-    def level_index(self, value: Expr, levels: Sequence[Level]) -> Expr:
+    def level_index(self, value: q.Expr, levels: Sequence[Level]) -> q.Expr:
         """Return the index of the value among the levels, from 0, or NULL if it is not one of them."""
         return q.switch(value, ((q.literal(level), index) for index, level in enumerate(levels)))
 
-    def constant_list(self, values: Numbers, integer: str = "INTEGER") -> Expr:
+    def constant_list(self, values: Numbers, integer: str = "INTEGER") -> q.Expr:
         """Return a list of numbers, written as one string: sqlglot and the engines handle that far faster than literals."""
         return self._parsed_list(values, integer if set(map(type, values)) <= {int, bool} else "DOUBLE")
 
-    def _parsed_list(self, values: Numbers, element: str) -> Expr:
+    def _parsed_list(self, values: Numbers, element: str) -> q.Expr:
         raise NotImplementedError
 
-    def lookup(self, index: Expr, values: Numbers) -> Expr:
+    def lookup(self, index: q.Expr, values: Numbers) -> q.Expr:
         """Return values[index], counting from 0. The index must be a cheap expression, and always in range."""
 
-        def search(low: int, high: int) -> Expr:
+        def search(low: int, high: int) -> q.Expr:
             if high - low == 1:
                 return q.literal(values[low])
             middle = (low + high) // 2
@@ -117,20 +116,20 @@ class Dialect:
 
         return search(0, len(values))
 
-    def flag(self, index: Expr, flags: Flags) -> Expr:
+    def flag(self, index: q.Expr, flags: Flags) -> q.Expr:
         """Return flags[index] as a condition, counting from 0."""
         digit = exp.Substring(this=bit_string(flags), start=q.add(index, 1), length=q.literal(1))
         return q.eq(digit, q.literal("1"))
 
-    def small_lookup(self, index: Expr, values: Integers) -> Expr:
+    def small_lookup(self, index: q.Expr, values: Integers) -> q.Expr:
         """Return values[index] like `lookup`, in a form that suits long lists of small, non-negative integers."""
         bits = range(max(1, int(values.max()).bit_length()))
         return q.total(q.when(self.flag(index, (values >> bit) & 1 == 1), 1 << bit, 0) for bit in bits)
 
-    def bin_code(self, number: Expr, edges: Floats) -> Expr:
+    def bin_code(self, number: q.Expr, edges: Floats) -> q.Expr:
         """Return the number's bin code: 0 if it is missing, else 1 plus the count of edges below it."""
 
-        def search(low: int, high: int) -> Expr:
+        def search(low: int, high: int) -> q.Expr:
             if low == high:
                 return q.literal(low + 1)
             middle = (low + high) // 2
@@ -138,22 +137,22 @@ class Dialect:
 
         return q.when(q.is_null(self.finite(number)), 0, search(0, len(edges)))
 
-    def code(self, value: Expr, largest: int) -> Expr:
+    def code(self, value: q.Expr, largest: int) -> q.Expr:
         """Cast an integer from 0 to `largest` to the type that a work table stores best."""
         return q.cast(value, "SMALLINT" if largest < 2**15 else "INTEGER")
 
-    def uniform(self, value: Expr, seed: int) -> Expr:
+    def uniform(self, value: q.Expr, seed: int) -> q.Expr:
         """Hash the value and the seed to a number in [0, 1) that looks random."""
         return q.mul(q.cast(self._hash_53_bits(value, seed), "DOUBLE"), 2.0**-53)
 
-    def _hash_53_bits(self, value: Expr, seed: int) -> Expr:
+    def _hash_53_bits(self, value: q.Expr, seed: int) -> q.Expr:
         raise NotImplementedError
 
-    def bit_count(self, value: Expr) -> Expr:
+    def bit_count(self, value: q.Expr) -> q.Expr:
         """Count the bits that are set in a BIGINT."""
         return q.call("bit_count", value)
 
-    def series(self, count: Expr) -> Expr:
+    def series(self, count: q.Expr) -> q.Expr:
         """Return a column that, when selected, repeats its row for each number from 1 to `count`."""
         return q.call("generate_series", 1, count)
 
@@ -161,13 +160,13 @@ class Dialect:
         """Rewrite the query so that an outer query reuses its columns, and does not compute their expressions again."""
         return query
 
-    def weighted_sums(self, sums: WeightedSums, add_step: AddStep) -> list[Expr]:
+    def weighted_sums(self, sums: WeightedSums, add_step: AddStep) -> list[q.Expr]:
         return sums.written_out(self.lookup)
 
-    def kernel_sums(self, sums: KernelSums, add_step: AddStep) -> list[Expr]:
+    def kernel_sums(self, sums: KernelSums, add_step: AddStep) -> list[q.Expr]:
         """Return the kernel sum of each output. Only this and `copied_list` put a model's copies of rows into SQL."""
         return summed_in_subqueries(sums)
 
-    def copied_list(self, values: CopiedValues, element: str) -> Expr:
+    def copied_list(self, values: CopiedValues, element: str) -> q.Expr:
         """Return a constant list of values copied from training rows. Only dialects that have `lists` support it."""
         raise NotImplementedError

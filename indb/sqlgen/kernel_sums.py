@@ -8,9 +8,8 @@ from sqlglot import exp
 
 from indb.core.arrays import Floats, Integers
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
-AddStep = Callable[[Iterable[Expr]], list[Expr]]
+AddStep = Callable[[Iterable[q.Expr]], list[q.Expr]]
 """A function that computes values once in a scoring step, and returns the columns that hold them: `ScoringSteps.add`."""
 
 
@@ -23,14 +22,14 @@ class KernelSums:
     The arrays hold copies of training rows.
     """
 
-    row_numbers: Sequence[Expr]
-    row_codes: Sequence[Expr]
+    row_numbers: Sequence[q.Expr]
+    row_codes: Sequence[q.Expr]
     """The scored row's category codes. Like `row_numbers`, they are helper columns that are never NULL."""
     numbers: Floats  # (vectors, len(row_numbers))
     codes: Integers  # (vectors, len(row_codes))
     coefficients: Floats  # (vectors, outputs); most are zero where there are many outputs
     match_weight: float
-    link: Callable[[Expr], Expr]
+    link: Callable[[q.Expr], q.Expr]
 
     @property
     def width(self) -> int:
@@ -41,7 +40,7 @@ class KernelSums:
         vectors = np.hstack([self.numbers, self.codes])
         return [np.column_stack([own, vectors])[own != 0].tolist() for own in self.coefficients.T]
 
-    def term(self, vector: Sequence[Expr]) -> Expr:
+    def term(self, vector: Sequence[q.Expr]) -> q.Expr:
         """Return the term that one vector of `by_output` adds to the sum."""
         coefficient, *parts = vector
         numbers, codes = parts[: len(self.row_numbers)], parts[len(self.row_numbers) :]
@@ -56,15 +55,15 @@ class KernelSums:
         """Return the names that PostgreSQL and SQLite give to the columns of VALUES. SQLite cannot rename them."""
         return [f"column{index + 1}" for index in range(self.width)]
 
-    def summed_over(self, vectors: Expr, where: Expr | None = None) -> Expr:
+    def summed_over(self, vectors: q.Expr, where: q.Expr | None = None) -> q.Expr:
         """Return a subquery that sums the terms over a source with the alias "vectors" and the names of `columns`."""
         total = q.sum_of(self.term([q.column(name, "vectors") for name in self.columns()]))
         query = q.select([q.coalesce(total, 0.0)], where=where)
         return exp.Subquery(this=q.revised(query, from_=exp.From(this=vectors)))
 
 
-def summed_in_subqueries(sums: KernelSums) -> list[Expr]:
-    def listed(rows: list[list[float]]) -> Expr:
+def summed_in_subqueries(sums: KernelSums) -> list[q.Expr]:
+    def listed(rows: list[list[float]]) -> q.Expr:
         tuples = [exp.Tuple(expressions=[q.literal(value) for value in row]) for row in rows]
         return exp.Values(expressions=tuples, alias=exp.TableAlias(this=q.name("vectors")))
 

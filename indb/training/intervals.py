@@ -20,7 +20,6 @@ from indb.model.grouped import Grouped
 from indb.model.intervals import ErrorScale, ErrorSizes
 from indb.model.predictor import Predictor
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
 
 SCALING_SHARE = 0.4
@@ -96,7 +95,7 @@ def error_sizes(predictor: Predictor, scored: ScoredRows, count: int) -> ErrorSi
     return ErrorSizes(ranks[-1], ranks, sizes, scales, min_actual >= 0, is_signed=True)
 
 
-def _group_scale(by: Feature, scored: ScoredRows) -> tuple[list[ErrorScale], Expr]:
+def _group_scale(by: Feature, scored: ScoredRows) -> tuple[list[ErrorScale], q.Expr]:
     """Return a scale with a factor for each group of --by, and SQL for the error divided by that factor.
 
     A group has few held-out rows, so all of them go into its factor. To keep that from flattering the calibration, each
@@ -157,11 +156,11 @@ def _prediction_edges(scored: ScoredRows, rows: exp.Select) -> list[float]:
 
 
 def _choose_scales(
-    predictor: Predictor, scored: ScoredRows, rows: exp.Select, size: Expr
-) -> tuple[list[ErrorScale], Expr]:
+    predictor: Predictor, scored: ScoredRows, rows: exp.Select, size: q.Expr
+) -> tuple[list[ErrorScale], q.Expr]:
     """Choose scales greedily, each for the error that the earlier ones leave. Return them, and SQL for the scaled error."""
     dialect, features = scored.engine.dialect, predictor.features
-    unused: list[tuple[ErrorScale, Expr]] = [
+    unused: list[tuple[ErrorScale, q.Expr]] = [
         (each, _bin_column(index)) for index, each in enumerate(_candidate_scales(predictor))
     ]
     if edges := _prediction_edges(scored, rows):

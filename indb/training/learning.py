@@ -28,7 +28,6 @@ from indb.model.derivation import Derivation
 from indb.model.predictor import Predictor
 from indb.model.task import Task, task_of
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
 from indb.training.decisions import rescaling
 from indb.training.decisions.policy import Policy
@@ -57,7 +56,7 @@ class Recipe:
     derived_options: DerivedOptions = field(default_factory=DerivedOptions)
     may_learn_from_time: bool = False
     """Whether the user left it open if `time` and its date parts become features."""
-    is_testable: Expr | None = None
+    is_testable: q.Expr | None = None
     """A condition that is false for a row with a typing slip in a feature, whose error would swamp an estimate."""
 
     @property

@@ -12,7 +12,6 @@ from indb.data.columns.feature import Feature
 from indb.data.rows.rows import SIZE, VALUE, Rows
 from indb.data.training import Training
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 MAX_HASHES = 64
 MAX_COLUMNS = 12
@@ -30,7 +29,7 @@ def hashed_features(features: list[Feature]) -> list[Feature]:
     return sorted(whole, key=lambda feature: feature.is_category)[:MAX_COLUMNS]
 
 
-def _hash(rows: Rows, features: list[Feature]) -> Expr:
+def _hash(rows: Rows, features: list[Feature]) -> q.Expr:
     """Hash a weighted sum of a row's values, which is far quicker than hashing their text."""
     dialect, hashed = rows.dialect, hashed_features(features)
     values = [each.code(dialect) if each.is_category else each.number(dialect) for each in hashed]

@@ -22,7 +22,6 @@ from indb.model.grouped import Blended, model_number
 from indb.model.pooling import MIN_VALUE, Link, Pooling
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
 
 MAX_ROWS = 20_000
@@ -79,7 +78,7 @@ def _split_for_trial(training: Training, by: Feature) -> tuple[Rows, Rows]:
     return kept, rows.where(q.eq(part, 1), rows.count - kept.count)
 
 
-def _start_scoring(model: Blended, rows: Rows) -> tuple[ScoringSteps, Expr, list[Expr]]:
+def _start_scoring(model: Blended, rows: Rows) -> tuple[ScoringSteps, q.Expr, list[q.Expr]]:
     """Return the start of a query that scores the rows, with SQL for each row's model number and its target by output."""
     target, dialect = model.target, rows.dialect
     names = dict.fromkeys([target.name, *(each.sql_name for each in model.inputs())])
@@ -92,7 +91,7 @@ def _start_scoring(model: Blended, rows: Rows) -> tuple[ScoringSteps, Expr, list
 
 
 def _group_sums(
-    rows: Rows, steps: ScoringSteps, number: Expr, figures: Sequence[Expr], groups: int
+    rows: Rows, steps: ScoringSteps, number: q.Expr, figures: Sequence[q.Expr], groups: int
 ) -> Floats:
     """Return aggregates of the shape (figures, groups), rounded because the order of a sum varies."""
     found = np.zeros((groups + 1, len(figures)))
@@ -101,7 +100,7 @@ def _group_sums(
     return found[1:].T
 
 
-def _weighted_sum(value: q.Value) -> Expr:
+def _weighted_sum(value: q.Value) -> q.Expr:
     return q.sum_of(q.mul(_WEIGHT, value))
 
 

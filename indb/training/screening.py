@@ -15,7 +15,6 @@ from indb.data.rows.rows import Rows
 from indb.methods.options import LearnerOptions
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import NUMERIC, Column
 
 SAMPLE_ROWS = 10_000
@@ -37,7 +36,7 @@ class _FarTails(NamedTuple):
 
 def screen_for_slips(
     selection: Selection, settings: Collection[LearnerOptions], by: Column | None
-) -> tuple[Selection, Expr | None]:
+) -> tuple[Selection, q.Expr | None]:
     """Drop the rows whose numeric target is a slip. Also return the condition that a row must meet to be tested on.
 
     Squared errors would let one such row outweigh all the rest. If no algorithm is robust, as with ordinary least
@@ -101,7 +100,7 @@ def screen_for_slips(
     return replace(selection, rows=rows, notes=selection.notes + notes, warnings=warnings), is_testable
 
 
-def _dominant_values(rows: Rows, value: Expr, found: Tails) -> str | None:
+def _dominant_values(rows: Rows, value: q.Expr, found: Tails) -> str | None:
     """Describe the values beyond the fences, if they carry most of the squared distance from the median."""
     is_far = q.negated(q.between(value, found.low_fence.limit, found.high_fence.limit))
     # The bounds keep the squares from overflowing and underflowing.
@@ -142,7 +141,7 @@ def _covariate(dialect: Dialect, candidate: Candidate) -> Covariate:
     return Covariate(feature.number(dialect), True)
 
 
-def _find_far_tails(rows: Rows, values: dict[str, Expr]) -> dict[str, _FarTails]:
+def _find_far_tails(rows: Rows, values: dict[str, q.Expr]) -> dict[str, _FarTails]:
     """Return the tails of those columns in which some row lies beyond a fence."""
     crossed = {}
     for names in chunks(list(values)):

@@ -17,7 +17,6 @@ from indb.data.rows.structure import IS_KEY, IS_NEARLY_KEY, IS_REPEATED_IDENTIFI
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, TEMPORAL, Column
 
 MIN_SHARED_ROWS = 5
@@ -155,7 +154,7 @@ class Appending:
         if len(choices) < 2:
             return
 
-        def is_stored(by: Sequence[Column]) -> Expr:
+        def is_stored(by: Sequence[Column]) -> q.Expr:
             return self._stored_with([q.eq(self._old(key), self._new(key)), *map(self._is_same, by)])
 
         for choice in choices:
@@ -163,7 +162,7 @@ class Appending:
                 others = [each for each in periods if each not in choice]
                 raise self._unknown_period(rows, [key, *choice], others)
 
-    def _check_no_other_period(self, matched: Sequence[Column], is_match: Expr) -> None:
+    def _check_no_other_period(self, matched: Sequence[Column], is_match: q.Expr) -> None:
         """Refuse to skip rows that differ from the stored ones in a column that could be their period.
 
         A NULL that has been filled in is not a difference, since it may be an outcome, or the date of one.
@@ -198,13 +197,13 @@ class Appending:
             "Name the column that gives the period with --period, or choose the new rows with --where.",
         )
 
-    def _is_same(self, column: Column) -> Expr:
+    def _is_same(self, column: Column) -> q.Expr:
         return exp.NullSafeEQ(this=self._old(column), expression=self._new(column))
 
-    def _stored_with(self, conditions: Sequence[Expr]) -> Expr:
+    def _stored_with(self, conditions: Sequence[q.Expr]) -> q.Expr:
         return exp.Exists(this=q.select([1], self.stored, alias="old", where=q.all_of(conditions)))
 
-    def _new_by_content(self, among: Expr | None) -> exp.Query:
+    def _new_by_content(self, among: q.Expr | None) -> exp.Query:
         """Select the new rows among those without a key. Rows may be equal by chance, so they are judged all together."""
         reasons = {each.reason: each.name for each in self.model.left_out}
         guessed = [each for each in self._dates if not self._is_load_stamp(each)]
@@ -236,7 +235,7 @@ class Appending:
             "Or choose the new rows with --where.",
         )
 
-    def _overlap(self, columns: Sequence[Column], among: Expr | None) -> "_Overlap":
+    def _overlap(self, columns: Sequence[Column], among: q.Expr | None) -> "_Overlap":
         old, new = q.column("old"), q.column("new")
         sides = []
         for alias, value, source in (("old", self._old, self.stored), ("new", self._new, self.scored)):
@@ -251,7 +250,7 @@ class Appending:
         chance = max(old_repeats / max(stored, 1), new_repeats / max(offered, 1))
         return _Overlap(stored, offered, shared, chance)
 
-    def _surplus_rows(self, columns: Sequence[Column], among: Expr | None) -> exp.Select:
+    def _surplus_rows(self, columns: Sequence[Column], among: q.Expr | None) -> exp.Select:
         """Select the rows that remain after leaving out, from each set of equal rows, as many as the table already has."""
         value, number = (q.column(f"{HELPER_PREFIX}{name}") for name in ("content", "number"))
         content = self._hash([*map(self._new, columns)])
@@ -306,20 +305,20 @@ class Appending:
         by_name = {folded(each.name): each for each in self.columns}
         return [by_name[folded(name)] for name in names if name and folded(name) in by_name]
 
-    def _old(self, column: Column) -> Expr:
+    def _old(self, column: Column) -> q.Expr:
         return _comparable(self.existing.column(column.name), "old")
 
-    def _new(self, column: Column) -> Expr:
+    def _new(self, column: Column) -> q.Expr:
         return _comparable(column, "new", self.existing.column(column.name))
 
-    def _hash(self, values: Sequence[Expr]) -> Expr:
+    def _hash(self, values: Sequence[q.Expr]) -> q.Expr:
         return hash_values(Rows(self.engine, self.scored, exp.Null(), exp.Null(), 0, 0), values)
 
     def _distinct(self, columns: Sequence[Column]) -> int:
         names = [_comparable(each, "t") for each in columns]
         return self._count(q.select([q.named(1, "one")], self.scored, group_by=names))
 
-    def _count(self, source: q.Source, where: Expr | None = None) -> int:
+    def _count(self, source: q.Source, where: q.Expr | None = None) -> int:
         return int(self.engine.rows(q.select([q.count()], source, alias="new", where=where))[0][0])
 
 
@@ -332,7 +331,7 @@ class _Overlap:
     """The probability that a new case equals an earlier one, estimated by the share of rows that repeat."""
 
 
-def _comparable(column: Column, table: str, held: Column | None = None) -> Expr:
+def _comparable(column: Column, table: str, held: Column | None = None) -> q.Expr:
     value = q.column(column.name, table)
     if column.kind in ("text", "other"):  # an ENUM, JSON or a map may have no equality
         return q.cast(value, "VARCHAR")

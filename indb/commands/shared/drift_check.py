@@ -30,7 +30,6 @@ from indb.evaluation.drift.results import (
 from indb.evaluation.drift.stability import ColumnCheck
 from indb.evaluation.scored import scored_from
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 MIN_ROWS_PER_COLUMN = 100
 """With this many training rows for each column, a model without a target scores them much as it does others."""
@@ -120,7 +119,7 @@ def _excuse_score_drift(
 
 
 def _quality(
-    model: Model, sample: Rows, table: exp.Table, periods: DriftPeriods, entity: Expr | None
+    model: Model, sample: Rows, table: exp.Table, periods: DriftPeriods, entity: q.Expr | None
 ) -> tuple[list[PeriodQuality], list[Fall]]:
     predictor, known = model.supervised, q.select([q.star()], table, where=checking.IS_KNOWN)
     scored = scored_from(predictor, sample, known, len(periods.labels), predictor.rule)

@@ -22,7 +22,6 @@ from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.model.scorer import readable_source
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
 
 
@@ -49,9 +48,9 @@ class MonitoredTable:
     """The model's features that cannot be checked, because the table lacks them or has another type. None is needed to
     score."""
     period: Column | None
-    is_known: Expr | None
+    is_known: q.Expr | None
     """The condition that a row's target is known. None if the table has no target column."""
-    entity: Expr | None
+    entity: q.Expr | None
     """A value that the rows of one entity have in common. None if no column identifies entities."""
 
 
@@ -108,7 +107,7 @@ def _entity_column(model: Model, relation: Relation) -> Column | None:
     return next((column for name in names if name and (column := relation.find(name))), None)
 
 
-def _entity(rows: Rows, used: list[Column], group: Column | None) -> Expr | None:
+def _entity(rows: Rows, used: list[Column], group: Column | None) -> q.Expr | None:
     """Look for entities as a fit does, because these rows may repeat even though the training rows did not."""
     held = {each.name: each for each in rows.table_columns()}
     columns = [held[each.name] for each in rows.columns if each.name in held]
@@ -129,7 +128,7 @@ def _is_readable(engine: Engine, relation: Relation, column: Column) -> bool:
     return True
 
 
-def _is_known(rows: Rows, model: Model, target: list[Column]) -> Expr | None:
+def _is_known(rows: Rows, model: Model, target: list[Column]) -> q.Expr | None:
     """Return the condition that a row has its target. A code that meant missing in training still does."""
     if not target:
         return None

@@ -22,7 +22,6 @@ from indb.data.columns.values import (
 )
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, NUMERIC, TEMPORAL, Column, Kind, Level
 
 Role = Literal["number", "date or time", "category"]
@@ -106,15 +105,15 @@ class Feature(Struct, omit_defaults=True):
         """The column as a table to score must hold it."""
         return input_column(self.trained_column)
 
-    def raw_number(self, dialect: Dialect) -> Expr:
+    def raw_number(self, dialect: Dialect) -> q.Expr:
         if holds_iso_text(self.type, self.kind) or holds_date_digits(self.type, self.kind):
             return self.number(dialect)
         return self._unless_null_code(dialect, number_value(dialect, self.sql_name, self.kind))
 
-    def number(self, dialect: Dialect) -> Expr:
+    def number(self, dialect: Dialect) -> q.Expr:
         return self._unless_null_code(dialect, read_number(dialect, self._read_column))
 
-    def code(self, dialect: Dialect) -> Expr:
+    def code(self, dialect: Dialect) -> q.Expr:
         """Return the SQL for a category's code: MISSING, the level's index plus 1, or `other_code`."""
         value, column = level_value(dialect, self.sql_name, self.kind), self._read_column
         is_missing = q.any_of([q.is_null(value), is_null_code(dialect, column, self.null_codes)])
@@ -124,7 +123,7 @@ class Feature(Struct, omit_defaults=True):
         listed = q.add(level_index(dialect, column, self.levels), 1)
         return q.coalesce(listed, q.when(is_missing, MISSING, unlisted))
 
-    def level(self, dialect: Dialect) -> Expr:
+    def level(self, dialect: Dialect) -> q.Expr:
         """Return the SQL for a category's value, in the form that its levels have."""
         return matched_level(dialect, self.trained_column, self.levels)
 
@@ -138,7 +137,7 @@ class Feature(Struct, omit_defaults=True):
     def _respellings(self, dialect: Dialect) -> list[Matcher]:
         return []
 
-    def _unless_null_code(self, dialect: Dialect, value: Expr) -> Expr:
+    def _unless_null_code(self, dialect: Dialect, value: q.Expr) -> q.Expr:
         is_code = is_null_code(dialect, self._read_column, self.null_codes)
         return value if is_code is None else q.when(is_code, q.literal(None), value)
 
@@ -146,12 +145,12 @@ class Feature(Struct, omit_defaults=True):
 class _ScoringFeature(Feature):
     """A feature as the scorer reads it, which also accepts other spellings and types. Training skips that work."""
 
-    def number(self, dialect: Dialect) -> Expr:
+    def number(self, dialect: Dialect) -> q.Expr:
         """Read the number. In a new table, whole numbers may arrive in a type that holds NaN."""
         value = super().number(dialect)
         return dialect.finite(value) if self.kind == "integer" else value
 
-    def code(self, dialect: Dialect) -> Expr:
+    def code(self, dialect: Dialect) -> q.Expr:
         code, may_be_nan = super().code(dialect), self.kind == "integer"
         return q.when(q.is_null(self.number(dialect)), MISSING, code) if may_be_nan else code
 

@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Level
 
 LevelIndexes = Mapping[Level, int]
-Matcher = tuple[Expr, LevelIndexes]
+Matcher = tuple[q.Expr, LevelIndexes]
 """A way to match a value: the SQL for a form of it, such as its lower case, and the level index for each result."""
 
 _PLAIN_NUMBER = re.compile(r" *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+) *")
@@ -19,7 +18,7 @@ EXACT_DIGITS = 15
 """A double tells apart all numbers of this many digits."""
 
 
-def index_among(dialect: Dialect, matchers: Iterable[Matcher]) -> Expr:
+def index_among(dialect: Dialect, matchers: Iterable[Matcher]) -> q.Expr:
     """Return the level index from the first matcher that matches, or else NULL."""
     first, *others = [
         dialect.level_index(value, listing) for value, indexes in matchers for listing in _listings(indexes)
@@ -78,7 +77,7 @@ def lookalikes(levels: Sequence[Level], pooled: Iterable[Level]) -> list[int]:
 
 
 def respellings(
-    dialect: Dialect, column: Expr, levels: Sequence[Level], exact: Sequence[int]
+    dialect: Dialect, column: q.Expr, levels: Sequence[Level], exact: Sequence[int]
 ) -> list[Matcher]:
     """Return matchers that ignore a text's letter case, its padding, and how it writes a number.
 

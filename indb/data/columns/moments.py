@@ -9,7 +9,6 @@ from sqlglot import exp
 from indb.data.columns.edges import DAY, EPOCH, moment_at
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Kind
 
 MOMENTS: tuple[Kind, ...] = ("date", "timestamp")
@@ -52,7 +51,7 @@ def in_utc(text: str) -> str:
     return moment.isoformat(" ", "microseconds").rstrip("0").rstrip(".") + "+00"
 
 
-def _midnight(year_from_march: Expr, days_to_month: Expr, days_into_month: Expr) -> Expr:
+def _midnight(year_from_march: q.Expr, days_to_month: q.Expr, days_into_month: q.Expr) -> q.Expr:
     """Return the seconds at the start of a day. Years start in March here, so that the leap day comes last."""
     days = [
         q.sub(q.floor(q.mul(year_from_march, 365.25)), q.floor(q.div(year_from_march, 100.0))),
@@ -63,7 +62,7 @@ def _midnight(year_from_march: Expr, days_to_month: Expr, days_into_month: Expr)
     return q.mul(q.total(days), float(DAY))
 
 
-def digits_seconds(number: Expr) -> Expr:
+def digits_seconds(number: q.Expr) -> q.Expr:
     """Return the seconds of a date written as a number, such as 20240131 or 202401, or else NULL."""
     digits = q.when(q.lt(number, 1e6), q.add(q.mul(number, 100), 1), number)
     year, months = q.floor(q.div(digits, 10_000.0)), q.floor(q.div(digits, 100.0))
@@ -73,21 +72,21 @@ def digits_seconds(number: Expr) -> Expr:
     return q.when(q.all_of([q.between(year, 1000, 9999), q.between(day, 1, 31)]), midnight)
 
 
-def iso_seconds(dialect: Dialect, value: Expr, kind: Kind) -> Expr:
+def iso_seconds(dialect: Dialect, value: q.Expr, kind: Kind) -> q.Expr:
     """Return the whole seconds of ISO 8601 text, or else NULL. A time without a zone is taken as UTC.
 
     This uses arithmetic, because a cast would depend on the session's settings, and would fail on one bad value.
     """
     text = q.call("TRIM", q.cast(value, "VARCHAR"))
 
-    def part(start: q.Value, length: int) -> Expr:
-        first = start if isinstance(start, Expr) else q.literal(start)
+    def part(start: q.Value, length: int) -> q.Expr:
+        first = start if isinstance(start, q.Expr) else q.literal(start)
         return exp.Substring(this=text, start=first, length=q.literal(length))
 
-    def number(start: q.Value) -> Expr:
+    def number(start: q.Value) -> q.Expr:
         return dialect.numeral(part(start, 2))
 
-    def holds(index: q.Value, character: str) -> Expr:
+    def holds(index: q.Value, character: str) -> q.Expr:
         return q.eq(part(index, 1), q.literal(character))
 
     months = [q.literal(f"-{(index + 2) % 12 + 1:02}") for index in range(12)]
@@ -100,7 +99,7 @@ def iso_seconds(dialect: Dialect, value: Expr, kind: Kind) -> Expr:
     if kind == "date":
         return midnight
 
-    def zone(width: int, sign: str) -> tuple[Expr, Expr]:
+    def zone(width: int, sign: str) -> tuple[q.Expr, q.Expr]:
         """Return whether the text ends in an offset such as +01, +0100 or +01:00, and the seconds that it adds."""
         end = exp.Length(this=text)
         start = q.sub(end, width - 1)

@@ -11,7 +11,6 @@ from indb.core.arrays import Floats, Integers
 from indb.engines.base import Engine
 from indb.engines.work import COLUMN_INDEX, COUNT
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 GROUPS = 1024
 COLUMNS_PER_QUERY = 100
@@ -54,7 +53,7 @@ def quantile(values: Floats, counts: Floats | Integers, share: float) -> float:
     return float(here if before == here else before / 2 + here / 2)
 
 
-def spreads(engine: Engine, source: q.Source, values: Sequence[Expr], list_up_to: int) -> list[Spread]:
+def spreads(engine: Engine, source: q.Source, values: Sequence[q.Expr], list_up_to: int) -> list[Spread]:
     """Measure the spread of each expression. With at most `list_up_to` distinct values, each is a run by itself."""
     found = []
     for chunk in chunks(values):
@@ -68,7 +67,7 @@ def spreads(engine: Engine, source: q.Source, values: Sequence[Expr], list_up_to
     return found
 
 
-def _runs_query(tallies: q.Source, list_up_to: int) -> Expr:
+def _runs_query(tallies: q.Source, list_up_to: int) -> q.Expr:
     index, value, count = COLUMN_INDEX, q.column("value"), COUNT
     rows = q.sum_of(q.cast(count, "DOUBLE"))  # a sum of integers would be a far slower, wider number
     up_to, total, distinct = q.column("up_to"), q.column("total"), q.column("distinct")

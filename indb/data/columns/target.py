@@ -13,7 +13,6 @@ from indb.data.columns.moments import in_utc
 from indb.data.columns.values import finite_value, level_index, level_value
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column, Kind, Level
 
 TaskName = Literal["classification", "regression"]
@@ -52,13 +51,13 @@ class Target(Struct):
     def column(self) -> Column:
         return model_column(self.name, self.type, self.kind, self.labels)
 
-    def value(self, dialect: Dialect) -> Expr:
+    def value(self, dialect: Dialect) -> q.Expr:
         """Return the SQL for the class's index, or for the number to predict. It is NULL if the target is missing."""
         if self.classes:
             return level_index(dialect, self.column, self.labels)
         return finite_value(dialect, self.name, self.kind)
 
-    def matched_label(self, dialect: Dialect) -> Expr:
+    def matched_label(self, dialect: Dialect) -> q.Expr:
         """Return a text target, spelled as the label that it stands for. A value that matches no label is unchanged.
 
         As with levels in scoring, the match ignores letter case, padding, and how a number is written.
@@ -68,7 +67,7 @@ class Target(Struct):
         respelled = dialect.text(q.switch(index, enumerate(map(q.literal, self.labels))))
         return q.when(q.one_of(value, self.labels), value, q.coalesce(respelled, value))
 
-    def label(self, dialect: Dialect, chosen: Expr) -> Expr:
+    def label(self, dialect: Dialect, chosen: q.Expr) -> q.Expr:
         """Return the SQL for the label at an index, in the target's own type."""
         texts = ((index, q.literal(level_text(label))) for index, label in enumerate(self.labels))
         return dialect.typed(q.switch(chosen, texts), self.type)
@@ -98,5 +97,5 @@ def usual_positive(labels: Sequence[Level]) -> int | None:
     return 1 if meanings in _NO_AND_YES else 0 if meanings[::-1] in _NO_AND_YES else None
 
 
-def is_present(dialect: Dialect, column: Column) -> Expr:
+def is_present(dialect: Dialect, column: Column) -> q.Expr:
     return q.not_null(level_value(dialect, column.name, column.kind))

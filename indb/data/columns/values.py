@@ -8,14 +8,13 @@ from indb.data.columns.matching import index_among, spelled_number
 from indb.data.columns.moments import MOMENTS, digits_seconds, is_zoned, iso_seconds, level_seconds
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import NUMERIC, TEMPORAL, Column, Kind, Level, column_of_type
 
 SEARCHED_FROM_LEVELS = 128
 MAX_SLOTS_PER_LEVEL = 10
 
 
-def number_value(dialect: Dialect, name: str, kind: Kind) -> Expr:
+def number_value(dialect: Dialect, name: str, kind: Kind) -> q.Expr:
     """Read a column as a double, which may still be NaN or infinite. Dates and times become seconds."""
     column = q.column(name)
     if kind == "numeral":
@@ -23,20 +22,20 @@ def number_value(dialect: Dialect, name: str, kind: Kind) -> Expr:
     return dialect.seconds(column, kind) if kind in TEMPORAL else q.cast(column, "DOUBLE")
 
 
-def finite_value(dialect: Dialect, name: str, kind: Kind) -> Expr:
+def finite_value(dialect: Dialect, name: str, kind: Kind) -> q.Expr:
     """Read a column as a double that is NULL where the value is missing, NaN or infinite."""
     raw = number_value(dialect, name, kind)
     return raw if kind == "integer" else dialect.finite(raw)
 
 
-def level_value(dialect: Dialect, name: str, kind: Kind) -> Expr:
+def level_value(dialect: Dialect, name: str, kind: Kind) -> q.Expr:
     """Read a column in the type that its levels are stored in."""
     if kind in ("real", "numeral"):
         return finite_value(dialect, name, kind)
     return q.column(name) if kind in ("boolean", "integer") else dialect.text(q.column(name))
 
 
-def listed_value(dialect: Dialect, column: Column) -> Expr:
+def listed_value(dialect: Dialect, column: Column) -> q.Expr:
     """Return what to group by to list a column's levels. `level_from_text` parses its text."""
     value = level_value(dialect, column.name, column.kind)
     if not is_zoned(column.type):
@@ -44,7 +43,7 @@ def listed_value(dialect: Dialect, column: Column) -> Expr:
     return q.coalesce(dialect.text(finite_value(dialect, column.name, column.kind)), value)
 
 
-def level_index(dialect: Dialect, column: Column, levels: Sequence[Level]) -> Expr:
+def level_index(dialect: Dialect, column: Column, levels: Sequence[Level]) -> q.Expr:
     """Return the index of the column's value among the levels, or NULL if it is none of them."""
     value = level_value(dialect, column.name, column.kind)
     if column.kind in NUMERIC and len(levels) > SEARCHED_FROM_LEVELS and dialect.lists:
@@ -62,7 +61,7 @@ def level_index(dialect: Dialect, column: Column, levels: Sequence[Level]) -> Ex
     )
 
 
-def _searched_index(dialect: Dialect, value: Expr, levels: Sequence[Level]) -> Expr:
+def _searched_index(dialect: Dialect, value: q.Expr, levels: Sequence[Level]) -> q.Expr:
     """Find a value's index among many numeric levels by a lookup, because a CASE would try them one by one."""
     numbers, number = np.array(levels, dtype=np.float64), q.cast(value, "DOUBLE")
     low, high = float(numbers.min()), float(numbers.max())
@@ -83,7 +82,7 @@ def _searched_index(dialect: Dialect, value: Expr, levels: Sequence[Level]) -> E
     return q.call("NULLIF", found, -1)
 
 
-def matched_level(dialect: Dialect, column: Column, levels: Sequence[Level]) -> Expr:
+def matched_level(dialect: Dialect, column: Column, levels: Sequence[Level]) -> q.Expr:
     """Return `level_value`, except that a date that is among the levels is spelled as it is there."""
     value = level_value(dialect, column.name, column.kind)
     if column.kind not in MOMENTS:
@@ -102,7 +101,7 @@ def holds_date_digits(type_name: str, kind: Kind) -> bool:
     return kind == "date" and column_of_type("", type_name).kind == "integer"
 
 
-def read_number(dialect: Dialect, column: Column) -> Expr:
+def read_number(dialect: Dialect, column: Column) -> q.Expr:
     """Read a column as `finite_value` does, also if it holds dates as text or as whole numbers."""
     if holds_date_digits(column.type, column.kind):
         return digits_seconds(finite_value(dialect, column.name, "integer"))
@@ -111,7 +110,7 @@ def read_number(dialect: Dialect, column: Column) -> Expr:
     return finite_value(dialect, column.name, column.kind)
 
 
-def is_null_code(dialect: Dialect, column: Column, codes: Sequence[str]) -> Expr | None:
+def is_null_code(dialect: Dialect, column: Column, codes: Sequence[str]) -> q.Expr | None:
     """Return the condition that the value is one that --null named, or None if no value of this column can be."""
     value, tests = q.column(column.name), []
     if column.kind in ("text", "numeral") or holds_iso_text(column.type, column.kind):

@@ -15,7 +15,6 @@ from indb.data.spellings import TYPED_POINT
 from indb.engines.base import Engine
 from indb.engines.reading import Reading
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
 
 MAX_COLUMNS = 10_000
@@ -51,7 +50,7 @@ class Cells:
     source: q.Source
     """The rows, with the text columns `cell(0)`, `cell(1)` and so on."""
     notes: list[str] = field(default_factory=list)
-    irregular: Expr | None = None
+    irregular: q.Expr | None = None
     """True for a row that may be a title or a total. The survey then fails, and Python reads the file instead."""
 
     @property
@@ -81,14 +80,14 @@ def typed_text(value: object) -> str:
     return typed_text(value.total_seconds()) if isinstance(value, datetime.timedelta) else str(value)
 
 
-def texts(values: Sequence[str]) -> Expr:
+def texts(values: Sequence[str]) -> q.Expr:
     return exp.Array(expressions=[q.literal(value) for value in values])
 
 
-def reader(function: str, paths: Sequence[Path], settings: Mapping[str, Expr | str | int]) -> exp.Table:
+def reader(function: str, paths: Sequence[Path], settings: Mapping[str, q.Expr | str | int]) -> exp.Table:
     """Build a call of a DuckDB table function, such as read_csv, that reads exactly these files."""
     named = [
-        q.eq(q.column(name), value if isinstance(value, Expr) else q.literal(value))
+        q.eq(q.column(name), value if isinstance(value, q.Expr) else q.literal(value))
         for name, value in {"hive_partitioning": False, **settings}.items()
     ]
     return exp.Table(this=q.call(function, texts([escape(str(path.absolute())) for path in paths]), *named))

@@ -17,7 +17,6 @@ from indb.engines.duckdb.failures import explained
 from indb.engines.relation import Relation
 from indb.engines.user_sql import FRAME_LABEL
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
 
 _LIBRARIES = {"pandas", "polars", "pyarrow", "duckdb", "_duckdb"}
@@ -65,7 +64,7 @@ def register_frame(
         raise _unreadable(error) from error
     names, values = view.columns, []
     for index, (column, sql_type) in enumerate(zip(names, view.types, strict=True)):
-        value: Expr = q.column(column)
+        value: q.Expr = q.column(column)
         if wanted := plain.casts.get(index):
             value = q.cast(q.cast(value, "JSON") if wanted.endswith("[]") else value, wanted)
         elif str(sql_type) == "INTERVAL" and library != "duckdb":

@@ -16,7 +16,6 @@ from indb.data.loading.cells import query_columns, reader
 from indb.data.loading.values.tally import matches
 from indb.engines.base import Engine
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import NUMERAL
 
 _CSV = {"FORMAT": "csv", "HEADER": "true"}
@@ -63,7 +62,7 @@ def output_path(engine: Engine, name: str, replace: bool, columns: Sequence[str]
     return path
 
 
-def _escape_formula(text: Expr) -> Expr:
+def _escape_formula(text: q.Expr) -> q.Expr:
     """Put an apostrophe before text that looks like a formula, so that spreadsheets show it as text."""
     is_formula = q.all_of([matches(text, FORMULA), q.negated(matches(text, NUMERAL))])
     return q.when(is_formula, q.concat(q.literal("'"), text), text)
@@ -76,7 +75,7 @@ def _header(local: Engine, names: Sequence[str]) -> list[str]:
 def _without_formulas(local: Engine, query: exp.Query) -> exp.Query:
     columns = query_columns(local, query)
     names = _header(local, [column.name for column in columns])
-    values: list[Expr] = []
+    values: list[q.Expr] = []
     for column in columns:
         value = q.column(column.name)
         is_text = column.kind in ("text", "other")

@@ -14,7 +14,6 @@ from indb.data.spellings import NO_NUMBER, quoted
 from indb.engines.base import Engine
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
 
 FIRST_ROWS = 200
@@ -57,7 +56,7 @@ def numeral_notes(numerals: dict[str, Numeral]) -> list[str]:
     return notes
 
 
-def _is_blank(value: Expr) -> Expr:
+def _is_blank(value: q.Expr) -> q.Expr:
     # The first LOWER of a Spark session takes two seconds, to build its tables of Unicode.
     lowered = q.call(
         "TRANSLATE", q.call("TRIM", value), q.literal(ascii_uppercase), q.literal(ascii_lowercase)
@@ -65,13 +64,13 @@ def _is_blank(value: Expr) -> Expr:
     return q.one_of(lowered, ["", *NO_NUMBER])
 
 
-def _is_odd(dialect: Dialect, name: str) -> Expr:
+def _is_odd(dialect: Dialect, name: str) -> q.Expr:
     """Whether a column of text holds neither a number nor a spelling of missing."""
     value = q.cast(q.column(name), "VARCHAR")
     return q.all_of([q.is_null(dialect.numeral(value)), q.negated(_is_blank(value))])
 
 
-def _count_if(condition: Expr) -> Expr:
+def _count_if(condition: q.Expr) -> q.Expr:
     return q.count(q.when(condition, 1))
 
 
@@ -87,7 +86,7 @@ def find_numerals(rows: Rows, columns: Sequence[Column]) -> dict[str, Numeral]:
     return found
 
 
-def _is_no_date(dialect: Dialect, name: str) -> Expr:
+def _is_no_date(dialect: Dialect, name: str) -> q.Expr:
     value = q.column(name)
     return q.negated(q.any_of([dialect.matches(value, ISO_MOMENT), _is_blank(value)]))
 
@@ -103,12 +102,12 @@ def _check_first_rows(rows: Rows, columns: Sequence[Column]) -> list[tuple[Colum
     return [(columns[i], 2 * no_numbers < seen, 2 * no_dates < seen) for i, no_numbers, no_dates in found]
 
 
-def _aggregate_distinct(rows: Rows, column: Column, measures: list[Expr]) -> list[tuple[Any, ...]]:
+def _aggregate_distinct(rows: Rows, column: Column, measures: list[q.Expr]) -> list[tuple[Any, ...]]:
     """Compute aggregates over a column's distinct values, which saves most of the pattern matching."""
     return rows.engine.rows(q.select(measures, rows.tallies(q.column(column.name))))
 
 
-def _rows_if(condition: Expr) -> Expr:
+def _rows_if(condition: q.Expr) -> q.Expr:
     return q.coalesce(q.sum_of(q.when(condition, SIZE)), 0)
 
 

@@ -8,7 +8,6 @@ from indb.core.arrays import Floats
 from indb.data.columns.target import Target
 from indb.data.rows.rows import Rows
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 ABSENT_RATE = 1e-12
 """The rate given to a class that the rows lack, so that dividing by it is safe."""
@@ -30,7 +29,7 @@ def population_rates(rates: Floats, priors: Mapping[int, float]) -> Floats:
     return population / float(population.sum())
 
 
-def by_class(rows: Rows, target: Target, factors: Floats) -> Expr:
+def by_class(rows: Rows, target: Target, factors: Floats) -> q.Expr:
     return rows.dialect.lookup(target.value(rows.dialect), factors.tolist())
 
 

@@ -10,7 +10,6 @@ from indb.data.rows.identity import content_hash
 from indb.data.rows.rows import SIZE, VALUE, Rows
 from indb.engines.work import COLUMN_INDEX
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
 
 MIN_COMMON_ROWS = 10
@@ -121,7 +120,7 @@ class CensusSample:
 
     @classmethod
     def of(cls, rows: Rows, columns: Sequence[Column], target: Column | None) -> "CensusSample":
-        rank: Expr = q.literal(0.0)
+        rank: q.Expr = q.literal(0.0)
         if target:
             is_number = target.kind in ("integer", "real", "numeral")
             text = rows.dialect.text(q.column(target.name))
@@ -178,7 +177,7 @@ class CensusSample:
                 found[chunk[index]] = self._census(chunk[index], [float(each or 0) for each in row], as_text)
         return found
 
-    def _text_figures(self) -> list[Expr]:
+    def _text_figures(self) -> list[q.Expr]:
         matches = (self.rows.dialect.matches(VALUE, pattern) for pattern in (_OPAQUE, _CODE, _SERIAL_CODE))
         return [q.count(q.when(each, 1)) for each in matches]
 
@@ -251,7 +250,7 @@ class CensusSample:
         return bool(share * count > 34 or share > 0.8), float(share)
 
 
-def _number_figures() -> list[Expr]:
+def _number_figures() -> list[q.Expr]:
     # Only whole numbers of an identifier's size are summed, so that nothing overflows.
     whole = q.when(q.all_of([q.eq(VALUE, q.floor(VALUE)), q.between(VALUE, -1e30, 1e30)]), VALUE)
     moments = [q.call("AVG", whole), q.call("STDDEV_POP", whole)]

@@ -10,7 +10,6 @@ from indb.data.rows.naming import name_hint
 from indb.data.rows.rows import Rows
 from indb.engines.relation import Relation
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column, Kind
 
 MAX_KEYS_TRIED = 3
@@ -45,12 +44,12 @@ def identifying_columns(relation: Relation) -> list[Column]:
     return list(dict.fromkeys([*possible_keys(relation), *named[:MAX_NAMED_IDENTIFIERS], *varied]))
 
 
-def content_hash(rows: Rows, columns: Sequence[Column]) -> Expr:
+def content_hash(rows: Rows, columns: Sequence[Column]) -> q.Expr:
     """Hash these columns to a number in [0, 1), which is the same for rows that agree in all of them."""
     return hash_values(rows, [q.column(column.name) for column in columns])
 
 
-def hash_values(rows: Rows, values: Sequence[Expr]) -> Expr:
+def hash_values(rows: Rows, values: Sequence[q.Expr]) -> q.Expr:
     if len(values) > MAX_FIELDS:
         values = [hash_values(rows, values[i : i + MAX_FIELDS]) for i in range(0, len(values), MAX_FIELDS)]
     whole = exp.Tuple(expressions=list(values)) if len(values) > 1 else next(iter(values), q.literal(0))

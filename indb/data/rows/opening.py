@@ -14,7 +14,6 @@ from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.engines.user_sql import WHERE_EXAMPLE
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, NUMERIC, Column
 
 MAX_COUNTED_ROWS = 100_000_000
@@ -92,7 +91,7 @@ def _repeat_by_count(rows: Rows, columns: Sequence[Column], count: Column) -> Ro
     return replace(rows, table=table, count=int(total), table_count=int(total))
 
 
-def parse_condition(engine: Engine, relation: Relation, text: str) -> Expr:
+def parse_condition(engine: Engine, relation: Relation, text: str) -> q.Expr:
     if text == relation.meets:
         return q.literal(True)
     condition = engine.access.condition(text)
@@ -123,7 +122,7 @@ def usable_rows(rows: Rows, target: Column | None, weight: Column | None) -> tup
     return rows, skipped
 
 
-def _checked_number(rows: Rows, column: Column, option: str) -> Expr:
+def _checked_number(rows: Rows, column: Column, option: str) -> q.Expr:
     if column.kind not in NUMERIC:
         raise DataError(
             f'The {option} "{column.name}" is {column.type}.', f"Give --{option} a column of numbers."

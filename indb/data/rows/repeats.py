@@ -9,7 +9,6 @@ from indb.data.columns.target import Target
 from indb.data.rows.identity import LEADING_COLUMNS, content_hash, distinct_share, hash_values, most_varied
 from indb.data.rows.rows import SIZE, VALUE, Rows, tallies
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
 
 SAMPLE_ROWS = 20_000
@@ -58,7 +57,7 @@ def with_copies_together(rows: Rows, features: Sequence[Column], target: Column 
     # Sampling by the hash of the content keeps all copies of each sampled row.
     part = min(1.0, SAMPLE_ROWS / rows.count)
     groups = [*(features[i::MAX_PARTS] for i in range(min(len(features), MAX_PARTS))), targets]
-    parts: list[Expr] = [q.column(f"part{i}") for i in range(len(groups))]
+    parts: list[q.Expr] = [q.column(f"part{i}") for i in range(len(groups))]
     hashed = [
         q.named(content_hash(rows, group), each.name) for group, each in zip(groups, parts, strict=True)
     ]
@@ -93,13 +92,13 @@ def with_copies_counted(rows: Rows, features: Sequence[Column]) -> Rows:
     return replace(rows, design_effect=math.gcd(*kinds)) if sum(kinds.values()) >= MIN_DISTINCT_ROWS else rows
 
 
-def _aggregate_each(rows: Rows, sources: Sequence[q.Source], figure: Expr) -> list[float]:
+def _aggregate_each(rows: Rows, sources: Sequence[q.Source], figure: q.Expr) -> list[float]:
     queries = [q.select([q.named(index, "index"), figure], each) for index, each in enumerate(sources)]
     return [value for _, value in sorted(rows.engine.rows(q.union_all(queries)))]
 
 
 def _would_repeat_anyway(
-    rows: Rows, sample: q.Source, parts: list[Expr], sampled_share: float, has_target: bool
+    rows: Rows, sample: q.Source, parts: list[q.Expr], sampled_share: float, has_target: bool
 ) -> bool:
     """Whether the equal rows are different cases that look alike, and not copies.
 
@@ -121,7 +120,7 @@ def _would_repeat_anyway(
     return whole * sampled_share < BEYOND_CHANCE * math.prod(by_column) * max(by_target, 0.5)
 
 
-def _near_repeats(rows: Rows, sample: q.Source, parts: list[Expr]) -> float:
+def _near_repeats(rows: Rows, sample: q.Source, parts: list[q.Expr]) -> float:
     """Estimate how many repeats chance would give, from the rows that differ from another in only one column.
 
     Correlated columns produce many such rows, and copying produces none.

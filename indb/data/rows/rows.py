@@ -10,14 +10,13 @@ from sqlglot import exp
 from indb.engines.base import Engine
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
 
 VALUE, SIZE = q.column("value"), q.column("size")
 
 
 def tallies(
-    source: q.Source, value: Expr, weight: q.Value | None = None, where: Expr | None = None
+    source: q.Source, value: q.Expr, weight: q.Value | None = None, where: q.Expr | None = None
 ) -> exp.Select:
     """Return a query of each distinct VALUE and its SIZE: the number of its rows, or the sum of their weights."""
     weights = [] if weight is None else [q.named(weight, SIZE.name)]
@@ -33,19 +32,19 @@ class Rows:
     engine: Engine
     table: q.Source
     """A table, or a query that adds cheap derived columns to one."""
-    row_id: Expr
+    row_id: q.Expr
     """A double that identifies the row for the whole command."""
-    unit: Expr
+    unit: q.Expr
     """The identifier of the row's unit. A unit is what a split keeps on one side: one row, or a group of rows."""
     count: int
     table_count: int
     seed: int = 0
-    condition: Expr | None = None
-    weight: Expr | None = None
+    condition: q.Expr | None = None
+    weight: q.Expr | None = None
     """The row's weight, a positive double. None when every row counts once."""
-    time: Expr | None = None
+    time: q.Expr | None = None
     """The row's time. If it is given, the test rows are always the latest ones."""
-    unit_time: Expr | None = None
+    unit_time: q.Expr | None = None
     """The time of the last row of the row's unit."""
     id_columns: tuple[Column, ...] = ()
     """The columns that `row_id` is a hash of. Empty if no columns tell the rows apart."""
@@ -74,24 +73,24 @@ class Rows:
     def select(self, columns: Iterable[q.Value]) -> exp.Select:
         return q.select(columns, self.table, where=self.condition)
 
-    def tallies(self, value: Expr, weight: q.Value | None = None) -> exp.Select:
+    def tallies(self, value: q.Expr, weight: q.Value | None = None) -> exp.Select:
         return tallies(self.table, value, weight, self.condition)
 
-    def where(self, condition: Expr, count: int | None = None) -> "Rows":
+    def where(self, condition: q.Expr, count: int | None = None) -> "Rows":
         """Return the rows that also meet a condition. A query counts them, unless `count` is given."""
         narrowed = replace(self, condition=q.all_of([self.condition, condition]))
         if count is None:
             [(count,)] = self.engine.rows(narrowed.select([q.count()]))
         return replace(narrowed, count=count or 0)
 
-    def identified_by(self, row_id: Expr, columns: Iterable[Column]) -> "Rows":
+    def identified_by(self, row_id: q.Expr, columns: Iterable[Column]) -> "Rows":
         return replace(self, row_id=row_id, unit=row_id, id_columns=tuple(columns))
 
-    def weighted_by(self, factor: Expr) -> "Rows":
+    def weighted_by(self, factor: q.Expr) -> "Rows":
         weight = q.cast(factor, "DOUBLE") if self.weight is None else q.mul(self.weight, factor)
         return replace(self, weight=weight)
 
-    def draw(self, purpose: str, of: Expr | None = None) -> Expr:
+    def draw(self, purpose: str, of: q.Expr | None = None) -> q.Expr:
         """Return a repeatable random number in [0, 1) for each row, independent for each purpose and seed."""
         salt = zlib.crc32(f"{self.seed} {purpose}".encode()) >> 1
         return self.engine.dialect.uniform(self.row_id if of is None else of, salt)

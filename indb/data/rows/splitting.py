@@ -10,7 +10,6 @@ from indb.data.columns.target import Target
 from indb.data.columns.values import finite_value
 from indb.data.rows.rows import SIZE, VALUE, Rows, tallies
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, NUMERIC, TEMPORAL, Column
 
 RANKED_UP_TO = 20_000
@@ -38,7 +37,7 @@ def with_group_and_time(rows: Rows, group: Column | None, time: Column | None) -
     if group is None:
         return rows
 
-    def unit(row_id: Expr) -> Expr:
+    def unit(row_id: q.Expr) -> q.Expr:
         """Name the row's group. A row without a group is a group of its own."""
         named = q.concat(q.literal("group "), q.cast(q.column(group.name), "VARCHAR"))
         return q.coalesce(named, q.concat(q.literal("row "), q.cast(row_id, "VARCHAR")))
@@ -52,7 +51,7 @@ def with_group_and_time(rows: Rows, group: Column | None, time: Column | None) -
     return replace(rows, unit=unit(rows.row_id), are_units_mixed=True)
 
 
-def partition_index(rows: Rows, strata: Target | None, shares: Sequence[float], purpose: str) -> Expr:
+def partition_index(rows: Rows, strata: Target | None, shares: Sequence[float], purpose: str) -> q.Expr:
     """Return the index of the partition that each row falls in. The shares add up to 1, and count units, not rows.
 
     Partitions are random, and stratified by the classes of `strata`. If the rows have a time, the partitions follow each
@@ -122,7 +121,7 @@ def leave_one_out(rows: Rows) -> Iterator[TrainTestSplit]:
     return _each_value(rows, rows.draw("units", rows.unit))
 
 
-def _each_value(rows: Rows, part: Expr) -> Iterator[TrainTestSplit]:
+def _each_value(rows: Rows, part: q.Expr) -> Iterator[TrainTestSplit]:
     for value, size in sorted(rows.engine.rows(rows.tallies(part))):
         training = rows.where(q.ne(part, value), rows.count - size)
         yield TrainTestSplit(training, rows.where(q.eq(part, value), size))
@@ -136,7 +135,7 @@ def poisson_bounds(mean: float, max_count: int) -> list[float]:
     return list(accumulate(math.exp(-mean) * mean**k / math.factorial(k) for k in range(max_count)))
 
 
-def times_drawn(draw: Expr, bounds: Sequence[float]) -> Expr:
+def times_drawn(draw: q.Expr, bounds: Sequence[float]) -> q.Expr:
     """Count the `poisson_bounds` that the draw reaches. The draw must reach the first of them."""
     return q.case(((q.lt(draw, bound), times) for times, bound in enumerate(bounds) if times), len(bounds))
 
@@ -158,7 +157,7 @@ def _remedy(rows: Rows) -> str | None:
     )
 
 
-def _exact_cuts(rows: Rows, stratum: Expr, draw: Expr, bounds: Sequence[float]) -> list[tuple[int, ...]]:
+def _exact_cuts(rows: Rows, stratum: q.Expr, draw: q.Expr, bounds: Sequence[float]) -> list[tuple[int, ...]]:
     """Return, for each small class, its index and the random draws that cut it exactly at these cumulative shares."""
     group, value = q.column("stratum"), q.column("draw")
     drawn = rows.select([q.named(stratum, "stratum"), q.named(draw, "draw")])

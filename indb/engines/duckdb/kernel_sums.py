@@ -5,7 +5,6 @@ import numpy as np
 from sqlglot import exp
 
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kernel_sums import AddStep, KernelSums
 
 VECTORS_PER_GROUP = 128
@@ -13,21 +12,23 @@ VECTORS_PER_GROUP = 128
 WORD_BITS = 62
 
 
-def _each(values: Expr, parameter: exp.Column, body: Expr) -> Expr:
+def _each(values: q.Expr, parameter: exp.Column, body: q.Expr) -> q.Expr:
     return q.call("list_transform", values, q.function_of([parameter.name], body))
 
 
-def _field(value: Expr, name: str) -> Expr:
+def _field(value: q.Expr, name: str) -> q.Expr:
     return q.call("struct_extract", value, q.literal(name))
 
 
-def _pack_categories(sums: KernelSums) -> tuple[list[tuple[Expr, list[int]]], list[tuple[Expr, list[int]]]]:
+def _pack_categories(
+    sums: KernelSums,
+) -> tuple[list[tuple[q.Expr, list[int]]], list[tuple[q.Expr, list[int]]]]:
     """Encode the categorical columns for comparison, each as a pair of the row's value and every vector's value.
 
     The first list packs columns into words with a bit for each level, so that one bit_count compares many columns. The
     second has the columns with too many levels for that.
     """
-    words: list[tuple[list[Expr], np.ndarray]] = []
+    words: list[tuple[list[q.Expr], np.ndarray]] = []
     wide, used = [], WORD_BITS
     for code, codes in zip(sums.row_codes, sums.codes.T, strict=True):
         size = int(codes.max()) + 1
@@ -44,7 +45,7 @@ def _pack_categories(sums: KernelSums) -> tuple[list[tuple[Expr, list[int]]], li
     return [(q.total(bits), values.tolist()) for bits, values in words], wide
 
 
-def summed_in_lists(sums: KernelSums, add_step: AddStep) -> list[Expr]:
+def summed_in_lists(sums: KernelSums, add_step: AddStep) -> list[q.Expr]:
     words, wide = _pack_categories(sums)
     categories, outputs = [*words, *wide], range(sums.coefficients.shape[1])
     row, *own = add_step([q.call("list_value", *sums.row_numbers), *(value for value, _ in categories)])

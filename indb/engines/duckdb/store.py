@@ -11,7 +11,6 @@ from indb.engines.duckdb.session import DuckDBSession
 from indb.engines.store import RowValues, Scoring, Store, wrong_type
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column, Kind
 from indb.sqlgen.lists import Lists
 
@@ -37,14 +36,14 @@ _ACCEPTED_TYPES: dict[Kind, str] = {
 }
 
 
-def _type_check(column: Column) -> Expr:
+def _type_check(column: Column) -> q.Expr:
     value = q.column(column.name)
     found = q.call("typeof", value)
     accepted = q.call("regexp_full_match", found, q.literal(_ACCEPTED_TYPES[column.kind]))
     return q.when(q.any_of([accepted, q.is_null(value)]), True, q.call("error", wrong_type(column, found)))
 
 
-def _scoring_query(scored: Scoring, needs: Sequence[Column]) -> Expr:
+def _scoring_query(scored: Scoring, needs: Sequence[Column]) -> q.Expr:
     """Build the macro's body. It refers to no other table or macro, so that it also works when the file is attached."""
     source = exp.Table(this=q.call("query_table", q.column(PARAMETER)))
     helped, generated = scored(q.select([q.star()], source, where=q.all_of(map(_type_check, needs))))
@@ -57,7 +56,7 @@ def _scoring_query(scored: Scoring, needs: Sequence[Column]) -> Expr:
     return q.select([exp.Columns(this=q.function_of(["name"], is_input)), *map(q.column, names)], together)
 
 
-def _table_macro(name: exp.Table, body: Expr) -> Expr:
+def _table_macro(name: exp.Table, body: q.Expr) -> q.Expr:
     returns_table = exp.ReturnsProperty(this=exp.Schema(this=exp.Var(this="TABLE")), is_table=True)
     return exp.Create(
         this=exp.UserDefinedFunction(this=name, expressions=[q.name(PARAMETER)], wrapped=True),
@@ -71,7 +70,7 @@ def _table_macro(name: exp.Table, body: Expr) -> Expr:
 class _OlderLists(Lists):
     """List operations for stored SQL, which clients from DuckDB 1.5 on must run. The older ones lack min(value, count)."""
 
-    def smallest(self, items: Expr, function: Callable[[Expr], Expr], count: int) -> Expr:
+    def smallest(self, items: q.Expr, function: Callable[[q.Expr], q.Expr], count: int) -> q.Expr:
         results = self.mapped(items, function)
         if count == 1:
             return self.of([q.call("list_min", results)])

@@ -16,7 +16,6 @@ from indb.engines.grouping import GROUP, GroupByEach
 from indb.engines.relation import Relation
 from indb.engines.work import JoinedTable, WorkTables
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
 
 UPLOAD_FROM_ROWS = 300_000
@@ -84,7 +83,7 @@ class DuckDBWork(WorkTables):
         return self._sizes[joined_to.name] >= UPLOAD_FROM_ROWS
 
     def update(
-        self, table: exp.Table, values: Mapping[str, Expr], using: JoinedTable | None = None
+        self, table: exp.Table, values: Mapping[str, q.Expr], using: JoinedTable | None = None
     ) -> exp.Table:
         assignments = [exp.EQ(this=q.column(name), expression=value) for name, value in values.items()]
         statement = exp.Update(this=table, expressions=assignments)
@@ -108,7 +107,7 @@ class DuckDBWork(WorkTables):
             "join_order", "build_side_probe_side", "join_filter_pushdown"
         )
 
-    def snapshot(self, relation: Relation, columns: Sequence[Column], where: Expr | None) -> exp.Table:
+    def snapshot(self, relation: Relation, columns: Sequence[Column], where: q.Expr | None) -> exp.Table:
         if relation.form != "view" and where is None:
             return relation.table
         with self._session.settings.for_users_sql():
@@ -161,7 +160,7 @@ class DuckDBWork(WorkTables):
             if cells
         ]
 
-        def coded(name: str) -> Expr:
+        def coded(name: str) -> q.Expr:
             value = q.column(name, "t")
             if name not in edges:
                 return value
@@ -189,7 +188,7 @@ class DuckDBWork(WorkTables):
             return self._run_grouping_in_parts(grouping, write, BRANCHES_IN_A_QUERY)
 
     def _run_grouping_in_parts(
-        self, grouping: GroupByEach, write: Callable[[GroupByEach], Expr], max_columns: int
+        self, grouping: GroupByEach, write: Callable[[GroupByEach], q.Expr], max_columns: int
     ) -> list[Array]:
         """Count a few columns at a time, and number the cells as one grouping would."""
         columns = grouping.columns

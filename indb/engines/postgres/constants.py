@@ -13,7 +13,6 @@ from sqlglot import exp
 from indb.engines.postgres.session import PostgresSession
 from indb.engines.postgres.vectors import ITEMS, OUTPUT
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
 
 CONSTANTS = f"{HELPER_PREFIX}constants"
@@ -41,7 +40,7 @@ def accept_constants(session: PostgresSession, table: exp.Table) -> None:
 
 
 def conceal_constants(
-    session: PostgresSession, query: exp.Select, table: exp.Table, kept: Expr | None
+    session: PostgresSession, query: exp.Select, table: exp.Table, kept: q.Expr | None
 ) -> exp.Select:
     """Move the query's constants to the table, and return a query that reads them there.
 
@@ -54,12 +53,12 @@ def conceal_constants(
         kept.meta[_IS_KEPT] = True  # a mark, because `transform` works on a copy
     positions: dict[str, int] = {}
 
-    def lookup(value: str, type_of: exp.DataType) -> Expr:
+    def lookup(value: str, type_of: exp.DataType) -> q.Expr:
         position = positions.setdefault(value, len(positions) + 1)
         text = exp.Bracket(this=q.column(ITEMS), expressions=[q.literal(position)])
         return exp.Subquery(this=q.select([exp.Cast(this=text, to=type_of)], q.table(CONSTANTS)))
 
-    def moved(node: Expr) -> Expr:
+    def moved(node: q.Expr) -> q.Expr:
         if isinstance(node, _SYNTAX) or node.meta_get(_IS_KEPT) or _is_column_number(node):
             return node.copy()  # `transform` does not look inside a node that was replaced
         if isinstance(node, exp.Cast) and node.this.is_string:
@@ -83,7 +82,7 @@ def conceal_constants(
     return q.revised(q.select(columns_of_body, body), with_=exp.With(expressions=[constants]))
 
 
-def _is_column_number(node: Expr) -> bool:
+def _is_column_number(node: q.Expr) -> bool:
     return isinstance(node, exp.Literal) and isinstance(node.parent, exp.Group | exp.Ordered)
 
 

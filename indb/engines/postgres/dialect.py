@@ -13,7 +13,6 @@ from indb.engines.postgres.encoding import ServerEncoding
 from indb.engines.postgres.lists import PostgresLists
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect, bit_string
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import NUMERAL, STEP_COLUMN, Kind, Level
 from indb.sqlgen.lists import CopiedValues, Numbers
 from indb.sqlgen.spelling import Spellings, fingerprint, real_division, renamed_types, with_spellings
@@ -62,7 +61,7 @@ def _cast(self: PostgresGenerator, node: exp.Cast) -> str:
     return f"CAST({value} AS {self.sql(node.to)})"
 
 
-def _exponential(self: PostgresGenerator, power: Expr) -> str:
+def _exponential(self: PostgresGenerator, power: q.Expr) -> str:
     return f"EXP(float8larger({self.sql(power)}, {MIN_EXPONENT}))"
 
 
@@ -70,7 +69,7 @@ def _function(self: PostgresGenerator, node: exp.Anonymous) -> str:
     return _exponential(self, node.expressions[0]) if node.name.upper() == "EXP" else self.anonymous_sql(node)
 
 
-def _cast_to(value: Expr, type_name: str) -> Expr:
+def _cast_to(value: q.Expr, type_name: str) -> q.Expr:
     return exp.Cast(this=value, to=exp.DataType(this=exp.DType.USERDEFINED, kind=type_name))
 
 
@@ -102,18 +101,18 @@ class PostgresDialect(Dialect):
         self.encoding, self.enum_type = encoding or ServerEncoding(), enum_type
         self.lists = PostgresLists(self.constant_list)
 
-    def render(self, statement: Expr, pretty: bool = False) -> str:
-        def substituted(node: Expr) -> Expr:
+    def render(self, statement: q.Expr, pretty: bool = False) -> str:
+        def substituted(node: q.Expr) -> q.Expr:
             return q.literal(self.encoding.substituted(node.name)) if node.is_string else node
 
         text = super().render(statement, pretty)
         return text if self.encoding.holds(text) else super().render(statement.transform(substituted), pretty)
 
-    def seconds(self, value: Expr, kind: Kind) -> Expr:
+    def seconds(self, value: q.Expr, kind: Kind) -> q.Expr:
         # As in DuckDB, a time's offset does not count.
         return q.call("date_part", q.literal("epoch"), q.cast(value, "TIME") if kind == "time" else value)
 
-    def typed(self, value: Expr, type_name: str) -> Expr:
+    def typed(self, value: q.Expr, type_name: str) -> q.Expr:
         for label in (node.name for node in value.find_all(exp.Literal)):
             if not self.encoding.holds(label):
                 cause = f'The class "{label}" cannot be written in {self.encoding.name}.'
@@ -122,10 +121,10 @@ class PostgresDialect(Dialect):
         name = self.enum_type(members) if self.enum_type and type_name.startswith("ENUM") else None
         return _cast_to(value, name) if name else super().typed(value, type_name)
 
-    def text(self, value: Expr) -> Expr:
+    def text(self, value: q.Expr) -> q.Expr:
         return exp.Paren(this=exp.Collate(this=q.cast(value, "VARCHAR"), expression=q.name("C")))
 
-    def numeral(self, value: Expr) -> Expr:
+    def numeral(self, value: q.Expr) -> q.Expr:
         # There is no TRY_CAST, and a number beyond a double's range is an error.
         text = q.cast(value, "VARCHAR")
         exact = exp.Cast(this=text, to=exp.DataType(this=exp.DType.DECIMAL))
@@ -134,7 +133,7 @@ class PostgresDialect(Dialect):
         number = q.case([(q.lt(size, smallest), 0.0), (q.le(size, largest), q.cast(text, "DOUBLE"))])
         return q.when(self.matches(text, NUMERAL), number)
 
-    def level_index(self, value: Expr, levels: Sequence[Level]) -> Expr:
+    def level_index(self, value: q.Expr, levels: Sequence[Level]) -> q.Expr:
         # A model from elsewhere may know levels that no text here can hold.
         holds = self.encoding.holds
         indexes = {level: i for i, level in enumerate(levels) if "\0" not in str(level) and holds(str(level))}
@@ -145,10 +144,10 @@ class PostgresDialect(Dialect):
             found = q.call("jsonb_object_field", by_level, value)
         return q.cast(found, "INTEGER")
 
-    def _parsed_list(self, values: Numbers, element: str) -> Expr:
+    def _parsed_list(self, values: Numbers, element: str) -> q.Expr:
         return q.cast(q.literal("{" + ",".join(map(str, values)) + "}"), f"{element}[]")
 
-    def copied_list(self, values: CopiedValues, element: str) -> Expr:
+    def copied_list(self, values: CopiedValues, element: str) -> q.Expr:
         def text(value: object) -> str:
             if isinstance(value, str):
                 return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
@@ -156,27 +155,27 @@ class PostgresDialect(Dialect):
 
         return q.cast(q.literal(text(values)), f"{element}[]")
 
-    def lookup(self, index: Expr, values: Numbers) -> Expr:
+    def lookup(self, index: q.Expr, values: Numbers) -> q.Expr:
         return self.lists.element(self.constant_list(values), q.add(index, 1))
 
-    def flag(self, index: Expr, flags: Flags) -> Expr:
+    def flag(self, index: q.Expr, flags: Flags) -> q.Expr:
         return q.eq(q.call("get_bit", _cast_to(bit_string(flags), "varbit"), q.cast(index, "INTEGER")), 1)
 
-    def small_lookup(self, index: Expr, values: Integers) -> Expr:
+    def small_lookup(self, index: q.Expr, values: Integers) -> q.Expr:
         return self.lookup(index, values.tolist())
 
-    def bin_code(self, number: Expr, edges: Floats) -> Expr:
+    def bin_code(self, number: q.Expr, edges: Floats) -> q.Expr:
         # width_bucket counts the bounds up to and including the number, so each edge is replaced by the next larger double.
         bounds = [-np.finfo(float).max.item(), *np.nextafter(edges, np.inf).tolist(), np.inf]
         # Infinity and NaN pass every bound, so the remainder turns them into 0.
         return q.coalesce(q.mod(q.call("width_bucket", number, self.constant_list(bounds)), len(bounds)), 0)
 
-    def _hash_53_bits(self, value: Expr, seed: int) -> Expr:
+    def _hash_53_bits(self, value: q.Expr, seed: int) -> q.Expr:
         if isinstance(value, exp.Tuple):  # an array of records has no seeded hash
             value = q.call("hash_record_extended", value, 0)
         return q.bit_and(q.call("hash_array_extended", exp.Array(expressions=[value]), seed), 2**53 - 1)
 
-    def bit_count(self, value: Expr) -> Expr:
+    def bit_count(self, value: q.Expr) -> q.Expr:
         return q.call("bit_count", q.call("int8send", value))
 
     def computed_once(self, query: exp.Select) -> exp.Select:

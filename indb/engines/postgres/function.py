@@ -12,7 +12,6 @@ from indb.engines.postgres.replacing import survives_cast
 from indb.engines.postgres.session import PostgresSession
 from indb.engines.store import Scoring, wrong_type
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column, Kind
 from indb.sqlgen.spelling import fingerprint
 
@@ -43,7 +42,7 @@ WHERE p.oid = to_regprocedure(%s) AND ordinal > 1 ORDER BY ordinal
 """
 
 
-def _type_check(column: Column, schema: str) -> Expr:
+def _type_check(column: Column, schema: str) -> q.Expr:
     """Build the check of a column's type. It lists the types to refuse, as domains and enums make the valid ones countless."""
     others = [name for kinds, names in _FAMILIES.items() if column.kind not in kinds for name in names]
     value = q.column(column.name)
@@ -55,7 +54,7 @@ def _type_check(column: Column, schema: str) -> Expr:
     return q.when(q.all_of([is_other, q.not_null(value)]), refusal, True)
 
 
-def without_jit(session: PostgresSession, schema: str) -> Expr:
+def without_jit(session: PostgresSession, schema: str) -> q.Expr:
     """Return an always-true condition that turns JIT off. Compiling a model's SQL takes far longer than running it."""
     if not access.ensure_helper(session, schema, access.WITHOUT_JIT):
         return q.literal(True)
@@ -69,7 +68,7 @@ def scoring_body(
     indb.predict_m(t)` costs no more than a view."""
     dialect, schema = session.dialect, session.catalog_schema
 
-    def scoring(source: exp.Select, where: Expr | None = None) -> exp.Select:
+    def scoring(source: exp.Select, where: q.Expr | None = None) -> exp.Select:
         helped, generated = scored(source)
         return q.select(generated, helped, where=where)
 

@@ -22,7 +22,6 @@ from indb.engines.postgres.dialect import PostgresDialect
 from indb.engines.postgres.encoding import ServerEncoding
 from indb.engines.statements import SEE_SQL, Observer, Statements, first_line
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 Connection = psycopg.Connection[Any]
 
@@ -123,7 +122,7 @@ class PostgresSession(Statements):
             cursor.execute(statement, parameters, prepare=False)
             return cursor.fetchall() if cursor.description else []
 
-    def rows(self, statement: Expr) -> list[tuple[Any, ...]]:
+    def rows(self, statement: q.Expr) -> list[tuple[Any, ...]]:
         return self.run(self.dialect.render(statement))
 
     def attempt(self, statement: str, parameters: Params | None = None) -> list[tuple[Any, ...]] | None:
@@ -132,7 +131,7 @@ class PostgresSession(Statements):
             return self.run(statement, parameters)
         return None
 
-    def arrays(self, query: Expr | str) -> list[Array]:
+    def arrays(self, query: q.Expr | str) -> list[Array]:
         query = query if isinstance(query, str) else self.dialect.render(query)
         with self.cursor(query) as cursor:
             cursor.adapters.register_loader("numeric", _PlainNumbers)

@@ -19,7 +19,6 @@ from indb.engines.store import Origin, RowValues, Scoring, Store
 from indb.engines.user_sql import FRAME_LABEL, QUERY_LABEL
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
 
 _MAY_WRITE = """
@@ -120,7 +119,7 @@ class PostgresStore(Store):
         super().delete_version(table, name_column, name, version)
         SharedRows(self._session).delete_hidden(table.name, f"{name}@{version}")
 
-    def _delete(self, table: exp.Table, where: Expr | None) -> None:
+    def _delete(self, table: exp.Table, where: q.Expr | None) -> None:
         access.allow_deletes(self._session, self._render(table))  # for format 1's tables
         super()._delete(table, where)
 
@@ -205,7 +204,7 @@ class PostgresStore(Store):
         constants.accept_constants(self._session, vectors)
 
     def conceal_constants(
-        self, query: exp.Select, vectors: exp.Table, kept: Expr | None = None
+        self, query: exp.Select, vectors: exp.Table, kept: q.Expr | None = None
     ) -> exp.Select:
         return constants.conceal_constants(self._session, query, vectors, kept)
 

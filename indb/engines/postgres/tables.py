@@ -17,7 +17,6 @@ from indb.engines.relation import Relation, name_readings
 from indb.engines.tables import Tables, impossible_name
 from indb.engines.work import WorkTables
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column, column_of_type
 
 UNBOUNDED = "NUMERIC"
@@ -171,7 +170,7 @@ class PostgresTables(Tables):
         except DatabaseError:
             return False
 
-    def _converted(self, value: Expr, type_name: str) -> Expr:
+    def _converted(self, value: q.Expr, type_name: str) -> q.Expr:
         return q.cast(value, type_name)
 
     def _share(self, table: exp.Table, kind: str) -> None:

@@ -9,7 +9,6 @@ from indb.engines.postgres.tables import MAX_DECIMAL_WIDTH, UNBOUNDED
 from indb.engines.postgres.work import PostgresWork
 from indb.engines.server import ServerFiles
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
 
 CHUNK_BYTES = 1 << 20
@@ -21,7 +20,7 @@ def _server_type(column: Column) -> str:
     return "VARCHAR" if column.kind == "other" and column.type != "BLOB" else column.type
 
 
-def _as_csv(column: Column) -> Expr:
+def _as_csv(column: Column) -> q.Expr:
     value = q.column(column.name)
     return q.concat(q.literal("\\x"), q.call("hex", value)) if column.type == "BLOB" else value
 

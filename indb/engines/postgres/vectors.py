@@ -4,7 +4,6 @@ from sqlglot import exp
 
 from indb.engines.postgres.dialect import PostgresDialect
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kernel_sums import AddStep, KernelSums
 from indb.sqlgen.lists import CopiedValues
 
@@ -25,15 +24,15 @@ class VectorsInTable(PostgresDialect):
         self._numbers: dict[str | tuple[int, Vectors], int] = {}
         self._vector_columns: list[str] = []
 
-    def _is_number_of(self, content: str | tuple[int, Vectors]) -> Expr:
+    def _is_number_of(self, content: str | tuple[int, Vectors]) -> q.Expr:
         return q.eq(q.column(OUTPUT, "vectors"), self._numbers.setdefault(content, len(self._numbers)))
 
-    def kernel_sums(self, sums: KernelSums, add_step: AddStep) -> list[Expr]:
+    def kernel_sums(self, sums: KernelSums, add_step: AddStep) -> list[q.Expr]:
         self._vector_columns = max(self._vector_columns, sums.columns(), key=len)
         contents = ((index, tuple(map(tuple, rows))) for index, rows in enumerate(sums.by_output()))
         return [sums.summed_over(self._source, self._is_number_of(each)) for each in contents]
 
-    def copied_list(self, values: CopiedValues, element: str) -> Expr:
+    def copied_list(self, values: CopiedValues, element: str) -> q.Expr:
         """Read a list from the table. It is stored as text, as a stored array is unpacked again for each element read."""
         where = self._is_number_of(super().copied_list(values, element).this.name)
         query = q.select([q.cast(q.column(ITEMS, "vectors"), f"{element}[]")], where=where)

@@ -19,7 +19,6 @@ from indb.engines.relation import Relation
 from indb.engines.server import sql_type, updated_rows
 from indb.engines.work import JoinedTable, WorkTables
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
 
 PARALLEL_FROM_ROWS = 100_000
@@ -98,7 +97,7 @@ class PostgresWork(WorkTables):
         return table
 
     def update(
-        self, table: exp.Table, values: Mapping[str, Expr], using: JoinedTable | None = None
+        self, table: exp.Table, values: Mapping[str, q.Expr], using: JoinedTable | None = None
     ) -> exp.Table:
         query = updated_rows(table, self._session.columns(table), values, using)
         if self._schema and not table.db:  # a temporary table may outlive the transaction
@@ -124,10 +123,10 @@ class PostgresWork(WorkTables):
         else:
             self._session.run(f"DROP TABLE IF EXISTS {self._render(table)}")
 
-    def snapshot(self, relation: Relation, columns: Sequence[Column], where: Expr | None) -> exp.Table:
+    def snapshot(self, relation: Relation, columns: Sequence[Column], where: q.Expr | None) -> exp.Table:
         """Copy the rows in one statement, so that all later ones see the same snapshot and no writer is kept waiting."""
 
-        def value(column: Column) -> Expr:
+        def value(column: Column) -> q.Expr:
             if column.kind != "integer" or not column.type.startswith(("DECIMAL", UNBOUNDED)):
                 return q.column(column.name)
             # Here even a whole NUMERIC can be NaN, which indb takes as missing.

@@ -12,7 +12,6 @@ from indb.engines.grouping import GroupByEach
 from indb.engines.spark.dialect import SparkDialect
 from indb.engines.work import KeyedValues
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 SETTINGS = {
     "spark.sql.codegen.useIdInClassName": "false",  # reuse code that appears elsewhere in the plan
@@ -25,20 +24,20 @@ _ZERO = q.call("shiftright", q.call("spark_partition_id"), 31)
 """A zero that Spark cannot fold to a constant. It uses a shift, because Spark checks arithmetic for overflow."""
 
 
-def with_hidden_numbers(value: Expr) -> Expr:
+def with_hidden_numbers(value: q.Expr) -> q.Expr:
     """Wrap each integer in a list, which Spark passes to the generated code instead of writing it in. CASE labels stay.
 
     Spark also treats the result as non-deterministic, and so does not copy it into every later mention of its column.
     """
 
-    def hidden(node: Expr) -> Expr:
+    def hidden(node: q.Expr) -> q.Expr:
         is_label = isinstance(node.parent, exp.If) and node.arg_key == "this"
         return q.call("get", q.call("array", node.copy()), _ZERO) if node.is_int and not is_label else node
 
     return value.transform(hidden)
 
 
-def look_up_columns(dialect: SparkDialect, plan: KeyedValues, key: Expr) -> list[Expr]:
+def look_up_columns(dialect: SparkDialect, plan: KeyedValues, key: q.Expr) -> list[q.Expr]:
     """Look up the columns of `plan` at a row's key. If `plan` lacks that key, the first column holds a different key."""
     keys = next(iter(plan.values()))
     mask = (1 << int(np.ptp(keys)).bit_length()) - 1

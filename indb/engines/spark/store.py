@@ -19,7 +19,6 @@ from indb.engines.spark.session import OVERWRITE_MODE, SparkStatements
 from indb.engines.store import Definitions, RowValues, Store
 from indb.engines.tables import Tables
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.spelling import fingerprint
 
 MAX_NAME_LENGTH = 100
@@ -38,12 +37,12 @@ def _partition_key(name: object, version: object) -> str:
     return NO_MODEL if name is None else f"{hashlib.sha256(str(name).encode()).hexdigest()[:16]}_{version}"
 
 
-def _is_published(schema: str) -> Expr:
+def _is_published(schema: str) -> q.Expr:
     key, models = q.column(PARTITION), _stored(q.table("models", schema))
     return exp.In(this=key, query=exp.Subquery(this=q.select([key], models)))
 
 
-def _view_of(view: exp.Table, columns: Sequence[str]) -> Expr:
+def _view_of(view: exp.Table, columns: Sequence[str]) -> q.Expr:
     key, published = q.column(PARTITION), _is_published(view.db)
     shown = q.any_of([q.eq(key, q.literal(NO_MODEL)), published]) if columns[0] == "model" else None
     query = q.select(map(q.column, columns), _stored(view), where=shown)
@@ -135,7 +134,7 @@ class SparkStore(Store):
             frame = spark.createDataFrame(pyarrow.table(columns, schema=fields), schema)
             frame.coalesce(1).write.insertInto(name, overwrite)
 
-    def overwrite(self, table: exp.Table, rows: RowValues, where: Expr | None) -> None:
+    def overwrite(self, table: exp.Table, rows: RowValues, where: q.Expr | None) -> None:
         with self._session.settings({OVERWRITE_MODE: "dynamic"}, required=True):
             self.insert(table, rows, overwrite=True)
 

@@ -10,7 +10,6 @@ from indb.engines.server import ServerFiles
 from indb.engines.spark.session import SparkStatements
 from indb.engines.spark.work import SparkWork, arrow_batches
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
 
 VALUES_PER_BATCH = 2_000_000
@@ -24,7 +23,7 @@ _WIDER = {
 }
 
 
-def _portable(column: Column) -> Expr:
+def _portable(column: Column) -> q.Expr:
     is_text = column.kind in ("text", "time")
     kind = "VARCHAR" if is_text else _WIDER.get(column.type)
     return q.named(q.cast(q.column(column.name), kind), column.name) if kind else q.column(column.name)

@@ -19,7 +19,6 @@ from indb.engines.spark.dialect import search_step
 from indb.engines.spark.session import SparkStatements
 from indb.engines.work import COLUMN_INDEX, JoinedTable, KeyedValues, WorkTables
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
 from indb.sqlgen.lists import halving_steps
 
@@ -103,12 +102,12 @@ class SparkWork(WorkTables):
         return True
 
     def update(
-        self, table: exp.Table, values: Mapping[str, Expr], using: JoinedTable | None = None
+        self, table: exp.Table, values: Mapping[str, q.Expr], using: JoinedTable | None = None
     ) -> exp.Table:
         return self.create(updated_rows(table, self._session.columns(table), values, using), table)
 
     def update_by_key(
-        self, table: exp.Table, values: Mapping[str, Expr], key: str, plan: KeyedValues
+        self, table: exp.Table, values: Mapping[str, q.Expr], key: str, plan: KeyedValues
     ) -> exp.Table:
         """Update by a lookup, which is quicker than a join. The rows are copied only after every few such updates."""
         planned, keys = next(iter(plan.items()))
@@ -146,7 +145,7 @@ class SparkWork(WorkTables):
             for batch in arrow_batches(frame, size):
                 yield as_arrays(batch)
 
-    def snapshot(self, relation: Relation, columns: Sequence[Column], where: Expr | None) -> exp.Table:
+    def snapshot(self, relation: Relation, columns: Sequence[Column], where: q.Expr | None) -> exp.Table:
         query = relation.select((q.column(column.name) for column in columns), where)
         with self._session.frame(query) as frame:
             if relation.form == "table" and any(path.endswith(".parquet") for path in frame.inputFiles()):
@@ -172,14 +171,14 @@ class SparkWork(WorkTables):
             ]
             searching = q.select([*carried, *moved], searching)
 
-        def coded(name: str) -> Expr:
+        def coded(name: str) -> q.Expr:
             code = q.when(q.is_null(dialect.finite(q.column(name))), 0, q.add(counts[name], 1))
             return q.named(dialect.code(code, len(edges[name]) + 1), name)
 
         columns = (coded(name) if name in edges else q.column(name) for name in names)
         return self.create(q.select(columns, searching))
 
-    def _search_start(self, number: Expr, edges: Floats) -> tuple[q.Value, int]:
+    def _search_start(self, number: q.Expr, edges: Floats) -> tuple[q.Value, int]:
         """Return how many edges are surely below the number, and how many more may be."""
         grid = grid_for(edges)
         if grid is None:
@@ -203,7 +202,7 @@ class SparkWork(WorkTables):
         if (reducers := values // VALUES_PER_REDUCER + 2) < MAX_REDUCERS // 10:
             self._session.scopes[-1].enter_context(self._with_reducers(reducers))
 
-    def stacked(self, source: q.Source, values: Sequence[Expr]) -> exp.Select:
+    def stacked(self, source: q.Source, values: Sequence[q.Expr]) -> exp.Select:
         exploded = q.call("posexplode", q.call("array", *values))
         names = [COLUMN_INDEX.this, q.name("value")]
         return q.select([exp.Aliases(this=exploded, expressions=names)], source)

@@ -16,7 +16,6 @@ from indb.evaluation.scored import FOLD, cost_values, scored_table
 from indb.model.predictor import BasePredictor
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
 
 IS_KNOWN, ENTITY = (q.column(f"{HELPER_PREFIX}{name}") for name in ("is_known", "entity"))
@@ -66,7 +65,11 @@ def sampled(rows: Rows, periods: DriftPeriods, size: int) -> Rows:
 
 
 def scored_periods(
-    predictor: BasePredictor, rows: Rows, periods: DriftPeriods, is_known: Expr | None, entity: Expr | None
+    predictor: BasePredictor,
+    rows: Rows,
+    periods: DriftPeriods,
+    is_known: q.Expr | None,
+    entity: q.Expr | None,
 ) -> exp.Table:
     """Score the rows into a work table whose fold is the period. `is_known` is None if the table has no target."""
     carried = [] if entity is None else [q.named(entity, ENTITY.name)]
@@ -88,7 +91,7 @@ def check_columns(
     rows: Rows,
     checks: Sequence[ColumnCheck],
     periods: DriftPeriods,
-    entity: Expr | None,
+    entity: q.Expr | None,
     rows_per_entity: float,
     level: float,
 ) -> Iterator[Drift]:
@@ -109,7 +112,7 @@ def _repeats(
     rows: Rows,
     checks: Sequence[ColumnCheck],
     periods: DriftPeriods,
-    entity: Expr | None,
+    entity: q.Expr | None,
     rows_per_entity: float,
 ) -> EntityRepeats:
     if entity is None:
@@ -122,6 +125,6 @@ def _repeats(
     )
 
 
-def _code(check: ColumnCheck, dialect: Dialect) -> Expr:
+def _code(check: ColumnCheck, dialect: Dialect) -> q.Expr:
     feature, edges = check.bins.feature.as_input(), check.bins.edges
     return feature.code(dialect) if edges is None else dialect.bin_code(feature.raw_number(dialect), edges)

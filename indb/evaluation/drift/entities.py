@@ -9,7 +9,6 @@ import numpy as np
 from indb.data.columns.spread import chunks
 from indb.engines.base import Engine
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 MIN_ROWS_TO_CORRELATE = 1.5
 """With fewer rows per entity, the correlation within entities cannot be measured."""
@@ -45,9 +44,9 @@ class EntityRepeats:
 def measure_repeats(
     engine: Engine,
     source: q.Source,
-    entity: Expr | None,
-    period: Expr,
-    values: Mapping[str, Expr],
+    entity: q.Expr | None,
+    period: q.Expr,
+    values: Mapping[str, q.Expr],
     training_size: float,
 ) -> EntityRepeats:
     """Measure the entities' sizes, and the intraclass correlation of `values`, which should be bounded.
@@ -75,7 +74,7 @@ def measure_repeats(
     return EntityRepeats(training_size, overall, by_period, correlations)
 
 
-def _correlations(engine: Engine, source: q.Source, entity: Expr, values: Sequence[Expr]) -> list[float]:
+def _correlations(engine: Engine, source: q.Source, entity: q.Expr, values: Sequence[q.Expr]) -> list[float]:
     """Return each value's intraclass correlation: 1 - variance within entities / total variance. NULL counts as 0."""
     columns = [q.column(f"value{index}") for index in range(len(values))]
     named = [

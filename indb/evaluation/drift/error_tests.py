@@ -22,7 +22,6 @@ from indb.evaluation.drift.quality_reference import (
     TargetShares,
 )
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 MIN_GROWTH = 1.1
 """The squared error must grow by this factor, both in itself and relative to the baseline's."""
@@ -58,18 +57,18 @@ def error_tests(reference: QualityReference) -> list[QualityTest]:
     return tests
 
 
-def _is_beyond(value: Expr, cut: Tail) -> Expr:
+def _is_beyond(value: q.Expr, cut: Tail) -> q.Expr:
     value = q.call("ABS", value) if cut.side == "size" else value
     return q.lt(value, cut.limit) if cut.side == "below" else q.gt(value, cut.limit)
 
 
-def _loss_terms(losses: Losses) -> list[Expr]:
+def _loss_terms(losses: Losses) -> list[q.Expr]:
     """Return the capped error, its square, and the baseline's squared capped error, all in units of the cap."""
 
-    def capped(value: Expr) -> Expr:
+    def capped(value: q.Expr) -> q.Expr:
         return q.div(q.least(q.greatest(value, -losses.limit), losses.limit), losses.limit)
 
-    def square(value: Expr) -> Expr:  # PostgreSQL refuses a square that underflows
+    def square(value: q.Expr) -> q.Expr:  # PostgreSQL refuses a square that underflows
         return q.call("POWER", q.greatest(q.call("ABS", capped(value)), 1e-20), 2)
 
     return [capped(ERROR), square(ERROR), square(q.sub(TARGET, losses.mean))]

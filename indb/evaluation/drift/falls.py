@@ -24,7 +24,6 @@ from indb.evaluation.measures import measure
 from indb.evaluation.results import Figures
 from indb.evaluation.scored import ACTUAL, FOLD, PREDICTED, ScoredRows
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 MAX_CORRELATED_CLASSES = 12
 
@@ -33,7 +32,7 @@ def check_quality(
     scored: ScoredRows,
     periods: DriftPeriods,
     tests: Sequence[QualityTest],
-    entity: Expr | None,
+    entity: q.Expr | None,
     rows_per_entity: float,
 ) -> tuple[list[PeriodQuality], list[Fall]]:
     """Measure and test each period. `scored` has the rows whose target is known, with their period as their fold."""
@@ -78,7 +77,7 @@ def _pooled_figures(scored: ScoredRows) -> Figures:
     return measure(scored.pooled(), "table", curves=False).metrics
 
 
-def _sums_by_period(scored: ScoredRows, terms: Sequence[Expr]) -> Floats:
+def _sums_by_period(scored: ScoredRows, terms: Sequence[q.Expr]) -> Floats:
     """Return the sum of each term in each period, in the shape (periods, terms)."""
     parts = []
     for chunk in chunks(terms):
@@ -90,7 +89,7 @@ def _sums_by_period(scored: ScoredRows, terms: Sequence[Expr]) -> Floats:
 
 
 def _repeats(
-    scored: ScoredRows, tests: Sequence[QualityTest], entity: Expr | None, rows_per_entity: float
+    scored: ScoredRows, tests: Sequence[QualityTest], entity: q.Expr | None, rows_per_entity: float
 ) -> EntityRepeats:
     """Measure how alike the rows of one entity are, in their outcomes and in their errors."""
     if scored.target.classes:

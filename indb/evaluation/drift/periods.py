@@ -18,7 +18,6 @@ from indb.data.columns.values import level_index, listed_value, read_number
 from indb.data.rows.naming import name_hint
 from indb.data.rows.rows import SIZE, VALUE, Rows
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import NUMERIC, Column
 
 Span = Literal["day", "week", "month", "quarter", "year"]
@@ -37,7 +36,7 @@ class DriftPeriods:
     labels: list[str | None]
     """The periods' labels, in order. If the rows are not divided, the only label is None."""
     sizes: list[int]
-    index: Expr
+    index: q.Expr
     by: str | None = None
     """How the rows were divided, as in "issued_on by month"."""
     are_segments: bool = False
@@ -83,7 +82,7 @@ def _are_segments(column: Column, labels: list[str], is_feature: bool) -> bool:
     return is_feature or hint.says_id or hint.subject == "category"
 
 
-def _periods(sizes: dict[str, int], missing: int, index: Expr, by: str) -> DriftPeriods:
+def _periods(sizes: dict[str, int], missing: int, index: q.Expr, by: str) -> DriftPeriods:
     sizes |= {NO_PERIOD: missing} if missing else {}
     return DriftPeriods([*sizes], [*sizes.values()], index, by)
 
@@ -105,7 +104,7 @@ def _by_span(rows: Rows, column: Column, span: Span) -> DriftPeriods:
     return _periods(sizes, tallies.get(None, 0), q.cast(index, "INTEGER"), f"{column.name} by {span}")
 
 
-def _index_of_day(rows: Rows, day: Expr, starts: list[float]) -> Expr:
+def _index_of_day(rows: Rows, day: q.Expr, starts: list[float]) -> q.Expr:
     """Return SQL for a day's period. A look-up beats a search, unless a stray date makes its list very long."""
     first, last = int(starts[0]), int(starts[-1])
     if last - first > 20 * MAX_PERIODS:

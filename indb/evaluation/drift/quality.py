@@ -19,7 +19,6 @@ from indb.evaluation.results import Figures
 from indb.evaluation.scored import ACTUAL, PREDICTED, ScoredRows
 from indb.model.decision import DecisionRule
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 CALIBRATION = "predicted_mean"
 """The name of the metric under which a fall in calibration is stored."""
@@ -56,19 +55,19 @@ class QualityTest:
     """One test for a fall in `metric`. `run` is given a period's figures, and the sums of `terms` over its rows."""
 
     metric: str
-    terms: list[Expr]
+    terms: list[q.Expr]
     run: Callable[[ObservedPeriod, Floats], Outcome]
 
 
-def indicator(condition: Expr) -> Expr:
+def indicator(condition: q.Expr) -> q.Expr:
     return q.when(condition, 1.0, 0.0)
 
 
-def is_class(scored: ScoredRows, index: int) -> Expr:
+def is_class(scored: ScoredRows, index: int) -> q.Expr:
     return indicator(q.eq(scored.level(ACTUAL), q.literal(scored.target.labels[index])))
 
 
-def probability(scored: ScoredRows, index: int) -> Expr:
+def probability(scored: ScoredRows, index: int) -> q.Expr:
     """Return a class's probability, raised enough that its square cannot underflow, which PostgreSQL refuses."""
     return q.greatest(scored.scores[index], MIN_SCORE)
 
@@ -168,7 +167,7 @@ def _accuracy_fall(reference: QualityReference, now: ObservedPeriod, _: Floats) 
     return float(p_value), f"accuracy fell from {old:.3f} to {new:.3f}"
 
 
-def _band_terms(scored: ScoredRows, band: Band) -> list[Expr]:
+def _band_terms(scored: ScoredRows, band: Band) -> list[q.Expr]:
     """Return the terms to sum over a band's rows: 1, the outcome, the probability, and their squared difference."""
     index = scored.target.labels.index(band.label)
     actual, predicted = is_class(scored, index), probability(scored, index)

@@ -22,7 +22,6 @@ from indb.methods.itemsets import BASKET, GROUP, ITEM, items_of_columns, row_num
 from indb.model.conditions import Condition
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
 
 _VALUE = q.column("value")
@@ -55,7 +54,7 @@ def check_basket_count(count: int) -> None:
         raise DataError(cause, "Use more rows, or another --basket.")
 
 
-def item_text(dialect: Dialect, column: Column) -> Expr:
+def item_text(dialect: Dialect, column: Column) -> q.Expr:
     """Return a cell as text. 3.0 is written as 3, since a column of whole numbers with gaps often holds floats."""
     value = level_value(dialect, column.name, column.kind)
     if column.kind != "real":
@@ -66,7 +65,7 @@ def item_text(dialect: Dialect, column: Column) -> Expr:
 
 def _item_list(
     dialect: Dialect, columns: Sequence[Column], separator: str | SavedLists | None
-) -> Expr | None:
+) -> q.Expr | None:
     """Return a row's items as a SQL list, or None if each row holds one item."""
     assert dialect.lists is not None
     first = columns[0]
@@ -79,7 +78,7 @@ def _item_list(
     return q.column(first.name) if is_list(first) else None
 
 
-def _trimmed(text: Expr) -> Expr:
+def _trimmed(text: q.Expr) -> q.Expr:
     return exp.Trim(this=text, expression=q.literal(_SPACES))
 
 

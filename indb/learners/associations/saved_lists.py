@@ -10,7 +10,6 @@ from indb.core.errors import DataError
 from indb.data.rows.rows import Rows
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 
 _QUOTED = r""""[^"\\]*(?:\\.[^"\\]*)*"|'[^'\\]*(?:\\.[^'\\]*)*'"""
 _BARE = r"""[^,\s"'\[{][^,"]*"""
@@ -29,12 +28,12 @@ class SavedLists:
         """Split a saved list into its elements, which keep their quotes."""
         return re.findall(f"{_QUOTED}|{self.bare}", text[1:-1])
 
-    def split(self, dialect: Dialect, text: Expr) -> Expr:
+    def split(self, dialect: Dialect, text: q.Expr) -> q.Expr:
         """Return the SQL that does what `elements` does."""
         assert dialect.lists is not None
         return dialect.lists.matches(_inside(text), f"{_QUOTED}|{self.bare}")
 
-    def check(self, rows: Rows, name: str, text: Expr) -> None:
+    def check(self, rows: Rows, name: str, text: q.Expr) -> None:
         """Refuse any value that is not a flat list. Quoted elements need no commas, because NumPy writes none."""
         element = rf"(?:(?:{_QUOTED})(?:\s+(?:{_QUOTED}))*\s*|{_BARE})"
         inside = rf"\s*(?:{element}(?:,\s*{element})*,?)?"
@@ -59,12 +58,12 @@ def saved_lists(texts: Sequence[str]) -> SavedLists | None:
     return SavedLists(r"\S+") if are_spaced_numbers else SavedLists()
 
 
-def _inside(text: Expr) -> Expr:
+def _inside(text: q.Expr) -> q.Expr:
     length = q.call("GREATEST", q.sub(q.call("LENGTH", text), 2), 0)
     return q.call("SUBSTR", text, 2, q.cast(length, "INTEGER"))
 
 
-def unquoted(dialect: Dialect, element: Expr) -> Expr:
+def unquoted(dialect: Dialect, element: q.Expr) -> q.Expr:
     """Return SQL for an element without its quotes, or NULL. One with escapes is left whole, for `unescaped`."""
     is_plain = dialect.matches(element, r""""[^\\]*"|'[^\\]*'""")
     return q.when(is_plain, _inside(element), q.when(q.one_of(element, _NULLS), q.literal(None), element))

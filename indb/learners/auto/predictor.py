@@ -12,7 +12,6 @@ from indb.model.predictor import Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 
 TITLES = {"brier": "Brier", "accuracy": "accuracy", "auc": "AUC", "rmse": "RMSE", "r2": "R²"}
 MAX_ROWS_IN_BRIEF = 9
@@ -63,14 +62,14 @@ class AutoPredictor(Composite, kw_only=True):
         if len(parts) < len(scores) or any(part.scale not in (scale, "log_odds") for part in parts):
             return None
 
-        def base(chosen: Expr) -> Expr:
+        def base(chosen: q.Expr) -> q.Expr:
             bases = (
                 part.base(chosen) if part.scale == scale else sigmoid(part.base(chosen)) for part in parts
             )
             return q.total(map(q.mul, self.weights, bases))
 
-        def contributions(chosen: Expr) -> dict[str, Expr]:
-            sums: dict[str, list[Expr]] = {}
+        def contributions(chosen: q.Expr) -> dict[str, q.Expr]:
+            sums: dict[str, list[q.Expr]] = {}
             for part, weight, own in zip(parts, self.weights, scores, strict=True):
                 by_column = part.contributions(chosen)
                 sizes, factor = steps.add(by_column.values(), name="effect"), q.literal(weight)
@@ -154,7 +153,7 @@ class AutoPredictor(Composite, kw_only=True):
         return {"leaderboards": rows}
 
 
-def _slope(steps: ScoringSteps, probability: Expr, moved: Expr) -> Expr:
+def _slope(steps: ScoringSteps, probability: q.Expr, moved: q.Expr) -> q.Expr:
     """Return SQL for the mean change of probability for each unit of log odds, between the base and the row's score."""
     p, moved = steps.add([probability, moved], name="effect")
     start = q.div(p, q.greatest(q.add(p, q.mul(q.sub(1.0, p), bounded_exp(moved, 30.0))), 1e-200))

@@ -12,7 +12,6 @@ from indb.data.columns.spread import chunks
 from indb.data.training import Training
 from indb.engines.grouping import CodedColumn
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 
 class CodedRows:
@@ -27,7 +26,7 @@ class CodedRows:
     def counts(self, given: Sequence[int], others: Sequence[int]) -> list[Floats]:
         """Return, for each of the other features, the rows' weight in the shape (classes, *given codes, its codes)."""
         rows, shape = self._rows, [self._classes, *(self._codes[index] for index in given)]
-        key: Expr = q.column("y")
+        key: q.Expr = q.column("y")
         for index in given:
             key = q.add(q.mul(q.cast(key, "INTEGER"), self._codes[index]), q.column(code_column(index)))
         measure = q.count() if rows.weight is None else q.sum_of(q.column("weight"))

@@ -22,7 +22,6 @@ from indb.model.predictor import Predictor, Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 
 
 def value_count(feature: Feature, edges: Sequence[float]) -> int:
@@ -102,7 +101,7 @@ class NetworkPredictor(Predictor, kw_only=True):
     def needs(self) -> list[Feature]:
         return [self.features[node.feature] for node in self.nodes]
 
-    def _code(self, index: int, dialect: Dialect) -> Expr:
+    def _code(self, index: int, dialect: Dialect) -> q.Expr:
         node, feature = self.nodes[index], self.features[self.nodes[index].feature]
         code = value_code(feature, node.edges, dialect)
         # Where no level was pooled, a new level has no cell in the table, so its code wraps around to missing.
@@ -131,8 +130,8 @@ class NetworkPredictor(Predictor, kw_only=True):
         return Scores(class_probabilities(steps, scores, target.positive), {}, explanation)
 
     def _joint(
-        self, steps: ScoringSteps, linked: summing.LinkedColumns, moves: list[list[Expr]]
-    ) -> list[Expr]:
+        self, steps: ScoringSteps, linked: summing.LinkedColumns, moves: list[list[q.Expr]]
+    ) -> list[q.Expr]:
         """Return what the linked nodes add to each margin. A row that lacks no parent only looks up its tables."""
         (needs_sums, by_class), positive = summing.sum_out_missing(steps, linked), self.target.positive
         if linked.classes == 2:
@@ -193,8 +192,8 @@ class NetworkPredictor(Predictor, kw_only=True):
 
 
 def _add_remainders(
-    steps: ScoringSteps, linked: summing.LinkedColumns, moves: list[list[Expr]], joint: list[Expr]
-) -> list[list[Expr]]:
+    steps: ScoringSteps, linked: summing.LinkedColumns, moves: list[list[q.Expr]], joint: list[q.Expr]
+) -> list[list[q.Expr]]:
     """Correct the contributions of known values whose parent is missing, which were looked up without that parent. They
     share equally the difference that summing out the parent makes."""
     codes, children = linked.codes, [i for i, parents in linked.parents.items() if parents]

@@ -19,7 +19,6 @@ from indb.model.predictor import Predictor, Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 
 MIN_PROBABILITY = 1e-30
 """A probability of zero has no logarithm, so it is raised to this. Only `--smoothing 0` allows one."""
@@ -37,7 +36,7 @@ def prior_margins(class_weights: Sequence[float], target: Target) -> list[float]
     return [float(each) for each in to_margins(np.log(priors)[None], target)[:, 0]]
 
 
-def value_code(feature: Feature, edges: Sequence[float], dialect: Dialect) -> Expr:
+def value_code(feature: Feature, edges: Sequence[float], dialect: Dialect) -> q.Expr:
     if feature.is_category:
         return feature.code(dialect)
     # For so few edges, a plain search is quicker than the engine's way of binning.

@@ -14,7 +14,6 @@ from indb.methods.flat_trees.packing import long_list
 from indb.methods.linear.links import bounded_exp
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.lists import Lists
 
 MAX_WRITTEN_COLUMNS = 900
@@ -29,17 +28,17 @@ class LinkedColumns:
     parents: Mapping[int, Sequence[int]]
     logs: Mapping[int, Floats]
     """Each column's log probabilities, of the shape (classes, *parents' codes, its own codes)."""
-    codes: Sequence[Expr]
+    codes: Sequence[q.Expr]
     """The SQL for each column's code, which is 0 where the value is missing."""
     sizes: Sequence[int]
 
-    def cell(self, column: int, codes: Mapping[int, Expr] | None = None) -> Expr:
+    def cell(self, column: int, codes: Mapping[int, q.Expr] | None = None) -> q.Expr:
         """Return the row's index in one class's part of the column's table. `codes` override the row's own."""
         family, shape = [*self.parents[column], column], self.logs[column].shape[1:]
         given = ((codes or {}).get(each, self.codes[each]) for each in family)
         return q.total(_times(code, math.prod(shape[i + 1 :])) for i, code in enumerate(given))
 
-    def widths(self) -> dict[int, Expr]:
+    def widths(self) -> dict[int, q.Expr]:
         """Return, for each parent, how many values the row sums over. That is 1 if the value is known, and also if no
         descendant is known, since the sum is then the same for every class."""
         below: dict[int, set[int]] = {}
@@ -58,11 +57,11 @@ class LinkedColumns:
         return [list(level) for _, level in groupby(found, lambda each: each.depth)]
 
 
-def _times(value: Expr, factor: int) -> Expr:
+def _times(value: q.Expr, factor: int) -> q.Expr:
     return value if factor == 1 else q.mul(value, factor)
 
 
-def sum_out_missing(steps: ScoringSteps, linked: LinkedColumns) -> tuple[Expr, list[Expr]]:
+def sum_out_missing(steps: ScoringSteps, linked: LinkedColumns) -> tuple[q.Expr, list[q.Expr]]:
     """Return whether a row has anything to sum out, and if so, each class's log likelihood of its known values."""
     widths, lists = linked.widths(), steps.dialect.lists
     widths = dict(zip(widths, steps.add(widths.values(), name="width"), strict=True))
@@ -73,24 +72,24 @@ def sum_out_missing(steps: ScoringSteps, linked: LinkedColumns) -> tuple[Expr, l
 
 
 def _sum_in_lists(
-    steps: ScoringSteps, lists: Lists, linked: LinkedColumns, widths: Mapping[int, Expr], needs_sums: Expr
-) -> list[Expr]:
+    steps: ScoringSteps, lists: Lists, linked: LinkedColumns, widths: Mapping[int, q.Expr], needs_sums: q.Expr
+) -> list[q.Expr]:
     """Sum out with list functions, where a message is a list of logarithms. A variable ranges over all its values only
     if the row lacks it, so the work grows with what is missing."""
     classes, levels = linked.classes, linked.by_depth()
     starts = (q.when(q.gt(width, 1), 1, linked.codes[each]) for each, width in widths.items())
     first_codes = dict(zip(widths, steps.add(starts, name="first_code"), strict=True))
     tables = {column: long_list(steps, lists, logs.ravel().tolist()) for column, logs in linked.logs.items()}
-    sent: dict[int, Expr] = {}
+    sent: dict[int, q.Expr] = {}
 
-    def strides(scope: Sequence[int]) -> list[Expr]:
+    def strides(scope: Sequence[int]) -> list[q.Expr]:
         """Return a message's stride for each variable, and then its length. The class changes fastest."""
         return list(accumulate((widths[each] for each in scope), q.mul, initial=q.literal(classes)))
 
-    def message(bucket: Bucket) -> Expr:
+    def message(bucket: Bucket) -> q.Expr:
         *own, length = strides(bucket.scope)
 
-        def parts(index: Expr, value: Expr) -> tuple[list[Expr], list[Expr]]:
+        def parts(index: q.Expr, value: q.Expr) -> tuple[list[q.Expr], list[q.Expr]]:
             """Return the logarithms from tables and from earlier messages, for the variable's value (from 0)."""
             label, offsets = q.mod(index, classes), {bucket.variable: value}
             for each, stride in zip(bucket.scope, own, strict=True):
@@ -105,11 +104,11 @@ def _sum_in_lists(
                 earlier.append(lists.element(sent[incoming.variable], q.total([1, label, *shifts])))
             return logs, earlier
 
-        def term(index: Expr, value: Expr) -> Expr:
+        def term(index: q.Expr, value: q.Expr) -> q.Expr:
             logs, earlier = parts(index, value)
             return q.total([*logs, *earlier])
 
-        def summed(index: Expr) -> Expr:
+        def summed(index: q.Expr) -> q.Expr:
             shift = q.total(parts(index, q.literal(0))[1])  # keeps the exponentials in range
             size = q.literal(linked.sizes[bucket.variable])
             terms = lists.tabulated(
@@ -128,19 +127,19 @@ def _sum_in_lists(
     return [q.total(lists.element(each, q.literal(label + 1)) for each in last) for label in range(classes)]
 
 
-def _sum_in_columns(steps: ScoringSteps, linked: LinkedColumns) -> list[Expr]:
+def _sum_in_columns(steps: ScoringSteps, linked: LinkedColumns) -> list[q.Expr]:
     """Sum out on an engine without lists, with a column for each cell of a message."""
     levels, dialect = linked.by_depth(), steps.dialect
     chances = {column: np.exp(logs) for column, logs in linked.logs.items()}
     variables = {each.variable for level in levels for each in level}
-    sent: dict[tuple[int, ...], Expr] = {}
+    sent: dict[tuple[int, ...], q.Expr] = {}
     """The messages' cells, keyed by variable, class and the codes of the scope."""
 
     def cells(bucket: Bucket) -> list[tuple[int, ...]]:
         codes = (range(1, linked.sizes[each] + 1) for each in bucket.scope)
         return list(product([bucket.variable], range(linked.classes), *codes))
 
-    def term(bucket: Bucket, label: int, codes: Mapping[int, int]) -> Expr:
+    def term(bucket: Bucket, label: int, codes: Mapping[int, int]) -> q.Expr:
         factors = [sent[each.variable, label, *(codes[i] for i in each.scope)] for each in bucket.messages]
         for each in bucket.families:
             by_code = chances[each][label, *(codes[i] for i in linked.parents[each])].tolist()
@@ -151,7 +150,7 @@ def _sum_in_columns(steps: ScoringSteps, linked: LinkedColumns) -> list[Expr]:
         is_possible = q.one_of(linked.codes[bucket.variable], [0, codes[bucket.variable]])
         return q.when(is_possible, reduce(q.mul, factors), 0.0)
 
-    def total(bucket: Bucket, cell: Sequence[int]) -> Expr:
+    def total(bucket: Bucket, cell: Sequence[int]) -> q.Expr:
         codes = dict(zip(bucket.scope, cell[2:], strict=True))
         values = range(1, linked.sizes[bucket.variable] + 1)
         return q.total(term(bucket, cell[1], codes | {bucket.variable: value}) for value in values)

@@ -12,7 +12,6 @@ from indb.methods.clustering.mixture import first_greatest
 from indb.methods.linear.scoring import EncodedRow
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 
 def closeness(encoding: Encoding, centres: Floats) -> Floats:
@@ -26,13 +25,13 @@ def closeness(encoding: Encoding, centres: Floats) -> Floats:
 
 def nearest_centre(
     steps: ScoringSteps, encoding: Encoding, features: Sequence[Feature], centres: Floats
-) -> tuple[EncodedRow, Expr]:
+) -> tuple[EncodedRow, q.Expr]:
     return nearest(steps, encoding, features, centres)[:2]
 
 
 def nearest(
     steps: ScoringSteps, encoding: Encoding, features: Sequence[Feature], centres: Floats
-) -> tuple[EncodedRow, Expr, Expr]:
+) -> tuple[EncodedRow, q.Expr, q.Expr]:
     """Return the encoded row, the index of its nearest centre, and its closeness to that centre."""
     row = EncodedRow.of(steps, encoding, features, reused=True)
     scores = steps.add(
@@ -41,7 +40,7 @@ def nearest(
     return row, *first_greatest(steps, scores)
 
 
-def squared_distance_from_mean(row: EncodedRow) -> Expr:
+def squared_distance_from_mean(row: EncodedRow) -> q.Expr:
     """Return a row's squared distance from the mean of all rows. A level that training never saw counts as the mean."""
     encoding = row.encoding
     dense = list(zip(encoding.dense_terms, profiles.overall_mean(encoding).tolist(), strict=False))[1:]

@@ -42,7 +42,6 @@ from indb.methods.clustering.sampling import encoded_sample, evenly_thinned, ran
 from indb.methods.linear.scoring import EncodedRow
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 MAX_COLUMNS = 400
 MAX_COLUMNS_TIMES_CLUSTERS = 10_000
@@ -231,7 +230,7 @@ def _fit_mixture(training: BaseTraining, options: ClusterOptions) -> MixturePred
             mixture = em.fit_mixture(training, encoding, sample, settings, random).mixture
     count = len(mixture.components)
 
-    def assign(steps: ScoringSteps) -> tuple[EncodedRow, Expr]:
+    def assign(steps: ScoringSteps) -> tuple[EncodedRow, q.Expr]:
         row = MixtureRow.of(steps, mixture, training.features)
         return row.encoded, row.likeliest
 

@@ -15,10 +15,9 @@ from indb.engines.grouping import CodedColumn
 from indb.methods.linear.scoring import EncodedRow
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
 
-Assign = Callable[[ScoringSteps], tuple[EncodedRow, Expr]]
+Assign = Callable[[ScoringSteps], tuple[EncodedRow, q.Expr]]
 """A function that returns the SQL for a row's encoded vector, and for the index of its cluster."""
 
 CLUSTER, ROWS, WEIGHT = (q.column(f"{HELPER_PREFIX}{name}") for name in ("cluster", "rows", "weight"))

@@ -21,7 +21,6 @@ from indb.model.steps import ScoringSteps
 from indb.model.task import Clustering, Task
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 
 BRIEF_LINES = 16
 MIN_TRAITS, MAX_TRAITS = 3, 6
@@ -153,10 +152,10 @@ class KmeansPredictor(ClusterPredictor, kw_only=True):
         row, index, closest = nearest(steps, encoding, self.features, centres)
         distance = root(q.greatest(q.sub(squared_distance_from_mean(row), q.mul(2.0, closest)), 0.0))
 
-        def base(chosen: Expr) -> Expr:
+        def base(chosen: q.Expr) -> q.Expr:
             return pick_output(chosen, [*map(row.base, closeness(encoding, centres))])
 
-        def contributions(chosen: Expr) -> dict[str, Expr]:
+        def contributions(chosen: q.Expr) -> dict[str, q.Expr]:
             by_feature = zip(
                 self.features, *map(row.contributions, closeness(encoding, centres)), strict=True
             )
@@ -212,10 +211,10 @@ class MixturePredictor(ClusterPredictor, kw_only=True):
         extras = {"distance": row.distance(), "probability": q.switch(row.likeliest, enumerate(memberships))}
         extras |= {f"probability_{number}": each for number, each in enumerate(memberships, 1)}
 
-        def base(chosen: Expr) -> Expr:
+        def base(chosen: q.Expr) -> q.Expr:
             return pick_output(chosen, [math.log(each.share) for each in self.mixture.components])
 
-        def contributions(chosen: Expr) -> dict[str, Expr]:
+        def contributions(chosen: q.Expr) -> dict[str, q.Expr]:
             """Return each column's log density in the row's cluster, minus its mean over the clusters."""
             by_name = {name: [each[name] for each in row.column_logs] for name in row.column_logs[0]}
             return {

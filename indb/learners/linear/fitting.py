@@ -27,7 +27,6 @@ from indb.methods.linear.families import Binomial, Gaussian, Multinomial, Poisso
 from indb.methods.linear.links import bounded_exp
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 TRUSTED_INFLATION = 1e4
 """One pass keeps ten digits, up to this condition number and this ratio of total to residual squares."""
@@ -98,7 +97,7 @@ def _refine(objective: newton.Objective, weights: Floats, solve: newton.Directio
     return weights, sums.loss
 
 
-def _weighted_sums(rows: Rows, values: list[Expr], source: q.Source | None = None) -> list[float]:
+def _weighted_sums(rows: Rows, values: list[q.Expr], source: q.Source | None = None) -> list[float]:
     """Return each value's weighted sum over the rows, or over `source`, a query that adds columns to them."""
     sums = [q.sum_of(q.mul(1.0 if rows.weight is None else rows.weight, value)) for value in values]
     return list(rows.engine.rows(rows.select(sums) if source is None else q.select(sums, source))[0])
@@ -115,7 +114,7 @@ def _smearing(predictor: GlmPredictor, rows: Rows) -> float:
     return total / count
 
 
-def _limits(rows: Rows, value: Expr) -> tuple[float, float]:
+def _limits(rows: Rows, value: q.Expr) -> tuple[float, float]:
     """Return limits that lie a little outside the range of a non-negative value."""
     query = rows.select([q.min_of(value), q.max_of(value), q.call("AVG", value)])
     [(smallest, largest, mean)] = rows.engine.rows(query)
@@ -130,7 +129,7 @@ def _limits(rows: Rows, value: Expr) -> tuple[float, float]:
     return rounded(smallest / HEADROOM, math.ceil), rounded(largest * HEADROOM, math.floor)
 
 
-def glm_columns(training: Training, exposure: Feature | None = None) -> dict[str, Expr]:
+def glm_columns(training: Training, exposure: Feature | None = None) -> dict[str, q.Expr]:
     """Return the SQL for the target in the form that its family takes, and for any offset."""
     target, dialect = training.target, training.dialect
     y = target.value(dialect)
@@ -172,7 +171,7 @@ def fit_poisson(training: Training, options: PoissonOptions) -> GlmPredictor:
 
 
 def _solve(
-    design: Design, family: FamilyName, extras: dict[str, Expr], start: Floats, max_steps: int | None
+    design: Design, family: FamilyName, extras: dict[str, q.Expr], start: Floats, max_steps: int | None
 ) -> GlmPredictor:
     """Fit by Newton's method from `start`, (outputs, terms). Without a penalty, also add standard errors."""
     loss = Poisson() if family == "poisson" else Binomial() if design.outputs == 1 else Multinomial()

@@ -10,7 +10,6 @@ from indb.data.columns.values import number_value
 from indb.data.rows.rows import Rows
 from indb.methods.options import BatchSize, LearnerOptions, MaxIterations
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import NUMERIC, Column
 
 
@@ -98,5 +97,5 @@ class PoissonOptions(RegressionOptions, frozen=True, kw_only=True):
                 )
 
 
-def min_value(rows: Rows, value: Expr) -> float:
+def min_value(rows: Rows, value: q.Expr) -> float:
     return float(rows.engine.rows(rows.select([q.min_of(value)]))[0][0])

@@ -15,7 +15,6 @@ from indb.methods.linear.newton import Passes, Sums
 from indb.methods.linear.scoring import EncodedRow
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 MAX_JOINT_GROUPS = 20_000
 
@@ -56,11 +55,11 @@ class SqlPasses(Passes):
             self._add_levels(steps, grouped, summed, with_dense, gradient, lower)
         return Sums(found[0], gradient[None], None if lower is None else (lower + np.tril(lower, -1).T)[None])
 
-    def _derivatives(self, weights: Floats) -> tuple[ScoringSteps, list[Expr], list[Expr]]:
+    def _derivatives(self, weights: Floats) -> tuple[ScoringSteps, list[q.Expr], list[q.Expr]]:
         """Return columns for the dense terms after the constant, and for the loss, its gradient and its hessian."""
         encoded, dialect = self.encoded, self.encoded.rows.dialect
         steps, names = ScoringSteps(self.source, dialect), encoded.query.named_selects
-        columns: dict[str, Expr] = {name: q.column(name) for name in names}
+        columns: dict[str, q.Expr] = {name: q.column(name) for name in names}
         numbers = [Factor(number.feature).column for number in encoded.encoding.numbers]
         doubles = steps.add(q.cast(columns[name], "DOUBLE") for name in numbers)
         columns.update(zip(numbers, doubles, strict=True))
@@ -84,7 +83,7 @@ class SqlPasses(Passes):
         self,
         steps: ScoringSteps,
         grouped: Sequence[int],
-        summed: Sequence[Expr],
+        summed: Sequence[q.Expr],
         with_dense: bool,
         gradient: Floats,
         lower: Floats | None,

@@ -18,7 +18,6 @@ from indb.data.encoding import Encoding, term_value
 from indb.methods.linear.scoring import EncodedRow
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 GRID = 2**15
 """The number of grid cells in one standard deviation of all the columns together."""
@@ -114,6 +113,6 @@ class Metric(Struct):
 class GridRow:
     """The SQL for a row's point on the grid. `numbers` is a 1 followed by the coordinates."""
 
-    numbers: list[Expr]
-    squared_length: Expr
-    codes: list[Expr]
+    numbers: list[q.Expr]
+    squared_length: q.Expr
+    codes: list[q.Expr]

@@ -15,7 +15,6 @@ from indb.data.training import Training
 from indb.learners.neural.network import Matrix
 from indb.methods.folds import Fold, fold_columns, in_content_order, stratified
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 PART_VALUES = 8_000_000
 """A table up to this size is fetched once. A larger one is read in random parts of about this size."""
@@ -32,7 +31,9 @@ class Examples(NamedTuple):
 
 
 class ExampleSource:
-    def __init__(self, training: Training, encoding: Encoding, y: Expr, random: np.random.Generator) -> None:
+    def __init__(
+        self, training: Training, encoding: Encoding, y: q.Expr, random: np.random.Generator
+    ) -> None:
         rows, self._random = training.rows, random
         extras = {"y": y} | fold_columns(rows)
         values = len(encoding.dense_terms) + len(encoding.categories) + len(extras)

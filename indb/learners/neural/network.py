@@ -11,7 +11,6 @@ from indb.core.arrays import Array
 from indb.learners.neural.options import ActivationName
 from indb.methods.linear.links import sigmoid
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 Matrix = Any
 """A dense array or a SciPy sparse array, of the shape (rows, inputs)."""
@@ -23,7 +22,7 @@ class Activation(NamedTuple):
     """The function itself, which may overwrite its argument."""
     slope: Callable[[Array], Array]
     """The derivative, as a function of the unit's output."""
-    sql: Callable[[Expr], Expr]
+    sql: Callable[[q.Expr], q.Expr]
 
 
 def _logistic(sums: Array) -> Array:

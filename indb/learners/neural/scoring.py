@@ -13,7 +13,6 @@ from indb.methods.linear.scoring import EncodedRow
 from indb.model.explanation import Explanation, margin_scale, pick_margin
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.weighted_sums import WeightedSums
 
 UNMOVED = 1e-12
@@ -47,7 +46,7 @@ class ScoredNetwork:
             self._tables[-1][category.codes] = own
         first = WeightedSums(self._dense, weights[: len(terms)], biases, self._codes, self._tables)
         sums = steps.dialect.weighted_sums(first, steps.add)
-        self._hidden: list[tuple[list[Expr], list[Expr]]] = []
+        self._hidden: list[tuple[list[q.Expr], list[q.Expr]]] = []
         """Each hidden layer's sums and outputs."""
         for weights, biases in layers[1:]:
             sums = steps.add(sums) if steps.with_reasons else sums
@@ -55,7 +54,7 @@ class ScoredNetwork:
             sums = self._times(self._hidden[-1][1], weights, biases)
         self.scores = sums
 
-    def _times(self, values: Sequence[Expr], weights: Floats, biases: Floats | None = None) -> list[Expr]:
+    def _times(self, values: Sequence[q.Expr], weights: Floats, biases: Floats | None = None) -> list[q.Expr]:
         sums = WeightedSums(values, weights, np.zeros(weights.shape[1]) if biases is None else biases)
         return self._steps.dialect.weighted_sums(sums, self._steps.add)
 
@@ -75,7 +74,7 @@ class ScoredNetwork:
             lambda chosen: self._contributions(chosen, target, means),
         )
 
-    def _contributions(self, chosen: Expr, target: Target, means: Floats) -> dict[str, Expr]:
+    def _contributions(self, chosen: q.Expr, target: Target, means: Floats) -> dict[str, q.Expr]:
         """Apply DeepLIFT's rescale rule: backpropagate with each unit's slope taken along the line from the average row
         to this one. The contributions then add up exactly to the difference between the two rows' scores."""
         steps, lookup, last = self._steps, self._steps.dialect.lookup, self._layers[-1][0]
@@ -89,7 +88,7 @@ class ScoredNetwork:
             weights = self._layers[layer][0][: None if layer else len(means)]
             above = self._times(slopes, weights.T) if len(weights) else []
 
-        parts: list[list[Expr]] = [[] for _ in self._features]
+        parts: list[list[q.Expr]] = [[] for _ in self._features]
         dense = zip(self._encoding.dense_terms[1:], self._dense, means.tolist(), above, strict=True)
         for [factor], value, mean, slope in dense:
             parts[factor.feature].append(q.mul(slope, q.sub(value, mean)))
@@ -100,6 +99,6 @@ class ScoredNetwork:
         return {feature.name: q.total(each) for feature, each in zip(self._features, parts, strict=True)}
 
 
-def _secant(total: Expr, output: Expr, average_total: float, average_output: float) -> Expr:
+def _secant(total: q.Expr, output: q.Expr, average_total: float, average_output: float) -> q.Expr:
     run = q.sub(total, average_total)
     return q.when(q.gt(q.call("ABS", run), UNMOVED), q.div(q.sub(output, average_output), run), 0.0)

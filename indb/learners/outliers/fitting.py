@@ -24,7 +24,6 @@ from indb.methods.clustering.em import MixtureSettings, fit_mixture
 from indb.methods.clustering.sampling import encoded_sample, random_numbers
 from indb.model.scorer import ExtraColumns, scored
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
 
 MIN_ROWS = 10
@@ -85,7 +84,7 @@ def _fit_blend(training: BaseTraining, encoding: Encoding, options: OutlierOptio
     )
 
 
-def _standardise(blend: Blend, training: BaseTraining, table: exp.Table) -> Expr:
+def _standardise(blend: Blend, training: BaseTraining, table: exp.Table) -> q.Expr:
     """Put the blend's two scores on one scale, and return its score as an expression over the scored table."""
     parts = [_output("isolation_score"), _output("distance_score")]
     *scores, weights = training.engine.arrays(q.select([*parts, WEIGHT], table, order_by=[*parts, WEIGHT]))
@@ -136,7 +135,7 @@ def _score_sample(predictor: OutlierPredictor, training: BaseTraining, share: fl
 
 
 def _set_findings(
-    predictor: OutlierPredictor, training: BaseTraining, table: exp.Table, score: Expr, share: float
+    predictor: OutlierPredictor, training: BaseTraining, table: exp.Table, score: q.Expr, share: float
 ) -> None:
     engine = training.engine
     scores, weights = engine.arrays(q.select([score, WEIGHT], table, order_by=[q.descending(score), WEIGHT]))

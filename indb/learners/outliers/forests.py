@@ -11,7 +11,6 @@ from indb.methods.flat_trees.contributions import path_contributions
 from indb.model.predictor import Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 DISTANCE_WEIGHT = 2 / 3
 
@@ -26,7 +25,7 @@ class IsolationForest(OutlierPredictor, kw_only=True):
         leaves = self.forest.leaves(steps, self.features)
         [score] = steps.add([self.forest.score(leaves)], name="isolation")
 
-        def shortenings() -> dict[str, Expr]:
+        def shortenings() -> dict[str, q.Expr]:
             """Return how much each column's splits shortened the row's paths."""
             moves = path_contributions(steps, self.forest.trees, self.features, leaves, q.literal(0))
             if not moves:
@@ -54,7 +53,7 @@ class ScoreScale(Struct):
         if self.deviation <= 0:
             raise ValueError("a deviation is not positive")
 
-    def applied(self, score: Expr) -> Expr:
+    def applied(self, score: q.Expr) -> q.Expr:
         return q.div(q.sub(score, self.median), self.deviation)
 
 
@@ -84,7 +83,7 @@ class Blend(OutlierPredictor, kw_only=True):
             share_out_score(steps, score, lambda: row.gaps(steps), self.signed_score_base),
         )
 
-    def blended(self, isolation: Expr, distance: Expr) -> Expr:
+    def blended(self, isolation: q.Expr, distance: q.Expr) -> q.Expr:
         return q.add(
             q.mul(1 - DISTANCE_WEIGHT, self.isolation_standard.applied(isolation)),
             q.mul(DISTANCE_WEIGHT, self.distance_standard.applied(distance)),

@@ -20,7 +20,6 @@ from indb.methods.clustering.sampling import evenly_thinned
 from indb.methods.linear.scoring import EncodedRow
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.weighted_sums import WeightedSums
 
 MAX_GROUPS = 64
@@ -91,7 +90,7 @@ class GroupedRow:
 
     encoded: EncodedRow
     groups: Groups
-    squared_distances: list[Expr]
+    squared_distances: list[q.Expr]
     """For each group, the row's mean squared distance from that group's rows."""
 
     @classmethod
@@ -114,7 +113,7 @@ class GroupedRow:
         distances = steps.dialect.weighted_sums(sums, steps.add)
         return cls(row, groups, steps.add((q.cast(each, "DOUBLE") for each in distances), name="distance"))
 
-    def distance(self) -> Expr:
+    def distance(self) -> q.Expr:
         pairs = zip(self.groups.shares, self.squared_distances, strict=True)
         nearness = q.total(
             q.mul(share, q.call("POWER", q.greatest(each, MIN_VARIANCE), float(-POWER)))
@@ -122,7 +121,7 @@ class GroupedRow:
         )
         return q.call("POWER", nearness, -0.5 / POWER)
 
-    def gaps(self, steps: ScoringSteps) -> dict[str, Expr]:
+    def gaps(self, steps: ScoringSteps) -> dict[str, q.Expr]:
         """Return each column's part of the squared distance from the nearest centre."""
         row = self.encoded
         nearest, _ = first_greatest(steps, [q.sub(0.0, each) for each in self.squared_distances])
@@ -133,10 +132,10 @@ class GroupedRow:
         return gaps
 
 
-def column_gaps(row: EncodedRow, centres: Floats, nearest: Expr) -> dict[str, Expr]:
+def column_gaps(row: EncodedRow, centres: Floats, nearest: q.Expr) -> dict[str, q.Expr]:
     """Return each column's part of the squared distance from the centre whose index is `nearest`."""
     encoding, lookup = row.encoding, row.dialect.lookup
-    parts: list[list[Expr]] = [[] for _ in row.features]
+    parts: list[list[q.Expr]] = [[] for _ in row.features]
     for term, values in zip(encoding.dense_terms[1:], centres.T[1:].tolist(), strict=False):
         gap = q.sub(term_value(term, row.columns), lookup(nearest, values))
         parts[term[0].feature].append(q.mul(gap, gap))
@@ -156,7 +155,7 @@ def _level_shares(row: EncodedRow, centres: Floats) -> list[Floats]:
     return tables
 
 
-def _rarity(row: EncodedRow, category: Category, unseen_share: float) -> Expr:
+def _rarity(row: EncodedRow, category: Category, unseen_share: float) -> q.Expr:
     """Return what a rare level adds to a squared distance: as much as an equally rare value of a normal would."""
     shares = np.full(row.features[category.feature].other_code + 1, unseen_share)
     shares[category.codes] = np.maximum(category.shares, unseen_share)

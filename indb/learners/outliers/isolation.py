@@ -19,7 +19,6 @@ from indb.methods.flat_trees.leaves import ReachedLeaves
 from indb.methods.flat_trees.trees import LEAF, FlatTrees
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 GRID_STEP = 1 / 16
 """Thresholds lie on a grid of the encoded value, so there are few different ones, and none is a row's value."""
@@ -50,7 +49,7 @@ class Forest(Struct):
     def leaves(self, steps: ScoringSteps, features: Sequence[Feature]) -> ReachedLeaves:
         return find_leaves(steps, self.trees, features, self.large_tables)
 
-    def score(self, leaves: ReachedLeaves) -> Expr:
+    def score(self, leaves: ReachedLeaves) -> q.Expr:
         """Return the anomaly score, from 0 to 1. It is 0.5 if a row's paths are as long as in a random search tree."""
         count = len(self.trees.roots)
         [length] = leaves.sum_values([(range(count), 0)])

@@ -14,7 +14,6 @@ from indb.model.predictor import Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 
 
 class OneClassSvm(OutlierPredictor, kw_only=True):
@@ -59,7 +58,7 @@ class OneClassSvm(OutlierPredictor, kw_only=True):
             share_out_score(steps, score, lambda: self._gaps(steps, row), self.signed_score_base),
         )
 
-    def _gaps(self, steps: ScoringSteps, row: EncodedRow) -> dict[str, Expr]:
+    def _gaps(self, steps: ScoringSteps, row: EncodedRow) -> dict[str, q.Expr]:
         """Return each column's part of the squared distance from the nearest centre."""
         centres = np.array(self.centres)
         closeness = centres.copy()

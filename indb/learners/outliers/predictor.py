@@ -13,7 +13,6 @@ from indb.model.steps import ScoringSteps
 from indb.model.task import Task
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 
 BRIEF_REASONS = 6
 TINY = 1e-100
@@ -31,8 +30,8 @@ class OutlierTask(Task):
         return "flagging unusual rows"
 
     def outputs(
-        self, steps: ScoringSteps, values: list[Expr], rule: DecisionRule
-    ) -> tuple[dict[str, Expr], Expr]:
+        self, steps: ScoringSteps, values: list[q.Expr], rule: DecisionRule
+    ) -> tuple[dict[str, q.Expr], q.Expr]:
         return {"prediction": q.gt(values[0], self.cutoff), "score": values[0]}, q.literal(0)
 
 
@@ -110,11 +109,11 @@ class OutlierPredictor(BasePredictor, kw_only=True):
 
 
 def share_out_score(
-    steps: ScoringSteps, score: Expr, parts: Callable[[], dict[str, Expr]], base: float = 0.0
+    steps: ScoringSteps, score: q.Expr, parts: Callable[[], dict[str, q.Expr]], base: float = 0.0
 ) -> Explanation:
     """Explain a score by sharing its excess over the base among the columns, in proportion to non-negative parts."""
 
-    def contributions(_: Expr) -> dict[str, Expr]:
+    def contributions(_: q.Expr) -> dict[str, q.Expr]:
         by_column = parts()
         sizes = steps.add((q.add(part, TINY) for part in by_column.values()), name="misfit")
         [factor] = steps.add([q.div(q.sub(score, base), q.total(sizes))], name="scale")

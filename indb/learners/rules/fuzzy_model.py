@@ -17,7 +17,6 @@ from indb.model.explanation import explain_margins
 from indb.model.predictor import Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 WORDS: tuple[Word, ...] = get_args(Word)
 MAX_PEAK = 1e100
@@ -80,12 +79,12 @@ class FuzzyRules(RuleSet, kw_only=True):
     def remark(self, index: int) -> str:
         return f"weight {self.votes[index].weight:.3g}" if index < len(self.votes) else "the base"
 
-    def _membership(self, sql: PremiseSql, clause: Clause) -> Expr:
+    def _membership(self, sql: PremiseSql, clause: Clause) -> q.Expr:
         if clause.word is None:
             return q.when(sql.meets(clause), 1.0, 0.0)
         value, (low, medium, high) = sql.inputs[clause.feature], self.peaks[clause.feature]
 
-        def ramp(zero: float, one: float) -> Expr:
+        def ramp(zero: float, one: float) -> q.Expr:
             return q.div(q.sub(value, zero), one - zero)
 
         if clause.word == "low":
@@ -102,7 +101,7 @@ class FuzzyRules(RuleSet, kw_only=True):
         memberships = steps.add(self._membership(sql, each) for each in fuzzy.values())
         degrees = dict(zip(fuzzy, memberships, strict=True))
 
-        def degree(clause: Clause) -> Expr:
+        def degree(clause: Clause) -> q.Expr:
             return degrees[clause.feature, clause.word] if clause.word else self._membership(sql, clause)
 
         cast = steps.add(
@@ -113,10 +112,10 @@ class FuzzyRules(RuleSet, kw_only=True):
         rises = list(map(q.sub, cast, mean_votes))
         by_class = [[i for i, vote in enumerate(self.votes) if vote.label == k] for k in range(classes)]
 
-        def outputs(scores: list[Expr]) -> list[Expr]:
+        def outputs(scores: list[q.Expr]) -> list[q.Expr]:
             return scores if classes > 2 else [q.sub(scores[positive], scores[1 - positive])]
 
-        def column_contributions(feature: int) -> list[Expr]:
+        def column_contributions(feature: int) -> list[q.Expr]:
             """Return a feature's part of each margin. A rule's vote, less its mean, is shared equally by its columns."""
             parts = {
                 i: q.mul(rises[i], 1 / len(premise))
@@ -125,7 +124,7 @@ class FuzzyRules(RuleSet, kw_only=True):
             }
             return outputs([q.total(parts[i] for i in own if i in parts) for own in by_class])
 
-        def bases() -> list[Expr]:
+        def bases() -> list[q.Expr]:
             means = (sum(mean_votes[i] for i in own) for own in by_class)
             return outputs(list(map(q.add, self.intercepts, means)))
 
@@ -137,8 +136,8 @@ class FuzzyRules(RuleSet, kw_only=True):
         return Scores(values, self.fired(self._strongest(steps, values, rises, by_class)), explanation)
 
     def _strongest(
-        self, steps: ScoringSteps, values: list[Expr], rises: list[Expr], by_class: list[list[int]]
-    ) -> Expr:
+        self, steps: ScoringSteps, values: list[q.Expr], rises: list[q.Expr], by_class: list[list[int]]
+    ) -> q.Expr:
         """Return the index of the rule whose vote for the predicted class is furthest above its mean, or the default's."""
         [chosen] = steps.add([self.rule.choose(steps, self.rule.probabilities(steps, values))])
         voted = [(label, own) for label, own in enumerate(by_class) if own]

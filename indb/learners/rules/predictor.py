@@ -18,7 +18,6 @@ from indb.model.reading import Rule
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 
 BRIEF_RULES = 10
 BRIEF_LEVELS = 4
@@ -91,7 +90,7 @@ class RuleSet(Predictor, kw_only=True):
             texts.append(f"{opening} {self.target.name} = {names[label]}{remark}")
         return texts
 
-    def fired(self, index: Expr) -> dict[str, Expr]:
+    def fired(self, index: q.Expr) -> dict[str, q.Expr]:
         """Return the output columns that name a row's rule."""
         text = q.switch(index, enumerate(map(q.literal, self.texts(BRIEF_LEVELS))))
         return {"node": q.add(index, 1), "rule": q.cast(text, "VARCHAR")}
@@ -169,7 +168,7 @@ class RuleList(RuleSet, kw_only=True):
         dialect, probabilities = steps.dialect, self.probabilities()
         [index] = steps.add([PremiseSql(steps, self.features, self.premises()).first_match()])
 
-        def contributions(label: Expr) -> dict[str, Expr]:
+        def contributions(label: q.Expr) -> dict[str, q.Expr]:
             moves = (probabilities - self._rates()).ravel().tolist()
             [move] = steps.add([dialect.lookup(q.add(q.mul(index, self.target.classes), label), moves)])
             return {name: q.mul(move, dialect.lookup(index, each)) for name, each in self._shares().items()}

@@ -11,7 +11,6 @@ from indb.methods.growth.tree_sql import TreeSql
 from indb.model.conditions import Condition
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 Word = Literal["low", "medium", "high"]
 Kind = Literal["", "certain", "possible", "ranking"]
@@ -57,7 +56,7 @@ class PremiseSql(TreeSql):
         super().__init__(steps, features, used_features(premises))
         self.premises = premises
 
-    def meets(self, clause: Clause) -> Expr:
+    def meets(self, clause: Clause) -> q.Expr:
         """Return SQL that is true if a row meets the clause, and otherwise false or NULL."""
         if self.features[clause.feature].is_category:
             return self.has_code(clause.feature, clause.codes + [MISSING] * clause.missing)
@@ -69,10 +68,10 @@ class PremiseSql(TreeSql):
             tests.append(q.all_of(bounds or [q.not_null(value)]))
         return q.any_of(tests)
 
-    def holds(self, premise: Sequence[Clause]) -> Expr:
+    def holds(self, premise: Sequence[Clause]) -> q.Expr:
         return q.all_of(map(self.meets, premise))
 
-    def first_match(self) -> Expr:
+    def first_match(self) -> q.Expr:
         """Return the index of the first premise that a row meets. The last premise is the default rule's."""
         branches = ((self.holds(premise), i) for i, premise in enumerate(self.premises[:-1]))
         return q.cast(q.case(branches, len(self.premises) - 1), "INTEGER")

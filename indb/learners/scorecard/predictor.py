@@ -20,7 +20,6 @@ from indb.model.predictor import Predictor, Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 
 BRIEF_BINS = 12
 LEVELS_IN_BRIEF = 4
@@ -81,7 +80,7 @@ class Characteristic(Struct):
     def spread(self) -> float:
         return math.sqrt(np.average((np.array(self.points) - self.mean) ** 2, weights=self.rows))
 
-    def earned(self, feature: Feature, value: Expr, dialect: Dialect) -> Expr:
+    def earned(self, feature: Feature, value: q.Expr, dialect: Dialect) -> q.Expr:
         """Return the points for a `value`, which is a category's code, or a number that is NULL where missing."""
         by_code = [0.0 if each is None else self.points[each] for each in self.bins]
         if feature.is_category:
@@ -139,19 +138,19 @@ class ScorecardPredictor(Predictor, kw_only=True):
         read = (each.code(dialect) if each.is_category else each.number(dialect) for each in self.needs())
         values = dict(zip(self._used(), steps.add(read), strict=True))
 
-        def earned(each: Characteristic) -> Expr:
+        def earned(each: Characteristic) -> q.Expr:
             return each.earned(features[each.feature], values[each.feature], dialect)
 
         sums = (q.total([card.base, *map(earned, card.characteristics)]) for card in self.cards)
         points = steps.add(sums, name="points")
         log_odds = [q.div(q.sub(scale.offset, each), scale.factor) for each in points]
 
-        def base(chosen: Expr) -> Expr:
+        def base(chosen: q.Expr) -> q.Expr:
             means = (card.base + sum(each.mean for each in card.characteristics) for card in self.cards)
             return pick_margin(chosen, [(scale.offset - mean) / scale.factor for mean in means], self.target)
 
-        def contributions(chosen: Expr) -> dict[str, Expr]:
-            moves: dict[int, list[tuple[int, Expr]]] = {}
+        def contributions(chosen: q.Expr) -> dict[str, q.Expr]:
+            moves: dict[int, list[tuple[int, q.Expr]]] = {}
             for index, card in enumerate(self.cards):
                 for each in card.characteristics:
                     move = q.div(q.sub(each.mean, earned(each)), scale.factor)
@@ -171,7 +170,7 @@ class ScorecardPredictor(Predictor, kw_only=True):
         explanation = Explanation("one_vs_rest_log_odds", base, contributions)
         return Scores([q.div(share, whole) for share in shares], {}, explanation)
 
-    def restated(self, values: list[Expr]) -> dict[str, Expr]:
+    def restated(self, values: list[q.Expr]) -> dict[str, q.Expr]:
         if len(self.cards) > 1:
             return {}
         log_odds = linked(values[self.target.positive], "logit")

@@ -24,7 +24,6 @@ from indb.model.steps import ScoringSteps
 from indb.model.task import probability_columns
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 
 BRIEF_MACHINES = 4
 
@@ -88,7 +87,7 @@ class SvmPredictor(Predictor, kw_only=True):
             explanation and replace(explanation, scale="decision"),
         )
 
-    def _kernel_decisions(self, steps: ScoringSteps, columns: Mapping[str, Expr]) -> list[Expr]:
+    def _kernel_decisions(self, steps: ScoringSteps, columns: Mapping[str, q.Expr]) -> list[q.Expr]:
         intercepts = [q.literal(row[0]) for row in self.weights]
         if not self.vectors:
             return intercepts

@@ -23,7 +23,6 @@ from indb.methods.growth.tree import finished_tree
 from indb.methods.growth.tree_sql import TreeSql
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
 
 SPLITS_IN_THE_TOP = 24
@@ -36,8 +35,8 @@ class AtLeaves:
 
     steps: ScoringSteps
     sql: TreeSql
-    leaf: Expr
-    summed: dict[str, Expr]
+    leaf: q.Expr
+    summed: dict[str, q.Expr]
     """The columns that the statistics are sums of."""
 
 
@@ -56,7 +55,7 @@ def at_leaves(training: Training, rows: Rows, grown: Grown) -> Iterator[AtLeaves
     used = sorted({grown.splits[node].feature for node in grown.in_order(0, is_split) if is_split[node]})
     values = summed_columns(training, rows, grown.statistics)
     carried = [q.named(value, HELPER_PREFIX + name) for name, value in values.items()]
-    summed: dict[str, Expr] = {name: q.column(HELPER_PREFIX + name) for name in values}
+    summed: dict[str, q.Expr] = {name: q.column(HELPER_PREFIX + name) for name in values}
     inputs = [q.column(training.features[index].sql_name) for index in used]
     steps = ScoringSteps(rows.select([*inputs, *carried]), rows.dialect)
     sql = TreeSql(steps, training.features, used)
@@ -67,7 +66,7 @@ def at_leaves(training: Training, rows: Rows, grown: Grown) -> Iterator[AtLeaves
     key = q.cast(sql.descend(top, order.__getitem__), "INTEGER")
     arrivals = [_Arrival(node, node) for node in order if not in_top[node]]
     joins: list[exp.Join] = []
-    portions: list[Expr] = []
+    portions: list[q.Expr] = []
     with engine.scratch(), engine.work.joins_as_written():
         while any(each.key < 0 or is_split[each.node] for each in arrivals):
             alias = f"level{len(joins)}"
@@ -104,7 +103,7 @@ def _arrivals_below(grown: Grown, arrivals: Sequence[_Arrival]) -> Iterator[_Arr
 
 def _level(
     grown: Grown, sql: TreeSql, arrivals: Sequence[_Arrival], alias: str
-) -> tuple[dict[str, Array], Expr]:
+) -> tuple[dict[str, Array], q.Expr]:
     """Return a level's table to join, and a row's next key: `first` plus its branch, or plus `otherwise` if it has none."""
     splits = {each.node: grown.splits[each.node] for each in arrivals if each.node in grown.splits}
     max_thresholds = max((len(split.thresholds) for split in splits.values()), default=0)
@@ -126,7 +125,7 @@ def _level(
     columns |= {f"threshold{position}": values for position, values in enumerate(thresholds)}
     own = partial(q.column, table=alias)
 
-    def branch(feature: int) -> Expr:
+    def branch(feature: int) -> q.Expr:
         value = sql.inputs[feature]
         if not sql.features[feature].is_category:
             below = [

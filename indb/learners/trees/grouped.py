@@ -21,7 +21,6 @@ from indb.model.reading import Rule
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 
 NodeId = tuple[int, int]
 """The index of a tree, and that of a node in it."""
@@ -56,19 +55,19 @@ class GroupedTrees(Blended, kw_only=True):
     def own_sizes(self) -> list[str]:
         return [counted(leaf_count(tree), "leaf", "leaves") for tree in self.trees]
 
-    def score_by(self, steps: ScoringSteps, number: Expr) -> Scores:
+    def score_by(self, steps: ScoringSteps, number: q.Expr) -> Scores:
         return super().score_by(steps, number) if self.pooling else self._own_scores(steps, number)
 
-    def own_and_pooled(self, steps: ScoringSteps, number: Expr) -> tuple[Scores, Scores]:
+    def own_and_pooled(self, steps: ScoringSteps, number: q.Expr) -> tuple[Scores, Scores]:
         return self._own_scores(steps, number), self.model(0).score(steps)
 
-    def _own_scores(self, steps: ScoringSteps, number: Expr) -> Scores:
+    def _own_scores(self, steps: ScoringSteps, number: q.Expr) -> Scores:
         dialect, trees = steps.dialect, self.trees
         leaves = [(t, n) for t, tree in enumerate(trees) for n, node in enumerate(tree) if not node.children]
         leaf = self._leaf(steps, number, {each: -1 - k for k, each in enumerate(leaves)})
         values = np.array([trees[t][n].value for t, n in leaves])
 
-        def contributions(output: Expr) -> dict[str, Expr]:
+        def contributions(output: q.Expr) -> dict[str, q.Expr]:
             index = leaf if values.shape[1] == 1 else q.add(q.mul(leaf, values.shape[1]), output)
             moves: dict[int, Floats] = {}
             for k, path in enumerate(self._paths(leaves)):
@@ -94,7 +93,7 @@ class GroupedTrees(Blended, kw_only=True):
                     paths[t, child] = paths[t, index] | {node.feature: move}
         return [paths[each] for each in leaves]
 
-    def _leaf(self, steps: ScoringSteps, number: Expr, ends: Mapping[NodeId, int]) -> Expr:
+    def _leaf(self, steps: ScoringSteps, number: q.Expr, ends: Mapping[NodeId, int]) -> q.Expr:
         """Return the index of a row's leaf among all. A row's state is its split's index in the level, or one of the
         `ends`."""
         dialect, trees = steps.dialect, self.trees
@@ -139,7 +138,7 @@ class GroupedTrees(Blended, kw_only=True):
         return super().catalog_rows(dialect) | {"group_nodes": nodes}
 
 
-def _child(steps: ScoringSteps, split: Expr, nodes: Sequence[Node], inputs: Mapping[int, Expr]) -> Expr:
+def _child(steps: ScoringSteps, split: q.Expr, nodes: Sequence[Node], inputs: Mapping[int, q.Expr]) -> q.Expr:
     """Return the index of the child that a row at the given split goes to, among the children of all these splits."""
 
     def own(values: Sequence[int] | Sequence[float]) -> q.Value:

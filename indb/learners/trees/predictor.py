@@ -28,7 +28,6 @@ from indb.model.reading import Rule
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 
 WALKED_FROM_SPLITS = 400
 SINGLE_TREE_SPEEDUP = 4
@@ -59,7 +58,7 @@ class TreePredictor(Predictor, kw_only=True):
                 steps.dialect.lookup(leaf, [node.value[output] for node in self.tree]) for output in outputs
             ]
 
-        def contributions(output: Expr) -> dict[str, Expr]:
+        def contributions(output: q.Expr) -> dict[str, q.Expr]:
             if shares_rows:
                 moves = sql.blended_contributions(self.tree, output)
             else:
@@ -68,7 +67,7 @@ class TreePredictor(Predictor, kw_only=True):
 
         return Scores(values, {"node": q.add(leaf, 1)}, self.explain(contributions))
 
-    def explain(self, contributions: Callable[[Expr], dict[str, Expr]]) -> Explanation:
+    def explain(self, contributions: Callable[[q.Expr], dict[str, q.Expr]]) -> Explanation:
         """Return the explanation that starts from the root's value."""
         root = self.tree[0].value
         return Explanation(

@@ -19,7 +19,6 @@ from indb.methods.linear.links import bounded_exp
 from indb.methods.linear.scoring import EncodedRow
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
@@ -78,18 +77,18 @@ class MixtureRow:
     """The SQL for how well a row fits a mixture. Each list has an item for each component."""
 
     encoded: EncodedRow
-    column_logs: list[dict[str, Expr]]
+    column_logs: list[dict[str, q.Expr]]
     """Each column's part of the log density."""
-    misfits: list[dict[str, Expr]]
+    misfits: list[dict[str, q.Expr]]
     """Each column's part of the squared distance: a number's squared deviation in standard units, and for a
     level, twice the logarithm of how much rarer it is than the commonest."""
-    squared_distances: list[Expr]
+    squared_distances: list[q.Expr]
     """The sum of the misfits. If all columns are numbers, it is the squared Mahalanobis distance."""
-    log_densities: list[Expr]
+    log_densities: list[q.Expr]
     """The log of the component's density times its share."""
-    likeliest: Expr
+    likeliest: q.Expr
     """The index of the first component with the greatest density."""
-    greatest: Expr
+    greatest: q.Expr
     """That component's log density."""
 
     @classmethod
@@ -114,18 +113,18 @@ class MixtureRow:
         misfits = [{name: misfit for name, (_, misfit) in each.items()} for each in parts]
         return cls(row, logs, misfits, distances, densities, *first_greatest(steps, densities))
 
-    def distance(self) -> Expr:
+    def distance(self) -> q.Expr:
         """Return the row's distance from its likeliest component."""
         return root(q.switch(self.likeliest, enumerate(self.squared_distances)))
 
-    def own_misfits(self) -> dict[str, Expr]:
+    def own_misfits(self) -> dict[str, q.Expr]:
         """Return each column's misfit in the likeliest component. They add up to the square of `distance`."""
         return {
             name: q.switch(self.likeliest, enumerate(each[name] for each in self.misfits))
             for name in self.misfits[0]
         }
 
-    def memberships(self, steps: ScoringSteps) -> list[Expr]:
+    def memberships(self, steps: ScoringSteps) -> list[q.Expr]:
         """Return the probability that the row came from each component."""
         odds = steps.add(
             (bounded_exp(q.sub(density, self.greatest)) for density in self.log_densities), name="odds"
@@ -134,16 +133,16 @@ class MixtureRow:
         return [q.div(each, total) for each in odds]
 
 
-def root(square: Expr) -> Expr:
+def root(square: q.Expr) -> q.Expr:
     return q.call("POWER", square, 0.5)
 
 
-def _sum_terms(terms: Sequence[q.Value]) -> Expr:
-    constant = sum(each for each in terms if not isinstance(each, Expr))
-    return q.total([constant, *(each for each in terms if isinstance(each, Expr))])
+def _sum_terms(terms: Sequence[q.Value]) -> q.Expr:
+    constant = sum(each for each in terms if not isinstance(each, q.Expr))
+    return q.total([constant, *(each for each in terms if isinstance(each, q.Expr))])
 
 
-def first_greatest(steps: ScoringSteps, scores: Sequence[Expr]) -> tuple[Expr, Expr]:
+def first_greatest(steps: ScoringSteps, scores: Sequence[q.Expr]) -> tuple[q.Expr, q.Expr]:
     """Return SQL for the argmax of some columns (the first, in a tie), and for their maximum."""
     [greatest] = steps.add([q.greatest(*scores)], name="best")
     indexes = ((q.ge(score, greatest), index) for index, score in enumerate(scores[:-1]))
@@ -151,11 +150,11 @@ def first_greatest(steps: ScoringSteps, scores: Sequence[Expr]) -> tuple[Expr, E
     return index, greatest
 
 
-def _is_missing(row: EncodedRow, number: Number) -> Expr:
+def _is_missing(row: EncodedRow, number: Number) -> q.Expr:
     return q.eq(row.columns[Factor(number.feature, MISSING).column], MISSING)
 
 
-def _lacks_joint_number(steps: ScoringSteps, row: EncodedRow, mixture: Mixture) -> Expr | None:
+def _lacks_joint_number(steps: ScoringSteps, row: EncodedRow, mixture: Mixture) -> q.Expr | None:
     """Return the condition that a row lacks a joint number, or None if no training row lacked one."""
     numbers = [mixture.encoding.numbers[index] for index in mixture.joint]
     conditions = [_is_missing(row, number) for number in numbers if number.missing_share]
@@ -166,18 +165,18 @@ def _lacks_joint_number(steps: ScoringSteps, row: EncodedRow, mixture: Mixture) 
 
 
 def _column_terms(
-    row: EncodedRow, mixture: Mixture, own: Component, unseen: float, is_incomplete: Expr | None
-) -> dict[str, tuple[q.Value, Expr]]:
+    row: EncodedRow, mixture: Mixture, own: Component, unseen: float, is_incomplete: q.Expr | None
+) -> dict[str, tuple[q.Value, q.Expr]]:
     """Return, for each column, its peak log density in a component, and the row's misfit."""
     encoding, (scales, matrix) = mixture.encoding, mixture.whitening(own)
     values = [row.columns[Factor(number.feature).column] for number in encoding.numbers]
 
-    def gaussian(slopes: dict[int, float], scale: float) -> tuple[q.Value, Expr]:
+    def gaussian(slopes: dict[int, float], scale: float) -> tuple[q.Value, q.Expr]:
         centre = sum(slope * own.means[column] for column, slope in slopes.items())
         deviation = q.sub(q.total(q.mul(slope, values[column]) for column, slope in slopes.items()), centre)
         return math.log(scale) - LOG_ROOT_TWO_PI, q.mul(deviation, deviation)
 
-    parts: dict[str, tuple[q.Value, Expr]] = {}
+    parts: dict[str, tuple[q.Value, q.Expr]] = {}
     for index, number in enumerate(encoding.numbers):
         scale = float(1 / np.sqrt(own.variances[index]))
         peak, misfit = gaussian({index: scale}, scale)

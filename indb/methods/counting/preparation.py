@@ -13,7 +13,6 @@ from indb.methods.counting.histograms import CodeLayout
 from indb.methods.counting.sql_counter import SqlCounter
 from indb.methods.counting.statistics import MANY_LEVELS, Statistics
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 
 def statistics_for(training: Training, squares: bool = False, shared: bool = False) -> Statistics:
@@ -38,7 +37,7 @@ def _design_effect(rows: Rows) -> float:
     return round_significant(square / mean / mean, 6) if square else 1.0
 
 
-def summed_columns(training: Training, rows: Rows, statistics: Statistics) -> dict[str, Expr]:
+def summed_columns(training: Training, rows: Rows, statistics: Statistics) -> dict[str, q.Expr]:
     """Return the columns that the statistics are sums of."""
     y = training.target.value(training.dialect)
     y = (
@@ -59,7 +58,7 @@ def sql_counter(
     rows: Rows,
     bins: Sequence[Bins | None],
     statistics: Statistics,
-    extras: Mapping[str, Expr] | None = None,
+    extras: Mapping[str, q.Expr] | None = None,
 ) -> SqlCounter:
     """Bin the rows into a work table, and return its counter. They start at node 0, unless `extras` has a `node`."""
     training.engine.progress("Binning the columns")
@@ -69,7 +68,7 @@ def sql_counter(
 
 
 def replicate(
-    counter: SqlCounter, trees: range, changed: Mapping[str, Expr], where: Expr | None = None
+    counter: SqlCounter, trees: range, changed: Mapping[str, q.Expr], where: q.Expr | None = None
 ) -> SqlCounter:
     """Return a counter with a copy of the rows for each tree. The expressions may read the column `tree`."""
     engine = counter.engine

@@ -18,7 +18,6 @@ from indb.methods.counting.routing import move_rows
 from indb.methods.counting.splits import Split, Splits
 from indb.methods.counting.statistics import Statistics
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 NODE = q.column("node")
 RENUMBERED_FROM_NODES = 24
@@ -27,7 +26,7 @@ RENUMBERED_BELOW = 0.6
 this share of them is counted."""
 
 
-def totals_by(engine: Engine, rows: exp.Query, group: Expr, groups: int, statistics: Statistics) -> Floats:
+def totals_by(engine: Engine, rows: exp.Query, group: q.Expr, groups: int, statistics: Statistics) -> Floats:
     """Return the sums, with squares, of each group of rows."""
     statistics = replace(statistics, squares=True)
     keys = [group, *map(q.column, statistics.keys)]
@@ -93,7 +92,7 @@ class SqlCounter:
             layout, statistics, distinct + low * layout.width, statistics.collect(group, len(distinct), sums)
         )
 
-    def _among(self, low: int, flags: Flags) -> Expr | None:
+    def _among(self, low: int, flags: Flags) -> q.Expr | None:
         if flags.all():
             return None
         # Masking keeps the index in range for the rows of other nodes too.
@@ -101,7 +100,7 @@ class SqlCounter:
         padded[: len(flags)] = flags
         return self.engine.dialect.flag(q.bit_and(q.sub(NODE, low), len(padded) - 1), padded)
 
-    def totals(self, nodes: int, validation: bool = False, where: Expr | None = None) -> Floats:
+    def totals(self, nodes: int, validation: bool = False, where: q.Expr | None = None) -> Floats:
         side = q.lt(NODE, 0) if validation else q.ge(NODE, 0)
         node = q.named(q.sub(-1, NODE) if validation else NODE, "at")
         rows = q.select([node, q.star()], self.table, where=q.all_of([side, where]))

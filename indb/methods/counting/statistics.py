@@ -11,7 +11,6 @@ import numpy as np
 
 from indb.core.arrays import Array, Floats, Integers
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 ROWS, WEIGHT, SUM, SQUARES = range(4)
 CLASS_WEIGHTS = slice(1, None)
@@ -26,8 +25,8 @@ class Statistics:
 
     classes: int
     """The number of classes; 0 for a number."""
-    weight: Expr | None = None
-    share: Expr | None = None
+    weight: q.Expr | None = None
+    share: q.Expr | None = None
     """The fraction of a training row that each work row stands for, if rows are shared among branches."""
     squares: bool = False
     offset: float = 0.0
@@ -45,7 +44,7 @@ class Statistics:
     def keys(self) -> list[str]:
         return ["y"] if self.classes else []
 
-    def measures(self) -> list[Expr]:
+    def measures(self) -> list[q.Expr]:
         factors = [factor for factor in (self.weight, self.share) if factor is not None]
         weight = q.mul(*factors) if len(factors) == 2 else next(iter(factors), None)
         measures = [q.count() if self.share is None else q.sum_of(self.share)]

@@ -15,7 +15,6 @@ from indb.methods.flat_trees.trees import FlatTrees
 from indb.methods.flat_trees.walking import walk_to_leaves
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.lists import Lists
 
 MAX_TABLE_CELLS = 1_000_000
@@ -58,8 +57,8 @@ class PathChanges:
 
 
 def path_contributions(
-    steps: ScoringSteps, trees: FlatTrees, features: Sequence[Feature], leaves: ReachedLeaves, output: Expr
-) -> dict[int, Expr]:
+    steps: ScoringSteps, trees: FlatTrees, features: Sequence[Feature], leaves: ReachedLeaves, output: q.Expr
+) -> dict[int, q.Expr]:
     """Return each used feature's contribution to an output, summed over all the trees."""
     paths, lists, used = PathChanges(trees), steps.dialect.lists, trees.used_features
     if lists is None or paths.changes.size * len(used) <= MAX_TABLE_CELLS:
@@ -68,8 +67,8 @@ def path_contributions(
 
 
 def _sum_along_paths(
-    steps: ScoringSteps, paths: PathChanges, used: Sequence[int], leaves: Expr, output: Expr, lists: Lists
-) -> dict[int, Expr]:
+    steps: ScoringSteps, paths: PathChanges, used: Sequence[int], leaves: q.Expr, output: q.Expr, lists: Lists
+) -> dict[int, q.Expr]:
     """List the nodes from each leaf up to its root, and add up their changes by feature."""
     parents, levels = long_list(steps, lists, (paths.parents + 1).tolist()), [leaves]
     for _ in paths.levels[2:]:
@@ -86,8 +85,8 @@ def _sum_along_paths(
     )
     [path] = steps.add([read], name="path")
 
-    def contribution(feature: int) -> Expr:
-        def own_change(entry: Expr) -> Expr:
+    def contribution(feature: int) -> q.Expr:
+        def own_change(entry: q.Expr) -> q.Expr:
             return q.when(q.between(entry, feature - 0.5, feature + 0.5), q.sub(entry, float(feature)), 0.0)
 
         return q.mul(lists.total(lists.mapped(path, own_change)), unit)

@@ -14,7 +14,6 @@ from indb.methods.counting.splits import Routing
 from indb.methods.flat_trees.trees import NO_SUBSET, FlatTrees
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.lists import Lists, Numbers
 
 WORD_BITS = 63
@@ -44,7 +43,7 @@ class PackedSplits:
         missing_branch = np.where(nodes.missing_left, 0, 1)
         self.routing = Routing.of(last_left_code, missing_branch, routes, starts, max(self.n_codes.values()))
 
-    def codes(self, steps: ScoringSteps) -> list[Expr]:
+    def codes(self, steps: ScoringSteps) -> list[q.Expr]:
         """Return the SQL for the code of each feature that the trees use."""
         dialect, used = steps.dialect, [self._features[index] for index in self.n_codes]
         values = steps.add(
@@ -56,13 +55,13 @@ class PackedSplits:
         ]
 
 
-def bit_field(word: Expr, low: int, high: int) -> Expr:
+def bit_field(word: q.Expr, low: int, high: int) -> q.Expr:
     """Return the number in a word's bits from `low` up to, but not including, `high`."""
     shifted = exp.Paren(this=exp.BitwiseRightShift(this=word, expression=q.literal(low))) if low else word
     return q.bit_and(shifted, (1 << high - low) - 1)
 
 
-def long_list(steps: ScoringSteps, lists: Lists, values: Numbers) -> Expr:
+def long_list(steps: ScoringSteps, lists: Lists, values: Numbers) -> q.Expr:
     """Return a constant list that a loop can read without the engine building it again and again."""
     constant = lists.constant(values)
     return steps.constant(constant) if lists.REBUILDS_CONSTANTS else constant

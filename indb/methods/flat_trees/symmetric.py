@@ -14,11 +14,12 @@ from indb.methods.flat_trees.packing import WORD_BITS, PackedSplits, bit_field, 
 from indb.methods.flat_trees.trees import FlatTrees
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.lists import Lists
 
 
-def look_up_leaves(steps: ScoringSteps, trees: FlatTrees, features: Sequence[Feature], lists: Lists) -> Expr:
+def look_up_leaves(
+    steps: ScoringSteps, trees: FlatTrees, features: Sequence[Feature], lists: Lists
+) -> q.Expr:
     """Return a column that lists each tree's leaf, as the node's index plus 1. The trees must be symmetric."""
     level_nodes, splits = trees.symmetric_splits, PackedSplits(trees, features)
     assert level_nodes is not None
@@ -41,7 +42,7 @@ def look_up_leaves(steps: ScoringSteps, trees: FlatTrees, features: Sequence[Fea
         tables.append(long_list(steps, lists, table.T.ravel().tolist()))
     starts = steps.add(q.mul(code, n_words) for code in splits.codes(steps))
 
-    def word(number: Expr) -> Expr:
+    def word(number: q.Expr) -> q.Expr:
         return q.total(
             lists.element(table, q.add(start, number)) for table, start in zip(tables, starts, strict=True)
         )
@@ -53,7 +54,7 @@ def look_up_leaves(steps: ScoringSteps, trees: FlatTrees, features: Sequence[Fea
         (first_leaves << 24 | (word_of_tree + 1) << 8 | slot_of_tree * leaf_bits).tolist()
     )
 
-    def leaf(address: Expr) -> Expr:
+    def leaf(address: q.Expr) -> q.Expr:
         own_word = lists.element(words, bit_field(address, 8, 24))
         shifted = exp.BitwiseRightShift(this=own_word, expression=q.cast(bit_field(address, 0, 8), "INTEGER"))
         return q.add(bit_field(address, 24, WORD_BITS), q.bit_and(shifted, (1 << leaf_bits) - 1))

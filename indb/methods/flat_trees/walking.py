@@ -10,11 +10,12 @@ from indb.methods.flat_trees.packing import WORD_BITS, PackedSplits, bit_field, 
 from indb.methods.flat_trees.trees import FlatTrees
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.lists import Lists
 
 
-def walk_to_leaves(steps: ScoringSteps, trees: FlatTrees, features: Sequence[Feature], lists: Lists) -> Expr:
+def walk_to_leaves(
+    steps: ScoringSteps, trees: FlatTrees, features: Sequence[Feature], lists: Lists
+) -> q.Expr:
     """Return a column that lists each tree's leaf, as the node's index plus 1.
 
     Each node is packed into one word. From the high bits down, it holds the left child, the feature, and the node's
@@ -38,10 +39,10 @@ def walk_to_leaves(steps: ScoringSteps, trees: FlatTrees, features: Sequence[Fea
     )
     word_of_node = long_list(steps, lists, words.tolist())
 
-    def next_node(word: Expr) -> Expr:
+    def next_node(word: q.Expr) -> q.Expr:
         return bit_field(word, child_bit, WORD_BITS)
 
-    def step(word: Expr) -> Expr:
+    def step(word: q.Expr) -> q.Expr:
         code = lists.element(codes, bit_field(word, feature_bit, child_bit))
         shifted = q.bit_and(q.sub(code, bit_field(word, 0, start_bit)), routing.span - 1)
         goes_right = steps.dialect.flag(

@@ -12,7 +12,6 @@ from indb.methods.growth.tree import Node
 from indb.methods.growth.tree_sql import TreeSql
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 
 class _LazyNodes(dict[int, Node]):
@@ -43,7 +42,7 @@ class WrittenOutLeaves(ReachedLeaves):
         self._sql = TreeSql(steps, features, trees.used_features)
         self._symmetric_splits = None if steps.dialect.repeats_lookup_index else trees.symmetric_splits
 
-    def sum_values(self, sums: Sequence[tuple[Sequence[int], int]]) -> list[Expr]:
+    def sum_values(self, sums: Sequence[tuple[Sequence[int], int]]) -> list[q.Expr]:
         values = self._trees.node_values()
         if self._trees.n_outputs > 1 or self._steps.with_reasons:  # several sums share the leaves' columns
             return [self._sum(chosen, values[:, [output]], q.literal(0)) for chosen, output in sums]
@@ -56,15 +55,15 @@ class WrittenOutLeaves(ReachedLeaves):
 
         return [q.total(map(value, chosen)) for chosen, _ in sums]
 
-    def sum_table(self, table: Floats, column: Expr) -> Expr:
+    def sum_table(self, table: Floats, column: q.Expr) -> q.Expr:
         return self._sum(range(len(self._trees.roots)), table, column)
 
-    def sum_table_by_round(self, table: Floats, trees_per_round: int, position: Expr) -> Expr:
+    def sum_table_by_round(self, table: Floats, trees_per_round: int, position: q.Expr) -> q.Expr:
         trees = range(len(self._trees.roots))
         sums = (self._sum(trees[first::trees_per_round], table, position) for first in range(trees_per_round))
         return q.switch(position, enumerate(sums))
 
-    def _sum(self, trees: Sequence[int], table: Floats, column: Expr) -> Expr:
+    def _sum(self, trees: Sequence[int], table: Floats, column: q.Expr) -> q.Expr:
         terms = []
         for leaf, nodes in (self._leaf_columns[tree] for tree in trees):
             index = leaf if table.shape[1] == 1 else q.add(q.mul(leaf, table.shape[1]), column)
@@ -73,12 +72,12 @@ class WrittenOutLeaves(ReachedLeaves):
         return q.total(terms)
 
     @cached_property
-    def _leaf_columns(self) -> list[tuple[Expr, list[int]]]:
+    def _leaf_columns(self) -> list[tuple[q.Expr, list[int]]]:
         """For each tree, a column that holds the number of the row's leaf, and the node of each number."""
         leaves, nodes = zip(*map(self._number_leaves, range(len(self._trees.roots))), strict=True)
         return list(zip(self._steps.add(leaves), nodes, strict=True))
 
-    def _number_leaves(self, tree: int) -> tuple[Expr, list[int]]:
+    def _number_leaves(self, tree: int) -> tuple[q.Expr, list[int]]:
         """Number a tree's leaves from 0. Return the SQL for the number of the row's leaf, and the node of each."""
         root, nodes = self._trees.roots[tree], list[int]()
         if self._symmetric_splits is not None:  # each level gives one bit of the number

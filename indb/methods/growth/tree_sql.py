@@ -11,7 +11,6 @@ from indb.methods.growth.tree import Node, Tree, walk
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 
 WEIGHT_STEPS = 1_000_000
 """The logarithms of shares are multiplied by this and rounded, so that whole numbers find the heaviest leaf."""
@@ -32,13 +31,13 @@ class TreeSql:
         ]
         self.inputs = dict(zip(used, steps.add(values), strict=True))
 
-    def has_code(self, feature: int, codes: Sequence[int]) -> Expr:
+    def has_code(self, feature: int, codes: Sequence[int]) -> q.Expr:
         value = self.inputs[feature]
         if len(codes) == 1:
             return q.eq(value, codes[0])
         return self.dialect.flag(value, np.isin(np.arange(self.features[feature].other_code + 1), codes))
 
-    def takes(self, node: Node, branch: int) -> Expr:
+    def takes(self, node: Node, branch: int) -> q.Expr:
         """Return the condition that a row takes a branch, or is SHARED. A missing number takes no numbered branch."""
         value = self.inputs[node.feature]
         if node.routes:
@@ -69,16 +68,16 @@ class TreeSql:
         """Return an output of a tree that shares rows: the weighted mean of the leaves that a row reaches. None means 0."""
         return self._mean(tree, 0, lambda index: tree[index].value[output] or None, lambda _: True)
 
-    def blended_contributions(self, tree: Tree, output: Expr) -> dict[int, Expr]:
+    def blended_contributions(self, tree: Tree, output: q.Expr) -> dict[int, q.Expr]:
         """Return what `split_contributions` does, for a tree that shares rows among branches."""
         below = [{node.feature} if node.children else set() for node in tree]
         for index, _ in reversed(list(walk(tree))):
             below[index].update(*(below[child] for child in tree[index].children))
 
-        def contribution(feature: int) -> Expr:
+        def contribution(feature: int) -> q.Expr:
             sums = _path_changes(tree, feature)
 
-            def change(index: int) -> Expr | None:
+            def change(index: int) -> q.Expr | None:
                 return q.switch(output, enumerate(sums[index].tolist())) if sums[index].any() else None
 
             return q.total([self._mean(tree, 0, change, lambda index: feature in below[index]) or 0.0])
@@ -107,7 +106,7 @@ class TreeSql:
         ]
         return q.total(terms) if terms else None
 
-    def heaviest_leaf(self, tree: Tree) -> Expr:
+    def heaviest_leaf(self, tree: Tree) -> q.Expr:
         """Return the index of the leaf that gets most of a shared row. In a tie, the first wins."""
 
         def rank(index: int) -> q.Value:
@@ -129,7 +128,7 @@ class TreeSql:
 
         return q.cast(q.mod(rank(0), len(tree)), "INTEGER")
 
-    def _enters(self, node: Node, branch: int) -> Expr:
+    def _enters(self, node: Node, branch: int) -> q.Expr:
         if node.routes:
             return self.dialect.flag(self.inputs[node.feature], np.isin(node.routes, [branch, SHARED]))
         return q.coalesce(self.takes(node, branch), True)
@@ -146,7 +145,7 @@ def _path_changes(tree: Tree, feature: int) -> Floats:
     return sums
 
 
-def split_contributions(dialect: Dialect, tree: Tree, leaf: Expr, output: Expr) -> dict[int, Expr]:
+def split_contributions(dialect: Dialect, tree: Tree, leaf: q.Expr, output: q.Expr) -> dict[int, q.Expr]:
     """Return each feature's contribution: how far its splits changed an output on the path to a row's leaf."""
     outputs = len(tree[0].value)
     index = leaf if outputs == 1 else q.add(q.mul(leaf, outputs), output)

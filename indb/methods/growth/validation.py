@@ -8,7 +8,6 @@ from indb.data.rows.rows import Rows
 from indb.data.rows.splitting import partition_index
 from indb.data.training import Training
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 MIN_ROWS_TO_VALIDATE = 30
 HALVES = (0.5, 0.5)
@@ -19,7 +18,7 @@ def are_dependent(rows: Rows) -> bool:
     return rows.is_grouped or rows.time is not None
 
 
-def validation_part(training: Training, rows: Rows, shares: Sequence[float], purpose: str) -> Expr:
+def validation_part(training: Training, rows: Rows, shares: Sequence[float], purpose: str) -> q.Expr:
     """Return the number of each row's part. With a time, part 0 is the earliest. If there are too few groups or times for
     these shares, the rows are divided into halves."""
     if not are_dependent(rows):

@@ -18,7 +18,6 @@ from indb.methods.linear.links import MAX_EXPONENT
 from indb.methods.options import KernelName
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kernel_sums import KernelSums
 
 MAX_VALUE = 1e100
@@ -101,7 +100,7 @@ class Kernel(Struct):
                 "Use --scale robust, or lower --gamma.",
             )
 
-    def _link(self, argument: Expr) -> Expr:
+    def _link(self, argument: q.Expr) -> q.Expr:
         if self.name == "rbf":
             return q.call("EXP", q.least(q.greatest(argument, -MAX_EXPONENT), 0.0))
         return q.call("POWER", argument, self.degree) if self.name == "poly" else q.call("TANH", argument)
@@ -109,10 +108,10 @@ class Kernel(Struct):
     def sums(
         self,
         steps: ScoringSteps,
-        row: tuple[Sequence[Expr], Sequence[Expr]],
+        row: tuple[Sequence[q.Expr], Sequence[q.Expr]],
         vectors: tuple[Floats, Integers],
         coefficients: Floats,
-    ) -> list[Expr]:
+    ) -> list[q.Expr]:
         """Return the kernel expansions in SQL, for coefficients of the shape (machines, vectors). `row` and `vectors`
         are each a pair of numbers and category codes."""
         numbers, codes = row

@@ -9,7 +9,6 @@ from indb.core.arrays import Array, Floats
 from indb.methods.linear.links import MAX_EXPONENT, bounded_exp
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 
 class Derivatives(NamedTuple):
@@ -34,7 +33,7 @@ class Family(Loss):
     """A loss of one score that the database can also compute. It is half the row's deviance."""
 
     @abstractmethod
-    def sql(self, steps: ScoringSteps, score: Expr, y: Expr) -> tuple[Expr, Expr, Expr]:
+    def sql(self, steps: ScoringSteps, score: q.Expr, y: q.Expr) -> tuple[q.Expr, q.Expr, q.Expr]:
         """Return the SQL for the loss, its gradient and its hessian."""
 
 
@@ -42,7 +41,7 @@ class Gaussian(Family):
     def derivatives(self, scores: Floats, y: Array) -> Derivatives:
         return Derivatives((scores - y) ** 2 / 2, scores - y, np.ones_like(scores))
 
-    def sql(self, steps: ScoringSteps, score: Expr, y: Expr) -> tuple[Expr, Expr, Expr]:
+    def sql(self, steps: ScoringSteps, score: q.Expr, y: q.Expr) -> tuple[q.Expr, q.Expr, q.Expr]:
         error = q.sub(score, y)
         return q.mul(0.5, q.mul(error, error)), error, q.literal(1.0)
 
@@ -58,7 +57,7 @@ class Binomial(Family):
         wrong = np.where(against > 0, likelier, odds * likelier)
         return Derivatives(np.maximum(against, 0) + np.log1p(odds), sign * wrong, odds * likelier**2)
 
-    def sql(self, steps: ScoringSteps, score: Expr, y: Expr) -> tuple[Expr, Expr, Expr]:
+    def sql(self, steps: ScoringSteps, score: q.Expr, y: q.Expr) -> tuple[q.Expr, q.Expr, q.Expr]:
         sign = q.sub(1.0, q.mul(2.0, y))
         against, odds = steps.add([q.mul(sign, score), bounded_exp(q.mul(-1.0, q.call("ABS", score)))])
         total = q.add(1.0, odds)
@@ -72,7 +71,7 @@ class Poisson(Family):
         mean = np.exp(np.clip(scores, -MAX_EXPONENT, MAX_EXPONENT))
         return Derivatives(mean - y + y * (np.log(np.where(y > 0, y, 1)) - scores), mean - y, mean)
 
-    def sql(self, steps: ScoringSteps, score: Expr, y: Expr) -> tuple[Expr, Expr, Expr]:
+    def sql(self, steps: ScoringSteps, score: q.Expr, y: q.Expr) -> tuple[q.Expr, q.Expr, q.Expr]:
         [mean] = steps.add([bounded_exp(score)])
         ratio = q.sub(q.call("LN", q.when(q.gt(y, 0.0), y, 1.0)), score)
         return q.add(q.sub(mean, y), q.mul(y, ratio)), q.sub(mean, y), mean

@@ -4,27 +4,26 @@ from collections.abc import Sequence
 
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 MAX_EXPONENT = 300.0
 """Exponents are clipped to this, because PostgreSQL raises an error if EXP, or a product with it, is out of range."""
 
 
-def bounded_exp(value: Expr, limit: float = MAX_EXPONENT) -> Expr:
+def bounded_exp(value: q.Expr, limit: float = MAX_EXPONENT) -> q.Expr:
     return q.call("EXP", q.least(q.greatest(value, -limit), limit))
 
 
-def _from_odds(odds: Expr) -> list[Expr]:
+def _from_odds(odds: q.Expr) -> list[q.Expr]:
     """Return the probabilities against and for an event with these odds."""
     return [q.div(share, q.add(1.0, odds)) for share in (q.literal(1.0), odds)]
 
 
-def sigmoid(score: Expr, limit: float = MAX_EXPONENT) -> Expr:
+def sigmoid(score: q.Expr, limit: float = MAX_EXPONENT) -> q.Expr:
     """Return 1 / (1 + exp(-score)), with the score clipped to the limit."""
     return _from_odds(bounded_exp(q.sub(0.0, score), limit))[0]
 
 
-def class_probabilities(steps: ScoringSteps, scores: Sequence[Expr], positive: int) -> list[Expr]:
+def class_probabilities(steps: ScoringSteps, scores: Sequence[q.Expr], positive: int) -> list[q.Expr]:
     """Return the softmax of a score for each class, or for two classes the sigmoid of the positive one's log odds."""
     scores = steps.add(scores)
     if len(scores) == 1:

@@ -15,7 +15,6 @@ from indb.model.explanation import Explanation, explain_margins
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 
 
 @dataclass(frozen=True)
@@ -24,9 +23,9 @@ class EncodedRow:
 
     encoding: Encoding
     features: Sequence[Feature]
-    columns: Mapping[str, Expr]
+    columns: Mapping[str, q.Expr]
     dialect: Dialect
-    model: Expr | None = None
+    model: q.Expr | None = None
     """The index of the row's own model, if there are several. Weights then have the shape (models, terms)."""
 
     @classmethod
@@ -39,7 +38,7 @@ class EncodedRow:
         columns = values | dict(zip(stored, steps.add(stored.values()), strict=True))
         return cls(encoding, features, columns, steps.dialect)
 
-    def score(self, weights: Floats) -> Expr:
+    def score(self, weights: Floats) -> q.Expr:
         """Return the dot product of the row's vector and weights of the shape (terms,)."""
         dense = list(zip(self.encoding.dense_terms, weights.T, strict=False))[1:]
         parts = [q.mul(self.own(each), term_value(term, self.columns)) for term, each in dense if each.any()]
@@ -52,10 +51,10 @@ class EncodedRow:
         """Return the score of an average row, whose every factor is at its training mean."""
         return self.own(weights @ term_means(self.encoding))
 
-    def contributions(self, weights: Floats) -> list[Expr]:
+    def contributions(self, weights: Floats) -> list[q.Expr]:
         """Return how far each feature moves the score from the base. A product is shared equally by its factors."""
         means = self.encoding.means()
-        parts: list[list[Expr]] = [[] for _ in self.features]
+        parts: list[list[q.Expr]] = [[] for _ in self.features]
         for term, weight in zip(self.encoding.dense_terms, weights.T, strict=False):
             moved = q.sub(term_value(term, self.columns), float(math.prod(means[factor] for factor in term)))
             for factor in term:
@@ -73,7 +72,7 @@ class EncodedRow:
         """Return the single value, or with several models the value of the row's model."""
         return float(values) if self.model is None else self.dialect.lookup(self.model, values.tolist())
 
-    def _by_code(self, category: Category, values: Floats) -> Expr:
+    def _by_code(self, category: Category, values: Floats) -> q.Expr:
         code = self.columns[category.column]
         index = code if self.model is None else q.add(q.mul(self.model, values.shape[-1]), code)
         return self.dialect.lookup(index, values.ravel().tolist())

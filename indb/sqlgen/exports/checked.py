@@ -17,7 +17,6 @@ from indb.sqlgen.exports.portable import is_zoned, nearest_type, with_booleans_a
 from indb.sqlgen.exports.rewriting import Rewriter, function_sql
 from indb.sqlgen.exports.syntax import NO_LIMIT
 from indb.sqlgen.exports.syntaxes import SYNTAXES
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kernel_sums import AddStep, KernelSums
 from indb.sqlgen.kinds import NUMERAL, Column, Kind, Level
 from indb.sqlgen.lists import Numbers
@@ -54,7 +53,7 @@ class CheckedDialect(Dialect):
         if len({name.lower() for name in self._inputs}) < len(self._inputs):
             raise self.refusal("two of the model's columns differ only in letter case")
 
-    def render(self, statement: Expr, pretty: bool = False) -> str:
+    def render(self, statement: q.Expr, pretty: bool = False) -> str:
         statement = with_booleans_as_words(statement, self._inputs.values())
         if isinstance(statement, exp.Select):
             statement = with_fences(statement, self.syntax)
@@ -82,26 +81,26 @@ class CheckedDialect(Dialect):
         start = fitted.encode()[: self.syntax.max_name_bytes - 16].decode(errors="ignore")
         return f"{start}_{fingerprint(name)}"
 
-    def seconds(self, value: Expr, kind: Kind) -> Expr:
+    def seconds(self, value: q.Expr, kind: Kind) -> q.Expr:
         column = self._inputs.get(value.name) if isinstance(value, exp.Column) else None
         zone = "zoned " if column and is_zoned(column) else ""
         function = f"microseconds of a {zone}{'time' if kind == 'time' else 'timestamp'}"
         return q.div(q.call(function, value), 1e6)
 
-    def text(self, value: Expr) -> Expr:
+    def text(self, value: q.Expr) -> q.Expr:
         return q.call("exact text", q.cast(value, "VARCHAR"))
 
-    def level_index(self, value: Expr, levels: Sequence[Level]) -> Expr:
+    def level_index(self, value: q.Expr, levels: Sequence[Level]) -> q.Expr:
         has_text = any(isinstance(each, str) for each in levels)
         for column in (self._inputs.get(each.name) for each in value.find_all(exp.Column)):
             if has_text and column and column.kind not in ("text", "numeral"):
                 raise self.refusal(f'the levels of "{column.name}" depend on how a {column.type} is written')
         return super().level_index(value, levels)
 
-    def matches(self, text: Expr, pattern: str) -> Expr:
+    def matches(self, text: q.Expr, pattern: str) -> q.Expr:
         return q.call("regular expression", text, q.literal(self.syntax.whole_match.format(pattern)))
 
-    def numeral(self, value: Expr) -> Expr:
+    def numeral(self, value: q.Expr) -> q.Expr:
         text = self.text(value)
         number = q.try_cast(q.call("TRIM", text), "DOUBLE")
         is_short = isinstance(value, exp.Substring) and value.args["length"].to_py() <= MAX_SAFE_CHARACTERS
@@ -111,7 +110,7 @@ class CheckedDialect(Dialect):
             [(self.matches(text, FITTING_NUMERAL), number), (self.matches(text, VANISHING_NUMERAL), 0.0)]
         )
 
-    def typed(self, value: Expr, type_name: str) -> Expr:
+    def typed(self, value: q.Expr, type_name: str) -> q.Expr:
         nearest = "DATE" if type_name == "DATE" else nearest_type(type_name)
         if nearest == "BIGINT" and any(
             each.is_string and not -(2**63) <= int(each.name) < 2**63 for each in value.find_all(exp.Literal)
@@ -119,16 +118,16 @@ class CheckedDialect(Dialect):
             raise self.refusal("a class label does not fit in 64 bits")
         return q.eq(value, q.literal("true")) if nearest == "BOOLEAN" else q.cast(value, nearest)
 
-    def lookup(self, index: Expr, values: Numbers) -> Expr:
+    def lookup(self, index: q.Expr, values: Numbers) -> q.Expr:
         function = f"element of {'integers' if set(map(type, values)) == {int} else 'doubles'}"
         if len(values) < MIN_LISTED_VALUES or function not in self.syntax.functions:
             return q.switch(index, enumerate(values))
         return q.call(function, q.literal(msgspec.json.encode(values).decode()), q.add(index, 1))
 
-    def flag(self, index: Expr, flags: Flags) -> Expr:
+    def flag(self, index: q.Expr, flags: Flags) -> q.Expr:
         return q.one_of(index, np.flatnonzero(flags).tolist()) if flags.any() else q.literal(False)
 
-    def kernel_sums(self, sums: KernelSums, add_step: AddStep) -> list[Expr]:
+    def kernel_sums(self, sums: KernelSums, add_step: AddStep) -> list[q.Expr]:
         """Write out every term, because few of these engines can sum over a subquery that reads the outer row."""
         return [q.total(sums.term([*map(q.literal, row)]) for row in rows) for rows in sums.by_output()]
 
@@ -140,7 +139,7 @@ class MySQLDialect(CheckedDialect):
 
 
 class ClickHouseDialect(CheckedDialect):
-    def render(self, statement: Expr, pretty: bool = False) -> str:
+    def render(self, statement: q.Expr, pretty: bool = False) -> str:
         # Text would otherwise be read to a double near the right one, which may lie across a threshold.
         text = super().render(statement, pretty)
         return f"{text}\nSETTINGS precise_float_parsing = 1" if statement.find(exp.TryCast) else text
@@ -154,11 +153,11 @@ class TSQLGenerator(Generator):
 class TSQLDialect(CheckedDialect):
     generator = TSQLGenerator
 
-    def numeral(self, value: Expr) -> Expr:
+    def numeral(self, value: q.Expr) -> q.Expr:
         # There are no regular expressions, and TRY_CAST reads a blank as 0. A FLOAT's text has six digits.
         return q.when(q.call("like a number", q.call("TRIM", self.text(value))), q.try_cast(value, "DOUBLE"))
 
-    def typed(self, value: Expr, type_name: str) -> Expr:
+    def typed(self, value: q.Expr, type_name: str) -> q.Expr:
         typed = super().typed(value, type_name)
         return q.cast(typed, "BOOLEAN") if type_name == "BOOLEAN" else typed
 

@@ -9,7 +9,6 @@ from sqlglot import exp
 
 from indb.sqlgen import expr as q
 from indb.sqlgen.exports.syntax import NO_LIMIT, Syntax
-from indb.sqlgen.expr import Expr
 
 MAX_MERGED_NODES = 50_000
 """A larger query gets fences. SQL Server allows 65,535 names and constants in a merged expression."""
@@ -19,7 +18,7 @@ def merged_nodes(query: exp.Select) -> int:
     """Count the nodes that the query's output columns would have if the planner merged every step into them."""
     sizes: dict[str, int] = {}
 
-    def size(node: Expr) -> int:
+    def size(node: q.Expr) -> int:
         if isinstance(node, exp.Column):
             return sizes.get(node.name, 1)
         nodes = 1 + sum(map(size, node.iter_expressions()))
@@ -35,7 +34,7 @@ def merged_nodes(query: exp.Select) -> int:
 def with_fences(query: exp.Select, syntax: Syntax) -> exp.Select:
     if not syntax.fence or not query.ctes or merged_nodes(query) <= MAX_MERGED_NODES:
         return query
-    clause: dict[str, Expr] = (
+    clause: dict[str, q.Expr] = (
         {"limit": exp.Limit(expression=q.literal(NO_LIMIT))}
         if syntax.fence == "TOP"
         else {"offset": exp.Offset(expression=q.literal(0))}

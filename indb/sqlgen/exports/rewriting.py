@@ -12,7 +12,6 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.exports.portable import null_safe_extreme, qualified, with_children
 from indb.sqlgen.exports.splitting import Splitter
 from indb.sqlgen.exports.syntax import NO_LIMIT, Syntax
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX
 
 _CONNECTIVES = (exp.And, exp.Or, exp.Not)
@@ -35,16 +34,16 @@ def function_sql(generator: Generator, node: exp.Anonymous) -> str:
     return node.name.format(*arguments, all=", ".join(arguments))
 
 
-def _is_condition(node: Expr) -> bool:
+def _is_condition(node: q.Expr) -> bool:
     is_test_function = isinstance(node, exp.Anonymous) and node.name in _TEST_FUNCTIONS
     return is_test_function or isinstance(node, _CONNECTIVES + _TESTS)
 
 
-def _with_end_marker(text: Expr) -> Expr:
+def _with_end_marker(text: q.Expr) -> q.Expr:
     return q.literal(text.name + _END_MARKER) if text.is_string else q.concat(text, q.literal(_END_MARKER))
 
 
-def _with_end_markers(node: Expr) -> Expr:
+def _with_end_markers(node: q.Expr) -> q.Expr:
     """If the node compares with a text literal, append the end marker to every side of the comparison."""
     if isinstance(node, exp.Case) and node.this and any(each.this.is_string for each in node.args["ifs"]):
         branches = [(_with_end_marker(each.this), each.args["true"]) for each in node.args["ifs"]]
@@ -63,7 +62,7 @@ class Rewriter:
         is_limited = min(syntax.max_case_depth, syntax.max_expression_nodes) < sys.maxsize
         self._splitter = Splitter(syntax, names) if is_limited else None
 
-    def rewritten(self, query: Expr) -> Expr:
+    def rewritten(self, query: q.Expr) -> q.Expr:
         result = self._node(query)
         if not isinstance(result, exp.Select):
             return result
@@ -77,7 +76,7 @@ class Rewriter:
             )
         return result
 
-    def _node(self, node: Expr, is_tested: bool = False) -> Expr:
+    def _node(self, node: q.Expr, is_tested: bool = False) -> q.Expr:
         """Rewrite a node. `is_tested` says that it stands where SQL expects a condition."""
         if isinstance(node, exp.Paren):
             return exp.Paren(this=self._node(node.this, is_tested))
@@ -90,7 +89,7 @@ class Rewriter:
                 node = q.literal(int(node.this))
         return self._spelled(_with_end_markers(node) if self._syntax.ignores_trailing_spaces else node)
 
-    def _spelled(self, node: Expr) -> Expr:
+    def _spelled(self, node: q.Expr) -> q.Expr:
         match node:
             case exp.Identifier() | exp.Literal():
                 self._terms += 1
@@ -127,13 +126,13 @@ class Rewriter:
             return self._splitter.split(result, alias=exp.Var(this=self._name("t")))
         return result
 
-    def _function(self, name: str, *arguments: Expr) -> Expr:
+    def _function(self, name: str, *arguments: q.Expr) -> q.Expr:
         text = self._syntax.functions.get(name) or self._syntax.functions.get(name.upper())
         if text is None:
             raise self._refusal(f"it needs {'the ' if ' ' in name else ''}{name}")
         return q.call(text, *map(self._node, arguments))
 
-    def _cast(self, node: exp.Cast) -> Expr:
+    def _cast(self, node: exp.Cast) -> q.Expr:
         wanted = next((name for name in self._syntax.types if q.data_type(name) == node.to), None)
         if wanted is None:
             raise self._refusal(f"it needs the type {node.to.sql('duckdb')}")

@@ -8,7 +8,6 @@ from sqlglot import exp
 from indb.sqlgen import expr as q
 from indb.sqlgen.exports.portable import with_children
 from indb.sqlgen.exports.syntax import Syntax
-from indb.sqlgen.expr import Expr
 
 _NESTING = (exp.Case, exp.Coalesce)
 """The nodes that count towards the depth of a CASE. SQL Server turns a COALESCE into a CASE."""
@@ -18,7 +17,7 @@ _MAX_MERGED_SHARE = 0.1
 
 
 class _Part(NamedTuple):
-    node: Expr
+    node: q.Expr
     case_depth: int
     nodes: int
     earlier_steps: int
@@ -30,9 +29,9 @@ class Splitter:
 
     def __init__(self, syntax: Syntax, names: Iterator[str]) -> None:
         self._syntax, self._names = syntax, names
-        self._steps: dict[int, list[Expr]] = {}
+        self._steps: dict[int, list[q.Expr]] = {}
 
-    def split(self, query: exp.Select, alias: Expr) -> exp.Select:
+    def split(self, query: exp.Select, alias: q.Expr) -> exp.Select:
         self._steps = {}
         columns = list(map(self._column, query.expressions))
         source = query.args.get("from_")
@@ -41,7 +40,7 @@ class Splitter:
             source = exp.From(this=exp.Subquery(this=step, alias=exp.TableAlias(this=alias)))
         return q.revised(query, expressions=columns, from_=source)
 
-    def _column(self, column: Expr) -> Expr:
+    def _column(self, column: q.Expr) -> q.Expr:
         """Fit a column to the limits. A large one is moved whole, or the engine could merge several in a later step."""
         if not isinstance(column, exp.Alias):
             return self._fit_to_limits(column).node
@@ -50,7 +49,7 @@ class Splitter:
             part = self._move_to_step(part)
         return exp.Alias(this=part.node, alias=column.args["alias"])
 
-    def _fit_to_limits(self, node: Expr) -> _Part:
+    def _fit_to_limits(self, node: q.Expr) -> _Part:
         syntax, node = self._syntax, self._with_fewer_branches(node)
         children = [self._fit_to_limits(child) for child in _children(node)]
         nodes = _own_nodes(node) + sum(child.nodes for child in children)
@@ -64,7 +63,7 @@ class Splitter:
         earlier_steps = max((child.earlier_steps for child in children), default=0)
         return _Part(_rebuilt(node, (child.node for child in children)), depth, nodes, earlier_steps)
 
-    def _with_fewer_branches(self, node: Expr) -> Expr:
+    def _with_fewer_branches(self, node: q.Expr) -> q.Expr:
         """Rewrite a very long CASE as a chain of shorter ones, each in the ELSE of the one before."""
         limit = self._syntax.max_expression_nodes // (2 * _NODES_OF_A_BRANCH)
         if not isinstance(node, exp.Case) or len(branches := node.args["ifs"]) <= limit:
@@ -79,23 +78,23 @@ class Splitter:
         return _Part(reference, 0, _NODES_OF_A_MOVED_PART, part.earlier_steps + 1)
 
 
-def _own_nodes(node: Expr) -> int:
+def _own_nodes(node: q.Expr) -> int:
     """Count the nodes that this one adds, without its children. A function's template may hold several calls."""
     if isinstance(node, exp.Anonymous):
         return node.name.count("(")
     return 0 if isinstance(node, exp.Paren | exp.Column) else 1
 
 
-def _children(node: Expr) -> Iterator[Expr]:
+def _children(node: q.Expr) -> Iterator[q.Expr]:
     """Yield the children that can be moved. A CASE branch cannot be, so its condition and result are yielded instead."""
     for child in node.iter_expressions():
         yield from child.iter_expressions() if isinstance(child, exp.If) else [child]
 
 
-def _rebuilt(node: Expr, children: Iterator[Expr]) -> Expr:
+def _rebuilt(node: q.Expr, children: Iterator[q.Expr]) -> q.Expr:
     """Copy the node, with these nodes in place of its `_children`."""
 
-    def replaced(child: Expr) -> Expr:
+    def replaced(child: q.Expr) -> q.Expr:
         return with_children(child, lambda _: next(children)) if isinstance(child, exp.If) else next(children)
 
     return with_children(node, replaced)

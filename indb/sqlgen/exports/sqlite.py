@@ -14,7 +14,6 @@ from indb.sqlgen.exports.portable import (
     qualified,
     with_booleans_as_words,
 )
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column, Kind
 from indb.sqlgen.spelling import Spellings, real_division, with_spellings
 
@@ -24,17 +23,17 @@ SECONDS_TO_2000 = 946_684_800
 """The seconds from 1970 to 2000-01-01, which is the date that SQLite gives to a bare time."""
 
 
-def _is_searched(node: Expr | None) -> bool:
+def _is_searched(node: q.Expr | None) -> bool:
     return isinstance(node, exp.Case) and node.this is None
 
 
-def _depth(node: Expr | None) -> int:
+def _depth(node: q.Expr | None) -> int:
     if node is None or not _is_searched(node):
         return 0
     return 1 + max(map(_depth, [node.args.get("default"), *(each.args["true"] for each in node.args["ifs"])]))
 
 
-def _paths(node: Expr | None, conditions: Sequence[Expr]) -> Iterator[tuple[Expr, Expr]]:
+def _paths(node: q.Expr | None, conditions: Sequence[q.Expr]) -> Iterator[tuple[q.Expr, q.Expr]]:
     """Flatten nested CASEs into (condition, result) pairs, of which the first match gives the same result."""
     if node is None or not _is_searched(node):
         yield q.all_of(conditions), exp.Null() if node is None else node
@@ -66,10 +65,10 @@ class SQLiteDialect(Dialect):
             raise self.refusal("it needs a time of day with a time zone")
         self._inputs = inputs
 
-    def render(self, statement: Expr, pretty: bool = False) -> str:
+    def render(self, statement: q.Expr, pretty: bool = False) -> str:
         return super().render(with_booleans_as_words(statement, self._inputs), pretty)
 
-    def seconds(self, value: Expr, kind: Kind) -> Expr:
+    def seconds(self, value: q.Expr, kind: Kind) -> q.Expr:
         """Convert ISO 8601 text to seconds. The fraction is parsed apart, because SQLite would round it to milliseconds."""
         point = q.call("INSTR", q.concat(value, q.literal(".")), q.literal("."))
         rest = q.call("SUBSTR", value, q.add(point, 1))
@@ -80,16 +79,16 @@ class SQLiteDialect(Dialect):
         whole = q.sub(whole, SECONDS_TO_2000) if kind == "time" else whole
         return q.div(q.add(q.mul(whole, 1e6), q.call("ROUND", q.mul(fraction, 1e6))), 1e6)
 
-    def text(self, value: Expr) -> Expr:
+    def text(self, value: q.Expr) -> q.Expr:
         return exp.Paren(this=exp.Collate(this=q.cast(value, "VARCHAR"), expression=exp.Var(this="BINARY")))
 
-    def numeral(self, value: Expr) -> Expr:
+    def numeral(self, value: q.Expr) -> q.Expr:
         # Compared with a number, text is converted only if all of it spells one, or is white space.
         text = q.call("TRIM", value)
         number, is_odd = q.cast(text, "DOUBLE"), q.call("GLOB", q.literal("*[^-+.0-9eE]*"), text)
         return q.when(q.all_of([q.eq(number, text), q.negated(is_odd)]), number)
 
-    def typed(self, value: Expr, type_name: str) -> Expr:
+    def typed(self, value: q.Expr, type_name: str) -> q.Expr:
         nearest = nearest_type(type_name)
         return q.eq(value, q.literal("true")) if nearest == "BOOLEAN" else q.cast(value, nearest)
 

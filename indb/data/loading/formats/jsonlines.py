@@ -8,7 +8,6 @@ from indb.data.loading.cells import MAX_COLUMNS, CellGrid, Cells, cell, check_wi
 from indb.data.spellings import TYPED_POINT
 from indb.engines.base import Engine
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 
 def json_cells(engine: Engine, paths: Sequence[Path], encoding: str | None, folder: Path) -> Cells:
@@ -41,7 +40,7 @@ def json_cells(engine: Engine, paths: Sequence[Path], encoding: str | None, fold
     return Cells([grid], q.select(columns, values))
 
 
-def _cell(index: int) -> Expr:
+def _cell(index: int) -> q.Expr:
     text, type_name = (q.call("list_extract", q.column(name), index + 1) for name in ("values", "types"))
     typed = q.call("replace", text, q.literal("."), q.literal(TYPED_POINT))
     return q.when(q.eq(type_name, q.literal("DOUBLE")), typed, text)

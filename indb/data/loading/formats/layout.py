@@ -15,7 +15,6 @@ from indb.data.loading.training_file import TrainingFile
 from indb.data.loading.values.tally import either, literally, matches
 from indb.data.spellings import NO_NUMBER, TOTAL, UNIT, quoted, untyped
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 HEAD_ROWS = 200
 """How many of the first rows are examined to find the layout."""
@@ -140,7 +139,7 @@ class TableLayout:
         yield from unusual.release(at_end=True)
         notes += unusual.summary()
 
-    def irregular(self) -> Expr:
+    def irregular(self) -> q.Expr:
         """Return a SQL condition that holds for every row of the right length that `rows` might leave out."""
         first, *others = (
             q.call("nullif", q.call("trim", cell(index)), q.literal(""))

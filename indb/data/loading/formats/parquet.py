@@ -14,7 +14,6 @@ from indb.data.loading.values.survey import null_pattern
 from indb.data.loading.values.tally import literally, matches
 from indb.engines.base import Engine
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, NUMERIC, Column
 
 _LOGS = {"a Delta": "_delta_log", "an Iceberg": "metadata/*.metadata.json*", "a Hudi": ".hoodie"}
@@ -32,7 +31,7 @@ def parquet_rows(
     settings = {"union_by_name": len(found.paths) > 1}
     columns = query_columns(engine, reader("read_parquet", found.paths, settings))
     check_width(found.paths[0], len(columns))
-    values: dict[str, Expr] = {column.name: q.column(column.name) for column in columns}
+    values: dict[str, q.Expr] = {column.name: q.column(column.name) for column in columns}
     may_be_null = {column.name for column in columns if column.kind in (*NUMERIC, "text")}
     own = {name.casefold() for name in values}
     in_folders = _partitions(found, expected)
@@ -55,7 +54,7 @@ def _refuse_logged_tables(paths: Sequence[Path]) -> None:
                 raise DataError(cause, "Export it as plain Parquet, or read it as a table through Spark.")
 
 
-def _partitions(found: FoundFiles, expected: Sequence[Column]) -> dict[str, Expr]:
+def _partitions(found: FoundFiles, expected: Sequence[Column]) -> dict[str, q.Expr]:
     """Return a column for each key=value in the names of the folders below the base."""
     if not found.base:
         return {}

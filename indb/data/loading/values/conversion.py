@@ -16,7 +16,6 @@ from indb.data.profiling.numerals import are_few
 from indb.data.spellings import MISSING, PLACE_CODE, quoted
 from indb.engines.reading import ColumnReading
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
 
 MIN_REGION_CODE_SHARE = 0.2
@@ -29,7 +28,7 @@ _WANTED |= {"time": "time"}
 
 @dataclass(frozen=True)
 class Converted:
-    value: Expr
+    value: q.Expr
     conversions: list[str] = field(default_factory=list)
     reading: ColumnReading = field(default_factory=ColumnReading)
 
@@ -85,11 +84,11 @@ class Converter:
         converted = self._with_nulls(tally.spellings, value, self._cleaning_notes() + parsing.conversions)
         return replace(converted, reading=remembered)
 
-    def _untyped(self, text: Expr) -> Expr:
+    def _untyped(self, text: q.Expr) -> q.Expr:
         return numbers.with_points(text) if self.cells.grid.has_typed_numbers else text
 
     @property
-    def _text(self) -> Expr:
+    def _text(self) -> q.Expr:
         return cleaned(cell(self.index), self.tally.cleaning)
 
     def _parsing(self, family: Family) -> Parsing:
@@ -155,7 +154,9 @@ class Converter:
         said = {Cleaning.TRIM: "spaces trimmed", Cleaning.NORMALIZE: "spaces and accents tidied"}
         return [said[self.tally.cleaning]] if self.tally.cleaning and self.tally.present else []
 
-    def _with_nulls(self, missing: Sequence[str], value: Expr, conversions: Sequence[str] = ()) -> Converted:
+    def _with_nulls(
+        self, missing: Sequence[str], value: q.Expr, conversions: Sequence[str] = ()
+    ) -> Converted:
         """Make the value NULL where the cell has one of the `missing` spellings."""
         if not missing:
             return Converted(value, list(conversions))

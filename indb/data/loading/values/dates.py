@@ -5,7 +5,6 @@ from indb.data.loading.values.tally import Parsing, ValueGroup, either, matches,
 from indb.data.spellings import quoted
 from indb.engines.reading import ColumnReading
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 _CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?(?: ?[AaPp][Mm])?"
 _AT = f"(?:T|,? +){_CLOCK}"
@@ -34,18 +33,18 @@ _NAMED_FORMATS = ["%d %b %y", "%d %b %Y", "%d %B %y", "%d %B %Y", "%b %d %Y", "%
 _DIFFER = "differ"
 
 
-def time_of_day(text: Expr) -> Expr:
+def time_of_day(text: q.Expr) -> q.Expr:
     clock = q.call("upper", replaced(q.call("regexp_extract", text, q.literal(_CLOCK)), " ", ""))
     twelve_hours = q.call("try_strptime", clock, texts(["%I:%M%p", "%I:%M:%S%p", "%I:%M:%S.%f%p"]))
     has_half = q.call("ends_with", clock, q.literal("M"))
     return q.when(has_half, q.cast(twelve_hours, "TIME"), q.try_cast(clock, "TIME"))
 
 
-def is_time(text: Expr) -> Expr:
+def is_time(text: q.Expr) -> q.Expr:
     return q.when(matches(text, _CLOCK), q.not_null(time_of_day(text)), False)
 
 
-def _parse_timestamp(text: Expr, shapes: set[str], order: str) -> Expr:
+def _parse_timestamp(text: q.Expr, shapes: set[str], order: str) -> q.Expr:
     """Parse text of one of these shapes as a timestamp, which is NULL if there is no such day."""
     moment = q.try_cast(text, "TIMESTAMP")
     if not shapes <= {"iso", "iso, time", "zoned, time"}:
@@ -64,7 +63,7 @@ def _parse_timestamp(text: Expr, shapes: set[str], order: str) -> Expr:
     return q.when(matches(text, SHAPES["zoned, time"]), in_utc, moment)
 
 
-def helper_columns(text: Expr) -> dict[str, Expr]:
+def helper_columns(text: q.Expr) -> dict[str, q.Expr]:
     """Return the helper columns that `kind` reads: the text parsed in each order of day, month and year."""
     is_candidate = matches(text, either(SHAPES.values()))
     moments = {order: q.when(is_candidate, _parse_timestamp(text, set(SHAPES), order)) for order in ORDERS}
@@ -72,7 +71,7 @@ def helper_columns(text: Expr) -> dict[str, Expr]:
     return moments | {"ymd": q.when(q.negated(matches(text, "[0-9][-/.][0-9].*")), moments["ymd"])}
 
 
-def kind(text: Expr) -> tuple[Expr, Expr, Expr]:
+def kind(text: q.Expr) -> tuple[q.Expr, q.Expr, q.Expr]:
     """Return SQL for whether the text is a date, for its shape, and for the orders in which it is valid."""
     moments = [q.column(order) for order in ORDERS]
     allowed = [q.when(q.not_null(q.column(order)), q.literal(order)) for order in ORDERS]
@@ -101,7 +100,7 @@ def proven_order(values: list[ValueGroup]) -> str:
     return orders[0] if len(orders) == 1 and any(map(_depends_on_order, values)) else ""
 
 
-def resembles(text: Expr, values: list[ValueGroup]) -> Expr:
+def resembles(text: q.Expr, values: list[ValueGroup]) -> q.Expr:
     """Return SQL for whether a text is a date written like these values, so that it changes no decision."""
     shapes = {each.shape for each in values}
     orders = possible_orders(values)[: None if any(map(_depends_on_order, values)) else 1]
@@ -114,7 +113,7 @@ def resembles(text: Expr, values: list[ValueGroup]) -> Expr:
     return q.all_of([has_shape, q.not_null(first), *agrees])
 
 
-def choose_parsing(text: Expr, values: list[ValueGroup], preferred: list[str]) -> Parsing:
+def choose_parsing(text: q.Expr, values: list[ValueGroup], preferred: list[str]) -> Parsing:
     """Choose how to parse a column of dates. `preferred` are the orders to assume if the values allow several."""
     orders = possible_orders(values)
     if are_dotted(values):

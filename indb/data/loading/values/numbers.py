@@ -8,7 +8,6 @@ from indb.data.profiling.numerals import are_few
 from indb.data.spellings import CURRENCY, TYPED_POINT, UNIT, quoted, untyped
 from indb.engines.reading import ColumnReading
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 _WHOLE = "(?:0|[1-9][0-9]*)"
 _LEAD = "[1-9][0-9]{0,2}"
@@ -57,11 +56,11 @@ _FOREIGN, _ASCII = "０１２３４５６７８９．，−–－％", "01234567
 _LARGEST = 2**63 - 1
 
 
-def _in_ascii(text: Expr) -> Expr:
+def _in_ascii(text: q.Expr) -> q.Expr:
     return q.call("translate", text, q.literal(_FOREIGN), q.literal(_ASCII))
 
 
-def helper_columns(text: Expr) -> dict[str, Expr]:
+def helper_columns(text: q.Expr) -> dict[str, q.Expr]:
     """Return the helper columns that `kinds` reads."""
     plain = _in_ascii(text)
     return {
@@ -71,7 +70,7 @@ def helper_columns(text: Expr) -> dict[str, Expr]:
     }
 
 
-def kinds(text: Expr) -> list[tuple[Expr, Expr, Expr]]:
+def kinds(text: q.Expr) -> list[tuple[q.Expr, q.Expr, q.Expr]]:
     """Return SQL for each way to write a number: the condition that detects it, its shape and its frame."""
     digits, frame = q.column("digits"), q.column("frame")
     fits_bigint = q.all_of([matches(digits, "[1-9][0-9]{18}"), q.le(digits, q.literal(str(_LARGEST)))])
@@ -99,7 +98,7 @@ def _unit(value: ValueGroup) -> str:
     return re.sub(r"[-+#()~ ]", "", value.detail)
 
 
-def resembles(text: Expr, values: list[ValueGroup]) -> Expr:
+def resembles(text: q.Expr, values: list[ValueGroup]) -> q.Expr:
     """Return SQL for whether a text is a number written like these values, so that it changes no decision."""
     shapes = {each.shape for each in values} | {"whole"}
     if "point" in shapes:
@@ -147,7 +146,7 @@ def proven_mark(values: list[ValueGroup]) -> str:
     return max(rows, key=rows.__getitem__) if any(rows.values()) else ""
 
 
-def choose_parsing(text: Expr, values: list[ValueGroup], marks: dict[str, str]) -> Parsing:
+def choose_parsing(text: q.Expr, values: list[ValueGroup], marks: dict[str, str]) -> Parsing:
     """Choose how to parse a column of numbers. `marks` comes from `Conventions.marks`."""
     units = {_unit(each) for each in values} - {""}
     unit = max(sorted(units), key=lambda unit: rows_of(v for v in values if _unit(v) == unit), default="")
@@ -195,7 +194,7 @@ def choose_parsing(text: Expr, values: list[ValueGroup], marks: dict[str, str]) 
     return Parsing(type_name, q.try_cast(digits, type_name), values, conversions, doubt, found)
 
 
-def with_points(text: Expr) -> Expr:
+def with_points(text: q.Expr) -> q.Expr:
     """Turn the text of `typed_text` back into a number with an ordinary decimal point."""
     return q.call("replace", text, q.literal(TYPED_POINT), q.literal("."))
 

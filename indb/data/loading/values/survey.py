@@ -15,7 +15,6 @@ from indb.data.loading.values.tally import Cleaning, Tally, ValueGroup, cleaned,
 from indb.data.spellings import NO_NUMBER, PLACE_CODE, TYPED_POINT
 from indb.engines.base import Engine
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 FIRST_ROWS = 1_000
 FIRST_CELLS = 40_000
@@ -48,7 +47,7 @@ def _survey(
     failure = q.call("error", q.literal("an irregular row"))
     refusal = q.when(cells.irregular or q.literal(False), failure, q.cast(exp.Null(), "VARCHAR"))
 
-    def classify(values: dict[int, Expr], limit: int | None = None) -> int:
+    def classify(values: dict[int, q.Expr], limit: int | None = None) -> int:
         """Add the values of up to `limit` rows that have any, and return how many rows those were."""
         named = [q.named(value, cell(index).name) for index, value in values.items()]
         rows = q.select([*named, q.named(refusal, "refusal")], cells.source)
@@ -96,7 +95,7 @@ def _is_mixed(tally: Tally) -> bool:
     return not (numbers.agree(tally.of("number")) and dates.agree(tally.of("date")))
 
 
-def _is_known(index: int, tally: Tally, nulls: Sequence[str], is_text: bool) -> Expr | None:
+def _is_known(index: int, tally: Tally, nulls: Sequence[str], is_text: bool) -> q.Expr | None:
     """Return SQL for whether a cell adds nothing new to the tally, or None if the column must be counted in full."""
     raw = cell(index)
     text = cleaned(raw, tally.cleaning)

@@ -8,7 +8,6 @@ from typing import Literal
 
 from indb.engines.reading import ColumnReading
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 Family = Literal["missing", "number", "date", "time", "boolean", "word"]
 
@@ -23,18 +22,18 @@ class Cleaning(IntEnum):
     """Also remove other padding, replace no-break spaces, and join accents to their letters."""
 
 
-def cleaned(raw: Expr, cleaning: Cleaning) -> Expr:
+def cleaned(raw: q.Expr, cleaning: Cleaning) -> q.Expr:
     if cleaning < Cleaning.NORMALIZE:
         return q.call("trim", raw) if cleaning else raw
     spaced = replaced(raw, r"[\x{a0}\x{202f}\x{2007}\x{2009}\x{3000}]", " ")
     return q.call("nfc_normalize", replaced(spaced, r"^[\s\x00]+|[\s\x00]+$", ""))
 
 
-def replaced(text: Expr, pattern: str, replacement: str) -> Expr:
+def replaced(text: q.Expr, pattern: str, replacement: str) -> q.Expr:
     return q.call("regexp_replace", text, *map(q.literal, (pattern, replacement, "g")))
 
 
-def matches(text: Expr, pattern: str) -> Expr:
+def matches(text: q.Expr, pattern: str) -> q.Expr:
     return q.call("regexp_full_match", text, q.literal(pattern))
 
 
@@ -86,7 +85,7 @@ class Parsing:
     """How a column's text becomes values."""
 
     type: str
-    value: Expr
+    value: q.Expr
     accepted: list[ValueGroup]
     conversions: list[str] = field(default_factory=list)
     """What the parsing changes, in words. Empty if the values are written as SQL would write them."""

@@ -8,7 +8,6 @@ from sqlglot import exp
 
 from indb.engines.base import Engine
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 COLUMNS_AT_ONCE = 250
 MAX_FILE_BYTES = 4_000_000
@@ -19,7 +18,7 @@ def columns_at_once(paths: Sequence[Path], width: int) -> int:
     return COLUMNS_AT_ONCE if sum(path.stat().st_size for path in paths) <= MAX_FILE_BYTES else width
 
 
-def in_parts(engine: Engine, columns: Sequence[Expr], source: q.Source, step: int) -> exp.Select:
+def in_parts(engine: Engine, columns: Sequence[q.Expr], source: q.Source, step: int) -> exp.Select:
     """Return a query of these columns, which are first computed into work tables, `step` at a time."""
     keeps_order = q.select([q.call("current_setting", q.literal("preserve_insertion_order"))])
     if len(columns) <= step or not engine.rows(keeps_order)[0][0]:

@@ -31,7 +31,6 @@ from indb.methods.growth.tree import finished_tree, gain_shares
 from indb.methods.growth.validation import MIN_ROWS_TO_VALIDATE, are_dependent, validation_part
 from indb.methods.relevance.measures import Competitors
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 MAX_TERMS = 36
 MIN_DEVIATION = 0.05
@@ -189,7 +188,7 @@ def _limits(lowest: float, highest: float, centre: float, deviation: float) -> t
     return centre - below * step, centre + above * step
 
 
-def _leaf_sums(found: AtLeaves, terms: list[Term], scales: Floats) -> Expr:
+def _leaf_sums(found: AtLeaves, terms: list[Term], scales: Floats) -> q.Expr:
     """Return a query of each leaf's row count, lowest and highest target, and upper triangle of cross-products."""
     steps, summed = found.steps, found.summed
     scaled = steps.add(

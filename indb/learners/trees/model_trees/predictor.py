@@ -10,7 +10,6 @@ from indb.model.conditions import Condition
 from indb.model.predictor import Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import TEMPORAL
 
 BRIEF_TERMS = 3
@@ -26,7 +25,7 @@ class Term(Struct, omit_defaults=True):
     low: float = 0.0
     high: float = 0.0
 
-    def value(self, sql: TreeSql) -> Expr:
+    def value(self, sql: TreeSql) -> q.Expr:
         given = sql.inputs[self.feature]
         if self.codes:
             return q.when(sql.has_code(self.feature, self.codes), 1.0, 0.0)
@@ -87,7 +86,7 @@ class ModelTreePredictor(TreePredictor, kw_only=True):
         unused = Equation([0.0] * len(values), [0.0] * len(values), 0.0, 0.0)
         equations = [self.equations.get(index, unused) for index in range(len(self.tree))]
 
-        def at_leaf(numbers: list[float]) -> Expr:
+        def at_leaf(numbers: list[float]) -> q.Expr:
             return steps.dialect.lookup(leaf, numbers)
 
         moves = steps.add(
@@ -101,7 +100,7 @@ class ModelTreePredictor(TreePredictor, kw_only=True):
         low, high = at_leaf([each.low for each in equations]), at_leaf([each.high for each in equations])
         limited = q.least(q.greatest(total, low), high)
 
-        def contributions(output: Expr) -> dict[str, Expr]:
+        def contributions(output: q.Expr) -> dict[str, q.Expr]:
             parts = list(split_contributions(steps.dialect, self.tree, leaf, output).items())
             parts += zip((term.feature for term in self.terms), moves, strict=True)
             return {
