@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 import duckdb
-from msgspec import Meta
 
 from indb.core.errors import UsageError
-from indb.core.options import Request
+from indb.core.options import Heading, Request
 from indb.core.sources import Frame
 from indb.data.loading.frames import is_frame, library_of, open_frame
 from indb.engines.duckdb.engine import DuckDBEngine
@@ -24,8 +23,8 @@ OUTPUT = "predictions"
 
 
 class _FrameRequest(Request, frozen=True, kw_only=True):
-    extras: Annotated[ExtraColumns, Meta(title="")]
-    inputs: Annotated[InputOptions, Meta(title="")]
+    extras: Annotated[ExtraColumns, Heading("")]
+    inputs: Annotated[InputOptions, Heading("")]
 
 
 def scored_relation(

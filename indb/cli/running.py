@@ -4,13 +4,12 @@ import sys
 from typing import Annotated, Any
 
 import typer
-from msgspec import Meta
 
 from indb.api.database import Database
 from indb.cli import INTERRUPTED, interrupts, terminal
 from indb.cli.commands import Command
 from indb.core.errors import IndbError
-from indb.core.options import Options, parse
+from indb.core.options import Help, Options, parse
 from indb.core.sections import Displayed, Section, printable
 from indb.engines.opening import Connector
 from indb.engines.statements import Observer
@@ -21,14 +20,14 @@ DB_HELP = (
 
 
 class CommonOptions(Options, frozen=True, kw_only=True):
-    db: Annotated[str | None, Meta(description=DB_HELP)] = None
+    db: Annotated[str | None, Help(DB_HELP)] = None
     schema: Annotated[
-        str | None, Meta(description="The schema that holds the catalog; by default INDB_SCHEMA or indb.")
+        str | None, Help("The schema that holds the catalog; by default INDB_SCHEMA or indb.")
     ] = None
-    json: Annotated[bool, Meta(description="Print one JSON document.")] = False
-    show_sql: Annotated[bool, Meta(description="Print each statement on stderr.")] = False
-    threads: Annotated[int, Meta(ge=1, description="How many threads to use.")] | None = None
-    memory_limit: Annotated[str | None, Meta(description="The database's memory, as in 2GB.")] = None
+    json: Annotated[bool, Help("Print one JSON document.")] = False
+    show_sql: Annotated[bool, Help("Print each statement on stderr.")] = False
+    threads: Annotated[int, Help("How many threads to use.", ge=1)] | None = None
+    memory_limit: Annotated[str | None, Help("The database's memory, as in 2GB.")] = None
 
 
 class _Dropped(Displayed):

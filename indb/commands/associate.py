@@ -2,14 +2,12 @@
 
 from typing import Annotated
 
-from msgspec import Meta
-
 from indb.catalog.model import Model
 from indb.catalog.store import Run
 from indb.commands.shared.storing import ModelDraft
 from indb.commands.shared.unsupervised import UnsupervisedRequest
 from indb.core.errors import UsageError
-from indb.core.options import Option
+from indb.core.options import Heading, Option
 from indb.core.sources import DataSource
 from indb.data.columns.feature import LeftOut
 from indb.data.loading.sources import open_source
@@ -36,8 +34,8 @@ COLUMN_OPTIONS = ("features", "exclude", "categorical", "key", "bins", "by_colum
 
 
 class AssociateRequest(UnsupervisedRequest, frozen=True, kw_only=True):
-    baskets: Annotated[BasketOptions, Meta(title="Baskets and items")]
-    mining: Annotated[AssociationOptions, Meta(title="Itemsets and rules")]
+    baskets: Annotated[BasketOptions, Heading("Baskets and items")]
+    mining: Annotated[AssociationOptions, Heading("Itemsets and rules")]
 
     @classmethod
     def options(cls) -> list[Option]:

@@ -2,17 +2,16 @@
 
 from typing import Annotated
 
-from msgspec import Meta
-
 from indb.catalog.model import Model
 from indb.commands.shared.unsupervised import UnsupervisedRequest, fit_without_target
+from indb.core.options import Heading
 from indb.core.sources import DataSource
 from indb.engines.base import Engine
 from indb.learners.clusters.options import ClusterOptions
 
 
 class ClusterRequest(UnsupervisedRequest, frozen=True, kw_only=True):
-    clustering: Annotated[ClusterOptions, Meta(title="Clusters")]
+    clustering: Annotated[ClusterOptions, Heading("Clusters")]
 
 
 def cluster(engine: Engine, table: DataSource, request: ClusterRequest) -> Model:

@@ -2,8 +2,6 @@
 
 from typing import Annotated
 
-from msgspec import Meta
-
 from indb.catalog.store import Catalog, Run
 from indb.commands.shared.inputs import after_input_warnings
 from indb.commands.shared.measuring import (
@@ -17,7 +15,7 @@ from indb.commands.shared.measuring import (
 from indb.commands.validate import checked_folds, refuse_hopeless, selection_notes
 from indb.core.errors import DataError, UsageError, listed
 from indb.core.frames import ColumnLists, columns_of_records
-from indb.core.options import comma_separated
+from indb.core.options import Heading, Help, comma_separated
 from indb.core.sections import Cell, Displayed, Section, Verbatim
 from indb.core.sources import DataSource
 from indb.data.loading.options import SourceOptions
@@ -41,18 +39,14 @@ FOLDS = 5
 MAX_ROWS_FOR_FOLDS = 200_000
 """On a larger table, a single holdout tells models apart as well as folds do."""
 FOR_STORED_MODELS = MeasuringOptions.__struct_fields__ + SourceOptions.__struct_fields__
-Folds = Annotated[int, Meta(ge=2, le=100, description="How many folds: 5, or one holdout for a large table.")]
+Folds = Annotated[int, Help("How many folds: 5, or one holdout for a large table.", ge=2, le=100)]
 
 
 class CompareRequest(TrainingRequest, frozen=True, kw_only=True):
-    algorithms: Annotated[
-        list[str], Meta(description="With commas between; by default the practical ones; or all.")
-    ] = []
-    models: Annotated[
-        list[str], Meta(description="Compare these stored models instead, with commas between.")
-    ] = []
+    algorithms: Annotated[list[str], Help("With commas between; by default the practical ones; or all.")] = []
+    models: Annotated[list[str], Help("Compare these stored models instead, with commas between.")] = []
     folds: Folds | None = None
-    measuring: Annotated[MeasuringOptions, Meta(title="Stored models")]
+    measuring: Annotated[MeasuringOptions, Heading("Stored models")]
 
     def named_algorithms(self) -> list[Algorithm]:
         names = dict.fromkeys(comma_separated(self.algorithms))

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Annotated
 
 import msgspec
-from msgspec import Meta
 
 from indb.catalog.model import Model
 from indb.catalog.store import Catalog, Run
@@ -22,7 +21,7 @@ from indb.commands.shared.measuring import (
 from indb.commands.shared.outputs import MARK
 from indb.core.errors import DataError, UsageError
 from indb.core.frames import ColumnLists, columns_of_records
-from indb.core.options import Request, flag
+from indb.core.options import Heading, Help, Request, flag
 from indb.core.sections import Displayed, Section
 from indb.core.sources import DataSource
 from indb.data.columns.target import TaskName
@@ -54,23 +53,17 @@ WITHOUT_MODEL = ("actual", "predicted", "probability", "task")
 
 
 class EvaluateRequest(Request, frozen=True, kw_only=True):
-    measuring: Annotated[MeasuringOptions, Meta(title="Rows and columns")]
-    source: Annotated[SourceOptions, Meta(title="Reading a file")]
-    costs: Annotated[PerClass, Meta(description="Costs to report, as ACTUAL=10 or ACTUAL:PREDICTED=10.")] = []
-    threshold: Annotated[
-        float | None, Meta(description="Measure this cutoff for the positive class instead.")
-    ] = None
-    cutoffs: Annotated[
-        bool, Meta(description="Add what each cutoff would flag and cost, and the deciles.")
-    ] = False
-    actual: Annotated[str | None, Meta(description="Without a model: the column of true values.")] = None
-    predicted: Annotated[str | None, Meta(description="Without a model: the column of predictions.")] = None
+    measuring: Annotated[MeasuringOptions, Heading("Rows and columns")]
+    source: Annotated[SourceOptions, Heading("Reading a file")]
+    costs: Annotated[PerClass, Help("Costs to report, as ACTUAL=10 or ACTUAL:PREDICTED=10.")] = []
+    threshold: Annotated[float | None, Help("Measure this cutoff for the positive class instead.")] = None
+    cutoffs: Annotated[bool, Help("Add what each cutoff would flag and cost, and the deciles.")] = False
+    actual: Annotated[str | None, Help("Without a model: the column of true values.")] = None
+    predicted: Annotated[str | None, Help("Without a model: the column of predictions.")] = None
     probability: Annotated[
-        str | None, Meta(description="Without a model: the positive class's probability, or any score.")
+        str | None, Help("Without a model: the positive class's probability, or any score.")
     ] = None
-    task: Annotated[
-        TaskName | None, Meta(description="Without a model: chosen from the values unless given.")
-    ] = None
+    task: Annotated[TaskName | None, Help("Without a model: chosen from the values unless given.")] = None
 
 
 class Evaluated(Displayed, kw_only=True):

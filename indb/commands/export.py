@@ -4,7 +4,6 @@ import re
 from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta
 from sqlglot import exp
 
 from indb.catalog.definition import encode
@@ -14,7 +13,7 @@ from indb.catalog.store import Catalog
 from indb.commands.shared.inputs import input_columns, kept_columns
 from indb.core.errors import DatabaseError, UsageError
 from indb.core.names import unique_names
-from indb.core.options import Request, comma_separated, flag
+from indb.core.options import Heading, Help, Request, comma_separated, flag
 from indb.core.sources import DataSource, File, Frame, Query, Table
 from indb.data.loading.files import table_name_for
 from indb.data.loading.sources import source_named
@@ -35,17 +34,14 @@ _NOT_IN_COMMENTS = re.compile(r"[^\w .,:()+=<>@-]")
 
 class ExportRequest(Request, frozen=True, kw_only=True):
     format: Annotated[
-        Literal["sql", "json"], Meta(description="A scoring query, or the model itself for `indb import`.")
+        Literal["sql", "json"], Help("A scoring query, or the model itself for `indb import`.")
     ] = "sql"
     dialect: Annotated[
-        str | None,
-        Meta(description=f"The SQL to write: {', '.join(EXPORT_DIALECTS)}; by default the database's own."),
+        str | None, Help(f"The SQL to write: {', '.join(EXPORT_DIALECTS)}; by default the database's own.")
     ] = None
-    keep: Annotated[list[str], Meta(description="Copy only these input columns, with commas between.")] = []
-    include_rows: Annotated[bool, Meta(description="Allow a model that holds copies of training rows.")] = (
-        False
-    )
-    extras: Annotated[ExtraColumns, Meta(title="Further columns")]
+    keep: Annotated[list[str], Help("Copy only these input columns, with commas between.")] = []
+    include_rows: Annotated[bool, Help("Allow a model that holds copies of training rows.")] = False
+    extras: Annotated[ExtraColumns, Heading("Further columns")]
 
 
 class Exported(str):

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-from msgspec import Meta
 from sqlglot import exp
 
 from indb.catalog.model import Model
@@ -11,6 +10,7 @@ from indb.catalog.store import Run
 from indb.catalog.versions import ModelEntry
 from indb.commands.shared.storing import ModelDraft
 from indb.core.errors import UsageError
+from indb.core.options import Help
 from indb.core.sources import DataSource
 from indb.data.columns.levels import level_text
 from indb.data.columns.target import Target, usual_positive
@@ -21,18 +21,16 @@ from indb.training.recipes import division_notes, make_recipe
 from indb.training.request import AlgorithmRequest
 from indb.training.screening import weight_warnings
 
-Holdout = Annotated[
-    float, Meta(ge=0, lt=1, description="The share of rows to test on: 0.3 unless given; 0 for none.")
-]
+Holdout = Annotated[float, Help("The share of rows to test on: 0.3 unless given; 0 for none.", ge=0, lt=1)]
 
 
 class FitRequest(AlgorithmRequest, frozen=True, kw_only=True):
-    name: Annotated[str | None, Meta(description="The model's name; by default <table>_<algorithm>.")] = None
+    name: Annotated[str | None, Help("The model's name; by default <table>_<algorithm>.")] = None
     holdout: Holdout | None = None
-    replace: Annotated[bool, Meta(description="Allow a new version that predicts another target.")] = False
-    test_from: Annotated[
-        str | float | None, Meta(description="With --time-by: test on the rows from this date on.")
-    ] = None
+    replace: Annotated[bool, Help("Allow a new version that predicts another target.")] = False
+    test_from: Annotated[str | float | None, Help("With --time-by: test on the rows from this date on.")] = (
+        None
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

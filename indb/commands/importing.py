@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Meta
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
@@ -14,7 +13,7 @@ from indb.catalog.definition import decode
 from indb.catalog.model import Model
 from indb.catalog.store import Catalog, Run, model_tables
 from indb.core.errors import DataError, IndbError
-from indb.core.options import Request
+from indb.core.options import Help, Request
 from indb.core.sections import Displayed, Section
 from indb.engines.base import Engine
 from indb.model.predictor import BasePredictor
@@ -32,8 +31,8 @@ _INCONSISTENT = (ArithmeticError, LookupError, RecursionError, TypeError, ValueE
 
 
 class ImportRequest(Request, frozen=True, kw_only=True):
-    name: Annotated[str | None, Meta(description="The model's name; by default the one that it had.")] = None
-    replace: Annotated[bool, Meta(description="Allow a new version that predicts another target.")] = False
+    name: Annotated[str | None, Help("The model's name; by default the one that it had.")] = None
+    replace: Annotated[bool, Help("Allow a new version that predicts another target.")] = False
 
 
 class Imported(Displayed):

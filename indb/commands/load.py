@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
 
-from msgspec import Meta
 from sqlglot import exp
 
 from indb.commands.shared.outputs import is_made_by_indb, output_table
 from indb.core.errors import DataError
-from indb.core.options import Request
+from indb.core.options import Heading, Help, Request
 from indb.core.sections import Cell, Displayed, Section, counted
 from indb.core.sources import File, Frame
 from indb.data.loading.files import table_name_for
@@ -28,9 +27,9 @@ COLUMNS_PER_COUNT = 1_000
 
 
 class LoadRequest(Request, frozen=True, kw_only=True):
-    source: Annotated[SourceOptions, Meta(title="Reading a file")]
-    table: Annotated[str | None, Meta(description="The table to make; by default the file's name.")] = None
-    replace: Annotated[bool, Meta(description="Replace a table of that name.")] = False
+    source: Annotated[SourceOptions, Heading("Reading a file")]
+    table: Annotated[str | None, Help("The table to make; by default the file's name.")] = None
+    replace: Annotated[bool, Help("Replace a table of that name.")] = False
 
 
 class Loaded(Displayed):

@@ -3,7 +3,6 @@
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta
 
 from indb.catalog.drift import quality_when_fitted
 from indb.catalog.model import Model
@@ -13,7 +12,7 @@ from indb.commands.shared.measuring import record, training_warnings
 from indb.commands.shared.watching import MonitoredTable, MonitorOptions, open_for_monitoring
 from indb.core.errors import DataError, listed
 from indb.core.frames import ColumnLists, columns_of_records
-from indb.core.options import Request
+from indb.core.options import Heading, Help, Request
 from indb.core.sections import Displayed, Section, counted
 from indb.core.sources import DataSource
 from indb.data.columns.clocks import is_clock
@@ -31,22 +30,17 @@ DRIFT_FOUND = 3
 
 Limit = Annotated[
     float,
-    Meta(
-        ge=0,
-        description=f"Exit with code {DRIFT_FOUND} if quality has fallen, or an index is above this, as in 0.25.",
-    ),
+    Help(f"Exit with code {DRIFT_FOUND} if quality has fallen, or an index is above this, as in 0.25.", ge=0),
 ]
 
 
 class MonitorRequest(Request, frozen=True, kw_only=True):
-    rows: Annotated[MonitorOptions, Meta(title="Rows and columns")]
-    source: Annotated[SourceOptions, Meta(title="Reading a file")]
-    every: Annotated[Span | None, Meta(description="The span of a period, for a date; by default month.")] = (
-        None
-    )
+    rows: Annotated[MonitorOptions, Heading("Rows and columns")]
+    source: Annotated[SourceOptions, Heading("Reading a file")]
+    every: Annotated[Span | None, Help("The span of a period, for a date; by default month.")] = None
     fail_above: Limit | None = None
     scored_rows: Annotated[
-        int, Meta(ge=1000, description="Take the score's index and the quality from about this many rows.")
+        int, Help("Take the score's index and the quality from about this many rows.", ge=1000)
     ] = 100_000
 
 

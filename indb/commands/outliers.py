@@ -2,10 +2,11 @@
 
 from typing import Annotated
 
-from msgspec import Meta, structs
+from msgspec import structs
 
 from indb.catalog.model import Model
 from indb.commands.shared.unsupervised import UnsupervisedRequest, fit_without_target
+from indb.core.options import Heading
 from indb.core.sources import DataSource
 from indb.engines.base import Engine
 from indb.learners.outliers.dates import without_dates
@@ -13,7 +14,7 @@ from indb.learners.outliers.options import OWN_OPTIONS, AlgorithmName, OutlierOp
 
 
 class OutliersRequest(UnsupervisedRequest, frozen=True, kw_only=True):
-    method: Annotated[OutlierOptions, Meta(title="Outliers")]
+    method: Annotated[OutlierOptions, Heading("Outliers")]
 
 
 def outliers(engine: Engine, table: DataSource, request: OutliersRequest) -> Model:

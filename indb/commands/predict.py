@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Self, cast
 
-from msgspec import Meta
 from sqlglot import exp
 
 from indb.catalog.copies import stored_dialect, stored_query
@@ -22,7 +21,7 @@ from indb.commands.shared.inputs import (
 from indb.commands.shared.outputs import RUN_COLUMN, VERSION_COLUMN, Output
 from indb.core.errors import DataError, UsageError
 from indb.core.frames import ColumnLists
-from indb.core.options import Request
+from indb.core.options import Heading, Help, Request
 from indb.core.sections import Displayed, Section, counted
 from indb.core.sources import DataSource
 from indb.data.loading.files import find_files
@@ -38,25 +37,22 @@ from indb.sqlgen.kinds import Column
 
 
 class PredictRequest(Request, frozen=True, kw_only=True):
-    source: Annotated[SourceOptions, Meta(title="Reading a file")]
-    into: Annotated[str | None, Meta(description="The table to write; by default <model>_predictions.")] = (
-        None
-    )
-    out: Annotated[str | None, Meta(description="Write this CSV or Parquet file instead.")] = None
-    keep: Annotated[list[str], Meta(description="Copy only these input columns, with commas between.")] = []
-    view: Annotated[bool, Meta(description="Make a view, which scores rows as they are read.")] = False
-    append: Annotated[bool, Meta(description="Add to an earlier output of this model.")] = False
+    source: Annotated[SourceOptions, Heading("Reading a file")]
+    into: Annotated[str | None, Help("The table to write; by default <model>_predictions.")] = None
+    out: Annotated[str | None, Help("Write this CSV or Parquet file instead.")] = None
+    keep: Annotated[list[str], Help("Copy only these input columns, with commas between.")] = []
+    view: Annotated[bool, Help("Make a view, which scores rows as they are read.")] = False
+    append: Annotated[bool, Help("Add to an earlier output of this model.")] = False
     key: Annotated[
-        str | None,
-        Meta(description="With --append: the column that identifies a row; by default the model's key."),
+        str | None, Help("With --append: the column that identifies a row; by default the model's key.")
     ] = None
     period: Annotated[
-        str | None, Meta(description="With --append: the column that says which snapshot a row is from.")
+        str | None, Help("With --append: the column that says which snapshot a row is from.")
     ] = None
-    replace: Annotated[bool, Meta(description="Replace an earlier output.")] = False
-    where: Annotated[str | None, Meta(description="Score only rows that meet this SQL condition.")] = None
-    extras: Annotated[ExtraColumns, Meta(title="Further columns")]
-    inputs: Annotated[InputOptions, Meta(title="")]
+    replace: Annotated[bool, Help("Replace an earlier output.")] = False
+    where: Annotated[str | None, Help("Score only rows that meet this SQL condition.")] = None
+    extras: Annotated[ExtraColumns, Heading("Further columns")]
+    inputs: Annotated[InputOptions, Heading("")]
 
 
 class Predicted(Displayed, dict=True):

@@ -4,14 +4,14 @@ import shlex
 from typing import Annotated
 
 import msgspec
-from msgspec import Meta, structs
+from msgspec import structs
 
 from indb.catalog import migrations, publishing, schema, versions
 from indb.catalog.model import Model
 from indb.catalog.store import Catalog
 from indb.catalog.versions import ModelEntry, Promotion
 from indb.core.errors import DataError, UsageError
-from indb.core.options import Request, flag
+from indb.core.options import Heading, Help, Request, flag
 from indb.core.sections import Displayed, Section
 from indb.engines.base import Engine
 from indb.evaluation.summaries.describe import verdict_lines
@@ -20,12 +20,10 @@ from indb.sqlgen import expr as q
 
 
 class PromoteRequest(Request, frozen=True, kw_only=True):
-    latest: Annotated[bool, Meta(description="Unpin the name, so that it follows its latest version.")] = (
-        False
-    )
-    undo: Annotated[bool, Meta(description="Go back to what was live before the last promotion.")] = False
-    force: Annotated[bool, Meta(description="Promote a model that is no better than the baseline.")] = False
-    extras: Annotated[ExtraColumns, Meta(title="Further columns of the scoring function")]
+    latest: Annotated[bool, Help("Unpin the name, so that it follows its latest version.")] = False
+    undo: Annotated[bool, Help("Go back to what was live before the last promotion.")] = False
+    force: Annotated[bool, Help("Promote a model that is no better than the baseline.")] = False
+    extras: Annotated[ExtraColumns, Heading("Further columns of the scoring function")]
 
     def __post_init__(self) -> None:
         if self.latest and self.undo:

@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-from msgspec import Meta, structs
+from msgspec import structs
 
 from indb.core.frames import ColumnLists, columns_of_records
-from indb.core.options import Request
+from indb.core.options import Heading, Request
 from indb.core.sections import Displayed, Section, counted
 from indb.core.sources import DataSource
 from indb.data.columns.feature import LeftOut
@@ -19,8 +19,8 @@ from indb.training.learning import prepare
 
 
 class RankRequest(Request, frozen=True, kw_only=True):
-    data: Annotated[DataOptions, Meta(title="Rows and columns")]
-    source: Annotated[SourceOptions, Meta(title="Reading a file")]
+    data: Annotated[DataOptions, Heading("Rows and columns")]
+    source: Annotated[SourceOptions, Heading("Reading a file")]
 
 
 class Ranked(Displayed):

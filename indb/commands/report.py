@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any
 
-from msgspec import Meta
-
 from indb.catalog import schema
 from indb.catalog.drift import drift_history
 from indb.catalog.listing import ListedModel, listed_models
@@ -22,7 +20,7 @@ from indb.commands.shared.measuring import (
     with_positive,
 )
 from indb.core.errors import IndbError, UsageError
-from indb.core.options import Request
+from indb.core.options import Heading, Help, Request
 from indb.core.sections import Displayed, Section, counted
 from indb.core.sources import DataSource
 from indb.data.columns.levels import shown_levels
@@ -44,12 +42,12 @@ PERIODS_DRAWN = 24
 
 
 class ReportRequest(Request, frozen=True, kw_only=True):
-    measuring: Annotated[MeasuringOptions, Meta(title="Measuring on a table")]
-    source: Annotated[SourceOptions, Meta(title="Reading a file")]
-    out: Annotated[str | None, Meta(description="The file to write; by default <model>_report.html.")] = None
-    replace: Annotated[bool, Meta(description="Replace the file if it exists.")] = False
+    measuring: Annotated[MeasuringOptions, Heading("Measuring on a table")]
+    source: Annotated[SourceOptions, Heading("Reading a file")]
+    out: Annotated[str | None, Help("The file to write; by default <model>_report.html.")] = None
+    replace: Annotated[bool, Help("Replace the file if it exists.")] = False
     include_rows: Annotated[
-        bool, Meta(description="Show the model's copies of training rows, such as support vectors.")
+        bool, Help("Show the model's copies of training rows, such as support vectors.")
     ] = False
 
 

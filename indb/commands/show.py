@@ -3,14 +3,14 @@
 import shlex
 from typing import Annotated, Any
 
-from msgspec import Meta, structs
+from msgspec import structs
 
 from indb.catalog.disclosure import is_shared_copy
 from indb.catalog.model import Model
 from indb.catalog.store import Catalog
 from indb.core.errors import DataError, UsageError
 from indb.core.frames import ColumnLists, columns_of_records
-from indb.core.options import Request
+from indb.core.options import Help, Request
 from indb.core.sections import Displayed, Section
 from indb.engines.base import Engine
 from indb.evaluation.summaries.cutoffs import cutoff_sections, cutoff_table
@@ -23,23 +23,19 @@ from indb.training.decisions.per_class import PerClass
 
 
 class ShowRequest(Request, frozen=True, kw_only=True):
-    importance: Annotated[bool, Meta(description="Every column, with its role and importance.")] = False
-    rules: Annotated[
-        bool, Meta(description="The rules of a rule learner, or one for each leaf of a tree.")
-    ] = False
-    splits: Annotated[
-        bool, Meta(description="The columns that competed at a tree's node, and its pruning table.")
-    ] = False
-    node: Annotated[int, Meta(ge=1, description="The node for --splits; by default the root.")] | None = None
-    cutoffs: Annotated[
-        bool, Meta(description="What each cutoff flags and costs on the held-out rows, and the deciles.")
-    ] = False
-    costs: Annotated[PerClass, Meta(description="For --cutoffs: other costs to try, as ACTUAL=10.")] = []
-    picture: Annotated[str | None, Meta(description="Write a tree to this .svg, .png or .dot file.")] = None
-    depth: Annotated[int, Meta(ge=0, description="For --picture: the levels of splits to draw.")] | None = (
-        None
+    importance: Annotated[bool, Help("Every column, with its role and importance.")] = False
+    rules: Annotated[bool, Help("The rules of a rule learner, or one for each leaf of a tree.")] = False
+    splits: Annotated[bool, Help("The columns that competed at a tree's node, and its pruning table.")] = (
+        False
     )
-    replace: Annotated[bool, Meta(description="Replace the picture if it exists.")] = False
+    node: Annotated[int, Help("The node for --splits; by default the root.", ge=1)] | None = None
+    cutoffs: Annotated[
+        bool, Help("What each cutoff flags and costs on the held-out rows, and the deciles.")
+    ] = False
+    costs: Annotated[PerClass, Help("For --cutoffs: other costs to try, as ACTUAL=10.")] = []
+    picture: Annotated[str | None, Help("Write a tree to this .svg, .png or .dot file.")] = None
+    depth: Annotated[int, Help("For --picture: the levels of splits to draw.", ge=0)] | None = None
+    replace: Annotated[bool, Help("Replace the picture if it exists.")] = False
 
 
 class Shown(Displayed):

@@ -3,12 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from msgspec import Meta
-
 from indb.catalog.store import Run
 from indb.commands.shared.measuring import record
 from indb.core.errors import DataError, UsageError
 from indb.core.frames import ColumnLists, columns_of_records
+from indb.core.options import Help
 from indb.core.sections import Displayed, Section, counted
 from indb.core.sources import DataSource
 from indb.data.profiling.selection import Selection
@@ -29,7 +28,7 @@ from indb.training.resampling import default_holdout, measure_folds
 from indb.training.screening import weight_warnings
 
 Method = Literal["kfold", "holdout", "split", "loo", "bootstrap", "jackknife"]
-Folds = Annotated[int, Meta(ge=2, le=100, description="How many folds, or blocks of the jackknife.")]
+Folds = Annotated[int, Help("How many folds, or blocks of the jackknife.", ge=2, le=100)]
 
 FOLDS = 10
 HOLDOUTS = 10
@@ -49,14 +48,12 @@ SECONDS_PER_VALUE = 1e-7
 MAX_SECONDS = 3600
 FITS_NEVER_REFUSED = 100
 
-Repeats = Annotated[
-    int, Meta(ge=1, description="How many holdouts (10), bootstrap samples (25) or k-fold runs (1).")
-]
-Holdout = Annotated[float, Meta(gt=0, lt=1, description="The share to test on: 0.3, or 0.2 for a split.")]
+Repeats = Annotated[int, Help("How many holdouts (10), bootstrap samples (25) or k-fold runs (1).", ge=1)]
+Holdout = Annotated[float, Help("The share to test on: 0.3, or 0.2 for a split.", gt=0, lt=1)]
 
 
 class ValidateRequest(AlgorithmRequest, frozen=True, kw_only=True):
-    method: Annotated[Method, Meta(description="How rows are kept from training.")] = "kfold"
+    method: Annotated[Method, Help("How rows are kept from training.")] = "kfold"
     folds: Folds | None = None
     repeats: Repeats | None = None
     holdout: Holdout | None = None

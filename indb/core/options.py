@@ -14,11 +14,20 @@ from msgspec import inspect
 from indb.core.errors import UsageError, suggestion
 
 
-class Options(msgspec.Struct, frozen=True, kw_only=True):
-    """A set of options. Declare each as `Annotated[type, Meta(description=...)]`, with a default.
+def Help(text: str, **limits: Any) -> msgspec.Meta:
+    """An option's help text, and any limits on its value: `ge`, `gt`, `le` and `lt`."""
+    return msgspec.Meta(description=text, **limits)
 
-    A field of the form `Annotated[OtherOptions, Meta(title=...)]` is a group. Callers name its options as
-    if they were this struct's own, and the help lists them under the title.
+
+def Heading(text: str) -> msgspec.Meta:
+    return msgspec.Meta(title=text)
+
+
+class Options(msgspec.Struct, frozen=True, kw_only=True):
+    """A set of options. Declare each as `Annotated[type, Help(...)]`, with a default.
+
+    A field of the form `Annotated[OtherOptions, Heading(...)]` is a group. Callers name its options as
+    if they were this struct's own, and the help lists them under the heading.
     """
 
 

@@ -4,18 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 import numpy as np
-from msgspec import Meta
 
 from indb.core.arrays import Flags, Floats, Integers
 from indb.core.errors import UsageError, suggestion
-from indb.core.options import comma_separated
+from indb.core.options import Help, comma_separated
 from indb.data.training import Training
 
 Monotone = Annotated[
     list[str] | dict[str, str],
-    Meta(
-        description="Columns along which the prediction may only rise or only fall, as debt=up,income=down."
-    ),
+    Help("Columns along which the prediction may only rise or only fall, as debt=up,income=down."),
 ]
 SIGNS = {"up": 1, "down": -1}
 

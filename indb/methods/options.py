@@ -2,23 +2,19 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
-
-from indb.core.options import Options
+from indb.core.options import Help, Options
 from indb.data.columns.target import Target
 from indb.data.rows.rows import Rows
 
 KernelName = Literal["rbf", "linear", "poly", "sigmoid"]
-Gamma = Annotated[
-    float, Meta(gt=0, le=1e12, description="The kernel's scale; by default 1 / total variance.")
-]
-BatchSize = Annotated[int, Meta(ge=1, description="The most rows fetched at a time.")]
-MaxIterations = Annotated[int, Meta(ge=1, description="The most steps that the solver may take.")]
+Gamma = Annotated[float, Help("The kernel's scale; by default 1 / total variance.", gt=0, le=1e12)]
+BatchSize = Annotated[int, Help("The most rows fetched at a time.", ge=1)]
+MaxIterations = Annotated[int, Help("The most steps that the solver may take.", ge=1)]
 
 
 class LearnerOptions(Options, frozen=True, kw_only=True):
     keep_extremes: Annotated[
-        bool, Meta(description="Learn from numbers far from all others as they are, and not as typing slips.")
+        bool, Help("Learn from numbers far from all others as they are, and not as typing slips.")
     ] = False
 
     @property

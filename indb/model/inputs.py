@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Struct
 from sqlglot import exp
 
 from indb.core.errors import NAMES_LISTED, DataError, listed
-from indb.core.options import Options
+from indb.core.options import Help, Options
 from indb.data.columns.clocks import are_period_labels, is_clock
 from indb.data.columns.distribution import OTHER_SCALE, clamped
 from indb.data.columns.feature import MISSING, Feature
@@ -45,7 +45,7 @@ _WORDS: dict[Problem, str] = {
 
 class InputOptions(Options, frozen=True, kw_only=True):
     allow_unusable: Annotated[
-        bool, Meta(description="Go on though an important column is nothing like it was in training.")
+        bool, Help("Go on though an important column is nothing like it was in training.")
     ] = False
 
 

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-from msgspec import Meta
 from sqlglot import exp
 
 from indb.core.errors import DataError, UsageError, listed, suggestion
-from indb.core.options import Options
+from indb.core.options import Help, Options
 from indb.data.columns.levels import shortened
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
@@ -20,17 +19,16 @@ from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.kinds import NUMERIC, Column, Kind, Level
 
 Coverage = Annotated[
-    float,
-    Meta(gt=0, lt=1, description="For a number: add a range that holds this share of new rows, as 0.9."),
+    float, Help("For a number: add a range that holds this share of new rows, as 0.9.", gt=0, lt=1)
 ]
 
 
 class ExtraColumns(Options, frozen=True, kw_only=True, omit_defaults=True):
     reasons: Annotated[
-        int, Meta(ge=0, le=20, description="Name this many columns that pushed most toward each prediction.")
+        int, Help("Name this many columns that pushed most toward each prediction.", ge=0, le=20)
     ] = 0
     reasons_for: Annotated[
-        Level | None, Meta(description="Give the reasons for this class instead; for a number, high or low.")
+        Level | None, Help("Give the reasons for this class instead; for a number, high or low.")
     ] = None
     interval: Coverage | None = None
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from msgspec import Meta, structs
+from msgspec import structs
 
 from indb.core.errors import UsageError
-from indb.core.options import Option, Options, Request, declared, parse
+from indb.core.options import Heading, Help, Option, Options, Request, declared, parse
 from indb.data.loading.options import SourceOptions
 from indb.data.profiling.selection import DataOptions
 from indb.derived.options import DerivedOptions
@@ -18,22 +18,19 @@ Metric = Literal[
     "auc", "accuracy", "balanced_accuracy", "f1", "macro_f1", "kappa", "mcc", "average_precision", "log_loss",
     "brier", "cost", "rmse", "mae", "r2",
 ]  # fmt: skip
-TopFeatures = Annotated[int, Meta(ge=1, description="Keep only this many of the most relevant columns.")]
+TopFeatures = Annotated[int, Help("Keep only this many of the most relevant columns.", ge=1)]
 
 
 class TuningOptions(Options, frozen=True, kw_only=True):
     top_features: TopFeatures | None = None
-    tune: Annotated[
-        bool, Meta(description="Choose the main settings by validation inside the training rows.")
-    ] = False
-    metric: Annotated[Metric | None, Meta(description="What tuning and comparing go by.")] = None
+    tune: Annotated[bool, Help("Choose the main settings by validation inside the training rows.")] = False
+    metric: Annotated[Metric | None, Help("What tuning and comparing go by.")] = None
 
 
 class GroupOptions(Options, frozen=True, kw_only=True):
-    by: Annotated[str | None, Meta(description="Fit one model for each value of this column.")] = None
+    by: Annotated[str | None, Help("Fit one model for each value of this column.")] = None
     min_group_rows: (
-        Annotated[int, Meta(ge=2, description="A group with fewer training rows uses the model of all rows.")]
-        | None
+        Annotated[int, Help("A group with fewer training rows uses the model of all rows.", ge=2)] | None
     ) = None
 
     def __post_init__(self) -> None:
@@ -42,23 +39,21 @@ class GroupOptions(Options, frozen=True, kw_only=True):
 
 
 class SplitOptions(Options, frozen=True, kw_only=True):
-    group_by: Annotated[
-        str | None, Meta(description="Keep rows that share this column's value on one side.")
-    ] = None
-    no_entities: Annotated[
-        bool, Meta(description="Split rows one by one, even if they seem to belong to entities.")
-    ] = False
-    time_by: Annotated[str | None, Meta(description="Test on the latest rows by this column.")] = None
+    group_by: Annotated[str | None, Help("Keep rows that share this column's value on one side.")] = None
+    no_entities: Annotated[bool, Help("Split rows one by one, even if they seem to belong to entities.")] = (
+        False
+    )
+    time_by: Annotated[str | None, Help("Test on the latest rows by this column.")] = None
 
 
 class TrainingRequest(Request, frozen=True, kw_only=True):
-    data: Annotated[DataOptions, Meta(title="Rows and columns")]
-    split: Annotated[SplitOptions, Meta(title="Splitting into training and test rows")]
-    groups: Annotated[GroupOptions, Meta(title="One model for each group")]
-    derived: Annotated[DerivedOptions, Meta(title="Derived columns")]
-    tuning: Annotated[TuningOptions, Meta(title="Tuning")]
-    policy: Annotated[PolicyOptions, Meta(title="Rare classes and costs")]
-    source: Annotated[SourceOptions, Meta(title="Reading a file")]
+    data: Annotated[DataOptions, Heading("Rows and columns")]
+    split: Annotated[SplitOptions, Heading("Splitting into training and test rows")]
+    groups: Annotated[GroupOptions, Heading("One model for each group")]
+    derived: Annotated[DerivedOptions, Heading("Derived columns")]
+    tuning: Annotated[TuningOptions, Heading("Tuning")]
+    policy: Annotated[PolicyOptions, Heading("Rare classes and costs")]
+    source: Annotated[SourceOptions, Heading("Reading a file")]
     settings: dict[str, LearnerOptions] = {}
     """The parsed options of each algorithm that may be fitted, by its name."""
 
@@ -88,7 +83,7 @@ class TrainingRequest(Request, frozen=True, kw_only=True):
 class AlgorithmRequest(TrainingRequest, frozen=True, kw_only=True):
     """A request to train a single algorithm."""
 
-    algorithm: Annotated[str, Meta(description=f"One of {', '.join(algorithms_of('fit'))}.")] = "cart"
+    algorithm: Annotated[str, Help(f"One of {', '.join(algorithms_of('fit'))}.")] = "cart"
 
     def __post_init__(self) -> None:
         if self.tuning.metric and not self.tuning.tune:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 import msgspec
-from msgspec import Meta
 
 from indb.catalog.model import Model
 from indb.catalog.store import Catalog, Run
 from indb.commands.shared.inputs import Models, input_warnings, open_inputs
 from indb.core.errors import DatabaseError, DataError, UsageError
+from indb.core.options import Help
 from indb.core.sources import DataSource
 from indb.data.columns.feature import input_column
 from indb.data.columns.target import Target
@@ -36,14 +36,10 @@ from indb.training.overlap import hashed_features, share_of_training
 
 
 class MeasuringOptions(InputOptions, frozen=True, kw_only=True):
-    positive: Annotated[Level | None, Meta(description="The class of interest; by default the model's.")] = (
-        None
-    )
-    weight: Annotated[str | None, Meta(description="A column of the rows' relative importance.")] = None
-    count: Annotated[
-        str | None, Meta(description="A column that says how many rows each row stands for.")
-    ] = None
-    where: Annotated[str | None, Meta(description="Use only rows that meet this SQL condition.")] = None
+    positive: Annotated[Level | None, Help("The class of interest; by default the model's.")] = None
+    weight: Annotated[str | None, Help("A column of the rows' relative importance.")] = None
+    count: Annotated[str | None, Help("A column that says how many rows each row stands for.")] = None
+    where: Annotated[str | None, Help("Use only rows that meet this SQL condition.")] = None
 
 
 @dataclass(frozen=True)

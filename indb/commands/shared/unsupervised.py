@@ -2,12 +2,10 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta
-
 from indb.catalog.model import Model
 from indb.catalog.store import Run
 from indb.commands.shared.storing import ModelDraft
-from indb.core.options import Option, Options, Request
+from indb.core.options import Heading, Help, Option, Options, Request
 from indb.core.sources import DataSource
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source
@@ -21,10 +19,10 @@ ABOUT_THE_TARGET = ("target", "task", "positive")
 
 
 class UnsupervisedRequest(Request, frozen=True, kw_only=True):
-    data: Annotated[DataOptions, Meta(title="Rows and columns")]
-    source: Annotated[SourceOptions, Meta(title="Reading a file")]
-    name: Annotated[str | None, Meta(description="The model's name; by default <table>_<algorithm>.")] = None
-    replace: Annotated[bool, Meta(description="Allow a new version of a model that has a target.")] = False
+    data: Annotated[DataOptions, Heading("Rows and columns")]
+    source: Annotated[SourceOptions, Heading("Reading a file")]
+    name: Annotated[str | None, Help("The model's name; by default <table>_<algorithm>.")] = None
+    replace: Annotated[bool, Help("Allow a new version of a model that has a target.")] = False
 
     @classmethod
     def options(cls) -> list[Option]:

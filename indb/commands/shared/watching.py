@@ -3,13 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Annotated
 
-from msgspec import Meta
-
 from indb.catalog.model import Model
 from indb.commands.shared.inputs import open_inputs
 from indb.commands.shared.measuring import marked_columns, readable_rows
 from indb.core.errors import DataError, suggestion
-from indb.core.options import Options, comma_separated
+from indb.core.options import Help, Options, comma_separated
 from indb.core.sources import DataSource
 from indb.data.columns.feature import Feature
 from indb.data.columns.target import is_present
@@ -27,16 +25,11 @@ from indb.sqlgen.kinds import Column
 
 class MonitorOptions(Options, frozen=True, kw_only=True):
     period: Annotated[
-        str | None,
-        Meta(description="Give figures for each month of this date, or each value of this column."),
+        str | None, Help("Give figures for each month of this date, or each value of this column.")
     ] = None
-    exclude: Annotated[
-        list[str], Meta(description="Leave these columns unchecked, with commas between.")
-    ] = []
-    where: Annotated[str | None, Meta(description="Use only rows that meet this SQL condition.")] = None
-    count: Annotated[
-        str | None, Meta(description="A column that says how many rows each row stands for.")
-    ] = None
+    exclude: Annotated[list[str], Help("Leave these columns unchecked, with commas between.")] = []
+    where: Annotated[str | None, Help("Use only rows that meet this SQL condition.")] = None
+    count: Annotated[str | None, Help("A column that says how many rows each row stands for.")] = None
 
 
 @dataclass(frozen=True)

@@ -2,32 +2,26 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
-
-from indb.core.options import Options
+from indb.core.options import Help, Options
 from indb.engines.reading import DateOrder, Format, Quoting
 
 
 class SourceOptions(Options, frozen=True, kw_only=True):
-    format: Annotated[Format | None, Meta(description="The file's format, if its name does not tell.")] = None
-    sheet: Annotated[str | None, Meta(description="The workbook's sheet, by name or number.")] = None
-    encoding: Annotated[str | None, Meta(description="The file's encoding, if not UTF-8, as cp1252.")] = None
-    separator: Annotated[str | None, Meta(description="Between cells: one character, tab or space.")] = None
-    quoting: Annotated[Quoting | None, Meta(description="How the file quotes its cells.")] = None
-    header: Annotated[int, Meta(ge=0, description="The line with the column names; 0 for none.")] | None = (
-        None
-    )
-    names: Annotated[list[str], Meta(description="Names for the file's columns, with commas between.")] = []
+    format: Annotated[Format | None, Help("The file's format, if its name does not tell.")] = None
+    sheet: Annotated[str | None, Help("The workbook's sheet, by name or number.")] = None
+    encoding: Annotated[str | None, Help("The file's encoding, if not UTF-8, as cp1252.")] = None
+    separator: Annotated[str | None, Help("Between cells: one character, tab or space.")] = None
+    quoting: Annotated[Quoting | None, Help("How the file quotes its cells.")] = None
+    header: Annotated[int, Help("The line with the column names; 0 for none.", ge=0)] | None = None
+    names: Annotated[list[str], Help("Names for the file's columns, with commas between.")] = []
     ragged: Annotated[
         Literal["pad", "skip"] | None,
-        Meta(description="Fill rows that lack cells with NULL, or skip rows of the wrong length."),
+        Help("Fill rows that lack cells with NULL, or skip rows of the wrong length."),
     ] = None
-    null: Annotated[
-        list[str | float] | float, Meta(description="A spelling of missing. May be repeated.")
-    ] = []
-    decimal: Annotated[Literal[".", ","] | None, Meta(description="The file's decimal mark.")] = None
-    date_order: Annotated[DateOrder | None, Meta(description="How to read a date like 03/04/2025.")] = None
-    text: Annotated[list[str], Meta(description="Keep these columns of the file as written.")] = []
+    null: Annotated[list[str | float] | float, Help("A spelling of missing. May be repeated.")] = []
+    decimal: Annotated[Literal[".", ","] | None, Help("The file's decimal mark.")] = None
+    date_order: Annotated[DateOrder | None, Help("How to read a date like 03/04/2025.")] = None
+    text: Annotated[list[str], Help("Keep these columns of the file as written.")] = []
 
     @property
     def nulls(self) -> list[str]:

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
 
-from msgspec import Meta
-
 from indb.core.errors import DataError, UsageError, listed
-from indb.core.options import Options
+from indb.core.options import Help, Options
 from indb.data.columns.feature import LeftOut, derived_sql_name
 from indb.data.columns.levels import level_text, shortened
 from indb.data.columns.moments import in_utc
@@ -29,27 +27,22 @@ _UNDO = "To learn from such a column, name it in --categorical, or as a number i
 
 
 class DataOptions(Options, frozen=True, kw_only=True):
-    target: Annotated[str | None, Meta(description="The column to predict.")] = None
-    task: Annotated[TaskName | None, Meta(description="Chosen from the target's values unless given.")] = None
+    target: Annotated[str | None, Help("The column to predict.")] = None
+    task: Annotated[TaskName | None, Help("Chosen from the target's values unless given.")] = None
     positive: Annotated[
-        Level | None, Meta(description="The class of interest; by default 1, true or yes, else the rarest.")
+        Level | None, Help("The class of interest; by default 1, true or yes, else the rarest.")
     ] = None
-    features: Annotated[list[str], Meta(description="Use only these columns, with commas between.")] = []
-    exclude: Annotated[list[str], Meta(description="Leave these columns out.")] = []
-    categorical: Annotated[list[str], Meta(description="Treat these columns as categories.")] = []
+    features: Annotated[list[str], Help("Use only these columns, with commas between.")] = []
+    exclude: Annotated[list[str], Help("Leave these columns out.")] = []
+    categorical: Annotated[list[str], Help("Treat these columns as categories.")] = []
     ordinal: Annotated[
-        list[str],
-        Meta(
-            description="A category's order, as income=low,medium,high, or an ENUM's name. May be repeated."
-        ),
+        list[str], Help("A category's order, as income=low,medium,high, or an ENUM's name. May be repeated.")
     ] = []
-    key: Annotated[str | None, Meta(description="The column that identifies a row.")] = None
-    weight: Annotated[str | None, Meta(description="A column of the rows' relative importance.")] = None
-    count: Annotated[
-        str | None, Meta(description="A column that says how many rows each row stands for.")
-    ] = None
-    where: Annotated[str | None, Meta(description="Use only rows that meet this SQL condition.")] = None
-    seed: Annotated[int, Meta(description="Fixes every random choice.")] = 0
+    key: Annotated[str | None, Help("The column that identifies a row.")] = None
+    weight: Annotated[str | None, Help("A column of the rows' relative importance.")] = None
+    count: Annotated[str | None, Help("A column that says how many rows each row stands for.")] = None
+    where: Annotated[str | None, Help("Use only rows that meet this SQL condition.")] = None
+    seed: Annotated[int, Help("Fixes every random choice.")] = 0
 
 
 @dataclass(frozen=True)

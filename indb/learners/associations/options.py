@@ -2,62 +2,48 @@
 
 from typing import Annotated
 
-from msgspec import Meta
-
-from indb.core.options import Options
+from indb.core.options import Help, Options
 
 SIGNIFICANCE = 0.05
 
 Support = Annotated[
-    float,
-    Meta(gt=0, le=1, description="The least share of the baskets; by default, what gives about 100 rules."),
+    float, Help("The least share of the baskets; by default, what gives about 100 rules.", gt=0, le=1)
 ]
 Confidence = Annotated[
-    float,
-    Meta(ge=0, le=1, description="A rule's least confidence: 0.5, or less if that gives hardly a rule."),
+    float, Help("A rule's least confidence: 0.5, or less if that gives hardly a rule.", ge=0, le=1)
 ]
 
 
 class BasketOptions(Options, frozen=True, kw_only=True):
-    basket: Annotated[list[str], Meta(description="The column, or columns, that name a row's basket.")] = []
+    basket: Annotated[list[str], Help("The column, or columns, that name a row's basket.")] = []
     item: Annotated[
         str | None,
-        Meta(
-            description="The column that holds an item or a list of them, or several columns with commas between."
-        ),
+        Help("The column that holds an item or a list of them, or several columns with commas between."),
     ] = None
     by_column: Annotated[
-        bool,
-        Meta(
-            description="Make every value of every column an item, even if they look like baskets or quantities."
-        ),
+        bool, Help("Make every value of every column an item, even if they look like baskets or quantities.")
     ] = False
-    bins: Annotated[int, Meta(ge=2, le=64, description="How many intervals each number is cut into.")] = 4
+    bins: Annotated[int, Help("How many intervals each number is cut into.", ge=2, le=64)] = 4
 
 
 class AssociationOptions(Options, frozen=True, kw_only=True):
     support: Support | None = None
     confidence: Confidence | None = None
     consequent: Annotated[
-        list[str], Meta(description="Keep only rules that conclude this item or column. May be repeated.")
+        list[str], Help("Keep only rules that conclude this item or column. May be repeated.")
     ] = []
     improvement: Annotated[
-        float,
-        Meta(ge=0, le=1e6, description="By what share a rule's confidence must beat every simpler rule's."),
+        float, Help("By what share a rule's confidence must beat every simpler rule's.", ge=0, le=1e6)
     ] = 0.1
     significance: Annotated[
-        float,
-        Meta(gt=0, le=1, description="The accepted risk that any rule is due to chance; 1 for no test."),
+        float, Help("The accepted risk that any rule is due to chance; 1 for no test.", gt=0, le=1)
     ] = SIGNIFICANCE
-    redundant: Annotated[
-        bool, Meta(description="Keep every rule, also those that chance or simpler rules explain.")
-    ] = False
-    max_size: Annotated[int, Meta(ge=1, description="The most items in an itemset.")] | None = None
+    redundant: Annotated[bool, Help("Keep every rule, also those that chance or simpler rules explain.")] = (
+        False
+    )
+    max_size: Annotated[int, Help("The most items in an itemset.", ge=1)] | None = None
     max_itemsets: Annotated[
-        int,
-        Meta(
-            ge=1, le=2_000_000, description="Refuse a support that gives more itemsets, or rules, than this."
-        ),
+        int, Help("Refuse a support that gives more itemsets, or rules, than this.", ge=1, le=2_000_000)
     ] = 100_000
 
     @property

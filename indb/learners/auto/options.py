@@ -2,18 +2,14 @@
 
 from typing import Annotated
 
-from msgspec import Meta
-
+from indb.core.options import Help
 from indb.methods.options import LearnerOptions
 
 TimeLimit = Annotated[
-    float,
-    Meta(
-        gt=0, le=1e7, description="About how many seconds to take. The model may then vary from run to run."
-    ),
+    float, Help("About how many seconds to take. The model may then vary from run to run.", gt=0, le=1e7)
 ]
 
 
 class AutoOptions(LearnerOptions, frozen=True, kw_only=True):
     time_limit: TimeLimit | None = None
-    learners: Annotated[list[str], Meta(description="The algorithms to race, with commas between.")] = []
+    learners: Annotated[list[str], Help("The algorithms to race, with commas between.")] = []

@@ -2,30 +2,26 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
-
 from indb.core.errors import UsageError
+from indb.core.options import Help
 from indb.methods.options import LearnerOptions
 
 
 class BayesOptions(LearnerOptions, frozen=True, kw_only=True):
-    smoothing: Annotated[
-        float, Meta(ge=0, le=1e12, description="Added to every count of a value in a class.")
-    ] = 1.0
+    smoothing: Annotated[float, Help("Added to every count of a value in a class.", ge=0, le=1e12)] = 1.0
 
     def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
         return [{"smoothing": smoothing} for smoothing in (0.01, 0.1, 0.3, 3.0, 10.0)]
 
 
 MaxParents = Annotated[
-    int, Meta(ge=0, le=5, description="The most parents of a column, besides the class: 1 for tan, 2 for k2.")
+    int, Help("The most parents of a column, besides the class: 1 for tan, 2 for k2.", ge=0, le=5)
 ]
 
 
 class BayesnetOptions(BayesOptions, frozen=True, kw_only=True):
     search: Annotated[
-        Literal["tan", "k2"] | None,
-        Meta(description="How arcs are found: tan (a tree), unless --max-parents is over 1."),
+        Literal["tan", "k2"] | None, Help("How arcs are found: tan (a tree), unless --max-parents is over 1.")
     ] = None
     max_parents: MaxParents | None = None
 

@@ -2,9 +2,8 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta
-
 from indb.core.errors import DataError, UsageError
+from indb.core.options import Help
 from indb.data.columns.target import Target
 from indb.data.columns.values import number_value
 from indb.data.rows.rows import Rows
@@ -14,15 +13,11 @@ from indb.sqlgen.kinds import NUMERIC, Column
 
 
 class RegressionOptions(LearnerOptions, frozen=True, kw_only=True):
-    penalty: (
-        Annotated[float, Meta(ge=0, le=1e15, description="The penalty on the terms' size (0).")] | None
-    ) = None
-    l1: Annotated[
-        float, Meta(ge=0, le=1, description="The lasso's share of the penalty; the rest is the ridge's.")
-    ] = 0.0
-    degree: Annotated[int, Meta(ge=1, le=10, description="The highest power of each number.")] = 1
-    interactions: Annotated[bool, Meta(description="Add the product of every two columns.")] = False
-    log: Annotated[list[str], Meta(description="Take the logarithm of these columns.")] = []
+    penalty: Annotated[float, Help("The penalty on the terms' size (0).", ge=0, le=1e15)] | None = None
+    l1: Annotated[float, Help("The lasso's share of the penalty; the rest is the ridge's.", ge=0, le=1)] = 0.0
+    degree: Annotated[int, Help("The highest power of each number.", ge=1, le=10)] = 1
+    interactions: Annotated[bool, Help("Add the product of every two columns.")] = False
+    log: Annotated[list[str], Help("Take the logarithm of these columns.")] = []
     batch_size: BatchSize | None = None
 
     def __post_init__(self) -> None:
@@ -46,7 +41,7 @@ class RegressionOptions(LearnerOptions, frozen=True, kw_only=True):
 
 
 class LinearOptions(RegressionOptions, frozen=True, kw_only=True):
-    log: Annotated[list[str], Meta(description="Take the logarithm of these columns, or of the target.")] = []
+    log: Annotated[list[str], Help("Take the logarithm of these columns, or of the target.")] = []
 
     @property
     def is_robust(self) -> bool:
@@ -55,15 +50,13 @@ class LinearOptions(RegressionOptions, frozen=True, kw_only=True):
 
 
 class LogisticOptions(RegressionOptions, frozen=True, kw_only=True):
-    penalty: (
-        Annotated[float, Meta(ge=0, le=1e15, description="The penalty on the terms' size (1).")] | None
-    ) = None
+    penalty: Annotated[float, Help("The penalty on the terms' size (1).", ge=0, le=1e15)] | None = None
     max_iterations: MaxIterations | None = None
 
 
 class PoissonOptions(RegressionOptions, frozen=True, kw_only=True):
     exposure: Annotated[
-        str | None, Meta(description="The column of time or size that each count is proportional to.")
+        str | None, Help("The column of time or size that each count is proportional to.")
     ] = None
     max_iterations: MaxIterations | None = None
 

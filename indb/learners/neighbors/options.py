@@ -2,9 +2,8 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
-
 from indb.core.errors import UsageError
+from indb.core.options import Help
 from indb.methods.options import LearnerOptions
 
 Weighting = Literal["uniform", "distance", "squared"]
@@ -13,21 +12,17 @@ MAX_CASES = 60_000
 MAX_NEIGHBORS = 1_000
 
 Neighbors = Annotated[
-    int,
-    Meta(ge=1, le=MAX_NEIGHBORS, description="k: how many cases vote. Chosen by validation unless given."),
+    int, Help("k: how many cases vote. Chosen by validation unless given.", ge=1, le=MAX_NEIGHBORS)
 ]
 WeightingOption = Annotated[
-    Weighting,
-    Meta(description="A vote counts 1, 1 / distance or 1 / distance². Chosen by validation unless given."),
+    Weighting, Help("A vote counts 1, 1 / distance or 1 / distance². Chosen by validation unless given.")
 ]
 Distance = Annotated[
     Literal["learned", "standard"],
-    Meta(description="Learn how much each column counts, or count standard deviations and one-hot levels."),
+    Help("Learn how much each column counts, or count standard deviations and one-hot levels."),
 ]
-Cases = Annotated[int, Meta(ge=1, le=MAX_CASES, description="The most rows to keep as cases (20,000).")]
-Searched = Annotated[
-    int, Meta(ge=100, le=MAX_CASES, description="The most cases that a row is compared with.")
-]
+Cases = Annotated[int, Help("The most rows to keep as cases (20,000).", ge=1, le=MAX_CASES)]
+Searched = Annotated[int, Help("The most cases that a row is compared with.", ge=100, le=MAX_CASES)]
 
 
 class KnnOptions(LearnerOptions, frozen=True, kw_only=True):

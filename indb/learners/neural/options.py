@@ -2,9 +2,8 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
-
 from indb.core.errors import UsageError
+from indb.core.options import Help
 from indb.methods.options import LearnerOptions
 
 ActivationName = Literal["relu", "tanh", "sigmoid"]
@@ -14,23 +13,23 @@ MAX_UNITS = 1_000
 
 Hidden = Annotated[
     str | int | list[int],
-    Meta(description="The units of each hidden layer, as 64,32. By default they grow with the rows."),
+    Help("The units of each hidden layer, as 64,32. By default they grow with the rows."),
 ]
 WeightDecay = Annotated[
-    float, Meta(ge=0, le=10, description="How strongly weights shrink; by default less on more rows.")
+    float, Help("How strongly weights shrink; by default less on more rows.", ge=0, le=10)
 ]
 Epochs = Annotated[
-    float, Meta(gt=0, le=100_000, description="The most passes over the rows; by default fewer on more rows.")
+    float, Help("The most passes over the rows; by default fewer on more rows.", gt=0, le=100_000)
 ]
 
 
 class MlpOptions(LearnerOptions, frozen=True, kw_only=True):
     hidden: Hidden | None = None
-    activation: Annotated[ActivationName, Meta(description="The hidden units' function.")] = "relu"
+    activation: Annotated[ActivationName, Help("The hidden units' function.")] = "relu"
     weight_decay: WeightDecay | None = None
-    learning_rate: Annotated[float, Meta(gt=0, le=1, description="The size of Adam's steps.")] = 0.01
+    learning_rate: Annotated[float, Help("The size of Adam's steps.", gt=0, le=1)] = 0.01
     epochs: Epochs | None = None
-    no_early_stopping: Annotated[bool, Meta(description="Train every epoch, holding no rows back.")] = False
+    no_early_stopping: Annotated[bool, Help("Train every epoch, holding no rows back.")] = False
 
     def __post_init__(self) -> None:
         self.hidden_units()

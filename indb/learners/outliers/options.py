@@ -2,10 +2,8 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
-
 from indb.core.errors import UsageError
-from indb.core.options import Options
+from indb.core.options import Help, Options
 from indb.methods.options import Gamma
 
 MAX_ODD_SHARE = 0.05
@@ -19,27 +17,19 @@ OWN_OPTIONS: dict[AlgorithmName, tuple[str, ...]] = {
 
 Algorithm = Annotated[
     AlgorithmName,
-    Meta(
-        description="An isolation forest blended with a distance, the forest alone, a one-class SVM, or the "
+    Help(
+        "An isolation forest blended with a distance, the forest alone, a one-class SVM, or the "
         "distance from a Gaussian mixture."
     ),
 ]
-Share = Annotated[
-    float, Meta(gt=0, le=0.5, description="The share of these rows to flag, which sets the cutoff.")
-]
-Nu = Annotated[
-    float, Meta(ge=1e-6, lt=1, description="For svm: the share of rows outside the machine's boundary.")
-]
-Solver = Annotated[
-    Literal["exact", "nystrom"], Meta(description="For svm: chosen from the rows unless given.")
-]
-Landmarks = Annotated[int, Meta(ge=1, le=3_000, description="For svm: the size of the Nyström map.")]
-Components = Annotated[
-    int, Meta(ge=1, le=20, description="For mixture: how many Gaussians; chosen by BIC unless given.")
-]
+Share = Annotated[float, Help("The share of these rows to flag, which sets the cutoff.", gt=0, le=0.5)]
+Nu = Annotated[float, Help("For svm: the share of rows outside the machine's boundary.", ge=1e-6, lt=1)]
+Solver = Annotated[Literal["exact", "nystrom"], Help("For svm: chosen from the rows unless given.")]
+Landmarks = Annotated[int, Help("For svm: the size of the Nyström map.", ge=1, le=3_000)]
+Components = Annotated[int, Help("For mixture: how many Gaussians; chosen by BIC unless given.", ge=1, le=20)]
 Covariance = Annotated[
     Literal["full", "diagonal"],
-    Meta(description="For mixture: whether numbers are correlated; chosen by BIC unless given."),
+    Help("For mixture: whether numbers are correlated; chosen by BIC unless given."),
 ]
 
 

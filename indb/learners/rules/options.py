@@ -2,17 +2,16 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta
-
+from indb.core.options import Help
 from indb.methods.options import LearnerOptions
 
-MaxRules = Annotated[int, Meta(ge=1, le=5_000, description="The most rules, besides the default one.")]
-MaxConditions = Annotated[int, Meta(ge=1, le=60, description="The most conditions in a rule.")]
+MaxRules = Annotated[int, Help("The most rules, besides the default one.", ge=1, le=5_000)]
+MaxConditions = Annotated[int, Help("The most conditions in a rule.", ge=1, le=60)]
 
 
 class OnerOptions(LearnerOptions, frozen=True, kw_only=True):
     sample_rows: Annotated[
-        int, Meta(ge=0, description="Search about this many rows for rules; 0 for as many as a batch holds.")
+        int, Help("Search about this many rows for rules; 0 for as many as a batch holds.", ge=0)
     ] = 100_000
 
 
@@ -20,13 +19,13 @@ class ListOptions(OnerOptions, frozen=True, kw_only=True):
     max_rules: MaxRules = 500
     max_conditions: MaxConditions = 16
     no_ranking_rules: Annotated[
-        bool, Meta(description="Add no rules that tell apart the rows that would get the default rule.")
+        bool, Help("Add no rules that tell apart the rows that would get the default rule.")
     ] = False
 
 
 class RipperOptions(ListOptions, frozen=True, kw_only=True):
     optimisations: Annotated[
-        int, Meta(ge=0, le=20, description="How many times each rule is tried against two rivals.")
+        int, Help("How many times each rule is tried against two rivals.", ge=0, le=20)
     ] = 2
 
     def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
@@ -36,10 +35,10 @@ class RipperOptions(ListOptions, frozen=True, kw_only=True):
 class CbaOptions(ListOptions, frozen=True, kw_only=True):
     max_conditions: MaxConditions = 5
     support: Annotated[
-        float, Meta(gt=0, le=1, description="The least share of its class's rows that a rule must cover.")
+        float, Help("The least share of its class's rows that a rule must cover.", gt=0, le=1)
     ] = 0.01
     confidence: Annotated[
-        float, Meta(ge=0, le=1, description="The least share of a rule's rows that must be of its class.")
+        float, Help("The least share of a rule's rows that must be of its class.", ge=0, le=1)
     ] = 0.5
 
     def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
@@ -48,8 +47,7 @@ class CbaOptions(ListOptions, frozen=True, kw_only=True):
 
 class RoughOptions(ListOptions, frozen=True, kw_only=True):
     min_coverage: (
-        Annotated[int, Meta(ge=1, description="The fewest rows that a rule must add; grows with its class.")]
-        | None
+        Annotated[int, Help("The fewest rows that a rule must add; grows with its class.", ge=1)] | None
     ) = None
 
     def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
@@ -59,9 +57,9 @@ class RoughOptions(ListOptions, frozen=True, kw_only=True):
 class GeneticOptions(OnerOptions, frozen=True, kw_only=True):
     max_rules: MaxRules | None = None
     max_conditions: MaxConditions = 8
-    population: Annotated[int, Meta(ge=4, le=10_000, description="How many rules compete at a time.")] = 50
+    population: Annotated[int, Help("How many rules compete at a time.", ge=4, le=10_000)] = 50
     generations: Annotated[
-        int, Meta(ge=1, le=10_000, description="The most generations in the search for each rule.")
+        int, Help("The most generations in the search for each rule.", ge=1, le=10_000)
     ] = 60
 
     def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:

@@ -2,26 +2,20 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta
-
+from indb.core.options import Help
 from indb.methods.monotone import Monotone
 from indb.methods.options import LearnerOptions
 
 
 class ScorecardOptions(LearnerOptions, frozen=True, kw_only=True):
-    base_score: Annotated[float, Meta(ge=-1e6, le=1e6, description="The points at the base odds.")] = 600.0
+    base_score: Annotated[float, Help("The points at the base odds.", ge=-1e6, le=1e6)] = 600.0
     base_odds: Annotated[
-        float, Meta(ge=1e-6, le=1e6, description="The odds against the positive class at the base score.")
+        float, Help("The odds against the positive class at the base score.", ge=1e-6, le=1e6)
     ] = 50.0
-    pdo: Annotated[float, Meta(ge=0.01, le=1e6, description="The points that double those odds.")] = 20.0
-    max_bins: Annotated[int, Meta(ge=2, le=64, description="The most bins of a column, besides NULL's.")] = 8
+    pdo: Annotated[float, Help("The points that double those odds.", ge=0.01, le=1e6)] = 20.0
+    max_bins: Annotated[int, Help("The most bins of a column, besides NULL's.", ge=2, le=64)] = 8
     min_bin_share: Annotated[
-        float,
-        Meta(
-            ge=0,
-            le=0.5,
-            description="The least share of the rows in a bin, with both classes counting alike.",
-        ),
+        float, Help("The least share of the rows in a bin, with both classes counting alike.", ge=0, le=0.5)
     ] = 0.02
     monotone: Monotone = []
 

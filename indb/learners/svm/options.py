@@ -2,10 +2,8 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
-
 from indb.core.errors import UsageError
-from indb.core.options import flag
+from indb.core.options import Help, flag
 from indb.methods.options import BatchSize, Gamma, KernelName, LearnerOptions, MaxIterations
 
 LossName = Literal["hinge", "squared-hinge"]
@@ -20,28 +18,25 @@ KERNELS_THAT_TAKE = {
 }
 
 Nu = Annotated[
-    float,
-    Meta(gt=0, le=1, description="In place of --c, or of --epsilon: the least share of support vectors."),
+    float, Help("In place of --c, or of --epsilon: the least share of support vectors.", gt=0, le=1)
 ]
-Constant = Annotated[float, Meta(ge=-1e6, le=1e6, description="The poly or sigmoid kernel's constant (0).")]
-Epsilon = Annotated[
-    float, Meta(ge=0, le=1e100, description="Errors that cost nothing, in target deviations (0.1).")
-]
-Solver = Annotated[SolverName, Meta(description="Chosen from the kernel and the rows unless given.")]
+Constant = Annotated[float, Help("The poly or sigmoid kernel's constant (0).", ge=-1e6, le=1e6)]
+Epsilon = Annotated[float, Help("Errors that cost nothing, in target deviations (0.1).", ge=0, le=1e100)]
+Solver = Annotated[SolverName, Help("Chosen from the kernel and the rows unless given.")]
 
 
 class SvmOptions(LearnerOptions, frozen=True, kw_only=True):
-    kernel: Annotated[KernelName, Meta(description="The kernel.")] = "rbf"
-    c: Annotated[float, Meta(ge=1e-12, le=1e12, description="The cost of a margin violation.")] = 1.0
+    kernel: Annotated[KernelName, Help("The kernel.")] = "rbf"
+    c: Annotated[float, Help("The cost of a margin violation.", ge=1e-12, le=1e12)] = 1.0
     nu: Nu | None = None
     gamma: Gamma | None = None
-    degree: Annotated[int, Meta(ge=1, le=10, description="The poly kernel's degree (3).")] | None = None
+    degree: Annotated[int, Help("The poly kernel's degree (3).", ge=1, le=10)] | None = None
     coef0: Constant | None = None
     epsilon: Epsilon | None = None
-    loss: Annotated[LossName, Meta(description="What a margin violation costs.")] | None = None
+    loss: Annotated[LossName, Help("What a margin violation costs.")] | None = None
     solver: Solver | None = None
-    landmarks: Annotated[int, Meta(ge=1, le=3_000, description="The size of the Nyström map.")] | None = None
-    scale: Annotated[ScaleName, Meta(description="How numbers are scaled (robust).")] | None = None
+    landmarks: Annotated[int, Help("The size of the Nyström map.", ge=1, le=3_000)] | None = None
+    scale: Annotated[ScaleName, Help("How numbers are scaled (robust).")] | None = None
     batch_size: BatchSize | None = None
     max_iterations: MaxIterations | None = None
 

@@ -2,22 +2,17 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
-
+from indb.core.options import Help
 from indb.methods.growth.options import BinCount, CriterionName, GrowthOptions, MinGain, Pruner, leaf_sizes
 from indb.methods.monotone import Monotone
 
-Complexity = Annotated[
-    float, Meta(ge=0, le=1, description="A fixed cost for each leaf, as a share of the root's error.")
-]
+Complexity = Annotated[float, Help("A fixed cost for each leaf, as a share of the root's error.", ge=0, le=1)]
 PruningLoss = Annotated[
-    Literal["squared", "log-loss", "error"], Meta(description="The error that cost-complexity pruning uses.")
+    Literal["squared", "log-loss", "error"], Help("The error that cost-complexity pruning uses.")
 ]
-Confidence = Annotated[
-    float, Meta(gt=0, le=0.5, description="Pessimistic pruning's confidence factor (0.25).")
-]
+Confidence = Annotated[float, Help("Pessimistic pruning's confidence factor (0.25).", gt=0, le=0.5)]
 Shrinkage = Annotated[
-    float, Meta(ge=0, le=1e12, description="Pull each node's estimate toward its ancestors'; 0 for none.")
+    float, Help("Pull each node's estimate toward its ancestors'; 0 for none.", ge=0, le=1e12)
 ]
 
 
@@ -64,14 +59,10 @@ class C45Options(CriterionOptions, frozen=True, kw_only=True):
 
 class ChaidOptions(TreeOptions, frozen=True, kw_only=True):
     bins: BinCount = 10
-    alpha: Annotated[
-        float, Meta(gt=0, lt=1, description="The p-value that merging and splitting test against.")
-    ] = 0.05
-    no_bonferroni: Annotated[bool, Meta(description="Compare raw p-values.")] = False
+    alpha: Annotated[float, Help("The p-value that merging and splitting test against.", gt=0, lt=1)] = 0.05
+    no_bonferroni: Annotated[bool, Help("Compare raw p-values.")] = False
 
 
 class M5Options(GrowthOptions, frozen=True, kw_only=True):
     prune: Pruner = "pessimistic"
-    smoothing: Annotated[
-        float, Meta(ge=0, le=1e12, description="How many rows an ancestor's equation counts as.")
-    ] = 15.0
+    smoothing: Annotated[float, Help("How many rows an ancestor's equation counts as.", ge=0, le=1e12)] = 15.0

@@ -2,37 +2,27 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
-
+from indb.core.options import Help
 from indb.methods.options import LearnerOptions
 
 MIN_CLASS_ROWS = 50_000
 """By default, a sample is made large enough to hold this many rows of the rarest class."""
 
-MaxDepth = Annotated[int, Meta(ge=0, le=60, description="The most splits on the way to a leaf.")]
-MinLeaf = Annotated[int, Meta(ge=1, description="The fewest rows in a leaf.")]
-MinSplit = Annotated[int, Meta(ge=2, description="The fewest rows in a node that may split.")]
-MinGain = Annotated[
-    float, Meta(ge=0, le=1, description="The least gain of a split, as a share of the root's impurity.")
-]
+MaxDepth = Annotated[int, Help("The most splits on the way to a leaf.", ge=0, le=60)]
+MinLeaf = Annotated[int, Help("The fewest rows in a leaf.", ge=1)]
+MinSplit = Annotated[int, Help("The fewest rows in a node that may split.", ge=2)]
+MinGain = Annotated[float, Help("The least gain of a split, as a share of the root's impurity.", ge=0, le=1)]
 CriterionName = Annotated[
     Literal["gini", "entropy", "gain-ratio", "error", "chi-square", "variance"],
-    Meta(description="How splits are compared."),
+    Help("How splits are compared."),
 ]
 Pruner = Annotated[
-    Literal["none", "cost-complexity", "pessimistic", "reduced-error"],
-    Meta(description="How the tree is cut back."),
+    Literal["none", "cost-complexity", "pessimistic", "reduced-error"], Help("How the tree is cut back.")
 ]
 SampleRows = Annotated[
-    int,
-    Meta(
-        ge=0,
-        description="Choose splits from about this many rows; 0 for all. The default suits the model's size.",
-    ),
+    int, Help("Choose splits from about this many rows; 0 for all. The default suits the model's size.", ge=0)
 ]
-BinCount = Annotated[
-    int, Meta(ge=2, le=64, description="How many intervals each number is cut into beforehand.")
-]
+BinCount = Annotated[int, Help("How many intervals each number is cut into beforehand.", ge=2, le=64)]
 
 
 def leaf_sizes(rows: int, smallest: int) -> list[int]:

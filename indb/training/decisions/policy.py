@@ -3,42 +3,34 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from msgspec import Meta
-
 from indb.core.errors import UsageError
-from indb.core.options import Options, flag
+from indb.core.options import Help, Options, flag
 from indb.data.columns.target import Target
 from indb.engines.relation import Relation
 from indb.training.decisions.costs import Costs, costs_for
 from indb.training.decisions.per_class import PerClass, as_number, numbers_by_class
 
 Ratio = Annotated[
-    float, Meta(gt=0, le=1, description="The rarest class's size over the commonest's, after resampling (1).")
+    float, Help("The rarest class's size over the commonest's, after resampling (1).", gt=0, le=1)
 ]
 
 
 CostsOption = Annotated[
-    PerClass,
-    Meta(
-        description="An error's cost, as ACTUAL=10, ACTUAL:PREDICTED=10 or ACTUAL=0.6*amount. Others cost 1."
-    ),
+    PerClass, Help("An error's cost, as ACTUAL=10, ACTUAL:PREDICTED=10 or ACTUAL=0.6*amount. Others cost 1.")
 ]
 ThresholdOption = Annotated[
-    str | float | None,
-    Meta(description="The positive class's cutoff: a probability, f1, cost, recall=X or precision=X."),
+    str | float | None, Help("The positive class's cutoff: a probability, f1, cost, recall=X or precision=X.")
 ]
 
 
 class PolicyOptions(Options, frozen=True, kw_only=True):
-    class_weight: Annotated[
-        PerClass, Meta(description="balanced, or how much a class matters, as yes=5.")
-    ] = []
+    class_weight: Annotated[PerClass, Help("balanced, or how much a class matters, as yes=5.")] = []
     resample: Annotated[
         Literal["under", "over"] | None,
-        Meta(description="Even out the training rows, by dropping common classes or repeating rare ones."),
+        Help("Even out the training rows, by dropping common classes or repeating rare ones."),
     ] = None
     resample_ratio: Ratio | None = None
-    priors: Annotated[PerClass, Meta(description="A class's rate in the population, as yes=0.02.")] = []
+    priors: Annotated[PerClass, Help("A class's rate in the population, as yes=0.02.")] = []
     costs: CostsOption = []
     threshold: ThresholdOption = None
 
