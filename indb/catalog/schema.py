@@ -84,7 +84,7 @@ def inspect(engine: Engine) -> CatalogState:
     version = _format(engine) if FORMAT_TABLE in tables else None
     known = (_is_as_declared(engine, name) for name in ("models", "definitions") if name in tables)
     if version is None and any(known):
-        version = 1  # its number is lost, and migrating again does no harm
+        version = 1  # the format number is lost; migrating again is harmless
     if version is None and engine.store.objects():
         cause = f'The schema "{engine.catalog_schema}" holds tables that indb did not make.'
         raise DatabaseError(cause, "Name another schema for the catalog with --schema.")

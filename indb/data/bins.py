@@ -50,7 +50,7 @@ def make_bins(spread: Spread, kind: Kind, max_bins: int | None = None, observed:
     ends = _bin_ends(spread.counts, max_bins or MAX_BINS)
     if observed:
         return Bins(highs[ends])
-    # An edge may wander into the runs beside it to find a round value, but never past a common value.
+    # To find a round value, an edge may move into the range of the run on either side, but never past a common value.
     edges = {short_between(float(lows[end]), float(highs[end + 1]), kind) for end in ends}
     return Bins(np.array(sorted(edges)))
 

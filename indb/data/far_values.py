@@ -1,4 +1,4 @@
-"""Deciding which values far from all others are typing slips. In doubt, a value is taken to be real."""
+"""Deciding which values far from all others are slips, meaning typing errors. In doubt, a value is taken to be real."""
 
 import math
 from collections.abc import Sequence
@@ -13,10 +13,10 @@ from indb.data.training import BaseTraining
 from indb.sqlgen import expr as q
 
 MAX_SLIP_VALUES = 3
-"""If one side has more distinct far values than this, they are a real group, unless they count as a handful."""
+"""One side may have this many distinct slips. More are a real group, except for a handful in a light-tailed column."""
 MAX_HANDFUL, MAX_HANDFUL_SHARE = 10, 0.005
 HANDFUL_MARGIN = 4.0
-"""A handful of values are slips only in a light-tailed column, and this many times as far out as the fence."""
+"""More than MAX_SLIP_VALUES far values are slips only if they lie this many times as far out as the fence."""
 MAX_REPEATS = 2
 """A far value in more rows than this is real, such as a list price, unless it is a code."""
 CODE_FENCES = 10_000.0
@@ -121,7 +121,7 @@ def _is_explained(rows: Rows, is_suspect: q.Expr, covariates: Sequence[Covariate
         kinds = (q.min_of, q.max_of, q.count, q.count_distinct)
         figures = [figure(each.value) for each in chunk for figure in kinds]
         [found] = rows.engine.rows(rows.where(is_suspect, rows.count).select(figures))
-        # Each test is a share of the rows, with the factor and the power that turn it into a chance.
+        # Each test is (condition, factor, power). Its probability by chance is factor * (share of rows that meet it) ** power.
         tests = []
         for index, each in enumerate(chunk):
             low, high, count, distinct = found[index * len(kinds) : (index + 1) * len(kinds)]

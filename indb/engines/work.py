@@ -27,7 +27,8 @@ KeyedValues = Mapping[str, Array]
 
 class WorkTables(ABC):
     columns_named_anyway = 0
-    """A statement should name all of up to this many columns, if the engine then reuses its compiled code."""
+    """Up to this many columns, a statement should mention them all, needed or not, so that the engine reuses its
+    compiled code."""
 
     def __init__(self, session: Statements) -> None:
         self._session, self._render = session, session.dialect.render

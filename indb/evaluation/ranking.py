@@ -119,7 +119,7 @@ def _stretches(
         return q.floor(q.mul(q.add(q.div(positive, P), q.div(negative, N)), steps))
 
     size, flagged = q.add(POSITIVE, NEGATIVE), q.add(TP, FP)
-    # A tie counts half. One that crosses from a step into the next is a stretch of its own.
+    # Rows with equal scores count half. If they span a step of the curve, they form a stretch by themselves.
     tpr = q.div(q.sub(TP, q.mul(POSITIVE, 0.5)), P)
     fpr = q.div(q.sub(FP, q.mul(NEGATIVE, 0.5)), N)
     stretch = q.add(step(q.sub(TP, POSITIVE), q.sub(FP, NEGATIVE)), step(TP, FP))

@@ -186,7 +186,7 @@ class SeparateModels(Blended, kw_only=True):
             shared = [name for name in by_model[0] if all(name in each for each in by_model)]
             return {name: own([each[name] for each in by_model]) for name in shared}
 
-        # A group whose target never varies has a constant of another algorithm, and borrows the further columns.
+        # A group whose target never varies has a one-leaf tree, so it takes its extra output columns from the model of all rows.
         lenders = [
             each if part.algorithm == self.parts[0].algorithm else scores[0]
             for part, each in zip(self.parts, scores, strict=True)

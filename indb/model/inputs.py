@@ -78,7 +78,7 @@ class _Bounds(NamedTuple):
     high: float = LARGEST
     far_low: float = -LARGEST
     far_high: float = LARGEST
-    """A value beyond these is unusable, and not merely new."""
+    """A value below `far_low` or above `far_high` is unusable, and not merely new."""
     tiny: float = 0.0
     huge: float = LARGEST
 
@@ -104,7 +104,7 @@ def _bounds(feature: Feature, time_by: str | None) -> _Bounds:
         return _Bounds(high=last, far_high=last)
     if not (known := feature.distribution):
         return _Bounds()
-    # Running totals move on, but not by much of their size.
+    # A running total outgrows its training range, so a tenth of its size is allowed even if that range is narrow.
     far = max(known.high - known.low, 0.1 * abs(known.high))
     sizes = known.typical / OTHER_SCALE, known.typical * OTHER_SCALE
     bounds = _Bounds(*map(clamped, (known.low, known.high, known.low - far, known.high + far, *sizes)))
@@ -196,7 +196,7 @@ def checked_inputs(
                 warnings.append(InputWarning(model, feature.name, problem, found / rows, usual, unusable))
     if not warnings:
         return []
-    # A model that cannot tell may depend on any of its columns.
+    # If the model reports no importance, all of its columns count as important.
     by_feature = predictor.importance() or {each.name: 1.0 for each in needs}
     importance = {each.name: derived.total_importance(each.name, by_feature) for each in needs}
     warnings.sort(key=lambda each: (not each.unusable, -importance.get(each.column, 0)))

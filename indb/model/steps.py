@@ -14,7 +14,7 @@ from indb.sqlgen.kinds import HELPER_PREFIX
 
 MAX_NAME_LENGTH = 30
 HasRows = Callable[[int], bool]
-"""Tells whether the source has at least a given number of rows. A query that is stored for later has none."""
+"""A function that tells whether the source has at least so many rows. It is not available for a query stored for later."""
 
 
 @dataclass(eq=False)

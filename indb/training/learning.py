@@ -55,7 +55,7 @@ class Recipe:
     grouping: GroupBy | None = None
     derived_options: DerivedOptions = field(default_factory=DerivedOptions)
     may_learn_from_time: bool = False
-    """Whether the user left it open if `time` and its date parts become features."""
+    """Whether the user's choice of columns allows `time` and its date parts to become features."""
     is_testable: q.Expr | None = None
     """A condition that is false for a row with a typing slip in a feature, whose error would swamp an estimate."""
 

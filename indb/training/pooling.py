@@ -58,7 +58,7 @@ def learn_pooling(
     shares = _own_shares(sums, sizes, max(training.target.classes - 1, 1))
     shares = 1 - (1 - shares) * np.clip(2 - 2 * sizes / MAX_ROWS, 0, 1)
     pooling, lacks_class = _adjust_to_groups(model, training.rows, link)
-    # However many rows lack a class, the next row may have it.
+    # If a group has no row of some class, its own model never gets the whole share, so that the class stays possible.
     shares = np.where(lacks_class, np.minimum(shares, sizes / (sizes + 1)), shares).round(6)
     pooling.own_shares = [1.0, *shares.tolist()]
     return pooling if shares.min() < 1 else None
@@ -162,7 +162,7 @@ def _own_shares(sums: Floats, sizes: Floats, outputs: int) -> Floats:
 
     steps, index = np.unique(np.round(np.log2(sizes), 1), return_inverse=True)
     nearness = np.exp(-(((steps[:, None] - steps) / SIZE_BANDWIDTH) ** 2) / 2)
-    # Without evidence the share is 0: a prior of variance 1 holds it there.
+    # The 1 in the denominator is a prior of variance 1 around 0, so that without evidence the share is 0.
     usual = (
         nearness @ np.bincount(index, agreement / variances) / (nearness @ np.bincount(index, precisions) + 1)
     )

@@ -1,4 +1,4 @@
-"""Screening for typing slips before the rows are split, so that training and test rows treat a slip alike."""
+"""Screening for slips (typing errors) before the rows are split, so that training and test rows treat them alike."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace

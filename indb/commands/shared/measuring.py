@@ -157,7 +157,8 @@ def training_warnings(models: Models, relation: Relation, rows: Rows, filtered: 
 
 
 def _training_warning(model: Model, relation: Relation, rows: Rows, filtered: bool) -> str | None:
-    """Warn if the model may have trained on these rows. With a --where then or now, rows of its own table may be new."""
+    """Warn if the model may have trained on these rows. If the fit or this command has a --where, its own table may be
+    new too."""
     verdict = f"so these figures flatter {model.reference}: they are not a test."
     is_own = relation.identity == model.source_identity
     if model.periods and (time := relation.find(model.periods.column)) and is_own and filtered:

@@ -186,8 +186,8 @@ class PostgresDialect(Dialect):
         nodes = [node for column in added for node in column.walk()]
         if not first.is_star or any(isinstance(node, exp.Window) for node in nodes):
             return q.revised(query, offset=fence)
-        # The planner may cache a lateral subquery, with a key for each mention of an outer column. A large
-        # model has too many, so it gets each column once.
+        # The planner may cache a lateral subquery, with a key for each mention of an outer column. A large model would have too
+        # many keys, so an inner subquery mentions each column once.
         bare = (node.name for node in nodes if isinstance(node, exp.Column) and not node.table)
         helpers = list(filter(STEP_COLUMN.fullmatch, bare))
         inputs = exp.Select(expressions=[q.column(name) for name in dict.fromkeys(helpers)], offset=fence)

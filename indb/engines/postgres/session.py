@@ -56,7 +56,7 @@ def _sentence(error: psycopg.Error) -> str:
 
 
 def _is_about_temporary_tables(error: psycopg.Error) -> bool:
-    """Whether the error is about temporary tables. The message depends on the server's language, but its source does not."""
+    """Whether the error is about temporary tables. Messages may be translated, so the function that raised it is checked too."""
     return error.diag.source_function == "InitTempTableNamespace" or "pg_temp" in str(error)
 
 
@@ -146,7 +146,8 @@ class PostgresSession(Statements):
                 copy.write_row(_without_nan(row))
 
     def insert_rows(self, table: exp.Table, rows: Iterable[Sequence[object]]) -> None:
-        """Add rows by INSERT, which row security allows, unlike the faster COPY. Poolers may forbid prepared statements."""
+        """Add rows by INSERT, as row security forbids the faster COPY. It is not prepared, since a connection pooler
+        may forbid that."""
         insert = f"INSERT INTO {self.dialect.render(table)} VALUES "
         literals = (map(sql.Literal, _without_nan(row)) for row in rows)
         tuples = (sql.SQL("({})").format(sql.SQL(",").join(each)) for each in literals)

@@ -130,8 +130,8 @@ class PostgresTables(Tables):
 
     def _view(self, view: exp.Table, query: exp.Query) -> tuple[exp.Query, list[str]]:
         """Return the query and the options with which to create a view."""
-        # A view that ran with its owner's rights would show restricted rows to anybody. Constants are exempt: it only
-        # computes with them.
+        # A view that ran with its owner's rights would show restricted rows to anybody. Reading a model's constants does not
+        # count, because the view only computes with them and never shows them.
         catalog = self._session.catalog_schema
         tables = query.find_all(exp.Table)
         reads_catalog = any(each.db == catalog and each.alias != CONSTANTS for each in tables)

@@ -84,7 +84,6 @@ class PostgresWork(WorkTables):
         return table
 
     def empty(self, columns: Sequence[tuple[str, str]]) -> exp.Table:
-        """Make an empty work table with these column names and types."""
         definitions = [exp.ColumnDef(this=q.name(name), kind=q.data_type(kind)) for name, kind in columns]
         return self._track(self._empty(", ".join(map(self._render, definitions))))
 
@@ -129,7 +128,7 @@ class PostgresWork(WorkTables):
         def value(column: Column) -> q.Expr:
             if column.kind != "integer" or not column.type.startswith(("DECIMAL", UNBOUNDED)):
                 return q.column(column.name)
-            # Here even a whole NUMERIC can be NaN, which indb takes as missing.
+            # In PostgreSQL even a NUMERIC without decimals can be NaN, which indb takes as missing.
             return q.named(q.call("NULLIF", q.column(column.name), q.literal("NaN")), column.name)
 
         return self.create(relation.select(map(value, columns), where))

@@ -15,7 +15,7 @@ from indb.sqlgen import expr as q
 
 SETTINGS = {
     "spark.sql.codegen.useIdInClassName": "false",  # reuse code that appears elsewhere in the plan
-    "spark.sql.constraintPropagation.enabled": "false",  # it would add a filter to some levels
+    "spark.sql.constraintPropagation.enabled": "false",  # it would change some levels' plans
 }
 ALL_PARTITIONS = 1_000_000
 """Coalescing to this many partitions merges none, but makes Spark start a new piece of generated code."""

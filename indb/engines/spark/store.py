@@ -110,7 +110,7 @@ class SparkStore(Store):
         parquet = exp.FileFormatProperty(this=exp.Var(this="parquet"))
         partitioned = exp.PartitionedByProperty(this=exp.Schema(expressions=[q.name(PARTITION)]))
         layout = exp.Properties(expressions=[parquet, partitioned])
-        for name in sorted(definitions, key=lambda name: name != "models"):  # the other views read it
+        for name in sorted(definitions, key=lambda name: name != "models"):  # the other views read `models`
             view, columns = self.table(name), definitions[name]
             table = exp.Schema(this=_stored(view), expressions=[*(each.copy() for each in columns), key])
             self._session.rows(exp.Create(this=table, kind="TABLE", exists=True, properties=layout).copy())

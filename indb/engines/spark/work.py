@@ -122,7 +122,7 @@ class SparkWork(WorkTables):
         changed = updated_rows(table, self._session.columns(table), values, None).expressions
         pending, query = self._pending_updates[table.name] + 1, q.select([q.star()], table)
         with self._session.settings(generated_code.SETTINGS), self._session.explained():
-            # The table's view cannot be replaced by a query that reads it, so its frame is built on.
+            # A view cannot be replaced by a query that reads it, so the update is applied to the table's DataFrame instead.
             frame = self._frames[table.name].coalesce(generated_code.ALL_PARTITIONS)
             for columns in (found, changed):
                 frame, query = frame.selectExpr(*map(self._render, columns)), q.select(columns, query)

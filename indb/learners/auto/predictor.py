@@ -1,4 +1,4 @@
-"""The predictor of auto: the winner of its race, or a weighted mean of a few entrants."""
+"""The predictor of auto: the best of the algorithms that it tried (its "race"), or a weighted mean of a few of them."""
 
 import math
 

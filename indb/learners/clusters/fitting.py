@@ -69,7 +69,7 @@ def fit_clusters(training: BaseTraining, options: ClusterOptions) -> ClusterPred
         limit = "the limit" if max_columns == MAX_COLUMNS else f"the limit for {wanted} clusters"
         cause = f"There are {columns:,} columns to cluster by; {limit} is {max_columns}."
         raise DataError(cause, "Choose among them with --features or --exclude.")
-    with threadpool_limits(1, user_api="blas"):  # the products are too small to share out
+    with threadpool_limits(1, user_api="blas"):  # threads do not pay on matrices this small
         predictor = (_fit_kmeans if options.algorithm == "kmeans" else _fit_mixture)(training, options)
     tiny = [str(index) for index, size in enumerate(predictor.sizes, 1) if size < TINY_SHARE * rows]
     if tiny:
@@ -118,7 +118,7 @@ def _nearest(centres: Floats, rows: EncodedBatch) -> Integers:
 
 
 def _is_testable(centres: Floats, sample: EncodedBatch, tested: EncodedBatch) -> bool:
-    """Whether each cluster keeps half its share in the tested rows. One made by a redundant category does not."""
+    """Whether each cluster keeps at least half its share in the tested rows, from which redundant categories were removed."""
     shares, tested_shares = (
         np.bincount(_nearest(centres, rows), rows.weight, len(centres)) / rows.weight.sum()
         for rows in (sample, tested)
@@ -254,7 +254,6 @@ def _fit_mixture(training: BaseTraining, options: ClusterOptions) -> MixturePred
 def _common_fields(
     training: BaseTraining, found: Members, order: Integers, p_value: float | None
 ) -> dict[str, Any]:
-    """Return the fields that every ClusterPredictor has."""
     return {
         "target": None,
         "features": training.features,

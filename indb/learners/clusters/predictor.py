@@ -85,7 +85,6 @@ class ClusterPredictor(BasePredictor, kw_only=True):
         return profiles.traits(encoding, self.features, shares, means, unbent_means, centres)
 
     def _between_variances(self) -> Floats:
-        """Return the between-cluster variance of each term of the encoding."""
         means, shares = np.array(self.means), np.array(self.shares)
         return np.asarray(shares @ (means - shares @ means) ** 2)
 

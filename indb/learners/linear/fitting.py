@@ -29,7 +29,7 @@ from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 
 TRUSTED_INFLATION = 1e4
-"""One pass keeps ten digits, up to this condition number and this ratio of total to residual squares."""
+"""One pass is accurate to ten digits while the condition number, and total over residual squares, stay under this."""
 MAX_REFINEMENTS = 8
 UNBOUNDED_VARIANCE = 1e3
 ROUGH_FROM_ROWS = 10_000
@@ -160,7 +160,7 @@ def fit_poisson(training: Training, options: PoissonOptions) -> GlmPredictor:
     predictor.exposure, predictor.mean_exposure = exposure, exposed / count
     low, high = _limits(rows, q.div(extras["y"], size))
     if exposure:
-        # One event in a brief exposure is a vast rate, so such rows raise the limit only up to the fitted rates.
+        # One event in a very short exposure gives a huge rate, so such rows raise the limit only up to the fitted rates.
         steps = ScoringSteps(rows.select([q.star()]), dialect)
         rate = predictor.score(steps).extras["rate"]
         [(fitted,)] = rows.engine.rows(q.select([q.max_of(rate)], steps.query))

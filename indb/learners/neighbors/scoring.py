@@ -18,7 +18,7 @@ REASON_COLUMNS = {"": "VARCHAR", "_value": "VARCHAR", "_effect": "DOUBLE", "_dis
 
 
 def _number(rank: q.Expr) -> q.Expr:
-    """Return the case's number, from 1, that a rank holds."""
+    """Extract the case's number, from 1, from a rank, which packs it with the distance (see RANK_FACTOR)."""
     return q.mod(rank, RANK_FACTOR)
 
 

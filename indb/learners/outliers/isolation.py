@@ -105,8 +105,6 @@ class _Cells:
 
 
 class _Grower:
-    """Grows the trees one at a time."""
-
     def __init__(
         self, cells: _Cells, features: Sequence[Feature], size: int, random: np.random.Generator
     ) -> None:

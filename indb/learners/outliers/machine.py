@@ -21,13 +21,13 @@ class OneClassSvm(OutlierPredictor, kw_only=True):
     kernel: Kernel
     nu: float
     vectors: Vectors
-    """The support vectors, or the landmarks of a Nyström map, whose `rows` are empty."""
+    """The support vectors, or the landmarks of a Nyström map. For landmarks, `vectors.rows` is empty."""
     offset: float
     """LIBSVM's rho: the sum over the vectors for a row on the boundary."""
     objective: float
     converged: bool
     centres: list[list[float]]
-    """Shape (groups, terms): the means of groups of usual rows, which reasons compare a row with."""
+    """The k-means centres of the usual rows, (groups, terms). A row's reasons say how it differs from the nearest one."""
 
     def __post_init__(self) -> None:
         self.encoding.check(self.features)

@@ -83,7 +83,8 @@ class GroupedTrees(Blended, kw_only=True):
         return Scores(outputs, {"node": node}, self.model(0).explain(contributions))
 
     def _paths(self, leaves: Sequence[NodeId]) -> list[dict[int, Floats]]:
-        """Return each feature's contribution at each leaf. The group's own is its root's value less that of all rows."""
+        """Return each feature's contribution at each leaf. The --by column contributes its tree's root value less the
+        first tree's."""
         paths = {}
         for t, tree in enumerate(self.trees):
             paths[t, 0] = {len(self.features) - 1: np.subtract(tree[0].value, self.trees[0][0].value)}

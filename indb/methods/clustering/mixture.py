@@ -29,7 +29,7 @@ class Component(Struct):
     share: float
     means: list[float]
     variances: list[float]
-    """This and `means` have one value for each numeric column."""
+    """`means` and `variances` have one value for each numeric column."""
     covariances: list[list[float]]
     """Shape (joint numbers, joint numbers)."""
     level_shares: list[float]

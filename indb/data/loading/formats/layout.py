@@ -20,7 +20,7 @@ HEAD_ROWS = 200
 """How many of the first rows are examined to find the layout."""
 EXAMPLES = 5
 CELLS_CHECKED = 50
-"""How many of a row's first cells the SQL test for irregular rows reads. If all are empty, Python decides."""
+"""The SQL test for irregular rows reads only this many cells of a row. If all are empty, the row counts as irregular."""
 
 _NUMERIC_TEXT = re.compile(r"[\W\d]*\d[\W\d]*(?:[eET][\W\d]+Z?)?")
 _UNIT_LABEL = re.compile(rf"\(.*\)|\[.*\]|{UNIT}")
@@ -74,7 +74,7 @@ class _FirstRows:
         return len(row) < self.width - 1 or (is_lone and not _is_numeric(filled[0]))
 
     def header(self, is_likely: bool) -> Record | None:
-        """Find the header. Unless one `is_likely`, only a row of words above numbers is taken for it."""
+        """Find the header row, if any. Unless a header `is_likely`, only a row of words above numbers counts as one."""
         candidates: list[Record] = []
         for record, following in zip(self.records, [*self.records[1:], None], strict=True):
             row = record[1]
@@ -162,7 +162,7 @@ class TableLayout:
 
 @dataclass
 class _RowFilter:
-    """Decides which unusual rows to leave out. A lone cell or a total waits until the next row shows what it is."""
+    """Leaves out titles, totals and the like. A possible title (one filled cell) or total is held until the next row is seen."""
 
     layout: TableLayout
     held: list[Record] = field(default_factory=list)

@@ -101,7 +101,7 @@ def proven_order(values: list[ValueGroup]) -> str:
 
 
 def resembles(text: q.Expr, values: list[ValueGroup]) -> q.Expr:
-    """Return SQL for whether a text is a date written like these values, so that it changes no decision."""
+    """Return the SQL condition that a text is a date written like these values, and so cannot change how they are parsed."""
     shapes = {each.shape for each in values}
     orders = possible_orders(values)[: None if any(map(_depends_on_order, values)) else 1]
     first, *others = (_parse_timestamp(text, shapes, order) for order in orders)

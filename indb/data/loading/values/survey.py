@@ -51,7 +51,8 @@ def _survey(
         """Add the values of up to `limit` rows that have any, and return how many rows those were."""
         named = [q.named(value, cell(index).name) for index, value in values.items()]
         rows = q.select([*named, q.named(refusal, "refusal")], cells.source)
-        # The test for irregular rows is part of this filter. As a separate one, it might miss the rows dropped here.
+        # The test for irregular rows is part of this filter. A separate filter might run later, and miss rows that this one
+        # drops.
         has_any = q.not_null(q.coalesce(q.column("refusal"), *map(cell, values)))
         count = 0
         query = _tally_query(q.select([q.star()], rows, where=has_any, limit=limit), list(values), nulls)

@@ -1,4 +1,4 @@
-"""The ways in which a column's values are written, the parsing chosen for them, and helpers for SQL on text."""
+"""Tallies, which count the ways a column's values are written; the parsing chosen from them; and helpers for SQL on text."""
 
 import re
 from collections.abc import Iterable
