@@ -340,10 +340,8 @@ class Database:
         options = dict(options)
         query = options.pop("query", None)
         source = None if is_optional and table is None and query is None else as_source(table, query)
-        request, is_outside = (
-            request_of(method).of(options),
-            source is not None and is_outside_database(source),
-        )
+        request = request_of(method).of(options)
+        is_outside = source is not None and is_outside_database(source)
         if isinstance(source, Query):
             request.given["query"] = source.text
         brings_data, needs_database = may_create and is_outside, needs_database or not is_outside

@@ -68,9 +68,8 @@ class Statement:
         if not self._accept("AS") or self._position == len(self._tokens):
             cause = "CREATE MODEL needs a name, any OPTIONS (…), then AS and a query."
             raise UsageError(cause, CREATE_EXAMPLE)
-        return CreateModel(
-            name, options, self._script[self._tokens[self._position].start : self._end].strip(), only_if_new
-        )
+        query = self._script[self._tokens[self._position].start : self._end].strip()
+        return CreateModel(name, options, query, only_if_new)
 
     def _accept(self, words: str) -> bool:
         wanted = words.split()
@@ -80,11 +79,8 @@ class Statement:
 
     def _parse_name(self, example: str) -> str:
         token = self._tokens[self._position] if self._position < len(self._tokens) else None
-        if (
-            token is None
-            or _word(token) in ("AS", "OPTIONS")
-            or not (token.text.isidentifier() or not _word(token))
-        ):
+        is_name = token is not None and (token.text.isidentifier() or not _word(token))
+        if token is None or not is_name or _word(token) in ("AS", "OPTIONS"):
             raise UsageError("The model has no name.", example)
         self._position += 1
         return token.text
@@ -111,11 +107,8 @@ class Statement:
                 break
             depth, self._position = depth + _DEPTH.get(_word(token), 0), self._position + 1
         tokens = self._tokens[start : self._position]
-        if (
-            len(tokens) == 1
-            and _word(tokens[0]).isidentifier()
-            and _word(tokens[0]) not in ("TRUE", "FALSE", "NULL")
-        ):
+        word = _word(tokens[0]) if len(tokens) == 1 else ""
+        if word.isidentifier() and word not in ("TRUE", "FALSE", "NULL"):
             return tokens[0].text
         try:
             # DuckDB's grammar has lists and maps, whatever the engine.

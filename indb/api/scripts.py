@@ -43,9 +43,8 @@ def read_script(path: str) -> str:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise DataError(f"{path} is over {MAX_BYTES:,} bytes.", "Split it, or load rows with indb load.")
-        text = data.decode(
-            "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        )
+        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
     except OSError as error:
         cause = f"{path} cannot be read: {error.strerror}."
         raise DataError(cause, "Check the path that --file names.") from error

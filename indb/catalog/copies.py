@@ -55,9 +55,8 @@ class Copies:
             engine.tables.create(self._table("holdout"), q.select(kept, held_out))
             self._restrict("holdout")
         if predictor.holds_rows():
-            self._store(
-                schema.COPIES_TABLE, schema.definitions()[schema.COPIES_TABLE], predictor.copied_rows()
-            )
+            definition = schema.definitions()[schema.COPIES_TABLE]
+            self._store(schema.COPIES_TABLE, definition, predictor.copied_rows())
         elif model.marks:
             self.store_hashes(model.marks)
         if is_restricted or engine.store.has_roles:
@@ -114,9 +113,8 @@ def text_if_readable(engine: Engine, content: str, reference: str) -> str | None
 def marks(engine: Engine, reference: str) -> RowHashes | None:
     """Return the hashes of the training rows, or None if this role may not see them. The model works without them."""
     with suppress(msgspec.DecodeError):
-        return msgspec.json.decode(
-            text_if_readable(engine, HASHES, reference) or "null", type=RowHashes | None
-        )
+        text = text_if_readable(engine, HASHES, reference)
+        return msgspec.json.decode(text or "null", type=RowHashes | None)
     return None
 
 

@@ -61,9 +61,8 @@ def decode(text: str) -> Model:
         if header.format > FORMAT:
             raise DatabaseError("The model was stored by a newer release of indb.", "Upgrade indb.")
         current = text if header.format == FORMAT else upgrade(text, header.format)
-        model = msgspec.json.decode(
-            current, type=Model
-        )  # this reads only the fields that all predictors have
+        # This reads only the fields that all predictors have.
+        model = msgspec.json.decode(current, type=Model)
         model.predictor = _decode_part(current).predictor
         model.__post_init__()
     except (msgspec.DecodeError, IndbError) as error:

@@ -55,12 +55,8 @@ def single_row_parts(model: Model, dialect: Dialect) -> list[str]:
     parts += _single_row_values(model)
     if not all(each.is_category for each in predictor.needs()):
         # C4.5 and min-max scaling are defined by actual values of the data, so their numbers always come from single rows.
-        inner = [
-            part.algorithm
-            for each in predictor.members()
-            if isinstance(each, Composite)
-            for part in each.parts
-        ]
+        composites = [each for each in predictor.members() if isinstance(each, Composite)]
+        inner = [part.algorithm for each in composites for part in each.parts]
         if "c45" in [model.algorithm, *inner]:
             parts.append("thresholds that are values of training rows")
         if model.options.get("scale") == "minmax":
@@ -96,13 +92,8 @@ def _single_row_values(model: Model) -> Iterator[str]:
     needs = [each for member in members for each in member.needs()]
     used = {each.name for each in (*needs, *model.predictor.derived.inputs(needs))}
     used |= {each.feature.name for each in model.predictor.rule.cost_columns}
-    used |= {
-        scale.feature
-        for member in members
-        if member.errors
-        for scale in member.errors.scales
-        if scale.feature
-    }
+    scales = [scale for member in members if member.errors for scale in member.errors.scales]
+    used |= {scale.feature for scale in scales if scale.feature}
     # After resampling, a predictor's own counts are of repeated rows.
     unresampled = model.drift_reference.columns if model.drift_reference else []
     for feature in [*unresampled, *(each for member in members for each in member.features)]:
@@ -118,11 +109,8 @@ def _single_row_values(model: Model) -> Iterator[str]:
 
 def counted_tables() -> list[str]:
     """Return the tables in which each row describes `row_count` rows. A confusion matrix only counts rows."""
-    return [
-        name
-        for name, columns in schema.row_tables().items()
-        if "row_count" in columns and name != "confusion"
-    ]
+    row_tables = schema.row_tables()
+    return [name for name, columns in row_tables.items() if "row_count" in columns and name != "confusion"]
 
 
 def _describes_single_row(table: str, rows: Sequence[Sequence[object]]) -> bool:
@@ -144,10 +132,8 @@ def shared_of_run(tables: Tables, measured_rows: int, has_safe_classes: bool = F
     if measured_rows == 1:
         return []
     names = [*SHARED_FIGURES, *(SHARED_FIGURES_OF_CLASSES if has_safe_classes else ())]
-    return [
-        OVERALL_METRICS,
-        *(name for name in names if not _describes_single_row(name, tables.get(name, []))),
-    ]
+    shared = (name for name in names if not _describes_single_row(name, tables.get(name, [])))
+    return [OVERALL_METRICS, *shared]
 
 
 def shared_options(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -187,9 +173,8 @@ def _shareable(value: T) -> T | None:
 def _clean_copy(value: Any) -> Any:
     """Return a deep copy in which features and predictors keep only the shareable part of their summaries."""
     if isinstance(value, list):
-        return (
-            list(map(_clean_copy, value)) if value and isinstance(value[0], Struct | Part | list) else value
-        )
+        is_nested = value and isinstance(value[0], Struct | Part | list)
+        return list(map(_clean_copy, value)) if is_nested else value
     if isinstance(value, dict):
         return {key: _clean_copy(each) for key, each in value.items()}
     if isinstance(value, Part):

@@ -44,9 +44,8 @@ def drift_history(engine: Engine, model: Model, max_periods: int) -> tuple[Drift
         return None
     *_, latest = runs
     by, periods = divisions[latest], {(run, period) for run, _, period, *_ in stored if run in runs}
-    measured = schema.read(
-        engine, found, "period_metrics", ["run", "period", "row_count", "metric", "value", "is_test"], where
-    )
+    wanted = ["run", "period", "row_count", "metric", "value", "is_test"]
+    measured = schema.read(engine, found, "period_metrics", wanted, where)
     periods |= {(run, period) for run, period, *_ in measured if run in runs}
     order = {run: index for index, run in enumerate(runs)}
     newest: dict[str, tuple[str, str | None]] = {}

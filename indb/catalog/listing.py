@@ -72,9 +72,8 @@ def _headlines(engine: Engine, found: CatalogState) -> dict[tuple[str, int], tup
     makes = q.one_of(q.column("command"), ["fit", "decide", "import"])
     runs = {run for (run,) in schema.read(engine, found, "runs", ["run"], makes)}
     wanted = q.one_of(q.column("metric"), ["auc", "accuracy", "r2", "recall"])
-    rows = schema.read(
-        engine, found, "metrics", ["model", "version", "run", "class", "metric", "value"], wanted
-    )
+    columns = ["model", "version", "run", "class", "metric", "value"]
+    rows = schema.read(engine, found, "metrics", columns, wanted)
     overall, classes = dict[tuple[str, int], dict[str, float]](), dict[tuple[str, int], set[str]]()
     for name, version, run, label, metric, value in rows:
         if run in runs and label is not None:

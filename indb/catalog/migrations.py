@@ -18,11 +18,7 @@ from indb.sqlgen import expr as q
 def _restrict_copies(engine: Engine, found: CatalogState) -> list[PendingTask]:
     """Move the hashes of training rows out of `definitions`, and restrict every copy of rows anew."""
     sources = sharing.sources_of_versions(engine, found)
-    return [
-        PendingTask(kind, reference, source)
-        for reference, source in sources.items()
-        for kind in pending.COPIES
-    ]
+    return [PendingTask(kind, name, source) for name, source in sources.items() for kind in pending.COPIES]
 
 
 def _add_functions(engine: Engine, found: CatalogState) -> list[PendingTask]:

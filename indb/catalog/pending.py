@@ -31,9 +31,8 @@ class PendingTask(NamedTuple):
 
 
 def listed(engine: Engine, found: CatalogState) -> list[PendingTask]:
-    return [
-        PendingTask(*row) for row in schema.read(engine, found, schema.PENDING_TABLE, PendingTask._fields)
-    ]
+    rows = schema.read(engine, found, schema.PENDING_TABLE, PendingTask._fields)
+    return [PendingTask(*row) for row in rows]
 
 
 def has_tasks(engine: Engine, found: CatalogState) -> bool:

@@ -112,9 +112,8 @@ def list_earlier_subjects(engine: Engine, found: CatalogState) -> None:
     origins, shared_versions = {}, set()
     for entry in versions.entries(engine, found):
         reference, is_restricted = entry.reference, True
-        origins[reference] = Origin(
-            sources[reference], copies.first_table(engine, reference), is_earlier=True
-        )
+        first_table = copies.first_table(engine, reference)
+        origins[reference] = Origin(sources[reference], first_table, is_earlier=True)
         with suppress(IndbError), engine.savepoint():  # it may be damaged, or not this role's to read
             is_restricted = decide_sharing(engine, versions.stored_model(engine, found, entry)).is_restricted
         if not is_restricted:

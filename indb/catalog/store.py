@@ -134,9 +134,8 @@ class Catalog:
 
     def outputs(self, name: str) -> list[tuple[str, str]]:
         """Return each run that predicted with this name, and its output, oldest first."""
-        where = q.all_of(
-            [q.eq(q.column("model"), q.literal(name)), q.eq(q.column("command"), q.literal("predict"))]
-        )
+        is_predict = q.eq(q.column("command"), q.literal("predict"))
+        where = q.all_of([q.eq(q.column("model"), q.literal(name)), is_predict])
         runs = self._runs(["finished_at", "run", "output"], where)
         return [(run, output) for _, run, output in sorted(runs)]
 
@@ -288,9 +287,8 @@ class Catalog:
     def _check_unused(self, entries: list[ModelEntry], pinned: int | None, is_last: bool) -> None:
         name, is_live = entries[0].name, any(each.version == pinned for each in entries)
         references = [each.reference for each in entries] + ([name] if is_last or is_live else [])
-        views = self.engine.store.views_on(
-            [each for one in references for each in publishing.object_names(one)]
-        )
+        objects = [each for one in references for each in publishing.object_names(one)]
+        views = self.engine.store.views_on(objects)
         if is_live:
             readers = f" These views read it: {listed(views)}." if views else ""
             raise DataError(

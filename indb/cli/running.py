@@ -77,9 +77,8 @@ def _call(method: str, given: dict[str, Any], flags: dict[str, Any], read_only: 
             terminal.show_statement(text)
 
     with terminal.progress(enabled=not common.show_sql) as progress:
-        observer = Observer(
-            statement, progress or Observer.progress, interrupts.before_commit, interrupts.heed
-        )
+        report = progress or Observer.progress
+        observer = Observer(statement, report, interrupts.before_commit, interrupts.heed)
         limits = common.threads, common.memory_limit
         db = Database(Connector(common.db, read_only, *limits, observer, common.schema))
         with db, interrupts.cancelling(db.interrupt):

@@ -86,12 +86,8 @@ class Compared(Displayed, kw_only=True):
         failures = [f"{name} could not be fitted. {reason}" for name, reason in self.failed.items()]
         title = f"Predicting {self.target} in {self.table}"
         about = after_input_warnings([*self.warnings, title], notes, self.input_warnings) + failures
-        return [
-            Section(lines=about),
-            self._quality(),
-            self._resources(),
-            Section(lines=[self.verdict, stored]),
-        ]
+        closing = Section(lines=[self.verdict, stored])
+        return [Section(lines=about), self._quality(), self._resources(), closing]
 
     def _quality(self) -> Section:
         first, metric = self.results[0].evaluation, self.metric

@@ -58,9 +58,8 @@ def decide(engine: Engine, reference: str, table: DataSource | None, request: De
     earlier = catalog.load(reference)
     target = earlier.target
     if not target.classes:
-        raise UsageError(
-            f"{earlier.name} predicts a number, so it has no decision rule.", "Choose a classifier."
-        )
+        cause = f"{earlier.name} predicts a number, so it has no decision rule."
+        raise UsageError(cause, "Choose a classifier.")
     engine.store.check_writable()
     old = earlier.predictor.rule
     needs_table = names_columns(request.costs) or (old.cost_columns and not request.costs)
@@ -158,9 +157,8 @@ def _open_holdout(
     names = {model.target.name: ACTUAL.name} | ({key.name: key.name} if key else {})
     features = (each.name for each in _stand_in(model, rule).features)
     renamed = copies.withheld_column_names(engine, model)
-    stored = [
-        name if held.find(name) else renamed.get(name, name) for name in probability_columns(model.target)
-    ]
+    outputs = probability_columns(model.target)
+    stored = [name if held.find(name) else renamed.get(name, name) for name in outputs]
     names |= dict(zip(features, stored, strict=True))
     names |= {
         f"{HELPER_PREFIX}held_{each.name}": each.name for each in (WEIGHT, FOLD) if held.find(each.name)

@@ -150,15 +150,13 @@ def _score_with_model(
 ) -> ScoredTable:
     for name in WITHOUT_MODEL:
         if getattr(request, name):
-            raise UsageError(
-                f"{flag(name)} is for measuring a table's own predictions.", "Drop it, or the model's name."
-            )
+            cause = f"{flag(name)} is for measuring a table's own predictions."
+            raise UsageError(cause, "Drop it, or the model's name.")
     predictor, subject = with_positive(model, request.measuring.positive), None
     if request.threshold is not None:
         if not model.target.classes or not 0 <= request.threshold <= 1:
-            raise UsageError(
-                "--threshold is a classifier's probability, from 0 to 1.", "Change it or drop it."
-            )
+            cause = "--threshold is a classifier's probability, from 0 to 1."
+            raise UsageError(cause, "Change it or drop it.")
         positive = predictor.target.positive
         rule = msgspec.structs.replace(predictor.rule, threshold=request.threshold, positive=positive)
         predictor, subject = msgspec.structs.replace(predictor, rule=rule), f"threshold {request.threshold:g}"

@@ -71,9 +71,8 @@ def export(engine: Engine, reference: str, table: DataSource | None, request: Ex
     try:
         dialect = dialect_named(request.dialect, needs) if request.dialect else engine.dialect
         name, is_executed = dialect.name, dialect.name in TESTED_DIALECTS
-        sql = dialect.script(
-            _heading(model, name, is_executed), _query(engine, model, table, needs, dialect, request)
-        )
+        heading = _heading(model, name, is_executed)
+        sql = dialect.script(heading, _query(engine, model, table, needs, dialect, request))
     except DatabaseError as error:
         remedy = "Fit a smaller model or one without that part, or use --dialect duckdb, postgres or spark."
         raise DatabaseError(error.cause, remedy) from error
@@ -111,9 +110,8 @@ def _query(
             raise UsageError(cause, "Name the table that the exported SQL will read with --table.")
         table = Query(query) if query else source_named(engine, model.source)
     if isinstance(table, Frame) or table == Table(FRAME_LABEL):
-        raise UsageError(
-            "Exported SQL cannot read a frame.", "Name the table that it will read with --table."
-        )
+        cause = "Exported SQL cannot read a frame."
+        raise UsageError(cause, "Name the table that it will read with --table.")
     source: q.Source
     if isinstance(table, Table) and (relation := engine.tables.find(table.name)):
         source = readable_source(engine, relation, _as_labelled(relation), needs)

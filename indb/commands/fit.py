@@ -86,6 +86,5 @@ def fit(engine: Engine, table: DataSource, request: FitRequest) -> Model:
     if not request.is_stored:
         return model
     scores = fitted.scored.source if fitted.scored else None
-    return draft.save(
-        model, rows.count, scores if isinstance(scores, exp.Table) else None, request.only_if_new
-    )
+    held_out = scores if isinstance(scores, exp.Table) else None
+    return draft.save(model, rows.count, held_out, request.only_if_new)

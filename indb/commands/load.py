@@ -91,18 +91,16 @@ def load(engine: Engine, source: File | Frame, request: LoadRequest) -> Loaded:
         with engine.transaction():
             if existing:
                 if not engine.rows(q.select([1], query, limit=1)):
-                    raise DataError(
-                        f"{label} has no rows.", f"Drop {existing.label} first, to leave it empty."
-                    )
+                    cause = f"{label} has no rows."
+                    raise DataError(cause, f"Drop {existing.label} first, to leave it empty.")
                 engine.tables.replace(existing, query)
             else:
                 engine.tables.create_whole(destination, query)
             # An earlier output loses its mark here, and is the user's own from now on.
             comment = "" if existing is None or is_made_by_indb(existing) else existing.comment
             if not comment or comment.startswith(LOADED):
-                engine.tables.comment(
-                    destination, loaded_comment(read.reading) if read.reading != Reading() else ""
-                )
+                remembered = loaded_comment(read.reading) if read.reading != Reading() else ""
+                engine.tables.comment(destination, remembered)
             columns = engine.columns(destination)
             counts = [q.count(), *(q.count(q.column(column.name)) for column in columns)]
             rows, *present = (

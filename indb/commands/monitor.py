@@ -129,10 +129,8 @@ def _notes(model: Model, watched: MonitoredTable, findings: DriftFindings, sampl
     relation, by = watched.relation, findings.period_by
     noun = "segment" if findings.is_by_segment else "period"
     divisions = f", in {counted(len(findings.by_period().keys() - {ALL}), noun)} of {by}" if by else ""
-    notes = [
-        f"{model.reference} on {counted(watched.rows.count, 'row')} of {relation.label}{divisions}.",
-        *relation.notes,
-    ]
+    opening = f"{model.reference} on {counted(watched.rows.count, 'row')} of {relation.label}{divisions}."
+    notes = [opening, *relation.notes]
     if watched.lacking:
         notes.append(
             f"Not checked, because the table lacks them or holds them as another type: {listed(watched.lacking)}."

@@ -164,9 +164,8 @@ class _Scoring:
             return None
         column = self.relation.column(name)
         if column not in kept_columns(self.relation, self.request.keep):
-            raise UsageError(
-                f'--{option} names "{column.name}", which --keep leaves out.', "Add it to --keep."
-            )
+            cause = f'--{option} names "{column.name}", which --keep leaves out.'
+            raise UsageError(cause, "Add it to --keep.")
         return column.name
 
     def _rows(self, table: exp.Table) -> q.Source:
@@ -186,9 +185,8 @@ class _Scoring:
         def has_rows(count: int) -> bool:
             return bool(engine.rows(q.select([q.count()], q.select([1], rows, limit=count)))[0][0] == count)
 
-        helped, generated = scored(
-            self.model.predictor, source, dialect, request.extras, None if request.view else has_rows
-        )
+        size_test = None if request.view else has_rows
+        helped, generated = scored(self.model.predictor, source, dialect, request.extras, size_test)
         if request.append:
             generated.append(q.named(q.cast(self.model.version, "INTEGER"), VERSION_COLUMN))
             generated.append(q.named(q.cast(q.literal(self.run.id), "VARCHAR"), RUN_COLUMN))

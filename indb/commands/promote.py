@@ -44,17 +44,14 @@ class Promoted(Displayed):
         was = "" if self.previous == self.live else f", in place of {self.previous}"
         later = "are challengers until you promote them" if self.is_pinned else "go live at once"
         lines = [f"{self.name} now means {self.live}{was}. Later fits {later}.", *self.notes]
-        return [
-            Section(lines=lines),
-            Section(lines=[f"To go back: indb promote {shlex.quote(self.name)} --undo"]),
-        ]
+        way_back = f"To go back: indb promote {shlex.quote(self.name)} --undo"
+        return [Section(lines=lines), Section(lines=[way_back])]
 
 
 def promote(engine: Engine, reference: str, request: PromoteRequest) -> Promoted:
     if "@" in reference and (request.latest or request.undo):
-        raise UsageError(
-            f"{flag('latest' if request.latest else 'undo')} takes a bare name.", "Drop the @ and its number."
-        )
+        cause = f"{flag('latest' if request.latest else 'undo')} takes a bare name."
+        raise UsageError(cause, "Drop the @ and its number.")
     catalog = Catalog(engine)
     engine.store.check_writable()
     catalog.matching(reference)  # before the lock, which on Spark takes a schema
@@ -63,9 +60,8 @@ def promote(engine: Engine, reference: str, request: PromoteRequest) -> Promoted
         stored = catalog.matching(reference.partition("@")[0], found)
         name = stored[0].name
         before, history = catalog.entry(name, found), catalog.promotions(name, found)
-        entry, is_pinned, extras = _choose_version(
-            reference, request, stored, history, catalog.entry(reference, found)
-        )
+        named = catalog.entry(reference, found)
+        entry, is_pinned, extras = _choose_version(reference, request, stored, history, named)
         model = versions.stored_model(engine, found, entry)
         if (
             is_pinned
@@ -80,9 +76,8 @@ def promote(engine: Engine, reference: str, request: PromoteRequest) -> Promoted
             if extras == request.extras:
                 raise
             remedy = "Say again which further columns you want, or --reasons 0 for none."
-            raise DataError(
-                f"The live function has columns that {entry.reference} lacks. {error.cause}", remedy
-            ) from error
+            cause = f"The live function has columns that {entry.reference} lacks. {error.cause}"
+            raise DataError(cause, remedy) from error
 
         engine.before_change()
         found = migrations.prepare(engine, found)

@@ -82,9 +82,8 @@ def report(
         opened = open_for_models(engine, models, table, request.measuring, request.source)
     entries, listing = [], {each.reference: each for each in listed_models(engine)}
     for model in models:
-        entry = ReportEntry(
-            model, model.estimate, listing[model.reference].created_at, _status(listing, model)
-        )
+        stored_at = listing[model.reference].created_at
+        entry = ReportEntry(model, model.estimate, stored_at, _status(listing, model))
         with engine.scratch():
             if opened:
                 scored = score_rows(with_positive(model, request.measuring.positive), opened.rows)

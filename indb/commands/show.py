@@ -102,15 +102,12 @@ def _cutoffs(model: Model, costs: PerClass) -> tuple[list[Section], dict[str, ob
     matrix = costs_for(costs, target, None).matrix
     rule = model.predictor.rule
     table = cutoff_table(estimate, matrix or ([] if estimate.cutoffs else rule.costs))
-    lines = [
-        *model.warnings,
-        f"{model.reference} {model.predictor.task.aim}. {decision_text(rule, target)}".strip(),
-    ]
+    summary = f"{model.reference} {model.predictor.task.aim}. {decision_text(rule, target)}".strip()
+    lines = [*model.warnings, summary]
     sections = [Section(lines=lines), *cutoff_sections(estimate, table, bool(matrix))]
     if table:
-        sections.append(
-            Section(lines=[f"To use a cutoff: indb decide {shlex.quote(model.reference)} --threshold CUTOFF"])
-        )
+        advice = f"To use a cutoff: indb decide {shlex.quote(model.reference)} --threshold CUTOFF"
+        sections.append(Section(lines=[advice]))
     return sections, {"cutoffs": table, "deciles": decile_table(estimate)}
 
 

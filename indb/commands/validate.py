@@ -173,9 +173,8 @@ def _holdout(recipe: Recipe, request: ValidateRequest) -> Estimate:
 def _split(recipe: Recipe, request: ValidateRequest) -> Estimate:
     strata, share = recipe.task.strata, request.holdout or SPLIT_SHARE
     if share >= 0.5:
-        raise UsageError(
-            "A split holds out that share twice, to validate and to test.", "Give --holdout less than 0.5."
-        )
+        cause = "A split holds out that share twice, to validate and to test."
+        raise UsageError(cause, "Give --holdout less than 0.5.")
     outer = hold_out(recipe.selection.rows, strata, share, "holdout")
     inner = hold_out(outer.training, strata, share / (1 - share), "validation")
     learned = learn(recipe, inner.training, inner.test)

@@ -18,9 +18,8 @@ def columns_of(header: Sequence[str], rows: Sequence[Sequence[object]]) -> Colum
 
 def columns_of_records(records: Iterable[Mapping[str, object]]) -> ColumnLists:
     rows = list(records)
-    return {
-        name: [row.get(name) for row in rows] for name in dict.fromkeys(key for row in rows for key in row)
-    }
+    names = dict.fromkeys(key for row in rows for key in row)
+    return {name: [row.get(name) for row in rows] for name in names}
 
 
 def decimals_as_floats(values: list[Any]) -> list[Any]:

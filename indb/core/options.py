@@ -138,9 +138,8 @@ def parse(kind: type[OptionsType], keywords: Mapping[str, Any], /, **others: Any
     except msgspec.ValidationError as error:
         problem, _, path = str(error).replace("`", "").partition(" - at $.")
         option = next(each for each in options if each.name == re.split(r"\W", path)[0])
-        remedy = (
-            f"Choose from {', '.join(map(str, option.type.values))}."
-            if isinstance(option.type, inspect.LiteralType)
-            else f"{problem.replace(' | null', '')}."
-        )
+        if isinstance(option.type, inspect.LiteralType):
+            remedy = f"Choose from {', '.join(map(str, option.type.values))}."
+        else:
+            remedy = f"{problem.replace(' | null', '')}."
         raise UsageError(f"{flag(option.name)} cannot be {keywords[option.name]!r}.", remedy) from None

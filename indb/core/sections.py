@@ -133,9 +133,8 @@ class Result:
         for table in (each for each in tables if each.title.casefold().startswith(title.casefold())):
             return {name: _values(cells) for name, cells in columns_of(table.header, table.rows).items()}
         cause = f'This result has no table "{title}".' if title else "This result has no table."
-        raise UsageError(
-            cause, suggestion(title, [each.title for each in tables], "tables") if tables else "Print it."
-        )
+        remedy = suggestion(title, [each.title for each in tables], "tables") if tables else "Print it."
+        raise UsageError(cause, remedy)
 
     def to_pandas(self, title: str | None = None) -> Any:
         """Return the table as a pandas frame. Decimals become floats, since pandas could hold them only as objects."""

@@ -32,11 +32,9 @@ class Bins:
             return float(self.edges[code - 1])
         low, high = self.values[code - 1 : code + 1].tolist()
         quarter = high / 4 - low / 4
-        return (
-            midpoint(low, high, kind)
-            if kind in TEMPORAL
-            else short_between(low + quarter, high - quarter, kind)
-        )
+        if kind in TEMPORAL:
+            return midpoint(low, high, kind)
+        return short_between(low + quarter, high - quarter, kind)
 
 
 def make_bins(spread: Spread, kind: Kind, max_bins: int | None = None, observed: bool = False) -> Bins:

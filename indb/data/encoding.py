@@ -188,9 +188,8 @@ class Encoding(Struct):
             raise ValueError("the encoding does not match the features")
         if any(each.scale <= 0 or each.deviation < 0 for each in self.numbers):
             raise ValueError("a scale is not positive")
-        if any(
-            each.bend and (each.bend.unit <= 0 or each.bend.low > each.bend.high) for each in self.numbers
-        ):
+        bends = [each.bend for each in self.numbers if each.bend]
+        if any(bend.unit <= 0 or bend.low > bend.high for bend in bends):
             raise ValueError("a bend is malformed")
         for each in self.categories:
             known = set(range(features[each.feature].other_code + 1))

@@ -59,9 +59,8 @@ class EncodedBatch:
     def one_hot(self) -> Any:
         """A sparse matrix of shape (rows, levels)."""
         starts = np.arange(len(self) + 1, dtype=np.int32) * self.slots.shape[1]
-        return scipy.sparse.csr_array(
-            (np.ones(self.slots.size), self.slots.ravel(), starts), shape=(len(self), self.levels)
-        )
+        ones = np.ones(self.slots.size)
+        return scipy.sparse.csr_array((ones, self.slots.ravel(), starts), shape=(len(self), self.levels))
 
     @cached_property
     def _indicators(self) -> Any:
@@ -212,11 +211,9 @@ class EncodedRows:
         drawn = replace(self, extras={**self.extras, "draw": rows.draw("start")}, may_round=False).query
         weight = q.div(1.0 if rows.weight is None else q.column("weight"), chance)
         names = [name for name in self.query.named_selects if name != "weight"]
-        query = q.select(
-            [*map(q.column, names), q.named(weight, "weight")],
-            rows.dialect.computed_once(drawn),
-            where=q.lt(q.column("draw"), chance),
-        )
+        selected = [*map(q.column, names), q.named(weight, "weight")]
+        is_drawn = q.lt(q.column("draw"), chance)
+        query = q.select(selected, rows.dialect.computed_once(drawn), where=is_drawn)
         return self._to_batch(dict(zip(query.named_selects, rows.engine.arrays(query), strict=True)))
 
     def _fetch_batches(self) -> Iterator[EncodedBatch]:

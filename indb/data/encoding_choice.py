@@ -76,9 +76,8 @@ def learn_encoding(
             feature = features[number.feature]
             slips = feature_slips(training, feature, tails(spreads[number.feature]))
             fenced_number = structs.replace(rough[index], low_fence=slips.low, high_fence=slips.high)
-            [numbers[index]] = _measure_numbers(
-                rows, [fenced_number], [feature.raw_number(rows.dialect)], scale
-            )
+            raw = feature.raw_number(rows.dialect)
+            [numbers[index]] = _measure_numbers(rows, [fenced_number], [raw], scale)
     for number in numbers:
         if centred:
             number.centre = number.mean
@@ -142,10 +141,8 @@ def _measure_numbers(
     for index, (number, raw) in enumerate(zip(rough, raws, strict=True)):
         # A missing value is encoded as 0 here, so it adds nothing to the sums.
         value, absent = q.column(f"value{index}"), q.column(f"absent{index}")
-        columns += [
-            q.named(number.encoded(raw), value.name),
-            q.named(q.when(number.is_present(raw), 0.0, 1.0), absent.name),
-        ]
+        is_absent = q.when(number.is_present(raw), 0.0, 1.0)
+        columns += [q.named(number.encoded(raw), value.name), q.named(is_absent, absent.name)]
         sums += [q.sum_of(weighted(each)) for each in (absent, value, q.mul(value, value))]
         sums += [q.min_of(value), q.max_of(value)] if scale == "minmax" else []
         if number.low_fence and number.high_fence:
@@ -203,10 +200,8 @@ def with_products(encoding: Encoding, training: Training, degree: int, interacti
     sizes = [len(column) for column in columns]
     count = len(products) + interactions * (sum(sizes) ** 2 - sum(size**2 for size in sizes)) // 2
     if count > MAX_PRODUCTS:
-        raise DataError(
-            f"--degree and --interactions would add {count:,} terms; the limit is {MAX_PRODUCTS:,}.",
-            "Choose fewer columns with --features or --top-features.",
-        )
+        cause = f"--degree and --interactions would add {count:,} terms; the limit is {MAX_PRODUCTS:,}."
+        raise DataError(cause, "Choose fewer columns with --features or --top-features.")
     if interactions:
         products += [list(pair) for pairs in combinations(columns, 2) for pair in product(*pairs)]
     return Encoding(encoding.numbers, encoding.categories, products)

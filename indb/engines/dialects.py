@@ -33,6 +33,5 @@ def dialect_named(name: str, inputs: Sequence[Column]) -> Dialect:
             from indb.sqlgen.exports.checked import checked_dialect
 
             return checked_dialect(offered, inputs)
-    raise UsageError(
-        f'indb does not write the dialect "{name}".', suggestion(name, EXPORT_DIALECTS, "dialects")
-    )
+    cause = f'indb does not write the dialect "{name}".'
+    raise UsageError(cause, suggestion(name, EXPORT_DIALECTS, "dialects"))

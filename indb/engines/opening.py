@@ -41,9 +41,8 @@ def driver(extra: str, engine: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise DatabaseError(
-            f"The driver for {engine} is not installed.", f"In indb's folder, run: pip install '.[{extra}]'"
-        ) from error
+        cause = f"The driver for {engine} is not installed."
+        raise DatabaseError(cause, f"In indb's folder, run: pip install '.[{extra}]'") from error
 
 
 @dataclass
@@ -60,9 +59,8 @@ class Connector:
     def open(self, create: bool) -> Engine:
         schema = self.schema or os.environ.get("INDB_SCHEMA") or CATALOG_SCHEMA
         if not _SCHEMA.fullmatch(schema):
-            raise UsageError(
-                f"--schema cannot be {schema!r}.", "Use lower-case letters, digits and underscores."
-            )
+            cause = f"--schema cannot be {schema!r}."
+            raise UsageError(cause, "Use lower-case letters, digits and underscores.")
         address = self._address()
         is_named = isinstance(address, str | os.PathLike)
         engine = (
@@ -95,10 +93,8 @@ class Connector:
 
                 return SparkEngine(open_session(address), self.observer, owned=True)
         if _URL.match(address):  # the message omits the address, which may hold a password
-            raise UsageError(
-                "indb does not know this kind of address.",
-                "Give --db a DuckDB file, postgresql://… or sc://…",
-            )
+            cause = "indb does not know this kind of address."
+            raise UsageError(cause, "Give --db a DuckDB file, postgresql://… or sc://…")
         if prefix := _PREFIX.match(address):  # the rest may hold a token
             raise UsageError(
                 f'indb does not open addresses that begin with "{prefix[0]}".',
@@ -126,10 +122,8 @@ class Connector:
             from indb.engines.spark.engine import SparkEngine
 
             return SparkEngine(connection, self.observer, owned=False)
-        raise UsageError(
-            f"indb cannot use a {type(connection).__name__} as a database.",
-            "Pass a path, a URL, a DuckDB or psycopg 3 connection, or a SparkSession.",
-        )
+        cause = f"indb cannot use a {type(connection).__name__} as a database."
+        raise UsageError(cause, "Pass a path, a URL, a DuckDB or psycopg 3 connection, or a SparkSession.")
 
     def _refuse_limits(self, what: str, remedy: str) -> None:
         if self.threads is not None or self.memory_limit is not None:

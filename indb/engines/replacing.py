@@ -32,16 +32,14 @@ class SwappedTables(Tables):
             has, remedy = f"{existing.label} has {listed(attached)}", f"{ELSEWHERE} Or drop it first."
             if kind == "VIEW":
                 raise DataError(f"{has}, which a view cannot keep.", remedy)
-            if differing := self.mismatched_columns(
-                successor, self._session.columns(successor), existing.columns
-            ):
+            new_columns = self._session.columns(successor)
+            if differing := self.mismatched_columns(successor, new_columns, existing.columns):
                 raise DataError(f"{has}, and the new rows differ from it in: {listed(differing)}.", remedy)
             try:
                 self._refill(existing.table, successor)
             except DatabaseError as error:
-                raise DatabaseError(
-                    f"{has}, and does not take the new rows. {error.cause}", remedy
-                ) from error
+                cause = f"{has}, and does not take the new rows. {error.cause}"
+                raise DatabaseError(cause, remedy) from error
 
     def _swap(self, existing: Relation, successor: exp.Table, kind: str) -> None:
         """Give the successor the table's name. A failure is undone by hand, as indb may have no transaction of its own."""
@@ -57,15 +55,12 @@ class SwappedTables(Tables):
             self.rename(successor, table.name, kind)
             undo.callback(self.rename, table, successor.name, kind)
             if kind == "VIEW" and self._read_error(table):
-                raise DataError(
-                    f"The new view would read itself, because its source reads {existing.label}.", ELSEWHERE
-                )
+                cause = f"The new view would read itself, because its source reads {existing.label}."
+                raise DataError(cause, ELSEWHERE)
             for view in working:
                 if fault := self._read_error(view):
-                    raise DataError(
-                        f"The view {view.name} reads {existing.label}, and would stop working. {fault}",
-                        f"{ELSEWHERE} Or change that view first.",
-                    )
+                    cause = f"The view {view.name} reads {existing.label}, and would stop working. {fault}"
+                    raise DataError(cause, f"{ELSEWHERE} Or change that view first.")
             undo.pop_all()
         self.drop(aside, old_kind)
 

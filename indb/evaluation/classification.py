@@ -59,10 +59,8 @@ def _losses(scored: ScoredRows) -> dict[str, q.Expr]:
     given = q.switch(scored.level(ACTUAL), by_label, MIN_PROBABILITY)
     squares = q.total(q.mul(each, each) for each in chances)
     squared = q.greatest(q.add(q.sub(squares, q.mul(given, 2.0)), 1.0), 0.0)
-    return {
-        "log_loss": q.sub(0.0, q.call("LN", q.least(given, 1 - MIN_PROBABILITY))),
-        "brier": q.mul(squared, 0.5 if len(labels) == 2 else 1.0),
-    }
+    log_loss = q.sub(0.0, q.call("LN", q.least(given, 1 - MIN_PROBABILITY)))
+    return {"log_loss": log_loss, "brier": q.mul(squared, 0.5 if len(labels) == 2 else 1.0)}
 
 
 def count_pairs(scored: ScoredRows) -> ConfusionSums:
@@ -70,9 +68,8 @@ def count_pairs(scored: ScoredRows) -> ConfusionSums:
     folds = [FOLD] if scored.folds else []
     columns = [q.named(scored.level(column), column.name) for column in (ACTUAL, PREDICTED)]
     amounts = {f"amount{index}": each for index, each in enumerate(scored.amounts)}
-    columns += [
-        q.named(value, name) for name, value in {WEIGHT.name: scored.weight, **amounts, **losses}.items()
-    ]
+    summed = {WEIGHT.name: scored.weight, **amounts, **losses}
+    columns += [q.named(value, name) for name, value in summed.items()]
     sums = [q.count(), q.sum_of(q.mul(WEIGHT, WEIGHT))]
     for each in map(q.column, [*amounts, *losses]):
         sums += [q.sum_of(scored.weighed(each)), q.sum_of(scored.weighed(q.mul(each, each)))]
@@ -94,9 +91,8 @@ def count_pairs(scored: ScoredRows) -> ConfusionSums:
         pairs[:, fold - 1, indexes[actual], indexes[predicted]] += pair_sums
         totals[fold - 1] += loss_sums
     plain, squared = (dict(zip(losses, totals.T[start::2], strict=True)) for start in (0, 1))
-    return ConfusionSums(
-        labels, sum(cell[3] for cell in cells), pairs[1::2], pairs[2::2], pairs[0], plain, squared
-    )
+    row_count = sum(cell[3] for cell in cells)
+    return ConfusionSums(labels, row_count, pairs[1::2], pairs[2::2], pairs[0], plain, squared)
 
 
 def measure_classes(scored: ScoredRows, method: str, ranked: bool, curves: bool) -> Evaluation:

@@ -43,9 +43,8 @@ def scored_columns(
     bounds = [bound(score) for score in scores.values() for bound in (q.min_of, q.max_of)]
     [(count, *extremes)] = rows.engine.rows(rows.where(present, 0).select([q.count(), *bounds]))
     if count == 0:
-        raise DataError(
-            "No row has both an actual and a predicted value.", "Check the columns that you named."
-        )
+        cause = "No row has both an actual and a predicted value."
+        raise DataError(cause, "Check the columns that you named.")
     are_probabilities = bool(scores) and min(extremes) >= 0 and max(extremes) <= 1 + 1e-6
 
     decides = True
@@ -54,9 +53,8 @@ def scored_columns(
     elif threshold is None and target.positive in scores and not (are_probabilities and target.classes == 2):
         decides, prediction = False, q.column(target.name)  # the scores have no natural cutoff
     elif target.classes != 2 or target.positive not in scores:
-        raise DataError(
-            "A threshold needs two classes and a probability.", "Name the predicted column with --predicted."
-        )
+        cause = "A threshold needs two classes and a probability."
+        raise DataError(cause, "Name the predicted column with --predicted.")
     else:
         flagged = q.ge(scores[target.positive], DEFAULT_THRESHOLD if threshold is None else threshold)
         prediction = target.label(dialect, q.when(flagged, target.positive, 1 - target.positive))
@@ -132,6 +130,5 @@ def _conventional_positive(target: Target, column: Column) -> int:
     """Return the class that the labels mark as positive. A wrong guess by rarity would turn the AUC upside down."""
     if (usual := usual_positive(target.labels)) is not None:
         return usual
-    raise UsageError(
-        f'It is not known which class "{column.name}" is the probability of.', "Name it with --positive."
-    )
+    cause = f'It is not known which class "{column.name}" is the probability of.'
+    raise UsageError(cause, "Name it with --positive.")

@@ -117,9 +117,8 @@ class Curve(Struct):
         ends = np.flatnonzero(np.diff(tenths, append=0))
         sums = np.column_stack([self.flagged, self.score_sums or self.flagged, self.true_positives])[ends]
         rate, found = float(self.precision[-1]), []
-        for end, (size, predicted, actual) in zip(
-            ends, np.diff(sums, axis=0, prepend=0).tolist(), strict=True
-        ):
+        steps = np.diff(sums, axis=0, prepend=0).tolist()
+        for end, (size, predicted, actual) in zip(ends, steps, strict=True):
             if size > 0:
                 means = predicted / size if self.score_sums else None, actual / size
                 gains = actual / size / rate, float(self.recall[end])

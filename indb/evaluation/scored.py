@@ -147,9 +147,8 @@ def scored_table(
     else:
         columns = {score_name(predictor): q.cast(outputs[predictor.task.leading_column], "DOUBLE")}
     columns |= {name: q.column(HELPER_PREFIX + name) for name in extras}
-    columns |= {each.alias: q.column(each.alias) for each in carried} | {
-        each.alias: each.this for each in late
-    }
+    columns |= {each.alias: q.column(each.alias) for each in carried}
+    columns |= {each.alias: each.this for each in late}
     if key:
         [name] = unique_names([key.name], taken=[*columns, WEIGHT.name, FOLD.name])
         columns = {name: q.column(key.name)} | columns
@@ -182,9 +181,8 @@ def score_rows(
     rows.engine.progress("Scoring")
     (fold, folds), pricing = blocks or (None, 0), pricing or predictor.rule
     table = scored_table(predictor, rows, key, fold, carried=[*carried, *cost_values(pricing, rows.dialect)])
-    return replace(
-        scored_from(predictor, rows, table, folds, pricing), has_groups=isinstance(predictor, Grouped)
-    )
+    result = scored_from(predictor, rows, table, folds, pricing)
+    return replace(result, has_groups=isinstance(predictor, Grouped))
 
 
 def add_fold(
@@ -195,7 +193,6 @@ def add_fold(
         return score_rows(predictor, rows, key, (q.literal(1), 1))
     assert isinstance(earlier.source, exp.Table)
     fold = earlier.folds + 1
-    table = scored_table(
-        predictor, rows, key, fold, earlier.source, cost_values(predictor.rule, rows.dialect)
-    )
+    costs = cost_values(predictor.rule, rows.dialect)
+    table = scored_table(predictor, rows, key, fold, earlier.source, costs)
     return replace(earlier, source=table, folds=fold, baselines=[*earlier.baselines, predictor.baseline])

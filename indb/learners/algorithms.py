@@ -69,9 +69,8 @@ class Algorithm:
         for name in given:
             takers = algorithms_that_take(name)
             if takers and self.name not in takers:
-                raise UsageError(
-                    f"{flag(name)} does not apply to {self.name}.", f"Drop it, or use {' or '.join(takers)}."
-                )
+                cause = f"{flag(name)} does not apply to {self.name}."
+                raise UsageError(cause, f"Drop it, or use {' or '.join(takers)}.")
         return parse(self.options, given)
 
 

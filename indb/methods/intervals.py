@@ -28,10 +28,8 @@ def interval_starts(counts: Floats) -> list[int]:
         right = np.maximum(whole - left, 0)
         saved = _bits(whole) - _bits(left) - _bits(right)
         best = int(np.argmax(saved >= saved.max() - 1e-10 * whole.sum()))  # a near-tie goes to the lowest cut
-        tables = [
-            np.count_nonzero(each) * _bits(each) / max(each.sum(), 1e-300)
-            for each in (whole, left[best], right[best])
-        ]
+        class_counts = (whole, left[best], right[best])
+        tables = [np.count_nonzero(each) * _bits(each) / max(each.sum(), 1e-300) for each in class_counts]
         classes = int(np.count_nonzero(whole))
         cost = np.log2(len(saved)) + np.log2(3.0**classes - 2) - tables[0] + tables[1] + tables[2]
         if saved[best] > max(cost, 0):

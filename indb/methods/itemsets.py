@@ -60,9 +60,8 @@ def items_of_columns(
     lists = engine.dialect.lists
     assert lists is not None
     named = [q.named(q.cast(each, "INTEGER"), f"item{index}") for index, each in enumerate(items)]
-    rows = q.select(
-        [q.named(row_number(group), BASKET.name), q.named(group or 0, GROUP.name), *named], source
-    )
+    selected = [q.named(row_number(group), BASKET.name), q.named(group or 0, GROUP.name), *named]
+    rows = q.select(selected, source)
     item = q.call(lists.UNNEST, lists.of([q.column(each.alias) for each in named]))
     return q.select(
         [q.star()], q.select([BASKET, GROUP, q.named(item, ITEM.name)], rows), where=q.not_null(ITEM)
@@ -110,9 +109,8 @@ class Miner:
             group = q.mod(q.column("block", "a"), self._groups) if self._groups > 1 else q.literal(0)
             columns = (q.column("id", "a"), q.column("id", "b"), group, size)
             named = map(q.named, columns, ("left", "right", GROUP.name, "size"))
-            pairs = q.select(
-                named, self._lists, alias="a", joins=[_siblings(self._lists)], where=q.ne(_shared_bits(), 0)
-            )
+            overlaps = q.ne(_shared_bits(), 0)
+            pairs = q.select(named, self._lists, alias="a", joins=[_siblings(self._lists)], where=overlaps)
             parents, totals, counts = self._count_frequent(pairs, min_counts, limit)
         items = np.hstack([last.items[parents[:, 0]], last.items[parents[:, 1], -1:]])
         return Itemsets(items, totals, counts, parents, last.totals[parents])
@@ -139,9 +137,8 @@ class Miner:
         self._block_size = self._block_size_for(totals)
         size = self._block_size
         number = q.cast(q.floor(q.div(BASKET, size)), "BIGINT") if size > 1 else BASKET
-        bit = exp.BitwiseLeftShift(
-            this=q.cast(1, "BIGINT"), expression=q.cast(q.mod(BASKET, size), "INTEGER")
-        )
+        position = q.cast(q.mod(BASKET, size), "INTEGER")
+        bit = exp.BitwiseLeftShift(this=q.cast(1, "BIGINT"), expression=position)
         block = q.add(q.mul(number, self._groups), GROUP)
         values = q.cast(q.column("new"), "INTEGER"), q.literal(0), block, bit
         joins = [q.join(chosen, "chosen", q.eq(ITEM, q.column("right")))]
@@ -157,10 +154,8 @@ class Miner:
             q.eq(q.column("id", alias), q.column(side)) for alias, side in (("a", "left"), ("b", "right"))
         )
         if self._block_size > 1:
-            joins = [
-                q.join(chosen, "chosen", is_left),
-                q.join(lists, "b", q.all_of([is_right, _same("block")])),
-            ]
+            right_lists = q.join(lists, "b", q.all_of([is_right, _same("block")]))
+            joins = [q.join(chosen, "chosen", is_left), right_lists]
         else:
             joins = [_siblings(lists), q.join(chosen, "chosen", q.all_of([is_left, is_right]))]
         new_id, bits = q.cast(q.column("new"), "INTEGER"), _shared_bits()

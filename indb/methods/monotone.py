@@ -29,9 +29,8 @@ def constraints(given: Monotone) -> dict[str, int]:
     signs: dict[str, int] = {}
     for name, way in pairs:
         if not name or way.lower() not in SIGNS:
-            raise UsageError(
-                f'--monotone cannot be "{name}{"=" * bool(name)}{way}".', "Write it as debt=up,income=down."
-            )
+            cause = f'--monotone cannot be "{name}{"=" * bool(name)}{way}".'
+            raise UsageError(cause, "Write it as debt=up,income=down.")
         if signs.setdefault(name, SIGNS[way.lower()]) != SIGNS[way.lower()]:
             raise UsageError(f'--monotone has "{name}" both up and down.', "Keep one of them.")
     return signs
@@ -51,17 +50,13 @@ def monotone_signs(training: Training, given: Monotone) -> Integers | None:
         name = asked if asked in known else {each.casefold(): each for each in known}.get(asked.casefold())
         index = next((index for index, each in enumerate(features) if each.name == name), None)
         if name is None or name == target.name:
-            raise UsageError(
-                f'--monotone names "{asked}", which is not a column that the model learns from.',
-                suggestion(asked, [each.name for each in features], "columns"),
-            )
+            cause = f'--monotone names "{asked}", which is not a column that the model learns from.'
+            raise UsageError(cause, suggestion(asked, [each.name for each in features], "columns"))
         if index is None:  # it was left out, and so changes no prediction
             continue
         if features[index].is_category and not features[index].ordered:
-            raise UsageError(
-                f'--monotone needs an order, but "{name}" is a category without one.',
-                f"Give it one, as --ordinal {name}=low,medium,high.",
-            )
+            cause = f'--monotone needs an order, but "{name}" is a category without one.'
+            raise UsageError(cause, f"Give it one, as --ordinal {name}=low,medium,high.")
         signs[index] = -sign if target.classes and not target.positive else sign
         said.append(f"never {'falls' if sign > 0 else 'rises'} as {name} rises")
     if said:

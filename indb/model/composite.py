@@ -34,9 +34,8 @@ class Composite(Predictor, kw_only=True):
         """Move the parts' derivations here, so that each derived column is stored and computed once."""
         for part in self.parts:
             known = {name for each in self.derivations for name in each.names}
-            self.derivations = self.derivations + [
-                each for each in part.predictor.derivations if not known.issuperset(each.names)
-            ]
+            unknown = [each for each in part.predictor.derivations if not known.issuperset(each.names)]
+            self.derivations = self.derivations + unknown
             part.predictor.derivations = []
 
     def holds_rows(self) -> bool:

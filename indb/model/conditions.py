@@ -44,9 +44,8 @@ class Condition:
         return f"{feature.name} > {low}" if low else f"{feature.name} is not NULL"
 
     def _levels_text(self, feature: Feature, max_levels: int | None) -> str | None:
-        names = shown_levels(
-            [feature.levels[code - 1] for code in sorted(self.codes) if code != feature.other_code]
-        )
+        levels = [feature.levels[code - 1] for code in sorted(self.codes) if code != feature.other_code]
+        names = shown_levels(levels)
         if feature.other_code in self.codes and (feature.pooled_rows or not (names or self.missing)):
             names.append("(other)")
         if len(names) < 2:

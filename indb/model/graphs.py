@@ -52,16 +52,11 @@ def _lines(graph: Graph, node: int, lead: str, indent: str) -> Iterator[str]:
 def graph_sections(graph: Graph, brief: bool) -> list[Section]:
     lines = [line for top in graph.tops() for line in _lines(graph, top, "", "")]
     if brief and len(lines) > BRIEF_LINES:
-        lines[BRIEF_LINES - 1 :] = [
-            f"… and {counted(len(lines) - BRIEF_LINES + 1, 'more column')}: see indb show"
-        ]
-    sections = (
-        [Section(f"The network ({graph.root} is also a parent of each)", lines, preformatted=True)]
-        if lines
-        else []
-    )
+        more = counted(len(lines) - BRIEF_LINES + 1, "more column")
+        lines[BRIEF_LINES - 1 :] = [f"… and {more}: see indb show"]
+    title = f"The network ({graph.root} is also a parent of each)"
+    sections = [Section(title, lines, preformatted=True)] if lines else []
     if loose := [graph.nodes[node] for node in graph.loose()]:
-        sections.append(
-            Section(lines=[f"Linked only to {graph.root}: {listed(loose) if brief else ', '.join(loose)}."])
-        )
+        names = listed(loose) if brief else ", ".join(loose)
+        sections.append(Section(lines=[f"Linked only to {graph.root}: {names}."]))
     return sections or [Section(lines=[f"No column says anything about {graph.root}."])]

@@ -71,11 +71,8 @@ class Grouped(Predictor, kw_only=True):
         return counted(len(self.by.levels), "group")
 
     def describe(self, brief: bool) -> list[Section]:
-        rows, names, sizes = (
-            self.rows_of_models(),
-            ["(all rows)", *shown_levels(self.by.levels)],
-            self.sizes(),
-        )
+        rows, sizes = self.rows_of_models(), self.sizes()
+        names = ["(all rows)", *shown_levels(self.by.levels)]
         largest = sorted(range(len(rows)), key=lambda number: -rows[number])
         shown = sorted(largest[: MAX_LISTED_IN_BRIEF + 1]) if brief else range(len(rows))
         title = f"A model for each {self.by.name}"
@@ -92,9 +89,8 @@ class Grouped(Predictor, kw_only=True):
                     section.title = f"{f'{self.by.name} = ' * (number > 0)}{names[number]}: {section.title}"
                 sections.append(section)
         if not brief and len(rows) > MAX_DESCRIBED + 1:
-            sections.append(
-                Section(lines=[f"Those are the {MAX_DESCRIBED} largest groups. The catalog has them all."])
-            )
+            note = f"Those are the {MAX_DESCRIBED} largest groups. The catalog has them all."
+            sections.append(Section(lines=[note]))
         return sections
 
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
@@ -162,10 +158,8 @@ class SeparateModels(Blended, kw_only=True):
 
     def needs(self) -> list[Feature]:
         needed = {each.name: each for each in self._whole.needs()}
-        return [
-            *(needed | {each.name: each for each in self.features if each.name in needed}).values(),
-            self.by,
-        ]
+        own = {each.name: each for each in self.features if each.name in needed}
+        return [*(needed | own).values(), self.by]
 
     def holds_rows(self) -> bool:
         return self._whole.holds_rows()

@@ -165,9 +165,8 @@ def _tally_values(
         q.gt(size, huge),
     ]
     counts = [q.count(), *(q.count(q.when(each, 1)) for each in conditions)]
-    for position, *found in engine.rows(
-        q.select([index, *counts], stack, group_by=[index], order_by=[index])
-    ):
+    query = q.select([index, *counts], stack, group_by=[index], order_by=[index])
+    for position, *found in engine.rows(query):
         yield features[position], _Tally(*found)
 
 

@@ -66,10 +66,8 @@ class ErrorSizes(Struct):
         if self.is_signed:
             missed = math.floor(round((self.rows + 1) * (1 - level) / 2, 9))
             if self.ranks and self.ranks[0] <= missed and self.rows + 1 - missed <= last:
-                low, high = (
-                    bisect_right(self.ranks, missed) - 1,
-                    bisect_left(self.ranks, self.rows + 1 - missed),
-                )
+                low = bisect_right(self.ranks, missed) - 1
+                high = bisect_left(self.ranks, self.rows + 1 - missed)
                 return self.sizes[low], self.sizes[high]
         rank = math.ceil(round((self.rows + 1) * level, 9))
         if rank > last or (self.is_signed and last < self.rows):
@@ -90,9 +88,8 @@ class ErrorSizes(Struct):
         self, steps: ScoringSteps, features: Sequence[Feature], prediction: q.Expr, level: float
     ) -> dict[str, q.Expr]:
         dialect, (below, above) = steps.dialect, self.bounds(level)
-        codes = steps.add(
-            (each.code(features, prediction, dialect) for each in self.scales), name="error_bin"
-        )
+        bins = (each.code(features, prediction, dialect) for each in self.scales)
+        codes = steps.add(bins, name="error_bin")
         reaches = [q.literal(below), q.literal(above)]
         for code, scale in zip(codes, self.scales, strict=True):
             reaches = [q.mul(reach, dialect.lookup(code, scale.factors)) for reach in reaches]

@@ -26,6 +26,5 @@ def rules_section(rules: Sequence[Rule], target: Target | None) -> Section:
             rule.rule,
             f"    node {rule.node}: {counted(rule.rows, 'row')}, coverage {rule.coverage:.1%}{confidence}",
         ]
-    return Section(
-        counted(len(rules), "rule") + (f" for {target.name}" if target else ""), lines, preformatted=True
-    )
+    title = counted(len(rules), "rule") + (f" for {target.name}" if target else "")
+    return Section(title, lines, preformatted=True)

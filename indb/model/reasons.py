@@ -24,9 +24,8 @@ def reason_columns(
         raise UsageError("This kind of model cannot give reasons.", "Drop --reasons.")
     if isinstance(explanation, CaseReasons):
         if toward is not None:
-            raise UsageError(
-                "This kind of model gives no reasons for another outcome.", "Drop --reasons-for."
-            )
+            cause = "This kind of model gives no reasons for another outcome."
+            raise UsageError(cause, "Drop --reasons-for.")
         return explanation.columns
     if toward is not None and target and target.classes:
         chosen = q.literal(target.index_of(toward))

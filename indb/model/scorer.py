@@ -83,10 +83,8 @@ def readable_source(engine: Engine, relation: Relation, table: q.Source, needs: 
     if absent:
         names = [column.name for column in relation.columns]
         quoted = listed(f'"{name}"' for name in absent)
-        raise DataError(
-            f"{relation.label} lacks {quoted}, which the model needs.",
-            suggestion(absent[0], names, "columns"),
-        )
+        cause = f"{relation.label} lacks {quoted}, which the model needs."
+        raise DataError(cause, suggestion(absent[0], names, "columns"))
     replaced = {}
     for need in needs:
         column = relation.column(need.name)

@@ -36,9 +36,8 @@ def _short_number(value: float, _: object = None) -> str:
 
 def _format_y_axis(axes: Axes, is_rate: bool) -> None:
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axes.yaxis.set_major_formatter(
-        FuncFormatter((lambda share, _: f"{100 * share:.6g}%") if is_rate else _short_number)
-    )
+    formatter = FuncFormatter((lambda share, _: f"{100 * share:.6g}%") if is_rate else _short_number)
+    axes.yaxis.set_major_formatter(formatter)
 
 
 @styled
@@ -84,11 +83,10 @@ def dependence_charts(columns: Sequence[Dependence], is_rate: bool) -> list[Char
     for each in columns:
         feature, known = each.feature, [point for point in each.points if point.value is not None]
         if feature.is_category:
-            points = (
-                each.points
-                if feature.ordered or feature.cyclic
-                else sorted(each.points, key=lambda point: -point.prediction)
-            )
+            if feature.ordered or feature.cyclic:
+                points = each.points
+            else:
+                points = sorted(each.points, key=lambda point: -point.prediction)
             start = min(low, 0)
             bars = [
                 (str(p.value or "NULL"), words(p.prediction), (p.prediction - start) / (high - start or 1))

@@ -84,11 +84,8 @@ def _test_identity(model: Model, evaluation: Evaluation) -> tuple[str, ...]:
 def _model_values(entry: ReportEntry, dialect: Dialect) -> dict[str, object]:
     model, evaluation, predictor = entry.model, entry.evaluation, entry.model.predictor
     rules = predictor.rules(dialect)
-    folded = (
-        [rules_section(rules, predictor.target), _columns_section(model)]
-        if rules
-        else [_columns_section(model)]
-    )
+    folded = [rules_section(rules, predictor.target)] if rules else []
+    folded.append(_columns_section(model))
     folded += describe.group_sections(evaluation) if evaluation else []
     folded += [describe.trials_section(model.trials)] if model.trials else []
     folded += [entry.rows] if entry.rows else []

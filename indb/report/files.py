@@ -12,9 +12,8 @@ def checked_path(name: str, option: str, suffixes: Sequence[str], replace: bool)
     path = Path(os.path.expanduser(name))
     if path.suffix.lower() not in suffixes:
         *others, last = suffixes
-        raise UsageError(
-            f"{option} cannot be {path}.", f"Name a file that ends in {', '.join(others)} or {last}."
-        )
+        cause = f"{option} cannot be {path}."
+        raise UsageError(cause, f"Name a file that ends in {', '.join(others)} or {last}.")
     if os.path.exists(path) and not replace:
         raise DataError(f"{path} exists already.", f"Add --replace, or choose another {option}.")
     return path

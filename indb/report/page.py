@@ -37,11 +37,8 @@ def _shorten(line: str) -> str:
 def _tree_legend(model: Model) -> str:
     if not model.target.classes:
         return "Its bar shows what it predicts."
-    bar = (
-        shown_levels(model.target.labels)[model.target.positive]
-        if model.target.classes == 2
-        else "that class"
-    )
+    target = model.target
+    bar = shown_levels(target.labels)[target.positive] if target.classes == 2 else "that class"
     return f"P is the probability of the class that it predicts, and its bar that of {bar}."
 
 

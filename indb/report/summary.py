@@ -54,9 +54,8 @@ def _drift(entry: ReportEntry, history: DriftFindings, is_rate: bool) -> dict[st
     by_period = [each for each in history.quality if each.period != ALL]
     if len(by_period) > 1 and not history.is_by_segment:
         measure = model.predictor.task.measures[0]
-        charts = business_charts.quality_charts(
-            by_period, is_rate, measure, fitted.metrics.get(measure) if fitted else None
-        )
+        when_fitted = fitted.metrics.get(measure) if fitted else None
+        charts = business_charts.quality_charts(by_period, is_rate, measure, when_fitted)
     noun = "segments" if history.is_by_segment else "periods"
     divided = f" The {noun} are of {history.period_by}." if history.period_by else ""
     return {

@@ -27,9 +27,8 @@ def column(text: str, table: str | None = None) -> exp.Column:
 
 
 def table(text: str, schema: str | None = None, catalog: str | None = None) -> exp.Table:
-    return exp.Table(
-        this=name(text), db=name(schema) if schema else None, catalog=name(catalog) if catalog else None
-    )
+    db = name(schema) if schema else None
+    return exp.Table(this=name(text), db=db, catalog=name(catalog) if catalog else None)
 
 
 def named(value: Value, text: str) -> exp.Alias:

@@ -45,10 +45,8 @@ class KernelSums:
         coefficient, *parts = vector
         numbers, codes = parts[: len(self.row_numbers)], parts[len(self.row_numbers) :]
         addends = [q.mul(own, other) for own, other in zip(self.row_numbers, numbers, strict=True)]
-        addends += [
-            q.when(q.eq(own, other), self.match_weight, 0.0)
-            for own, other in zip(self.row_codes, codes, strict=True)
-        ]
+        pairs = zip(self.row_codes, codes, strict=True)
+        addends += [q.when(q.eq(own, other), self.match_weight, 0.0) for own, other in pairs]
         return q.mul(coefficient, self.link(q.total(addends)))
 
     def columns(self) -> list[str]:

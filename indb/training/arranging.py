@@ -25,10 +25,8 @@ def arranged_selection(
         rows = with_group_and_time(replace(rows, holds_counts=True), group, time)
     elif group:
         is_measured = entity and entity.column.name == group.name
-        rows = replace(
-            with_group_and_time(rows, group, time),
-            design_effect=entity.design_effect if entity and is_measured else 1,
-        )
+        design_effect = entity.design_effect if entity and is_measured else 1
+        rows = replace(with_group_and_time(rows, group, time), design_effect=design_effect)
     elif entity and finds_entities:
         rows, notes = _keep_entities_together(rows, entity, time)
     else:

@@ -50,9 +50,8 @@ def fit_by_group(
             "whose group is NULL or too small (see --min-group-rows)."
         )
     training.notes.insert(0, note)
-    training.notes.extend(
-        [f"For the model of all rows: {each}" for each in whole.notes if each not in training.notes]
-    )
+    new_notes = [f"For the model of all rows: {each}" for each in whole.notes if each not in training.notes]
+    training.notes.extend(new_notes)
     return grouped
 
 
@@ -113,9 +112,8 @@ def _fit_separately(
         with training.engine.scratch():
             parts.append(_fit_group(algorithm, training, options, rows, reserved))
         means.append(overall.task.baseline(rows))
-    model = SeparateModels(
-        target=training.target, features=[*training.features, by], grouping="separate", parts=parts
-    )
+    features = [*training.features, by]
+    model = SeparateModels(target=training.target, features=features, grouping="separate", parts=parts)
     model.starts = _group_offsets(means, _link(model, training.dialect))
     return model
 

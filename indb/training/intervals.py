@@ -44,10 +44,8 @@ def _candidate_scales(predictor: Predictor) -> list[ErrorScale]:
     """Return a scale without factors for each of the most important features, binned as in training."""
     importance, found = predictor.importance(), []
     by = predictor.by if isinstance(predictor, Grouped) else None
-    for each in sorted(
-        (each for each in predictor.needs() if each is not by),
-        key=lambda feature: -importance.get(feature.name, 0),
-    ):
+    others = (each for each in predictor.needs() if each is not by)
+    for each in sorted(others, key=lambda feature: -importance.get(feature.name, 0)):
         edges = each.distribution.edges if each.distribution and not each.is_category else []
         if edges or (each.is_category and len(each.levels) <= MAX_LEVELS):
             found.append(ErrorScale(each.name, edges))
@@ -83,9 +81,8 @@ def error_sizes(predictor: Predictor, scored: ScoredRows, count: int) -> ErrorSi
     from_end = q.least(q.sub(rank, 1), q.sub(total, rank))
     is_kept = q.any_of([q.eq(q.mod(from_end, step), 0), q.lt(from_end, step)])
     minimum = q.select([0, q.min_of(q.cast(ACTUAL, "DOUBLE"))], scored.source)
-    (_, min_actual), *found = sorted(
-        scored.engine.rows(q.union_all([minimum, q.select([rank, _SIZE], ranked, where=is_kept)]))
-    )
+    query = q.union_all([minimum, q.select([rank, _SIZE], ranked, where=is_kept)])
+    (_, min_actual), *found = sorted(scored.engine.rows(query))
     if not found:
         return None
     ranks = [int(rank) for rank, _ in found]
@@ -171,9 +168,8 @@ def _choose_scales(
         sums = [np.zeros((2, scale.codes(features))) for scale, _ in unused]
         code, queries = q.column("code"), []
         for index, (_, value) in enumerate(unused):
-            coded = q.select(
-                [q.named(q.cast(value, "INTEGER"), code.name), q.named(q.call("ABS", size), _SIZE.name)], rows
-            )
+            absolute = q.named(q.call("ABS", size), _SIZE.name)
+            coded = q.select([q.named(q.cast(value, "INTEGER"), code.name), absolute], rows)
             queries.append(q.select([index, code, q.count(), q.sum_of(_SIZE)], coded, group_by=[code]))
         for index, bin_code, *figures in scored.engine.rows(q.union_all(queries)):
             sums[index][:, bin_code] = figures

@@ -71,9 +71,8 @@ class Recipe:
     @property
     def derive_settings(self) -> DeriveSettings:
         monotone = frozenset(name.casefold() for name in constraints(getattr(self.settings, "monotone", [])))
-        return DeriveSettings(
-            "fit", self.derived_options, self.time if self.may_learn_from_time else None, monotone
-        )
+        time = self.time if self.may_learn_from_time else None
+        return DeriveSettings("fit", self.derived_options, time, monotone)
 
     def check(self) -> None:
         """Refuse values that the algorithm cannot take. All rows are checked, since one may fall among the test
@@ -98,10 +97,8 @@ class Recipe:
             if policy.resample:
                 factors = balancing.resampling_factors(rates, policy.resample, policy.resample_ratio)
         with rows.engine.scratch():
-            reserved = [
-                *self.settings.reserved_columns(),
-                *([self.grouping.column.name] if self.grouping else []),
-            ]
+            group_names = [self.grouping.column.name] if self.grouping else []
+            reserved = [*self.settings.reserved_columns(), *group_names]
             training, left_out, fitted = prepare(
                 self.selection, rows, self.derive_settings, reserved, factors
             )
@@ -225,9 +222,8 @@ def _find_features(
         rows, sample, selection.target, own.features, own.spreads, selection.rows, key=selection.key
     )
     training = Training(**vars(training)) if selection.target else training
-    training, left_out, fitted = derive_columns(
-        training, selection.left_out + own.left_out, held, selection, deriving
-    )
+    left_out_so_far = selection.left_out + own.left_out
+    training, left_out, fitted = derive_columns(training, left_out_so_far, held, selection, deriving)
     if not training.features:
         reasons = [f"{column.name} ({column.reason})" for column in left_out]
         why = f": {listed(reasons)}" if reasons else ""

@@ -194,9 +194,8 @@ def remember_for_drift(fit: Fit) -> None:
     if fit.recipe.policy.resample:
         with fit.rows.engine.scratch():
             recipe = fit.learned_recipe
-            fit.drift_reference.columns = prepare(recipe.selection, fit.rows, recipe.derive_settings)[
-                0
-            ].features
+            training, _, _ = prepare(recipe.selection, fit.rows, recipe.derive_settings)
+            fit.drift_reference.columns = training.features
 
 
 def note_entities(fit: BaseFit) -> None:

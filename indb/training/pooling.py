@@ -45,9 +45,8 @@ def learn_pooling(
     with training.engine.scratch():
         rows, held = _split_for_trial(training, model.by)
         try:
-            trial = fit_trial(
-                replace(training, rows=rows, sample=rows.sample(SAMPLE_ROWS, "profile"), notes=[])
-            )
+            sample = rows.sample(SAMPLE_ROWS, "profile")
+            trial = fit_trial(replace(training, rows=rows, sample=sample, notes=[]))
         except DataError:
             return None
         if not trial.by.levels:
@@ -83,9 +82,8 @@ def _start_scoring(model: Blended, rows: Rows) -> tuple[ScoringSteps, q.Expr, li
     target, dialect = model.target, rows.dialect
     names = dict.fromkeys([target.name, *(each.sql_name for each in model.inputs())])
     weight = q.named(1.0 if rows.weight is None else rows.weight, _WEIGHT.name)
-    steps = ScoringSteps(
-        rows.select([*map(q.column, names), weight]), dialect, has_rows=lambda least: rows.count >= least
-    )
+    source = rows.select([*map(q.column, names), weight])
+    steps = ScoringSteps(source, dialect, has_rows=lambda least: rows.count >= least)
     number, y = steps.add([model_number(model.by, dialect), target.value(dialect)])
     return steps, number, [q.when(q.eq(y, index), 1.0, 0.0) for index in range(target.classes)] or [y]
 
@@ -116,9 +114,8 @@ def _adjust_to_groups(model: Blended, rows: Rows, link: Link) -> tuple[Pooling, 
     further = (
         expected if outputs > 1 else [q.mul(errors[0], errors[0]), q.when(q.lt(actual[0], 0.0), 1.0, 0.0)]
     )
-    found = _group_sums(
-        rows, steps, number, [*map(_weighted_sum, [q.literal(1.0), _WEIGHT, *errors, *further])], groups
-    )
+    sums = [*map(_weighted_sum, [q.literal(1.0), _WEIGHT, *errors, *further])]
+    found = _group_sums(rows, steps, number, sums, groups)
     weights, means = found[0], (found[2:] / found[0]).T
     sizes, deviations = (weights**2 / found[1])[:, None], means[:, :outputs]  # Kish's effective size
 
@@ -130,9 +127,8 @@ def _adjust_to_groups(model: Blended, rows: Rows, link: Link) -> tuple[Pooling, 
         amounts = (deviations * credibility(deviations, noise)).tolist()
         return Pooling(shares, [[0.0], *amounts], link, not means[:, 2].any()), np.zeros(groups)
     rates = means[:, outputs:].clip(MIN_VALUE, 1 - MIN_VALUE)
-    believed = deviations * credibility(
-        deviations / np.sqrt(rates * (1 - rates)), np.ones_like(rates) / sizes
-    )
+    standardised = deviations / np.sqrt(rates * (1 - rates))
+    believed = deviations * credibility(standardised, np.ones_like(rates) / sizes)
     factors = np.maximum(1 + believed / rates, MIN_VALUE).tolist()
     return Pooling(shares, [[1.0] * outputs, *factors], link), (rates + deviations).min(axis=1) < 1e-8
 

@@ -87,9 +87,8 @@ def _required_task(algorithms: Sequence[Algorithm], asked: TaskName | None) -> T
         if asked and asked not in algorithm.tasks:
             raise UsageError(f"{algorithm.name} does not do {asked}.", "Choose another algorithm or --task.")
         if "classification" not in algorithm.tasks:
-            return _required_task(
-                [each for each in algorithms if "classification" in each.tasks], "regression"
-            )
+            classifiers = [each for each in algorithms if "classification" in each.tasks]
+            return _required_task(classifiers, "regression")
     return asked
 
 
@@ -107,16 +106,14 @@ def _select(engine: Engine, table: DataSource, request: TrainingRequest) -> tupl
     jobs = {each.name: job for each, job in splitting if each and each not in features}
     [by] = optional_columns(relation, request.groups.by)
     if by and by.kind == "other":
-        raise DataError(
-            f'--by cannot take "{by.name}", which is {by.type}.', "Cast it, for example in a view."
-        )
+        cause = f'--by cannot take "{by.name}", which is {by.type}.'
+        raise DataError(cause, "Cast it, for example in a view.")
     jobs |= {by.name: "what --by fits a model for"} if by else {}
     priced = columns_in_costs(request.policy.costs, relation)
     selection = select_data(engine, relation, data, task, reserved | jobs, wants_classes, priced, group)
     selection, is_testable = screen_for_slips(selection, request.settings.values(), by)
-    arranged = arranged_selection(
-        selection, group, time, by, finds_entities=not (data.count or split.no_entities)
-    )
+    finds_entities = not (data.count or split.no_entities)
+    arranged = arranged_selection(selection, group, time, by, finds_entities=finds_entities)
     return arranged, is_testable
 
 

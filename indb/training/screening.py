@@ -108,9 +108,8 @@ def _dominant_values(rows: Rows, value: q.Expr, found: Tails) -> str | None:
     mads = q.div(q.least(distance, min(found.mad * 1e12, MAX_VALUE)), found.mad)
     square, far = q.mul(mads, mads), q.when(is_far, value)
     figures = [q.sum_of(square), q.sum_of(q.when(is_far, square)), q.count(far), q.min_of(far), q.max_of(far)]
-    [(total, carried, count, low, high)] = rows.engine.rows(
-        rows.where(q.not_null(value), rows.count).select(figures)
-    )
+    present = rows.where(q.not_null(value), rows.count)
+    [(total, carried, count, low, high)] = rows.engine.rows(present.select(figures))
     if not count or carried <= MIN_VARIANCE_SHARE * total:
         return None
     span = f"at {low:.10g}" if low == high else f"from {low:.10g} to {high:.10g}"
@@ -147,9 +146,8 @@ def _find_far_tails(rows: Rows, values: dict[str, q.Expr]) -> dict[str, _FarTail
     for names in chunks(list(values)):
         columns = [q.column(f"value{index}") for index in range(len(names))]
         named = [q.named(values[name], column.name) for name, column in zip(names, columns, strict=True)]
-        found = spreads(
-            rows.engine, rows.sample(SAMPLE_ROWS, "slips").select(named), columns, 2 * SAMPLE_ROWS
-        )
+        sample = rows.sample(SAMPLE_ROWS, "slips").select(named)
+        found = spreads(rows.engine, sample, columns, 2 * SAMPLE_ROWS)
         ends: Sequence[float]
         if rows.count > SAMPLE_ROWS:
             figures = [figure(values[name]) for name in names for figure in (q.min_of, q.max_of)]

@@ -35,9 +35,8 @@ class UnsupervisedRecipe:
         """Profile the rows. The work tables that fitting needs last until the end of the block."""
         selection = replace(self.selection, rows=rows)
         with rows.engine.scratch():
-            training, left_out, fitted = prepare_without_target(
-                selection, DeriveSettings(self.algorithm.command)
-            )
+            deriving = DeriveSettings(self.algorithm.command)
+            training, left_out, fitted = prepare_without_target(selection, deriving)
             if self.finds_flags:
                 training = with_flags_as_categories(training)
             if self.narrow:

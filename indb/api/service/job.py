@@ -97,9 +97,8 @@ def _keywords(method: Callable[..., Any], job: Job) -> dict[str, Any]:
     except (msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"The options cannot be read: {error}.", "Correct the JSON.") from None
     keywords = {name: value for name, value in given.items() if value is not None}
-    arguments = {
-        name: each for name, each in inspect.signature(method).parameters.items() if name != "options"
-    }
+    parameters = inspect.signature(method).parameters
+    arguments = {name: each for name, each in parameters.items() if name != "options"}
     options = [each.name for each in options_of(job.command)] if job.command in REQUESTS else []
     known = sorted({*arguments, *options} - FILE_OPTIONS)
     for name in keywords:

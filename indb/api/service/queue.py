@@ -89,9 +89,8 @@ class Queue:
         parts |= {key: sql.Literal(value) for key, value in (*values.items(), *limits.items())}
 
         def run(script: str) -> None:
-            engine.run(
-                engine.compose(files(__package__).joinpath(script).read_text(encoding="utf-8"), **parts)
-            )
+            template = files(__package__).joinpath(script).read_text(encoding="utf-8")
+            engine.run(engine.compose(template, **parts))
 
         with engine.scratch(), engine.store.transaction():
             with engine.as_role(team):

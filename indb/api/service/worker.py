@@ -52,9 +52,8 @@ class Served(Displayed):
     failed: int = 0
 
     def sections(self) -> list[Section]:
-        return [
-            Section(lines=[f"Stopped, with {counted(self.done, 'job')} done and {self.failed:,} failed."])
-        ]
+        summary = f"Stopped, with {counted(self.done, 'job')} done and {self.failed:,} failed."
+        return [Section(lines=[summary])]
 
 
 class _Abandoned(BaseException):
@@ -186,9 +185,8 @@ class Worker:
                     is_abandoned.set()
                     queue.abort(job)
                     queue.give_back(job)
-                    _log(
-                        f"Job {job.id} was {'put back in the queue' if self._stop.is_set() else 'cancelled'}."
-                    )
+                    ending = "put back in the queue" if self._stop.is_set() else "cancelled"
+                    _log(f"Job {job.id} was {ending}.")
                     return
                 if reported != stages[0]:
                     queue.report(job, reported := stages[0])

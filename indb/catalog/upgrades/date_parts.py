@@ -8,9 +8,8 @@ def derive_date_parts(algorithm: str, predictor: dict[str, Any]) -> None:
     for feature in predictor["features"]:
         if part := feature.pop("part", None):
             date = feature.pop("source")
-            derivation = by_date.setdefault(
-                date["name"], {"kind": "date_parts", "inputs": [date], "names": [], "parts": []}
-            )
+            blank = {"kind": "date_parts", "inputs": [date], "names": [], "parts": []}
+            derivation = by_date.setdefault(date["name"], blank)
             derivation["names"].append(feature["name"])
             derivation["parts"].append(part)
             feature |= {"is_derived": True, "cyclic": True}

@@ -96,11 +96,8 @@ class Appending:
         if self.period:
             return self._find(self.period)
         dates = [each for each in self._dates if each != key]
-        periods = [
-            each
-            for each in dates
-            if each in self._find(self.model.options.get("time_by")) or self._distinct([each]) == 1
-        ]
+        time = self._find(self.model.options.get("time_by"))
+        periods = [each for each in dates if each in time or self._distinct([each]) == 1]
         if len(periods) < len(dates) and (cases := self._distinct([key, *periods])) < self._n_scored:
             gains = {each: self._distinct([key, *periods, each]) - cases for each in dates}
             best = max(gains, key=gains.__getitem__)
@@ -115,9 +112,8 @@ class Appending:
         same_row += map(self._is_same, periods)
         old, new = (q.cast(side(self._score), "DOUBLE") for side in (self._old, self._new))
         # Large and small tables are scored by different SQL, which may round differently.
-        is_close = q.le(
-            q.call("ABS", q.sub(old, new)), q.add(1e-12, q.div(q.greatest(q.call("ABS", new), 1), 1e9))
-        )
+        tolerance = q.add(1e-12, q.div(q.greatest(q.call("ABS", new), 1), 1e9))
+        is_close = q.le(q.call("ABS", q.sub(old, new)), tolerance)
         same_case = [
             q.eq(self._hash([*map(self._old, self._inputs)]), self._hash([*map(self._new, self._inputs)])),
             q.coalesce(is_close, q.literal(True)),
@@ -143,11 +139,8 @@ class Appending:
     def _check_periods_agree(self, key: Column, periods: Sequence[Column]) -> None:
         """Refuse rows that are new by one possible period, and stored by another."""
         # A year and a month are parts of one period.
-        parts = [
-            each
-            for each in periods
-            if name_hint(each.name).subject == "measure" and each.kind not in TEMPORAL
-        ]
+        measures = [each for each in periods if name_hint(each.name).subject == "measure"]
+        parts = [each for each in measures if each.kind not in TEMPORAL]
         choices = [[each] for each in periods if each not in parts] + ([parts] if parts else [])
         dates = [each for each in self.columns if each.kind in TEMPORAL and each not in periods]
         choices += [[each] for each in dates if periods and name_hint(each.name).says_period]
@@ -254,14 +247,11 @@ class Appending:
         """Select the rows that remain after leaving out, from each set of equal rows, as many as the table already has."""
         value, number = (q.column(f"{HELPER_PREFIX}{name}") for name in ("content", "number"))
         content = self._hash([*map(self._new, columns)])
-        helpers = [
-            q.named(content, value.name),
-            q.named(q.over(q.call("ROW_NUMBER"), [content], [content]), number.name),
-        ]
+        position = q.over(q.call("ROW_NUMBER"), [content], [content])
+        helpers = [q.named(content, value.name), q.named(position, number.name)]
         numbered = q.select([q.star(), *helpers], self.scored, alias="new", where=among)
-        hashed = q.select(
-            [q.named(self._hash([*map(self._old, columns)]), VALUE.name)], self.stored, alias="old"
-        )
+        stored_content = self._hash([*map(self._old, columns)])
+        hashed = q.select([q.named(stored_content, VALUE.name)], self.stored, alias="old")
         held = q.join(tallies(hashed, VALUE), "held", q.eq(q.column(VALUE.name, "held"), value), "LEFT")
         names = [q.column(each.name, "t") for each in self.engine.columns(self.scored)]
         is_further = q.gt(number, q.coalesce(q.column(SIZE.name, "held"), 0))

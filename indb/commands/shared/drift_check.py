@@ -130,9 +130,8 @@ def _quality(
             else error_tests(reference)
         )
     else:
-        tests = tests_against_guessing(
-            scored, predictor.baseline, 0 if is_weighted(model) else model.trained_rows
-        )
+        trained_rows = 0 if is_weighted(model) else model.trained_rows
+        tests = tests_against_guessing(scored, predictor.baseline, trained_rows)
     if scored.target.classes:
         tests = [unknown_class_test(scored, model.trained_rows), *tests]
     return check_quality(scored, periods, tests, entity, _rows_per_entity(model))

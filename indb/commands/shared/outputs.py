@@ -117,9 +117,8 @@ class Output:
             engine.before_change()
             stamps = [] if has_versions else [_stamp(VERSION_COLUMN, "INTEGER", first_version)]
             if not existing.find(RUN_COLUMN):
-                stamps.append(
-                    _stamp(RUN_COLUMN, "VARCHAR", None if has_versions else self._first_run(existing))
-                )
+                first_run = None if has_versions else self._first_run(existing)
+                stamps.append(_stamp(RUN_COLUMN, "VARCHAR", first_run))
             if stamps:
                 engine.tables.add_columns(existing.table, stamps)
             names = [q.name(column.name) for column in columns]
@@ -161,9 +160,8 @@ class Output:
 def _stamp(name: str, type_name: str, earlier: int | str | None) -> exp.ColumnDef:
     """Define a new column, whose value for the rows that are already there is `earlier`."""
     default = exp.ColumnConstraint(kind=exp.DefaultColumnConstraint(this=q.literal(earlier)))
-    return exp.ColumnDef(
-        this=q.name(name), kind=q.data_type(type_name), constraints=[default] if earlier else []
-    )
+    constraints = [default] if earlier else []
+    return exp.ColumnDef(this=q.name(name), kind=q.data_type(type_name), constraints=constraints)
 
 
 def _count(engine: Engine, rows: q.Source) -> int:
@@ -175,15 +173,13 @@ def _check_existing(
 ) -> re.Match[str]:
     mark = _MARKED.match(existing.comment)
     if not mark:
-        raise DataError(
-            f"{existing.label} exists, and indb predict did not make it.", "Choose another name with --into."
-        )
+        cause = f"{existing.label} exists, and indb predict did not make it."
+        raise DataError(cause, "Choose another name with --into.")
     if existing.identity == source.identity:
         raise DataError(f"{existing.label} is the table being scored.", "Choose another name with --into.")
     if not append and not replace:
-        raise DataError(
-            f"{existing.label} exists already.", "Add --replace or --append, or choose another --into."
-        )
+        cause = f"{existing.label} exists already."
+        raise DataError(cause, "Add --replace or --append, or choose another --into.")
     if append and (existing.form != "table" or mark["name"] != model.name):
         cause = f"{existing.label} is a {existing.form} made by {mark['name']}."
         raise DataError(cause, f"--append adds only to a table made by {model.name}; choose another --into.")

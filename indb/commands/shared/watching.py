@@ -55,11 +55,8 @@ def open_for_monitoring(
     target = [model.target.column] if model.target_name else []
     optional = [*target, *(each.trained_column for each in inputs)]
     relation, needs = open_inputs(engine, [model], table, reading, optional=optional)
-    absent = [
-        each
-        for each in inputs
-        if each.column not in needs and not _is_readable(engine, relation, each.column)
-    ]
+    unneeded = [each for each in inputs if each.column not in needs]
+    absent = [each for each in unneeded if not _is_readable(engine, relation, each.column)]
     features = [each for each in checked if not any(column in absent for column in derived.inputs([each]))]
     target = [each for each in target if relation.find(each.name)]
     needs = list(dict.fromkeys([*needs, *target, *(each.column for each in derived.inputs(features))]))
@@ -86,9 +83,8 @@ def _checked_features(model: Model, exclude: list[str]) -> list[Feature]:
     excluded, known = comma_separated(exclude), {each.name.casefold() for each in features.values()}
     for name in excluded:
         if name.casefold() not in known:
-            raise DataError(
-                f'{model.reference} has no column "{name}".', suggestion(name, features, "columns")
-            )
+            cause = f'{model.reference} has no column "{name}".'
+            raise DataError(cause, suggestion(name, features, "columns"))
     folded = {name.casefold() for name in excluded}
     return [each for each in features.values() if each.name.casefold() not in folded]
 

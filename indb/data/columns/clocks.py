@@ -71,6 +71,5 @@ def plausible_range(clock: Feature) -> tuple[float, float] | None:
 
 def _year_length(known: Distribution) -> float | None:
     """Return how much a year adds to a number, if its range is that of a date written as a number."""
-    return next(
-        (year for low, high, year in _CALENDAR_NUMBERS if low <= known.low and known.high <= high), None
-    )
+    years = (year for low, high, year in _CALENDAR_NUMBERS if low <= known.low and known.high <= high)
+    return next(years, None)

@@ -38,9 +38,8 @@ def derived_sql_name(name: str) -> str:
 
 
 def model_column(name: str, type_name: str, kind: Kind, levels: Sequence[Level]) -> Column:
-    return Column(
-        name, type_name, kind, known_levels=tuple(level for level in levels if isinstance(level, str))
-    )
+    texts = tuple(level for level in levels if isinstance(level, str))
+    return Column(name, type_name, kind, known_levels=texts)
 
 
 def input_column(trained: Column) -> Column:

@@ -91,11 +91,9 @@ def iso_seconds(dialect: Dialect, value: q.Expr, kind: Kind) -> q.Expr:
 
     months = [q.literal(f"-{(index + 2) % 12 + 1:02}") for index in range(12)]
     year = q.sub(dialect.numeral(part(1, 4)), q.when(q.one_of(part(6, 2), ["01", "02"]), 1, 0))
-    midnight = _midnight(
-        year,
-        q.switch(part(5, 3), zip(months, _DAYS_FROM_MARCH, strict=True)),
-        q.when(holds(8, "-"), q.sub(number(9), 1), 0.0),
-    )
+    month = q.switch(part(5, 3), zip(months, _DAYS_FROM_MARCH, strict=True))
+    day = q.when(holds(8, "-"), q.sub(number(9), 1), 0.0)
+    midnight = _midnight(year, month, day)
     if kind == "date":
         return midnight
 

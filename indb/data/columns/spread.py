@@ -57,9 +57,8 @@ def spreads(engine: Engine, source: q.Source, values: Sequence[q.Expr], list_up_
     """Measure the spread of each expression. With at most `list_up_to` distinct values, each is a run by itself."""
     found = []
     for chunk in chunks(values):
-        indexes, lows, highs, counts, distinct = engine.arrays(
-            _runs_query(engine.work.value_counts(source, chunk), list_up_to)
-        )
+        query = _runs_query(engine.work.value_counts(source, chunk), list_up_to)
+        indexes, lows, highs, counts, distinct = engine.arrays(query)
         order = np.lexsort((lows, indexes))
         for runs in np.split(order, np.searchsorted(indexes[order], range(1, len(chunk)))):
             sizes = counts[runs].astype(np.int64)

@@ -85,9 +85,8 @@ class Target(Struct):
                 if str(label).lower() in texts:
                     return texts.index(str(label).lower())
         asked = shortened(str(label))
-        raise DataError(
-            f'{self.name} has no class "{asked}".', suggestion(asked, map(shortened, texts), "classes")
-        )
+        cause = f'{self.name} has no class "{asked}".'
+        raise DataError(cause, suggestion(asked, map(shortened, texts), "classes"))
 
 
 def usual_positive(labels: Sequence[Level]) -> int | None:

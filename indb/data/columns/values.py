@@ -56,9 +56,8 @@ def level_index(dialect: Dialect, column: Column, levels: Sequence[Level]) -> q.
     by_value: dict[Level, int] = {each: index for index, each in enumerate(seconds) if each is not None}
     if len(by_value) == len(levels) > SEARCHED_FROM_LEVELS and dialect.lists:
         return _searched_index(dialect, number_value(dialect, column.name, column.kind), list(by_value))
-    return index_among(
-        dialect, [(value, by_text), (number_value(dialect, column.name, column.kind), by_value)]
-    )
+    number = number_value(dialect, column.name, column.kind)
+    return index_among(dialect, [(value, by_text), (number, by_value)])
 
 
 def _searched_index(dialect: Dialect, value: q.Expr, levels: Sequence[Level]) -> q.Expr:
@@ -76,9 +75,8 @@ def _searched_index(dialect: Dialect, value: q.Expr, levels: Sequence[Level]) ->
         indexes = np.full(len(edges) + 2, -1)
         indexes[1 + np.searchsorted(edges, numbers)] = np.arange(len(levels))
         slot, is_listed = dialect.bin_code(number, edges), None
-    found = q.when(
-        q.all_of([q.between(number, low, high), is_listed]), dialect.lookup(slot, indexes.tolist())
-    )
+    is_known = q.all_of([q.between(number, low, high), is_listed])
+    found = q.when(is_known, dialect.lookup(slot, indexes.tolist()))
     return q.call("NULLIF", found, -1)
 
 
@@ -87,9 +85,8 @@ def matched_level(dialect: Dialect, column: Column, levels: Sequence[Level]) -> 
     value = level_value(dialect, column.name, column.kind)
     if column.kind not in MOMENTS:
         return value
-    return q.coalesce(
-        q.switch(level_index(dialect, column, levels), enumerate(map(q.literal, levels))), value
-    )
+    index = level_index(dialect, column, levels)
+    return q.coalesce(q.switch(index, enumerate(map(q.literal, levels))), value)
 
 
 def holds_iso_text(type_name: str, kind: Kind) -> bool:

@@ -146,7 +146,6 @@ def spool_cells(grids: Sequence[CellGrid], folder: Path) -> Cells:
             longest = max(longest, max(map(writer.writerow, rows), default=0))
             notes += [f"{grid.path}: {note}" if len(grids) > 1 else note for note in own]
     # Left to guess the line ending, DuckDB would go by one inside the first row's quotes.
-    source = csv_reader(
-        [path], len(first.names), delim=",", new_line=r"\r\n", max_line_size=max(2_000_000, 4 * longest)
-    )
+    max_line_size = max(2_000_000, 4 * longest)
+    source = csv_reader([path], len(first.names), delim=",", new_line=r"\r\n", max_line_size=max_line_size)
     return Cells(grids, source, notes)

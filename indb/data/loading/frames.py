@@ -70,9 +70,8 @@ def register_frame(
         elif str(sql_type) == "INTERVAL" and library != "duckdb":
             value = q.call("epoch", value)
         values.append(q.named(value, column))
-    return q.select(values, q.table(name)), {
-        names[index]: levels for index, levels in plain.categories.items()
-    }
+    categories = {names[index]: levels for index, levels in plain.categories.items()}
+    return q.select(values, q.table(name)), categories
 
 
 def _unreadable(error: DatabaseError) -> DataError:

@@ -198,11 +198,8 @@ def _convert_cells(
     remarks = list(cells.notes)
     if empty := len(names) - len(columns):
         remarks.append(f"Left out {counted(empty, 'column')} with no name and no value.")
-    remarks += [
-        f'A second column "{old}" is called "{new}".'
-        for old, new in zip(map(plain_name, written), names, strict=True)
-        if old and old != new
-    ]
+    renames = zip(map(plain_name, written), names, strict=True)
+    remarks += [f'A second column "{old}" is called "{new}".' for old, new in renames if old and old != new]
     met = {spelling for tally in tallies for spelling in tally.spellings}
     remarks += [
         f'No value is "{null}", which --null names.'

@@ -36,24 +36,20 @@ _UNREADABLE = [
 
 
 def format_by_signature(start: bytes) -> Format | None:
-    return next(
-        (name for name, (_, pattern) in _READABLE.items() if re.match(pattern, start, re.DOTALL)), None
-    )
+    matching = (name for name, (_, pattern) in _READABLE.items() if re.match(pattern, start, re.DOTALL))
+    return next(matching, None)
 
 
 def binary_refusal(path: Path, start: bytes) -> DataError | None:
     """Return the error for a binary file that was to be read as text, or None if its `start` may be text."""
     if name := format_by_signature(start):
-        return DataError(
-            f"{path} is {_READABLE[name][0]}, not text.", f"Add --format {name}, or correct its name."
-        )
+        cause = f"{path} is {_READABLE[name][0]}, not text."
+        return DataError(cause, f"Add --format {name}, or correct its name.")
     for description, pattern, remedy in _UNREADABLE:
         if re.match(pattern, start, re.DOTALL):
             return DataError(f"{path} is {description}, which indb does not read as a table.", remedy)
-    if any(
-        _is_text(start, encoding)
-        for encoding in ("latin-1", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
-    ):
+    encodings = ("latin-1", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+    if any(_is_text(start, encoding) for encoding in encodings):
         return None
     return DataError(f"{path} is a binary file, in a format that indb does not read.", _EXPORT)
 
@@ -63,6 +59,5 @@ def _is_text(start: bytes, encoding: str) -> bool:
     text = start.decode(encoding, "replace")[:-1]
     is_clean = not re.search(r"[\x00-\x08\x10-\x19\x1c-\x1e\ufffd]", text)
     # Almost any bytes make characters in UTF-16, but seldom a separator or the end of a line.
-    return is_clean and (
-        encoding == "latin-1" or bool(re.search(r"[\n\r\t,;]", text)) or text[:1] == "\ufeff"
-    )
+    looks_like_lines = bool(re.search(r"[\n\r\t,;]", text))
+    return is_clean and (encoding == "latin-1" or looks_like_lines or text[:1] == "\ufeff")

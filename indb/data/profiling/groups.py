@@ -42,19 +42,14 @@ class GroupBy:
             "present": q.over(q.sum_of(q.count())),
             "is_own": q.when(q.all_of([q.ge(q.count(), needed), varies]), 1, 0),
         }
-        sizes = q.select(
-            map(q.named, figures.values(), figures),
-            rows.select(map(q.named, values.values(), values)),
-            where=q.not_null(group),
-            group_by=[group],
-        )
+        grouped_rows = rows.select(map(q.named, values.values(), values))
+        named = map(q.named, figures.values(), figures)
+        sizes = q.select(named, grouped_rows, where=q.not_null(group), group_by=[group])
         order = [q.descending(q.column("is_own"))]
-        found = rows.engine.rows(
-            q.select(map(q.column, figures), sizes, order_by=order, limit=MAX_GROUPS + 1)
-        )
-        own = dict(
-            sorted((level_from_text(text, column.kind), size) for text, size, _, is_own in found if is_own)
-        )
+        query = q.select(map(q.column, figures), sizes, order_by=order, limit=MAX_GROUPS + 1)
+        found = rows.engine.rows(query)
+        own_sizes = ((level_from_text(text, column.kind), size) for text, size, _, is_own in found if is_own)
+        own = dict(sorted(own_sizes))
         if len(own) > MAX_GROUPS:
             raise DataError(
                 f'"{column.name}" has more than {MAX_GROUPS:,} groups of at least {needed:,} rows, which is the limit.',
@@ -83,9 +78,8 @@ def with_weights_by_group(training: Training, by: Feature) -> Training:
     if rows.weight is None or rows.holds_counts:
         return training
     values = rows.select([q.named(code, "code"), q.named(rows.weight, "weight")])
-    query = q.select(
-        [q.column("code"), q.call("AVG", q.column("weight"))], values, group_by=[q.column("code")]
-    )
+    mean_weight = q.call("AVG", q.column("weight"))
+    query = q.select([q.column("code"), mean_weight], values, group_by=[q.column("code")])
     means = dict(rows.engine.rows(query))
     factors = [round_significant(1 / means.get(index, 1.0), 12) for index in range(by.other_code + 1)]
     return replace(training, rows=rows.weighted_by(training.dialect.lookup(q.cast(code, "INTEGER"), factors)))

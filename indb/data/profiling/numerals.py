@@ -58,9 +58,8 @@ def numeral_notes(numerals: dict[str, Numeral]) -> list[str]:
 
 def _is_blank(value: q.Expr) -> q.Expr:
     # The first LOWER of a Spark session takes two seconds, to build its tables of Unicode.
-    lowered = q.call(
-        "TRANSLATE", q.call("TRIM", value), q.literal(ascii_uppercase), q.literal(ascii_lowercase)
-    )
+    trimmed = q.call("TRIM", value)
+    lowered = q.call("TRANSLATE", trimmed, q.literal(ascii_uppercase), q.literal(ascii_lowercase))
     return q.one_of(lowered, ["", *NO_NUMBER])
 
 

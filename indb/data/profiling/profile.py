@@ -82,9 +82,8 @@ def _profile_numbers(
     dialect = rows.dialect
     values = {each.column.name: read_number(dialect, each.column) for each in candidates}
     list_up_to = EXACT_UP_TO_ROWS if rows.count <= EXACT_UP_TO_ROWS else FEW_VALUES
-    found.update(
-        zip(values, spreads(rows.engine, sample.table, list(values.values()), list_up_to), strict=True)
-    )
+    measured = spreads(rows.engine, sample.table, list(values.values()), list_up_to)
+    found.update(zip(values, measured, strict=True))
     # A sample can miss the rare values of a column that has few, so those are counted in all rows.
     recounted = [name for name in values if rows.count > SAMPLE_ROWS and found[name].distinct <= FEW_VALUES]
     everything = rows.select(map(q.column, recounted))
@@ -140,14 +139,11 @@ def _level_counts(rows: Rows, candidates: Sequence[Candidate]) -> list[tuple[dic
     if not candidates:
         return []
     rank, total = q.column("rank"), q.column("total")
-    windows = [
-        q.named(q.over(q.call("ROW_NUMBER"), [COLUMN_INDEX], [q.descending(COUNT), VALUE]), rank.name),
-        q.named(q.over(q.sum_of(COUNT), [COLUMN_INDEX]), total.name),
-    ]
+    position = q.over(q.call("ROW_NUMBER"), [COLUMN_INDEX], [q.descending(COUNT), VALUE])
+    windows = [q.named(position, rank.name), q.named(q.over(q.sum_of(COUNT), [COLUMN_INDEX]), total.name)]
     ranked = q.select([q.star(), *windows], _value_counts(rows, candidates))
-    commonest = q.select(
-        [COLUMN_INDEX, q.cast(VALUE, "VARCHAR"), COUNT, total], ranked, where=q.le(rank, MAX_LEVELS)
-    )
+    is_common = q.le(rank, MAX_LEVELS)
+    commonest = q.select([COLUMN_INDEX, q.cast(VALUE, "VARCHAR"), COUNT, total], ranked, where=is_common)
     counts: list[dict[Level, int]] = [{} for _ in candidates]
     present = [0] * len(candidates)
     for index, text, count, size in rows.engine.rows(commonest):

@@ -193,9 +193,8 @@ def _select_rows_and_columns(
     for candidate in candidates:
         _check_order(rows, candidate)
     # What the user calls a category is no identifier, and nor is a column with another job.
-    exempt = {each.column for each in candidates if each.categorical and each.insisted} | {
-        as_read.get(c.name, c) for c in jobs
-    }
+    insisted = {each.column for each in candidates if each.categorical and each.insisted}
+    exempt = insisted | {as_read.get(c.name, c) for c in jobs}
     held, target_name = set(rows.columns), target.name if target else None
     surveyed = [as_read.get(c.name, c) for c in relation.columns if c in held and c.name != target_name]
     structure = survey_rows(rows, surveyed, target, key, group, exempt)
@@ -260,17 +259,14 @@ def _parse_ordinal(relation: Relation, text: str) -> list[tuple[Column, tuple[st
         columns = named_columns(relation, [text])
         for column in columns:
             if not column.ordered_levels:
-                raise UsageError(
-                    f'"{column.name}" is not an ENUM, so it has no order of its own.',
-                    f"List its levels, as --ordinal {column.name}=low,medium,high.",
-                )
+                cause = f'"{column.name}" is not an ENUM, so it has no order of its own.'
+                raise UsageError(cause, f"List its levels, as --ordinal {column.name}=low,medium,high.")
         return [(column, column.ordered_levels) for column in columns]
     name, _, listing = text.partition("=")
     levels = tuple(listing.split(","))
     if len(levels) < 2 or len(set(levels)) < len(levels):
-        raise UsageError(
-            f'--ordinal cannot be "{shortened(text)}".', "List each level once, as income=low,medium,high."
-        )
+        cause = f'--ordinal cannot be "{shortened(text)}".'
+        raise UsageError(cause, "List each level once, as income=low,medium,high.")
     column = relation.column(name)
     return [(column, tuple(map(in_utc, levels)) if column.kind == "timestamp" else levels)]
 
@@ -282,7 +278,5 @@ def _check_order(rows: Rows, candidate: Candidate) -> None:
         return
     found = set(map(level_text, level_counts(rows, column, len(candidate.order))))
     for text in sorted(found - set(candidate.order)):
-        raise DataError(
-            f'"{column.name}" holds "{shortened(text)}", which --ordinal does not list.',
-            "Add it to the order.",
-        )
+        cause = f'"{column.name}" holds "{shortened(text)}", which --ordinal does not list.'
+        raise DataError(cause, "Add it to the order.")

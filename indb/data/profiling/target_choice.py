@@ -51,15 +51,12 @@ def describe_target(
 ) -> Target:
     """Settle the task and list the classes. All the `rows` must have a target value."""
     if column.kind == "other":
-        raise DataError(
-            f'"{column.name}" is of type {column.type}.', "Choose a number or a label as --target."
-        )
+        cause = f'"{column.name}" is of type {column.type}.'
+        raise DataError(cause, "Choose a number or a label as --target.")
     is_number = column.kind in (*NUMERIC, "numeral")
     if task == "regression" and not is_number:
-        raise DataError(
-            f'Regression needs a number, but "{column.name}" is {column.type}.',
-            "Choose another --target, or classify it.",
-        )
+        cause = f'Regression needs a number, but "{column.name}" is {column.type}.'
+        raise DataError(cause, "Choose another --target, or classify it.")
     counts = {} if task == "regression" else level_counts(rows, column, MAX_CLASSES)
     if task is None:
         are_whole = all(not isinstance(label, float) or label.is_integer() for label in counts)
@@ -68,9 +65,8 @@ def describe_target(
         task = "regression" if is_measure or is_count else "classification"
     if task == "regression":
         if positive is not None:
-            raise DataError(
-                "A regression has no positive class.", "Drop --positive, or add --task classification."
-            )
+            cause = "A regression has no positive class."
+            raise DataError(cause, "Drop --positive, or add --task classification.")
         _check_size(rows, column)
         return Target(column.name, column.type, column.kind, task)
     if len(counts) > MAX_CLASSES:
@@ -81,10 +77,8 @@ def describe_target(
     labels = sorted(counts)
     is_decimal = column.kind == "real" and column.type not in ("FLOAT", "DOUBLE")
     if is_decimal and max(abs(float(each)) for each in labels) >= 1e15:
-        raise DataError(
-            f'"{column.name}" has decimals with too many digits to serve as classes.',
-            "Cast it to text, for example in a view.",
-        )
+        cause = f'"{column.name}" has decimals with too many digits to serve as classes.'
+        raise DataError(cause, "Cast it to text, for example in a view.")
     rarest = min(reversed(range(len(labels))), key=lambda index: counts[labels[index]])
     usual = usual_positive(labels)
     target = Target(column.name, column.type, column.kind, task, labels, rarest if usual is None else usual)
@@ -116,7 +110,5 @@ def _check_size(rows: Rows, column: Column) -> None:
     size = q.call("ABS", number_value(rows.dialect, column.name, column.kind))
     [(largest,)] = rows.engine.rows(rows.select([q.max_of(size)]))
     if largest > MAX_TARGET:
-        raise DataError(
-            f'"{column.name}" holds {largest:g}, which is too large to square.',
-            "Rescale it, or leave such rows out with --where.",
-        )
+        cause = f'"{column.name}" holds {largest:g}, which is too large to square.'
+        raise DataError(cause, "Rescale it, or leave such rows out with --where.")

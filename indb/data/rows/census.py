@@ -171,9 +171,8 @@ class CensusSample:
             tallies = q.select(
                 [COLUMN_INDEX, VALUE, *named], stack, where=q.not_null(VALUE), group_by=[COLUMN_INDEX, VALUE]
             )
-            for index, *row in rows.engine.rows(
-                q.select([COLUMN_INDEX, *figures], tallies, group_by=[COLUMN_INDEX])
-            ):
+            query = q.select([COLUMN_INDEX, *figures], tallies, group_by=[COLUMN_INDEX])
+            for index, *row in rows.engine.rows(query):
                 found[chunk[index]] = self._census(chunk[index], [float(each or 0) for each in row], as_text)
         return found
 

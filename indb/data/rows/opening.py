@@ -124,9 +124,8 @@ def usable_rows(rows: Rows, target: Column | None, weight: Column | None) -> tup
 
 def _checked_number(rows: Rows, column: Column, option: str) -> q.Expr:
     if column.kind not in NUMERIC:
-        raise DataError(
-            f'The {option} "{column.name}" is {column.type}.', f"Give --{option} a column of numbers."
-        )
+        cause = f'The {option} "{column.name}" is {column.type}.'
+        raise DataError(cause, f"Give --{option} a column of numbers.")
     value = finite_value(rows.dialect, column.name, column.kind)
     [(smallest, largest)] = rows.engine.rows(rows.select([q.min_of(value), q.max_of(value)]))
     if smallest is not None and (smallest < 0 or largest > 1e50):

@@ -48,9 +48,8 @@ def _parse_time(time: Column, text: str) -> float:
         if math.isfinite(float(text)):
             return float(text)
     example = "2024" if time.kind in NUMERIC else "18:30" if time.kind == "time" else "2024-07-01"
-    raise UsageError(
-        f'--test-from cannot be {text!r}: "{time.name}" is {time.type}.', f"Write it as in {example}."
-    )
+    cause = f'--test-from cannot be {text!r}: "{time.name}" is {time.type}.'
+    raise UsageError(cause, f"Write it as in {example}.")
 
 
 def split_at_test_start(rows: Rows, time: Column, text: str) -> TrainTestSplit:
@@ -59,10 +58,8 @@ def split_at_test_start(rows: Rows, time: Column, text: str) -> TrainTestSplit:
     split = split_at_time(rows, _parse_time(time, text))
     if not split.training.count or not split.test.count:
         side = "test" if split.training.count else "train"
-        raise DataError(
-            f"--test-from {text} leaves no rows to {side} on.",
-            f"Choose a time within {_span_text(_span(time, rows))}.",
-        )
+        cause = f"--test-from {text} leaves no rows to {side} on."
+        raise DataError(cause, f"Choose a time within {_span_text(_span(time, rows))}.")
     return split
 
 

@@ -49,9 +49,8 @@ def with_copies_together(rows: Rows, features: Sequence[Column], target: Column 
         return rows
 
     kind = content_hash(rows, features)
-    is_common = q.gt(
-        SIZE, min(rows.count / MIN_DISTINCT_ROWS, max(MAX_COPIES, rows.count / MAX_COMMON_CASES))
-    )
+    max_size = min(rows.count / MIN_DISTINCT_ROWS, max(MAX_COPIES, rows.count / MAX_COMMON_CASES))
+    is_common = q.gt(SIZE, max_size)
     common = [value for (value,) in rows.engine.rows(q.select([VALUE], rows.tallies(kind), where=is_common))]
     is_rare = q.negated(q.one_of(kind, common)) if common else None
     # Sampling by the hash of the content keeps all copies of each sampled row.
@@ -62,9 +61,8 @@ def with_copies_together(rows: Rows, features: Sequence[Column], target: Column 
         q.named(content_hash(rows, group), each.name) for group, each in zip(groups, parts, strict=True)
     ]
     sample = rows.engine.work.create(rows.where(q.all_of([q.lt(kind, part), is_rare]), 0).select(hashed))
-    [(size, kinds)] = rows.engine.rows(
-        q.select([q.count(), q.count_distinct(hash_values(rows, parts))], sample)
-    )
+    query = q.select([q.count(), q.count_distinct(hash_values(rows, parts))], sample)
+    [(size, kinds)] = rows.engine.rows(query)
     repeats = size - kinds
     if kinds < MIN_DISTINCT_ROWS or repeats < MIN_SHARE_OF_COPIES * part * rows.count:
         return rows
@@ -107,10 +105,8 @@ def _would_repeat_anyway(
     """
     size = q.sum_of(SIZE)
     chance_of_agreeing = q.div(q.sum_of(q.mul(SIZE, q.sub(SIZE, 1))), q.mul(size, q.sub(size, 1)))
-    sizes = [
-        tallies(sample, value, 1.0)
-        for value in [hash_values(rows, parts), hash_values(rows, parts[:-1]), *parts]
-    ]
+    values = [hash_values(rows, parts), hash_values(rows, parts[:-1]), *parts]
+    sizes = [tallies(sample, value, 1.0) for value in values]
     whole, by_inputs, *by_column, by_target = _aggregate_each(rows, sizes, chance_of_agreeing)
     if not has_target and min(by_column) > MAX_CHANCE_OF_AGREEING:
         return True  # popular baskets repeat far more often than independent flags would

@@ -50,10 +50,8 @@ def open_file(
                 raise _refusal(path, error) from error
             if time.monotonic() > deadline:
                 holder = _HOLDER.search(str(error))
-                raise DatabaseError(
-                    f"{path} is locked by {holder[1] if holder else 'another program'}.",
-                    "Close that program or wait for it, then try again.",
-                ) from error
+                cause = f"{path} is locked by {holder[1] if holder else 'another program'}."
+                raise DatabaseError(cause, "Close that program or wait for it, then try again.") from error
             time.sleep(0.1)
 
 
@@ -93,9 +91,8 @@ def _create(path: Path) -> None:
                 partial.rename(path)
     except (duckdb.Error, OSError) as error:
         problem = first_line(error).rpartition(": ")[2]
-        raise DatabaseError(
-            f"{path} cannot be created: {problem}", "Choose another folder with --db."
-        ) from error
+        cause = f"{path} cannot be created: {problem}"
+        raise DatabaseError(cause, "Choose another folder with --db.") from error
     finally:
         with suppress(OSError):
             partial.unlink()
@@ -104,11 +101,10 @@ def _create(path: Path) -> None:
 def _check(path: Path, read_only: bool) -> None:
     if not os.path.exists(path):
         nearby = sorted(file.name for file in path.parent.glob("*.duckdb"))
-        remedy = (
-            f"{suggestion(path.name, nearby, 'databases there')} Choose one with --db."
-            if nearby
-            else "Name one with --db, or start with `indb load FILE` or `indb demo`."
-        )
+        if nearby:
+            remedy = f"{suggestion(path.name, nearby, 'databases there')} Choose one with --db."
+        else:
+            remedy = "Name one with --db, or start with `indb load FILE` or `indb demo`."
         raise NoDatabase(f"There is no database at {path}.", remedy)
     if not os.access(path, os.R_OK):
         raise DatabaseError(f"{path} may not be read.", "Check its permissions.")
@@ -116,10 +112,8 @@ def _check(path: Path, read_only: bool) -> None:
         raise _not_a_database(path)
     # DuckDB keeps its log beside the file.
     if not read_only and not (os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK)):
-        raise DatabaseError(
-            f"{path} or its folder is read-only, and this command writes.",
-            "Allow writing, or work on a copy that --db names.",
-        )
+        cause = f"{path} or its folder is read-only, and this command writes."
+        raise DatabaseError(cause, "Allow writing, or work on a copy that --db names.")
 
 
 def _is_another_format(path: Path) -> bool:
@@ -135,21 +129,17 @@ def _is_another_format(path: Path) -> bool:
 
 
 def _not_a_database(path: Path | str) -> DatabaseError:
-    return DatabaseError(
-        f"{path} is not a DuckDB database.", "Name a database with --db, and a data file with --table."
-    )
+    cause = f"{path} is not a DuckDB database."
+    return DatabaseError(cause, "Name a database with --db, and a data file with --table.")
 
 
 def _refusal(path: str, error: duckdb.Error) -> DatabaseError:
     if _NOT_A_DATABASE in str(error):
         return _not_a_database(path)
     if isinstance(error, duckdb.ConnectionException | duckdb.ResourceInUseException):
-        return DatabaseError(
-            f"This program has {path} open already, with other settings.",
-            "Give indb.connect that connection.",
-        )
+        cause = f"This program has {path} open already, with other settings."
+        return DatabaseError(cause, "Give indb.connect that connection.")
     if isinstance(error, duckdb.OutOfMemoryException):
         return explanation(error)
-    return DatabaseError(
-        f"{path} cannot be opened. {first_line(error)}", "If it is damaged, restore it from a backup."
-    )
+    cause = f"{path} cannot be opened. {first_line(error)}"
+    return DatabaseError(cause, "If it is damaged, restore it from a backup.")

@@ -50,10 +50,8 @@ def summed_in_lists(sums: KernelSums, add_step: AddStep) -> list[q.Expr]:
     categories, outputs = [*words, *wide], range(sums.coefficients.shape[1])
     row, *own = add_step([q.call("list_value", *sums.row_numbers), *(value for value, _ in categories)])
     names = [f"c{index}" for index in range(len(categories))]
-    vectors = [
-        dict(zip(["n", *names], parts, strict=True))
-        for parts in zip(sums.numbers.tolist(), *(values for _, values in categories), strict=True)
-    ]
+    vector_parts = zip(sums.numbers.tolist(), *(values for _, values in categories), strict=True)
+    vectors = [dict(zip(["n", *names], parts, strict=True)) for parts in vector_parts]
     groups = [
         {
             "v": vectors[start : start + VECTORS_PER_GROUP],

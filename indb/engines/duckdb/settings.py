@@ -74,9 +74,8 @@ class DuckDBSettings:
     @contextmanager
     def for_users_sql(self) -> Iterator[None]:
         """Restore the settings that affect what SQL means, so that a user's view or condition selects its usual rows."""
-        with self.changed(
-            {name: value for name, value in self._users_values.items() if name in OF_USERS_SQL}
-        ):
+        values = {name: value for name, value in self._users_values.items() if name in OF_USERS_SQL}
+        with self.changed(values):
             yield
 
     @contextmanager

@@ -74,9 +74,8 @@ class _OlderLists(Lists):
         results = self.mapped(items, function)
         if count == 1:
             return self.of([q.call("list_min", results)])
-        return q.call(
-            "list_slice", q.call("list_sort", results, q.literal("ASC"), q.literal("NULLS LAST")), 1, count
-        )
+        ordered = q.call("list_sort", results, q.literal("ASC"), q.literal("NULLS LAST"))
+        return q.call("list_slice", ordered, 1, count)
 
 
 class DuckDBStore(Store):

@@ -97,9 +97,8 @@ class DuckDBWork(WorkTables):
         row = q.column("rowid")
         [(first, count)] = self._session.rows(q.select([q.min_of(row), q.count()], table))
         for start in range(first or 0, (first or 0) + count, size):
-            yield self._session.arrays(
-                q.select(map(q.column, columns), table, where=q.between(row, start, start + size - 1))
-            )
+            in_batch = q.between(row, start, start + size - 1)
+            yield self._session.arrays(q.select(map(q.column, columns), table, where=in_batch))
 
     def joins_as_written(self) -> AbstractContextManager[None]:
         # Left to itself, the optimiser can reorder them into a plan that is forty times slower.

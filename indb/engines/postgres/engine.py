@@ -113,10 +113,8 @@ class PostgresEngine(PostgresSession, Engine):
         """Change settings for the block, locally if in a transaction. If they are optional, the server may refuse them."""
         names, is_local = list(values), self.in_transaction()
         before = self.run(_CURRENT, [names])
-        with (
-            suppress(*[DatabaseError] if optional else []),
-            self.transaction() if optional else nullcontext(),
-        ):
+        may_fail = suppress(DatabaseError) if optional else nullcontext()
+        with may_fail, self.transaction() if optional else nullcontext():
             self.run(_ASSIGN, [is_local, names, list(values.values())])
         try:
             yield

@@ -125,9 +125,8 @@ class Replacement:
             if name not in new or not (new[name].type == was.type or {new[name].type, was.type} <= _TEXT)
         ]
         if changed:
-            raise DatabaseError(
-                f"To drop or retype {listed(changed)}, it would lose {listed(self._attached)}.", ""
-            )
+            cause = f"To drop or retype {listed(changed)}, it would lose {listed(self._attached)}."
+            raise DatabaseError(cause, "")
         items = [f"{name}::{was.definition} AS {name}" for name, was in old.items()]
         items += [name for name in new if name not in old]
         named = {option.partition("=")[0]: option for option in [*self._options, *options]}

@@ -154,9 +154,8 @@ class PostgresStore(Store):
 
     def restrict(self, table: exp.Table, source: str, like: exp.Table | None = None) -> None:
         name, allowed = self._render(table), self._readers(Origin(source, like))
-        copies.restrict(
-            self._session, name, readers.without_replaced_source(self._session, allowed, name), source
-        )
+        remaining = readers.without_replaced_source(self._session, allowed, name)
+        copies.restrict(self._session, name, remaining, source)
 
     def copy_policies(self, table: exp.Table, like: exp.Table) -> None:
         copies.copy_policies(self._session, self._render(table), self._render(like))

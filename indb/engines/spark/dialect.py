@@ -38,9 +38,8 @@ also matches the $ of ${name}, which Spark replaces with a setting or an environ
 
 def _literal(self: SparkGenerator, node: exp.Literal) -> str:
     """Write a literal so that no Spark setting changes what it means."""
-    if (
-        not node.is_string
-    ):  # without the D, the type depends on spark.sql.legacy.exponentLiteralAsDecimal.enabled
+    # Without the D, the type depends on spark.sql.legacy.exponentLiteralAsDecimal.enabled.
+    if not node.is_string:
         return f"{node.this}D" if "e" in node.this else str(node.this)
     if len(pieces := _ESCAPED.split(node.this)) == 1:
         return f"'{node.this}'"

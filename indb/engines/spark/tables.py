@@ -161,10 +161,8 @@ class SparkTables(SwappedTables):
 
     def _refill(self, table: exp.Table, successor: exp.Table) -> None:
         """Overwrite the table's rows. That begins by deleting them, so a copy of the old rows is kept until it has ended."""
-        columns, earlier = (
-            [q.column(each.name) for each in self._session.columns(table)],
-            unused_name_beside(table),
-        )
+        columns = [q.column(each.name) for each in self._session.columns(table)]
+        earlier = unused_name_beside(table)
 
         def overwrite(source: exp.Table) -> None:
             with self._session.settings({OVERWRITE_MODE: "static"}):
@@ -179,9 +177,8 @@ class SparkTables(SwappedTables):
             try:
                 overwrite(earlier)
             except DatabaseError as error:
-                raise DatabaseError(
-                    f"Its earlier rows are kept in {earlier.name}. {error.cause}", error.remedy
-                ) from error
+                cause = f"Its earlier rows are kept in {earlier.name}. {error.cause}"
+                raise DatabaseError(cause, error.remedy) from error
             self.drop(earlier)
             raise
         self.drop(earlier)

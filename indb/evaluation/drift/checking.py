@@ -120,9 +120,8 @@ def _repeats(
     if (share := MAX_CORRELATED_ROWS / rows.count) < 1:  # whole entities, so that their sizes stay true
         rows = rows.where(q.lt(rows.draw("entities", entity), share), MAX_CORRELATED_ROWS)
     codes = {each.name: _code(each, rows.dialect) for each in checks}
-    return measure_repeats(
-        rows.engine, rows.select([q.star()]), entity, periods.index, codes, rows_per_entity
-    )
+    source = rows.select([q.star()])
+    return measure_repeats(rows.engine, source, entity, periods.index, codes, rows_per_entity)
 
 
 def _code(check: ColumnCheck, dialect: Dialect) -> q.Expr:

@@ -48,9 +48,8 @@ def _count_by_comparing(rows: Rows, columns: Sequence[StabilityBins], periods: D
     is_divided = len(periods.labels) > 1
     selected = [_PERIOD if is_divided else q.literal(0), q.count(), *tallies]
     table = np.zeros((len(periods.labels), 1 + len(tallies)))
-    for period, *figures in rows.engine.rows(
-        q.select(selected, rows.select(values), group_by=[_PERIOD] * is_divided)
-    ):
+    query = q.select(selected, rows.select(values), group_by=[_PERIOD] * is_divided)
+    for period, *figures in rows.engine.rows(query):
         table[period] = [each or 0 for each in figures]
     ends = np.cumsum([len(column.bin_of_code) for column in columns])
     present = (np.diff(up_to) for up_to in np.split(table[:, 1:], ends[:-1], axis=1))

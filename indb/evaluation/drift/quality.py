@@ -79,9 +79,8 @@ def class_tests(reference: QualityReference, scored: ScoredRows, rule: DecisionR
         tests.append(QualityTest("accuracy", [], partial(_accuracy_fall, reference)))
     for band in reference.bands:
         rows = reference.rows * band.rows / sum(reference.class_rows)
-        tests.append(
-            QualityTest(CALIBRATION, _band_terms(scored, band), partial(_miscalibration, band, rows))
-        )
+        terms = _band_terms(scored, band)
+        tests.append(QualityTest(CALIBRATION, terms, partial(_miscalibration, band, rows)))
     return tests
 
 
@@ -171,10 +170,8 @@ def _band_terms(scored: ScoredRows, band: Band) -> list[q.Expr]:
     """Return the terms to sum over a band's rows: 1, the outcome, the probability, and their squared difference."""
     index = scored.target.labels.index(band.label)
     actual, predicted = is_class(scored, index), probability(scored, index)
-    limits = [
-        None if band.low is None else q.ge(predicted, band.low),
-        None if band.high is None else q.lt(predicted, band.high),
-    ]
+    above = None if band.low is None else q.ge(predicted, band.low)
+    limits = [above, None if band.high is None else q.lt(predicted, band.high)]
     gap = q.sub(actual, predicted)
     return [q.when(q.all_of(limits), term, 0.0) for term in (1.0, actual, predicted, q.mul(gap, gap))]
 

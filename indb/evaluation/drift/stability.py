@@ -57,9 +57,8 @@ class ColumnCheck:
         """Judge one period's `counts`, which are by code. A p-value below `level` is beyond chance."""
         bins, rows, now = self.bins, int(counts.sum()), self.bins.binned(counts)
         verdict: Verdict = "time" if self.is_clock else "unknown"
-        drift = Drift(
-            period, self.name, None, verdict, rows, float(now[0] / rows), bins.feature.missing_share
-        )
+        null_share = float(now[0] / rows)
+        drift = Drift(period, self.name, None, verdict, rows, null_share, bins.feature.missing_share)
         if bins.shares is None or bins.slack is None:
             return drift
         drift.unseen_share = float(now[bins.unseen_bins].sum() / rows)

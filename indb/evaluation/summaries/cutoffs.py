@@ -51,9 +51,8 @@ def measure_cutoffs(scored: ScoredRows, curve: Curve) -> list[CutoffFigures]:
     if not (cutoffs := round_cutoffs(curve)):
         return []
     positive, band, side = scored.target.positive, q.column("band"), q.column("side")
-    bands = q.case(
-        ((q.ge(scored.scores[positive], each), index) for index, each in enumerate(cutoffs)), len(cutoffs)
-    )
+    branches = ((q.ge(scored.scores[positive], each), index) for index, each in enumerate(cutoffs))
+    bands = q.case(branches, len(cutoffs))
     amounts = {f"amount{index}": scored.weighed(each) for index, each in enumerate(scored.amounts)}
     columns = {band.name: bands, side.name: scored.is_positive, **amounts}
     rows = q.select(map(q.named, columns.values(), columns), scored.source)

@@ -16,9 +16,8 @@ def measure_deciles(scored: ScoredRows) -> list[Decile]:
     actual = scored.weighed(q.cast(ACTUAL, "DOUBLE"))
     values = {score.name: PREDICTED, size.name: scored.weight, total.name: actual}
     rows = q.select((q.named(q.cast(each, "DOUBLE"), name) for name, each in values.items()), scored.source)
-    ties = q.select(
-        [score, *(q.named(q.sum_of(each), each.name) for each in (size, total))], rows, group_by=[score]
-    )
+    sums = (q.named(q.sum_of(each), each.name) for each in (size, total))
+    ties = q.select([score, *sums], rows, group_by=[score])
     # Equal predictions go together, into the tenth where their middle lies.
     middle = q.sub(q.over(q.sum_of(size), order_by=[q.descending(score)]), q.mul(size, 0.5))
     index = q.floor(q.mul(q.div(middle, q.over(q.sum_of(size))), CALIBRATION_BINS))

@@ -67,18 +67,14 @@ def dependence(predictor: Predictor, rows: Rows) -> list[Dependence]:
     sample = engine.work.create(predictor.derived.added_to(source, predictor.needs(), rows.dialect))
     predictor = structs.replace(predictor, derivations=[])  # a derived column is varied like any other
     names = [each.sql_name for each in predictor.inputs()]
-    found = [
-        Dependence(each, points)
-        for each, points in zip(features, _points(rows, sample, features), strict=True)
-        if len(points) > 1
-    ]
+    points_by_feature = zip(features, _points(rows, sample, features), strict=True)
+    found = [Dependence(each, points) for each, points in points_by_feature if len(points) > 1]
     points = [(names.index(each.feature.sql_name), point) for each in found for point in each.points]
     if not points:
         return []
     cells = [(position, index, point.donor) for position, (index, point) in enumerate(points)]
-    grid = engine.work.upload(
-        {each.name: values for each, values in zip(_GRID, np.array(cells).T.copy(), strict=True)}
-    )
+    arrays = np.array(cells).T.copy()
+    grid = engine.work.upload({each.name: values for each, values in zip(_GRID, arrays, strict=True)})
     varied, row = {index for index, _ in points}, q.column(_ROW.name, "t")
     values = [
         q.named(q.when(q.eq(_VARIED, index), q.column(name, "donors"), q.column(name, "t")), name)
@@ -89,9 +85,8 @@ def dependence(predictor: Predictor, rows: Rows) -> list[Dependence]:
     joins = [q.join(grid, "grid"), q.join(sample, "donors", q.eq(q.column(_ROW.name, "donors"), _DONOR))]
     query = q.select([*values, _POINT], sample, joins=joins, where=q.le(row, SCORED_ROWS))
     size = len(points) * min(rows.count, SCORED_ROWS)
-    changed = replace(
-        rows, table=engine.work.create(query), count=size, table_count=size, condition=None, weight=None
-    )
+    table = engine.work.create(query)
+    changed = replace(rows, table=table, count=size, table_count=size, condition=None, weight=None)
     scores = scored_table(predictor, changed, fold=_POINT, has_target=False)
     average = q.call("AVG", q.column(score_name(predictor)))
     for position, mean in engine.rows(q.select([FOLD, average], scores, group_by=[FOLD])):

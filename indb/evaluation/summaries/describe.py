@@ -116,10 +116,8 @@ def group_sections(evaluation: Evaluation, max_groups: int = 200) -> list[Sectio
     if len(groups) < len(evaluation.groups):
         title += f" (the largest {max_groups} of {len(evaluation.groups):,}; indb.group_metrics has all)"
     labels = ["NULL" if each.value is None else shown_levels([each.value])[0] for each in groups]
-    rows = [
-        [label, each.rows, *figure_cells(each.metrics, names)]
-        for label, each in zip(labels, groups, strict=True)
-    ]
+    labelled = zip(labels, groups, strict=True)
+    rows = [[label, each.rows, *figure_cells(each.metrics, names)] for label, each in labelled]
     return [Section(title, header=["group", "rows", *titles(names)], rows=rows)]
 
 

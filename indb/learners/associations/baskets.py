@@ -114,9 +114,8 @@ def baskets_of_items(
         numbers = work.create(q.select([*names, q.named(row_number(), BASKET.name)], different))
         [(count,)] = engine.rows(q.select([q.count()], numbers))
         same = q.all_of(q.eq(q.column(each.name, "t"), q.column(each.name, "numbers")) for each in names)
-        lines = q.select(
-            [BASKET, _VALUE], keyed.select([*named, held]), joins=[q.join(numbers, "numbers", same)]
-        )
+        joined = q.join(numbers, "numbers", same)
+        lines = q.select([BASKET, _VALUE], keyed.select([*named, held]), joins=[joined])
     else:
         lines = rows.select([q.named(row_number(), BASKET.name), held])
     check_basket_count(count)
@@ -129,13 +128,11 @@ def baskets_of_items(
         text = q.call("NULLIF", _trimmed(element), q.literal(""))
         lines = q.select([BASKET, q.named(dialect.text(text), _VALUE.name)], lines)
 
-    pairs = work.create(
-        q.select([BASKET, _VALUE], lines, where=q.not_null(_VALUE), group_by=[BASKET, _VALUE])
-    )
+    distinct_pairs = q.select([BASKET, _VALUE], lines, where=q.not_null(_VALUE), group_by=[BASKET, _VALUE])
+    pairs = work.create(distinct_pairs)
     index = q.cast(q.sub(q.over(q.call("ROW_NUMBER"), order_by=[_VALUE]), 1), "INTEGER")
-    items = work.create(
-        q.select([_VALUE, q.named(index, ITEM.name)], q.select([_VALUE], pairs, group_by=[_VALUE]))
-    )
+    distinct_values = q.select([_VALUE], pairs, group_by=[_VALUE])
+    items = work.create(q.select([_VALUE, q.named(index, ITEM.name)], distinct_values))
     joins = [q.join(items, "items", q.eq(q.column(_VALUE.name, "t"), q.column(_VALUE.name, "items")))]
 
     def item_names(wanted: Sequence[int]) -> list[str]:

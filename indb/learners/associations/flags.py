@@ -52,9 +52,8 @@ def flag_columns(training: BaseTraining) -> tuple[dict[str, Flag], list[str]]:
     has_words = any(each.says_no for each in flags.values())
     if len(others) > min(MAX_LEADING_COLUMNS, len(flags) // MIN_FLAGS_PER_OTHER_COLUMN):
         return {}, []
-    if (others or has_words) and (
-        present > MAX_SPARSE_SHARE * cells or len(flags) < MIN_FLAGS_PER_OTHER_COLUMN
-    ):
+    is_too_full = present > MAX_SPARSE_SHARE * cells
+    if (others or has_words) and (is_too_full or len(flags) < MIN_FLAGS_PER_OTHER_COLUMN):
         return {}, []
     share = MAX_QUANTITY_SHARE if 2 * present <= cells else MAX_STRAY_SHARE
     if sum(each.above_one for each in flags.values()) > max(1, share * present):

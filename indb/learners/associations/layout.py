@@ -45,9 +45,8 @@ def named_items(
         if column in keys:
             raise UsageError(f'"{column.name}" cannot be both the basket and the item.', "Give it one job.")
         if is_list(column) and len(columns) > 1:
-            raise UsageError(
-                f'"{column.name}" holds lists, so it must be the only --item.', "Drop the others."
-            )
+            cause = f'"{column.name}" holds lists, so it must be the only --item.'
+            raise UsageError(cause, "Drop the others.")
     if len(columns) > 1 or not (columns[0].kind == "text" or columns[0].type.startswith("JSON")):
         return ItemColumns(columns)
     texts = [text for (text,) in _sample(engine, relation, columns)]
@@ -103,10 +102,8 @@ def _split_note(column: Column, separator: str | SavedLists) -> str:
 def _sample(engine: Engine, relation: Relation, columns: Sequence[Column]) -> list[list[str]]:
     texts = (q.named(item_text(engine.dialect, each), f"cell{index}") for index, each in enumerate(columns))
     size = min(SAMPLE_ROWS, MAX_SAMPLE_CELLS // len(columns))
-    return [
-        [(text or "").strip() for text in row]
-        for row in engine.rows(q.select(texts, relation.table, limit=size))
-    ]
+    rows = engine.rows(q.select(texts, relation.table, limit=size))
+    return [[(text or "").strip() for text in row] for row in rows]
 
 
 def _position_columns(sample: Sequence[list[str]], columns: Sequence[Column]) -> Sequence[Column]:

@@ -114,9 +114,8 @@ class _Search:
         return SignificanceTest(self.frequent.counts, *sizes, significance, self.baskets.design_effect)
 
     def _productive_rules(self, confidence: float, improvement: float) -> Iterator[Association]:
-        return self._wanted(
-            productive_rules(self.frequent.counts, self.baskets.count, confidence, improvement)
-        )
+        rules = productive_rules(self.frequent.counts, self.baskets.count, confidence, improvement)
+        return self._wanted(rules)
 
     @cached_property
     def _kept_rules(self) -> list[Association]:
@@ -199,9 +198,8 @@ def _nothing_frequent(
 
 def _too_many(what: str, count: int, baskets: int) -> UsageError:
     if count > baskets:
-        return UsageError(
-            f"{what}, since so many items are in every basket.", "Leave those out, or give --max-size 2."
-        )
+        cause = f"{what}, since so many items are in every basket."
+        return UsageError(cause, "Leave those out, or give --max-size 2.")
     support = _share_text(_support_for(count, baskets))
     return UsageError(
         f"{what}.", f"--support {support} would work. A small --max-size, such as 3, may allow less."
@@ -214,9 +212,8 @@ def _at_support(engine: Engine, baskets: Baskets, options: AssociationOptions, s
     workable = found.count_for_rules(limit) if found.frequent.counts else found.frequent.min_count
     if workable > min_count:
         what = "itemsets, or takes too long to count" if found.frequent.min_count > min_count else "rules"
-        raise _too_many(
-            f"--support {_share_text(support)} gives over {limit:,} {what}", workable, baskets.count
-        )
+        cause = f"--support {_share_text(support)} gives over {limit:,} {what}"
+        raise _too_many(cause, workable, baskets.count)
     found.check_consequents()
     return found
 

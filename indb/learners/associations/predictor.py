@@ -146,9 +146,8 @@ class Associations(BasePredictor, kw_only=True):
 
 
 def _no_scores() -> UsageError:
-    return UsageError(
-        "Association rules score no rows.", "Read them with indb show, or query indb.associations."
-    )
+    cause = "Association rules score no rows."
+    return UsageError(cause, "Read them with indb show, or query indb.associations.")
 
 
 def _joined(items: list[str]) -> str:

@@ -35,9 +35,8 @@ class AutoPredictor(Composite, kw_only=True):
     leaderboard: list[LeaderboardRow]
 
     def __post_init__(self) -> None:
-        if not len(self.parts) == len(self.weights) == len(self.names) or not math.isclose(
-            sum(self.weights), 1
-        ):
+        is_aligned = len(self.parts) == len(self.weights) == len(self.names)
+        if not is_aligned or not math.isclose(sum(self.weights), 1):
             raise ValueError("the weights do not match the parts")
         if min(self.weights) <= 0 or any(part.predictor.target != self.target for part in self.parts):
             raise ValueError("the parts do not belong together")
@@ -48,10 +47,8 @@ class AutoPredictor(Composite, kw_only=True):
         scores = [part.predictor.final_scores(steps) for part in self.parts]
         if len(scores) == 1:
             return Scores(scores[0].values, {}, scores[0].explanation)
-        values = [
-            q.total(map(q.mul, self.weights, each))
-            for each in zip(*(each.values for each in scores), strict=True)
-        ]
+        by_output = zip(*(each.values for each in scores), strict=True)
+        values = [q.total(map(q.mul, self.weights, each)) for each in by_output]
         values = [q.least(each, 1.0) for each in values] if self.target.classes else values
         return Scores(values, {}, self._explain(steps, scores))
 
@@ -97,9 +94,8 @@ class AutoPredictor(Composite, kw_only=True):
             [self._leaderboard(brief), Section(lines=lines)] if self.leaderboard else [Section(lines=lines)]
         )
         for name, part in zip(self.names, [] if brief else self.parts, strict=False):
-            for section in structs.replace(part.predictor, rule=self.rule).describe(
-                brief=len(self.parts) > 1
-            ):
+            member = structs.replace(part.predictor, rule=self.rule)
+            for section in member.describe(brief=len(self.parts) > 1):
                 sections.append(structs.replace(section, title=section.title and f"{name}: {section.title}"))
         return sections
 

@@ -26,10 +26,8 @@ class _FamilyCounter:
     """Counts a column together with its parents. It caches small tables, so chosen families are not counted twice."""
 
     def __init__(self, training: Training, features: Sequence[Feature], edges: Sequence[list[float]]) -> None:
-        bins = [
-            None if each.is_category else Bins(np.array(own))
-            for each, own in zip(features, edges, strict=True)
-        ]
+        edges_by_feature = zip(features, edges, strict=True)
+        bins = [None if each.is_category else Bins(np.array(own)) for each, own in edges_by_feature]
         self._rows, self._cache = CodedRows(training, features, bins), dict[tuple[int, ...], Floats]()
         self.classes = training.target.classes
         self.sizes: Sequence[int] = list(map(value_count, features, edges))

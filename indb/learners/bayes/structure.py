@@ -98,9 +98,8 @@ def k2(counter: PairCounter, columns: Sequence[int], max_parents: int) -> Struct
             if len(parents) < turn:
                 continue
             family = [*parents, column]
-            others = structure.within_cell_limit(
-                counter, family, [i for i in columns[:index] if i not in family]
-            )
+            candidates = [i for i in columns[:index] if i not in family]
+            others = structure.within_cell_limit(counter, family, candidates)
             gains = [gain(each.swapaxes(-1, -2)) for each in counter.count_with_each(family, others)]
             for gained, other in sorted(zip(gains, others, strict=True), key=lambda pair: -pair[0]):
                 if gained <= 0:

@@ -34,9 +34,8 @@ def nearest(
 ) -> tuple[EncodedRow, q.Expr, q.Expr]:
     """Return the encoded row, the index of its nearest centre, and its closeness to that centre."""
     row = EncodedRow.of(steps, encoding, features, reused=True)
-    scores = steps.add(
-        (q.cast(row.score(weights), "DOUBLE") for weights in closeness(encoding, centres)), name="closeness"
-    )
+    by_cluster = closeness(encoding, centres)
+    scores = steps.add((q.cast(row.score(weights), "DOUBLE") for weights in by_cluster), name="closeness")
     return row, *first_greatest(steps, scores)
 
 

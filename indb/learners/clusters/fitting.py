@@ -61,9 +61,8 @@ def fit_clusters(training: BaseTraining, options: ClusterOptions) -> ClusterPred
     rows, columns, wanted = training.rows.count, len(training.features), options.clusters
     if rows < (wanted or 3):
         purpose = f"for {wanted:,} clusters" if wanted else "to choose a number of clusters"
-        raise DataError(
-            f"There are too few rows ({rows:,}) {purpose}.", "Use more rows, or fewer --clusters."
-        )
+        cause = f"There are too few rows ({rows:,}) {purpose}."
+        raise DataError(cause, "Use more rows, or fewer --clusters.")
     max_columns = min(MAX_COLUMNS, MAX_COLUMNS_TIMES_CLUSTERS // (wanted or 1))
     if columns > max_columns:
         limit = "the limit" if max_columns == MAX_COLUMNS else f"the limit for {wanted} clusters"
@@ -108,9 +107,8 @@ def _test_rows(training: BaseTraining, encoding: Encoding, sample: EncodedBatch)
             sample = sample.take(np.lexsort([*sample.dense, *sample.slots.T])[:: round(rows.design_effect)])
         even = evenly_thinned(sample, TEST_ROWS, random)
     training.engine.progress("Testing the clusters against chance")
-    return without_redundant_categories(
-        replace(even.take(random.permutation(len(even))), extras={}), encoding
-    )
+    shuffled = even.take(random.permutation(len(even)))
+    return without_redundant_categories(replace(shuffled, extras={}), encoding)
 
 
 def _nearest(centres: Floats, rows: EncodedBatch) -> Integers:
@@ -151,10 +149,8 @@ def _fit_kmeans(training: BaseTraining, options: ClusterOptions) -> KmeansPredic
         count = supported_count(tested, encoding, divisions, random)
         starts = [each for each in starts if len(each) == count]
     some = kmeans.Points(thinned(sample, RESTART_ROWS, random))
-    tries = [
-        kmeans.best_of(some, count, options.restarts, random),
-        *(kmeans.lloyd(some, each, 1e-4) for each in starts),
-    ]
+    from_scratch = kmeans.best_of(some, count, options.restarts, random)
+    tries = [from_scratch, *(kmeans.lloyd(some, each, 1e-4) for each in starts)]
     centres = min(tries, key=lambda each: (-len(each.centres), round_significant(each.inertia, 10))).centres
     points = kmeans.Points(thinned(sample, SAMPLE_VALUES // count, random))
     if len(centres) < count:  # the smaller sample may lack some rare rows

@@ -38,17 +38,14 @@ class Members(NamedTuple):
 def members(training: BaseTraining, encoding: Encoding, clusters: int, assign: Assign) -> Members:
     engine, rows, features = training.engine, training.rows, training.features
     weights = [] if rows.weight is None else [q.named(rows.weight, WEIGHT.name)]
-    steps = ScoringSteps(
-        rows.select([*(q.column(each.sql_name) for each in features), *weights]), rows.dialect
-    )
+    source = rows.select([*(q.column(each.sql_name) for each in features), *weights])
+    steps = ScoringSteps(source, rows.dialect)
     row, index = assign(steps)
     values = [term_value(term, row.columns) for term in encoding.dense_terms[1:]]
     unbent = [structs.replace(each, bend=None) for each in encoding.numbers if each.bend]
     values += [each.encoded(features[each.feature].raw_number(rows.dialect)) for each in unbent]
-    addends = [
-        q.literal(1),
-        *(q.mul(WEIGHT, each) if weights else each for each in [q.literal(1.0), *values]),
-    ]
+    weighted = (q.mul(WEIGHT, each) if weights else each for each in [q.literal(1.0), *values])
+    addends = [q.literal(1), *weighted]
     sums = [ROWS, WEIGHT, *(q.column(f"{HELPER_PREFIX}sum{index}") for index in range(len(values)))]
     coded = [CodedColumn(each.column, features[each.feature].other_code + 1) for each in encoding.categories]
     keys = {CLUSTER.name: index} | {each.name: row.columns[each.name] for each in coded}
@@ -61,9 +58,8 @@ def members(training: BaseTraining, encoding: Encoding, clusters: int, assign: A
         q.named(q.sum_of(each) if are_few else each, to.name) for each, to in zip(addends, sums, strict=True)
     ]
     with engine.scratch():
-        table = engine.work.create(
-            q.select(columns, steps.query, group_by=[*keys.values()] if are_few else [])
-        )
+        query = q.select(columns, steps.query, group_by=[*keys.values()] if are_few else [])
+        table = engine.work.create(query)
         totals, dense = np.zeros((clusters, len(sums))), [q.cast(q.sum_of(each), "DOUBLE") for each in sums]
         indexes, *found = engine.arrays(q.select([CLUSTER, *dense], table, group_by=[CLUSTER]))
         totals[indexes.astype(np.int64)] = np.transpose(found)
@@ -76,9 +72,8 @@ def members(training: BaseTraining, encoding: Encoding, clusters: int, assign: A
     end = 1 + len(encoding.dense_terms)
     sizes, vectors = totals[:, 1], np.hstack([totals[:, 1:end], *levels, totals[:, end:]])
     means = np.divide(vectors, sizes[:, None], out=np.zeros_like(vectors), where=sizes[:, None] > 0)
-    return Members(
-        totals[:, 0].astype(np.int64), _round_sums(sizes), *np.hsplit(_round_sums(means), [encoding.width])
-    )
+    counts = totals[:, 0].astype(np.int64)
+    return Members(counts, _round_sums(sizes), *np.hsplit(_round_sums(means), [encoding.width]))
 
 
 def _by_column(cell: Integers, weight: Floats, clusters: int, columns: Sequence[CodedColumn]) -> list[Floats]:

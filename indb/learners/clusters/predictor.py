@@ -59,11 +59,8 @@ class ClusterPredictor(BasePredictor, kw_only=True):
     def _check(self, encoding: Encoding, clusters: int) -> None:
         if not clusters or {len(self.sizes), len(self.shares), len(self.means)} != {clusters}:
             raise ValueError("the sizes do not match the clusters")
-        if (
-            set(map(len, self.means)) != {encoding.width}
-            or encoding.products
-            or not any(row[0] > 0 for row in self.means)
-        ):
+        has_width = set(map(len, self.means)) == {encoding.width}
+        if not has_width or encoding.products or not any(row[0] > 0 for row in self.means):
             raise ValueError("the means do not match the encoding")
         bent = sum(each.bend is not None for each in encoding.numbers)
         if np.shape(self.unbent_means or [[]] * clusters) != (clusters, bent):
@@ -90,10 +87,8 @@ class ClusterPredictor(BasePredictor, kw_only=True):
 
     def importance(self) -> dict[str, float]:
         indexes = [term[0].feature for term in self._encoded_centres()[0].terms[1:]]
-        return shares_of(
-            self.features,
-            np.bincount(indexes, self._between_variances()[1:], len(self.features)).astype(float),
-        )
+        variances = np.bincount(indexes, self._between_variances()[1:], len(self.features)).astype(float)
+        return shares_of(self.features, variances)
 
     def size(self) -> str:
         return counted(len(self.sizes), "cluster")
@@ -104,9 +99,8 @@ class ClusterPredictor(BasePredictor, kw_only=True):
         sections = [profiles.summary(traits, self.sizes, self.shares, limit)]
         if are_separate(self.p_value):
             chance = f"p = {self.p_value:.2g}" if (self.p_value or 0) >= 0.001 else "p < 0.001"
-            sections.append(
-                Section(lines=[f"The rows fall into groups beyond what chance explains ({chance})."])
-            )
+            finding = f"The rows fall into groups beyond what chance explains ({chance})."
+            sections.append(Section(lines=[finding]))
         sections += self._evidence_sections(brief)
         return sections if brief else [*sections, profiles.side_by_side(traits, count)]
 
@@ -118,15 +112,8 @@ class ClusterPredictor(BasePredictor, kw_only=True):
             for each in traits:
                 figures = (each.values[index], each.overall, each.contrasts[index], each.centres[index])
                 finite = (float(figure) if math.isfinite(figure) else None for figure in figures)
-                cells.append(
-                    [
-                        index + 1,
-                        each.feature.name,
-                        "mean" if each.code is None else "share",
-                        each.level,
-                        *finite,
-                    ]
-                )
+                statistic = "mean" if each.code is None else "share"
+                cells.append([index + 1, each.feature.name, statistic, each.level, *finite])
         return {"clusters": clusters, "cluster_profiles": cells, "cluster_trials": self._trial_rows()}
 
 
@@ -155,17 +142,15 @@ class KmeansPredictor(ClusterPredictor, kw_only=True):
             return pick_output(chosen, [*map(row.base, closeness(encoding, centres))])
 
         def contributions(chosen: q.Expr) -> dict[str, q.Expr]:
-            by_feature = zip(
-                self.features, *map(row.contributions, closeness(encoding, centres)), strict=True
-            )
+            by_cluster = map(row.contributions, closeness(encoding, centres))
+            by_feature = zip(self.features, *by_cluster, strict=True)
             return {feature.name: q.switch(chosen, enumerate(moves)) for feature, *moves in by_feature}
 
         return Scores([index], {"distance": distance}, Explanation("closeness", base, contributions))
 
     def _evidence_sections(self, brief: bool) -> list[Section]:
-        explained = min(
-            self._between_variances().sum() / (profiles.total_variance(self.encoding) or 1.0), 1.0
-        )
+        total = profiles.total_variance(self.encoding) or 1.0
+        explained = min(self._between_variances().sum() / total, 1.0)
         lines = [
             f"They explain {explained:.0%} of the variance. Their silhouette is {self.silhouette:.2f}: "
             "near 1 for separate groups, near 0 for groups that overlap."
@@ -200,9 +185,8 @@ class MixturePredictor(ClusterPredictor, kw_only=True):
     def _encoded_centres(self) -> tuple[Encoding, Floats]:
         encoding = self.mixture.encoding
         flags = [math.nan] * (len(encoding.dense_terms) - len(encoding.numbers) - 1)
-        return encoding, np.array(
-            [[1, *each.means, *flags, *each.level_shares] for each in self.mixture.components]
-        )
+        centres = [[1, *each.means, *flags, *each.level_shares] for each in self.mixture.components]
+        return encoding, np.array(centres)
 
     def score(self, steps: ScoringSteps) -> Scores:
         row = MixtureRow.of(steps, self.mixture, self.features)

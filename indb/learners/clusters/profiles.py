@@ -162,9 +162,8 @@ def summary(
         first, *rest = lines or [[no_trait, None, None]]
         rows.append([cluster + 1, size, Verbatim(f"{share:.1%}"), *first])
         rows += [[None, None, None, *each] for each in rest]
-    return Section(
-        "Clusters", header=["cluster", "rows", "share", "what sets it apart", "in it", "in all"], rows=rows
-    )
+    header = ["cluster", "rows", "share", "what sets it apart", "in it", "in all"]
+    return Section("Clusters", header=header, rows=rows)
 
 
 def side_by_side(all_traits: Sequence[Trait], clusters: int) -> Section:

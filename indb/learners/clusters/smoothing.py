@@ -25,9 +25,8 @@ def smoothed_numbers(
     A number that has a spike, or only two values, is also returned as an attribute for the test of levels.
     """
     smoothed, attributes = np.zeros((len(encoding.numbers), len(rows))), []
-    for number, values, present, out in zip(
-        encoding.numbers, rows.dense[1:], presence(encoding, rows), smoothed, strict=False
-    ):
+    flags = presence(encoding, rows)
+    for number, values, present, out in zip(encoding.numbers, rows.dense[1:], flags, smoothed, strict=False):
         distinct, counts = np.unique(values[present], return_counts=True)
         if len(distinct) < 2:
             continue

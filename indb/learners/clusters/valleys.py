@@ -113,6 +113,5 @@ def _valleys(projection: _Projection, numbers: Floats) -> Iterator[_Valley]:
         deepest = np.flatnonzero(z == z.max())
         middle = bins + deepest[len(deepest) // 2]
         left, right = windows[: middle - bins + 1].argmax(), middle + bins + windows[middle + bins :].argmax()
-        yield _Valley(
-            float(z.max()) - handicap, projection, edges[[left, middle, right]], bins * (high - low) / BINS
-        )
+        width = bins * (high - low) / BINS
+        yield _Valley(float(z.max()) - handicap, projection, edges[[left, middle, right]], width)

@@ -122,10 +122,8 @@ def _resolve_log_option(training: Training, names: list[str], may_log_target: bo
     for part in parts:
         name = part if part in values else known.get(part.strip().casefold())
         if name is None:
-            raise UsageError(
-                f'--log cannot take "{part}", which is not a number that the model learns from.',
-                suggestion(part, values, "choices") if values else "Drop --log.",
-            )
+            cause = f'--log cannot take "{part}", which is not a number that the model learns from.'
+            raise UsageError(cause, suggestion(part, values, "choices") if values else "Drop --log.")
         if (smallest := min_value(training.all_rows, values[name])) <= 0:
             raise DataError(
                 f'"{name}" holds {smallest:g}, which has no logarithm.',

@@ -78,10 +78,8 @@ class PoissonOptions(RegressionOptions, frozen=True, kw_only=True):
             )
         if exposure := self.exposure_column(rows):
             if exposure.kind not in NUMERIC:
-                raise DataError(
-                    f'The exposure "{exposure.name}" is {exposure.type}.',
-                    "Give --exposure a column of numbers.",
-                )
+                cause = f'The exposure "{exposure.name}" is {exposure.type}.'
+                raise DataError(cause, "Give --exposure a column of numbers.")
             value = rows.dialect.finite(number_value(rows.dialect, exposure.name, exposure.kind))
             if count := rows.where(q.le(q.coalesce(value, 0.0), 0.0)).count:
                 raise DataError(

@@ -103,10 +103,8 @@ def _default_units(rows: int, objective: NetworkLoss) -> list[int]:
 def _check_size(sizes: list[int]) -> None:
     weights = int(np.dot(sizes[:-1], sizes[1:]))
     if weights > MAX_WEIGHTS:
-        raise DataError(
-            f"The network would have {weights:,} weights; the limit is {MAX_WEIGHTS:,}.",
-            "Choose fewer units with --hidden, or fewer columns with --top-features.",
-        )
+        cause = f"The network would have {weights:,} weights; the limit is {MAX_WEIGHTS:,}."
+        raise DataError(cause, "Choose fewer units with --hidden, or fewer columns with --top-features.")
 
 
 def _initial_network(

@@ -27,12 +27,9 @@ def _add_low_fence(number: Number, spread: Spread) -> Number:
     if is_negative.all() or spread.counts[is_negative].sum() > max(1, MAX_NEGATIVE_SHARE * spread.present):
         return number
     tail_share = min(max(0.05, MIN_TAIL_ROWS / spread.present), 0.5)
-    smallest, small, large = np.quantile(
-        spread.lows[~is_negative],
-        [0.005, tail_share, 0.95],
-        weights=spread.counts[~is_negative],
-        method="inverted_cdf",
-    ).tolist()
+    values, counts = spread.lows[~is_negative], spread.counts[~is_negative]
+    quantiles = np.quantile(values, [0.005, tail_share, 0.95], weights=counts, method="inverted_cdf")
+    smallest, small, large = quantiles.tolist()
     # A value just below 0 may be the end of the column's own tail, or rounding.
     limit = min(smallest - TAIL_REACH * (small - smallest), -ROUNDING_SHARE * (large - small))
     # A value that is already far out must not be brought nearer by the fence.

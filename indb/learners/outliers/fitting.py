@@ -46,9 +46,8 @@ WEIGHT, REASON = (q.column(f"{HELPER_PREFIX}{name}") for name in ("weight", "rea
 def fit_outliers(training: BaseTraining, options: OutlierOptions) -> OutlierPredictor:
     rows, columns = training.rows.count, len(training.features)
     if rows < MIN_ROWS:
-        raise DataError(
-            f"There are too few rows ({rows}) to tell what is usual.", f"Use at least {MIN_ROWS}."
-        )
+        cause = f"There are too few rows ({rows}) to tell what is usual."
+        raise DataError(cause, f"Use at least {MIN_ROWS}.")
     if columns > MAX_COLUMNS:
         cause = f"There are {columns:,} columns to compare rows by; the limit is {MAX_COLUMNS}."
         raise DataError(cause, "Choose among them with --features or --exclude.")
@@ -96,9 +95,8 @@ def _score_scale(scores: Floats, weights: Floats) -> ScoreScale:
     """Return the scores' median and deviation. The highest are capped, so that the outliers do not widen the scale."""
     median, cap = np.quantile(scores, [0.5, 0.99], weights=weights, method="inverted_cdf").tolist()
     deviation = math.sqrt(np.average((np.minimum(scores, cap) - median) ** 2, weights=weights))
-    return ScoreScale(
-        round_significant(median, 8), round_significant(max(deviation, MIN_RELATIVE_DEVIATION * median), 8)
-    )
+    spread = max(deviation, MIN_RELATIVE_DEVIATION * median)
+    return ScoreScale(round_significant(median, 8), round_significant(spread, 8))
 
 
 def _fit_mixture(training: BaseTraining, encoding: Encoding, options: OutlierOptions) -> MixtureDistance:
@@ -154,13 +152,11 @@ def _set_findings(
     helped, generated = scored(
         predictor, flagged, training.dialect, ExtraColumns(reasons=1), lambda count: cutoff.rows >= count
     )
-    reasons = q.select(
-        [q.named(each.this, REASON.name) for each in generated if each.alias == "reason_1"], helped
-    )
+    first = [q.named(each.this, REASON.name) for each in generated if each.alias == "reason_1"]
+    reasons = q.select(first, helped)
     counts = engine.rows(q.select([REASON, q.count()], reasons, group_by=[REASON]))
-    predictor.findings.first_reasons = dict(
-        sorted((each for each in counts if each[0]), key=lambda each: (-each[1], each[0]))
-    )
+    named = (each for each in counts if each[0])
+    predictor.findings.first_reasons = dict(sorted(named, key=lambda each: (-each[1], each[0])))
 
 
 def _choose_cutoff(scores: Floats, weights: Floats, share: float) -> OutlierCutoff:
@@ -175,6 +171,5 @@ def _choose_cutoff(scores: Floats, weights: Floats, share: float) -> OutlierCuto
         return OutlierCutoff(share, float(scores[0] + 1e-6 * max(abs(scores[0]), 1)), 0, 0.0)
     best = int(np.abs(shares - share).argmin())
     last = int(gaps[best])
-    return OutlierCutoff(
-        share, float(scores[last : last + 2].mean()), last + 1, round(float(shares[best]), 9)
-    )
+    threshold = float(scores[last : last + 2].mean())
+    return OutlierCutoff(share, threshold, last + 1, round(float(shares[best]), 9))

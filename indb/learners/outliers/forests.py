@@ -77,17 +77,13 @@ class Blend(OutlierPredictor, kw_only=True):
         row = GroupedRow.of(steps, self.groups, self.encoding, self.features)
         [distance] = steps.add([row.distance()], name="distance")
         [score] = steps.add([self.blended(isolation, distance)], name="blend")
-        return Scores(
-            [score],
-            {"isolation_score": isolation, "distance_score": distance},
-            share_out_score(steps, score, lambda: row.gaps(steps), self.signed_score_base),
-        )
+        explanation = share_out_score(steps, score, lambda: row.gaps(steps), self.signed_score_base)
+        return Scores([score], {"isolation_score": isolation, "distance_score": distance}, explanation)
 
     def blended(self, isolation: q.Expr, distance: q.Expr) -> q.Expr:
-        return q.add(
-            q.mul(1 - DISTANCE_WEIGHT, self.isolation_standard.applied(isolation)),
-            q.mul(DISTANCE_WEIGHT, self.distance_standard.applied(distance)),
-        )
+        isolation_part = q.mul(1 - DISTANCE_WEIGHT, self.isolation_standard.applied(isolation))
+        distance_part = q.mul(DISTANCE_WEIGHT, self.distance_standard.applied(distance))
+        return q.add(isolation_part, distance_part)
 
     def size(self) -> str:
         return f"{self.forest}, {counted(len(self.groups.centres), 'group')}"

@@ -79,9 +79,8 @@ def _usual_rows(rows: EncodedBatch, odd_share: float, random: np.random.Generato
     coarse = kmeans.best_of(points, min(COARSE_GROUPS, math.ceil(len(rows) / 100)), 2, random)
     shares = np.bincount(coarse.labels, rows.weight, len(coarse.centres)) / rows.weight.sum()
     distances = points.squared_distances(coarse.centres[shares > odd_share]).min(axis=0)
-    return rows.take(
-        distances <= np.quantile(distances, 1 - odd_share, weights=rows.weight, method="inverted_cdf")
-    )
+    limit = np.quantile(distances, 1 - odd_share, weights=rows.weight, method="inverted_cdf")
+    return rows.take(distances <= limit)
 
 
 @dataclass(frozen=True)

@@ -32,11 +32,8 @@ class OneClassSvm(OutlierPredictor, kw_only=True):
     def __post_init__(self) -> None:
         self.encoding.check(self.features)
         self.vectors.check(self.encoding, None, 1)
-        if (
-            self.encoding.products
-            or not len(self.vectors)
-            or set(map(len, self.centres)) != {self.encoding.width}
-        ):
+        has_width = set(map(len, self.centres)) == {self.encoding.width}
+        if self.encoding.products or not len(self.vectors) or not has_width:
             raise ValueError("the machine does not match the encoding")
         if self.offset <= 0:
             raise ValueError("the offset is not positive")
@@ -52,11 +49,8 @@ class OneClassSvm(OutlierPredictor, kw_only=True):
         [total] = self.vectors.sums(steps, self.kernel, self.encoding, row.columns)
         [decision] = steps.add([q.cast(q.sub(total, self.offset), "DOUBLE")], name="decision")
         score = q.div(decision, -self.offset)
-        return Scores(
-            [score],
-            {"decision": decision},
-            share_out_score(steps, score, lambda: self._gaps(steps, row), self.signed_score_base),
-        )
+        explanation = share_out_score(steps, score, lambda: self._gaps(steps, row), self.signed_score_base)
+        return Scores([score], {"decision": decision}, explanation)
 
     def _gaps(self, steps: ScoringSteps, row: EncodedRow) -> dict[str, q.Expr]:
         """Return each column's part of the squared distance from the nearest centre."""

@@ -60,9 +60,8 @@ def fit_one_class(training: BaseTraining, encoding: Encoding, options: OutlierOp
         used = solution.alphas > 0
         vectors = Vectors.of(rows.take(used), encoding, solution.alphas[None, used])
         # Of several identical rows, only as many are support vectors as their coefficient needs.
-        vectors.rows = (
-            np.maximum(np.ceil(solution.alphas / rows.weight * sizes - 1e-9), 1)[used].astype(int).tolist()
-        )
+        counts = np.ceil(solution.alphas / rows.weight * sizes - 1e-9)
+        vectors.rows = np.maximum(counts, 1)[used].astype(int).tolist()
     else:
         kernel_map = NystromMap.drawn(kernel, sample, options.landmarks or LANDMARKS, False, random)
         rows, _ = thinned(sample, MAPPED_VALUES // max(LANDMARKS, len(kernel_map.landmarks)), random).merged()

@@ -45,9 +45,8 @@ class OutlierOptions(Options, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if self.landmarks and self.solver == "exact":
-            raise UsageError(
-                "--landmarks does not apply to the exact solver.", "Drop it, or use --solver nystrom."
-            )
+            cause = "--landmarks does not apply to the exact solver."
+            raise UsageError(cause, "Drop it, or use --solver nystrom.")
 
     @property
     def odd_share(self) -> float:

@@ -87,9 +87,8 @@ class OutlierPredictor(BasePredictor, kw_only=True):
         ]
         if reasons:
             header = ["first reason", "flagged rows", "share"]
-            sections.append(
-                Section("What makes them odd", [], header, reasons[: BRIEF_REASONS if brief else None])
-            )
+            shown = reasons[: BRIEF_REASONS if brief else None]
+            sections.append(Section("What makes them odd", [], header, shown))
         if not brief:
             rows: list[list[Cell]] = [
                 [Verbatim(f"{each.share:g}"), each.score, each.rows] for each in self._cutoffs()

@@ -49,9 +49,8 @@ class SvmOptions(LearnerOptions, frozen=True, kw_only=True):
             cause = f"--solver {self.solver} does not apply to the {self.kernel} kernel."
             raise UsageError(cause, f"Use --solver exact or {self.any_size_solver}.")
         if self.landmarks and self.solver == "exact":
-            raise UsageError(
-                "--landmarks does not apply to the exact solver.", "Drop it, or use --solver nystrom."
-            )
+            cause = "--landmarks does not apply to the exact solver."
+            raise UsageError(cause, "Drop it, or use --solver nystrom.")
         clashes = {
             "--epsilon": self.epsilon is not None,
             "--landmarks": self.landmarks,

@@ -81,11 +81,9 @@ class SvmPredictor(Predictor, kw_only=True):
         slope, intercepts = self.calibration.slope, self.calibration.intercepts
         scores = list(map(q.add, (q.mul(slope, decision) for decision in decisions), intercepts))
         names = [name.replace("probability", "decision", 1) for name in probability_columns(self.target)]
-        return Scores(
-            class_probabilities(steps, scores, self.target.positive),
-            dict(zip(names if len(decisions) > 1 else ["decision"], decisions, strict=True)),
-            explanation and replace(explanation, scale="decision"),
-        )
+        probabilities = class_probabilities(steps, scores, self.target.positive)
+        extras = dict(zip(names if len(decisions) > 1 else ["decision"], decisions, strict=True))
+        return Scores(probabilities, extras, explanation and replace(explanation, scale="decision"))
 
     def _kernel_decisions(self, steps: ScoringSteps, columns: Mapping[str, q.Expr]) -> list[q.Expr]:
         intercepts = [q.literal(row[0]) for row in self.weights]

@@ -91,9 +91,8 @@ def approximate_multipliers(problem: SvmProblem, rows: EncodedBatch) -> Floats:
     """Return signed dual variables near their optimum, (machines, rows), for the linear kernel."""
     primal = _Primal(problem, [rows], len(rows), _plain_penalty(rows.width))
     weights, _, _ = primal.run(np.zeros((problem.margins.outputs, rows.width)), newton.TOLERANCE, DUALITY_GAP)
-    return np.asarray(
-        -problem.c * rows.weight * primal.loss.derivatives(rows.scores(weights), rows.y).gradient
-    )
+    gradient = primal.loss.derivatives(rows.scores(weights), rows.y).gradient
+    return np.asarray(-problem.c * rows.weight * gradient)
 
 
 @dataclass

@@ -23,9 +23,8 @@ def path_conditions(tree: Tree) -> list[dict[int, Condition]]:
     for node, earlier in zip(tree, demands, strict=True):  # a node comes before its children
         for branch, child in enumerate(node.children):
             own = branch_condition(node, branch)
-            demands[child] = earlier | {
-                node.feature: earlier[node.feature] & own if node.feature in earlier else own
-            }
+            combined = earlier[node.feature] & own if node.feature in earlier else own
+            demands[child] = earlier | {node.feature: combined}
     return demands
 
 

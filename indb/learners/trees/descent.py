@@ -138,6 +138,5 @@ def _level(
             return taken
         return q.when(sql.dialect.flag(index, listed == SHARED), own("otherwise"), taken)
 
-    return columns, q.add(
-        own("first"), q.switch(own("feature"), ((each, branch(each)) for each in routes), 0)
-    )
+    offset = q.switch(own("feature"), ((each, branch(each)) for each in routes), 0)
+    return columns, q.add(own("first"), offset)

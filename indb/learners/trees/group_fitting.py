@@ -101,9 +101,8 @@ def _parts(training: Training, options: TreeOptions, groups: int, rows: int) -> 
     parts = recipes.cart_parts(typical, options)
     # As for one large tree, growth stops among splits that pruning would remove.
     min_gain = parts.min_gain and max(parts.min_gain, min(rows / 1e6, 1.0) * min(2 * groups / rows, 2e-3))
-    return replace(
-        parts, bins=training.bins(max_bins) if max_bins < MAX_BINS else parts.bins, min_gain=min_gain
-    )
+    bins = training.bins(max_bins) if max_bins < MAX_BINS else parts.bins
+    return replace(parts, bins=bins, min_gain=min_gain)
 
 
 def _prune_groups(grown: Grown, groups: int, loss: Criterion, shrinkage: float | None) -> tuple[Flags, float]:
@@ -132,8 +131,7 @@ def _prune_groups(grown: Grown, groups: int, loss: Criterion, shrinkage: float |
     merits = (own * held + pooled[:, best, None] * POOLED_ROWS) / (held + POOLED_ROWS)
     merits = np.round(merits - MIN_SAVING * (1 - merits) * leaves / sizes, 10)
     best_merit = merits.max(axis=0)
-    margin = np.minimum(
-        pruning.ABOUT_AS_GOOD * (1 - best_merit) / np.sqrt(held + 1), pruning.MAX_GIVEN_UP * best_merit
-    )
+    noise = pruning.ABOUT_AS_GOOD * (1 - best_merit) / np.sqrt(held + 1)
+    margin = np.minimum(noise, pruning.MAX_GIVEN_UP * best_merit)
     choice = (merits >= best_merit - margin.clip(min=0)).argmax(axis=0)
     return kept[choice[group], np.arange(len(grown))], shrinkages[best]

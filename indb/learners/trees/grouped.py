@@ -102,12 +102,10 @@ class GroupedTrees(Blended, kw_only=True):
         reached, index, state = [(t, 0) for t in range(len(trees))], number, None
         while True:
             splits = {each: k for k, each in enumerate(each for each in reached if each not in ends)}
-            moved = dialect.lookup(
-                index, [splits[each] if each in splits else ends[each] for each in reached]
-            )
-            [state] = steps.add(
-                [moved if state is None else q.when(q.lt(state, 0), state, moved)], name="node"
-            )
+            targets = [splits[each] if each in splits else ends[each] for each in reached]
+            moved = dialect.lookup(index, targets)
+            next_state = moved if state is None else q.when(q.lt(state, 0), state, moved)
+            [state] = steps.add([next_state], name="node")
             if not splits:
                 return steps.add([q.cast(q.sub(-1, state), "INTEGER")], name="leaf")[0]
             nodes = [trees[t][n] for t, n in splits]

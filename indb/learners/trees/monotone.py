@@ -29,9 +29,8 @@ def make_monotone(tree: Tree, features: Sequence[Feature], signs: Integers) -> N
 def _codes_reaching(tree: Tree, feature_index: int, feature: Feature) -> Flags:
     """Return which codes of a feature reach each node. A number's codes are the intervals between the tree's thresholds."""
     edges = sorted({edge for node in tree if node.feature == feature_index for edge in node.thresholds})
-    reached = np.ones(
-        (len(tree), feature.other_code + 1 if feature.is_category else len(edges) + 2), dtype=bool
-    )
+    n_codes = feature.other_code + 1 if feature.is_category else len(edges) + 2
+    reached = np.ones((len(tree), n_codes), dtype=bool)
     for index, node in enumerate(tree):
         reached[node.children] = reached[index]
         if node.feature == feature_index:

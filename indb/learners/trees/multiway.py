@@ -25,9 +25,8 @@ def _gains(histograms: Histograms, criterion: Criterion, stats: Floats, totals: 
     gain = segments.sum(criterion.part(statistics, stats, segments.spread(statistics.means(totals))))
     many = np.flatnonzero(histograms.layout.is_unordered[histograms.feature] & (segments.sizes > MANY_LEVELS))
     freedom = (segments.sizes[many] - 1) * ((histograms.totals[CLASS_WEIGHTS, many] > 0).sum(axis=0) - 1)
-    gain[many] -= np.minimum(
-        freedom * criterion.chance_gain(statistics, histograms.totals[:, many]), 0.99 * gain[many]
-    )
+    by_chance = freedom * criterion.chance_gain(statistics, histograms.totals[:, many])
+    gain[many] -= np.minimum(by_chance, 0.99 * gain[many])
     return np.where(gain > 1e-12 * statistics.weights(totals), gain, 0)
 
 
@@ -51,9 +50,8 @@ class Id3Finder:
         gain = np.where(allowed, _gains(histograms, self.criterion, histograms.stats, histograms.totals), -1)
         scores = feature_scores(histograms, self.criterion, gain, branch)
         scores[scores == 0] = TINY  # ID3 goes on until the attributes run out, even where none gains
-        return make_splits(
-            histograms, best_per_node(histograms, scores), branch, scores, gain, min_branches=values
-        )
+        best = best_per_node(histograms, scores)
+        return make_splits(histograms, best, branch, scores, gain, min_branches=values)
 
 
 @dataclass(frozen=True)
@@ -83,9 +81,8 @@ class C45Finder:
         branch[histograms.codes == MISSING] = SHARED
         # Attributes with very many values would raise the average gain above every useful one.
         crowded = layout.is_category & (values >= 0.3 * self.table_rows)
-        scores = feature_scores(
-            histograms, self.criterion, gain, branch, ~crowded[histograms.feature] | crowded.all()
-        )
+        is_allowed = ~crowded[histograms.feature] | crowded.all()
+        scores = feature_scores(histograms, self.criterion, gain, branch, is_allowed)
         n_values = np.where(is_category, values[histograms.feature], 0)
         winners = best_per_node(histograms, scores)
         return make_splits(

@@ -50,11 +50,8 @@ class Id3Options(CriterionOptions, frozen=True, kw_only=True):
 
 class C45Options(CriterionOptions, frozen=True, kw_only=True):
     def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
-        return [
-            {"confidence": factor, "min_leaf": leaf}
-            for factor in (0.05, 0.25, 0.5)
-            for leaf in leaf_sizes(rows, 2)
-        ]
+        sizes = leaf_sizes(rows, 2)
+        return [{"confidence": factor, "min_leaf": leaf} for factor in (0.05, 0.25, 0.5) for leaf in sizes]
 
 
 class ChaidOptions(TreeOptions, frozen=True, kw_only=True):

@@ -131,9 +131,8 @@ class _Pruner:
         start[list(trials.values())] = -2  # these rows are there already
         for level in grown.levels[1:]:
             start[level] = np.where(start[level] == -1, start[grown.parent[level]], start[level])
-        totals = self.counter.totals_if_rerouted(
-            np.where(grown.is_split, -1, start), self.splits, self.first_child
-        )
+        starts = np.where(grown.is_split, -1, start)
+        totals = self.counter.totals_if_rerouted(starts, self.splits, self.first_child)
         below = [each for child in trials.values() for each in self._subtree(child)]
         for each in reversed(below):
             totals[:, each] += totals[:, self._children(each)].sum(axis=1)

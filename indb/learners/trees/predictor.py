@@ -70,9 +70,8 @@ class TreePredictor(Predictor, kw_only=True):
     def explain(self, contributions: Callable[[q.Expr], dict[str, q.Expr]]) -> Explanation:
         """Return the explanation that starts from the root's value."""
         root = self.tree[0].value
-        return Explanation(
-            prediction_scale(self.target), lambda output: pick_output(output, root), contributions
-        )
+        scale = prediction_scale(self.target)
+        return Explanation(scale, lambda output: pick_output(output, root), contributions)
 
     def _leaf(self, steps: ScoringSteps) -> q.Value:
         """Return the index of a row's leaf. An export always uses CASE expressions, which people can read."""
@@ -155,9 +154,8 @@ class TreePredictor(Predictor, kw_only=True):
         @cache
         def spelled(condition: Condition) -> tuple[str, str]:
             feature = self.features[condition.feature]
-            return condition.text(feature), dialect.render(
-                condition.sql(feature, values[condition.feature], dialect)
-            )
+            test = condition.sql(feature, values[condition.feature], dialect)
+            return condition.text(feature), dialect.render(test)
 
         rules, demands = [], path_conditions(self.tree)
         for index, _ in walk(self.tree):

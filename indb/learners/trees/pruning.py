@@ -64,15 +64,13 @@ def validation_loss(grown: Grown, values: Floats, loss: Criterion) -> Floats:
     statistics, held = grown.statistics, grown.validation
     weights = statistics.weights(held)
     if loss is ERROR:
-        return np.asarray(
-            weights - np.take_along_axis(statistics.sums(held), values.argmax(axis=0)[None], axis=0)[0]
-        )
+        right = np.take_along_axis(statistics.sums(held), values.argmax(axis=0)[None], axis=0)[0]
+        return np.asarray(weights - right)
     if loss is ENTROPY:
         floor = MIN_ODDS * np.maximum(values[:, grown.tree], 1 / max(grown.roots[ROWS, 0], 1))
         return np.asarray(-(statistics.sums(held) * np.log(np.maximum(values, floor))).sum(axis=0))
-    return np.asarray(
-        statistics.squared_error(held) + weights * SQUARED.distance(statistics.means(held), values)
-    )
+    bias = SQUARED.distance(statistics.means(held), values)
+    return np.asarray(statistics.squared_error(held) + weights * bias)
 
 
 def reduced_error(grown: Grown, shrinkage: float) -> Pruned:

@@ -108,9 +108,8 @@ def fit_c45(training: Training, options: C45Options) -> TreePredictor:
     # Among many classes some are rare by nature, and the gain ratio tells them apart better.
     if parts.loss is ENTROPY and options.criterion is None and training.target.classes <= GINI_UP_TO:
         # The gain ratio would peel off a few rare rows at a time. Pruning does the work of the MDL correction.
-        finder = C45Finder(
-            ENTROPY, _c45_min_leaf(training, options), training.rows.count, charges_for_thresholds=False
-        )
+        min_leaf = _c45_min_leaf(training, options)
+        finder = C45Finder(ENTROPY, min_leaf, training.rows.count, charges_for_thresholds=False)
         parts = replace(parts, finder=finder, criterion=ENTROPY)
     return fit_tree(training, options, replace(parts, pruner="cost-complexity"))
 
@@ -139,6 +138,5 @@ def chaid_parts(training: Training, options: ChaidOptions) -> TreeParts:
         training.notes.append(
             "CHAID's tests are too trusting for these rows, so held-back rows pruned the tree."
         )
-    return TreeParts(
-        finder, SQUARED, training.bins(options.bins), 2 * min_leaf, pruner, squares=True, loss=loss
-    )
+    bins = training.bins(options.bins)
+    return TreeParts(finder, SQUARED, bins, 2 * min_leaf, pruner, squares=True, loss=loss)

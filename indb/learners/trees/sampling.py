@@ -45,6 +45,5 @@ def node_totals(training: Training, rows: Rows, grown: Grown) -> Floats:
     with at_leaves(training, rows, grown) as found:
         columns = [found.leaf, *(q.named(value, name) for name, value in found.summed.items())]
         placed = q.select(columns, found.steps.query)
-        return grown.over_subtrees(
-            totals_by(training.engine, placed, found.leaf, len(grown), grown.statistics)
-        )
+        totals = totals_by(training.engine, placed, found.leaf, len(grown), grown.statistics)
+        return grown.over_subtrees(totals)

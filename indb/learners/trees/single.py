@@ -68,12 +68,10 @@ def fit_tree(training: Training, options: TreeOptions, parts: TreeParts) -> Tree
         validates = False
     rows, others = growth_sample(training, enough_rows(options.max_depth), options.sample_rows)
     validation_rows = others
-    if (
-        others and validates and are_dependent(rows)
-    ):  # the groups and times that grew the tree must not validate it
-        part = validation_part(
-            training, training.rows, [1 - DEPENDENT_VALIDATION_SHARE, DEPENDENT_VALIDATION_SHARE], "pruning"
-        )
+    # The groups and times that grew the tree must not validate it.
+    if others and validates and are_dependent(rows):
+        portions = [1 - DEPENDENT_VALIDATION_SHARE, DEPENDENT_VALIDATION_SHARE]
+        part = validation_part(training, training.rows, portions, "pruning")
         validation_rows = training.rows.where(q.eq(part, 1))
         rows, others = rows.where(q.eq(part, 0)), others.where(q.eq(part, 0))
     counter = work_table(training, rows, parts, options.prune if validates and not others else None)
@@ -135,15 +133,12 @@ def _check_options(training: Training, options: TreeOptions) -> None:
     needs = {"--cp": (options.cp, "cost-complexity"), "--prune-on": (options.prune_on, "cost-complexity")}
     for flag, (value, pruner) in (needs | {"--confidence": (options.confidence, "pessimistic")}).items():
         if value is not None and options.prune != pruner:
-            raise UsageError(
-                f"{flag} does not apply to --prune {options.prune}.", f"Drop it, or use --prune {pruner}."
-            )
-    if not training.target.classes and (
-        options.prune == "pessimistic" or options.prune_on in ("error", "log-loss")
-    ):
-        raise UsageError(
-            "That pruning is for classes, and a regression has none.", "Use the default pruning."
-        )
+            cause = f"{flag} does not apply to --prune {options.prune}."
+            raise UsageError(cause, f"Drop it, or use --prune {pruner}.")
+    needs_classes = options.prune == "pessimistic" or options.prune_on in ("error", "log-loss")
+    if not training.target.classes and needs_classes:
+        cause = "That pruning is for classes, and a regression has none."
+        raise UsageError(cause, "Use the default pruning.")
 
 
 def work_table(
@@ -168,9 +163,8 @@ def work_table(
     if validating is None:
         return starting_at(root)
     if validating == "reduced-error" or rows.count > SECOND_TREE_UP_TO:
-        share = min(
-            1 / 3 if validating == "reduced-error" else VALIDATION_SHARE, MAX_VALIDATION_ROWS / rows.count
-        )
+        wanted_share = 1 / 3 if validating == "reduced-error" else VALIDATION_SHARE
+        share = min(wanted_share, MAX_VALIDATION_ROWS / rows.count)
         # A validation row at node n is stored at node -1 - n.
         counter = starting_at(q.sub(root, q.mul(division([1 - share, share]), q.add(q.mul(root, 2), 1))))
     else:

@@ -191,10 +191,8 @@ def _joint_numbers(present: Flags, asked: Covariance | None) -> dict[Covariance,
     complete_shares = np.logical_and.accumulate(present[order]).mean(axis=1)
     complete = sorted(order[complete_shares >= 1 - MAX_INCOMPLETE_SHARE].tolist())
     if asked == "full" and len(complete) > MAX_JOINT_NUMBERS:
-        raise DataError(
-            f"A full covariance takes at most {MAX_JOINT_NUMBERS} numbers, not {len(complete):,}.",
-            "Use --covariance diagonal, or choose fewer columns.",
-        )
+        cause = f"A full covariance takes at most {MAX_JOINT_NUMBERS} numbers, not {len(complete):,}."
+        raise DataError(cause, "Use --covariance diagonal, or choose fewer columns.")
     if asked:
         return {asked: complete if asked == "full" else []}
     return {"diagonal": [], "full": complete} if 2 <= len(complete) <= MAX_JOINT_NUMBERS else {"diagonal": []}

@@ -98,9 +98,8 @@ class MixtureRow:
         unseen = min(min(each.level_shares, default=1.0) for each in mixture.components) / 2
         is_incomplete = _lacks_joint_number(steps, row, mixture)
         parts = [_column_terms(row, mixture, each, unseen, is_incomplete) for each in mixture.components]
-        distances = steps.add(
-            (q.total((misfit for _, misfit in each.values())) for each in parts), name="distance"
-        )
+        totals = (q.total((misfit for _, misfit in each.values())) for each in parts)
+        distances = steps.add(totals, name="distance")
         peaks = [
             _sum_terms([math.log(own.share), *(peak for peak, _ in each.values())])
             for own, each in zip(mixture.components, parts, strict=True)
@@ -126,9 +125,8 @@ class MixtureRow:
 
     def memberships(self, steps: ScoringSteps) -> list[q.Expr]:
         """Return the probability that the row came from each component."""
-        odds = steps.add(
-            (bounded_exp(q.sub(density, self.greatest)) for density in self.log_densities), name="odds"
-        )
+        relative = (bounded_exp(q.sub(density, self.greatest)) for density in self.log_densities)
+        odds = steps.add(relative, name="odds")
         [total] = steps.add([q.total(odds)], name="total")
         return [q.div(each, total) for each in odds]
 

@@ -23,9 +23,8 @@ def encoded_sample(training: BaseTraining, encoding: Encoding, random: np.random
     """
     rows = training.rows
     training.engine.progress("Drawing a sample")
-    extras = {"order": rows.draw("order")} | (
-        {"unit": rows.draw("unit", rows.unit)} if rows.is_grouped else {}
-    )
+    units = {"unit": rows.draw("unit", rows.unit)} if rows.is_grouped else {}
+    extras = {"order": rows.draw("order")} | units
     encoded = EncodedRows(rows, encoding, training.features, extras)
     batch = encoded.whole if encoded.is_small else encoded.importance_sample()
     return thinned(batch.take(np.argsort(batch.extras["order"])), IMPORTANCE_SAMPLE_ROWS, random)

@@ -109,9 +109,8 @@ class Histograms:
         if (np.diff(keys) < 0).any():
             order = np.argsort(keys, kind="stable")
             keys, stats = keys[order], stats.take(order, axis=1)
-        counted_keys, counted = moved(
-            self, [largest_child.get(parent_of[node], -1) for node in self.node.tolist()]
-        )
+        siblings = [largest_child.get(parent_of[node], -1) for node in self.node.tolist()]
+        counted_keys, counted = moved(self, siblings)
         cells = np.searchsorted(keys, counted_keys)
         for row, values in zip(stats, counted, strict=True):
             row -= np.bincount(cells, values, len(keys))

@@ -24,9 +24,8 @@ def statistics_for(training: Training, squares: bool = False, shared: bool = Fal
     many_levels = any(len(feature.levels) >= MANY_LEVELS - 1 for feature in training.features)
     weight = None if training.rows.weight is None else q.column("weight")
     share = q.column("share") if shared else None
-    return Statistics(
-        target.classes, weight, share, squares or many_levels, offset, _design_effect(training.sample)
-    )
+    design_effect = _design_effect(training.sample)
+    return Statistics(target.classes, weight, share, squares or many_levels, offset, design_effect)
 
 
 def _design_effect(rows: Rows) -> float:
@@ -75,8 +74,7 @@ def replicate(
     numbers = engine.work.upload({"tree": np.array(trees, dtype=np.int32)})
     kept = [q.column(column.name) for column in engine.columns(counter.table) if column.name not in changed]
     columns = [*kept, *(q.named(value, name) for name, value in changed.items())]
-    table = engine.work.create(
-        q.select(columns, counter.table, joins=[q.join(numbers, "trees")], where=where)
-    )
+    query = q.select(columns, counter.table, joins=[q.join(numbers, "trees")], where=where)
+    table = engine.work.create(query)
     engine.work.discard(numbers)
     return replace(counter, table=table, rows=counter.rows * len(trees), trees=counter.trees * len(trees))

@@ -30,9 +30,8 @@ def move_rows(
     def on_each_side(nodes: Mapping[str, Integers], others: Mapping[str, Array]) -> dict[str, Array]:
         side = np.repeat(sides, len(nodes["parent"]))
         columns = {name: np.tile(values, len(sides)) for name, values in {**nodes, **others}.items()}
-        columns |= {name: np.where(side > 0, columns[name], -1 - columns[name]) for name in nodes} | {
-            "side": side
-        }
+        columns |= {name: np.where(side > 0, columns[name], -1 - columns[name]) for name in nodes}
+        columns["side"] = side
         return {
             name: each.astype(np.int32) if each.dtype.kind == "i" else each for name, each in columns.items()
         }
@@ -54,10 +53,8 @@ def move_rows(
         values["share"] = q.when(q.eq(code, MISSING), portion, q.column("share"))
         # Each branch but the first gets a copy of the rows with a missing value.
         later = (families.ranks() > 0) & (splits.shares > 0)
-        nodes = {
-            "parent": families.spread(splits.node),
-            "child": families.spread(first_children) + families.ranks(),
-        }
+        children = families.spread(first_children) + families.ranks()
+        nodes = {"parent": families.spread(splits.node), "child": children}
         copies = on_each_side(
             {name: each[later] for name, each in nodes.items()},
             {"feature_index": families.spread(feature_index)[later], "portion": splits.shares[later]},

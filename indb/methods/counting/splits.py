@@ -167,6 +167,5 @@ class Splits:
             routes.append(np.append(self.missing[index], np.searchsorted(cuts[cuts != NO_CUT], codes)))
             starts[index], length = length, length + len(routes[-1])
         widest = int(code_counts[self.feature].max())
-        return Routing.of(
-            self.cuts[self.families.starts], self.missing, np.concatenate(routes), starts, widest
-        )
+        first_cuts = self.cuts[self.families.starts]
+        return Routing.of(first_cuts, self.missing, np.concatenate(routes), starts, widest)

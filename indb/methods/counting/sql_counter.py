@@ -88,9 +88,8 @@ class SqlCounter:
             group = rank[keys]
         else:
             distinct, group = np.unique(keys, return_inverse=True)
-        return Histograms(
-            layout, statistics, distinct + low * layout.width, statistics.collect(group, len(distinct), sums)
-        )
+        stats = statistics.collect(group, len(distinct), sums)
+        return Histograms(layout, statistics, distinct + low * layout.width, stats)
 
     def _among(self, low: int, flags: Flags) -> q.Expr | None:
         if flags.all():
@@ -141,8 +140,6 @@ class SqlCounter:
             joins = [q.join(moved, "starts", q.eq(NODE, q.column("leaf")))]
             trial = replace(self, table=engine.work.create(q.select(columns, self.table, joins=joins)))
             for level in levels[:-1]:
-                trial.move(
-                    Splits.of([splits[node] for node in level]),
-                    np.array([first_child[node] for node in level]),
-                )
+                first_children = np.array([first_child[node] for node in level])
+                trial.move(Splits.of([splits[node] for node in level]), first_children)
             return trial.totals(len(starts))

@@ -72,9 +72,8 @@ def _sum_along_paths(
     """List the nodes from each leaf up to its root, and add up their changes by feature."""
     parents, levels = long_list(steps, lists, (paths.parents + 1).tolist()), [leaves]
     for _ in paths.levels[2:]:
-        levels += steps.add(
-            [lists.mapped(levels[-1], lambda node: lists.element(parents, node))], name="path"
-        )
+        above = lists.mapped(levels[-1], lambda node: lists.element(parents, node))
+        levels += steps.add([above], name="path")
     # One number holds a feature and a change: the nearest whole number is the feature, and the rest is the change.
     unit, n_outputs = 4 * float(np.abs(paths.changes).max()) or 1.0, paths.changes.shape[1]
     entries = (paths.parent_features[:, None] + paths.changes / unit).round(9)

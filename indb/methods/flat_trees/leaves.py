@@ -71,6 +71,5 @@ class ListedLeaves(ReachedLeaves):
         if len(trees) == len(self._trees.roots):
             return lists.total(lists.mapped(item_of_each_tree, value))
         indexes = lists.constant([tree + 1 for tree in trees])
-        return lists.total(
-            lists.mapped(indexes, lambda index: value(lists.element(item_of_each_tree, index)))
-        )
+        values = lists.mapped(indexes, lambda index: value(lists.element(item_of_each_tree, index)))
+        return lists.total(values)

@@ -50,9 +50,8 @@ def look_up_leaves(
     [words] = steps.add([lists.mapped(lists.constant(list(range(1, n_words + 1))), word)])
     # One number for each tree holds its first leaf, its word, and its lowest bit in that word.
     first_leaves = np.array(trees.roots) + (1 << depths)
-    addresses = lists.constant(
-        (first_leaves << 24 | (word_of_tree + 1) << 8 | slot_of_tree * leaf_bits).tolist()
-    )
+    packed = first_leaves << 24 | (word_of_tree + 1) << 8 | slot_of_tree * leaf_bits
+    addresses = lists.constant(packed.tolist())
 
     def leaf(address: q.Expr) -> q.Expr:
         own_word = lists.element(words, bit_field(address, 8, 24))

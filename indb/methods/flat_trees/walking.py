@@ -28,15 +28,12 @@ def walk_to_leaves(
     feature_bit = start_bit + len(routing.branches).bit_length()
     child_bit = feature_bit + len(used).bit_length()
     if child_bit + n_nodes.bit_length() > WORD_BITS:
-        raise DataError(
-            f"These trees are too large to score: they have {n_nodes:,} nodes on {len(used):,} columns.",
-            "Lower --trees or --max-depth.",
-        )
+        cause = f"These trees are too large to score: they have {n_nodes:,} nodes on {len(used):,} columns."
+        raise DataError(cause, "Lower --trees or --max-depth.")
     code_index = np.searchsorted(used, nodes.feature) + 1
     split_bits = code_index << feature_bit | routing.start << start_bit | -routing.shift
-    words = np.where(
-        nodes.is_leaf, np.arange(1, n_nodes + 1) << child_bit, nodes.left + 1 << child_bit | split_bits
-    )
+    leaf_words = np.arange(1, n_nodes + 1) << child_bit
+    words = np.where(nodes.is_leaf, leaf_words, nodes.left + 1 << child_bit | split_bits)
     word_of_node = long_list(steps, lists, words.tolist())
 
     def next_node(word: q.Expr) -> q.Expr:
@@ -45,9 +42,8 @@ def walk_to_leaves(
     def step(word: q.Expr) -> q.Expr:
         code = lists.element(codes, bit_field(word, feature_bit, child_bit))
         shifted = q.bit_and(q.sub(code, bit_field(word, 0, start_bit)), routing.span - 1)
-        goes_right = steps.dialect.flag(
-            q.add(bit_field(word, start_bit, feature_bit), shifted), routing.branches == 1
-        )
+        route = q.add(bit_field(word, start_bit, feature_bit), shifted)
+        goes_right = steps.dialect.flag(route, routing.branches == 1)
         child = lists.element(word_of_node, q.add(next_node(word), q.cast(goes_right, "BIGINT")))
         return q.when(q.eq(bit_field(word, 0, child_bit), 0), word, child)
 

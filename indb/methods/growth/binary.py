@@ -27,9 +27,8 @@ class BinaryFinder:
 
     def __call__(self, histograms: Histograms) -> Splits | None:
         gain, branch = self.best_of_each(histograms)
-        scores = feature_scores(
-            histograms, self.criterion, self._subtract_chance_gain(histograms, gain), branch
-        )
+        fair_gain = self._subtract_chance_gain(histograms, gain)
+        scores = feature_scores(histograms, self.criterion, fair_gain, branch)
         return make_splits(histograms, best_per_node(histograms, scores), branch, scores, gain)
 
     def best_of_each(self, histograms: Histograms) -> tuple[Floats, Integers]:
@@ -81,15 +80,13 @@ class BinaryFinder:
 
     def _subtract_chance_gain(self, histograms: Histograms, gain: Floats) -> Floats:
         sizes = histograms.segments.sizes
-        many = np.flatnonzero(
-            histograms.layout.is_unordered[histograms.feature] & (sizes > MANY_LEVELS) & (gain > 0)
-        )
+        is_unordered = histograms.layout.is_unordered[histograms.feature]
+        many = np.flatnonzero(is_unordered & (sizes > MANY_LEVELS) & (gain > 0))
         if len(many) == 0:
             return gain
         fair = gain.copy()
-        fair[many] -= (sizes[many] - 1) * self.criterion.chance_gain(
-            histograms.statistics, histograms.totals[:, many]
-        )
+        by_chance = self.criterion.chance_gain(histograms.statistics, histograms.totals[:, many])
+        fair[many] -= (sizes[many] - 1) * by_chance
         return np.where(gain > 0, np.maximum(fair, 0), gain)
 
     def _level_order(self, histograms: Histograms, chosen: Integers) -> Integers | None:
@@ -111,13 +108,11 @@ class BinaryFinder:
                 alike = np.flatnonzero(segments.sizes == size if few else segments.sizes >= size)
                 own, parts = segments.members(alike)
                 if few:
-                    position[own] = self._best_subsets(
-                        statistics, stats[:, own].reshape(len(stats), -1, size)
-                    )
+                    by_level = stats[:, own].reshape(len(stats), -1, size)
+                    position[own] = self._best_subsets(statistics, by_level)
                 else:
-                    gaps = statistics.means(stats[:, own]) - parts.spread(
-                        statistics.means(parts.sum(stats[:, own]))
-                    )
+                    overall = statistics.means(parts.sum(stats[:, own]))
+                    gaps = statistics.means(stats[:, own]) - parts.spread(overall)
                     weights = statistics.weights(stats[:, own])
                     along = gaps[:, parts.first_best((gaps * gaps).sum(axis=0) * weights)]
                     for _ in range(8):  # power iteration for the first principal component
@@ -137,9 +132,8 @@ class BinaryFinder:
         step = max(1, 500_000 // (sums * subsets.shape[1]))
         for part in (stats[:, start : start + step] for start in range(0, count, step)):
             parent = np.repeat(part.sum(axis=2), subsets.shape[1], axis=1)
-            gains = self.gains(statistics, (part @ subsets).reshape(sums, -1), parent).reshape(
-                -1, subsets.shape[1]
-            )
+            left = (part @ subsets).reshape(sums, -1)
+            gains = self.gains(statistics, left, parent).reshape(-1, subsets.shape[1])
             chosen.append((gains >= gains.max(axis=1, keepdims=True) * (1 - 1e-9)).argmax(axis=1))
         return np.asarray(1.0 - subsets.T[np.concatenate(chosen)].reshape(-1))
 

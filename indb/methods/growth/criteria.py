@@ -85,11 +85,8 @@ class Deviation(Criterion):
         return np.asarray(np.sqrt(statistics.squared_error(stats) * np.maximum(statistics.weights(stats), 0)))
 
     def binary_gain(self, statistics: Statistics, left: Floats, parent: Floats) -> Floats:
-        gain = (
-            self.impurity(statistics, parent)
-            - self.impurity(statistics, left)
-            - self.impurity(statistics, parent - left)
-        )
+        whole, right = self.impurity(statistics, parent), self.impurity(statistics, parent - left)
+        gain = whole - self.impurity(statistics, left) - right
         return np.asarray(np.maximum(gain, 0))
 
     def chance_gain(self, statistics: Statistics, stats: Floats) -> Floats:

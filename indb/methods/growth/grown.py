@@ -84,9 +84,8 @@ class Grown:
     @property
     def variance(self) -> float:
         """The variance of the target at the first root."""
-        return float(
-            self.statistics.squared_error(self.roots)[0] / max(self.statistics.weights(self.roots)[0], TINY)
-        )
+        weight = max(self.statistics.weights(self.roots)[0], TINY)
+        return float(self.statistics.squared_error(self.roots)[0] / weight)
 
     @property
     def is_split(self) -> Flags:

@@ -36,6 +36,5 @@ class GrowthOptions(LearnerOptions, frozen=True, kw_only=True):
     sample_rows: SampleRows | None = None
 
     def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
-        return [{"min_leaf": leaf} for leaf in leaf_sizes(rows, 4)] + [
-            {"max_depth": depth} for depth in (3, 5)
-        ]
+        depths = [{"max_depth": depth} for depth in (3, 5)]
+        return [{"min_leaf": leaf} for leaf in leaf_sizes(rows, 4)] + depths

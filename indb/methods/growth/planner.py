@@ -59,18 +59,15 @@ def grow(counter: RowCounter[HistT], plan: Plan[HistT]) -> Grown:
             stuck = np.asarray(wanted.any(axis=1))
             for part in found:
                 stuck[part.node - grown.levels[-1].start] = False
-            found += _find_splits(
-                plan, grown, _level_histograms(counter, plan, grown, stuck[:, None] & ~wanted, None)
-            )[0]
+            others = _level_histograms(counter, plan, grown, stuck[:, None] & ~wanted, None)
+            found += _find_splits(plan, grown, others)[0]
         if not found:
             break
         splits = _best_of_each_node(found)
         first_children = grown.add_level(splits)
         if len(grown) > plan.max_nodes * counter.trees:
-            raise DataError(
-                f"A tree has grown past the limit of {plan.max_nodes:,} nodes.",
-                "Lower --max-depth or raise --min-leaf.",
-            )
+            cause = f"A tree has grown past the limit of {plan.max_nodes:,} nodes."
+            raise DataError(cause, "Lower --max-depth or raise --min-leaf.")
         wanted = _wanted_histograms(counter, plan, grown)
         counter.move(splits, first_children, bool(wanted.any()) or plan.ends_in_leaves)
         level = grown.levels[-1]
@@ -174,15 +171,11 @@ def _by_sibling_subtraction(
     is_subtracted = is_open[largest]
     to_count = is_open | families.spread(is_subtracted)
     to_count[largest] = False
-    histograms = counter.histograms(
-        level.start,
-        np.repeat(to_count[:, None], len(counter.layout.features), axis=1),
-        grown.stats[ROWS, level],
-    )
+    by_feature = np.repeat(to_count[:, None], len(counter.layout.features), axis=1)
+    histograms = counter.histograms(level.start, by_feature, grown.stats[ROWS, level])
     parent_of = dict(enumerate(grown.parent[level].tolist(), level.start))
-    largest_child = dict(
-        zip(nodes[is_subtracted].tolist(), (largest[is_subtracted] + level.start).tolist(), strict=True)
-    )
+    children = (largest[is_subtracted] + level.start).tolist()
+    largest_child = dict(zip(nodes[is_subtracted].tolist(), children, strict=True))
     histograms = histograms.with_largest_siblings(parents, parent_of, largest_child)
     needed = is_open[histograms.node - level.start]
     return histograms if needed.all() else histograms.only(needed)

@@ -30,11 +30,9 @@ def split_information(histograms: Histograms, branch: Integers) -> Floats:
     """Return the entropy of the branches' sizes, for each segment. SHARED rows count as a branch."""
     segments = histograms.segments
     groups = Segments.sized(np.maximum.reduceat(branch, segments.starts) + 2)
-    weights = np.bincount(
-        segments.spread(groups.starts) + branch + 1,
-        histograms.statistics.weights(histograms.stats),
-        groups.length,
-    )
+    branches = segments.spread(groups.starts) + branch + 1
+    bin_weights = histograms.statistics.weights(histograms.stats)
+    weights = np.bincount(branches, bin_weights, groups.length)
     return groups.sum(information(weights / groups.spread(histograms.statistics.weights(histograms.totals))))
 
 
@@ -139,9 +137,8 @@ def _cuts(
     for index in np.flatnonzero((low > 0) & layout.lists_values[feature]).tolist():
         bins, first, last = layout.bins[feature[index]], int(low[index]), int(high[index]) - 1
         assert bins is not None and bins.values is not None
-        threshold = midpoint(
-            float(bins.values[first - 1]), float(bins.values[last]), layout.features[feature[index]].kind
-        )
+        kind = layout.features[feature[index]].kind
+        threshold = midpoint(float(bins.values[first - 1]), float(bins.values[last]), kind)
         cuts[index] = bisect_right(bins.values, threshold, first, last)
         thresholds[index] = bins.values[cuts[index] - 1] if observed else threshold
     return cuts, thresholds

@@ -54,10 +54,8 @@ def finished_trees(
     statistics, own = grown.statistics, stats[:, order]
     predicted = values[:, order].T
     predicted = np.clip(predicted, 0, 1) if statistics.classes else predicted + statistics.offset
-    tree = [
-        Node(*each)
-        for each in zip(own[ROWS].tolist(), statistics.weights(own).tolist(), predicted.tolist(), strict=True)
-    ]
+    figures = zip(own[ROWS].tolist(), statistics.weights(own).tolist(), predicted.tolist(), strict=True)
+    tree = [Node(*each) for each in figures]
     if observed:
         for node, means in zip(tree, (statistics.means(own).T + statistics.offset).tolist(), strict=True):
             node.observed = means
@@ -77,9 +75,8 @@ def walk(tree: Tree) -> Iterator[tuple[int, list[tuple[Node, int]]]]:
         index, path = stack.pop()
         yield index, path
         node = tree[index]
-        stack += [
-            (child, [*path, (node, branch)]) for branch, child in reversed(list(enumerate(node.children)))
-        ]
+        branches = list(enumerate(node.children))
+        stack += [(child, [*path, (node, branch)]) for branch, child in reversed(branches)]
 
 
 def leaf_count(tree: Tree) -> int:
@@ -102,11 +99,8 @@ def check_tree(tree: Tree, features: Sequence[Feature], values: int) -> None:
     for index, node in enumerate(tree):
         sound = index in depths and len(node.value) == values and len(node.observed) in (0, values)
         if sound and node.children:
-            sound = (
-                depths[index] < MAX_DEPTH
-                and 0 <= node.feature < len(features)
-                and _is_sound_split(node, features)
-            )
+            has_feature = 0 <= node.feature < len(features)
+            sound = depths[index] < MAX_DEPTH and has_feature and _is_sound_split(node, features)
             sound &= all(index < child < len(tree) and child not in depths for child in node.children)
             depths.update(dict.fromkeys(node.children, depths[index] + 1))
         if not sound:
@@ -122,8 +116,6 @@ def _is_sound_split(node: Node, features: Sequence[Feature]) -> bool:
     if len(node.shares) != (branches if node.missing == SHARED else 0):
         return False
     if feature.is_category:
-        return (
-            len(node.routes) == feature.other_code + 1
-            and SHARED <= min(node.routes) <= max(node.routes) < branches
-        )
+        has_every_code = len(node.routes) == feature.other_code + 1
+        return has_every_code and SHARED <= min(node.routes) <= max(node.routes) < branches
     return 1 <= branches - len(node.thresholds) <= 2 and all(a < b for a, b in pairwise(node.thresholds))

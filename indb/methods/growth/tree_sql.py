@@ -41,9 +41,8 @@ class TreeSql:
         """Return the condition that a row takes a branch, or is SHARED. A missing number takes no numbered branch."""
         value = self.inputs[node.feature]
         if node.routes:
-            return self.has_code(
-                node.feature, [code for code, way in enumerate(node.routes) if way == branch]
-            )
+            codes = [code for code, way in enumerate(node.routes) if way == branch]
+            return self.has_code(node.feature, codes)
         if branch == SHARED:
             return q.is_null(value)
         cuts = node.thresholds

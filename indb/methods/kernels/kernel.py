@@ -95,10 +95,8 @@ class Kernel(Struct):
         longest = float(np.abs(rows.dense).max()) * len(rows.dense) ** 0.5
         power = self.degree if self.name == "poly" else 1
         if 2 * np.log(longest) + np.log(max(self.gamma, 1e-200)) > np.log(MAX_VALUE) / power:
-            raise DataError(
-                f"The {self.name} kernel overflows on these columns.",
-                "Use --scale robust, or lower --gamma.",
-            )
+            cause = f"The {self.name} kernel overflows on these columns."
+            raise DataError(cause, "Use --scale robust, or lower --gamma.")
 
     def _link(self, argument: q.Expr) -> q.Expr:
         if self.name == "rbf":

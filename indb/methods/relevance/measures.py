@@ -68,16 +68,12 @@ def measures(histograms: Histograms, variance: float) -> list[Relevance]:
         families.sizes.tolist(),
     ]
     if statistics.classes:
-        columns[1] = np.maximum(
-            families.sum(ENTROPY.part(statistics, children, parent_means)) / weights, 0
-        ).tolist()
+        gain = families.sum(ENTROPY.part(statistics, children, parent_means)) / weights
+        columns[1] = np.maximum(gain, 0).tolist()
         purer = np.maximum(BinaryFinder(SQUARED, 0).best_of_each(histograms)[0], 0)
         columns.append(((statistics.squared_error(totals) - purer) / weights).tolist())
-        columns.append(
-            (
-                families.sum(CHI_SQUARE.part(statistics, children, parent_means)) * totals[ROWS] / weights
-            ).tolist()
-        )
+        chi_squares = families.sum(CHI_SQUARE.part(statistics, children, parent_means))
+        columns.append((chi_squares * totals[ROWS] / weights).tolist())
         columns.append(((families.sizes - 1) * ((totals[CLASS_WEIGHTS] > 0).sum(axis=0) - 1)).tolist())
         is_category = histograms.layout.is_category[histograms.feature]
         columns.append(np.where(is_category, 1, np.maximum(segments.sizes - 1, 1)).tolist())
@@ -118,13 +114,8 @@ class Competitors:
 
 def root_histograms(counter: SqlCounter) -> list[Histograms]:
     count = len(counter.layout.features)
-    step = int(
-        np.clip(
-            NUMBERS_PER_QUERY // (counter.layout.code_counts.max() * counter.statistics.size),
-            1,
-            FEATURES_PER_QUERY,
-        )
-    )
+    numbers_per_feature = counter.layout.code_counts.max() * counter.statistics.size
+    step = int(np.clip(NUMBERS_PER_QUERY // numbers_per_feature, 1, FEATURES_PER_QUERY))
     return [
         counter.histograms(0, (np.arange(count) // step == part)[None], np.array([counter.rows]))
         for part in range(-(-count // step))
@@ -146,13 +137,11 @@ def explained_share(histograms: Histograms) -> Floats:
     """Return the share of the target's Gini index or variance that each feature's codes explain. It is adjusted for the
     number of codes, as adjusted R² is."""
     statistics, segments, rows = histograms.statistics, histograms.segments, histograms.totals[ROWS]
-    explained = segments.sum(
-        SQUARED.part(statistics, histograms.stats, segments.spread(statistics.means(histograms.totals)))
-    )
+    overall = segments.spread(statistics.means(histograms.totals))
+    explained = segments.sum(SQUARED.part(statistics, histograms.stats, overall))
     left = 1 - explained / np.maximum(statistics.squared_error(histograms.totals), TINY)
-    return np.where(
-        rows > 2 * segments.sizes, 1 - left * (rows - 1) / np.maximum(rows - segments.sizes, 1), 0
-    )
+    adjusted = 1 - left * (rows - 1) / np.maximum(rows - segments.sizes, 1)
+    return np.where(rows > 2 * segments.sizes, adjusted, 0)
 
 
 def coarse_table(training: Training) -> SqlCounter:
@@ -194,13 +183,11 @@ def _repeats(counter: SqlCounter, chosen: int, others: list[int]) -> Flags:
     given, index = np.divmod(cell.astype(np.int64), counts.sum())
     order = np.argsort(index, kind="stable")
     repeats = []
-    for other, histograms in zip(
-        others, np.split(order, np.searchsorted(index[order], np.cumsum(counts)[:-1])), strict=True
-    ):
+    parts = np.split(order, np.searchsorted(index[order], np.cumsum(counts)[:-1]))
+    for other, histograms in zip(others, parts, strict=True):
         ordered = not counter.layout.is_unordered[[chosen, other]].any()
-        repeats.append(
-            _is_repeat(index[histograms], given[histograms], rows[histograms].astype(np.int64), ordered)
-        )
+        sizes = rows[histograms].astype(np.int64)
+        repeats.append(_is_repeat(index[histograms], given[histograms], sizes, ordered))
     return np.array(repeats)
 
 

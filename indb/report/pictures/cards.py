@@ -53,11 +53,8 @@ def slide_depth(root: DiagramNode) -> int:
     """Return the depth to draw: all of a small tree, and of a larger one the levels that stay readable."""
     if root.leaves <= WHOLE_UP_TO_LEAVES:
         return full_depth(root)
-    return max(
-        depth
-        for depth in range(1, LEVELS_DOWN + 1)
-        if depth == 1 or picture_width(root, depth) <= BOXES_ACROSS
-    )
+    depths = range(1, LEVELS_DOWN + 1)
+    return max(depth for depth in depths if depth == 1 or picture_width(root, depth) <= BOXES_ACROSS)
 
 
 def _wrap(text: str) -> list[str]:
@@ -96,10 +93,8 @@ def cards(root: DiagramNode, target: Target, depth: int) -> TreeCard:
     labels = shown_levels(target.labels)
 
     def levels(box: DiagramNode, depth_left: int) -> list[float]:
-        return [
-            box.level,
-            *(each for child in box.children if depth_left for each in levels(child, depth_left - 1)),
-        ]
+        below = (each for child in box.children if depth_left for each in levels(child, depth_left - 1))
+        return [box.level, *below]
 
     # Shades are scaled to the picture's own range, so that the tree of a rare class is not all white.
     low, high = min(levels(root, depth)), max(levels(root, depth))

@@ -45,9 +45,8 @@ def _lay_out(card: TreeCard, widths: dict[int, float], offsets: dict[int, float]
     positions = []
     for child in card.children:
         own = _lay_out(child, widths, offsets)
-        x = max(
-            (right + ACROSS - left for (_, right), (left, _) in zip(outline, own, strict=False)), default=0.0
-        )
+        clearances = (right + ACROSS - left for (_, right), (left, _) in zip(outline, own, strict=False))
+        x = max(clearances, default=0.0)
         moved = [(left + x, right + x) for left, right in own]
         outline = [((old or new)[0], (new or old)[1]) for old, new in zip_longest(outline, moved)]
         positions.append(x)
@@ -87,9 +86,8 @@ def draw_tree(root: TreeCard, title: str, caption: list[str], suffix: str) -> by
     offsets: dict[int, float] = {}
     outline, heights = _lay_out(root, widths, offsets), _level_heights(root)
     left, right = min(each for each, _ in outline), max(each for _, each in outline)
-    width = 2 * MARGIN + max(
-        right - left, _width(title, TITLE_SIZE, True), *(_width(line, FONT_SIZE - 1) for line in caption)
-    )
+    caption_widths = (_width(line, FONT_SIZE - 1) for line in caption)
+    width = 2 * MARGIN + max(right - left, _width(title, TITLE_SIZE, True), *caption_widths)
     start = MARGIN + 2 * TITLE_SIZE
     height = start + sum(heights) + DOWN * len(heights) + LINE * (len(caption) - 1) + MARGIN
     figure = Figure(figsize=(width / 72, height / 72))

@@ -29,11 +29,10 @@ def write_picture(model: Model, name: str, depth: int | None, replace: bool) -> 
     part = "the tree" if is_whole else "the top of the tree"
     title = f"{label_text(model.reference, 60)}: {part} for {label_text(model.target.name, 60)} ({size})"
     top, notes = cards(root, model.target, depth), []
-    content = (
-        dot_text(top, title).encode()
-        if suffix == ".dot"
-        else draw_tree(top, title, caption(root, model.target, model.predictor.rule), suffix)
-    )
+    if suffix == ".dot":
+        content = dot_text(top, title).encode()
+    else:
+        content = draw_tree(top, title, caption(root, model.target, model.predictor.rule), suffix)
     files.write(path, content, "--picture")
     if depth < full_depth(root):
         notes.append(

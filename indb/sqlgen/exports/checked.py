@@ -106,9 +106,8 @@ class CheckedDialect(Dialect):
         is_short = isinstance(value, exp.Substring) and value.args["length"].to_py() <= MAX_SAFE_CHARACTERS
         if is_short or not self.syntax.fails_on_overflow:
             return q.when(self.matches(text, NUMERAL), number)
-        return q.case(
-            [(self.matches(text, FITTING_NUMERAL), number), (self.matches(text, VANISHING_NUMERAL), 0.0)]
-        )
+        vanishes = self.matches(text, VANISHING_NUMERAL)
+        return q.case([(self.matches(text, FITTING_NUMERAL), number), (vanishes, 0.0)])
 
     def typed(self, value: q.Expr, type_name: str) -> q.Expr:
         nearest = "DATE" if type_name == "DATE" else nearest_type(type_name)

@@ -48,11 +48,10 @@ class Costs:
 
 def _non_numbers(given: PerClass) -> list[str]:
     """Return the factors in the costs that are not numbers, and so should be names of columns."""
-    texts = (
-        [text for each in given for text in re.findall(r"=([^=,]*)", each)]
-        if isinstance(given, list)
-        else _nested_texts(given)
-    )
+    if isinstance(given, list):
+        texts = [text for each in given for text in re.findall(r"=([^=,]*)", each)]
+    else:
+        texts = _nested_texts(given)
     return [word.strip() for text in texts for word in text.split("*") if np.isnan(as_number(word))]
 
 
@@ -66,11 +65,9 @@ def columns_in_costs(given: PerClass, relation: Relation) -> list[Column]:
 
 
 def _nested_texts(given: Any) -> list[str]:
-    return (
-        [text for each in given.values() for text in _nested_texts(each)]
-        if isinstance(given, dict)
-        else [str(given)]
-    )
+    if isinstance(given, dict):
+        return [text for each in given.values() for text in _nested_texts(each)]
+    return [str(given)]
 
 
 def costs_for(given: PerClass, target: Target, relation: Relation | None) -> Costs:
@@ -122,7 +119,6 @@ def _parse_cost(value: Any, target: Target, relation: Relation | None) -> tuple[
         raise UsageError(f"--costs cannot be {value!r}.", REMEDY)
     if column and (column.kind not in NUMERIC or column.name == target.name):
         what = "the target" if column.name == target.name else column.type
-        raise DataError(
-            f'The cost "{column.name}" is {what}.', "Name a column of numbers that is known beforehand."
-        )
+        cause = f'The cost "{column.name}" is {what}.'
+        raise DataError(cause, "Name a column of numbers that is known beforehand.")
     return factor, column

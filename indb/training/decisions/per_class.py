@@ -36,9 +36,8 @@ def entries(option: str, given: PerClass, key: Callable[[Any], Key]) -> Iterator
 def numbers_by_class(option: str, given: PerClass, key: Callable[[Any], Key]) -> dict[Key, float]:
     numbers = {name: as_number(value) for name, value in entries(option, given, key)}
     if not all(abs(number) <= MAX_FACTOR for number in numbers.values()):
-        raise UsageError(
-            f"{flag(option)} cannot be {given!r}.", f"Give each entry a number of at most {MAX_FACTOR:g}."
-        )
+        cause = f"{flag(option)} cannot be {given!r}."
+        raise UsageError(cause, f"Give each entry a number of at most {MAX_FACTOR:g}.")
     return numbers
 
 

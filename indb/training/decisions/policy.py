@@ -64,9 +64,8 @@ class Policy:
 def policy_for(options: PolicyOptions, target: Target, relation: Relation | None = None) -> Policy:
     given = [name for name in options.__struct_fields__ if getattr(options, name) not in (None, [], {})]
     if given and not target.classes:
-        raise UsageError(
-            f"{flag(given[0])} applies to classes, and {target.name} is predicted as a number.", "Drop it."
-        )
+        cause = f"{flag(given[0])} applies to classes, and {target.name} is predicted as a number."
+        raise UsageError(cause, "Drop it.")
     if options.class_weight and options.costs:
         raise UsageError("--class-weight and --costs both say what an error costs.", "Choose one.")
     if options.resample_ratio and not options.resample:
@@ -87,9 +86,8 @@ def _priors(given: PerClass, target: Target) -> dict[int, float]:
     total = sum(priors.values())
     adds_up = abs(total - 1) < 0.011 if len(priors) == target.classes else total < 1
     if priors and (not adds_up or min(priors.values()) <= 0):
-        raise UsageError(
-            "--priors must be above 0 and add up to 1.", "Classes that are not named share what is left."
-        )
+        cause = "--priors must be above 0 and add up to 1."
+        raise UsageError(cause, "Classes that are not named share what is left.")
     return priors
 
 
@@ -102,11 +100,9 @@ def parsed_threshold(given: str | float, costs: Costs) -> float | Goal:
     if name == "cost" and costs.columns:
         raise UsageError("A cost that is a column gives each row its own cutoff.", "Drop --threshold cost.")
     if name == "cost" and len(costs.matrix) != 2:
-        raise UsageError(
-            "--threshold cost needs two classes and --costs.", "Give --costs, as in --costs yes=10."
-        )
+        cause = "--threshold cost needs two classes and --costs."
+        raise UsageError(cause, "Give --costs, as in --costs yes=10.")
     if name in ("f1", "cost") and not value:
         return Goal(name)
-    raise UsageError(
-        f"--threshold cannot be {given!r}.", "Give a probability, f1, cost, recall=0.8 or precision=0.8."
-    )
+    cause = f"--threshold cannot be {given!r}."
+    raise UsageError(cause, "Give a probability, f1, cost, recall=0.8 or precision=0.8.")

@@ -35,9 +35,8 @@ class Entrant:
 
     @property
     def name(self) -> str:
-        return " ".join(
-            [self.algorithm.name, *(f"{flag(name)} {value}" for name, value in self.changes.items())]
-        )
+        flags = (f"{flag(name)} {value}" for name, value in self.changes.items())
+        return " ".join([self.algorithm.name, *flags])
 
     @property
     def settings(self) -> LearnerOptions:
@@ -48,11 +47,8 @@ def first_entrants(target: Target, options: AutoOptions) -> list[Entrant]:
     names = dict.fromkeys(comma_separated(options.learners))
     if "auto" in names:
         raise UsageError("auto cannot race itself.", "Take it out of --learners.")
-    usual = (
-        each
-        for each in ALGORITHMS.values()
-        if each.race_order and (target.classes == 2 or not each.binary_only)
-    )
+    suited = [each for each in ALGORITHMS.values() if target.classes == 2 or not each.binary_only]
+    usual = [each for each in suited if each.race_order]
     algorithms = (
         map(algorithm_named, names) if names else sorted(usual, key=lambda each: each.race_order or 0)
     )

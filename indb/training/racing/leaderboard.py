@@ -36,9 +36,8 @@ def make_leaderboard(
     predictions = [predicted[each] for each in ranked]
     if len(blend) > 1:
         board.insert(0, LeaderboardRow("blend", len(truth.actual), {}, 1.0, False, ""))
-        predictions.insert(
-            0, np.average([predicted[each] for each in blend], axis=0, weights=[*blend.values()])
-        )
+        blended = np.average([predicted[each] for each in blend], axis=0, weights=[*blend.values()])
+        predictions.insert(0, blended)
     for row, metrics in zip(board, measure_each(engine, predictions, truth), strict=False):
         row.metrics = metrics
     return board
@@ -63,9 +62,8 @@ def measure_each(engine: Engine, predictions: Sequence[Floats], truth: Truth) ->
         target = Target(ACTUAL.name, "DOUBLE", "real", "regression")
     with engine.scratch():
         table = engine.work.upload(columns | scores)
-        scored = ScoredRows(
-            engine, table, target, dict(enumerate(map(q.column, scores))), True, folds=len(sizes)
-        )
+        by_class = dict(enumerate(map(q.column, scores)))
+        scored = ScoredRows(engine, table, target, by_class, True, folds=len(sizes))
         evaluation = measure(scored, "validation", ranked=classes == 2, curves=False)
     return [
         {name: round_significant(value, 9) for name in TITLES if (value := figures.get(name)) is not None}

@@ -70,9 +70,8 @@ class _Race:
 
     @property
     def truth(self) -> Truth:
-        return Truth(
-            *map(np.concatenate, zip(*((each.actual, each.weights) for each in self.truths), strict=True))
-        )
+        pairs = ((each.actual, each.weights) for each in self.truths)
+        return Truth(*map(np.concatenate, zip(*pairs, strict=True)))
 
     def blend(self) -> dict[Entrant, float]:
         """Return the entrants to average and their weights, heaviest first."""
@@ -120,9 +119,8 @@ class _Race:
         validation = validation.materialized(each.name for each in validation.columns)
         values = [target.value(validation.dialect), validation.weight or q.literal(1.0)]
         y, weights = self._fetch(validation, ScoringSteps(validation.table, validation.dialect), values).T
-        self.truths.append(
-            Truth(np.eye(target.classes)[y.astype(np.int64)] if target.classes else y[:, None], weights)
-        )
+        actual = np.eye(target.classes)[y.astype(np.int64)] if target.classes else y[:, None]
+        self.truths.append(Truth(actual, weights))
         self.last_training_rows = prepared.training.rows.count
         for entrant in self.running:
             self._run_entrant(entrant, prepared, validation)
@@ -159,9 +157,8 @@ class _Race:
             q.named(q.cast(value, "DOUBLE"), f"{HELPER_PREFIX}value{i}") for i, value in enumerate(values)
         )
         order = [rows.row_id, self.recipe.selection.target.value(rows.dialect)]
-        return np.column_stack(rows.engine.arrays(q.select(columns, steps.query, order_by=order))).astype(
-            np.float64
-        )
+        arrays = rows.engine.arrays(q.select(columns, steps.query, order_by=order))
+        return np.column_stack(arrays).astype(np.float64)
 
     def _drop_stragglers(self) -> None:
         """Drop those that are clearly worse than the best, unless they are in the blend or are the best readable one."""

@@ -70,9 +70,8 @@ def _parse_attribute(line: str) -> _Attribute:
     name, kind = _unquote(match[1]), match[2]
     if kind.startswith("{") and kind.endswith("}"):
         levels = tuple(_unquote(token) for token in _tokens(kind[1:-1]))
-        return _Attribute(
-            Column(name, "VARCHAR", "text", known_levels=levels, is_nominal=True), frozenset(levels)
-        )
+        column = Column(name, "VARCHAR", "text", known_levels=levels, is_nominal=True)
+        return _Attribute(column, frozenset(levels))
     word, detail = [*kind.split(maxsplit=1), "", ""][:2]
     match word.lower():
         case "numeric" | "real":

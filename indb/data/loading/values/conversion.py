@@ -53,9 +53,8 @@ class Converter:
         """Convert the column. `wanted` is its type, if a model or the file itself declares one."""
         tally = self.tally
         if wanted and wanted.kind == "text":
-            return replace(
-                self._as_text(wanted.known_levels), reading=ColumnReading(is_nominal=wanted.is_nominal)
-            )
+            reading = ColumnReading(is_nominal=wanted.is_nominal)
+            return replace(self._as_text(wanted.known_levels), reading=reading)
         if wanted and wanted.kind == "boolean":
             return self._as_boolean()
         required = _WANTED.get(wanted.kind) if wanted else None

@@ -49,11 +49,9 @@ def _parse_timestamp(text: q.Expr, shapes: set[str], order: str) -> q.Expr:
     moment = q.try_cast(text, "TIMESTAMP")
     if not shapes <= {"iso", "iso, time", "zoned, time"}:
         words = replaced(replaced(text, f"{_AT}$", ""), "[-/., ]+", " ")
-        day = q.when(
-            matches(words, "[0-9]{4} .*"),
-            q.call("try_strptime", words, q.literal("%Y %m %d")),
-            q.call("try_strptime", words, texts(_FORMATS[order] + _NAMED_FORMATS)),
-        )
+        year_first = q.call("try_strptime", words, q.literal("%Y %m %d"))
+        in_order = q.call("try_strptime", words, texts(_FORMATS[order] + _NAMED_FORMATS))
+        day = q.when(matches(words, "[0-9]{4} .*"), year_first, in_order)
         has_time = q.call("contains", text, q.literal(":"))
         moment = q.when(has_time, q.add(q.cast(day, "DATE"), time_of_day(text)), day)
     if "zoned, time" not in shapes:

@@ -74,10 +74,8 @@ def kinds(text: q.Expr) -> list[tuple[q.Expr, q.Expr, q.Expr]]:
     """Return SQL for each way to write a number: the condition that detects it, its shape and its frame."""
     digits, frame = q.column("digits"), q.column("frame")
     fits_bigint = q.all_of([matches(digits, "[1-9][0-9]{18}"), q.le(digits, q.literal(str(_LARGEST)))])
-    shape = q.case(
-        [(fits_bigint, q.literal("whole"))]
-        + [(matches(digits, each.pattern), q.literal(name)) for name, each in SHAPES.items()]
-    )
+    branches = [(matches(digits, each.pattern), q.literal(name)) for name, each in SHAPES.items()]
+    shape = q.case([(fits_bigint, q.literal("whole")), *branches])
     is_telephone = matches(text, r"\+[0-9 ]{9,}")
     is_number = q.all_of([matches(frame, _FRAME), q.not_null(shape), q.negated(is_telephone)])
     return [
@@ -124,9 +122,8 @@ def code_reason(values: list[ValueGroup]) -> str | None:
     if (zeros := zero_padded(values)) and not any(map(_unit, zeros)):
         count, fractions = rows_of(zeros), rows_of(decimals(values))
         # Among decimals, a few leading zeros are typing slips. Real codes such as 250.4 come with others like 038.9.
-        are_slips = are_few(count, rows_of(values) - count) or (
-            count <= fractions and all(each.shape == "code" for each in zeros)
-        )
+        are_codes = count <= fractions and all(each.shape == "code" for each in zeros)
+        are_slips = are_few(count, rows_of(values) - count) or are_codes
         if not (fractions and are_slips):
             return "kept as text for its leading zeros"
     shapes = {each.shape for each in values}

@@ -59,10 +59,8 @@ def _grow(training: Training, options: M5Options, competitors: Competitors) -> G
     counter = sql_counter(training, rows, training.bins(), statistics_for(training, squares=True))
     min_split = max(options.min_split or 0, 2 * min_leaf)
     finder = BinaryFinder(DEVIATION, min_leaf)
-    return grow(
-        counter,
-        Plan(finder, options.max_depth, min_split, features=_has_enough_variance, watch=competitors.note),
-    )
+    plan = Plan(finder, options.max_depth, min_split, features=_has_enough_variance, watch=competitors.note)
+    return grow(counter, plan)
 
 
 def fit_m5(training: Training, options: M5Options) -> ModelTreePredictor:

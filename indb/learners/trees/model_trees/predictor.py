@@ -33,9 +33,8 @@ class Term(Struct, omit_defaults=True):
 
     def text(self, feature: Feature) -> str:
         if self.codes:
-            condition = Condition(
-                self.feature, MISSING in self.codes, codes=frozenset(self.codes) - {MISSING}
-            )
+            codes = frozenset(self.codes) - {MISSING}
+            condition = Condition(self.feature, MISSING in self.codes, codes=codes)
             return f"[{condition.text(feature)}]"
         return f"seconds({feature.name})" if feature.kind in TEMPORAL else feature.name
 
@@ -80,9 +79,8 @@ class ModelTreePredictor(TreePredictor, kw_only=True):
 
     def score(self, steps: ScoringSteps) -> Scores:
         sql = TreeSql(steps, self.features, self.used())
-        [leaf, *values] = steps.add(
-            [q.cast(sql.descend(self.tree, int), "INTEGER"), *(term.value(sql) for term in self.terms)]
-        )
+        reached = q.cast(sql.descend(self.tree, int), "INTEGER")
+        [leaf, *values] = steps.add([reached, *(term.value(sql) for term in self.terms)])
         unused = Equation([0.0] * len(values), [0.0] * len(values), 0.0, 0.0)
         equations = [self.equations.get(index, unused) for index in range(len(self.tree))]
 
