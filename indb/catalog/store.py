@@ -248,7 +248,7 @@ class Catalog:
     def drop(self, reference: str, every_version: bool) -> list[str]:
         engine = self.engine
         engine.store.check_writable()
-        self.matching(reference)  # before the lock, which on Spark takes a schema
+        self.matching(reference)  # fail before locking, which on Spark needs the schema
         with engine.store.transaction():
             entries = self.matching(reference)
             name = entries[0].name
@@ -302,7 +302,7 @@ class Catalog:
     def _fall_back_to(self, name: str, entry: ModelEntry | None, found: CatalogState) -> None:
         engine, model = self.engine, None
         publishing.point_views(engine, name, entry.reference if entry else None)
-        with suppress(LostDefinition):  # then nothing scores under this name
+        with suppress(LostDefinition):  # a lost model gets no scoring function
             model = versions.stored_model(engine, found, entry) if entry else None
         if model:
             publishing.create_function(engine, model, [name])
@@ -319,6 +319,6 @@ class Catalog:
         if READERS_TABLE in found.tables:
             engine.store.forget_readers(f"{name}@{version}")
         held = [table for table in schema.per_version_tables() if table in found.tables and table != "runs"]
-        # The definition goes last, for the same reason that it is written first.
+        # The definition is deleted last, so that a removal which did not finish can still be found.
         for table in sorted(held, key=lambda table: table == "definitions"):
             engine.store.delete_version(engine.store.table(table), "model", name, version)

@@ -63,7 +63,7 @@ def export(engine: Engine, reference: str, table: DataSource | None, request: Ex
         raise UsageError(cause, "Add --include-rows if its readers may see them.")
     if request.format == "json":
         if not request.include_rows:
-            model.marks = None  # hashes of rows would confirm a guess about one
+            model.marks = None  # row hashes would let a reader confirm a guessed row
         exported = Exported(encode(model) + "\n")
         exported.details = msgspec.Raw(encode(model))
         return exported

@@ -96,7 +96,8 @@ def load(engine: Engine, source: File | Frame, request: LoadRequest) -> Loaded:
                 engine.tables.replace(existing, query)
             else:
                 engine.tables.create_whole(destination, query)
-            # An earlier output loses its mark here, and is the user's own from now on.
+            # If this replaces an output of `predict`, the comment that marks it as one is removed: it is now the user's own
+            # table.
             comment = "" if existing is None or is_made_by_indb(existing) else existing.comment
             if not comment or comment.startswith(LOADED):
                 remembered = loaded_comment(read.reading) if read.reading != Reading() else ""

@@ -54,7 +54,7 @@ def promote(engine: Engine, reference: str, request: PromoteRequest) -> Promoted
         raise UsageError(cause, "Drop the @ and its number.")
     catalog = Catalog(engine)
     engine.store.check_writable()
-    catalog.matching(reference)  # before the lock, which on Spark takes a schema
+    catalog.matching(reference)  # fail before locking, which on Spark needs the schema
     with engine.store.transaction():
         found = schema.inspect(engine)
         stored = catalog.matching(reference.partition("@")[0], found)
@@ -123,6 +123,6 @@ def _choose_version(
     if entry is None:
         cause = f"{last.name}@{last.previous_version}, which was live before, has been dropped."
         raise DataError(cause, f"Name a version, as in {stored[0].reference}.")
-    # Unpinning would make a later challenger live.
+    # The version stays pinned unless it is the latest, because an unpinned name means its latest version.
     is_pinned = versions.pinned_version(earlier) is not None or entry != stored[-1]
     return entry, is_pinned, earlier[-1].extras if earlier else NO_EXTRAS

@@ -203,7 +203,7 @@ class EncodedRows:
         """Draw a sample with probabilities proportional to leverage, weighted to stand for all the rows."""
         rows, size = self.rows, min(IMPORTANCE_SAMPLE_ROWS, HELD_VALUES // self.values_per_row)
         values = self.encoding.value_columns(self.features, rows.dialect)
-        # A straight robust scale can leave a variance above 1, which would swell the sample.
+        # Robust scaling without a bend can leave a variance above 1, which would make the sample too large.
         variances = (max(each.deviation / each.scale, 1.0) ** 2 for each in self.encoding.numbers)
         squares = (q.mul(q.column(name), q.column(name)) for name in values)
         leverage = q.total([1.0, *map(q.div, squares, variances)])

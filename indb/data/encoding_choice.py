@@ -56,7 +56,7 @@ def learn_encoding(
     spreads = {
         index: training.spreads[each.name] for index, each in enumerate(features) if not each.is_category
     }
-    # A line through time is extended beyond the training rows, so one wrong date can ruin it under any scale.
+    # A time trend is extrapolated, so one wrong date could ruin it. Its column is therefore fenced under any scale.
     trends = [index for index in spreads if features[index].name == training.trend and index not in logged]
     rough = [
         _rough_robust_number(index, spread, straight or scale != "robust", for_groups)
@@ -71,7 +71,7 @@ def learn_encoding(
         raws = [features[number.feature].raw_number(rows.dialect) for number in chunk]
         numbers += _measure_numbers(rows, chunk, raws, scale)
     for index, number in enumerate(numbers):
-        # With `keep_far` no value is replaced, so the scale may as well ignore real far values too.
+        # Fences stay only where the far values are slips. With `keep_far` they replace nothing, so they all stay.
         if (number.low_fence or number.high_fence) and not keep_far and number.feature not in trends:
             feature = features[number.feature]
             slips = feature_slips(training, feature, tails(spreads[number.feature]))

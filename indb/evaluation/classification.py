@@ -38,12 +38,12 @@ class ConfusionSums:
     rows: int
     amounts: Floats
     squared_amounts: Floats
-    """This and `amounts` sum the `ScoredRows.amounts`, in the shape (amounts, folds, actual, predicted)."""
+    """The sums of `ScoredRows.amounts` and of their squares, each in the shape (amounts, folds, actual, predicted)."""
     squared_weights: Floats
     """Shape (folds, actual class, predicted class), like the `confusion`."""
     losses: dict[str, Floats]
     squared_losses: dict[str, Floats]
-    """This and `losses` hold the sums of each loss, by its name, in the shape (folds,)."""
+    """The sums of each loss and of its square, by the loss's name, each in the shape (folds,)."""
 
     @property
     def confusion(self) -> Floats:
@@ -202,7 +202,8 @@ def _intervals(
         if (share := metrics[name]) is not None
     }
     if (f1 := metrics["f1"]) is not None:
-        # F1 grows with the share of hits among the rows that are, or are called, positive.
+        # F1 is 2J / (1 + J), where J is the share of hits among the rows that are, or are predicted, positive. J has a Wilson
+        # interval.
         low, high = wilson(f1 / (2 - f1), rows(is_positive | is_positive[:, None]))
         intervals["f1"] = 2 * low / (1 + low), 2 * high / (1 + high)
 

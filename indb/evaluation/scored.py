@@ -43,7 +43,7 @@ class ScoredRows:
     """The greatest value in `fold`, which counts from 1; 0 if the rows are measured as one."""
     costs: Sequence[Sequence[float]] = ()
     cost_columns: Sequence[CostColumn] = ()
-    """This and `costs` are as in `DecisionRule`. With cost columns, the source also has the `cost_values`."""
+    """`costs` and `cost_columns` are as in `DecisionRule`. With cost columns, the source also has the `cost_values`."""
     baselines: Sequence[Sequence[float]] = ()
     """The `baseline` of each model that scored rows, in the order of the folds."""
     copies: float = 1.0
@@ -94,7 +94,7 @@ def cost_values(rule: DecisionRule, dialect: Dialect) -> list[exp.Alias]:
 
 
 def score_name(predictor: BasePredictor) -> str:
-    """Return the name of the column of a `scored_table` that holds the model's leading output."""
+    """Return the name that the model's main output (`Task.leading_column`) has in a `scored_table`."""
     name = predictor.task.leading_column
     return PREDICTED.name if name == "prediction" else name
 
@@ -177,7 +177,7 @@ def score_rows(
     pricing: DecisionRule | None = None,
 ) -> ScoredRows:
     """Score rows for measuring. `blocks` gives each row's fold, from 1, and the number of folds. `carried` are further
-    columns to keep, under helper names. `pricing` replaces the costs of the predictor's own rule."""
+    columns to keep, named with HELPER_PREFIX. `pricing` replaces the costs of the predictor's own rule."""
     rows.engine.progress("Scoring")
     (fold, folds), pricing = blocks or (None, 0), pricing or predictor.rule
     table = scored_table(predictor, rows, key, fold, carried=[*carried, *cost_values(pricing, rows.dialect)])

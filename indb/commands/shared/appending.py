@@ -48,7 +48,7 @@ class Appending:
     """The output's rows from this version of the model."""
     key: str | None = None
     period: str | None = None
-    """The column that --period names, as `key` is the one that --key names."""
+    """`key` and `period` are the columns that --key and --period name."""
 
     def new_rows(self) -> exp.Query:
         """Return a query of the rows to add, or raise a DataError if it is unclear which rows are new."""
@@ -79,7 +79,7 @@ class Appending:
 
         if keys := [*self._find(self.key), *recorded(NAMED_KEY), *recorded(IS_KEY), *recorded(IS_NEARLY_KEY)]:
             return keys[0], self._periods(keys[0])
-        # An entity is a key only together with a period. A column that the model never saw must look like a key.
+        # An entity's column is a key only together with a period. A column that the model never saw needs a name like a key's.
         entities = [*recorded(IS_REPEATED_IDENTIFIER), *self._find(model.options.get("group_by"))]
         others = [each for each in self.columns if each not in (*entities, *self._inputs)]
         hints = {each: name_hint(each.name) for each in others}

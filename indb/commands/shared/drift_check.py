@@ -32,9 +32,9 @@ from indb.evaluation.scored import scored_from
 from indb.sqlgen import expr as q
 
 MIN_ROWS_PER_COLUMN = 100
-"""With this many training rows for each column, a model without a target scores them much as it does others."""
+"""With this many training rows per column, a model without a target is taken to score them as it would score new rows."""
 MAX_TRUSTED_TRAINING_SCORES = 500
-"""Scores of training rows count as at most this many, so that a test overlooks the little that they differ from others."""
+"""Scores of training rows differ slightly from new rows'. Capping their count here keeps the test from calling that drift."""
 
 
 def check_drift(model: Model, watched: MonitoredTable, periods: DriftPeriods, sample: Rows) -> DriftFindings:
@@ -85,7 +85,7 @@ def _column_drift(model: Model, watched: MonitoredTable, periods: DriftPeriods, 
     importance, derived = model.predictor.importance(), model.predictor.derived
     for each in found:
         each.importance = derived.total_importance(each.feature, importance) if importance else None
-        # A period may consist of its NULL or its stray values, so it is judged on all rows together.
+        # The column that defines the periods differs in each of them by construction, so it is judged only on all rows together.
         if each.feature == divider and each.period != ALL and len(periods.labels) > 1:
             each.verdict, each.is_beyond_chance = "time", False
     return found

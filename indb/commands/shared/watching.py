@@ -38,8 +38,7 @@ class MonitoredTable:
     rows: Rows
     features: list[Feature]
     lacking: list[str]
-    """The model's features that cannot be checked, because the table lacks them or has another type. None is needed to
-    score."""
+    """The features that cannot be checked, as the table lacks them or has another type. The model can score without them."""
     period: Column | None
     is_known: q.Expr | None
     """The condition that a row's target is known. None if the table has no target column."""

@@ -82,7 +82,7 @@ def _runs_query(tallies: q.Source, list_up_to: int) -> q.Expr:
     named = map(q.named, windows, (up_to.name, total.name, distinct.name))
     ranked = q.select([index, value, count, *named], tallies)
     step = q.when(q.le(distinct, list_up_to), 0.5, q.div(total, GROUPS))
-    # A value that crosses from one quantile into the next gets a number of its own.
+    # Number the runs by quantile. A value whose rows span two or more quantiles becomes a run by itself.
     run = q.add(q.floor(q.div(q.sub(up_to, count), step)), q.floor(q.div(up_to, step)))
     runs = q.select([index, value, count, q.named(run, "run")], ranked)
     figures = [q.min_of(value), q.max_of(value), q.cast(q.sum_of(count), "BIGINT"), q.count()]

@@ -62,10 +62,8 @@ def _plain_pandas(frame: Any) -> PlainFrame:
 
 
 def _pandas_category(column: Any) -> tuple[Any, tuple[str, ...], str | None]:
-    """Return a categorical column's values, its ordered levels and any SQL type to cast it to.
-
-    Levels keep their type, so that a prediction or a table to score has it too. Intervals become text.
-    """
+    """Return a categorical column's values, its ordered levels and any SQL type to cast it to. Levels keep their own
+    type, so that it matches that of predictions and of tables to score. Intervals become text."""
     import pandas as pd
 
     levels, cast = _pandas_values(pd.Series(column.cat.categories))

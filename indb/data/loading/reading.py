@@ -141,7 +141,7 @@ def _read_text_cells(
         return convert(json_cells(engine, paths, options.encoding, folder))
     if kind == "csv":
         files = [delimited.examine(path, options, training) for path in paths]
-        # A failed attempt would abort a transaction that the caller has open.
+        # DuckDB's direct read may fail, which would abort a transaction that the caller has open.
         if not engine.in_transaction() and (cells := delimited.direct_cells(files)):
             with suppress(UnreadableInput):
                 return convert(cells)

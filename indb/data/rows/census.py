@@ -44,7 +44,7 @@ class Census:
     high: float = 0.0
     mean: float = 0.0
     deviation: float = 0.0
-    """Like `low`, `high` and `mean`, the standard deviation is of the column's distinct whole numbers."""
+    """`low`, `high`, `mean` and `deviation` describe the column's distinct whole numbers."""
     is_whole: bool = False
     is_opaque: bool = False
     """Whether nearly all values are hexadecimal, as hashes and UUIDs are."""
@@ -103,7 +103,7 @@ class Census:
 
     @property
     def fixes_target(self) -> bool:
-        """Whether rows that share a value nearly always share their target, where many would not by chance."""
+        """Whether rows with the same value nearly always have the same target, and enough of them for that not to be chance."""
         if self.max_size > self.repeats / 10:  # one value, such as a code for missing, proves nothing
             return False
         variance = self.total / self.rows
@@ -206,7 +206,7 @@ class CensusSample:
         return [each for each, share in zip(others, shares, strict=True) if (share or 0) >= 0.95]
 
     def is_panel(self, census: Census, periods: Sequence[Column]) -> bool:
-        """Whether the table is panel data: no value has two rows in one period, though chance would often give that."""
+        """Whether the table is panel data: each value has at most one row per period, where chance would give many repeats."""
         if not periods:
             return False
         rows, column = self.rows, census.column

@@ -29,7 +29,7 @@ MAX_CHANCE_OF_AGREEING = 0.1
 
 
 def _are_all_different(rows: Rows, features: Sequence[Column]) -> bool:
-    """Whether nearly all rows differ in their first few real columns. Most tables of measurements pass this quick test."""
+    """Whether nearly all rows differ in a few of their float columns. Most tables of measurements pass this quick test."""
     leading = most_varied([each for each in features if each.kind == "real"], LEADING_COLUMNS)
     if not leading:
         return False

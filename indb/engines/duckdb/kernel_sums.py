@@ -78,7 +78,7 @@ def summed_in_lists(sums: KernelSums, add_step: AddStep) -> list[q.Expr]:
         argument = q.add(argument, q.mul(sums.match_weight, count))
     values = _each(_field(group, "v"), vector, sums.link(argument))
     by_output = _each(_field(group, "w"), weights, q.call("list_inner_product", kernels, weights))
-    # Going through a list of one element names the kernel values, which are then computed only once.
+    # A lambda over a one-element list binds the kernel values to a name, so that they are computed only once.
     in_group = q.call("list_extract", _each(q.call("list_value", values), kernels, by_output), 1)
     [parts] = add_step([_each(constant, group, in_group)])
     return [q.call("list_sum", _each(parts, part, q.call("list_extract", part, i + 1))) for i in outputs]

@@ -48,7 +48,7 @@ def _scoring_query(scored: Scoring, needs: Sequence[Column]) -> q.Expr:
     source = exp.Table(this=q.call("query_table", q.column(PARAMETER)))
     helped, generated = scored(q.select([q.star()], source, where=q.all_of(map(_type_check, needs))))
     names = [column.alias for column in generated]
-    # With the generated columns first, it is a clashing input column that DuckDB renames.
+    # DuckDB renames the later of two columns with one name, so the generated columns go first and keep their names.
     together = q.select([*generated, q.star()], helped)
     column = q.column("name")
     is_helper = q.call("starts_with", column, q.literal(HELPER_PREFIX))

@@ -116,7 +116,7 @@ class DuckDBWork(WorkTables):
         return self._sizes.get(source.name, STACKED_BELOW_ROWS) < STACKED_BELOW_ROWS
 
     def _binned(self, query: exp.Select, edges: Mapping[str, Floats]) -> exp.Table:
-        # All the searches hash alike, so this optimizer would compare each with every other.
+        # The columns' search expressions all hash alike, so this optimizer would compare every pair of them.
         with self._session.settings.without_optimizers("common_subexpressions"):
             return super()._binned(query, edges)
 

@@ -111,7 +111,7 @@ class PostgresStore(Store):
             return
         session, values = self._session, (list(map(stored, row)) for row in rows)
         if session.run("SELECT row_security_active(%s)", [self._render(table)]) == [(True,)]:
-            session.insert_rows(table, values)  # COPY is refused there
+            session.insert_rows(table, values)  # row security forbids COPY
         else:
             session.copy_rows(table, values)
 

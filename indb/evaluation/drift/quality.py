@@ -194,7 +194,7 @@ def _miscalibration(band: Band, reference_rows: float, now: ObservedPeriod, sums
     if growth <= MIN_RATE_GAP * min(predicted, 1 - predicted):
         return 1.0, ""
     expected = min(max(band.actual + predicted - band.predicted, 0.0), 1.0)
-    # The gaps of a model that is too sure of itself vary more than the outcomes do.
+    # For an overconfident model, outcome minus probability varies more than the outcome does, so the variance is measured.
     rate = (expected * reference_rows + actual * rows + 1) / (reference_rows + rows + 2)
     variances = squared_gap - (actual - predicted) ** 2, band.actual * (1 - band.actual)
     own, old = (max(variance / (rate * (1 - rate)), 1.0) for variance in variances)

@@ -50,7 +50,7 @@ def members(training: BaseTraining, encoding: Encoding, clusters: int, assign: A
     coded = [CodedColumn(each.column, features[each.feature].other_code + 1) for each in encoding.categories]
     keys = {CLUSTER.name: index} | {each.name: row.columns[each.name] for each in coded}
 
-    # Rows that share all their levels are added up at once, if that leaves far fewer to store.
+    # If there are far fewer combinations of cluster and levels than rows, the work table holds sums by combination.
     groups = clusters * math.prod(len(each.codes) for each in encoding.categories)
     are_few = groups * MIN_ROWS_PER_GROUP <= rows.count
     columns = [q.named(value, name) for name, value in keys.items()]

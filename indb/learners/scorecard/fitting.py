@@ -37,7 +37,7 @@ class _BinnedColumn:
     rows: Floats
     counts: Floats
     evidence: Floats
-    """The rows, (bins,), the weights of non-events and events, (2, bins), and the weights of evidence, (bins,)."""
+    """By bin: `rows` counts rows, `counts` weighs non-events and events, (2, bins), and `evidence` is the weight of evidence."""
 
 
 @dataclass
@@ -128,7 +128,7 @@ def _bin_column(
     members = bins[:, None] == np.arange(bins.max() + 1)
     counts = by_code @ members
     evidence = weights_of_evidence(counts, by_code.sum(axis=1))
-    if sign:  # the rates are in order, but a small bin's evidence is pulled toward 0
+    if sign:  # shrinking a small bin's evidence toward 0 can break the monotone order
         steps = np.arange(bins[1 : -1 if feature.is_category else None].max())
         evidence = isotonic(evidence, counts.sum(axis=0), np.array([steps + 1, steps])[::sign])
     return _BinnedColumn(index, bins, stats[ROWS] @ members, counts, evidence)

@@ -28,7 +28,7 @@ NodeId = tuple[int, int]
 
 class GroupedTrees(Blended, kw_only=True):
     trees: list[Tree]
-    """The trees, by model number. The first is the tree of all rows."""
+    """The tree of all rows, followed by one tree for each group."""
 
     def __post_init__(self) -> None:
         self.check_models(len(self.trees))
@@ -95,8 +95,8 @@ class GroupedTrees(Blended, kw_only=True):
         return [paths[each] for each in leaves]
 
     def _leaf(self, steps: ScoringSteps, number: q.Expr, ends: Mapping[NodeId, int]) -> q.Expr:
-        """Return the index of a row's leaf among all. A row's state is its split's index in the level, or one of the
-        `ends`."""
+        """Return the index of a row's leaf among all trees' leaves. Each step sets `state` to the index of the row's
+        split within the level or, once it is at a leaf, to that leaf's negative number in `ends`."""
         dialect, trees = steps.dialect, self.trees
         inputs = TreeSql(steps, self.features, used_features(trees)).inputs
         reached, index, state = [(t, 0) for t in range(len(trees))], number, None

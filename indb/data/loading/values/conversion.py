@@ -111,7 +111,7 @@ class Converter:
         few = are_few(count, rows_of(parsing.accepted))
         where = self.cells.line_of(self.index, example) if few or required else ""
         found = quoted(example) + where + (f" and {counted(count - 1, 'other')}" if count > 1 else "")
-        # Training reads plain numbers that are held as text, and leaves out the odd ones.
+        # Training can still read plain numbers from a text column, and takes the odd values as missing.
         trains_anyway = family == "boolean" or (family == "number" and not parsing.conversions)
         if not required and (trains_anyway or not few):
             return self._as_text(remark=f"kept as text, as it holds {found} among {family}s")

@@ -97,7 +97,7 @@ def _unit(value: ValueGroup) -> str:
 
 
 def resembles(text: q.Expr, values: list[ValueGroup]) -> q.Expr:
-    """Return SQL for whether a text is a number written like these values, so that it changes no decision."""
+    """Return the SQL condition that a text is a number written like these values, and so cannot change how they are parsed."""
     shapes = {each.shape for each in values} | {"whole"}
     if "point" in shapes:
         shapes |= {"power"}
@@ -131,7 +131,7 @@ def code_reason(values: list[ValueGroup]) -> str | None:
 
 
 def rough_size(values: list[ValueGroup]) -> float:
-    """Return the largest example. Each is the last of its group in text order, so it is below 2 only if all are."""
+    """Return the largest of the groups' examples. Each is its group's last in text order, so under 2 means all values are."""
     examples = (untyped(each.example).replace(",", ".") for each in values)
     found = (re.search(r"[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?", example) for example in examples)
     return max((float(match[0]) for match in found if match), default=0)
@@ -147,7 +147,7 @@ def choose_parsing(text: q.Expr, values: list[ValueGroup], marks: dict[str, str]
     """Choose how to parse a column of numbers. `marks` comes from `Conventions.marks`."""
     units = {_unit(each) for each in values} - {""}
     unit = max(sorted(units), key=lambda unit: rows_of(v for v in values if _unit(v) == unit), default="")
-    # 12 beside $12 is plain enough, but 0.5 beside 50% is not.
+    # A bare 12 among values like $12 has the same unit, but a bare 0.5 among values like 50% is ambiguous.
     values = [v for v in values if _unit(v) == unit or (not _unit(v) and (unit != "%" or v.example == "0"))]
     ambiguous = next((each for each in values if SHAPES[each.shape].ambiguous), None)
     mark = told = proven_mark(values) or (marks.get(SHAPES[ambiguous.shape].ambiguous) if ambiguous else None)
