@@ -23,7 +23,7 @@ from indb.sqlgen.kinds import HELPER_PREFIX, Column
 
 ACTUAL, PREDICTED, WEIGHT, FOLD = map(q.column, ("actual", "predicted", "weight", "fold"))
 COPIED_FROM_ROWS = 20_000
-COPIED_BELOW = 0.4
+MAX_COPIED_SHARE = 0.4
 GROUP = q.column(f"{HELPER_PREFIX}group")
 _COST = f"{HELPER_PREFIX}cost"
 
@@ -135,7 +135,9 @@ def scored_table(
     helpers = [q.named(value, HELPER_PREFIX + name) for name, value in extras.items()]
     source, copy = rows.select([*map(q.column, dict.fromkeys(inputs)), *helpers, *carried]), None
     # A vectorised engine scores a small part of a large table faster from a compact copy.
-    if rows.dialect.works_in_vectors and rows.table_count >= max(COPIED_FROM_ROWS, rows.count / COPIED_BELOW):
+    if rows.dialect.works_in_vectors and rows.table_count >= max(
+        COPIED_FROM_ROWS, rows.count / MAX_COPIED_SHARE
+    ):
         copy = rows.engine.work.create(source)
     helped, generated = scored(
         predictor, copy or source, rows.dialect, has_rows=lambda count: rows.count >= count
