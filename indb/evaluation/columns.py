@@ -71,7 +71,7 @@ def scored_columns(
     source = rows.where(present, count).select(selected)
     named: dict[int, q.Expr] = {index: q.column(f"score{index}") for index in sorted(scores)}
     scored = ScoredRows(rows.engine, source, target, named, rows.weight is not None, are_probabilities)
-    return replace(scored.priced(pricing), decides=decides), rows.count - count
+    return replace(scored.with_costs(pricing), decides=decides), rows.count - count
 
 
 def _target(rows: Rows, columns: PredictionColumns, task: TaskName | None, positive: Level | None) -> Target:

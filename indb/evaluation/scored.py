@@ -82,7 +82,7 @@ class ScoredRows:
         each, folds = np.array(self.baselines), self.folds or 1
         return each if len(each) == folds else np.tile(each.mean(axis=0), (folds, 1))
 
-    def priced(self, rule: DecisionRule) -> "ScoredRows":
+    def with_costs(self, rule: DecisionRule) -> "ScoredRows":
         return replace(self, costs=rule.costs, cost_columns=rule.cost_columns)
 
     def pooled(self) -> "ScoredRows":
@@ -167,7 +167,7 @@ def scored_from(
     """Wrap `source`, which reads the predictor's `scored_table` of these rows, as scored rows."""
     scores = dict(enumerate(map(q.column, probability_columns(predictor.target))))
     found = ScoredRows(rows.engine, source, predictor.target, scores, rows.weight is not None, folds=folds)
-    return replace(found.priced(pricing), baselines=[predictor.baseline], copies=rows.design_effect)
+    return replace(found.with_costs(pricing), baselines=[predictor.baseline], copies=rows.design_effect)
 
 
 def score_rows(
