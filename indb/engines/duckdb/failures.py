@@ -40,7 +40,7 @@ def explanation(error: duckdb.Error) -> DatabaseError:
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def translating_errors() -> Iterator[None]:
     try:
         yield
     except duckdb.InterruptException:
