@@ -125,7 +125,7 @@ class Queue:
 
     def wait(self, seconds: float) -> None:
         """Wait until a job is submitted, or the time is up."""
-        with self.engine.translating_errors():
+        with self.engine.explained():
             list(self.engine.connection.notifies(timeout=seconds, stop_after=1))
 
     def has_work(self) -> bool:

@@ -40,7 +40,7 @@ def explanation(error: duckdb.Error) -> DatabaseError:
 
 
 @contextmanager
-def translating_errors() -> Iterator[None]:
+def explained() -> Iterator[None]:
     try:
         yield
     except duckdb.InterruptException:

@@ -113,10 +113,7 @@ class PostgresSession(Statements):
     def cursor(self, statement: str, remedy: str = SEE_SQL) -> Iterator[psycopg.Cursor[tuple[Any, ...]]]:
         """Yield a plain cursor for the statement, whatever cursor and row factories the user's connection has."""
         self.observer.statement(statement)
-        with (
-            self.translating_errors(remedy),
-            psycopg.Cursor(self.connection, row_factory=tuple_row) as cursor,
-        ):
+        with self.explained(remedy), psycopg.Cursor(self.connection, row_factory=tuple_row) as cursor:
             yield cursor
 
     def run(self, statement: str, parameters: Params | None = None) -> list[tuple[Any, ...]]:
@@ -171,7 +168,7 @@ class PostgresSession(Statements):
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Open a transaction, or a savepoint if one is open already."""
-        with self.translating_errors(), self.connection.transaction():
+        with self.explained(), self.connection.transaction():
             yield
             if self.connection.info.transaction_status == TransactionStatus.INERROR:
                 # COMMIT would roll back silently.
@@ -187,7 +184,7 @@ class PostgresSession(Statements):
             self.run("SELECT set_config('role', %s, true)", [before])
 
     @contextmanager
-    def translating_errors(self, fallback: str = SEE_SQL) -> Iterator[None]:
+    def explained(self, fallback: str = SEE_SQL) -> Iterator[None]:
         try:
             yield
         except psycopg.Error as error:

@@ -41,7 +41,7 @@ class SparkEngine(SparkStatements, Engine):
     def _command(self) -> Iterator[None]:
         """Set the session up for a command. Its jobs carry a tag, so that an interrupt spares the session's other work."""
         self._interrupted = False
-        with self.translating_errors():
+        with self.explained():
             self.spark.addTag(self._tag)
         # Spark Connect attaches a checkpoint to the thread's active session, whichever session made it.
         active = getattr(self.spark, "_active_session", None) or SimpleNamespace()

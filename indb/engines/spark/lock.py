@@ -62,10 +62,7 @@ class CatalogLock:
             if not (views := self._writers(schema)):
                 return
             for view in views:
-                with (
-                    self._session.translating_errors(),
-                    suppress(AnalysisException),
-                ):  # the view was just dropped
+                with self._session.explained(), suppress(AnalysisException):  # the view was just dropped
                     beat = self._session.spark.catalog.getTable(view).description
                     now = time.monotonic()
                     if now - since.setdefault((view, beat), now) > DEAD_AFTER_SECONDS:

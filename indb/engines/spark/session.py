@@ -66,7 +66,7 @@ class SparkStatements(Statements):
         """Yield the statement's DataFrame. Use it inside the block: a query runs only then, and its errors are explained."""
         text = statement if isinstance(statement, str) else self.dialect.render(statement)
         self.observer.statement(text)
-        with self.translating_errors(remedy):
+        with self.explained(remedy):
             yield self.spark.sql(text)
 
     def run(self, statement: str) -> list[tuple[Any, ...]]:
@@ -88,11 +88,11 @@ class SparkStatements(Statements):
         return nullcontext()
 
     def exists(self, table: exp.Table) -> bool:
-        with self.translating_errors():
+        with self.explained():
             return self.spark.catalog.tableExists(self.dialect.render(table))
 
     def schema_of(self, table: exp.Table) -> StructType:
-        with self.translating_errors():
+        with self.explained():
             return self.spark.table(self.dialect.render(table)).schema
 
     @contextmanager
@@ -100,7 +100,7 @@ class SparkStatements(Statements):
         """Change settings for the block. Those that the server forbids are skipped, unless they are `required`. That is
         safe for a setting that only saves time, and for Spark's default, which the user cannot have changed either."""
         with ExitStack() as restoring:
-            with self.translating_errors():
+            with self.explained():
                 refused = restoring.enter_context(self._settings.changed(values))
             if refused and required:
                 raise DatabaseError(
@@ -111,12 +111,12 @@ class SparkStatements(Statements):
 
     def setting(self, name: str) -> str | None:
         """Return a setting's value, or None if the server forbids reading it."""
-        with self.translating_errors(), suppress(AnalysisException):
+        with self.explained(), suppress(AnalysisException):
             return self.spark.conf.get(name)
         return None
 
     @contextmanager
-    def translating_errors(self, remedy: str = SEE_SQL) -> Iterator[None]:
+    def explained(self, remedy: str = SEE_SQL) -> Iterator[None]:
         try:
             yield
         except Exception as error:

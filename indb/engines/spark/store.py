@@ -75,7 +75,7 @@ class SparkStore(Store):
         with (
             self._session.settings(INTERPRETED),
             self._lock.held(self._session.catalog_schema),
-            self._session.translating_errors(),
+            self._session.explained(),
         ):
             # A session remembers the files that it has listed, and another may have written since.
             stored = [STORED + each for each in ("models", "definitions", "runs", "promotions")]
@@ -88,7 +88,7 @@ class SparkStore(Store):
         return q.table(_fitted_name(name), self._session.catalog_schema)
 
     def _catalog_names(self) -> set[str]:
-        with self._session.translating_errors():
+        with self._session.explained():
             if not self._session.spark.catalog.databaseExists(self._session.catalog_schema):
                 return set()
         listed = self._session.run(f"SHOW TABLES IN {self._render(q.name(self._session.catalog_schema))}")
@@ -121,7 +121,7 @@ class SparkStore(Store):
             return
         spark = self._session.spark
         # Two jobs that write to one table would share its temporary folder, and lose each other's files.
-        with self.transaction(), self._session.translating_errors():
+        with self.transaction(), self._session.explained():
             if self._session.exists(_stored(table)):
                 table, rows = _stored(table), [[*row, _partition_key(*row[:2])] for row in rows]
             name = self._render(table)

@@ -69,7 +69,7 @@ class SparkTables(SwappedTables):
         catalog = self._session.spark.catalog
         for parts in _readings(name):
             spelled = ".".join(self._render(q.name(part)) for part in parts)
-            with self._session.translating_errors():
+            with self._session.explained():
                 try:
                     found = catalog.getTable(spelled) if catalog.tableExists(spelled) else None
                 except AnalysisException:  # not a possible name
@@ -92,7 +92,7 @@ class SparkTables(SwappedTables):
 
     def destination(self, name: str) -> exp.Table:
         *schema, table_name = _readings(name)[-1]
-        with self._session.translating_errors():
+        with self._session.explained():
             schema = schema or [self._session.spark.catalog.currentDatabase()]
         if len(schema) > 2 or not table_name:
             raise impossible_name(name)
@@ -187,7 +187,7 @@ class SparkTables(SwappedTables):
         """List the views in the table's schema or the current one whose SQL mentions it. Spark records no dependencies."""
         if table.catalog not in ("", "spark_catalog"):  # no other catalog can list its views
             return []
-        with self._session.translating_errors():
+        with self._session.explained():
             schemas = {table.db, self._session.spark.catalog.currentDatabase()}
         views = [
             q.table(name, schema)

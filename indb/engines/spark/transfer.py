@@ -37,7 +37,7 @@ class SparkFiles(ServerFiles):
         spark = self._session.spark
         with (
             self._write_file(table, _portable, "FORMAT parquet") as file,
-            self._session.translating_errors(),
+            self._session.explained(),
             pyarrow.parquet.ParquetFile(file) as rows,
         ):
             # Each batch moves on to the executors before the next is sent.

@@ -87,7 +87,7 @@ class SparkWork(WorkTables):
     def _drop(self, table: exp.Table) -> None:
         self._frames.pop(table.name, None)
         del self._pending_updates[table.name]
-        with self._session.translating_errors():
+        with self._session.explained():
             self._session.spark.catalog.dropTempView(table.name)
 
     def upload(self, columns: Mapping[str, Array]) -> exp.Table:
@@ -95,7 +95,7 @@ class SparkWork(WorkTables):
             name: pyarrow.array(values.astype(_ARROW_TYPES[sql_type(values)]), from_pandas=True)
             for name, values in columns.items()
         }
-        with self._session.translating_errors():
+        with self._session.explained():
             return self.register(self._session.spark.createDataFrame(pyarrow.table(typed)).hint("broadcast"))
 
     def _joins_faster_uploaded(self, joined_to: exp.Table) -> bool:
@@ -121,7 +121,7 @@ class SparkWork(WorkTables):
         found = [q.star(), *generated_code.look_up_columns(self._session.dialect, plan, q.column(key))]
         changed = updated_rows(table, self._session.columns(table), values, None).expressions
         pending, query = self._pending_updates[table.name] + 1, q.select([q.star()], table)
-        with self._session.settings(generated_code.SETTINGS), self._session.translating_errors():
+        with self._session.settings(generated_code.SETTINGS), self._session.explained():
             # A view cannot be replaced by a query that reads it, so the update is applied to the table's DataFrame instead.
             frame = self._frames[table.name].coalesce(generated_code.ALL_PARTITIONS)
             for columns in (found, changed):
