@@ -35,16 +35,9 @@ from indb.evaluation.columns import PredictionColumns, scored_columns
 from indb.evaluation.measures import measure
 from indb.evaluation.results import CutoffFigures, Decile, Evaluation, Figures
 from indb.evaluation.scored import ScoredRows, score_rows
-from indb.evaluation.summaries import records
+from indb.evaluation.summaries import describe, records
 from indb.evaluation.summaries.cutoffs import cutoff_sections, cutoff_table
 from indb.evaluation.summaries.deciles import decile_table
-from indb.evaluation.summaries.describe import (
-    brief_sections,
-    full_sections,
-    rule_lines,
-    skipped_lines,
-    verdict_lines,
-)
 from indb.model.inputs import InputWarning, warning_lines
 from indb.training.decisions.costs import columns_in_costs
 from indb.training.decisions.per_class import PerClass
@@ -94,8 +87,8 @@ class Evaluated(Displayed, kw_only=True):
     def sections(self) -> list[Section]:
         *notes, stored = self.notes
         lines = after_input_warnings(self.warnings, notes, self.input_warnings)
-        holdout = brief_sections(self.holdout) if self.holdout else []
-        figures = full_sections(self.evaluation)
+        holdout = describe.brief_sections(self.holdout) if self.holdout else []
+        figures = describe.full_sections(self.evaluation)
         figures += [] if self.cutoffs is None else cutoff_sections(self.evaluation, self.cutoffs)
         return [Section(lines=lines), *holdout[:1], *figures, Section(lines=[stored])]
 
@@ -119,7 +112,7 @@ def evaluate(engine: Engine, reference: str | None, table: DataSource, request: 
         model=model.reference if model else None,
         table=opened.relation.label,
         run=run.id or None,
-        warnings=[*filter(None, [warning]), *verdict_lines(evaluation)],
+        warnings=[*filter(None, [warning]), *describe.verdict_lines(evaluation)],
         warning=warning,
         is_training_table=warning is not None,
         skipped_rows=opened.skipped,
@@ -162,7 +155,10 @@ def _score_with_model(
         predictor, subject = msgspec.structs.replace(predictor, rule=rule), f"threshold {request.threshold:g}"
     opened = open_for_models(engine, [model], table, request.measuring, request.source, request.costs)
     pricing = pricing_for(request.costs, predictor.target, opened.relation, opened.rows)
-    notes = [f"{model.reference} on {opened.relation.label}", *rule_lines(predictor.rule, predictor.target)]
+    notes = [
+        f"{model.reference} on {opened.relation.label}",
+        *describe.rule_lines(predictor.rule, predictor.target),
+    ]
     return opened, score_rows(predictor, opened.rows, pricing=pricing), subject, notes
 
 
@@ -190,7 +186,7 @@ def _read_own_predictions(engine: Engine, table: DataSource, request: EvaluateRe
     priced = partial(pricing_for, request.costs, relation=relation, rows=rows)
     scored, lacking = scored_columns(relation, rows, columns, request.task, positive, threshold, priced)
     skipped |= {"no prediction": lacking} if lacking else {}
-    notes = [*relation.notes, *skipped_lines(skipped)]
+    notes = [*relation.notes, *describe.skipped_lines(skipped)]
     warnings = training_warnings([maker] if maker else [], relation, rows, bool(measuring.where))
     opened = MeasuredTable(relation, rows, columns.actual.name, skipped, notes, warnings)
     subject = " and ".join(each.name for each in (predicted, probability) if each)

@@ -8,18 +8,9 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
+from indb.data.columns import values
 from indb.data.columns.distribution import Distribution
 from indb.data.columns.matching import Matcher, index_among, respellings, spelled_number
-from indb.data.columns.values import (
-    holds_date_digits,
-    holds_iso_text,
-    is_null_code,
-    level_index,
-    level_value,
-    matched_level,
-    number_value,
-    read_number,
-)
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.kinds import HELPER_PREFIX, NUMERIC, TEMPORAL, Column, Kind, Level
@@ -95,8 +86,8 @@ class Feature(Struct, omit_defaults=True):
     @property
     def trained_column(self) -> Column:
         """The column as the training table held it. A file is read to match."""
-        kind = "text" if holds_iso_text(self.type, self.kind) else self.kind
-        kind = "integer" if holds_date_digits(self.type, self.kind) else kind
+        kind = "text" if values.holds_iso_text(self.type, self.kind) else self.kind
+        kind = "integer" if values.holds_date_digits(self.type, self.kind) else kind
         return model_column(self.sql_name, self.type, kind, self.levels)
 
     @property
@@ -105,26 +96,26 @@ class Feature(Struct, omit_defaults=True):
         return input_column(self.trained_column)
 
     def raw_number(self, dialect: Dialect) -> q.Expr:
-        if holds_iso_text(self.type, self.kind) or holds_date_digits(self.type, self.kind):
+        if values.holds_iso_text(self.type, self.kind) or values.holds_date_digits(self.type, self.kind):
             return self.number(dialect)
-        return self._unless_null_code(dialect, number_value(dialect, self.sql_name, self.kind))
+        return self._unless_null_code(dialect, values.number_value(dialect, self.sql_name, self.kind))
 
     def number(self, dialect: Dialect) -> q.Expr:
-        return self._unless_null_code(dialect, read_number(dialect, self._read_column))
+        return self._unless_null_code(dialect, values.read_number(dialect, self._read_column))
 
     def code(self, dialect: Dialect) -> q.Expr:
         """Return the SQL for a category's code: MISSING, the level's index plus 1, or `other_code`."""
-        value, column = level_value(dialect, self.sql_name, self.kind), self._read_column
-        is_missing = q.any_of([q.is_null(value), is_null_code(dialect, column, self.null_codes)])
+        value, column = values.level_value(dialect, self.sql_name, self.kind), self._read_column
+        is_missing = q.any_of([q.is_null(value), values.is_null_code(dialect, column, self.null_codes)])
         unlisted: q.Value = self.other_code
         if matchers := self._respellings(dialect):
             unlisted = q.coalesce(q.add(index_among(dialect, matchers), 1), unlisted)
-        listed = q.add(level_index(dialect, column, self.levels), 1)
+        listed = q.add(values.level_index(dialect, column, self.levels), 1)
         return q.coalesce(listed, q.when(is_missing, MISSING, unlisted))
 
     def level(self, dialect: Dialect) -> q.Expr:
         """Return the SQL for a category's value, in the form that its levels have."""
-        return matched_level(dialect, self.trained_column, self.levels)
+        return values.matched_level(dialect, self.trained_column, self.levels)
 
     def as_input(self) -> "Feature":
         return self if self.is_derived else _ScoringFeature(*structs.astuple(self))
@@ -137,7 +128,7 @@ class Feature(Struct, omit_defaults=True):
         return []
 
     def _unless_null_code(self, dialect: Dialect, value: q.Expr) -> q.Expr:
-        is_code = is_null_code(dialect, self._read_column, self.null_codes)
+        is_code = values.is_null_code(dialect, self._read_column, self.null_codes)
         return value if is_code is None else q.when(is_code, q.literal(None), value)
 
 

@@ -7,13 +7,7 @@ from sqlglot.generators.sqlite import SQLiteGenerator
 
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.exports.portable import (
-    is_zoned,
-    nearest_type,
-    null_safe_extreme,
-    qualified,
-    with_booleans_as_words,
-)
+from indb.sqlgen.exports import portable
 from indb.sqlgen.kinds import Column, Kind
 from indb.sqlgen.spelling import Spellings, real_division, with_spellings
 
@@ -49,10 +43,12 @@ def _case(self: SQLiteGenerator, node: exp.Case) -> str:
 
 _SPELLINGS: Spellings = {
     exp.Case: _case,
-    exp.Column: lambda self, node: self.column_sql(qualified(node)),
+    exp.Column: lambda self, node: self.column_sql(portable.qualified(node)),
     exp.Div: real_division("REAL"),
-    exp.Greatest: lambda self, node: self.sql(null_safe_extreme("MAX", [node.this, *node.expressions])),
-    exp.Least: lambda self, node: self.sql(null_safe_extreme("MIN", [node.this, *node.expressions])),
+    exp.Greatest: lambda self, node: self.sql(
+        portable.null_safe_extreme("MAX", [node.this, *node.expressions])
+    ),
+    exp.Least: lambda self, node: self.sql(portable.null_safe_extreme("MIN", [node.this, *node.expressions])),
 }
 
 
@@ -61,12 +57,12 @@ class SQLiteDialect(Dialect):
 
     def __init__(self, inputs: Sequence[Column]) -> None:
         super().__init__("sqlite")
-        if any(column.kind == "time" and is_zoned(column) for column in inputs):
+        if any(column.kind == "time" and portable.is_zoned(column) for column in inputs):
             raise self.refusal("it needs a time of day with a time zone")
         self._inputs = inputs
 
     def render(self, statement: q.Expr, pretty: bool = False) -> str:
-        return super().render(with_booleans_as_words(statement, self._inputs), pretty)
+        return super().render(portable.with_booleans_as_words(statement, self._inputs), pretty)
 
     def seconds(self, value: q.Expr, kind: Kind) -> q.Expr:
         """Convert ISO 8601 text to seconds. The fraction is parsed apart, because SQLite would round it to milliseconds."""
@@ -89,7 +85,7 @@ class SQLiteDialect(Dialect):
         return q.when(q.all_of([q.eq(number, text), q.negated(is_odd)]), number)
 
     def typed(self, value: q.Expr, type_name: str) -> q.Expr:
-        nearest = nearest_type(type_name)
+        nearest = portable.nearest_type(type_name)
         return q.eq(value, q.literal("true")) if nearest == "BOOLEAN" else q.cast(value, nearest)
 
     def computed_once(self, query: exp.Select) -> exp.Select:

@@ -12,17 +12,7 @@ from sqlglot import exp
 
 from indb.core.errors import DataError
 from indb.core.names import unique_names
-from indb.data.loading import streams
-from indb.data.loading.basket_shape import (
-    SAMPLE_ROWS,
-    SEPARATORS,
-    are_baskets,
-    are_numbered,
-    are_ordered,
-    leading_columns,
-    may_be_prose,
-    names_items,
-)
+from indb.data.loading import basket_shape, streams
 from indb.data.loading.cells import CellGrid, Record, cell, empty_file, spool_cells
 from indb.data.loading.formats.delimited import HEAD_CHARACTERS, SEPARATOR_LINE, checked_separator
 from indb.data.loading.options import SourceOptions
@@ -94,7 +84,7 @@ def _clean_item(text: str) -> str:
 
 def _first_lines(path: Path, options: SourceOptions) -> list[str]:
     lines, size = [], 0
-    for line in itertools.islice(streams.lines(path, options.encoding), SAMPLE_ROWS):
+    for line in itertools.islice(streams.lines(path, options.encoding), basket_shape.SAMPLE_ROWS):
         lines.append(line)
         if (size := size + len(line)) > HEAD_CHARACTERS // 4:
             break
@@ -105,8 +95,8 @@ def _detect_separator(head: Sequence[str], options: SourceOptions) -> str:
     """Choose the separator that is in the most lines. A space may be part of an item, so it is the last resort."""
     if options.separator:
         return checked_separator(options.separator)
-    lines = {each: sum(each in line.strip(" \r\n") for line in head) for each in SEPARATORS}
-    best = max(SEPARATORS.replace(" ", ""), key=lines.__getitem__)
+    lines = {each: sum(each in line.strip(" \r\n") for line in head) for each in basket_shape.SEPARATORS}
+    best = max(basket_shape.SEPARATORS.replace(" ", ""), key=lines.__getitem__)
     return " " if lines[" "] > 20 * lines[best] else best
 
 
@@ -129,9 +119,9 @@ def _count_title_lines(records: Sequence[Record], options: SourceOptions) -> int
             return 1  # the names that pandas gives
         if any(seen[text] > 1 for text in filled):
             break
-        ends_numbered = are_numbered(filled[-2:]) and filled[-2].endswith(str(len(filled) - 1))
+        ends_numbered = basket_shape.are_numbered(filled[-2:]) and filled[-2].endswith(str(len(filled) - 1))
         is_header = ends_numbered and filled[0][-1] == "1"
-        is_header |= any(map(names_items, filled))
+        is_header |= any(map(basket_shape.names_items, filled))
         # If nearly all other items recur, a long line of items that occur only once is a header, not a basket.
         others_recur = len(records) >= 30 and rare - len(filled) <= 0.01 * seen.total()
         is_header |= others_recur and len(filled) >= max(2, longest)
@@ -159,13 +149,13 @@ def examine(path: Path, options: SourceOptions) -> BasketFile:
     if not (options.format or is_ragged or is_padded):
         return BasketFile(path, options, separator, 1, [], [], holds_baskets=False)
 
-    width = leading_columns(rows)
+    width = basket_shape.leading_columns(rows)
     baskets = [row[width:] for row in rows]
-    is_clear = are_baskets(baskets, may_repeat=is_ragged and separator != " ")
-    is_clear &= not (separator == " " and may_be_prose(baskets))
+    is_clear = basket_shape.are_baskets(baskets, may_repeat=is_ragged and separator != " ")
+    is_clear &= not (separator == " " and basket_shape.may_be_prose(baskets))
     # A regular table keeps its columns if its first line may be a header: one whose cells occur nowhere else.
     is_clear &= is_ragged or not (all(baskets[0]) and {*baskets[0]}.isdisjoint(itertools.chain(*rows[1:])))
-    is_clear &= not are_ordered(header)
+    is_clear &= not basket_shape.are_ordered(header)
     leading = [header[index] if any(header[index + 1 :]) else "" for index in range(width)]
     leading = [name or f"column{index + 1}" for index, name in enumerate(leading)]
     notes = [
