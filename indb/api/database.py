@@ -158,9 +158,8 @@ class Database:
     ) -> Evaluated:
         """Measure a model on a table that holds the target; or without a model, a table's own predictions."""
         reference = None if model is None else as_reference(model)
-        return self._run_on(
-            table, "evaluate", options, reference, may_create=not reference, can_only_read=True
-        )
+        may_create = not reference
+        return self._run_on(table, "evaluate", options, reference, may_create=may_create, can_only_read=True)
 
     @takes("monitor.MonitorRequest")
     def monitor(

@@ -107,9 +107,8 @@ class Script:
                 self._engine.observer.finishing()
             result = self._engine.user_query(statement.text)  # outside a command, so that a SET lasts
             # DuckDB returns a lone "Count" or "Success" column for a statement that changes something. That is no result.
-            if result.columns and (
-                statement.first_word in QUERY_WORDS or result.columns not in (["Count"], ["Success"])
-            ):
+            is_status = result.columns in (["Count"], ["Success"])
+            if result.columns and (statement.first_word in QUERY_WORDS or not is_status):
                 self._rows = result
                 made.parts.extend(result.sections())
             return

@@ -48,9 +48,8 @@ class Copies:
         engine, predictor = self.engine, model.predictor
         if held_out:
             renamed = withheld_column_names(engine, model)
-            names = [
-                each.name for each in engine.columns(held_out) if not each.name.startswith(HELPER_PREFIX)
-            ]
+            held_columns = engine.columns(held_out)
+            names = [each.name for each in held_columns if not each.name.startswith(HELPER_PREFIX)]
             kept = [q.named(q.column(name), renamed.get(name, name)) for name in names]
             engine.tables.create(self._table("holdout"), q.select(kept, held_out))
             self._restrict("holdout")

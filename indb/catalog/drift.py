@@ -73,10 +73,7 @@ def drift_history(engine: Engine, model: Model, max_periods: int) -> tuple[Drift
     for run, period, *fields in schema.read(engine, found, "quality_falls", fall_columns, where):
         if shown := labels.get((run, period)):
             falls[shown].append(Fall(shown, *fields))
-    findings = DriftFindings(
-        by,
-        [each for own in drift.values() for each in own],
-        [quality[each] for each in drift if each in quality],
-        [each for own in falls.values() for each in sorted(own, key=lambda fall: fall.metric)],
-    )
+    all_drift = [each for own in drift.values() for each in own]
+    all_falls = [each for own in falls.values() for each in sorted(own, key=lambda fall: fall.metric)]
+    findings = DriftFindings(by, all_drift, [quality[each] for each in drift if each in quality], all_falls)
     return findings, f"{runs[latest][0]}, on {runs[latest][1]:%Y-%m-%d}"

@@ -65,9 +65,8 @@ def scored_frame(
     if not is_frame(frame):
         cause = f"model.predict takes a frame, not a value of type {type(frame).__name__}."
         raise UsageError(cause, "For a table or a file, use db.predict(model, table).")
-    output, doubts = scored_relation(
-        duckdb.connect(), predictor, frame, options, (reference, trained_rows, time_by)
-    )
+    trained = (reference, trained_rows, time_by)
+    output, doubts = scored_relation(duckdb.connect(), predictor, frame, options, trained)
     for doubt in doubts:
         warnings.warn(doubt, stacklevel=3)
     match library_of(frame):

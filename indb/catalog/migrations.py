@@ -71,9 +71,8 @@ def prepare(engine: Engine, found: CatalogState, needed: Collection[str] = ()) -
     left = pending.attempt(engine, found, tasks)
     if formats or lacks_readers:
         sharing.list_earlier_subjects(engine, found)
-        left += pending.attempt(
-            engine, found, [PendingTask(pending.TABLE, name) for name in declared.keys() - missing]
-        )
+        existing = [PendingTask(pending.TABLE, name) for name in declared.keys() - missing]
+        left += pending.attempt(engine, found, existing)
     engine.store.guard_rows({name: each for name, each in schema.row_tables().items() if name in missing})
     if tasks or left:
         tables += pending.write(engine, found, left)

@@ -184,11 +184,9 @@ class Model(Displayed, kw_only=True, dict=True):
 
     def choices(self, brief: bool) -> list[str]:
         task = self.predictor.task
-        lines = [
-            f"{self.reference}: {self.algorithm} {task.aim} ({task})",
-            f"Trained on {counted(self.trained_rows, 'row')} and "
-            f"{counted(len(self.predictor.features), 'column')} of {self.source}.",
-        ]
+        size = f"{counted(self.trained_rows, 'row')} and {counted(len(self.predictor.features), 'column')}"
+        title = f"{self.reference}: {self.algorithm} {task.aim} ({task})"
+        lines = [title, f"Trained on {size} of {self.source}."]
         lines += [str(self.periods)] if self.periods else []
         lines += describe.skipped_lines(self.skipped_rows)
         if self.left_out:

@@ -138,14 +138,12 @@ def _restrict_model(engine: Engine, found: CatalogState, task: PendingTask, entr
     if not engine.tables.find(copies.table(engine, "definition", reference)):
         new.store_definition(model)
     where = is_version("model", entry.name, entry.version)
-    engine.store.overwrite(
-        engine.store.table("definitions"), [[entry.name, entry.version, decision.definition]], where
-    )
+    new_row = [entry.name, entry.version, decision.definition]
+    engine.store.overwrite(engine.store.table("definitions"), [new_row], where)
     if entry.positive_class is not None and sharing.positive_class(engine, model) is None:
         row = msgspec.structs.astuple(msgspec.structs.replace(entry, positive_class=None))
-        engine.store.overwrite(
-            engine.store.table("models"), [row], is_version("name", entry.name, entry.version)
-        )
+        is_entry = is_version("name", entry.name, entry.version)
+        engine.store.overwrite(engine.store.table("models"), [row], is_entry)
     if decision.is_restricted:
         if kernel := engine.tables.find(copies.table(engine, "kernel", reference)):
             engine.store.accept_constants(kernel.table)

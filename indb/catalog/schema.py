@@ -42,10 +42,8 @@ def shared_tables() -> dict[str, list[exp.ColumnDef]]:
 @cache
 def common_tables() -> set[str]:
     """Return the tables that do not belong to one learner or command."""
-    texts = (
-        (SQL_FOLDER / "catalog" / name).read_text(encoding="utf-8")
-        for name in ("models.sql", "evaluation.sql")
-    )
+    folder = SQL_FOLDER / "catalog"
+    texts = ((folder / name).read_text(encoding="utf-8") for name in ("models.sql", "evaluation.sql"))
     return {name for text in texts for name in re.findall(r"CREATE TABLE (\w+)", text)}
 
 

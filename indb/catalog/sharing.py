@@ -120,9 +120,8 @@ def list_earlier_subjects(engine: Engine, found: CatalogState) -> None:
             shared_versions.add(reference)
         if reference not in known:
             own = copies.table(engine, "definition", reference)
-            store.set_readers(
-                {reference: disclosure.shared_of_version(is_restricted)}, origins[reference], own
-            )
+            shared_tables = disclosure.shared_of_version(is_restricted)
+            store.set_readers({reference: shared_tables}, origins[reference], own)
 
     single_rows = _rows_about_single_rows(engine, found)
     by_origin: dict[Origin, dict[str, list[str]]] = defaultdict(dict)

@@ -42,11 +42,9 @@ class NameTaken(DataError):
 
 def _check_target(stored: list[ModelEntry], target: str | None, replace: bool) -> None:
     if stored and stored[-1].target != target and not replace:
-        raise DataError(
-            f"{stored[-1].name} predicts {stored[-1].target or 'no column'}"
-            + (f", not {target}." if target else ", but this model has no target."),
-            "Choose another --name, or add --replace to make this its next version.",
-        )
+        instead = f"not {target}" if target else "but this model has no target"
+        cause = f"{stored[-1].name} predicts {stored[-1].target or 'no column'}, {instead}."
+        raise DataError(cause, "Choose another --name, or add --replace to make this its next version.")
 
 
 def _check_readable(model: Model) -> None:

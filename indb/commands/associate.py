@@ -40,27 +40,23 @@ class AssociateRequest(UnsupervisedRequest, frozen=True, kw_only=True):
     @classmethod
     def options(cls) -> list[Option]:
         naming = "The model's name; by default <table>_associations."
-        own = (
-            each._replace(description=naming) if each.name == "name" else each for each in super().options()
-        )
+        inherited = super().options()
+        own = (each._replace(description=naming) if each.name == "name" else each for each in inherited)
         return [each for each in own if each.name not in ("weight", "ordinal")]
 
     def __post_init__(self) -> None:
         if self.baskets.item is not None:
-            self.refuse(
-                COLUMN_OPTIONS, "applies where the items are the values of columns", "Drop it, or --item."
-            )
+            problem = "applies where the items are the values of columns"
+            self.refuse(COLUMN_OPTIONS, problem, "Drop it, or --item.")
         elif self.baskets.basket:
             raise UsageError("--basket needs --item.", "Name the column that holds the items.")
         if self.baskets.basket:
-            self.refuse(
-                ["count"], "does not apply with --basket, where an item counts once in a basket", "Drop it."
-            )
+            problem = "does not apply with --basket, where an item counts once in a basket"
+            self.refuse(["count"], problem, "Drop it.")
         if self.mining.redundant:
             self.refuse(["significance"], "leaves rules out, and --redundant keeps them all", "Drop one.")
-            self.refuse(
-                ["improvement"], "says which rules are redundant, and --redundant keeps them all", "Drop one."
-            )
+            problem = "says which rules are redundant, and --redundant keeps them all"
+            self.refuse(["improvement"], problem, "Drop one.")
 
 
 def associate(engine: Engine, table: DataSource, request: AssociateRequest) -> Model:
@@ -107,9 +103,5 @@ def _open_baskets(
         notes.append(
             "Each row was taken as a basket. If it is one item of a basket, give --basket and --item."
         )
-    return (
-        baskets_of_columns(training, options.bins, options.by_column),
-        selection.rows.count,
-        left_out,
-        notes,
-    )
+    of_columns = baskets_of_columns(training, options.bins, options.by_column)
+    return of_columns, selection.rows.count, left_out, notes

@@ -81,9 +81,8 @@ def decide(engine: Engine, reference: str, table: DataSource | None, request: De
             cause = (
                 f"This role may not read the held-out rows of {earlier.reference}, to choose a threshold on."
             )
-            raise DataError(
-                cause, f"Give --threshold a number, or ask a role that may read {earlier.source}."
-            )
+            remedy = f"Give --threshold a number, or ask a role that may read {earlier.source}."
+            raise DataError(cause, remedy)
         if holdout is None:
             cause = f"{earlier.reference} has no held-out rows to choose a threshold on."
             raise DataError(cause, "Give --threshold a number.")
@@ -105,11 +104,9 @@ def decide(engine: Engine, reference: str, table: DataSource | None, request: De
 
     replaced = ("threshold", "class_weight", *(["costs"] if request.costs else []))
     options = {key: value for key, value in earlier.options.items() if key not in replaced}
-    kept = [
-        each
-        for each in ([] if is_shared_copy(earlier) else earlier.notes)
-        if not each.startswith(_NOTES_ON_OLD_RULE) and "another decision rule" not in each
-    ]
+    old_notes = [] if is_shared_copy(earlier) else earlier.notes
+    kept = [each for each in old_notes if not each.startswith(_NOTES_ON_OLD_RULE)]
+    kept = [each for each in kept if "another decision rule" not in each]
     model = structs.replace(
         earlier,
         options=options | storable({key: request.given.get(key) for key in ("threshold", "costs")}),

@@ -83,9 +83,8 @@ def export(engine: Engine, reference: str, table: DataSource | None, request: Ex
 
 def _heading(model: Model, dialect: str, is_executed: bool) -> str:
     predictor = model.predictor
-    lines = [
-        f"Model {model.name}, version {model.version}: {model.algorithm} {predictor.task.aim} ({predictor.task})."
-    ]
+    purpose = f"{model.algorithm} {predictor.task.aim} ({predictor.task})"
+    lines = [f"Model {model.name}, version {model.version}: {purpose}."]
     lines += filter(None, [decision_text(predictor.rule, predictor.target)])
     if not is_executed:
         lines.append(

@@ -52,11 +52,9 @@ class Loaded(Displayed):
         table = shlex.quote(self.table)
         holds_baskets = len(self.columns) <= 4 and self.columns.get(ITEMS, "").endswith("[]")
         command = f"associate --table {table}" if holds_baskets else f"fit --table {table} --target COLUMN"
-        return [
-            Section(lines=[f"Loaded {size} into {self.table}.", *self.notes]),
-            Section(title, header=["column", "type", "NULLs"], rows=rows),
-            Section(lines=[f"Next: indb {command}"]),
-        ]
+        opening = Section(lines=[f"Loaded {size} into {self.table}.", *self.notes])
+        next_step = Section(lines=[f"Next: indb {command}"])
+        return [opening, Section(title, header=["column", "type", "NULLs"], rows=rows), next_step]
 
 
 @contextmanager
@@ -66,9 +64,8 @@ def _rows(
     """Yield a query of the rows, and an account of how their file or frame was read."""
     if isinstance(source, Frame):
         relation = open_source(engine, source, options)
-        categories = {
-            each.name: ColumnReading(is_nominal=True) for each in relation.columns if each.is_nominal
-        }
+        nominal = [each.name for each in relation.columns if each.is_nominal]
+        categories = {name: ColumnReading(is_nominal=True) for name in nominal}
         query = q.select([q.star()], relation.table)
         yield query, FileRows(query, reading=Reading(columns=categories))
         return
@@ -104,11 +101,9 @@ def load(engine: Engine, source: File | Frame, request: LoadRequest) -> Loaded:
                 engine.tables.comment(destination, remembered)
             columns = engine.columns(destination)
             counts = [q.count(), *(q.count(q.column(column.name)) for column in columns)]
-            rows, *present = (
-                int(count)
-                for start in range(0, len(counts), COLUMNS_PER_COUNT)
-                for count in engine.rows(q.select(counts[start : start + COLUMNS_PER_COUNT], destination))[0]
-            )
+            batches = (counts[i : i + COLUMNS_PER_COUNT] for i in range(0, len(counts), COLUMNS_PER_COUNT))
+            found = (engine.rows(q.select(batch, destination))[0] for batch in batches)
+            rows, *present = (int(count) for row in found for count in row)
             engine.observer.finishing()
     nulls = {column.name: rows - count for column, count in zip(columns, present, strict=True)}
     types = {column.name: column.type for column in columns}

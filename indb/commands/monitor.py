@@ -145,9 +145,8 @@ def _notes(model: Model, watched: MonitoredTable, findings: DriftFindings, sampl
             "judged. If they are periods, give the column a name with 'period' in it."
         )
     known = (model.time_by, watched.period and watched.period.name)
-    guessed = [
-        e for e in watched.features if e.kind not in MOMENTS and e.name not in known and is_clock(e, None)
-    ]
+    unknown = [each for each in watched.features if each.kind not in MOMENTS and each.name not in known]
+    guessed = [each for each in unknown if is_clock(each, None)]
     if guessed:
         notes.append(
             f"Taken to move with time, and so judged only by NULL and implausible dates: {listed(e.name for e in guessed)}."
@@ -190,7 +189,6 @@ def _failures(model: Model, findings: DriftFindings, limit: float | None) -> lis
 def _unmeasured_lines(model: Model, findings: DriftFindings) -> list[str]:
     names = [] if model.drift_reference else ["the score"]
     names += dict.fromkeys(each.feature for each in findings.drift if each.verdict == "unknown")
-    cause = (
-        f"{model.reference} was stored by an earlier release, without the distribution of {listed(names)}."
-    )
+    lacking = listed(names)
+    cause = f"{model.reference} was stored by an earlier release, without the distribution of {lacking}."
     return [f"{cause} Fit it again to get their index."] if names else []

@@ -126,9 +126,8 @@ class _Scoring:
             engine, model, relation, name, request.view, request.append, request.replace, key, period
         )
         destination, table = output.destination, relation.table
-        stored = (
-            engine.tables.stored_reference(relation.original or table, destination) if request.view else table
-        )
+        original = relation.original or table
+        stored = engine.tables.stored_reference(original, destination) if request.view else table
         query, renamed = self._query(stored)
         (warnings, notes), name = self._check_inputs(), request.into or destination.name
         stored_form = stored_query(engine, model, query, self.condition) if request.view else query
@@ -170,9 +169,8 @@ class _Scoring:
 
     def _rows(self, table: exp.Table) -> q.Source:
         """Return the rows that meet --where. They keep the table's name, which the condition may use."""
-        return (
-            q.select([q.star()], table, alias=table.name, where=self.condition) if self.condition else table
-        )
+        matching = q.select([q.star()], table, alias=table.name, where=self.condition)
+        return matching if self.condition else table
 
     def _query(self, table: exp.Table) -> tuple[exp.Select, dict[str, str]]:
         """Return the query of the output's rows, and the new names of input columns that clash."""

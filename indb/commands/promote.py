@@ -63,11 +63,8 @@ def promote(engine: Engine, reference: str, request: PromoteRequest) -> Promoted
         named = catalog.entry(reference, found)
         entry, is_pinned, extras = _choose_version(reference, request, stored, history, named)
         model = versions.stored_model(engine, found, entry)
-        if (
-            is_pinned
-            and entry.version != versions.pinned_version(history)
-            and not (request.undo or request.force)
-        ):
+        moves_pin = is_pinned and entry.version != versions.pinned_version(history)
+        if moves_pin and not (request.undo or request.force):
             _check_quality(model)
         try:
             if model.predictor.task.scores_rows or extras != NO_EXTRAS:

@@ -126,7 +126,7 @@ def validate(engine: Engine, table: DataSource, request: ValidateRequest) -> Val
 
 
 def selection_notes(selection: Selection, request: TrainingRequest) -> list[str]:
-    return [*selection.notes, *skipped_lines(selection.skipped), *division_notes(selection.rows, request)]
+    return [*selection.notes, *skipped_lines(selection.skipped), *division_notes(request)]
 
 
 def refuse_hopeless(recipe: Recipe, models: int, alternative: str) -> None:

@@ -134,7 +134,6 @@ def _is_explained(rows: Rows, is_suspect: q.Expr, covariates: Sequence[Covariate
                 tests += [(q.ge(each.value, low), 2, count), (q.le(each.value, high), 2, count)]
         if tests:
             [shares] = rows.engine.rows(rows.select(share(test) for test, _, _ in tests))
-            chances += [
-                factor * float(s) ** power for s, (_, factor, power) in zip(shares, tests, strict=True)
-            ]
+            by_share = zip(shares, tests, strict=True)
+            chances += [factor * float(s) ** power for s, (_, factor, power) in by_share]
     return min(chances, default=1.0) * max(len(covariates), 1) < MAX_CHANCE

@@ -49,9 +49,8 @@ class BaseTraining:
 
     def columns(self) -> list[str]:
         """Return the SQL names of the columns that a copy of the rows needs for learning."""
-        return [
-            each.name for each in (self.target, *(each.column for each in self.features), self.key) if each
-        ]
+        used = (self.target, *(each.column for each in self.features), self.key)
+        return [each.name for each in used if each]
 
     def bins(self, max_bins: int | None = None, observed: bool = False) -> list[Bins | None]:
         """Return the bins of each feature, or None for a category."""

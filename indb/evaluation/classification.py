@@ -170,9 +170,8 @@ def _ranking_figures(
     areas = [{index: each.figures["auc"] or 0.0 for index, each in fold.items()} for fold in folds]
     figures: Figures = {"auc": _mean([_mean(fold.values()) for fold in areas])}
     if len(indexes) > 1:
-        weighted = [
-            (fold.values(), size[list(fold)]) for fold, size in zip(areas, sizes, strict=True) if fold
-        ]
+        by_fold = zip(areas, sizes, strict=True)
+        weighted = [(fold.values(), size[list(fold)]) for fold, size in by_fold if fold]
         figures["weighted_auc"] = _mean([fmean(*each) for each in weighted])
     own = [fold[scored.target.positive].figures for fold in folds if scored.target.positive in fold]
     names = OF_POSITIVE_CLASS if scored.are_probabilities else OF_POSITIVE_CLASS[:-1]

@@ -39,9 +39,8 @@ def _measure_numbers(scored: ScoredRows) -> list[GroupFigures]:
 
 def _measure_classes(scored: ScoredRows) -> list[GroupFigures]:
     """Measure accuracy, and for two classes AUC: the share of positive-negative pairs in order, with ties as half."""
-    rows, weight, right, positive, below, score = map(
-        q.column, ("size", "weight", "right", "positive", "below", "score")
-    )
+    names = ("size", "weight", "right", "positive", "below", "score")
+    rows, weight, right, positive, below, score = map(q.column, names)
     is_right = q.when(q.eq(scored.level(ACTUAL), scored.level(PREDICTED)), 1.0, 0.0)
     has_auc = scored.target.classes == 2
     values = [(weight, q.literal(1.0)), (right, is_right), (positive, q.cast(scored.is_positive, "DOUBLE"))]

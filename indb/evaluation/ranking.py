@@ -68,12 +68,8 @@ def _ranking(scored: ScoredRows, index: int, stretches: Floats) -> Ranking:
     flagged = positive.cumsum().tolist(), negative.cumsum().tolist()
     score_sums = scores.cumsum().tolist() if scored.are_probabilities else []
     curve = Curve(scored.target.labels[index], thresholds.tolist(), *flagged, score_sums)
-    figures: Figures = {
-        "auc": auc,
-        "average_precision": precisions / positives,
-        "ks": float(gaps.max()),
-        "lift": top / positives / TOP_SHARE,
-    }
+    ks, lift = float(gaps.max()), top / positives / TOP_SHARE
+    figures: Figures = {"auc": auc, "average_precision": precisions / positives, "ks": ks, "lift": lift}
     if scored.are_probabilities:
         misses = (size * abs(predicted - actual) for _, size, predicted, actual in curve.calibration())
         figures["calibration_error"] = sum(misses) / (positives + negatives)

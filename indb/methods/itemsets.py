@@ -63,9 +63,8 @@ def items_of_columns(
     selected = [q.named(row_number(group), BASKET.name), q.named(group or 0, GROUP.name), *named]
     rows = q.select(selected, source)
     item = q.call(lists.UNNEST, lists.of([q.column(each.alias) for each in named]))
-    return q.select(
-        [q.star()], q.select([BASKET, GROUP, q.named(item, ITEM.name)], rows), where=q.not_null(ITEM)
-    )
+    with_nulls = q.select([BASKET, GROUP, q.named(item, ITEM.name)], rows)
+    return q.select([q.star()], with_nulls, where=q.not_null(ITEM))
 
 
 class Miner:
@@ -118,9 +117,8 @@ class Miner:
     def work(self, last: Itemsets, indexes: Integers) -> Floats:
         """For each of `indexes`, estimate how many more rows `larger` would join if that itemset were kept too."""
         size = self._block_size_for(last.totals[indexes])
-        rows, of_prefix = (
-            self._list_rows(each[indexes], size) for each in (last.totals, last.parent_totals[:, 0])
-        )
+        totals = (last.totals, last.parent_totals[:, 0])
+        rows, of_prefix = (self._list_rows(each[indexes], size) for each in totals)
         return rows * (last.earlier_siblings(indexes, rows) / of_prefix + JOINS_FOR_A_STORED_ROW)
 
     def _list_rows(self, totals: Integers, block_size: int) -> Floats:
@@ -150,9 +148,8 @@ class Miner:
 
     def _joined_lists(self, lists: exp.Table, chosen: exp.Table) -> exp.Select:
         """Select the chosen unions' basket lists. With blocks, most siblings overlap, so `chosen` is joined first."""
-        is_left, is_right = (
-            q.eq(q.column("id", alias), q.column(side)) for alias, side in (("a", "left"), ("b", "right"))
-        )
+        sides = (("a", "left"), ("b", "right"))
+        is_left, is_right = (q.eq(q.column("id", alias), q.column(side)) for alias, side in sides)
         if self._block_size > 1:
             right_lists = q.join(lists, "b", q.all_of([is_right, _same("block")]))
             joins = [q.join(chosen, "chosen", is_left), right_lists]

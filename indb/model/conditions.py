@@ -35,10 +35,8 @@ class Condition:
     def _range_text(self, feature: Feature) -> str | None:
         if self.above >= self.up_to:
             return None
-        low, high = (
-            threshold_text(each, feature.kind) if math.isfinite(each) else ""
-            for each in (self.above, self.up_to)
-        )
+        limits = (self.above, self.up_to)
+        low, high = (threshold_text(each, feature.kind) if math.isfinite(each) else "" for each in limits)
         if high:
             return f"{low} < {feature.name} <= {high}" if low else f"{feature.name} <= {high}"
         return f"{feature.name} > {low}" if low else f"{feature.name} is not NULL"
@@ -61,17 +59,15 @@ class Condition:
         """
         if feature.is_category:
             is_open = feature.other_code in self.codes
-            levels = [
-                level for code, level in enumerate(feature.levels, 1) if (code in self.codes) != is_open
-            ]
+            numbered = enumerate(feature.levels, 1)
+            levels = [level for code, level in numbered if (code in self.codes) != is_open]
             listed = q.one_of(value, levels) if levels else q.when(q.not_null(value), False)
             return q.coalesce(q.negated(listed) if is_open else listed, self.missing)
         if self.above >= self.up_to:
             return q.is_null(value) if self.missing else q.literal(False)
         sides = ((q.gt, self.above), (q.le, self.up_to))
-        bounds = [
-            test(value, self._bound(bound, feature, dialect)) for test, bound in sides if math.isfinite(bound)
-        ]
+        finite = [(test, bound) for test, bound in sides if math.isfinite(bound)]
+        bounds = [test(value, self._bound(bound, feature, dialect)) for test, bound in finite]
         if not bounds:
             return q.literal(True) if self.missing else q.not_null(value)
         return q.coalesce(q.all_of(bounds), self.missing)

@@ -74,10 +74,8 @@ class DecisionRule(Struct, omit_defaults=True):
         costs: list[list[q.Value]] = [[*row] for row in self.costs]
         for column, value in zip(self.cost_columns, values, strict=True):
             for row, factors in zip(costs, column.factors, strict=True):
-                row[:] = [
-                    q.mul(factor, value) if factor else cost
-                    for cost, factor in zip(row, factors, strict=True)
-                ]
+                by_cell = zip(row, factors, strict=True)
+                row[:] = [q.mul(factor, value) if factor else cost for cost, factor in by_cell]
         return costs
 
     def choose(self, steps: ScoringSteps, probabilities: Sequence[q.Expr]) -> q.Expr:
@@ -101,16 +99,14 @@ class DecisionRule(Struct, omit_defaults=True):
         """Return the chosen class's index and the true probabilities, for one output such as a leaf's."""
         probabilities = list(outputs)
         if self.scales:
-            scaled = [
-                (each + self.smoothing) * factor for each, factor in zip(outputs, self.scales, strict=True)
-            ]
+            by_class = zip(outputs, self.scales, strict=True)
+            scaled = [(each + self.smoothing) * factor for each, factor in by_class]
             probabilities = [each / sum(scaled) for each in scaled]
         if self.threshold is not None and probabilities[self.positive] >= self.threshold:
             return self.positive, probabilities
         terms = self._merit_terms()
-        merits = [
-            sum(probabilities[index] * factor for index, factor in each) for each in terms
-        ] or probabilities
+        expected = [sum(probabilities[index] * factor for index, factor in each) for each in terms]
+        merits = expected or probabilities
         return max(self._contenders(len(merits)), key=merits.__getitem__), probabilities
 
     def _merit_terms(self) -> list[list[tuple[int, float]]]:

@@ -59,10 +59,8 @@ class InputWarning(Struct):
     """Whether the column has hardly a value left that the model can use."""
 
     def __str__(self) -> str:
-        return (
-            f"In {self.column}, {self.share:.0%} of the values are {_WORDS[self.problem]}, "
-            f"against {self.training_share:.0%} when {self.model} was trained."
-        )
+        found = f"{self.share:.0%} of the values are {_WORDS[self.problem]}"
+        return f"In {self.column}, {found}, against {self.training_share:.0%} when {self.model} was trained."
 
 
 def warning_lines(warnings: Sequence[InputWarning]) -> list[str]:
@@ -151,19 +149,13 @@ def _tally_values(
     stack = engine.work.stacked(sample, [q.cast(each, "DOUBLE") for each in read])
     is_category = dialect.flag(index, np.array([each.is_category for each in features]))
     is_present = q.all_of([q.not_null(value), q.any_of([q.ne(value, MISSING), q.negated(is_category)])])
-    low, high, far_low, far_high, tiny, huge = (
-        dialect.lookup(index, list(each))
-        for each in zip(*(_bounds(feature, time_by) for feature in features), strict=True)
-    )
+    bounds = zip(*(_bounds(feature, time_by) for feature in features), strict=True)
+    low, high, far_low, far_high, tiny, huge = (dialect.lookup(index, list(each)) for each in bounds)
     size, is_nonzero = q.call("ABS", value), q.ne(value, 0)
-    conditions = [
-        is_present,
-        q.negated(q.between(value, low, high)),
-        q.negated(q.between(value, far_low, far_high)),
-        is_nonzero,
-        q.all_of([is_nonzero, q.lt(size, tiny)]),
-        q.gt(size, huge),
-    ]
+    is_outside = q.negated(q.between(value, low, high))
+    is_far = q.negated(q.between(value, far_low, far_high))
+    is_tiny = q.all_of([is_nonzero, q.lt(size, tiny)])
+    conditions = [is_present, is_outside, is_far, is_nonzero, is_tiny, q.gt(size, huge)]
     counts = [q.count(), *(q.count(q.when(each, 1)) for each in conditions)]
     query = q.select([index, *counts], stack, group_by=[index], order_by=[index])
     for position, *found in engine.rows(query):

@@ -22,9 +22,7 @@ def rules_section(rules: Sequence[Rule], target: Target | None) -> Section:
     lines = []
     for rule in rules:
         confidence = "" if rule.confidence is None else f", confidence {rule.confidence:.1%}"
-        lines += [
-            rule.rule,
-            f"    node {rule.node}: {counted(rule.rows, 'row')}, coverage {rule.coverage:.1%}{confidence}",
-        ]
+        evidence = f"{counted(rule.rows, 'row')}, coverage {rule.coverage:.1%}{confidence}"
+        lines += [rule.rule, f"    node {rule.node}: {evidence}"]
     title = counted(len(rules), "rule") + (f" for {target.name}" if target else "")
     return Section(title, lines, preformatted=True)

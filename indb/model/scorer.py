@@ -90,11 +90,9 @@ def readable_source(engine: Engine, relation: Relation, table: q.Source, needs: 
         column = relation.column(need.name)
         if not _can_stand_for(column.kind, need.kind):
             if engine.rows(q.select([1], relation.table, where=q.not_null(q.column(column.name)), limit=1)):
-                raise DataError(
-                    f'"{column.name}" is {shortened(column.type)} in {relation.label}, '
-                    f"but was {shortened(need.type)} in training.",
-                    "Cast it, for example in a view.",
-                )
+                now, then = shortened(column.type), shortened(need.type)
+                cause = f'"{column.name}" is {now} in {relation.label}, but was {then} in training.'
+                raise DataError(cause, "Cast it, for example in a view.")
             replaced[column] = q.named(engine.dialect.typed(exp.Null(), need.type), need.name)
         elif column.name != need.name:
             replaced[column] = q.named(q.column(column.name), need.name)

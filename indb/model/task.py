@@ -86,11 +86,9 @@ class Classification(Task):
         self, steps: ScoringSteps, values: list[q.Expr], rule: DecisionRule
     ) -> tuple[dict[str, q.Expr], q.Expr]:
         [chosen] = steps.add([rule.choose(steps, values)], name="class")
-        return {
-            "prediction": self.target.label(steps.dialect, chosen),
-            "probability": q.switch(chosen, enumerate(values)),
-            **dict(zip(probability_columns(self.target), values, strict=True)),
-        }, chosen
+        label, probability = self.target.label(steps.dialect, chosen), q.switch(chosen, enumerate(values))
+        by_class = dict(zip(probability_columns(self.target), values, strict=True))
+        return {"prediction": label, "probability": probability, **by_class}, chosen
 
     def baseline(self, rows: Rows) -> list[float]:
         return [round_significant(rate, 12) for rate in class_rates(rows, self.target)]

@@ -107,9 +107,8 @@ def dependence_charts(columns: Sequence[Dependence], is_rate: bool) -> list[Char
         else:
             axes.xaxis.set_major_locator(MaxNLocator(4, integer=feature.kind == "integer"))
             axes.xaxis.set_major_formatter(FuncFormatter(_short_number))
-        missing = [
-            f"Where it is missing: {words(point.prediction)}." for point in each.points if point.value is None
-        ]
+        of_missing = [point.prediction for point in each.points if point.value is None]
+        missing = [f"Where it is missing: {words(prediction)}." for prediction in of_missing]
         found.append(finished(feature.name, "".join(missing), axes))
     return found
 

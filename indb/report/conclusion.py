@@ -107,10 +107,8 @@ def _regression_lines(evaluation: Evaluation) -> list[str]:
     lines = [f"Always guessing the mean would be off by {figure(evaluation.baseline['mae'] or 0.0)}."]
     if len(evaluation.deciles) > 1:
         top, *_, bottom = evaluation.deciles
-        lines.append(
-            f"In the decile that it predicts highest, the true mean is {figure(top.actual)}; "
-            f"in the lowest, {figure(bottom.actual)}."
-        )
+        highest = f"In the decile that it predicts highest, the true mean is {figure(top.actual)}"
+        lines.append(f"{highest}; in the lowest, {figure(bottom.actual)}.")
     return lines
 
 
@@ -138,9 +136,8 @@ def _two_class_lines(model: Model, evaluation: Evaluation) -> list[str]:
         direction = "high" if said > seen else "low"
         lines.append(f"Its probabilities are too {direction} for these rows: they average {percent(said)}.")
     if (cases := round(min(seen, 1 - seen) * evaluation.rows)) < FEW_CASES:
-        lines.append(
-            f"The test has only {counted(cases, 'row')} of the rarer class, so these figures are rough."
-        )
+        rarer = counted(cases, "row")
+        lines.append(f"The test has only {rarer} of the rarer class, so these figures are rough.")
     return lines
 
 
@@ -149,9 +146,8 @@ def _commonest_mistake(evaluation: Evaluation) -> list[str]:
     errors = confusion * (1 - np.eye(len(labels)))
     actual, predicted = divmod(int(errors.argmax()), len(labels))
     share = percent(errors.max() / confusion.sum())
-    return [
-        f"Its commonest mistake is to predict {labels[predicted]} for {labels[actual]}, in {share} of the rows."
-    ] * bool(errors.any())
+    mistake = f"to predict {labels[predicted]} for {labels[actual]}, in {share} of the rows"
+    return [f"Its commonest mistake is {mistake}."] if errors.any() else []
 
 
 def _drift_lines(history: DriftFindings) -> list[str]:
@@ -162,9 +158,8 @@ def _drift_lines(history: DriftFindings) -> list[str]:
     drifted = DriftFindings(None, [each for each in latest if each.exceeds(DRIFTED)], []).by_feature()
     if not drifted:
         return [f"Its latest check ({period}) found no drift in its columns or its score."]
-    return [
-        f"The data has changed: its latest check ({period}) found drift in {listed(map(subject, drifted))}."
-    ]
+    names = listed(map(subject, drifted))
+    return [f"The data has changed: its latest check ({period}) found drift in {names}."]
 
 
 def comparison(entries: Sequence[ReportEntry]) -> str | None:

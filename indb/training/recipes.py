@@ -11,7 +11,6 @@ from indb.data.loading.sources import open_source
 from indb.data.profiling.groups import GroupBy
 from indb.data.profiling.selection import Selection, named_columns, optional_columns, select_data
 from indb.data.rows import balancing
-from indb.data.rows.rows import Rows
 from indb.engines.base import Engine
 from indb.evaluation.results import MEASURES
 from indb.learners.algorithms import ALGORITHMS, Algorithm, algorithms_that_take
@@ -117,7 +116,7 @@ def _select(engine: Engine, table: DataSource, request: TrainingRequest) -> tupl
     return arranged, is_testable
 
 
-def division_notes(rows: Rows, request: TrainingRequest, has_dates: bool = False) -> list[str]:
+def division_notes(request: TrainingRequest, has_dates: bool = False) -> list[str]:
     """Return notes on how the test rows of an estimate were chosen and weighted."""
     split = request.split
     notes = [f"Tested on rows that are later by {split.time_by}."] if split.time_by and not has_dates else []

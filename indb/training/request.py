@@ -60,9 +60,8 @@ class TrainingRequest(Request, frozen=True, kw_only=True):
     @classmethod
     def options(cls) -> list[Option]:
         """Return the shared options, and each algorithm's own with its name as their heading."""
-        own = [
-            option for name, each in algorithms_of("fit").items() for option in declared(each.options, name)
-        ]
+        algorithms = algorithms_of("fit")
+        own = [option for name, each in algorithms.items() for option in declared(each.options, name)]
         return declared(cls) + own
 
     @classmethod

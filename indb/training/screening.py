@@ -46,9 +46,8 @@ def screen_for_slips(
     if target.classes or all(each.keep_extremes for each in settings):
         return selection, None
     candidates = [*selection.candidates, *([Candidate(by, True, True)] if by else [])]
-    covariates = {
-        each.column.name: _covariate(rows.dialect, each) for each in candidates if each.column.kind != "other"
-    }
+    usable = [each for each in candidates if each.column.kind != "other"]
+    covariates = {each.column.name: _covariate(rows.dialect, each) for each in usable}
     values = {target.name: target.value(rows.dialect)}
     if any(each.extrapolates for each in settings):
         values |= {name: each.value for name, each in covariates.items() if each.is_number}

@@ -34,11 +34,9 @@ def with_trend(recipe: Recipe, rows: Rows) -> Recipe:
         return recipe
     selection, name = recipe.selection, recipe.time.name
     sample = rows.sample(MAX_ROWS, "trend")
-    trending = replace(
-        selection,
-        candidates=[*selection.candidates, Candidate(_read_as_date(recipe.time, sample), insisted=True)],
-        left_out=[each for each in selection.left_out if each.name != name],
-    )
+    trend = Candidate(_read_as_date(recipe.time, sample), insisted=True)
+    left_out = [each for each in selection.left_out if each.name != name]
+    trending = replace(selection, candidates=[*selection.candidates, trend], left_out=left_out)
     with_time = replace(recipe, selection=trending)
     with rows.engine.scratch(), within(rows.engine, "Testing the trend"):
         # Most targets do not move with time at all, and then the two trial fits are spared.

@@ -6,13 +6,27 @@ from typing import Any
 import msgspec
 
 from indb.catalog.format import FORMAT
-from indb.catalog.upgrades.bends import add_bends
 from indb.catalog.upgrades.date_parts import derive_date_parts
-from indb.catalog.upgrades.limits import mark_exact_limits
 from indb.catalog.upgrades.trees import unpack_trees
 
 Conversion = Callable[[str, dict[str, Any]], None]
 """Takes an algorithm's name and the fields of its predictor, and changes the fields in place."""
+
+
+def add_bends(algorithm: str, predictor: dict[str, Any]) -> None:
+    """Up to format 2, mlp and knn took the asinh of each scaled number. Now the encoding does, as the number's `bend`."""
+    is_bent = "layers" in predictor
+    if isinstance(metric := predictor.get("metric"), dict) and "squashes" in metric:
+        is_bent = metric["is_learned"] = metric.pop("squashes")
+    for number in predictor["encoding"]["numbers"] if is_bent else ():
+        number["bend"] = {"low": number["centre"], "high": number["centre"], "unit": number["scale"]}
+
+
+def mark_exact_limits(algorithm: str, predictor: dict[str, Any]) -> None:
+    """Up to format 2, regressions and m5 stored unrounded prediction limits, which revealed the smallest and largest target."""
+    if algorithm in ("linear", "logistic", "poisson", "m5") and "parts" not in predictor:
+        predictor.get("overall", predictor)["has_exact_limits"] = True
+
 
 UPGRADES: dict[int, list[Conversion]] = {
     1: [],

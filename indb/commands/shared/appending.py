@@ -114,10 +114,9 @@ class Appending:
         # Large and small tables are scored by different SQL, which may round differently.
         tolerance = q.add(1e-12, q.div(q.greatest(q.call("ABS", new), 1), 1e9))
         is_close = q.le(q.call("ABS", q.sub(old, new)), tolerance)
-        same_case = [
-            q.eq(self._hash([*map(self._old, self._inputs)]), self._hash([*map(self._new, self._inputs)])),
-            q.coalesce(is_close, q.literal(True)),
-        ]
+        old_hash = self._hash([*map(self._old, self._inputs)])
+        new_hash = self._hash([*map(self._new, self._inputs)])
+        same_case = [q.eq(old_hash, new_hash), q.coalesce(is_close, q.literal(True))]
         stored_with = self._stored_with
         if stamps := [each for each in periods if self._is_load_stamp(each)]:
             others = [each for each in periods if each not in stamps]

@@ -142,13 +142,11 @@ def check_comparable(models: Models) -> None:
 def marked_columns(model: Model, relation: Relation) -> list[Column]:
     """Return the columns by which training rows are recognised, or none unless the table has them all."""
     wanted = [each.trained_column for each in hashed_features(model.predictor.features)]
-    found = [
-        column
-        for each in wanted
-        if (column := relation.find(each.name))
-        and column.name == each.name
-        and column.kind == ("text" if each.kind == "numeral" else each.kind)
-    ]
+    found = []
+    for each in wanted:
+        column, kind = relation.find(each.name), "text" if each.kind == "numeral" else each.kind
+        if column and column.name == each.name and column.kind == kind:
+            found.append(column)
     return found if len(found) == len(wanted) else []
 
 

@@ -94,8 +94,5 @@ def respellings(
     folded = {form: index for form, index in unambiguous(_folded).items() if index not in numbers.values()}
     found = {*numbers.values(), *folded.values()}
     padded = {form: index for form, index in unambiguous(_trimmed).items() if index not in found}
-    return [
-        (dialect.text(q.call("LOWER", trimmed)), folded),
-        (dialect.text(trimmed), padded),
-        (dialect.numeral(column), numbers),
-    ]
+    lowered = dialect.text(q.call("LOWER", trimmed))
+    return [(lowered, folded), (dialect.text(trimmed), padded), (dialect.numeral(column), numbers)]

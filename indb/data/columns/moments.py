@@ -53,12 +53,9 @@ def in_utc(text: str) -> str:
 
 def _midnight(year_from_march: q.Expr, days_to_month: q.Expr, days_into_month: q.Expr) -> q.Expr:
     """Return the seconds at the start of a day. Years start in March here, so that the leap day comes last."""
-    days = [
-        q.sub(q.floor(q.mul(year_from_march, 365.25)), q.floor(q.div(year_from_march, 100.0))),
-        q.sub(q.floor(q.div(year_from_march, 400.0)), _DAYS_TO_1970),
-        days_to_month,
-        days_into_month,
-    ]
+    to_year = q.sub(q.floor(q.mul(year_from_march, 365.25)), q.floor(q.div(year_from_march, 100.0)))
+    correction = q.sub(q.floor(q.div(year_from_march, 400.0)), _DAYS_TO_1970)
+    days = [to_year, correction, days_to_month, days_into_month]
     return q.mul(q.total(days), float(DAY))
 
 
@@ -104,10 +101,7 @@ def iso_seconds(dialect: Dialect, value: q.Expr, kind: Kind) -> q.Expr:
         minutes = q.add(q.mul(number(q.add(start, 1)), 60), number(q.sub(end, 1)) if width > 3 else 0)
         return holds(start, sign), q.mul(minutes, 60 if sign == "-" else -60)
 
-    time = [
-        q.mul(number(12), 3600),
-        q.mul(number(15), 60),
-        q.when(holds(17, ":"), number(18), 0.0),
-        q.case((zone(width, sign) for width in (3, 5, 6) for sign in "+-"), 0.0),
-    ]
+    seconds = q.when(holds(17, ":"), number(18), 0.0)
+    offset = q.case((zone(width, sign) for width in (3, 5, 6) for sign in "+-"), 0.0)
+    time = [q.mul(number(12), 3600), q.mul(number(15), 60), seconds, offset]
     return q.add(midnight, q.when(holds(14, ":"), q.total(time), 0.0))

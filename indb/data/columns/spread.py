@@ -71,14 +71,8 @@ def _runs_query(tallies: q.Source, list_up_to: int) -> q.Expr:
     rows = q.sum_of(q.cast(count, "DOUBLE"))  # a sum of integers would be a far slower, wider number
     up_to, total, distinct = q.column("up_to"), q.column("total"), q.column("distinct")
     # Windows that share their order are worked out together.
-    windows = [
-        q.over(figure, [index], [value], ends)
-        for figure, ends in (
-            (rows, "CURRENT ROW"),
-            (rows, "UNBOUNDED FOLLOWING"),
-            (q.count(), "UNBOUNDED FOLLOWING"),
-        )
-    ]
+    frames = [(rows, "CURRENT ROW"), (rows, "UNBOUNDED FOLLOWING"), (q.count(), "UNBOUNDED FOLLOWING")]
+    windows = [q.over(figure, [index], [value], ends) for figure, ends in frames]
     named = map(q.named, windows, (up_to.name, total.name, distinct.name))
     ranked = q.select([index, value, count, *named], tallies)
     step = q.when(q.le(distinct, list_up_to), 0.5, q.div(total, GROUPS))

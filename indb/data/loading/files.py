@@ -116,9 +116,8 @@ def format_of(paths: list[Path], encoding: str | None) -> Format:
 def _detect_format(path: Path, encoding: str | None) -> Format:
     from indb.data.loading import streams
 
-    if named := _FORMATS.get(_uncompressed(path).suffix.lower()) or _FORMATS.get(
-        streams.inner_name(path).suffix.lower()
-    ):
+    outer_format = _FORMATS.get(_uncompressed(path).suffix.lower())
+    if named := outer_format or _FORMATS.get(streams.inner_name(path).suffix.lower()):
         return named
     if signed := format_by_signature(streams.first_bytes(path, SIGNATURE_BYTES)):
         return signed

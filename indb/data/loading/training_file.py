@@ -90,8 +90,6 @@ class TrainingFile:
         target = next((by_key[key] for key in likely if key in by_key), names[-1])
         if width == len(names) or (width == len(names) - 1 and target == names[-1]):
             return names[:width]
-        raise DataError(
-            f"{label} has {counted(width, 'column')} and no header, but the training file had {len(names)}: "
-            f"{listed(names)}.",
-            "Say which these are with --names.",
-        )
+        found = f"{label} has {counted(width, 'column')} and no header"
+        cause = f"{found}, but the training file had {len(names)}: {listed(names)}."
+        raise DataError(cause, "Say which these are with --names.")

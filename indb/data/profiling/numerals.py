@@ -133,9 +133,8 @@ def _try_as_numbers(rows: Rows, column: Column) -> Numeral | None:
         _count_if(_is_blank(value)),
         _rows_if(q.all_of([q.not_null(number), dialect.matches(value, _CODE)])),
     ]
-    [(numbers, slips, example, different, fractions, blanks, codes)] = _aggregate_distinct(
-        rows, column, measures
-    )
+    [figures] = _aggregate_distinct(rows, column, measures)
+    numbers, slips, example, different, fractions, blanks, codes = figures
     is_measure = different > MAX_CODES or fractions > 0
     are_codes = codes and not (fractions and are_few(int(codes), int(numbers - codes)))
     are_numbers = numbers and not are_codes and are_few(int(slips), int(numbers))

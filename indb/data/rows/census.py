@@ -214,10 +214,8 @@ class CensusSample:
         figures += [q.count_distinct(content_hash(rows, [column, each])) for each in periods]
         [found] = rows.engine.rows(rows.where(q.not_null(q.column(column.name)), 0).select(figures))
         pairs = (census.squared_sizes - census.rows) / 2
-        return any(
-            cells == census.rows and pairs / times >= 15
-            for times, cells in zip(found[: len(periods)], found[len(periods) :], strict=True)
-        )
+        by_period = zip(found[: len(periods)], found[len(periods) :], strict=True)
+        return any(cells == census.rows and pairs / times >= 15 for times, cells in by_period)
 
     def correlation_with(self, column: Column) -> float:
         """Return Spearman's correlation of a number or time with the target, or 0 if either is constant."""

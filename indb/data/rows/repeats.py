@@ -57,9 +57,8 @@ def with_copies_together(rows: Rows, features: Sequence[Column], target: Column 
     part = min(1.0, SAMPLE_ROWS / rows.count)
     groups = [*(features[i::MAX_PARTS] for i in range(min(len(features), MAX_PARTS))), targets]
     parts: list[q.Expr] = [q.column(f"part{i}") for i in range(len(groups))]
-    hashed = [
-        q.named(content_hash(rows, group), each.name) for group, each in zip(groups, parts, strict=True)
-    ]
+    by_part = zip(groups, parts, strict=True)
+    hashed = [q.named(content_hash(rows, group), each.name) for group, each in by_part]
     sample = rows.engine.work.create(rows.where(q.all_of([q.lt(kind, part), is_rare]), 0).select(hashed))
     query = q.select([q.count(), q.count_distinct(hash_values(rows, parts))], sample)
     [(size, kinds)] = rows.engine.rows(query)

@@ -102,9 +102,8 @@ class Rows:
     def materialized(self, columns: Iterable[str]) -> "Rows":
         """Copy these rows and columns to a work table, which is quicker to read again."""
         own = ["row_id", "weight", "time", "unit_time", *(["unit"] if self.is_grouped else [])]
-        carried: dict[str, Any] = {
-            name: q.column(f"{HELPER_PREFIX}stored_{name}") for name in own if getattr(self, name) is not None
-        }
+        present = [name for name in own if getattr(self, name) is not None]
+        carried: dict[str, Any] = {name: q.column(f"{HELPER_PREFIX}stored_{name}") for name in present}
         kept = [q.named(getattr(self, name), column.name) for name, column in carried.items()]
         table = self.engine.work.create(self.select([*map(q.column, dict.fromkeys(columns)), *kept]))
         carried.setdefault("unit", carried["row_id"])

@@ -52,20 +52,14 @@ def summed_in_lists(sums: KernelSums, add_step: AddStep) -> list[q.Expr]:
     names = [f"c{index}" for index in range(len(categories))]
     vector_parts = zip(sums.numbers.tolist(), *(values for _, values in categories), strict=True)
     vectors = [dict(zip(["n", *names], parts, strict=True)) for parts in vector_parts]
-    groups = [
-        {
-            "v": vectors[start : start + VECTORS_PER_GROUP],
-            "w": sums.coefficients[start : start + VECTORS_PER_GROUP].T.tolist(),
-        }
-        for start in range(0, len(vectors), VECTORS_PER_GROUP)
-    ]
+    spans = [slice(start, start + VECTORS_PER_GROUP) for start in range(0, len(vectors), VECTORS_PER_GROUP)]
+    groups = [{"v": vectors[span], "w": sums.coefficients[span].T.tolist()} for span in spans]
     fields = ", ".join(["n DOUBLE[]", *(f"{name} BIGINT" for name in names)])
     groups_type = f"STRUCT(v STRUCT({fields})[], w DOUBLE[][])[]"
     constant = q.cast(q.literal(msgspec.json.encode(groups).decode()), groups_type)
 
-    group, vector, kernels, weights, part = (
-        q.column(f"__indb_{name}") for name in ("group", "vector", "kernels", "weights", "part")
-    )
+    parameters = ("group", "vector", "kernels", "weights", "part")
+    group, vector, kernels, weights, part = (q.column(f"__indb_{name}") for name in parameters)
     matches = [
         q.call("bit_count", q.bit_and(value, _field(vector, name)))
         if index < len(words)

@@ -99,12 +99,9 @@ class DuckDBTables(SwappedTables):
         return parts[-1] if list(parts[1:-1]) == ["main"] else ".".join(parts[1:])
 
     def names(self) -> list[str]:
-        return sorted(
-            self._short_name(parts)
-            for parts, *_ in self._session.run(_LISTING)
-            if self.fold_case(parts[1]) != self._session.catalog_schema
-            and not parts[-1].startswith(HELPER_PREFIX)
-        )
+        paths = [parts for parts, *_ in self._session.run(_LISTING)]
+        outside = [parts for parts in paths if self.fold_case(parts[1]) != self._session.catalog_schema]
+        return sorted(self._short_name(parts) for parts in outside if not parts[-1].startswith(HELPER_PREFIX))
 
     def destination(self, name: str) -> exp.Table:
         schemas = {_folded(path): path for (path,) in self._session.run(_SCHEMAS)}

@@ -111,9 +111,8 @@ def of_copy(session: PostgresSession, table: str) -> Readers:
     if found := _SOURCE_IN_POLICY.search(policy):
         schema, name, source_oid, first_oid, files, first_readers = map(_unquoted, found.groups())
         source = SourceTable(schema, name, int(source_oid), files, first_readers, int(first_oid) != oid)
-    makers, submitters = (
-        tuple(map(_unquoted, pattern.findall(policy))) for pattern in (_MAKER_IN_POLICY, _SUBMITTER_IN_POLICY)
-    )
+    patterns = (_MAKER_IN_POLICY, _SUBMITTER_IN_POLICY)
+    makers, submitters = (tuple(map(_unquoted, pattern.findall(policy))) for pattern in patterns)
     return Readers(source, tuple(dict.fromkeys([owner, *makers])), submitters)
 
 

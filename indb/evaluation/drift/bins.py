@@ -88,9 +88,8 @@ def _level_bins(feature: Feature, rows_per_entity: float) -> StabilityBins:
     for number in np.unique(numbers):
         members.append(shared[numbers == number].tolist())
         named = [names[index] for index in members[-1] if not is_lucky[index]]
-        labels.append(
-            "rare levels" + f" ({' to '.join(dict.fromkeys(named[:1] + named[-1:]))})" * bool(named)
-        )
+        span = " to ".join(dict.fromkeys(named[:1] + named[-1:]))
+        labels.append(f"rare levels ({span})" if named else "rare levels")
     bin_of_level = np.zeros(len(sizes), dtype=np.int64)
     for bin_number, indexes in enumerate(members, 1):
         bin_of_level[indexes] = bin_number

@@ -140,9 +140,8 @@ def periods_section(findings: DriftFindings) -> Section:
         score = next((each for each in own if each.feature == SCORE), None)
         columns = sorted((each for each in own if each is not score), key=severity, reverse=True)
         if findings.is_by_segment and period != ALL:  # a segment is not tested, but its PSI is of interest
-            shown = [
-                each for each in columns if (each.psi or 0) > DRIFTED and each.feature != findings.period_by
-            ]
+            drifted = [each for each in columns if (each.psi or 0) > DRIFTED]
+            shown = [each for each in drifted if each.feature != findings.period_by]
         else:
             shown = [each for each in columns if each.exceeds(MOVED)]
         moved = [f"{each.feature} {each.psi:.2f}" for each in shown]

@@ -58,9 +58,8 @@ def measure_repeats(
     rows = q.select([q.named(entity, _ENTITY.name), q.named(period, _PERIOD.name)], source)
     size = q.named(q.cast(q.count(), "DOUBLE"), _SIZE.name)
     mean_size, is_known = q.div(q.sum_of(q.mul(_SIZE, _SIZE)), q.sum_of(_SIZE)), q.not_null(_ENTITY)
-    [(overall,)] = engine.rows(
-        q.select([mean_size], q.select([size], rows, where=is_known, group_by=[_ENTITY]))
-    )
+    entity_sizes = q.select([size], rows, where=is_known, group_by=[_ENTITY])
+    [(overall,)] = engine.rows(q.select([mean_size], entity_sizes))
     if overall is None:
         return EntityRepeats(training_size, training_size)
     if overall == 1:
@@ -77,10 +76,8 @@ def measure_repeats(
 def _correlations(engine: Engine, source: q.Source, entity: q.Expr, values: Sequence[q.Expr]) -> list[float]:
     """Return each value's intraclass correlation: 1 - variance within entities / total variance. NULL counts as 0."""
     columns = [q.column(f"value{index}") for index in range(len(values))]
-    named = [
-        q.named(q.coalesce(q.cast(value, "DOUBLE"), 0.0), column.name)
-        for value, column in zip(values, columns, strict=True)
-    ]
+    by_column = zip(values, columns, strict=True)
+    named = [q.named(q.coalesce(q.cast(value, "DOUBLE"), 0.0), column.name) for value, column in by_column]
     rows = q.select([q.named(entity, _ENTITY.name), *named], source)
     by_entity, totals = [q.named(q.cast(q.count(), "DOUBLE"), _SIZE.name)], []
     for column in columns:

@@ -78,9 +78,8 @@ def _losses(reference: QualityReference, now: ObservedPeriod, sums: Floats) -> t
     """Return the losses when fitted and now. If the model stored its losses, `sums` ends with the `_loss_terms`."""
     if old := reference.losses:
         bias, squared, baseline = (sums[-3:] / now.rows).tolist()
-        return old, Losses(
-            old.limit, old.mean, bias * old.limit, squared * old.limit**2, baseline * old.limit**2
-        )
+        limit = old.limit
+        return old, Losses(limit, old.mean, bias * limit, squared * limit**2, baseline * limit**2)
     return Losses.uncapped(reference.metrics), Losses.uncapped(now.metrics)
 
 
@@ -91,10 +90,8 @@ def _larger_errors(reference: QualityReference, cut: Tail, now: ObservedPeriod, 
     has_collapsed = (share - cut.share) * cut.limit**2 > MIN_ADDED_ERROR * old.squared
     if new.squared <= MIN_GROWTH * old.squared or not (has_lost_lead or has_collapsed):
         return NO_FALL
-    text = (
-        f"errors are worse: {percent(share)} exceed {figure(cut.limit)}, "
-        f"against {percent(cut.share)} when fitted"
-    )
+    now_text = f"{percent(share)} exceed {figure(cut.limit)}"
+    text = f"errors are worse: {now_text}, against {percent(cut.share)} when fitted"
     return _rise_p_value(cut.share, reference.rows, now, sums[0]), text
 
 

@@ -21,7 +21,6 @@ from indb.evaluation.drift.quality import (
 from indb.evaluation.drift.quality_reference import ERROR
 from indb.evaluation.drift.results import ALL, Fall, PeriodQuality
 from indb.evaluation.measures import measure
-from indb.evaluation.results import Figures
 from indb.evaluation.scored import ACTUAL, FOLD, PREDICTED, ScoredRows
 from indb.sqlgen import expr as q
 
@@ -42,11 +41,9 @@ def check_quality(
     groups += [test.terms for test in tests]
     sums = _sums_by_period(scored, [term for group in groups for term in group])
     filled = np.count_nonzero(sums[:, 0])
-    measured = [
-        each
-        for each in scopes(periods)
-        if each.total(sums)[0] and (each.index is not None or filled > 1 or periods.are_segments)
-    ]
+    has_several = filled > 1 or periods.are_segments
+    with_rows = [each for each in scopes(periods) if each.total(sums)[0]]
+    measured = [each for each in with_rows if each.index is not None or has_several]
     if not measured:
         return [], []
     by_period = measure(scored, "table", curves=False).folds
@@ -56,7 +53,11 @@ def check_quality(
     for scope in measured:
         totals, class_rows, *own_sums = np.split(scope.total(sums), np.cumsum(list(map(len, groups)))[:-1])
         rows, (actual, predicted) = round(totals[0]), (totals[1:] / totals[0]).tolist()
-        figures = _pooled_figures(scored) if scope.index is None else by_period[scope.index]
+        figures = (
+            measure(scored.pooled(), "table", curves=False).metrics
+            if scope.index is None
+            else by_period[scope.index]
+        )
         metrics = {"actual_mean": actual, CALIBRATION: predicted, **figures}
         quality.append(PeriodQuality(scope.label, rows, metrics))
         effects = repeats.effects(None, scope.index)
@@ -71,10 +72,6 @@ def check_quality(
     falls = [each for each in falls if each.period != ALL or each.metric not in in_periods]
     is_total_shown = periods.are_segments or any(each.period == ALL for each in falls)
     return [each for each in quality if each.period != ALL or is_total_shown], falls
-
-
-def _pooled_figures(scored: ScoredRows) -> Figures:
-    return measure(scored.pooled(), "table", curves=False).metrics
 
 
 def _sums_by_period(scored: ScoredRows, terms: Sequence[q.Expr]) -> Floats:

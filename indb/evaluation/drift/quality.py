@@ -179,10 +179,8 @@ def _band_terms(scored: ScoredRows, band: Band) -> list[q.Expr]:
 def _calibration_text(band: Band, actual: float, predicted: float) -> str:
     rows = "the rows" + " that it scores higher" * (band.low is not None)
     rows += " that it scores lower" * (band.high is not None)
-    return (
-        f"calibration is worse: {percent(actual)} of {rows} are of class {shown_levels([band.label])[0]}, "
-        f"where it predicts {percent(predicted)}"
-    )
+    found = f"{percent(actual)} of {rows} are of class {shown_levels([band.label])[0]}"
+    return f"calibration is worse: {found}, where it predicts {percent(predicted)}"
 
 
 def _miscalibration(band: Band, reference_rows: float, now: ObservedPeriod, sums: Floats) -> Outcome:

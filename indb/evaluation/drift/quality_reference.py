@@ -161,13 +161,9 @@ def _target_shares(values: Spread, rounding: float) -> TargetShares:
     median, (low, high) = _quantile(values, 0.5), _trimmed_range(values)
     cuts = [_tail(values, "above", _quantile(values, each), rounding) for each in TARGET_QUANTILES]
     cuts += [_tail(values, "below", _quantile(values, 1 - each), rounding) for each in TARGET_QUANTILES]
-    ranges = [
-        (
-            _tail(values, "below", low - margin * (median - low), rounding),
-            _tail(values, "above", high + margin * (high - median), rounding),
-        )
-        for margin in RANGE_MARGINS
-    ]
+    below = [_tail(values, "below", low - margin * (median - low), rounding) for margin in RANGE_MARGINS]
+    above = [_tail(values, "above", high + margin * (high - median), rounding) for margin in RANGE_MARGINS]
+    ranges = list(zip(below, above, strict=True))
     return TargetShares(values.present, list(dict.fromkeys(cuts)), ranges)
 
 

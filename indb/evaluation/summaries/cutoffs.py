@@ -99,10 +99,8 @@ def cutoff_table(evaluation: Evaluation, costs: Sequence[Sequence[float]] = ()) 
 
 
 def _cost(cutoff: CutoffFigures, costs: Sequence[Sequence[float]], positive: int) -> float:
-    sides = (
-        (positive, cutoff.flagged_share, cutoff.rate_flagged),
-        (1 - positive, 1 - cutoff.flagged_share, cutoff.rate_not_flagged),
-    )
+    flagged = positive, cutoff.flagged_share, cutoff.rate_flagged
+    sides = flagged, (1 - positive, 1 - cutoff.flagged_share, cutoff.rate_not_flagged)
     return sum(
         share * (rate * costs[positive][guess] + (1 - rate) * costs[1 - positive][guess])
         for guess, share, rate in sides

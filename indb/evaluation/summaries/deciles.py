@@ -42,9 +42,8 @@ def deciles_section(evaluation: Evaluation, table: Sequence[Decile]) -> Section:
         header[2:] = [*scores, "event rate", "lift", "events so far"]
     rows: list[list[Cell]] = []
     for each, lowest in zip(table, aligned([each.lowest for each in table]), strict=True):
-        texts = [
-            (percent if curve else figure)(mean) for mean in (each.predicted, each.actual) if mean is not None
-        ]
+        means = [mean for mean in (each.predicted, each.actual) if mean is not None]
+        texts = [(percent if curve else figure)(mean) for mean in means]
         if each.lift is not None and each.recall is not None:
             texts += [f"{each.lift:.2f}", percent(each.recall)]
         rows.append([each.decile, size_cell(each.rows), lowest, *map(Verbatim, texts)])

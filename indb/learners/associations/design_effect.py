@@ -27,9 +27,8 @@ def design_effect(engine: Engine, coded: exp.Table, columns: int) -> float:
             total, squares = q.column(f"total{index}"), q.column(f"squares{index}")
             inner += [q.named(q.sum_of(code), total.name), q.named(q.sum_of(q.mul(code, code)), squares.name)]
             outer += map(q.sum_of, (total, squares, q.mul(total, total), q.mul(total, size)))
-        [(rows, size_squares, *sums)] = engine.rows(
-            q.select(outer, q.select(inner, coded, group_by=[ENTITY]))
-        )
+        per_entity = q.select(inner, coded, group_by=[ENTITY])
+        [(rows, size_squares, *sums)] = engine.rows(q.select(outer, per_entity))
         for first in range(0, len(sums), 4):
             codes, code_squares, total_squares, products = sums[first : first + 4]
             mean = codes / rows

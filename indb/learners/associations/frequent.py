@@ -48,12 +48,8 @@ def frequent_itemsets(
         if is_last:
             break
         levels.append(miner.larger(last, np.flatnonzero(last.totals >= min_count), [min_count], limit + 1))
-    counts = {
-        tuple(items): total
-        for level in levels
-        for items, total in zip(level.items.tolist(), level.totals.tolist(), strict=True)
-        if total >= min_count
-    }
+    counted_sets = (zip(level.items.tolist(), level.totals.tolist(), strict=True) for level in levels)
+    counts = {tuple(items): total for level in counted_sets for items, total in level if total >= min_count}
     return FrequentItemsets(counts, min_count, greatest, affordable == min_count)
 
 

@@ -80,9 +80,8 @@ def guessed_items(engine: Engine, relation: Relation, columns: Sequence[Column])
     for index, column in enumerate(columns if len(columns) <= 1 + MAX_LEADING_COLUMNS else []):
         separator = _guessed_separator([row[index] for row in sample]) if column.kind == "text" else None
         if separator and (separator != " " or len(columns) <= 2):
-            return ItemColumns(
-                [column], separator, [f"{_split_note(column, separator)} {_UNDO}"], others([column])
-            )
+            how_split = f"{_split_note(column, separator)} {_UNDO}"
+            return ItemColumns([column], separator, [how_split], others([column]))
     return None
 
 

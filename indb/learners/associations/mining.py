@@ -201,9 +201,8 @@ def _too_many(what: str, count: int, baskets: int) -> UsageError:
         cause = f"{what}, since so many items are in every basket."
         return UsageError(cause, "Leave those out, or give --max-size 2.")
     support = _share_text(_support_for(count, baskets))
-    return UsageError(
-        f"{what}.", f"--support {support} would work. A small --max-size, such as 3, may allow less."
-    )
+    remedy = f"--support {support} would work. A small --max-size, such as 3, may allow less."
+    return UsageError(f"{what}.", remedy)
 
 
 def _at_support(engine: Engine, baskets: Baskets, options: AssociationOptions, support: float) -> _Search:
@@ -247,9 +246,8 @@ def _at_readable_support(
 def _notes(model: Associations, options: AssociationOptions, min_count: int) -> list[str]:
     support = f"{_share_text(model.support)} ({min_count:,} of {counted(model.baskets, 'basket')})"
     if options.support is None:
-        support += (
-            ", chosen to give a readable number of rules" if model.associations else ", the lowest searched"
-        )
+        reason = "chosen to give a readable number of rules" if model.associations else "the lowest searched"
+        support += f", {reason}"
     notes = [f"The least --support is {support}."]
     if max(map(len, model.itemsets)) == 1:
         return [*notes, "There are no rules, since no itemset has two items. Try a lower --support."]

@@ -34,9 +34,8 @@ def all_rules(counts: Mapping[Itemset, int], confidence: float) -> Iterator[Asso
                     confident.append(consequent)
                     yield Association(antecedent, consequent, items)
             # Moving an item to the consequent can only lower the confidence.
-            consequents = [
-                (*one, other[-1]) for one, other in combinations(confident, 2) if one[:-1] == other[:-1]
-            ]
+            pairs = combinations(confident, 2)
+            consequents = [(*one, other[-1]) for one, other in pairs if one[:-1] == other[:-1]]
 
 
 def productive_rules(

@@ -84,15 +84,13 @@ class AutoPredictor(Composite, kw_only=True):
     def size(self) -> str:
         if len(self.parts) == 1:
             return f"{self.names[0]}, {self.parts[0].predictor.size()}"
-        return " + ".join(
-            f"{weight:.0%} {name}" for name, weight in zip(self.names, self.weights, strict=True)
-        )
+        by_name = zip(self.names, self.weights, strict=True)
+        return " + ".join(f"{weight:.0%} {name}" for name, weight in by_name)
 
     def describe(self, brief: bool) -> list[Section]:
         lines = [f"Kept {'a blend: ' * (len(self.parts) > 1)}{self.size()}.", *self._readable_lines()]
-        sections = (
-            [self._leaderboard(brief), Section(lines=lines)] if self.leaderboard else [Section(lines=lines)]
-        )
+        closing = Section(lines=lines)
+        sections = [self._leaderboard(brief), closing] if self.leaderboard else [closing]
         for name, part in zip(self.names, [] if brief else self.parts, strict=False):
             member = structs.replace(part.predictor, rule=self.rule)
             for section in member.describe(brief=len(self.parts) > 1):
@@ -124,11 +122,8 @@ class AutoPredictor(Composite, kw_only=True):
             return []
         if best is kept:
             return ["It is a model that people can read."]
-        gaps = (
-            f"{kept.metrics[name] - best.metrics[name]:z.3f} of {TITLES[name]}"
-            for name in ("auc", "accuracy", "r2")
-            if name in kept.metrics and name in best.metrics
-        )
+        shared = [name for name in ("auc", "accuracy", "r2") if name in kept.metrics and name in best.metrics]
+        gaps = (f"{kept.metrics[name] - best.metrics[name]:z.3f} of {TITLES[name]}" for name in shared)
         return [
             f"The best readable model, --algorithm {best.name}, gives up {' and '.join(gaps) or 'nothing'}."
         ]

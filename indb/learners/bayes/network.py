@@ -151,11 +151,8 @@ class NetworkPredictor(Predictor, kw_only=True):
         return shares_of(self.features, sizes)
 
     def graph(self) -> Graph:
-        arcs = [
-            Arc(parent, i, gain)
-            for i, node in enumerate(self.nodes)
-            for parent, gain in zip(node.parents, node.gains, strict=True)
-        ]
+        links = [zip(node.parents, node.gains, strict=True) for node in self.nodes]
+        arcs = [Arc(parent, i, gain) for i, own in enumerate(links) for parent, gain in own]
         return Graph(self.target.name, [feature.name for feature in self.needs()], arcs)
 
     def exhibits(self) -> list[Exhibit]:

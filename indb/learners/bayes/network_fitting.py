@@ -96,7 +96,6 @@ def _search_structure(
         limits = f"{elimination.MAX_CELLS:,} cells in a table and {elimination.MAX_DEPTH} arcs in a chain"
         notes.append(f"The search passed over {counted(found.skipped_arcs, 'arc')}, to keep within {limits}.")
     if max_parents and found.columns_at_max_parents:
-        notes.append(
-            f"{counted(found.columns_at_max_parents, 'column')} reached --max-parents {max_parents}."
-        )
+        at_limit = counted(found.columns_at_max_parents, "column")
+        notes.append(f"{at_limit} reached --max-parents {max_parents}.")
     return found

@@ -20,11 +20,7 @@ from indb.learners.clusters.centres import nearest_centre
 from indb.learners.clusters.evidence import without_redundant_categories
 from indb.learners.clusters.members import Members, members
 from indb.learners.clusters.options import ClusterOptions
-from indb.learners.clusters.predictor import (
-    ClusterPredictor,
-    KmeansPredictor,
-    MixturePredictor,
-)
+from indb.learners.clusters.predictor import ClusterPredictor, KmeansPredictor, MixturePredictor
 from indb.learners.clusters.profiles import total_variance
 from indb.learners.clusters.separation import TEST_ROWS, are_separate, separation_p_value, supported_count
 from indb.learners.clusters.silhouettes import (

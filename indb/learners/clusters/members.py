@@ -54,9 +54,8 @@ def members(training: BaseTraining, encoding: Encoding, clusters: int, assign: A
     groups = clusters * math.prod(len(each.codes) for each in encoding.categories)
     are_few = groups * MIN_ROWS_PER_GROUP <= rows.count
     columns = [q.named(value, name) for name, value in keys.items()]
-    columns += [
-        q.named(q.sum_of(each) if are_few else each, to.name) for each, to in zip(addends, sums, strict=True)
-    ]
+    by_sum = zip(addends, sums, strict=True)
+    columns += [q.named(q.sum_of(each) if are_few else each, to.name) for each, to in by_sum]
     with engine.scratch():
         query = q.select(columns, steps.query, group_by=[*keys.values()] if are_few else [])
         table = engine.work.create(query)

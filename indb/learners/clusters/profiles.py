@@ -107,9 +107,8 @@ def traits(
         if factor.code is not None:
             shares, overall = np.clip(means[:, index], 0, 1), min(usual[factor], 1.0)
             contrasts = np.nan_to_num(2 * (np.arcsin(np.sqrt(shares)) - math.asin(math.sqrt(overall))))
-            found.append(
-                Trait(features[factor.feature], factor.code, shares, centres[:, index], overall, contrasts)
-            )
+            source = features[factor.feature]
+            found.append(Trait(source, factor.code, shares, centres[:, index], overall, contrasts))
     order = {feature.name: index for index, feature in enumerate(features)}
     return sorted(found, key=lambda trait: order[trait.feature.name])
 

@@ -40,9 +40,8 @@ class _Valley(NamedTuple):
 
 def count_valley_rows(searched: Floats, labels: Integers, tested: Floats) -> tuple[int, int]:
     """Find the deepest valley of the `searched` rows. Count the `tested` rows in it, and in its lower peak."""
-    valleys = (
-        each for projection in _projections(searched, labels) for each in _valleys(projection, searched)
-    )
+    projections = _projections(searched, labels)
+    valleys = (each for projection in projections for each in _valleys(projection, searched))
     valley = max(valleys, key=lambda each: each.z, default=None)
     if valley is None or valley.z < MIN_VALLEY_Z:
         return 0, 0
@@ -65,9 +64,8 @@ def _projections(numbers: Floats, labels: Integers) -> Iterator[_Projection]:
     means = np.array([each.mean(axis=1) for each in members])
     squared_distances = ((means[:, None] - means) ** 2).sum(axis=2)
     nearest = np.argsort(squared_distances, axis=1, kind="stable")[:, 1 : 1 + NEIGHBOURS]
-    pairs = {
-        (min(own, other), max(own, other)) for own, others in enumerate(nearest.tolist()) for other in others
-    }
+    neighbours = enumerate(nearest.tolist())
+    pairs = {(min(own, other), max(own, other)) for own, others in neighbours for other in others}
     for own, other in sorted(pairs):
         gap = means[own] - means[other]
         yield _Projection(gap)

@@ -26,9 +26,8 @@ def add_standard_errors(
     repeating = design.free() & ~kept
     names = np.array(term_names(encoding, training.features), dtype=object)
     if repeating.any():
-        training.notes.append(
-            f"These terms repeat others, and have no estimate: {listed(names[repeating.any(axis=0)])}."
-        )
+        repeats = listed(names[repeating.any(axis=0)])
+        training.notes.append(f"These terms repeat others, and have no estimate: {repeats}.")
     if unbounded.any():
         training.notes.append(
             "Some rows are separated from the rest, or all but, so these terms have no finite estimate and no "

@@ -183,9 +183,8 @@ class GlmPredictor(Predictor, kw_only=True):
         if self.l1:
             terms = np.array(self.weights)[:, 1:]
             kind = "Lasso penalty" if self.l1 == 1 else f"Elastic net with --l1 {self.l1:g}, penalty"
-            lines.append(
-                f"{kind} {self.penalty:g}: it kept {np.count_nonzero(terms):,} of {terms.size:,} terms."
-            )
+            kept = f"{np.count_nonzero(terms):,} of {terms.size:,} terms"
+            lines.append(f"{kind} {self.penalty:g}: it kept {kept}.")
         elif self.penalty:
             lines.append(
                 f"Ridge penalty {self.penalty:g}. For standard errors and p-values, fit with --penalty 0."

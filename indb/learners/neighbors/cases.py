@@ -131,11 +131,8 @@ def draw_cases(training: Training, limit: int, random: np.random.Generator) -> t
     if favours is not None and len(priorities) > limit:
         weights /= np.minimum(1, priorities[limit] * favours[found["y"]])
     values = [found.pop(f"value{index}").tolist() for index in range(len(training.features))]
-    return Cases(
-        [[None if each == NO_NUMBER else each for each in column] for column in values],
-        found["y"].astype(float).tolist(),
-        [round_significant(each, 7) for each in (weights / weights.mean()).tolist()]
-        if np.ptp(weights)
-        else [],
-        found.pop("key").tolist() if training.key else [],
-    ), found
+    numbers = [[None if each == NO_NUMBER else each for each in column] for column in values]
+    relative = (weights / weights.mean()).tolist() if np.ptp(weights) else []
+    case_weights = [round_significant(each, 7) for each in relative]
+    targets, keys = found["y"].astype(float).tolist(), found.pop("key").tolist() if training.key else []
+    return Cases(numbers, targets, case_weights, keys), found

@@ -16,7 +16,6 @@ def without_dates(training: BaseTraining) -> tuple[BaseTraining, list[LeftOut]]:
     others = [each for each in training.features if each not in dates]
     if not others:
         cause = f"There is nothing to compare rows by but {listed(each.name for each in dates)}."
-        raise DataError(
-            f"{cause} Dates are left out, or every later row would look odd.", "Name them in --features."
-        )
+        cause += " Dates are left out, or every later row would look odd."
+        raise DataError(cause, "Name them in --features.")
     return replace(training, features=others), [LeftOut(each.name, REASON) for each in dates]

@@ -138,11 +138,8 @@ def _set_findings(
     engine = training.engine
     scores, weights = engine.arrays(q.select([score, WEIGHT], table, order_by=[q.descending(score), WEIGHT]))
     cutoff = _choose_cutoff(scores, weights, share)
-    others = [
-        _choose_cutoff(scores, weights, each)
-        for each in OTHER_SHARES
-        if each != share and each * len(scores) >= 1
-    ]
+    shares = [each for each in OTHER_SHARES if each != share and each * len(scores) >= 1]
+    others = [_choose_cutoff(scores, weights, each) for each in shares]
     predictor.findings = OutlierFindings(cutoff, others, len(scores))
     if abs(cutoff.flagged_share - share) > max(share / 4, 1 / len(scores)):
         training.notes.append(

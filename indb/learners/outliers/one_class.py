@@ -49,9 +49,8 @@ def fit_one_class(training: BaseTraining, encoding: Encoding, options: OutlierOp
     is_exact = options.solver == "exact" or not (options.solver or options.landmarks or count > EXACT_ROWS)
     if options.solver == "exact" and (count > MAX_EXACT_ROWS or len(sample) < count):
         cause = f"The exact solver takes at most {MAX_EXACT_ROWS:,} rows, or fewer wide ones, and there are {count:,}."
-        raise DataError(
-            cause, "Use --solver nystrom, which takes any number, or choose fewer rows with --where."
-        )
+        remedy = "Use --solver nystrom, which takes any number, or choose fewer rows with --where."
+        raise DataError(cause, remedy)
     sample = _without_far_rows(sample, options.odd_share)
     kernel.check_size(sample)
     if is_exact:

@@ -92,9 +92,8 @@ def finish_list(
 def note_bounds(training: Training, lengths: Sequence[int], max_rules: int, max_conditions: int) -> None:
     """Add a note for each limit that the search reached. `lengths` are the rules' numbers of conditions."""
     if len(lengths) >= max_rules:
-        training.notes.append(
-            f"The search met its bound of {counted(max_rules, 'rule')}; --max-rules sets it."
-        )
+        most = counted(max_rules, "rule")
+        training.notes.append(f"The search met its bound of {most}; --max-rules sets it.")
     if max(lengths, default=0) >= max_conditions:
         bound = counted(max_conditions, "condition")
         training.notes.append(f"The search met its bound of {bound} in a rule; --max-conditions sets it.")

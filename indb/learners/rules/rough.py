@@ -107,10 +107,8 @@ def _rough_rules(
     found: list[tuple[Kind, float, int, Premise]] = []
     for label, members in enumerate(batch.classes):
         min_rows = options.min_coverage or min_coverage(members.bit_count())
-        goals: dict[Kind, tuple[Bitset, Bitset]] = {
-            "certain": (lower[label], lower[label]),
-            "possible": (members ^ lower[label], upper[label]),
-        }
+        certain, possible = (lower[label], lower[label]), (members ^ lower[label], upper[label])
+        goals: dict[Kind, tuple[Bitset, Bitset]] = {"certain": certain, "possible": possible}
         for kind, (goal, allowed) in goals.items():
             for premise in _cover_goal(batch, goal, allowed, min_rows, options):
                 rows = batch.covered(premise, batch.all_rows)

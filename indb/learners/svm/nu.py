@@ -24,9 +24,8 @@ class NuSolver(ExactSolver):
         solved = super().solve(class_weights)
         if any((machine.c or 0) > 0.999 / NO_MARGIN for machine in solved.machines):
             cause = f"With --nu {self.problem.nu:g} there is no margin, because the classes overlap more than that."
-            raise DataError(
-                cause, "Raise --nu above the share of rows that a machine must get wrong, or use --c."
-            )
+            remedy = "Raise --nu above the share of rows that a machine must get wrong, or use --c."
+            raise DataError(cause, remedy)
         return solved
 
     def check(self, class_weights: Floats | None) -> None:

@@ -128,9 +128,8 @@ def _level(
     def branch(feature: int) -> q.Expr:
         value = sql.inputs[feature]
         if not sql.features[feature].is_category:
-            below = [
-                (q.le(value, own(f"threshold{position}")), position) for position in range(max_thresholds)
-            ]
+            positions = range(max_thresholds)
+            below = [(q.le(value, own(f"threshold{position}")), position) for position in positions]
             return q.case([*below, (q.not_null(value), max_thresholds)], own("otherwise"))
         index, listed = q.add(own("start"), value), np.array(routes[feature])
         taken = sql.dialect.small_lookup(index, np.maximum(listed, 0))

@@ -49,9 +49,8 @@ def fit_together(
     pruner = "cost-complexity" if overall.pruning else parts.pruner
     options = structs.replace(options, prune=options.prune or pruner)
     validates = options.needs_validation
-    counter = work_table(
-        training, rows, parts, options.prune if validates else None, q.sub(number, 1), groups
-    )
+    pruned_by = options.prune if validates else None
+    counter = work_table(training, rows, parts, pruned_by, q.sub(number, 1), groups)
     grown = grow(counter, replace(growth_plan(options, parts), stage="Growing the groups' trees"))
     if options.prune == "pessimistic":
         grown, _ = prune_pessimistically(counter, grown, options.confidence or 0.25)
@@ -71,12 +70,8 @@ def fit_together(
             make_monotone(tree, training.features, parts.signs)
     for node in chain(overall.tree, *trees):
         _stop_sharing(node)
-    return GroupedTrees(
-        target=training.target,
-        features=[*training.features, by],
-        grouping="trees",
-        trees=[overall.tree, *trees],
-    )
+    features, all_trees = [*training.features, by], [overall.tree, *trees]
+    return GroupedTrees(target=training.target, features=features, grouping="trees", trees=all_trees)
 
 
 def _stop_sharing(node: Node) -> None:

@@ -176,11 +176,8 @@ def work_table(
         node = q.add(q.mul(tree, roots), q.column("node"))
         # Tree 0 has every row. Each other tree holds one part back, and with a time lacks the later ones.
         validates = q.all_of([q.gt(tree, 0), q.eq(part, tree)]) if in_order else q.eq(q.add(part, 1), tree)
-        counter = replicate(
-            once,
-            range(1 + (len(shares) - in_order if every_fold else 1)),
-            {"node": q.when(validates, q.sub(-1, node), node)},
-            q.any_of([q.eq(tree, 0), q.le(part, tree)]) if in_order else None,
-        )
+        copies = range(1 + (len(shares) - in_order if every_fold else 1))
+        is_seen = q.any_of([q.eq(tree, 0), q.le(part, tree)]) if in_order else None
+        counter = replicate(once, copies, {"node": q.when(validates, q.sub(-1, node), node)}, is_seen)
         training.engine.work.discard(once.table)
     return replace(counter, has_validation_rows=True)

@@ -140,9 +140,8 @@ class _EmProblem:
             scaled = (self.values[joint] - means[index, joint, None]) * np.sqrt(row_shares)
             covariances = scaled @ scaled.T + np.diag(self.floors[joint] + 1 / (1 + complete.sum() ** 2))
             arrays = (means[index], variances[index], covariances, shares[index])
-            components.append(
-                Component(float(sizes[index] / sizes.sum()), *(each.tolist() for each in arrays))
-            )
+            weight_share = float(sizes[index] / sizes.sum())
+            components.append(Component(weight_share, *(each.tolist() for each in arrays)))
         return Mixture(self.encoding, joint, components)
 
     def converge(self, mixture: Mixture, tolerance: float) -> tuple[Mixture, float]:

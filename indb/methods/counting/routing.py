@@ -60,9 +60,8 @@ def move_rows(
             {"feature_index": families.spread(feature_index)[later], "portion": splits.shares[later]},
         )
         changed = {"node": q.column("child"), "share": portion}
-        columns = [
-            q.named(changed.get(each.name, q.column(each.name)), each.name) for each in engine.columns(table)
-        ]
+        old_columns = engine.columns(table)
+        columns = [q.named(changed.get(each.name, q.column(each.name)), each.name) for each in old_columns]
         is_missing = q.all_of([q.any_of(q.eq(each, MISSING) for each in code_columns), q.eq(code, MISSING)])
         if later.any():
             at_parent = q.eq(q.column("node"), q.column("parent"))

@@ -97,9 +97,8 @@ class Splits:
 
     def __iter__(self) -> Iterator[Split]:
         bounds = (pairwise([0, *np.cumsum(sizes).tolist()]) for sizes in (self.branches, self.route_counts))
-        shares, cuts, thresholds, routes = (
-            each.tolist() for each in (self.shares, self.cuts, self.thresholds, self.routes)
-        )
+        arrays = (self.shares, self.cuts, self.thresholds, self.routes)
+        shares, cuts, thresholds, routes = (each.tolist() for each in arrays)
         heads = (each.tolist() for each in (self.node, self.feature, self.gain, self.missing))
         for node, feature, gain, missing, (first, end), (start, stop) in zip(*heads, *bounds, strict=True):
             yield Split(
@@ -136,17 +135,15 @@ class Splits:
     def joined(cls, parts: Sequence["Splits"]) -> "Splits":
         if len(parts) == 1:
             return parts[0]
-        return cls(
-            *(np.concatenate([getattr(part, each.name) for part in parts], axis=-1) for each in fields(cls))
-        )
+        names = [each.name for each in fields(cls)]
+        return cls(*(np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in names))
 
     def take(self, chosen: Integers) -> "Splits":
         children, _ = self.families.members(chosen)
         routes, _ = Segments.sized(self.route_counts).members(chosen)
         indexes = [chosen] * 7 + [children] * 4 + [routes]
-        return Splits(
-            *(getattr(self, each.name)[..., index] for each, index in zip(fields(self), indexes, strict=True))
-        )
+        by_field = zip(fields(self), indexes, strict=True)
+        return Splits(*(getattr(self, each.name)[..., index] for each, index in by_field))
 
     def first_split(self, code_counts: Integers) -> tuple[int, Flags]:
         """Return the first split, which must be binary, as its feature and whether each code goes right."""

@@ -127,10 +127,8 @@ class FlatTrees(Struct, frozen=True, kw_only=True, dict=True):
         if any((field != field[first_of_level]).any() for field in split_fields):
             return None
         depths = (size.bit_length() - 1 for size in trees.sizes.tolist())
-        return [
-            [root + (1 << level) - 1 for level in range(depth)]
-            for root, depth in zip(self.roots, depths, strict=True)
-        ]
+        by_tree = zip(self.roots, depths, strict=True)
+        return [[root + (1 << level) - 1 for level in range(depth)] for root, depth in by_tree]
 
     def check(self, features: Sequence[Feature], n_outputs: int) -> None:
         """Raise ValueError if the trees are malformed. A stored model may come from anywhere."""

@@ -46,9 +46,8 @@ class Criterion:
         if self.distance is _squared:  # the right child's term follows from the left's
             classes = slice(0, 1) if statistics.classes == 2 else slice(None)
             weight, whole = np.maximum(statistics.weights(left), TINY), statistics.weights(parent)
-            distance = _squared(
-                statistics.sums(left)[classes] / weight, statistics.sums(parent)[classes] / whole
-            )
+            left_means = statistics.sums(left)[classes] / weight
+            distance = _squared(left_means, statistics.sums(parent)[classes] / whole)
             factor = whole / np.maximum(whole - weight, whole * 1e-15)
             return distance * weight * factor * (2 if statistics.classes == 2 else 1)
         means = statistics.means(parent)
@@ -60,12 +59,9 @@ class Criterion:
             return statistics.squared_error(stats)
         means = statistics.means(stats)
         pure = np.eye(statistics.classes)[:, :, None]
-        return np.asarray(
-            sum(
-                weight * self.distance(pure[k] + 0 * means, means)
-                for k, weight in enumerate(stats[CLASS_WEIGHTS])
-            )
-        )
+        weighted_classes = enumerate(stats[CLASS_WEIGHTS])
+        parts = (weight * self.distance(pure[k] + 0 * means, means) for k, weight in weighted_classes)
+        return np.asarray(sum(parts))
 
     def chance_gain(self, statistics: Statistics, stats: Floats) -> Floats:
         """Return about what the best binary split of a meaningless category gains, for each level that it has."""

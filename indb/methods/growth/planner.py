@@ -115,22 +115,14 @@ def _wanted_histograms(counter: RowCounter[HistT], plan: Plan[HistT], grown: Gro
 
 
 def _level_histograms(
-    counter: RowCounter[HistT],
-    plan: Plan[HistT],
-    grown: Grown,
-    wanted: Flags,
-    parents: HistT | None,
+    counter: RowCounter[HistT], plan: Plan[HistT], grown: Grown, wanted: Flags, parents: HistT | None
 ) -> Iterator[HistT]:
     level, codes = grown.levels[-1], counter.layout.code_counts
     cells = codes if plan.symmetric else np.minimum(grown.stats[ROWS, level][:, None], codes)
     sizes = cells * wanted * counter.statistics.size
     parts = list(_divide_level(plan, sizes, slice(0, len(sizes)), slice(0, sizes.shape[1])))
-    if (
-        isinstance(parents, Histograms)
-        and len(parts) == 1
-        and plan.features is None
-        and counter.rows >= LARGE_TABLE
-    ):
+    counts_all_at_once = len(parts) == 1 and plan.features is None
+    if isinstance(parents, Histograms) and counts_all_at_once and counter.rows >= LARGE_TABLE:
         yield _by_sibling_subtraction(counter, grown, wanted[:, 0], parents)
         return
     for nodes, features in parts:

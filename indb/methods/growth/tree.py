@@ -88,9 +88,8 @@ def gain_shares(trees: Sequence[Tree], features: Sequence[Feature]) -> dict[str,
     for node in (node for tree in trees for node in tree if node.children):
         gains[node.feature] += node.gain
     total = sum(gains)
-    return {
-        feature.name: gain / total if total else 0.0 for feature, gain in zip(features, gains, strict=True)
-    }
+    by_feature = zip(features, gains, strict=True)
+    return {feature.name: gain / total if total else 0.0 for feature, gain in by_feature}
 
 
 def check_tree(tree: Tree, features: Sequence[Feature], values: int) -> None:

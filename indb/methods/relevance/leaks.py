@@ -96,8 +96,6 @@ def _is_one_class(marked: Floats, totals: Floats, min_coverage: float) -> Flags:
     coverage = own / np.maximum(whole, 1)
     elsewhere = (marked[ROWS] - own) / np.maximum(totals[ROWS] - whole, 1)
     surprise = -own * np.log(np.maximum(whole / totals[ROWS], TINY))
-    return np.asarray(
-        (own >= PURITY * marked[ROWS])
-        & (coverage >= np.maximum(min_coverage, TIMES_AS_OFTEN * elsewhere))
-        & (surprise >= MIN_SURPRISE)
-    )
+    is_pure = own >= PURITY * marked[ROWS]
+    is_common = coverage >= np.maximum(min_coverage, TIMES_AS_OFTEN * elsewhere)
+    return np.asarray(is_pure & is_common & (surprise >= MIN_SURPRISE))

@@ -54,9 +54,8 @@ def measures(histograms: Histograms, variance: float) -> list[Relevance]:
     statistics, segments, totals = histograms.statistics, histograms.segments, histograms.totals
     weights = statistics.weights(totals)
     _, two_way = BinaryFinder(ENTROPY if statistics.classes else SQUARED, 0).best_of_each(histograms)
-    branch = np.where(
-        segments.spread(histograms.layout.is_category[histograms.feature]), segments.ranks(), two_way
-    )
+    in_category = segments.spread(histograms.layout.is_category[histograms.feature])
+    branch = np.where(in_category, segments.ranks(), two_way)
     families = Segments.sized(np.maximum.reduceat(branch, segments.starts) + 1)
     child = segments.spread(families.starts) + branch
     children = grouped_sums(histograms.stats, child, families.length)
@@ -129,10 +128,6 @@ def information_value(counts: Floats) -> float:
     return float((shares[0] - shares[1]) @ np.log(shares[0] / shares[1]))
 
 
-def explained_shares(counter: SqlCounter) -> Floats:
-    return np.concatenate([explained_share(histograms) for histograms in root_histograms(counter)])
-
-
 def explained_share(histograms: Histograms) -> Floats:
     """Return the share of the target's Gini index or variance that each feature's codes explain. It is adjusted for the
     number of codes, as adjusted R² is."""
@@ -156,15 +151,15 @@ def most_relevant(training: Training, count: int) -> tuple[Training, list[LeftOu
     reasons: dict[int, str] = {}
     with training.engine.scratch():
         counter = coarse_table(training)
-        waiting = np.argsort(-np.round(explained_shares(counter), 10), kind="stable").tolist()
+        explained = np.concatenate([explained_share(each) for each in root_histograms(counter)])
+        waiting = np.argsort(-np.round(explained, 10), kind="stable").tolist()
         kept: list[int] = []
         while waiting and len(kept) < count:
             kept.append(waiting.pop(0))
             if waiting and len(kept) < count:
                 repeats = _repeats(counter, kept[-1], waiting)
-                reasons |= dict.fromkeys(
-                    np.array(waiting)[repeats].tolist(), f"nearly repeats {features[kept[-1]].name}"
-                )
+                repeat_reason = f"nearly repeats {features[kept[-1]].name}"
+                reasons |= dict.fromkeys(np.array(waiting)[repeats].tolist(), repeat_reason)
                 waiting = [index for index in waiting if index not in reasons]
     reasons |= dict.fromkeys(waiting, f"not among the top {count}")
     left_out = [LeftOut(features[index].name, reason) for index, reason in sorted(reasons.items())]
@@ -174,9 +169,8 @@ def most_relevant(training: Training, count: int) -> tuple[Training, list[LeftOu
 def _repeats(counter: SqlCounter, chosen: int, others: list[int]) -> Flags:
     """Return whether each other feature nearly repeats the chosen one, by rank correlation or by mutual information."""
     counts = counter.layout.code_counts[others]
-    columns = [
-        CodedColumn(code_column(other), int(codes)) for other, codes in zip(others, counts, strict=True)
-    ]
+    by_column = zip(others, counts, strict=True)
+    columns = [CodedColumn(code_column(other), int(codes)) for other, codes in by_column]
     cell, rows = counter.engine.work.group_by_each(
         counter.table, columns, q.column(code_column(chosen)), [q.count()], None, counter.rows
     )

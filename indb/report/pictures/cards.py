@@ -72,11 +72,8 @@ def _count_text(weight: float) -> str:
 def _class_lines(counts: list[float], labels: list[str]) -> list[str]:
     shares = np.array(counts) / sum(counts)
     named = sorted(np.argsort(-shares, kind="stable")[:CLASSES_NAMED].tolist())
-    parts = [
-        f"{label_text(labels[index], 20)}: {_count_text(counts[index])}"
-        for index in named
-        if counts[index] or len(counts) <= CLASSES_NAMED
-    ]
+    shown = [index for index in named if counts[index] or len(counts) <= CLASSES_NAMED]
+    parts = [f"{label_text(labels[index], 20)}: {_count_text(counts[index])}" for index in shown]
     if others := sum(count for index, count in enumerate(counts) if index not in named):
         parts.append(f"others: {_count_text(others)}")
     present = shares[shares > 0]

@@ -35,9 +35,8 @@ def write_picture(model: Model, name: str, depth: int | None, replace: bool) -> 
         content = draw_tree(top, title, caption(root, model.target, model.predictor.rule), suffix)
     files.write(path, content, "--picture")
     if depth < full_depth(root):
-        notes.append(
-            f"It shows {counted(depth, 'level')} of splits, of {full_depth(root)}. For more, give --depth."
-        )
+        levels = counted(depth, "level")
+        notes.append(f"It shows {levels} of splits, of {full_depth(root)}. For more, give --depth.")
     if suffix == ".png" and lacks_letters(top, title):
         notes.append("Its font lacks some of the letters. An .svg file shows them all.")
     return [f"Wrote {path}.", *notes]

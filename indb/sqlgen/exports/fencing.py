@@ -34,10 +34,7 @@ def merged_nodes(query: exp.Select) -> int:
 def with_fences(query: exp.Select, syntax: Syntax) -> exp.Select:
     if not syntax.fence or not query.ctes or merged_nodes(query) <= MAX_MERGED_NODES:
         return query
-    clause: dict[str, q.Expr] = (
-        {"limit": exp.Limit(expression=q.literal(NO_LIMIT))}
-        if syntax.fence == "TOP"
-        else {"offset": exp.Offset(expression=q.literal(0))}
-    )
+    no_limit, no_offset = exp.Limit(expression=q.literal(NO_LIMIT)), exp.Offset(expression=q.literal(0))
+    clause: dict[str, q.Expr] = {"limit": no_limit} if syntax.fence == "TOP" else {"offset": no_offset}
     steps = [exp.CTE(this=q.revised(step.this, **clause), alias=step.args["alias"]) for step in query.ctes]
     return q.revised(query, with_=exp.With(expressions=steps))

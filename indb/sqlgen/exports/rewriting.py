@@ -71,9 +71,8 @@ class Rewriter:
         if max(step_columns, len(result.expressions)) > self._syntax.max_columns:
             raise self._refusal(f"the query needs more than {self._syntax.max_columns:,} columns")
         if len(steps) > self._syntax.max_steps:
-            raise self._refusal(
-                f"the query has {len(steps):,} steps, and the limit is {self._syntax.max_steps}"
-            )
+            limit = self._syntax.max_steps
+            raise self._refusal(f"the query has {len(steps):,} steps, and the limit is {limit}")
         return result
 
     def _node(self, node: q.Expr, is_tested: bool = False) -> q.Expr:

@@ -49,9 +49,8 @@ def blend_weights(predictions: Floats, truth: Truth) -> Floats:
     gram = np.round(gram / float(gram.diagonal().max() or 1.0), 10).astype(np.float64)
     parts, best, best_loss = list[int](), np.zeros(len(gram)), np.inf
     while len(parts) < min(MAX_PARTS, len(gram)):
-        tried = {
-            index: _greedy_weights(gram, [*parts, index]) for index in range(len(gram)) if index not in parts
-        }
+        unused = [index for index in range(len(gram)) if index not in parts]
+        tried = {index: _greedy_weights(gram, [*parts, index]) for index in unused}
         losses = {index: float(each @ gram @ each) for index, each in tried.items()}
         joining = min(losses, key=losses.__getitem__)
         if losses[joining] >= best_loss * (1 - MIN_GAIN):

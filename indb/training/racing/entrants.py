@@ -49,9 +49,8 @@ def first_entrants(target: Target, options: AutoOptions) -> list[Entrant]:
         raise UsageError("auto cannot race itself.", "Take it out of --learners.")
     suited = [each for each in ALGORITHMS.values() if target.classes == 2 or not each.binary_only]
     usual = [each for each in suited if each.race_order]
-    algorithms = (
-        map(algorithm_named, names) if names else sorted(usual, key=lambda each: each.race_order or 0)
-    )
+    in_race_order = sorted(usual, key=lambda each: each.race_order or 0)
+    algorithms = map(algorithm_named, names) if names else in_race_order
     entrants = [Entrant(each) for each in algorithms if target.task in each.tasks]
     if not entrants:
         raise UsageError(f"None of --learners does {target.task}.", "Name others, or drop it.")

@@ -167,9 +167,8 @@ class _Race:
         ranked = sorted(predicted, key=lambda each: truth.mean_loss(predicted[each]))
         readable = next((each for each in ranked if each.algorithm.readable), None)
         for each in ranked:
-            if each not in (*blend, readable) and truth.is_clearly_worse(
-                predicted[each], predicted[ranked[0]]
-            ):
+            is_protected = each in (*blend, readable)
+            if not is_protected and truth.is_clearly_worse(predicted[each], predicted[ranked[0]]):
                 each.outcome = "fell behind"
 
 

@@ -141,10 +141,8 @@ class TableLayout:
 
     def irregular(self) -> q.Expr:
         """Return a SQL condition that holds for every row of the right length that `rows` might leave out."""
-        first, *others = (
-            q.call("nullif", q.call("trim", cell(index)), q.literal(""))
-            for index in range(min(len(self.names), CELLS_CHECKED))
-        )
+        checked = range(min(len(self.names), CELLS_CHECKED))
+        first, *others = (q.call("nullif", q.call("trim", cell(index)), q.literal("")) for index in checked)
         starts_with_digit = q.call("regexp_matches", q.coalesce(first, q.literal("")), q.literal("^-?[0-9]"))
         repeats = [
             q.eq(q.call("lower", value), q.literal(name.lower()))

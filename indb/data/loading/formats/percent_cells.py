@@ -30,20 +30,16 @@ def percent_columns(path: Path, sheet: str, first_line: int) -> set[int]:
 def _percent_styles(book: zipfile.ZipFile) -> set[str]:
     root = ElementTree.fromstring(book.read("xl/styles.xml"))
     codes = dict.fromkeys(_BUILT_IN, "%")
-    codes |= {
-        each.attrib["numFmtId"]: each.attrib["formatCode"] for each in root.iterfind("{*}numFmts/{*}numFmt")
-    }
+    own_formats = root.iterfind("{*}numFmts/{*}numFmt")
+    codes |= {each.attrib["numFmtId"]: each.attrib["formatCode"] for each in own_formats}
     formats = (codes.get(style.get("numFmtId", ""), "") for style in root.iterfind("{*}cellXfs/{*}xf"))
     return {str(index) for index, code in enumerate(formats) if "%" in _LITERAL.sub("", code)}
 
 
 def _sheet_part(book: zipfile.ZipFile, sheet: str) -> str:
-    links = {
-        each.attrib["name"]: value
-        for each in ElementTree.fromstring(book.read("xl/workbook.xml")).iterfind("{*}sheets/{*}sheet")
-        for key, value in each.items()
-        if key.endswith("}id")
-    }
+    workbook = ElementTree.fromstring(book.read("xl/workbook.xml"))
+    sheets = [each.attrib for each in workbook.iterfind("{*}sheets/{*}sheet")]
+    links = {each["name"]: value for each in sheets for key, value in each.items() if key.endswith("}id")}
     relations = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
     target = {each.attrib["Id"]: each.attrib["Target"] for each in relations}[links[sheet]]
     return target[1:] if target.startswith("/") else f"xl/{target}"

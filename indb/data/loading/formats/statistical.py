@@ -165,11 +165,8 @@ def statistical_grid(
         if conversion := converted.get(name):
             return lambda value: "" if value is None else str(conversion.value(value))
         # A code that --null names stays a code, so that it is found.
-        texts = {
-            code: text
-            for code, text in applied.get(name, {}).items()
-            if untyped(typed_text(code)) not in nulls
-        }
+        own_labels = applied.get(name, {}).items()
+        texts = {code: text for code, text in own_labels if untyped(typed_text(code)) not in nulls}
         return lambda value: "" if value is None else texts.get(value) or typed_text(value)
 
     def rows(notes: list[str]) -> Iterator[Record]:

@@ -45,9 +45,8 @@ class Conventions:
         marks, orders = proofs("number", numbers.proven_mark), proofs("date", dates.proven_order)
         self._marks, self._orders = Counter(marks.values()), set(orders.values())
         self._keeps_marks = all(self._trained_mark(index) == mark for index, mark in marks.items())
-        self._keeps_orders = all(
-            self._trained_order(index) in (None, order) for index, order in orders.items()
-        )
+        are_kept = (self._trained_order(index) in (None, order) for index, order in orders.items())
+        self._keeps_orders = all(are_kept)
 
     def _trained_mark(self, index: int) -> str | None:
         return self._in_training[index].decimal or self._trained.decimal

@@ -63,11 +63,9 @@ def _in_ascii(text: q.Expr) -> q.Expr:
 def helper_columns(text: q.Expr) -> dict[str, q.Expr]:
     """Return the helper columns that `kinds` reads."""
     plain = _in_ascii(text)
-    return {
-        "digits": q.call("regexp_extract", plain, q.literal(_DIGITS)),
-        "frame": q.call("regexp_replace", plain, q.literal(_DIGITS), q.literal("#")),
-        "foreign": q.ne(plain, text),
-    }
+    digits = q.call("regexp_extract", plain, q.literal(_DIGITS))
+    frame = q.call("regexp_replace", plain, q.literal(_DIGITS), q.literal("#"))
+    return {"digits": digits, "frame": frame, "foreign": q.ne(plain, text)}
 
 
 def kinds(text: q.Expr) -> list[tuple[q.Expr, q.Expr, q.Expr]]:
@@ -78,10 +76,9 @@ def kinds(text: q.Expr) -> list[tuple[q.Expr, q.Expr, q.Expr]]:
     shape = q.case([(fits_bigint, q.literal("whole")), *branches])
     is_telephone = matches(text, r"\+[0-9 ]{9,}")
     is_number = q.all_of([matches(frame, _FRAME), q.not_null(shape), q.negated(is_telephone)])
-    return [
-        (matches(text, "(?i)[-+]?inf(?:inity)?"), q.literal("power"), q.literal("#")),
-        (is_number, shape, q.when(q.column("foreign"), q.concat(frame, q.literal("~")), frame)),
-    ]
+    infinity = matches(text, "(?i)[-+]?inf(?:inity)?"), q.literal("power"), q.literal("#")
+    marked_frame = q.when(q.column("foreign"), q.concat(frame, q.literal("~")), frame)
+    return [infinity, (is_number, shape, marked_frame)]
 
 
 def _frames(values: list[ValueGroup]) -> set[str]:
@@ -153,10 +150,8 @@ def choose_parsing(text: q.Expr, values: list[ValueGroup], marks: dict[str, str]
     mark = told = proven_mark(values) or (marks.get(SHAPES[ambiguous.shape].ambiguous) if ambiguous else None)
     doubt = None
     if ambiguous and not mark:
-        doubt = (
-            f"{quoted(ambiguous.example)}, whose mark may be decimal or may separate thousands",
-            "Name the file's decimal mark: add --decimal . or --decimal ,",
-        )
+        example = f"{quoted(ambiguous.example)}, whose mark may be decimal or may separate thousands"
+        doubt = example, "Name the file's decimal mark: add --decimal . or --decimal ,"
     mark = mark or "."
     values = [each for each in values if SHAPES[each.shape].mark in ("", mark)]
     shapes = [SHAPES[each.shape] for each in values]

@@ -148,12 +148,8 @@ def _tally_query(rows: exp.Select, indexes: Sequence[int], nulls: Sequence[str])
     index, raw, text, size = map(q.column, ("position", "raw", "text", "size"))
     lists = {"position": [q.literal(n) for n in (-1, *indexes)], "raw": [q.literal(""), *map(cell, indexes)]}
     unnested = (q.named(q.call("unnest", exp.Array(expressions=each)), name) for name, each in lists.items())
-    distinct = q.select(
-        [index, raw, q.named(cleaned(raw, Cleaning.NORMALIZE), "text"), q.named(q.count(), "size")],
-        q.select(unnested, rows),
-        where=q.not_null(raw),
-        group_by=[index, raw],
-    )
+    selected = [index, raw, q.named(cleaned(raw, Cleaning.NORMALIZE), "text"), q.named(q.count(), "size")]
+    distinct = q.select(selected, q.select(unnested, rows), where=q.not_null(raw), group_by=[index, raw])
     parts = numbers.helper_columns(text) | dates.helper_columns(text)
     taken_apart = q.select([q.star(), *(q.named(value, name) for name, value in parts.items())], distinct)
 

@@ -87,13 +87,9 @@ class ModelTreePredictor(TreePredictor, kw_only=True):
         def at_leaf(numbers: list[float]) -> q.Expr:
             return steps.dialect.lookup(leaf, numbers)
 
-        moves = steps.add(
-            q.mul(
-                at_leaf([each.slopes[k] for each in equations]),
-                q.sub(value, at_leaf([each.centres[k] for each in equations])),
-            )
-            for k, value in enumerate(values)
-        )
+        slopes = [at_leaf([each.slopes[k] for each in equations]) for k in range(len(values))]
+        centres = [at_leaf([each.centres[k] for each in equations]) for k in range(len(values))]
+        moves = steps.add(map(q.mul, slopes, map(q.sub, values, centres)))
         total = q.total([at_leaf([node.value[0] for node in self.tree]), *moves])
         low, high = at_leaf([each.low for each in equations]), at_leaf([each.high for each in equations])
         limited = q.least(q.greatest(total, low), high)
