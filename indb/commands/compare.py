@@ -194,14 +194,8 @@ def _compare_algorithms(engine: Engine, table: DataSource, request: CompareReque
     others = [name for name, each in ALGORITHMS.items() if selection.target.task in each.tasks]
     if not request.algorithms and (others := [name for name in others if name not in request.settings]):
         notes.append(f"--algorithms {ALL} would also try {listed(others)}.")
-    measured = MeasuredTable(
-        selection.relation,
-        rows,
-        selection.target.name,
-        selection.skipped,
-        notes,
-        row_warnings=selection.warnings,
-    )
+    relation, target, warnings = selection.relation, selection.target.name, selection.warnings
+    measured = MeasuredTable(relation, rows, target, selection.skipped, notes, row_warnings=warnings)
     return measured, contenders, metric, {name: error.cause for name, error in errors.items()}
 
 

@@ -107,14 +107,12 @@ def decide(engine: Engine, reference: str, table: DataSource | None, request: De
     old_notes = [] if is_shared_copy(earlier) else earlier.notes
     kept = [each for each in old_notes if not each.startswith(_NOTES_ON_OLD_RULE)]
     kept = [each for each in kept if "another decision rule" not in each]
+    given = storable({key: request.given.get(key) for key in ("threshold", "costs")})
+    estimate = _estimate(scored, earlier.estimate) if scored and earlier.estimate else None
+    scaled_rule = structs.replace(rule, scales=old.scales, smoothing=old.smoothing)
+    predictor = structs.replace(earlier.predictor, rule=scaled_rule)
     model = structs.replace(
-        earlier,
-        options=options | storable({key: request.given.get(key) for key in ("threshold", "costs")}),
-        notes=kept + notes,
-        estimate=_estimate(scored, earlier.estimate) if scored and earlier.estimate else None,
-        predictor=structs.replace(
-            earlier.predictor, rule=structs.replace(rule, scales=old.scales, smoothing=old.smoothing)
-        ),
+        earlier, options=options | given, notes=kept + notes, estimate=estimate, predictor=predictor
     )
     # If the costs come from another table, the right to read the training table is not enough to read the new version's rows.
     run.source, run.rows = catalog.rows_source(earlier), earlier.trained_rows

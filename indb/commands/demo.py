@@ -28,12 +28,9 @@ class Demonstrated(Displayed):
     predicted: Predicted
 
     def sections(self) -> list[Section]:
-        return [
-            Section(lines=[f"Made the synthetic table {TABLE}, then ran: indb fit --table {TABLE}"]),
-            *self.model.sections()[:-1],
-            self.predicted.sections()[0],
-            Section("Try", [f'indb sql "{QUERY}"'], preformatted=True),
-        ]
+        opening = Section(lines=[f"Made the synthetic table {TABLE}, then ran: indb fit --table {TABLE}"])
+        example = Section("Try", [f'indb sql "{QUERY}"'], preformatted=True)
+        return [opening, *self.model.sections()[:-1], self.predicted.sections()[0], example]
 
     def document(self) -> dict[str, Any]:
         return {"table": TABLE, "model": self.model.document(), "predictions": self.predicted, "query": QUERY}

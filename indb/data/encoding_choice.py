@@ -190,11 +190,9 @@ def with_products(encoding: Encoding, training: Training, degree: int, interacti
     products = []
     for power in range(2, degree + 1):
         # A column with k values is fully described by its first k - 1 powers.
-        products += [
-            [Factor(number.feature)] * power
-            for number in encoding.numbers
-            if power < training.spreads[training.features[number.feature].name].distinct
-        ]
+        for number in encoding.numbers:
+            if power < training.spreads[training.features[number.feature].name].distinct:
+                products.append([Factor(number.feature)] * power)
     columns = [[Factor(number.feature)] for number in encoding.numbers]
     columns += [[Factor(each.feature, code) for code in each.codes[1:]] for each in encoding.categories]
     sizes = [len(column) for column in columns]

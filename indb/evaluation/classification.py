@@ -195,11 +195,8 @@ def _intervals(
     is_positive = indexes == positive
     trials = {"accuracy": True, "precision": is_positive, "recall": is_positive[:, None]}
     trials |= {"tpr": is_positive[:, None], "tnr": ~is_positive[:, None], "fpr": ~is_positive[:, None]}
-    intervals = {
-        name: wilson(share, rows(cells))
-        for name, cells in trials.items()
-        if (share := metrics[name]) is not None
-    }
+    defined = {name: share for name in trials if (share := metrics[name]) is not None}
+    intervals = {name: wilson(share, rows(trials[name])) for name, share in defined.items()}
     if (f1 := metrics["f1"]) is not None:
         # F1 is 2J / (1 + J), where J is the share of hits among the rows that are, or are predicted, positive. J has a Wilson
         # interval.

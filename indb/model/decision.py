@@ -59,13 +59,9 @@ class DecisionRule(Struct, omit_defaults=True):
     def probabilities(self, steps: ScoringSteps, outputs: Sequence[q.Expr]) -> list[q.Expr]:
         if not self.scales:
             return list(outputs)
-        scaled = steps.add(
-            (
-                q.mul(q.add(output, self.smoothing), scale)
-                for output, scale in zip(outputs, self.scales, strict=True)
-            ),
-            name="scaled",
-        )
+        smoothed = (q.add(output, self.smoothing) for output in outputs)
+        products = (q.mul(each, scale) for each, scale in zip(smoothed, self.scales, strict=True))
+        scaled = steps.add(products, name="scaled")
         [total] = steps.add([q.total(scaled)], name="total")
         return steps.add((q.div(each, total) for each in scaled), name="probability")
 

@@ -124,11 +124,8 @@ def _quality(
     predictor, known = model.supervised, q.select([q.star()], table, where=checking.IS_KNOWN)
     scored = scored_from(predictor, sample, known, len(periods.labels), predictor.rule)
     if reference := quality_when_fitted(model):
-        tests = (
-            class_tests(reference, scored, predictor.rule)
-            if scored.target.classes
-            else error_tests(reference)
-        )
+        rule = predictor.rule
+        tests = class_tests(reference, scored, rule) if scored.target.classes else error_tests(reference)
     else:
         trained_rows = 0 if is_weighted(model) else model.trained_rows
         tests = tests_against_guessing(scored, predictor.baseline, trained_rows)

@@ -40,13 +40,11 @@ def open_inputs(
 def input_warnings(
     engine: Engine, models: Models, source: q.Source, options: InputOptions
 ) -> list[InputWarning]:
-    return [
-        warning
-        for m in models
-        for warning in checked_inputs(
-            engine, source, m.predictor, m.reference, m.trained_rows, m.time_by, options
-        )
-    ]
+    warnings = []
+    for each in models:
+        trained = each.reference, each.trained_rows, each.time_by
+        warnings += checked_inputs(engine, source, each.predictor, *trained, options)
+    return warnings
 
 
 def after_input_warnings(lines: list[str], notes: list[str], warnings: list[InputWarning]) -> list[str]:

@@ -176,11 +176,9 @@ def _convert_cells(
     wanted = dict(enumerate(cells.grid.declared))
     wanted |= {indexes[each.name.casefold()]: each for each in expected if each.name.casefold() in indexes}
     verbatim = _column_indexes(label, names, options.text)
-    verbatim |= {
-        index
-        for index, name in enumerate(names)
-        if training.column(name).is_verbatim and (index not in wanted or wanted[index].kind == "text")
-    }
+    for index, name in enumerate(names):
+        if training.column(name).is_verbatim and (index not in wanted or wanted[index].kind == "text"):
+            verbatim.add(index)
     as_text = verbatim | {index for index, column in wanted.items() if column.kind == "text"}
     nulls = options.nulls
     tallies = survey(engine, cells, nulls, as_text, step)

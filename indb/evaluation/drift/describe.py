@@ -114,19 +114,13 @@ def columns_section(findings: DriftFindings, limit: int | None = COLUMNS_SHOWN) 
     worst, has_periods = worst_cases(findings), len(findings.by_period()) > 1
     has_periods = has_periods and not findings.is_by_segment
     shown = [each for rank, each in enumerate(worst) if limit is None or rank < limit or each.exceeds(MOVED)]
-    rows: list[list[Cell]] = [
-        [
-            each.feature,
-            *([each.period] if has_periods else []),
-            index_cell(each),
-            each.verdict,
-            None if each.importance is None else Verbatim(f"{each.importance:.0%}"),
-            _change(each.training_null_share, each.null_share),
-            _change(each.training_unseen_share, each.unseen_share),
-            each.largest_change,
-        ]
-        for each in shown
-    ]
+    rows: list[list[Cell]] = []
+    for each in shown:
+        subjects = [each.feature, each.period] if has_periods else [each.feature]
+        share = None if each.importance is None else Verbatim(f"{each.importance:.0%}")
+        nulls = _change(each.training_null_share, each.null_share)
+        unseen = _change(each.training_unseen_share, each.unseen_share)
+        rows.append([*subjects, index_cell(each), each.verdict, share, nulls, unseen, each.largest_change])
     header = ["column", "period"] if has_periods else ["column"]
     header += ["PSI", "verdict", "importance", "NULL", "unseen", "largest change"]
     title = "Each column, in the period where it moved most" if has_periods else "Each column"
@@ -162,16 +156,12 @@ def quality_section(findings: DriftFindings, target: Target, estimate: QualityRe
     def mean(value: float | None) -> Cell:
         return None if value is None else Verbatim(percent(value) if target.classes else figure(value))
 
-    rows: list[list[Cell]] = [
-        [
-            each.period or "these rows",
-            each.row_count,
-            *(mean(each.metrics.get(name)) for name in means),
-            *describe.figure_cells(each.metrics, names),
-            *[_what_fell(findings.falls, each.period)] * bool(findings.falls),
-        ]
-        for each in findings.quality
-    ]
+    rows: list[list[Cell]] = []
+    for each in findings.quality:
+        averages = [mean(each.metrics.get(name)) for name in means]
+        figures = describe.figure_cells(each.metrics, names)
+        fell = [_what_fell(findings.falls, each.period)] if findings.falls else []
+        rows.append([each.period or "these rows", each.row_count, *averages, *figures, *fell])
     if estimate:
         figures = describe.figure_cells(estimate.metrics, names)
         rows.insert(0, ["when fitted", estimate.rows, None, None, *figures, *[None] * bool(findings.falls)])

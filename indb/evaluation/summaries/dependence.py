@@ -76,12 +76,11 @@ def dependence(predictor: Predictor, rows: Rows) -> list[Dependence]:
     arrays = np.array(cells).T.copy()
     grid = engine.work.upload({each.name: values for each, values in zip(_GRID, arrays, strict=True)})
     varied, row = {index for index, _ in points}, q.column(_ROW.name, "t")
-    values = [
-        q.named(q.when(q.eq(_VARIED, index), q.column(name, "donors"), q.column(name, "t")), name)
-        if index in varied
-        else q.named(q.column(name, "t"), name)
-        for index, name in enumerate(names)
-    ]
+    values = []
+    for index, name in enumerate(names):
+        own = q.column(name, "t")
+        value = q.when(q.eq(_VARIED, index), q.column(name, "donors"), own) if index in varied else own
+        values.append(q.named(value, name))
     joins = [q.join(grid, "grid"), q.join(sample, "donors", q.eq(q.column(_ROW.name, "donors"), _DONOR))]
     query = q.select([*values, _POINT], sample, joins=joins, where=q.le(row, SCORED_ROWS))
     size = len(points) * min(rows.count, SCORED_ROWS)

@@ -128,16 +128,13 @@ def measures_section(evaluation: Evaluation, components: Mapping[str, Figures] =
     others: dict[str, Mapping[str, float | None]] = {**(components or {"spread": evaluation.spread})}
     others |= {"baseline": baseline, **dict(cheapest)}
     others = {heading: figures for heading, figures in others.items() if figures}
-    rows: list[list[Cell]] = [
-        [
-            "recall (TPR)" if name == "recall" else MEASURES[name].title,
-            shown(name, value),
-            interval_cell(name, evaluation.intervals.get(name)),
-            *(shown(name, figures.get(name)) for figures in others.values()),
-        ]
-        for name, value in evaluation.metrics.items()
-        if name != "tpr"
-    ]
+    rows: list[list[Cell]] = []
+    for name, value in evaluation.metrics.items():
+        if name != "tpr":
+            title = "recall (TPR)" if name == "recall" else MEASURES[name].title
+            interval = interval_cell(name, evaluation.intervals.get(name))
+            compared = [shown(name, figures.get(name)) for figures in others.values()]
+            rows.append([title, shown(name, value), interval, *compared])
     return Section(quality_title(evaluation), about, ["", "value", "95% interval", *others], rows)
 
 

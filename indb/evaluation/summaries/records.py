@@ -17,11 +17,8 @@ def catalog_rows(evaluation: Evaluation, run: str, subject: str | None = None) -
         [None, name, value, *evaluation.intervals.get(name, (None, None)), evaluation.baseline.get(name)]
         for name, value in evaluation.metrics.items()
     ]
-    overall += [
-        [label, name, value, None, None, None]
-        for label, figures in zip(labels, evaluation.per_class, strict=True)
-        for name, value in figures.items()
-    ]
+    for label, figures in zip(labels, evaluation.per_class, strict=True):
+        overall += [[label, name, value, None, None, None] for name, value in figures.items()]
     tables: Tables = {
         "metrics": overall,
         "fold_metrics": [

@@ -103,15 +103,11 @@ class AutoPredictor(Composite, kw_only=True):
         def cell(name: str, value: float | None) -> Cell:
             return None if value is None else Verbatim(figure(value) if name == "rmse" else f"{value:z.4f}")
 
-        rows: list[list[Cell]] = [
-            [
-                each.name,
-                *(cell(name, each.metrics.get(name)) for name in metrics),
-                each.rows,
-                Verbatim(f"{each.weight:.0%}") if each.weight else each.outcome,
-            ]
-            for each in self.leaderboard[: MAX_ROWS_IN_BRIEF if brief else None]
-        ]
+        rows: list[list[Cell]] = []
+        for each in self.leaderboard[: MAX_ROWS_IN_BRIEF if brief else None]:
+            figures = [cell(name, each.metrics.get(name)) for name in metrics]
+            outcome = Verbatim(f"{each.weight:.0%}") if each.weight else each.outcome
+            rows.append([each.name, *figures, each.rows, outcome])
         header = ["", *(TITLES[name] for name in metrics), "rows", "kept"]
         return Section("Leaderboard, on validation rows", header=header, rows=rows)
 
@@ -129,18 +125,10 @@ class AutoPredictor(Composite, kw_only=True):
         ]
 
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
-        rows: list[list[object]] = [
-            [
-                index,
-                each.name,
-                each.rows,
-                *map(each.metrics.get, TITLES),
-                each.weight,
-                each.is_readable,
-                each.outcome or None,
-            ]
-            for index, each in enumerate(self.leaderboard, 1)
-        ]
+        rows: list[list[object]] = []
+        for index, each in enumerate(self.leaderboard, 1):
+            figures, outcome = map(each.metrics.get, TITLES), each.outcome or None
+            rows.append([index, each.name, each.rows, *figures, each.weight, each.is_readable, outcome])
         return {"leaderboards": rows}
 
 

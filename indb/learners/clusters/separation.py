@@ -42,11 +42,9 @@ def separation_p_value(
     """Return the chance of so much evidence for separate groups in rows that have none. Weights are ignored."""
     numbers, attributes = smoothed_numbers(rows, encoding, random)
     filled = with_nulls_filled(rows, encoding, random)
-    attributes += [
-        Attribute(each.feature, slots)
-        for each, slots in zip(encoding.categories, filled.slots.T, strict=True)
-        if len(np.unique(slots)) > 1
-    ]
+    for each, slots in zip(encoding.categories, filled.slots.T, strict=True):
+        if len(np.unique(slots)) > 1:
+            attributes.append(Attribute(each.feature, slots))
     if len(rows) < 2:
         return 1.0
     # The verdict on a small table would depend much on the one split, so it gets several.

@@ -102,13 +102,10 @@ class GroupedRow:
         rarities = (_rarity(row, category, groups.unseen_share) for category in encoding.categories)
         squared_length = q.total([*(q.mul(each, each) for each in numbers), float(len(codes)), *rarities])
         [length] = steps.add([q.cast(squared_length, "DOUBLE")], name="length")
-        sums = WeightedSums(
-            [length, *numbers],
-            np.vstack([np.ones(len(centres)), -2 * centres[:, 1 : 1 + len(numbers)].T]),
-            (centres[:, 1:] ** 2).sum(axis=1) + groups.variances,
-            codes,
-            [-2 * shares.T for shares in _level_shares(row, centres)],
-        )
+        weights = np.vstack([np.ones(len(centres)), -2 * centres[:, 1 : 1 + len(numbers)].T])
+        biases = (centres[:, 1:] ** 2).sum(axis=1) + groups.variances
+        tables = [-2 * shares.T for shares in _level_shares(row, centres)]
+        sums = WeightedSums([length, *numbers], weights, biases, codes, tables)
         distances = steps.dialect.weighted_sums(sums, steps.add)
         return cls(row, groups, steps.add((q.cast(each, "DOUBLE") for each in distances), name="distance"))
 

@@ -39,11 +39,8 @@ def _design_effect(rows: Rows) -> float:
 def summed_columns(training: Training, rows: Rows, statistics: Statistics) -> dict[str, q.Expr]:
     """Return the columns that the statistics are sums of."""
     y = training.target.value(training.dialect)
-    y = (
-        training.engine.dialect.code(y, statistics.classes)
-        if statistics.classes
-        else q.sub(y, statistics.offset)
-    )
+    classes = statistics.classes
+    y = training.engine.dialect.code(y, classes) if classes else q.sub(y, statistics.offset)
     columns = {"y": y}
     if rows.weight is not None:
         columns["weight"] = rows.weight

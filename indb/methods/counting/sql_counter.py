@@ -54,12 +54,10 @@ class SqlCounter:
         low, high = first_node + int(nodes[0]), first_node + int(nodes[-1])
         wanted = wanted[nodes[0] : nodes[-1] + 1]
         is_read = np.asarray(wanted.any(axis=1))
-        columns = [
-            CodedColumn(
-                code_column(each), int(layout.code_counts[each]), self._among(low, wanted[:, each] | ~is_read)
-            )
-            for each in features.tolist()
-        ]
+        columns = []
+        for each in features.tolist():
+            is_wanted = self._among(low, wanted[:, each] | ~is_read)
+            columns.append(CodedColumn(code_column(each), int(layout.code_counts[each]), is_wanted))
         chosen = int(rows[nodes].sum())
         where = q.all_of([q.between(NODE, low, high), self._among(low, is_read)])
         key, slots = q.sub(NODE, low), np.arange(len(is_read))

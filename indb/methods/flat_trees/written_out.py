@@ -82,12 +82,10 @@ class WrittenOutLeaves(ReachedLeaves):
         root, nodes = self._trees.roots[tree], list[int]()
         if self._symmetric_splits is not None:  # each level gives one bit of the number
             splits = [self._nodes[node] for node in reversed(self._symmetric_splits[tree])]
-            bits = [
-                q.when(
-                    self._sql.takes(split, 1 - split.missing), 1 - split.missing << bit, split.missing << bit
-                )
-                for bit, split in enumerate(splits)
-            ]
+            bits = []
+            for bit, split in enumerate(splits):
+                other = 1 - split.missing
+                bits.append(q.when(self._sql.takes(split, other), other << bit, split.missing << bit))
             first_leaf = root + (1 << len(splits)) - 1
             nodes += range(first_leaf, first_leaf + (1 << len(splits)))
             return q.cast(q.total(bits or [0]), "INTEGER"), nodes

@@ -114,16 +114,11 @@ class TreeSql:
                 return index
             shared = self.takes(node, SHARED)
             costs = np.round(-np.log(np.maximum(node.shares, 1e-30)) * WEIGHT_STEPS).astype(int) * len(tree)
-            return q.least(
-                *(
-                    q.when(
-                        self._enters(node, branch),
-                        q.add(q.when(shared, q.cast(int(cost), "BIGINT"), 0), rank(child)),
-                        2**62,
-                    )
-                    for branch, (child, cost) in enumerate(zip(node.children, costs, strict=True))
-                )
-            )
+            ranks = []
+            for branch, (child, cost) in enumerate(zip(node.children, costs, strict=True)):
+                penalty = q.when(shared, q.cast(int(cost), "BIGINT"), 0)
+                ranks.append(q.when(self._enters(node, branch), q.add(penalty, rank(child)), 2**62))
+            return q.least(*ranks)
 
         return q.cast(q.mod(rank(0), len(tree)), "INTEGER")
 

@@ -43,14 +43,11 @@ def likely_leaks(training: Training) -> list[str]:
         if training.target.classes:
             found = [_explains(each, CLASS_SHARE) | _marks_a_class(each) for each in root_histograms(counter)]
         else:
-            found = [
-                (_explains(values, NUMBER_SHARE) & _explains(ranks, MIN_RANK_SHARE))
-                | _explains(ranks, RANK_SHARE)
-                | _explains_where_known(ranks)
-                for values, ranks in zip(
-                    root_histograms(counter), root_histograms(_with_ranked_target(counter)), strict=True
-                )
-            ]
+            by_value, by_rank = root_histograms(counter), root_histograms(_with_ranked_target(counter))
+            found = []
+            for values, ranks in zip(by_value, by_rank, strict=True):
+                by_both = _explains(values, NUMBER_SHARE) & _explains(ranks, MIN_RANK_SHARE)
+                found.append(by_both | _explains(ranks, RANK_SHARE) | _explains_where_known(ranks))
     return [each.name for each, leaks in zip(training.features, np.concatenate(found), strict=True) if leaks]
 
 

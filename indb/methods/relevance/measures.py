@@ -60,12 +60,9 @@ def measures(histograms: Histograms, variance: float) -> list[Relevance]:
     child = segments.spread(families.starts) + branch
     children = grouped_sums(histograms.stats, child, families.length)
     parent_means = families.spread(statistics.means(totals))
-    columns: list[list[float] | list[int]] = [
-        histograms.feature.tolist(),
-        [],
-        split_information(histograms, branch).tolist(),
-        families.sizes.tolist(),
-    ]
+    split_bits = split_information(histograms, branch).tolist()
+    branches = families.sizes.tolist()
+    columns: list[list[float] | list[int]] = [histograms.feature.tolist(), [], split_bits, branches]
     if statistics.classes:
         gain = families.sum(ENTROPY.part(statistics, children, parent_means)) / weights
         columns[1] = np.maximum(gain, 0).tolist()

@@ -22,17 +22,10 @@ def make_leaderboard(
     """Return the blend, if it has several parts, and then the entrants: those that ran longest first, best first."""
     predicted = {each: np.concatenate(each.predictions) for each in entrants if each.predictions}
     ranked = sorted(predicted, key=lambda each: (-len(predicted[each]), truth.mean_loss(predicted[each])))
-    board = [
-        LeaderboardRow(
-            each.name,
-            len(predicted.get(each, ())),
-            {},
-            blend.get(each, 0.0),
-            each.algorithm.readable,
-            each.outcome,
-        )
-        for each in [*ranked, *(each for each in entrants if each not in predicted)]
-    ]
+    board = []
+    for each in [*ranked, *(each for each in entrants if each not in predicted)]:
+        rows, weight = len(predicted.get(each, ())), blend.get(each, 0.0)
+        board.append(LeaderboardRow(each.name, rows, {}, weight, each.algorithm.readable, each.outcome))
     predictions = [predicted[each] for each in ranked]
     if len(blend) > 1:
         board.insert(0, LeaderboardRow("blend", len(truth.actual), {}, 1.0, False, ""))
