@@ -8,7 +8,7 @@ from typing import cast
 from indb.core.errors import DataError
 from indb.data.profiling.selection import BaseSelection
 from indb.derived.options import DeriveSettings
-from indb.derived.sources import date_columns
+from indb.derived.sources import date_columns, link_columns
 from indb.model.derivation import Derivation
 from indb.sqlgen.kinds import Column
 
@@ -31,6 +31,11 @@ DERIVED_KINDS = {
         date_columns,
         "indb.derived.date_parts.fitting:fit_date_parts",
         "indb.derived.date_parts.calendar:DateParts",
+    ),
+    "related": DerivedKind(
+        link_columns,
+        "indb.derived.related.fitting:fit_related",
+        "indb.derived.related.derivation:RelatedColumns",
     ),
 }
 

@@ -18,6 +18,21 @@ class DerivedOptions(Options, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
+class Links:
+    """The main table's part in --join and --as-of. With --join it is a `LinkGraph`, which knows the other tables."""
+
+    keys: list[Column] = field(default_factory=list)
+    """The main table's columns that links start from."""
+    as_of: Column | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def main_columns(self) -> list[Column]:
+        """The columns that must be read, whether or not they are features."""
+        return list(dict.fromkeys([*self.keys, *filter(None, [self.as_of])]))
+
+
+@dataclass(frozen=True)
 class DeriveSettings:
     command: str
     """One of fit, rank, cluster, outliers and associate. `validate` and `compare` count as fit."""
@@ -26,3 +41,4 @@ class DeriveSettings:
     """The --time-by column, unless the user's choice of columns rules out learning from it."""
     monotone: frozenset[str] = frozenset()
     """The columns in which the prediction must be monotone, case-folded."""
+    links: Links = field(default_factory=Links)

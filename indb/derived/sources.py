@@ -19,3 +19,7 @@ def date_columns(selection: BaseSelection, settings: DeriveSettings) -> list[Col
         for each in columns.values()
         if each.kind in TEMPORAL and each.name.casefold() not in settings.monotone
     ]
+
+
+def link_columns(selection: BaseSelection, settings: DeriveSettings) -> list[Column]:
+    return settings.links.main_columns if settings.links.keys else []

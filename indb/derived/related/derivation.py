@@ -1,0 +1,80 @@
+"""What a model stores of its related tables, and how it computes its columns from them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Self
+
+from msgspec import Struct, structs
+
+from indb.derived.related.definition import Aggregate, RelatedTable, Route
+from indb.derived.related.sql import add_aggregates
+from indb.model.derivation import Derivation
+from indb.model.steps import ScoringSteps
+from indb.sqlgen import expr as q
+from indb.sqlgen.expr import Expr
+from indb.sqlgen.kinds import Column
+
+
+class Match(Struct):
+    """How many of the training rows found a row along a route, in time."""
+
+    route: Route
+    label: str
+    """The route in words, such as "payments" or "results by driver_id"."""
+    share: float
+
+
+class RelatedColumns(Derivation, kw_only=True):
+    """Aggregates of related tables. The `inputs` are the main table's keys and its --as-of column."""
+
+    tables: list[RelatedTable]
+    """Every table that the SQL reads, with the columns that it reads from each."""
+    aggregates: list[Aggregate]
+    """The definition of each of the `names`."""
+    as_of: str | None = None
+    matches: list[Match] = []
+    """The training rows' matches, for each route that an aggregate uses."""
+
+    def __post_init__(self) -> None:
+        own = {each.name for each in self.inputs}
+        types = {each.name: each.types for each in self.tables}
+        main, related = columns_read(self.aggregates, self.tables)
+        is_timed = any(each.known_at for each in self.tables)
+        if (
+            len(self.aggregates) != len(self.names)
+            or not own.issuperset(main)
+            or any(not types.get(table, {}).keys() >= set(names) for table, names in related.items())
+            or ((is_timed or self.as_of) and self.as_of not in own)
+        ):
+            raise ValueError("an aggregate of a related table is malformed")
+
+    @property
+    def as_of_column(self) -> Column | None:
+        return next((each.trained_column for each in self.inputs if each.name == self.as_of), None)
+
+    def values(self, steps: ScoringSteps, indexes: Sequence[int]) -> list[Expr]:
+        return self.computed(steps, [self.aggregates[index] for index in indexes])
+
+    def computed(self, steps: ScoringSteps, aggregates: Sequence[Aggregate]) -> list[Expr]:
+        """Add any aggregates of these tables to the steps, such as `Aggregate(match.route, "count")`."""
+        return add_aggregates(steps, aggregates, {each.name: each for each in self.tables}, self.as_of_column)
+
+    def reading(self, sources: Mapping[str, q.Source]) -> Self:
+        """Return a copy that reads these sources in place of the tables so named, and the others as stored."""
+        return structs.replace(self, tables=[each.read_from(sources.get(each.name)) for each in self.tables])
+
+
+def columns_read(
+    aggregates: Iterable[Aggregate], tables: Iterable[RelatedTable]
+) -> tuple[list[str], dict[str, list[str]]]:
+    """Return the main table's keys that these aggregates start from, and the columns they read from each table."""
+    known_at = {each.name: each.known_at for each in tables}
+    read: dict[str | None, dict[str | None, None]] = {None: {}}
+    for aggregate in aggregates:
+        before = None
+        for hop in aggregate.route.all_hops():
+            read[before][hop.previous] = None
+            read.setdefault(hop.table, {}).update({hop.column: None, known_at.get(hop.table): None})
+            before = hop.table
+        read[before][aggregate.column] = None
+    related = {table: [*filter(None, names)] for table, names in read.items() if table}
+    return [*filter(None, read[None])], related

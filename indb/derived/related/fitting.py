@@ -1,0 +1,190 @@
+"""Trying the candidate aggregates on a sample of the training rows, and keeping the few that help."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from indb.core.arrays import Floats
+from indb.core.errors import listed
+from indb.data.columns.feature import Feature
+from indb.data.columns.moments import MOMENTS
+from indb.data.profiling.selection import Candidate
+from indb.data.rows.naming import name_hint
+from indb.data.rows.rows import Rows
+from indb.data.training import Training
+from indb.derived.related.candidates import CandidateAggregate, candidate_aggregates
+from indb.derived.related.choosing import Values, helpful_columns, varied_columns
+from indb.derived.related.definition import Aggregate
+from indb.derived.related.derivation import Match, RelatedColumns, columns_read
+from indb.derived.related.graph import LinkGraph, Reach
+from indb.derived.related.route_rows import RouteRows
+from indb.derived.related.sql import add_aggregates, add_keys
+from indb.derived.related.survey import survey_route
+from indb.derived.step import DeriveInput, FittedDerivation
+from indb.model.steps import ScoringSteps
+from indb.sqlgen import expr as q
+from indb.sqlgen.expr import Expr
+from indb.sqlgen.kinds import HELPER_PREFIX, column_of_type
+
+SAMPLE_ROWS = 8_000
+MAX_COLUMNS = 60
+"""The number of a related table's columns that are tried."""
+MAX_OWN_FEATURES = 200
+VALUES_PER_QUERY = 300
+_ABSENT = -1.5e308
+"""Stands for NULL in a fetched array."""
+
+
+@dataclass(frozen=True)
+class _Tried:
+    """The candidates of one route, with their values in the sample."""
+
+    reach: Reach
+    candidates: list[CandidateAggregate]
+    values: list[Values]
+
+    @property
+    def match(self) -> Match:
+        share = float(np.mean(self.values[0].numbers > 0))
+        return Match(self.reach.route, self.reach.label, round(share, 4))
+
+
+def fit_related(given: DeriveInput) -> list[FittedDerivation]:
+    training, graph = given.training, given.settings.links
+    assert isinstance(graph, LinkGraph)
+    with training.engine.scratch():
+        sample = training.sample
+        if sample.count > SAMPLE_ROWS:
+            held = [*training.columns(), *(each.name for each in given.columns)]
+            sample = sample.sample(SAMPLE_ROWS, "related").stored(held)
+        tried = [_try_route(given, graph, reach, sample) for reach in graph.reaches]
+        candidates = [each for route in tried for each in route.candidates]
+        indexes = _choose(given, sample, candidates, [each for route in tried for each in route.values])
+    matches = [each.match for each in tried]
+    training.notes.extend([_match_note(given, matches), *_target_notes(given, graph)])
+    if not indexes:
+        training.notes.append(f"None of {len(candidates):,} columns from the related tables helped.")
+        return []
+    chosen = [candidates[index] for index in indexes]
+    columns = [Candidate(column_of_type(each.name, _result_type(each.aggregate))) for each in chosen]
+    verb = "helped most" if training.target else "differ most from each other"
+    why = f"which {verb} among {len(candidates):,} columns from the related tables"
+    return [FittedDerivation(_derivation(given, graph, chosen, matches), columns, why)]
+
+
+def _holds_target(given: DeriveInput, name: str) -> bool:
+    target = given.training.target
+    return target is not None and name.casefold() == target.name.casefold()
+
+
+def _try_route(given: DeriveInput, graph: LinkGraph, reach: Reach, sample: Rows) -> _Tried:
+    engine, dialect = sample.engine, sample.dialect
+    engine.progress(f"Trying aggregates of {reach.label}")
+    rows = RouteRows(reach.route, graph.tables, graph.as_of, dialect)
+    usable = [
+        rows.table.column(name)
+        for name in rows.table.types
+        if (reach.route.table, name) not in graph.structural
+        and not (name_hint(name).says_key or _holds_target(given, name))
+    ]
+    has_ages = graph.as_of is not None and graph.as_of.kind in MOMENTS
+    dates = [each for each in usable if each.kind in MOMENTS and has_ages]
+    plain = [each for each in usable if each.kind in ("integer", "real", "text", "boolean")]
+    if len(plain) > MAX_COLUMNS:
+        given.training.notes.append(
+            f"Only the first {MAX_COLUMNS} columns of {reach.route.table} were tried. To try others, join a view."
+        )
+    main = ScoringSteps(sample.table, dialect)
+    [key] = add_keys(main, [reach.route], graph.tables, graph.as_of)
+    survey = survey_route(engine, rows, main.query, key, plain[:MAX_COLUMNS])
+    candidates, values = candidate_aggregates(reach, rows, survey, dates), []
+    for start in range(0, len(candidates), VALUES_PER_QUERY):
+        part, steps = candidates[start : start + VALUES_PER_QUERY], ScoringSteps(sample.table, dialect)
+        columns = add_aggregates(steps, [each.aggregate for each in part], graph.tables, graph.as_of)
+        numbers = (
+            q.coalesce(dialect.level_index(column, each.levels), q.when(q.not_null(column), len(each.levels)))
+            if each.levels
+            else column
+            for each, column in zip(part, columns, strict=True)
+        )
+        fetched = _fetch(sample, steps.query, list(numbers))
+        values += [Values(numbers, bool(each.levels)) for each, numbers in zip(part, fetched, strict=True)]
+    return _Tried(reach, candidates, values)
+
+
+def _fetch(sample: Rows, source: q.Source, values: Sequence[Expr]) -> list[Floats]:
+    """Fetch these numbers for the sample's rows, always in the same order. NULL becomes NaN."""
+    columns = (
+        q.named(q.coalesce(q.cast(value, "DOUBLE"), _ABSENT), f"{HELPER_PREFIX}fetched{index}")
+        for index, value in enumerate(values)
+    )
+    arrays = sample.engine.arrays(q.select(columns, source, order_by=[sample.row_id]))
+    return [np.where(each == _ABSENT, np.nan, each) for each in arrays]
+
+
+def _choose(
+    given: DeriveInput, sample: Rows, candidates: Sequence[CandidateAggregate], values: Sequence[Values]
+) -> list[int]:
+    training, dialect = given.training, sample.dialect
+    if not isinstance(training, Training):
+        plain = [index for index, each in enumerate(candidates) if _describes_plainly(each.aggregate)]
+        return [plain[index] for index in varied_columns([values[index] for index in plain])]
+    own = training.features[:MAX_OWN_FEATURES]
+    read = [each.code(dialect) if each.is_category else each.number(dialect) for each in own]
+    target, weights, *numbers = _fetch(
+        sample, sample.table, [training.target.value(dialect), sample.weight or q.literal(1.0), *read]
+    )
+    known = [Values(each, feature.is_category) for feature, each in zip(own, numbers, strict=True)]
+    return helpful_columns(
+        values, known, Values(target, bool(training.target.classes)), weights, sample.copies
+    )
+
+
+def _describes_plainly(aggregate: Aggregate) -> bool:
+    """Whether an aggregate is one that a person would use to describe a row, when no target can choose."""
+    is_detail = aggregate.function in ("min", "max", "spread") or (
+        aggregate.level and aggregate.function == "count"
+    )
+    return not is_detail and (aggregate.window is None or aggregate.function == "count")
+
+
+def _result_type(aggregate: Aggregate) -> str:
+    if aggregate.function == "count":
+        return "BIGINT"
+    return "VARCHAR" if aggregate.function == "value" and aggregate.is_category else "DOUBLE"
+
+
+def _derivation(
+    given: DeriveInput, graph: LinkGraph, chosen: Sequence[CandidateAggregate], matches: Sequence[Match]
+) -> RelatedColumns:
+    aggregates = [each.aggregate for each in chosen]
+    keys, read = columns_read(aggregates, graph.tables.values())
+    tables = [graph.tables[name].with_columns(names) for name, names in read.items()]
+    needs_time = any(each.known_at for each in tables) or any(each.function == "age" for each in aggregates)
+    as_of = graph.as_of.name if graph.as_of and needs_time else None
+    return RelatedColumns(
+        kind="related",
+        inputs=[Feature.unprofiled(each) for each in graph.main_columns if each.name in (*keys, as_of)],
+        names=[each.name for each in chosen],
+        tables=tables,
+        aggregates=aggregates,
+        as_of=as_of,
+        matches=[each for each in matches if any(each.route == aggregate.route for aggregate in aggregates)],
+    )
+
+
+def _match_note(given: DeriveInput, matches: Sequence[Match]) -> str:
+    shares = ", ".join(f"{each.share:.0%} in {each.label}" for each in matches)
+    return f"Of the training rows, this many found a match: {shares}."
+
+
+def _target_notes(given: DeriveInput, graph: LinkGraph) -> list[str]:
+    copies = [
+        f"{each.name}.{name}"
+        for each in graph.tables.values()
+        for name in each.types
+        if _holds_target(given, name)
+    ]
+    remedy = "If it is something else, and was known in time, rename it in a view."
+    return [f"Did not use {listed(copies)}, which is named like the target. {remedy}"] if copies else []

@@ -1,0 +1,47 @@
+"""What a command does about related tables while it opens the main one. Every fit imports this module."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+from indb.core.errors import UsageError
+from indb.data.columns.feature import LeftOut
+from indb.data.profiling.selection import BaseSelection
+from indb.derived.options import Links
+from indb.derived.related.options import RelatedOptions
+from indb.engines.base import Engine
+from indb.engines.relation import Relation
+from indb.sqlgen.kinds import Column
+
+
+AnySelection = TypeVar("AnySelection", bound=BaseSelection)
+
+
+def open_links(engine: Engine, main: Relation, options: RelatedOptions) -> Links:
+    if not (options.join or options.as_of):
+        return Links()
+    from indb.derived.related.graph import link_graph
+
+    return link_graph(engine, main, options)
+
+
+def with_links(selection: AnySelection, links: Links) -> AnySelection:
+    """Add the links' notes, and leave out --as-of and numeric keys unless the user asked to learn from them.
+
+    A key of text, such as an airport's code, stays a candidate like any other category.
+    """
+    if selection.target and selection.target.name in (each.name for each in links.main_columns):
+        cause = f'"{selection.target.name}" is the target, so it cannot be used in --join or --as-of.'
+        raise UsageError(cause, "Use a column that is known when the prediction is made.")
+    reasons = {
+        each.name: "a key to a related table" for each in links.keys if each.kind in ("integer", "real")
+    }
+    reasons |= {links.as_of.name: "the time"} if links.as_of else {}
+    dropped = [
+        each.column.name for each in selection.candidates if each.column.name in reasons and not each.insisted
+    ]
+    return replace(
+        selection,
+        candidates=[each for each in selection.candidates if each.column.name not in dropped],
+        left_out=[*selection.left_out, *(LeftOut(name, reasons[name]) for name in dropped)],
+        notes=[*selection.notes, *links.notes],
+    )

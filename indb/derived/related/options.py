@@ -1,0 +1,40 @@
+"""The options that link other tables to the main one. Every fit imports this module."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from indb.core.errors import UsageError
+from indb.core.options import Options
+
+
+class RelatedOptions(Options, frozen=True, kw_only=True):
+    join: Annotated[
+        list[str],
+        Meta(description="Link two tables, as payments.customer_id=customers.customer_id. May be repeated."),
+    ] = []
+    known_at: Annotated[
+        list[str],
+        Meta(description="When a related table's rows became known, as payments.paid_on. May be repeated."),
+    ] = []
+    as_of: Annotated[
+        str | None,
+        Meta(
+            description="The column that says when each prediction is made. Only earlier related rows count."
+        ),
+    ] = None
+    always_known: Annotated[
+        list[str],
+        Meta(
+            description="A related table whose rows may all be used, although it has dates. May be repeated."
+        ),
+    ] = []
+
+    def __post_init__(self) -> None:
+        if (self.known_at or self.always_known) and not self.join:
+            option = "--known-at" if self.known_at else "--always-known"
+            raise UsageError(f"{option} needs --join.", "Say how that table is linked to the main one.")
+        if self.known_at and not self.as_of:
+            raise UsageError(
+                "--known-at needs --as-of.", "Name the column that says when each prediction is made."
+            )

@@ -1,0 +1,43 @@
+"""Comparing the time of a related row with that of a main row, always on the safe side."""
+
+from collections.abc import Sequence
+
+from indb.data.columns.edges import DAY
+from indb.data.columns.moments import MOMENTS, is_zoned
+from indb.sqlgen import expr as q
+from indb.sqlgen.dialect import Dialect
+from indb.sqlgen.expr import Expr
+from indb.sqlgen.kinds import Column
+
+MAX_ZONE_OFFSET = 14 * 3_600.0
+
+
+def read_time(dialect: Dialect, column: Column, alias: str) -> Expr:
+    """Read a time as a double: seconds since 1970, or the number itself. Infinity and NaN become NULL."""
+    value = q.column(column.name, alias)
+    is_moment = column.kind in MOMENTS
+    return dialect.finite(dialect.seconds(value, column.kind) if is_moment else q.cast(value, "DOUBLE"))
+
+
+def zones_differ(as_of: Column, known: Sequence[Column]) -> bool:
+    """Whether some of these times have a time zone and others do not, so that their order is in doubt."""
+    return any(is_zoned(each.type) != is_zoned(as_of.type) for each in known)
+
+
+def _are_days(known: Sequence[Column]) -> bool:
+    return all(each.kind == "date" for each in known)
+
+
+def cutoff_time(dialect: Dialect, as_of: Column, known: Sequence[Column], alias: str) -> Expr:
+    """Return the time before which a `row_time` must lie, for rows whose times are in the columns `known`."""
+    cutoff = read_time(dialect, as_of, alias)
+    if zones_differ(as_of, known):
+        cutoff = q.sub(cutoff, MAX_ZONE_OFFSET)
+    # A row that has only a day may have arrived at its very end, so it counts from the next day on.
+    return q.mul(q.floor(q.div(cutoff, float(DAY))), float(DAY)) if _are_days(known) else cutoff
+
+
+def row_time(dialect: Dialect, column: Column, known: Sequence[Column], alias: str) -> Expr:
+    """Read one of a route's `known` times. Among timestamps, a day stands for its end."""
+    time = read_time(dialect, column, alias)
+    return q.add(time, float(DAY)) if column.kind == "date" and not _are_days(known) else time
