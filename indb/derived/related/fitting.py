@@ -57,7 +57,7 @@ def fit_related(given: DeriveInput) -> list[FittedDerivation]:
         sample = training.sample
         if sample.count > SAMPLE_ROWS:
             held = [*training.columns(), *(each.name for each in given.columns)]
-            sample = sample.sample(SAMPLE_ROWS, "related").stored(held)
+            sample = sample.sample(SAMPLE_ROWS, "related").materialized(held)
         tried = [_try_route(given, graph, reach, sample) for reach in graph.reaches]
         candidates = [each for route in tried for each in route.candidates]
         indexes = _choose(given, sample, candidates, [each for route in tried for each in route.values])
@@ -137,7 +137,7 @@ def _choose(
     )
     known = [Values(each, feature.is_category) for feature, each in zip(own, numbers, strict=True)]
     return helpful_columns(
-        values, known, Values(target, bool(training.target.classes)), weights, sample.copies
+        values, known, Values(target, bool(training.target.classes)), weights, sample.design_effect
     )
 
 
