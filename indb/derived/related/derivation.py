@@ -10,7 +10,6 @@ from indb.derived.related.sql import add_aggregates
 from indb.model.derivation import Derivation
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
 
 
@@ -51,10 +50,10 @@ class RelatedColumns(Derivation, kw_only=True):
     def as_of_column(self) -> Column | None:
         return next((each.trained_column for each in self.inputs if each.name == self.as_of), None)
 
-    def values(self, steps: ScoringSteps, indexes: Sequence[int]) -> list[Expr]:
+    def values(self, steps: ScoringSteps, indexes: Sequence[int]) -> list[q.Expr]:
         return self.computed(steps, [self.aggregates[index] for index in indexes])
 
-    def computed(self, steps: ScoringSteps, aggregates: Sequence[Aggregate]) -> list[Expr]:
+    def computed(self, steps: ScoringSteps, aggregates: Sequence[Aggregate]) -> list[q.Expr]:
         """Add any aggregates of these tables to the steps, such as `Aggregate(match.route, "count")`."""
         return add_aggregates(steps, aggregates, {each.name: each for each in self.tables}, self.as_of_column)
 

@@ -24,7 +24,6 @@ from indb.derived.related.survey import survey_route
 from indb.derived.step import DeriveInput, FittedDerivation
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, column_of_type
 
 SAMPLE_ROWS = 8_000
@@ -113,7 +112,7 @@ def _try_route(given: DeriveInput, graph: LinkGraph, reach: Reach, sample: Rows)
     return _Tried(reach, candidates, values)
 
 
-def _fetch(sample: Rows, source: q.Source, values: Sequence[Expr]) -> list[Floats]:
+def _fetch(sample: Rows, source: q.Source, values: Sequence[q.Expr]) -> list[Floats]:
     """Fetch these numbers for the sample's rows, always in the same order. NULL becomes NaN."""
     columns = (
         q.named(q.coalesce(q.cast(value, "DOUBLE"), _ABSENT), f"{HELPER_PREFIX}fetched{index}")

@@ -15,7 +15,6 @@ from indb.derived.related.route_rows import is_among
 from indb.engines.base import Engine
 from indb.engines.relation import Relation, name_readings
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import NUMERIC, Column
 
 JOIN_EXAMPLE = "Write it as in --join payments.customer_id=customers.customer_id."
@@ -126,7 +125,7 @@ class LinkedTables:
         return (link.right, link.left) if is_reversed else (link.left, link.right)
 
     def check_matches(self, link: Link) -> None:
-        def key(end: End) -> Expr:
+        def key(end: End) -> q.Expr:
             return q.cast(q.column(end.column.name), "VARCHAR") if link.as_text else q.column(end.column.name)
 
         child, parent = self.child_and_parent(link)

@@ -2,32 +2,26 @@
 
 from typing import Annotated
 
-from msgspec import Meta
-
 from indb.core.errors import UsageError
-from indb.core.options import Options
+from indb.core.options import Help, Options
 
 
 class RelatedOptions(Options, frozen=True, kw_only=True):
     join: Annotated[
         list[str],
-        Meta(description="Link two tables, as payments.customer_id=customers.customer_id. May be repeated."),
+        Help("Link two tables, as payments.customer_id=customers.customer_id. May be repeated."),
     ] = []
     known_at: Annotated[
         list[str],
-        Meta(description="When a related table's rows became known, as payments.paid_on. May be repeated."),
+        Help("When a related table's rows became known, as payments.paid_on. May be repeated."),
     ] = []
     as_of: Annotated[
         str | None,
-        Meta(
-            description="The column that says when each prediction is made. Only earlier related rows count."
-        ),
+        Help("The column that says when each prediction is made. Only earlier related rows count."),
     ] = None
     always_known: Annotated[
         list[str],
-        Meta(
-            description="A related table whose rows may all be used, although it has dates. May be repeated."
-        ),
+        Help("A related table whose rows may all be used, although it has dates. May be repeated."),
     ] = []
 
     def __post_init__(self) -> None:

@@ -9,7 +9,6 @@ from indb.derived.related.definition import Hop, RelatedTable, Route
 from indb.derived.related.times import cutoff_time, read_time, row_time
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import TEMPORAL, Column
 
 KEY, TIME, CUTOFF = q.column("key"), q.column("time"), q.column("cutoff")
@@ -19,11 +18,11 @@ _LINK = "link"
 Reshape = Callable[[exp.Select], exp.Select]
 
 
-def compared_key(hop: Hop, key: Expr) -> Expr:
+def compared_key(hop: Hop, key: q.Expr) -> q.Expr:
     return q.cast(key, "VARCHAR") if hop.as_text else key
 
 
-def is_among(value: Expr, query: exp.Select) -> Expr:
+def is_among(value: q.Expr, query: exp.Select) -> q.Expr:
     return exp.In(this=value, query=exp.Subquery(this=query))
 
 
@@ -50,23 +49,23 @@ class RouteRows:
         last = max((i for i, hop in enumerate(hops) if self.tables[hop.table].known_at), default=0)
         return replace(self, route=Route(hops[: last + 1], self.route.start))
 
-    def cutoff(self, alias: str = "t") -> Expr:
+    def cutoff(self, alias: str = "t") -> q.Expr:
         """Return the main row's time, as it is compared with TIME."""
         assert self.as_of is not None
         return cutoff_time(self.dialect, self.as_of, self.time_columns, alias)
 
-    def number(self, name: str) -> Expr:
+    def number(self, name: str) -> q.Expr:
         """Read a column of the route's last table as a double, which is NULL in place of NaN and infinity."""
         column = self.table.column(name)
         if column.kind in TEMPORAL:
             return read_time(self.dialect, column, "t")
         return self.dialect.finite(q.cast(q.column(name, "t"), "DOUBLE"))
 
-    def text(self, name: str) -> Expr:
+    def text(self, name: str) -> q.Expr:
         return self.dialect.text(q.column(name, "t"))
 
     def select(
-        self, values: Mapping[str, Expr], keys: exp.Select, reshape: Reshape | None = None
+        self, values: Mapping[str, q.Expr], keys: exp.Select, reshape: Reshape | None = None
     ) -> exp.Select:
         """Return a query of KEY, TIME and these `values`, for the rows whose key is among `keys`.
 
@@ -85,20 +84,20 @@ class RouteRows:
         assert rows is not None
         return rows
 
-    def _time(self, table: RelatedTable) -> Expr | None:
+    def _time(self, table: RelatedTable) -> q.Expr | None:
         if table.known_at is None:
             return None
         return row_time(self.dialect, table.column(table.known_at), self.time_columns, "t")
 
-    def _first_rows(self, hop: Hop, read: Mapping[str, Expr], keys: exp.Select) -> exp.Select:
+    def _first_rows(self, hop: Hop, read: Mapping[str, q.Expr], keys: exp.Select) -> exp.Select:
         table, key = self.tables[hop.table], compared_key(hop, q.column(hop.column, "t"))
         time = self._time(table)
         columns = {KEY.name: key, **({TIME.name: time} if time else {}), **read}
         return q.select(map(q.named, columns.values(), columns), table.source, where=is_among(key, keys))
 
-    def _joined(self, rows: exp.Select, hop: Hop, read: Mapping[str, Expr]) -> exp.Select:
+    def _joined(self, rows: exp.Select, hop: Hop, read: Mapping[str, q.Expr]) -> exp.Select:
         table = self.tables[hop.table]
-        columns: dict[str, Expr] = {
+        columns: dict[str, q.Expr] = {
             name: q.column(name, "earlier") for name in rows.named_selects if name != _LINK
         }
         if time := self._time(table):

@@ -20,7 +20,6 @@ from indb.derived.related.times import cutoff_time
 from indb.derived.related.totals import Totals
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
 
 BOUND, SLOT = q.column("bound"), q.column("slot")
@@ -32,12 +31,12 @@ Tables = Mapping[str, RelatedTable]
 
 def add_aggregates(
     steps: ScoringSteps, aggregates: Sequence[Aggregate], tables: Tables, as_of: Column | None
-) -> list[Expr]:
+) -> list[q.Expr]:
     """Add the aggregates to the main rows in `steps`, and return the columns that hold them."""
     routes = list(dict.fromkeys(each.route for each in aggregates))
     keys = add_keys(steps, routes, tables, as_of)
     joins = []
-    values: dict[Aggregate, Expr] = {}
+    values: dict[Aggregate, q.Expr] = {}
     for index, (route, key) in enumerate(zip(routes, keys, strict=True)):
         rows, alias = RouteRows(route, tables, as_of, steps.dialect), f"related{index}"
         own = [each for each in aggregates if each.route == route]
@@ -54,7 +53,7 @@ def add_aggregates(
 
 def add_keys(
     steps: ScoringSteps, routes: Sequence[Route], tables: Tables, as_of: Column | None
-) -> list[Expr]:
+) -> list[q.Expr]:
     """Return the key that each route starts from, as an expression of `steps.query` under the alias `t`.
 
     If it is a column of a parent, a step is added that looks it up.
@@ -76,7 +75,7 @@ def _name(index: int) -> str:
     return f"value{index}"
 
 
-def _finished(rows: RouteRows, aggregate: Aggregate, value: Expr) -> Expr:
+def _finished(rows: RouteRows, aggregate: Aggregate, value: q.Expr) -> q.Expr:
     """Finish an aggregate once it is joined to its main row, which may have found no related rows."""
     if aggregate.function == "count":
         return q.cast(q.coalesce(value, 0.0), "BIGINT")
@@ -101,7 +100,7 @@ def _for_each_key(rows: RouteRows, aggregates: Sequence[Aggregate], keys: exp.Se
 
 
 def _before_each_cutoff(
-    rows: RouteRows, aggregates: Sequence[Aggregate], main: exp.Select, key: Expr
+    rows: RouteRows, aggregates: Sequence[Aggregate], main: exp.Select, key: q.Expr
 ) -> exp.Select:
     """Return a query of KEY, CUTOFF and the aggregates of the rows before that cutoff."""
     cutoffs, totalled = q.table(f"{HELPER_PREFIX}cutoffs"), q.table(f"{HELPER_PREFIX}totals")
@@ -147,7 +146,7 @@ def _window_totals(totals: Totals, cutoffs: exp.Table) -> exp.Select:
     )
     running = q.select([KEY, CUTOFF, SLOT, *sums], stacked)
 
-    def windowed(total: Expr, window: float | None) -> Expr:
+    def windowed(total: q.Expr, window: float | None) -> q.Expr:
         if window is None:
             return q.max_of(q.switch(SLOT, [(0, total)]))
         return q.sum_of(q.switch(SLOT, [(0, total), (windows.index(window), exp.Neg(this=total))]))
@@ -189,7 +188,7 @@ def _with_next_bound(rows: exp.Select, bounds: exp.Select) -> exp.Select:
     return q.select([*columns, BOUND], ranked, where=q.all_of([q.eq(is_bound, 0), q.not_null(BOUND)]))
 
 
-def _latest_values(latest: Totals, totalled: exp.Table, last_time: Expr) -> exp.Join:
+def _latest_values(latest: Totals, totalled: exp.Table, last_time: q.Expr) -> exp.Join:
     """Join each cutoff to the values of the latest row before it. Among rows of one instant, the greatest wins."""
     last_key, last = q.column("last_key"), q.column("last_time")
     instants = q.select(

@@ -14,7 +14,6 @@ from indb.derived.related.route_rows import CUTOFF, KEY, TIME, RouteRows
 from indb.engines.base import Engine
 from indb.engines.work import COLUMN_INDEX, COUNT
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import NUMERIC, Column
 
 SAMPLE_ROWS = 5_000
@@ -50,7 +49,7 @@ class Survey:
 
 
 def survey_route(
-    engine: Engine, rows: RouteRows, main: exp.Select, key: Expr, columns: Sequence[Column]
+    engine: Engine, rows: RouteRows, main: exp.Select, key: q.Expr, columns: Sequence[Column]
 ) -> Survey:
     """Survey these columns, in the rows that are known to at least one row of `main`, whose key is `key`."""
     keys, survey = q.select([key], main), Survey()
@@ -129,7 +128,7 @@ def _scale(spread: Spread) -> Scale:
     return Scale(0.0, digits_around(0.0))
 
 
-def _levels(engine: Engine, sample: exp.Table, values: Sequence[Expr], size: int) -> list[Levels]:
+def _levels(engine: Engine, sample: exp.Table, values: Sequence[q.Expr], size: int) -> list[Levels]:
     value, rank, distinct = q.column("value"), q.column("rank"), q.column("distinct")
     windows = [
         q.named(q.over(q.call("ROW_NUMBER"), [COLUMN_INDEX], [q.descending(COUNT), value]), rank.name),

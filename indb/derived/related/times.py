@@ -6,13 +6,12 @@ from indb.data.columns.edges import DAY
 from indb.data.columns.moments import MOMENTS, is_zoned
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column
 
 MAX_ZONE_OFFSET = 14 * 3_600.0
 
 
-def read_time(dialect: Dialect, column: Column, alias: str) -> Expr:
+def read_time(dialect: Dialect, column: Column, alias: str) -> q.Expr:
     """Read a time as a double: seconds since 1970, or the number itself. Infinity and NaN become NULL."""
     value = q.column(column.name, alias)
     is_moment = column.kind in MOMENTS
@@ -28,7 +27,7 @@ def _are_days(known: Sequence[Column]) -> bool:
     return all(each.kind == "date" for each in known)
 
 
-def cutoff_time(dialect: Dialect, as_of: Column, known: Sequence[Column], alias: str) -> Expr:
+def cutoff_time(dialect: Dialect, as_of: Column, known: Sequence[Column], alias: str) -> q.Expr:
     """Return the time before which a `row_time` must lie, for rows whose times are in the columns `known`."""
     cutoff = read_time(dialect, as_of, alias)
     if zones_differ(as_of, known):
@@ -37,7 +36,7 @@ def cutoff_time(dialect: Dialect, as_of: Column, known: Sequence[Column], alias:
     return q.mul(q.floor(q.div(cutoff, float(DAY))), float(DAY)) if _are_days(known) else cutoff
 
 
-def row_time(dialect: Dialect, column: Column, known: Sequence[Column], alias: str) -> Expr:
+def row_time(dialect: Dialect, column: Column, known: Sequence[Column], alias: str) -> q.Expr:
     """Read one of a route's `known` times. Among timestamps, a day stands for its end."""
     time = read_time(dialect, column, alias)
     return q.add(time, float(DAY)) if column.kind == "date" and not _are_days(known) else time

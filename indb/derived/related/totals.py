@@ -10,20 +10,19 @@ from dataclasses import dataclass, field
 from indb.derived.related.definition import Aggregate, Scale
 from indb.derived.related.route_rows import CUTOFF, TIME, RouteRows
 from indb.sqlgen import expr as q
-from indb.sqlgen.expr import Expr
 
 SUM_DIGITS, MAX_SUM_UNITS = 11, 9e18
 """A sum keeps this many digits of a column's usual size. A value beyond this many units is capped, to fit a BIGINT."""
 SPREAD_DIGITS, MAX_SPREAD_UNITS = 9, 1e15
 """The same for a spread, whose squares must add up within 38 digits."""
 
-Combine = Callable[[Expr], Expr]
+Combine = Callable[[q.Expr], q.Expr]
 
 
 @dataclass(frozen=True)
 class Total:
     name: str
-    of_rows: Expr
+    of_rows: q.Expr
     """The SQL aggregate that computes it from rows."""
     combine: Combine
     """The SQL aggregate that computes it from the totals of parts."""
@@ -34,14 +33,14 @@ class Totals:
     """Collects the totals that a route's aggregates need. Each is computed once, however many aggregates use it."""
 
     rows: RouteRows
-    values: dict[str, Expr] = field(default_factory=dict)
+    values: dict[str, q.Expr] = field(default_factory=dict)
     """The columns to read from the route's last table."""
     totals: dict[Hashable, Total] = field(default_factory=dict)
     windowed: dict[tuple[Hashable, float | None], str] = field(default_factory=dict)
     """The column that holds a total for a window, or for all earlier rows."""
     _value_names: dict[Hashable, str] = field(default_factory=dict)
 
-    def expression(self, aggregate: Aggregate) -> Expr:
+    def expression(self, aggregate: Aggregate) -> q.Expr:
         """Return the aggregate as an expression of the `windowed` columns and CUTOFF."""
         window = aggregate.window
         match aggregate.function:
@@ -60,10 +59,10 @@ class Totals:
                 extreme, value = q.min_of if aggregate.function == "min" else q.max_of, self.value(aggregate)
                 return self._total((extreme, value.name), extreme(value), None, extreme)
 
-    def last_time(self) -> Expr:
+    def last_time(self) -> q.Expr:
         return self._time(q.max_of)
 
-    def value(self, aggregate: Aggregate) -> Expr:
+    def value(self, aggregate: Aggregate) -> q.Expr:
         """Return the column of the route's rows that holds the aggregate's input."""
         assert aggregate.column is not None
         name = self._value_names.setdefault(
@@ -75,29 +74,29 @@ class Totals:
         return q.column(name)
 
     def _total(
-        self, what: Hashable, of_rows: Expr, window: float | None, combine: Combine = q.sum_of
-    ) -> Expr:
+        self, what: Hashable, of_rows: q.Expr, window: float | None, combine: Combine = q.sum_of
+    ) -> q.Expr:
         self.totals.setdefault(what, Total(f"part{len(self.totals)}", of_rows, combine))
         return q.column(self.windowed.setdefault((what, window), f"total{len(self.windowed)}"))
 
-    def _time(self, extreme: Combine) -> Expr:
+    def _time(self, extreme: Combine) -> q.Expr:
         return self._total((extreme, TIME.name), extreme(TIME), None, extreme)
 
-    def _counted(self, what: Hashable, value: Expr | None, window: float | None) -> Expr:
+    def _counted(self, what: Hashable, value: q.Expr | None, window: float | None) -> q.Expr:
         # A double holds any count exactly, and adds up faster than the wide integer that SUM would choose.
         return self._total(("count", what), q.cast(q.count(value), "DOUBLE"), window)
 
-    def _row_count(self, window: float | None) -> Expr:
+    def _row_count(self, window: float | None) -> q.Expr:
         return self._counted(None, None, window)
 
-    def _count(self, aggregate: Aggregate) -> Expr:
+    def _count(self, aggregate: Aggregate) -> q.Expr:
         if aggregate.level is None:
             return self._row_count(aggregate.window)
         value = self.value(aggregate)
         has_level = q.when(q.eq(value, q.literal(aggregate.level)), 1)
         return self._counted((value.name, aggregate.level), has_level, aggregate.window)
 
-    def _sum_or_mean(self, aggregate: Aggregate) -> Expr:
+    def _sum_or_mean(self, aggregate: Aggregate) -> q.Expr:
         value, scale, window = self.value(aggregate), aggregate.scale, aggregate.window
         units, per_one = _in_units(value, scale, SUM_DIGITS, MAX_SUM_UNITS)
         total = q.div(
@@ -110,7 +109,7 @@ class Totals:
             return q.add(total, q.mul(count, scale.centre))
         return q.add(_ratio(total, count), scale.centre) if scale.centre else _ratio(total, count)
 
-    def _spread(self, aggregate: Aggregate) -> Expr:
+    def _spread(self, aggregate: Aggregate) -> q.Expr:
         """Return the sample standard deviation. The squares are moved to the whole number just below the mean
         while they are still exact, so that nothing large is left to cancel."""
         value, scale, window = self.value(aggregate), aggregate.scale, aggregate.window
@@ -126,15 +125,15 @@ class Totals:
         return q.when(q.gt(count, 1), q.div(q.call("SQRT", variance), per_one))
 
 
-def _ratio(total: Expr, count: Expr) -> Expr:
+def _ratio(total: q.Expr, count: q.Expr) -> q.Expr:
     return q.when(q.gt(count, 0), q.div(total, count))
 
 
-def _wide(whole: Expr) -> Expr:
+def _wide(whole: q.Expr) -> q.Expr:
     return q.cast(q.cast(whole, "BIGINT"), "HUGEINT")
 
 
-def _in_units(value: Expr, scale: Scale, digits: int, max_units: float) -> tuple[Expr, float]:
+def _in_units(value: q.Expr, scale: Scale, digits: int, max_units: float) -> tuple[q.Expr, float]:
     """Return the value's distance from the centre as a whole number of units, and the number of units in 1."""
     per_one = 10.0 ** (digits - scale.digits)
     limit = max_units / per_one
