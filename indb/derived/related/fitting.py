@@ -14,7 +14,7 @@ from indb.data.rows.naming import name_hint
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
 from indb.derived.related.candidates import CandidateAggregate, candidate_aggregates
-from indb.derived.related.choosing import Values, helpful_columns, varied_columns
+from indb.derived.related.choosing import Outcomes, Values, helpful_columns, varied_columns
 from indb.derived.related.definition import Aggregate
 from indb.derived.related.derivation import Match, RelatedColumns, columns_read
 from indb.derived.related.graph import LinkGraph, Reach
@@ -131,12 +131,16 @@ def _choose(
         return [plain[index] for index in varied_columns([values[index] for index in plain])]
     own = training.features[:MAX_OWN_FEATURES]
     read = [each.code(dialect) if each.is_category else each.number(dialect) for each in own]
-    target, weights, *numbers = _fetch(
-        sample, sample.table, [training.target.value(dialect), sample.weight or q.literal(1.0), *read]
-    )
+    about_rows = [
+        training.target.value(dialect),
+        sample.weight or q.literal(1.0),
+        sample.draw("units", sample.unit),
+    ]
+    target, weights, units, *numbers = _fetch(sample, sample.table, [*about_rows, *read])
     known = [Values(each, feature.is_category) for feature, each in zip(own, numbers, strict=True)]
+    unit_numbers = np.unique(units, return_inverse=True)[1]
     return helpful_columns(
-        values, known, Values(target, bool(training.target.classes)), weights, sample.design_effect
+        values, known, Outcomes(Values(target, bool(training.target.classes)), weights, unit_numbers)
     )
 
 
