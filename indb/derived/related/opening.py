@@ -10,8 +10,6 @@ from indb.derived.options import Links
 from indb.derived.related.options import RelatedOptions
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
-from indb.sqlgen.kinds import Column
-
 
 AnySelection = TypeVar("AnySelection", bound=BaseSelection)
 
