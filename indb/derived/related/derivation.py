@@ -1,7 +1,7 @@
 """What a model stores of its related tables, and how it computes its columns from them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Self
+from typing import ClassVar, Self
 
 from msgspec import Struct, structs
 
@@ -32,6 +32,9 @@ class RelatedColumns(Derivation, kw_only=True):
     as_of: str | None = None
     matches: list[Match] = []
     """The training rows' matches, for each route that an aggregate uses."""
+
+    # Counts and sums grow as histories lengthen, which is no fault of the input. It would also cost a second pass.
+    is_checked: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         own = {each.name for each in self.inputs}

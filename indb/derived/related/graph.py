@@ -111,8 +111,9 @@ def _known_at(
 
 def _stored_table(engine: Engine, relation: Relation, known_at: str | None) -> RelatedTable:
     table = relation.original or relation.table
-    # The name is stored as a view of the default schema would spell it, so that it outlasts renaming the database.
-    parts = parts_of(engine.tables.stored_reference(table, engine.tables.destination("view")))
+    # Without the default catalog, which DuckDB names after the file, the model outlasts a renaming.
+    is_at_home = table.catalog and table.catalog == engine.tables.destination("any").catalog
+    parts = parts_of(table)[1 if is_at_home else 0 :]
     types = {each.name: each.type for each in relation.columns}
     stored = RelatedTable(relation.label, parts, types, known_at)
     return stored.read_from(relation.table) if relation.original else stored
