@@ -17,7 +17,7 @@ def test_the_softmax_hessian(monkeypatch, classes, numbers, dense_up_to):
     random, rows = np.random.default_rng(0), 60
     extras = {"y": random.integers(classes, size=rows), "weight": random.random(rows)}
     slots = random.integers(3, size=(rows, 1), dtype=np.int32)
-    batch = encoding_batches.Batch(random.normal(size=(numbers, rows)), slots, 3, extras)
+    batch = encoding_batches.EncodedBatch(random.normal(size=(numbers, rows)), slots, 3, extras)
     weights = random.normal(size=(classes, batch.width))
 
     terms = np.hstack([batch.dense.T, np.eye(3)[slots[:, 0]]])
