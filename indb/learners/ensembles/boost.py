@@ -7,26 +7,25 @@ those trees, and gives the leaves their values.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from indb.core.arrays import Flags, Floats, Integers
 from indb.core.rounding import round_significant
 from indb.data.bins import MAX_BINS
-from indb.data.rows.rows import Rows
 from indb.data.training import Training
 from indb.learners.ensembles.collecting import TreeCollector
 from indb.learners.ensembles.options import USUAL_ROUNDS, BoostOptions
+from indb.learners.ensembles.pools.kernels import newton_steps
 from indb.learners.ensembles.pools.opening import batch_rows, open_pool
 from indb.learners.ensembles.pools.pool import PRIME, BoostingScores, LevelSplit, Pool
 from indb.learners.ensembles.predictor import BoostPredictor
-from indb.learners.ensembles.symmetric import SymmetricFinder
+from indb.learners.ensembles.symmetric import MAX_DEPTH, grow_trees
 from indb.methods.counting.preparation import statistics_for
-from indb.methods.counting.statistics import ROWS, TINY, WEIGHT
+from indb.methods.counting.statistics import ROWS, WEIGHT
 from indb.methods.flat_trees.forms import LARGE_TABLE
-from indb.methods.growth.grown import Grown
 from indb.methods.growth.options import MIN_CLASS_ROWS
-from indb.methods.growth.planner import Plan, grow
 from indb.methods.growth.validation import MIN_ROWS_TO_VALIDATE, are_dependent, validation_part
 from indb.methods.monotone import isotonic, monotone_signs, ordered_pairs
 
@@ -34,10 +33,6 @@ ENOUGH_ROWS = 1_000_000
 """By default, the trees grow on a sample of about this many rows, or fewer with many classes."""
 ROWS_IN_A_ROUND = 120_000
 MAX_VALIDATION_ROWS = 50_000
-MAX_DEPTH = 12
-"""The depth is limited because every node of a symmetric tree is split, so each level doubles the work."""
-DIRECTIONS = 3
-"""With more classes than this, splits are chosen by the gradient along this many random directions in each round."""
 MAX_STEP = 2.0
 """The largest step of a leaf, in log odds. Where the hessian vanishes, a Newton step would be unbounded."""
 MIN_PROGRESS = 1.5e-4
@@ -100,8 +95,18 @@ def fit_boost(training: Training, options: BoostOptions) -> BoostPredictor:
     base = _base_scores(pool, outputs)
 
     with pool.scores(base, validates=stops_early) as scores:
-        candidates = _grow_trees(rows, pool, scores, options, settings, signs)
-        trees = _choose_trees(training, scores, candidates, settings, signs)
+        candidates = grow_trees(
+            scores,
+            pool.layout,
+            outputs=outputs,
+            max_depth=settings.max_depth,
+            feature_share=options.feature_share,
+            sample_size=PRIME * settings.round_rows // rows.count,
+            l2=settings.l2,
+            signs=signs,
+            seed=rows.seed,
+        )
+        trees = _choose_trees(training, scores, islice(candidates, options.trees), settings, signs)
     if stops_early:
         ending = (
             "was still improving; --trees allows more" if len(trees) == options.trees else "stopped improving"
@@ -110,13 +115,11 @@ def fit_boost(training: Training, options: BoostOptions) -> BoostPredictor:
 
     collector = TreeCollector(pool.layout)
     with pool.scores(base, validates=False) as scores:
-        for grown in trees:
-            splits = _level_splits(grown, pool)
+        for splits in trees:
             sums = scores.leaf_sums(splits)
             steps = _make_monotone(_newton_steps(sums, settings, classes), sums, splits, training, signs)
             scores.advance(steps)
-            inner = [(0, 0), (len(grown) - steps.shape[1], 0)]
-            collector.add(grown, np.pad(steps, inner), np.pad(sums[ROWS : ROWS + 1], inner)[0])
+            collector.add_symmetric(splits, steps, sums[ROWS])
     return BoostPredictor(
         target=training.target,
         features=training.features,
@@ -138,64 +141,22 @@ def _base_scores(pool: Pool, outputs: int) -> Floats:
     return np.log(means if outputs > 1 else means / (1 - means))
 
 
-def _grow_trees(
-    rows: Rows,
-    pool: Pool,
-    scores: BoostingScores,
-    options: BoostOptions,
-    settings: _Settings,
-    signs: Integers | None,
-) -> Iterator[tuple[Grown, list[LevelSplit]]]:
-    """Yield a tree for each round, grown on the scores as they are when it is asked for."""
-    generator, width = np.random.default_rng(abs(rows.seed)), len(pool.layout.features)
-    tried = np.arange(width) < max(min(width, 2), round(options.feature_share * width))
-    outputs = pool.statistics.classes if pool.statistics.classes > 2 else 1
-    normals = generator.standard_normal(2 * pool.layout.width + 2**MAX_DEPTH)
-    size = PRIME * settings.round_rows // rows.count
-    for number in range(options.trees):
-        directions = np.eye(outputs)
-        if outputs > DIRECTIONS:
-            directions = np.linalg.qr(generator.standard_normal((outputs, DIRECTIONS)))[0].T
-        counter = scores.counter(int(generator.integers(PRIME)), size, np.ascontiguousarray(directions))
-        totals, start = counter.totals(1)[:, 0], int(generator.integers(pool.layout.width))
-
-        def noise(first_node: int, indexes: Integers, start: int = start) -> Floats:
-            return np.asarray(normals[start + first_node + indexes])
-
-        chance_gain = round_significant(
-            totals[-1] / max(totals[WEIGHT], TINY) / math.sqrt(len(directions)), 9
-        )
-        finder = SymmetricFinder(settings.l2 * size / PRIME / math.sqrt(outputs), chance_gain, noise, signs)
-        # One sample of the columns serves a whole level, so that the others need not be read.
-        plan = Plan(
-            finder,
-            settings.max_depth,
-            min_split=0,
-            features=lambda _: generator.permutation(tried),
-            retries=True,
-            symmetric=True,
-            stage=f"Boosting round {number + 1}",
-        )
-        grown = grow(counter, plan)
-        yield grown, _level_splits(grown, pool)
-
-
 def _choose_trees(
     training: Training,
     scores: BoostingScores,
-    candidates: Iterator[tuple[Grown, list[LevelSplit]]],
+    candidates: Iterator[list[LevelSplit]],
     settings: _Settings,
     signs: Integers | None,
-) -> list[Grown]:
+) -> list[list[LevelSplit]]:
     classes, patience = training.target.classes, PATIENCE / settings.learning_rate
     # The second run has more rows, and a small validation set tends to stop too soon, so extra rounds are kept.
     extra = 1.1 + 15 / math.sqrt(settings.sample_rows)
     stops_early = settings.validation_share > 0
-    trees: list[Grown] = []
+    trees: list[list[LevelSplit]] = []
     best, lowest, first = 0, math.inf, 0.0
-    for grown, splits in candidates:
+    for splits in candidates:
         training.engine.progress(f"Boosting round {len(trees) + 1}")
-        trees.append(grown)
+        trees.append(splits)
         sums = scores.leaf_sums(splits)
         steps = _make_monotone(_newton_steps(sums, settings, classes), sums, splits, training, signs)
         loss = scores.advance(steps)
@@ -207,29 +168,20 @@ def _choose_trees(
     return trees[: round(best * extra)] if stops_early else trees
 
 
-def _level_splits(grown: Grown, pool: Pool) -> list[LevelSplit]:
-    return [level.first_split(pool.layout.code_counts) for level in grown.level_splits]
-
-
 def _newton_steps(sums: Floats, settings: _Settings, classes: int) -> Floats:
     """Return each leaf's Newton step, in the shape (outputs, leaves). A leaf with too few rows takes its parent's."""
-    hessians, gradients = np.split(sums[ROWS + 1 :], 2)
-    steps = settings.learning_rate * gradients / np.maximum(hessians + settings.l2, TINY)
-    is_small = sums[ROWS] < settings.min_leaf
-    if len(is_small) > 1 and is_small.any():
-        parents = _newton_steps(sums[:, ::2] + sums[:, 1::2], settings, classes)
-        steps = np.where(is_small, np.repeat(parents, 2, axis=1), steps)
-    return np.clip(steps, -MAX_STEP, MAX_STEP) if classes else steps
+    limit = MAX_STEP if classes else math.inf
+    return newton_steps(sums, settings.learning_rate, float(settings.l2), settings.min_leaf, limit)
 
 
 def _make_monotone(
     steps: Floats, sums: Floats, splits: list[LevelSplit], training: Training, signs: Integers | None
 ) -> Floats:
     """Make one tree's steps obey the monotone constraints. That is enough, as a sum of monotone trees is monotone."""
-    if signs is None or not any(signs[feature] for feature, _ in splits):
+    if signs is None or not any(signs[split.feature] for split in splits):
         return steps
     reached: dict[int, Flags] = {}
-    for level, (feature, goes_right) in enumerate(reversed(splits)):
+    for level, (feature, goes_right, _, _) in enumerate(reversed(splits)):
         went_right = np.arange(steps.shape[1]) >> level & 1 == 1
         reached[feature] = reached.get(feature, True) & (goes_right == went_right[:, None])
     pairs = ordered_pairs(reached, signs, [each.is_category for each in training.features])

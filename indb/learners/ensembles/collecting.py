@@ -6,6 +6,8 @@ import numpy as np
 from msgspec import structs
 
 from indb.core.arrays import Floats, Integers
+from indb.data.columns.feature import MISSING
+from indb.learners.ensembles.pools.pool import LevelSplit
 from indb.methods.counting.histograms import CodeLayout
 from indb.methods.counting.splits import Splits
 from indb.methods.counting.statistics import TINY
@@ -40,9 +42,29 @@ class TreeCollector(FlatTreesBuilder):
         self._roots += (len(self._feature) + np.flatnonzero(order < grown.levels[0].stop)).tolist()
         self._feature += feature[order].tolist()
         tree_weights = np.bincount(grown.tree, weights * is_leaf)[grown.tree]
-        cover = np.maximum(TREE_COVER * weights / np.maximum(tree_weights, TINY), 1).round()
-        self._cover += cover[leaves].astype(np.int64).tolist()
-        self._leaf_values.append(values[:, leaves].T)
+        self._add_leaves(values[:, leaves], weights[leaves], tree_weights[leaves])
+
+    def add_symmetric(self, splits: list[LevelSplit], values: Floats, weights: Floats) -> None:
+        """Add one symmetric tree. `values` has the shape (outputs, leaves), and `weights` (leaves,)."""
+        self.start_tree()
+        for level, (feature, goes_right, cut, gain) in enumerate(splits):
+            n_nodes = 1 << level
+            self._feature += [feature] * n_nodes
+            self._gains[feature] += gain
+            if feature in self._categorical:
+                self._add_subset("".join(map(str, goes_right.astype(int).tolist())))
+                self._subset_index += self._subset_index[-1:] * (n_nodes - 1)
+            else:
+                edge = float(self._layout.edges[self._layout.offsets[feature] + cut])
+                self._threshold += [None if math.isnan(edge) else edge] * n_nodes
+                self._missing_left += [not goes_right[MISSING]] * n_nodes
+        self._feature += [LEAF] * len(weights)
+        self._add_leaves(values, weights, weights.sum())
+
+    def _add_leaves(self, values: Floats, weights: Floats, tree_weights: Floats) -> None:
+        cover = np.maximum(TREE_COVER * weights / np.maximum(tree_weights, TINY), 1)
+        self._cover += cover.round().astype(np.int64).tolist()
+        self._leaf_values.append(values.T)
 
     def _add_splits(self, splits: Splits, order: Integers) -> None:
         layout = self._layout

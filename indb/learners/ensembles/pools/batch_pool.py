@@ -79,9 +79,7 @@ class BatchPool:
 
     @contextmanager
     def scores(self, base: Floats, validates: bool) -> Iterator[BatchScores]:
-        with BatchScores(
-            self.batch, self.layout, self.statistics.classes, base, validates, self.threads
-        ) as scores:
+        with BatchScores(self.batch, self.statistics.classes, base, validates, self.threads) as scores:
             yield scores
 
 

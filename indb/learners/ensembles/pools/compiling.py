@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching, serialize
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,8 +31,10 @@ class _OptionalCache(caching.FunctionCache):  # type: ignore[misc,unused-ignore]
     _impl_class = _CheckedCode  # type: ignore[assignment,unused-ignore]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # numba would first load its whole compiler, which takes a quarter of a second. Cached code needs only the runtime.
+        rtsys.initialize(target_context)
         try:
-            return super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+            return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
         except Exception:  # unpickling damaged bytes can raise anything
             with suppress(OSError):
                 self.flush()  # type: ignore[no-untyped-call]
@@ -44,7 +47,7 @@ class _OptionalCache(caching.FunctionCache):  # type: ignore[misc,unused-ignore]
 
 def compiled(function: Function) -> Function:
     """Compile a function to machine code that releases the interpreter's lock."""
-    dispatcher: Any = numba.njit(nogil=True)(function)
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):  # no folder for the cache can be written
         dispatcher._cache = _OptionalCache(function)  # type: ignore[no-untyped-call]
     return cast(Function, dispatcher)

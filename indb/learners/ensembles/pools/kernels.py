@@ -1,4 +1,4 @@
-"""The compiled loops over a batch's rows. They count and route, and leave every choice to the planner.
+"""The compiled loops over a batch's rows. They count and route, and leave every choice to their callers.
 
 They release the interpreter's lock, so threads can run them side by side.
 """
@@ -119,42 +119,6 @@ def partition(
 
 
 @compiled
-def count_dense(
-    codes: Array,
-    nodes: Array,
-    values: Floats,
-    features: Integers,
-    sizes: Integers,
-    starts: Integers,
-    stats: Floats,
-) -> None:
-    """Fill the features' cells of `stats`, whose shape is (sums, nodes, cells).
-
-    `codes` has the shape (features, rows), and `values` the shape (rows, sums without ROWS).
-    """
-    sums, count = stats.shape[0], stats.shape[1]
-    for index in range(len(features)):
-        column, size = codes[features[index]], np.uint64(sizes[index])
-        histogram = np.zeros((count * sizes[index], sums))
-        if sums == 3:  # the usual case, in a loop that the compiler can optimise
-            for row in range(len(nodes)):
-                cell = nodes[row] * size + column[row]
-                histogram[cell, 0] += 1
-                histogram[cell, 1] += values[row, 0]
-                histogram[cell, 2] += values[row, 1]
-        else:
-            for row in range(len(nodes)):
-                cell = nodes[row] * size + column[row]
-                histogram[cell, 0] += 1
-                for each in range(1, sums):
-                    histogram[cell, each] += values[row, each - 1]
-        for each in range(sums):
-            for node in range(count):
-                for code in range(sizes[index]):
-                    stats[each, node, starts[index] + code] = histogram[node * sizes[index] + code, each]
-
-
-@compiled
 def descend(column: Array, goes_right: Flags, nodes: Array) -> None:
     """Take every row down one level of a symmetric tree."""
     for row in range(len(nodes)):
@@ -176,6 +140,25 @@ def sum_by_leaf(
             value, weight = own[row], weights[row]
             hessians[leaves[row]] += weight * max(value * (1 - value), min_hessian) if classes else weight
             gradients[leaves[row]] += weight * (((y[row] == label) if classes else y[row]) - value)
+
+
+@compiled
+def newton_steps(sums: Floats, rate: float, l2: float, min_leaf: int, limit: float) -> Floats:
+    """Return each leaf's step, from the sums of `sum_by_leaf`. A leaf with too few rows takes its parent's."""
+    outputs, leaves = len(sums) // 2, sums.shape[1]
+    steps = np.empty((outputs, leaves))
+    for output in range(outputs):
+        for leaf in range(leaves):
+            span, rows, hessian, gradient = 1, 0.0, 0.0, 0.0
+            while rows < min_leaf and span <= leaves:
+                rows = hessian = gradient = 0.0
+                for each in range(leaf - leaf % span, leaf - leaf % span + span):
+                    rows += sums[ROWS, each]
+                    hessian += sums[1 + output, each]
+                    gradient += sums[1 + outputs + output, each]
+                span *= 2
+            steps[output, leaf] = min(max(rate * gradient / max(hessian + l2, 1e-300), -limit), limit)
+    return steps
 
 
 @compiled

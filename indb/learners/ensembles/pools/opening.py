@@ -3,6 +3,7 @@
 from indb.data.bins import Bins
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
+from indb.learners.ensembles.pools.batch_pool import fetch_pool
 from indb.learners.ensembles.pools.pool import PRIME, Pool
 from indb.learners.ensembles.pools.sql_pool import SqlPool
 from indb.methods.counting.preparation import sql_counter
@@ -40,8 +41,6 @@ def open_pool(
     bins = [each and Bins(each.edges) for each in training.bins(max_bins)]
     coded = sql_counter(training, rows, bins, statistics, extras)
     if not sql_only and rows.count <= batch_rows(training, outputs):
-        from indb.learners.ensembles.pools.batch_pool import fetch_pool  # imports numba
-
         return fetch_pool(coded, has_clusters=cluster is not None, by_rows=outputs == 0)
     if not sql_only:
         training.notes.append(

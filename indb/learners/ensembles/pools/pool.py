@@ -7,20 +7,31 @@ random whole number below PRIME, from which every sample is worked out alike in 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from indb.core.arrays import Flags, Floats, Integers
 from indb.methods.counting.counter import RowCounter
-from indb.methods.counting.histograms import CodeLayout, DenseHistograms, Histograms
+from indb.methods.counting.histograms import CodeLayout, Histograms
 from indb.methods.counting.statistics import Statistics
+
+if TYPE_CHECKING:  # scoring reads this file's limits, and must not import numba
+    from indb.learners.ensembles.pools.cuts import CutSearch
 
 PRIME = 2**31 - 1
 SCORE_LIMIT = 30.0
 MIN_HESSIAN = 1e-9
 MIN_PROBABILITY = 1e-15
 
-LevelSplit = tuple[int, Flags]
-"""One level of a symmetric tree: a feature, and whether each of its codes goes right."""
+
+class LevelSplit(NamedTuple):
+    """The split that all the nodes in one level of a symmetric tree share."""
+
+    feature: int
+    goes_right: Flags
+    """Whether each of the feature's codes goes right."""
+    cut: int
+    """For a number, the last code that goes left."""
+    gain: float
 
 
 @dataclass(frozen=True)
@@ -46,17 +57,31 @@ class SampleCounter(RowCounter[Histograms], Protocol):
         """
 
 
+class GradientSample(Protocol):
+    """The rows that one symmetric tree grows on, each at a node of its newest level."""
+
+    hessian: float
+    """The sum of the rows' hessians."""
+    squares: float
+    """The sum of their squared gradients, each per unit of weight."""
+
+    def find_cuts(self, features: Integers, search: "CutSearch") -> None:
+        """Count these features' histograms, and write the best cut of each into `search`."""
+
+    def descend(self, split: LevelSplit) -> None:
+        """Take every row down one level."""
+
+
 class BoostingScores(Protocol):
     """Boosting's running scores: one for a number or two classes, else one for each class.
 
     A gradient is the actual value less the fitted one, times the row's weight.
     """
 
-    def counter(self, start: int, size: int, directions: Floats) -> RowCounter[DenseHistograms]:
-        """Return a counter of the training rows whose (draw - start) % PRIME is below `size`.
+    def sample(self, start: int, size: int, directions: Floats) -> GradientSample:
+        """Return the training rows whose (draw - start) % PRIME is below `size`.
 
-        Its sums are ROWS, the mean hessian, and the gradient along each of the `directions`, whose shape is (directions,
-        outputs). Its totals also have the squares of those gradients, per unit of weight.
+        Each has its mean hessian, and its gradient along each of the `directions`, whose shape is (directions, outputs).
         """
 
     def leaf_sums(self, splits: Sequence[LevelSplit]) -> Floats:

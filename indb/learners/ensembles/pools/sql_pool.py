@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from sqlglot import exp
 
-from indb.core.arrays import Flags, Floats
+from indb.core.arrays import Floats, Integers
 from indb.data.bins import code_column
 from indb.data.rows.splitting import times_drawn
+from indb.engines.base import Engine
 from indb.engines.grouping import CodedColumn
+from indb.learners.ensembles.pools.cuts import CutSearch, find_cut
 from indb.learners.ensembles.pools.pool import (
     MIN_HESSIAN,
     MIN_PROBABILITY,
@@ -19,10 +21,10 @@ from indb.learners.ensembles.pools.pool import (
     Bootstrap,
     LevelSplit,
 )
-from indb.methods.counting.histograms import DenseHistograms
 from indb.methods.counting.preparation import replicate
 from indb.methods.counting.sql_counter import NODE, SqlCounter
 from indb.methods.counting.statistics import Statistics
+from indb.methods.growth.planner import FEATURES_PER_QUERY, NUMBERS_PER_QUERY
 from indb.methods.linear.links import class_probabilities, sigmoid
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
@@ -103,34 +105,39 @@ class _SampleCounter(SqlCounter):
         return float(total)
 
 
-@dataclass
-class _GradientCounter:
-    """Counts the columns `hessian`, `gradient0`, `gradient1` and so on. An ordinary counter moves the rows for it."""
+class _GradientSample:
+    """A work table with the columns `node`, `hessian`, `gradient0`, `gradient1` and so on."""
 
-    _rows: SqlCounter
+    def __init__(self, engine: Engine, table: exp.Table, n_rows: int, n_gradients: int) -> None:
+        self._engine, self.table, self._n_rows, self._n_nodes = engine, table, n_rows, 1
+        gradients = [q.column(f"gradient{k}") for k in range(n_gradients)]
+        self._measures = _sums([q.column("hessian"), *gradients])
+        squares = q.div(q.total(q.mul(each, each) for each in gradients), WEIGHT)
+        totals = _numbered(_sums([q.column("hessian"), squares]), "measure")
+        [(self.hessian, self.squares)] = engine.rows(q.select(totals, table))
 
-    def __post_init__(self) -> None:
-        rows = self._rows
-        self.layout, self.statistics, self.rows = rows.layout, rows.statistics, rows.rows
-        self.trees, self.has_validation_rows = 1, False
-        self.move, self.finish, self.progress = rows.move, rows.finish, rows.progress
-        self._gradients: list[Expr] = [q.column(f"gradient{k}") for k in range(rows.statistics.outputs)]
-        self._measures = [q.count(), *_sums([q.column("hessian"), *self._gradients])]
-
-    def totals(self, nodes: int, validation: bool = False) -> Floats:
-        squares = q.div(q.total(q.mul(each, each) for each in self._gradients), WEIGHT)
-        figures = _numbered([*self._measures, *_sums([squares])], "measure")
-        return np.array(self._rows.engine.arrays(q.select(figures, self._rows.table)), dtype=float)
-
-    def histograms(self, first_node: int, wanted: Flags, rows: Floats) -> DenseHistograms:
-        features, codes = np.flatnonzero(wanted[0]), self.layout.code_counts
-        columns = [CodedColumn(code_column(k), int(codes[k])) for k in features.tolist()]
-        cell, *sums = self._rows.engine.work.group_by_each(
-            self._rows.table, columns, q.sub(NODE, first_node), self._measures, None, self.rows
+    def find_cuts(self, features: Integers, search: CutSearch) -> None:
+        sizes = search.code_counts[features]
+        n_numbers = self._n_nodes * sizes.sum() * len(self._measures)
+        if len(features) > 1 and (n_numbers > NUMBERS_PER_QUERY or len(features) > FEATURES_PER_QUERY):
+            for half in np.array_split(features, 2):
+                self.find_cuts(half, search)
+            return
+        columns = [CodedColumn(code_column(k), int(search.code_counts[k])) for k in features.tolist()]
+        cell, *sums = self._engine.work.group_by_each(
+            self.table, columns, NODE, self._measures, None, self._n_rows
         )
-        stats = np.zeros((len(sums), len(wanted) * codes[features].sum()))
-        stats[:, cell.astype(np.int64)] = sums
-        return DenseHistograms(self.layout, first_node, features, stats.reshape(len(sums), len(wanted), -1))
+        cells = np.zeros((self._n_nodes * sizes.sum(), len(sums)))
+        cells[cell.astype(np.int64)] = np.column_stack(sums)
+        histograms = np.split(cells.reshape(self._n_nodes, -1, len(sums)), sizes.cumsum()[:-1], axis=1)
+        for feature, histogram in zip(features.tolist(), histograms, strict=True):
+            find_cut(histogram.copy(), feature, search)
+
+    def descend(self, split: LevelSplit) -> None:
+        goes_right = self._engine.dialect.flag(q.column(code_column(split.feature)), split.goes_right)
+        node = q.cast(q.add(q.mul(NODE, 2), q.when(goes_right, 1, 0)), "INTEGER")
+        self.table = self._engine.work.update(self.table, {"node": node})
+        self._n_nodes *= 2
 
 
 class _SqlScores:
@@ -143,7 +150,7 @@ class _SqlScores:
         columns += _numbered([q.cast(value, "DOUBLE") for value in base.tolist()], "score")
         self._table = self._engine.work.create(q.select(columns, coded.table))
         self._trains = q.eq(PART, 0) if validates else None
-        self._counted: SqlCounter | None = None
+        self._sample: _GradientSample | None = None
 
     def _fitted(self, where: Expr | None) -> tuple[exp.Select, list[Expr], list[Expr]]:
         """Return a query of some rows, and their unweighted hessian and residual for each output."""
@@ -160,26 +167,25 @@ class _SqlScores:
         residuals = [q.sub(_actual(statistics, label), each) for label, each in enumerate(fitted, first)]
         return steps.query, hessians, residuals
 
-    def counter(self, start: int, size: int, directions: Floats) -> _GradientCounter:
+    def sample(self, start: int, size: int, directions: Floats) -> _GradientSample:
         is_drawn = q.lt(q.mod(q.add(q.cast(DRAW, "BIGINT"), PRIME - start), PRIME), size)
         rows, hessians, residuals = self._fitted(q.all_of([self._trains, is_drawn]))
         gradients = [q.mul(WEIGHT, q.total(map(q.mul, residuals, each))) for each in directions.tolist()]
         hessian = q.named(q.mul(WEIGHT, q.div(q.total(hessians), float(len(hessians)))), "hessian")
         columns = [*self._codes, WEIGHT, q.named(q.cast(0, "INTEGER"), "node"), hessian]
         table = self._engine.work.create(q.select([*columns, *_numbered(gradients, "gradient")], rows))
-        statistics = Statistics(0, WEIGHT, outputs=len(directions))
         rows_drawn = round(self._coded.rows * size / PRIME)
-        self._counted = replace(self._coded, table=table, statistics=statistics, rows=rows_drawn)
-        return _GradientCounter(self._counted)
+        self._sample = _GradientSample(self._engine, table, rows_drawn, len(directions))
+        return self._sample
 
     def leaf_sums(self, splits: Sequence[LevelSplit]) -> Floats:
         engine = self._engine
-        if self._counted:  # its tree has been grown
-            engine.work.discard(self._counted.table)
-            self._counted = None
+        if self._sample:  # its tree has been grown
+            engine.work.discard(self._sample.table)
+            self._sample = None
         bits = (
-            q.when(engine.dialect.flag(self._codes[feature], goes_right), 1 << index, 0)
-            for index, (feature, goes_right) in enumerate(reversed(splits))
+            q.when(engine.dialect.flag(self._codes[split.feature], split.goes_right), 1 << index, 0)
+            for index, split in enumerate(reversed(splits))
         )
         self._table = engine.work.update(self._table, {"node": q.cast(q.total(bits), "INTEGER")})
         rows, hessians, residuals = self._fitted(self._trains)
