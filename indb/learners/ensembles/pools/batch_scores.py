@@ -1,5 +1,6 @@
 """Boosting's running scores over a batch."""
 
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -156,7 +157,8 @@ class _GradientSample:
 
         values = len(self._nodes) * len(features)
         parts = min(self._threads.count, 1 + values // THREADS_FROM_VALUES)
-        self._threads.each(find, [features[k::parts].copy() for k in range(parts)], values)
+        size = 2 * math.ceil(len(features) / parts / 2)  # features are counted in pairs
+        self._threads.each(find, [features[k : k + size] for k in range(0, len(features), size)], values)
 
     def descend(self, split: LevelSplit) -> None:
         kernels.descend(self._codes[split.feature], split.goes_right, self._nodes)

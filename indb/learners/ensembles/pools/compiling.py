@@ -47,7 +47,10 @@ class _OptionalCache(caching.FunctionCache):  # type: ignore[misc,unused-ignore]
 
 def compiled(function: Function) -> Function:
     """Compile a function to machine code that releases the interpreter's lock."""
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    # Division by zero goes unchecked, so that loops can use vector instructions. The last two options shorten compiling.
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, inline="always")(
+        function
+    )
     with suppress(RuntimeError):  # no folder for the cache can be written
         dispatcher._cache = _OptionalCache(function)  # type: ignore[no-untyped-call]
     return cast(Function, dispatcher)

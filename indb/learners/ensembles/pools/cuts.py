@@ -50,22 +50,40 @@ def count_and_find_cuts(
 
     `codes` has the shape (features, rows), and `values` the shape (sums, rows). Only the first `len(nodes)` rows count.
     """
-    n_sums, hessians = len(values), values[HESSIAN]
-    for feature in features:
-        column, size = codes[feature], np.uint64(search.code_counts[feature])
-        cells = np.zeros(n_nodes * search.code_counts[feature] * n_sums)
+    n_sums, hessians, gradients, one = len(values), values[HESSIAN], values[1], np.uint64(1)
+    # Two features are counted at once. With one alone, each row would wait for the last one that had the same code.
+    for index in range(0, len(features), 2):
+        pair = features[index : index + 2]
+        column_a, column_b = codes[pair[0]], codes[pair[-1]]
+        size_a, size_b = np.uint64(search.code_counts[pair[0]]), np.uint64(search.code_counts[pair[-1]])
+        cells_a, cells_b = (
+            np.zeros(n_nodes * np.int64(size_a) * n_sums),
+            np.zeros(n_nodes * np.int64(size_b) * n_sums),
+        )
         if n_sums == 2:  # the usual case, in a loop that the compiler can optimise
-            gradients = values[1]
             for row in range(len(nodes)):
-                cell = (nodes[row] * size + column[row]) * np.uint64(2)
-                cells[cell] += hessians[row]
-                cells[cell + np.uint64(1)] += gradients[row]
+                hessian, gradient = hessians[row], gradients[row]
+                a, b = (
+                    (nodes[row] * size_a + column_a[row]) << one,
+                    (nodes[row] * size_b + column_b[row]) << one,
+                )
+                cells_a[a] += hessian
+                cells_a[a + one] += gradient
+                cells_b[b] += hessian
+                cells_b[b + one] += gradient
         else:
+            stride = np.uint64(n_sums)
             for row in range(len(nodes)):
-                cell = (nodes[row] * size + column[row]) * np.uint64(n_sums)
-                for each in range(n_sums):
-                    cells[cell + np.uint64(each)] += values[each, row]
-        find_cut(cells.reshape(n_nodes, search.code_counts[feature], n_sums), feature, search)
+                a, b = (
+                    (nodes[row] * size_a + column_a[row]) * stride,
+                    (nodes[row] * size_b + column_b[row]) * stride,
+                )
+                for each in range(stride):
+                    cells_a[a + each] += values[each, row]
+                    cells_b[b + each] += values[each, row]
+        for second, feature in enumerate(pair):
+            cells = cells_b if second else cells_a
+            find_cut(cells.reshape(n_nodes, search.code_counts[feature], n_sums), feature, search)
 
 
 @compiled
@@ -84,7 +102,7 @@ def find_cut(histogram: Floats, feature: int, search: CutSearch) -> None:
     # Missing values have the first code, so they go left. If there are any, each cut also tries them on the right.
     tries_right = hessians[MISSING] > 0 and not is_unordered
     # A split of missing values against the rest has no slope, so no sign constrains it.
-    n_sloped, running = 0, 0.0
+    n_sloped, running = np.int64(0), 0.0
     for code in range(size):
         running += hessians[code]
         n_sloped += running < total * (1 - TIE)
@@ -161,7 +179,7 @@ def _add_gains(
 def _cut_order(histogram: Floats, hessians: Floats, penalty: float, is_unordered: bool) -> Array:
     """Return the codes in the order of their cuts. Levels are sorted by the gradient that the nodes leave unexplained."""
     n_nodes, size, n_sums = histogram.shape
-    order = np.empty(size, np.uint16)
+    order = np.empty(size, np.uint64)
     for code in range(size):
         order[code] = code
     if not is_unordered:
@@ -184,4 +202,12 @@ def _cut_order(histogram: Floats, hessians: Floats, penalty: float, is_unordered
             residuals[code] = math.ldexp(np.rint(digits * 1e9) / 1e9, exponent)
         if strength > strongest:
             means, strongest = residuals, strength
-    return order[np.argsort(means, kind="mergesort")]
+    # Shell's sort, by mean and then by code, because numba takes two seconds to compile its own sort.
+    for gap in (121, 40, 13, 4, 1):
+        for end in range(gap, size):
+            level, index = order[end], end
+            while index >= gap and (means[order[index - gap]], order[index - gap]) > (means[level], level):
+                order[index] = order[index - gap]
+                index -= gap
+            order[index] = level
+    return order
