@@ -16,7 +16,6 @@ from indb.learners.trees.pessimistic import prune_pessimistically
 from indb.learners.trees.predictor import TreePredictor
 from indb.learners.trees.pruning import LOSSES, Pruned, cost_complexity, reduced_error
 from indb.learners.trees.sampling import enough_rows, growth_sample, node_totals
-from indb.methods.counting.histograms import Histograms
 from indb.methods.counting.preparation import replicate, sql_counter, statistics_for
 from indb.methods.counting.sql_counter import SqlCounter
 from indb.methods.counting.statistics import ROWS
@@ -45,7 +44,7 @@ MAX_VALIDATION_ROWS = 250_000
 
 @dataclass(frozen=True)
 class TreeParts:
-    finder: Finder[Histograms]
+    finder: Finder
     criterion: Criterion
     bins: Sequence[Bins | None]
     min_split: float
@@ -106,7 +105,7 @@ def fit_tree(training: Training, options: TreeOptions, parts: TreeParts) -> Tree
     )
 
 
-def growth_plan(options: TreeOptions, parts: TreeParts) -> Plan[Histograms]:
+def growth_plan(options: TreeOptions, parts: TreeParts) -> Plan:
     min_gain = parts.min_gain if options.min_gain is None else options.min_gain
     return Plan(
         parts.finder,

@@ -1,18 +1,15 @@
 """The interface through which tree growth and pruning count and move rows. Only arrays pass either way."""
 
 from collections.abc import Mapping
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from indb.core.arrays import Flags, Floats, Integers
 from indb.methods.counting.histograms import CodeLayout, Histograms
 from indb.methods.counting.splits import Split, Splits
 from indb.methods.counting.statistics import Statistics
 
-HistT = TypeVar("HistT", covariant=True)
-"""The type of the histograms: sparse or dense."""
 
-
-class RowCounter(Protocol[HistT]):
+class RowCounter(Protocol):
     """Counts rows, each at a node of one of several trees. Validation rows follow the splits, but are counted apart."""
 
     layout: CodeLayout
@@ -22,7 +19,7 @@ class RowCounter(Protocol[HistT]):
     trees: int
     has_validation_rows: bool
 
-    def histograms(self, first_node: int, wanted: Flags, rows: Floats) -> HistT:
+    def histograms(self, first_node: int, wanted: Flags, rows: Floats) -> Histograms:
         """Count the nodes from `first_node` on. `wanted` has the shape (nodes, features); `rows` has their sizes."""
 
     def move(self, splits: Splits, first_children: Integers, trained: bool = True) -> None:
@@ -37,7 +34,7 @@ class RowCounter(Protocol[HistT]):
     def progress(self, stage: str) -> None: ...
 
 
-class ReroutingCounter(RowCounter[Histograms], Protocol):
+class ReroutingCounter(RowCounter, Protocol):
     def totals_if_rerouted(
         self, starts: Integers, splits: Mapping[int, Split], first_child: Mapping[int, int]
     ) -> Floats:

@@ -121,14 +121,3 @@ class Histograms:
         order = np.argsort(all_keys, kind="stable")
         all_stats = np.concatenate([self.stats, stats.compress(kept, axis=1)], axis=1)
         return Histograms(self.layout, self.statistics, all_keys[order], all_stats.take(order, axis=1))
-
-
-@dataclass(frozen=True)
-class DenseHistograms:
-    """Histograms of some features for all the nodes of a level, including the empty cells."""
-
-    layout: CodeLayout
-    first_node: int
-    features: Integers
-    stats: Floats
-    """Shape (sums, nodes, cells), with the features' codes laid end to end."""

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indb.core.arrays import Flags, Floats, Integers
-from indb.data.columns.feature import MISSING
+from indb.core.arrays import Floats, Integers
 from indb.methods.counting.segments import Segments
 
 SHARED = -1
@@ -144,15 +143,6 @@ class Splits:
         indexes = [chosen] * 7 + [children] * 4 + [routes]
         by_field = zip(fields(self), indexes, strict=True)
         return Splits(*(getattr(self, each.name)[..., index] for each, index in by_field))
-
-    def first_split(self, code_counts: Integers) -> tuple[int, Flags]:
-        """Return the first split, which must be binary, as its feature and whether each code goes right."""
-        feature, cut = int(self.feature[0]), self.cuts[0]
-        if self.route_counts[0]:
-            return feature, self.routes[: self.route_counts[0]] == 1
-        goes_right = np.arange(code_counts[feature]) > (code_counts[feature] if cut == NO_CUT else cut)
-        goes_right[MISSING] = self.missing[0]
-        return feature, goes_right
 
     def routing(self, code_counts: Integers) -> Routing:
         starts = np.where(self.route_counts > 0, Segments.sized(self.route_counts).starts, -1)

@@ -33,12 +33,10 @@ class Statistics:
     """A constant that is subtracted from the target in the work table, so that sums of squares keep their precision."""
     design_effect: float = 1.0
     """Kish's design effect: how many unevenly weighted rows tell as much as one unweighted row."""
-    outputs: int = 1
-    """The number of sums in place of SUM. Boosting many classes has one for each direction of the gradient."""
 
     @property
     def size(self) -> int:
-        return 1 + (self.classes or 1 + self.outputs + self.squares)
+        return 1 + (self.classes or 2 + self.squares)
 
     @property
     def keys(self) -> list[str]:

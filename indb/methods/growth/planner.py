@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 
 from indb.core.arrays import Flags, Floats, Integers
 from indb.core.errors import DataError
 from indb.methods.counting.counter import RowCounter
-from indb.methods.counting.histograms import DenseHistograms, Histograms
+from indb.methods.counting.histograms import Histograms
 from indb.methods.counting.segments import Segments
 from indb.methods.counting.splits import Splits
 from indb.methods.counting.statistics import CLASS_WEIGHTS, ROWS
@@ -23,14 +22,11 @@ LARGE_TABLE = 150_000
 """From this many rows on, sibling subtraction and dropping finished rows are worth their bookkeeping."""
 
 
-HistT = TypeVar("HistT", Histograms, DenseHistograms)
-
-
 @dataclass(frozen=True)
-class Plan(Generic[HistT]):
+class Plan:
     """How to grow trees: the finder of splits, and when to stop."""
 
-    finder: Finder[HistT]
+    finder: Finder
     max_depth: int
     min_split: float = 2
     min_gain: Callable[[Grown, Integers], Floats] | None = None
@@ -39,18 +35,16 @@ class Plan(Generic[HistT]):
     """Returns which features each node of the newest level may use."""
     retries: bool = False
     """Whether a node that its allowed features cannot split tries the others."""
-    symmetric: bool = False
-    """Whether the nodes of a level share one split. They are then counted together, in dense histograms."""
-    watch: Callable[[Grown, HistT], None] | None = None
+    watch: Callable[[Grown, Histograms], None] | None = None
     ends_in_leaves: bool = False
     """Whether the counter must still have every row afterwards, each at its leaf."""
     max_nodes: int = 100_000
     stage: str = "Growing the tree"
 
 
-def grow(counter: RowCounter[HistT], plan: Plan[HistT]) -> Grown:
+def grow(counter: RowCounter, plan: Plan) -> Grown:
     grown = Grown(counter.statistics, counter.totals(counter.trees))
-    counted: HistT | None = None
+    counted: Histograms | None = None
     wanted = _wanted_histograms(counter, plan, grown)
     while wanted.any():
         counter.progress(f"{plan.stage}: level {len(grown.levels)}")
@@ -80,8 +74,8 @@ def grow(counter: RowCounter[HistT], plan: Plan[HistT]) -> Grown:
 
 
 def _find_splits(
-    plan: Plan[HistT], grown: Grown, batches: Iterator[HistT]
-) -> tuple[list[Splits], HistT | None]:
+    plan: Plan, grown: Grown, batches: Iterator[Histograms]
+) -> tuple[list[Splits], Histograms | None]:
     """Return the best splits in each batch, and the level's histograms if they came in one piece."""
     found, whole = [], None
     for number, histograms in enumerate(batches):
@@ -104,7 +98,7 @@ def _best_of_each_node(parts: list[Splits]) -> Splits:
     return splits.take(order[Segments.of(splits.node[order]).first_best(splits.score[order])])
 
 
-def _wanted_histograms(counter: RowCounter[HistT], plan: Plan[HistT], grown: Grown) -> Flags:
+def _wanted_histograms(counter: RowCounter, plan: Plan, grown: Grown) -> Flags:
     """Return whether each feature needs counting at each node of the newest level."""
     stats = grown.stats[:, grown.levels[-1]]
     is_open = (stats[ROWS] >= plan.min_split - 1e-6) & (len(grown.levels) <= plan.max_depth)
@@ -115,14 +109,14 @@ def _wanted_histograms(counter: RowCounter[HistT], plan: Plan[HistT], grown: Gro
 
 
 def _level_histograms(
-    counter: RowCounter[HistT], plan: Plan[HistT], grown: Grown, wanted: Flags, parents: HistT | None
-) -> Iterator[HistT]:
+    counter: RowCounter, plan: Plan, grown: Grown, wanted: Flags, parents: Histograms | None
+) -> Iterator[Histograms]:
     level, codes = grown.levels[-1], counter.layout.code_counts
-    cells = codes if plan.symmetric else np.minimum(grown.stats[ROWS, level][:, None], codes)
+    cells = np.minimum(grown.stats[ROWS, level][:, None], codes)
     sizes = cells * wanted * counter.statistics.size
     parts = list(_divide_level(plan, sizes, slice(0, len(sizes)), slice(0, sizes.shape[1])))
     counts_all_at_once = len(parts) == 1 and plan.features is None
-    if isinstance(parents, Histograms) and counts_all_at_once and counter.rows >= LARGE_TABLE:
+    if parents is not None and counts_all_at_once and counter.rows >= LARGE_TABLE:
         yield _by_sibling_subtraction(counter, grown, wanted[:, 0], parents)
         return
     for nodes, features in parts:
@@ -132,9 +126,7 @@ def _level_histograms(
             yield counter.histograms(level.start + nodes.start, part, grown.stats[ROWS, level][nodes])
 
 
-def _divide_level(
-    plan: Plan[HistT], sizes: Floats, nodes: slice, features: slice
-) -> Iterator[tuple[slice, slice]]:
+def _divide_level(plan: Plan, sizes: Floats, nodes: slice, features: slice) -> Iterator[tuple[slice, slice]]:
     """Halve a level until each part is small enough for a query. Halving by features comes first: it repeats no scan."""
 
     def halves(span: slice) -> list[slice]:
@@ -146,7 +138,7 @@ def _divide_level(
     if not plan.finder.whole_nodes and width > 1 and (too_large or width > FEATURES_PER_QUERY):
         for half in halves(features):
             yield from _divide_level(plan, sizes, nodes, half)
-    elif too_large and not plan.symmetric and nodes.stop - nodes.start > 1:
+    elif too_large and nodes.stop - nodes.start > 1:
         for half in halves(nodes):
             yield from _divide_level(plan, sizes, half, features)
     else:
@@ -154,7 +146,7 @@ def _divide_level(
 
 
 def _by_sibling_subtraction(
-    counter: RowCounter[Histograms], grown: Grown, is_open: Flags, parents: Histograms
+    counter: RowCounter, grown: Grown, is_open: Flags, parents: Histograms
 ) -> Histograms:
     """Count all but each parent's largest child, whose cells are what then remains of the parent's."""
     level = grown.levels[-1]

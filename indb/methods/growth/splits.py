@@ -1,7 +1,7 @@
 """What every search for splits shares: comparing features, and building splits from the branch of each cell."""
 
 from bisect import bisect_right
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -14,15 +14,13 @@ from indb.methods.counting.splits import NO_CUT, SHARED, Splits
 from indb.methods.counting.statistics import TINY
 from indb.methods.growth.criteria import Criterion, information
 
-HistT = TypeVar("HistT", contravariant=True)
 
-
-class Finder(Protocol[HistT]):
+class Finder(Protocol):
     @property
     def whole_nodes(self) -> bool:
         """Whether it must see all of a node's features at once."""
 
-    def __call__(self, histograms: HistT) -> Splits | None:
+    def __call__(self, histograms: Histograms) -> Splits | None:
         """Return the best split of each node that has one, sorted by node."""
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from indb.core.arrays import Flags, Floats, Integers
 from indb.methods.counting.counter import RowCounter
-from indb.methods.counting.histograms import CodeLayout, Histograms
+from indb.methods.counting.histograms import CodeLayout
 from indb.methods.counting.statistics import Statistics
 
 if TYPE_CHECKING:  # scoring reads this file's limits, and must not import numba
@@ -49,7 +49,7 @@ class Bootstrap:
     """If not 0, validation rows are not sampled. Those whose draw is below this go down every tree instead."""
 
 
-class SampleCounter(RowCounter[Histograms], Protocol):
+class SampleCounter(RowCounter, Protocol):
     def validation_error(self, values: Floats) -> float:
         """Estimate the squared error of a forest of infinitely many such trees. `values` has the shape (outputs, nodes).
 
