@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec import structs
 
-from indb.core.arrays import Floats, Integers
+from indb.core.arrays import Array, Floats, Integers
 from indb.data.columns.feature import MISSING
 from indb.learners.ensembles.pools.pool import LevelSplit
 from indb.methods.counting.histograms import CodeLayout
@@ -61,7 +61,7 @@ class TreeCollector(FlatTreesBuilder):
         self._feature += [LEAF] * len(weights)
         self._add_leaves(values, weights, weights.sum())
 
-    def _add_leaves(self, values: Floats, weights: Floats, tree_weights: Floats) -> None:
+    def _add_leaves(self, values: Floats, weights: Floats, tree_weights: Array) -> None:
         cover = np.maximum(TREE_COVER * weights / np.maximum(tree_weights, TINY), 1)
         self._cover += cover.round().astype(np.int64).tolist()
         self._leaf_values.append(values.T)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching, serialize
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -47,10 +47,8 @@ class _OptionalCache(caching.FunctionCache):  # type: ignore[misc,unused-ignore]
 
 def compiled(function: Function) -> Function:
     """Compile a function to machine code that releases the interpreter's lock."""
-    # Division by zero goes unchecked, so that loops can use vector instructions. The last two options shorten compiling.
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, inline="always")(
-        function
-    )
+    # Division by zero goes unchecked, so that loops can use vector instructions. Inlining shortens the compile.
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", inline="always")(function)
     with suppress(RuntimeError):  # no folder for the cache can be written
         dispatcher._cache = _OptionalCache(function)  # type: ignore[no-untyped-call]
     return cast(Function, dispatcher)

@@ -102,7 +102,7 @@ def find_cut(histogram: Floats, feature: int, search: CutSearch) -> None:
     # Missing values have the first code, so they go left. If there are any, each cut also tries them on the right.
     tries_right = hessians[MISSING] > 0 and not is_unordered
     # A split of missing values against the rest has no slope, so no sign constrains it.
-    n_sloped, running = np.int64(0), 0.0
+    n_sloped, running = 0, 0.0
     for code in range(size):
         running += hessians[code]
         n_sloped += running < total * (1 - TIE)
