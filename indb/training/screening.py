@@ -146,7 +146,7 @@ def _find_far_tails(rows: Rows, values: dict[str, q.Expr]) -> dict[str, _FarTail
         columns = [q.column(f"value{index}") for index in range(len(names))]
         named = [q.named(values[name], column.name) for name, column in zip(names, columns, strict=True)]
         sample = rows.sample(SAMPLE_ROWS, "slips").select(named)
-        found = spreads(rows.engine, sample, columns, 2 * SAMPLE_ROWS)
+        found = spreads(rows.engine, sample, columns, None)
         ends: Sequence[float]
         if rows.count > SAMPLE_ROWS:
             figures = [figure(values[name]) for name in names for figure in (q.min_of, q.max_of)]

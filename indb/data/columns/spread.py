@@ -53,8 +53,13 @@ def quantile(values: Floats, counts: Floats | Integers, share: float) -> float:
     return float(here if before == here else before / 2 + here / 2)
 
 
-def spreads(engine: Engine, source: q.Source, values: Sequence[q.Expr], list_up_to: int) -> list[Spread]:
-    """Measure the spread of each expression. With at most `list_up_to` distinct values, each is a run by itself."""
+def spreads(
+    engine: Engine, source: q.Source, values: Sequence[q.Expr], list_up_to: int | None
+) -> list[Spread]:
+    """Measure the spread of each expression. With at most `list_up_to` distinct values, each is a run by itself.
+
+    With None, every value is a run by itself, which is several times quicker, but fetches them all.
+    """
     found = []
     for chunk in chunks(values):
         query = _runs_query(engine.work.value_counts(source, chunk), list_up_to)
@@ -66,8 +71,10 @@ def spreads(engine: Engine, source: q.Source, values: Sequence[q.Expr], list_up_
     return found
 
 
-def _runs_query(tallies: q.Source, list_up_to: int) -> q.Expr:
+def _runs_query(tallies: q.Source, list_up_to: int | None) -> q.Expr:
     index, value, count = COLUMN_INDEX, q.column("value"), COUNT
+    if list_up_to is None:
+        return q.select([index, value, q.named(value, "high"), count, q.named(1, "n_values")], tallies)
     rows = q.sum_of(q.cast(count, "DOUBLE"))  # a sum of integers would be a far slower, wider number
     up_to, total, distinct = q.column("up_to"), q.column("total"), q.column("distinct")
     # Windows that share their order are worked out together.
