@@ -1,6 +1,8 @@
 """The table of algorithms. It holds every fact about an algorithm that code outside its own folder needs."""
 
+import sys
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import KW_ONLY, dataclass
 from importlib import import_module
 from typing import Any, cast, overload
@@ -45,6 +47,17 @@ class Algorithm:
     """Whether it needs a target with exactly two classes."""
     groups_together: bool = False
     """Whether it can fit all groups of --by in the same queries, with its folder's `group_fitting` and `grouped`."""
+    slow_import: str | None = None
+    """A library that its fit needs, and that takes long to import."""
+
+    def start_slow_import(self) -> None:
+        """Import its `slow_import` in another thread, which runs while this one waits for the database."""
+        if self.slow_import and self.slow_import not in sys.modules:
+            importer = ThreadPoolExecutor(1)
+            importer.submit(
+                import_module, self.slow_import
+            )  # the fit imports it again, and reports any error
+            importer.shutdown(wait=False)
 
     def load(self, path: str) -> Any:
         """Import a class or a function from the algorithm's folder."""
@@ -85,9 +98,9 @@ _TABLE = [
     Algorithm("m5", "trees", "model_trees.predictor.ModelTreePredictor", "model_trees.m5.fit_m5", NUMBERS,
               practical=True, readable=True, race_order=7),
     Algorithm("forest", "ensembles", "predictor.ForestPredictor", "forest.fit_forest", BOTH,
-              effort=5, practical=True, race_order=4),
+              effort=5, practical=True, race_order=4, slow_import="numba"),
     Algorithm("boost", "ensembles", "predictor.BoostPredictor", "boost.fit_boost", BOTH,
-              effort=10, practical=True, race_order=3),
+              effort=10, practical=True, race_order=3, slow_import="numba"),
     Algorithm("svm", "svm", "predictor.SvmPredictor", "fitting.fit_svm", BOTH, practical=True),
     Algorithm("mlp", "neural", "predictor.MlpPredictor", "fitting.fit_mlp", BOTH,
               effort=3, practical=True, race_order=5),

@@ -32,6 +32,8 @@ def make_recipe(engine: Engine, table: DataSource, request: TrainingRequest) -> 
 
 def make_recipes(engine: Engine, table: DataSource, request: TrainingRequest) -> list[Recipe]:
     """Make a recipe for each algorithm of the request, all on the same rows."""
+    for algorithm in request.named_algorithms():
+        algorithm.start_slow_import()
     (selection, is_testable), tuning = _select(engine, table, request), request.tuning
     target = selection.target
     for algorithm in request.named_algorithms():
