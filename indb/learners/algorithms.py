@@ -54,9 +54,8 @@ class Algorithm:
         """Import its `slow_import` in another thread, which runs while this one waits for the database."""
         if self.slow_import and self.slow_import not in sys.modules:
             importer = ThreadPoolExecutor(1)
-            importer.submit(
-                import_module, self.slow_import
-            )  # the fit imports it again, and reports any error
+            # The fit imports it again, and reports any error.
+            importer.submit(import_module, self.slow_import)
             importer.shutdown(wait=False)
 
     def load(self, path: str) -> Any:
