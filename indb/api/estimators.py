@@ -122,7 +122,7 @@ class _Estimator(BaseEstimator):
 def _reserved_columns(request: FitRequest) -> set[str]:
     """Return the lower-case names of the columns that the options use for something other than a feature."""
     data, split = request.data, request.split
-    named = [data.key, data.count, split.group_by, split.time_by, request.groups.by]
+    named = [data.key, data.count, split.group_by, request.time_by, request.groups.by]
     reserved = [name for settings in request.settings.values() for name in settings.reserved_columns()]
     return {name.casefold() for name in (*named, *reserved) if name}
 

@@ -37,6 +37,13 @@ class _RowsAndColumns(TypedDict, total=False):
     seed: int | None
 
 
+class _RelatedTables(TypedDict, total=False):
+    join: Sequence[str] | None
+    known_at: Sequence[str] | None
+    as_of: str | None
+    always_known: Sequence[str] | None
+
+
 class _SplittingIntoTrainingAndTestRows(TypedDict, total=False):
     group_by: str | None
     no_entities: bool | None
@@ -221,7 +228,7 @@ class Load(_ReadingAFile, total=False):
     replace: bool | None
 
 
-class Fit(_RowsAndColumns, _SplittingIntoTrainingAndTestRows, _OneModelForEachGroup, _DerivedColumns, _Tuning, _RareClassesAndCosts, _ReadingAFile, _Algorithms, total=False):
+class Fit(_RowsAndColumns, _RelatedTables, _SplittingIntoTrainingAndTestRows, _OneModelForEachGroup, _DerivedColumns, _Tuning, _RareClassesAndCosts, _ReadingAFile, _Algorithms, total=False):
     query: str | None
     algorithm: str | None
     name: str | None
@@ -230,19 +237,19 @@ class Fit(_RowsAndColumns, _SplittingIntoTrainingAndTestRows, _OneModelForEachGr
     test_from: str | float | None
 
 
-class Cluster(_RowsAndColumnsToCluster, _ReadingAFile, _Clusters, total=False):
+class Cluster(_RowsAndColumnsToCluster, _RelatedTables, _ReadingAFile, _Clusters, total=False):
     query: str | None
     name: str | None
     replace: bool | None
 
 
-class Associate(_RowsAndColumnsToAssociate, _ReadingAFile, _BasketsAndItems, _ItemsetsAndRules, total=False):
+class Associate(_RowsAndColumnsToAssociate, _RelatedTables, _ReadingAFile, _BasketsAndItems, _ItemsetsAndRules, total=False):
     query: str | None
     name: str | None
     replace: bool | None
 
 
-class Outliers(_RowsAndColumnsToCluster, _ReadingAFile, _Outliers, total=False):
+class Outliers(_RowsAndColumnsToCluster, _RelatedTables, _ReadingAFile, _Outliers, total=False):
     query: str | None
     name: str | None
     replace: bool | None
@@ -280,7 +287,7 @@ class Monitor(_RowsAndColumnsToMonitor, _ReadingAFile, total=False):
     scored_rows: int | None
 
 
-class Validate(_RowsAndColumns, _SplittingIntoTrainingAndTestRows, _OneModelForEachGroup, _DerivedColumns, _Tuning, _RareClassesAndCosts, _ReadingAFile, _Algorithms, total=False):
+class Validate(_RowsAndColumns, _RelatedTables, _SplittingIntoTrainingAndTestRows, _OneModelForEachGroup, _DerivedColumns, _Tuning, _RareClassesAndCosts, _ReadingAFile, _Algorithms, total=False):
     query: str | None
     algorithm: str | None
     method: Literal["bootstrap", "holdout", "jackknife", "kfold", "loo", "split"] | None
@@ -289,7 +296,7 @@ class Validate(_RowsAndColumns, _SplittingIntoTrainingAndTestRows, _OneModelForE
     holdout: float | None
 
 
-class Compare(_RowsAndColumns, _SplittingIntoTrainingAndTestRows, _OneModelForEachGroup, _DerivedColumns, _Tuning, _RareClassesAndCosts, _ReadingAFile, _RowsAndColumnsToEvaluate, _Algorithms, total=False):
+class Compare(_RowsAndColumns, _RelatedTables, _SplittingIntoTrainingAndTestRows, _OneModelForEachGroup, _DerivedColumns, _Tuning, _RareClassesAndCosts, _ReadingAFile, _RowsAndColumnsToEvaluate, _Algorithms, total=False):
     query: str | None
     algorithms: Sequence[str] | None
     folds: int | None
@@ -302,7 +309,7 @@ class Report(_RowsAndColumnsToEvaluate, _ReadingAFile, total=False):
     include_rows: bool | None
 
 
-class Rank(_RowsAndColumns, _ReadingAFile, total=False):
+class Rank(_RowsAndColumns, _RelatedTables, _ReadingAFile, total=False):
     query: str | None
 
 

@@ -93,8 +93,9 @@ class Model(Displayed, kw_only=True, dict=True):
 
     @property
     def time_by(self) -> str | None:
-        """The column that --time-by named. The copy of a model that every role may read has no periods."""
-        return self.periods.column if self.periods else self.options.get("time_by")
+        """The column that --time-by or --as-of named. The copy of a model that every role may read has no periods."""
+        named: str | None = self.options.get("time_by") or self.options.get("as_of")
+        return self.periods.column if self.periods else named
 
     @property
     def metrics(self) -> dict[str, float | None]:

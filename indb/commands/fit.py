@@ -34,7 +34,7 @@ class FitRequest(AlgorithmRequest, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.test_from is not None and not self.split.time_by:
+        if self.test_from is not None and not self.time_by:
             raise UsageError("--test-from needs --time-by.", "Name the column that holds each row's date.")
         if self.test_from is not None and self.holdout is not None:
             raise UsageError("--test-from and --holdout both say which rows to test on.", "Choose one.")

@@ -13,6 +13,8 @@ from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source
 from indb.data.profiling.selection import DataOptions, select_data
 from indb.derived.options import DeriveSettings
+from indb.derived.related.opening import open_links, with_links
+from indb.derived.related.options import RelatedOptions
 from indb.engines.base import Engine
 from indb.methods.relevance.ranking import RankedColumn, ranked_columns, ranking_section
 from indb.training.learning import prepare
@@ -20,6 +22,7 @@ from indb.training.learning import prepare
 
 class RankRequest(Request, frozen=True, kw_only=True):
     data: Annotated[DataOptions, Heading("Rows and columns")]
+    links: Annotated[RelatedOptions, Heading("Related tables")]
     source: Annotated[SourceOptions, Heading("Reading a file")]
 
 
@@ -43,9 +46,14 @@ class Ranked(Displayed):
 
 def rank(engine: Engine, table: DataSource, request: RankRequest) -> Ranked:
     relation = open_source(engine, table, request.source)
-    selection = select_data(engine, relation, request.data, request.data.task, {})
+    links = open_links(engine, relation, request.links)
+    selection = select_data(
+        engine, relation, request.data, request.data.task, {}, also_read=links.main_columns
+    )
+    selection = with_links(selection, links)
     entity = None if request.data.count else selection.structure.entity
     rows = entity.kept_together(selection.rows) if entity else selection.rows
-    training, left_out, _ = prepare(selection, rows, DeriveSettings("rank"))
+    training, left_out, _ = prepare(selection, rows, DeriveSettings("rank", links=links))
     columns = ranked_columns(training)
-    return Ranked(relation.label, selection.target.name, rows.count, columns, left_out, selection.notes)
+    notes = selection.notes + training.notes
+    return Ranked(relation.label, selection.target.name, rows.count, columns, left_out, notes)

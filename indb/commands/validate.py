@@ -58,6 +58,12 @@ class ValidateRequest(AlgorithmRequest, frozen=True, kw_only=True):
     repeats: Repeats | None = None
     holdout: Holdout | None = None
 
+    @property
+    def time_by(self) -> str | None:
+        """Only --time-by itself, if the method or its repeats need rows that are drawn at random."""
+        is_random = self.method not in METHODS_OF_OPTION["time_by"] or (self.repeats or 1) > 1
+        return self.split.time_by if is_random else super().time_by
+
 
 class Validated(Displayed, kw_only=True):
     table: str

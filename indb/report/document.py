@@ -18,7 +18,8 @@ from indb.sqlgen.dialect import Dialect
 
 MAX_CLASSES_DRAWN = 40
 HOLDOUT_OPTIONS = (
-    "seed", "where", "group_by", "time_by", "test_from", "priors", "weight", "count", "key", "no_entities",
+    "seed", "where", "group_by", "time_by", "as_of", "test_from", "priors", "weight", "count", "key",
+    "no_entities",
 )  # fmt: skip
 
 

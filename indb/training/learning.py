@@ -16,7 +16,7 @@ from indb.data.profiling.selection import BaseSelection, Selection
 from indb.data.rows import balancing
 from indb.data.rows.rows import Rows
 from indb.data.training import BaseTraining, Training
-from indb.derived.options import DerivedOptions, DeriveSettings
+from indb.derived.options import DerivedOptions, DeriveSettings, Links
 from indb.derived.step import FittedDerivation, derive_columns, keep_derivations, source_columns
 from indb.learners.algorithms import Algorithm
 from indb.methods.monotone import constraints
@@ -58,6 +58,7 @@ class Recipe:
     """Whether the user's choice of columns allows `time` and its date parts to become features."""
     is_testable: q.Expr | None = None
     """A condition that is false for a row with a typing slip in a feature, whose error would swamp an estimate."""
+    links: Links = field(default_factory=Links)
 
     @property
     def task(self) -> Task:
@@ -72,7 +73,7 @@ class Recipe:
     def derive_settings(self) -> DeriveSettings:
         monotone = frozenset(name.casefold() for name in constraints(getattr(self.settings, "monotone", [])))
         time = self.time if self.may_learn_from_time else None
-        return DeriveSettings("fit", self.derived_options, time, monotone)
+        return DeriveSettings("fit", self.derived_options, time, monotone, self.links)
 
     def check(self) -> None:
         """Refuse values that the algorithm cannot take. All rows are checked, since one may fall among the test

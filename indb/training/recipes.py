@@ -11,6 +11,8 @@ from indb.data.loading.sources import open_source
 from indb.data.profiling.groups import GroupBy
 from indb.data.profiling.selection import Selection, named_columns, optional_columns, select_data
 from indb.data.rows import balancing
+from indb.derived.options import Links
+from indb.derived.related.opening import open_links, with_links
 from indb.engines.base import Engine
 from indb.evaluation.results import MEASURES
 from indb.learners.algorithms import ALGORITHMS, Algorithm, algorithms_that_take
@@ -34,7 +36,7 @@ def make_recipes(engine: Engine, table: DataSource, request: TrainingRequest) ->
     """Make a recipe for each algorithm of the request, all on the same rows."""
     for algorithm in request.named_algorithms():
         algorithm.start_slow_import()
-    (selection, is_testable), tuning = _select(engine, table, request), request.tuning
+    (selection, is_testable, links), tuning = _select(engine, table, request), request.tuning
     target = selection.target
     for algorithm in request.named_algorithms():
         if target.task not in algorithm.tasks:
@@ -53,7 +55,7 @@ def make_recipes(engine: Engine, table: DataSource, request: TrainingRequest) ->
         rates = balancing.class_rates(selection.rows, target)
         test_weights = balancing.population_rates(rates, policy.priors) / rates
     metric, given = metric_for(tuning.metric, task_of(target), bool(policy.costs)), frozenset(request.given)
-    [time] = optional_columns(selection.relation, request.split.time_by)
+    [time] = optional_columns(selection.relation, request.time_by)
     shared = (tuning.top_features, policy, tuning.tune, given, metric, test_weights, time)
     [by] = optional_columns(selection.relation, request.groups.by)
     grouping = GroupBy(by, request.groups.min_group_rows) if by else None
@@ -68,6 +70,7 @@ def make_recipes(engine: Engine, table: DataSource, request: TrainingRequest) ->
             request.derived,
             may_learn_from_time=time is not None and not is_time_settled,
             is_testable=is_testable,
+            links=links,
         )
         for name in names
     ]
@@ -93,15 +96,18 @@ def _required_task(algorithms: Sequence[Algorithm], asked: TaskName | None) -> T
     return asked
 
 
-def _select(engine: Engine, table: DataSource, request: TrainingRequest) -> tuple[Selection, Expr | None]:
-    """Return the selected data, and the condition that a row must meet to be tested on."""
+def _select(
+    engine: Engine, table: DataSource, request: TrainingRequest
+) -> tuple[Selection, Expr | None, Links]:
+    """Return the selected data, the condition that a row must meet to be tested on, and the links to other tables."""
     data, split, algorithms = request.data, request.split, request.named_algorithms()
     task = _required_task(algorithms, data.task)
     only_classify = any("regression" not in each.tasks for each in algorithms)
     wants_classes = only_classify or request.policy != PolicyOptions()
     reserved = dict(pair for each in request.settings.values() for pair in each.reserved_columns().items())
     relation = open_source(engine, table, request.source)
-    group, time = optional_columns(relation, split.group_by, split.time_by)
+    links = open_links(engine, relation, request.links)
+    group, time = optional_columns(relation, split.group_by, request.time_by)
     features = named_columns(relation, data.features)
     splitting = [(group, "the group"), (time, "the time")]
     jobs = {each.name: job for each, job in splitting if each and each not in features}
@@ -111,17 +117,19 @@ def _select(engine: Engine, table: DataSource, request: TrainingRequest) -> tupl
         raise DataError(cause, "Cast it, for example in a view.")
     jobs |= {by.name: "what --by fits a model for"} if by else {}
     priced = columns_in_costs(request.policy.costs, relation)
-    selection = select_data(engine, relation, data, task, reserved | jobs, wants_classes, priced, group)
+    also_read = [*priced, *links.main_columns]
+    selection = select_data(engine, relation, data, task, reserved | jobs, wants_classes, also_read, group)
+    selection = with_links(selection, links)
     selection, is_testable = screen_for_slips(selection, request.settings.values(), by)
     finds_entities = not (data.count or split.no_entities)
     arranged = arranged_selection(selection, group, time, by, finds_entities=finds_entities)
-    return arranged, is_testable
+    return arranged, is_testable, links
 
 
 def division_notes(request: TrainingRequest, has_dates: bool = False) -> list[str]:
     """Return notes on how the test rows of an estimate were chosen and weighted."""
-    split = request.split
-    notes = [f"Tested on rows that are later by {split.time_by}."] if split.time_by and not has_dates else []
+    split, time_by = request.split, request.time_by
+    notes = [f"Tested on rows that are later by {time_by}."] if time_by and not has_dates else []
     notes += [f"No {split.group_by} is in both training and test rows."] if split.group_by else []
     if request.policy.priors:
         notes.append("Probabilities, and the weights of test rows, follow the priors.")

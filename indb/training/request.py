@@ -10,6 +10,7 @@ from indb.core.options import Heading, Help, Option, Options, Request, declared,
 from indb.data.loading.options import SourceOptions
 from indb.data.profiling.selection import DataOptions
 from indb.derived.options import DerivedOptions
+from indb.derived.related.options import RelatedOptions
 from indb.learners.algorithms import Algorithm, algorithm_named, algorithms_of
 from indb.methods.options import LearnerOptions
 from indb.training.decisions.policy import PolicyOptions
@@ -48,6 +49,7 @@ class SplitOptions(Options, frozen=True, kw_only=True):
 
 class TrainingRequest(Request, frozen=True, kw_only=True):
     data: Annotated[DataOptions, Heading("Rows and columns")]
+    links: Annotated[RelatedOptions, Heading("Related tables")]
     split: Annotated[SplitOptions, Heading("Splitting into training and test rows")]
     groups: Annotated[GroupOptions, Heading("One model for each group")]
     derived: Annotated[DerivedOptions, Heading("Derived columns")]
@@ -68,6 +70,11 @@ class TrainingRequest(Request, frozen=True, kw_only=True):
     def of(cls, keywords: Mapping[str, Any]) -> Self:
         request = super().of(keywords)
         return structs.replace(request, settings=request._parsed_settings())
+
+    @property
+    def time_by(self) -> str | None:
+        """The column by which the latest rows are the test rows. It is --as-of, unless another split was chosen."""
+        return self.split.time_by or (None if self.split.group_by else self.links.as_of)
 
     def named_algorithms(self) -> list[Algorithm]:
         """Return the algorithms that the user named. If there are none, every algorithm that does the task is fitted."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from indb.core.options import Options
@@ -11,7 +11,7 @@ from indb.data.profiling.reprofiling import with_flags_as_categories
 from indb.data.profiling.selection import BaseSelection
 from indb.data.rows.rows import Rows
 from indb.data.training import BaseTraining
-from indb.derived.options import DeriveSettings
+from indb.derived.options import DeriveSettings, Links
 from indb.derived.step import keep_derivations
 from indb.learners.algorithms import Algorithm
 from indb.model.derivation import Derivation
@@ -29,13 +29,14 @@ class UnsupervisedRecipe:
     """Whether a number with only two values becomes a category, as a boolean is."""
     narrow: Callable[[BaseTraining], tuple[BaseTraining, list[LeftOut]]] | None = None
     """A function that leaves more columns out after profiling, and says which."""
+    links: Links = field(default_factory=Links)
 
     @contextmanager
     def prepared(self, rows: Rows) -> Iterator["UnsupervisedPrepared"]:
         """Profile the rows. The work tables that fitting needs last until the end of the block."""
         selection = replace(self.selection, rows=rows)
         with rows.engine.scratch():
-            deriving = DeriveSettings(self.algorithm.command)
+            deriving = DeriveSettings(self.algorithm.command, links=self.links)
             training, left_out, fitted = prepare_without_target(selection, deriving)
             if self.finds_flags:
                 training = with_flags_as_categories(training)

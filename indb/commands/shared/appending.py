@@ -96,7 +96,7 @@ class Appending:
         if self.period:
             return self._find(self.period)
         dates = [each for each in self._dates if each != key]
-        time = self._find(self.model.options.get("time_by"))
+        time = self._find(self.model.time_by)
         periods = [each for each in dates if each in time or self._distinct([each]) == 1]
         if len(periods) < len(dates) and (cases := self._distinct([key, *periods])) < self._n_scored:
             gains = {each: self._distinct([key, *periods, each]) - cases for each in dates}
@@ -280,12 +280,12 @@ class Appending:
         return dates
 
     def _may_be_period(self, column: Column) -> bool:
-        time, target = self._find(self.model.options.get("time_by")), self._find(self.model.target_name)
+        time, target = self._find(self.model.time_by), self._find(self.model.target_name)
         is_time = may_be_period(column) or column in time
         return is_time and column not in target and _CHANGE_WORDS.isdisjoint(words_of(column.name))
 
     def _is_load_stamp(self, column: Column) -> bool:
-        is_named = column in self._find(self.period, self.model.options.get("time_by"))
+        is_named = column in self._find(self.period, self.model.time_by)
         return not is_named and not _LOAD_WORDS.isdisjoint(words_of(column.name))
 
     def _find(self, *names: str | None) -> list[Column]:

@@ -10,6 +10,8 @@ from indb.core.sources import DataSource
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source
 from indb.data.profiling.selection import DataOptions, select_without_target
+from indb.derived.related.opening import open_links, with_links
+from indb.derived.related.options import RelatedOptions
 from indb.engines.base import Engine
 from indb.learners.algorithms import ALGORITHMS
 from indb.training.pipeline import STEPS_WITHOUT_TARGET, BaseFit
@@ -20,6 +22,7 @@ ABOUT_THE_TARGET = ("target", "task", "positive")
 
 class UnsupervisedRequest(Request, frozen=True, kw_only=True):
     data: Annotated[DataOptions, Heading("Rows and columns")]
+    links: Annotated[RelatedOptions, Heading("Related tables")]
     source: Annotated[SourceOptions, Heading("Reading a file")]
     name: Annotated[str | None, Help("The model's name; by default <table>_<algorithm>.")] = None
     replace: Annotated[bool, Help("Allow a new version of a model that has a target.")] = False
@@ -40,7 +43,10 @@ def fit_without_target(
     """Run the pipeline on all rows, and store the model. `preparing` are further fields of the recipe."""
     draft = ModelDraft(engine, Run("fit"), open_source(engine, table, request.source), request, algorithm)
     draft.check_name()
-    selection = select_without_target(engine, draft.relation, request.data)
-    recipe = UnsupervisedRecipe(selection, ALGORITHMS[algorithm], settings, **preparing)
+    links = open_links(engine, draft.relation, request.links)
+    selection = with_links(
+        select_without_target(engine, draft.relation, request.data, links.main_columns), links
+    )
+    recipe = UnsupervisedRecipe(selection, ALGORITHMS[algorithm], settings, links=links, **preparing)
     fitted = BaseFit(recipe, selection.rows).run(STEPS_WITHOUT_TARGET)
     return draft.save(draft.model_of(fitted), selection.rows.count)

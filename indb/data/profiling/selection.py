@@ -127,12 +127,14 @@ def select_data(
     return Selection(**vars(replace(selection, target=described, notes=notes)))
 
 
-def select_without_target(engine: Engine, relation: Relation, options: DataOptions) -> BaseSelection:
+def select_without_target(
+    engine: Engine, relation: Relation, options: DataOptions, also_read: Sequence[Column] = ()
+) -> BaseSelection:
     """Select the usable rows and the candidate columns for a command without a target.
 
     An entity's rows count as one case in tests of significance, and so do copies of a row.
     """
-    selection = _select_rows_and_columns(engine, relation, options, {}, None, None)[0]
+    selection = _select_rows_and_columns(engine, relation, options, {}, None, None, also_read)[0]
     if options.count:
         return selection
     if entity := selection.structure.entity:
