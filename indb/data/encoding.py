@@ -3,6 +3,7 @@
 The vector holds a constant 1, the scaled numbers, their missing flags, any products, and last the one-hot categories.
 """
 
+import math
 import sys
 from collections.abc import Mapping, Sequence
 from functools import reduce
@@ -163,6 +164,11 @@ class Encoding(Struct):
         for each in self.categories:
             means.update(zip((Factor(each.feature, code) for code in each.codes), each.shares, strict=True))
         return means
+
+    def term_means(self) -> Floats:
+        """Return the encoded vector of an average row."""
+        means = self.means()
+        return np.array([math.prod(means[factor] for factor in term) for term in self.terms], dtype=float)
 
     def value_columns(self, features: Sequence[Feature], dialect: Dialect) -> dict[str, q.Expr]:
         return {

@@ -7,7 +7,6 @@ import numpy as np
 from indb.core.arrays import Floats
 from indb.data.columns.feature import Feature
 from indb.data.encoding import Encoding, term_value
-from indb.learners.clusters import profiles
 from indb.methods.clustering.mixture import first_greatest
 from indb.methods.linear.scoring import EncodedRow
 from indb.model.steps import ScoringSteps
@@ -17,7 +16,7 @@ from indb.sqlgen import expr as q
 def closeness(encoding: Encoding, centres: Floats) -> Floats:
     """Return linear weights, of shape (clusters, terms), that score a row by half of its squared distance from the mean
     of all rows minus half of its squared distance from a centre."""
-    mean = profiles.overall_mean(encoding)
+    mean = encoding.term_means()
     weights = centres - mean
     weights[:, 0] = -weights @ mean - (weights**2).sum(axis=1) / 2
     return weights
@@ -42,7 +41,7 @@ def nearest(
 def squared_distance_from_mean(row: EncodedRow) -> q.Expr:
     """Return a row's squared distance from the mean of all rows. A level that training never saw counts as the mean."""
     encoding = row.encoding
-    dense = list(zip(encoding.dense_terms, profiles.overall_mean(encoding).tolist(), strict=False))[1:]
+    dense = list(zip(encoding.dense_terms, encoding.term_means().tolist(), strict=False))[1:]
     parts = [q.mul(gap := q.sub(term_value(term, row.columns), mean), gap) for term, mean in dense]
     for category in encoding.categories:
         shares = np.array(category.shares)

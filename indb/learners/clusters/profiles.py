@@ -20,11 +20,6 @@ RARE_LEVELS = "(rare levels)"
 MIN_SHARE_LISTED = 0.05
 
 
-def overall_mean(encoding: Encoding) -> Floats:
-    means = encoding.means()
-    return np.array([means[term[0]] if term else 1.0 for term in encoding.terms])
-
-
 def total_variance(encoding: Encoding) -> float:
     """Return the rows' mean squared distance from their mean."""
     shares = np.array([mean for factor, mean in encoding.means().items() if factor.code is not None])

@@ -77,7 +77,7 @@ class GroupedLinear(Grouped, kw_only=True):
 
         def shift(chosen: Expr) -> Expr:
             """Return how far the group's model scores an average row from the model of all rows."""
-            bases = centred(weights) @ scoring.term_means(shared.encoding)
+            bases = centred(weights) @ shared.encoding.term_means()
             shifts = [steps.dialect.lookup(number, (each - each[0]).tolist()) for each in bases]
             return pick_margin(chosen, shifts, self.target)
 

@@ -49,7 +49,7 @@ class EncodedRow:
 
     def base(self, weights: Floats) -> q.Value:
         """Return the score of an average row, whose every factor is at its training mean."""
-        return self.own(weights @ term_means(self.encoding))
+        return self.own(weights @ self.encoding.term_means())
 
     def contributions(self, weights: Floats) -> list[q.Expr]:
         """Return how far each feature moves the score from the base. A product is shared equally by its factors."""
@@ -84,12 +84,6 @@ class EncodedRow:
             by_code = np.repeat(mean, self.features[category.feature].other_code + 1, axis=-1)
             by_code[..., category.codes] = weights[..., span]
             yield category, by_code, mean
-
-
-def term_means(encoding: Encoding) -> Floats:
-    """Return the encoded vector of an average row."""
-    means = encoding.means()
-    return np.array([math.prod(means[factor] for factor in term) for term in encoding.terms], dtype=float)
 
 
 def output_labels(target: Target) -> list[str | None]:
