@@ -8,8 +8,8 @@ from functools import partial
 from indb.data.columns.edges import DAY
 from indb.data.columns.moments import MOMENTS
 from indb.derived.related.definition import Aggregate, Function
-from indb.derived.related.graph import Reach
 from indb.derived.related.route_rows import RouteRows
+from indb.derived.related.routes import Reach
 from indb.derived.related.survey import Rhythm, Survey
 from indb.sqlgen.kinds import Column
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from indb.core.arrays import Floats
 from indb.core.errors import listed
+from indb.core.sections import percent
 from indb.data.columns.feature import Feature
 from indb.data.columns.moments import MOMENTS
 from indb.data.profiling.selection import Candidate
@@ -15,10 +16,11 @@ from indb.data.rows.rows import Rows
 from indb.data.training import Training
 from indb.derived.related.candidates import CandidateAggregate, candidate_aggregates
 from indb.derived.related.choosing import Outcomes, Values, helpful_columns, varied_columns
-from indb.derived.related.definition import Aggregate
+from indb.derived.related.definition import Aggregate, RelatedTable
 from indb.derived.related.derivation import Match, RelatedColumns, columns_read
-from indb.derived.related.graph import LinkGraph, Reach
+from indb.derived.related.graph import LinkGraph
 from indb.derived.related.route_rows import RouteRows
+from indb.derived.related.routes import Reach
 from indb.derived.related.sql import add_aggregates, add_keys
 from indb.derived.related.survey import survey_route
 from indb.derived.step import DeriveInput, FittedDerivation
@@ -61,7 +63,7 @@ def fit_related(given: DeriveInput) -> list[FittedDerivation]:
         candidates = [each for route in tried for each in route.candidates]
         indexes = _choose(given, sample, candidates, [each for route in tried for each in route.values])
     matches = [each.match for each in tried]
-    training.notes.extend([_match_note(given, matches), *_target_notes(given, graph)])
+    training.notes.extend([*([_match_note(matches)] if matches else []), *_target_notes(given, graph)])
     if not indexes:
         training.notes.append(f"None of {len(candidates):,} columns from the related tables helped.")
         return []
@@ -72,9 +74,14 @@ def fit_related(given: DeriveInput) -> list[FittedDerivation]:
     return [FittedDerivation(_derivation(given, graph, chosen, matches), columns, why)]
 
 
-def _holds_target(given: DeriveInput, name: str) -> bool:
-    target = given.training.target
-    return target is not None and name.casefold() == target.name.casefold()
+def _may_hold_target(given: DeriveInput, table: RelatedTable, column: Column) -> bool:
+    """Whether a column may be the main table's target again, seen through a view or a copy.
+
+    It is not if its table has a time of its own, as earlier reviews have ratings when a rating is predicted.
+    """
+    target, main = given.training.target, given.selection.relation
+    has_own_time = table.known_at is not None and main.find(table.known_at) is None
+    return target is not None and column.name.casefold() == target.name.casefold() and not has_own_time
 
 
 def _try_route(given: DeriveInput, graph: LinkGraph, reach: Reach, sample: Rows) -> _Tried:
@@ -82,10 +89,9 @@ def _try_route(given: DeriveInput, graph: LinkGraph, reach: Reach, sample: Rows)
     engine.progress(f"Trying aggregates of {reach.label}")
     rows = RouteRows(reach.route, graph.tables, graph.as_of, dialect)
     usable = [
-        rows.table.column(name)
-        for name in rows.table.types
-        if (reach.route.table, name) not in graph.structural
-        and not (name_hint(name).says_key or _holds_target(given, name))
+        each
+        for each in graph.usable[rows.table.name]
+        if not (name_hint(each.name).says_key or _may_hold_target(given, rows.table, each))
     ]
     has_ages = graph.as_of is not None and graph.as_of.kind in MOMENTS
     dates = [each for each in usable if each.kind in MOMENTS and has_ages]
@@ -126,6 +132,8 @@ def _choose(
     given: DeriveInput, sample: Rows, candidates: Sequence[CandidateAggregate], values: Sequence[Values]
 ) -> list[int]:
     training, dialect = given.training, sample.dialect
+    if not candidates:
+        return []
     if not isinstance(training, Training):
         plain = [index for index, each in enumerate(candidates) if _describes_plainly(each.aggregate)]
         return [plain[index] for index in varied_columns([values[index] for index in plain])]
@@ -177,17 +185,17 @@ def _derivation(
     )
 
 
-def _match_note(given: DeriveInput, matches: Sequence[Match]) -> str:
-    shares = ", ".join(f"{each.share:.0%} in {each.label}" for each in matches)
-    return f"Of the training rows, this many found a match: {shares}."
+def _match_note(matches: Sequence[Match]) -> str:
+    shares = ", ".join(f"{percent(each.share)} in {each.label}" for each in matches)
+    return f"Share of the training rows that found a match: {shares}."
 
 
 def _target_notes(given: DeriveInput, graph: LinkGraph) -> list[str]:
     copies = [
-        f"{each.name}.{name}"
-        for each in graph.tables.values()
-        for name in each.types
-        if _holds_target(given, name)
+        f"{name}.{each.name}"
+        for name, columns in graph.usable.items()
+        for each in columns
+        if _may_hold_target(given, graph.tables[name], each)
     ]
     remedy = "If it is something else, and was known in time, rename it in a view."
     return [f"Did not use {listed(copies)}, which is named like the target. {remedy}"] if copies else []

@@ -140,7 +140,8 @@ class LinkedTables:
         """Refuse tables that are each other's parents. Two routes to one table are no cycle."""
         parents: TopologicalSorter[str] = TopologicalSorter()
         for child, parent in map(self.child_and_parent, links):
-            parents.add(child.table, parent.table)
+            if self.distinct_share(parent) >= NEARLY_UNIQUE:
+                parents.add(child.table, parent.table)
         try:
             parents.prepare()
         except CycleError as error:
