@@ -26,7 +26,7 @@ from indb.derived.related.survey import survey_route
 from indb.derived.step import DeriveInput, FittedDerivation
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.kinds import HELPER_PREFIX, column_of_type
+from indb.sqlgen.kinds import HELPER_PREFIX, Column, column_of_type
 
 SAMPLE_ROWS = 8_000
 MAX_COLUMNS = 60

@@ -1,0 +1,130 @@
+"""Choosing the aggregates that help, their windows and their names."""
+
+import numpy as np
+import pytest
+
+from indb.derived.related import fitting
+from indb.derived.related.choosing import Outcomes, Values, helpful_columns
+from tests.derived.related.bank import HISTORY, RECENT_LATENESS, added_names, make_bank
+from tests.lab import Lab
+
+BEST = "mean of payments.days_late in the last 30 days"
+
+
+def test_the_true_aggregate_is_found_and_named_as_a_person_would(lab):
+    make_bank(lab)
+    model = lab.fit(table="loans", holdout=None, **HISTORY)
+    importance = model.predictor.importance()
+    assert max(importance, key=importance.get) == BEST
+    assert model.estimate.metrics["auc"] > 0.9
+    assert not any("payment_id" in name or "customer_id" in name for name in added_names(model))
+
+
+@pytest.mark.parametrize("algorithm", ["linear", "boost"])
+def test_a_number_is_predicted_from_related_rows(lab, algorithm):
+    make_bank(lab, f"1e9 + {RECENT_LATENESS}")
+    assert lab.fit(algorithm, "loans", holdout=None, **HISTORY).estimate.metrics["r2"] > 0.95
+
+
+def test_each_of_several_classes_gets_its_column(lab):
+    age = "(SELECT age FROM customers c WHERE c.customer_id = l.customer_id)"
+    make_bank(lab, f"CASE WHEN {age} > 60 THEN 'old' WHEN {RECENT_LATENESS} > 5 THEN 'late' ELSE 'good' END")
+    assert {BEST, "customers.age"} <= set(added_names(lab.fit(table="loans", **HISTORY)))
+
+
+@pytest.mark.all_cases
+@pytest.mark.parametrize(
+    ("time", "words"),
+    [
+        ("TIMESTAMP '2024-01-01' + to_minutes(({} - DATE '2023-01-01'))", "in the last 30 minutes"),
+        ("{} - DATE '2023-01-01'", "within 20 of made_on"),
+    ],
+)
+def test_windows_follow_the_pace_of_the_rows(lab, time, words):
+    make_bank(lab)
+    for table, column in (("loans", "made_on"), ("payments", "paid_on")):
+        lab.table(table, f"SELECT * REPLACE ({time.format(column)} AS {column}) FROM {table}")
+    assert f"mean of payments.days_late {words}" in added_names(lab.fit(table="loans", **HISTORY))
+
+
+def test_noise_seldom_gets_a_column_chosen():
+    random, kept = np.random.default_rng(1), 0
+    for _ in range(20):
+        units = np.repeat(np.arange(100), 5)
+        columns = [Values(random.normal(size=100)[units]) for _ in range(40)]
+        target = Values((random.random(100) < 0.3)[units].astype(float), is_category=True)
+        kept += bool(helpful_columns(columns, [], Outcomes(target, np.ones(500), units)))
+    assert kept <= 3
+
+
+def test_every_fold_chooses_again_from_its_own_training_rows(lab, monkeypatch):
+    make_bank(lab)
+    sizes = []
+
+    def watched(candidates, known, outcomes):
+        sizes.append(len(outcomes.weights))
+        return helpful_columns(candidates, known, outcomes)
+
+    monkeypatch.setattr(fitting, "helpful_columns", watched)
+    lab.db.validate("loans", target="y", folds=3, **HISTORY)
+    assert sizes == pytest.approx([200, 400, 600], abs=10)
+
+
+def test_the_targets_of_test_rows_change_no_choice(lab):
+    make_bank(lab)
+    options = HISTORY | {"holdout": None, "test_from": "2023-11-01"}
+    before = lab.fit(table="loans", **options).predictor.derivations
+    lab.rows("UPDATE loans SET y = (customer_id % 2) WHERE made_on >= '2023-11-01'")
+    assert lab.fit(table="loans", **options).predictor.derivations == before != []
+
+
+@pytest.mark.sweep
+def test_threads_and_the_order_of_rows_change_nothing():
+    found = []
+    for threads, order in ((1, "payment_id"), (2, "hash(payment_id)")):
+        with Lab(threads=threads) as lab:
+            make_bank(lab)
+            lab.table("payments", f"FROM payments ORDER BY {order}")
+            found.append(lab.fit(table="loans", key="id", **HISTORY).predictor)
+    assert found[0] == found[1]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "UPDATE payments SET days_late = 1e30 WHERE payment_id = 7",
+        "ALTER TABLE payments ALTER days_late TYPE DOUBLE USING days_late * 1e-12",
+        "INSERT INTO payments (payment_id) VALUES (NULL)",
+    ],
+)
+def test_a_slip_another_unit_or_an_empty_row_changes_little(lab, change):
+    make_bank(lab)
+    lab.rows(change)
+    model = lab.fit(table="loans", holdout=None, **HISTORY)
+    assert BEST in added_names(model) and model.estimate.metrics["auc"] > 0.9
+
+
+def test_identifiers_of_a_related_table_are_never_aggregated(lab):
+    make_bank(lab)
+    added = "md5(payment_id::VARCHAR) AS token, payment_id + 5000 AS receipt, md5(customer_id::VARCHAR) AS account"
+    lab.table("payments", f"SELECT *, {added} FROM payments")
+    names = " ".join(added_names(lab.db.cluster("loans", k=2, **HISTORY)))
+    assert "days_late" in names and not any(word in names for word in ("token", "receipt", "account"))
+
+
+def test_clusters_and_outliers_are_found_from_related_rows_alone(lab):
+    lab.table("t", "SELECT i AS id FROM range(200) r(i)")
+    amount = "if(id = 7, 900, if(id % 2 = 0, 10, 50)) + u(i, 1)"
+    lab.table("visits", f"SELECT i % 200 AS id, {amount} AS amount FROM range(1000) r(i)")
+    join = ["visits.id=t.id"]
+    lab.db.outliers("t", name="odd", join=join)
+    assert lab.value("SELECT arg_max(id, outlier_score) FROM indb.predict_odd('t')") == 7
+    lab.db.cluster("t", name="kinds", k=2, join=join)
+    assert (
+        lab.value("SELECT count(DISTINCT (cluster, id % 2)) FROM indb.predict_kinds('t') WHERE id <> 7") == 2
+    )
+
+
+def test_rank_puts_the_true_aggregate_first(lab):
+    make_bank(lab)
+    assert lab.db.rank("loans", target="y", **HISTORY).columns[0].name == BEST

@@ -1,0 +1,134 @@
+"""A fit learns nothing from the future, nor from its own target by way of a link."""
+
+import pytest
+
+from indb.core.errors import DataError
+from tests.derived.related.bank import HISTORY, added_names, make_bank
+from tests.derived.related.brute_force import graph_of
+
+NOISE = "(u(id, 9) < 0.4)::INTEGER"
+CUSTOMERS = {"join": HISTORY["join"][:1], "as_of": "made_on"}
+
+
+@pytest.mark.all_cases
+@pytest.mark.parametrize(
+    ("as_of", "remedy"), [("made_on", r"--known-at payments.paid_on\."), (None, "--known-at.*--as-of")]
+)
+def test_a_child_with_dates_needs_its_time_settled(lab, as_of, remedy):
+    make_bank(lab, NOISE, loans=50)
+    options = {"join": HISTORY["join"], "as_of": as_of}
+    with pytest.raises(DataError, match=f"payments has dates.*{remedy}.*--always-known payments"):
+        graph_of(lab, **options)
+    assert len(graph_of(lab, **options, always_known=["payments"]).reaches) == 2
+
+
+def test_dates_held_as_text_need_settling_too(lab):
+    make_bank(lab, NOISE, loans=50)
+    lab.rows("ALTER TABLE payments ALTER paid_on TYPE VARCHAR")
+    with pytest.raises(DataError, match=r"payments has dates \(paid_on\).*Cast those dates"):
+        graph_of(lab, join=HISTORY["join"], as_of="made_on")
+
+
+def test_a_parents_dates_pass_only_while_all_are_past(lab):
+    make_bank(lab, NOISE, loans=50)
+    lab.rows("ALTER TABLE customers ADD closed_on DATE DEFAULT '2023-01-01'")
+    assert graph_of(lab, **CUSTOMERS).notes == []
+    lab.rows(
+        "UPDATE customers SET closed_on = '2025-01-01' WHERE customer_id = (FROM loans SELECT min(customer_id))"
+    )
+    with pytest.raises(DataError, match=r"customers has dates \(closed_on\)"):
+        graph_of(lab, **CUSTOMERS)
+
+
+def test_a_grandchild_inherits_a_time_unless_its_own_dates_are_later(lab):
+    make_bank(lab, NOISE, loans=50)
+    options = HISTORY | {"join": [*HISTORY["join"], "fees.payment_id=payments.payment_id"]}
+    lab.table("fees", "SELECT payment_id, paid_on AS charged_on FROM payments, range(2)")
+    assert graph_of(lab, **options).notes == []
+    lab.rows("UPDATE fees SET charged_on = charged_on + 60")
+    with pytest.raises(DataError, match=r"fees has dates \(charged_on\)"):
+        graph_of(lab, **options)
+
+
+def test_a_child_without_any_time_is_pointed_out(lab):
+    make_bank(lab, NOISE, loans=50)
+    lab.rows("ALTER TABLE payments DROP paid_on")
+    [note] = graph_of(lab, join=HISTORY["join"], as_of="made_on").notes
+    assert note.startswith("All rows of payments count")
+
+
+def test_rows_written_at_or_after_the_outcome_teach_nothing(lab):
+    make_bank(lab, NOISE)
+    lab.table(
+        "letters",
+        "SELECT id, made_on + days::INTEGER AS sent_on, y AS tone FROM loans, range(3) r(days) WHERE y = 1",
+    )
+    model = lab.fit(
+        table="loans", join=["letters.id=loans.id"], known_at=["letters.sent_on"], as_of="made_on"
+    )
+    assert added_names(model) == []
+    assert "0.0% in letters" in " ".join(model.notes)
+
+
+def test_a_fit_is_the_same_whatever_happens_after_its_last_row(lab):
+    make_bank(lab)
+    lab.rows("DELETE FROM loans WHERE made_on > '2023-10-01'")
+    before = lab.fit(table="loans", **HISTORY).predictor
+    lab.rows("UPDATE payments SET days_late = 1e6, method = 'new' WHERE paid_on >= '2023-10-01'")
+    assert added_names(after := lab.fit(table="loans", **HISTORY))
+    assert after.predictor == before
+
+
+def test_the_holdout_is_the_latest_period(lab):
+    make_bank(lab)
+    model = lab.fit(table="loans", holdout=None, **HISTORY)
+    last_trained = lab.value("SELECT made_on FROM loans ORDER BY 1 LIMIT 1 OFFSET ?", model.trained_rows - 1)
+    assert model.periods.column == "made_on"
+    assert (
+        model.estimate.rows == lab.value("SELECT count(*) FROM loans WHERE made_on > ?", last_trained) > 200
+    )
+
+
+@pytest.mark.all_cases
+@pytest.mark.parametrize(
+    "times", [{"known_at": ["again.made_on"], "as_of": "made_on"}, {"always_known": ["again"]}]
+)
+def test_a_view_of_the_main_table_does_not_bring_the_target(lab, times):
+    make_bank(lab, "(u(customer_id, 9) < 0.4)::INTEGER")
+    lab.view("again", "SELECT customer_id, made_on, y FROM loans")
+    model = lab.fit(table="loans", join=["again.customer_id=loans.customer_id"], **times)
+    assert not any("again.y" in name for name in added_names(model))
+    assert "Did not use again.y" in " ".join(model.notes)
+
+
+def test_no_route_returns_to_the_main_table(lab):
+    make_bank(lab, NOISE, loans=400)
+    lab.table("notes", "SELECT id, customer_id FROM loans, range(2)")
+    join = [*CUSTOMERS["join"], "notes.customer_id=customers.customer_id", "notes.id=loans.id"]
+    hops = [hop for each in graph_of(lab, join=join).reaches for hop in each.route.all_hops()]
+    assert {hop.table for hop in hops} == {"customers", "notes"}
+
+
+def test_a_column_named_like_the_target_is_used_if_its_table_has_its_own_time(lab):
+    make_bank(lab)
+    lab.rows("ALTER TABLE payments RENAME days_late TO y")
+    assert any("payments.y" in name for name in added_names(lab.fit(table="loans", **HISTORY)))
+
+
+def test_a_timeless_parent_that_gives_the_target_away_is_named_and_can_be_excluded(lab):
+    make_bank(lab, "(u(customer_id, 9) < 0.4)::INTEGER")
+    status = "if(u(customer_id, 9) < 0.4, 'written off', 'good')"
+    lab.table("customers", f"SELECT *, {status} AS status FROM customers")
+    model = lab.fit(table="loans", **CUSTOMERS)
+    assert model.likely_leaks == ["customers.status"]
+    assert "--exclude customers.status" in model.warnings[0]
+    model = lab.fit(table="loans", exclude=["principal,customers.status"], features=["made_on"], **CUSTOMERS)
+    assert model.likely_leaks == [] and "customers.status" not in added_names(model)
+
+
+def test_a_table_whose_mere_rows_give_the_target_away_is_named_and_can_be_excluded(lab):
+    make_bank(lab, NOISE)
+    lab.table("write_offs", "SELECT id FROM loans WHERE y = 1")
+    join = ["write_offs.id=loans.id"]
+    assert lab.fit(table="loans", join=join).likely_leaks == ["write_offs"]
+    assert added_names(lab.fit(table="loans", join=join, exclude=["write_offs"])) == []
