@@ -46,10 +46,8 @@ class Ranked(Displayed):
 
 def rank(engine: Engine, table: DataSource, request: RankRequest) -> Ranked:
     relation = open_source(engine, table, request.source)
-    links = open_links(engine, relation, request.links)
-    selection = select_data(
-        engine, relation, request.data, request.data.task, {}, also_read=links.main_columns
-    )
+    links, data = open_links(engine, relation, request.links, request.data)
+    selection = select_data(engine, relation, data, data.task, {}, also_read=links.main_columns)
     selection = with_links(selection, links)
     entity = None if request.data.count else selection.structure.entity
     rows = entity.kept_together(selection.rows) if entity else selection.rows

@@ -51,6 +51,10 @@ class Derivation(Struct, kw_only=True):
         """Return the name under which a column's importance and reasons are shown. Columns may share one."""
         return self.names[index]
 
+    def leak_name(self, index: int) -> str:
+        """Return the name under which a column is reported as a likely leak. --exclude must accept it."""
+        return self.source_name(index)
+
     def reason_value(self, steps: ScoringSteps, index: int, chosen: Expr) -> Expr:
         """Return the value shown beside that name in a reason. `chosen` is the index of the class explained."""
         name = self.source_name(index)
@@ -158,9 +162,15 @@ class DerivedColumns:
         return {source: q.column(source) for source in sources.values()} | values
 
     def likely_leaks(self, names: Iterable[str]) -> list[str]:
-        """Return the source names to report, of features that all but determine the target."""
-        suspects = (name for name in names if name not in self._by_name or self._by_name[name][0].can_leak)
-        return list(dict.fromkeys(map(self.source_name, suspects)))
+        """Return the names to report, of features that all but determine the target."""
+        reported = []
+        for name in names:
+            if name not in self._by_name:
+                reported.append(name)
+            else:
+                derivation, index = self._by_name[name]
+                reported += [derivation.leak_name(index)] if derivation.can_leak else []
+        return list(dict.fromkeys(reported))
 
     def rule_value(self, feature: Feature, dialect: Dialect) -> Expr:
         """Return what a rule's SQL compares, over the user's own table. A derived column without an

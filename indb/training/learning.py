@@ -66,8 +66,11 @@ class Recipe:
 
     @property
     def offers_trend(self) -> bool:
-        """Whether `time` itself becomes a feature if it helps."""
-        return self.may_learn_from_time and not (self.grouping and self.grouping.column == self.time)
+        """Whether `time` itself becomes a feature if it helps. With related tables, that is tried only on request,
+        by --time-by, because the two trial fits would each aggregate those tables again."""
+        is_wanted = "time_by" in self.given or not self.links.keys
+        is_grouping = self.grouping and self.grouping.column == self.time
+        return self.may_learn_from_time and is_wanted and not is_grouping
 
     @property
     def derive_settings(self) -> DeriveSettings:

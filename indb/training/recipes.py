@@ -9,7 +9,7 @@ from indb.data.columns.levels import shown_levels
 from indb.data.columns.target import TaskName
 from indb.data.loading.sources import open_source
 from indb.data.profiling.groups import GroupBy
-from indb.data.profiling.selection import Selection, named_columns, optional_columns, select_data
+from indb.data.profiling.selection import Selection, named_columns, optional_columns, select_data, split_names
 from indb.data.rows import balancing
 from indb.derived.options import Links
 from indb.derived.related.opening import open_links, with_links
@@ -59,7 +59,8 @@ def make_recipes(engine: Engine, table: DataSource, request: TrainingRequest) ->
     shared = (tuning.top_features, policy, tuning.tune, given, metric, test_weights, time)
     [by] = optional_columns(selection.relation, request.groups.by)
     grouping = GroupBy(by, request.groups.min_group_rows) if by else None
-    is_time_settled = request.data.features or time in named_columns(selection.relation, request.data.exclude)
+    excluded = map(selection.relation.find, split_names(selection.relation, request.data.exclude))
+    is_time_settled = request.data.features or time in excluded
     return [
         Recipe(
             selection,
@@ -106,7 +107,7 @@ def _select(
     wants_classes = only_classify or request.policy != PolicyOptions()
     reserved = dict(pair for each in request.settings.values() for pair in each.reserved_columns().items())
     relation = open_source(engine, table, request.source)
-    links = open_links(engine, relation, request.links)
+    links, data = open_links(engine, relation, request.links, data)
     group, time = optional_columns(relation, split.group_by, request.time_by)
     features = named_columns(relation, data.features)
     splitting = [(group, "the group"), (time, "the time")]

@@ -43,10 +43,8 @@ def fit_without_target(
     """Run the pipeline on all rows, and store the model. `preparing` are further fields of the recipe."""
     draft = ModelDraft(engine, Run("fit"), open_source(engine, table, request.source), request, algorithm)
     draft.check_name()
-    links = open_links(engine, draft.relation, request.links)
-    selection = with_links(
-        select_without_target(engine, draft.relation, request.data, links.main_columns), links
-    )
+    links, data = open_links(engine, draft.relation, request.links, request.data)
+    selection = with_links(select_without_target(engine, draft.relation, data, links.main_columns), links)
     recipe = UnsupervisedRecipe(selection, ALGORITHMS[algorithm], settings, links=links, **preparing)
     fitted = BaseFit(recipe, selection.rows).run(STEPS_WITHOUT_TARGET)
     return draft.save(draft.model_of(fitted), selection.rows.count)

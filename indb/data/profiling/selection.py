@@ -90,10 +90,14 @@ class Selection(BaseSelection):
     """The warnings that the summary prints first."""
 
 
-def named_columns(relation: Relation, names: Sequence[str]) -> list[Column]:
-    """Look up columns by name. One entry may hold several names, with commas between."""
+def split_names(relation: Relation, names: Sequence[str]) -> list[str]:
+    """Return single names. One entry may hold several, with commas between."""
     parts = (part for name in names for part in ([name] if relation.find(name) else name.split(",")))
-    return [relation.find(part) or relation.column(part.strip()) for part in parts]
+    return [part if relation.find(part) else part.strip() for part in parts]
+
+
+def named_columns(relation: Relation, names: Sequence[str]) -> list[Column]:
+    return [relation.column(name) for name in split_names(relation, names)]
 
 
 def optional_columns(relation: Relation, *names: str | None) -> list[Column | None]:

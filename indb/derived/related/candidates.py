@@ -1,6 +1,5 @@
 """The aggregates that are worth trying for a route, and the names that people read."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,16 +14,18 @@ from indb.sqlgen.kinds import Column
 
 MINUTE, HOUR, YEAR = 60, 3_600, 365 * DAY
 UNITS = {YEAR: "year", DAY: "day", HOUR: "hour", MINUTE: "minute", 1: "second"}
-ROUND_WINDOWS = [
+USUAL_WINDOWS = [
     *(1, 5, 15),
-    *(count * MINUTE for count in (1, 5, 15, 30)),
-    *(count * HOUR for count in (1, 3, 6, 12)),
-    *(count * DAY for count in (1, 3, 7, 14, 30, 60, 90, 180)),
-    *(count * YEAR for count in (1, 2, 3, 5, 10, 20)),
+    *(count * MINUTE for count in (1, 5, 15)),
+    *(count * HOUR for count in (1, 3, 8)),
+    *(count * DAY for count in (1, 3, 7, 30, 90)),
+    *(count * YEAR for count in (1, 3, 10, 30)),
 ]
-GAPS_IN_WINDOWS = (3, 10, 40)
-"""The lengths of the windows, in median gaps between the rows of a key."""
-MIN_WINDOW_RATIO = 3
+MIN_WINDOWS, MAX_WINDOWS = 3, 4
+GAPS_IN_A_WINDOW = 2
+"""A window should be at least as long as this many gaps between the rows of a key."""
+MAX_SHARE_OF_SPAN = 0.6
+"""A window that covers more of the histories than this hardly differs from having none."""
 MAX_SHARED_LEVELS = 8
 MIN_LEVEL_SHARE = 0.02
 MAX_LATEST_LEVELS = 12
@@ -48,21 +49,18 @@ class CandidateAggregate:
 
 
 def choose_windows(rhythm: Rhythm | None, known: Sequence[Column]) -> list[float]:
-    """Choose up to three round windows, from one that holds a few rows to one that is shorter than the histories."""
+    """Choose a few of the usual lengths of time, starting from one that holds a few rows of a key."""
     if rhythm is None:
         return []
     if known[0].kind in MOMENTS:
         shortest = DAY if all(each.kind == "date" for each in known) else 0
-        lengths = [float(each) for each in ROUND_WINDOWS if each >= shortest]
+        lengths = [float(each) for each in USUAL_WINDOWS if each >= shortest]
     else:
         powers = range(0 if known[0].kind == "integer" else -9, 19)
-        lengths = [float(f"{digit}e{power}") for power in powers for digit in (1, 2, 5)]
-    windows, longest = [], rhythm.span / 2
-    for gaps in reversed(GAPS_IN_WINDOWS):
-        wanted = min(gaps * rhythm.gap, longest)
-        windows.append(min(lengths, key=lambda each: abs(math.log(each / wanted))))
-        longest = windows[-1] / MIN_WINDOW_RATIO
-    return sorted(set(windows))
+        lengths = [float(f"{digit}e{power}") for power in powers for digit in (1, 3)]
+    lengths = [each for each in lengths if each <= MAX_SHARE_OF_SPAN * rhythm.span]
+    well_filled = [each for each in lengths if each >= GAPS_IN_A_WINDOW * rhythm.gap]
+    return well_filled[:MAX_WINDOWS] if len(well_filled) >= MIN_WINDOWS else lengths[-MIN_WINDOWS:]
 
 
 def candidate_aggregates(

@@ -56,6 +56,10 @@ class RelatedColumns(Derivation, kw_only=True):
     def values(self, steps: ScoringSteps, indexes: Sequence[int]) -> list[q.Expr]:
         return self.computed(steps, [self.aggregates[index] for index in indexes])
 
+    def leak_name(self, index: int) -> str:
+        aggregate = self.aggregates[index]
+        return ".".join(filter(None, [aggregate.route.table, aggregate.column]))
+
     def computed(self, steps: ScoringSteps, aggregates: Sequence[Aggregate]) -> list[q.Expr]:
         """Add any aggregates of these tables to the steps, such as `Aggregate(match.route, "count")`."""
         return add_aggregates(steps, aggregates, {each.name: each for each in self.tables}, self.as_of_column)

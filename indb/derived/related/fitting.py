@@ -33,6 +33,7 @@ MAX_COLUMNS = 60
 """The number of a related table's columns that are tried."""
 MAX_OWN_FEATURES = 200
 VALUES_PER_QUERY = 300
+PLAIN_FUNCTIONS = ["count", "since_last", "mean", "share", "sum"]
 _ABSENT = -1.5e308
 """Stands for NULL in a fetched array."""
 
@@ -61,7 +62,7 @@ def fit_related(given: DeriveInput) -> list[FittedDerivation]:
             sample = sample.sample(SAMPLE_ROWS, "related").materialized(held)
         tried = [_try_route(given, graph, reach, sample) for reach in graph.reaches]
         candidates = [each for route in tried for each in route.candidates]
-        indexes = _choose(given, sample, candidates, [each for route in tried for each in route.values])
+        indexes = _choose(given, sample, tried)
     matches = [each.match for each in tried]
     training.notes.extend([*([_match_note(matches)] if matches else []), *_target_notes(given, graph)])
     if not indexes:
@@ -128,15 +129,14 @@ def _fetch(sample: Rows, source: q.Source, values: Sequence[q.Expr]) -> list[Flo
     return [np.where(each == _ABSENT, np.nan, each) for each in arrays]
 
 
-def _choose(
-    given: DeriveInput, sample: Rows, candidates: Sequence[CandidateAggregate], values: Sequence[Values]
-) -> list[int]:
+def _choose(given: DeriveInput, sample: Rows, tried: Sequence[_Tried]) -> list[int]:
+    values = [each for route in tried for each in route.values]
     training, dialect = given.training, sample.dialect
-    if not candidates:
+    if not values:
         return []
     if not isinstance(training, Training):
-        plain = [index for index, each in enumerate(candidates) if _describes_plainly(each.aggregate)]
-        return [plain[index] for index in varied_columns([values[index] for index in plain])]
+        plain = _plain_descriptions(tried)
+        return sorted(plain[index] for index in varied_columns([values[index] for index in plain]))
     own = training.features[:MAX_OWN_FEATURES]
     read = [each.code(dialect) if each.is_category else each.number(dialect) for each in own]
     about_rows = [
@@ -152,12 +152,23 @@ def _choose(
     )
 
 
-def _describes_plainly(aggregate: Aggregate) -> bool:
-    """Whether an aggregate is one that a person would use to describe a row, when no target can choose."""
-    is_detail = aggregate.function in ("min", "max", "spread") or (
-        aggregate.level and aggregate.function == "count"
-    )
-    return not is_detail and (aggregate.window is None or aggregate.function == "count")
+def _plain_descriptions(tried: Sequence[_Tried]) -> list[int]:
+    """Return the indexes of the candidates that a person would describe a row by, when no target can choose.
+
+    The routes take turns, so that each gives its most telling ones.
+    """
+    turns: dict[int, int] = {}
+    first = 0
+    for route in tried:
+        order = ["count", "value", "age"] if route.reach.is_single else PLAIN_FUNCTIONS
+        plain = [
+            (order.index(each.function), index)
+            for index, each in enumerate((each.aggregate for each in route.candidates), first)
+            if each.function in order and not each.window and not (each.level and each.function == "count")
+        ]
+        turns |= {index: turn for turn, (_, index) in enumerate(sorted(plain))}
+        first += len(route.candidates)
+    return sorted(turns, key=lambda index: turns[index])
 
 
 def _result_type(aggregate: Aggregate) -> str:

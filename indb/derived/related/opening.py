@@ -3,9 +3,11 @@
 from dataclasses import replace
 from typing import TypeVar
 
+from msgspec import structs
+
 from indb.core.errors import UsageError
 from indb.data.columns.feature import LeftOut
-from indb.data.profiling.selection import BaseSelection
+from indb.data.profiling.selection import BaseSelection, DataOptions, split_names
 from indb.derived.options import Links
 from indb.derived.related.options import RelatedOptions
 from indb.engines.base import Engine
@@ -14,12 +16,18 @@ from indb.engines.relation import Relation
 AnySelection = TypeVar("AnySelection", bound=BaseSelection)
 
 
-def open_links(engine: Engine, main: Relation, options: RelatedOptions) -> Links:
+def open_links(
+    engine: Engine, main: Relation, options: RelatedOptions, data: DataOptions
+) -> tuple[Links, DataOptions]:
+    """Return the links, and the main table's own options: `data` without what it excludes from related tables."""
     if not (options.join or options.as_of):
-        return Links()
+        return Links(), data
     from indb.derived.related.graph import link_graph
 
-    return link_graph(engine, main, options)
+    names = split_names(main, data.exclude)
+    elsewhere = [name for name in names if options.join and not main.find(name)]
+    own = structs.replace(data, exclude=[name for name in names if name not in elsewhere])
+    return link_graph(engine, main, options, elsewhere), own
 
 
 def with_links(selection: AnySelection, links: Links) -> AnySelection:

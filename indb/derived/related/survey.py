@@ -19,6 +19,8 @@ from indb.sqlgen.kinds import NUMERIC, Column
 SAMPLE_ROWS = 5_000
 MAX_LEVELS = 30
 MIN_ROWS_TO_JUDGE = 20
+MIN_TIES_BY_CHANCE = 10
+"""Whole numbers are serial if they all differ, although amounts in so narrow a range would tie this often."""
 MAX_DIGITS = 100
 CENTRED_FROM = 1_000
 """Values are summed as distances from their median if that is this many times as large as the distances."""
@@ -102,8 +104,9 @@ def _is_serial(column: Column, spread: Spread, is_first: bool) -> bool:
     if column.kind != "integer" or spread.distinct < MIN_ROWS_TO_JUDGE or hint.subject == "measure":
         return False
     all_differ = spread.distinct == spread.present
-    is_consecutive = spread.highs[-1] - spread.lows[0] < 1.1 * spread.distinct
-    return hint.subject == "entity" or (all_differ and bool(is_first or hint.says_serial or is_consecutive))
+    ties_by_chance = spread.present**2 / (2 * max(spread.highs[-1] - spread.lows[0], 1))
+    looks_serial = is_first or hint.says_serial or ties_by_chance >= MIN_TIES_BY_CHANCE
+    return hint.subject == "entity" or (all_differ and bool(looks_serial))
 
 
 def _names_things(column: Column, levels: Levels, size: int) -> bool:

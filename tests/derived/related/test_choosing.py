@@ -11,12 +11,19 @@ from tests.lab import Lab
 BEST = "mean of payments.days_late in the last 30 days"
 
 
+def auc_by_hand(lab):
+    """Return the holdout's AUC for a model that is given the true aggregate."""
+    rows = f"SELECT y, made_on, {RECENT_LATENESS} AS x FROM loans l"
+    model = lab.fit("logistic", rows=rows, name="by_hand", time_by="made_on", holdout=None)
+    return model.estimate.metrics["auc"]
+
+
 def test_the_true_aggregate_is_found_and_named_as_a_person_would(lab):
     make_bank(lab)
-    model = lab.fit(table="loans", holdout=None, **HISTORY)
+    model = lab.fit("logistic", "loans", holdout=None, **HISTORY)
     importance = model.predictor.importance()
     assert max(importance, key=importance.get) == BEST
-    assert model.estimate.metrics["auc"] > 0.9
+    assert model.estimate.metrics["auc"] > auc_by_hand(lab) - 0.02
     assert not any("payment_id" in name or "customer_id" in name for name in added_names(model))
 
 
@@ -36,8 +43,8 @@ def test_each_of_several_classes_gets_its_column(lab):
 @pytest.mark.parametrize(
     ("time", "words"),
     [
-        ("TIMESTAMP '2024-01-01' + to_minutes(({} - DATE '2023-01-01'))", "in the last 30 minutes"),
-        ("{} - DATE '2023-01-01'", "within 20 of made_on"),
+        ("TIMESTAMP '2024-01-01' + to_minutes(2 * ({} - DATE '2023-01-01'))", "in the last hour"),
+        ("{} - DATE '2023-01-01'", "within 30 of made_on"),
     ],
 )
 def test_windows_follow_the_pace_of_the_rows(lab, time, words):
@@ -100,15 +107,15 @@ def test_threads_and_the_order_of_rows_change_nothing():
 def test_a_slip_another_unit_or_an_empty_row_changes_little(lab, change):
     make_bank(lab)
     lab.rows(change)
-    model = lab.fit(table="loans", holdout=None, **HISTORY)
-    assert BEST in added_names(model) and model.estimate.metrics["auc"] > 0.9
+    model = lab.fit("logistic", "loans", holdout=None, **HISTORY)
+    assert BEST in added_names(model) and model.estimate.metrics["auc"] > auc_by_hand(lab) - 0.03
 
 
 def test_identifiers_of_a_related_table_are_never_aggregated(lab):
     make_bank(lab)
     added = "md5(payment_id::VARCHAR) AS token, payment_id + 5000 AS receipt, md5(customer_id::VARCHAR) AS account"
     lab.table("payments", f"SELECT *, {added} FROM payments")
-    names = " ".join(added_names(lab.db.cluster("loans", k=2, **HISTORY)))
+    names = " ".join(added_names(lab.db.cluster("loans", clusters=2, **HISTORY)))
     assert "days_late" in names and not any(word in names for word in ("token", "receipt", "account"))
 
 
@@ -118,13 +125,14 @@ def test_clusters_and_outliers_are_found_from_related_rows_alone(lab):
     lab.table("visits", f"SELECT i % 200 AS id, {amount} AS amount FROM range(1000) r(i)")
     join = ["visits.id=t.id"]
     lab.db.outliers("t", name="odd", join=join)
-    assert lab.value("SELECT arg_max(id, outlier_score) FROM indb.predict_odd('t')") == 7
-    lab.db.cluster("t", name="kinds", k=2, join=join)
+    assert lab.value("SELECT arg_max(id, score) FROM indb.predict_odd('t')") == 7
+    lab.db.cluster("t", name="kinds", clusters=2, join=join)
     assert (
-        lab.value("SELECT count(DISTINCT (cluster, id % 2)) FROM indb.predict_kinds('t') WHERE id <> 7") == 2
+        lab.value("SELECT count(DISTINCT (prediction, id % 2)) FROM indb.predict_kinds('t') WHERE id <> 7")
+        == 2
     )
 
 
 def test_rank_puts_the_true_aggregate_first(lab):
     make_bank(lab)
-    assert lab.db.rank("loans", target="y", **HISTORY).columns[0].name == BEST
+    assert lab.db.rank("loans", target="y", **HISTORY).columns[0].column == BEST
