@@ -8,7 +8,11 @@ from indb.sqlgen.kinds import HELPER_PREFIX
 Numbers = Sequence[int] | Sequence[float]
 CopiedValues = list[int] | list[float] | list[str] | list[list[int]]
 
+HASH_BYTES = 7
+"""`text_hash` is this many bytes from the start of a text's MD5, as a little-endian number."""
+
 _ITEM, _STATE, _STEP = (q.column(f"{HELPER_PREFIX}{name}") for name in ("item", "state", "step"))
+_POSITION = q.column(f"{HELPER_PREFIX}position")
 
 
 def halving_steps(edges: int) -> list[int]:
@@ -20,6 +24,7 @@ class Lists:
     """Writes list operations in DuckDB's SQL. Other engines override what they write differently."""
 
     MAKE, MAP, UNNEST = "list_value", "list_transform", "unnest"
+    LENGTH, CONCAT, JOIN = "len", "list_concat", "array_to_string"
     ROWS_PER_EXPRESSION = 20.0
     """The number of rows on which a loop loses as much time as it takes to plan one written-out expression."""
     MAX_EXPRESSIONS = 30_000
@@ -51,6 +56,41 @@ class Lists:
 
     def mapped(self, items: q.Expr, function: Callable[[q.Expr], q.Expr]) -> q.Expr:
         return q.call(self.MAP, items, q.function_of([_ITEM.name], function(_ITEM)))
+
+    def mapped_with_position(self, items: q.Expr, function: Callable[[q.Expr, q.Expr], q.Expr]) -> q.Expr:
+        """Apply the function to each item and its position, which counts from 1."""
+        return q.call(self.MAP, items, q.function_of([_ITEM.name, _POSITION.name], function(_ITEM, _POSITION)))
+
+    def element_or_null(self, items: q.Expr, index: q.Expr) -> q.Expr:
+        """Return `element`, or NULL if the index is past the end."""
+        return self.element(items, index)
+
+    def gathered(self, constants: q.Expr, indexes: q.Expr) -> q.Expr:
+        """List the items of a constant list that are at these indexes, which count from 1."""
+        return q.call("list_select", constants, indexes)
+
+    def length(self, items: q.Expr) -> q.Expr:
+        return q.call(self.LENGTH, items)
+
+    def distinct(self, items: q.Expr) -> q.Expr:
+        """List each item once, in any order."""
+        return q.call("list_distinct", items)
+
+    def concatenated(self, first: q.Expr, second: q.Expr) -> q.Expr:
+        return q.call(self.CONCAT, first, second)
+
+    def joined(self, texts: q.Expr, separator: str) -> q.Expr:
+        """Join a list of texts into one, skipping NULLs."""
+        return q.call(self.JOIN, texts, q.literal(separator))
+
+    def replace_matches(self, text: q.Expr, pattern: str, replacement: str) -> q.Expr:
+        """Replace all that `matches` would list."""
+        return q.call("regexp_replace", text, *map(q.literal, (pattern, replacement, "g")))
+
+    def text_hash(self, text: q.Expr) -> q.Expr:
+        """Hash a text to a BIGINT that is the same on every engine. See HASH_BYTES."""
+        low_bits = q.bit_and(q.call("md5_number", text), q.cast(256**HASH_BYTES - 1, "UHUGEINT"))
+        return q.cast(low_bits, "BIGINT")
 
     def tabulated(self, count: q.Expr, name: str, function: Callable[[q.Expr], q.Expr]) -> q.Expr:
         """List function(0) to function(count - 1), for a count of at least 1. Nested loops need different names."""
@@ -94,6 +134,7 @@ class Lists:
 
 class SparkLists(Lists):
     MAKE, MAP, UNNEST = "array", "transform", "explode"
+    LENGTH, CONCAT, JOIN = "size", "concat", "array_join"
     REBUILDS_CONSTANTS = False
     INNER_PRODUCT = None
 
@@ -103,6 +144,24 @@ class SparkLists(Lists):
 
     def element(self, items: q.Expr, index: q.Expr) -> q.Expr:
         return q.call("element_at", items, q.cast(index, "INTEGER"))
+
+    def mapped_with_position(self, items: q.Expr, function: Callable[[q.Expr, q.Expr], q.Expr]) -> q.Expr:
+        return super().mapped_with_position(items, lambda item, index: function(item, q.add(index, 1)))
+
+    def element_or_null(self, items: q.Expr, index: q.Expr) -> q.Expr:
+        return q.call("get", items, q.sub(index, 1))
+
+    def gathered(self, constants: q.Expr, indexes: q.Expr) -> q.Expr:
+        return self.mapped(indexes, lambda index: self.element(constants, index))
+
+    def distinct(self, items: q.Expr) -> q.Expr:
+        return q.call("array_distinct", items)
+
+    def replace_matches(self, text: q.Expr, pattern: str, replacement: str) -> q.Expr:
+        return q.call("regexp_replace", text, q.literal(pattern), q.literal(replacement))
+
+    def text_hash(self, text: q.Expr) -> q.Expr:
+        return q.cast(q.call("conv", q.call("substr", q.call("md5", text), 1, HASH_DIGITS), 16, 10), "BIGINT")
 
     def _below(self, count: q.Expr) -> q.Expr:
         return q.call("sequence", 0, q.sub(count, 1))

@@ -1,0 +1,91 @@
+"""Choosing which text columns to read, and adding their scores. Only a table that has such a column imports scipy."""
+
+import shlex
+from collections.abc import Sequence
+from functools import partial
+
+from sqlglot import exp
+
+from indb.core.errors import DataError
+from indb.data.columns.feature import Feature, LeftOut
+from indb.data.profiling.profile import ALL_LEVELS_UP_TO
+from indb.data.profiling.selection import Candidate, named_columns
+from indb.data.rows.rows import Rows
+from indb.data.training import Training
+from indb.derived.step import DeriveInput, FittedDerivation
+from indb.model.steps import ScoringSteps
+from indb.sqlgen import expr as q
+from indb.sqlgen.kinds import Column, column_of_type
+
+SCREENED_VALUES = 200
+SCREENED_CHARACTERS = 200
+MIN_WORDS_OF_A_NOTE = 5
+"""A column that was taken for a repeated identifier is read after all, if its values have this many words."""
+
+
+def fit_text(given: DeriveInput) -> list[FittedDerivation]:
+    """Add the scores of each text column that --words names, or whose words help to predict the target."""
+    training, fitted = given.training, []
+    assert isinstance(training, Training)
+    insisted = named_columns(given.selection.relation, given.settings.options.words)
+    for column in given.columns:
+        text, is_insisted = given.input_feature(column), column in insisted
+        if not (is_insisted or _is_worth_reading(given, column, text)):
+            continue
+        from indb.derived.text.scores import learn_text
+
+        training.engine.progress(f"Learning the words of {column.name}")
+        learned = learn_text(training, text, is_insisted)
+        if isinstance(learned, str):
+            if is_insisted:
+                raise DataError(f'"{column.name}" is {learned}.', "Take it out of --words.")
+            _restate_reason(given.left_out, column, f"{learned} (--words {shlex.quote(column.name)} insists)")
+            continue
+        derivation = learned.derivation
+        columns = [
+            Candidate(column_of_type(name, "DOUBLE"), log_odds_of=None if score.label is None else score.class_index)
+            for name, score in zip(derivation.names, derivation.scores, strict=False)
+        ]
+        why = "as --words asked" if is_insisted else "since the words helped on validation rows (--no-words stops this)"
+        values = partial(_join_scores, training.rows, column, learned.training_scores, len(columns))
+        fitted.append(FittedDerivation(derivation, columns, f"read as text, {why}", values))
+    return fitted
+
+
+def _is_worth_reading(given: DeriveInput, column: Column, text: Feature) -> bool:
+    """Whether the column has many different values of several words, which do not identify people."""
+    if text.levels and len(text.levels) <= ALL_LEVELS_UP_TO and not text.pooled_rows:
+        return False  # each value has rows enough to be learned as a level, or the table is tiny
+    from indb.derived.text import screening
+
+    values = _sample_of_values(given.training.sample, column)
+    is_identifier = column.name in given.selection.structure.identifiers
+    if not screening.has_words(values, MIN_WORDS_OF_A_NOTE if is_identifier else 2):
+        return False
+    if content := screening.personal_content(column.name, values):
+        _restate_reason(given.left_out, column, f"it seems to hold {content}")
+        return False
+    return given.training.dialect.finds_words
+
+
+def _sample_of_values(rows: Rows, column: Column) -> Sequence[str]:
+    """Return the starts of some different values, chosen by their hash."""
+    value, text = q.column("value"), rows.dialect.text(q.column(column.name))
+    start = exp.Substring(this=text, start=q.literal(1), length=q.literal(SCREENED_CHARACTERS))
+    starts = rows.select([q.named(start, value.name)])
+    order = [rows.draw("screening", value), value]
+    query = q.select([value], starts, where=q.not_null(value), group_by=[value], order_by=order, limit=SCREENED_VALUES)
+    return [each for (each,) in rows.engine.rows(query)]
+
+
+def _restate_reason(left_out: list[LeftOut], column: Column, reason: str) -> None:
+    left_out[:] = [LeftOut(each.name, reason) if each.name == column.name else each for each in left_out]
+
+
+def _join_scores(rows: Rows, column: Column, table: exp.Table, count: int, steps: ScoringSteps) -> list[q.Expr]:
+    """Return the training rows' out-of-fold scores. A row without words has none in the table, and gets NULL."""
+    from indb.derived.text.reading import row_key
+
+    [key] = steps.add([row_key(rows, column)])
+    join = q.join(table, "scores", q.eq(key, q.column("key", "scores")), side="LEFT")
+    return steps.add((q.column(f"score{index}", "scores") for index in range(count)), [join])

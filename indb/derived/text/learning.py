@@ -1,0 +1,177 @@
+"""Learning the weights of a text's terms, for every fold and for all the rows, and testing whether they help.
+
+The terms and the table's other columns are fitted together, in one linear model for each output. An output is a
+class against the rest, or the number to predict.
+"""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+
+from indb.core.arrays import Array, Flags, Floats, Integers
+from indb.derived.text.folds import NO_FOLD
+from indb.derived.text.solver import fit_linear, losses
+from indb.derived.text.vocabulary import column_counts
+
+PENALTIES = eval(os.environ.get("PEN","(0.03, 0.15, 0.75, 4.0)"))
+MIX = float(os.environ.get("MIX",".5"))
+IDF = float(os.environ.get("IDF","1"))
+OTHER_PENALTY = 3.0
+"""The penalty on the coefficients of the other columns."""
+ENOUGH_ROWS_TO_CHOOSE = 1_000
+MAX_OUTPUTS_TO_CHOOSE = 3
+STRETCHES = (0.25, 0.5, 0.75, 1.0, 1.5, 2.5)
+"""A learner can rescale a score. So a score is judged at the best of these multiples."""
+MIN_GAIN = 0.005
+"""Words must remove this share of the loss that the other columns leave."""
+MIN_STANDARD_ERRORS = 1.75
+
+
+@dataclass(frozen=True)
+class WordProblem:
+    terms: csr_array
+    """Each row's terms, divided by the square root of its number of distinct words."""
+    others: csr_array
+    """The design of the other columns. Its first column is all ones."""
+    targets: Floats
+    """Shape (rows, outputs): 0 or 1 for a class, or else the standardised number."""
+    is_logistic: bool
+    weights: Floats
+    folds: Integers
+    trains: Flags
+    """Shape (rows, models): the rows that each fold learns from, and then all rows."""
+    clusters: Integers
+    """Rows with the same cluster are not independent evidence."""
+
+    @cached_property
+    def design(self) -> csr_array:
+        return hstack([self.terms, self.others], format="csr")
+
+    @cached_property
+    def rarity(self) -> Floats:
+        """Each term's inverse document frequency, relative to that of a typical term in a text."""
+        counts = column_counts(self.terms)
+        idf = np.log((1 + self.terms.shape[0]) / (1 + counts)) + 1
+        return np.asarray(idf / np.sqrt(np.average(idf**2, weights=counts)))
+
+
+@dataclass(frozen=True)
+class WordWeights:
+    """The linear models of one output: one for each fold, and then the one of all rows."""
+
+    coefficients: Array
+    """Shape (terms, models)."""
+    intercepts: Floats
+    """The score of a text without known terms, in a row whose other columns are average."""
+    neutral: float
+    """The score that says nothing."""
+    gains: Floats
+    """Shape (stretches, rows): how much the words lower each row's out-of-fold loss."""
+    base_losses: Floats
+
+
+def learn_weights(problem: WordProblem) -> list[WordWeights]:
+    outputs = range(problem.targets.shape[1])
+    bases = [_fit_other_columns(problem, output) for output in outputs]
+    penalty = _choose_penalty(problem, bases[:MAX_OUTPUTS_TO_CHOOSE])
+    models, term_count = np.arange(problem.trains.shape[1]), problem.terms.shape[1]
+    weights, is_held = problem.trains * problem.weights[:, None], problem.folds != NO_FOLD
+    learned = []
+    for output, base in zip(outputs, bases, strict=True):
+        coefficients = _fit_words(problem, output, base, models, np.full(len(models), penalty))
+        rest = base.mean_margins + problem.others @ coefficients[term_count:]
+        intercepts = (weights * rest).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
+        own = np.arange(len(is_held)), problem.folds
+        margins = (base.mean_margins + problem.design @ coefficients)[own]
+        base_losses, gains = _gains(problem, output, base.margins[own], margins, is_held)
+        learned.append(WordWeights(coefficients[:term_count], intercepts, base.mean_margins[-1], gains, base_losses))
+    return learned
+
+
+def words_help(problem: WordProblem, learned: list[WordWeights]) -> bool:
+    """Whether the out-of-fold loss falls by enough to matter, and by more than chance explains."""
+    gains = np.sum([each.gains for each in learned], axis=0)
+    best = gains[np.argmax(gains.sum(axis=1))]
+    by_cluster = np.bincount(problem.clusters, best)
+    standard_error = by_cluster.std() * np.sqrt(len(by_cluster))
+    loss = sum(each.base_losses.sum() for each in learned)
+    return bool(best.sum() > max(MIN_GAIN * loss, MIN_STANDARD_ERRORS * standard_error))
+
+
+@dataclass(frozen=True)
+class _Base:
+    """The models of one output that know only the other columns."""
+
+    mean_margins: Floats
+    """Shape (models,): the margin of a model that knows nothing."""
+    coefficients: Array
+    margins: Floats
+
+
+def _fit_other_columns(problem: WordProblem, output: int) -> _Base:
+    targets, weights = problem.targets[:, [output]], problem.trains * problem.weights[:, None]
+    prior = 0.5 if problem.is_logistic else 0.0
+    means = ((weights * targets).sum(axis=0) + prior) / (weights.sum(axis=0) + 1)
+    margins = np.log(means / (1 - means)) if problem.is_logistic else means
+    penalties = np.full((problem.others.shape[1], len(means)), OTHER_PENALTY)
+    offsets, targets = np.broadcast_arrays(margins, targets)
+    coefficients = fit_linear(problem.others, targets, weights, offsets, penalties, problem.is_logistic)
+    return _Base(margins, coefficients, margins + problem.others @ coefficients)
+
+
+def _fit_words(problem: WordProblem, output: int, base: _Base, models: Integers, penalties: Floats) -> Array:
+    """Fit the terms and the other columns, for each of these models with its own penalty."""
+    weights = problem.trains[:, models] * problem.weights[:, None]
+    targets = np.broadcast_to(problem.targets[:, [output]], weights.shape)
+    by_column = np.vstack(
+        [
+            penalties * (1 if problem.is_logistic else 8) / _prior_variances(problem, targets, weights),
+            np.full((problem.others.shape[1], len(models)), OTHER_PENALTY),
+        ]
+    )
+    offsets = np.broadcast_to(base.mean_margins[models], weights.shape)
+    return fit_linear(problem.design, targets, weights, offsets, by_column, problem.is_logistic)
+
+
+def _prior_variances(problem: WordProblem, targets: Array, weights: Array) -> Array:
+    """Return how large each term's weight is expected to be, in the shape (terms, models).
+
+    It is larger for a rare term, and for one whose rows differ in their targets from the rest, as in Wang and Manning's
+    NBSVM. Each model judges that from its own rows.
+    """
+    terms = problem.terms
+    presence = csr_array((np.ones_like(terms.data), terms.indices, terms.indptr), shape=terms.shape).T
+    rows, sums = (presence @ each.astype(np.float32) for each in (weights, weights * targets))
+    if problem.is_logistic:
+        inside, outside = sums + 1, np.maximum(rows - sums, 0) + 1
+        effects = np.log(inside / inside.sum(axis=0) / (outside / outside.sum(axis=0)))
+    else:
+        effects = sums / (rows + 10)
+    typical = (effects**2 * rows).sum(axis=0) / (rows.sum(axis=0) + 1e-20)
+    return np.asarray((1-MIX)*problem.rarity[:, None] ** (2*IDF) + MIX*effects**2 / (typical + 1e-20))
+
+
+def _choose_penalty(problem: WordProblem, bases: list[_Base]) -> float:
+    """Return the penalty whose words gain most on the last folds. A small table needs several folds to tell."""
+    sizes = np.bincount(problem.folds[problem.folds != NO_FOLD], minlength=problem.trains.shape[1] - 1)
+    count = int(np.searchsorted(np.cumsum(sizes[::-1]), ENOUGH_ROWS_TO_CHOOSE)) + 1
+    gains = np.zeros((len(PENALTIES), len(STRETCHES)))
+    for fold in np.arange(len(sizes))[-count:]:
+        for output, base in enumerate(bases):
+            coefficients = _fit_words(problem, output, base, np.full(len(PENALTIES), fold), np.array(PENALTIES))
+            for index, margins in enumerate((base.mean_margins[fold] + problem.design @ coefficients).T):
+                _, by_row = _gains(problem, output, base.margins[:, fold], margins, problem.folds == fold)
+                gains[index] += by_row.sum(axis=1)
+    if os.environ.get("DBG"): print(gains.max(axis=1).round(1), gains.argmax(axis=1))
+    return PENALTIES[int(np.argmax(gains.max(axis=1)))]
+
+
+def _gains(problem: WordProblem, output: int, before: Floats, after: Floats, is_held: Flags) -> tuple[Floats, Floats]:
+    """Return the held rows' loss without the words, and how much it falls with them at each stretch."""
+    targets, weights = problem.targets[:, output], problem.weights * is_held
+    stretched = before + np.array(STRETCHES)[:, None] * (after - before)
+    base_losses = weights * losses(before, targets, problem.is_logistic)
+    return base_losses, base_losses - weights * losses(stretched, targets, problem.is_logistic)

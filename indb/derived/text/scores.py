@@ -1,0 +1,203 @@
+"""From a text column of the training rows to its stored weights, and to a table of every row's out-of-fold scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import csr_array
+from sqlglot import exp
+
+from indb.core.arrays import Floats, Integers
+from indb.core.rounding import round_significant
+from indb.data.columns.distribution import distribution
+from indb.data.columns.feature import Feature
+from indb.data.columns.levels import level_text
+from indb.data.columns.spread import spreads
+from indb.data.columns.target import Target
+from indb.data.training import Training
+from indb.derived.text.derivation import FAMILIAR_FROM_ROWS, MAX_WEIGHT, TextScores, WordScore
+from indb.derived.text.folds import NO_FOLD, TextFolds, fold_numbers
+from indb.derived.text.learning import WordProblem, WordWeights, learn_weights, words_help
+from indb.derived.text.other_columns import additive_design
+from indb.derived.text.reading import TextReader, Texts
+from indb.derived.text.vocabulary import Vocabulary, column_counts, distinct_word_counts, learn_vocabulary
+from indb.methods.relevance.measures import most_relevant
+from indb.sqlgen import expr as q
+
+MAX_OTHER_COLUMNS = 30
+MAX_SCORES = 100
+"""With more classes than this, only the commonest get a score."""
+MAX_STORED_TERMS = 50_000
+MAX_STORED_WEIGHTS = 400_000
+DROPPED_EFFECT = 0.01
+"""The weakest terms are not stored, as long as together they have at most this share of the squared effects."""
+TARGET_QUANTILES = (0.005, 0.995)
+"""A number to predict is clipped to these quantiles, so that a typing slip does not decide the weights."""
+MAX_SHARES_PROFILED = 20_000
+
+NO_SHARED_WORDS = "text in which no word is shared by several rows"
+NO_HELP = "text whose words did not help on validation rows"
+
+
+@dataclass(frozen=True)
+class LearnedText:
+    derivation: TextScores
+    training_scores: exp.Table
+    """A work table of the out-of-fold scores, as "score0" and so on, by the "key" that `row_key` gives."""
+
+
+def learn_text(training: Training, text: Feature, is_insisted: bool) -> LearnedText | str:
+    """Learn the scores of a text column, or return the reason why it is of no use."""
+    rows, dialect = training.rows, training.dialect
+    others = _other_features(training, text)
+    numbers = {"target": training.target.value(dialect), "weight": rows.weight or q.literal(1.0)}
+    numbers |= fold_numbers(rows)
+    for index, each in enumerate(others):
+        numbers[f"other{index}"] = each.code(dialect) if each.is_category else each.number(dialect)
+    reader = TextReader(rows, text.trained_column, numbers)
+    sample = reader.sample()
+    vocabulary, presence = learn_vocabulary(sample, sample.numbers.get("unit"))
+    if not vocabulary.words:
+        return NO_SHARED_WORDS
+    word_counts, folds = distinct_word_counts(sample), TextFolds.of(sample, rows.seed)
+    outputs = _Outputs.of(training.target, sample.numbers["target"])
+    problem = _problem(sample, _normalised(presence, word_counts), others, outputs, folds)
+    learned = learn_weights(problem)
+    if not (is_insisted or words_help(problem, learned)):
+        return NO_HELP
+
+    def upload_scores(texts: Texts, terms: csr_array) -> exp.Table:
+        keys, first = np.unique(texts.numbers["key"], return_index=True)
+        scores = (outputs.restored(_out_of_fold(each, terms, folds.assign(texts))) for each in learned)
+        by_name = {f"score{index}": each[first] for index, each in enumerate(scores)}
+        return rows.engine.work.upload({"key": keys, **by_name})
+
+    table = upload_scores(sample, problem.terms)
+    for texts in reader.rest():
+        part = upload_scores(texts, _normalised(vocabulary.presence(texts), distinct_word_counts(texts)))
+        table = rows.engine.work.append(table, q.select([q.star()], part))
+        rows.engine.work.discard(part)
+    familiar_share = _familiar_share(training, vocabulary, presence, word_counts, reader.empty_share(sample))
+    return LearnedText(_derivation(text, vocabulary, presence, outputs, learned, familiar_share), table)
+
+
+def _other_features(training: Training, text: Feature) -> list[Feature]:
+    others = [each for each in training.features if each.name != text.name]
+    if len(others) <= MAX_OTHER_COLUMNS:
+        return others
+    return most_relevant(replace(training, features=others), MAX_OTHER_COLUMNS)[0].features
+
+
+@dataclass(frozen=True)
+class _Outputs:
+    """What the linear models predict: each of some classes against the rest, or the standardised number."""
+
+    target: Target
+    classes: list[int]
+    values: Floats
+    """Shape (rows, outputs)."""
+    mean: float = 0.0
+    scale: float = 1.0
+
+    @classmethod
+    def of(cls, target: Target, values: Floats) -> "_Outputs":
+        if not target.classes:
+            low, high = np.quantile(values, TARGET_QUANTILES)
+            clipped = np.clip(values, low, high) if low < high else values
+            mean, scale = float(clipped.mean()), float(clipped.std()) or 1.0
+            return cls(target, [0], ((clipped - mean) / scale)[:, None], mean, scale)
+        sizes = np.bincount(values.astype(np.int64), minlength=target.classes)
+        commonest = np.argsort(-sizes, kind="stable")[:MAX_SCORES].tolist()
+        classes = [target.positive] if target.classes == 2 else commonest
+        return cls(target, classes, values[:, None] == np.array(classes))
+
+    def restored(self, margins: Floats) -> Floats:
+        """Return margins as log odds, or in the unit of the number."""
+        return self.mean + self.scale * margins
+
+    def label(self, class_index: int) -> str | None:
+        return level_text(self.target.labels[class_index]) if self.target.classes else None
+
+
+def _normalised(presence: csr_array, word_counts: Integers) -> csr_array:
+    entries = np.repeat((1 / np.sqrt(word_counts)).astype(np.float32), np.diff(presence.indptr))
+    return csr_array((entries, presence.indices, presence.indptr), shape=presence.shape)
+
+
+def _problem(
+    sample: Texts, terms: csr_array, others: Sequence[Feature], outputs: _Outputs, folds: TextFolds
+) -> WordProblem:
+    row_count = len(sample.lengths)
+    _, text_of, copies = np.unique(sample.checksums, return_inverse=True, return_counts=True)
+    # Copies of a text may be one case or many, so their weight lies between the two.
+    weights = sample.numbers["weight"] / np.sqrt(copies[text_of])
+    units = sample.numbers.get("unit")
+    return WordProblem(
+        terms,
+        additive_design(others, [sample.numbers[f"other{index}"] for index in range(len(others))], row_count),
+        outputs.values,
+        is_logistic=bool(outputs.target.classes),
+        weights=weights,
+        folds=folds.assign(sample),
+        trains=np.column_stack([folds.training_rows(sample), np.ones(row_count, bool)]),
+        clusters=text_of if units is None else np.unique(units, return_inverse=True)[1],
+    )
+
+
+def _out_of_fold(weights: WordWeights, terms: csr_array, folds: Integers) -> Floats:
+    sums = (terms @ weights.coefficients)[np.arange(len(folds)), folds]
+    return np.where(folds == NO_FOLD, weights.neutral, sums + weights.intercepts[folds])
+
+
+def _familiar_share(
+    training: Training, vocabulary: Vocabulary, presence: csr_array, word_counts: Integers, empty_share: float
+) -> Feature:
+    """Profile the share of a text's words that are familiar, as it will be in new rows."""
+    # A word that has just enough rows would not be familiar to any of them, had that row been left out.
+    is_familiar = column_counts(presence) > FAMILIAR_FROM_ROWS
+    is_familiar[len(vocabulary.words) :] = False
+    shares = (presence @ is_familiar.astype(np.float32) / word_counts)[:MAX_SHARES_PROFILED]
+    table = training.engine.work.upload({"share": shares})
+    [spread] = spreads(training.engine, table, [q.column("share")], 0)
+    known = distribution(spread, "real")
+    return Feature("", "DOUBLE", "real", "number", empty_share, distribution=known, is_derived=True)
+
+
+def _stored_terms(vocabulary: Vocabulary, row_counts: Integers, coefficients: Floats) -> Integers:
+    """Return the indexes of the terms to store: the familiar words, and the terms with most effect on the scores."""
+    effects = (coefficients**2).sum(axis=1) * row_counts
+    weakest_first = np.argsort(effects, kind="stable")
+    dropped = np.searchsorted(np.cumsum(effects[weakest_first]), DROPPED_EFFECT * effects.sum())
+    limit = min(MAX_STORED_TERMS, MAX_STORED_WEIGHTS // coefficients.shape[1])
+    familiar = np.flatnonzero(row_counts[: len(vocabulary.words)] >= FAMILIAR_FROM_ROWS)
+    return np.union1d(weakest_first[dropped:][-limit:], familiar)
+
+
+def _derivation(
+    text: Feature,
+    vocabulary: Vocabulary,
+    presence: csr_array,
+    outputs: _Outputs,
+    learned: Sequence[WordWeights],
+    familiar_share: Feature,
+) -> TextScores:
+    row_counts = column_counts(presence)
+    coefficients = np.column_stack([each.coefficients[:, -1] for each in learned]).astype(float)
+    stored, scores = _stored_terms(vocabulary, row_counts, coefficients), []
+    for class_index, each, own in zip(outputs.classes, learned, coefficients[stored].T, strict=True):
+        step = float(np.abs(own).max()) / MAX_WEIGHT or 1.0
+        intercept, unit = outputs.mean + outputs.scale * float(each.intercepts[-1]), step * outputs.scale
+        weights = np.rint(own / step).astype(int).tolist()
+        scores.append(WordScore(outputs.label(class_index), class_index, intercept, round_significant(unit, 6), weights))
+    target, name = outputs.target, text.name
+    names = [f"words({name}, {each.label})" for each in scores] if scores[1:] else [f"words({name})"]
+    return TextScores(
+        kind="text",
+        inputs=[text],
+        names=[*names, f"familiar_words({name})"],
+        terms=[vocabulary.term(index) for index in stored.tolist()],
+        row_counts=row_counts[stored].tolist(),
+        scores=scores,
+        other_label=outputs.label(1 - target.positive) if target.classes == 2 else None,
+        familiar_share=familiar_share,
+    )
