@@ -57,6 +57,8 @@ class _OneModelForEachGroup(TypedDict, total=False):
 
 class _DerivedColumns(TypedDict, total=False):
     no_date_parts: bool | None
+    words: Sequence[str] | None
+    no_words: bool | None
 
 
 class _Tuning(TypedDict, total=False):

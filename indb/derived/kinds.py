@@ -8,7 +8,7 @@ from typing import cast
 from indb.core.errors import DataError
 from indb.data.profiling.selection import BaseSelection
 from indb.derived.options import DeriveSettings
-from indb.derived.sources import date_columns, link_columns
+from indb.derived.sources import date_columns, link_columns, text_columns
 from indb.model.derivation import Derivation
 from indb.sqlgen.kinds import Column
 
@@ -36,6 +36,9 @@ DERIVED_KINDS = {
         link_columns,
         "indb.derived.related.fitting:fit_related",
         "indb.derived.related.derivation:RelatedColumns",
+    ),
+    "text": DerivedKind(
+        text_columns, "indb.derived.text.fitting:fit_text", "indb.derived.text.derivation:TextScores"
     ),
 }
 

@@ -3,18 +3,21 @@
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from msgspec import Meta
-
-from indb.core.options import Options
+from indb.core.errors import UsageError
+from indb.core.options import Help, Options
 from indb.sqlgen.kinds import Column
 
 
 class DerivedOptions(Options, frozen=True, kw_only=True):
     """The user's options, for all the kinds."""
 
-    no_date_parts: Annotated[bool, Meta(description="Never add the weekday, month or hour of a date.")] = (
-        False
-    )
+    no_date_parts: Annotated[bool, Help("Never add the weekday, month or hour of a date.")] = False
+    words: Annotated[list[str], Help("Read these columns as text, whether or not their words seem to help.")] = []
+    no_words: Annotated[bool, Help("Read no column as text.")] = False
+
+    def __post_init__(self) -> None:
+        if self.words and self.no_words:
+            raise UsageError("--words cannot go with --no-words.", "Choose one.")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """For each kind of derived column, which columns of the table it would read. Every fit imports this module."""
 
+from indb.core.errors import UsageError
 from indb.data.columns.moments import MOMENTS
-from indb.data.profiling.selection import BaseSelection
+from indb.data.profiling.selection import BaseSelection, named_columns
+from indb.data.rows.naming import name_hint
 from indb.derived.options import DeriveSettings
 from indb.sqlgen.kinds import TEMPORAL, Column
 
@@ -23,3 +25,20 @@ def date_columns(selection: BaseSelection, settings: DeriveSettings) -> list[Col
 
 def link_columns(selection: BaseSelection, settings: DeriveSettings) -> list[Column]:
     return settings.links.main_columns if settings.links.keys else []
+
+
+def text_columns(selection: BaseSelection, settings: DeriveSettings) -> list[Column]:
+    """Return the columns whose words may be read. Notes that repeat can pass for identifiers, so those are included."""
+    if selection.target is None or settings.options.no_words:
+        return []
+    usable = [*(each.column for each in selection.candidates), *selection.dropped_identifiers]
+    insisted = named_columns(selection.relation, settings.options.words)
+    for column in insisted:
+        if column.kind != "text":
+            raise UsageError(f'--words needs text, but "{column.name}" is {column.type}.', "Drop it, or cast it in a view.")
+        if column not in usable:
+            cause = f'--words names "{column.name}", which is left out, holds numbers or has another job.'
+            raise UsageError(cause, "Take it out of --words, or let it be a feature.")
+    unread = {each.column for each in selection.candidates if each.categorical}
+    unread |= {each for each in selection.dropped_identifiers if name_hint(each.name).says_key}
+    return [each for each in usable if each in insisted or (each.kind == "text" and each not in unread)]

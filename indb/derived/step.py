@@ -47,12 +47,17 @@ class DeriveInput:
 class FittedDerivation:
     derivation: Derivation
     columns: list[Candidate]
-    """The type of each of the derivation's columns, and whether it is a category."""
+    """The type of each column for the learners, and whether it is a category. The derivation may have further
+    columns after these, which only `monitor` reads."""
     why: str
     """The end of the summary's sentence "Added COLUMNS, ...", such as "which helped on validation rows"."""
     training_values: Callable[[ScoringSteps], list[Expr]] | None = None
     """Returns all the columns for the training rows, where they must differ from the derivation's `values`, as
     out-of-fold scores do. Expressions of the rows, such as their `draw`, are valid in these steps."""
+
+    @property
+    def names(self) -> list[str]:
+        return self.derivation.names[: len(self.columns)]
 
     def values(self, steps: ScoringSteps) -> list[Expr]:
         if self.training_values:
@@ -90,7 +95,7 @@ def derive_columns(
         candidates = [
             column.derived_as(name)
             for each in fitted
-            for column, name in zip(each.columns, each.derivation.names, strict=True)
+            for column, name in zip(each.columns, each.names, strict=True)
         ]
         rows, sample = _add_training_values(training, fitted, held)
         held = [*held, *(each.column.name for each in candidates)]
@@ -107,7 +112,7 @@ def _add_training_values(
     training: BaseTraining, fitted: Sequence[FittedDerivation], held: list[str]
 ) -> tuple[Rows, Rows]:
     """Return the training rows and their stored sample, both with the derived columns."""
-    names = [derived_sql_name(name) for each in fitted for name in each.derivation.names]
+    names = [derived_sql_name(name) for each in fitted for name in each.names]
 
     def add_values(source: q.Source, row_count: int) -> q.Source:
         steps = ScoringSteps(source, training.dialect, has_rows=lambda count: row_count >= count)

@@ -177,6 +177,7 @@ def checked_inputs(
     """
     derived = predictor.derived
     needs, warnings = derived.watched(predictor.needs()), []
+    scored = {each.name for each in predictor.needs()}
     for feature, tally in (
         each for chunk in chunks(needs) for each in _tally_values(engine, source, derived, chunk, time_by)
     ):
@@ -184,6 +185,8 @@ def checked_inputs(
             if found and _is_far_above(found / rows, usual, rows, trained_rows):
                 expected = rows * (1 - usual)
                 unusable = expected >= MIN_ROWS_TO_REFUSE and rows - spoiled <= MIN_USABLE_FRACTION * expected
+                # A column that is only watched, such as a text's share of familiar words, spoils no prediction.
+                unusable &= not feature.is_derived or feature.name in scored
                 warnings.append(InputWarning(model, feature.name, problem, found / rows, usual, unusable))
     if not warnings:
         return []

@@ -60,6 +60,15 @@ class Dialect:
         cause = f"This cannot be written for {self.name}: {reason}."
         return DatabaseError(cause, "Use another engine, or leave that part out.")
 
+    def word_lists(self) -> Lists:
+        """Return the list operations that find a text's words. A dialect that cannot find them refuses."""
+        if self.lists is None:
+            raise DatabaseError(
+                f"This model reads the words of a text, which cannot be written for {self.name}.",
+                "Export it for duckdb, postgres or spark, or fit it again with --no-words.",
+            )
+        return self.lists
+
     def output_name(self, name: str) -> str:
         """Return the nearest name that the engine allows for a column of an exported query."""
         return name

@@ -1,6 +1,7 @@
 """Loops over lists inside an expression, on the engines that run them well."""
 
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX
@@ -8,8 +9,10 @@ from indb.sqlgen.kinds import HELPER_PREFIX
 Numbers = Sequence[int] | Sequence[float]
 CopiedValues = list[int] | list[float] | list[str] | list[list[int]]
 
+ByteOrder = Literal["little", "big"]
+
 HASH_BYTES = 7
-"""`text_hash` is this many bytes from the start of a text's MD5, as a little-endian number."""
+"""`text_hash` reads this many bytes from the start of a text's MD5."""
 
 _ITEM, _STATE, _STEP = (q.column(f"{HELPER_PREFIX}{name}") for name in ("item", "state", "step"))
 _POSITION = q.column(f"{HELPER_PREFIX}position")
@@ -25,6 +28,7 @@ class Lists:
 
     MAKE, MAP, UNNEST = "list_value", "list_transform", "unnest"
     LENGTH, CONCAT, JOIN = "len", "list_concat", "array_to_string"
+    HASH_BYTE_ORDER: ByteOrder = "little"
     ROWS_PER_EXPRESSION = 20.0
     """The number of rows on which a loop loses as much time as it takes to plan one written-out expression."""
     MAX_EXPRESSIONS = 30_000
@@ -88,7 +92,7 @@ class Lists:
         return q.call("regexp_replace", text, *map(q.literal, (pattern, replacement, "g")))
 
     def text_hash(self, text: q.Expr) -> q.Expr:
-        """Hash a text to a BIGINT that is the same on every engine. See HASH_BYTES."""
+        """Hash a text to a BIGINT that Python can compute too, from HASH_BYTES and HASH_BYTE_ORDER."""
         low_bits = q.bit_and(q.call("md5_number", text), q.cast(256**HASH_BYTES - 1, "UHUGEINT"))
         return q.cast(low_bits, "BIGINT")
 
@@ -135,6 +139,7 @@ class Lists:
 class SparkLists(Lists):
     MAKE, MAP, UNNEST = "array", "transform", "explode"
     LENGTH, CONCAT, JOIN = "size", "concat", "array_join"
+    HASH_BYTE_ORDER = "big"
     REBUILDS_CONSTANTS = False
     INNER_PRODUCT = None
 
@@ -161,7 +166,7 @@ class SparkLists(Lists):
         return q.call("regexp_replace", text, q.literal(pattern), q.literal(replacement))
 
     def text_hash(self, text: q.Expr) -> q.Expr:
-        return q.cast(q.call("conv", q.call("substr", q.call("md5", text), 1, HASH_DIGITS), 16, 10), "BIGINT")
+        return q.cast(q.call("conv", q.call("substr", q.call("md5", text), 1, 2 * HASH_BYTES), 16, 10), "BIGINT")
 
     def _below(self, count: q.Expr) -> q.Expr:
         return q.call("sequence", 0, q.sub(count, 1))

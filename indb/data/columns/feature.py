@@ -61,6 +61,8 @@ class Feature(Struct, omit_defaults=True):
     """Whether the levels form a cycle, as weekdays do. They are listed in order, but are not ranked."""
     is_derived: bool = False
     """Whether the model computes the column itself. See `model/derivation.py`."""
+    log_odds_of: int | None = None
+    """For a derived column that estimates the log odds of a class, as a text's score does, that class's index."""
 
     @classmethod
     def unprofiled(cls, column: Column) -> "Feature":

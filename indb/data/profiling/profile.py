@@ -54,7 +54,7 @@ def profile(rows: Rows, sample: Rows, candidates: Sequence[Candidate]) -> Profil
         if not role.is_category:
             result.spreads[name] = result.spreads.pop(role.name)
         role.name, role.is_derived = name, candidate.derived_name is not None
-        role.null_codes = list(candidate.null_codes)
+        role.null_codes, role.log_odds_of = list(candidate.null_codes), candidate.log_odds_of
         result.features.append(role)
     return result
 

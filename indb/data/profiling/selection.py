@@ -59,6 +59,7 @@ class Candidate:
     """Whether `order` is a cycle, as that of weekdays is, and so does not rank the levels."""
     derived_name: str | None = None
     """For a derived column, the name that users see."""
+    log_odds_of: int | None = None
 
     def derived_as(self, name: str) -> "Candidate":
         column = replace(self.column, name=derived_sql_name(name))
@@ -77,6 +78,8 @@ class BaseSelection:
     """How many rows cannot be used, for each reason."""
     notes: list[str]
     """Sentences for the summary, such as what reading a file changed, and which text is read as numbers."""
+    dropped_identifiers: Sequence[Column] = ()
+    """The columns that would be candidates, had they not been taken for identifiers."""
 
     @property
     def key(self) -> Column | None:
@@ -205,9 +208,10 @@ def _select_rows_and_columns(
     surveyed = [as_read.get(c.name, c) for c in relation.columns if c in held and c.name != target_name]
     structure = survey_rows(rows, surveyed, target, key, group, exempt)
     structure = replace(structure, key=structure.key and relation.column(structure.key.name))
-    candidates, left_out, guesses = _without_identifiers(structure, candidates, left_out)
+    kept, left_out, guesses = _without_identifiers(structure, candidates, left_out)
+    dropped = [each.column for each in candidates if each.column.name in structure.identifiers and not each.insisted]
     notes = [*relation.notes, *numeral_notes(numerals), *guesses]
-    return BaseSelection(relation, rows, None, candidates, left_out, structure, skipped, notes), target
+    return BaseSelection(relation, rows, None, kept, left_out, structure, skipped, notes, dropped), target
 
 
 def _without_identifiers(

@@ -1,7 +1,6 @@
 """The stored form of a text's score: its terms and their weights, the SQL that applies them, and their description."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from msgspec import Struct, structs
@@ -59,9 +58,15 @@ class TextScores(Derivation, kw_only=True, dict=True):
         if len(sizes) > 1 or not self.terms:
             raise ValueError("the weights of a text do not match its terms")
 
-    @cached_property
-    def _table(self) -> TermTable:
-        return TermTable(self.terms)
+    def _table(self, dialect: Dialect, only_familiar: bool = False) -> TermTable:
+        """Return the hash table of the terms, or of the familiar words. It is built once, when it is first needed."""
+        key = dialect.word_lists().HASH_BYTE_ORDER, only_familiar
+        tables: dict[object, TermTable] = vars(self).setdefault("tables", {})
+        if key not in tables:
+            counted = zip(self.terms, self.row_counts, strict=True)
+            familiar = (term for term, rows in counted if rows >= FAMILIAR_FROM_ROWS and " " not in term)
+            tables[key] = TermTable(list(familiar) if only_familiar else self.terms, key[0])
+        return tables[key]
 
     def values(self, steps: ScoringSteps, indexes: Sequence[int]) -> list[q.Expr]:
         keys, words = self._add_keys(steps)
@@ -85,16 +90,15 @@ class TextScores(Derivation, kw_only=True, dict=True):
     def _add_slots(self, steps: ScoringSteps, keys: q.Expr, words: q.Expr) -> q.Expr:
         lists = steps.dialect.word_lists()
         [terms] = steps.add([lists.concatenated(words, lists.distinct(pair_keys(steps, keys)))], name="keys")
-        return self._table.add_slots(steps, terms)
+        return self._table(steps.dialect).add_slots(steps, terms)
 
     def _weights(self, steps: ScoringSteps, score: WordScore, slots: q.Expr) -> q.Expr:
-        by_slot = self._table.by_slot(np.array(score.weights)).tolist()
+        by_slot = self._table(steps.dialect).by_slot(np.array(score.weights)).tolist()
         return steps.dialect.word_lists().gathered(steps.dialect.constant_list(by_slot), slots)
 
     def _share_of_familiar_words(self, steps: ScoringSteps, words: q.Expr) -> q.Expr:
         lists = steps.dialect.word_lists()
-        familiar = [term for term, rows in zip(self.terms, self.row_counts, strict=True) if is_familiar(term, rows)]
-        slots = TermTable(familiar).add_slots(steps, words)
+        slots = self._table(steps.dialect, only_familiar=True).add_slots(steps, words)
         known = lists.total(lists.mapped(slots, lambda slot: q.when(q.eq(slot, UNKNOWN_SLOT), 0, 1)))
         return q.div(q.cast(known, "DOUBLE"), _count(steps, words))
 
@@ -107,7 +111,7 @@ class TextScores(Derivation, kw_only=True, dict=True):
 
     def reason_value(self, steps: ScoringSteps, index: int, chosen: q.Expr) -> q.Expr:
         """Return the row's terms that push most toward the chosen class. For a number, they push as the whole text does."""
-        lists, table = steps.dialect.word_lists(), self._table
+        lists, table = steps.dialect.word_lists(), self._table(steps.dialect)
         slots = self._add_slots(steps, *self._add_keys(steps))
         by_class = [(each.class_index, self._weights(steps, each, slots)) for each in self.scores]
         [weights] = steps.add([q.switch(chosen, by_class) if by_class[1:] else by_class[0][1]], name="weights")
@@ -154,10 +158,6 @@ class TextScores(Derivation, kw_only=True, dict=True):
     def single_row_parts(self) -> list[str]:
         """There are none, because every term is shared by several rows, texts and entities."""
         return []
-
-
-def is_familiar(term: str, row_count: int) -> bool:
-    return row_count >= FAMILIAR_FROM_ROWS and " " not in term
 
 
 def _count(steps: ScoringSteps, words: q.Expr) -> q.Expr:

@@ -6,7 +6,7 @@ from functools import partial
 
 from sqlglot import exp
 
-from indb.core.errors import DataError
+from indb.core.errors import DatabaseError, DataError
 from indb.data.columns.feature import Feature, LeftOut
 from indb.data.profiling.profile import ALL_LEVELS_UP_TO
 from indb.data.profiling.selection import Candidate, named_columns
@@ -19,8 +19,9 @@ from indb.sqlgen.kinds import Column, column_of_type
 
 SCREENED_VALUES = 200
 SCREENED_CHARACTERS = 200
+MAX_RARE_SHARE = 0.05
 MIN_WORDS_OF_A_NOTE = 5
-"""A column that was taken for a repeated identifier is read after all, if its values have this many words."""
+"""A column that was taken for an identifier is read after all, if its values have this many words."""
 
 
 def fit_text(given: DeriveInput) -> list[FittedDerivation]:
@@ -54,8 +55,9 @@ def fit_text(given: DeriveInput) -> list[FittedDerivation]:
 
 def _is_worth_reading(given: DeriveInput, column: Column, text: Feature) -> bool:
     """Whether the column has many different values of several words, which do not identify people."""
-    if text.levels and len(text.levels) <= ALL_LEVELS_UP_TO and not text.pooled_rows:
-        return False  # each value has rows enough to be learned as a level, or the table is tiny
+    rare_rows = text.pooled_rows + text.level_rows.count(1)
+    if 0 < len(text.levels) <= ALL_LEVELS_UP_TO and rare_rows <= MAX_RARE_SHARE * sum(text.level_rows):
+        return False  # a few values that repeat are best learned as levels
     from indb.derived.text import screening
 
     values = _sample_of_values(given.training.sample, column)
@@ -65,7 +67,12 @@ def _is_worth_reading(given: DeriveInput, column: Column, text: Feature) -> bool
     if content := screening.personal_content(column.name, values):
         _restate_reason(given.left_out, column, f"it seems to hold {content}")
         return False
-    return given.training.dialect.finds_words
+    try:
+        given.training.dialect.word_lists()
+    except DatabaseError as error:
+        given.training.notes.append(f"{column.name} was not read as text. {error.cause}")
+        return False
+    return True
 
 
 def _sample_of_values(rows: Rows, column: Column) -> Sequence[str]:

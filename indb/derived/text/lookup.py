@@ -13,7 +13,7 @@ import numpy as np
 from indb.core.arrays import Array, Integers
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.lists import HASH_BYTES
+from indb.sqlgen.lists import HASH_BYTES, ByteOrder
 
 FINGERPRINT_MODULUS = 999_999_937
 TERMS_PER_BUCKET = 3
@@ -44,8 +44,8 @@ def pair_keys(steps: ScoringSteps, word_keys: q.Expr) -> q.Expr:
 class TermTable:
     """A perfect hash table of terms. A term is a word, or two words with a space between them."""
 
-    def __init__(self, terms: Sequence[str]) -> None:
-        keys = _term_keys(terms)
+    def __init__(self, terms: Sequence[str], byte_order: ByteOrder) -> None:
+        keys = _term_keys(terms, byte_order)
         self._moduli = _find_moduli(keys)
         self._slots = keys % self._moduli[keys % len(self._moduli)] + UNKNOWN_SLOT + 1
         self.size = int(self._moduli.max()) + UNKNOWN_SLOT
@@ -77,11 +77,11 @@ class TermTable:
         return found
 
 
-def _term_keys(terms: Sequence[str]) -> Integers:
+def _term_keys(terms: Sequence[str], byte_order: ByteOrder) -> Integers:
     parts = [term.partition(" ") for term in terms]
     words = {word for first, _, second in parts for word in (first, second)}
     hashes = {
-        word: int.from_bytes(hashlib.md5(word.encode(), usedforsecurity=False).digest()[:HASH_BYTES], "little")
+        word: int.from_bytes(hashlib.md5(word.encode(), usedforsecurity=False).digest()[:HASH_BYTES], byte_order)
         for word in words
     }
     keys = [hashes[first] * _PAIR_FACTOR + hashes[second] if second else hashes[first] for first, _, second in parts]

@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlglot.generators.postgres import PostgresGenerator
 
 from indb.core.arrays import Flags, Floats, Integers
-from indb.core.errors import DataError
+from indb.core.errors import DatabaseError, DataError
 from indb.engines.postgres.encoding import ServerEncoding
 from indb.engines.postgres.lists import PostgresLists
 from indb.sqlgen import expr as q
@@ -107,6 +107,14 @@ class PostgresDialect(Dialect):
 
         text = super().render(statement, pretty)
         return text if self.encoding.holds(text) else super().render(statement.transform(substituted), pretty)
+
+    def word_lists(self) -> PostgresLists:
+        if self.encoding.name != "UTF8":
+            raise DatabaseError(
+                f"The words of a text cannot be found in a database whose encoding is {self.encoding.name}.",
+                "Use a database whose encoding is UTF8, or fit the model with --no-words.",
+            )
+        return self.lists
 
     def seconds(self, value: q.Expr, kind: Kind) -> q.Expr:
         # As in DuckDB, a time's offset does not count.

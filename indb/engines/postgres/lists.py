@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX
-from indb.sqlgen.lists import Lists
+from indb.sqlgen.lists import HASH_BYTES, Lists
 
 _ITEM, _INDEX, _BEFORE = (q.column(f"{HELPER_PREFIX}{name}") for name in ("item", "index", "before"))
 _WALK = q.table(f"{HELPER_PREFIX}walk")
@@ -20,6 +20,8 @@ def _select_items(items: q.Expr, *columns: q.Value, ordered: bool = False) -> ex
 
 
 class PostgresLists(Lists):
+    LENGTH, CONCAT = "cardinality", "array_cat"
+    HASH_BYTE_ORDER = "big"
     ROWS_PER_EXPRESSION = 0.3
     MAX_EXPRESSIONS = sys.maxsize
     REBUILDS_CONSTANTS = False
@@ -38,6 +40,20 @@ class PostgresLists(Lists):
 
     def mapped(self, items: q.Expr, function: Callable[[q.Expr], q.Expr]) -> q.Expr:
         return q.call("ARRAY", _select_items(items, function(_ITEM)))
+
+    def mapped_with_position(self, items: q.Expr, function: Callable[[q.Expr, q.Expr], q.Expr]) -> q.Expr:
+        return q.call("ARRAY", _select_items(items, function(_ITEM, _INDEX), ordered=True))
+
+    def gathered(self, constants: q.Expr, indexes: q.Expr) -> q.Expr:
+        return self.mapped(indexes, lambda index: self.element(constants, index))
+
+    def distinct(self, items: q.Expr) -> q.Expr:
+        return q.call("ARRAY", q.revised(_select_items(items, _ITEM), distinct=exp.Distinct()))
+
+    def text_hash(self, text: q.Expr) -> q.Expr:
+        digits = q.concat(q.literal("x"), q.call("substr", q.call("md5", text), 1, 2 * HASH_BYTES))
+        bits = exp.DataType(this=exp.DType.USERDEFINED, kind=f"bit({8 * HASH_BYTES})")
+        return q.cast(exp.Cast(this=digits, to=bits), "BIGINT")
 
     def tabulated(self, count: q.Expr, name: str, function: Callable[[q.Expr], q.Expr]) -> q.Expr:
         index = q.column(f"{HELPER_PREFIX}at_{name}")

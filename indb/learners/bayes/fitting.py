@@ -8,6 +8,7 @@ from indb.data.columns.edges import midpoint
 from indb.data.columns.feature import Feature
 from indb.data.training import Training
 from indb.learners.bayes.counting import CodedRows
+from indb.learners.bayes.log_odds import fitted_counts
 from indb.learners.bayes.options import BayesOptions
 from indb.learners.bayes.predictor import BayesPredictor, ValueCounts
 from indb.methods.intervals import interval_starts
@@ -31,6 +32,8 @@ def _merge_bins(feature: Feature, bins: Bins | None, by_code: Floats) -> ValueCo
     present = by_code[1:]
     if bins is None:
         return ValueCounts(present.tolist())
+    if feature.log_odds_of is not None and len(bins.edges):
+        return fitted_counts(present, bins.edges, feature.log_odds_of)
     starts = interval_starts(present)
     edges = [
         float(bins.edges[start - 1])

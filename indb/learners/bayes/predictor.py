@@ -57,12 +57,14 @@ class ValueCounts(Struct, omit_defaults=True):
     weights: list[list[float]]
     """The rows' weight, (codes, classes). Codes count from 1: the intervals, or the levels and then the pooled ones."""
     edges: list[float] = []
+    is_fitted: bool = False
+    """Whether the weights follow a fitted curve, and so need no smoothing."""
 
     def likelihoods(self, smoothing: float) -> Floats:
         """Return the probability of each code within each class. It is zero for a code that no row had."""
         weights = np.array(self.weights)
         seen = weights.any(axis=1, keepdims=True)
-        smoothed = (weights + smoothing) * seen
+        smoothed = (weights + (0 if self.is_fitted else smoothing)) * seen
         smoothed += seen * (smoothed.sum(axis=0) == 0)  # a class with only NULLs here favours no value
         return np.asarray(smoothed / np.maximum(smoothed.sum(axis=0), MIN_PROBABILITY))
 
