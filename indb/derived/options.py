@@ -12,7 +12,9 @@ class DerivedOptions(Options, frozen=True, kw_only=True):
     """The user's options, for all the kinds."""
 
     no_date_parts: Annotated[bool, Help("Never add the weekday, month or hour of a date.")] = False
-    words: Annotated[list[str], Help("Read these columns as text, whether or not their words seem to help.")] = []
+    words: Annotated[
+        list[str], Help("Read these columns as text, whether or not their words seem to help.")
+    ] = []
     no_words: Annotated[bool, Help("Read no column as text.")] = False
 
     def __post_init__(self) -> None:

@@ -35,7 +35,9 @@ def text_columns(selection: BaseSelection, settings: DeriveSettings) -> list[Col
     insisted = named_columns(selection.relation, settings.options.words)
     for column in insisted:
         if column.kind != "text":
-            raise UsageError(f'--words needs text, but "{column.name}" is {column.type}.', "Drop it, or cast it in a view.")
+            raise UsageError(
+                f'--words needs text, but "{column.name}" is {column.type}.', "Drop it, or cast it in a view."
+            )
         if column not in usable:
             cause = f'--words names "{column.name}", which is left out, holds numbers or has another job.'
             raise UsageError(cause, "Take it out of --words, or let it be a feature.")

@@ -22,6 +22,8 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import TEMPORAL
 
 SAMPLE_ROWS = 10_000
+WATCHED_SAMPLE_ROWS = 500
+"""A derived column that is only watched, such as a text's share of familiar words, is costly and is checked on fewer rows."""
 MIN_RISE = 0.05
 MIN_ODDS_RATIO = 3
 MIN_EVIDENCE = math.log(100)
@@ -140,10 +142,11 @@ def _tally_values(
     derived: DerivedColumns,
     features: Sequence[Feature],
     time_by: str | None,
+    row_count: int,
 ) -> Iterator[tuple[Feature, _Tally]]:
     dialect, index, value = engine.dialect, q.column("column_index"), q.column("value")
     names = [q.column(each.name) for each in derived.inputs(features)]
-    sample = q.select(names, source, order_by=[exp.Rand()], limit=SAMPLE_ROWS)
+    sample = q.select(names, source, order_by=[exp.Rand()], limit=row_count)
     sample = derived.added_to(sample, features, dialect)
     read = [each.as_input().code(dialect) if each.is_category else each.number(dialect) for each in features]
     stack = engine.work.stacked(sample, [q.cast(each, "DOUBLE") for each in read])
@@ -178,15 +181,19 @@ def checked_inputs(
     derived = predictor.derived
     needs, warnings = derived.watched(predictor.needs()), []
     scored = {each.name for each in predictor.needs()}
+    only_watched = {each.name: each for each in needs if each.is_derived and each.name not in scored}
+    parts = [
+        (chunk, SAMPLE_ROWS) for chunk in chunks([each for each in needs if each.name not in only_watched])
+    ]
+    parts += [([each], WATCHED_SAMPLE_ROWS) for each in only_watched.values()]
     for feature, tally in (
-        each for chunk in chunks(needs) for each in _tally_values(engine, source, derived, chunk, time_by)
+        each for part, size in parts for each in _tally_values(engine, source, derived, part, time_by, size)
     ):
         for problem, usual, rows, found, spoiled in _count_problems(feature, tally):
             if found and _is_far_above(found / rows, usual, rows, trained_rows):
                 expected = rows * (1 - usual)
                 unusable = expected >= MIN_ROWS_TO_REFUSE and rows - spoiled <= MIN_USABLE_FRACTION * expected
-                # A column that is only watched, such as a text's share of familiar words, spoils no prediction.
-                unusable &= not feature.is_derived or feature.name in scored
+                unusable &= feature.name not in only_watched
                 warnings.append(InputWarning(model, feature.name, problem, found / rows, usual, unusable))
     if not warnings:
         return []

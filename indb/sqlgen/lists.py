@@ -63,7 +63,9 @@ class Lists:
 
     def mapped_with_position(self, items: q.Expr, function: Callable[[q.Expr, q.Expr], q.Expr]) -> q.Expr:
         """Apply the function to each item and its position, which counts from 1."""
-        return q.call(self.MAP, items, q.function_of([_ITEM.name, _POSITION.name], function(_ITEM, _POSITION)))
+        return q.call(
+            self.MAP, items, q.function_of([_ITEM.name, _POSITION.name], function(_ITEM, _POSITION))
+        )
 
     def element_or_null(self, items: q.Expr, index: q.Expr) -> q.Expr:
         """Return `element`, or NULL if the index is past the end."""
@@ -166,7 +168,9 @@ class SparkLists(Lists):
         return q.call("regexp_replace", text, q.literal(pattern), q.literal(replacement))
 
     def text_hash(self, text: q.Expr) -> q.Expr:
-        return q.cast(q.call("conv", q.call("substr", q.call("md5", text), 1, 2 * HASH_BYTES), 16, 10), "BIGINT")
+        return q.cast(
+            q.call("conv", q.call("substr", q.call("md5", text), 1, 2 * HASH_BYTES), 16, 10), "BIGINT"
+        )
 
     def _below(self, count: q.Expr) -> q.Expr:
         return q.call("sequence", 0, q.sub(count, 1))

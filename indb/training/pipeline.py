@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from msgspec import structs
+
 from indb.core.errors import DataError
 from indb.data.rows.periods import TrainingPeriods, split_at_test_start, training_periods
 from indb.data.rows.rows import Rows
@@ -150,8 +152,11 @@ def score_sample_for_drift(fit: BaseFit) -> None:
     if not fit.test:
         is_resampled = isinstance(fit.recipe, Recipe) and fit.recipe.policy.resample
         needs_table = is_resampled or fit.predictor.rule.cost_columns
-        rows = fit.rows if needs_table else fit.prepared.training.sample
-        fit.drift_reference = reference_of(fit.predictor, rows)
+        rows, predictor = fit.rows if needs_table else fit.prepared.training.sample, fit.predictor
+        if not needs_table and predictor.derivations == fit.prepared.derivations:
+            # The sample has the derived columns already, and its out-of-fold scores are like those of new rows.
+            predictor = structs.replace(predictor, derivations=[])
+        fit.drift_reference = reference_of(predictor, rows)
 
 
 def drop_work_tables(fit: BaseFit) -> None:

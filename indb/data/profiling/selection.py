@@ -209,7 +209,9 @@ def _select_rows_and_columns(
     structure = survey_rows(rows, surveyed, target, key, group, exempt)
     structure = replace(structure, key=structure.key and relation.column(structure.key.name))
     kept, left_out, guesses = _without_identifiers(structure, candidates, left_out)
-    dropped = [each.column for each in candidates if each.column.name in structure.identifiers and not each.insisted]
+    dropped = [
+        each.column for each in candidates if each.column.name in structure.identifiers and not each.insisted
+    ]
     notes = [*relation.notes, *numeral_notes(numerals), *guesses]
     return BaseSelection(relation, rows, None, kept, left_out, structure, skipped, notes, dropped), target
 

@@ -114,8 +114,12 @@ class TextScores(Derivation, kw_only=True, dict=True):
         lists, table = steps.dialect.word_lists(), self._table(steps.dialect)
         slots = self._add_slots(steps, *self._add_keys(steps))
         by_class = [(each.class_index, self._weights(steps, each, slots)) for each in self.scores]
-        [weights] = steps.add([q.switch(chosen, by_class) if by_class[1:] else by_class[0][1]], name="weights")
-        is_for = q.eq(chosen, by_class[0][0]) if self.other_label is not None else q.ge(lists.total(weights), 0)
+        [weights] = steps.add(
+            [q.switch(chosen, by_class) if by_class[1:] else by_class[0][1]], name="weights"
+        )
+        is_for = (
+            q.eq(chosen, by_class[0][0]) if self.other_label is not None else q.ge(lists.total(weights), 0)
+        )
         [sign] = steps.add([q.literal(1) if by_class[1:] else q.when(is_for, 1, -1)], name="direction")
         span = table.size + 1
 
@@ -128,21 +132,28 @@ class TextScores(Derivation, kw_only=True, dict=True):
         [first] = steps.add([lists.smallest(ranks, lambda each: each, WORDS_IN_A_REASON)], name="ranks")
         shown = table.by_slot(np.array([shown_term(term) for term in self.terms], np.dtypes.StringDType()))
         terms = lists.split(q.literal("|".join(shown.tolist())), "|")
-        [named] = steps.add([lists.gathered(terms, lists.mapped(first, lambda each: q.mod(each, span)))], name="terms")
+        [named] = steps.add(
+            [lists.gathered(terms, lists.mapped(first, lambda each: q.mod(each, span)))], name="terms"
+        )
         joined = lists.joined(lists.mapped(named, lambda each: q.call("NULLIF", each, q.literal(""))), ", ")
         return q.call("NULLIF", joined, q.literal(""))
 
     def describe(self, brief: bool) -> list[Section]:
         first, count = self.scores[0], SHOWN_TERMS_IN_BRIEF if brief else SHOWN_TERMS
-        sides = [(each.label or "high", each, 1) for each in self.scores[: CLASSES_IN_BRIEF if brief else None]]
+        sides = [
+            (each.label or "high", each, 1) for each in self.scores[: CLASSES_IN_BRIEF if brief else None]
+        ]
         if len(self.scores) == 1:
             sides.append((self.other_label or "low", first, -1))
-        rows: list[list[Cell]] = [[label, self._strongest_terms(score, sign, count)] for label, score, sign in sides]
+        rows: list[list[Cell]] = [
+            [label, self._strongest_terms(score, sign, count)] for label, score, sign in sides
+        ]
         title = f"The words of {self.inputs[0].name} that push most (of {len(self.terms):,} words and pairs)"
         return [Section(title, header=["toward", "words"], rows=rows)]
 
     def _strongest_terms(self, score: WordScore, sign: int, count: int) -> str:
-        pushes = sign * np.array(score.weights)
+        """List the terms that push hardest. Of two with the same weight, the commoner is more surely right."""
+        pushes = sign * np.array(score.weights) * np.log(self.row_counts)
         strongest = np.argsort(-pushes, kind="stable")[:count]
         return ", ".join(shown_term(self.terms[index]) for index in strongest if pushes[index] > 0)
 

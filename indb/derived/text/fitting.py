@@ -44,10 +44,16 @@ def fit_text(given: DeriveInput) -> list[FittedDerivation]:
             continue
         derivation = learned.derivation
         columns = [
-            Candidate(column_of_type(name, "DOUBLE"), log_odds_of=None if score.label is None else score.class_index)
+            Candidate(
+                column_of_type(name, "DOUBLE"), log_odds_of=None if score.label is None else score.class_index
+            )
             for name, score in zip(derivation.names, derivation.scores, strict=False)
         ]
-        why = "as --words asked" if is_insisted else "since the words helped on validation rows (--no-words stops this)"
+        why = (
+            "as --words asked"
+            if is_insisted
+            else "since the words helped on validation rows (--no-words stops this)"
+        )
         values = partial(_join_scores, training.rows, column, learned.training_scores, len(columns))
         fitted.append(FittedDerivation(derivation, columns, f"read as text, {why}", values))
     return fitted
@@ -81,7 +87,9 @@ def _sample_of_values(rows: Rows, column: Column) -> Sequence[str]:
     start = exp.Substring(this=text, start=q.literal(1), length=q.literal(SCREENED_CHARACTERS))
     starts = rows.select([q.named(start, value.name)])
     order = [rows.draw("screening", value), value]
-    query = q.select([value], starts, where=q.not_null(value), group_by=[value], order_by=order, limit=SCREENED_VALUES)
+    query = q.select(
+        [value], starts, where=q.not_null(value), group_by=[value], order_by=order, limit=SCREENED_VALUES
+    )
     return [each for (each,) in rows.engine.rows(query)]
 
 
@@ -89,7 +97,9 @@ def _restate_reason(left_out: list[LeftOut], column: Column, reason: str) -> Non
     left_out[:] = [LeftOut(each.name, reason) if each.name == column.name else each for each in left_out]
 
 
-def _join_scores(rows: Rows, column: Column, table: exp.Table, count: int, steps: ScoringSteps) -> list[q.Expr]:
+def _join_scores(
+    rows: Rows, column: Column, table: exp.Table, count: int, steps: ScoringSteps
+) -> list[q.Expr]:
     """Return the training rows' out-of-fold scores. A row without words has none in the table, and gets NULL."""
     from indb.derived.text.reading import row_key
 

@@ -4,7 +4,6 @@ The terms and the table's other columns are fitted together, in one linear model
 class against the rest, or the number to predict.
 """
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,9 +15,9 @@ from indb.derived.text.folds import NO_FOLD
 from indb.derived.text.solver import fit_linear, losses
 from indb.derived.text.vocabulary import column_counts
 
-PENALTIES = eval(os.environ.get("PEN","(0.03, 0.15, 0.75, 4.0)"))
-MIX = float(os.environ.get("MIX",".5"))
-IDF = float(os.environ.get("IDF","1"))
+PENALTIES = (0.1, 0.5, 2.5)
+SQUARED_LOSS_FACTOR = 8.0
+"""The squared loss curves about this many times as much as the log loss, so its penalties are larger by as much."""
 OTHER_PENALTY = 3.0
 """The penalty on the coefficients of the other columns."""
 ENOUGH_ROWS_TO_CHOOSE = 1_000
@@ -87,7 +86,9 @@ def learn_weights(problem: WordProblem) -> list[WordWeights]:
         own = np.arange(len(is_held)), problem.folds
         margins = (base.mean_margins + problem.design @ coefficients)[own]
         base_losses, gains = _gains(problem, output, base.margins[own], margins, is_held)
-        learned.append(WordWeights(coefficients[:term_count], intercepts, base.mean_margins[-1], gains, base_losses))
+        learned.append(
+            WordWeights(coefficients[:term_count], intercepts, base.mean_margins[-1], gains, base_losses)
+        )
     return learned
 
 
@@ -128,7 +129,9 @@ def _fit_words(problem: WordProblem, output: int, base: _Base, models: Integers,
     targets = np.broadcast_to(problem.targets[:, [output]], weights.shape)
     by_column = np.vstack(
         [
-            penalties * (1 if problem.is_logistic else 8) / _prior_variances(problem, targets, weights),
+            penalties
+            * (1 if problem.is_logistic else SQUARED_LOSS_FACTOR)
+            / _prior_variances(problem, targets, weights),
             np.full((problem.others.shape[1], len(models)), OTHER_PENALTY),
         ]
     )
@@ -151,7 +154,7 @@ def _prior_variances(problem: WordProblem, targets: Array, weights: Array) -> Ar
     else:
         effects = sums / (rows + 10)
     typical = (effects**2 * rows).sum(axis=0) / (rows.sum(axis=0) + 1e-20)
-    return np.asarray((1-MIX)*problem.rarity[:, None] ** (2*IDF) + MIX*effects**2 / (typical + 1e-20))
+    return np.asarray((problem.rarity[:, None] ** 2 + effects**2 / (typical + 1e-20)) / 2)
 
 
 def _choose_penalty(problem: WordProblem, bases: list[_Base]) -> float:
@@ -161,15 +164,18 @@ def _choose_penalty(problem: WordProblem, bases: list[_Base]) -> float:
     gains = np.zeros((len(PENALTIES), len(STRETCHES)))
     for fold in np.arange(len(sizes))[-count:]:
         for output, base in enumerate(bases):
-            coefficients = _fit_words(problem, output, base, np.full(len(PENALTIES), fold), np.array(PENALTIES))
+            coefficients = _fit_words(
+                problem, output, base, np.full(len(PENALTIES), fold), np.array(PENALTIES)
+            )
             for index, margins in enumerate((base.mean_margins[fold] + problem.design @ coefficients).T):
                 _, by_row = _gains(problem, output, base.margins[:, fold], margins, problem.folds == fold)
                 gains[index] += by_row.sum(axis=1)
-    if os.environ.get("DBG"): print(gains.max(axis=1).round(1), gains.argmax(axis=1))
     return PENALTIES[int(np.argmax(gains.max(axis=1)))]
 
 
-def _gains(problem: WordProblem, output: int, before: Floats, after: Floats, is_held: Flags) -> tuple[Floats, Floats]:
+def _gains(
+    problem: WordProblem, output: int, before: Floats, after: Floats, is_held: Flags
+) -> tuple[Floats, Floats]:
     """Return the held rows' loss without the words, and how much it falls with them at each stretch."""
     targets, weights = problem.targets[:, output], problem.weights * is_held
     stretched = before + np.array(STRETCHES)[:, None] * (after - before)

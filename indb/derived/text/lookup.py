@@ -81,10 +81,15 @@ def _term_keys(terms: Sequence[str], byte_order: ByteOrder) -> Integers:
     parts = [term.partition(" ") for term in terms]
     words = {word for first, _, second in parts for word in (first, second)}
     hashes = {
-        word: int.from_bytes(hashlib.md5(word.encode(), usedforsecurity=False).digest()[:HASH_BYTES], byte_order)
+        word: int.from_bytes(
+            hashlib.md5(word.encode(), usedforsecurity=False).digest()[:HASH_BYTES], byte_order
+        )
         for word in words
     }
-    keys = [hashes[first] * _PAIR_FACTOR + hashes[second] if second else hashes[first] for first, _, second in parts]
+    keys = [
+        hashes[first] * _PAIR_FACTOR + hashes[second] if second else hashes[first]
+        for first, _, second in parts
+    ]
     return np.array(keys, np.int64)
 
 

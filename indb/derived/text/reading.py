@@ -53,7 +53,9 @@ class TextReader:
         values = [q.cast(each, "DOUBLE") for each in (row_key(rows, column), *numbers.values())]
         columns = [*map(q.named, values, self._numbers), q.named(text, "text")]
         self._table = rows.engine.work.create(rows.select(columns))
-        size = q.least(q.div(q.call("BIT_LENGTH", q.coalesce(q.column("text"), q.literal(""))), 8.0), 3 * MAX_CHARACTERS)
+        size = q.least(
+            q.div(q.call("BIT_LENGTH", q.coalesce(q.column("text"), q.literal(""))), 8.0), 3 * MAX_CHARACTERS
+        )
         [(total,)] = rows.engine.rows(q.select([q.sum_of(q.cast(size, "BIGINT"))], self._table))
         self._sample_share = min(MAX_SAMPLE_ROWS / rows.count, MAX_SAMPLE_BYTES / max(int(total), 1))
 

@@ -188,7 +188,9 @@ def _derivation(
         step = float(np.abs(own).max()) / MAX_WEIGHT or 1.0
         intercept, unit = outputs.mean + outputs.scale * float(each.intercepts[-1]), step * outputs.scale
         weights = np.rint(own / step).astype(int).tolist()
-        scores.append(WordScore(outputs.label(class_index), class_index, intercept, round_significant(unit, 6), weights))
+        scores.append(
+            WordScore(outputs.label(class_index), class_index, intercept, round_significant(unit, 6), weights)
+        )
     target, name = outputs.target, text.name
     names = [f"words({name}, {each.label})" for each in scores] if scores[1:] else [f"words({name})"]
     return TextScores(

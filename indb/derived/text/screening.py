@@ -32,7 +32,9 @@ _OCCUPATIONS = """
     developer director driver engineer executive junior lead manager nurse officer operator representative sales
     scientist senior specialist supervisor teacher technician worker
 """
-_PERSON_HEADINGS = "author contact customer employee firstname fullname lastname owner patient person surname user"
+_PERSON_HEADINGS = (
+    "author contact customer employee firstname fullname lastname owner patient person surname user"
+)
 _THING_HEADINGS = "description item job occupation position product role subject title"
 _STREET = re.compile(
     r"\b(?:st|street|rd|road|ave?|avenue|ln|lane|dr|drive|blvd|boulevard|way|ct|court|pl|place|square|terrace|close"
@@ -86,7 +88,9 @@ def _are_addresses(heading: set[str], values: Sequence[str]) -> bool:
         has_street = _STREET.search(value) and re.search(r"\d", value)
         return bool(has_street or (_HOUSE_NUMBER.match(value) and _POSTCODE.search(value)))
 
-    is_numbered_place = _share(values, lambda value: re.fullmatch(r"\d{2,5}(?: [A-Z][a-z]+){2,3}", value)) >= 0.8
+    is_numbered_place = (
+        _share(values, lambda value: re.fullmatch(r"\d{2,5}(?: [A-Z][a-z]+){2,3}", value)) >= 0.8
+    )
     return is_numbered_place or _share(values, is_address) >= 0.5
 
 

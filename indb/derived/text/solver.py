@@ -52,7 +52,9 @@ def fit_linear(
         gradient = transposed @ residuals + penalties * coefficients
         scaled = preconditioner * gradient
         size = _dots(gradient, scaled)
-        direction *= np.maximum(size - _dots(gradient, previous), 0) / (previous_size + tiny)  # Polak and Ribière
+        direction *= np.maximum(size - _dots(gradient, previous), 0) / (
+            previous_size + tiny
+        )  # Polak and Ribière
         direction -= scaled
         previous, previous_size = scaled, size
 

@@ -82,7 +82,9 @@ def _translated(text: q.Expr, alphabet: str | None) -> q.Expr:
     table = _fold_table()
     changed = re.findall(f"[A-Z{alphabet}]", "".join(table)) if alphabet else list(table)
     changed.sort(key=lambda each: not table[each])  # TRANSLATE deletes the characters at the end
-    return q.call("TRANSLATE", text, q.literal("".join(changed)), q.literal("".join(map(table.__getitem__, changed))))
+    return q.call(
+        "TRANSLATE", text, q.literal("".join(changed)), q.literal("".join(map(table.__getitem__, changed)))
+    )
 
 
 def _holds_only(text: q.Expr, characters: str) -> q.Expr:
@@ -101,7 +103,9 @@ def add_words(steps: ScoringSteps, column: q.Expr) -> q.Expr:
     start = exp.Substring(this=whole, start=q.literal(1), length=q.literal(MAX_CHARACTERS))
     [text] = steps.add([_replaced(start, "\u2019", "'")], name="text")
     by_alphabet = [(_holds_only(text, _CASELESS + each), _translated(text, each)) for each in _ALPHABETS]
-    folded = q.case([(_holds_only(text, _CASELESS), q.call("LOWER", text)), *by_alphabet], _translated(text, None))
+    folded = q.case(
+        [(_holds_only(text, _CASELESS), q.call("LOWER", text)), *by_alphabet], _translated(text, None)
+    )
     plain = _replaced(folded, "ß", "ss")
     for pattern, sign in _MASKS.items():
         plain = lists.replace_matches(plain, pattern, sign)
