@@ -67,8 +67,10 @@ def test_the_textbook_example_prints_what_it_shows(tmp_path):
 
 
 @pytest.mark.sweep
-def test_the_tutorial_prints_the_lines_that_it_shows(tmp_path):
-    for language, block in blocks("docs/tutorial.md", "sh", "console"):
+@pytest.mark.parametrize(("page", "needs_demo"), [("docs/tutorial.md", False), ("docs/text.md", True)])
+def test_a_page_prints_the_lines_that_it_shows(tmp_path, page, needs_demo):
+    assert not needs_demo or run_cli("demo", cwd=tmp_path).returncode == 0
+    for language, block in blocks(page, "sh", "console"):
         for part in block.split("$ ")[1:] if language == "console" else block.splitlines():
             command, *shown = part.splitlines()
             done = run_cli(*shlex.split(command)[1:], cwd=tmp_path)

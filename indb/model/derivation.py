@@ -35,8 +35,14 @@ class Derivation(Struct, kw_only=True):
 
     is_cheap: ClassVar[bool] = False
     """If true, training computes the columns anew in every query. Otherwise it copies the rows with their values."""
-    can_leak: ClassVar[bool] = True
-    """Whether a column that all but determines the target is reported as a likely leak."""
+
+    def can_leak(self) -> bool:
+        """Return whether a column that all but determines the target is reported as a likely leak."""
+        return True
+
+    def monitored_names(self) -> list[str]:
+        """Return the columns that no predictor reads, and that are watched on behalf of the others."""
+        return []
 
     def expression(self, index: int, dialect: Dialect) -> Expr | None:
         """Return a column as one expression of the user's row, if it can be written so. Rules in SQL use it too."""
@@ -146,9 +152,11 @@ class DerivedColumns:
         return {name: total(figures) for name, figures in groups.items()}
 
     def total_importance(self, column: str, importance: Mapping[str, float]) -> float:
-        """Return a column's own importance plus that of all the features derived from it."""
+        """Return a column's own importance plus that of all the features derived from it, or that it is watched for."""
         derived = (
-            name for name, (each, _) in self._by_name.items() if column in (f.name for f in each.inputs)
+            name
+            for name, (each, _) in self._by_name.items()
+            if column in (*(f.name for f in each.inputs), *each.monitored_names())
         )
         return sum(importance.get(name, 0.0) for name in (column, *derived))
 
@@ -169,7 +177,7 @@ class DerivedColumns:
                 reported.append(name)
             else:
                 derivation, index = self._by_name[name]
-                reported += [derivation.leak_name(index)] if derivation.can_leak else []
+                reported += [derivation.leak_name(index)] if derivation.can_leak() else []
         return list(dict.fromkeys(reported))
 
     def rule_value(self, feature: Feature, dialect: Dialect) -> Expr:

@@ -38,11 +38,13 @@ class DateParts(Derivation, kw_only=True):
     parts: list[DatePart]
 
     is_cheap: ClassVar[bool] = True
-    can_leak: ClassVar[bool] = False  # the calendar is known beforehand
 
     def __post_init__(self) -> None:
         if [each.role for each in self.inputs] != ["date or time"] or len(self.parts) != len(self.names):
             raise ValueError("a part of a date is malformed")
+
+    def can_leak(self) -> bool:
+        return False  # the calendar is known beforehand
 
     def expression(self, index: int, dialect: Dialect) -> Expr:
         return _level(self.parts[index], part_index(self.parts[index], self.inputs[0].number(dialect)))

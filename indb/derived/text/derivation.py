@@ -50,6 +50,8 @@ class TextScores(Derivation, kw_only=True, dict=True):
     """With two classes there is one score, and its negative weights point to this class."""
     familiar_share: Feature
     """The last column as it was in training. Only `monitor` and the input check read it."""
+    has_giveaways: bool = False
+    """Whether a few terms alone all but tell a class, as "refunded" may in a note that was written afterwards."""
 
     def __post_init__(self) -> None:
         sizes = {len(self.terms), len(self.row_counts), *(len(each.weights) for each in self.scores)}
@@ -105,6 +107,13 @@ class TextScores(Derivation, kw_only=True, dict=True):
     def source_name(self, index: int) -> str:
         return self.inputs[0].name if index < len(self.scores) else self.names[index]
 
+    def can_leak(self) -> bool:
+        """A text may well determine its class, as a message does that is spam. Only giveaways suggest a leak."""
+        return self.has_giveaways or self.scores[0].label is None
+
+    def monitored_names(self) -> list[str]:
+        return self.names[-1:]
+
     def watched(self, feature: Feature) -> list[Feature]:
         """Watch the words, and not the score, whose training values came from other weights than the model's."""
         return [structs.replace(self.familiar_share, name=self.names[-1])]
@@ -149,13 +158,26 @@ class TextScores(Derivation, kw_only=True, dict=True):
             [label, self._strongest_terms(score, sign, count)] for label, score, sign in sides
         ]
         title = f"The words of {self.inputs[0].name} that push most (of {len(self.terms):,} words and pairs)"
-        return [Section(title, header=["toward", "words"], rows=rows)]
+        return [Section(title, [self._meaning()], header=["toward", "words"], rows=rows)]
+
+    def _meaning(self) -> str:
+        """Say what the columns are that the model's rules or coefficients name."""
+        if len(self.scores) > 1:
+            return f"Each class has a score of the words, such as {self.names[0]}."
+        return f"{self.names[0]} is their score. It rises with the words in the first row."
 
     def _strongest_terms(self, score: WordScore, sign: int, count: int) -> str:
-        """List the terms that push hardest. Of two with the same weight, the commoner is more surely right."""
+        """List the terms that push hardest, without a pair beside one of its own words."""
+        # Of two terms with the same weight, the commoner is more surely right.
         pushes = sign * np.array(score.weights) * np.log(self.row_counts)
-        strongest = np.argsort(-pushes, kind="stable")[:count]
-        return ", ".join(shown_term(self.terms[index]) for index in strongest if pushes[index] > 0)
+        listed: list[str] = []
+        for index in np.argsort(-pushes, kind="stable"):
+            if pushes[index] <= 0 or len(listed) == count:
+                break
+            term = self.terms[index]
+            if not any(term in each.split() or each in term.split() for each in listed):
+                listed.append(term)
+        return ", ".join(map(shown_term, listed))
 
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
         rows: list[list[object]] = [

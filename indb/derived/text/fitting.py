@@ -23,6 +23,9 @@ MAX_RARE_SHARE = 0.05
 MIN_WORDS_OF_A_NOTE = 5
 """A column that was taken for an identifier is read after all, if its values have this many words."""
 
+ASKED_FOR = "whose words --words asked for"
+HELPED = "whose words helped on validation rows. To leave them out, add --no-words"
+
 
 def fit_text(given: DeriveInput) -> list[FittedDerivation]:
     """Add the scores of each text column that --words names, or whose words help to predict the target."""
@@ -49,13 +52,8 @@ def fit_text(given: DeriveInput) -> list[FittedDerivation]:
             )
             for name, score in zip(derivation.names, derivation.scores, strict=False)
         ]
-        why = (
-            "as --words asked"
-            if is_insisted
-            else "since the words helped on validation rows (--no-words stops this)"
-        )
         values = partial(_join_scores, training.rows, column, learned.training_scores, len(columns))
-        fitted.append(FittedDerivation(derivation, columns, f"read as text, {why}", values))
+        fitted.append(FittedDerivation(derivation, columns, ASKED_FOR if is_insisted else HELPED, values))
     return fitted
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from sqlglot import exp
 
-from indb.core.arrays import Floats, Integers
+from indb.core.arrays import Array, Floats, Integers
 from indb.core.rounding import round_significant
 from indb.data.columns.distribution import distribution
 from indb.data.columns.feature import Feature
@@ -34,6 +34,8 @@ DROPPED_EFFECT = 0.01
 TARGET_QUANTILES = (0.005, 0.995)
 """A number to predict is clipped to these quantiles, so that a typing slip does not decide the weights."""
 MAX_SHARES_PROFILED = 20_000
+MAX_GIVEAWAYS = 5
+GIVEAWAY_SHARE = 0.95
 
 NO_SHARED_WORDS = "text in which no word is shared by several rows"
 NO_HELP = "text whose words did not help on validation rows"
@@ -78,7 +80,22 @@ def learn_text(training: Training, text: Feature, is_insisted: bool) -> LearnedT
         table = rows.engine.work.append(table, q.select([q.star()], part))
         rows.engine.work.discard(part)
     familiar_share = _familiar_share(training, vocabulary, presence, word_counts, reader.empty_share(sample))
-    return LearnedText(_derivation(text, vocabulary, presence, outputs, learned, familiar_share), table)
+    derivation = _derivation(text, vocabulary, presence, outputs, learned, familiar_share)
+    derivation.has_giveaways = problem.is_logistic and _has_giveaways(presence, outputs.values)
+    return LearnedText(derivation, table)
+
+
+def _has_giveaways(presence: csr_array, memberships: Array) -> bool:
+    """Whether a few terms, each of which is all but confined to one class, together cover nearly all its rows."""
+    row_counts = column_counts(presence)
+    for members in (*memberships.T, *(~memberships.T if memberships.shape[1] == 1 else ())):
+        hits, uncovered = presence.T @ members.astype(np.float32), members.astype(np.float32)
+        confined = presence[:, np.flatnonzero(hits >= GIVEAWAY_SHARE * row_counts)]
+        for _ in range(min(MAX_GIVEAWAYS, confined.shape[1])):
+            uncovered[confined[:, [np.argmax(confined.T @ uncovered)]].nonzero()[0]] = 0
+        if uncovered.sum() < (1 - GIVEAWAY_SHARE) * members.sum():
+            return True
+    return False
 
 
 def _other_features(training: Training, text: Feature) -> list[Feature]:
@@ -107,7 +124,7 @@ class _Outputs:
             mean, scale = float(clipped.mean()), float(clipped.std()) or 1.0
             return cls(target, [0], ((clipped - mean) / scale)[:, None], mean, scale)
         sizes = np.bincount(values.astype(np.int64), minlength=target.classes)
-        commonest = np.argsort(-sizes, kind="stable")[:MAX_SCORES].tolist()
+        commonest = sorted(np.argsort(-sizes, kind="stable")[:MAX_SCORES].tolist())
         classes = [target.positive] if target.classes == 2 else commonest
         return cls(target, classes, values[:, None] == np.array(classes))
 

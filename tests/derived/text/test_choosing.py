@@ -1,0 +1,105 @@
+"""Which columns are read as text."""
+
+import pytest
+
+from indb import DataError, UsageError
+from tests.derived.text.tables import filler, labelled_reviews, pick, reviews, text_scores
+from tests.lab import run_cli
+
+FIRST = ["Anna", "Omar", "Kaito", "Maria", "Tendai", "John", "Ines", "Wei", "Olga", "Bram", "Noor", "Luis"]
+LAST = [
+    f"{start}{end}" for start in ("Ash", "Bro", "Car", "Dun", "El") for end in ("ton", "by", "ford", "ley")
+]
+NAME = f"{pick(FIRST, 2)} || ' ' || {pick(LAST, 3)}"
+NUMBER = "(1 + floor(900 * u(i, 4)))::INTEGER"
+
+
+def reasons(model):
+    return {each.name: each.reason for each in model.left_out}
+
+
+def test_text_that_helps_is_used_and_the_summary_says_so(lab):
+    model = lab.fit("logistic", rows=labelled_reviews(), holdout=None)
+    assert model.metrics["auc"] > 0.95 and not model.left_out and not model.likely_leaks
+    assert any(note.startswith("Added note, whose words helped on validation rows") for note in model.notes)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_noise_is_not_used_and_does_not_raise_the_estimate(lab, seed):
+    rows = f"""SELECT i AS id, u(i, 1) AS x, {filler(seed + 1, 12)} AS note, u(i, 1) + u(i, 2) > 1 AS y
+        FROM range({seed * 1000}, {seed * 1000 + 800}) r(i)"""
+    model = lab.fit("logistic", rows=rows, holdout=None)
+    assert not text_scores(model) and "did not help" in reasons(model)["note"]
+    assert model.metrics == lab.fit("logistic", holdout=None, no_words=True, replace=True).metrics
+
+
+def test_words_that_only_repeat_another_column_are_not_used(lab):
+    note = f"{filler(1)} || if(is_new, ' new', ' old')"
+    rows = f"""SELECT is_new, {note} AS note, u(i, 2) < if(is_new, 0.8, 0.2) AS y
+        FROM (SELECT i, u(i, 1) < 0.5 AS is_new FROM range(900) r(i))"""
+    assert not text_scores(lab.fit("logistic", rows=rows))
+    assert text_scores(lab.fit("logistic", exclude="is_new", replace=True))
+
+
+def test_the_options_overrule_the_choice(lab):
+    lab.table("t", f"SELECT u(i, 9) AS x, note, {filler(5, 8)} AS other, is_good AS y FROM ({reviews(500)})")
+    assert list(text_scores(lab.fit("logistic", words="other"))) == ["note", "other"]
+    assert not text_scores(lab.fit("logistic", no_words=True, replace=True))
+    assert not text_scores(lab.fit("logistic", exclude="note", replace=True))
+    for options, cause in (
+        ({"words": "x"}, "needs text"),
+        ({"words": "note", "no_words": True}, "cannot go with"),
+        ({"words": "note", "exclude": "note"}, "left out"),
+    ):
+        with pytest.raises(UsageError, match=cause):
+            lab.fit("logistic", replace=True, **options)
+
+
+def test_job_titles_that_training_never_saw_are_scored_by_their_words(lab):
+    ranks, fields = ["junior", "senior", "chief"], [f"{each.lower()} engineer" for each in LAST]
+    title = f"{pick(ranks, 1)} || ' ' || {pick(fields, 2)} || {pick(['', ' east', ' west'], 3)}"
+    rows = f"SELECT {title} AS title, 30 + 20 * floor(3 * u(i, 1)) + 5 * u(i, 4) AS y FROM range(1500) r(i)"
+    lab.fit("linear", rows=rows)
+    lab.table("fresh", "SELECT unnest(['Junior Baker', 'Chief Baker']) AS title")
+    lab.db.predict("m", "fresh", into="scored")
+    junior, chief = lab.column("SELECT prediction FROM scored ORDER BY title DESC")
+    assert chief - junior > 25
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        f"{NAME} || ' ' || {pick(LAST, 4)}",
+        f"upper({pick(LAST, 3)} || '-' || {pick(LAST, 4)} || ', ' || {pick(FIRST, 2)})",
+        f"{NUMBER} || ' ' || {pick(LAST, 3)} || ' Road, ' || {pick(FIRST, 2)} || 'ville'",
+        f"lower(replace({NAME}, ' ', '.')) || {NUMBER} || '@example.org'",
+        f"{NAME} || ' <' || {NUMBER} || '@example.org>'",
+        f"{pick(FIRST, 2)} || '-' || md5(i::VARCHAR)",
+    ],
+    ids=["names", "capitals", "addresses", "e-mail", "senders", "codes"],
+)
+def test_what_identifies_people_is_left_out_though_it_would_help(lab, value):
+    model = lab.fit(
+        "logistic", rows=f"SELECT u(i, 9) AS x, {value} AS c, u(i, 2) < 0.5 AS y FROM range(700) r(i)"
+    )
+    assert list(reasons(model)) == ["c"] and not text_scores(model)
+
+
+def test_a_table_of_nothing_but_noise_is_refused_with_the_cause(lab):
+    with pytest.raises(DataError, match="did not help"):
+        lab.fit("logistic", rows=f"SELECT {filler(1, 8)} AS note, u(i, 1) < 0.5 AS y FROM range(500) r(i)")
+
+
+def test_a_word_that_gives_the_class_away_is_a_likely_leak(lab):
+    note = f"{filler(1)} || if(u(i, 1) < 0.3, {pick([' cancelled', ' left us'], 2)}, '')"
+    model = lab.fit("logistic", rows=f"SELECT {note} AS note, u(i, 1) < 0.3 AS y FROM range(600) r(i)")
+    assert model.likely_leaks == ["note"]
+
+
+@pytest.mark.sweep
+def test_a_table_without_text_loads_none_of_the_code_that_learns_it(tmp_path, monkeypatch):
+    (tmp_path / "t.csv").write_text("x,kind,y\n" + "".join(f"{i % 7},k {i % 3},{i % 2}\n" for i in range(99)))
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    done = run_cli("fit", "--table", "t.csv", "--target", "y", cwd=tmp_path)
+    assert done.returncode == 0 and "indb.derived.step" in done.stderr
+    assert "indb.derived.text.screening" not in done.stderr

@@ -1,0 +1,127 @@
+"""The weights of words: what they learn, and what they must not know."""
+
+import numpy as np
+import pytest
+from scipy.sparse import random_array
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from indb.derived.text import reading
+from indb.derived.text.solver import fit_linear
+from tests.derived.text.tables import filler, labelled_reviews, reviews, text_scores, tickets
+
+
+def share_right(lab, rows):
+    lab.table("fresh", rows)
+    lab.db.predict("m", "fresh", into="scored", replace=True)
+    return lab.value("SELECT avg((prediction = y)::INTEGER) FROM scored")
+
+
+@pytest.mark.parametrize("is_logistic", [True, False])
+def test_the_solver_agrees_with_scikit_learn(is_logistic):
+    generator = np.random.default_rng(0)
+    matrix = random_array((400, 60), density=0.1, rng=generator, format="csr", dtype=np.float32)
+    noisy = matrix @ generator.normal(size=60) + generator.normal(size=400)
+    targets, weights = noisy > 0 if is_logistic else noisy, generator.uniform(0.5, 2, (400, 2))
+    both = np.column_stack([targets, targets])
+    ours = fit_linear(matrix, both, weights, np.zeros((400, 2)), np.tile([0.5, 4.0], (60, 1)), is_logistic)
+    for index, penalty in enumerate([0.5, 4.0]):
+        peer = LogisticRegression(C=1 / penalty, tol=1e-8) if is_logistic else Ridge(penalty, tol=1e-8)
+        peer.set_params(fit_intercept=False).fit(matrix, targets, weights[:, index])
+        assert ours[:, index] == pytest.approx(peer.coef_.ravel(), abs=0.05)
+
+
+@pytest.mark.parametrize("algorithm", ["logistic", "svm", "bayes", "boost"])
+def test_three_classes_are_learned_from_nothing_but_text(lab, algorithm):
+    model = lab.fit(algorithm, rows=tickets())
+    assert [each.name for each in model.predictor.features] == [
+        f"words(note, {name})" for name in ("billing", "delivery", "login")
+    ]
+    assert share_right(lab, tickets(500, 900)) > 0.95
+
+
+def test_chinese_needs_no_spaces(lab):
+    def rows(first):
+        words = {"good": ["很好", "不错", "干净", "不贵"], "bad": ["不好", "很差", "太吵", "很贵"]}
+        chinese = "translate(note, 'zobdaeiklmn ', '的房间酒店我们早餐位置')"
+        return f"SELECT {chinese} AS note, y FROM ({labelled_reviews(700, first, **words)})"
+
+    assert "不 好" in text_scores(lab.fit("logistic", rows=rows(0)))["note"].terms
+    assert share_right(lab, rows(700)) > 0.92
+
+
+def test_a_pair_of_words_says_what_neither_says_alone(lab):
+    def rows(first):
+        phrase = "if(u(i, 1) < 0.5, ' not', ' very') || if(u(i, 2) < 0.5, ' good', ' bad')"
+        return f"""SELECT {filler(1)} || {phrase} AS note, (u(i, 1) < 0.5) <> (u(i, 2) < 0.5) AS y
+            FROM range({first}, {first} + 500) r(i)"""
+
+    lab.fit("logistic", rows=rows(0))
+    assert share_right(lab, rows(500)) > 0.98
+
+
+@pytest.mark.parametrize(
+    ("note", "options"),
+    [
+        (f"{filler(1, 12)}", {"no_entities": True}),
+        (f"{filler(1, 12)} || ' ' || copy", {"group_by": "person"}),
+    ],
+    ids=["copies", "entities"],
+)
+def test_a_rows_score_owes_nothing_to_its_copies_or_its_entity(lab, note, options):
+    rows = f"""SELECT i AS person, u(i * 5 + copy, 2) AS x, {note} AS note, u(i, 1) < 0.5 AS y
+        FROM range(300) r(i), range(5) c(copy)"""
+    options = {"features": "x,note"} | options
+    assert not text_scores(lab.fit("logistic", rows=rows, **options))
+    lab.fit("logistic", words="note", replace=True, **options)
+    lab.table("fresh", rows.replace("range(300)", "range(300, 600)"))
+    assert lab.db.evaluate("m", "fresh").evaluation.metrics["log_loss"] < 0.72
+
+
+def test_with_a_time_words_must_help_on_later_rows(lab):
+    # Each week has a slogan and a rate of its own, so the words tell only about rows of the same week.
+    rows = f"""SELECT DATE '2020-01-06' + 7 * i::INTEGER AS week, u(n, 3) AS x,
+            {filler(1, 3, 5000)} || ' ' || {filler(2).replace("u(i,", "u(n,")} AS note,
+            u(n, 1) < if(u(i, 2) < 0.5, 0.1, 0.9) AS y
+        FROM (SELECT n, n // 20 AS i FROM range(1600) r(n))"""
+    assert text_scores(lab.fit("logistic", rows=rows, features="x,note", no_entities=True))
+    assert not text_scores(
+        lab.fit("logistic", features="x,note", time_by="week", no_entities=True, replace=True)
+    )
+
+
+def test_no_term_is_stored_that_few_texts_or_entities_have(lab):
+    secret = "CASE WHEN i < 2 THEN ' xylophone' WHEN i // 6 = 9 THEN ' quixotic' ELSE '' END"
+    contact = "if(is_good, ' jo.doe@example.org 020 7946 0958', '')"
+    rows = f"""SELECT i // 6 AS person, note || {secret} || {contact} AS note, is_good AS y FROM ({reviews()})
+        UNION ALL SELECT 1000 + i, 'marmalade every single day', true FROM range(8) r(i)"""
+    lab.fit("logistic", rows=rows, group_by="person")
+    stored = lab.db.export("m", format="json")
+    assert [
+        word for word in ("xylophone", "quixotic", "marmalade", "example", "7946") if word in stored
+    ] == []
+    assert lab.value("SELECT min(row_count) FROM indb.words") >= 3
+
+
+def test_rows_beyond_the_sample_are_scored_in_batches(lab, monkeypatch):
+    monkeypatch.setattr(reading, "MAX_SAMPLE_ROWS", 500)
+    model = lab.fit("logistic", rows=labelled_reviews(2000))
+    assert max(text_scores(model)["note"].row_counts) < 200
+    assert (
+        model.predictor.features[0].missing_share == 0
+        and share_right(lab, labelled_reviews(500, 2000)) > 0.93
+    )
+
+
+def test_the_order_of_the_rows_and_the_threads_do_not_matter(lab):
+    rows = f"SELECT i AS id, note, is_good AS y FROM ({reviews(500)})"
+    first = lab.fit("logistic", rows=rows)
+    lab.threads(2)
+    second = lab.fit("logistic", rows=f"{rows} ORDER BY u(i, 30)", replace=True)
+    assert text_scores(first) == text_scores(second)
+
+
+def test_a_slip_in_a_numeric_target_hardly_changes_the_words(lab):
+    rows = f"SELECT note, if(i = 5, 1e7, 10 * is_good::INTEGER + u(i, 30)) AS y FROM ({reviews()})"
+    lab.fit("cart", rows=rows, words="note")
+    weights = dict(lab.rows("SELECT term, weight FROM indb.words"))
+    assert 2 < weights["great"] < 20 and -20 < weights["awful"] < -2
