@@ -38,7 +38,7 @@ class Vocabulary:
         is_known = np.append(self.pairs, -1)[positions] == distinct
         pair_codes = np.where(is_known, positions + len(self.words), -1).astype(np.int32)[inverse]
         shape = len(texts.lengths), len(self.words) + len(self.pairs)
-        return _indicators(rows, codes, shape) + _indicators(pair_rows, pair_codes, shape)
+        return csr_array(_indicators(rows, codes, shape) + _indicators(pair_rows, pair_codes, shape))
 
 
 def learn_vocabulary(texts: Texts, units: Floats | None) -> tuple[Vocabulary, csr_array]:

@@ -22,7 +22,9 @@ def test_show_the_report_and_the_catalog_list_the_words_of_each_side(lab, model,
     }
     lab.db.report("m", out=tmp_path / "m.html")
     assert section.rows[1][1] in (tmp_path / "m.html").read_text(encoding="utf-8")
-    strongest = "SELECT term FROM indb.words WHERE feature = 'note' AND class = 'yes' AND term NOT LIKE '% %' ORDER BY weight DESC LIMIT 8"
+    strongest = (
+        "SELECT term FROM indb.words WHERE class = 'yes' AND term NOT LIKE '% %' ORDER BY weight DESC LIMIT 8"
+    )
     assert set(lab.column(strongest)) == set(GOOD)
 
 
