@@ -35,7 +35,7 @@ MAX_COPIES = 6
 ROWS_FOR_EACH_TREE = 40_000
 POOL_ROWS = 1_000_000
 """The trees' samples are drawn from at most this many rows, or from as many as one tree takes if that is more."""
-ROWS_AT_ONCE = 300_000
+ROWS_AT_ONCE = 700_000
 """Trees grow together as long as their samples add up to fewer rows than this."""
 TRIAL_TREES = 8
 VALIDATION_SHARE = 0.25

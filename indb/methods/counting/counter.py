@@ -1,7 +1,7 @@
 """The interface through which tree growth and pruning count and move rows. Only arrays pass either way."""
 
 from collections.abc import Mapping
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from indb.core.arrays import Flags, Floats, Integers
 from indb.methods.counting.histograms import CodeLayout, Histograms
@@ -18,6 +18,8 @@ class RowCounter(Protocol):
     """The approximate row count."""
     trees: int
     has_validation_rows: bool
+    scans_all_rows: ClassVar[bool]
+    """Whether counting some of the nodes reads the rows of the others too."""
 
     def histograms(self, first_node: int, wanted: Flags, rows: Floats) -> Histograms:
         """Count the nodes from `first_node` on. `wanted` has the shape (nodes, features); `rows` has their sizes."""

@@ -1,8 +1,6 @@
 """Histograms: sums by node, feature and code. Trees are grown from these alone, without seeing any row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -23,6 +21,7 @@ class CodeLayout:
         self.offsets = np.cumsum(self.code_counts) - self.code_counts
         self.width = int(self.code_counts.sum())
         self.feature_at = np.repeat(np.arange(len(features)), self.code_counts)
+        self.code_at = np.arange(self.width) - self.offsets[self.feature_at]
         self.is_category = np.array([feature.is_category for feature in features])
         self.is_unordered = np.array([feature.is_category and not feature.ordered for feature in features])
         self.lists_values = np.array([each is not None and each.values is not None for each in bins])
@@ -33,7 +32,6 @@ class CodeLayout:
                 self.edges[offset + 1 : offset + 1 + len(each.edges)] = each.edges
 
 
-@dataclass(frozen=True)
 class Histograms:
     """A histogram for each node and feature, in a sparse form.
 
@@ -41,50 +39,21 @@ class Histograms:
     a segment of them.
     """
 
-    layout: CodeLayout
-    statistics: Statistics
-    keys: Integers
-    """Shape (cells,)."""
-    stats: Floats
-    """Shape (sums, cells)."""
-
-    @cached_property
-    def _decoded_keys(self) -> tuple[Segments, Integers, Integers, Integers]:
-        layout = self.layout
-        node = self.keys // layout.width
-        index = self.keys - node * layout.width
-        feature = layout.feature_at[index]
-        codes = index - layout.offsets[feature]
-        segments = Segments.of(self.keys - codes)
-        return segments, node[segments.starts], feature[segments.starts], codes
-
-    @property
-    def segments(self) -> Segments:
-        return self._decoded_keys[0]
-
-    @property
-    def node(self) -> Integers:
+    def __init__(self, layout: CodeLayout, statistics: Statistics, keys: Integers, stats: Floats) -> None:
+        """`keys` has the shape (cells,), and `stats` the shape (sums, cells)."""
+        self.layout, self.statistics, self.keys, self.stats = layout, statistics, keys, stats
+        node = keys // layout.width
+        index = keys - node * layout.width
+        self.codes: Integers = layout.code_at.take(index)
+        self.segments = Segments.of(keys - self.codes)
+        self.node: Integers = node[self.segments.starts]
         """The node of each segment."""
-        return self._decoded_keys[1]
-
-    @property
-    def feature(self) -> Integers:
+        self.feature: Integers = layout.feature_at[index[self.segments.starts]]
         """The feature of each segment."""
-        return self._decoded_keys[2]
-
-    @property
-    def codes(self) -> Integers:
-        return self._decoded_keys[3]
-
-    @cached_property
-    def totals(self) -> Floats:
+        self.totals: Floats = self.segments.sum(stats)
         """The sums of each segment."""
-        return self.segments.sum(self.stats)
-
-    @cached_property
-    def has_missing(self) -> Flags:
+        self.has_missing: Flags = self.codes[self.segments.starts] == MISSING
         """For each segment: whether its first cell holds missing values."""
-        return np.asarray(self.codes[self.segments.starts] == MISSING)
 
     def only(self, chosen: Flags) -> "Histograms":
         """Return the histograms of the chosen segments."""

@@ -5,6 +5,7 @@ Several trees grow at once, each on its own copy of the rows. A validation row a
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import numpy as np
 from sqlglot import exp
@@ -45,6 +46,7 @@ class SqlCounter:
     """The approximate row count."""
     trees: int = 1
     has_validation_rows: bool = False
+    scans_all_rows: ClassVar[bool] = True
     _dropped: list[Floats] = field(default_factory=list, init=False)
     """The totals of validation rows that are no longer in the table."""
 

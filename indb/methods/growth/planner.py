@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from indb.core.arrays import Flags, Floats, Integers
 from indb.core.errors import DataError
 from indb.methods.counting.counter import RowCounter
 from indb.methods.counting.histograms import Histograms
-from indb.methods.counting.segments import Segments
+from indb.methods.counting.segments import TIE, Segments
 from indb.methods.counting.splits import Splits
 from indb.methods.counting.statistics import CLASS_WEIGHTS, ROWS
 from indb.methods.growth.grown import Grown
@@ -18,6 +19,8 @@ from indb.methods.growth.splits import Finder
 NUMBERS_PER_QUERY = 2_000_000
 """A level is cut into several queries only to keep each result under this size."""
 FEATURES_PER_QUERY = 400
+NUMBERS_IN_CACHE = 1_000_000
+"""Where it costs no further scan, a level is cut into parts of about this size, which fit the processor's cache."""
 LARGE_TABLE = 150_000
 """From this many rows on, sibling subtraction and dropping finished rows are worth their bookkeeping."""
 
@@ -48,16 +51,16 @@ def grow(counter: RowCounter, plan: Plan) -> Grown:
     wanted = _wanted_histograms(counter, plan, grown)
     while wanted.any():
         counter.progress(f"{plan.stage}: level {len(grown.levels)}")
-        found, counted = _find_splits(plan, grown, _level_histograms(counter, plan, grown, wanted, counted))
+        splits, counted = _find_splits(plan, grown, _level_histograms(counter, plan, grown, wanted, counted))
         if plan.retries:
             stuck = np.asarray(wanted.any(axis=1))
-            for part in found:
-                stuck[part.node - grown.levels[-1].start] = False
-            others = _level_histograms(counter, plan, grown, stuck[:, None] & ~wanted, None)
-            found += _find_splits(plan, grown, others)[0]
-        if not found:
+            if splits:
+                stuck[splits.node - grown.levels[-1].start] = False
+            if stuck.any():
+                others = _level_histograms(counter, plan, grown, stuck[:, None] & ~wanted, None)
+                splits = _best_of_each_node([splits, _find_splits(plan, grown, others)[0]])
+        if not splits:
             break
-        splits = _best_of_each_node(found)
         first_children = grown.add_level(splits)
         if len(grown) > plan.max_nodes * counter.trees:
             cause = f"A tree has grown past the limit of {plan.max_nodes:,} nodes."
@@ -75,24 +78,29 @@ def grow(counter: RowCounter, plan: Plan) -> Grown:
 
 def _find_splits(
     plan: Plan, grown: Grown, batches: Iterator[Histograms]
-) -> tuple[list[Splits], Histograms | None]:
-    """Return the best splits in each batch, and the level's histograms if they came in one piece."""
+) -> tuple[Splits | None, Histograms | None]:
+    """Return the best split of each node if it gains enough, and the level's histograms if they came in one piece."""
     found, whole = [], None
     for number, histograms in enumerate(batches):
         whole = None if number else histograms
         if plan.watch:
             plan.watch(grown, histograms)
-        splits = plan.finder(histograms)
-        if splits and plan.min_gain:
-            splits = splits.take(np.flatnonzero(splits.gain >= plan.min_gain(grown, splits.node)))
-        if splits:
-            found.append(splits)
-    return found, whole
+        if len(histograms.keys):
+            found.append(plan.finder(histograms))
+    # Only the winner's gain is tested, so that it does not matter how the level was divided.
+    splits = _best_of_each_node(found)
+    if splits and plan.min_gain:
+        is_enough = splits.gain >= plan.min_gain(grown, splits.node) * (1 - TIE)
+        splits = splits if is_enough.all() else splits.take(is_enough.nonzero()[0])
+    return splits, whole
 
 
-def _best_of_each_node(parts: list[Splits]) -> Splits:
+def _best_of_each_node(found: list[Splits | None]) -> Splits | None:
+    parts = [each for each in found if each]
+    if not parts:
+        return None
     splits = Splits.joined(parts)
-    if len(parts) == 1:
+    if (splits.node[1:] > splits.node[:-1]).all():
         return splits
     order = np.argsort(splits.node, kind="stable")
     return splits.take(order[Segments.of(splits.node[order]).first_best(splits.score[order])])
@@ -112,9 +120,12 @@ def _level_histograms(
     counter: RowCounter, plan: Plan, grown: Grown, wanted: Flags, parents: Histograms | None
 ) -> Iterator[Histograms]:
     level, codes = grown.levels[-1], counter.layout.code_counts
-    cells = np.minimum(grown.stats[ROWS, level][:, None], codes)
-    sizes = cells * wanted * counter.statistics.size
-    parts = list(_divide_level(plan, sizes, slice(0, len(sizes)), slice(0, sizes.shape[1])))
+    sizes = np.minimum(grown.stats[ROWS, level][:, None], codes) * wanted * counter.statistics.size
+    if counter.scans_all_rows:
+        parts = list(_divide_level(plan, sizes, slice(0, len(sizes)), slice(0, sizes.shape[1])))
+    else:
+        pieces = Segments.of(sizes.sum(axis=1).cumsum() // NUMBERS_IN_CACHE)
+        parts = [(slice(*pair), slice(None)) for pair in pairwise([*pieces.starts.tolist(), len(sizes)])]
     counts_all_at_once = len(parts) == 1 and plan.features is None
     if parents is not None and counts_all_at_once and counter.rows >= LARGE_TABLE:
         yield _by_sibling_subtraction(counter, grown, wanted[:, 0], parents)

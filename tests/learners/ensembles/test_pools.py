@@ -77,7 +77,7 @@ def test_spark_counts_them_alike(spark, algorithm):
     ("module", "name", "value"),
     [
         (forest, "ROWS_AT_ONCE", 500),
-        (planner, "NUMBERS_PER_QUERY", 300),
+        (planner, "NUMBERS_IN_CACHE", 300),
         (batch_scores, "THREADS_FROM_VALUES", 10),
         (batch_scores, "BLOCK_VALUES", 100),
         (opening, "MAX_BATCH_BYTES", 1_000),
@@ -89,6 +89,13 @@ def test_no_threshold_for_speed_changes_the_trees(lab, monkeypatch, algorithm, m
     expected = small_ensemble(lab, algorithm, sample_rows=0)
     monkeypatch.setattr(module, name, value)
     assert_same_trees(small_ensemble(lab, algorithm, sample_rows=0), expected)
+
+
+@pytest.mark.sweep
+def test_dividing_a_level_among_queries_changes_no_forest(lab, monkeypatch):
+    lab.table("t", ROWS.format(TARGETS["five"]))
+    monkeypatch.setattr(planner, "NUMBERS_PER_QUERY", 2_000)
+    assert_same_trees(small_ensemble(lab, "forest", sql_only=True), small_ensemble(lab, "forest"))
 
 
 @each_ensemble

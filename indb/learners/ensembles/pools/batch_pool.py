@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -114,6 +115,8 @@ class _RowsByNode:
 class _SampleCounter:
     """Counts bootstrap samples, for binary splits. It reports no progress, because it may work in a thread of its own."""
 
+    scans_all_rows: ClassVar[bool] = False
+
     def __init__(self, pool: BatchPool, bootstrap: Bootstrap) -> None:
         batch, self.layout, self.trees = pool.batch, pool.layout, len(bootstrap.factors)
         self.statistics = replace(pool.statistics, weight=q.column("weight"))
@@ -143,7 +146,7 @@ class _SampleCounter:
     def histograms(self, first_node: int, wanted: Flags, rows: Floats) -> Histograms:
         layout, nodes = self.layout, np.arange(first_node, first_node + len(wanted))
         max_cells = int((np.minimum(rows[:, None], layout.code_counts) * wanted).sum())
-        keys, stats = np.empty(max_cells, dtype=np.int64), np.zeros((self.statistics.size, max_cells))
+        keys, stats = np.empty(max_cells, dtype=np.int64), np.empty((self.statistics.size, max_cells))
         offsets, classes = np.append(layout.offsets, layout.width), self.statistics.classes
         cells = kernels.count_sparse(
             *self._training.arrays(nodes), wanted, nodes * layout.width, offsets, classes, keys, stats

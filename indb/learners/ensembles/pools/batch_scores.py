@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Self, TypeVar
 
 import numpy as np
@@ -16,8 +16,9 @@ from indb.learners.ensembles.pools.pool import MIN_HESSIAN, MIN_PROBABILITY, PRI
 
 BLOCK_VALUES = 65_536
 """Scores are kept in blocks that fit the processor's cache. Blocks do not depend on the threads, so no sum does."""
-THREADS_FROM_VALUES = 100_000
+THREADS_FROM_VALUES = 400_000
 """Handing fewer values than this to another thread takes longer than working on them."""
+MAX_ODDS = math.exp(SCORE_LIMIT)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -38,26 +39,21 @@ class _Threads(ThreadPoolExecutor):
         return [*map(function, own), *(result for future in started for result in future.result())]
 
 
+def _changes(steps: Floats, classes: int) -> Floats:
+    """Return a tree's steps in the form that `kernels.advance` takes."""
+    return np.ascontiguousarray(np.exp(steps.T) if classes else steps.T)
+
+
 class _Block:
-    """A block of consecutive rows, with scores and fitted values of the shape (outputs, rows)."""
+    """A block of consecutive rows, with fitted values of the shape (rows, outputs)."""
 
     def __init__(self, batch: PoolBatch, rows: slice, classes: int, base: Floats) -> None:
         self.rows, self._classes = rows, classes
         self._codes, self.y, self.weights = batch.codes[:, rows], batch.y[rows], batch.weights[rows]
-        self._scores = np.repeat(base[:, None], len(self.y), axis=1)
-        self.fitted = np.empty_like(self._scores) if classes else self._scores
+        self.fitted = np.full((len(self.y), len(base)), float(classes > 0))
+        self._odds = np.ones(len(self.y) * (classes == 2))
         self._leaves = np.zeros(len(self.y), dtype=np.uint16)
-        self._fit()
-
-    def _fit(self) -> None:
-        fitted = self.fitted
-        if self._classes == 2:
-            np.clip(np.negative(self._scores, out=fitted), -SCORE_LIMIT, SCORE_LIMIT, out=fitted)
-            np.exp(fitted, out=fitted)
-            np.reciprocal(np.add(fitted, 1, out=fitted), out=fitted)
-        elif self._classes:
-            np.exp(np.subtract(self._scores, self._scores.max(axis=0), out=fitted), out=fitted)
-            fitted /= fitted.sum(axis=0)
+        self.advance(_changes(base[:, None], classes))
 
     def descend(self, splits: Sequence[LevelSplit]) -> None:
         self._leaves[:] = 0
@@ -66,34 +62,31 @@ class _Block:
 
     def leaf_sums(self, splits: Sequence[LevelSplit]) -> Floats:
         self.descend(splits)
-        sums = np.zeros((1 + 2 * len(self.fitted), 1 << len(splits)))
-        kernels.sum_by_leaf(self._leaves, self.fitted, self.y, self.weights, self._classes, MIN_HESSIAN, sums)
-        return sums
+        return kernels.sum_by_leaf(
+            self._leaves, self.fitted, self.y, self.weights, self._classes, MIN_HESSIAN, 1 << len(splits)
+        )
 
-    def advance(self, steps: Floats) -> None:
-        kernels.add_steps(self._leaves, steps, self._scores)
-        self._fit()
+    def advance(self, changes: Floats) -> None:
+        kernels.advance(self._leaves, changes, self._classes, MAX_ODDS, self._odds, self.fitted)
 
-    def values(self, rows: slice, directions: Floats) -> Floats:
-        """Return the mean hessian and the gradients of some of its rows, in the shape (1 + directions, rows)."""
-        fitted, y = self.fitted[:, rows], self.y[rows]
-        values = np.empty((1 + len(directions), len(y)))
-        if self._classes > 2:
-            values[0] = np.maximum(fitted * (1 - fitted), MIN_HESSIAN).mean(axis=0)
-            values[1:] = directions.take(y.astype(np.int64), axis=1) - directions @ fitted
-        else:
-            values[0] = np.maximum(fitted[0] * (1 - fitted[0]), MIN_HESSIAN) if self._classes else 1
-            np.subtract(y, fitted[0], out=values[1])
-        values *= self.weights[rows]
-        return values
+    def write_gradients(self, rows: slice, directions: Floats, values: Floats) -> tuple[float, float]:
+        return kernels.write_gradients(
+            self.fitted[rows],
+            self.y[rows],
+            self.weights[rows],
+            self._classes,
+            MIN_HESSIAN,
+            directions,
+            values,
+        )
 
     def loss(self) -> float:
         if not self._classes:
-            return float((self.weights * (self.y - self.fitted[0]) ** 2).sum())
+            return float((self.weights * (self.y - self.fitted[:, 0]) ** 2).sum())
         if self._classes == 2:
-            right = 1 - np.abs(self.y - self.fitted[0])
+            right = 1 - np.abs(self.y - self.fitted[:, 0])
         else:
-            right = self.fitted[self.y.astype(np.int64), np.arange(len(self.y))]
+            right = self.fitted[np.arange(len(self.y)), self.y.astype(np.int64)]
         return float(-(self.weights * np.log(np.maximum(right, MIN_PROBABILITY))).sum())
 
 
@@ -103,11 +96,11 @@ class BatchScores:
             bounds = [*range(start, stop, max(BLOCK_VALUES // len(base), 1_000)), stop]
             return [_Block(batch, slice(*pair), classes, base) for pair in pairwise(bounds)]
 
-        self._batch, self._threads = batch, _Threads(threads)
+        self._batch, self._classes, self._threads = batch, classes, _Threads(threads)
         self._training, rest = blocks(0, batch.training_rows), blocks(batch.training_rows, len(batch.y))
         self._validation = rest if validates else []
         self._training += [] if validates else rest
-        self._values = len(batch.y) * len(base)
+        self._values = 3 * len(batch.y) * len(base)  # each fitted value has a hessian and a gradient
 
     def __enter__(self) -> Self:
         return self
@@ -123,13 +116,19 @@ class BatchScores:
             bounds = batch.draws[block.rows].searchsorted(limits).tolist()
             pieces += [(block, slice(low, high)) for low, high in (bounds[:2], bounds[2:]) if low < high]
         pieces = pieces or [(self._training[0], slice(0, 0))]
-        drawn = self._values * size // PRIME
-        values = self._threads.each(lambda piece: piece[0].values(piece[1], directions), pieces, drawn)
+        starts = [0, *accumulate(rows.stop - rows.start for _, rows in pieces)]
+        values = np.empty((starts[-1], 1 + len(directions)))
+
+        def write(index: int) -> tuple[float, float]:
+            block, rows = pieces[index]
+            return block.write_gradients(rows, directions, values[starts[index] : starts[index + 1]])
+
+        totals = self._threads.each(write, range(len(pieces)), self._values * size // PRIME)
         codes = batch.codes  # the training rows come first in it
         if not is_whole:
             codes = np.concatenate([codes[:, block.rows][:, rows] for block, rows in pieces], axis=1)
-        weights = np.concatenate([block.weights[rows] for block, rows in pieces])
-        return _GradientSample(codes, np.concatenate(values, axis=1), weights, self._threads)
+        hessian, squares = map(sum, zip(*totals, strict=True))
+        return _GradientSample(codes, values, hessian, squares, self._threads)
 
     def leaf_sums(self, splits: Sequence[LevelSplit]) -> Floats:
         for block in self._validation:
@@ -138,24 +137,25 @@ class BatchScores:
         return sum(sums[1:], sums[0])
 
     def advance(self, steps: Floats) -> float:
-        self._threads.each(
-            lambda block: block.advance(steps), self._training + self._validation, self._values
-        )
+        changes, blocks = _changes(steps, self._classes), self._training + self._validation
+        self._threads.each(lambda block: block.advance(changes), blocks, self._values)
         return sum(block.loss() for block in self._validation)
 
 
 class _GradientSample:
-    def __init__(self, codes: Array, values: Floats, weights: Floats, threads: _Threads) -> None:
+    def __init__(
+        self, codes: Array, values: Floats, hessian: float, squares: float, threads: _Threads
+    ) -> None:
         self._codes, self._values, self._threads = codes, values, threads
-        self.hessian, self.squares = float(values[0].sum()), float((values[1:] ** 2 / weights).sum())
-        self._nodes, self._n_nodes = np.zeros(len(weights), dtype=np.uint16), 1
+        self.hessian, self.squares = hessian, squares
+        self._nodes, self._n_nodes = np.zeros(len(values), dtype=np.uint16), 1
         """Each row's node, counted from the first node of the newest level."""
 
     def find_cuts(self, features: Integers, search: CutSearch) -> None:
         def find(part: Integers) -> None:
             count_and_find_cuts(self._codes, self._nodes, self._values, self._n_nodes, part, search)
 
-        values = len(self._nodes) * len(features)
+        values = len(self._nodes) * len(features) * self._values.shape[1] // 2
         parts = min(self._threads.count, 1 + values // THREADS_FROM_VALUES)
         size = 2 * math.ceil(len(features) / parts / 2)  # features are counted in pairs
         self._threads.each(find, [features[k : k + size] for k in range(0, len(features), size)], values)

@@ -11,6 +11,7 @@ import numpy as np
 
 from indb.core.arrays import Array, Flags, Floats, Integers
 from indb.learners.ensembles.pools.compiling import compiled
+from indb.learners.ensembles.pools.vectors import add_to_cell
 
 # numba's cache notices changes to this file alone, so the compiled functions use no constant from another.
 MISSING, HESSIAN, TIE, TINY = 0, 0, 1e-9, 1e-300
@@ -48,42 +49,50 @@ def count_and_find_cuts(
 ) -> None:
     """Count each feature, and search its histogram while that is still in the processor's cache.
 
-    `codes` has the shape (features, rows), and `values` the shape (sums, rows). Only the first `len(nodes)` rows count.
+    `codes` has the shape (features, rows), and `values` the shape (rows, sums), with 2 or 4 sums. Only the first
+    `len(nodes)` rows count.
     """
-    n_sums, hessians, gradients, one = len(values), values[HESSIAN], values[1], np.uint64(1)
-    # Two features are counted at once. With one alone, each row would wait for the last one that had the same code.
-    for index in range(0, len(features), 2):
-        pair = features[index : index + 2]
-        column_a, column_b = codes[pair[0]], codes[pair[-1]]
-        size_a, size_b = np.uint64(search.code_counts[pair[0]]), np.uint64(search.code_counts[pair[-1]])
-        cells_a, cells_b = (
-            np.zeros(n_nodes * np.int64(size_a) * n_sums),
-            np.zeros(n_nodes * np.int64(size_b) * n_sums),
+    n_sums = values.shape[1]
+    # Four features are counted at once. With one alone, each row would wait for the last one that had the same code.
+    for index in range(0, len(features), 4):
+        group = features[index : index + 4]
+        last, starts = len(group) - 1, np.zeros(5, np.uint64)
+        for slot in range(4):
+            starts[slot + 1] = starts[slot] + np.uint64(search.code_counts[group[min(slot, last)]])
+        # A group of fewer is filled up with its last feature.
+        a, b, c, d = (
+            codes[group[0]],
+            codes[group[min(1, last)]],
+            codes[group[min(2, last)]],
+            codes[group[last]],
         )
-        if n_sums == 2:  # the usual case, in a loop that the compiler can optimise
-            for row in range(len(nodes)):
-                hessian, gradient = hessians[row], gradients[row]
-                a, b = (
-                    (nodes[row] * size_a + column_a[row]) << one,
-                    (nodes[row] * size_b + column_b[row]) << one,
+        start_b, start_c, start_d, width = starts[1], starts[2], starts[3], starts[4 if last > 1 else 2]
+        sums = np.zeros((n_nodes, np.int64(width), n_sums))
+        for row in range(len(nodes)):
+            first = nodes[row] * width
+            cells = (
+                first + a[row],
+                first + start_b + b[row],
+                first + start_c + c[row],
+                first + start_d + d[row],
+            )
+            if n_sums == 2:
+                _add_to_cells(sums, cells, last > 1, (values[row, 0], values[row, 1]))
+            else:
+                _add_to_cells(
+                    sums, cells, last > 1, (values[row, 0], values[row, 1], values[row, 2], values[row, 3])
                 )
-                cells_a[a] += hessian
-                cells_a[a + one] += gradient
-                cells_b[b] += hessian
-                cells_b[b + one] += gradient
-        else:
-            stride = np.uint64(n_sums)
-            for row in range(len(nodes)):
-                a, b = (
-                    (nodes[row] * size_a + column_a[row]) * stride,
-                    (nodes[row] * size_b + column_b[row]) * stride,
-                )
-                for each in range(stride):
-                    cells_a[a + each] += values[each, row]
-                    cells_b[b + each] += values[each, row]
-        for second, feature in enumerate(pair):
-            cells = cells_b if second else cells_a
-            find_cut(cells.reshape(n_nodes, search.code_counts[feature], n_sums), feature, search)
+        for slot, feature in enumerate(group):
+            find_cut(sums[:, starts[slot] : starts[slot + 1]], feature, search)
+
+
+@compiled
+def _add_to_cells(sums: Floats, cells: tuple[int, ...], to_all_four: bool, values: tuple[float, ...]) -> None:
+    add_to_cell(sums, cells[0], values)
+    add_to_cell(sums, cells[1], values)
+    if to_all_four:
+        add_to_cell(sums, cells[2], values)
+        add_to_cell(sums, cells[3], values)
 
 
 @compiled
