@@ -213,6 +213,7 @@ class _FurtherColumns(TypedDict, total=False):
 
 class _RowsAndColumnsToEvaluate(TypedDict, total=False):
     allow_unusable: bool | None
+    related: Sequence[str] | Mapping[Any, Any] | None
     positive: bool | int | float | str | None
     weight: str | None
     count: str | None
@@ -224,6 +225,7 @@ class _RowsAndColumnsToMonitor(TypedDict, total=False):
     exclude: Sequence[str] | None
     where: str | None
     count: str | None
+    related: Sequence[str] | Mapping[Any, Any] | None
 
 
 class Load(_ReadingAFile, total=False):
@@ -245,7 +247,7 @@ class Cluster(_RowsAndColumnsToCluster, _RelatedTables, _ReadingAFile, _Clusters
     replace: bool | None
 
 
-class Associate(_RowsAndColumnsToAssociate, _RelatedTables, _ReadingAFile, _BasketsAndItems, _ItemsetsAndRules, total=False):
+class Associate(_RowsAndColumnsToAssociate, _ReadingAFile, _BasketsAndItems, _ItemsetsAndRules, total=False):
     query: str | None
     name: str | None
     replace: bool | None
@@ -269,6 +271,7 @@ class Predict(_ReadingAFile, _FurtherColumns, total=False):
     replace: bool | None
     where: str | None
     allow_unusable: bool | None
+    related: Sequence[str] | Mapping[Any, Any] | None
 
 
 class Evaluate(_RowsAndColumnsToEvaluate, _ReadingAFile, total=False):
@@ -332,12 +335,14 @@ class Export(_FurtherColumns, total=False):
     format: Literal["json", "sql"] | None
     dialect: str | None
     keep: Sequence[str] | None
+    related: Sequence[str] | Mapping[Any, Any] | None
     include_rows: bool | None
 
 
 class Import(TypedDict, total=False):
     name: str | None
     replace: bool | None
+    related: Sequence[str] | Mapping[Any, Any] | None
 
 
 class Promote(_FurtherColumns, total=False):

@@ -11,6 +11,7 @@ from indb.catalog.definition import encode
 from indb.catalog.model import Model
 from indb.core.errors import DatabaseError
 from indb.engines.base import Engine
+from indb.engines.store import Origin
 from indb.model.scorer import scored
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
@@ -43,6 +44,8 @@ class Copies:
     """The table that the rows came from; empty if no table of this database holds them."""
     readers_from: str | None = None
     """A version whose readers these tables get. By default they get the source's present readers."""
+    related: tuple[str, ...] = ()
+    """The related tables that were read too."""
 
     def store(self, model: Model, held_out: exp.Table | None, is_restricted: bool) -> None:
         engine, predictor = self.engine, model.predictor
@@ -88,13 +91,13 @@ class Copies:
     def _restrict(self, content: str) -> None:
         engine, own = self.engine, self._table(content)
         if self.readers_from is None or not engine.store.has_roles:
-            engine.store.restrict(own, self.source)
+            engine.store.restrict(own, Origin(self.source, related=self.related))
             return
         counterpart = engine.tables.find(table(engine, content, self.readers_from))
         if counterpart and self.readers_from != self.reference:
             engine.store.copy_policies(own, counterpart.table)
         like = first_table(engine, self.readers_from)
-        engine.store.restrict(own, self.source if like else "", like)
+        engine.store.restrict(own, Origin(self.source if like else "", like))
 
 
 def text(engine: Engine, content: str, reference: str) -> str | None:

@@ -50,10 +50,12 @@ class Model(Displayed, kw_only=True, dict=True):
     """Faults of the training rows that are serious enough to be printed first."""
     predictor: BasePredictor
 
-    # `release` and `is_challenger` are not stored. The command that stores the model sets them, and prints them once.
+    # These three are not stored. The command that stores the model sets them, and prints them once.
     release = list[str]()
     """The lines that say whether this version went live."""
     is_challenger = False
+    suggestion = list[Section]()
+    """The command that would use the foreign keys of its table."""
 
     def __post_init__(self) -> None:
         defined = {name for each in self.predictor.derivations for name in each.names}
@@ -96,6 +98,12 @@ class Model(Displayed, kw_only=True, dict=True):
         """The column that --time-by or --as-of named. The copy of a model that every role may read has no periods."""
         named: str | None = self.options.get("time_by") or self.options.get("as_of")
         return self.periods.column if self.periods else named
+
+    @property
+    def joins(self) -> list[str]:
+        """The fit's --join options."""
+        given = self.options.get("join", [])
+        return [str(each) for each in given] if isinstance(given, list) else [str(given)]
 
     @property
     def metrics(self) -> dict[str, float | None]:
@@ -143,10 +151,12 @@ class Model(Displayed, kw_only=True, dict=True):
 
     def predict(self, frame: Any, **options: Any) -> Any:
         """Return the predictions for a pandas or polars frame, an Arrow table or a DuckDB relation, as one of the same
-        kind and in the same order. It takes `reasons`, `reasons_for`, `interval` and `allow_unusable`."""
+        kind and in the same order. It takes `reasons`, `reasons_for`, `interval` and `allow_unusable`, and
+        `related`, which has a frame for each related table."""
         from indb.catalog.frames import scored_frame
 
-        return scored_frame(self.predictor, self.reference, self.trained_rows, self.time_by, frame, options)
+        trained = self.reference, self.trained_rows, self.time_by
+        return scored_frame(self.predictor, trained, self.joins, frame, options)
 
     def main_table(self) -> ColumnLists:
         if table := find_exhibit(MainTable, self.predictor.exhibits()):
@@ -165,7 +175,7 @@ class Model(Displayed, kw_only=True, dict=True):
             sections.append(Section("Columns that matter", [", ".join(named)]))
         if self.trials and not brief:
             sections.append(describe.trials_section(self.trials))
-        sections += self.quality_sections(brief)
+        sections += [*self.quality_sections(brief), *self.suggestion]
         if brief and self.predictor.task.scores_rows and not self.verdict_lines():
             name = shlex.quote(self.reference if self.is_challenger else self.name)
             table = "TABLE" if self.source in (QUERY_LABEL, FRAME_LABEL) else shlex.quote(self.source)

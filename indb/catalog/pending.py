@@ -13,7 +13,7 @@ from indb.catalog.schema import CatalogState
 from indb.catalog.versions import ModelEntry
 from indb.core.errors import DatabaseError, IndbError
 from indb.engines.base import Engine
-from indb.engines.store import is_version
+from indb.engines.store import Origin, is_version
 from indb.model.scorer import NO_EXTRAS
 
 COPIES = copies.CONTENTS
@@ -95,7 +95,7 @@ def _update_version(engine: Engine, found: CatalogState, task: PendingTask, entr
     elif task.content == MODEL:
         return _restrict_model(engine, found, task, entry)
     elif copy := engine.tables.find(copies.table(engine, task.content, task.reference)):
-        engine.store.restrict(copy.table, task.source)
+        engine.store.restrict(copy.table, Origin(task.source))
     return True
 
 

@@ -10,9 +10,11 @@ from indb.catalog import copies
 from indb.catalog.model import Model
 from indb.core.errors import IndbError
 from indb.data.columns.levels import shown_levels
+from indb.derived.related.sources import reading_blanks, reading_from
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.evaluation.summaries.describe import decision_text
+from indb.model.predictor import BasePredictor
 from indb.model.scorer import NO_EXTRAS, ExtraColumns, scored
 from indb.sqlgen import expr as q
 
@@ -32,12 +34,15 @@ def create_function(
     dialect = copies.stored_dialect(engine, model)
     renamed = copies.withheld_column_names(engine, model)
 
-    def scoring(source: q.Source) -> tuple[exp.Select, list[exp.Alias]]:
-        helped, generated = scored(model.predictor, source, dialect, extras)
+    def scoring(predictor: BasePredictor, source: q.Source) -> tuple[exp.Select, list[exp.Alias]]:
+        helped, generated = scored(predictor, source, dialect, extras)
         return helped, [q.named(each.this, renamed.get(each.alias, each.alias)) for each in generated]
 
     vectors = copies.table(engine, "kernel", model.reference)
-    engine.store.create_scoring_function([*map(function_name, references)], scoring, needs, vectors)
+    # The function reads the related tables themselves, even if this command read copies of them.
+    stored = partial(scoring, reading_from(model.predictor, {}))
+    rehearsal = partial(scoring, reading_blanks(model.predictor, dialect))
+    engine.store.create_scoring_function([*map(function_name, references)], stored, rehearsal, needs, vectors)
 
 
 def point_views(engine: Engine, name: str, reference: str | None) -> list[str]:

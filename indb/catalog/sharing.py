@@ -12,6 +12,7 @@ from indb.catalog.model import Model
 from indb.catalog.schema import CatalogState
 from indb.core.errors import IndbError, listed
 from indb.data.columns.levels import level_text
+from indb.derived.related.sources import related_tables
 from indb.engines.base import Engine
 from indb.engines.store import READERS_TABLE, Origin
 from indb.sqlgen import expr as q
@@ -58,8 +59,9 @@ def restriction_lines(engine: Engine, model: Model, sharing: Sharing) -> list[st
     """Return the lines that tell the maker of a model what is restricted, and why."""
     lines = []
     if sharing.single_row_parts and engine.store.has_other_users():
+        tables = "source and related tables" if related_tables(model.predictor) else "source table"
         lines.append(
-            f"Only you and roles that may read all of its source table can use {model.reference}, because it "
+            f"Only you and roles that may read all of its {tables} can use {model.reference}, because it "
             f'has {listed(sharing.single_row_parts)}. To share it, see "Who can read what" in the manual.'
         )
     for name, new in copies.withheld_column_names(engine, model).items():
@@ -77,17 +79,20 @@ def list_version(
         own = copies.table(engine, "definition", model.reference)
         measured_rows = model.estimate.rows if model.estimate else 0
         of_run = disclosure.shared_of_run(tables, measured_rows, has_safe_classes=not sharing.is_restricted)
-        of_version = disclosure.shared_of_version(sharing.is_restricted)
+        # The name of an aggregate can quote a value of a related table, so not even the list of features is shared.
+        of_version = (
+            [] if related_tables(model.predictor) else disclosure.shared_of_version(sharing.is_restricted)
+        )
         engine.store.set_readers({model.reference: of_version}, Origin(source, like=own), lasts_with=own)
         engine.store.set_readers({run: of_run}, Origin(source, like=own))
 
 
 def list_run(
-    engine: Engine, found: CatalogState, run: str, source: str, rows: int, tables: disclosure.Tables
+    engine: Engine, found: CatalogState, run: str, origin: Origin, rows: int, tables: disclosure.Tables
 ) -> None:
-    """Give the figures of a run the readers of the table that it measured."""
+    """Give the figures of a run the readers of the tables that it measured."""
     if tables and READERS_TABLE in found.tables:
-        engine.store.set_readers({run: disclosure.shared_of_run(tables, rows)}, Origin(source))
+        engine.store.set_readers({run: disclosure.shared_of_run(tables, rows)}, origin)
 
 
 def sources_of_versions(engine: Engine, found: CatalogState) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import secrets
 import shlex
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,7 +19,7 @@ from indb.catalog.schema import CatalogState
 from indb.catalog.versions import ModelEntry, Promotion, now
 from indb.core.errors import DatabaseError, DataError, IndbError, UsageError, listed, suggestion
 from indb.engines.base import Engine
-from indb.engines.store import READERS_TABLE, is_version
+from indb.engines.store import READERS_TABLE, Origin, is_version
 from indb.evaluation.summaries.records import Tables, catalog_rows, trial_rows
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
@@ -32,6 +33,8 @@ class Run:
     source: str = ""
     output: str | None = None
     rows: int = 0
+    related: Sequence[str] = ()
+    """The related tables that it read. They are not logged, but their readers decide who sees its figures."""
     id: str = field(default_factory=lambda: secrets.token_hex(6))
     started: float = field(default_factory=time.perf_counter)
 
@@ -182,7 +185,8 @@ class Catalog:
             engine.store.insert(definitions, [[model.name, model.version, shared.definition]])
             # An imported file may be named like a table, but does not hold its rows.
             source = "" if run.command == "import" else run.source
-            own = Copies(engine, model.reference, source, readers_from.reference if readers_from else None)
+            like = readers_from.reference if readers_from else None
+            own = Copies(engine, model.reference, source, like, tuple(run.related))
             own.store(model, held_out, shared.is_restricted)
             sharing.list_version(engine, model, shared, source, run.id, tables)
             self._insert(model, run, tables, found)
@@ -232,7 +236,8 @@ class Catalog:
         """Log a run and add its rows to the catalog's tables. It is the last write of a transaction."""
         found = migrations.prepare_to_add(self.engine, [*tables, "runs"])
         self.engine.before_change()
-        sharing.list_run(self.engine, found, run.id, run.source, run.rows, tables)
+        origin = Origin(run.source, related=tuple(run.related))
+        sharing.list_run(self.engine, found, run.id, origin, run.rows, tables)
         self._insert(model, run, tables, found)
         self.engine.observer.finishing()
 

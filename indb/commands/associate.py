@@ -14,6 +14,7 @@ from indb.data.loading.sources import open_source
 from indb.data.profiling.selection import named_columns, optional_columns, select_without_target
 from indb.data.rows.opening import open_rows
 from indb.derived.options import DeriveSettings
+from indb.derived.related.options import RelatedOptions
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.learners.associations.baskets import (
@@ -42,7 +43,8 @@ class AssociateRequest(UnsupervisedRequest, frozen=True, kw_only=True):
         naming = "The model's name; by default <table>_associations."
         inherited = super().options()
         own = (each._replace(description=naming) if each.name == "name" else each for each in inherited)
-        return [each for each in own if each.name not in ("weight", "ordinal")]
+        unused = ("weight", "ordinal", *RelatedOptions.__struct_fields__)
+        return [each for each in own if each.name not in unused]
 
     def __post_init__(self) -> None:
         if self.baskets.item is not None:

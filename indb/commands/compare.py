@@ -126,6 +126,7 @@ def compare(engine: Engine, table: DataSource, request: CompareRequest) -> Compa
     indexes = [[run.id, *each.catalog_row(index, metric)] for index, each in enumerate(contenders, 1)]
     figures = [records.catalog_rows(each.evaluation, run.id, each.name) for each in contenders]
     tables = [{"comparisons": indexes}, *figures]
+    run.related = measured.related
     stored = record(engine, run, measured.relation.label, measured.rows.count, tables)
     return Compared(
         input_warnings=measured.input_warnings,
@@ -169,6 +170,7 @@ def _verdict(contenders: list[Contender], metric: str, on_training_rows: bool) -
 def _compare_algorithms(engine: Engine, table: DataSource, request: CompareRequest) -> Contest:
     if request.measuring.allow_unusable:
         raise UsageError("--allow-unusable applies to stored models.", "Name them with --models, or drop it.")
+    request.refuse(["related"], "applies to stored models", "Name them with --models, or use --join.")
     recipes = make_recipes(engine, table, request)
     selection = recipes[0].selection
     rows, strata, metric = selection.rows, recipes[0].task.strata, recipes[0].metric
@@ -195,7 +197,15 @@ def _compare_algorithms(engine: Engine, table: DataSource, request: CompareReque
     if not request.algorithms and (others := [name for name in others if name not in request.settings]):
         notes.append(f"--algorithms {ALL} would also try {listed(others)}.")
     relation, target, warnings = selection.relation, selection.target.name, selection.warnings
-    measured = MeasuredTable(relation, rows, target, selection.skipped, notes, row_warnings=warnings)
+    measured = MeasuredTable(
+        relation,
+        rows,
+        target,
+        selection.skipped,
+        notes,
+        row_warnings=warnings,
+        related=recipes[0].links.table_names,
+    )
     return measured, contenders, metric, {name: error.cause for name, error in errors.items()}
 
 

@@ -97,6 +97,7 @@ def evaluate(engine: Engine, reference: str | None, table: DataSource, request: 
     run = Run("evaluate")
     model = None if reference is None else Catalog(engine).load(reference)
     if model is None:
+        request.refuse(["related"], "applies to a model", "Name one, or drop it.")
         opened, scored, subject, notes = _read_own_predictions(engine, table, request)
     else:
         opened, scored, subject, notes = _score_with_model(engine, model, table, request)
@@ -106,6 +107,7 @@ def evaluate(engine: Engine, reference: str | None, table: DataSource, request: 
     if not scored.decides:
         notes += _score_notes(evaluation)
     figures = [records.catalog_rows(evaluation, run.id, subject)]
+    run.related = opened.related
     stored = record(engine, run, opened.relation.label, evaluation.rows, figures, model)
     return Evaluated(
         input_warnings=opened.input_warnings,
@@ -145,15 +147,14 @@ def _score_with_model(
         if getattr(request, name):
             cause = f"{flag(name)} is for measuring a table's own predictions."
             raise UsageError(cause, "Drop it, or the model's name.")
+    if request.threshold is not None and not (model.target.classes and 0 <= request.threshold <= 1):
+        raise UsageError("--threshold is a classifier's probability, from 0 to 1.", "Change it or drop it.")
+    opened = open_for_models(engine, [model], table, request.measuring, request.source, request.costs)
     predictor, subject = with_positive(model, request.measuring.positive), None
     if request.threshold is not None:
-        if not model.target.classes or not 0 <= request.threshold <= 1:
-            cause = "--threshold is a classifier's probability, from 0 to 1."
-            raise UsageError(cause, "Change it or drop it.")
         positive = predictor.target.positive
         rule = msgspec.structs.replace(predictor.rule, threshold=request.threshold, positive=positive)
         predictor, subject = msgspec.structs.replace(predictor, rule=rule), f"threshold {request.threshold:g}"
-    opened = open_for_models(engine, [model], table, request.measuring, request.source, request.costs)
     pricing = pricing_for(request.costs, predictor.target, opened.relation, opened.rows)
     notes = [
         f"{model.reference} on {opened.relation.label}",

@@ -11,17 +11,20 @@ from indb.catalog.disclosure import WITHHELD
 from indb.catalog.model import Model
 from indb.catalog.store import Catalog
 from indb.commands.shared.inputs import input_columns, kept_columns
-from indb.core.errors import DatabaseError, UsageError
+from indb.core.errors import DatabaseError, UsageError, listed
 from indb.core.names import unique_names
 from indb.core.options import Heading, Help, Request, comma_separated, flag
 from indb.core.sources import DataSource, File, Frame, Query, Table
 from indb.data.loading.files import table_name_for
 from indb.data.loading.sources import source_named
+from indb.derived.related import sources
+from indb.derived.related.definition import RelatedTable
 from indb.engines.base import Engine
-from indb.engines.dialects import EXPORT_DIALECTS, TESTED_DIALECTS, dialect_named
-from indb.engines.relation import Relation, name_readings
+from indb.engines.dialects import EXPORT_DIALECTS, JOINING_DIALECTS, TESTED_DIALECTS, dialect_named
+from indb.engines.relation import Relation, name_readings, table_of
 from indb.engines.user_sql import FRAME_LABEL, as_written, one_select
 from indb.evaluation.summaries.describe import decision_text
+from indb.model.inputs import RelatedOption
 from indb.model.scorer import ExtraColumns, readable_source, scored
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
@@ -40,6 +43,7 @@ class ExportRequest(Request, frozen=True, kw_only=True):
         str | None, Help(f"The SQL to write: {', '.join(EXPORT_DIALECTS)}; by default the database's own.")
     ] = None
     keep: Annotated[list[str], Help("Copy only these input columns, with commas between.")] = []
+    related: RelatedOption = []
     include_rows: Annotated[bool, Help("Allow a model that holds copies of training rows.")] = False
     extras: Annotated[ExtraColumns, Heading("Further columns")]
 
@@ -54,7 +58,7 @@ class Exported(str):
 
 
 def export(engine: Engine, reference: str, table: DataSource | None, request: ExportRequest) -> Exported:
-    for name in ("dialect", "table", "keep", *ExtraColumns.__struct_fields__):
+    for name in ("dialect", "table", "keep", "related", *ExtraColumns.__struct_fields__):
         if request.format == "json" and (table if name == "table" else request.given.get(name)):
             raise UsageError(f"{flag(name)} does not apply to --format json.", "Drop one of them.")
     model = Catalog(engine).load(reference)
@@ -68,8 +72,16 @@ def export(engine: Engine, reference: str, table: DataSource | None, request: Ex
         exported.details = msgspec.Raw(encode(model))
         return exported
     needs = [feature.column for feature in model.predictor.inputs()]
+    related = sources.tables_read(model.predictor, model.predictor.needs())
+    replacements = sources.parsed_replacements(request.related, [model.predictor], model.joins)
+    read = {each.name: _related_source(engine, each, replacements) for each in related}
+    model.predictor = sources.reading_from(model.predictor, read)
     try:
         dialect = dialect_named(request.dialect, needs) if request.dialect else engine.dialect
+        if related and dialect.name not in JOINING_DIALECTS:
+            raise dialect.refusal(
+                f"it joins the related {'tables' if related[1:] else 'table'} {listed(read)}"
+            )
         name, is_executed = dialect.name, dialect.name in TESTED_DIALECTS
         heading = _heading(model, name, is_executed)
         sql = dialect.script(heading, _query(engine, model, table, needs, dialect, request))
@@ -79,6 +91,16 @@ def export(engine: Engine, reference: str, table: DataSource | None, request: Ex
     exported = Exported(sql)
     exported.details = {"model": model.reference, "dialect": name, "executed": is_executed, "sql": sql}
     return exported
+
+
+def _related_source(engine: Engine, table: RelatedTable, replacements: sources.Replacements) -> q.Source:
+    """Return what the query reads for a related table. Like the main table, it need not be in this database."""
+    if table.name in replacements:
+        name = sources.table_name(replacements, table.name)
+        found, parts = engine.tables.find(name), name_readings(name)[-1]
+    else:
+        found, parts = engine.tables.find(table_of(table.parts)), table.short_parts
+    return sources.checked_source(engine, table, found, _as_labelled(found)) if found else table_of(parts)
 
 
 def _heading(model: Model, dialect: str, is_executed: bool) -> str:
@@ -114,6 +136,7 @@ def _query(
     source: q.Source
     if isinstance(table, Table) and (relation := engine.tables.find(table.name)):
         source = readable_source(engine, relation, _as_labelled(relation), needs)
+        sources.check_as_of_type(relation, model.predictor)
         kept = kept_columns(relation, request.keep)
     else:
         if isinstance(table, Query):  # as it was written, whatever the dialect

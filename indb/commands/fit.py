@@ -15,6 +15,7 @@ from indb.core.sources import DataSource
 from indb.data.columns.levels import level_text
 from indb.data.columns.target import Target, usual_positive
 from indb.data.rows.rows import Rows
+from indb.derived.related.foreign_keys import join_suggestion
 from indb.engines.base import Engine
 from indb.training.pipeline import STEPS, Fit
 from indb.training.recipes import division_notes, make_recipe
@@ -85,6 +86,7 @@ def fit(engine: Engine, table: DataSource, request: FitRequest) -> Model:
     )
     if not request.is_stored:
         return model
+    model.suggestion = join_suggestion(engine, selection.relation, target.name, request.given)
     scores = fitted.scored.source if fitted.scored else None
     held_out = scores if isinstance(scores, exp.Table) else None
     return draft.save(model, rows.count, held_out, request.only_if_new)

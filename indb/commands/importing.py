@@ -12,10 +12,12 @@ from sqlglot.errors import SqlglotError
 from indb.catalog.definition import decode
 from indb.catalog.model import Model
 from indb.catalog.store import Catalog, Run, model_tables
-from indb.core.errors import DataError, IndbError
+from indb.core.errors import DataError, IndbError, listed
 from indb.core.options import Help, Request
 from indb.core.sections import Displayed, Section
+from indb.derived.related import sources
 from indb.engines.base import Engine
+from indb.model.inputs import RelatedOption
 from indb.model.predictor import BasePredictor
 from indb.model.scorer import scored
 from indb.sqlgen import expr as q
@@ -33,6 +35,7 @@ _INCONSISTENT = (ArithmeticError, LookupError, RecursionError, TypeError, ValueE
 class ImportRequest(Request, frozen=True, kw_only=True):
     name: Annotated[str | None, Help("The model's name; by default the one that it had.")] = None
     replace: Annotated[bool, Help("Allow a new version that predicts another target.")] = False
+    related: RelatedOption = []
 
 
 class Imported(Displayed):
@@ -42,11 +45,18 @@ class Imported(Displayed):
     needs: list[str]
     release: list[str]
     scores_rows: bool
+    absent_tables: list[str]
+    """The related tables that the model reads, and that this database lacks."""
 
     def sections(self) -> list[Section]:
         name = shlex.quote(self.model)
         aim = f" predicting {self.target}" if self.target else ""
         lines = [f"Imported {self.model}: {self.algorithm}{aim}.", *self.release]
+        if self.absent_tables:
+            lines.append(
+                f"It reads related tables that are not here yet: {listed(self.absent_tables)}. Add them, or import "
+                "it again and name others with --related."
+            )
         step = f"predict {name} --table TABLE" if self.scores_rows else f"show {name}"
         return [Section(lines=lines), Section(lines=[f"Next: indb {step}"])]
 
@@ -75,11 +85,15 @@ def import_model(engine: Engine, path: str, request: ImportRequest) -> Imported:
     catalog = Catalog(engine)
     model.name = model.name if request.name is None else request.name
     catalog.check_name(model.name, model.target_name, request.replace)
+    replacements = sources.parsed_replacements(request.related, [model.predictor], model.joins)
+    model.predictor, absent = sources.relocated(engine, model.predictor, replacements)
     engine.rows(query)
     catalog.save(model, run, None, replace=request.replace)
     scores_rows = model.predictor.task.scores_rows
     needs = [each.name for each in model.predictor.inputs()] if scores_rows else []
-    return Imported(model.reference, model.algorithm, model.target_name, needs, model.release, scores_rows)
+    return Imported(
+        model.reference, model.algorithm, model.target_name, needs, model.release, scores_rows, absent
+    )
 
 
 def _check(predictor: BasePredictor) -> None:
@@ -96,6 +110,12 @@ def _check(predictor: BasePredictor) -> None:
             raise ValueError(f'the type of "{column.name}" is not one that indb stores')
         if not _are_levels(levels, column.kind):
             raise ValueError(f'the values of "{column.name}" repeat, or are not of its type')
+    for table in sources.related_tables(predictor):
+        names = [table.name, *table.parts, *table.types]
+        if not table.parts or any(not name or "\0" in name for name in names):
+            raise ValueError("the name of a related table or of its column is impossible")
+        if not all(map(_TYPE.fullmatch, table.types.values())):
+            raise ValueError(f'a type in "{table.name}" is not one that indb stores')
     if not features:
         raise ValueError("it has no columns")
     for each in features:
@@ -126,7 +146,7 @@ def _dry_run(model: Model, engine: Engine) -> exp.Select:
         return q.select([1])
     blanks = [q.named(dialect.typed(exp.Null(), each.type), each.name) for each in model.predictor.inputs()]
     row = q.select([q.named(1, f"{HELPER_PREFIX}row"), *blanks])
-    helped, generated = scored(model.predictor, row, dialect)
+    helped, generated = scored(sources.reading_blanks(model.predictor, dialect), row, dialect)
     query = q.select(generated, helped)
     dialect.render(query)
     return query

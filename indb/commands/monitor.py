@@ -19,11 +19,13 @@ from indb.data.columns.clocks import is_clock
 from indb.data.columns.moments import MOMENTS
 from indb.data.loading.options import SourceOptions
 from indb.data.rows.rows import Rows
+from indb.derived.related.matching import check_matches
 from indb.engines.base import Engine
 from indb.evaluation.drift import describe
 from indb.evaluation.drift.checking import sampled
 from indb.evaluation.drift.periods import DriftPeriods, Span, divided, undivided
 from indb.evaluation.drift.results import ALL, Drift, DriftFindings, Fall, PeriodQuality
+from indb.sqlgen import expr as q
 
 DRIFT_FOUND = 3
 """The exit code when the check of --fail-above fails."""
@@ -88,12 +90,15 @@ def monitor(engine: Engine, reference: str, table: DataSource, request: MonitorR
     findings = check_drift(model, watched, periods, sample)
 
     failures = _failures(model, findings, request.fail_above)
-    warnings = _unmeasured_lines(model, findings)
+    trained = model.predictor, model.reference, model.trained_rows
+    unmatched, matches = check_matches(engine, rows.select([q.star()]), *trained, allow_unusable=True)
+    warnings = [*map(str, unmatched), *_unmeasured_lines(model, findings)]
     if findings.quality and (overlap := training_warnings([model], relation, rows, bool(request.rows.where))):
         warnings += overlap.values()
         for each in findings.quality:
             each.is_test = False
-    notes = _notes(model, watched, findings, sample)
+    notes = _notes(model, watched, findings, sample) + matches
+    run.related = watched.related.table_names
     stored = record(engine, run, relation.label, rows.count, [findings.catalog_rows(run.id)], model)
     verdicts = describe.verdict_lines(findings)
     first, others = (verdicts[:1], verdicts[1:]) if findings.falls else ([], verdicts)
@@ -130,7 +135,7 @@ def _notes(model: Model, watched: MonitoredTable, findings: DriftFindings, sampl
     noun = "segment" if findings.is_by_segment else "period"
     divisions = f", in {counted(len(findings.by_period().keys() - {ALL}), noun)} of {by}" if by else ""
     opening = f"{model.reference} on {counted(watched.rows.count, 'row')} of {relation.label}{divisions}."
-    notes = [opening, *relation.notes]
+    notes = [opening, *relation.notes, *watched.related.notes]
     if watched.lacking:
         notes.append(
             f"Not checked, because the table lacks them or holds them as another type: {listed(watched.lacking)}."
@@ -151,6 +156,10 @@ def _notes(model: Model, watched: MonitoredTable, findings: DriftFindings, sampl
         notes.append(
             f"Taken to move with time, and so judged only by NULL and implausible dates: {listed(e.name for e in guessed)}."
         )
+    if growing := [
+        each.name for each in watched.features if model.predictor.derived.grows_with_time(each.name)
+    ]:
+        notes.append(f"These grow as histories lengthen, and so are judged only by NULL: {listed(growing)}.")
     if any(each.verdict == "no holdout" for each in findings.drift):
         notes.append(
             "No rows were held out, and a model scores its training rows otherwise than new ones. So the score "

@@ -17,6 +17,7 @@ from indb.commands.shared.inputs import (
     input_warnings,
     kept_columns,
     open_inputs,
+    open_related,
 )
 from indb.commands.shared.outputs import RUN_COLUMN, VERSION_COLUMN, Output
 from indb.core.errors import DataError, UsageError
@@ -28,9 +29,11 @@ from indb.data.loading.files import find_files
 from indb.data.loading.options import SourceOptions
 from indb.data.profiling.numerals import odd_value_notes
 from indb.data.rows.opening import parse_condition
+from indb.derived.related.sources import RelatedSources
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.model.inputs import InputOptions, InputWarning, warning_lines
+from indb.model.predictor import BasePredictor
 from indb.model.scorer import ExtraColumns, readable_source, scored
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import Column
@@ -103,7 +106,8 @@ def predict(engine: Engine, reference: str, table: DataSource, request: PredictR
         raise UsageError(f"A view cannot score a {relation.form}.", f"{first} first, or drop --view.")
     run.source = relation.label
     condition = None if request.where is None else parse_condition(engine, relation, request.where)
-    job = _Scoring(engine, model, relation, needs, condition, request, run)
+    related = open_related(engine, [model], request.inputs.related)
+    job = _Scoring(engine, model, relation, related, needs, condition, request, run)
     return job.into_database() if request.out is None else job.into_file(request.out)
 
 
@@ -112,6 +116,7 @@ class _Scoring:
     engine: Engine
     model: Model
     relation: Relation
+    related: RelatedSources
     needs: list[Column]
     condition: q.Expr | None
     request: PredictRequest
@@ -128,7 +133,10 @@ class _Scoring:
         destination, table = output.destination, relation.table
         original = relation.original or table
         stored = engine.tables.stored_reference(original, destination) if request.view else table
-        query, renamed = self._query(stored)
+        predictor = (
+            self.related.bind_for_view(model.predictor, destination) if request.view else model.predictor
+        )
+        query, renamed = self._query(predictor, stored)
         (warnings, notes), name = self._check_inputs(), request.into or destination.name
         stored_form = stored_query(engine, model, query, self.condition) if request.view else query
         with output.written(stored_form) as rows:
@@ -144,7 +152,7 @@ class _Scoring:
     def into_file(self, name: str) -> Predicted:
         from indb.data.loading.writing import output_path, written
 
-        query, renamed = self._query(self.relation.table)
+        query, renamed = self._query(self.model.predictor, self.relation.table)
         path = output_path(self.engine, name, self.request.replace, query.named_selects)
         read = find_files(self.relation.label).paths if self.relation.form == "file" else []
         if path.exists() and any(map(path.samefile, read)):
@@ -172,7 +180,7 @@ class _Scoring:
         matching = q.select([q.star()], table, alias=table.name, where=self.condition)
         return matching if self.condition else table
 
-    def _query(self, table: exp.Table) -> tuple[exp.Select, dict[str, str]]:
+    def _query(self, predictor: BasePredictor, table: exp.Table) -> tuple[exp.Select, dict[str, str]]:
         """Return the query of the output's rows, and the new names of input columns that clash."""
         engine, request, relation = self.engine, self.request, self.relation
         engine.progress("Scoring")
@@ -184,7 +192,7 @@ class _Scoring:
             return bool(engine.rows(q.select([q.count()], q.select([1], rows, limit=count)))[0][0] == count)
 
         size_test = None if request.view else has_rows
-        helped, generated = scored(self.model.predictor, source, dialect, request.extras, size_test)
+        helped, generated = scored(predictor, source, dialect, request.extras, size_test)
         if request.append:
             generated.append(q.named(q.cast(self.model.version, "INTEGER"), VERSION_COLUMN))
             generated.append(q.named(q.cast(q.literal(self.run.id), "VARCHAR"), RUN_COLUMN))
@@ -196,10 +204,10 @@ class _Scoring:
         """Return the warnings about the inputs, and the notes, which begin with those warnings in words."""
         engine, model, relation = self.engine, self.model, self.relation
         source = readable_source(engine, relation, self._rows(relation.table), self.needs)
-        warnings = input_warnings(engine, [model], source, self.request.inputs)
+        warnings, matches = input_warnings(engine, [model], source, self.request.inputs)
         numerals = [relation.column(each.name) for each in model.predictor.needs() if each.kind == "numeral"]
         odd = odd_value_notes(engine, self._rows(relation.table), numerals)
-        return warnings, [*warning_lines(warnings), *relation.notes, *odd]
+        return warnings, [*warning_lines(warnings), *matches, *relation.notes, *self.related.notes, *odd]
 
     def _record(self, output: str, rows: int) -> None:
         self.run.output, self.run.rows = output, rows

@@ -10,7 +10,7 @@ from indb.catalog.drift import drift_history
 from indb.catalog.listing import ListedModel, listed_models
 from indb.catalog.model import Model
 from indb.catalog.store import Catalog
-from indb.commands.shared.inputs import open_inputs
+from indb.commands.shared.inputs import open_inputs, open_related
 from indb.commands.shared.measuring import (
     MeasuredTable,
     MeasuringOptions,
@@ -33,10 +33,10 @@ from indb.evaluation.measures import measure
 from indb.evaluation.scored import score_rows
 from indb.evaluation.summaries.dependence import SCORED_ROWS, dependence, leading_features
 from indb.model.inputs import InputWarning, warning_lines
-from indb.model.predictor import Predictor
 from indb.report import files
 from indb.report.entry import ReportEntry
 from indb.sqlgen import expr as q
+from indb.sqlgen.kinds import Level
 
 PERIODS_DRAWN = 24
 
@@ -90,7 +90,7 @@ def report(
                 entry.evaluation, entry.table = measure(scored, opened.method(model)), opened.relation.label
                 entry.warning = opened.warnings.get(model.reference)
             if model.target_name:
-                _add_dependence(engine, entry, with_positive(model, request.measuring.positive), opened)
+                _add_dependence(engine, entry, request.measuring.positive, opened)
         entry.rows = _copied_rows_section(model) if request.include_rows else None
         entry.drift, entry.last_check = drift_history(engine, model, PERIODS_DRAWN) or (None, "")
         entries.append(entry)
@@ -110,9 +110,9 @@ def _status(listing: dict[str, ListedModel], model: Model) -> str:
 
 
 def _add_dependence(
-    engine: Engine, entry: ReportEntry, predictor: Predictor, opened: MeasuredTable | None
+    engine: Engine, entry: ReportEntry, positive: Level | None, opened: MeasuredTable | None
 ) -> None:
-    if not leading_features(predictor):
+    if not leading_features(with_positive(entry.model, positive)):
         return
     engine.progress("Varying the columns")
     found = (opened.relation, opened.rows) if opened else _training_table(engine, entry.model)
@@ -121,6 +121,7 @@ def _add_dependence(
             "This takes some rows, and its training table is not at hand. Give the report a --table."
         )
         return
+    predictor = with_positive(entry.model, positive)
     (relation, rows), target = found, predictor.target
     entry.dependence, what = dependence(predictor, rows), f"predicted {target.name}"
     if target.classes:
@@ -141,6 +142,7 @@ def _training_table(engine: Engine, model: Model) -> tuple[Relation, Rows] | Non
             relation, needs = open_inputs(engine, [model], source, SourceOptions())
             columns = [q.column(relation.column(each.name).name) for each in needs]
             engine.rows(q.select(columns, relation.table, limit=0))
+            open_related(engine, [model], [])
         if relation.identity == model.source_identity:
             return relation, readable_rows(engine, relation, needs, [], None, None)
     return None

@@ -114,6 +114,7 @@ def validate(engine: Engine, table: DataSource, request: ValidateRequest) -> Val
     estimate = METHODS[request.method](recipe, request)
     evaluations = filter(None, [estimate.evaluation, estimate.validation])
     figures = [records.catalog_rows(each, run.id, algorithm) for each in evaluations]
+    run.related = recipe.links.table_names
     stored = record(engine, run, selection.relation.label, selection.rows.count, figures)
     return Validated(
         table=selection.relation.label,

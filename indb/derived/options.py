@@ -29,6 +29,8 @@ class Links:
     keys: list[Column] = field(default_factory=list)
     """The main table's columns that links start from."""
     as_of: Column | None = None
+    table_names: list[str] = field(default_factory=list)
+    """The related tables. What is learned is shown only to those who may read them all."""
     notes: list[str] = field(default_factory=list)
 
     @property

@@ -10,6 +10,8 @@ from indb.sqlgen.kinds import Column
 TESTED_DIALECTS = ("duckdb", "postgres", "spark", "sqlite", "mysql", "trino", "clickhouse")
 """The dialects whose exported queries the tests run on a real engine."""
 EXPORT_DIALECTS = (*TESTED_DIALECTS, "bigquery", "snowflake", "redshift", "tsql")
+JOINING_DIALECTS = ("duckdb", "postgres", "spark")
+"""The dialects in which a query can compute aggregates of related tables."""
 
 
 def dialect_named(name: str, inputs: Sequence[Column]) -> Dialect:

@@ -34,6 +34,8 @@ class Origin:
     """A restricted table whose readers are copied, instead of looking up who may read the source now."""
     is_earlier: bool = False
     """Whether an earlier release stored it, in which case the current role may not be the one that made it."""
+    related: tuple[str, ...] = ()
+    """The related tables that were read too. A reader must be able to read every one."""
 
 
 def is_version(name_column: str, name: str, version: int) -> q.Expr:
@@ -113,8 +115,8 @@ class Store(ABC):
     def add_columns(self, table: exp.Table, columns: Sequence[exp.ColumnDef]) -> None:
         self._tables.add_columns(table, columns)
 
-    def restrict(self, table: exp.Table, source: str, like: exp.Table | None = None) -> None:
-        """Let only those who may read the named source read this table, which holds its rows. `Origin` explains `like`."""
+    def restrict(self, table: exp.Table, origin: Origin) -> None:
+        """Let only those who may read the origin read this table, which holds its rows."""
         return
 
     def copy_policies(self, table: exp.Table, like: exp.Table) -> None:
@@ -182,10 +184,16 @@ class Store(ABC):
         return
 
     def create_scoring_function(
-        self, names: Sequence[str], scored: Scoring, needs: Sequence[Column], vectors: exp.Table
+        self,
+        names: Sequence[str],
+        scored: Scoring,
+        rehearsal: Scoring,
+        needs: Sequence[Column],
+        vectors: exp.Table,
     ) -> None:
         """Store or replace a function in the catalog's schema that scores any table with the needed
-        columns, under each name, if the engine has such functions."""
+        columns, under each name, if the engine has such functions. `rehearsal` gives the same columns as `scored`,
+        but reads no related table, which may be absent or closed to this role."""
         return
 
     def drop_scoring_function(self, name: str) -> None:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from sqlglot import exp
 
@@ -14,6 +15,15 @@ from indb.sqlgen.kinds import NUMERIC, Column, column_of_type
 
 def impossible_name(name: str, remedy: str = "Choose another name.") -> DataError:
     return DataError(f'No table can be called "{name}".', remedy)
+
+
+class ForeignKey(NamedTuple):
+    """A declared link of one column. Each table is given by the parts of its full name."""
+
+    table: tuple[str, ...]
+    column: str
+    parent: tuple[str, ...]
+    parent_column: str
 
 
 class Tables(ABC):
@@ -41,6 +51,10 @@ class Tables(ABC):
         if found is None:
             raise DataError(f'There is no table or view "{name}".', suggestion(name, self.names(), "tables"))
         return found
+
+    def foreign_keys(self) -> list[ForeignKey]:
+        """List the database's foreign keys that have one column, in a fixed order."""
+        return []
 
     def stored_reference(self, table: exp.Table, view: exp.Table) -> exp.Table:
         """Return the name by which a stored view should refer to a table."""

@@ -35,6 +35,8 @@ class Derivation(Struct, kw_only=True):
 
     is_cheap: ClassVar[bool] = False
     """If true, training computes the columns anew in every query. Otherwise it copies the rows with their values."""
+    is_checked: ClassVar[bool] = True
+    """Whether the check of a table to score compares what is `watched` with training, as `monitor` always does."""
 
     def can_leak(self) -> bool:
         """Return whether a column that all but determines the target is reported as a likely leak."""
@@ -71,6 +73,10 @@ class Derivation(Struct, kw_only=True):
         that feature itself. It may be the inputs instead, or include others of its columns."""
         return [feature]
 
+    def grows_with_time(self, index: int) -> bool:
+        """Whether a column changes just because time passes, as a running total does. That is then no drift."""
+        return False
+
     def describe(self, brief: bool) -> list[Section]:
         """Return sections for `show` and the report."""
         return []
@@ -102,6 +108,16 @@ class DerivedColumns:
     def watched(self, features: Iterable[Feature]) -> list[Feature]:
         """Return the columns to compare with training on behalf of these features."""
         return self._replaced(features, lambda derivation, feature: derivation.watched(feature))
+
+    def checked(self, features: Iterable[Feature]) -> list[Feature]:
+        """Return those of the watched columns that are checked whenever a table is scored."""
+        return self._replaced(
+            features, lambda each, feature: each.watched(feature) if each.is_checked else []
+        )
+
+    def grows_with_time(self, name: str) -> bool:
+        derived = self._by_name.get(name)
+        return derived[0].grows_with_time(derived[1]) if derived else False
 
     def _replaced(
         self, features: Iterable[Feature], replacement: Callable[[Derivation, Feature], list[Feature]]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -44,11 +44,17 @@ _WORDS: dict[Problem, str] = {
     "much larger": "over ten times the usual size",
 }
 
+RelatedOption = Annotated[
+    list[str] | dict[Any, Any],
+    Help("Read another table in place of a related one, as payments=payments_2025. May be repeated."),
+]
+
 
 class InputOptions(Options, frozen=True, kw_only=True):
     allow_unusable: Annotated[
         bool, Help("Go on though an important column is nothing like it was in training.")
     ] = False
+    related: RelatedOption = []
 
 
 class InputWarning(Struct):
@@ -127,13 +133,18 @@ def _count_problems(feature: Feature, tally: _Tally) -> Iterator[tuple[Problem, 
             yield "much larger", known.huge_share, tally.nonzero, tally.huge, tally.huge
 
 
-def _is_far_above(share: float, usual: float, rows: int, trained_rows: int) -> bool:
+def is_far_above(share: float, usual: float, rows: int, trained_rows: int) -> bool:
     usual = (usual * trained_rows + 1) / (trained_rows + 2)
     if share < usual + MIN_RISE or share * (1 - usual) < MIN_ODDS_RATIO * usual * (1 - share):
         return False
     pairs = ((share, usual), (1 - share, 1 - usual))
     # The training share is itself from a sample.
     return min(rows, trained_rows) * sum(p * math.log(p / r) for p, r in pairs if p) >= MIN_EVIDENCE
+
+
+def is_unusable(good_rows: int, expected: float) -> bool:
+    """Whether hardly any rows have a good value, where training would lead one to expect this many."""
+    return expected >= MIN_ROWS_TO_REFUSE and good_rows <= MIN_USABLE_FRACTION * expected
 
 
 def _tally_values(
@@ -179,7 +190,7 @@ def checked_inputs(
     Raise a DataError if the unusable ones matter to the model.
     """
     derived = predictor.derived
-    needs, warnings = derived.watched(predictor.needs()), []
+    needs, warnings = derived.checked(predictor.needs()), []
     scored = {each.name for each in predictor.needs()}
     only_watched = {each.name: each for each in needs if each.is_derived and each.name not in scored}
     parts = [
@@ -190,9 +201,8 @@ def checked_inputs(
         each for part, size in parts for each in _tally_values(engine, source, derived, part, time_by, size)
     ):
         for problem, usual, rows, found, spoiled in _count_problems(feature, tally):
-            if found and _is_far_above(found / rows, usual, rows, trained_rows):
-                expected = rows * (1 - usual)
-                unusable = expected >= MIN_ROWS_TO_REFUSE and rows - spoiled <= MIN_USABLE_FRACTION * expected
+            if found and is_far_above(found / rows, usual, rows, trained_rows):
+                unusable = is_unusable(rows - spoiled, rows * (1 - usual))
                 unusable &= feature.name not in only_watched
                 warnings.append(InputWarning(model, feature.name, problem, found / rows, usual, unusable))
     if not warnings:

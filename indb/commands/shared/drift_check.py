@@ -69,11 +69,15 @@ def _rows_per_entity(model: Model) -> float:
     return max(stored, model.estimate.copies if model.estimate else 1.0)
 
 
+def _moves_with_time(model: Model, feature: Feature) -> bool:
+    return is_clock(feature, model.time_by) or model.predictor.derived.grows_with_time(feature.name)
+
+
 def _column_drift(model: Model, watched: MonitoredTable, periods: DriftPeriods, level: float) -> list[Drift]:
     def check(feature: Feature) -> ColumnCheck:
         column = watched.relation.find(feature.name)
         rows = model.trained_rows if feature.is_category else min(model.trained_rows, SAMPLE_ROWS)
-        is_time = is_clock(feature, model.time_by) or feature.name == divider
+        is_time = _moves_with_time(model, feature) or feature.name == divider
         bins = stability_bins(feature, column.type if column else None, _rows_per_entity(model))
         if is_time and (plausible := plausible_range(feature)):
             bins = bins.with_plausible_range(*plausible)
@@ -104,7 +108,7 @@ def _excuse_score_drift(
     needs = predictor.derived.watched(predictor.needs())
     is_simple = not predictor.holds_rows() and model.trained_rows >= MIN_ROWS_PER_COLUMN * len(needs)
     excuse: Verdict
-    if any(is_clock(each, model.time_by) for each in needs):
+    if any(_moves_with_time(model, each) for each in needs):
         excuse = "time"
     elif not reference.is_held_out and (model.target_name or not is_simple):
         excuse = "no holdout"

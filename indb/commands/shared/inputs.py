@@ -10,9 +10,11 @@ from indb.core.sources import DataSource
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source
 from indb.data.profiling.selection import named_columns
+from indb.derived.related.matching import check_matches
+from indb.derived.related.sources import RelatedSources, check_as_of_type, parsed_replacements
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
-from indb.model.inputs import InputOptions, InputWarning, checked_inputs, warning_lines
+from indb.model.inputs import InputOptions, InputWarning, RelatedOption, checked_inputs, warning_lines
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import Column
 
@@ -34,17 +36,34 @@ def open_inputs(
     features = [each for model in models for each in model.predictor.inputs()]
     trained = list(dict.fromkeys([*also, *(each.trained_column for each in features), *optional]))
     relation = open_source(engine, table, options, trained, models[0].options, models[0].reading)
+    for model in models:
+        check_as_of_type(relation, model.predictor)
     return relation, list(dict.fromkeys([*also, *(each.column for each in features)]))
+
+
+def open_related(engine: Engine, models: Models, related: RelatedOption) -> RelatedSources:
+    """Open and check the related tables that the models' scores depend on, and make each model read them."""
+    joins = [each for model in models for each in model.joins]
+    opened = RelatedSources(engine, parsed_replacements(related, [each.predictor for each in models], joins))
+    for model in models:
+        model.predictor = opened.bind(model.predictor, model.predictor.needs())
+    return opened
 
 
 def input_warnings(
     engine: Engine, models: Models, source: q.Source, options: InputOptions
-) -> list[InputWarning]:
-    warnings = []
+) -> tuple[list[InputWarning], list[str]]:
+    """Return the warnings about these rows, and notes on how many of them find a match in related tables."""
+    warnings, notes = [], []
     for each in models:
         trained = each.reference, each.trained_rows, each.time_by
         warnings += checked_inputs(engine, source, each.predictor, *trained, options)
-    return warnings
+        unmatched, shares = check_matches(
+            engine, source, each.predictor, *trained[:2], options.allow_unusable
+        )
+        warnings += unmatched
+        notes += shares
+    return warnings, list(dict.fromkeys(notes))
 
 
 def after_input_warnings(lines: list[str], notes: list[str], warnings: list[InputWarning]) -> list[str]:

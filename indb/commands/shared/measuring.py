@@ -8,7 +8,7 @@ import msgspec
 
 from indb.catalog.model import Model
 from indb.catalog.store import Catalog, Run
-from indb.commands.shared.inputs import Models, input_warnings, open_inputs
+from indb.commands.shared.inputs import Models, input_warnings, open_inputs, open_related
 from indb.core.errors import DatabaseError, DataError, UsageError
 from indb.core.options import Help
 from indb.core.sources import DataSource
@@ -54,6 +54,8 @@ class MeasuredTable:
     input_warnings: list[InputWarning] = field(default_factory=list)
     row_warnings: Sequence[str] = ()
     """Warnings about extreme values in the rows that algorithms are trained on."""
+    related: Sequence[str] = ()
+    """The related tables that were read."""
 
     def method(self, model: Model) -> str:
         return "training rows" if model.reference in self.warnings else "table"
@@ -97,7 +99,8 @@ def open_for_models(
     reading: SourceOptions,
     costs: PerClass | None = None,
 ) -> MeasuredTable:
-    """Open the rows to measure these models on. They keep any column that the `costs` name."""
+    """Open the rows to measure these models on, and make the models read their related tables. The rows keep any
+    column that the `costs` name."""
     check_comparable(models)
     relation, needs = open_inputs(engine, models, table, reading, models[0].target.column)
     needs = [input_column(need) if need == models[0].target.column else need for need in needs]
@@ -107,10 +110,13 @@ def open_for_models(
     rows = readable_rows(engine, relation, needs, further, options.where, count)
     rows, skipped = _measurable_rows(rows, models[0], weight)
     source = rows.select(map(q.column, dict.fromkeys(need.name for need in needs)))
-    doubts = input_warnings(engine, models, source, options)
+    related = open_related(engine, models, options.related)
+    doubts, matches = input_warnings(engine, models, source, options)
     warnings = training_warnings(models, relation, rows, bool(options.where))
-    notes = [*relation.notes, *skipped_lines(skipped)]
-    return MeasuredTable(relation, rows, models[0].target.name, skipped, notes, warnings, doubts)
+    notes = [*matches, *relation.notes, *related.notes, *skipped_lines(skipped)]
+    return MeasuredTable(
+        relation, rows, models[0].target.name, skipped, notes, warnings, doubts, related=related.table_names
+    )
 
 
 def _measurable_rows(rows: Rows, model: Model, weight: Column | None) -> tuple[Rows, dict[str, int]]:

@@ -64,6 +64,7 @@ class ModelDraft:
     def model_of(self, fit: BaseFit, **learned: Any) -> Model:
         """Return the model that the pipeline fitted, with any further fields."""
         selection = fit.learned_recipe.selection
+        self.run.related = fit.recipe.links.table_names
         return self.model(
             predictor=fit.predictor,
             trained_rows=fit.rows.count,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated
 
 from indb.catalog.model import Model
-from indb.commands.shared.inputs import open_inputs
+from indb.commands.shared.inputs import open_inputs, open_related
 from indb.commands.shared.measuring import marked_columns, readable_rows
 from indb.core.errors import DataError, suggestion
 from indb.core.options import Help, Options, comma_separated
@@ -16,8 +16,10 @@ from indb.data.loading.options import SourceOptions
 from indb.data.profiling.selection import optional_columns
 from indb.data.rows.rows import Rows
 from indb.data.rows.structure import survey_rows
+from indb.derived.related.sources import RelatedSources
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
+from indb.model.inputs import RelatedOption
 from indb.model.scorer import readable_source
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import Column
@@ -30,6 +32,7 @@ class MonitorOptions(Options, frozen=True, kw_only=True):
     exclude: Annotated[list[str], Help("Leave these columns unchecked, with commas between.")] = []
     where: Annotated[str | None, Help("Use only rows that meet this SQL condition.")] = None
     count: Annotated[str | None, Help("A column that says how many rows each row stands for.")] = None
+    related: RelatedOption = []
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class MonitoredTable:
     """The condition that a row's target is known. None if the table has no target column."""
     entity: q.Expr | None
     """A value that the rows of one entity have in common. None if no column identifies entities."""
+    related: RelatedSources
 
 
 def open_for_monitoring(
@@ -69,10 +73,15 @@ def open_for_monitoring(
     found = {each.name for each in features}
     lacking = [each.name for each in checked if each.name not in found]
     entity = _entity(rows, [*needs, *filter(None, [period])], group)
+    related = open_related(engine, [model], options.related)
     if any(each.is_derived for each in features):
-        query = derived.added_to(rows.select([q.star()]), features, rows.dialect)
+        query = related.bind(model.predictor, features).derived.added_to(
+            rows.select([q.star()]), features, rows.dialect
+        )
         rows = replace(rows, table=engine.work.create(query), condition=None)
-    return MonitoredTable(relation, rows, features, lacking, period, _is_known(rows, model, target), entity)
+    return MonitoredTable(
+        relation, rows, features, lacking, period, _is_known(rows, model, target), entity, related
+    )
 
 
 def _checked_features(model: Model, exclude: list[str]) -> list[Feature]:

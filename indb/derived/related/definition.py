@@ -5,7 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from indb.engines.relation import table_of
+from indb.engines.base import Engine
+from indb.engines.relation import Relation, parts_of, table_of
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import Column, column_of_type
 
@@ -32,22 +33,36 @@ class RelatedTable(Struct, dict=True, omit_defaults=True):
         return column_of_type(name, self.types[name])
 
     @property
+    def short_parts(self) -> list[str]:
+        """Its name in SQL, qualified no further than a user of its database would have to."""
+        endings = (self.parts[start:] for start in range(len(self.parts)))
+        return next((each for each in endings if ".".join(each) == self.name), self.parts)
+
+    @property
     def source(self) -> q.Source:
         """What the SQL reads: the table that `parts` names, unless `read_from` gave another source."""
-        source: q.Source | None = vars(self).get("read_from")
+        source: q.Source | None = vars(self).get("other_source")
         return table_of(self.parts) if source is None else source
 
     def read_from(self, source: q.Source | None) -> "RelatedTable":
         """Return a copy whose SQL reads this source, such as a frame's work table. The source is never stored."""
         table = RelatedTable(self.name, self.parts, self.types, self.known_at)
-        vars(table)["read_from"] = source
+        vars(table)["other_source"] = source
         return table
 
     def with_columns(self, names: Iterable[str]) -> "RelatedTable":
         """Return a copy that has only these columns, and reads the same source."""
-        table = self.read_from(vars(self).get("read_from"))
+        table = self.read_from(vars(self).get("other_source"))
         table.types = {name: self.types[name] for name in names}
         return table
+
+
+def stored_parts(engine: Engine, relation: Relation) -> list[str]:
+    """Return a table's name as a model stores it. Without the default catalog, which DuckDB names after the file, the
+    model outlasts a renaming."""
+    table = relation.original or relation.table
+    is_at_home = table.catalog and table.catalog == engine.tables.destination("any").catalog
+    return parts_of(table)[1 if is_at_home else 0 :]
 
 
 class Hop(Struct, frozen=True, omit_defaults=True):

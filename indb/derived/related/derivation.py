@@ -5,12 +5,18 @@ from typing import ClassVar, Self
 
 from msgspec import Struct, structs
 
+from indb.core.sections import Section
 from indb.derived.related.definition import Aggregate, RelatedTable, Route
+from indb.derived.related.describing import readable_sql, sql_section
 from indb.derived.related.sql import add_aggregates
 from indb.model.derivation import Derivation
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
+from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.kinds import Column
+
+CUMULATIVE = ("count", "sum", "min", "max", "since_first")
+"""The functions that move one way as a history lengthens."""
 
 
 class Match(Struct):
@@ -63,6 +69,29 @@ class RelatedColumns(Derivation, kw_only=True):
     def computed(self, steps: ScoringSteps, aggregates: Sequence[Aggregate]) -> list[q.Expr]:
         """Add any aggregates of these tables to the steps, such as `Aggregate(match.route, "count")`."""
         return add_aggregates(steps, aggregates, {each.name: each for each in self.tables}, self.as_of_column)
+
+    def grows_with_time(self, index: int) -> bool:
+        aggregate, timed = self.aggregates[index], {each.name for each in self.tables if each.known_at}
+        has_history = aggregate.window is None and any(hop.table in timed for hop in aggregate.route.hops)
+        return aggregate.function == "age" or (has_history and aggregate.function in CUMULATIVE)
+
+    def describe(self, brief: bool) -> list[Section]:
+        return [] if brief else [sql_section(dict(zip(self.names, self._queries(), strict=True)))]
+
+    def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
+        rows: list[list[object]] = [
+            [name, each.route.table, each.function, each.column, each.level, each.window, "\n".join(lines)]
+            for name, each, lines in zip(self.names, self.aggregates, self._queries(), strict=True)
+        ]
+        return {"related_columns": rows}
+
+    def _queries(self) -> list[list[str]]:
+        tables = {each.name: each for each in self.tables}
+        return [readable_sql(each, tables, self.as_of_column) for each in self.aggregates]
+
+    def single_row_parts(self) -> list[str]:
+        # One related row can reach many main rows, so the counts of training rows cannot show that a value is safe.
+        return ["values from related tables"]
 
     def reading(self, sources: Mapping[str, q.Source]) -> Self:
         """Return a copy that reads these sources in place of the tables so named, and the others as stored."""

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from indb.core.errors import DataError, UsageError, listed
 from indb.derived.options import Links
-from indb.derived.related.definition import RelatedTable
+from indb.derived.related.definition import RelatedTable, stored_parts
 from indb.derived.related.links import End, LinkedTables, check_time
 from indb.derived.related.options import RelatedOptions
 from indb.derived.related.routes import Reach, RouteFinder
 from indb.derived.related.time_checks import TimeChecks
 from indb.engines.base import Engine
-from indb.engines.relation import Relation, parts_of
+from indb.engines.relation import Relation
 from indb.sqlgen.kinds import Column
 
 
@@ -67,6 +67,7 @@ def link_graph(
         as_of=as_of,
         notes=times.notes(reaches),
         tables=tables,
+        table_names=list(tables),
         reaches=[each for each in reaches if (each.route.table, None) not in excluded],
         usable={
             name: [each for each in columns if (name, each.name) not in excluded]
@@ -112,10 +113,6 @@ def _known_at(
 
 
 def _stored_table(engine: Engine, relation: Relation, known_at: str | None) -> RelatedTable:
-    table = relation.original or relation.table
-    # Without the default catalog, which DuckDB names after the file, the model outlasts a renaming.
-    is_at_home = table.catalog and table.catalog == engine.tables.destination("any").catalog
-    parts = parts_of(table)[1 if is_at_home else 0 :]
     types = {each.name: each.type for each in relation.columns}
-    stored = RelatedTable(relation.label, parts, types, known_at)
+    stored = RelatedTable(relation.label, stored_parts(engine, relation), types, known_at)
     return stored.read_from(relation.table) if relation.original else stored

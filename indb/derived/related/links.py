@@ -1,9 +1,14 @@
 """Reading --join, --known-at and --as-of: opening the tables that they name, and checking each link."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from pathlib import PurePath
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
 
 from indb.core.errors import DataError, UsageError, listed
 from indb.core.sources import File
@@ -13,7 +18,7 @@ from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source, source_named
 from indb.derived.related.route_rows import is_among
 from indb.engines.base import Engine
-from indb.engines.relation import Relation, name_readings
+from indb.engines.relation import Relation, name_readings, parts_of
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import NUMERIC, Column
 
@@ -47,6 +52,15 @@ class Link:
         return self.left.column.kind == "text" and self.left.column.type != self.right.column.type
 
 
+def _names_after_from(query: str, engine: Engine) -> list[str]:
+    """Return the ways to name the first table of a query's own FROM clause, case-folded."""
+    with suppress(SqlglotError):
+        clause = sqlglot.parse_one(query, dialect=engine.dialect.name).args.get("from_")
+        if clause and isinstance(table := clause.this, exp.Table):
+            return [each.casefold() for each in (table.name, table.alias, ".".join(parts_of(table)))]
+    return []
+
+
 @dataclass
 class LinkedTables:
     """The main table and those that the options name, each opened once and known by its label."""
@@ -68,8 +82,13 @@ class LinkedTables:
         return self._opened[name]
 
     def _names_main(self, name: str) -> bool:
-        """Whether this is the main table's label or, for a file, its name without the folder and the ending."""
+        """Whether this is the main table's label or, for a file, its name without the folder and the ending.
+        A query also goes by the name or alias of the table that it selects from."""
         label = self.main.label
+        if self.main.form == "query" and name.casefold() in _names_after_from(
+            self.main.identity, self.engine
+        ):
+            return True
         return name in ("", label) or (
             self.main.form == "file" and name == PurePath(label).name.split(".")[0]
         )

@@ -112,7 +112,12 @@ class DuckDBStore(Store):
         return dialect
 
     def create_scoring_function(
-        self, names: Sequence[str], scored: Scoring, needs: Sequence[Column], vectors: exp.Table
+        self,
+        names: Sequence[str],
+        scored: Scoring,
+        rehearsal: Scoring,
+        needs: Sequence[Column],
+        vectors: exp.Table,
     ) -> None:
         body = exp.Var(this=self._render(_scoring_query(scored, needs)))
         for name in names:

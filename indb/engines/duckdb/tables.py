@@ -9,7 +9,7 @@ from sqlglot import exp
 from indb.engines.duckdb.session import DuckDBSession
 from indb.engines.relation import Relation, fold_ascii_case, name_readings, parts_of, table_of
 from indb.engines.replacing import SwappedTables
-from indb.engines.tables import impossible_name
+from indb.engines.tables import ForeignKey, impossible_name
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX
 
@@ -28,6 +28,12 @@ FROM duckdb_tables() JOIN paths USING (schema_oid)
 UNION ALL
 SELECT path || [view_name], 'view', coalesce(comment, ''), view_oid
 FROM duckdb_views() JOIN paths USING (schema_oid) WHERE NOT internal
+"""
+# A foreign key cannot leave its table's schema.
+_FOREIGN_KEYS = f"""{_PATHS}
+SELECT path || [table_name], constraint_column_names[1], path || [referenced_table], referenced_column_names[1]
+FROM duckdb_constraints() JOIN paths USING (schema_oid)
+WHERE constraint_type = 'FOREIGN KEY' AND len(constraint_column_names) = 1 ORDER BY ALL
 """
 # $1 is the table, and $2 its successor, which may have inherited a collation from its source.
 _ATTACHMENTS = """
@@ -110,6 +116,10 @@ class DuckDBTables(SwappedTables):
                 if schema[0] != "temp" and schema in schemas:
                     return table_of([*schemas[schema], table_name])
         raise impossible_name(name)
+
+    def foreign_keys(self) -> list[ForeignKey]:
+        found = self._session.run(_FOREIGN_KEYS)
+        return [ForeignKey(tuple(table), column, tuple(parent), key) for table, column, parent, key in found]
 
     def stored_reference(self, table: exp.Table, view: exp.Table) -> exp.Table:
         # The catalog is named after the file, so a view that spelled it out would break on a rename.

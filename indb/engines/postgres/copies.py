@@ -34,7 +34,7 @@ def restrict(session: PostgresSession, table: str, readers: Readers, label: str)
     """
     schema = session.catalog_schema
     [(oid, name, owner)] = session.run(_COPY, [table])
-    who = "its maker and roles that may read all of those" if readers.source else "its maker"
+    who = "its maker and roles that may read all of those" if readers.sources else "its maker"
     reason = f"{name} holds rows of {label or 'another database'}, so only {who} may use it"
     ensure_helper(session, schema, REFUSE)
     statement = session.compose(
@@ -54,11 +54,12 @@ def restrict(session: PostgresSession, table: str, readers: Readers, label: str)
 
 def _conditions(session: PostgresSession, readers: Readers, table: str, oid: int, owner: str) -> list[str]:
     """Return SQL conditions, of which a role must meet any one to read the table."""
-    conditions = []
-    if source := readers.source:
+    reads = []
+    for source in readers.sources:
         first_oid = 0 if source.is_restored else oid
         is_restored = sql.SQL("{}::regclass::oid <> {}").format(table, first_oid)
-        conditions.append(reads_source(session, source.literals() | {"is_restored": is_restored}))
+        reads.append(reads_source(session, source.literals() | {"is_restored": is_restored}))
+    conditions = [" AND ".join(reads)] if reads else []
     # A worker cannot give a table to the submitter of its job. So its login keeps the table, and lets that role read it.
     submitters = dict.fromkeys(filter(None, [*readers.submitters, session.submitter]))
     for role in dict.fromkeys([*(each for each in readers.makers if each != owner), *submitters]):

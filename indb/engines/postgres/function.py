@@ -62,24 +62,26 @@ def without_jit(session: PostgresSession, schema: str) -> q.Expr:
 
 
 def scoring_body(
-    session: PostgresSession, scored: Scoring, needs: Sequence[Column], vectors: exp.Table
+    session: PostgresSession, scored: Scoring, rehearsal: Scoring, needs: Sequence[Column], vectors: exp.Table
 ) -> tuple[dict[str, str], str]:
     """Return the types of the function's columns, and its SQL body. The planner inlines the body, so `FROM t,
     indb.predict_m(t)` costs no more than a view."""
     dialect, schema = session.dialect, session.catalog_schema
 
-    def scoring(source: exp.Select, where: q.Expr | None = None) -> exp.Select:
-        helped, generated = scored(source)
+    def scoring(write: Scoring, source: exp.Select, where: q.Expr | None = None) -> exp.Select:
+        helped, generated = write(source)
         return q.select(generated, helped, where=where)
 
     blank = q.select([1, *(q.named(dialect.typed(exp.Null(), need.type), need.name) for need in needs)])
-    columns = dict(session.result_columns(dialect.render(q.select([q.star()], scoring(blank), limit=0))))
+    columns = dict(
+        session.result_columns(dialect.render(q.select([q.star()], scoring(rehearsal, blank), limit=0)))
+    )
 
     row = exp.Paren(this=q.column(PARAMETER))
     fields = [q.named(exp.Dot(this=row, expression=q.name(need.name)), need.name) for need in needs]
     checks = q.all_of(_type_check(need, schema) for need in needs)
     checked = q.select([q.star()], q.select([1, *fields]), where=checks)
-    body = scoring(checked, without_jit(session, schema))
+    body = scoring(scored, checked, without_jit(session, schema))
     return columns, dialect.render(conceal_constants(session, body, vectors, kept=checks))
 
 

@@ -1,7 +1,7 @@
 """Who may read what was learned from a source: its makers, and the roles that may read all of the source."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from psycopg import sql
@@ -85,8 +85,9 @@ class SourceTable:
 
 @dataclass(frozen=True)
 class Readers:
-    source: SourceTable | None
-    """The table whose readers may read the rows. None if no privilege can prove that a role may read all of them."""
+    sources: tuple[SourceTable, ...]
+    """The main table, then any related ones. A role that may read them all may read the rows. It is empty if no
+    privilege can prove that of some table."""
     makers: tuple[str, ...] = ()
     """The roles that may always read the rows, besides the owner of the table that holds them."""
     submitters: tuple[str, ...] = ()
@@ -98,29 +99,31 @@ def reads_source(session: PostgresSession, parts: Mapping[str, sql.Composable]) 
     return session.compose(_READS_SOURCE, **parts)
 
 
-def of_source(session: PostgresSession, table: str | None) -> Readers:
-    """Return the readers of rows that are taken from this table now. `table` is a quoted name."""
-    found = session.run(_SOURCE, [table])
-    return Readers(SourceTable(*found[0]) if found else None)
+def of_sources(session: PostgresSession, tables: Sequence[str | None]) -> Readers:
+    """Return the readers of rows that are taken from these tables now. The names are quoted."""
+    found = [session.run(_SOURCE, [table]) for table in tables]
+    return Readers(tuple(SourceTable(*rows[0]) for rows in found) if all(found) else ())
 
 
 def of_copy(session: PostgresSession, table: str) -> Readers:
     """Return the readers that a restricted table was given, whatever has become of its source since."""
     [(oid, owner, policy)] = session.run(_COPY, [POLICY, table])
-    source = None
-    if found := _SOURCE_IN_POLICY.search(policy):
+    sources = []
+    for found in _SOURCE_IN_POLICY.finditer(policy):
         schema, name, source_oid, first_oid, files, first_readers = map(_unquoted, found.groups())
-        source = SourceTable(schema, name, int(source_oid), files, first_readers, int(first_oid) != oid)
+        sources.append(
+            SourceTable(schema, name, int(source_oid), files, first_readers, int(first_oid) != oid)
+        )
     patterns = (_MAKER_IN_POLICY, _SUBMITTER_IN_POLICY)
     makers, submitters = (tuple(map(_unquoted, pattern.findall(policy))) for pattern in patterns)
-    return Readers(source, tuple(dict.fromkeys([owner, *makers])), submitters)
+    return Readers(tuple(sources), tuple(dict.fromkeys([owner, *makers])), submitters)
 
 
 def without_replaced_source(session: PostgresSession, readers: Readers, table: str) -> Readers:
-    """Drop the source from the readers if the table was restricted before, and the source's name now means another table."""
+    """Drop the sources from the readers if the table was restricted before, and a source's name now means another table."""
     [(_, _, policy)] = session.run(_COPY, [POLICY, table])
-    if policy and readers.source and not re.search(rf"c\.oid = \('?{readers.source.oid}\b", policy):
-        return replace(readers, source=None)
+    if policy and not all(re.search(rf"c\.oid = \('?{each.oid}\b", policy) for each in readers.sources):
+        return replace(readers, sources=())
     return readers
 
 

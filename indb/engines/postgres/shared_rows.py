@@ -5,8 +5,9 @@ Each row belongs to a subject: its run if the table has a `run` column, and othe
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple
+from dataclasses import asdict, astuple
 
+import msgspec
 from psycopg import sql
 
 from indb.engines.postgres.readers import IS_ROLE, Readers, reads_source
@@ -20,14 +21,17 @@ POLICY, DROPPING = "visible_rows", "indb.dropping"
 _CREATE_READERS = """
 CREATE TABLE {readers} (
     subject text PRIMARY KEY, shared text[], makers text[], source_schema text, source_name text, source_oid oid,
-    source_files oid[], first_readers text[], first_oid oid, lasts_with text
+    source_files oid[], first_readers text[], first_oid oid, lasts_with text, related jsonb
 );
 ALTER TABLE {readers} ENABLE ROW LEVEL SECURITY;
 CREATE POLICY reading ON {readers} FOR SELECT USING (true);
 CREATE POLICY adding ON {readers} FOR INSERT WITH CHECK (has_table_privilege({runs}, 'INSERT'));
 CREATE POLICY removing ON {readers} FOR DELETE USING (lasts_with IS NOT NULL AND to_regclass(lasts_with) IS NULL);
 CREATE VIEW {visible} AS
-SELECT subject, shared, {is_maker} AS is_maker, {reads_source} AS reads_source FROM {readers} listed;
+SELECT subject, shared, {is_maker} AS is_maker, {reads_source} AND NOT EXISTS (
+    SELECT FROM jsonb_to_recordset(listed.related) AS other(schema text, name text, oid oid, files text, first_readers text)
+    WHERE NOT {reads_other}
+) AS reads_source FROM {readers} listed;
 GRANT SELECT, INSERT, DELETE ON {readers} TO PUBLIC;
 GRANT SELECT ON {visible} TO PUBLIC
 """
@@ -39,10 +43,13 @@ _SOURCE_COLUMNS = {
     "first_readers": "listed.first_readers",
     "is_restored": "listed.tableoid <> listed.first_oid",
 }
+_RELATED_COLUMNS = _SOURCE_COLUMNS | {
+    name: f"other.{name}" for name in ("schema", "name", "oid", "files", "first_readers")
+}
 _ADD_SUBJECT = """
 INSERT INTO {readers} VALUES (
     %s, %s, %s, %s, %s, %s, %s, %s,
-    CASE WHEN %s THEN 0 ELSE %s::regclass::oid END, %s
+    CASE WHEN %s THEN 0 ELSE %s::regclass::oid END, %s, %s::jsonb
 )
 """
 
@@ -95,7 +102,10 @@ class SharedRows:
 
     def create(self) -> None:
         session = self._session
-        source = reads_source(session, {key: sql.SQL(column) for key, column in _SOURCE_COLUMNS.items()})
+        source, other = (
+            reads_source(session, {key: sql.SQL(column) for key, column in columns.items()})
+            for columns in (_SOURCE_COLUMNS, _RELATED_COLUMNS)
+        )
         statement = session.compose(
             _CREATE_READERS,
             readers=self._name(READERS_TABLE),
@@ -103,6 +113,7 @@ class SharedRows:
             runs=sql.Literal(self._text("runs")),
             is_maker=sql.SQL(IS_ROLE.format(role="ANY(listed.makers)")),
             reads_source=sql.SQL(source),
+            reads_other=sql.SQL(other),
         )
         session.run(statement)
 
@@ -130,9 +141,19 @@ class SharedRows:
 
     def add(self, subject: str, readers: Readers, shared: Sequence[str], lasts_with: str | None) -> None:
         """Record the readers of a version or run. `lasts_with` is a table's quoted name."""
-        *source, is_restored = astuple(readers.source) if readers.source else [None] * 6
+        *source, is_restored = astuple(readers.sources[0]) if readers.sources else [None] * 6
+        related = msgspec.json.encode(list(map(asdict, readers.sources[1:]))).decode()
         table = self._text(READERS_TABLE)
-        values = [subject, list(shared), list(readers.makers), *source, is_restored, table, lasts_with]
+        values = [
+            subject,
+            list(shared),
+            list(readers.makers),
+            *source,
+            is_restored,
+            table,
+            lasts_with,
+            related,
+        ]
         self._session.run(_ADD_SUBJECT.format(readers=table.replace("%", "%%")), values)
 
     def remove(self, subject: str) -> None:

@@ -148,14 +148,18 @@ class PostgresStore(Store):
 
     def _readers(self, origin: Origin) -> readers.Readers:
         if origin.like is None:
-            return readers.of_source(self._session, self._source_table(origin.source))
+            return readers.of_sources(
+                self._session, [*map(self._source_table, [origin.source, *origin.related])]
+            )
         inherited = readers.of_copy(self._session, self._render(origin.like))
-        return inherited if origin.source else replace(inherited, source=None)
+        return inherited if origin.source else replace(inherited, sources=())
 
-    def restrict(self, table: exp.Table, source: str, like: exp.Table | None = None) -> None:
-        name, allowed = self._render(table), self._readers(Origin(source, like))
+    def restrict(self, table: exp.Table, origin: Origin) -> None:
+        name, allowed = self._render(table), self._readers(origin)
         remaining = readers.without_replaced_source(self._session, allowed, name)
-        copies.restrict(self._session, name, remaining, source)
+        copies.restrict(
+            self._session, name, remaining, ", ".join(filter(None, [origin.source, *origin.related]))
+        )
 
     def copy_policies(self, table: exp.Table, like: exp.Table) -> None:
         copies.copy_policies(self._session, self._render(table), self._render(like))
@@ -180,7 +184,7 @@ class PostgresStore(Store):
         session, allowed = self._session, self._readers(origin)
         if origin.like is None and not origin.is_earlier:
             allowed = replace(allowed, makers=(session.run("SELECT current_user::text")[0][0],))
-        elif origin.like is None and allowed.source is None:
+        elif origin.like is None and not allowed.sources:
             # Nothing shows who made it, so the catalog's owner counts as its maker.
             allowed = readers.of_copy(session, self._render(self.table("definitions")))
         table = self._render(lasts_with) if lasts_with else None
@@ -218,9 +222,14 @@ class PostgresStore(Store):
         access.copy_readers(self._session, self._render(self.table(name)), self._render(self.table(like)))
 
     def create_scoring_function(
-        self, names: Sequence[str], scored: Scoring, needs: Sequence[Column], vectors: exp.Table
+        self,
+        names: Sequence[str],
+        scored: Scoring,
+        rehearsal: Scoring,
+        needs: Sequence[Column],
+        vectors: exp.Table,
     ) -> None:
-        columns, body = scoring_body(self._session, scored, needs, vectors)
+        columns, body = scoring_body(self._session, scored, rehearsal, needs, vectors)
         for name in names:
             ScoringFunction(self._session, self.table(name)).create(columns, body)
 

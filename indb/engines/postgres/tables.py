@@ -14,7 +14,7 @@ from indb.engines.postgres.function import without_jit
 from indb.engines.postgres.replacing import Replacement
 from indb.engines.postgres.session import PostgresSession
 from indb.engines.relation import Relation, name_readings
-from indb.engines.tables import Tables, impossible_name
+from indb.engines.tables import ForeignKey, Tables, impossible_name
 from indb.engines.work import WorkTables
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX, Column, column_of_type
@@ -63,6 +63,16 @@ AND nspname NOT IN ('pg_catalog', 'information_schema') AND has_schema_privilege
 """
 IN_SCHEMA = f"SELECT relname FROM ({_RELATIONS}) AS r WHERE nspname = %s"
 
+_FOREIGN_KEYS = """
+SELECT ARRAY[n.nspname, c.relname]::text[], a.attname::text, ARRAY[pn.nspname, p.relname]::text[], pa.attname::text
+FROM pg_catalog.pg_constraint
+JOIN pg_catalog.pg_class c ON c.oid = conrelid JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+JOIN pg_catalog.pg_class p ON p.oid = confrelid JOIN pg_catalog.pg_namespace pn ON pn.oid = p.relnamespace
+JOIN pg_catalog.pg_attribute a ON (a.attrelid, a.attnum) = (c.oid, conkey[1])
+JOIN pg_catalog.pg_attribute pa ON (pa.attrelid, pa.attnum) = (p.oid, confkey[1])
+WHERE contype = 'f' AND cardinality(conkey) = 1 AND conparentid = 0 ORDER BY 1, 2, 3, 4
+"""
+
 _SCHEMAS = "SELECT nspname::text FROM pg_catalog.pg_namespace WHERE lower(nspname::text) = lower(%s)"
 
 
@@ -108,6 +118,10 @@ class PostgresTables(Tables):
             for schema, name, _, visible, _ in self._session.run(_LISTING)
             if schema != self._session.catalog_schema and not name.startswith(HELPER_PREFIX)
         )
+
+    def foreign_keys(self) -> list[ForeignKey]:
+        found = self._session.run(_FOREIGN_KEYS)
+        return [ForeignKey(tuple(table), column, tuple(parent), key) for table, column, parent, key in found]
 
     def destination(self, name: str) -> exp.Table:
         for *schema, table_name in reversed(name_readings(name) if name and "\0" not in name else []):

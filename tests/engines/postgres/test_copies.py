@@ -7,6 +7,7 @@ import pytest
 import indb
 from indb import DatabaseError
 from indb.engines.opening import Connector
+from indb.engines.store import Origin
 from tests.engines.models import ROWS
 from tests.servers import PostgresLab, program
 
@@ -88,7 +89,7 @@ def test_restricting_again_keeps_to_the_first_source(catalog, is_namesake):
     run(catalog, ["DROP TABLE source", PLAIN, GRANT] if is_namesake else [GRANT])
     engine = Connector(catalog.server).open(create=False)
     with engine.scratch():
-        engine.store.restrict(engine.store.table("holdout_m@1"), "source")
+        engine.store.restrict(engine.store.table("holdout_m@1"), Origin("source"))
     assert reads(catalog, catalog.reader) != is_namesake
 
 
