@@ -1,5 +1,7 @@
 """Fitting a support vector machine: choosing the solver, calibrating, and storing the result."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from indb.core.arrays import Floats
@@ -16,6 +18,8 @@ from indb.learners.svm.options import SolverName, SvmOptions
 from indb.learners.svm.predictor import SvmPredictor
 from indb.learners.svm.primal import BatchSolver
 from indb.learners.svm.problem import Solver, SvmProblem, SvmSolution
+from indb.learners.svm.sampling import sampled
+from indb.learners.svm.stretching import stretched
 from indb.learners.svm.validation import validate
 from indb.methods.folds import fold_columns, in_content_order, stratified
 from indb.methods.kernels.kernel import Kernel, default_gamma
@@ -60,6 +64,11 @@ def fit_svm(training: Training, options: SvmOptions) -> SvmPredictor:
     problem = SvmProblem(
         training, kernel, margins, loss, options.c, options.max_iterations, spread, options.nu
     )
+    if method == "nystrom":
+        if options.learns_scales:
+            encoding = stretched(problem, encoding, y)
+        training = sampled(training, options.landmarks or LANDMARKS, options.sample_rows)
+        problem = replace(problem, training=training)
     solver, sample = _make_solver(problem, method, encoding, y, options)
     calibration, class_weights = validate(problem, solver, sample) if classes else (None, None)
     solved = solver.solve(class_weights)
@@ -103,7 +112,7 @@ def _choose_solver(training: Training, options: SvmOptions) -> SolverName:
         return "exact"
     if options.solver:
         return options.solver
-    if options.landmarks or (options.kernel == "linear" and options.loss != "hinge"):
+    if options.landmarks or options.sample_rows or (options.kernel == "linear" and options.loss != "hinge"):
         return options.any_size_solver
     if rows <= min(limit, EXACT_ROWS):
         return "exact"

@@ -13,6 +13,7 @@ SolverName = Literal["exact", "batch", "nystrom"]
 KERNELS_THAT_TAKE = {
     "gamma": ("rbf", "poly", "sigmoid"),
     "landmarks": ("rbf", "poly", "sigmoid"),
+    "sample_rows": ("rbf", "poly", "sigmoid"),
     "coef0": ("poly", "sigmoid"),
     "degree": ("poly",),
 }
@@ -22,6 +23,9 @@ Nu = Annotated[
 ]
 Constant = Annotated[float, Help("The poly or sigmoid kernel's constant (0).", ge=-1e6, le=1e6)]
 Epsilon = Annotated[float, Help("Errors that cost nothing, in target deviations (0.1).", ge=0, le=1e100)]
+SampleRows = Annotated[
+    int, Help("Train on about this many rows; 0 for all. The default suits --landmarks.", ge=0)
+]
 Solver = Annotated[SolverName, Help("Chosen from the kernel and the rows unless given.")]
 
 
@@ -36,6 +40,7 @@ class SvmOptions(LearnerOptions, frozen=True, kw_only=True):
     loss: Annotated[LossName, Help("What a margin violation costs.")] | None = None
     solver: Solver | None = None
     landmarks: Annotated[int, Help("The size of the Nyström map.", ge=1, le=3_000)] | None = None
+    sample_rows: SampleRows | None = None
     scale: Annotated[ScaleName, Help("How numbers are scaled (robust).")] | None = None
     batch_size: BatchSize | None = None
     max_iterations: MaxIterations | None = None
@@ -48,12 +53,14 @@ class SvmOptions(LearnerOptions, frozen=True, kw_only=True):
         if self.solver not in (None, "exact", self.any_size_solver):
             cause = f"--solver {self.solver} does not apply to the {self.kernel} kernel."
             raise UsageError(cause, f"Use --solver exact or {self.any_size_solver}.")
-        if self.landmarks and self.solver == "exact":
-            cause = "--landmarks does not apply to the exact solver."
-            raise UsageError(cause, "Drop it, or use --solver nystrom.")
+        for name in ("landmarks", "sample_rows"):
+            if getattr(self, name) and self.solver == "exact":
+                cause = f"{flag(name)} does not apply to the exact solver."
+                raise UsageError(cause, "Drop it, or use --solver nystrom.")
         clashes = {
             "--epsilon": self.epsilon is not None,
             "--landmarks": self.landmarks,
+            "--sample-rows": self.sample_rows,
             f"--loss {self.loss}": self.loss == "squared-hinge",
             f"--solver {self.solver}": self.solver not in (None, "exact"),
         }
@@ -72,6 +79,11 @@ class SvmOptions(LearnerOptions, frozen=True, kw_only=True):
     def keeps_scale_straight(self) -> bool:
         """Whether scaling must be linear: linear weights are shown in the columns' units, and --gamma is per deviation."""
         return self.kernel == "linear" or (self.gamma is not None and self.scale is None)
+
+    @property
+    def learns_scales(self) -> bool:
+        """Whether a large table's numbers may be stretched by relevance. A given --scale or --gamma is kept as it is."""
+        return self.kernel == "rbf" and self.scale is None and self.gamma is None
 
     @property
     def any_size_solver(self) -> SolverName:

@@ -1,7 +1,7 @@
 """The batch solver: Newton's method on the weights, of the encoded vector or of a Nyström map."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -93,6 +93,14 @@ def approximate_multipliers(problem: SvmProblem, rows: EncodedBatch) -> Floats:
     weights, _, _ = primal.run(np.zeros((problem.margins.outputs, rows.width)), newton.TOLERANCE, DUALITY_GAP)
     gradient = primal.loss.derivatives(rows.scores(weights), rows.y).gradient
     return np.asarray(-problem.c * rows.weight * gradient)
+
+
+def rough_fit(problem: SvmProblem, kernel_map: NystromMap, rows: EncodedBatch) -> tuple[Floats, float]:
+    """Return the weights and the objective of machines on a few rows, under the squared hinge, which is quickest."""
+    problem, penalty = replace(problem, loss="squared-hinge", max_steps=None), kernel_map.penalty()
+    primal = _Primal(problem, list(kernel_map.applied(rows)), len(rows), penalty)
+    weights, machines, _ = primal.run(np.zeros((problem.margins.outputs, len(penalty))), ROUGH, DUALITY_GAP)
+    return weights, sum(machine.objective for machine in machines)
 
 
 @dataclass
