@@ -44,6 +44,20 @@ class CellGrid:
     has_typed_numbers: bool = False
 
 
+@dataclass(frozen=True)
+class Lines:
+    """The lines of CSV files, not yet split into cells."""
+
+    source: q.Source
+    """The lines below the header, in the column LINE."""
+    separator: str
+    has_quotes: bool
+    irregular_start: str
+    """A pattern that finds the start of every line for which `Cells.irregular` may hold."""
+    cells_of: Callable[[Sequence[str]], q.Source]
+    """Splits some of the lines, into a source that is valid until the next call."""
+
+
 @dataclass
 class Cells:
     grids: Sequence[CellGrid]
@@ -52,6 +66,8 @@ class Cells:
     notes: list[str] = field(default_factory=list)
     irregular: q.Expr | None = None
     """True for a row that may be a title or a total. The survey then fails, and Python reads the file instead."""
+    lines: Lines | None = None
+    """The same rows as lines, if the files are large enough to be worth screening."""
 
     @property
     def grid(self) -> CellGrid:
@@ -70,6 +86,9 @@ class Cells:
 
 def cell(index: int) -> exp.Column:
     return q.column(f"c{index}")
+
+
+LINE = cell(0)
 
 
 def typed_text(value: object) -> str:

@@ -142,7 +142,7 @@ def _read_text_cells(
     if kind == "csv":
         files = [delimited.examine(path, options, training) for path in paths]
         # DuckDB's direct read may fail, which would abort a transaction that the caller has open.
-        if not engine.in_transaction() and (cells := delimited.direct_cells(files)):
+        if not engine.in_transaction() and (cells := delimited.direct_cells(files, folder)):
             with suppress(UnreadableInput):
                 return convert(cells)
         grids = [file.grid() for file in files]

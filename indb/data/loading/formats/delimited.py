@@ -12,13 +12,15 @@ from typing import Any
 
 from indb.core.errors import DataError, UsageError
 from indb.data.loading import streams
-from indb.data.loading.cells import CellGrid, Cells, Record, csv_reader
+from indb.data.loading.cells import CellGrid, Cells, Lines, Record, csv_reader
 from indb.data.loading.formats.layout import HEAD_ROWS, TableLayout, find_layout
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.training_file import TrainingFile
 from indb.engines.reading import Quoting, Reading
+from indb.sqlgen import expr as q
 
 HEAD_CHARACTERS = 1_000_000
+SCREENED_FROM_BYTES = 8_000_000
 SEPARATORS = "\t;|, "
 """The separators, most likely first: a comma may be a decimal mark, and a space may be part of any text."""
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -63,6 +65,7 @@ class DelimitedFile:
     dialect: _Dialect
     skip: int
     layout: TableLayout
+    has_quotes: bool
     has_padded_quotes: bool
 
     def grid(self) -> CellGrid:
@@ -90,7 +93,7 @@ class DelimitedFile:
         )
 
 
-def direct_cells(files: Sequence[DelimitedFile]) -> Cells | None:
+def direct_cells(files: Sequence[DelimitedFile], folder: Path) -> Cells | None:
     """Let DuckDB read the files directly. Return None unless they all start regularly and have the same layout."""
     first = files[0]
     layouts = {(file.dialect, tuple(file.layout.names), file.layout.first_line) for file in files}
@@ -98,7 +101,25 @@ def direct_cells(files: Sequence[DelimitedFile]) -> Cells | None:
         return None
     layout, paths = first.layout, [file.path for file in files]
     source = csv_reader(paths, len(layout.names), delim=first.dialect.separator, skip=layout.first_line - 1)
-    return Cells([file.grid() for file in files], source, list(layout.notes), layout.irregular())
+    grids = [file.grid() for file in files]
+    return Cells(grids, source, list(layout.notes), layout.irregular(), _lines(files, folder))
+
+
+def _lines(files: Sequence[DelimitedFile], folder: Path) -> Lines | None:
+    layout, separator, paths = files[0].layout, files[0].dialect.separator, [file.path for file in files]
+    is_large = sum(path.stat().st_size for path in paths) >= SCREENED_FROM_BYTES
+    if not is_large or separator not in SEPARATORS or any('"' in name for name in layout.header):
+        return None
+
+    def cells_of(lines: Sequence[str]) -> q.Source:
+        path = folder / "unusual.csv"
+        # At the very start of a file, DuckDB would drop a byte order mark.
+        path.write_bytes("".join(f"{line}\n" for line in ["skipped", *lines]).encode())
+        return csv_reader([path], len(layout.names), delim=separator, skip=1)
+
+    source = csv_reader(paths, 1, delim="\x01", quote="", escape="", skip=layout.first_line - 1)
+    has_quotes = any(file.has_quotes for file in files)
+    return Lines(source, separator, has_quotes, layout.irregular_start(separator), cells_of)
 
 
 def examine(path: Path, options: SourceOptions, training: TrainingFile) -> DelimitedFile:
@@ -127,7 +148,8 @@ def examine(path: Path, options: SourceOptions, training: TrainingFile) -> Delim
     records = dialect.records(path, streams.lines(path, options.encoding), skip)
     layout = find_layout(path, list(itertools.islice(records, len(head))), options, training)
     padded = any(f'{dialect.separator} "' in line for line in head)
-    return DelimitedFile(path, options.encoding, dialect, skip, layout, padded)
+    has_quotes = any('"' in line for line in head[1:])
+    return DelimitedFile(path, options.encoding, dialect, skip, layout, has_quotes, padded)
 
 
 def checked_separator(text: str) -> str:

@@ -152,10 +152,22 @@ class TableLayout:
         is_lone = q.all_of([q.is_null(q.coalesce(*others)), q.negated(starts_with_digit)])
         is_total = matches(q.coalesce(first, *others), TOTAL)
         # For speed, the first two cells settle nearly every row.
-        notable_start = either([TOTAL, rf"\s*(?i:{literally(self.header[0]) if self.header else ''})?\s*"])
-        is_plain = q.all_of([q.ge(cell(1), q.literal("!")), q.negated(matches(cell(0), notable_start))])
+        is_plain = q.all_of([q.ge(cell(1), q.literal("!")), q.negated(matches(cell(0), self._notable_start))])
         is_header = q.all_of(repeats[:2]) if repeats else None
         return q.when(is_plain, False, q.any_of([is_lone, is_total, is_header]))
+
+    def irregular_start(self, separator: str) -> str:
+        """Return a pattern that finds the start of every line of a CSV file for which `irregular` may hold."""
+        end = literally(separator)
+        no_number = either(['"(?:[^"0-9]|"")(?:[^"]|"")*"', f'[^"0-9{separator}][^"{separator}]*'])
+        blank = rf'(?:{end}|$|""|"?[\x00- ])'
+        return f'^(?:"?{self._notable_start}"?{end}|{no_number}{end}{blank})'
+
+    @property
+    def _notable_start(self) -> str:
+        """A pattern of the first cells that are blank, announce a total or repeat the header."""
+        name = literally(self.header[0]) if self.header else ""
+        return either([TOTAL, rf"\s*(?i:{name})?\s*"])
 
 
 @dataclass

@@ -27,6 +27,22 @@ SHAPES = {
 }
 """The patterns of dates, by name. A value has the first shape that matches it."""
 
+_REAL_DAY = either(
+    [
+        "[12][0-9]{3}-(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])",
+        "[12][0-9]{3}-(?:(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)",
+        "[12][0-9](?:0[48]|[2468][048]|[13579][26])-02-29",
+    ]
+)
+_REAL_MINUTE = f"{_REAL_DAY}[T ](?:[01][0-9]|2[0-3]):[0-5][0-9]"
+_REAL_SECOND = r":[0-5][0-9](?:\.[0-9]{1,9})?"
+_CERTAIN = {
+    "iso": _REAL_DAY,
+    "iso, time": f"{_REAL_MINUTE}(?:{_REAL_SECOND})?",
+    "zoned, time": f"{_REAL_MINUTE}{_REAL_SECOND}(?:Z| UTC|[-+](?:0[0-9]|1[0-4])(?::[0-5][0-9])?)",
+}
+"""For some shapes, a pattern that only valid dates match."""
+
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _FORMATS = {"dmy": ["%d %m %y", "%d %m %Y"], "mdy": ["%m %d %y", "%m %d %Y"], "ymd": ["%y %m %d"]}
 _NAMED_FORMATS = ["%d %b %y", "%d %b %Y", "%d %B %y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]
@@ -109,6 +125,12 @@ def resembles(text: q.Expr, values: list[ValueGroup]) -> q.Expr:
         agrees = [q.eq(first, moment) for moment in others]
     has_shape = matches(text, either(SHAPES[name] for name in sorted(shapes)))
     return q.all_of([has_shape, q.not_null(first), *agrees])
+
+
+def certain_pattern(values: list[ValueGroup]) -> str | None:
+    """Return a pattern of dates that resemble these values, or None if only parsing can tell."""
+    shapes = sorted({each.shape for each in values})
+    return either(_CERTAIN[name] for name in shapes) if set(shapes) <= set(_CERTAIN) else None
 
 
 def choose_parsing(text: q.Expr, values: list[ValueGroup], preferred: list[str]) -> Parsing:

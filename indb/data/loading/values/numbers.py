@@ -1,6 +1,7 @@
 """Recognising and parsing numbers as people write them: decimal commas, thousands separators, signs and units."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from indb.data.loading.values.tally import Parsing, ValueGroup, either, literally, matches, replaced, rows_of
@@ -95,14 +96,29 @@ def _unit(value: ValueGroup) -> str:
 
 def resembles(text: q.Expr, values: list[ValueGroup]) -> q.Expr:
     """Return the SQL condition that a text is a number written like these values, and so cannot change how they are parsed."""
+    return matches(_in_ascii(text) if _is_foreign(values) else text, _pattern(values))
+
+
+def pattern_without(barred: Collection[str], values: list[ValueGroup]) -> str:
+    """Return a pattern of numbers that resemble these values, and hold none of the `barred` quotes or separators."""
+    kept = [
+        each
+        for each in values
+        if not set(barred) & set(each.example)
+        and not ("," in barred and SHAPES[each.shape].grouped)
+        and not _is_foreign([each])
+    ]
+    return _pattern(kept)
+
+
+def _pattern(values: list[ValueGroup]) -> str:
     shapes = {each.shape for each in values} | {"whole"}
     if "point" in shapes:
         shapes |= {"power"}
     digits = [SHAPES[name].pattern for name in sorted(shapes)]
     digits += ["[1-8][0-9]{18}"] if any(len(each.example) >= 19 for each in values) else []
     frames = _frames(values) | ({"-#"} if "#" in _frames(values) else set())
-    pattern = either(map(literally, sorted(frames))).replace("#", either(digits))
-    return matches(_in_ascii(text) if _is_foreign(values) else text, pattern)
+    return either(map(literally, sorted(frames))).replace("#", either(digits))
 
 
 def zero_padded(values: list[ValueGroup]) -> list[ValueGroup]:

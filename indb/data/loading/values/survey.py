@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from sqlglot import exp
 
 from indb.data.loading.cells import Cells, cell
-from indb.data.loading.values import dates, numbers
+from indb.data.loading.values import dates, numbers, screening
 from indb.data.loading.values.tally import Cleaning, Tally, ValueGroup, cleaned, literally, matches, rows_of
 from indb.data.spellings import NO_NUMBER, PLACE_CODE, TYPED_POINT
 from indb.engines.base import Engine
@@ -47,10 +47,10 @@ def _survey(
     failure = q.call("error", q.literal("an irregular row"))
     refusal = q.when(cells.irregular or q.literal(False), failure, q.cast(exp.Null(), "VARCHAR"))
 
-    def classify(values: dict[int, q.Expr], limit: int | None = None) -> int:
+    def classify(values: dict[int, q.Expr], source: q.Source, limit: int | None = None) -> int:
         """Add the values of up to `limit` rows that have any, and return how many rows those were."""
         named = [q.named(value, cell(index).name) for index, value in values.items()]
-        rows = q.select([*named, q.named(refusal, "refusal")], cells.source)
+        rows = q.select([*named, q.named(refusal, "refusal")], source)
         # The test for irregular rows is part of this filter. A separate filter might run later, and miss rows that this one
         # drops.
         has_any = q.not_null(q.coalesce(q.column("refusal"), *map(cell, values)))
@@ -64,26 +64,51 @@ def _survey(
                 tallies[index].cleaning = max(tallies[index].cleaning, Cleaning(cleaning))
         return count
 
-    if classify({index: cell(index) for index in indexes}, batch) < batch:
+    if classify({index: cell(index) for index in indexes}, cells.source, batch) < batch:
         return tallies
-    unsure = list(indexes)
+    unsure, unusual = list(indexes), None
+    may_screen = not nulls and len(indexes) == len(cells.grid.names)
     for _ in range(MAX_ROUNDS):
         checks = {index: _is_known(index, tallies[index], nulls, index in as_text) for index in unsure}
         novel = {index: q.when(check, exp.Null(), cell(index)) for index, check in checks.items() if check}
-        if not novel or classify(novel, batch) < batch:
+        if novel and may_screen and not (unusual and unusual.is_complete):
+            unusual = _screen(engine, cells, tallies, as_text)
+            may_screen = unusual is not None
+        is_settled = not novel or classify(novel, unusual.source if unusual else cells.source, batch) < batch
+        if is_settled and novel and unusual and not unusual.is_complete:
+            may_screen, unusual = False, None  # many lines are unusual, yet hold nothing new
+        elif is_settled:
             unsure = [index for index in unsure if _is_mixed(tallies[index]) and index not in as_text]
             break
     # Count the mixed columns in full, since their type depends on how few the odd values are.
     for index in unsure:
         tallies[index] = Tally()
     if unsure:
-        classify({index: cell(index) for index in unsure})
+        classify({index: cell(index) for index in unsure}, cells.source)
     return tallies
+
+
+def _screen(
+    engine: Engine, cells: Cells, tallies: dict[int, Tally], as_text: Collection[int]
+) -> screening.Unusual | None:
+    if cells.lines is None:
+        return None
+    patterns = [
+        screening.any_cell(cells.lines)
+        if _is_mixed(tally) and index not in as_text
+        else screening.known_cell(cells.lines, tally, index in as_text or _is_surely_text(tally))
+        for index, tally in tallies.items()
+    ]
+    return screening.unusual_lines(engine, cells.lines, patterns)
 
 
 def _is_text(tally: Tally) -> bool:
     words = rows_of(tally.of("word"))
     return words >= max(20, MIN_WORD_SHARE * rows_of(tally.present)) or 0 < words == rows_of(tally.present)
+
+
+def _is_surely_text(tally: Tally) -> bool:
+    return _is_text(tally) and rows_of(tally.present) >= 20
 
 
 def _is_mixed(tally: Tally) -> bool:
@@ -101,7 +126,7 @@ def _is_known(index: int, tally: Tally, nulls: Sequence[str], is_text: bool) -> 
     raw = cell(index)
     text = cleaned(raw, tally.cleaning)
     is_known_missing = q.one_of(text, tally.spellings) if tally.spellings else None
-    if is_text or (_is_text(tally) and rows_of(tally.present) >= 20):
+    if is_text or _is_surely_text(tally):
         missing = _missing_pattern(nulls)
         is_notable = q.call("regexp_matches", text, q.literal(f"{_MAY_BE_UNTIDY}|^(?:{missing})$"))
         is_tidy = q.eq(cleaned(raw, Cleaning.NORMALIZE), text)
