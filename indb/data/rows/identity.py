@@ -71,13 +71,14 @@ def _are_all_distinct(rows: Rows, columns: Sequence[Column]) -> bool:
     # A sample of the hashes shows how many rows repeat. It could miss one value that many rows share, such as that of
     # applicants without a history, but such a value overfills its hash bucket.
     value, part = q.column("content"), COUNTED_VALUES / rows.count
-    hashed = rows.select([q.named(content_hash(rows, columns), value.name)])
-    sampled = q.when(q.lt(value, part), value)
-    counts = {"size": q.count(), "counted": q.count(sampled), "distinct": q.count_distinct(sampled)}
-    size, counted, distinct = map(q.column, counts)
-    bucket = q.cast(q.floor(q.mul(value, float(HASH_BUCKETS))), "INTEGER")
-    buckets = q.select(map(q.named, counts.values(), counts), hashed, group_by=[bucket])
-    totals = q.select([q.max_of(size), q.sum_of(counted), q.sum_of(distinct)], buckets)
+    hashed = rows.dialect.computed_once(rows.select([q.named(content_hash(rows, columns), value.name)]))
+    # Each sampled hash is a group by itself, and the others are grouped by bucket, numbered from 1.
+    bucket = q.floor(q.mul(value, float(HASH_BUCKETS)))
+    group, size = q.column("group"), q.column("size")
+    grouped = q.select([q.named(q.when(q.lt(value, part), value, q.add(bucket, 1.0)), group.name)], hashed)
+    groups = q.select([group, q.named(q.count(), size.name)], grouped, group_by=[group])
+    sampled = q.when(q.lt(group, 1.0), size)
+    totals = q.select([q.max_of(size), q.sum_of(sampled), q.count(sampled)], groups)
     [(fullest, seen, different)] = rows.engine.rows(totals)
     mean = rows.count / HASH_BUCKETS
     return bool(different >= 0.99 * float(seen) and fullest <= mean + 7 * math.sqrt(mean) + 10)

@@ -7,6 +7,7 @@ table made in it, and the server has only a few thousand, so a long one goes on 
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 
 from sqlglot import exp
 
@@ -17,7 +18,7 @@ from indb.engines.postgres.session import PostgresSession
 from indb.engines.postgres.tables import UNBOUNDED
 from indb.engines.relation import Relation
 from indb.engines.server import sql_type, updated_rows
-from indb.engines.work import JoinedTable, WorkTables
+from indb.engines.work import COLUMN_INDEX, COUNT, JoinedTable, WorkTables
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import Column
 
@@ -156,6 +157,26 @@ class PostgresWork(WorkTables):
                 self._session.scopes[-1].enter_context(self.in_one_transaction(schema))
         return super().binned_table(query, edges, rows)
 
+    def value_counts(self, source: q.Source, values: Sequence[q.Expr]) -> exp.Query:
+        """Count several columns in each scan, since taking the rows apart costs as much as counting one."""
+        value = q.column("value")
+
+        def scan(indexes: range) -> exp.Select:
+            own = {index: q.column(f"value{index}") for index in indexes}
+            rows = q.select((q.named(values[index], column.name) for index, column in own.items()), source)
+            # Outside its own set, a column is NULL.
+            index = q.case((q.not_null(column), index) for index, column in own.items())
+            figures = {COLUMN_INDEX.name: index, value.name: q.coalesce(*own.values()), COUNT.name: q.count()}
+            sets = exp.GroupingSets(expressions=list(own.values()))
+            counted = q.select(map(q.named, figures.values(), figures), rows, group_by=[sets])
+            return q.select([q.star()], counted, where=q.not_null(value))
+
+        starts = range(0, len(values), COLUMNS_IN_A_SCAN)
+        return q.union_all([scan(range(len(values))[start : start + COLUMNS_IN_A_SCAN]) for start in starts])
+
     def _run_grouping(self, grouping: GroupByEach, rows: int) -> list[Array]:
         """Count by a union of scans. GROUPING SETS get no parallel plan, but the scans run side by side."""
+        # Without statistics, the planner expects a few rows to pass the filter, and then groups them all in one process.
+        # Of a condition that it cannot see into, it expects half to pass.
+        grouping = replace(grouping, where=grouping.where and q.coalesce(grouping.where, False))
         return self._session.arrays(grouping.by_sets(COLUMNS_IN_A_SCAN))
