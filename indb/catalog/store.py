@@ -178,8 +178,8 @@ class Catalog:
             model.name, model.version = self._next_version(model.name, earlier, found)
             definitions = engine.store.table("definitions")
             if engine.store.has_unlisted_rows(definitions, model.name, model.version):
-                engine.store.delete_version(engine.store.table("runs"), "model", model.name, model.version)
-                self._remove(model.name, model.version, found)
+                engine.store.delete_versions(engine.store.table("runs"), "model", model.name, [model.version])
+                self._remove(model.name, [model.version], found)
             shared = sharing.decide_sharing(engine, model)
             # Written first, so that a save which did not finish can be found.
             engine.store.insert(definitions, [[model.name, model.version, shared.definition]])
@@ -266,26 +266,27 @@ class Catalog:
             found = migrations.prepare(engine, found)
             if live in entries:
                 self._fall_back_to(name, left[-1] if left else None, found)
-            for version in set() if left else {each.version for each in history}:
-                engine.store.delete_version(engine.store.table("promotions"), "name", name, version)
+            if history and not left:
+                promoted = sorted({each.version for each in history})
+                engine.store.delete_versions(engine.store.table("promotions"), "name", name, promoted)
             has_predicted = (name, "predict") in schema.read(engine, found, "runs", ["model", "command"])
             retires_numbers = bool(left) or has_predicted
-            for entry in entries:
-                if not (retires_numbers and engine.store.shows_unlisted_versions):
-                    self._detach_runs(entry, found)
-                self._remove(name, entry.version, found)
+            numbers = [entry.version for entry in entries]
+            if not (retires_numbers and engine.store.shows_unlisted_versions):
+                self._detach_runs(name, numbers, found)
+            self._remove(name, numbers, found)
             for source in [entry.reference for entry in entries] if retires_numbers else [name]:
                 self._insert(None, Run("drop", source), {}, found)
             engine.observer.finishing()
         return [entry.reference for entry in entries]
 
-    def _detach_runs(self, entry: ModelEntry, found: CatalogState) -> None:
-        """Keep a version's runs in the log without its name and number, which a later model may get."""
+    def _detach_runs(self, name: str, numbers: list[int], found: CatalogState) -> None:
+        """Keep the versions' runs in the log without their name and numbers, which a later model may get."""
         store, columns = self.engine.store, [each.name for each in schema.definitions()["runs"][2:]]
-        where = is_version("model", entry.name, entry.version)
+        where = is_version("model", name, *numbers)
         runs = schema.read(self.engine, found, "runs", columns, where)
         store.insert(store.table("runs"), [[None, None, *run] for run in runs])
-        store.delete_version(store.table("runs"), "model", entry.name, entry.version)
+        store.delete_versions(store.table("runs"), "model", name, numbers)
 
     def _check_unused(self, entries: list[ModelEntry], pinned: int | None, is_last: bool) -> None:
         name, is_live = entries[0].name, any(each.version == pinned for each in entries)
@@ -312,16 +313,17 @@ class Catalog:
         else:
             engine.store.drop_scoring_function(publishing.function_name(name))
 
-    def _remove(self, name: str, version: int, found: CatalogState) -> None:
-        """Delete all that is stored of a version, except its runs."""
+    def _remove(self, name: str, numbers: list[int], found: CatalogState) -> None:
+        """Delete all that is stored of some versions, except their runs."""
         engine = self.engine
-        engine.store.delete_version(engine.store.table("models"), "name", name, version)
-        engine.store.drop_scoring_function(publishing.function_name(f"{name}@{version}"))
-        for content in copies.CONTENTS:
-            engine.tables.drop(copies.table(engine, content, f"{name}@{version}"))
-        if READERS_TABLE in found.tables:
-            engine.store.forget_readers(f"{name}@{version}")
+        engine.store.delete_versions(engine.store.table("models"), "name", name, numbers)
+        for reference in (f"{name}@{number}" for number in numbers):
+            engine.store.drop_scoring_function(publishing.function_name(reference))
+            for content in copies.CONTENTS:
+                engine.tables.drop(copies.table(engine, content, reference))
+            if READERS_TABLE in found.tables:
+                engine.store.forget_readers(reference)
         held = [table for table in schema.per_version_tables() if table in found.tables and table != "runs"]
         # The definition is deleted last, so that a removal which did not finish can still be found.
         for table in sorted(held, key=lambda table: table == "definitions"):
-            engine.store.delete_version(engine.store.table(table), "model", name, version)
+            engine.store.delete_versions(engine.store.table(table), "model", name, numbers)

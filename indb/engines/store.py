@@ -38,8 +38,8 @@ class Origin:
     """The related tables that were read too. A reader must be able to read every one."""
 
 
-def is_version(name_column: str, name: str, version: int) -> q.Expr:
-    return q.all_of([q.eq(q.column(name_column), q.literal(name)), q.eq(q.column("version"), version)])
+def is_version(name_column: str, name: str, *versions: int) -> q.Expr:
+    return q.all_of([q.eq(q.column(name_column), q.literal(name)), q.one_of(q.column("version"), versions)])
 
 
 def wrong_type(needed: Column, found: q.Expr) -> q.Expr:
@@ -101,8 +101,8 @@ class Store(ABC):
         """Whether a table has rows of this unlisted version. Only an engine without transactions can leave such rows."""
         return False
 
-    def delete_version(self, table: exp.Table, name_column: str, name: str, version: int) -> None:
-        self._delete(table, is_version(name_column, name, version))
+    def delete_versions(self, table: exp.Table, name_column: str, name: str, versions: Sequence[int]) -> None:
+        self._delete(table, is_version(name_column, name, *versions))
 
     def overwrite(self, table: exp.Table, rows: RowValues, where: q.Expr | None) -> None:
         """Replace the rows of one version, or all rows if `where` is None."""
@@ -177,7 +177,7 @@ class Store(ABC):
 
     def views_on(self, names: Sequence[str]) -> list[str]:
         """List the users' views that read any of these tables, views and functions of the catalog."""
-        return sorted({view.name for name in names for view in self._tables.views_on(self.table(name))})
+        return sorted({view.name for view in self._tables.views_on(*map(self.table, names))})
 
     def copy_readers(self, name: str, like: str) -> None:
         """Let whoever may read one of the catalog's tables read another."""

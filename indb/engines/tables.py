@@ -88,8 +88,8 @@ class Tables(ABC):
         """Give a table or view the rows of a query, which may read it. Call this inside a transaction. It keeps whatever
         is attached, such as indexes and grants, or else raises an error."""
 
-    def views_on(self, table: exp.Table) -> list[exp.Table]:
-        """List the users' views that may read a table or function, if the engine does not protect such views itself."""
+    def views_on(self, *tables: exp.Table) -> list[exp.Table]:
+        """List the users' views that may read these tables or functions, if the engine does not protect such views itself."""
         return []
 
     def mismatched_columns(

@@ -146,20 +146,24 @@ class DuckDBTables(SwappedTables):
             column = exp.Dot.build([*(part.copy() for part in successor.parts), q.name(name)])
             self._session.rows(exp.Comment(this=column, kind="COLUMN", expression=q.literal(text)))
 
-    def views_on(self, table: exp.Table) -> list[exp.Table]:
-        """List the views whose SQL mentions the table, directly or through other views. DuckDB records no dependencies."""
+    def views_on(self, *tables: exp.Table) -> list[exp.Table]:
+        """List the views whose SQL mentions a table, directly or through other views. DuckDB records no dependencies."""
         texts = dict(self._session.run("SELECT view_oid, sql FROM duckdb_views() WHERE NOT internal"))
         others = {
             tuple(parts): self.fold_case(texts[number])
             for parts, form, _, number in self._session.run(_LISTING)
             if form == "view" and self.fold_case(parts[-2]) != self._session.catalog_schema
         }
-        found = [tuple(parts_of(table))]
+        found = [tuple(parts_of(table)) for table in tables]
         for parts in found:
             spelled = re.escape(self.fold_case(parts[-1].replace('"', '""')))
             mention = re.compile(rf"(?<!\w){spelled}(?![\w@])")
             found += [view for view, text in others.items() if mention.search(text) and view not in found]
-        return [table_of(parts) for parts in found[1:] if parts[0] == "temp" or self._binds(table_of(parts))]
+        return [
+            table_of(parts)
+            for parts in found[len(tables) :]
+            if parts[0] == "temp" or self._binds(table_of(parts))
+        ]
 
     def _binds(self, view: exp.Table) -> bool:
         """Whether the view can be read. Another cursor checks, because a view on a missing file would abort the transaction."""

@@ -115,9 +115,10 @@ class PostgresStore(Store):
         else:
             session.copy_rows(table, values)
 
-    def delete_version(self, table: exp.Table, name_column: str, name: str, version: int) -> None:
-        super().delete_version(table, name_column, name, version)
-        SharedRows(self._session).delete_hidden(table.name, f"{name}@{version}")
+    def delete_versions(self, table: exp.Table, name_column: str, name: str, versions: Sequence[int]) -> None:
+        super().delete_versions(table, name_column, name, versions)
+        for version in versions:
+            SharedRows(self._session).delete_hidden(table.name, f"{name}@{version}")
 
     def _delete(self, table: exp.Table, where: q.Expr | None) -> None:
         access.allow_deletes(self._session, self._render(table))  # for format 1's tables

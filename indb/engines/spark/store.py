@@ -157,7 +157,8 @@ class SparkStore(Store):
         partition = f"{PARTITION}={_partition_key(name, version)}"
         return (partition,) in self._session.run(f"SHOW PARTITIONS {self._render(_stored(table))}")
 
-    def delete_version(self, table: exp.Table, name_column: str, name: str, version: int) -> None:
-        is_key = q.eq(q.column(PARTITION), q.literal(_partition_key(name, version)))
-        drop = exp.DropPartition(expressions=[exp.Partition(expressions=[is_key])], exists=True)
-        self._session.rows(exp.Alter(this=_stored(table), kind="TABLE", actions=[drop]))
+    def delete_versions(self, table: exp.Table, name_column: str, name: str, versions: Sequence[int]) -> None:
+        for version in versions:
+            is_key = q.eq(q.column(PARTITION), q.literal(_partition_key(name, version)))
+            drop = exp.DropPartition(expressions=[exp.Partition(expressions=[is_key])], exists=True)
+            self._session.rows(exp.Alter(this=_stored(table), kind="TABLE", actions=[drop]))

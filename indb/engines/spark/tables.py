@@ -183,18 +183,20 @@ class SparkTables(SwappedTables):
             raise
         self.drop(earlier)
 
-    def views_on(self, table: exp.Table) -> list[exp.Table]:
-        """List the views in the table's schema or the current one whose SQL mentions it. Spark records no dependencies."""
-        if table.catalog not in ("", "spark_catalog"):  # no other catalog can list its views
+    def views_on(self, *tables: exp.Table) -> list[exp.Table]:
+        """List the views in a table's schema or the current one whose SQL mentions it. Spark records no dependencies."""
+        # No other catalog can list its views.
+        names = {(each.db, each.name) for each in tables if each.catalog in ("", "spark_catalog")}
+        if not names:
             return []
         with self._session.explained():
-            schemas = {table.db, self._session.spark.catalog.currentDatabase()}
+            schemas = {*(schema for schema, _ in names), self._session.spark.catalog.currentDatabase()}
         views = [
             q.table(name, schema)
             for schema in sorted(schemas - {self._session.catalog_schema})
             for _, name, is_temporary in self._session.run(f"SHOW VIEWS IN {self._render(q.name(schema))}")
-            if not is_temporary and (schema, name) != (table.db, table.name)
+            if not is_temporary and (schema, name) not in names
         ]
-        mention = re.compile(rf"\b{re.escape(table.name)}\b", re.IGNORECASE)
+        mention = re.compile(rf"\b(?:{'|'.join(re.escape(name) for _, name in names)})\b", re.IGNORECASE)
         texts = (self._session.run(f"SHOW CREATE TABLE {self._render(view)}")[0][0] for view in views)
         return [view for view, text in zip(views, texts, strict=True) if mention.search(text)]
