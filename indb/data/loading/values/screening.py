@@ -1,11 +1,12 @@
 """Screening a large CSV file a line at a time, so that the survey need look only at its unusual lines.
 
-One regular expression for a whole line is three times as quick as splitting it and testing each cell. It matches only
+One regular expression for a whole line is over twice as quick as splitting it and testing each cell. It matches only
 lines whose every value is written like one seen before. It need not match all of those.
 """
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from indb.data.loading.cells import LINE, Lines
@@ -18,8 +19,9 @@ from indb.sqlgen import expr as q
 
 MAX_UNUSUAL_LINES = 9_000
 """With a limit above 10,000, DuckDB would read the file on one thread."""
-MAX_PATTERN_LENGTH = 60_000
-"""A longer pattern may outgrow the memory of DuckDB's automaton, and then be slower than testing the cells."""
+MAX_COLUMNS = 64
+MAX_PATTERN_LENGTH = 120_000
+"""Beyond these, the pattern's states may not fit in DuckDB's cache, and it is then slower than testing the cells."""
 
 _STEM = 4
 _STEMS = sorted({word[:length] for word in NO_NUMBER if word.isascii() for length in range(_STEM + 1)})
@@ -57,7 +59,7 @@ def unusual_lines(engine: Engine, lines: Lines, cells: Sequence[str | None]) -> 
     """Find the lines that may be irregular, or whose cells do not match these patterns. Return None if the file cannot
     be screened."""
     pattern = literally(lines.separator).join(filter(None, cells))
-    if not all(cells) or len(pattern) > MAX_PATTERN_LENGTH:
+    if not all(cells) or len(cells) > MAX_COLUMNS or len(pattern) > MAX_PATTERN_LENGTH:
         return None
     may_be_irregular = q.call("regexp_matches", LINE, q.literal(lines.irregular_start))
     is_unusual = q.any_of([q.negated(matches(LINE, pattern)), may_be_irregular])
@@ -96,19 +98,25 @@ def _tidy_text(barred: Collection[str]) -> str:
     continues none of them.
     """
 
-    def visible_except(characters: Collection[str]) -> str:
-        listed = "".join(rf"\x{ord(each):02x}" for each in sorted({*barred, *characters}))
-        return rf"[^\x00- \x7f-\x{{10ffff}}{listed}]"
-
     def after(stem: str) -> str:
-        longer = [each for each in _STEMS if each[:-1] == stem and each]
-        branches = [literally(each[-1]) + after(each) for each in longer if len(each) < _STEM]
-        return either([visible_except([each[-1] for each in longer]), *branches])
+        longer = [each for each in _STEMS if each and each[:-1] == stem]
+        branches = [_in_any_case(each[-1]) + after(each) for each in longer if len(each) < _STEM]
+        return either([_visible_except([*barred, *(each[-1] for each in longer)]), *branches])
 
-    visible = visible_except("")
-    short = [stem for stem in _STEMS if 0 < len(stem) < _STEM]
-    first_word = f"(?i:{either(map(literally, short))})"
-    character = either([visible, _TIDY_LETTERS])
-    starts = [f"(?i:{after('')})", f"{first_word} +{visible}", f"(?:{visible} *)*{_TIDY_LETTERS}"]
-    stems_alone = f"(?i:{either(literally(stem) for stem in short if stem not in NO_NUMBER)})"
-    return f"{either(starts)}(?: *{character})*|{stems_alone}"
+    visible, short = _visible_except(barred), [stem for stem in _STEMS if 0 < len(stem) < _STEM]
+    first_word = _in_any_case(*short)
+    starts = [after(""), f"{first_word} +{visible}", f"(?:{visible} *)*{_TIDY_LETTERS}"]
+    stems_alone = _in_any_case(*(stem for stem in short if stem not in NO_NUMBER))
+    return f"{either(starts)}(?: *{either([visible, _TIDY_LETTERS])})*|{stems_alone}"
+
+
+def _in_any_case(*words: str) -> str:
+    return f"(?i:{'|'.join(map(literally, words))})"
+
+
+def _visible_except(characters: Collection[str]) -> str:
+    """Return a class of the visible ASCII characters, without these in either case. A negated class would be slow to
+    compile."""
+    gaps = sorted({ord(case(each)) for each in characters for case in (str.lower, str.upper)} - {ord("\t")})
+    runs = ((low + 1, high - 1) for low, high in pairwise([ord(" "), *gaps, ord("~") + 1]))
+    return "[" + "".join(rf"\x{low:x}-\x{high:x}" for low, high in runs if low <= high) + "]"
