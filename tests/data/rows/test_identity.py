@@ -4,6 +4,7 @@ import pytest
 
 import indb
 from indb import DataError, UsageError
+from indb.data.rows import identity
 from tests.lab import Lab
 
 MEASURES = "u(i, 1) AS a, u(i, 2) AS b, u(i, 3) AS c, u(i, 4) < 0.5 AS y"
@@ -138,3 +139,14 @@ def test_impossible_counts_are_refused(lab, value, message):
     lab.table("t", f"SELECT * REPLACE ({value} AS n) FROM ({COUNTS})")
     with pytest.raises(DataError, match=message):
         lab.db.fit("t", target="y", count="n")
+
+
+@pytest.mark.parametrize(
+    ("value", "are_distinct"), [("i", True), ("if(i < 200, 0, i)", False), ("i // 2", False)]
+)
+def test_a_large_tables_repeats_are_seen_in_a_sample_of_its_hashes(lab, monkeypatch, value, are_distinct):
+    monkeypatch.setattr(identity, "COUNTED_VALUES", 500)
+    answers, judge = [], identity._are_all_distinct
+    monkeypatch.setattr(identity, "_are_all_distinct", lambda *given: answers.append(judge(*given)) or True)
+    lab.fit("cart", rows=f"SELECT {value} AS id, u(i, 1) AS x, i % 2 AS y FROM range(5000) r(i)", max_depth=1)
+    assert answers[0] == are_distinct
