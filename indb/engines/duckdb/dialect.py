@@ -5,42 +5,16 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 from sqlglot import exp
-from sqlglot.generator import Generator
-from sqlglot.generators.duckdb import DuckDBGenerator
 
 from indb.core.arrays import Flags, Floats, Integers
+from indb.engines.duckdb.generator import GENERATOR
 from indb.engines.duckdb.kernel_sums import summed_in_lists
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect, bit_string
 from indb.sqlgen.kernel_sums import AddStep, KernelSums
 from indb.sqlgen.kinds import Kind, Level
 from indb.sqlgen.lists import CopiedValues, Lists, Numbers, halving_steps
-from indb.sqlgen.spelling import with_spellings
 from indb.sqlgen.weighted_sums import WeightedSums
-
-
-def _column_sql(generator: Generator, column: exp.Column) -> str:
-    """Write a bare quoted column directly. Most nodes are such columns, and sqlglot takes a dozen calls for each."""
-    name = column.args["this"]
-    if len(column.args) > 1 or generator.pretty or not name.args.get("quoted"):
-        return generator.column_sql(column)
-    text: str = name.args["this"].replace('"', '""')
-    return f'"{text}"'
-
-
-def _type_sql(generator: Generator, kind: exp.DataType) -> str:
-    """Write a type, and cache its text on the shared node. sqlglot takes as long for it as for the rest of a cast."""
-    if "duckdb" not in kind.meta:
-        kind.meta["duckdb"] = generator.datatype_sql(kind)
-    return str(kind.meta["duckdb"])
-
-
-def _ordered_sql(generator: Generator, key: exp.Ordered) -> str:
-    """Write a sort key in full, because stored SQL runs under any client's `default_order` and `default_null_order`."""
-    direction = "DESC" if key.args.get("desc") else "ASC"
-    nulls = "FIRST" if key.args.get("nulls_first") else "LAST"
-    return f"{generator.sql(key, 'this')} {direction} NULLS {nulls}"
-
 
 ONE_HOT_UP_TO = 16
 """A column with up to this many levels is one-hot encoded, because a lookup costs as much as this many products."""
@@ -49,9 +23,7 @@ TESTED_FROM_LEVELS = 500
 
 
 class DuckDBDialect(Dialect):
-    generator = with_spellings(
-        DuckDBGenerator, {exp.Column: _column_sql, exp.DataType: _type_sql, exp.Ordered: _ordered_sql}
-    )
+    generator = GENERATOR
     lists: Lists
     works_in_vectors = True
     repeats_lookup_index = False

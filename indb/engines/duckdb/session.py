@@ -20,7 +20,9 @@ WIDE_FROM_COLUMNS = 1_000
 _STRUCTURE = (exp.Create, exp.Insert, exp.Query, exp.From)
 
 
-def _is_wide(statement: Expr) -> bool:
+def _is_wide(statement: Expr, sql: str) -> bool:
+    if sql.count(", ") < WIDE_FROM_COLUMNS - 1:  # far quicker than the walk
+        return False
     parts = statement.walk(prune=lambda node: not isinstance(node, _STRUCTURE))
     return any(isinstance(each, exp.Select) and len(each.expressions) >= WIDE_FROM_COLUMNS for each in parts)
 
@@ -42,18 +44,19 @@ class DuckDBSession(Statements):
             return self.connection.execute(sql, parameters).fetchall()
 
     def rows(self, statement: Expr) -> list[tuple[Any, ...]]:
-        with self._optimizers_for(statement):
-            return self.run(self.dialect.render(statement))
+        sql = self.dialect.render(statement)
+        with self._optimizers_for(statement, sql):
+            return self.run(sql)
 
     def arrays(self, query: Expr) -> list[Array]:
         sql = self.dialect.render(query)
-        with self._optimizers_for(query), explained():
+        with self._optimizers_for(query, sql), explained():
             self.observer.statement(sql)
             return list(self.connection.execute(sql).fetchnumpy().values())
 
-    def _optimizers_for(self, statement: Expr) -> AbstractContextManager[None]:
+    def _optimizers_for(self, statement: Expr, sql: str) -> AbstractContextManager[None]:
         """For a very wide statement, disable the two optimizers whose time grows with the square of the columns."""
-        if not _is_wide(statement):
+        if not _is_wide(statement, sql):
             return nullcontext()
         return self.settings.without_optimizers("common_subexpressions", "projection_placement")
 
