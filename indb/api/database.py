@@ -35,6 +35,7 @@ from indb.catalog.model import Model
 from indb.catalog.store import Catalog, NameTaken
 from indb.core.errors import DatabaseError, UsageError
 from indb.core.frames import ColumnLists
+from indb.core.garbage import rare_collections
 from indb.core.sources import File, Frame, Query
 from indb.data.loading.frames import is_frame
 from indb.data.loading.sources import source_named
@@ -353,7 +354,7 @@ class Database:
     @contextmanager
     def _command(self, **opening: bool) -> Iterator[Engine]:
         # A connection has one transaction and one set of work tables, so threads take turns.
-        with self._lock, self._connected(**opening) as engine, engine.scratch():
+        with self._lock, rare_collections(), self._connected(**opening) as engine, engine.scratch():
             yield engine
             engine.observer.finishing()
 
