@@ -117,7 +117,7 @@ class Catalog:
 
     def changes(self, earlier: ModelEntry, later: Model, found: CatalogState) -> list[str]:
         with suppress(IndbError), self.engine.savepoint():  # it may be damaged, or not this role's to read
-            return publishing.changes(versions.stored_model(self.engine, found, earlier), later)
+            return publishing.changes(versions.stored_definition(self.engine, found, earlier), later)
         return []
 
     def _runs(self, columns: list[str], where: q.Expr) -> list[tuple[Any, ...]]:

@@ -72,6 +72,13 @@ def pinned_version(history: list[Promotion]) -> int | None:
 
 
 def stored_model(engine: Engine, found: CatalogState, entry: ModelEntry) -> Model:
+    model = stored_definition(engine, found, entry)
+    model.marks = model.marks or copies.marks(engine, entry.reference)
+    return model
+
+
+def stored_definition(engine: Engine, found: CatalogState, entry: ModelEntry) -> Model:
+    """Read a version, without the hashes of training rows that are stored apart."""
     where = is_version("model", entry.name, entry.version)
     rows = schema.read(engine, found, "definitions", ["definition"], where)
     text = rows[0][0] if rows else None
@@ -81,6 +88,4 @@ def stored_model(engine: Engine, found: CatalogState, entry: ModelEntry) -> Mode
         text = copies.text_if_readable(engine, "definition", entry.reference) or text
     if text is None:
         raise LostDefinition(f"The catalog has lost the definition of {entry.reference}.", "Fit it again.")
-    model = decode(text)
-    model.marks = model.marks or copies.marks(engine, entry.reference)
-    return model
+    return decode(text)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import duckdb
 from sqlglot import exp
@@ -15,19 +16,10 @@ from indb.sqlgen.kinds import HELPER_PREFIX
 
 SchemaPath = tuple[str, ...]
 
-_PATHS = """
-WITH RECURSIVE paths (schema_oid, path) AS (
-    SELECT oid, [database_name, schema_name] FROM duckdb_schemas() WHERE parent_schema_oid IS NULL
-    UNION ALL
-    SELECT oid, path || [schema_name] FROM duckdb_schemas() JOIN paths ON parent_schema_oid = schema_oid
-)"""
-_SCHEMAS = f"{_PATHS} SELECT path FROM paths"
-_LISTING = f"""{_PATHS}
-SELECT path || [table_name], 'table', coalesce(comment, ''), table_oid
-FROM duckdb_tables() JOIN paths USING (schema_oid)
-UNION ALL
-SELECT path || [view_name], 'view', coalesce(comment, ''), view_oid
-FROM duckdb_views() JOIN paths USING (schema_oid) WHERE NOT internal
+_OBJECTS = """
+SELECT 'schema', oid, parent_schema_oid, schema_name, database_name FROM duckdb_schemas()
+UNION ALL SELECT 'table', table_oid, schema_oid, table_name, comment FROM duckdb_tables()
+UNION ALL SELECT 'view', view_oid, schema_oid, view_name, comment FROM duckdb_views() WHERE NOT internal
 """
 # A foreign key cannot leave its table's schema.
 _FOREIGN_KEYS = f"""{_PATHS}
@@ -89,8 +81,28 @@ class DuckDBTables(SwappedTables):
         catalog, path = self._session.home()
         return _schemas_searched(_folded(qualifier), self.fold_case(catalog), _search_path(path))
 
+    def _listing(self, forms: Sequence[str] = ("table", "view")) -> list[tuple[list[str], Any, str, int]]:
+        """List the full name, form, comment and oid of each such object. Schemas can nest, but following them by a
+        recursive query would take three times as long."""
+        objects = self._session.run(_OBJECTS)
+        schemas = {
+            oid: (parent, name, catalog) for form, oid, parent, name, catalog in objects if form == "schema"
+        }
+
+        def path(oid: int) -> list[str]:
+            parent, name, catalog = schemas[oid]
+            return [catalog, name] if parent is None else [*path(parent), name]
+
+        return [
+            (path(oid), form, "", oid)
+            if form == "schema"
+            else ([*path(parent), name], form, comment or "", oid)
+            for form, oid, parent, name, comment in objects
+            if form in forms and (form == "schema" or parent in schemas)
+        ]
+
     def find(self, name: str | exp.Table) -> Relation | None:
-        known = {_folded(row[0]): row for row in self._session.run(_LISTING)}
+        known = {_folded(row[0]): row for row in self._listing()}
         for *qualifier, table_name in name_readings(name):
             for schema in self._schemas_searched(qualifier):
                 if found := known.get((*schema, self.fold_case(table_name))):
@@ -105,12 +117,12 @@ class DuckDBTables(SwappedTables):
         return parts[-1] if list(parts[1:-1]) == ["main"] else ".".join(parts[1:])
 
     def names(self) -> list[str]:
-        paths = [parts for parts, *_ in self._session.run(_LISTING)]
+        paths = [parts for parts, *_ in self._listing()]
         outside = [parts for parts in paths if self.fold_case(parts[1]) != self._session.catalog_schema]
         return sorted(self._short_name(parts) for parts in outside if not parts[-1].startswith(HELPER_PREFIX))
 
     def destination(self, name: str) -> exp.Table:
-        schemas = {_folded(path): path for (path,) in self._session.run(_SCHEMAS)}
+        schemas = {_folded(path): path for path, *_ in self._listing(["schema"])}
         for *qualifier, table_name in reversed(name_readings(name)):
             for schema in self._schemas_searched(qualifier):
                 if schema[0] != "temp" and schema in schemas:
@@ -134,7 +146,7 @@ class DuckDBTables(SwappedTables):
             return super()._read_error(view)
 
     def _oids(self, *wanted: exp.Table) -> list[int]:
-        numbers = {_folded(parts): number for parts, *_, number in self._session.run(_LISTING)}
+        numbers = {_folded(parts): number for parts, *_, number in self._listing()}
         return [numbers[_folded(parts_of(table))] for table in wanted]
 
     def _attachments(self, existing: Relation, successor: exp.Table) -> list[str]:
@@ -151,7 +163,7 @@ class DuckDBTables(SwappedTables):
         texts = dict(self._session.run("SELECT view_oid, sql FROM duckdb_views() WHERE NOT internal"))
         others = {
             tuple(parts): self.fold_case(texts[number])
-            for parts, form, _, number in self._session.run(_LISTING)
+            for parts, form, _, number in self._listing()
             if form == "view" and self.fold_case(parts[-2]) != self._session.catalog_schema
         }
         found = [tuple(parts_of(table)) for table in tables]
