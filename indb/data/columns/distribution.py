@@ -2,7 +2,6 @@
 
 import math
 import sys
-from itertools import pairwise
 
 import numpy as np
 from msgspec import Struct
@@ -86,16 +85,16 @@ def _bin_ends(spread: Spread) -> list[int]:
     A value that fills a bin has it to itself, and the other values share about ten more. So an amount that is mostly 0
     still has bins for the rest.
     """
-    counts, rows, up_to = spread.counts, spread.present, np.cumsum(spread.counts).tolist()
+    counts, rows, up_to = spread.counts, spread.present, np.cumsum(spread.counts)[:-1]
     others = int(counts[counts < rows / BINS].sum())
     size, start, ends = max(others / BINS, MIN_BIN_ROWS, MIN_BIN_SHARE * rows), 0, []
     # Rounding alone sets 0.1 + 0.2 apart from 0.3, so no edge goes between such values.
     are_apart = ~np.isclose(spread.highs[:-1] / 2, spread.lows[1:] / 2, rtol=1e-14, atol=0)
-    for end, (here, following) in enumerate(pairwise(up_to)):
-        is_due = here - start >= size or following - here >= size
-        if is_due and are_apart[end] and min(here - start, rows - here) >= MIN_BIN_ROWS:
-            ends.append(end)
-            start = here
+    may_end = are_apart & (rows - up_to >= MIN_BIN_ROWS)
+    needed = np.where(counts[1:] >= size, MIN_BIN_ROWS, size)
+    while (is_due := may_end & (up_to - start >= needed)).any():
+        ends.append(int(is_due.argmax()))
+        start = up_to[ends[-1]]
     return ends
 
 

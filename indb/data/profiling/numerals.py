@@ -5,13 +5,16 @@ from dataclasses import dataclass, replace
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any
 
+from sqlglot import exp
+
 from indb.core.errors import NAMES_LISTED, listed
 from indb.core.sections import counted
 from indb.data.columns.moments import ISO_MOMENT
 from indb.data.columns.spread import chunks
-from indb.data.rows.rows import SIZE, VALUE, Rows
+from indb.data.rows.rows import VALUE, Rows
 from indb.data.spellings import NO_NUMBER, quoted
 from indb.engines.base import Engine
+from indb.engines.work import COLUMN_INDEX, COUNT
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.kinds import Column
@@ -21,6 +24,7 @@ MAX_CODES = 20
 """A text column with up to this many distinct whole numbers is a category, unless blanks explain why it is text."""
 _CODE = r" *(0[0-9].*|[0-9]{16,}|\+[0-9]{9,}) *"
 """Matches a code that is no quantity: one with leading zeros, or with too many digits."""
+_NUMBER, _IS_DATE, _IS_BLANK = map(q.column, ("number", "is_date", "is_blank"))
 
 
 def are_few(odd: int, usual: int) -> bool:
@@ -60,7 +64,7 @@ def _is_blank(value: q.Expr) -> q.Expr:
     # The first LOWER of a Spark session takes two seconds, to build its tables of Unicode.
     trimmed = q.call("TRIM", value)
     lowered = q.call("TRANSLATE", trimmed, q.literal(ascii_uppercase), q.literal(ascii_lowercase))
-    return q.one_of(lowered, ["", *NO_NUMBER])
+    return q.one_of(lowered, dict.fromkeys(["", *NO_NUMBER]))
 
 
 def _is_odd(dialect: Dialect, name: str) -> q.Expr:
@@ -78,69 +82,99 @@ def find_numerals(rows: Rows, columns: Sequence[Column]) -> dict[str, Numeral]:
     texts = [each for each in columns if each.kind == "text" and each.type == "VARCHAR"]
     found = {}
     for chunk in chunks(texts):
-        for column, as_numbers, as_dates in _check_first_rows(rows, chunk):
-            numeral = _try_as_numbers(rows, column) if as_numbers else None
-            if numeral := numeral or (_try_as_dates(rows, column) if as_dates else None):
+        readings = _check_first_rows(rows, chunk)
+        for column, (numbers, dates) in _read_in_full(rows, list(readings)).items():
+            as_numbers, as_dates = readings[column]
+            numeral = _as_numbers(column, *numbers) if as_numbers else None
+            if numeral := numeral or (_as_dates(column, *dates) if as_dates else None):
                 found[column.name] = numeral
     return found
 
 
-def _is_no_date(dialect: Dialect, name: str) -> q.Expr:
-    value = q.column(name)
-    return q.negated(q.any_of([dialect.matches(value, ISO_MOMENT), _is_blank(value)]))
+def _classified(dialect: Dialect, counts: exp.Query) -> exp.Select:
+    """Add _NUMBER, _IS_DATE and _IS_BLANK to a query of `value_counts`, so that each distinct value is matched once."""
+    tests = [dialect.numeral(VALUE), dialect.matches(VALUE, ISO_MOMENT), _is_blank(VALUE)]
+    named = map(q.named, tests, (_NUMBER.name, _IS_DATE.name, _IS_BLANK.name))
+    return dialect.computed_once(q.select([q.star(), *named], counts))
 
 
-def _check_first_rows(rows: Rows, columns: Sequence[Column]) -> list[tuple[Column, bool, bool]]:
-    """Return whether each column's first rows could be numbers, and dates. Only such columns are read in full."""
-    names, index = [q.column(each.name) for each in columns], q.column("column_index")
-    head = q.select(names, rows.table, where=rows.condition, limit=FIRST_ROWS)
-    first = rows.engine.work.stacked(head, list(map(rows.dialect.text, names)))
-    odd = [_count_if(test(rows.dialect, VALUE.name)) for test in (_is_odd, _is_no_date)]
-    found = rows.engine.rows(q.select([index, *odd], first, group_by=[index], order_by=[index]))
-    seen = min(FIRST_ROWS, rows.count)
-    return [(columns[i], 2 * no_numbers < seen, 2 * no_dates < seen) for i, no_numbers, no_dates in found]
-
-
-def _aggregate_distinct(rows: Rows, column: Column, measures: list[q.Expr]) -> list[tuple[Any, ...]]:
-    """Compute aggregates over a column's distinct values, which saves most of the pattern matching."""
-    return rows.engine.rows(q.select(measures, rows.tallies(q.column(column.name))))
+def _are_odd() -> tuple[q.Expr, q.Expr]:
+    """Return the conditions that a `_classified` value is a slip among numbers, and among dates."""
+    return q.all_of([q.is_null(_NUMBER), q.negated(_IS_BLANK)]), q.negated(q.any_of([_IS_DATE, _IS_BLANK]))
 
 
 def _rows_if(condition: q.Expr) -> q.Expr:
-    return q.coalesce(q.sum_of(q.when(condition, SIZE)), 0)
+    return q.cast(q.sum_of(q.when(condition, COUNT, 0)), "BIGINT")
 
 
-def _try_as_dates(rows: Rows, column: Column) -> Numeral | None:
-    value, odd = VALUE, _is_no_date(rows.dialect, VALUE.name)
-    is_date = rows.dialect.matches(value, ISO_MOMENT)
-    has_time = q.all_of([is_date, rows.dialect.matches(value, ".*:.*")])
-    measures = [_rows_if(is_date), _rows_if(odd), q.min_of(q.when(odd, value)), _count_if(has_time)]
-    [(dates, slips, example, times)] = _aggregate_distinct(rows, column, measures)
-    if not dates or not are_few(int(slips), int(dates)):
-        return None
-    return Numeral(replace(column, kind="timestamp" if times else "date"), False, int(slips), example or "")
+def _check_first_rows(rows: Rows, columns: Sequence[Column]) -> dict[Column, tuple[bool, bool]]:
+    """Return the columns whose first rows could be numbers or dates, and which. Only these are read in full."""
+    names, keys = [q.column(each.name) for each in columns], [COLUMN_INDEX, VALUE]
+    head = q.select(names, rows.table, where=rows.condition, limit=FIRST_ROWS)
+    first = rows.engine.work.stacked(head, list(map(rows.dialect.text, names)))
+    counts = q.select([*keys, q.named(q.count(), COUNT.name)], first, where=q.not_null(VALUE), group_by=keys)
+    figures = [COLUMN_INDEX, *map(_rows_if, _are_odd())]
+    found = rows.engine.rows(q.select(figures, _classified(rows.dialect, counts), group_by=[COLUMN_INDEX]))
+    slips, seen = {index: odd for index, *odd in found}, min(FIRST_ROWS, rows.count)
+    readings = {}
+    for index, column in enumerate(columns):
+        as_numbers, as_dates = (
+            2 * odd < seen and are_few(odd, rows.count) for odd in slips.get(index, (0, 0))
+        )
+        if as_numbers or as_dates:
+            readings[column] = as_numbers, as_dates
+    return readings
 
 
-def _try_as_numbers(rows: Rows, column: Column) -> Numeral | None:
-    dialect, value = rows.dialect, VALUE
-    number, odd = dialect.numeral(value), _is_odd(dialect, VALUE.name)
-    measures = [
-        _rows_if(q.not_null(number)),
-        _rows_if(odd),
-        q.min_of(q.when(odd, value)),
-        q.count(number),
-        _count_if(dialect.matches(value, r"[^.]*\.[0-9]*[1-9].*")),
-        _count_if(_is_blank(value)),
-        _rows_if(q.all_of([q.not_null(number), dialect.matches(value, _CODE)])),
+def _read_in_full(rows: Rows, columns: Sequence[Column]) -> dict[Column, tuple[list[Any], list[Any]]]:
+    """Return the arguments of `_as_numbers` and `_as_dates` for each column that has a value."""
+    if not columns:
+        return {}
+    dialect, names = rows.dialect, [q.column(each.name) for each in columns]
+    (no_number, no_date), is_number = _are_odd(), q.not_null(_NUMBER)
+    numbers = [
+        _rows_if(is_number),
+        _rows_if(no_number),
+        q.min_of(q.when(no_number, VALUE)),
+        q.count(_NUMBER),
+        _count_if(dialect.matches(VALUE, r"[^.]*\.[0-9]*[1-9].*")),
+        _count_if(_IS_BLANK),
+        _rows_if(q.all_of([is_number, dialect.matches(VALUE, _CODE)])),
     ]
-    [figures] = _aggregate_distinct(rows, column, measures)
-    numbers, slips, example, different, fractions, blanks, codes = figures
+    has_time = q.all_of([_IS_DATE, dialect.matches(VALUE, ".*:.*")])
+    dates = [_rows_if(_IS_DATE), _rows_if(no_date), q.min_of(q.when(no_date, VALUE)), _count_if(has_time)]
+    source = rows.table if rows.condition is None else rows.select(names)
+    values = _classified(dialect, rows.engine.work.value_counts(source, list(map(dialect.text, names))))
+    query = q.select(
+        [COLUMN_INDEX, *numbers, *dates], values, group_by=[COLUMN_INDEX], order_by=[COLUMN_INDEX]
+    )
+    return {
+        columns[index]: (row[: len(numbers)], row[len(numbers) :]) for index, *row in rows.engine.rows(query)
+    }
+
+
+def _as_dates(column: Column, dates: int, slips: int, example: str | None, times: int) -> Numeral | None:
+    if not dates or not are_few(slips, dates):
+        return None
+    return Numeral(replace(column, kind="timestamp" if times else "date"), False, slips, example or "")
+
+
+def _as_numbers(
+    column: Column,
+    numbers: int,
+    slips: int,
+    example: str | None,
+    different: int,
+    fractions: int,
+    blanks: int,
+    codes: int,
+) -> Numeral | None:
     is_measure = different > MAX_CODES or fractions > 0
-    are_codes = codes and not (fractions and are_few(int(codes), int(numbers - codes)))
-    are_numbers = numbers and not are_codes and are_few(int(slips), int(numbers))
+    are_codes = codes and not (fractions and are_few(codes, numbers - codes))
+    are_numbers = numbers and not are_codes and are_few(slips, numbers)
     if not are_numbers or not (is_measure or (blanks and not slips)):
         return None
-    return Numeral(replace(column, kind="numeral"), different > MAX_CODES, int(slips), example or "")
+    return Numeral(replace(column, kind="numeral"), different > MAX_CODES, slips, example or "")
 
 
 def odd_value_notes(engine: Engine, table: q.Source, columns: Sequence[Column]) -> list[str]:

@@ -35,6 +35,15 @@ class Profile:
     """The spread of each number, date or time, by name. It lists every value of a small table or a column with few."""
 
 
+@dataclass
+class _LevelCounts:
+    commonest: dict[Level, int] = field(default_factory=dict)
+    """The row counts of a column's commonest levels."""
+    present: int = 0
+    """The number of rows that are not NULL."""
+    distinct: int = 0
+
+
 def profile(rows: Rows, sample: Rows, candidates: Sequence[Candidate]) -> Profile:
     """Make each candidate a feature, or leave it out. `sample` is a stored sample of SAMPLE_ROWS of the rows."""
     result = Profile()
@@ -81,7 +90,7 @@ def _profile_numbers(
 ) -> dict[str, Feature | str]:
     dialect = rows.dialect
     values = {each.column.name: read_number(dialect, each.column) for each in candidates}
-    list_up_to = EXACT_UP_TO_ROWS if rows.count <= EXACT_UP_TO_ROWS else FEW_VALUES
+    list_up_to = None if rows.count <= EXACT_UP_TO_ROWS else FEW_VALUES
     measured = spreads(rows.engine, sample.table, list(values.values()), list_up_to)
     found.update(zip(values, measured, strict=True))
     # A sample can miss the rare values of a column that has few, so those are counted in all rows.
@@ -109,14 +118,17 @@ def _profile_categories(
     rows: Rows, sample: Rows, candidates: Sequence[Candidate]
 ) -> dict[str, Feature | str]:
     roles: dict[str, Feature | str] = {}
-    figures = [COLUMN_INDEX, q.count(), q.sum_of(COUNT)]
-    tallies = q.select(figures, _value_counts(sample, candidates), group_by=[COLUMN_INDEX])
-    for index, distinct, present in rows.engine.rows(tallies):
-        if reason := _too_varied(candidates[index], distinct, int(present)):
-            roles[candidates[index].column.name] = reason
+    found = dict(zip(candidates, _level_counts(sample, candidates), strict=True))
+    for candidate, levels in found.items():
+        if reason := _too_varied(candidate, levels.distinct, levels.present):
+            roles[candidate.column.name] = reason
     kept = [each for each in candidates if each.column.name not in roles]
-    for candidate, (counts, present) in zip(kept, _level_counts(rows, kept), strict=True):
-        roles[candidate.column.name] = _category_feature(candidate, counts, present, rows.count)
+    if rows is not sample:
+        found = dict(zip(kept, _level_counts(rows, kept), strict=True))
+    for each in kept:
+        roles[each.column.name] = _category_feature(
+            each, found[each].commonest, found[each].present, rows.count
+        )
     return roles
 
 
@@ -134,22 +146,26 @@ def _too_varied(candidate: Candidate, distinct: int, present: int) -> str | None
     return None
 
 
-def _level_counts(rows: Rows, candidates: Sequence[Candidate]) -> list[tuple[dict[Level, int], int]]:
-    """Return for each column the row counts of its commonest levels, and the number of rows that are not NULL."""
+def _level_counts(rows: Rows, candidates: Sequence[Candidate]) -> list[_LevelCounts]:
     if not candidates:
         return []
-    rank, total = q.column("rank"), q.column("total")
-    position = q.over(q.call("ROW_NUMBER"), [COLUMN_INDEX], [q.descending(COUNT), VALUE])
-    windows = [q.named(position, rank.name), q.named(q.over(q.sum_of(COUNT), [COLUMN_INDEX]), total.name)]
-    ranked = q.select([q.star(), *windows], _value_counts(rows, candidates))
-    is_common = q.le(rank, MAX_LEVELS)
-    commonest = q.select([COLUMN_INDEX, q.cast(VALUE, "VARCHAR"), COUNT, total], ranked, where=is_common)
-    counts: list[dict[Level, int]] = [{} for _ in candidates]
-    present = [0] * len(candidates)
-    for index, text, count, size in rows.engine.rows(commonest):
-        counts[index][level_from_text(text, candidates[index].column.kind)] = count
-        present[index] = int(size)
-    return list(zip(counts, present, strict=True))
+    rank, total, distinct = q.column("rank"), q.column("total"), q.column("distinct")
+    # Windows that share their order are worked out together.
+    frames = [
+        (q.call("ROW_NUMBER"), ""),
+        *((each, "UNBOUNDED FOLLOWING") for each in (q.sum_of(COUNT), q.count())),
+    ]
+    windows = [q.over(figure, [COLUMN_INDEX], [q.descending(COUNT), VALUE], ends) for figure, ends in frames]
+    named = map(q.named, windows, (rank.name, total.name, distinct.name))
+    ranked = q.select([q.star(), *named], _value_counts(rows, candidates))
+    columns = [COLUMN_INDEX, q.cast(VALUE, "VARCHAR"), COUNT, total, distinct]
+    found = [_LevelCounts() for _ in candidates]
+    commonest = q.select(columns, ranked, where=q.le(rank, MAX_LEVELS))
+    for index, text, count, present, different in rows.engine.rows(commonest):
+        levels = found[index]
+        levels.commonest[level_from_text(text, candidates[index].column.kind)] = count
+        levels.present, levels.distinct = int(present), int(different)
+    return found
 
 
 def _category_feature(

@@ -60,7 +60,8 @@ def distinct_share(rows: Rows, columns: Sequence[Column]) -> float:
     """Return the ratio of distinct rows to all rows, by these columns. For a large table it is estimated from a sample."""
     value, part = q.column("content"), min(1.0, COUNTED_VALUES / rows.count)
     hashed = rows.select([q.named(content_hash(rows, columns), value.name)])
-    [(distinct,)] = rows.engine.rows(q.select([q.count_distinct(value)], hashed, where=q.lt(value, part)))
+    sampled = q.lt(value, part) if part < 1 else None
+    [(distinct,)] = rows.engine.rows(q.select([q.count_distinct(value)], hashed, where=sampled))
     return float(distinct / (part * rows.count))
 
 

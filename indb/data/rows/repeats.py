@@ -45,7 +45,8 @@ def with_copies_together(rows: Rows, features: Sequence[Column], target: Column 
     if not features or rows.count < 2 * MIN_DISTINCT_ROWS or _are_all_different(rows, features):
         return rows
     targets = [target] if target else []
-    if distinct_share(rows, [*features, *targets]) > 1 - MIN_SHARE_OF_COPIES:
+    are_told_apart = rows.id_columns and {*rows.id_columns} <= {*features, *targets}
+    if are_told_apart or distinct_share(rows, [*features, *targets]) > 1 - MIN_SHARE_OF_COPIES:
         return rows
 
     kind = content_hash(rows, features)

@@ -52,7 +52,8 @@ def reference_of(predictor: BasePredictor, rows: Rows, held_out: q.Source | None
     rows = rows.sample(SAMPLE_ROWS, "scores") if held_out is None else rows
     with engine.scratch():
         source = held_out or scored_table(predictor, rows, has_target=False)
-        [spread] = spreads(engine, source, [finite_value(engine.dialect, name, "real")], 0)
+        list_up_to = None if rows.count <= SAMPLE_ROWS else 0
+        [spread] = spreads(engine, source, [finite_value(engine.dialect, name, "real")], list_up_to)
     known = distribution(spread, "real") if spread.present else None
     score = Feature(name, "DOUBLE", "real", "number", distribution=known)
     return DriftReference(score, rows.count, held_out is not None)
