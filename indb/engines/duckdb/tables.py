@@ -22,10 +22,9 @@ UNION ALL SELECT 'table', table_oid, schema_oid, table_name, comment FROM duckdb
 UNION ALL SELECT 'view', view_oid, schema_oid, view_name, comment FROM duckdb_views() WHERE NOT internal
 """
 # A foreign key cannot leave its table's schema.
-_FOREIGN_KEYS = f"""{_PATHS}
-SELECT path || [table_name], constraint_column_names[1], path || [referenced_table], referenced_column_names[1]
-FROM duckdb_constraints() JOIN paths USING (schema_oid)
-WHERE constraint_type = 'FOREIGN KEY' AND len(constraint_column_names) = 1 ORDER BY ALL
+_FOREIGN_KEYS = """
+SELECT table_oid, constraint_column_names[1], referenced_table, referenced_column_names[1] FROM duckdb_constraints()
+WHERE constraint_type = 'FOREIGN KEY' AND len(constraint_column_names) = 1
 """
 # $1 is the table, and $2 its successor, which may have inherited a collation from its source.
 _ATTACHMENTS = """
@@ -130,8 +129,10 @@ class DuckDBTables(SwappedTables):
         raise impossible_name(name)
 
     def foreign_keys(self) -> list[ForeignKey]:
-        found = self._session.run(_FOREIGN_KEYS)
-        return [ForeignKey(tuple(table), column, tuple(parent), key) for table, column, parent, key in found]
+        keys = self._session.run(_FOREIGN_KEYS)
+        paths = {oid: tuple(parts) for parts, *_, oid in self._listing(["table"])}
+        found = sorted((paths[oid], *names) for oid, *names in keys if oid in paths)
+        return [ForeignKey(table, column, (*table[:-1], parent), key) for table, column, parent, key in found]
 
     def stored_reference(self, table: exp.Table, view: exp.Table) -> exp.Table:
         # The catalog is named after the file, so a view that spelled it out would break on a rename.
