@@ -90,6 +90,10 @@ class Dialect:
         """Convert the value to text that compares byte by byte."""
         return q.cast(value, "VARCHAR")
 
+    def uncollated(self, text: q.Expr) -> q.Expr:
+        """Undo the collation that `text` adds, which a table would otherwise keep as part of a column's type."""
+        return text
+
     def matches(self, text: q.Expr, pattern: str) -> q.Expr:
         """Return the condition that a regular expression matches the whole text."""
         return exp.RegexpLike(this=text, expression=q.literal(f"^(?:{pattern})$"))

@@ -70,6 +70,11 @@ class RelatedColumns(Derivation, kw_only=True):
         """Add any aggregates of these tables to the steps, such as `Aggregate(match.route, "count")`."""
         return add_aggregates(steps, aggregates, {each.name: each for each in self.tables}, self.as_of_column)
 
+    def reason_value(self, steps: ScoringSteps, index: int, chosen: q.Expr) -> q.Expr:
+        value, aggregate = super().reason_value(steps, index, chosen), self.aggregates[index]
+        is_text = aggregate.function == "value" and aggregate.is_category
+        return steps.dialect.uncollated(value) if is_text else value
+
     def grows_with_time(self, index: int) -> bool:
         aggregate, timed = self.aggregates[index], {each.name for each in self.tables if each.known_at}
         has_history = aggregate.window is None and any(hop.table in timed for hop in aggregate.route.hops)

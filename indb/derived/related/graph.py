@@ -43,10 +43,10 @@ def link_graph(
     opened.check_no_cycle(links)
     reaches = RouteFinder(opened, links, known_at).reaches()
     if unreached := related.keys() - {each.route.table for each in reaches}:
-        raise DataError(
-            f"No usable route leads from {main.label} to {listed(sorted(unreached))}.",
-            "Link each table to the main one, to a parent of it, or to the unique key of a child.",
-        )
+        remedy = "Link each table to the main one, to a parent of it, or to the unique key of a child."
+        if not main.is_stored:
+            remedy += f" Write a column of the {main.form} by itself, as in --join payments.customer_id=customer_id."
+        raise DataError(f"No usable route leads from {main.label} to {listed(sorted(unreached))}.", remedy)
     for link in links:
         opened.check_matches(link)
 

@@ -62,7 +62,8 @@ def check_matches(
         if not importance or at_stake >= inputs.MIN_IMPORTANCE_TO_REFUSE:
             raise DataError(
                 " ".join([f"{model} depends on related rows that it cannot find here.", *map(str, lost)]),
-                "Check that the keys are spelled alike, and that the related table has the earlier rows. "
+                "Check that the keys are spelled alike, that each row has its time, and that the related table has the "
+                "earlier rows. "
                 "Name another with --related, or add --allow-unusable to go on.",
             )
     shares = ", ".join(

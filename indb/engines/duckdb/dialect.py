@@ -41,6 +41,9 @@ class DuckDBDialect(Dialect):
     def text(self, value: q.Expr) -> q.Expr:
         return exp.Collate(this=q.cast(value, "VARCHAR"), expression=q.name("binary"))
 
+    def uncollated(self, text: q.Expr) -> q.Expr:
+        return q.call("decode", q.call("encode", text))
+
     def typed(self, value: q.Expr, type_name: str) -> q.Expr:
         return q.cast(value, type_name)
 

@@ -132,6 +132,9 @@ class PostgresDialect(Dialect):
     def text(self, value: q.Expr) -> q.Expr:
         return exp.Paren(this=exp.Collate(this=q.cast(value, "VARCHAR"), expression=q.name("C")))
 
+    def uncollated(self, text: q.Expr) -> q.Expr:
+        return exp.Paren(this=exp.Collate(this=text, expression=q.name("default")))
+
     def numeral(self, value: q.Expr) -> q.Expr:
         # There is no TRY_CAST, and a number beyond a double's range is an error.
         text = q.cast(value, "VARCHAR")

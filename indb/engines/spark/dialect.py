@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import ClassVar
 
 import msgspec
 import numpy as np
@@ -94,8 +95,13 @@ _SPELLINGS: Spellings = {
 }
 
 
+class _Generator(SparkGenerator):
+    # Spark takes a WITH inside a subquery. sqlglot would move them all to the top, where their names clash.
+    EXPRESSIONS_WITHOUT_NESTED_CTES: ClassVar[set[type[exp.Expr]]] = set()
+
+
 class SparkDialect(Dialect):
-    generator = with_spellings(SparkGenerator, _SPELLINGS)
+    generator = with_spellings(_Generator, _SPELLINGS)
     repeats_lookup_index = False
     lists: SparkLists
 

@@ -4,6 +4,7 @@ import shlex
 
 import pytest
 
+from indb import DataError
 from tests.derived.related.bank import HISTORY, added_names, make_bank
 from tests.lab import Lab, run_cli
 
@@ -77,6 +78,13 @@ def test_create_model_joins_to_its_query(bank, key):
             target = 'y', join = ['payments.customer_id={key}'], known_at = 'payments.paid_on', as_of = 'made_on'
         ) AS SELECT * FROM loans l WHERE id > 10""")
     assert LATENESS in added_names(bank.db.model("m"))
+
+
+def test_a_frame_is_joined_by_its_bare_columns(bank):
+    frame, options = bank.connection.table("loans").df(), {"target": "y", "holdout": 0, **HISTORY}
+    with pytest.raises(DataError, match="Write a column of the frame by itself"):
+        bank.db.fit(frame, **options)
+    assert added_names(bank.db.fit(frame, **options | {"join": "payments.customer_id=customer_id"}))
 
 
 def suggested(model):

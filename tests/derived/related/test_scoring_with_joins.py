@@ -227,6 +227,17 @@ def test_show_and_the_catalog_list_each_aggregate(shop):
     assert "mean of orders.total" in shop.column("SELECT DISTINCT reason_1 FROM explained")
 
 
+@pytest.mark.all_cases
+@pytest.mark.parametrize("engine", ["lab", "postgres"])
+def test_reasons_that_quote_a_related_value_leave_the_output_replaceable(request, fitted, engine):
+    lab = request.getfixturevalue(engine)
+    make_shop(lab)
+    lab.db.import_model(fitted)
+    lab.db.predict("m", "offers", into="scored", reasons=1)
+    assert "gold" in lab.column("SELECT reason_1_value FROM scored WHERE reason_1 = 'buyers.tier'")
+    assert len(predicted(lab)) == 300
+
+
 def test_the_other_dialects_refuse_with_the_cause(shop):
     for dialect in set(EXPORT_DIALECTS) - set(JOINING_DIALECTS):
         with pytest.raises(DatabaseError, match=f"for {dialect}: it joins the related tables"):
@@ -244,3 +255,4 @@ def test_a_model_from_duckdb_scores_alike_on_a_server(request, shop, fitted, eng
         server.native(shop.db.export("m", dialect=engine)),
     ):
         assert predictions(server, source) == expected
+    assert fit_shop(server, holdout=0.3).metrics["r2"] > 0.8
