@@ -1,13 +1,14 @@
 """Gradient boosting of symmetric trees, with Newton steps.
 
 A first run chooses the trees and their number without the validation set. A second run takes all the rows through
-those trees, and gives the leaves their values.
+those trees, and gives the leaves their values, unless the validation set is too small a part of them to matter.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,6 +34,8 @@ ENOUGH_ROWS = 1_000_000
 """By default, the trees grow on a sample of about this many rows, or fewer with many classes."""
 ROWS_IN_A_ROUND = 120_000
 MAX_VALIDATION_ROWS = 50_000
+SPARE_SHARE = 0.05
+"""A random validation set of at most this share of the rows would add too little to be worth a second run."""
 MAX_STEP = 2.0
 """The largest step of a leaf, in log odds. Where the hessian vanishes, a Newton step would be unbounded."""
 MIN_PROGRESS = 1.5e-4
@@ -53,6 +56,15 @@ class _Settings:
     l2: float
     min_leaf: int
     validation_share: float
+
+
+class _Tree(NamedTuple):
+    splits: list[LevelSplit]
+    steps: Floats
+    """Shape (outputs, leaves)."""
+    leaf_rows: Floats
+    loss: float
+    """The validation set's loss once this tree has been added."""
 
 
 def _settings(training: Training, options: BoostOptions, outputs: int) -> _Settings:
@@ -106,20 +118,21 @@ def fit_boost(training: Training, options: BoostOptions) -> BoostPredictor:
             signs=signs,
             seed=rows.seed,
         )
-        trees = _choose_trees(training, scores, islice(candidates, options.trees), settings, signs)
+        rounds = _run_rounds(training, scores, islice(candidates, options.trees), settings, signs)
+        trees = _until_no_progress(rounds, settings) if stops_early else list(rounds)
     if stops_early:
         ending = (
             "was still improving; --trees allows more" if len(trees) == options.trees else "stopped improving"
         )
         training.notes.append(f"Kept {len(trees)} rounds, when the loss on the validation set {ending}.")
 
+    if share > SPARE_SHARE or (stops_early and are_dependent(rows)):
+        with pool.scores(base, validates=False) as scores:
+            trees = list(_run_rounds(training, scores, [tree.splits for tree in trees], settings, signs))
+
     collector = TreeCollector(pool.layout)
-    with pool.scores(base, validates=False) as scores:
-        for splits in trees:
-            sums = scores.leaf_sums(splits)
-            steps = _make_monotone(_newton_steps(sums, settings, classes), sums, splits, training, signs)
-            scores.advance(steps)
-            collector.add_symmetric(splits, steps, sums[ROWS])
+    for tree in trees:
+        collector.add_symmetric(tree.splits, tree.steps, tree.leaf_rows)
     return BoostPredictor(
         target=training.target,
         features=training.features,
@@ -141,37 +154,37 @@ def _base_scores(pool: Pool, outputs: int) -> Floats:
     return np.log(means if outputs > 1 else means / (1 - means))
 
 
-def _choose_trees(
+def _run_rounds(
     training: Training,
     scores: BoostingScores,
-    candidates: Iterator[list[LevelSplit]],
+    splits_of_trees: Iterable[list[LevelSplit]],
     settings: _Settings,
     signs: Integers | None,
-) -> list[list[LevelSplit]]:
-    classes, patience = training.target.classes, PATIENCE / settings.learning_rate
+) -> Iterator[_Tree]:
+    """Give each tree's leaves their steps, and add those to the scores before the next tree is asked for."""
+    limit = MAX_STEP if training.target.classes else math.inf
+    for number, splits in enumerate(splits_of_trees, 1):
+        training.engine.progress(f"Boosting round {number}")
+        sums = scores.leaf_sums(splits)
+        steps = newton_steps(sums, settings.learning_rate, float(settings.l2), settings.min_leaf, limit)
+        steps = _make_monotone(steps, sums, splits, training, signs)
+        yield _Tree(splits, steps, sums[ROWS].copy(), scores.advance(steps))
+
+
+def _until_no_progress(rounds: Iterator[_Tree], settings: _Settings) -> list[_Tree]:
+    patience = PATIENCE / settings.learning_rate
     # The second run has more rows, and a small validation set tends to stop too soon, so extra rounds are kept.
     extra = 1.1 + 15 / math.sqrt(settings.sample_rows)
-    stops_early = settings.validation_share > 0
-    trees: list[list[LevelSplit]] = []
+    trees: list[_Tree] = []
     best, lowest, first = 0, math.inf, 0.0
-    for splits in candidates:
-        training.engine.progress(f"Boosting round {len(trees) + 1}")
-        trees.append(splits)
-        sums = scores.leaf_sums(splits)
-        steps = _make_monotone(_newton_steps(sums, settings, classes), sums, splits, training, signs)
-        loss = scores.advance(steps)
-        first = first or loss
-        if loss < lowest - MIN_PROGRESS * first:
-            best, lowest = len(trees), loss
-        if stops_early and len(trees) >= max(best + patience, best * extra):
+    for tree in rounds:
+        trees.append(tree)
+        first = first or tree.loss
+        if tree.loss < lowest - MIN_PROGRESS * first:
+            best, lowest = len(trees), tree.loss
+        if len(trees) >= max(best + patience, best * extra):
             break
-    return trees[: round(best * extra)] if stops_early else trees
-
-
-def _newton_steps(sums: Floats, settings: _Settings, classes: int) -> Floats:
-    """Return each leaf's Newton step, in the shape (outputs, leaves). A leaf with too few rows takes its parent's."""
-    limit = MAX_STEP if classes else math.inf
-    return newton_steps(sums, settings.learning_rate, float(settings.l2), settings.min_leaf, limit)
+    return trees[: round(best * extra)]
 
 
 def _make_monotone(
