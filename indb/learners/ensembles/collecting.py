@@ -21,6 +21,10 @@ TREE_COVER = 1000
 """A leaf's cover is stored as a whole number of at least 1, in thousandths of its tree's training weight."""
 
 
+def _as_digits(branches: Array) -> str:
+    return (branches + ord("0")).astype(np.uint8).tobytes().decode()
+
+
 class TreeCollector(FlatTreesBuilder):
     """A builder that takes whole grown trees, and adds up the gain of each feature in them."""
 
@@ -52,7 +56,7 @@ class TreeCollector(FlatTreesBuilder):
             self._feature += [feature] * n_nodes
             self._gains[feature] += gain
             if feature in self._categorical:
-                self._add_subset("".join(map(str, goes_right.astype(int).tolist())))
+                self._add_subset(_as_digits(goes_right))
                 self._subset_index += self._subset_index[-1:] * (n_nodes - 1)
             else:
                 edge = float(self._layout.edges[self._layout.offsets[feature] + cut])
@@ -72,9 +76,9 @@ class TreeCollector(FlatTreesBuilder):
         numbers, categories = order[~on_category], order[on_category]
         cuts = splits.cuts[splits.families.starts[numbers]]
         thresholds = layout.edges[layout.offsets[splits.feature[numbers]] + cuts]  # NaN where there is no cut
-        self._threshold += [None if math.isnan(each) else each for each in thresholds.tolist()]
+        self._threshold += np.where(np.isnan(thresholds), np.array(None), thresholds).tolist()
         self._missing_left += (splits.missing[numbers] == 0).tolist()
-        digits = (splits.routes + ord("0")).astype(np.uint8).tobytes().decode()
+        digits = _as_digits(splits.routes)
         bounds = [0, *np.cumsum(splits.route_counts).tolist()]
         for split in categories.tolist():
             self._add_subset(digits[bounds[split] : bounds[split + 1]])

@@ -37,6 +37,8 @@ POOL_ROWS = 1_000_000
 """The trees' samples are drawn from at most this many rows, or from as many as one tree takes if that is more."""
 ROWS_AT_ONCE = 700_000
 """Trees grow together as long as their samples add up to fewer rows than this."""
+THREADS_FROM_ROWS = 150_000
+"""With fewer rows in all the samples, threads would mostly wait for each other."""
 TRIAL_TREES = 8
 VALIDATION_SHARE = 0.25
 MAX_VALIDATION_ROWS = 20_000
@@ -139,8 +141,9 @@ class _Forest:
             with self.grow_trees(range(trees[0], trees[-1] + 1)) as (result, _):
                 return result
 
-        count, threads = self.settings.trees, self.pool.threads
-        parts = threads * math.ceil(count * self.settings.sample_rows / ROWS_AT_ONCE / threads)
+        count, rows = self.settings.trees, self.settings.trees * self.settings.sample_rows
+        threads = min(self.pool.threads, 1 + rows // THREADS_FROM_ROWS)
+        parts = threads * math.ceil(rows / ROWS_AT_ONCE / threads)
         batches = np.array_split(np.arange(count), min(parts, count))
         if threads == 1:  # a connection stays with its own thread
             yield from map(grown, batches)

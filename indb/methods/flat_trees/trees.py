@@ -81,14 +81,14 @@ class FlatTrees(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def nodes(self) -> NodeArrays:
-        feature = np.array(self.feature, dtype=np.int64)
+        feature = np.fromiter(self.feature, np.int64, len(self.feature))
         is_leaf, on_category = feature == LEAF, np.isin(feature, self.categorical_features)
         on_number = ~is_leaf & ~on_category
-        tree = Segments(np.array(self.roots), len(feature)).spread(np.arange(len(self.roots)))
+        tree = Segments(np.array(self.roots), len(feature)).owners()
 
         def spread(values: Sequence[float | None], applies: Flags, filler: float) -> np.ndarray:
             array = np.full(len(feature), filler)
-            array[applies] = np.array(values, dtype=array.dtype).reshape(np.count_nonzero(applies))
+            array[applies] = np.fromiter(values, array.dtype, len(values)).reshape(np.count_nonzero(applies))
             return array
 
         threshold = spread(self.threshold, on_number, np.inf)  # None becomes NaN

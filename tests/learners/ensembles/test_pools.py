@@ -77,6 +77,7 @@ def test_spark_counts_them_alike(spark, algorithm):
     ("module", "name", "value"),
     [
         (forest, "ROWS_AT_ONCE", 500),
+        (forest, "THREADS_FROM_ROWS", 10),
         (planner, "NUMBERS_IN_CACHE", 300),
         (batch_scores, "THREADS_FROM_VALUES", 10),
         (batch_scores, "BLOCK_VALUES", 100),

@@ -157,8 +157,11 @@ class _GradientSample:
 
         values = len(self._nodes) * len(features) * self._values.shape[1] // 2
         parts = min(self._threads.count, 1 + values // THREADS_FROM_VALUES)
-        size = 2 * math.ceil(len(features) / parts / 2)  # features are counted in pairs
-        self._threads.each(find, [features[k : k + size] for k in range(0, len(features), size)], values)
+        if parts == 1:
+            find(features)
+        else:
+            size = 2 * math.ceil(len(features) / parts / 2)  # an odd feature costs as much as two
+            self._threads.each(find, [features[k : k + size] for k in range(0, len(features), size)], values)
 
     def descend(self, split: LevelSplit) -> None:
         kernels.descend(self._codes[split.feature], split.goes_right, self._nodes)

@@ -10,7 +10,7 @@ from indb.learners.ensembles.pools.compiling import compiled
 from indb.learners.ensembles.pools.vectors import add_to_cell
 
 # numba's cache notices changes to this file alone, so the kernels use no constant from another.
-ROWS, WEIGHT, SUM, SQUARES = range(4)
+ROWS = 0
 FEATURES_AT_ONCE = 8
 TINY = 1e-300
 
@@ -61,7 +61,7 @@ def count_sparse(
     n_sums, longest = len(stats), 0
     for feature in range(wanted.shape[1]):
         longest = max(longest, offsets[feature + 1] - offsets[feature])
-    stride, span = np.uint64(n_sums), np.uint64(longest + 7 & ~7)
+    stride, span = np.uint64(max(n_sums, 4)), np.uint64(longest + 7 & ~7)
     # Dense histograms of a few features. Each code has a mark, and eight unmarked codes are passed over at once.
     sums, marks = np.zeros(FEATURES_AT_ONCE * span * stride), np.zeros(FEATURES_AT_ONCE * span, np.uint8)
     eights, found = marks.view(np.uint64), np.empty(span + np.uint64(1), np.uint64)
@@ -75,16 +75,18 @@ def count_sparse(
             n_slots = np.uint64(min(n_features - first, FEATURES_AT_ONCE))
             for i in range(np.uint64(starts[node]), np.uint64(stops[node])):
                 row, value, weight = rows[i], y[i], weights[i]
+                if classes:
+                    added = 1.0, weight * (value == 0), weight * (value == 1), weight * (value == 2)
+                else:
+                    added = 1.0, weight, weight * value, weight * value * value
                 for slot in range(n_slots):
                     place = slot * span + codes[row, features[np.uint64(first) + slot]]
-                    marks[place], cell = 1, place * stride
-                    sums[cell] += 1
-                    if classes:
-                        sums[cell + np.uint64(1 + np.int64(value))] += weight
+                    marks[place] = 1
+                    if stride == 4:
+                        add_to_cell(sums, place, added)
                     else:
-                        sums[cell + np.uint64(WEIGHT)] += weight
-                        sums[cell + np.uint64(SUM)] += weight * value
-                        sums[cell + np.uint64(SQUARES)] += weight * value * value
+                        sums[place * stride] += 1
+                        sums[place * stride + np.uint64(1 + np.int64(value))] += weight
             for slot in range(n_slots):
                 feature, base, n_found = features[np.uint64(first) + slot], np.int64(slot * span), 0
                 for eight in range(base >> 3, base + offsets[1:][feature] - offsets[feature] + 7 >> 3):
@@ -96,7 +98,7 @@ def count_sparse(
                 for index in range(n_found):
                     place, target = found[index], np.uint64(n_cells + index)
                     keys[target] = first_keys[node] + offsets[feature] + np.int64(place) - base
-                    for each in range(stride):
+                    for each in range(np.uint64(n_sums)):
                         stats[each, target], sums[place * stride + each] = sums[place * stride + each], 0
                 n_cells += n_found if n_found > 1 else 0
     return n_cells
