@@ -4,10 +4,11 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import indb
-from indb.learners.ensembles import forest
+from indb.learners.ensembles import boost, forest
 from indb.learners.ensembles.pools import batch_scores, opening
 from indb.methods.growth import planner
 from tests.lab import ROOT
@@ -97,6 +98,16 @@ def test_dividing_a_level_among_queries_changes_no_forest(lab, monkeypatch):
     lab.table("t", ROWS.format(TARGETS["five"]))
     monkeypatch.setattr(planner, "NUMBERS_PER_QUERY", 2_000)
     assert_same_trees(small_ensemble(lab, "forest", sql_only=True), small_ensemble(lab, "forest"))
+
+
+def test_without_a_second_run_the_leaves_keep_the_values_of_the_first(lab, monkeypatch):
+    lab.table("t", ROWS.format(TARGETS["number"]))
+    twice = small_ensemble(lab, "boost").trees
+    monkeypatch.setattr(boost, "SPARE_SHARE", 1.0)
+    once = small_ensemble(lab, "boost").trees
+    assert (once.feature, once.threshold) == (twice.feature, twice.threshold)
+    values = [each.node_values().ravel() for each in (once, twice)]
+    assert 0.9 < np.corrcoef(values)[0, 1] < 0.9999
 
 
 @each_ensemble
