@@ -1,6 +1,6 @@
 """The PostgreSQL engine, assembled from its parts, and the session settings that each command uses."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 
 import psycopg
@@ -28,10 +28,6 @@ SETTINGS = {
     "DateStyle": "ISO",
     "extra_float_digits": "1",  # doubles as text lose no digit
 }
-
-# As bytes, because psycopg decodes no text while the client's encoding is SQL_ASCII.
-_CURRENT = "SELECT convert_to(current_setting(name), 'UTF8') FROM unnest(%s::text[]) AS s(name)"
-_ASSIGN = "SELECT set_config(name, value, %s) FROM unnest(%s::text[], %s::text[]) AS s(name, value)"
 
 
 class PostgresEngine(PostgresSession, Engine):
@@ -87,9 +83,11 @@ class PostgresEngine(PostgresSession, Engine):
                 self._held.enter_context(self.transaction())
             if self._is_pooled and was_idle:
                 self.run("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-            self._held.enter_context(self._set(self._settings))
+            self._held.enter_context(self.with_settings(self._settings))
             # The server then notices in mid-statement that the client was killed. Not every system can.
-            self._held.enter_context(self._set({"client_connection_check_interval": "1s"}, optional=True))
+            self._held.enter_context(
+                self.with_settings({"client_connection_check_interval": "1s"}, optional=True)
+            )
             # Temporary tables have their own cache. Its size is fixed at their first use, for the whole session.
             if self._sizes_temp_buffers and not self._is_pooled:
                 self.attempt("SET temp_buffers = '256MB'")
@@ -107,20 +105,6 @@ class PostgresEngine(PostgresSession, Engine):
         finally:
             with suppress(psycopg.Error):
                 self.connection.autocommit = before
-
-    @contextmanager
-    def _set(self, values: Mapping[str, str], optional: bool = False) -> Iterator[None]:
-        """Change settings for the block, locally if in a transaction. If they are optional, the server may refuse them."""
-        names, is_local = list(values), self.in_transaction()
-        before = self.run(_CURRENT, [names])
-        may_fail = suppress(DatabaseError) if optional else nullcontext()
-        with may_fail, self.transaction() if optional else nullcontext():
-            self.run(_ASSIGN, [is_local, names, list(values.values())])
-        try:
-            yield
-        finally:
-            with suppress(DatabaseError):  # rolling back a failed transaction restores them too
-                self.run(_ASSIGN, [is_local, names, [value.decode() for (value,) in before]])
 
     def user_query(self, text: str) -> QueryResult:
         if self._is_pooled:  # end the command's transaction, because the SQL may not run in one

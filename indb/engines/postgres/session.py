@@ -1,8 +1,8 @@
 """A psycopg connection: opening it, running SQL on it, and explaining its errors."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import islice
 from typing import Any
 
@@ -34,6 +34,10 @@ _ARRAY_TYPES = {"int2": np.int16, "int4": np.int32, "int8": np.int64, "float8": 
 _SHAPE = (
     "SELECT quote_ident(name), format_type(type, NULL) FROM unnest(%s::text[], %s::oid[]) AS c(name, type)"
 )
+
+# As bytes, because psycopg decodes no text while the client's encoding is SQL_ASCII.
+_CURRENT = "SELECT convert_to(current_setting(name), 'UTF8') FROM unnest(%s::text[]) AS s(name)"
+_ASSIGN = "SELECT set_config(name, value, %s) FROM unnest(%s::text[], %s::text[]) AS s(name, value)"
 
 _REMEDIES: dict[type[psycopg.Error], str] = {
     errors.InsufficientPrivilege: "Ask for that privilege, or name a schema of your own with --schema or --into.",
@@ -173,6 +177,20 @@ class PostgresSession(Statements):
             if self.connection.info.transaction_status == TransactionStatus.INERROR:
                 # COMMIT would roll back silently.
                 raise DatabaseError("A statement failed, so nothing was stored.", SEE_SQL)
+
+    @contextmanager
+    def with_settings(self, values: Mapping[str, str], optional: bool = False) -> Iterator[None]:
+        """Change settings for the block, locally if in a transaction. If they are optional, the server may refuse them."""
+        names, is_local = list(values), self.in_transaction()
+        before = self.run(_CURRENT, [names])
+        may_fail = suppress(DatabaseError) if optional else nullcontext()
+        with may_fail, self.transaction() if optional else nullcontext():
+            self.run(_ASSIGN, [is_local, names, list(values.values())])
+        try:
+            yield
+        finally:
+            with suppress(DatabaseError):  # rolling back a failed transaction restores them too
+                self.run(_ASSIGN, [is_local, names, [value.decode() for (value,) in before]])
 
     @contextmanager
     def as_role(self, role: str) -> Iterator[None]:

@@ -7,7 +7,6 @@ table made in it, and the server has only a few thousand, so a long one goes on 
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import replace
 
 from sqlglot import exp
 
@@ -25,6 +24,14 @@ from indb.sqlgen.kinds import Column
 PARALLEL_FROM_ROWS = 100_000
 COLUMNS_IN_A_SCAN = 5
 MAX_NEW_TABLES = 100
+
+_SCANS_SIDE_BY_SIDE = {
+    "min_parallel_table_scan_size": "1TB",
+    "parallel_setup_cost": "0",
+    "parallel_tuple_cost": "0",
+}
+"""Settings that give each process its own scans of a union. Lacking statistics, the planner would share out each scan,
+and leave all the grouping to one process."""
 
 _PLAIN_TYPES = ("boolean", "smallint", "integer", "bigint", "double precision")
 """The types of the tables that can be reused. They have no length, scale or collation that a comparison could miss."""
@@ -176,7 +183,5 @@ class PostgresWork(WorkTables):
 
     def _run_grouping(self, grouping: GroupByEach, rows: int) -> list[Array]:
         """Count by a union of scans. GROUPING SETS get no parallel plan, but the scans run side by side."""
-        # Without statistics, the planner expects a few rows to pass the filter, and then groups them all in one process.
-        # Of a condition that it cannot see into, it expects half to pass.
-        grouping = replace(grouping, where=grouping.where and q.coalesce(grouping.where, False))
-        return self._session.arrays(grouping.by_sets(COLUMNS_IN_A_SCAN))
+        with self._session.with_settings(_SCANS_SIDE_BY_SIDE) if grouping.table.db else nullcontext():
+            return self._session.arrays(grouping.by_sets(COLUMNS_IN_A_SCAN))
