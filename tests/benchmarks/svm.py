@@ -1,4 +1,4 @@
-"""Support vector machines against scikit-learn: python -m tests.benchmarks.svm [linear|rbf|adult ...]"""
+"""Support vector machines against scikit-learn and LightGBM: python -m tests.benchmarks.svm [linear|rbf|adult ...]"""
 
 import tempfile
 from pathlib import Path
@@ -29,7 +29,9 @@ def linear():
 
 def rbf():
     with working_copy(ROWS) as path:
-        report("RBF SVM", fit(path, *SVM))
+        peer = run_peer("lightgbm_peer", "boost", path)
+        report("export + LightGBM's boosting", peer)
+        report("RBF SVM", fit(path, *SVM), peer)
         scoring_rate(path, "test", TEST_ROWS)
 
 

@@ -42,6 +42,8 @@ def main():
         report("export + LightGBM tree", peer)
         cart = middle(lambda: fit(path, *DEPTH_8))
         report("cart, depth 8", cart, peer)
+        tenth = middle(lambda: run_peer("lightgbm_peer", "tree", path, "sampled"))
+        report("the peer on a tenth (against cart)", tenth, cart)
         report("cart, depth 8, --sample-rows 0", fit(path, *DEPTH_8, "--sample-rows", "0"), peer)
         report("cart, defaults (against depth 8)", fit(path), cart)
         for algorithm in ("c45", "chaid"):
