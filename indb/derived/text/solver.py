@@ -12,6 +12,8 @@ from indb.core.arrays import Array
 MAX_ITERATIONS = 60
 TOLERANCE = 1e-3
 """The fit ends once no model's step gains more than this share of all that it has gained."""
+NEGLIGIBLE_GAIN = 1e-3
+"""In the loss of one row. It ends a fit that has nothing to gain."""
 
 
 def losses(margins: Array, targets: Array, is_logistic: bool) -> Array:
@@ -73,6 +75,6 @@ def fit_linear(
         coefficients += step * direction
         gain = np.abs(step * _dots(gradient, direction)) / 2
         total_gain += gain
-        if (gain <= TOLERANCE * total_gain).all():
+        if (gain <= TOLERANCE * total_gain + NEGLIGIBLE_GAIN).all():
             break
     return coefficients

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csc_array, csr_array, hstack
 
-from indb.core.arrays import Array, Floats, Integers
+from indb.core.arrays import Array, Flags, Floats, Integers
 from indb.derived.text.reading import Texts
 
 MIN_SHARED = 3
@@ -28,69 +28,91 @@ class Vocabulary:
         return f"{self.words[first]} {self.words[second]}"
 
     def presence(self, texts: Texts) -> csr_array:
-        """Return a matrix of the texts by the terms, with 1 where a text has a term."""
+        """Return a matrix of the texts by the terms, which is true where a text has a term."""
         index_of = {word: index for index, word in enumerate(self.words)}
-        codes = np.array([index_of.get(word, -1) for word in texts.words], np.int32)[texts.codes]
-        rows = _row_indexes(texts)
-        pair_rows, pairs = _pairs(rows, codes, len(self.words))
-        distinct, inverse = np.unique(pairs, return_inverse=True)
-        positions = np.searchsorted(self.pairs, distinct)
-        is_known = np.append(self.pairs, -1)[positions] == distinct
-        pair_codes = np.where(is_known, positions + len(self.words), -1).astype(np.int32)[inverse]
+        indexes = np.array([index_of.get(word, -1) for word in texts.words], np.int32)
+        codes = indexes[texts.codes]
+        words, by_word = _occurrences(codes, texts.lengths)
+        pairs, by_pair = _occurrences(_pair_codes(codes, texts.lengths, len(self.words)), texts.lengths)
+        is_known = np.isin(pairs, self.pairs)
+        terms = np.concatenate([words, len(self.words) + np.searchsorted(self.pairs, pairs[is_known])])
+        found = _side_by_side(by_word, by_pair[:, is_known])
         shape = len(texts.lengths), len(self.words) + len(self.pairs)
-        return csr_array(_indicators(rows, codes, shape) + _indicators(pair_rows, pair_codes, shape))
+        return csr_array((found.data, terms.astype(np.int32)[found.indices], found.indptr), shape=shape)
 
 
 def learn_vocabulary(texts: Texts, units: Floats | None) -> tuple[Vocabulary, csr_array]:
     """Return the terms that enough texts share, with their `presence`. `units` names each row's entity, if any."""
-    rows, row_count = _row_indexes(texts), len(texts.lengths)
-    by_word = _indicators(rows, texts.codes, (row_count, len(texts.words)))
-    kept = _shared_columns(by_word, texts, units, MAX_TERMS // 2)
-    code_of = np.full(len(texts.words), -1, np.int32)
-    code_of[kept] = np.arange(len(kept))
-
-    pair_rows, pairs = _pairs(rows, code_of[texts.codes], len(kept))
-    distinct, pair_codes = np.unique(pairs, return_inverse=True)
-    by_pair = _indicators(pair_rows, pair_codes.astype(np.int32), (row_count, len(distinct)))
-    kept_pairs = _shared_columns(by_pair, texts, units, MAX_TERMS - len(kept))
-    vocabulary = Vocabulary([texts.words[index] for index in kept.tolist()], distinct[kept_pairs])
-    return vocabulary, hstack([by_word[:, kept], by_pair[:, kept_pairs]], format="csr")
+    words, by_word = _shared_terms(texts.codes, texts, units, MAX_TERMS // 2)
+    indexes = np.full(len(texts.words), -1, np.int32)
+    indexes[words] = np.arange(len(words))
+    pair_codes = _pair_codes(indexes[texts.codes], texts.lengths, len(words))
+    pairs, by_pair = _shared_terms(pair_codes, texts, units, MAX_TERMS - len(words))
+    return Vocabulary([texts.words[index] for index in words.tolist()], pairs), _side_by_side(
+        by_word, by_pair
+    )
 
 
 def distinct_word_counts(texts: Texts) -> Integers:
-    by_word = _indicators(_row_indexes(texts), texts.codes, (len(texts.lengths), len(texts.words)))
-    return np.diff(by_word.indptr).astype(np.int64)
+    return np.bincount(_occurrences(texts.codes, texts.lengths)[1].indices, minlength=len(texts.lengths))
 
 
 def column_counts(matrix: csr_array) -> Integers:
     return np.bincount(matrix.indices, minlength=matrix.shape[1])
 
 
-def _shared_columns(presence: csr_array, texts: Texts, units: Floats | None, limit: int) -> Integers:
-    """Return the indexes of the columns that enough texts and entities have. If there are too many, the commonest stay."""
-    counts = column_counts(presence[np.unique(texts.checksums, return_index=True)[1]])
+def _shared_terms(codes: Array, texts: Texts, units: Floats | None, limit: int) -> tuple[Integers, csc_array]:
+    """Return the `_occurrences` of the terms that enough texts and entities have. Of too many, the commonest stay."""
+    terms, presence = _occurrences(codes, texts.lengths)
+    is_possible = np.diff(presence.indptr) >= MIN_SHARED
+    terms, presence = terms[is_possible], presence[:, is_possible]
+    is_first_copy = np.zeros(len(texts.lengths), np.int32)
+    is_first_copy[np.unique(texts.checksums, return_index=True)[1]] = 1
+    counts = presence.T @ is_first_copy
     if units is not None:
-        distinct, unit_of = np.unique(units, return_inverse=True)
-        members = _indicators(unit_of, np.arange(len(units)), (len(distinct), len(units)))
-        counts = np.minimum(counts, column_counts(members @ presence))
+        unit_of = np.unique(units, return_inverse=True)[1].astype(np.int32)
+        by_unit = csc_array(
+            (presence.data.copy(), unit_of[presence.indices], presence.indptr.copy()), presence.shape
+        )
+        by_unit.sum_duplicates()
+        counts = np.minimum(counts, np.diff(by_unit.indptr))
     shared = np.flatnonzero(counts >= MIN_SHARED)
-    return np.sort(shared[np.argsort(-counts[shared], kind="stable")[:limit]])
+    kept = np.sort(shared[np.argsort(-counts[shared], kind="stable")[:limit]])
+    return terms[kept], presence[:, kept]
 
 
-def _row_indexes(texts: Texts) -> Array:
-    return np.repeat(np.arange(len(texts.lengths), dtype=np.int32), texts.lengths)
+def _pair_codes(codes: Array, lengths: Integers, word_count: int) -> Integers:
+    """Return the number of the pair that each word starts. It is -1 at a text's end, and beside a code of -1."""
+    pairs = codes.astype(np.int64)
+    pairs *= word_count
+    pairs[:-1] += codes[1:]
+    pairs[:-1][(codes[:-1] < 0) | (codes[1:] < 0)] = -1
+    pairs[np.cumsum(lengths) - 1] = -1
+    return pairs
 
 
-def _pairs(rows: Array, codes: Array, word_count: int) -> tuple[Array, Integers]:
-    """Return the row and the number of each pair of neighbouring words. A code of -1 is a word that is not known."""
-    is_pair = (rows[:-1] == rows[1:]) & (codes[:-1] >= 0) & (codes[1:] >= 0)
-    return rows[1:][is_pair], codes[:-1][is_pair].astype(np.int64) * word_count + codes[1:][is_pair]
+def _occurrences(codes: Array, lengths: Integers) -> tuple[Integers, csc_array]:
+    """Return the distinct codes other than -1, and a matrix of the texts by those codes that says which occur.
+
+    `codes` has all the texts end to end. Sorting each code together with its row takes far less memory than an argsort.
+    """
+    row_count = len(lengths)
+    cells = np.multiply(codes, row_count, dtype=np.int64)
+    cells += np.repeat(np.arange(row_count, dtype=np.int32), lengths)
+    cells.sort()
+    cells = cells[_is_new(cells) & (cells >= 0)]
+    rows = np.remainder(cells, row_count, out=np.empty(len(cells), np.int32), casting="unsafe")
+    cells //= row_count
+    starts = np.flatnonzero(_is_new(cells))
+    bounds = np.append(starts, len(cells)).astype(np.int32)
+    return cells[starts], csc_array((np.ones(len(rows), bool), rows, bounds), shape=(row_count, len(starts)))
 
 
-def _indicators(rows: Array, columns: Array, shape: tuple[int, int]) -> csr_array:
-    """Return a matrix with 1 in each of these cells, however often it is named. A column of -1 is skipped."""
-    is_named = columns >= 0
-    cells = rows[is_named], columns[is_named]
-    matrix = csr_array((np.ones(len(cells[0]), np.float32), cells), shape=shape)
-    matrix.data[:] = 1
-    return matrix
+def _is_new(ordered: Integers) -> Flags:
+    is_new = np.ones(len(ordered), bool)
+    is_new[1:] = ordered[1:] != ordered[:-1]
+    return is_new
+
+
+def _side_by_side(by_word: csc_array, by_pair: csc_array) -> csr_array:
+    return csr_array(hstack([by_word, by_pair], format="csc"))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from msgspec import structs
 
 from indb.core.arrays import Floats
 from indb.core.errors import DataError, UsageError
@@ -40,8 +41,11 @@ def fit_svm(training: Training, options: SvmOptions) -> SvmPredictor:
         raise UsageError("--epsilon applies only to regression.", "Drop it, or add --task regression.")
     if options.nu and classes and options.c != 1:
         raise UsageError("For classes, --nu takes the place of --c.", "Drop one of them.")
+    kernel = Kernel(
+        options.kernel_for(training.features), degree=options.degree or 3, coef0=options.coef0 or 0.0
+    )
+    options = structs.replace(options, kernel=kernel.name)
     method = _choose_solver(training, options)
-    kernel = Kernel(options.kernel, degree=options.degree or 3, coef0=options.coef0 or 0.0)
     scale = options.scale or "robust"
     encoding = learn_encoding(
         training, scale, centred=kernel.ignores_shifts, straight=options.keeps_scale_straight

@@ -1,15 +1,18 @@
 """The options of the support vector machine."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from indb.core.errors import UsageError
 from indb.core.options import Help, flag
+from indb.data.columns.feature import Feature
 from indb.methods.options import BatchSize, Gamma, KernelName, LearnerOptions, MaxIterations
 
 LossName = Literal["hinge", "squared-hinge"]
 ScaleName = Literal["robust", "standard", "minmax", "none"]
 SolverName = Literal["exact", "batch", "nystrom"]
 
+DEFAULT_KERNEL: KernelName = "rbf"
 KERNELS_THAT_TAKE = {
     "gamma": ("rbf", "poly", "sigmoid"),
     "landmarks": ("rbf", "poly", "sigmoid"),
@@ -30,7 +33,7 @@ Solver = Annotated[SolverName, Help("Chosen from the kernel and the rows unless 
 
 
 class SvmOptions(LearnerOptions, frozen=True, kw_only=True):
-    kernel: Annotated[KernelName, Help("The kernel.")] = "rbf"
+    kernel: Annotated[KernelName, Help("The kernel (rbf; linear for classes from text alone).")] | None = None
     c: Annotated[float, Help("The cost of a margin violation.", ge=1e-12, le=1e12)] = 1.0
     nu: Nu | None = None
     gamma: Gamma | None = None
@@ -46,12 +49,13 @@ class SvmOptions(LearnerOptions, frozen=True, kw_only=True):
     max_iterations: MaxIterations | None = None
 
     def __post_init__(self) -> None:
+        kernel = self.kernel or DEFAULT_KERNEL
         for name, kernels in KERNELS_THAT_TAKE.items():
-            if getattr(self, name) is not None and self.kernel not in kernels:
-                cause = f"{flag(name)} does not apply to the {self.kernel} kernel."
+            if getattr(self, name) is not None and kernel not in kernels:
+                cause = f"{flag(name)} does not apply to the {kernel} kernel."
                 raise UsageError(cause, f"Drop it, or use --kernel {' or '.join(kernels)}.")
         if self.solver not in (None, "exact", self.any_size_solver):
-            cause = f"--solver {self.solver} does not apply to the {self.kernel} kernel."
+            cause = f"--solver {self.solver} does not apply to the {kernel} kernel."
             raise UsageError(cause, f"Use --solver exact or {self.any_size_solver}.")
         for name in ("landmarks", "sample_rows"):
             if getattr(self, name) and self.solver == "exact":
@@ -66,6 +70,12 @@ class SvmOptions(LearnerOptions, frozen=True, kw_only=True):
         }
         for other in filter(clashes.get, clashes) if self.nu else ():
             raise UsageError(f"--nu cannot go with {other}.", "Drop one of them.")
+
+    def kernel_for(self, features: Sequence[Feature]) -> KernelName:
+        """Return the kernel to use. The scores of texts need no curve, and a linear model can name their words."""
+        asks_for_a_curve = self.gamma or self.landmarks or self.solver == "nystrom"
+        is_text_alone = all(each.log_odds_of is not None for each in features)
+        return self.kernel or ("linear" if is_text_alone and not asks_for_a_curve else DEFAULT_KERNEL)
 
     @property
     def extrapolates(self) -> bool:

@@ -1,12 +1,18 @@
 """The weights of words: what they learn, and what they must not know."""
 
+from collections import Counter
+from itertools import pairwise
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.sparse import random_array
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from indb.derived.text import reading
 from indb.derived.text.solver import fit_linear
+from indb.derived.text.vocabulary import learn_vocabulary
 from tests.derived.text.tables import filler, labelled_reviews, reviews, text_scores, tickets
 
 
@@ -125,3 +131,26 @@ def test_a_slip_in_a_numeric_target_hardly_changes_the_words(lab):
     lab.fit("cart", rows=rows, words="note")
     weights = dict(lab.rows("SELECT term, weight FROM indb.words"))
     assert 2 < weights["great"] < 20 and -20 < weights["awful"] < -2
+
+
+@given(st.lists(st.lists(st.sampled_from("abcde"), min_size=1, max_size=6), min_size=1, max_size=25))
+def test_the_vocabulary_and_its_matrix_agree_with_sets(rows):
+    def texts(rows):
+        words = sorted({word for row in rows for word in row})
+        codes = np.array([words.index(word) for row in rows for word in row], np.int32)
+        return reading.Texts(
+            words, codes, np.array([*map(len, rows)]), np.array([*map(rows.index, rows)]), {}
+        )
+
+    def terms_of(row):
+        return {*row, *map(" ".join, pairwise(row))}
+
+    def listed(matrix):
+        return [{vocabulary.term(index) for index in np.flatnonzero(row)} for row in matrix.toarray()]
+
+    counts = Counter(term for row in set(map(tuple, rows)) for term in terms_of(row))
+    shared = {term for term, count in counts.items() if count >= 3}
+    vocabulary, presence = learn_vocabulary(texts(rows), None)
+    assert listed(presence) == [terms_of(row) & shared for row in rows]
+    fresh = [[*row[::-1], "z", *row] for row in rows]
+    assert listed(vocabulary.presence(texts(fresh))) == [terms_of(row) & shared for row in fresh]

@@ -28,8 +28,9 @@ def test_show_the_report_and_the_catalog_list_the_words_of_each_side(lab, model,
     assert set(lab.column(strongest)) == set(GOOD)
 
 
-def test_a_reason_names_the_rows_own_words_for_its_class(lab):
-    lab.fit("logistic", rows=tickets())
+@pytest.mark.parametrize("algorithm", ["logistic", "svm", "bayes"])
+def test_a_reason_names_the_rows_own_words_for_its_class(lab, algorithm):
+    lab.fit(algorithm, rows=tickets())
     lab.table(
         "fresh", "SELECT unnest(['Refund my INVOICE, van!', 'Parcel late, says the courier. Tax?']) AS note"
     )
