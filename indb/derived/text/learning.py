@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
 
 from indb.core.arrays import Array, Flags, Floats, Integers
+from indb.derived.text.design import Design
 from indb.derived.text.folds import NO_FOLD
 from indb.derived.text.solver import fit_linear, losses
 from indb.derived.text.vocabulary import column_counts
@@ -31,10 +31,8 @@ MIN_STANDARD_ERRORS = 1.75
 
 @dataclass(frozen=True)
 class WordProblem:
-    terms: csr_array
-    """Each row's terms, divided by the square root of its number of distinct words."""
-    others: csr_array
-    """The design of the other columns. Its first column is all ones."""
+    design: Design
+    """The first of its other columns is all ones."""
     targets: Floats
     """Shape (rows, outputs): 0 or 1 for a class, or else the standardised number."""
     is_logistic: bool
@@ -46,14 +44,10 @@ class WordProblem:
     """Rows with the same cluster are not independent evidence."""
 
     @cached_property
-    def design(self) -> csr_array:
-        return hstack([self.terms, self.others], format="csr")
-
-    @cached_property
     def rarity(self) -> Floats:
         """Each term's inverse document frequency, relative to that of a typical term in a text."""
-        counts = column_counts(self.terms)
-        idf = np.log((1 + self.terms.shape[0]) / (1 + counts)) + 1
+        counts = column_counts(self.design.presence)
+        idf = np.log((1 + len(self.weights)) / (1 + counts)) + 1
         return np.asarray(idf / np.sqrt(np.average(idf**2, weights=counts)))
 
 
@@ -76,15 +70,15 @@ def learn_weights(problem: WordProblem) -> list[WordWeights]:
     outputs = range(problem.targets.shape[1])
     bases = [_fit_other_columns(problem, output) for output in outputs]
     penalty = _choose_penalty(problem, bases[:MAX_OUTPUTS_TO_CHOOSE])
-    models, term_count = np.arange(problem.trains.shape[1]), problem.terms.shape[1]
+    models, term_count = np.arange(problem.trains.shape[1]), problem.design.term_count
     weights, is_held = problem.trains * problem.weights[:, None], problem.folds != NO_FOLD
     learned = []
     for output, base in zip(outputs, bases, strict=True):
         coefficients = _fit_words(problem, output, base, models, np.full(len(models), penalty))
-        rest = base.mean_margins + problem.others @ coefficients[term_count:]
+        rest = base.mean_margins + problem.design.others @ coefficients[term_count:]
         intercepts = (weights * rest).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
         own = np.arange(len(is_held)), problem.folds
-        margins = (base.mean_margins + problem.design @ coefficients)[own]
+        margins = (base.mean_margins + problem.design.times(coefficients))[own]
         base_losses, gains = _gains(problem, output, base.margins[own], margins, is_held)
         learned.append(
             WordWeights(coefficients[:term_count], intercepts, base.mean_margins[-1], gains, base_losses)
@@ -108,7 +102,6 @@ class _Base:
 
     mean_margins: Floats
     """Shape (models,): the margin of a model that knows nothing."""
-    coefficients: Array
     margins: Floats
 
 
@@ -117,24 +110,20 @@ def _fit_other_columns(problem: WordProblem, output: int) -> _Base:
     prior = 0.5 if problem.is_logistic else 0.0
     means = ((weights * targets).sum(axis=0) + prior) / (weights.sum(axis=0) + 1)
     margins = np.log(means / (1 - means)) if problem.is_logistic else means
-    penalties = np.full((problem.others.shape[1], len(means)), OTHER_PENALTY)
+    design = problem.design.without_terms()
+    penalties = np.full((design.others.shape[1], len(means)), OTHER_PENALTY)
     offsets, targets = np.broadcast_arrays(margins, targets)
-    coefficients = fit_linear(problem.others, targets, weights, offsets, penalties, problem.is_logistic)
-    return _Base(margins, coefficients, margins + problem.others @ coefficients)
+    coefficients = fit_linear(design, targets, weights, offsets, penalties, problem.is_logistic)
+    return _Base(margins, margins + design.times(coefficients))
 
 
 def _fit_words(problem: WordProblem, output: int, base: _Base, models: Integers, penalties: Floats) -> Array:
     """Fit the terms and the other columns, for each of these models with its own penalty."""
     weights = problem.trains[:, models] * problem.weights[:, None]
     targets = np.broadcast_to(problem.targets[:, [output]], weights.shape)
-    by_column = np.vstack(
-        [
-            penalties
-            * (1 if problem.is_logistic else SQUARED_LOSS_FACTOR)
-            / _prior_variances(problem, targets, weights),
-            np.full((problem.others.shape[1], len(models)), OTHER_PENALTY),
-        ]
-    )
+    factor = 1 if problem.is_logistic else SQUARED_LOSS_FACTOR
+    of_terms = penalties * factor / _prior_variances(problem, targets, weights)
+    by_column = np.vstack([of_terms, np.full((problem.design.others.shape[1], len(models)), OTHER_PENALTY)])
     offsets = np.broadcast_to(base.mean_margins[models], weights.shape)
     return fit_linear(problem.design, targets, weights, offsets, by_column, problem.is_logistic)
 
@@ -145,8 +134,7 @@ def _prior_variances(problem: WordProblem, targets: Array, weights: Array) -> Ar
     It is larger for a rare term, and for one whose rows differ in their targets from the rest, as in Wang and Manning's
     NBSVM. Each model judges that from its own rows.
     """
-    terms = problem.terms
-    presence = csr_array((np.ones_like(terms.data), terms.indices, terms.indptr), shape=terms.shape).T
+    presence = problem.design.presence.T
     rows, sums = (presence @ each.astype(np.float32) for each in (weights, weights * targets))
     if problem.is_logistic:
         inside, outside = sums + 1, np.maximum(rows - sums, 0) + 1
@@ -167,7 +155,7 @@ def _choose_penalty(problem: WordProblem, bases: list[_Base]) -> float:
             coefficients = _fit_words(
                 problem, output, base, np.full(len(PENALTIES), fold), np.array(PENALTIES)
             )
-            for index, margins in enumerate((base.mean_margins[fold] + problem.design @ coefficients).T):
+            for index, margins in enumerate((base.mean_margins[fold] + problem.design.times(coefficients)).T):
                 _, by_row = _gains(problem, output, base.margins[:, fold], margins, problem.folds == fold)
                 gains[index] += by_row.sum(axis=1)
     return PENALTIES[int(np.argmax(gains.max(axis=1)))]

@@ -16,6 +16,7 @@ from indb.data.columns.spread import spreads
 from indb.data.columns.target import Target
 from indb.data.training import Training
 from indb.derived.text.derivation import FAMILIAR_FROM_ROWS, MAX_WEIGHT, TextScores, WordScore
+from indb.derived.text.design import Design
 from indb.derived.text.folds import NO_FOLD, TextFolds, fold_numbers
 from indb.derived.text.learning import WordProblem, WordWeights, learn_weights, words_help
 from indb.derived.text.other_columns import additive_design
@@ -37,7 +38,7 @@ MAX_SHARES_PROFILED = 20_000
 MAX_GIVEAWAYS = 5
 GIVEAWAY_SHARE = 0.95
 
-NO_SHARED_WORDS = "text in which no word is shared by several rows"
+NO_SHARED_WORDS = "text in which no word is shared by several different values"
 NO_HELP = "text whose words did not help on validation rows"
 
 
@@ -63,20 +64,22 @@ def learn_text(training: Training, text: Feature, is_insisted: bool) -> LearnedT
         return NO_SHARED_WORDS
     word_counts, folds = distinct_word_counts(sample), TextFolds.of(sample, rows.seed)
     outputs = _Outputs.of(training.target, sample.numbers["target"])
-    problem = _problem(sample, _normalised(presence, word_counts), others, outputs, folds)
+    values = [sample.numbers[f"other{index}"] for index in range(len(others))]
+    design = Design.of(presence, word_counts, additive_design(others, values, len(word_counts)))
+    presence, problem = design.presence, _problem(sample, design, outputs, folds)
     learned = learn_weights(problem)
     if not (is_insisted or words_help(problem, learned)):
         return NO_HELP
 
-    def upload_scores(texts: Texts, terms: csr_array) -> exp.Table:
+    def upload_scores(texts: Texts, design: Design) -> exp.Table:
         keys, first = np.unique(texts.numbers["key"], return_index=True)
-        scores = (outputs.restored(_out_of_fold(each, terms, folds.assign(texts))) for each in learned)
+        scores = (outputs.restored(_out_of_fold(each, design, folds.assign(texts))) for each in learned)
         by_name = {f"score{index}": each[first] for index, each in enumerate(scores)}
         return rows.engine.work.upload({"key": keys, **by_name})
 
-    table = upload_scores(sample, problem.terms)
+    table = upload_scores(sample, design)
     for texts in reader.rest():
-        part = upload_scores(texts, _normalised(vocabulary.presence(texts), distinct_word_counts(texts)))
+        part = upload_scores(texts, Design.of(vocabulary.presence(texts), distinct_word_counts(texts)))
         table = rows.engine.work.append(table, q.select([q.star()], part))
         rows.engine.work.discard(part)
     familiar_share = _familiar_share(training, vocabulary, presence, word_counts, reader.empty_share(sample))
@@ -136,22 +139,14 @@ class _Outputs:
         return level_text(self.target.labels[class_index]) if self.target.classes else None
 
 
-def _normalised(presence: csr_array, word_counts: Integers) -> csr_array:
-    entries = np.repeat((1 / np.sqrt(word_counts)).astype(np.float32), np.diff(presence.indptr))
-    return csr_array((entries, presence.indices, presence.indptr), shape=presence.shape)
-
-
-def _problem(
-    sample: Texts, terms: csr_array, others: Sequence[Feature], outputs: _Outputs, folds: TextFolds
-) -> WordProblem:
+def _problem(sample: Texts, design: Design, outputs: _Outputs, folds: TextFolds) -> WordProblem:
     row_count = len(sample.lengths)
     _, text_of, copies = np.unique(sample.checksums, return_inverse=True, return_counts=True)
     # Copies of a text may be one case or many, so their weight lies between the two.
     weights = sample.numbers["weight"] / np.sqrt(copies[text_of])
     units = sample.numbers.get("unit")
     return WordProblem(
-        terms,
-        additive_design(others, [sample.numbers[f"other{index}"] for index in range(len(others))], row_count),
+        design,
         outputs.values,
         is_logistic=bool(outputs.target.classes),
         weights=weights,
@@ -161,8 +156,8 @@ def _problem(
     )
 
 
-def _out_of_fold(weights: WordWeights, terms: csr_array, folds: Integers) -> Floats:
-    sums = (terms @ weights.coefficients)[np.arange(len(folds)), folds]
+def _out_of_fold(weights: WordWeights, design: Design, folds: Integers) -> Floats:
+    sums = design.term_sums(weights.coefficients)[np.arange(len(folds)), folds]
     return np.where(folds == NO_FOLD, weights.neutral, sums + weights.intercepts[folds])
 
 

@@ -5,9 +5,9 @@ result does not depend on their number.
 """
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from indb.core.arrays import Array
+from indb.derived.text.design import Design
 
 MAX_ITERATIONS = 60
 TOLERANCE = 1e-3
@@ -35,7 +35,7 @@ def _dots(left: Array, right: Array) -> Array:
 
 
 def fit_linear(
-    matrix: csr_array, targets: Array, weights: Array, offsets: Array, penalties: Array, is_logistic: bool
+    design: Design, targets: Array, weights: Array, offsets: Array, penalties: Array, is_logistic: bool
 ) -> Array:
     """Minimise the weighted loss plus half of each squared coefficient times its penalty, and return the coefficients.
 
@@ -44,24 +44,22 @@ def fit_linear(
     targets, weights, margins, penalties = (
         np.array(each, np.float32, order="C") for each in (targets, weights, offsets, penalties)
     )
-    tiny, transposed = np.float32(1e-20), matrix.T
+    tiny = np.float32(1e-20)
     residuals, hessians = _derivatives(margins, targets, weights, is_logistic)
-    squares = csr_array((matrix.data**2, matrix.indices, matrix.indptr), shape=matrix.shape)
-    preconditioner = 1 / (squares.T @ hessians + penalties)
+    preconditioner = 1 / (design.squared().transposed_times(hessians) + penalties)
     coefficients, direction, previous = (np.zeros_like(penalties) for _ in range(3))
     previous_size, total_gain = np.ones(weights.shape[1], np.float32), np.zeros(weights.shape[1])
     for _ in range(MAX_ITERATIONS):
-        gradient = transposed @ residuals + penalties * coefficients
+        gradient = design.transposed_times(residuals) + penalties * coefficients
         scaled = preconditioner * gradient
         size = _dots(gradient, scaled)
-        direction *= np.maximum(size - _dots(gradient, previous), 0) / (
-            previous_size + tiny
-        )  # Polak and Ribière
+        # Polak and Ribière's share of the last direction.
+        direction *= np.maximum(size - _dots(gradient, previous), 0) / (previous_size + tiny)
         direction -= scaled
         previous, previous_size = scaled, size
 
         # Newton's method along the direction needs no further pass over the matrix.
-        change, penalised = matrix @ direction, penalties * direction
+        change, penalised = design.times(direction), penalties * direction
         squared_change, longest = change * change, 4 / (np.abs(change).max(axis=0) + tiny)
         penalty_slope, penalty_curvature = _dots(penalised, coefficients), _dots(penalised, direction)
         step = np.zeros_like(size)

@@ -54,11 +54,11 @@ def learn_vocabulary(texts: Texts, units: Floats | None) -> tuple[Vocabulary, cs
 
 
 def distinct_word_counts(texts: Texts) -> Integers:
-    return np.bincount(_occurrences(texts.codes, texts.lengths)[1].indices, minlength=len(texts.lengths))
+    return np.diff(_occurrences(texts.codes, texts.lengths)[1].tocsr().indptr).astype(np.int64)
 
 
 def column_counts(matrix: csr_array) -> Integers:
-    return np.bincount(matrix.indices, minlength=matrix.shape[1])
+    return np.asarray(matrix.T @ np.ones(matrix.shape[0], np.float32), np.int64)
 
 
 def _shared_terms(codes: Array, texts: Texts, units: Floats | None, limit: int) -> tuple[Integers, csc_array]:

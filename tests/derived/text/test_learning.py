@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.sparse import random_array
+from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from indb.derived.text import reading
+from indb.derived.text.design import Design
 from indb.derived.text.solver import fit_linear
 from indb.derived.text.vocabulary import learn_vocabulary
 from tests.derived.text.tables import filler, labelled_reviews, reviews, text_scores, tickets
@@ -25,11 +26,14 @@ def share_right(lab, rows):
 @pytest.mark.parametrize("is_logistic", [True, False])
 def test_the_solver_agrees_with_scikit_learn(is_logistic):
     generator = np.random.default_rng(0)
-    matrix = random_array((400, 60), density=0.1, rng=generator, format="csr", dtype=np.float32)
+    presence, others = generator.random((400, 50)) < 0.1, generator.normal(size=(400, 10)).astype(np.float32)
+    word_counts = generator.integers(1, 9, 400)
+    design = Design.of(csr_array(presence), word_counts, csr_array(others))
+    matrix = np.hstack([presence / np.sqrt(word_counts)[:, None], others])
     noisy = matrix @ generator.normal(size=60) + generator.normal(size=400)
     targets, weights = noisy > 0 if is_logistic else noisy, generator.uniform(0.5, 2, (400, 2))
     both = np.column_stack([targets, targets])
-    ours = fit_linear(matrix, both, weights, np.zeros((400, 2)), np.tile([0.5, 4.0], (60, 1)), is_logistic)
+    ours = fit_linear(design, both, weights, np.zeros((400, 2)), np.tile([0.5, 4.0], (60, 1)), is_logistic)
     for index, penalty in enumerate([0.5, 4.0]):
         peer = LogisticRegression(C=1 / penalty, tol=1e-8) if is_logistic else Ridge(penalty, tol=1e-8)
         peer.set_params(fit_intercept=False).fit(matrix, targets, weights[:, index])
