@@ -1,7 +1,7 @@
 """The matrix that a text's linear models are fitted to."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -29,14 +29,14 @@ class Design:
             (np.ones(presence.nnz, np.float32), presence.indices, presence.indptr), presence.shape
         )
         scales = (1 / np.sqrt(word_counts)).astype(np.float32)[:, None]
-        return cls(ones, scales, csr_array((len(scales), 0), dtype=np.float32) if others is None else others)
+        return cls(ones, scales, _no_columns(len(scales)) if others is None else others)
 
     @property
     def term_count(self) -> int:
         return self.presence.shape[1]
 
     def without_terms(self) -> Self:
-        return replace(self, presence=csr_array((len(self.scales), 0), dtype=np.float32))
+        return replace(self, presence=_no_columns(len(self.scales)))
 
     def term_sums(self, coefficients: Array) -> Array:
         """Multiply the terms alone by their coefficients, which have the shape (terms, models)."""
@@ -52,3 +52,7 @@ class Design:
     def squared(self) -> Self:
         """Return the design with each entry squared."""
         return replace(self, scales=self.scales**2, others=self.others.power(2))
+
+
+def _no_columns(row_count: int) -> csr_array:
+    return cast(csr_array, csr_array((row_count, 0), dtype=np.float32))

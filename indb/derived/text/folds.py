@@ -15,8 +15,6 @@ FOLDS = 5
 TIME_CUTS = (0.1, 0.2, 0.4, 0.6, 0.8)
 """With a time, each fold starts after this share of the rows. The rows before the first one get a neutral score."""
 NO_FOLD = -1
-COMMON_FROM_UNITS = 10
-"""A text that this many entities share is a stock phrase, which new rows will have too. It does not count as a copy."""
 
 
 def fold_numbers(rows: Rows) -> dict[str, q.Expr]:
@@ -29,19 +27,24 @@ def fold_numbers(rows: Rows) -> dict[str, q.Expr]:
 
 @dataclass(frozen=True)
 class TextFolds:
-    """Folds follow each other in time if the rows have one. Otherwise they are drawn by entity, or else by text."""
+    """Folds follow each other in time if the rows have one. Otherwise they are drawn by entity, or else by text.
+
+    The rows of a stock phrase are not kept together.
+    """
 
     seed: int
     starts: Floats | None
+    stock_phrases: Integers
+    """Their checksums."""
 
     @classmethod
     def of(cls, sample: Texts, seed: int) -> Self:
-        times = sample.numbers.get("time")
+        times, stock_phrases = sample.numbers.get("time"), np.unique(sample.checksums[sample.is_stock_phrase])
         if times is None:
-            return cls(seed, None)
+            return cls(seed, None, stock_phrases)
         cuts = np.unique(np.quantile(times, TIME_CUTS, method="higher"))
         starts = cuts[cuts > sample.numbers["unit_time"].min()]
-        return cls(seed, starts if len(starts) else None)
+        return cls(seed, starts if len(starts) else None, stock_phrases)
 
     def __len__(self) -> int:
         return FOLDS if self.starts is None else len(self.starts)
@@ -53,7 +56,10 @@ class TextFolds:
         if "unit" in texts.numbers:
             return (texts.numbers["unit"] * FOLDS).astype(np.int64)
         multiplier = zlib.crc32(f"{self.seed} word folds".encode()) >> 1 | 1
-        return np.asarray((texts.checksums * multiplier % 2**32 * FOLDS) >> 32)
+        by_text = (texts.checksums * multiplier % 2**32 * FOLDS) >> 32
+        # The keys of a batch differ only in their late digits.
+        by_row = (texts.numbers["key"] * 2**24).astype(np.int64) % FOLDS
+        return np.where(np.isin(texts.checksums, self.stock_phrases), by_row, by_text)
 
     def training_rows(self, sample: Texts) -> Flags:
         """Return which rows each fold learns from, in the shape (rows, folds)."""
@@ -61,9 +67,6 @@ class TextFolds:
         trains = ~is_held if self.starts is None else sample.numbers["unit_time"][:, None] < self.starts
         if self.starts is None and "unit" not in sample.numbers:
             return trains
-        units = np.unique(sample.numbers.get("unit", sample.numbers["key"]), return_inverse=True)[1]
         text_of = np.unique(sample.checksums, return_inverse=True)[1]
-        unit_counts = np.bincount(np.unique(text_of * len(units) + units) // len(units))
         has_held_copy = np.array([np.bincount(text_of, each) > 0 for each in is_held.T]).T
-        has_held_copy[unit_counts >= COMMON_FROM_UNITS] = False
-        return np.asarray(trains & ~has_held_copy[text_of])
+        return np.asarray(trains & (~has_held_copy[text_of] | sample.is_stock_phrase[:, None]))

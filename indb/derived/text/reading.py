@@ -5,11 +5,12 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count, pairwise
 
 import numpy as np
 
-from indb.core.arrays import Floats, Integers
+from indb.core.arrays import Flags, Floats, Integers
 from indb.data.rows.identity import hash_values
 from indb.data.rows.rows import Rows
 from indb.derived.text.words import MAX_CHARACTERS, add_words
@@ -21,6 +22,7 @@ MAX_SAMPLE_ROWS = 250_000
 MAX_SAMPLE_BYTES = 30_000_000
 """The weights are learned from a random sample of the rows, within these two limits."""
 BATCHES_PER_SAMPLE = 8
+STOCK_PHRASE_FROM_UNITS = 10
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,17 @@ class Texts:
     """A number for each row, which is the same for texts that have the same words in the same order."""
     numbers: dict[str, Floats]
     """The other values that were asked for, and each row's "key". NULL is NaN."""
+
+    @cached_property
+    def is_stock_phrase(self) -> Flags:
+        """Whether so many rows, or entities if there are any, have the same text that new rows will have it too.
+
+        Its rows are then cases of their own, as those of a category's level are, and not copies of one case.
+        """
+        units = np.unique(self.numbers.get("unit", self.numbers["key"]), return_inverse=True)[1]
+        text_of = np.unique(self.checksums, return_inverse=True)[1]
+        unit_counts = np.bincount(np.unique(text_of * len(units) + units) // max(len(units), 1))
+        return np.asarray(unit_counts[text_of] >= STOCK_PHRASE_FROM_UNITS)
 
 
 def row_key(rows: Rows, column: Column) -> q.Expr:

@@ -1,7 +1,7 @@
 """From a text column of the training rows to its stored weights, and to a table of every row's out-of-fold scores."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -30,8 +30,9 @@ MAX_SCORES = 100
 """With more classes than this, only the commonest get a score."""
 MAX_STORED_TERMS = 50_000
 MAX_STORED_WEIGHTS = 400_000
+ALL_TERMS_UP_TO = 5_000
 DROPPED_EFFECT = 0.01
-"""The weakest terms are not stored, as long as together they have at most this share of the squared effects."""
+"""Of more terms, the weakest are not stored, as long as together they have at most this share of the squared effects."""
 TARGET_QUANTILES = (0.005, 0.995)
 """A number to predict is clipped to these quantiles, so that a typing slip does not decide the weights."""
 MAX_SHARES_PROFILED = 20_000
@@ -52,7 +53,7 @@ class LearnedText:
 def learn_text(training: Training, text: Feature, is_insisted: bool) -> LearnedText | str:
     """Learn the scores of a text column, or return the reason why it is of no use."""
     rows, dialect = training.rows, training.dialect
-    others = _other_features(training, text)
+    others = _other_features(training)
     numbers = {"target": training.target.value(dialect), "weight": rows.weight or q.literal(1.0)}
     numbers |= fold_numbers(rows)
     for index, each in enumerate(others):
@@ -73,7 +74,12 @@ def learn_text(training: Training, text: Feature, is_insisted: bool) -> LearnedT
 
     def upload_scores(texts: Texts, design: Design) -> exp.Table:
         keys, first = np.unique(texts.numbers["key"], return_index=True)
-        scores = (outputs.restored(_out_of_fold(each, design, folds.assign(texts))) for each in learned)
+        models = folds.assign(texts)
+        if text.levels:
+            # A stock phrase is a level too. Within a level, an out-of-fold score falls as the fold's own targets rise, and a
+            # learner would take that for an effect. So these rows get the score that new rows will.
+            models[np.isin(texts.checksums, folds.stock_phrases)] = len(folds)
+        scores = (outputs.restored(_scores_by(models, each, design)) for each in learned)
         by_name = {f"score{index}": each[first] for index, each in enumerate(scores)}
         return rows.engine.work.upload({"key": keys, **by_name})
 
@@ -101,11 +107,11 @@ def _has_giveaways(presence: csr_array, memberships: Array) -> bool:
     return False
 
 
-def _other_features(training: Training, text: Feature) -> list[Feature]:
-    others = [each for each in training.features if each.name != text.name]
-    if len(others) <= MAX_OTHER_COLUMNS:
-        return others
-    return most_relevant(replace(training, features=others), MAX_OTHER_COLUMNS)[0].features
+def _other_features(training: Training) -> list[Feature]:
+    """Return the features that the words must add to. The text itself is among them, if it is a category too."""
+    if len(training.features) <= MAX_OTHER_COLUMNS:
+        return training.features
+    return most_relevant(training, MAX_OTHER_COLUMNS)[0].features
 
 
 @dataclass(frozen=True)
@@ -143,7 +149,7 @@ def _problem(sample: Texts, design: Design, outputs: _Outputs, folds: TextFolds)
     row_count = len(sample.lengths)
     _, text_of, copies = np.unique(sample.checksums, return_inverse=True, return_counts=True)
     # Copies of a text may be one case or many, so their weight lies between the two.
-    weights = sample.numbers["weight"] / np.sqrt(copies[text_of])
+    weights = sample.numbers["weight"] / np.where(sample.is_stock_phrase, 1, np.sqrt(copies[text_of]))
     units = sample.numbers.get("unit")
     return WordProblem(
         design,
@@ -156,9 +162,10 @@ def _problem(sample: Texts, design: Design, outputs: _Outputs, folds: TextFolds)
     )
 
 
-def _out_of_fold(weights: WordWeights, design: Design, folds: Integers) -> Floats:
-    sums = design.term_sums(weights.coefficients)[np.arange(len(folds)), folds]
-    return np.where(folds == NO_FOLD, weights.neutral, sums + weights.intercepts[folds])
+def _scores_by(models: Integers, weights: WordWeights, design: Design) -> Floats:
+    """Score each row by the model with its index: that of a fold, or the last one, of all rows."""
+    sums = design.term_sums(weights.coefficients)[np.arange(len(models)), models]
+    return np.where(models == NO_FOLD, weights.neutral, sums + weights.intercepts[models])
 
 
 def _familiar_share(
@@ -179,7 +186,8 @@ def _stored_terms(vocabulary: Vocabulary, row_counts: Integers, coefficients: Fl
     """Return the indexes of the terms to store: the familiar words, and the terms with most effect on the scores."""
     effects = (coefficients**2).sum(axis=1) * row_counts
     weakest_first = np.argsort(effects, kind="stable")
-    dropped = np.searchsorted(np.cumsum(effects[weakest_first]), DROPPED_EFFECT * effects.sum())
+    weak = np.searchsorted(np.cumsum(effects[weakest_first]), DROPPED_EFFECT * effects.sum())
+    dropped = min(int(weak), max(len(effects) - ALL_TERMS_UP_TO, 0))
     limit = min(MAX_STORED_TERMS, MAX_STORED_WEIGHTS // coefficients.shape[1])
     familiar = np.flatnonzero(row_counts[: len(vocabulary.words)] >= FAMILIAR_FROM_ROWS)
     return np.union1d(weakest_first[dropped:][-limit:], familiar)

@@ -9,7 +9,8 @@ from indb.core.arrays import Array, Flags, Floats, Integers
 from indb.derived.text.reading import Texts
 
 MIN_SHARED = 3
-"""A term must occur in this many different texts, and in as many entities, so that it discloses nobody's note."""
+"""A term must occur in this many different texts, or in a stock phrase, and in this many entities, so that it discloses
+nobody's note."""
 MAX_TERMS = 200_000
 
 
@@ -66,9 +67,9 @@ def _shared_terms(codes: Array, texts: Texts, units: Floats | None, limit: int) 
     terms, presence = _occurrences(codes, texts.lengths)
     is_possible = np.diff(presence.indptr) >= MIN_SHARED
     terms, presence = terms[is_possible], presence[:, is_possible]
-    is_first_copy = np.zeros(len(texts.lengths), np.int32)
-    is_first_copy[np.unique(texts.checksums, return_index=True)[1]] = 1
-    counts = presence.T @ is_first_copy
+    is_case = texts.is_stock_phrase.astype(np.int32)
+    is_case[np.unique(texts.checksums, return_index=True)[1]] = 1
+    counts = presence.T @ is_case
     if units is not None:
         unit_of = np.unique(units, return_inverse=True)[1].astype(np.int32)
         by_unit = csc_array(

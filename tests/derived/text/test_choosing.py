@@ -66,6 +66,27 @@ def test_job_titles_that_training_never_saw_are_scored_by_their_words(lab):
     assert chief - junior > 25
 
 
+def test_words_do_not_spoil_titles_that_are_common_enough_to_be_levels(lab):
+    def rows(first):
+        title = f"{pick(['junior', 'senior', 'chief'], 1)} || ' ' || lower({pick(LAST, 2)}) || {pick([' clerk', ' cook'], 3)}"
+        y = "3 * u(floor(3 * u(i, 1))::INTEGER, 11) + 3 * u(floor(20 * u(i, 2))::INTEGER, 12) + 2 * u(i, 4)"
+        return f"SELECT {title} AS title, {y} AS y FROM range({first}, {first} + 3000) r(i)"
+
+    lab.table("fresh", rows(3000))
+    scores = []
+    for options in ({"no_words": True}, {}, {"words": "title"}):
+        lab.fit("linear", rows=rows(0), replace=True, **options)
+        scores.append(lab.db.evaluate("m", "fresh").evaluation.metrics["r2"])
+    assert min(scores[1:]) > scores[0] - 0.005
+
+
+def test_a_few_phrases_are_read_on_request(lab):
+    phrases = ["very good food", "slow service", "friendly staff", "awful soup"]
+    rows = f"SELECT {pick(phrases, 1)} AS note, u(i, 1) < 0.25 AS y FROM range(200) r(i)"
+    assert not text_scores(lab.fit("logistic", rows=rows))
+    assert "good food" in text_scores(lab.fit("logistic", words="note", replace=True))["note"].terms
+
+
 @pytest.mark.parametrize(
     "value",
     [

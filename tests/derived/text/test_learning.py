@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from indb.derived.text import reading
+from indb.derived.text import reading, solver
 from indb.derived.text.design import Design
-from indb.derived.text.solver import fit_linear
 from indb.derived.text.vocabulary import learn_vocabulary
 from tests.derived.text.tables import filler, labelled_reviews, reviews, text_scores, tickets
 
@@ -24,7 +23,9 @@ def share_right(lab, rows):
 
 
 @pytest.mark.parametrize("is_logistic", [True, False])
-def test_the_solver_agrees_with_scikit_learn(is_logistic):
+def test_the_solver_agrees_with_scikit_learn(is_logistic, monkeypatch):
+    monkeypatch.setattr(solver, "TOLERANCE", 0)
+    monkeypatch.setattr(solver, "NEGLIGIBLE_GAIN", 1e-7)
     generator = np.random.default_rng(0)
     presence, others = generator.random((400, 50)) < 0.1, generator.normal(size=(400, 10)).astype(np.float32)
     word_counts = generator.integers(1, 9, 400)
@@ -33,11 +34,13 @@ def test_the_solver_agrees_with_scikit_learn(is_logistic):
     noisy = matrix @ generator.normal(size=60) + generator.normal(size=400)
     targets, weights = noisy > 0 if is_logistic else noisy, generator.uniform(0.5, 2, (400, 2))
     both = np.column_stack([targets, targets])
-    ours = fit_linear(design, both, weights, np.zeros((400, 2)), np.tile([0.5, 4.0], (60, 1)), is_logistic)
+    ours = solver.fit_linear(
+        design, both, weights, np.zeros((400, 2)), np.tile([0.5, 4.0], (60, 1)), is_logistic
+    )
     for index, penalty in enumerate([0.5, 4.0]):
         peer = LogisticRegression(C=1 / penalty, tol=1e-8) if is_logistic else Ridge(penalty, tol=1e-8)
         peer.set_params(fit_intercept=False).fit(matrix, targets, weights[:, index])
-        assert ours[:, index] == pytest.approx(peer.coef_.ravel(), abs=0.05)
+        assert ours[:, index] == pytest.approx(peer.coef_.ravel(), abs=0.005)
 
 
 @pytest.mark.parametrize("algorithm", ["logistic", "svm", "bayes", "boost"])
@@ -143,7 +146,11 @@ def test_the_vocabulary_and_its_matrix_agree_with_sets(rows):
         words = sorted({word for row in rows for word in row})
         codes = np.array([words.index(word) for row in rows for word in row], np.int32)
         return reading.Texts(
-            words, codes, np.array([*map(len, rows)]), np.array([*map(rows.index, rows)]), {}
+            words,
+            codes,
+            np.array([*map(len, rows)]),
+            np.array([*map(rows.index, rows)]),
+            {"key": np.zeros(len(rows))},
         )
 
     def terms_of(row):
