@@ -93,7 +93,8 @@ def _of_many_rows(reach: Reach, rows: RouteRows, survey: Survey) -> Iterator[Agg
     for name, scale in survey.numbers.items():
         for window in (None, *windows):
             yield of_route("mean", name, window=window, scale=scale)
-            yield of_route("sum", name, window=window, scale=scale)
+            if name not in survey.steady:
+                yield of_route("sum", name, window=window, scale=scale)
         yield from (of_route("min", name), of_route("max", name), of_route("spread", name, scale=scale))
         if has_latest:
             yield of_route("value", name)

@@ -54,6 +54,12 @@ def _ranks(numbers: Floats) -> Floats:
     return ranks
 
 
+def rank_correlation(first: Floats, second: Floats) -> float:
+    """Return Spearman's correlation, or 0 if either is constant."""
+    first, second = _ranks(first), _ranks(second)
+    return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) or 1))
+
+
 def _bin_codes(column: Values) -> Integers:
     """Return codes below BINS: 0 if missing, and otherwise by quantile or, for a category, by how common it is."""
     codes, is_known = np.zeros(len(column.numbers), np.int64), ~np.isnan(column.numbers)
@@ -130,7 +136,7 @@ class _Stumps:
 def helpful_columns(candidates: Sequence[Values], known: Sequence[Values], outcomes: Outcomes) -> list[int]:
     """Return the indexes of the candidates that help to predict the target, beside the `known` columns."""
     columns, outputs = [*known, *candidates], _residuals_of(outcomes)
-    if not outputs:
+    if not (outputs and candidates):
         return []
     stumps, random = _Stumps(columns), np.random.default_rng(0)
     evidence, strongest = np.zeros(len(columns)), np.zeros(len(columns))

@@ -114,3 +114,8 @@ class Aggregate(Struct, frozen=True, omit_defaults=True):
     scale: Scale = Scale()
     is_category: bool = False
     """Whether `column` is read as text and not as a number."""
+
+    @property
+    def is_cumulative(self) -> bool:
+        """Whether it tends to move one way as a history lengthens."""
+        return self.window is None and self.function in ("count", "sum", "min", "max", "since_first")

@@ -1,7 +1,7 @@
 """Trying the candidate aggregates on a sample of the training rows, and keeping the few that help."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,12 +10,14 @@ from indb.core.errors import listed
 from indb.core.sections import percent
 from indb.data.columns.feature import Feature
 from indb.data.columns.moments import MOMENTS
+from indb.data.columns.values import finite_value
 from indb.data.profiling.selection import Candidate
+from indb.data.rows.balancing import by_class, class_rates
 from indb.data.rows.naming import name_hint
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
 from indb.derived.related.candidates import CandidateAggregate, candidate_aggregates
-from indb.derived.related.choosing import Outcomes, Values, helpful_columns, varied_columns
+from indb.derived.related.choosing import Outcomes, Values, helpful_columns, rank_correlation, varied_columns
 from indb.derived.related.definition import Aggregate, RelatedTable
 from indb.derived.related.derivation import Match, RelatedColumns, columns_read
 from indb.derived.related.graph import LinkGraph
@@ -33,6 +35,7 @@ MAX_COLUMNS = 60
 """The number of a related table's columns that are tried."""
 MAX_OWN_FEATURES = 200
 VALUES_PER_QUERY = 300
+MAX_CORRELATION_WITH_TIME = 0.9
 PLAIN_FUNCTIONS = ["count", "since_last", "mean", "share", "sum"]
 _ABSENT = -1.5e308
 """Stands for NULL in a fetched array."""
@@ -46,9 +49,9 @@ class _Tried:
     candidates: list[CandidateAggregate]
     values: list[Values]
 
-    @property
-    def match(self) -> Match:
-        share = float(np.mean(self.values[0].numbers > 0))
+    def match(self, row_counts: Floats) -> Match:
+        """Return the share of the training rows that have a match. Each row of the sample stands for some of them."""
+        share = float(np.average(self.values[0].numbers > 0, weights=row_counts))
         return Match(self.reach.route, self.reach.label, round(share, 4))
 
 
@@ -56,14 +59,12 @@ def fit_related(given: DeriveInput) -> list[FittedDerivation]:
     training, graph = given.training, given.settings.links
     assert isinstance(graph, LinkGraph)
     with training.engine.scratch():
-        sample = training.sample
-        if sample.count > SAMPLE_ROWS:
-            held = [*training.columns(), *(each.name for each in given.columns)]
-            sample = sample.sample(SAMPLE_ROWS, "related").materialized(held)
+        sample, chance = _sample(given)
         tried = [_try_route(given, graph, reach, sample) for reach in graph.reaches]
         candidates = [each for route in tried for each in route.candidates]
         indexes = _choose(given, sample, tried)
-    matches = [each.match for each in tried]
+        [chances] = _fetch(sample, sample.table, [chance])
+    matches = [each.match(1 / chances) for each in tried]
     training.notes.extend([*([_match_note(matches)] if matches else []), *_target_notes(given, graph)])
     if not indexes:
         training.notes.append(f"None of {len(candidates):,} columns from the related tables helped.")
@@ -73,6 +74,24 @@ def fit_related(given: DeriveInput) -> list[FittedDerivation]:
     verb = "helped most" if training.target else "differ most from each other"
     why = f"which {verb} among {len(candidates):,} columns from the related tables"
     return [FittedDerivation(_derivation(given, graph, chosen, matches), columns, why)]
+
+
+def _sample(given: DeriveInput) -> tuple[Rows, q.Expr]:
+    """Return the rows to try the candidates on, and each row's chance of being among them.
+
+    A rare class is drawn more often, or too few of its rows would be there to show what helps.
+    """
+    training = given.training
+    rows, target = training.rows, training.target
+    if rows.count <= SAMPLE_ROWS:
+        return training.sample, q.literal(1.0)
+    share = SAMPLE_ROWS / rows.count
+    chance = q.literal(share)
+    if target and target.classes:
+        rates = class_rates(replace(rows, weight=None), target)
+        chance = by_class(rows, target, np.clip(share / target.classes / rates, share, 1))
+    held = [*training.columns(), *(each.name for each in given.columns)]
+    return rows.where(q.lt(rows.draw("related"), chance), SAMPLE_ROWS).materialized(held), chance
 
 
 def _may_hold_target(given: DeriveInput, table: RelatedTable, column: Column) -> bool:
@@ -137,18 +156,32 @@ def _choose(given: DeriveInput, sample: Rows, tried: Sequence[_Tried]) -> list[i
     if not isinstance(training, Training):
         plain = _plain_descriptions(tried)
         return sorted(plain[index] for index in varied_columns([values[index] for index in plain]))
+    entity, as_of = given.selection.structure.entity, given.settings.links.as_of
+    if entity and entity.column in given.columns and not sample.is_grouped:
+        # An entity's rows have nearly the same aggregates, so they are not separate evidence, even at other times.
+        sample = entity.kept_together(sample)
     own = training.features[:MAX_OWN_FEATURES]
     read = [each.code(dialect) if each.is_category else each.number(dialect) for each in own]
     about_rows = [
         training.target.value(dialect),
         sample.weight or q.literal(1.0),
         sample.draw("units", sample.unit),
+        finite_value(dialect, as_of.name, as_of.kind) if as_of else q.literal(0.0),
     ]
-    target, weights, units, *numbers = _fetch(sample, sample.table, [*about_rows, *read])
+    target, weights, units, times, *numbers = _fetch(sample, sample.table, [*about_rows, *read])
     known = [Values(each, feature.is_category) for feature, each in zip(own, numbers, strict=True)]
     unit_numbers = np.unique(units, return_inverse=True)[1]
-    return helpful_columns(
-        values, known, Outcomes(Values(target, bool(training.target.classes)), weights, unit_numbers)
+    outcomes = Outcomes(Values(target, bool(training.target.classes)), weights, unit_numbers)
+    aggregates = (each.aggregate for route in tried for each in route.candidates)
+    usable = [index for index, each in enumerate(aggregates) if not _is_clock(each, values[index], times)]
+    return [usable[index] for index in helpful_columns([values[index] for index in usable], known, outcomes)]
+
+
+def _is_clock(aggregate: Aggregate, values: Values, times: Floats) -> bool:
+    """Whether an aggregate only tells the time, as the count of all of an airport's flights so far does. Later rows
+    would all lie beyond its training range."""
+    return (
+        aggregate.is_cumulative and abs(rank_correlation(values.numbers, times)) > MAX_CORRELATION_WITH_TIME
     )
 
 

@@ -21,6 +21,7 @@ MAX_LEVELS = 30
 MIN_ROWS_TO_JUDGE = 20
 MIN_TIES_BY_CHANCE = 10
 """Whole numbers are serial if they all differ, although amounts in so narrow a range would tie this often."""
+STEADY_RANGE = 0.2
 MAX_DIGITS = 100
 CENTRED_FROM = 1_000
 """Values are summed as distances from their median if that is this many times as large as the distances."""
@@ -48,6 +49,8 @@ class Survey:
     rhythm: Rhythm | None = None
     numbers: dict[str, Scale] = field(default_factory=dict)
     categories: dict[str, Levels] = field(default_factory=dict)
+    steady: set[str] = field(default_factory=set)
+    """The numbers that vary little for their size, as years do, so that their sum only repeats the count."""
 
 
 def survey_route(
@@ -83,6 +86,8 @@ def survey_route(
     for column, spread in zip(numbers, found, strict=True):
         if spread.present and not _is_serial(column, spread, column.name == first):
             survey.numbers[column.name] = _scale(spread)
+            if 0 < spread.highs[-1] - spread.lows[0] < STEADY_RANGE * abs(spread.lows[0]):
+                survey.steady.add(column.name)
     for chunk in chunks(categories):
         counted = _levels(engine, sample, [q.column(names[each]) for each in chunk], size)
         for column, levels in zip(chunk, counted, strict=True):
