@@ -24,8 +24,9 @@ from indb.methods.options import LearnerOptions
 from indb.methods.relevance.measures import most_relevant
 from indb.model.composite import Composite
 from indb.model.decision import DecisionRule
-from indb.model.derivation import Derivation
+from indb.model.derivation import Derivation, DerivedColumns
 from indb.model.predictor import Predictor
+from indb.model.steps import ScoringSteps
 from indb.model.task import Task, task_of
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import Column
@@ -133,6 +134,17 @@ class Prepared:
     """Each class's share of `rows`, if the policy needs it."""
     factors: Floats | None
     """The factor by which resampling multiplied each class's size."""
+
+    def with_derived(self, stored: Rows) -> Rows:
+        """Copy other stored rows with the derived columns, so that several predictors need not each compute them."""
+        if not self.derivations:
+            return stored
+        steps = ScoringSteps(stored.table, stored.dialect, has_rows=lambda count: stored.count >= count)
+        DerivedColumns(self.derivations).add_to(steps, self.training.features)
+        derived = (each.sql_name for each in self.training.features if each.is_derived)
+        return replace(stored, table=steps.query).materialized(
+            [*(each.name for each in stored.columns), *derived]
+        )
 
     def fit(self, settings: LearnerOptions) -> tuple[Predictor, list[str]]:
         """Fit a predictor and give it its decision rule. Also return the algorithm's notes."""

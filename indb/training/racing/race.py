@@ -116,7 +116,7 @@ class _Race:
     def _run_fold(self, prepared: Prepared, validation: Rows) -> None:
         target, validation = self.recipe.selection.target, self.recipe.as_population(validation)
         validation = validation.sample(MAX_PREDICTED_VALUES // (target.classes or 1), "leaderboard")
-        validation = validation.materialized(each.name for each in validation.columns)
+        validation = prepared.with_derived(validation.materialized(each.name for each in validation.columns))
         values = [target.value(validation.dialect), validation.weight or q.literal(1.0)]
         y, weights = self._fetch(validation, ScoringSteps(validation.table, validation.dialect), values).T
         actual = np.eye(target.classes)[y.astype(np.int64)] if target.classes else y[:, None]
@@ -149,7 +149,8 @@ class _Race:
         steps = ScoringSteps(
             validation.table, validation.dialect, has_rows=lambda count: validation.count >= count
         )
-        entrant.predictions.append(self._fetch(validation, steps, predictor.final_scores(steps).values))
+        scores = structs.replace(predictor, derivations=[]).final_scores(steps)
+        entrant.predictions.append(self._fetch(validation, steps, scores.values))
 
     def _fetch(self, rows: Rows, steps: ScoringSteps, values: list[q.Expr]) -> Floats:
         """Return an array of the shape (rows, values), with the stored rows always in the same order."""
