@@ -17,6 +17,7 @@ from indb.data.rows import balancing
 from indb.data.rows.rows import Rows
 from indb.data.training import BaseTraining, Training
 from indb.derived.options import DerivedOptions, DeriveSettings, Links
+from indb.derived.related.opening import by_linked_entity
 from indb.derived.step import FittedDerivation, derive_columns, keep_derivations, source_columns
 from indb.learners.algorithms import Algorithm
 from indb.methods.monotone import constraints
@@ -92,6 +93,10 @@ class Recipe:
             return rows
         return rows.weighted_by(balancing.by_class(rows, self.selection.target, self.test_weights))
 
+    def for_validation(self, rows: Rows) -> Rows:
+        """Return training rows as they are to be divided for the choices within a fit."""
+        return rows if "time_by" in self.given else by_linked_entity(rows, self.selection, self.links)
+
     @contextmanager
     def prepared(self, rows: Rows) -> Iterator["Prepared"]:
         """Make these training rows ready for fitting. Their work tables last until the end of the block."""
@@ -109,6 +114,10 @@ class Recipe:
             )
             trend = self.time.name if self.time and self.offers_trend else None
             training = replace(training, trend=trend, keeps_extremes=self.settings.keep_extremes)
+            divided, sample = map(self.for_validation, (training.rows, training.sample))
+            training = replace(
+                training, rows=divided, sample=divided if training.rows is training.sample else sample
+            )
             if self.top_features is not None:
                 training, dropped = most_relevant(training, self.top_features)
                 left_out += dropped

@@ -106,7 +106,7 @@ def keep_trend(fit: Fit) -> None:
 
 
 def choose_settings(fit: Fit) -> None:
-    fit.choice = choose(fit.learned_recipe, fit.rows, fit.validation)
+    fit.choice = choose(fit.learned_recipe, fit.recipe.for_validation(fit.rows), fit.validation)
     fit.learned_recipe = replace(fit.learned_recipe, settings=fit.choice.settings)
     fit.notes += fit.choice.notes
 

@@ -15,9 +15,6 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.kinds import Column
 
-CUMULATIVE = ("count", "sum", "min", "max", "since_first")
-"""The functions that move one way as a history lengthens."""
-
 
 class Match(Struct):
     """How many of the training rows found a row along a route, in time."""
@@ -77,8 +74,8 @@ class RelatedColumns(Derivation, kw_only=True):
 
     def grows_with_time(self, index: int) -> bool:
         aggregate, timed = self.aggregates[index], {each.name for each in self.tables if each.known_at}
-        has_history = aggregate.window is None and any(hop.table in timed for hop in aggregate.route.hops)
-        return aggregate.function == "age" or (has_history and aggregate.function in CUMULATIVE)
+        has_history = any(hop.table in timed for hop in aggregate.route.hops)
+        return aggregate.function == "age" or (has_history and aggregate.is_cumulative)
 
     def describe(self, brief: bool) -> list[Section]:
         return [] if brief else [sql_section(dict(zip(self.names, self._queries(), strict=True)))]

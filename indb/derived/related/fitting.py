@@ -21,6 +21,7 @@ from indb.derived.related.choosing import Outcomes, Values, helpful_columns, ran
 from indb.derived.related.definition import Aggregate, RelatedTable
 from indb.derived.related.derivation import Match, RelatedColumns, columns_read
 from indb.derived.related.graph import LinkGraph
+from indb.derived.related.opening import by_linked_entity
 from indb.derived.related.route_rows import RouteRows
 from indb.derived.related.routes import Reach
 from indb.derived.related.sql import add_aggregates, add_keys
@@ -156,10 +157,8 @@ def _choose(given: DeriveInput, sample: Rows, tried: Sequence[_Tried]) -> list[i
     if not isinstance(training, Training):
         plain = _plain_descriptions(tried)
         return sorted(plain[index] for index in varied_columns([values[index] for index in plain]))
-    entity, as_of = given.selection.structure.entity, given.settings.links.as_of
-    if entity and entity.column in given.columns and not sample.is_grouped:
-        # An entity's rows have nearly the same aggregates, so they are not separate evidence, even at other times.
-        sample = entity.kept_together(sample)
+    links = given.settings.links
+    sample, as_of = by_linked_entity(sample, given.selection, links), links.as_of
     own = training.features[:MAX_OWN_FEATURES]
     read = [each.code(dialect) if each.is_category else each.number(dialect) for each in own]
     about_rows = [

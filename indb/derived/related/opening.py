@@ -8,10 +8,13 @@ from msgspec import structs
 from indb.core.errors import UsageError
 from indb.data.columns.feature import LeftOut
 from indb.data.profiling.selection import BaseSelection, DataOptions, split_names
+from indb.data.rows.rows import Rows
 from indb.derived.options import Links
 from indb.derived.related.options import RelatedOptions
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
+
+MAX_ROWS_OF_SMALL_ENTITY = 20
 
 AnySelection = TypeVar("AnySelection", bound=BaseSelection)
 
@@ -28,6 +31,22 @@ def open_links(
     elsewhere = [name for name in names if options.join and not main.find(name)]
     own = structs.replace(data, exclude=[name for name in names if name not in elsewhere])
     return link_graph(engine, main, options, elsewhere), own
+
+
+def by_linked_entity(rows: Rows, selection: BaseSelection, links: Links) -> Rows:
+    """Return timed rows as units of one entity each and without their time, if a link's key marks small entities.
+
+    Aggregates are like a fingerprint of their entity, and the outcomes of its neighbouring rows often overlap, as
+    "buys within 90 days" does from month to month. Later rows of the same entities would reward a model that merely
+    recognises them. Entities with many rows, such as shops, are worth recognising.
+    """
+    entity = selection.structure.entity
+    if rows.time is None or rows.is_grouped or entity is None:
+        return rows
+    is_linked = entity.column.name in (each.name for each in links.keys)
+    if not is_linked or entity.rows_each > MAX_ROWS_OF_SMALL_ENTITY:
+        return rows
+    return entity.kept_together(replace(rows, time=None, unit_time=None))
 
 
 def with_links(selection: AnySelection, links: Links) -> AnySelection:

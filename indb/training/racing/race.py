@@ -49,7 +49,7 @@ def after_race(recipe: Recipe, rows: Rows) -> Recipe:
         return recipe
     race = _Race(recipe, first_entrants(recipe.selection.target, options), Budget(options.time_limit))
     with rows.engine.scratch():
-        race.run(rows)
+        race.run(recipe.for_validation(rows))
     return replace(recipe, algorithm=_Winners(**vars(recipe.algorithm), race=race))
 
 

@@ -136,3 +136,48 @@ def test_clusters_and_outliers_are_found_from_related_rows_alone(lab):
 def test_rank_puts_the_true_aggregate_first(lab):
     make_bank(lab)
     assert lab.db.rank("loans", target="y", **HISTORY).columns[0].column == BEST
+
+
+def test_a_rare_class_is_learned_from_a_small_sample_and_the_match_share_stays_true(lab, monkeypatch):
+    monkeypatch.setattr(fitting, "SAMPLE_ROWS", 400)
+    lab.table("visits", "SELECT i AS id FROM range(20000) r(i), range(2) WHERE u(i, 1) < 0.1")
+    rows = "SELECT i AS id, u(i, 3) AS x, (u(i, 2) < if(u(i, 1) < 0.1, 0.02, 0.002))::INT AS y FROM range(20000) r(i)"
+    [derivation] = lab.fit(rows=rows, join=["visits.id=t.id"]).predictor.derivations
+    assert derivation.names == ["count of visits"]
+    assert derivation.matches[0].share == pytest.approx(0.1, abs=0.04)
+
+
+def test_a_total_that_only_tells_the_time_is_not_chosen(lab):
+    lab.table("readings", "SELECT 1 AS site, i AS at, i / 100 + u(i, 1) AS level FROM range(1000) r(i)")
+    rows = "SELECT 1 AS site, 100 + 2 * i AS at, i / 50 + u(i, 2) AS y FROM range(400) r(i)"
+    names = added_names(
+        lab.fit(rows=rows, join=["readings.site=t.site"], known_at=["readings.at"], as_of="at")
+    )
+    assert any(name.startswith("mean of readings.level") for name in names)
+    assert not {"count of readings", "sum of readings.level", "time since the first of readings"} & set(names)
+
+
+def test_years_are_not_added_up(lab):
+    lab.table(
+        "seasons", "SELECT i AS id, 1990 + k AS year FROM range(300) r(i), range(9) s(k) WHERE k <= i % 9"
+    )
+    names = added_names(
+        lab.fit(rows="SELECT i AS id, i % 9 + u(i, 1) AS y FROM range(300) r(i)", join=["seasons.id=t.id"])
+    )
+    assert "count of seasons" in names and "sum of seasons.year" not in names
+
+
+@pytest.mark.sweep
+def test_boosting_is_not_rewarded_for_recognising_a_customer(lab):
+    """Each customer's four snapshots share an outcome, which is mostly chance. Its amounts would give it away."""
+    amounts = ", ".join(f"u(i, 1) + 0.3 * u(i, {k}) AS amount{k}" for k in range(2, 6))
+    lab.table("orders", f"SELECT i AS customer_id, 0 AS month, {amounts} FROM range(2000) r(i), range(2)")
+    snapshots = "SELECT i AS customer_id, k AS month, (u(i, 9) < u(i, 1))::INT AS y FROM range({}) r(i), range(1, 5) s(k)"
+    lab.table("new", snapshots.format("1000, 2000"))
+    options = {"join": ["orders.customer_id=t.customer_id"], "known_at": ["orders.month"], "as_of": "month"}
+
+    def loss(**more):
+        lab.fit("boost", rows=snapshots.format(1000), **options, **more)
+        return lab.db.evaluate("m", "new").metrics["log_loss"]
+
+    assert loss() < min(0.55, loss(time_by="month") - 0.03)
