@@ -245,12 +245,13 @@ class Database:
         with self._command() as engine:
             return listed_models(engine)
 
-    def drop(self, model: Reference, all: bool = False) -> list[str]:
+    def drop(self, model: Reference, all: bool = False, *, note: str | None = None) -> list[str]:
         """Delete a version of a model, or all of them. Returns what was dropped."""
         if all not in (True, False, None):
             raise wrong_type("all", all, "True or False")
+        note = None if note is None else as_text(note, "note", "text")
         with self._command() as engine:
-            return Catalog(engine).drop(as_reference(model), all)
+            return Catalog(engine).drop(as_reference(model), all, note)
 
     def sql(self, query: str | None = None, file: Path | None = None) -> QueryResult:
         """Run SQL, or the script in a file, and fetch its rows. It may hold CREATE MODEL and DROP MODEL."""

@@ -236,6 +236,7 @@ class Fit(_RowsAndColumns, _RelatedTables, _SplittingIntoTrainingAndTestRows, _O
     query: str | None
     algorithm: str | None
     name: str | None
+    note: str | None
     holdout: float | None
     replace: bool | None
     test_from: str | float | None
@@ -245,18 +246,21 @@ class Cluster(_RowsAndColumnsToCluster, _RelatedTables, _ReadingAFile, _Clusters
     query: str | None
     name: str | None
     replace: bool | None
+    note: str | None
 
 
 class Associate(_RowsAndColumnsToAssociate, _ReadingAFile, _BasketsAndItems, _ItemsetsAndRules, total=False):
     query: str | None
     name: str | None
     replace: bool | None
+    note: str | None
 
 
 class Outliers(_RowsAndColumnsToCluster, _RelatedTables, _ReadingAFile, _Outliers, total=False):
     query: str | None
     name: str | None
     replace: bool | None
+    note: str | None
 
 
 class Predict(_ReadingAFile, _FurtherColumns, total=False):
@@ -325,6 +329,7 @@ class Show(TypedDict, total=False):
     node: int | None
     cutoffs: bool | None
     costs: Sequence[str] | Mapping[Any, Any] | None
+    history: bool | None
     picture: str | None
     depth: int | None
     replace: bool | None
@@ -343,15 +348,18 @@ class Import(TypedDict, total=False):
     name: str | None
     replace: bool | None
     related: Sequence[str] | Mapping[Any, Any] | None
+    note: str | None
 
 
 class Promote(_FurtherColumns, total=False):
     latest: bool | None
     undo: bool | None
     force: bool | None
+    note: str | None
 
 
 class Decide(TypedDict, total=False):
     query: str | None
     threshold: str | float | None
     costs: Sequence[str] | Mapping[Any, Any] | None
+    note: str | None

@@ -49,6 +49,12 @@ STEPS: dict[int, list[Callable[[Engine, CatalogState], list[PendingTask]]]] = {
 rights. Columns declared at the end of a table are added without a step, and `upgrades` converts a model's JSON."""
 
 
+def _outgrown_tables(engine: Engine, found: CatalogState, names: Collection[str]) -> list[str]:
+    """Return those of the tables that lack columns, although the catalog has the current format."""
+    grown = [name for name in schema.GROWN_TABLES if name in names] if found.format == FORMAT else []
+    return [name for name in grown if schema.missing_columns(engine, name)]
+
+
 def prepare(engine: Engine, found: CatalogState, needed: Collection[str] = ()) -> CatalogState:
     """Make the catalog, or migrate it and make the tables that it lacks. Call it in a `store.transaction`."""
     declared = schema.shared_tables()
@@ -68,6 +74,7 @@ def prepare(engine: Engine, found: CatalogState, needed: Collection[str] = ()) -
     formats = range(found.format or FORMAT, FORMAT)
     tasks = pending.listed(engine, found)
     tasks += [task for version in formats for step in STEPS[version] for task in step(engine, found)]
+    tasks += [PendingTask(pending.TABLE, name) for name in _outgrown_tables(engine, found, found.tables)]
     left = pending.attempt(engine, found, tasks)
     if formats or lacks_readers:
         sharing.list_earlier_subjects(engine, found)
@@ -90,7 +97,8 @@ def prepare_to_add(engine: Engine, tables: Sequence[str]) -> CatalogState:
     """Prepare the catalog for a command that only adds rows to these tables. Its role may have no right to do more."""
     found = schema.inspect(engine)
     has_tables = set(tables) <= set(found.tables)
-    if has_tables and found.format == FORMAT and not pending.has_tasks(engine, found):
+    is_current = has_tables and found.format == FORMAT and not _outgrown_tables(engine, found, tables)
+    if is_current and not pending.has_tasks(engine, found):
         return found
     try:
         with engine.store.transaction():

@@ -82,7 +82,7 @@ def attempt(engine: Engine, found: CatalogState, tasks: Sequence[PendingTask]) -
 
 def _update_table(engine: Engine, name: str) -> bool:
     table, row_tables = engine.store.table(name), schema.row_tables()
-    if added := schema.definitions()[name][len(engine.columns(table)) :]:
+    if added := schema.missing_columns(engine, name):
         engine.store.add_columns(table, added)
     return not engine.store.guard_rows({name: row_tables[name]} if name in row_tables else {})
 

@@ -20,6 +20,8 @@ PENDING_TABLE = "to_restrict"
 """The table that lists the work which a migration has left to the owners of tables."""
 COPIES_TABLE = "support_vectors"
 """A template that is never made itself. Each version that holds copies of rows gets a table like it."""
+GROWN_TABLES = ("runs", "promotions")
+"""The tables that gained columns within the current format, so that even a catalog of that format may lack some."""
 
 
 @cache
@@ -70,10 +72,9 @@ class CatalogState:
     """None where there is no catalog yet."""
     tables: list[str]
 
-    @property
-    def may_lack_columns(self) -> bool:
-        """Whether a table may lack columns that a later format added at its end."""
-        return self.format != FORMAT or PENDING_TABLE in self.tables
+    def may_lack_columns(self, table: str) -> bool:
+        """Return whether a table may lack columns that a later release added at its end."""
+        return self.format != FORMAT or PENDING_TABLE in self.tables or table in GROWN_TABLES
 
 
 def inspect(engine: Engine) -> CatalogState:
@@ -107,6 +108,11 @@ def _is_as_declared(engine: Engine, name: str) -> bool:
     return held == [column.name for column in definitions()[name]]
 
 
+def missing_columns(engine: Engine, table: str) -> list[exp.ColumnDef]:
+    """Return the declared columns that an existing table lacks."""
+    return definitions()[table][len(engine.columns(engine.store.table(table))) :]
+
+
 def read(
     engine: Engine, found: CatalogState, table: str, columns: Iterable[str], where: q.Expr | None = None
 ) -> list[tuple[Any, ...]]:
@@ -114,7 +120,7 @@ def read(
     if table not in found.tables:
         return []
     source, names = engine.store.table(table), list(columns)
-    held = [each.name for each in engine.columns(source)] if found.may_lack_columns else names
+    held = [each.name for each in engine.columns(source)] if found.may_lack_columns(table) else names
     values = [q.column(name) if name in held else q.named(exp.Null(), name) for name in names]
     return engine.rows(q.select(values, source, where=where))
 
@@ -122,7 +128,7 @@ def read(
 def add_rows(engine: Engine, found: CatalogState, table: str, rows: Sequence[Sequence[object]]) -> None:
     """Insert rows into a catalog table. If its owner has yet to add new columns, their values are left out."""
     target = engine.store.table(table)
-    if rows and found.may_lack_columns:
+    if rows and found.may_lack_columns(table):
         width = len(engine.columns(target))
         rows = [row[:width] for row in rows]
     engine.store.insert(target, rows)

@@ -132,7 +132,7 @@ def list_earlier_subjects(engine: Engine, found: CatalogState) -> None:
     by_origin: dict[Origin, dict[str, list[str]]] = defaultdict(dict)
     columns = ["model", "version", "run", "command", "source", "row_count"]
     for name, version, run, command, source, rows in schema.read(engine, found, "runs", columns):
-        if run not in known and command not in ("predict", "drop"):
+        if run not in known and command not in ("predict", "promote", "drop"):
             made = f"{name}@{version}" if command in STORING_COMMANDS else ""
             shared = disclosure.shared_of_run({}, rows, has_safe_classes=made in shared_versions)
             origin = origins.get(made) or Origin(source, is_earlier=True)

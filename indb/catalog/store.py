@@ -15,6 +15,7 @@ from indb.catalog import copies, migrations, publishing, schema, sharing, versio
 from indb.catalog.copies import Copies
 from indb.catalog.definition import LostDefinition, decode, encode
 from indb.catalog.model import Model
+from indb.catalog.record import signature
 from indb.catalog.schema import CatalogState
 from indb.catalog.versions import ModelEntry, Promotion, now
 from indb.core.errors import DatabaseError, DataError, IndbError, UsageError, listed, suggestion
@@ -23,6 +24,10 @@ from indb.engines.store import READERS_TABLE, Origin, is_version
 from indb.evaluation.summaries.records import Tables, catalog_rows, trial_rows
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
+
+
+def _new_run_id() -> str:
+    return secrets.token_hex(6)
 
 
 @dataclass
@@ -35,7 +40,10 @@ class Run:
     rows: int = 0
     related: Sequence[str] = ()
     """The related tables that it read. They are not logged, but their readers decide who sees its figures."""
-    id: str = field(default_factory=lambda: secrets.token_hex(6))
+    note: str | None = None
+    description: str | None = None
+    """For a run that stores a model: what it is, and whether it went live."""
+    id: str = field(default_factory=_new_run_id)
     started: float = field(default_factory=time.perf_counter)
 
 
@@ -59,6 +67,13 @@ def _check_readable(model: Model) -> None:
             f"The new model was not stored, because it could not be read back: {error.__cause__}.",
             "Rescale or leave out any column with extreme values, or choose another --algorithm.",
         ) from error
+
+
+def _description(model: Model, run: Run, parent: Model | None, is_live: bool) -> str:
+    """Describe a new version for the log, which outlasts it."""
+    what = f"{model.algorithm} from {run.source}"
+    what = f"{parent.reference} with other decisions" if parent else what
+    return f"{what}; {'went live' if is_live else 'a challenger'}"
 
 
 def model_tables(model: Model, dialect: Dialect, run: str) -> Tables:
@@ -189,6 +204,8 @@ class Catalog:
             own = Copies(engine, model.reference, source, like, tuple(run.related))
             own.store(model, held_out, shared.is_restricted)
             sharing.list_version(engine, model, shared, source, run.id, tables)
+            pinned = versions.pinned_version(self.promotions(model.name, found)) if earlier else None
+            run.description = _description(model, run, readers_from, is_live=pinned is None)
             self._insert(model, run, tables, found)
             positive = sharing.positive_class(engine, model)
             entry = ModelEntry(
@@ -197,14 +214,16 @@ class Catalog:
             )  # fmt: skip
             # Where there are no transactions, this write is what makes the version visible.
             engine.store.insert(engine.store.table("models"), [msgspec.structs.astuple(entry)])
-            self._publish(model, earlier, found)
+            self._publish(model, earlier, pinned, found)
             model.release = [*model.release, *sharing.restriction_lines(engine, model, shared)]
             engine.observer.finishing()
 
-    def _publish(self, model: Model, earlier: list[ModelEntry], found: CatalogState) -> None:
+    def _publish(
+        self, model: Model, earlier: list[ModelEntry], pinned: int | None, found: CatalogState
+    ) -> None:
         """Create a new version's scoring function, and make the version live unless its name is pinned."""
         name, quoted = model.name, shlex.quote(model.name)
-        if pinned := earlier and versions.pinned_version(self.promotions(name, found)):
+        if pinned:
             publishing.create_function(self.engine, model, [model.reference])
             model.is_challenger = True
             model.release = [
@@ -245,10 +264,11 @@ class Catalog:
         seconds = time.perf_counter() - run.started
         owner = [model.name, model.version] if model else [None, None]
         logged: list[object] = [run.id, run.command, run.source, run.output, run.rows, seconds, now()]
+        logged += [*signature(self.engine, "runs", run.note), model and model.reference, run.description]
         for name, rows in {**tables, "runs": [logged]}.items():
             schema.add_rows(self.engine, found, name, [[*owner, *row] for row in rows])
 
-    def drop(self, reference: str, every_version: bool) -> list[str]:
+    def drop(self, reference: str, every_version: bool, note: str | None = None) -> list[str]:
         engine = self.engine
         engine.store.check_writable()
         self.matching(reference)  # fail before locking, which on Spark needs the schema
@@ -267,8 +287,7 @@ class Catalog:
             if live in entries:
                 self._fall_back_to(name, left[-1] if left else None, found)
             if history and not left:
-                promoted = sorted({each.version for each in history})
-                engine.store.delete_versions(engine.store.table("promotions"), "name", name, promoted)
+                self._detach_promotions(history, found)
             has_predicted = (name, "predict") in schema.read(engine, found, "runs", ["model", "command"])
             retires_numbers = bool(left) or has_predicted
             numbers = [entry.version for entry in entries]
@@ -276,17 +295,31 @@ class Catalog:
                 self._detach_runs(name, numbers, found)
             self._remove(name, numbers, found)
             for source in [entry.reference for entry in entries] if retires_numbers else [name]:
-                self._insert(None, Run("drop", source), {}, found)
+                self._insert(None, Run("drop", source, note=note), {}, found)
             engine.observer.finishing()
         return [entry.reference for entry in entries]
 
     def _detach_runs(self, name: str, numbers: list[int], found: CatalogState) -> None:
         """Keep the versions' runs in the log without their name and numbers, which a later model may get."""
-        store, columns = self.engine.store, [each.name for each in schema.definitions()["runs"][2:]]
-        where = is_version("model", name, *numbers)
-        runs = schema.read(self.engine, found, "runs", columns, where)
-        store.insert(store.table("runs"), [[None, None, *run] for run in runs])
+        store, columns = self.engine.store, [each.name for each in schema.definitions()["runs"]]
+        runs = schema.read(self.engine, found, "runs", columns, is_version("model", name, *numbers))
+        rows = [
+            [None, None, *logged, f"{name}@{version}", description]
+            for _, version, *logged, _, description in runs
+        ]
+        schema.add_rows(self.engine, found, "runs", rows)
         store.delete_versions(store.table("runs"), "model", name, numbers)
+
+    def _detach_promotions(self, history: list[Promotion], found: CatalogState) -> None:
+        """Move a dropped name's promotions to the log of runs, so that they do not pin a later model of that name."""
+        rows = [
+            [None, None, _new_run_id(), "promote", "", None, 0, 0.0, each.promoted_at,
+             *each.signature, each.reference, each.description]
+            for each in history
+        ]  # fmt: skip
+        schema.add_rows(self.engine, found, "runs", rows)
+        store, promoted = self.engine.store, sorted({each.version for each in history})
+        store.delete_versions(store.table("promotions"), "name", history[0].name, promoted)
 
     def _check_unused(self, entries: list[ModelEntry], pinned: int | None, is_last: bool) -> None:
         name, is_live = entries[0].name, any(each.version == pinned for each in entries)

@@ -8,6 +8,7 @@ from msgspec import Struct
 from indb.catalog import copies, schema
 from indb.catalog.definition import LostDefinition, decode
 from indb.catalog.model import Model
+from indb.catalog.record import Signature
 from indb.catalog.schema import CatalogState
 from indb.engines.base import Engine
 from indb.engines.store import is_version
@@ -49,6 +50,23 @@ class Promotion(Struct):
     previous_version: int
     extra_columns: str
     promoted_at: datetime
+    done_by: str | None
+    indb_version: str | None
+    note: str | None
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"
+
+    @property
+    def signature(self) -> Signature:
+        return Signature(self.done_by, self.indb_version, self.note)
+
+    @property
+    def description(self) -> str:
+        state = "pinned" if self.is_pinned else "unpinned"
+        is_new = self.previous_version != self.version
+        return f"{state}, in place of {self.name}@{self.previous_version}" if is_new else state
 
     @property
     def extras(self) -> ExtraColumns:

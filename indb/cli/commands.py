@@ -22,6 +22,11 @@ MODEL_FILE = {"file": Annotated[str, Argument(help="What `export --format json` 
 QUERY = {"query": Annotated[str | None, Argument(metavar="[SQL]", help="The SQL to run.")]}
 SCRIPT = {"file": Annotated[str | None, Option("--file", help="Run the statements of this file, in turn.")]}
 ALL = {"all": Annotated[bool | None, Option("--all", help="Drop every version.")]}
+NOTE = {
+    "note": Annotated[
+        str | None, Option("--note", metavar="TEXT", help="Why you do this, for the model's history.")
+    ]
+}
 
 
 class Command(NamedTuple):
@@ -64,7 +69,7 @@ COMMANDS = {
     "rank": Command(
         "Measure how much each column says about the target.", ["--table loans"], TABLE, read_only=True
     ),
-    "show": Command("Describe a model.", ["risk --importance"], MODEL, read_only=True),
+    "show": Command("Describe a model.", ["risk --importance", "risk --history"], MODEL, read_only=True),
     "models": Command("List the stored models.", [""], read_only=True),
     "promote": Command(
         "Pin the version that a name and its scoring function mean.", ["risk@2", "risk --undo"], MODEL
@@ -74,7 +79,7 @@ COMMANDS = {
         ["risk --threshold 0.2", "risk --costs '1=0.6*amount,0=0.1*amount'"],
         MODEL | _table("Where a cost's column is, if not in the training table."),
     ),
-    "drop": Command("Delete a model. Its predictions stay.", ["risk@1"], MODEL | ALL),
+    "drop": Command("Delete a model. Its predictions stay.", ["risk@1"], MODEL | ALL | NOTE),
     "evaluate": Command(
         "Measure a model on a table, or a table's own predictions.",
         [

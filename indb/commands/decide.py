@@ -6,6 +6,7 @@ from sqlglot import exp
 from indb.catalog import copies
 from indb.catalog.disclosure import is_shared_copy
 from indb.catalog.model import Model
+from indb.catalog.record import NoteOption
 from indb.catalog.store import Catalog, Run
 from indb.commands.shared.storing import storable
 from indb.core.errors import DatabaseError, DataError, UsageError
@@ -42,6 +43,7 @@ _NOTES_ON_OLD_RULE = (
 class DecideRequest(Request, frozen=True, kw_only=True):
     threshold: ThresholdOption = None
     costs: CostsOption = []
+    note: NoteOption = None
 
 
 class _StoredScores(Predictor, kw_only=True):
@@ -54,7 +56,7 @@ class _StoredScores(Predictor, kw_only=True):
 def decide(engine: Engine, reference: str, table: DataSource | None, request: DecideRequest) -> Model:
     if request.threshold is None and not request.costs:
         raise UsageError("There is no decision rule to store.", "Give --threshold or --costs.")
-    catalog, run = Catalog(engine), Run("decide")
+    catalog, run = Catalog(engine), Run("decide", note=request.note)
     earlier = catalog.load(reference)
     target = earlier.target
     if not target.classes:

@@ -6,6 +6,7 @@ from typing import Annotated
 from sqlglot import exp
 
 from indb.catalog.model import Model
+from indb.catalog.record import NoteOption
 from indb.catalog.store import Run
 from indb.catalog.versions import ModelEntry
 from indb.commands.shared.storing import ModelDraft
@@ -27,6 +28,7 @@ Holdout = Annotated[float, Help("The share of rows to test on: 0.3 unless given;
 
 class FitRequest(AlgorithmRequest, frozen=True, kw_only=True):
     name: Annotated[str | None, Help("The model's name; by default <table>_<algorithm>.")] = None
+    note: NoteOption = None
     holdout: Holdout | None = None
     replace: Annotated[bool, Help("Allow a new version that predicts another target.")] = False
     test_from: Annotated[str | float | None, Help("With --time-by: test on the rows from this date on.")] = (

@@ -11,6 +11,7 @@ from sqlglot.errors import SqlglotError
 
 from indb.catalog.definition import decode
 from indb.catalog.model import Model
+from indb.catalog.record import NoteOption
 from indb.catalog.store import Catalog, Run, model_tables
 from indb.core.errors import DataError, IndbError, listed
 from indb.core.options import Help, Request
@@ -36,6 +37,7 @@ class ImportRequest(Request, frozen=True, kw_only=True):
     name: Annotated[str | None, Help("The model's name; by default the one that it had.")] = None
     replace: Annotated[bool, Help("Allow a new version that predicts another target.")] = False
     related: RelatedOption = []
+    note: NoteOption = None
 
 
 class Imported(Displayed):
@@ -62,7 +64,7 @@ class Imported(Displayed):
 
 
 def import_model(engine: Engine, path: str, request: ImportRequest) -> Imported:
-    run = Run("import", path)
+    run = Run("import", path, note=request.note)
     try:
         text = Path(path).read_text(encoding="utf-8-sig")
     except (OSError, ValueError) as error:

@@ -8,6 +8,7 @@ from msgspec import structs
 
 from indb.catalog import migrations, publishing, schema, versions
 from indb.catalog.model import Model
+from indb.catalog.record import NoteOption, signature
 from indb.catalog.store import Catalog
 from indb.catalog.versions import ModelEntry, Promotion
 from indb.core.errors import DataError, UsageError
@@ -23,6 +24,7 @@ class PromoteRequest(Request, frozen=True, kw_only=True):
     latest: Annotated[bool, Help("Unpin the name, so that it follows its latest version.")] = False
     undo: Annotated[bool, Help("Go back to what was live before the last promotion.")] = False
     force: Annotated[bool, Help("Promote a model that is no better than the baseline.")] = False
+    note: NoteOption = None
     extras: Annotated[ExtraColumns, Heading("Further columns of the scoring function")]
 
     def __post_init__(self) -> None:
@@ -82,10 +84,11 @@ def promote(engine: Engine, reference: str, request: PromoteRequest) -> Promoted
         notes += publishing.point_views(engine, name, entry.reference)
         publishing.create_function(engine, model, [name], extras)
         columns = msgspec.json.encode(extras).decode()
+        signed = signature(engine, "promotions", request.note)
         step = Promotion(
-            name, entry.version, len(history) + 1, is_pinned, before.version, columns, versions.now()
+            name, entry.version, len(history) + 1, is_pinned, before.version, columns, versions.now(), *signed
         )
-        engine.store.insert(engine.store.table("promotions"), [structs.astuple(step)])
+        schema.add_rows(engine, found, "promotions", [structs.astuple(step)])
         engine.observer.finishing()
     if extras != NO_EXTRAS:
         given = (f"{flag(key)} {value}" for key, value in msgspec.to_builtins(extras).items())

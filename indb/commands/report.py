@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from indb.catalog import schema
 from indb.catalog.drift import drift_history
+from indb.catalog.history import history
 from indb.catalog.listing import ListedModel, listed_models
 from indb.catalog.model import Model
 from indb.catalog.store import Catalog
@@ -93,6 +94,7 @@ def report(
                 _add_dependence(engine, entry, request.measuring.positive, opened)
         entry.rows = _copied_rows_section(model) if request.include_rows else None
         entry.drift, entry.last_check = drift_history(engine, model, PERIODS_DRAWN) or (None, "")
+        entry.history = history(engine, model.name)
         entries.append(entry)
     doubts = opened.input_warnings if opened else []
     engine.progress("Drawing")

@@ -1,14 +1,16 @@
 """Showing a stored model: its summary, importance, rules, splits, cutoffs or picture."""
 
 import shlex
+from contextlib import suppress
 from typing import Annotated, Any
 
 from msgspec import structs
 
 from indb.catalog.disclosure import is_shared_copy
+from indb.catalog.history import history, history_sections
 from indb.catalog.model import Model
 from indb.catalog.store import Catalog
-from indb.core.errors import DataError, UsageError
+from indb.core.errors import DataError, IndbError, UsageError
 from indb.core.frames import ColumnLists, columns_of_records
 from indb.core.options import Help, Request
 from indb.core.sections import Displayed, Section
@@ -33,13 +35,15 @@ class ShowRequest(Request, frozen=True, kw_only=True):
         bool, Help("What each cutoff flags and costs on the held-out rows, and the deciles.")
     ] = False
     costs: Annotated[PerClass, Help("For --cutoffs: other costs to try, as ACTUAL=10.")] = []
+    history: Annotated[bool, Help("Who fitted, promoted and dropped each version, and why.")] = False
     picture: Annotated[str | None, Help("Write a tree to this .svg, .png or .dot file.")] = None
     depth: Annotated[int, Help("For --picture: the levels of splits to draw.", ge=0)] | None = None
     replace: Annotated[bool, Help("Replace the picture if it exists.")] = False
 
 
 class Shown(Displayed):
-    model: Model
+    model: Model | None
+    """None in the history of a model that has been dropped."""
     parts: list[Section]
     data: dict[str, object]
 
@@ -50,10 +54,13 @@ class Shown(Displayed):
         cutoffs = self.data.get("cutoffs")
         if cutoffs and isinstance(cutoffs, list):
             return columns_of_records(map(structs.asdict, cutoffs))
+        events = self.data.get("history")
+        if isinstance(events, list):
+            return columns_of_records(map(structs.asdict, events))
         return super().main_table()
 
     def document(self) -> dict[str, Any]:
-        return self.model.document() | self.data | {"sections": self.parts}
+        return (self.model.document() if self.model else {}) | self.data | {"sections": self.parts}
 
 
 def show(engine: Engine, reference: str, request: ShowRequest) -> Shown:
@@ -61,9 +68,17 @@ def show(engine: Engine, reference: str, request: ShowRequest) -> Shown:
         request.refuse(["costs"], "applies to --cutoffs", "Add that, or drop it.")
     if request.picture is None:
         request.refuse(["depth", "replace"], "applies to --picture", "Name a file with that, or drop it.")
-    model = Catalog(engine).load(reference)
-    parts = [_importance(model)] if request.importance else []
-    data: dict[str, object] = {}
+    catalog, name = Catalog(engine), reference.partition("@")[0]
+    events = history(engine, name) if request.history else []
+    parts = history_sections(name, events) if events else []
+    data: dict[str, object] = {"history": events} if request.history else {}
+    if events and not any(value for option, value in request.given.items() if option != "history"):
+        # The history is open to every reader of the catalog, also if the model is dropped or restricted.
+        with suppress(IndbError), engine.savepoint():
+            return Shown(catalog.load(reference), parts, data)
+        return Shown(None, parts, data)
+    model = catalog.load(reference)
+    parts += [_importance(model)] if request.importance else []
     cause = f"{model.name} is not a single tree, so it has no rules or splits."
     refusal = UsageError(cause, "Drop that option.")
     if request.rules:

@@ -1,5 +1,6 @@
 """The interface of a database engine. Each engine overrides only what it does differently."""
 
+import getpass
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -42,6 +43,13 @@ class Engine(Statements):
     def within_memory(self, extra_bytes: int) -> AbstractContextManager[None]:
         """Limit the extra memory of work that could take all there is. A server keeps to its own limits instead."""
         return nullcontext()
+
+    def user_name(self) -> str | None:
+        """Return who is running the command, for the log. Without accounts in the database, it is the system's login."""
+        try:
+            return getpass.getuser()
+        except (KeyError, OSError):  # a container's user may have no name
+            return None
 
     @abstractmethod
     def interrupt(self) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from indb.catalog.history import history_sections
 from indb.catalog.model import Model
 from indb.catalog.versions import now
 from indb.core.sections import Cell, Section, Verbatim
@@ -27,6 +28,7 @@ def document(
     entries: Sequence[ReportEntry], warnings: Sequence[str], notes: Sequence[str], dialect: Dialect
 ) -> str:
     curves = _curves(entries)
+    histories = {entry.model.name: entry.history for entry in entries if entry.history}
     return render(
         "report.html",
         title=", ".join(entry.model.reference for entry in entries),
@@ -34,6 +36,7 @@ def document(
         warnings=warnings,
         comparison=comparison(entries) if len(entries) > 1 and len(_test_identities(entries)) == 1 else None,
         notes=notes,
+        history=[each for name, events in histories.items() for each in history_sections(name, events)],
         overview=_overview(entries),
         legend=[(name, charts.colour(index)) for index, name in enumerate(curves)],
         charts=charts.curve_charts(list(curves.values())) if curves else [],

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from indb.catalog.history import Event
 from indb.catalog.model import Model
 from indb.core.sections import Section
 from indb.evaluation.drift.results import DriftFindings
@@ -28,6 +29,8 @@ class ReportEntry:
     """A sentence that says which rows the partial dependence is of, or why there is none."""
     drift: DriftFindings | None = None
     last_check: str = ""
+    history: list[Event] = field(default_factory=list)
+    """All that was done with the model's name."""
 
     def warnings(self) -> list[str]:
         verdict = describe.verdict_lines(self.evaluation, self.model.reference)

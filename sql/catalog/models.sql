@@ -13,7 +13,7 @@ CREATE TABLE models (
 -- their version is dropped.
 CREATE TABLE promotions (
     name TEXT, version INTEGER, step INTEGER, is_pinned BOOLEAN, previous_version INTEGER, extra_columns TEXT,
-    promoted_at TIMESTAMP
+    promoted_at TIMESTAMP, done_by TEXT, indb_version TEXT, note TEXT
 );
 
 CREATE TABLE definitions (model TEXT, version INTEGER, definition TEXT);
@@ -25,5 +25,6 @@ CREATE TABLE features (
 
 CREATE TABLE runs (
     model TEXT, version INTEGER, run TEXT, command TEXT, source TEXT, output TEXT, row_count BIGINT,
-    seconds DOUBLE, finished_at TIMESTAMP
+    seconds DOUBLE, finished_at TIMESTAMP, done_by TEXT, indb_version TEXT, note TEXT, subject TEXT,
+    description TEXT
 );

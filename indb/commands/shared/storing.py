@@ -24,6 +24,8 @@ class ModelRequest(Protocol):
     @property
     def replace(self) -> bool: ...
     @property
+    def note(self) -> str | None: ...
+    @property
     def given(self) -> Mapping[str, Any]: ...
 
 
@@ -56,7 +58,7 @@ class ModelDraft:
             algorithm=self.algorithm,
             source=self.relation.label,
             source_identity=self.relation.identity,
-            options=storable(self.request.given),
+            options=storable({**self.request.given, "note": None}),  # the note belongs to the run
             reading=self.relation.reading,
             **{"likely_leaks": [], "estimate": None, **learned},
         )
@@ -80,7 +82,7 @@ class ModelDraft:
     ) -> Model:
         """Store the model, and log the run. `row_count` includes any rows that were held out."""
         self.engine.progress("Storing the model")
-        self.run.source, self.run.rows = self.relation.label, row_count
+        self.run.source, self.run.rows, self.run.note = self.relation.label, row_count, self.request.note
         Catalog(self.engine).save(
             model, self.run, held_out, replace=self.request.replace, only_if_new=only_if_new
         )

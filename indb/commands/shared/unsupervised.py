@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 from indb.catalog.model import Model
+from indb.catalog.record import NoteOption
 from indb.catalog.store import Run
 from indb.commands.shared.storing import ModelDraft
 from indb.core.options import Heading, Help, Option, Options, Request
@@ -26,6 +27,7 @@ class UnsupervisedRequest(Request, frozen=True, kw_only=True):
     source: Annotated[SourceOptions, Heading("Reading a file")]
     name: Annotated[str | None, Help("The model's name; by default <table>_<algorithm>.")] = None
     replace: Annotated[bool, Help("Allow a new version of a model that has a target.")] = False
+    note: NoteOption = None
 
     @classmethod
     def options(cls) -> list[Option]:

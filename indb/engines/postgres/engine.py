@@ -129,6 +129,10 @@ class PostgresEngine(PostgresSession, Engine):
     def columns(self, table: exp.Table) -> tuple[Column, ...]:
         return tuple(column_of(*row) for row in self.run(COLUMNS, [self.dialect.render(table)]))
 
+    def user_name(self) -> str:
+        """Return a job's submitter, or else the login. The current role may be one that a whole team shares."""
+        return self.submitter or str(self.run("SELECT session_user::text")[0][0])
+
     def interrupt(self) -> None:
         self.files.interrupt()
         self._interrupted = True

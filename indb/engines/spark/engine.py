@@ -67,6 +67,9 @@ class SparkEngine(SparkStatements, Engine):
     def columns(self, table: exp.Table) -> tuple[Column, ...]:
         return tuple(map(column_of, self.schema_of(table)))
 
+    def user_name(self) -> str:
+        return str(self.run("SELECT current_user()")[0][0])
+
     def interrupt(self) -> None:
         self.files.interrupt()
         self._interrupted = True

@@ -20,7 +20,7 @@ FROM_PSQL = """
 CALL indb.run('fit', '{"table": "t", "target": "y", "name": "risk", "holdout": 0.3}');
 CALL indb.run('fit', '{"table": "t", "target": "y", "name": "risk", "holdout": 0.3,
     "algorithm": "logistic", "where": "t.b > 0.1"}');
-CALL indb.run('promote', '{"model": "risk@1"}');
+CALL indb.run('promote', '{"model": "risk@1", "note": "approved"}');
 CALL indb.run('predict', '{"model": "risk", "table": "t", "into": "scores"}');
 SELECT count(*) FROM scores JOIN t USING (id), indb.predict_risk(t) p WHERE p.probability_yes = scores.probability_yes;
 SELECT count(*) FROM indb.metrics WHERE model = 'risk' AND metric = 'auc' AND class IS NULL AND value > 0.7;
@@ -35,6 +35,10 @@ def test_a_member_fits_promotes_scores_and_reads_metrics_from_psql_alone(team):
     assert done.stdout.split() == ["1", "2", "3", "4", "120", "2", "36"], done.stderr
     assert "risk@1: cart predicting y" in done.stderr
     with indb.connect(team.lab.url(team.names["ann"])) as db:
+        history = db.show("risk", history=True).data["history"]
+        assert [(each.done_by, each.note) for each in history] == [
+            (team.names["ann"], note) for note in (None, None, "approved", None)
+        ]
         direct = db.fit("t", target="y", name="direct", holdout=0.3, algorithm="logistic", where="t.b > 0.1")
         assert (direct.metrics, direct.source) == (pytest.approx(db.model("risk@2").metrics), "t")
         assert db.model("risk@2").options["where"] == "t.b > 0.1"
