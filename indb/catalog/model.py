@@ -119,11 +119,7 @@ class Model(Displayed, kw_only=True, dict=True):
         return describe.verdict_lines(self.estimate) + self.predictor.verdict_lines()
 
     def leak_lines(self) -> list[str]:
-        return [
-            f"Likely leak: {name} all but determines {self.target.name}. If it is not known beforehand, "
-            f"fit with --exclude {shlex.quote(name)}."
-            for name in self.likely_leaks
-        ]
+        return describe.leak_lines(self.likely_leaks, self.target.name)
 
     def document(self) -> dict[str, Any]:
         """Return what `--json` prints: all but the learned parameters, which may hold copies of rows."""

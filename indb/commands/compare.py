@@ -29,6 +29,7 @@ from indb.methods.options import LearnerOptions
 from indb.model.decision import DecisionRule
 from indb.model.inputs import InputWarning, warning_lines
 from indb.training.comparison import Contender, algorithm_contender, model_contender, rank_contenders
+from indb.training.findings import related_findings
 from indb.training.recipes import make_recipes, metric_for
 from indb.training.request import TrainingRequest
 from indb.training.resampling import default_holdout, overlap
@@ -192,11 +193,12 @@ def _compare_algorithms(engine: Engine, table: DataSource, request: CompareReque
     if not contenders:
         raise next(iter(errors.values()))
     contenders = rank_contenders(contenders, metric, overlap(divisions) if len(divisions) > 1 else 0)
-    notes = selection_notes(selection, request)
+    leaks, about_links = related_findings(recipes[0])
+    notes = [*selection_notes(selection, request), *about_links]
     others = [name for name, each in ALGORITHMS.items() if selection.target.task in each.tasks]
     if not request.algorithms and (others := [name for name in others if name not in request.settings]):
         notes.append(f"--algorithms {ALL} would also try {listed(others)}.")
-    relation, target, warnings = selection.relation, selection.target.name, selection.warnings
+    relation, target, warnings = selection.relation, selection.target.name, [*selection.warnings, *leaks]
     measured = MeasuredTable(
         relation,
         rows,

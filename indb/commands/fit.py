@@ -75,7 +75,7 @@ def fit(engine: Engine, table: DataSource, request: FitRequest) -> Model:
     test_from = None if request.test_from is None else str(request.test_from).removesuffix(".0")
     fitted = Fit(recipe, rows, request.holdout, test_from=test_from).run(STEPS)
     if fitted.estimate:
-        fitted.notes += division_notes(request, bool(fitted.test))
+        fitted.notes += division_notes(recipe.selection, request, bool(fitted.test))
     model = draft.model_of(
         fitted,
         likely_leaks=fitted.leaks,

@@ -17,6 +17,7 @@ from indb.derived.related.opening import open_links, with_links
 from indb.derived.related.options import RelatedOptions
 from indb.engines.base import Engine
 from indb.methods.relevance.ranking import RankedColumn, ranked_columns, ranking_section
+from indb.training.findings import leak_warnings
 from indb.training.learning import prepare
 
 
@@ -51,7 +52,7 @@ def rank(engine: Engine, table: DataSource, request: RankRequest) -> Ranked:
     selection = with_links(selection, links)
     entity = None if request.data.count else selection.structure.entity
     rows = entity.kept_together(selection.rows) if entity else selection.rows
-    training, left_out, _ = prepare(selection, rows, DeriveSettings("rank", links=links))
+    training, left_out, fitted = prepare(selection, rows, DeriveSettings("rank", links=links))
     columns = ranked_columns(training)
-    notes = selection.notes + training.notes
+    notes = [*(leak_warnings(training, fitted) if links.keys else []), *selection.notes, *training.notes]
     return Ranked(relation.label, selection.target.name, rows.count, columns, left_out, notes)

@@ -20,6 +20,7 @@ from indb.evaluation.summaries import records
 from indb.evaluation.summaries.describe import brief_sections, full_sections, skipped_lines, verdict_lines
 from indb.training import optimism
 from indb.training.choosing import fits_per_model
+from indb.training.findings import related_findings
 from indb.training.learning import Recipe
 from indb.training.pipeline import learn, score_folds
 from indb.training.recipes import division_notes, make_recipe
@@ -114,6 +115,7 @@ def validate(engine: Engine, table: DataSource, request: ValidateRequest) -> Val
     estimate = METHODS[request.method](recipe, request)
     evaluations = filter(None, [estimate.evaluation, estimate.validation])
     figures = [records.catalog_rows(each, run.id, algorithm) for each in evaluations]
+    leaks, about_links = related_findings(recipe)
     run.related = recipe.links.table_names
     stored = record(engine, run, selection.relation.label, selection.rows.count, figures)
     return Validated(
@@ -122,9 +124,14 @@ def validate(engine: Engine, table: DataSource, request: ValidateRequest) -> Val
         algorithm=algorithm,
         method=request.method,
         run=run.id or None,
-        warnings=[*selection.warnings, *weight_warnings(selection.rows), *verdict_lines(estimate.evaluation)],
+        warnings=[
+            *selection.warnings,
+            *weight_warnings(selection.rows),
+            *verdict_lines(estimate.evaluation),
+            *leaks,
+        ],
         skipped_rows=selection.skipped,
-        notes=[*selection_notes(selection, request), *estimate.notes, stored],
+        notes=[*selection_notes(selection, request), *about_links, *estimate.notes, stored],
         metrics=estimate.evaluation.metrics,
         evaluation=estimate.evaluation,
         components=estimate.components,
@@ -133,7 +140,7 @@ def validate(engine: Engine, table: DataSource, request: ValidateRequest) -> Val
 
 
 def selection_notes(selection: Selection, request: TrainingRequest) -> list[str]:
-    return [*selection.notes, *skipped_lines(selection.skipped), *division_notes(request)]
+    return [*selection.notes, *skipped_lines(selection.skipped), *division_notes(selection, request)]
 
 
 def refuse_hopeless(recipe: Recipe, models: int, alternative: str) -> None:

@@ -15,9 +15,17 @@ _HOW_TO_UNDO = "To split rows one by one, add --no-entities."
 
 
 def arranged_selection(
-    selection: Selection, group: Column | None, time: Column | None, by: Column | None, finds_entities: bool
+    selection: Selection,
+    group: Column | None,
+    time: Column | None,
+    by: Column | None,
+    finds_entities: bool,
+    needs_time: bool = True,
 ) -> Selection:
-    """Return the selection with its rows ready to split. `group`, `time` and `by` are the columns that the user named."""
+    """Return the selection with its rows ready to split. `group`, `time` and `by` are the columns that the user named.
+
+    Unless it `needs_time`, the time gives way where later rows would be no fair test.
+    """
     rows, entity = selection.rows, selection.structure.entity
     notes: list[str] = []
     features = [*(each.column for each in selection.candidates), *filter(None, [by])]
@@ -28,7 +36,7 @@ def arranged_selection(
         design_effect = entity.design_effect if entity and is_measured else 1
         rows = replace(with_group_and_time(rows, group, time), design_effect=design_effect)
     elif entity and finds_entities:
-        rows, notes = _keep_entities_together(rows, entity, time)
+        rows, notes = _keep_entities_together(rows, entity, time, needs_time)
     else:
         # Rows with different keys are different cases, however alike they are.
         if finds_entities and not selection.key:
@@ -44,7 +52,9 @@ def arranged_selection(
     return replace(selection, rows=rows, skipped=selection.skipped | skipped, notes=selection.notes + notes)
 
 
-def _keep_entities_together(rows: Rows, entity: Entity, time: Column | None) -> tuple[Rows, list[str]]:
+def _keep_entities_together(
+    rows: Rows, entity: Entity, time: Column | None, needs_time: bool
+) -> tuple[Rows, list[str]]:
     """Keep each entity's rows together, and return them with a note for the user.
 
     With a time, later rows of known entities are a fair test, unless they only repeat the entity's earlier target.
@@ -58,8 +68,11 @@ def _keep_entities_together(rows: Rows, entity: Entity, time: Column | None) -> 
         whole = with_group_and_time(rows, entity.column, time)
         if share_ending_early(whole) >= MIN_SHARE_ENDING_EARLY:
             return replace(whole, design_effect=entity.design_effect), [kept]
+        if not needs_time:
+            why = f"Later rows of one {name} only repeat its target, so the test rows are not chosen by {time.name}."
+            return entity.kept_together(rows), [kept, why]
     parted = (
-        f"{found}, and --time-by tests on later rows of the same entities. "
+        f"{found}, and {'--time-by' if needs_time else '--as-of'} tests on later rows of the same entities. "
         f"For an estimate on new ones, use --group-by {name} instead."
     )
     return replace(with_group_and_time(rows, None, time), design_effect=entity.design_effect), [parted]

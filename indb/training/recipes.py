@@ -55,7 +55,7 @@ def make_recipes(engine: Engine, table: DataSource, request: TrainingRequest) ->
         rates = balancing.class_rates(selection.rows, target)
         test_weights = balancing.population_rates(rates, policy.priors) / rates
     metric, given = metric_for(tuning.metric, task_of(target), bool(policy.costs)), frozenset(request.given)
-    [time] = optional_columns(selection.relation, request.time_by)
+    [time] = optional_columns(selection.relation, None if selection.rows.time is None else request.time_by)
     shared = (tuning.top_features, policy, tuning.tune, given, metric, test_weights, time)
     [by] = optional_columns(selection.relation, request.groups.by)
     grouping = GroupBy(by, request.groups.min_group_rows) if by else None
@@ -123,13 +123,14 @@ def _select(
     selection = with_links(selection, links)
     selection, is_testable = screen_for_slips(selection, request.settings.values(), by)
     finds_entities = not (data.count or split.no_entities)
-    arranged = arranged_selection(selection, group, time, by, finds_entities=finds_entities)
+    needs_time = bool(split.time_by) or "test_from" in request.given
+    arranged = arranged_selection(selection, group, time, by, finds_entities, needs_time)
     return arranged, is_testable, links
 
 
-def division_notes(request: TrainingRequest, has_dates: bool = False) -> list[str]:
+def division_notes(selection: Selection, request: TrainingRequest, has_dates: bool = False) -> list[str]:
     """Return notes on how the test rows of an estimate were chosen and weighted."""
-    split, time_by = request.split, request.time_by
+    split, time_by = request.split, None if selection.rows.time is None else request.time_by
     notes = [f"Tested on rows that are later by {time_by}."] if time_by and not has_dates else []
     notes += [f"No {split.group_by} is in both training and test rows."] if split.group_by else []
     if request.policy.priors:

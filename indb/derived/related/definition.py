@@ -28,9 +28,17 @@ class RelatedTable(Struct, dict=True, omit_defaults=True):
     """The type of each column that is read from it."""
     known_at: str | None = None
     """The column that says when each row became known."""
+    holds_days: bool = False
+    """Whether that column's timestamps stand for whole days, and so are read as dates."""
 
     def column(self, name: str) -> Column:
         return column_of_type(name, self.types[name])
+
+    @property
+    def time_column(self) -> Column:
+        """The column `known_at`, with the type that it is read as."""
+        assert self.known_at is not None
+        return column_of_type(self.known_at, "DATE" if self.holds_days else self.types[self.known_at])
 
     @property
     def short_parts(self) -> list[str]:
@@ -46,7 +54,7 @@ class RelatedTable(Struct, dict=True, omit_defaults=True):
 
     def read_from(self, source: q.Source | None) -> "RelatedTable":
         """Return a copy whose SQL reads this source, such as a frame's work table. The source is never stored."""
-        table = RelatedTable(self.name, self.parts, self.types, self.known_at)
+        table = RelatedTable(self.name, self.parts, self.types, self.known_at, self.holds_days)
         vars(table)["other_source"] = source
         return table
 

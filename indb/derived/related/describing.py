@@ -169,13 +169,18 @@ class _RouteQuery:
     def _times(self) -> dict[str, Column]:
         """The --known-at column of each table on the route that has one."""
         tables = (self.tables[hop.table] for hop in self.route.hops)
-        return {each.name: each.column(each.known_at) for each in tables if each.known_at}
+        return {each.name: each.time_column for each in tables if each.known_at}
 
     def _row_times(self) -> list[q.Expr]:
         """Return when each part of a row became known. Among timestamps, a day stands for its end."""
         are_days, times = _are_days([*self._times.values()]), []
         for table, column in self._times.items():
-            time = _in_utc(column, self._column(table, column.name))
+            stored = self.tables[table].column(column.name)
+            time = _in_utc(stored, self._column(table, column.name))
+            if self.tables[table].holds_days:
+                time = q.cast(
+                    q.add(time, _interval(MAX_ZONE_OFFSET)) if is_zoned(stored.type) else time, "DATE"
+                )
             times.append(q.add(time, _interval(DAY)) if column.kind == "date" and not are_days else time)
         return times
 

@@ -61,11 +61,12 @@ def link_graph(
     times = TimeChecks(engine, main, Links(keys, as_of), tables, always_known)
     for reach in reaches:
         times.check_settled(reach, described[reach.route.table])
+    notes = [*times.settle_precision(), *times.notes(reaches), *opened.repeated_key_notes(links)]
     excluded = {_excluded(main, related, text) for text in exclude}
     return LinkGraph(
         keys=keys,
         as_of=as_of,
-        notes=times.notes(reaches),
+        notes=notes,
         tables=tables,
         table_names=list(tables),
         reaches=[each for each in reaches if (each.route.table, None) not in excluded],

@@ -1,5 +1,6 @@
 """Reading --join, --known-at and --as-of: opening the tables that they name, and checking each link."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ JOIN_EXAMPLE = "Write it as in --join payments.customer_id=customers.customer_id
 FIRST_ROWS = 100_000
 """A key that repeats often among this many rows is not unique, and the rest of its table need not be read."""
 NEARLY_UNIQUE = 0.9
+UNIQUE_BUT_FOR_SLIPS = 0.99
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,8 @@ class LinkedTables:
         return End(relation.label, relation.column(name))
 
     def link(self, text: str) -> Link:
-        left, equals, right = text.partition("=")
+        quoted = re.fullmatch('((?:[^"=]|"[^"]*")*)(=)(.*)', text, re.DOTALL)
+        left, equals, right = quoted.groups() if quoted else text.partition("=")
         if not (equals and left.strip() and right.strip()):
             raise UsageError(f'--join cannot be "{shortened(text)}".', JOIN_EXAMPLE)
         link = Link(self.end(left), self.end(right))
@@ -142,6 +145,18 @@ class LinkedTables:
         """Return the ends in that order. The parent is the one whose key is unique, or else the right one."""
         is_reversed = self.is_unique(link.left) and not self.is_unique(link.right)
         return (link.right, link.left) if is_reversed else (link.left, link.right)
+
+    def repeated_key_notes(self, links: Sequence[Link]) -> list[str]:
+        """Point out the tables that would be parents, but for a few repeated keys."""
+        ends = {
+            end: None for link in links for end in (link.left, link.right) if end.table != self.main.label
+        }
+        return [
+            f"A few values of {end} repeat, so {end.table} is aggregated like a child. "
+            "If it should have one row for each, remove the repeats."
+            for end in ends
+            if UNIQUE_BUT_FOR_SLIPS <= self.distinct_share(end) < 1
+        ]
 
     def check_matches(self, link: Link) -> None:
         def key(end: End) -> q.Expr:

@@ -41,7 +41,7 @@ class RouteRows:
     def time_columns(self) -> list[Column]:
         """The --known-at columns along the route. A row is known once the last of them has passed."""
         tables = (self.tables[hop.table] for hop in self.route.hops)
-        return [each.column(each.known_at) for each in tables if each.known_at]
+        return [each.time_column for each in tables if each.known_at]
 
     def up_to_last_time(self) -> "RouteRows":
         """Return the route without the tables at its end that only inherit their time."""
@@ -87,7 +87,7 @@ class RouteRows:
     def _time(self, table: RelatedTable) -> q.Expr | None:
         if table.known_at is None:
             return None
-        return row_time(self.dialect, table.column(table.known_at), self.time_columns, "t")
+        return row_time(self.dialect, table, self.time_columns, "t")
 
     def _first_rows(self, hop: Hop, read: Mapping[str, q.Expr], keys: exp.Select) -> exp.Select:
         table, key = self.tables[hop.table], compared_key(hop, q.column(hop.column, "t"))

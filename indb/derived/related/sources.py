@@ -119,7 +119,7 @@ def checked_source(engine: Engine, table: RelatedTable, relation: Relation, rows
     needs = list(map(table.column, table.types))
     source = readable_source(engine, relation, rows, needs)
     if table.known_at:
-        check_time_type(relation, table.column(table.known_at))
+        check_time_type(relation, table.column(table.known_at), may_lose_hours=table.holds_days)
     retyped = [each.name for each in needs if each.type == "VARCHAR" != relation.column(each.name).type]
     if not retyped:
         return source

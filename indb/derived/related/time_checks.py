@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from indb.core.errors import DataError, listed
 from indb.data.columns.edges import DAY
-from indb.data.columns.moments import ISO_MOMENT, MOMENTS
+from indb.data.columns.moments import MOMENTS, is_zoned
 from indb.derived.options import Links
 from indb.derived.related.definition import Aggregate, RelatedTable, Route
+from indb.derived.related.hidden_dates import hidden_dates
+from indb.derived.related.precision import TimeColumn, check_same_unit, midnights
 from indb.derived.related.routes import Reach
 from indb.derived.related.sql import add_aggregates
 from indb.derived.related.times import read_time, zones_differ
@@ -16,10 +18,7 @@ from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.kinds import Column
-
-FIRST_ROWS = 200
-"""The number of rows that tell whether a column of text holds dates."""
+from indb.sqlgen.kinds import NUMERIC, Column
 
 
 @dataclass(frozen=True)
@@ -40,13 +39,15 @@ class TimeChecks:
             return
         dates = [each for each in columns if each.kind in MOMENTS]
         if not (reach.is_single or self._is_timed(reach.route)):
-            dates = dates or self._dates_in_text(table, columns)
+            as_of_name = self.links.as_of.name if self.links.as_of else None
+            dates = dates or hidden_dates(self.engine, table.source, columns)
+            dates = dates or [each for each in columns if each.name == as_of_name]
         elif dates:
             dates = self._dates_in_the_future(reach.route, dates)
         if not dates:
             return
-        known_at = f"--known-at {shlex.quote(f'{table.name}.{dates[0].name}')}"
-        cast = "Cast those dates from text, for example in a view. " if dates[0].kind == "text" else ""
+        known_at = f"--known-at {shlex.quote(f'{table.name}.{self._latest(table, dates).name}')}"
+        cast = "" if self._is_usable_time(dates[0]) else "Cast those dates, for example in a view. "
         as_of = f", and when each row of {self.main.label} is predicted, with --as-of"
         raise DataError(
             f"{table.name} has dates ({listed(each.name for each in dates)}), so some of its rows may come "
@@ -55,21 +56,42 @@ class TimeChecks:
             f"If all of them may be used, add --always-known {shlex.quote(table.name)}.",
         )
 
+    def _is_usable_time(self, column: Column) -> bool:
+        as_of = self.links.as_of
+        return column.kind in MOMENTS or (column.kind in NUMERIC and not (as_of and as_of.kind in MOMENTS))
+
+    def settle_precision(self) -> list[str]:
+        """Refuse numeric times in different units, and mark the timestamps that are days. Return notes on those."""
+        notes: list[str] = []
+        if self.links.as_of is None:
+            return notes
+        as_of = TimeColumn(self.engine, self.main.table, self.links.as_of)
+        for table in (each for each in self.tables.values() if each.known_at):
+            known = TimeColumn(self.engine, table.source, table.time_column)
+            if known.column.kind in NUMERIC:
+                check_same_unit(table, known, as_of)
+            elif known.column.kind == as_of.column.kind == "timestamp" and (starts := midnights(known)):
+                has_hours = not as_of.times_of_day().keys() <= starts
+                # Midnights of one zone compare rightly as they are, and as dates they would need a margin.
+                table.holds_days = has_hours or not is_zoned(known.column.type)
+                if has_hours:
+                    notes.append(
+                        f"{table.name}.{table.known_at} seems to hold days without their time, so to be safe, "
+                        "a row counts only once its day is over."
+                    )
+        return notes
+
     def _is_timed(self, route: Route) -> bool:
         return any(self.tables[hop.table].known_at for hop in route.hops)
 
-    def _dates_in_text(self, table: RelatedTable, columns: Sequence[Column]) -> list[Column]:
-        """Return the columns of text in which most values are ISO dates."""
-        texts = [each for each in columns if each.type == "VARCHAR"]
-        if not texts:
-            return []
-        values = [q.column(each.name) for each in texts]
-        are_dates = (
-            q.gt(q.mul(2, q.count(q.when(self.engine.dialect.matches(each, ISO_MOMENT), 1))), q.count(each))
-            for each in values
-        )
-        [found] = self.engine.rows(q.select(are_dates, q.select(values, table.source, limit=FIRST_ROWS)))
-        return [column for column, is_date in zip(texts, found, strict=True) if is_date]
+    def _latest(self, table: RelatedTable, dates: Sequence[Column]) -> Column:
+        """Return the date that tends to come last, as that of a payment follows the day it was due."""
+        if len(dates) == 1 or dates[0].kind not in MOMENTS:
+            return dates[0]
+        times = [read_time(self.engine.dialect, each, "t") for each in dates]
+        leads = (q.count(q.when(q.ge(each, q.greatest(*times)), 1)) for each in times)
+        [counts] = self.engine.rows(q.select(leads, table.source))
+        return dates[counts.index(max(counts))]
 
     def _dates_in_the_future(self, route: Route, dates: list[Column]) -> list[Column]:
         """Return those of the dates that fall on a later day than the --as-of of a main row that would use them."""

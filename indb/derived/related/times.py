@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from indb.data.columns.edges import DAY
 from indb.data.columns.moments import MOMENTS, is_zoned
+from indb.derived.related.definition import RelatedTable
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.kinds import Column
@@ -16,6 +17,10 @@ def read_time(dialect: Dialect, column: Column, alias: str) -> q.Expr:
     value = q.column(column.name, alias)
     is_moment = column.kind in MOMENTS
     return dialect.finite(dialect.seconds(value, column.kind) if is_moment else q.cast(value, "DOUBLE"))
+
+
+def start_of_day(seconds: q.Expr) -> q.Expr:
+    return q.mul(q.floor(q.div(seconds, float(DAY))), float(DAY))
 
 
 def zones_differ(as_of: Column, known: Sequence[Column]) -> bool:
@@ -33,10 +38,13 @@ def cutoff_time(dialect: Dialect, as_of: Column, known: Sequence[Column], alias:
     if zones_differ(as_of, known):
         cutoff = q.sub(cutoff, MAX_ZONE_OFFSET)
     # A row that has only a day may have arrived at its very end, so it counts from the next day on.
-    return q.mul(q.floor(q.div(cutoff, float(DAY))), float(DAY)) if _are_days(known) else cutoff
+    return start_of_day(cutoff) if _are_days(known) else cutoff
 
 
-def row_time(dialect: Dialect, column: Column, known: Sequence[Column], alias: str) -> q.Expr:
+def row_time(dialect: Dialect, table: RelatedTable, known: Sequence[Column], alias: str) -> q.Expr:
     """Read one of a route's `known` times. Among timestamps, a day stands for its end."""
-    time = read_time(dialect, column, alias)
-    return q.add(time, float(DAY)) if column.kind == "date" and not _are_days(known) else time
+    stored = table.column(table.time_column.name)
+    time = read_time(dialect, stored, alias)
+    if table.holds_days:  # east of Greenwich, midnight falls on the day before in UTC
+        time = start_of_day(q.add(time, MAX_ZONE_OFFSET) if is_zoned(stored.type) else time)
+    return q.add(time, float(DAY)) if table.time_column.kind == "date" and not _are_days(known) else time

@@ -1,5 +1,6 @@
 """An evaluation and a decision rule as sentences and tables."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -51,6 +52,14 @@ def baseline_rows(evaluation: Evaluation) -> list[tuple[str, Figures]]:
 
 def baseline_cells(evaluation: Evaluation, names: Sequence[str]) -> list[list[Cell]]:
     return [[rule, *figure_cells(figures, names)] for rule, figures in baseline_rows(evaluation)]
+
+
+def leak_lines(names: Sequence[str], target: str) -> list[str]:
+    return [
+        f"Likely leak: {name} all but determines {target}. If it is not known beforehand, "
+        f"fit with --exclude {shlex.quote(name)}."
+        for name in names
+    ]
 
 
 def verdict_lines(evaluation: Evaluation | None, subject: str = "This model") -> list[str]:

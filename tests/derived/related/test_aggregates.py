@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from indb.derived.related.definition import Aggregate, Scale
+from indb.derived.related.describing import readable_sql
 from tests.derived.related.brute_force import (
     DAY,
     OPTIONS,
@@ -49,7 +50,8 @@ def test_postgres_equals_brute_force(postgres, as_of, known):
 
 
 def test_spark_equals_brute_force(spark):
-    assert_equal_to_brute_force(spark, 6, "TIMESTAMP", "DATE")
+    """Spark's timestamps have a zone, so a date beside one would get a margin that the brute force does not know."""
+    assert_equal_to_brute_force(spark, 6, "TIMESTAMP", "TIMESTAMP")
 
 
 def with_another_future(tables, other, moment):
@@ -123,6 +125,31 @@ def counted(lab, as_of, *known):
 def test_a_row_counts_only_strictly_before(lab, as_of, last_counted, first_ignored):
     lab.rows("SET TimeZone = 'Pacific/Auckland'")
     assert counted(lab, as_of, last_counted, first_ignored, "NULL") == 1
+
+
+@pytest.mark.all_cases
+@pytest.mark.parametrize(
+    ("type_name", "zone", "expected"),
+    [("TIMESTAMP", "", 8), ("TIMESTAMPTZ", " Europe/Berlin", 7), ("TIMESTAMPTZ", " America/Denver", 8)],
+)
+def test_timestamps_that_are_all_midnights_are_days(lab, type_name, zone, expected):
+    """Summer time starts within these days. With a zone, the margin may cost the day before as well."""
+    days = [f"{type_name} '2024-03-{day:02} 00:00:00{zone}'" for day in range(4, 16)]
+    assert counted(lab, f"{type_name} '2024-03-12 10:00:00{zone}'", *days) == expected
+    graph = graph_of(lab, **PAYMENTS)
+    shown = readable_sql(Aggregate(graph.reaches[0].route, "count"), graph.tables, graph.as_of)
+    assert lab.value(f"SELECT ({' '.join(shown)}) FROM loans AS this") == expected
+    assert "only once its day is over" in graph.notes[0]
+    assert counted(lab, f"{type_name} '2024-03-12 00:00:00{zone}'", *days) == 8
+    assert graph_of(lab, **PAYMENTS).notes == []
+
+
+def test_many_midnights_among_timestamps_are_days_unless_a_schedule_explains_them(lab):
+    as_of, start = "TIMESTAMP '2024-03-02 10:00'", "TIMESTAMP '2024-03-01'"
+    every_six_hours = [f"{start} + INTERVAL {6 * step} HOUR" for step in range(100)]
+    assert counted(lab, as_of, *every_six_hours) == 6
+    scattered = [f"{start} + INTERVAL {7 * step + 1} MINUTE" for step in range(100)]
+    assert counted(lab, as_of, *scattered, *["TIMESTAMP '2024-03-02'"] * 20) == 100
 
 
 def test_an_endless_time_is_no_time(lab):

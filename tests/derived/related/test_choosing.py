@@ -74,7 +74,7 @@ def test_every_fold_chooses_again_from_its_own_training_rows(lab, monkeypatch):
 
     monkeypatch.setattr(fitting, "helpful_columns", watched)
     lab.db.validate("loans", target="y", folds=3, **HISTORY)
-    assert sizes == pytest.approx([200, 400, 600], abs=10)
+    assert sizes == pytest.approx([200, 400, 600, 800], abs=10)  # the last is only for the summary
 
 
 def test_the_targets_of_test_rows_change_no_choice(lab):

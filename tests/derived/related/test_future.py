@@ -3,6 +3,7 @@
 import pytest
 
 from indb.core.errors import DataError
+from indb.derived.related.hidden_dates import hidden_dates
 from tests.derived.related.bank import HISTORY, added_names, make_bank
 from tests.derived.related.brute_force import graph_of
 
@@ -22,11 +23,68 @@ def test_a_child_with_dates_needs_its_time_settled(lab, as_of, remedy):
     assert len(graph_of(lab, **options, always_known=["payments"]).reaches) == 2
 
 
-def test_dates_held_as_text_need_settling_too(lab):
+def test_dates_held_as_text_or_numbers_need_settling_too(lab):
     make_bank(lab, NOISE, loans=50)
-    lab.rows("ALTER TABLE payments ALTER paid_on TYPE VARCHAR")
-    with pytest.raises(DataError, match=r"payments has dates \(paid_on\).*Cast those dates"):
+    formats = ("%Y-%m-%d", "%m/%d/%Y", "%-d.%-m.%Y %H:%M", "%d-%b-%y", "%B %-d, %Y", "%Y/%m", "%Y%m%d")
+    written = [f"strftime(paid_on, '{each}')" for each in formats]
+    numbers = [f"strftime(paid_on, '{each}')::DOUBLE" for each in ("%Y%m%d", "%Y%m")] + ["epoch_ms(paid_on)"]
+    dates = ", ".join(f"{each} AS date{index}" for index, each in enumerate([*written, *numbers]))
+    others = "200000 + payment_id * 37 AS price, 1700000000 + payment_id AS phone, '1.2.' || payment_id % 30 AS version"
+    lab.table("payments", f"SELECT customer_id, amount, method, {others}, {dates} FROM payments")
+    with pytest.raises(DataError, match=r"payments has dates \(date0, .*Cast those dates"):
         graph_of(lab, join=HISTORY["join"], as_of="made_on")
+    with lab.db._command() as engine:
+        payments = engine.tables.relation("payments")
+        found = hidden_dates(engine, payments.table, payments.columns)
+    assert [each.name for each in found] == [f"date{index}" for index in range(10)]
+
+
+def test_a_child_with_a_column_named_like_as_of_needs_settling(lab):
+    lab.table("loans", "SELECT i AS id, i % 9 AS week FROM range(30) r(i)")
+    lab.table("calls", "SELECT i % 30 AS id, i % 12 AS week FROM range(90) r(i)")
+    with pytest.raises(DataError, match=r"prediction\. Say when.*--known-at calls.week"):
+        graph_of(lab, join=["calls.id=loans.id"], as_of="week")
+
+
+def test_the_remedy_names_the_date_that_comes_last(lab):
+    make_bank(lab, NOISE, loans=50)
+    lab.table("payments", "SELECT paid_on - 3 AS due_on, * FROM payments")
+    with pytest.raises(DataError, match=r"--known-at payments\.paid_on"):
+        graph_of(lab, join=HISTORY["join"], as_of="made_on")
+
+
+@pytest.mark.all_cases
+@pytest.mark.parametrize(("as_of", "known"), [("%Y%m%d", "%Y%m"), ("%Y", "%Y%m")])
+def test_numeric_times_in_different_units_are_refused(lab, as_of, known):
+    make_bank(lab, NOISE, loans=50)
+    lab.table("loans", f"SELECT * REPLACE (strftime(made_on, '{as_of}')::INTEGER AS made_on) FROM loans")
+    lab.table(
+        "payments", f"SELECT * REPLACE (strftime(paid_on, '{known}')::INTEGER AS paid_on) FROM payments"
+    )
+    with pytest.raises(DataError, match="different units"):
+        graph_of(lab, **HISTORY)
+
+
+def test_snapshots_that_only_repeat_a_customers_outcome_are_tested_on_other_customers(lab):
+    lab.table("orders", "SELECT i % 300 AS customer_id, 0 AS month, u(i, 1) AS amount FROM range(900) r(i)")
+    rows = "SELECT i AS customer_id, k AS month, u(i, 2) AS x, (u(i, 3) < 0.5)::INT AS y FROM range(300) r(i), range(1, 9) s(k)"
+    options = {"join": ["orders.customer_id=t.customer_id"], "known_at": ["orders.month"], "as_of": "month"}
+    model = lab.fit(rows=rows, holdout=None, **options)
+    assert model.metrics["auc"] < 0.65 and model.periods is None
+    assert "not chosen by month" in " ".join(model.notes) and "later by" not in " ".join(model.notes)
+    assert lab.fit(rows=rows, holdout=None, time_by="month", **options).periods.column == "month"
+
+
+def test_commands_that_keep_no_model_also_name_a_leak_and_the_share_of_matches(lab):
+    make_bank(lab, NOISE, loans=200)
+    lab.view("closed", "SELECT id, y AS outcome FROM loans")
+    options = {"target": "y", "join": ["closed.id=loans.id"]}
+    for result in (
+        lab.db.validate("loans", method="holdout", repeats=1, **options),
+        lab.db.compare("loans", algorithms=["cart"], folds=2, **options),
+        lab.db.rank("loans", **options),
+    ):
+        assert "Likely leak: closed.outcome" in str(result) and "100.0% in closed" in " ".join(result.notes)
 
 
 def test_a_parents_dates_pass_only_while_all_are_past(lab):

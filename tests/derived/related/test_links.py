@@ -25,6 +25,19 @@ def test_directions_come_from_the_keys_and_not_from_the_spelling(lab, is_reverse
     }
 
 
+def test_a_parent_with_a_repeated_key_is_pointed_out(lab):
+    make_bank(lab, "1", loans=50)
+    lab.rows("INSERT INTO customers FROM customers LIMIT 1")
+    note = graph_of(lab, **HISTORY).notes[-1]
+    assert note.startswith("A few values of customers.customer_id repeat")
+
+
+def test_a_quoted_key_may_hold_an_equals_sign(lab):
+    for name in ("loans", "notes"):
+        lab.table(name, 'SELECT 1 AS "a=b"')
+    assert graph_of(lab, join=['notes."a=b"=loans."a=b"']).keys[0].name == "a=b"
+
+
 def test_two_links_to_one_parent_are_two_routes_with_their_own_names(lab):
     lab.table("teams", "SELECT i AS team, i * 2 AS budget FROM range(5) r(i)")
     lab.table("goals", "SELECT i % 4 AS team FROM range(10) r(i)")

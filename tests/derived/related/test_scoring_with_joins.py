@@ -249,6 +249,12 @@ def test_a_model_from_duckdb_scores_alike_on_a_server(request, shop, fitted, eng
     server, expected = request.getfixturevalue(engine), pytest.approx(predicted(shop))
     assert len(server.db.import_model(fitted).absent_tables) == len(RELATED)
     make_shop(server)
+    if engine == "spark":  # whose plain timestamps have a zone
+        with pytest.raises(DataError, match="was TIMESTAMP in training"):
+            predicted(server)
+        server.server.sql("ALTER TABLE orders RENAME TO zoned")
+        time = "TIMESTAMP_NTZ '1970-01-01' + make_dt_interval(0, 0, 0, unix_seconds(placed_at)) AS placed_at"
+        server.server.sql(f"CREATE TABLE orders AS SELECT * EXCEPT (placed_at), {time} FROM zoned")
     assert predicted(server) == expected
     for source in (
         server.scored_by_function("m", "offers"),
