@@ -208,6 +208,7 @@ class _Outliers(TypedDict, total=False):
 class _FurtherColumns(TypedDict, total=False):
     reasons: int | None
     reasons_for: bool | int | float | str | None
+    explain: bool | None
     interval: float | None
 
 

@@ -147,8 +147,8 @@ class Model(Displayed, kw_only=True, dict=True):
 
     def predict(self, frame: Any, **options: Any) -> Any:
         """Return the predictions for a pandas or polars frame, an Arrow table or a DuckDB relation, as one of the same
-        kind and in the same order. It takes `reasons`, `reasons_for`, `interval` and `allow_unusable`, and
-        `related`, which has a frame for each related table."""
+        kind and in the same order. It takes `reasons`, `reasons_for`, `explain`, `interval`,
+        `allow_unusable`, and `related`, which has a frame for each related table."""
         from indb.catalog.frames import scored_frame
 
         trained = self.reference, self.trained_rows, self.time_by

@@ -34,6 +34,7 @@ from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.model.inputs import InputOptions, InputWarning, warning_lines
 from indb.model.predictor import BasePredictor
+from indb.model.reasons import effects_note
 from indb.model.scorer import ExtraColumns, readable_source, scored
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import Column
@@ -207,7 +208,10 @@ class _Scoring:
         warnings, matches = input_warnings(engine, [model], source, self.request.inputs)
         numerals = [relation.column(each.name) for each in model.predictor.needs() if each.kind == "numeral"]
         odd = odd_value_notes(engine, self._rows(relation.table), numerals)
-        return warnings, [*warning_lines(warnings), *matches, *relation.notes, *self.related.notes, *odd]
+        notes = [*warning_lines(warnings), *matches, *relation.notes, *self.related.notes, *odd]
+        if self.request.extras.explain:
+            notes.append(effects_note(model.predictor, engine.dialect, self.request.extras.reasons_for))
+        return warnings, notes
 
     def _record(self, output: str, rows: int) -> None:
         self.run.output, self.run.rows = output, rows

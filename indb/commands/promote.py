@@ -91,7 +91,10 @@ def promote(engine: Engine, reference: str, request: PromoteRequest) -> Promoted
         schema.add_rows(engine, found, "promotions", [structs.astuple(step)])
         engine.observer.finishing()
     if extras != NO_EXTRAS:
-        given = (f"{flag(key)} {value}" for key, value in msgspec.to_builtins(extras).items())
+        given = (
+            flag(key) if key == "explain" else f"{flag(key)} {value}"
+            for key, value in msgspec.to_builtins(extras).items()
+        )
         notes.append(f"The scoring function has the columns of {' '.join(given)}.")
     elif history and history[-1].extras != NO_EXTRAS:
         notes.append("The scoring function no longer has its further columns.")

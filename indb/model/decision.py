@@ -3,16 +3,21 @@
 Each step is written twice with the same operations: as SQL for scoring rows, and in Python for describing a model.
 """
 
+import math
 from collections.abc import Sequence
 
 from msgspec import Struct
 
 from indb.data.columns.feature import Feature
+from indb.model.explanation import Explanation, linked, pick_output, unlinked
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 
 MAX_COST = 1e100
+MIN_POWER, MAX_POWER = 0.05, 5.0
+MIN_OUTPUT = 1e-30
+"""The floor for an output that is raised to a power."""
 
 
 class CostColumn(Struct):
@@ -39,6 +44,8 @@ class DecisionRule(Struct, omit_defaults=True):
     """Factors that undo resampling, or bring in the population's class rates."""
     smoothing: float = 0.0
     """An amount added before scaling, because no factor could move a probability of exactly 0 or 1."""
+    power: float = 1.0
+    """The power that outputs are raised to before scaling. Below 1, it makes an overconfident model less sure."""
     weights: list[float] = []
     """The class with the greatest weight times probability wins."""
     costs: list[list[float]] = []
@@ -55,15 +62,59 @@ class DecisionRule(Struct, omit_defaults=True):
             sizes |= {len(self.costs), len(column.factors), *map(len, column.factors)}
         if sizes - {classes} or (self.threshold is not None and not 0 <= self.positive < classes):
             raise ValueError("the decision rule does not fit the classes")
+        if min(self.scales, default=1) <= 0 or not MIN_POWER <= self.power <= MAX_POWER:
+            raise ValueError("the decision rule's rescaling is out of range")
+
+    def _raised(self, output: q.Expr) -> q.Expr:
+        smoothed = q.add(output, self.smoothing)
+        if self.power == 1:
+            return smoothed
+        return q.call("EXP", q.mul(q.call("LN", q.greatest(smoothed, MIN_OUTPUT)), self.power))
 
     def probabilities(self, steps: ScoringSteps, outputs: Sequence[q.Expr]) -> list[q.Expr]:
         if not self.scales:
             return list(outputs)
-        smoothed = (q.add(output, self.smoothing) for output in outputs)
-        products = (q.mul(each, scale) for each, scale in zip(smoothed, self.scales, strict=True))
-        scaled = steps.add(products, name="scaled")
+        scaled = steps.add(map(q.mul, map(self._raised, outputs), self.scales), name="scaled")
         [total] = steps.add([q.total(scaled)], name="total")
         return steps.add((q.div(each, total) for each in scaled), name="probability")
+
+    def explain(
+        self, steps: ScoringSteps, explanation: Explanation, outputs: Sequence[q.Expr]
+    ) -> Explanation:
+        """Turn the explanation of a predictor's outputs into one of the rescaled `probabilities`."""
+        if not self.scales or explanation.scale == "decision":
+            return explanation
+        logs = [math.log(each) for each in self.scales]
+        if len(logs) > 2:
+            inputs = self._smoothed_logs(steps, explanation, outputs).stretched(self.power)
+            return inputs.shifted(lambda chosen: pick_output(chosen, logs))
+        if explanation.scale == "log_odds" and not self.smoothing:
+            shifts = [logs[0] - logs[1], logs[1] - logs[0]]
+            return explanation.stretched(self.power).shifted(lambda chosen: pick_output(chosen, shifts))
+
+        def rescaled(chosen: q.Expr, score: q.Expr) -> q.Expr:
+            [output] = steps.add([unlinked(score, explanation.link)], name="effect")
+            own = q.mul(self._raised(output), pick_output(chosen, self.scales))
+            other = q.mul(self._raised(q.sub(1.0, output)), pick_output(chosen, self.scales[::-1]))
+            own, other = steps.add([own, other], name="effect")
+            return linked(q.div(own, q.add(own, other)), explanation.link)
+
+        return explanation.transformed(steps, explanation.scale, rescaled)
+
+    def _smoothed_logs(
+        self, steps: ScoringSteps, explanation: Explanation, outputs: Sequence[q.Expr]
+    ) -> Explanation:
+        """Explain the logarithms of the smoothed outputs, as inputs to a softmax."""
+        if explanation.scale == "probability":
+            return explanation.transformed(
+                steps, "softmax_input", lambda _, output: linked(q.add(output, self.smoothing), "log")
+            )
+
+        def smoothing(chosen: q.Expr) -> q.Expr:
+            output = q.greatest(pick_output(chosen, outputs), MIN_OUTPUT)
+            return q.call("LN", q.add(1.0, q.div(self.smoothing, output)))
+
+        return explanation.on_scale(steps, "softmax_input").shifted(smoothing)
 
     def row_costs(self, values: Sequence[q.Expr]) -> list[list[q.Value]]:
         """Return the cost matrix for a row, given its `value` of each cost column."""
@@ -95,8 +146,10 @@ class DecisionRule(Struct, omit_defaults=True):
         """Return the chosen class's index and the true probabilities, for one output such as a leaf's."""
         probabilities = list(outputs)
         if self.scales:
-            by_class = zip(outputs, self.scales, strict=True)
-            scaled = [(each + self.smoothing) * factor for each, factor in by_class]
+            raised = [each + self.smoothing for each in outputs]
+            if self.power != 1:
+                raised = [max(each, MIN_OUTPUT) ** self.power for each in raised]
+            scaled = [each * factor for each, factor in zip(raised, self.scales, strict=True)]
             probabilities = [each / sum(scaled) for each in scaled]
         if self.threshold is not None and probabilities[self.positive] >= self.threshold:
             return self.positive, probabilities

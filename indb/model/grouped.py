@@ -9,8 +9,8 @@ from indb.core.sections import Cell, Section, counted
 from indb.data.columns.feature import Feature
 from indb.data.columns.levels import level_text, shown_levels
 from indb.model.composite import Composite, Part, mean_importance
-from indb.model.explanation import CaseReasons, Explanation
-from indb.model.pooling import Link, Pooling, RestatesScores, linked
+from indb.model.explanation import CaseReasons, Explanation, ScoreScale
+from indb.model.pooling import Pooling, RestatesScores
 from indb.model.predictor import BasePredictor, Predictor, Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
@@ -24,6 +24,14 @@ OWN_MODEL = "has_own_model"
 def model_number(by: Feature, dialect: Dialect) -> q.Expr:
     """Return SQL for the index of the row's group among the levels, from 1. Other rows get 0, the model of all rows."""
     return q.cast(q.mod(by.code(dialect), by.other_code), "INTEGER")
+
+
+def _common_scale(by_model: Sequence[Explanation]) -> ScoreScale:
+    """Return the scale to explain all groups on: that of the model of all rows, if the others convert to it. They may
+    differ because auto chooses for each group, and because a group whose target never varies has a one-leaf tree."""
+    scales, first = {each.scale for each in by_model}, by_model[0].scale
+    needs_normalising = "one_vs_rest_log_odds" in scales and first == "probability"
+    return "softmax_input" if "softmax_input" in scales or needs_normalising else first
 
 
 class Grouped(Predictor, kw_only=True):
@@ -185,11 +193,18 @@ class SeparateModels(Blended, kw_only=True):
             each if part.algorithm == self.parts[0].algorithm else scores[0]
             for part, each in zip(self.parts, scores, strict=True)
         ]
-        explanations = [each.explanation for each in scores if isinstance(each.explanation, Explanation)]
+        explanations = [
+            each.explanation.calibrated or each.explanation
+            for each in scores
+            if isinstance(each.explanation, Explanation)
+        ]
         cases = [each.explanation.columns for each in lenders if isinstance(each.explanation, CaseReasons)]
         explanation: Explanation | CaseReasons | None = None
         if len(explanations) == len(scores):
+            scale = _common_scale(explanations)
+            explanations = [each.on_scale(steps, scale) for each in explanations]
             explanation = self._explain(steps, number, own, explanations)
+            scores[0] = replace(scores[0], explanation=explanations[0])
         elif len(cases) == len(scores):
             explanation = CaseReasons(own_columns(cases))
         values = [own(each) for each in zip(*(each.values for each in scores), strict=True)]
@@ -203,7 +218,6 @@ class SeparateModels(Blended, kw_only=True):
         by_model: list[Explanation],
     ) -> Explanation:
         """Explain a row by its group's model. `own` picks that model's value from a list by model."""
-        scale = by_model[0].scale
 
         def contributions(chosen: q.Expr) -> dict[str, q.Expr]:
             parts = [each.contributions(chosen) for each in by_model]
@@ -211,18 +225,13 @@ class SeparateModels(Blended, kw_only=True):
             return {name: own([each.get(name, q.literal(0.0)) for each in parts]) for name in names}
 
         def base(chosen: q.Expr) -> q.Expr:
-            link: Link = "log" if scale in ("log_target", "softmax_input") else "logit"
-            # A group's constant is a one-leaf tree, whose base is a prediction and not yet on the common scale.
-            return own(
-                [linked(each.base(chosen), "identity" if each.scale == scale else link) for each in by_model]
-            )
+            return own([each.base(chosen) for each in by_model])
 
         def start(chosen: q.Expr) -> q.Expr:
             index = q.add(q.mul(number, len(self.starts[0])), chosen)
             return steps.dialect.lookup(index, [each for row in self.starts for each in row])
 
-        is_exact = all(each.is_exact and each.scale == scale for each in by_model)
-        explanation = Explanation(scale, base, contributions, is_exact)
+        explanation = Explanation(by_model[0].scale, base, contributions)
         return explanation.attribute_base_to(self.by.name, start) if self.starts else explanation
 
     def importance(self) -> dict[str, float]:

@@ -1,18 +1,13 @@
 """Partial pooling for any algorithm: a group's prediction as a blend of its own model and the model of all rows."""
 
-from typing import Literal, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from indb.model.explanation import Explanation, pick_output
+from indb.model.explanation import Explanation, linked, pick_output
 from indb.model.predictor import Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-
-Link = Literal["identity", "log", "logit"]
-"""The scale on which a model's contributions add up."""
-MIN_VALUE = 1e-9
-"""The floor for a probability or a count whose logarithm is taken."""
 
 
 @runtime_checkable
@@ -23,21 +18,12 @@ class RestatesScores(Protocol):
         """Return those columns for other scores than its own, such as blended ones."""
 
 
-def linked(value: q.Expr, link: Link) -> q.Expr:
-    """Put a prediction or a probability on the scale of the link."""
-    if link == "identity":
-        return value
-    against = q.greatest(q.sub(1.0, value), MIN_VALUE) if link == "logit" else 1.0
-    return q.call("LN", q.div(q.greatest(value, MIN_VALUE), against))
-
-
 class Pooling(Struct):
     """How each group is blended. The lists have an item for each model, starting with the model of all rows."""
 
     own_shares: list[float]
     adjustments: list[list[float]]
     """What brings the model of all rows to the group's level: a factor for each class, or an amount to add."""
-    link: Link = "identity"
     is_never_negative: bool = False
 
     def check(self, models: int, outputs: int) -> None:
@@ -68,22 +54,33 @@ class Pooling(Struct):
         def mixed(of_group: q.Value, of_all: q.Value) -> q.Expr:
             return q.add(q.mul(share, of_group), q.mul(q.sub(1.0, share), of_all))
 
+        values = list(map(mixed, own.values, adjusted))
+        values = [q.least(each, 1.0) for each in values] if len(values) > 1 else values
+
         def blend_explanations(first: Explanation, second: Explanation) -> Explanation:
-            def contributions(chosen: q.Expr) -> dict[str, q.Expr]:
-                of_group, of_all = first.contributions(chosen), second.contributions(chosen)
-                start, end = (linked(pick_output(chosen, each), self.link) for each in (before, adjusted))
-                of_all |= {by: q.sub(end, start)}
-                return {
-                    name: mixed(of_group.get(name, 0.0), of_all.get(name, 0.0)) for name in of_group | of_all
-                }
+            """Blend the columns' contributions. The group's is whatever makes them add up to the blend's score."""
 
             def base(chosen: q.Expr) -> q.Expr:
                 return mixed(first.base(chosen), second.base(chosen))
 
-            return Explanation(first.scale, base, contributions, first.is_exact and self.link == "identity")
+            def contributions(chosen: q.Expr) -> dict[str, q.Expr]:
+                of_group, of_all = first.contributions(chosen), second.contributions(chosen)
+                names = dict.fromkeys([*of_group, *of_all, by])
+                blended = (mixed(of_group.get(name, 0.0), of_all.get(name, 0.0)) for name in names)
+                parts = dict(zip(names, steps.add(blended, name="effect"), strict=True))
 
-        values = list(map(mixed, own.values, adjusted))
-        values = [q.least(each, 1.0) for each in values] if len(values) > 1 else values
+                def score(outputs: list[q.Expr]) -> q.Expr:
+                    return linked(pick_output(chosen, outputs), first.link)
+
+                if first.scale == "softmax_input":  # these scores are fixed only up to an amount for each row
+                    explained = mixed(score(own.values), score(before))
+                else:
+                    explained = q.total([base(chosen), *parts.values()])
+                rest = q.when(q.lt(share, 1.0), q.sub(score(values), explained), 0.0)
+                return parts | {by: q.add(parts[by], rest)}
+
+            return Explanation(first.scale, base, contributions)
+
         explanation = own.explanation
         if isinstance(explanation, Explanation) and isinstance(pooled.explanation, Explanation):
             explanation = blend_explanations(explanation, pooled.explanation)

@@ -76,6 +76,8 @@ class BasePredictor(Struct, kw_only=True):
         scores = reading.score(steps)
         name = "probability" if self.task.strata else "prediction"
         values = steps.add((q.cast(value, "DOUBLE") for value in scores.values), name=name)
+        if isinstance(scores.explanation, Explanation):
+            scores = replace(scores, explanation=self.rule.explain(steps, scores.explanation, values))
         return replace(scores, values=self.rule.probabilities(steps, values))
 
     def members(self) -> list["BasePredictor"]:

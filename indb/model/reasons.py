@@ -1,25 +1,50 @@
-"""Reasons: the columns that pushed a row's score furthest in one direction, with their values and contributions."""
+"""The output columns that explain a score: every column's effect, and the reasons, which are the largest effects."""
 
 from indb.core.errors import UsageError
-from indb.model.explanation import CaseReasons
+from indb.core.names import unique_names
+from indb.data.columns.levels import shown_levels
+from indb.model.explanation import CaseReasons, Explanation, ScoreScale
 from indb.model.predictor import BasePredictor, Scores
 from indb.model.steps import ScoringSteps
 from indb.model.task import Clustering
 from indb.sqlgen import expr as q
+from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.kinds import Level
 
 MIN_EFFECT = 1e-12
 DIRECTIONS = {"high": 1.0, "low": -1.0}
+BASE_COLUMN = "effect_base"
+SCALE_WORDS: dict[ScoreScale, str] = {
+    "target": "the prediction",
+    "log_target": "the logarithm of the prediction, or of the rate if there is an exposure",
+    "probability": "the probability of {}",
+    "log_odds": "the log odds of {}",
+    "softmax_input": "the input to the softmax for {}",
+    "one_vs_rest_log_odds": "the log odds of {} against the rest, before the probabilities are scaled to add up to 1",
+    "decision": "the decision value for {}",
+    "closeness": "the closeness to {}",
+    "outlier_score": "the outlier score",
+}
 
 
-def reason_columns(
-    steps: ScoringSteps, predictor: BasePredictor, scores: Scores, chosen: q.Expr, toward: Level | None
+def explaining_columns(
+    steps: ScoringSteps,
+    predictor: BasePredictor,
+    scores: Scores,
+    chosen: q.Expr,
+    toward: Level | None,
+    shows_effects: bool,
 ) -> dict[str, q.Expr]:
-    """Return the output columns of the reasons for `toward`, which is a class, a cluster, "high" or "low".
+    """Return the output columns of the reasons for `toward`, which is a class, a cluster, "high" or "low", and with
+    `shows_effects` those of the base and all the effects.
 
-    By default they are for the `chosen` class, or for the side of the base that a predicted number lies on.
+    By default the reasons are for the `chosen` class, or for the side of the base that a predicted number lies on.
     """
     explanation, target = scores.explanation, predictor.target
+    if shows_effects and not isinstance(explanation, Explanation):
+        raise UsageError(
+            "This kind of model cannot split its score into effects of columns.", "Drop --explain."
+        )
     if explanation is None:
         raise UsageError("This kind of model cannot give reasons.", "Drop --reasons.")
     if isinstance(explanation, CaseReasons):
@@ -27,15 +52,71 @@ def reason_columns(
             cause = "This kind of model gives no reasons for another outcome."
             raise UsageError(cause, "Drop --reasons-for.")
         return explanation.columns
-    if toward is not None and target and target.classes:
-        chosen = q.literal(target.index_of(toward))
-    elif toward is not None and isinstance(task := predictor.task, Clustering):
-        chosen = q.literal(task.index_of(toward))
-    elif toward is not None and toward not in DIRECTIONS:
-        raise UsageError(f"--reasons-for cannot be {toward!r} for a number.", "Give high or low.")
-    by_feature = explanation.contributions(chosen)
+    named = _named_output(predictor, toward)
+    chosen = chosen if named is None else q.literal(named)
+    # Of two classes, the effects are always for the same one, so that rows can be compared. The other's are their negatives.
+    is_fixed = shows_effects and named is None and target is not None and target.classes == 2
+    explained = q.literal(target.positive) if target and is_fixed else chosen
+    by_feature = explanation.contributions(explained)
     by_column = predictor.derived.rolled_up(by_feature, q.total)
-    pushes = effects = steps.add((q.cast(each, "DOUBLE") for each in by_column.values()), name="effect")
+    added = steps.add((q.cast(each, "DOUBLE") for each in by_column.values()), name="effect")
+    effects = dict(zip(by_column, added, strict=True))
+    columns = _effect_columns(predictor, explanation.base(explained), effects) if shows_effects else {}
+    if not steps.reasons:
+        return columns
+    if is_fixed:
+        [sign] = steps.add([q.when(q.eq(chosen, explained), 1.0, -1.0)], name="direction")
+        effects = {name: q.mul(effect, sign) for name, effect in effects.items()}
+    values = predictor.derived.reason_values(steps, by_feature, chosen)
+    return _reason_columns(steps, predictor, effects, values, toward) | columns
+
+
+def effects_note(predictor: BasePredictor, dialect: Dialect, toward: Level | None) -> str:
+    """Return a sentence on what the effects add up to."""
+    steps, target = ScoringSteps(q.table("t"), dialect, has_rows=lambda _: False), predictor.target
+    explanation, named = predictor.final_scores(steps).explanation, _named_output(predictor, toward)
+    assert isinstance(explanation, Explanation)
+    if target and (target.classes == 2 or named is not None):
+        output = f"class {shown_levels(target.labels)[target.positive if named is None else named]}"
+    else:
+        output = "the predicted class" if target else "its cluster" if named is None else f"cluster {toward}"
+    return f"A row's effect columns add up to {SCALE_WORDS[explanation.scale].format(output)}."
+
+
+def _named_output(predictor: BasePredictor, toward: Level | None) -> int | None:
+    """Return the index of the class or cluster that --reasons-for names, if it names one."""
+    if toward is None:
+        return None
+    if predictor.target and predictor.target.classes:
+        return predictor.target.index_of(toward)
+    if isinstance(task := predictor.task, Clustering):
+        return task.index_of(toward)
+    if toward not in DIRECTIONS:
+        raise UsageError(f"--reasons-for cannot be {toward!r} for a number.", "Give high or low.")
+    return None
+
+
+def _effect_columns(predictor: BasePredictor, base: q.Expr, effects: dict[str, q.Expr]) -> dict[str, q.Expr]:
+    """Return the base, and the effect of every column that the model was given. One that it does not use has 0."""
+    sources = (predictor.derived.source_name(each.name) for each in predictor.features)
+    effects = dict.fromkeys(sources, q.cast(0.0, "DOUBLE")) | effects
+    wanted = (f"effect_{name}" for name in effects)
+    # Adding 0 turns a negative zero into a plain one.
+    values = (q.add(each, 0.0) for each in effects.values())
+    return {BASE_COLUMN: q.cast(base, "DOUBLE")} | dict(
+        zip(unique_names(wanted, [BASE_COLUMN]), values, strict=True)
+    )
+
+
+def _reason_columns(
+    steps: ScoringSteps,
+    predictor: BasePredictor,
+    by_column: dict[str, q.Expr],
+    shown: dict[str, q.Expr],
+    toward: Level | None,
+) -> dict[str, q.Expr]:
+    target = predictor.target
+    pushes = effects = list(by_column.values())
     if toward in DIRECTIONS and not (target and target.classes):
         pushes = [q.mul(effect, DIRECTIONS[str(toward)]) for effect in effects]
     elif target and not target.classes:
@@ -43,7 +124,6 @@ def reason_columns(
         pushes = [q.mul(effect, sign) for effect in effects]
 
     columns: dict[str, q.Expr] = {}
-    shown = predictor.derived.reason_values(steps, by_feature, chosen)
     values = [q.cast(shown[name], "VARCHAR") for name in by_column]
     for rank, index in enumerate(_rank_largest(steps, pushes), 1):
         columns[f"reason_{rank}"] = q.cast(q.switch(index, enumerate(map(q.literal, by_column))), "VARCHAR")

@@ -12,7 +12,7 @@ from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.model.intervals import ErrorSizes
 from indb.model.predictor import BasePredictor
-from indb.model.reasons import reason_columns
+from indb.model.reasons import explaining_columns
 from indb.model.steps import HasRows, ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
@@ -28,13 +28,18 @@ class ExtraColumns(Options, frozen=True, kw_only=True, omit_defaults=True):
         int, Help("Name this many columns that pushed most toward each prediction.", ge=0, le=20)
     ] = 0
     reasons_for: Annotated[
-        Level | None, Help("Give the reasons for this class instead; for a number, high or low.")
+        Level | None, Help("Give reasons and effects for this class instead; for a number, high or low.")
     ] = None
+    explain: Annotated[bool, Help("Add the base and every column's effect, which add up to the score.")] = (
+        False
+    )
     interval: Coverage | None = None
 
     def __post_init__(self) -> None:
-        if self.reasons_for is not None and not self.reasons:
-            raise UsageError("--reasons-for needs --reasons.", "Say how many, as in --reasons 3.")
+        if self.reasons_for is not None and not (self.reasons or self.explain):
+            raise UsageError(
+                "--reasons-for needs --reasons or --explain.", "Say how many, as in --reasons 3."
+            )
 
 
 NO_EXTRAS = ExtraColumns()
@@ -49,14 +54,15 @@ def scored(
     is_exported: bool = False,
 ) -> tuple[exp.Select, list[exp.Alias]]:
     """Return a query of the source with helper columns added, and the output columns to select from that query."""
-    steps = ScoringSteps(source, dialect, extras.reasons, has_rows, is_exported)
+    with_effects = extras.explain or extras.reasons > 0
+    steps = ScoringSteps(source, dialect, extras.reasons, has_rows, is_exported, with_effects)
     scores = predictor.final_scores(steps)
     generated, chosen = predictor.task.outputs(steps, scores.values, predictor.rule)
     if extras.interval:
         generated |= _errors(predictor).columns(steps, predictor.features, scores.values[0], extras.interval)
     generated |= scores.extras
-    if extras.reasons:
-        generated |= reason_columns(steps, predictor, scores, chosen, extras.reasons_for)
+    if with_effects:
+        generated |= explaining_columns(steps, predictor, scores, chosen, extras.reasons_for, extras.explain)
     return steps.query, [q.named(value, name) for name, value in generated.items()]
 
 

@@ -28,15 +28,13 @@ class ScoringSteps:
     """The number of reasons to give for each row."""
     has_rows: HasRows | None = None
     is_exported: bool = False
+    with_effects: bool = False
+    """Whether the columns' effects will be asked for, as they are for reasons too."""
 
     def __post_init__(self) -> None:
         self.query: exp.Select = q.select([q.star()], self.source)
         self._first = self.query
         self._numbers = itertools.count()
-
-    @property
-    def with_reasons(self) -> bool:
-        return self.reasons > 0
 
     def add(
         self, values: Iterable[q.Expr], joins: Sequence[exp.Join] = (), name: str = "score"

@@ -16,9 +16,8 @@ from indb.data.training import Training
 from indb.learners.algorithms import ALGORITHMS, Algorithm
 from indb.methods.options import LearnerOptions
 from indb.model.composite import Part
-from indb.model.explanation import Explanation
+from indb.model.explanation import MIN_VALUE, Explanation, Link
 from indb.model.grouped import Blended, Grouped, SeparateModels, model_number
-from indb.model.pooling import MIN_VALUE, Link
 from indb.model.predictor import Predictor
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
@@ -41,7 +40,7 @@ def fit_by_group(
             fit = _fit_separately if isinstance(grouped, SeparateModels) else _fit_groups
             return cast(Blended, fit(algorithm, part, options, algorithm.fit(part, options), same_groups))
 
-        grouped.pooling = learn_pooling(grouped, training, fit_trial, _link(grouped, training.dialect))
+        grouped.pooling = learn_pooling(grouped, training, fit_trial)
     by = grouped.by
     note = f"{counted(len(by.levels), 'value')} of {by.name} got a model of {'their' if len(by.levels) != 1 else 'its'} own."
     if others := training.rows.count - sum(by.level_rows):
@@ -73,14 +72,12 @@ def _fit_groups(
     return _fit_separately(algorithm, training, options, overall, grouping)
 
 
-def _link(model: Blended, dialect: Dialect) -> Link:
+def _link(model: SeparateModels, dialect: Dialect) -> Link:
     """Return the link from a prediction to the scale on which the model of all rows explains it."""
-    if not isinstance(model, SeparateModels):
-        return "identity"
     explanation = model.model(0).score(ScoringSteps(q.table("t"), dialect)).explanation
-    if not isinstance(explanation, Explanation) or explanation.scale in ("target", "probability"):
-        return "identity"
-    return "logit" if model.target.classes else "log"
+    return (
+        (explanation.calibrated or explanation).link if isinstance(explanation, Explanation) else "identity"
+    )
 
 
 def _group_offsets(means: list[list[float]], link: Link) -> list[list[float]]:

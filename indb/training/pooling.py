@@ -18,8 +18,9 @@ from indb.data.rows.rows import Rows
 from indb.data.training import Training
 from indb.methods.growth.validation import validation_part
 from indb.methods.shrinkage import credibility, moderated_variances
+from indb.model.explanation import MIN_VALUE
 from indb.model.grouped import Blended, model_number
-from indb.model.pooling import MIN_VALUE, Link, Pooling
+from indb.model.pooling import Pooling
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX
@@ -36,7 +37,7 @@ _WEIGHT = q.column(f"{HELPER_PREFIX}group_weight")
 
 
 def learn_pooling(
-    model: Blended, training: Training, fit_trial: Callable[[Training], Blended], link: Link
+    model: Blended, training: Training, fit_trial: Callable[[Training], Blended]
 ) -> Pooling | None:
     """Return the pooling, or None if every group is best left with its own model, or the rows are too few to tell."""
     sizes = np.array(model.by.level_rows, dtype=np.float64)
@@ -51,12 +52,12 @@ def learn_pooling(
             return None
         if not trial.by.levels:
             return None
-        found = _validation_sums(trial, _adjust_to_groups(trial, rows, link)[0], held)
+        found = _validation_sums(trial, _adjust_to_groups(trial, rows)[0], held)
     by_level = dict(zip(trial.by.levels, found.T, strict=True))
     sums = np.transpose([by_level.get(level, np.zeros(len(found))) for level in model.by.levels])
     shares = _own_shares(sums, sizes, max(training.target.classes - 1, 1))
     shares = 1 - (1 - shares) * np.clip(2 - 2 * sizes / MAX_ROWS, 0, 1)
-    pooling, lacks_class = _adjust_to_groups(model, training.rows, link)
+    pooling, lacks_class = _adjust_to_groups(model, training.rows)
     # If a group has no row of some class, its own model never gets the whole share, so that the class stays possible.
     shares = np.where(lacks_class, np.minimum(shares, sizes / (sizes + 1)), shares).round(6)
     pooling.own_shares = [1.0, *shares.tolist()]
@@ -102,7 +103,7 @@ def _weighted_sum(value: q.Value) -> q.Expr:
     return q.sum_of(q.mul(_WEIGHT, value))
 
 
-def _adjust_to_groups(model: Blended, rows: Rows, link: Link) -> tuple[Pooling, Floats]:
+def _adjust_to_groups(model: Blended, rows: Rows) -> tuple[Pooling, Floats]:
     """Adjust the model of all rows to each group's mean, as far as that differs from it beyond chance.
 
     Also return whether each group lacks a class.
@@ -125,12 +126,12 @@ def _adjust_to_groups(model: Blended, rows: Rows, link: Link) -> tuple[Pooling, 
         variances = moderated_variances(squares, sizes[:, 0] - 1)[:, None]
         noise = np.maximum(variances / sizes, 1e-12 * (deviations**2).max() or 1.0)
         amounts = (deviations * credibility(deviations, noise)).tolist()
-        return Pooling(shares, [[0.0], *amounts], link, not means[:, 2].any()), np.zeros(groups)
+        return Pooling(shares, [[0.0], *amounts], not means[:, 2].any()), np.zeros(groups)
     rates = means[:, outputs:].clip(MIN_VALUE, 1 - MIN_VALUE)
     standardised = deviations / np.sqrt(rates * (1 - rates))
     believed = deviations * credibility(standardised, np.ones_like(rates) / sizes)
     factors = np.maximum(1 + believed / rates, MIN_VALUE).tolist()
-    return Pooling(shares, [[1.0] * outputs, *factors], link), (rates + deviations).min(axis=1) < 1e-8
+    return Pooling(shares, [[1.0] * outputs, *factors]), (rates + deviations).min(axis=1) < 1e-8
 
 
 def _validation_sums(trial: Blended, pooling: Pooling, rows: Rows) -> Floats:

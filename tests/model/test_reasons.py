@@ -90,6 +90,28 @@ def test_views_and_exports_give_the_same_reasons(lab):
         lab.db.predict("m", "t", reasons_for="high")
 
 
+def test_every_way_of_scoring_gives_the_same_effects_whatever_the_columns_are_called(lab):
+    rows = f"""SELECT id, a AS base, b AS "Order Date", c AS effect_c, c, u(id, 9) AS noise, y
+        FROM ({rows_with("signal > 1.7")})"""
+    model = lab.fit("cart", rows=rows, max_depth=2, positive=True)
+    made = lab.db.predict("m", "t", into="scored", explain=True)
+    assert "A row's effect columns add up to the probability of class true." in made.notes
+    assert made.renamed == {"effect_c": "input_effect_c"}
+    names = 'effect_base, effect_base_2, "effect_Order Date", effect_effect_c, effect_c, effect_noise'
+    expected = np.array(lab.rows(f"SELECT {names} FROM scored ORDER BY id"))
+    assert expected.sum(axis=1) == pytest.approx(
+        lab.column("SELECT probability_true FROM scored ORDER BY id")
+    )
+    assert expected[:, 1].any() and not expected[:, -1].any()
+    lab.db.predict("m", "t", into="viewed", explain=True, view=True)
+    assert "The scoring function has the columns of --explain." in lab.db.promote("m@1", explain=True).notes
+    lab.table("t", "SELECT * FROM t ORDER BY id")
+    frame = model.predict(lab.connection.table("t").df(), explain=True)
+    assert frame.filter(like="effect_").to_numpy() == pytest.approx(expected)
+    for source in ("viewed", lab.native(lab.db.export("m", explain=True)), lab.scored_by_function("m", "t")):
+        assert np.array(lab.rows(f"SELECT {names} FROM {source} ORDER BY id")) == pytest.approx(expected)
+
+
 @pytest.mark.sweep
 def test_a_query_of_very_many_steps_can_be_written(lab):
     numbers = ", ".join(f"u(i, {k}) AS x{k}" for k in range(25))

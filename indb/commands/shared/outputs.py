@@ -135,7 +135,7 @@ class Output:
             return existing
         old, new = ({tables.fold_case(each.name): each for each in side} for side in (held, brought))
         if old.keys() != new.keys():
-            remedy = "Use the same --keep and --reasons as before, or choose another --into."
+            remedy = "Use the same --keep, --reasons and --explain as before, or choose another --into."
             raise DataError(f"{existing.label} and the new rows differ in: {listed(differing)}.", remedy)
         self._engine.before_change()
         for name in map(tables.fold_case, differing):

@@ -5,9 +5,8 @@ import math
 from msgspec import Struct, structs
 
 from indb.core.sections import Cell, Section, Verbatim, figure
-from indb.methods.linear.links import bounded_exp, sigmoid
 from indb.model.composite import Composite, mean_importance
-from indb.model.explanation import Explanation, pick_output, prediction_scale
+from indb.model.explanation import Explanation, prediction_scale
 from indb.model.predictor import Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
@@ -59,21 +58,17 @@ class AutoPredictor(Composite, kw_only=True):
         if len(parts) < len(scores) or any(part.scale not in (scale, "log_odds") for part in parts):
             return None
 
+        parts = [part.on_scale(steps, scale) for part in parts]
+
         def base(chosen: q.Expr) -> q.Expr:
-            bases = (
-                part.base(chosen) if part.scale == scale else sigmoid(part.base(chosen)) for part in parts
-            )
-            return q.total(map(q.mul, self.weights, bases))
+            return q.total(map(q.mul, self.weights, (part.base(chosen) for part in parts)))
 
         def contributions(chosen: q.Expr) -> dict[str, q.Expr]:
             sums: dict[str, list[q.Expr]] = {}
-            for part, weight, own in zip(parts, self.weights, scores, strict=True):
+            for part, weight in zip(parts, self.weights, strict=True):
                 by_column = part.contributions(chosen)
-                sizes, factor = steps.add(by_column.values(), name="effect"), q.literal(weight)
-                if part.scale != scale:
-                    factor = q.mul(weight, _slope(steps, pick_output(chosen, own.values), q.total(sizes)))
-                for name, size in zip(by_column, sizes, strict=True):
-                    sums.setdefault(name, []).append(q.mul(factor, size))
+                for name, size in zip(by_column, steps.add(by_column.values(), name="effect"), strict=True):
+                    sums.setdefault(name, []).append(q.mul(weight, size))
             return {name: q.total(each) for name, each in sums.items()}
 
         return Explanation(scale, base, contributions)
@@ -130,11 +125,3 @@ class AutoPredictor(Composite, kw_only=True):
             figures, outcome = map(each.metrics.get, TITLES), each.outcome or None
             rows.append([index, each.name, each.rows, *figures, each.weight, each.is_readable, outcome])
         return {"leaderboards": rows}
-
-
-def _slope(steps: ScoringSteps, probability: q.Expr, moved: q.Expr) -> q.Expr:
-    """Return SQL for the mean change of probability for each unit of log odds, between the base and the row's score."""
-    p, moved = steps.add([probability, moved], name="effect")
-    start = q.div(p, q.greatest(q.add(p, q.mul(q.sub(1.0, p), bounded_exp(moved, 30.0))), 1e-200))
-    slope = q.when(q.gt(q.call("ABS", moved), 1e-7), q.div(q.sub(p, start), moved), q.mul(p, q.sub(1.0, p)))
-    return steps.add([slope], name="effect")[0]

@@ -124,7 +124,7 @@ class NetworkPredictor(Predictor, kw_only=True):
             q.total([prior, own, *(each[i] for i in indexes if i not in parents)])
             for prior, own, each in zip(priors, joint, moves, strict=True)
         ]
-        if steps.with_reasons and parents:
+        if steps.with_effects and parents:
             moves = _add_remainders(steps, linked, moves, joint)
         explanation = explain_margins(target, self.needs(), lambda: priors, lambda: moves)
         return Scores(class_probabilities(steps, scores, target.positive), {}, explanation)

@@ -19,6 +19,8 @@ VALUE_DIGITS = 5
 """Leaf values are rounded far below their own error, which makes the model several times smaller."""
 TREE_COVER = 1000
 """A leaf's cover is stored as a whole number of at least 1, in thousandths of its tree's training weight."""
+SYMMETRIC_COVER = 100_000
+"""A symmetric tree has many empty leaves, whose cover of 1 must count for nothing beside the others'."""
 
 
 def _as_digits(branches: Array) -> str:
@@ -46,7 +48,9 @@ class TreeCollector(FlatTreesBuilder):
         self._roots += (len(self._feature) + np.flatnonzero(order < grown.levels[0].stop)).tolist()
         self._feature += feature[order].tolist()
         tree_weights = np.bincount(grown.tree, weights * is_leaf)[grown.tree]
-        self._add_leaves(values[:, leaves], weights[leaves], tree_weights[leaves])
+        self._add_leaves(
+            values[:, leaves], TREE_COVER * weights[leaves] / np.maximum(tree_weights[leaves], TINY)
+        )
 
     def add_symmetric(self, splits: list[LevelSplit], values: Floats, weights: Floats) -> None:
         """Add one symmetric tree. `values` has the shape (outputs, leaves), and `weights` (leaves,)."""
@@ -63,11 +67,10 @@ class TreeCollector(FlatTreesBuilder):
                 self._threshold += [None if math.isnan(edge) else edge] * n_nodes
                 self._missing_left += [not goes_right[MISSING]] * n_nodes
         self._feature += [LEAF] * len(weights)
-        self._add_leaves(values, weights, weights.sum())
+        self._add_leaves(values, SYMMETRIC_COVER * weights / max(weights.sum(), TINY))
 
-    def _add_leaves(self, values: Floats, weights: Floats, tree_weights: Array) -> None:
-        cover = np.maximum(TREE_COVER * weights / np.maximum(tree_weights, TINY), 1)
-        self._cover += cover.round().astype(np.int64).tolist()
+    def _add_leaves(self, values: Floats, cover: Floats) -> None:
+        self._cover += np.maximum(cover, 1).round().astype(np.int64).tolist()
         self._leaf_values.append(values.T)
 
     def _add_splits(self, splits: Splits, order: Integers) -> None:

@@ -6,7 +6,7 @@ from typing import Literal
 from indb.core.sections import Section, counted
 from indb.data.columns.feature import Feature
 from indb.learners.ensembles.pools.pool import SCORE_LIMIT
-from indb.methods.flat_trees.contributions import PathChanges, path_contributions
+from indb.methods.flat_trees.contributions import PathChanges, ShapleyValues, contributions_of
 from indb.methods.flat_trees.forms import find_leaves
 from indb.methods.flat_trees.leaves import ReachedLeaves
 from indb.methods.flat_trees.trees import FlatTrees
@@ -84,7 +84,7 @@ class ForestPredictor(EnsemblePredictor, kw_only=True):
 
         def contributions(output: Expr) -> dict[str, Expr]:
             scale = q.div(q.sub(q.mul(output, 2.0), 1.0) if classes == 2 else 1.0, float(count))
-            sums = path_contributions(steps, self.trees, self.features, leaves, output)
+            sums = contributions_of(steps, self.trees, self.features, leaves, output, PathChanges(self.trees))
             return {self.features[index].name: q.mul(total, scale) for index, total in sums.items()}
 
         def base(output: Expr) -> Expr:
@@ -134,14 +134,16 @@ class BoostPredictor(EnsemblePredictor, kw_only=True):
         values = self._apply_link(steps, margins)
 
         def contributions(output: Expr) -> dict[str, Expr]:
+            method = (
+                PathChanges(self.trees) if self.trees.symmetric_splits is None else ShapleyValues(self.trees)
+            )
             if per_round > 1:
-                paths = PathChanges(self.trees)
                 sums = {
-                    index: leaves.sum_table_by_round(paths.leaf_table(index), per_round, output)
+                    index: leaves.sum_table_by_round(method.leaf_table(index), per_round, output)
                     for index in self.trees.used_features
                 }
             else:
-                sums = path_contributions(steps, self.trees, self.features, leaves, output)
+                sums = contributions_of(steps, self.trees, self.features, leaves, output, method)
             sign = q.sub(q.mul(output, 2.0), 1.0) if classes == 2 else 1.0
             return {self.features[index].name: q.mul(total, sign) for index, total in sums.items()}
 

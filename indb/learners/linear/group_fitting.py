@@ -26,7 +26,7 @@ from indb.methods.linear import newton
 from indb.methods.linear.coefficients import in_own_units
 from indb.methods.linear.factoring import Inverse, invert
 from indb.methods.linear.families import Binomial, Gaussian, Loss, Multinomial, Poisson
-from indb.methods.linear.links import MAX_EXPONENT
+from indb.model.explanation import MAX_EXPONENT
 from indb.model.grouped import model_number
 from indb.sqlgen import expr as q
 

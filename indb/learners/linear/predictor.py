@@ -22,7 +22,8 @@ from indb.methods.linear.coefficients import (
     fence_lines,
     ratio_steps,
 )
-from indb.methods.linear.links import MAX_EXPONENT, bounded_exp, class_probabilities
+from indb.methods.linear.links import bounded_exp, class_probabilities
+from indb.model.explanation import MAX_EXPONENT
 from indb.model.predictor import Predictor, Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
@@ -96,13 +97,14 @@ class GlmPredictor(Predictor, kw_only=True):
             return Scores(class_probabilities(steps, scores, self.target.positive), {}, explanation)
         if not self._is_multiplicative:
             return Scores(scores, {}, explanation)
-        margin_base, log_smearing = explanation.base, math.log(self.smearing or 1.0)
-        explanation = replace(
-            explanation, scale="log_target", base=lambda chosen: q.add(margin_base(chosen), log_smearing)
-        )
         [score] = steps.add(scores)
         low, high = self.limits or (0.0, MAX_TARGET)
         [rate] = steps.add([q.least(q.greatest(q.mul(self.smearing or 1.0, bounded_exp(score)), low), high)])
+        # The base takes the smearing factor, and whatever the limits cut off.
+        log_rate = q.call("LN", q.greatest(rate, math.exp(-MAX_EXPONENT)))
+        is_limited = q.any_of([q.le(rate, low), q.ge(rate, high)])
+        rest = q.when(is_limited, q.sub(log_rate, score), math.log(self.smearing or 1.0))
+        explanation = replace(explanation, scale="log_target").shifted(lambda _: rest)
         if self.exposure is None:
             return Scores([rate], {}, explanation)
         raw = self.exposure.raw_number(steps.dialect)

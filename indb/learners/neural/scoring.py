@@ -49,7 +49,7 @@ class ScoredNetwork:
         self._hidden: list[tuple[list[q.Expr], list[q.Expr]]] = []
         """Each hidden layer's sums and outputs."""
         for weights, biases in layers[1:]:
-            sums = steps.add(sums) if steps.with_reasons else sums
+            sums = steps.add(sums) if steps.with_effects else sums
             self._hidden.append((sums, steps.add(map(activation.sql, sums))))
             sums = self._times(self._hidden[-1][1], weights, biases)
         self.scores = sums

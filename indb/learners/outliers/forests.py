@@ -7,7 +7,7 @@ from indb.data.encoding import Encoding
 from indb.learners.outliers.groups import GroupedRow, Groups
 from indb.learners.outliers.isolation import Forest
 from indb.learners.outliers.predictor import OutlierPredictor, share_out_score
-from indb.methods.flat_trees.contributions import path_contributions
+from indb.methods.flat_trees.contributions import PathChanges, contributions_of
 from indb.model.predictor import Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
@@ -27,7 +27,8 @@ class IsolationForest(OutlierPredictor, kw_only=True):
 
         def shortenings() -> dict[str, q.Expr]:
             """Return how much each column's splits shortened the row's paths."""
-            moves = path_contributions(steps, self.forest.trees, self.features, leaves, q.literal(0))
+            trees = self.forest.trees
+            moves = contributions_of(steps, trees, self.features, leaves, q.literal(0), PathChanges(trees))
             if not moves:
                 return {each.name: q.literal(0.0) for each in self.features}
             return {self.features[i].name: q.greatest(q.sub(0.0, move), 0.0) for i, move in moves.items()}

@@ -14,8 +14,7 @@ from indb.data.columns.levels import shortened
 from indb.methods.linear.links import class_probabilities, sigmoid
 from indb.methods.linear.scoring import output_labels, shares_of
 from indb.model.conditions import Condition
-from indb.model.explanation import Explanation, pick_margin
-from indb.model.pooling import linked
+from indb.model.explanation import Explanation, linked, pick_margin
 from indb.model.predictor import Predictor, Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q

@@ -19,6 +19,7 @@ from indb.methods.kernels.vectors import Vectors
 from indb.methods.linear import scoring
 from indb.methods.linear.coefficients import Coefficient, coefficient_section, coefficients, fence_lines
 from indb.methods.linear.links import class_probabilities
+from indb.model.explanation import pick_margin
 from indb.model.predictor import Predictor, Scores
 from indb.model.steps import ScoringSteps
 from indb.model.task import probability_columns
@@ -83,7 +84,12 @@ class SvmPredictor(Predictor, kw_only=True):
         names = [name.replace("probability", "decision", 1) for name in probability_columns(self.target)]
         probabilities = class_probabilities(steps, scores, self.target.positive)
         extras = dict(zip(names if len(decisions) > 1 else ["decision"], decisions, strict=True))
-        return Scores(probabilities, extras, explanation and replace(explanation, scale="decision"))
+        if explanation is None:
+            return Scores(probabilities, extras)
+        calibrated = explanation.stretched(slope).shifted(
+            lambda chosen: pick_margin(chosen, intercepts, self.target)
+        )
+        return Scores(probabilities, extras, replace(explanation, scale="decision", calibrated=calibrated))
 
     def _kernel_decisions(self, steps: ScoringSteps, columns: Mapping[str, q.Expr]) -> list[q.Expr]:
         intercepts = [q.literal(row[0]) for row in self.weights]

@@ -44,7 +44,7 @@ class WrittenOutLeaves(ReachedLeaves):
 
     def sum_values(self, sums: Sequence[tuple[Sequence[int], int]]) -> list[q.Expr]:
         values = self._trees.node_values()
-        if self._trees.n_outputs > 1 or self._steps.with_reasons:  # several sums share the leaves' columns
+        if self._trees.n_outputs > 1 or self._steps.with_effects:  # several sums share the leaves' columns
             return [self._sum(chosen, values[:, [output]], q.literal(0)) for chosen, output in sums]
 
         def value(tree: int) -> q.Value:

@@ -14,8 +14,8 @@ from indb.core.errors import DataError
 from indb.core.rounding import round_significant
 from indb.data.encoding import Encoding
 from indb.data.encoding_batches import EncodedBatch
-from indb.methods.linear.links import MAX_EXPONENT
 from indb.methods.options import KernelName
+from indb.model.explanation import MAX_EXPONENT
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.kernel_sums import KernelSums

@@ -14,7 +14,7 @@ from indb.data.columns.edges import threshold_text
 from indb.data.columns.feature import MISSING, Feature
 from indb.data.columns.levels import level_text, shortened, shown_levels
 from indb.data.encoding import Encoding, Factor, Term
-from indb.methods.linear.links import MAX_EXPONENT
+from indb.model.explanation import MAX_EXPONENT
 
 BRIEF_TERMS = 10
 SORTED_FROM_TERMS = 20

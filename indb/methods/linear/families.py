@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from indb.core.arrays import Array, Floats
-from indb.methods.linear.links import MAX_EXPONENT, bounded_exp
+from indb.methods.linear.links import bounded_exp
+from indb.model.explanation import MAX_EXPONENT
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 

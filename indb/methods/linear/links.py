@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
+from indb.model.explanation import MAX_EXPONENT
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-
-MAX_EXPONENT = 300.0
-"""Exponents are clipped to this, because PostgreSQL raises an error if EXP, or a product with it, is out of range."""
 
 
 def bounded_exp(value: q.Expr, limit: float = MAX_EXPONENT) -> q.Expr:

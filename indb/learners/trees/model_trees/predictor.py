@@ -102,7 +102,8 @@ class ModelTreePredictor(TreePredictor, kw_only=True):
                 for k in self.used()
             }
 
-        return Scores([limited], {"node": q.add(leaf, 1)}, self.explain(contributions))
+        explanation = self.explain(contributions).shifted(lambda _: q.sub(limited, total))
+        return Scores([limited], {"node": q.add(leaf, 1)}, explanation)
 
     def verdict(self, index: int) -> tuple[str, float | None]:
         return (self._equation_text(index), None) if index in self.equations else super().verdict(index)
