@@ -234,9 +234,9 @@ class Database:
 
     @takes("decide.DecideRequest")
     def decide(self, model: Reference, *, table: TableLike = None, **options: Unpack[hints.Decide]) -> Model:
-        """Store a model again with another threshold or other costs, without training.
+        """Store a model again with another threshold, other costs or recalibrated probabilities, without training.
 
-        `table` is where a cost's column is, if not in the training table.
+        `table` has the rows to recalibrate on. It is also where a cost's column is, if not in the training table.
         """
         return self._run_on(table, "decide", options, as_reference(model), is_optional=True)
 

@@ -131,6 +131,9 @@ class _Algorithms(TypedDict, total=False):
     pdo: float | None
     max_bins: int | None
     min_bin_share: float | None
+    bin_edges: Sequence[str] | Mapping[Any, Any] | None
+    special_codes: Sequence[str] | Mapping[Any, Any] | None
+    reason_text: Sequence[str] | Mapping[Any, Any] | None
     exposure: str | None
     search: Literal["k2", "tan"] | None
     max_parents: int | None
@@ -239,6 +242,7 @@ class Fit(_RowsAndColumns, _RelatedTables, _SplittingIntoTrainingAndTestRows, _O
     name: str | None
     note: str | None
     holdout: float | None
+    refit: bool | None
     replace: bool | None
     test_from: str | float | None
 
@@ -364,3 +368,6 @@ class Decide(TypedDict, total=False):
     threshold: str | float | None
     costs: Sequence[str] | Mapping[Any, Any] | None
     note: str | None
+    priors: Sequence[str] | Mapping[Any, Any] | None
+    recalibrate: bool | None
+    where: str | None

@@ -30,7 +30,7 @@ SHARED_MODEL_FIELDS = (
 )  # fmt: skip
 SHARED_ESTIMATE_FIELDS = (
     "method", "rows", "metrics", "baseline", "intervals", "labels", "positive", "confusion", "per_class", "spread",
-    "cheapest", "cheapest_label", "ranges", "copies",
+    "cheapest", "cheapest_label", "ranges", "copies", "is_before_refit",
 )  # fmt: skip
 
 SHARED_FIGURES = ("trials", "comparisons", "group_metrics", "period_metrics", "quality_falls")

@@ -181,7 +181,12 @@ class Model(Displayed, kw_only=True, dict=True):
     def quality_sections(self, brief: bool) -> list[Section]:
         if self.estimate is None:
             return []
-        sections = describe.brief_sections(self.estimate) if brief else describe.full_sections(self.estimate)
+        with_gini = self.predictor.point_scale() is not None
+        sections = (
+            describe.brief_sections(self.estimate, with_gini)
+            if brief
+            else describe.full_sections(self.estimate)
+        )
         return [*sections, Section(lines=hint)] if (hint := self.rare_class_lines()) else sections
 
     def rare_class_lines(self) -> list[str]:

@@ -75,9 +75,14 @@ COMMANDS = {
         "Pin the version that a name and its scoring function mean.", ["risk@2", "risk --undo"], MODEL
     ),
     "decide": Command(
-        "Store another threshold or other costs, without training.",
-        ["risk --threshold 0.2", "risk --costs '1=0.6*amount,0=0.1*amount'"],
-        MODEL | _table("Where a cost's column is, if not in the training table."),
+        "Store another threshold, other costs or a recalibration, without training.",
+        [
+            "risk --threshold 0.2",
+            "risk --costs '1=0.6*amount,0=0.1*amount'",
+            "risk --recalibrate --table recent",
+        ],
+        MODEL
+        | _table("The rows to recalibrate on, or where a cost's column is if not in the training table."),
     ),
     "drop": Command("Delete a model. Its predictions stay.", ["risk@1"], MODEL | ALL | NOTE),
     "evaluate": Command(

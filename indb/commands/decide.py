@@ -1,4 +1,8 @@
-"""Storing a new version of a model with another decision rule, without training it again."""
+"""Storing a new version of a model with another decision rule or recalibrated probabilities, without training it again."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated
 
 from msgspec import structs
 from sqlglot import exp
@@ -8,13 +12,16 @@ from indb.catalog.disclosure import is_shared_copy
 from indb.catalog.model import Model
 from indb.catalog.record import NoteOption
 from indb.catalog.store import Catalog, Run
+from indb.commands.shared.recalibrating import open_recent, restate_rates, shift_to_priors
 from indb.commands.shared.storing import storable
+from indb.core.arrays import Floats
 from indb.core.errors import DatabaseError, DataError, UsageError
-from indb.core.options import Request
+from indb.core.options import Help, Request
 from indb.core.sources import DataSource
 from indb.data.columns.feature import Feature
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source, source_named
+from indb.data.rows import balancing
 from indb.data.rows.opening import open_rows
 from indb.data.rows.rows import Rows
 from indb.engines.base import Engine
@@ -31,19 +38,45 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
 from indb.training.decisions import thresholds
 from indb.training.decisions.costs import Costs, columns_in_costs, costs_for, names_columns
-from indb.training.decisions.policy import CostsOption, Goal, ThresholdOption, parsed_threshold
+from indb.training.decisions.policy import (
+    CostsOption,
+    Goal,
+    Points,
+    PriorsOption,
+    ThresholdOption,
+    parsed_threshold,
+)
 
 _NOTES_ON_OLD_RULE = (
     "The threshold was chosen",
     "On validation rows, no threshold",
     "Quality was not estimated",
+    "another decision rule",
+    "Its threshold is still",
 )
+_NOTES_ON_OLD_RATES = ("follow the priors", "Its probabilities were recalibrated")
 
 
 class DecideRequest(Request, frozen=True, kw_only=True):
     threshold: ThresholdOption = None
     costs: CostsOption = []
     note: NoteOption = None
+    priors: PriorsOption = []
+    recalibrate: Annotated[bool, Help("Fit the probabilities to the outcomes in --table.")] = False
+    where: Annotated[str | None, Help("With --recalibrate: use only rows that meet this SQL condition.")] = (
+        None
+    )
+
+    def __post_init__(self) -> None:
+        if self.threshold is None and not (self.costs or self.priors or self.recalibrate):
+            remedy = "Give --threshold, --costs, --priors or --recalibrate."
+            raise UsageError("There is no decision rule to store.", remedy)
+        if self.priors and self.recalibrate:
+            raise UsageError("--priors and --recalibrate both set the class rates.", "Choose one.")
+        if self.where is not None and not self.recalibrate:
+            raise UsageError(
+                "--where chooses the rows of --recalibrate.", "Add --recalibrate, or drop --where."
+            )
 
 
 class _StoredScores(Predictor, kw_only=True):
@@ -53,76 +86,134 @@ class _StoredScores(Predictor, kw_only=True):
         return Scores([q.column(each.name) for each in self.features])
 
 
+@dataclass(frozen=True)
+class _TestRows:
+    """The rows to choose and measure a rule on."""
+
+    rows: Rows
+    score: Callable[[DecisionRule], ScoredRows]
+
+
 def decide(engine: Engine, reference: str, table: DataSource | None, request: DecideRequest) -> Model:
-    if request.threshold is None and not request.costs:
-        raise UsageError("There is no decision rule to store.", "Give --threshold or --costs.")
     catalog, run = Catalog(engine), Run("decide", note=request.note)
     earlier = catalog.load(reference)
-    target = earlier.target
-    if not target.classes:
+    if not earlier.target.classes:
         cause = f"{earlier.name} predicts a number, so it has no decision rule."
         raise UsageError(cause, "Choose a classifier.")
     engine.store.check_writable()
+    recent = (
+        open_recent(engine, earlier, table, request.where, request.costs) if request.recalibrate else None
+    )
     old = earlier.predictor.rule
     needs_table = names_columns(request.costs) or (old.cost_columns and not request.costs)
-    source = _open_cost_table(engine, earlier, table) if needs_table else None
-    costs = Costs(old.costs, old.cost_columns)
-    if request.costs:
-        costs = costs_for(request.costs, target, source)
-        if source:
-            costs = costs.averaged(open_rows(engine, source, columns_in_costs(request.costs, source), None))
-    threshold = None if request.threshold is None else parsed_threshold(request.threshold, costs)
-    rule = DecisionRule(costs=costs.matrix, cost_columns=costs.columns, positive=target.positive)
-    rule.threshold = threshold if isinstance(threshold, float) else None
-
+    source = recent.relation if recent else _open_cost_table(engine, earlier, table) if needs_table else None
+    predictor, threshold = _with_new_rule(engine, earlier, request, source)
     notes = [f"It is {earlier.reference} with another decision rule."]
-    holdout = _open_holdout(engine, earlier, rule, source)
-    is_denied = holdout is None and earlier.estimate is not None and is_shared_copy(earlier)
-    if isinstance(threshold, Goal):
-        if is_denied:
-            cause = (
-                f"This role may not read the held-out rows of {earlier.reference}, to choose a threshold on."
-            )
-            remedy = f"Give --threshold a number, or ask a role that may read {earlier.source}."
-            raise DataError(cause, remedy)
-        if holdout is None:
-            cause = f"{earlier.reference} has no held-out rows to choose a threshold on."
-            raise DataError(cause, "Give --threshold a number.")
-        chooser = _stand_in(earlier, rule)
-        thresholds.set_threshold(chooser, thresholds.fine_curve(_rescore(earlier, rule, *holdout)), threshold)
-        notes.append(
-            f"The threshold was chosen for {threshold} on the test rows, which flatters it a little."
+    if recent:
+        notes += recent.recalibrate(predictor)
+        test: _TestRows | None = _TestRows(recent.rows, recent.scored)
+    else:
+        factors = shift_to_priors(earlier, predictor, request.priors) if request.priors else None
+        notes += ["Probabilities, and the weights of test rows, follow the priors."] if request.priors else []
+        test = _held_out_rows(
+            engine, structs.replace(earlier, predictor=predictor), predictor.rule, source, factors
         )
-    scored = _rescore(earlier, rule, *holdout) if holdout else None
-    if is_denied:
-        notes.append(
-            f"Quality was not estimated: the role that decided may not read the held-out rows of {earlier.reference}. "
-            f"Use indb evaluate, or let a role that may read {earlier.source} decide on {earlier.reference} again."
-        )
-    elif scored is None:
-        notes.append(
-            "Quality was not estimated: its held-out rows, with any costs, are not at hand. Use indb evaluate."
-        )
+    notes += _set_threshold(earlier, predictor, threshold, test)
+    scored = test.score(predictor.rule) if test else None
+    notes += [] if scored else [_why_unmeasured(earlier)]
 
-    replaced = ("threshold", "class_weight", *(["costs"] if request.costs else []))
-    options = {key: value for key, value in earlier.options.items() if key not in replaced}
-    old_notes = [] if is_shared_copy(earlier) else earlier.notes
-    kept = [each for each in old_notes if not each.startswith(_NOTES_ON_OLD_RULE)]
-    kept = [each for each in kept if "another decision rule" not in each]
-    given = storable({key: request.given.get(key) for key in ("threshold", "costs")})
-    estimate = _estimate(scored, earlier.estimate) if scored and earlier.estimate else None
-    scaled_rule = structs.replace(rule, scales=old.scales, smoothing=old.smoothing)
-    predictor = structs.replace(earlier.predictor, rule=scaled_rule)
-    model = structs.replace(
-        earlier, options=options | given, notes=kept + notes, estimate=estimate, predictor=predictor
-    )
-    # If the costs come from another table, the right to read the training table is not enough to read the new version's rows.
+    model = _new_version(earlier, predictor, request, notes)
+    if scored and recent:
+        model.estimate = measure(scored, "recalibration")
+    elif scored and earlier.estimate:
+        model.estimate = _estimate(scored, earlier.estimate)
+    if request.priors or recent:
+        restate_rates(model, earlier, (scored, test.rows) if scored and test else None)
+    # If another table was read, the right to read the training table is not enough to read the new version's rows.
     run.source, run.rows = catalog.rows_source(earlier), earlier.trained_rows
     if source and source.identity != earlier.source_identity:
         run.source = ""
     held_out = scored.source if scored and isinstance(scored.source, exp.Table) else None
     catalog.save(model, run, held_out, replace=True, readers_from=earlier)
     return model
+
+
+def _with_new_rule(
+    engine: Engine, earlier: Model, request: DecideRequest, source: Relation | None
+) -> tuple[Predictor, float | Goal | Points | None]:
+    """Return a copy of the predictor with the requested costs, and the threshold that is yet to be set."""
+    old, target = earlier.predictor.rule, earlier.target
+    if request.threshold is None and not request.costs:
+        cutoff = None if old.points is None else Points(old.points)
+        return structs.replace(earlier.supervised, rule=structs.replace(old)), cutoff
+    costs = Costs(old.costs, old.cost_columns)
+    if request.costs:
+        costs = costs_for(request.costs, target, source)
+        if source and costs.columns:
+            costs = costs.averaged(open_rows(engine, source, columns_in_costs(request.costs, source), None))
+    rule = DecisionRule(costs=costs.matrix, cost_columns=costs.columns, positive=target.positive)
+    rule.scales, rule.smoothing, rule.power = old.scales, old.smoothing, old.power
+    threshold = None if request.threshold is None else parsed_threshold(request.threshold, costs)
+    return structs.replace(earlier.supervised, rule=rule), threshold
+
+
+def _is_denied(model: Model) -> bool:
+    """Whether the model has held-out rows that this role may not read."""
+    return model.estimate is not None and is_shared_copy(model)
+
+
+def _set_threshold(
+    earlier: Model, predictor: Predictor, threshold: float | Goal | Points | None, test: _TestRows | None
+) -> list[str]:
+    """Set the threshold of the predictor's rule, and return any notes on it."""
+    rule = predictor.rule
+    if isinstance(threshold, Points):
+        thresholds.set_points_cutoff(predictor, threshold.cutoff)
+    elif isinstance(threshold, Goal):
+        if test is None and _is_denied(earlier):
+            cause = (
+                f"This role may not read the held-out rows of {earlier.reference}, to choose a threshold on."
+            )
+            raise DataError(
+                cause, f"Give --threshold a number, or ask a role that may read {earlier.source}."
+            )
+        if test is None:
+            cause = f"{earlier.reference} has no held-out rows to choose a threshold on."
+            raise DataError(cause, "Give --threshold a number.")
+        thresholds.set_threshold(predictor, thresholds.fine_curve(test.score(rule)), threshold)
+        return [f"The threshold was chosen for {threshold} on the test rows, which flatters it a little."]
+    elif threshold is not None:
+        rule.threshold = threshold
+    elif rule.threshold is not None:
+        return [
+            "Its threshold is still the same probability, and so flags other rows. To move it, give --threshold."
+        ]
+    return []
+
+
+def _why_unmeasured(earlier: Model) -> str:
+    if _is_denied(earlier):
+        return (
+            f"Quality was not estimated: the role that decided may not read the held-out rows of {earlier.reference}. "
+            f"Use indb evaluate, or let a role that may read {earlier.source} decide on {earlier.reference} again."
+        )
+    return "Quality was not estimated: its held-out rows, with any costs, are not at hand. Use indb evaluate."
+
+
+def _new_version(earlier: Model, predictor: Predictor, request: DecideRequest, notes: list[str]) -> Model:
+    """Return the model with the new predictor and no estimate, without the options and notes that no longer hold."""
+    replaced, outdated = ["costs"] if request.costs else [], [*_NOTES_ON_OLD_RULE]
+    if request.threshold is not None or request.costs:
+        replaced += ["threshold", "class_weight"]
+    if request.recalibrate:
+        replaced += ["priors"]
+    if request.recalibrate or request.priors:
+        outdated += _NOTES_ON_OLD_RATES if request.recalibrate else _NOTES_ON_OLD_RATES[:1]
+    options = {key: value for key, value in earlier.options.items() if key not in replaced}
+    options |= storable({key: request.given.get(key) for key in ("threshold", "costs", "priors")})
+    old_notes = [] if is_shared_copy(earlier) else earlier.notes
+    kept = [each for each in old_notes if not any(words in each for words in outdated)]
+    return structs.replace(earlier, options=options, notes=kept + notes, estimate=None, predictor=predictor)
 
 
 def _open_cost_table(engine: Engine, model: Model, table: DataSource | None) -> Relation:
@@ -136,6 +227,23 @@ def _stand_in(model: Model, rule: DecisionRule) -> _StoredScores:
     names = (f"{HELPER_PREFIX}held{index}" for index in range(model.target.classes))
     features = [Feature(name, "DOUBLE", "real", "number") for name in names]
     return _StoredScores(target=model.target, features=features, rule=rule, baseline=model.predictor.baseline)
+
+
+def _held_out_rows(
+    engine: Engine, model: Model, rule: DecisionRule, source: Relation | None, factors: Floats | None
+) -> _TestRows | None:
+    """Return the held-out rows, if they are at hand. `factors` shift each class's probabilities, and weight its rows."""
+    if (holdout := _open_holdout(engine, model, rule, source)) is None:
+        return None
+    (rows, key), scales = holdout, [] if factors is None else factors.tolist()
+    if factors is not None:
+        rows = rows.weighted_by(balancing.by_class(rows, model.target, factors))
+
+    def score(rule: DecisionRule) -> ScoredRows:
+        # The stored probabilities have been through the earlier rule's rescaling already.
+        return _rescore(model, structs.replace(rule, scales=scales, smoothing=0.0, power=1.0), rows, key)
+
+    return _TestRows(rows, score)
 
 
 def _open_holdout(
@@ -185,6 +293,7 @@ def _rescore(model: Model, rule: DecisionRule, rows: Rows, key: Column | None) -
 
 def _estimate(scored: ScoredRows, earlier: Evaluation) -> Evaluation:
     estimate = measure(scored, earlier.method)
+    estimate.is_before_refit = earlier.is_before_refit
     if scored.folds > 1:
         set_fold_intervals(estimate, 1 / (scored.folds - 1))
     return estimate

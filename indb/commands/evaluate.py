@@ -36,7 +36,7 @@ from indb.evaluation.measures import measure
 from indb.evaluation.results import CutoffFigures, Decile, Evaluation, Figures
 from indb.evaluation.scored import ScoredRows, score_rows
 from indb.evaluation.summaries import describe, records
-from indb.evaluation.summaries.cutoffs import cutoff_sections, cutoff_table
+from indb.evaluation.summaries.cutoffs import cutoff_sections, cutoff_table, with_points
 from indb.evaluation.summaries.deciles import decile_table
 from indb.model.inputs import InputWarning, warning_lines
 from indb.training.decisions.costs import columns_in_costs
@@ -106,6 +106,8 @@ def evaluate(engine: Engine, reference: str | None, table: DataSource, request: 
     has_cutoffs = request.cutoffs or not scored.decides
     if not scored.decides:
         notes += _score_notes(evaluation)
+    cutoffs = cutoff_table(evaluation) if has_cutoffs else []
+    cutoffs = with_points(cutoffs, model.predictor, evaluation) if model else cutoffs
     figures = [records.catalog_rows(evaluation, run.id, subject)]
     run.related = opened.related
     stored = record(engine, run, opened.relation.label, evaluation.rows, figures, model)
@@ -122,7 +124,7 @@ def evaluate(engine: Engine, reference: str | None, table: DataSource, request: 
         metrics=evaluation.metrics,
         evaluation=evaluation,
         holdout=model.estimate if model and warning else None,
-        cutoffs=cutoff_table(evaluation) if has_cutoffs else None,
+        cutoffs=cutoffs if has_cutoffs else None,
         deciles=decile_table(evaluation) if has_cutoffs else None,
     )
 
@@ -153,7 +155,9 @@ def _score_with_model(
     predictor, subject = with_positive(model, request.measuring.positive), None
     if request.threshold is not None:
         positive = predictor.target.positive
-        rule = msgspec.structs.replace(predictor.rule, threshold=request.threshold, positive=positive)
+        rule = msgspec.structs.replace(
+            predictor.rule, threshold=request.threshold, positive=positive, points=None
+        )
         predictor, subject = msgspec.structs.replace(predictor, rule=rule), f"threshold {request.threshold:g}"
     pricing = pricing_for(request.costs, predictor.target, opened.relation, opened.rows)
     notes = [

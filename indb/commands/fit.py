@@ -30,6 +30,7 @@ class FitRequest(AlgorithmRequest, frozen=True, kw_only=True):
     name: Annotated[str | None, Help("The model's name; by default <table>_<algorithm>.")] = None
     note: NoteOption = None
     holdout: Holdout | None = None
+    refit: Annotated[bool, Help("After the estimate, train again on all rows.")] = False
     replace: Annotated[bool, Help("Allow a new version that predicts another target.")] = False
     test_from: Annotated[str | float | None, Help("With --time-by: test on the rows from this date on.")] = (
         None
@@ -73,7 +74,7 @@ def fit(engine: Engine, table: DataSource, request: FitRequest) -> Model:
 
     class_rows = _class_rows(rows, target) if rows.weight and target.classes else []
     test_from = None if request.test_from is None else str(request.test_from).removesuffix(".0")
-    fitted = Fit(recipe, rows, request.holdout, test_from=test_from).run(STEPS)
+    fitted = Fit(recipe, rows, request.holdout, test_from=test_from, refits=request.refit).run(STEPS)
     if fitted.estimate:
         fitted.notes += division_notes(recipe.selection, request, bool(fitted.test))
     model = draft.model_of(

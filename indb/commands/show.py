@@ -15,7 +15,7 @@ from indb.core.frames import ColumnLists, columns_of_records
 from indb.core.options import Help, Request
 from indb.core.sections import Displayed, Section
 from indb.engines.base import Engine
-from indb.evaluation.summaries.cutoffs import cutoff_sections, cutoff_table
+from indb.evaluation.summaries.cutoffs import cutoff_sections, cutoff_table, with_points
 from indb.evaluation.summaries.deciles import decile_table
 from indb.evaluation.summaries.describe import decision_text
 from indb.model.exhibits import TreeDiagram, find_exhibit
@@ -117,11 +117,13 @@ def _cutoffs(model: Model, costs: PerClass) -> tuple[list[Section], dict[str, ob
     matrix = costs_for(costs, target, None).matrix
     rule = model.predictor.rule
     table = cutoff_table(estimate, matrix or ([] if estimate.cutoffs else rule.costs))
+    table = with_points(table, model.predictor, estimate)
     summary = f"{model.reference} {model.predictor.task.aim}. {decision_text(rule, target)}".strip()
     lines = [*model.warnings, summary]
     sections = [Section(lines=lines), *cutoff_sections(estimate, table, bool(matrix))]
     if table:
         advice = f"To use a cutoff: indb decide {shlex.quote(model.reference)} --threshold CUTOFF"
+        advice += ", or --threshold points=POINTS" if model.predictor.point_scale() else ""
         sections.append(Section(lines=[advice]))
     return sections, {"cutoffs": table, "deciles": decile_table(estimate)}
 

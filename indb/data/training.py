@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from indb.core.errors import UsageError, suggestion
+from indb.core.options import flag
 from indb.data.bins import Bins, make_bins
 from indb.data.columns.feature import Feature
 from indb.data.columns.spread import Spread
@@ -51,6 +53,16 @@ class BaseTraining:
         """Return the SQL names of the columns that a copy of the rows needs for learning."""
         used = (self.target, *(each.column for each in self.features), self.key)
         return [each.name for each in used if each]
+
+    def named_feature(self, asked: str, option: str) -> tuple[str, int | None]:
+        """Return the name of the column that an option names, and its index among the features unless it was left out."""
+        names = [each.name for each in self.features]
+        known = [*(each.name for each in self.all_rows.table_columns()), *names]
+        name = asked if asked in known else {each.casefold(): each for each in known}.get(asked.casefold())
+        if name is None or (self.target and name == self.target.name):
+            cause = f'{flag(option)} names "{asked}", which is not a column that the model learns from.'
+            raise UsageError(cause, suggestion(asked, names, "columns"))
+        return name, names.index(name) if name in names else None
 
     def bins(self, max_bins: int | None = None, observed: bool = False) -> list[Bins | None]:
         """Return the bins of each feature, or None for a category."""

@@ -30,6 +30,7 @@ def constant_rule_figures(scored: ScoredRows, sizes: Floats, rates: Floats, gues
     squared_errors = 1 - 2 * rates + (rates**2).sum(axis=1, keepdims=True)
     return confusion_figures(confusion, positive) | {
         "auc": 0.5,
+        "gini": 0.0,
         "weighted_auc": 0.5,
         "average_precision": float(shares[:, positive].sum()),
         "ks": 0.0,

@@ -151,7 +151,7 @@ def measure_classes(scored: ScoredRows, method: str, ranked: bool, curves: bool)
 def _without_decisions(evaluation: Evaluation) -> Evaluation:
     """Drop the figures that depend on predicted classes, for scores that have no cutoff and so predict none."""
     for figures in (evaluation.metrics, evaluation.baseline, evaluation.intervals):
-        for name in figures.keys() - {"auc", *OF_POSITIVE_CLASS}:
+        for name in figures.keys() - {"auc", "gini", *OF_POSITIVE_CLASS}:
             del figures[name]
     return structs.replace(evaluation, confusion=[], per_class=[], cheapest={}, cheapest_label=None)
 
@@ -169,6 +169,8 @@ def _ranking_figures(
         return {}
     areas = [{index: each.figures["auc"] or 0.0 for index, each in fold.items()} for fold in folds]
     figures: Figures = {"auc": _mean([_mean(fold.values()) for fold in areas])}
+    if scored.target.classes == 2:
+        figures["gini"] = None if figures["auc"] is None else 2 * figures["auc"] - 1
     if len(indexes) > 1:
         by_fold = zip(areas, sizes, strict=True)
         weighted = [(fold.values(), size[list(fold)]) for fold, size in by_fold if fold]
@@ -218,4 +220,6 @@ def _intervals(
             errors.append(math.sqrt(of_class / (inside - 1) + of_others / (outside - 1)))
     if errors:
         intervals["auc"] = evaluation.around("auc", Z * fmean(errors))
+        if "gini" in metrics:
+            intervals["gini"] = evaluation.around("gini", 2 * Z * fmean(errors))
     return intervals

@@ -33,6 +33,7 @@ MEASURES = {
     "accuracy": Measure("accuracy"),
     "balanced_accuracy": Measure("balanced accuracy"),
     "auc": Measure("AUC"),
+    "gini": Measure("Gini", minimum=-1),
     "weighted_auc": Measure("weighted AUC"),
     "precision": Measure("precision"),
     "recall": Measure("recall"),
@@ -147,7 +148,7 @@ class Decile(Struct):
     """The recall of flagging this decile and those above it."""
 
 
-class CutoffFigures(Struct):
+class CutoffFigures(Struct, omit_defaults=True):
     """The outcome of flagging the rows whose score reaches a cutoff."""
 
     cutoff: float | None
@@ -159,6 +160,8 @@ class CutoffFigures(Struct):
     recall: float | None
     cost: float | None
     """The mean cost per row."""
+    points: float | None = None
+    """For a scorecard, the same cutoff in points: the rows with fewer are flagged."""
 
 
 class Residuals(Struct):
@@ -212,6 +215,8 @@ class Evaluation(Struct):
     """The number of rows divided by the number of distinct rows."""
     groups: list[GroupFigures] = []
     """For a model that was fitted with --by, each group's figures, the largest group first."""
+    is_before_refit: bool = False
+    """Whether the figures are those of a model without the held-out rows, which --refit then trained again."""
 
     def clipped(self, name: str, value: float) -> float:
         minimum, maximum = self.ranges.get(name, (MEASURES[name].minimum, MEASURES[name].maximum))

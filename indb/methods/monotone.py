@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from indb.core.arrays import Flags, Floats, Integers
-from indb.core.errors import UsageError, suggestion
+from indb.core.errors import UsageError
 from indb.core.options import Help, comma_separated
 from indb.data.training import Training
 
@@ -44,14 +44,9 @@ def monotone_signs(training: Training, given: Monotone) -> Integers | None:
     if target.classes > 2:
         cause = f'--monotone needs a number or two classes, but "{target.name}" has {target.classes}.'
         raise UsageError(cause, "Drop it, or predict one class against the rest.")
-    known = [each.name for each in training.all_rows.table_columns()]
     signs, said = np.zeros(len(features), dtype=np.int64), []
     for asked, sign in constraints(given).items():
-        name = asked if asked in known else {each.casefold(): each for each in known}.get(asked.casefold())
-        index = next((index for index, each in enumerate(features) if each.name == name), None)
-        if name is None or name == target.name:
-            cause = f'--monotone names "{asked}", which is not a column that the model learns from.'
-            raise UsageError(cause, suggestion(asked, [each.name for each in features], "columns"))
+        name, index = training.named_feature(asked, "monotone")
         if index is None:  # it was left out, and so changes no prediction
             continue
         if features[index].is_category and not features[index].ordered:

@@ -55,6 +55,8 @@ class DecisionRule(Struct, omit_defaults=True):
     threshold: float | None = None
     """The class `positive` wins exactly when its probability reaches this."""
     positive: int = 0
+    points: float | None = None
+    """The cutoff in a scorecard's points that the threshold stands for, if it was given that way."""
 
     def check(self, classes: int) -> None:
         sizes = {len(self.scales), len(self.weights), len(self.costs)} - {0} | set(map(len, self.costs))

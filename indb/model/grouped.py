@@ -10,6 +10,7 @@ from indb.data.columns.feature import Feature
 from indb.data.columns.levels import level_text, shown_levels
 from indb.model.composite import Composite, Part, mean_importance
 from indb.model.explanation import CaseReasons, Explanation, ScoreScale
+from indb.model.points import PointScale
 from indb.model.pooling import Pooling, RestatesScores
 from indb.model.predictor import BasePredictor, Predictor, Scores
 from indb.model.steps import ScoringSteps
@@ -168,6 +169,12 @@ class SeparateModels(Blended, kw_only=True):
         needed = {each.name: each for each in self._whole.needs()}
         own = {each.name: each for each in self.features if each.name in needed}
         return [*(needed | own).values(), self.by]
+
+    def reason_texts(self) -> dict[str, str]:
+        return self.parts[0].predictor.reason_texts()
+
+    def point_scale(self) -> PointScale | None:
+        return self.parts[0].predictor.point_scale()
 
     def holds_rows(self) -> bool:
         return self._whole.holds_rows()

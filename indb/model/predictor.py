@@ -16,6 +16,7 @@ from indb.model.derivation import Derivation, DerivedColumns
 from indb.model.exhibits import Exhibit
 from indb.model.explanation import CaseReasons, Explanation
 from indb.model.intervals import ErrorSizes
+from indb.model.points import PointCutoffs, PointScale
 from indb.model.reading import Rule
 from indb.model.steps import ScoringSteps
 from indb.model.task import Task, task_of
@@ -97,6 +98,18 @@ class BasePredictor(Struct, kw_only=True):
     def importance(self) -> dict[str, float]:
         """Return each feature's share of what the model learned, or nothing if the model cannot tell."""
         return {}
+
+    def reason_texts(self) -> dict[str, str]:
+        """Return the user's own wording of the reasons, by column."""
+        return {}
+
+    def point_scale(self) -> PointScale | None:
+        """Return the scale of the output column `points`, if the model has one."""
+        return None
+
+    def point_cutoffs(self) -> PointCutoffs | None:
+        scale = self.point_scale()
+        return PointCutoffs(scale, self.rule, self.target.positive) if scale and self.target else None
 
     def size(self) -> str:
         """Return the model's size in a few words, such as "12 leaves"."""

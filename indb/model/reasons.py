@@ -115,7 +115,7 @@ def _reason_columns(
     shown: dict[str, q.Expr],
     toward: Level | None,
 ) -> dict[str, q.Expr]:
-    target = predictor.target
+    target, texts = predictor.target, predictor.reason_texts()
     pushes = effects = list(by_column.values())
     if toward in DIRECTIONS and not (target and target.classes):
         pushes = [q.mul(effect, DIRECTIONS[str(toward)]) for effect in effects]
@@ -127,6 +127,9 @@ def _reason_columns(
     values = [q.cast(shown[name], "VARCHAR") for name in by_column]
     for rank, index in enumerate(_rank_largest(steps, pushes), 1):
         columns[f"reason_{rank}"] = q.cast(q.switch(index, enumerate(map(q.literal, by_column))), "VARCHAR")
+        if texts:
+            worded = (q.literal(texts.get(name, name)) for name in by_column)
+            columns[f"reason_{rank}_text"] = q.cast(q.switch(index, enumerate(worded)), "VARCHAR")
         columns[f"reason_{rank}_value"] = q.cast(q.switch(index, enumerate(values)), "VARCHAR")
         columns[f"reason_{rank}_effect"] = q.cast(q.switch(index, enumerate(effects)), "DOUBLE")
     return columns

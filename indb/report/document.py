@@ -60,7 +60,7 @@ def _overview(entries: Sequence[ReportEntry]) -> Section | None:
     if not measured:
         return None
     first = next(iter(measured.values()))
-    names = describe.main_measures(first)
+    names = describe.main_measures(first, any(entry.model.predictor.point_scale() for entry in entries))
 
     def cell(evaluation: Evaluation, name: str) -> Cell:
         interval = describe.interval_cell(name, evaluation.intervals.get(name))

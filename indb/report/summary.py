@@ -5,7 +5,7 @@ from indb.core.sections import Section
 from indb.evaluation.baselines import best_baseline
 from indb.evaluation.drift import describe
 from indb.evaluation.drift.results import ALL, MOVED, DriftFindings
-from indb.evaluation.summaries.cutoffs import cutoff_table, cutoffs_section
+from indb.evaluation.summaries.cutoffs import cutoff_table, cutoffs_section, with_points
 from indb.evaluation.summaries.deciles import decile_table, deciles_section
 from indb.report import business_charts, conclusion
 from indb.report.charts import Chart
@@ -39,6 +39,7 @@ def _tables(entry: ReportEntry, is_rate: bool) -> list[tuple[Section, Chart]]:
     if deciles := decile_table(evaluation):
         tables.append((deciles_section(evaluation, deciles), business_charts.decile_chart(deciles, is_rate)))
     if cutoffs := cutoff_table(evaluation, [] if evaluation.cutoffs else entry.model.predictor.rule.costs):
+        cutoffs = with_points(cutoffs, entry.model.predictor, evaluation)
         plain = best_baseline(evaluation, "cost") if len(evaluation.labels) == 2 else None
         tables.append((cutoffs_section(evaluation, cutoffs), business_charts.cutoff_chart(cutoffs, plain)))
     return tables

@@ -31,8 +31,8 @@ from indb.model.steps import ScoringSteps
 from indb.model.task import Task, task_of
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import Column
-from indb.training.decisions import rescaling
-from indb.training.decisions.policy import Policy
+from indb.training.decisions import rescaling, thresholds
+from indb.training.decisions.policy import Points, Policy
 from indb.training.grouping import fit_by_group
 
 
@@ -184,6 +184,8 @@ class Prepared:
                 rule.smoothing = rescaling.SMOOTHING
             rule.scales = scales.tolist()
         predictor.rule = rule
+        if isinstance(policy.threshold, Points):
+            thresholds.set_points_cutoff(predictor, policy.threshold.cutoff)
         return predictor, training.notes
 
 

@@ -9,6 +9,7 @@ from typing import Self
 from msgspec import structs
 
 from indb.core.errors import DataError
+from indb.core.sections import counted
 from indb.data.rows.periods import TrainingPeriods, split_at_test_start, training_periods
 from indb.data.rows.rows import Rows
 from indb.data.rows.splitting import TrainTestSplit, folds, hold_out
@@ -27,6 +28,7 @@ from indb.training.learning import Prepared, Recipe, prepare
 from indb.training.overlap import RowHashes, hash_training_rows
 from indb.training.progress import within
 from indb.training.racing.race import after_race
+from indb.training.refitting import carried_errors
 from indb.training.resampling import default_holdout, measure_folds
 from indb.training.trend import with_trend
 from indb.training.unsupervised import UnsupervisedPrepared, UnsupervisedRecipe
@@ -45,6 +47,8 @@ class BaseFit:
     """The training rows."""
     test: Rows | None = field(default=None, init=False)
     notes: list[str] = field(default_factory=list, init=False)
+    predictor_notes: list[str] = field(default_factory=list, init=False)
+    """Those of the notes that are about this very predictor, and so do not hold after a refit."""
     work_tables: ExitStack = field(default_factory=ExitStack, init=False)
     learned_recipe: Recipe | UnsupervisedRecipe = field(init=False)
     """The recipe with all that validation has chosen so far. Each fold of an estimate starts again from `recipe`."""
@@ -71,6 +75,8 @@ class Fit(BaseFit):
     """The validation set for settings and thresholds. Without one, it is taken from the training rows."""
     test_from: str | None = None
     """The first time to test on, if the user gave one."""
+    refits: bool = False
+    """Whether to train again on all rows once the test rows have given the estimate."""
     periods: TrainingPeriods | None = None
     scored: ScoredRows | None = None
     estimate: Evaluation | None = None
@@ -123,6 +129,7 @@ def prepare_rows(fit: BaseFit) -> None:
 def train_predictor(fit: BaseFit) -> None:
     fit.predictor, notes = fit.prepared.fit(fit.learned_recipe.settings)
     fit.notes += notes
+    fit.predictor_notes += notes
 
 
 def find_baseline(fit: Fit) -> None:
@@ -136,6 +143,7 @@ def choose_threshold(fit: Fit) -> None:
         if fit.validation is None:
             curve = thresholds.restate_curve(curve, fit.predictor, fit.recipe.as_population(fit.rows))
         fit.notes.append(thresholds.set_threshold(fit.predictor, curve, goal))
+        fit.predictor_notes.append(fit.notes[-1])
 
 
 def look_for_leaks(fit: Fit) -> None:
@@ -207,6 +215,30 @@ def note_entities(fit: BaseFit) -> None:
     fit.drift_reference.note_entities(fit.rows, fit.recipe.selection.structure)
 
 
+def refit(fit: Fit) -> None:
+    """Train on the training and test rows together, with all that validation chose. The estimate stays."""
+    if not fit.refits:
+        return
+    if not (fit.test and fit.estimate):
+        fit.notes.append("No rows were held out, so there was no need to refit.")
+        return
+    whole = Fit(fit.learned_recipe, fit.recipe.selection.rows)
+    whole.choice = fit.choice
+    with within(fit.rows.engine, "refit"):
+        whole.run(REFITTING)
+    whole.predictor.errors = carried_errors(fit.predictor, whole.predictor)
+    whole.drift_reference.quality = fit.drift_reference.quality
+    fit.estimate.is_before_refit = True
+    fit.notes = [each for each in fit.notes if each not in fit.predictor_notes] + whole.notes
+    fit.notes.append(
+        f"It was refitted on all {counted(whole.rows.count, 'row')}, so it has no test of its own. The figures are "
+        f"those of the model that was fitted in the same way to {fit.rows.count:,} of them."
+    )
+    fit.rows, fit.prepared, fit.predictor = whole.rows, whole.prepared, whole.predictor
+    fit.leaks, fit.marks = whole.leaks, whole.marks
+    fit.periods, fit.drift_reference = whole.periods, whole.drift_reference
+
+
 # These steps see training rows alone, and every fold of an estimate repeats them.
 LEARNING = (
     keep_trend,  # the --time-by column, if it predicts later rows better
@@ -229,6 +261,12 @@ STEPS = (
     note_periods,
     remember_for_drift,
     note_entities,
+    refit,  # --refit, by the steps below
+)
+REFITTING = (
+    *(prepare_rows, train_predictor, find_baseline, choose_threshold),
+    *(look_for_leaks, mark_training_rows, score_sample_for_drift, drop_work_tables),
+    *(note_periods, remember_for_drift, note_entities),
 )
 STEPS_WITHOUT_TARGET = prepare_rows, train_predictor, score_sample_for_drift, drop_work_tables, note_entities
 

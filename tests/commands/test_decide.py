@@ -55,7 +55,7 @@ def test_a_cost_may_be_a_column(request, engine, command):
 def test_bad_rules_are_refused(lab):
     lab.fit(rows=ROWS.format(2000), holdout=None, **LOGISTIC)
     for options, error, words in [
-        ({}, UsageError, "--threshold or --costs"),
+        ({}, UsageError, "--threshold, --costs"),
         ({"costs": "1=amuont"}, UsageError, "a column of the table"),
         ({"costs": "1=y"}, DataError, "is the target"),
         ({"costs": "1=amount", "threshold": "cost"}, UsageError, "its own cutoff"),

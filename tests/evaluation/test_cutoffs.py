@@ -106,7 +106,7 @@ def test_a_score_without_a_cutoff_is_ranked(lab):
     lab.table("t", f"SELECT *, round(850 - 500 * x) AS points FROM ({ROWS.format(500)})")
     good, points = np.array(lab.rows("SELECT y = 'good', points FROM t")).T
     found = lab.db.evaluate(table="t", actual="y", probability="points", positive="good")
-    assert set(found.metrics) == {"auc", "average_precision", "ks", "lift"}
+    assert set(found.metrics) == {"auc", "gini", "average_precision", "ks", "lift"}
     expected = roc_auc_score(good, points), average_precision_score(good, points)
     assert (found.metrics["auc"], found.metrics["average_precision"]) == pytest.approx(expected)
     check(found.cutoffs, good == 1, None, points, 1, 1, np.ones(500))

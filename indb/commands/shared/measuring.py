@@ -34,6 +34,9 @@ from indb.training.decisions.costs import columns_in_costs, costs_for
 from indb.training.decisions.per_class import PerClass
 from indb.training.overlap import hashed_features, share_of_training
 
+NOT_A_TEST = "they are not a test."
+"""The end of the warning about rows that a model surely trained on."""
+
 
 class MeasuringOptions(InputOptions, frozen=True, kw_only=True):
     positive: Annotated[Level | None, Help("The class of interest; by default the model's.")] = None
@@ -163,7 +166,7 @@ def training_warnings(models: Models, relation: Relation, rows: Rows, filtered: 
 def _training_warning(model: Model, relation: Relation, rows: Rows, filtered: bool) -> str | None:
     """Warn if the model may have trained on these rows. If the fit or this command has a --where, its own table may be
     new too."""
-    verdict = f"so these figures flatter {model.reference}: they are not a test."
+    verdict = f"so these figures flatter {model.reference}: {NOT_A_TEST}"
     is_own = relation.identity == model.source_identity
     if model.periods and (time := relation.find(model.periods.column)) and is_own and filtered:
         is_held = any(each.name == time.name for each in rows.table_columns())

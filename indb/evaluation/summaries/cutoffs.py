@@ -15,6 +15,7 @@ from indb.evaluation.results import Curve, CutoffFigures, Evaluation, ratio
 from indb.evaluation.scored import ScoredRows
 from indb.evaluation.summaries.deciles import decile_table, deciles_section
 from indb.evaluation.summaries.describe import measured_rows
+from indb.model.predictor import BasePredictor
 from indb.sqlgen import expr as q
 
 SHARES = (0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -98,6 +99,19 @@ def cutoff_table(evaluation: Evaluation, costs: Sequence[Sequence[float]] = ()) 
     return table
 
 
+def with_points(
+    table: list[CutoffFigures], predictor: BasePredictor, evaluation: Evaluation
+) -> list[CutoffFigures]:
+    """Add each cutoff in points, if the model has points and they are for the class that was measured."""
+    cutoffs = predictor.point_cutoffs()
+    if cutoffs is None or evaluation.positive != predictor.task.positive:
+        return table
+    return [
+        each if each.cutoff is None else structs.replace(each, points=cutoffs.points(each.cutoff))
+        for each in table
+    ]
+
+
 def _cost(cutoff: CutoffFigures, costs: Sequence[Sequence[float]], positive: int) -> float:
     flagged = positive, cutoff.flagged_share, cutoff.rate_flagged
     sides = flagged, (1 - positive, 1 - cutoff.flagged_share, cutoff.rate_not_flagged)
@@ -134,16 +148,28 @@ def cutoffs_section(
         lines.append("Each error costs 1 here. To weigh a miss against a false alarm, give --costs.")
     elif costs and not has_costs and (plain := best_baseline(evaluation, "cost")) is not None:
         lines.append(f"The cheapest way to treat all rows alike costs {figure(plain)} per row.")
+    has_points = any(each.points is not None for each in table)
+    if has_points:
+        lines[0] += " Those are the rows with fewer points than are shown beside it."
     rows: list[list[Cell]] = []
     for each, cost in zip(table, aligned([each.cost for each in table]), strict=True):
         shares = each.flagged_share, each.rate_flagged, each.rate_not_flagged, each.recall
         cells: list[Cell] = [Verbatim("its own rule" if each.cutoff is None else _cutoff_text(each.cutoff))]
+        if has_points:
+            cells.append(None if each.points is None else Verbatim(f"{each.points:.10g}"))
         cells += [None if share is None else Verbatim(percent(share)) for share in shares]
         if costs:
             is_cheapest = each.cost is not None and each.cost <= min(costs) + 1e-9 * abs(min(costs))
             mark = "least cost" if has_costs or evaluation.is_priced else "fewest errors"
             cells += [cost, mark if is_cheapest else ""]
         rows.append(cells)
-    header = ["cutoff", "flagged", "event rate if flagged", "if not", "events caught"]
+    header = [
+        "cutoff",
+        *["points"] * has_points,
+        "flagged",
+        "event rate if flagged",
+        "if not",
+        "events caught",
+    ]
     header += ["cost per row", ""] if costs else []
     return Section(f"Cutoffs, on {measured_rows(evaluation)}", lines, header, rows)

@@ -20,13 +20,14 @@ ROWS_BY_METHOD = {
     "holdout": "held-out rows",
     "validation": "validation rows",
     "test": "test rows",
+    "recalibration": "rows that it was recalibrated on",
     "repeated holdout": "rows of {} random holdouts",
     "cross-validation": "rows in {} folds of cross-validation",
     "leave-one-out": "rows, each left out in turn",
     "bootstrap": "rows left out of {} bootstrap samples, by the .632+ estimate",
     "jackknife": "rows, by the jackknife of {} blocks",
 }
-BRIEF_FOR_TWO = ("accuracy", "auc", "precision", "recall", "f1", "cost")
+BRIEF_FOR_TWO = ("accuracy", "auc", "gini", "precision", "recall", "f1", "cost")
 BRIEF_FOR_OTHERS = ("accuracy", "auc", "macro_f1", "kappa", "cost", "mae", "rmse", "r2")
 MAX_CLASSES_SHOWN = 8
 ALMOST_NEVER = 0.2
@@ -34,7 +35,8 @@ ALMOST_NEVER = 0.2
 
 
 def measured_rows(evaluation: Evaluation) -> str:
-    return f"{evaluation.rows:,} {ROWS_BY_METHOD[evaluation.method].format(len(evaluation.folds))}"
+    rows = f"{evaluation.rows:,} {ROWS_BY_METHOD[evaluation.method].format(len(evaluation.folds))}"
+    return f"{rows}, by the model before its refit" if evaluation.is_before_refit else rows
 
 
 def quality_title(evaluation: Evaluation) -> str:
@@ -96,13 +98,13 @@ def interval_cell(name: str, interval: Interval | None) -> Verbatim:
     return Verbatim(" to ".join(shown(name, bound) for bound in interval or ()))
 
 
-def main_measures(evaluation: Evaluation) -> list[str]:
+def main_measures(evaluation: Evaluation, with_gini: bool = False) -> list[str]:
     wanted = BRIEF_FOR_TWO if len(evaluation.labels) == 2 else BRIEF_FOR_OTHERS
-    return [name for name in wanted if name in evaluation.metrics]
+    return [name for name in wanted if name in evaluation.metrics and (with_gini or name != "gini")]
 
 
-def brief_sections(evaluation: Evaluation) -> list[Section]:
-    names, intervals = main_measures(evaluation), evaluation.intervals.items()
+def brief_sections(evaluation: Evaluation, with_gini: bool = False) -> list[Section]:
+    names, intervals = main_measures(evaluation, with_gini), evaluation.intervals.items()
     rows: list[list[Cell]] = [
         ["this model", *figure_cells(evaluation.metrics, names)],
         ["95% interval, from", *figure_cells({name: low for name, (low, _) in intervals}, names)],
@@ -173,6 +175,9 @@ def rule_lines(rule: DecisionRule, target: Target | None) -> list[str]:
     if target is None:
         return []
     labels = shown_levels(target.labels)
+    if rule.points is not None:
+        chance = f"where its probability is above {rule.threshold:.3g}"
+        return [f"It predicts {labels[rule.positive]} below {rule.points:.10g} points, {chance}."]
     if rule.threshold is not None:
         return [f"It predicts {labels[rule.positive]} when its probability is at least {rule.threshold:g}."]
     if rule.cost_columns:

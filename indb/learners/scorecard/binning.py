@@ -7,6 +7,7 @@ import numpy as np
 
 from indb.core.arrays import Floats, Integers
 from indb.data.columns.feature import MISSING, Feature
+from indb.learners.scorecard.fine_bins import FineBins
 from indb.learners.scorecard.options import ScorecardOptions
 from indb.methods.monotone import isotonic
 
@@ -28,10 +29,13 @@ def weights_of_evidence(counts: Floats, totals: Floats) -> Floats:
     return np.asarray(trust * np.log(shares[0] / shares[1]))
 
 
-def join_bins(feature: Feature, counts: Floats, options: ScorecardOptions, sign: int) -> Integers:
+def join_bins(
+    feature: Feature, counts: Floats, fine: FineBins | None, options: ScorecardOptions, sign: int
+) -> Integers:
     """Return each code's bin, from 0, or NO_BIN. With a `sign`, the event rate must rise or fall from bin to bin."""
     totals, is_seen = counts.sum(axis=1), counts.sum(axis=0) > 0
-    ordered = np.arange(1, counts.shape[1] - (feature.is_category and feature.ordered))
+    apart = len(fine.special_codes) if fine else int(feature.ordered)
+    ordered = np.arange(1, counts.shape[1] - apart)
     codes, handicap = ordered[is_seen[ordered]], 0.0
     if feature.is_category and not feature.ordered:
         evidence = weights_of_evidence(counts[:, codes], totals)
@@ -39,11 +43,15 @@ def join_bins(feature: Feature, counts: Floats, options: ScorecardOptions, sign:
         handicap = 0.8  # sorting levels by their rates inflates the statistic by almost this much for each
     bins = np.full(counts.shape[1], NO_BIN)
     if len(codes):
-        starts = _bin_starts(counts[:, codes], totals, options, handicap, sign)
+        is_fixed = fine is not None and fine.are_fixed
+        starts = (
+            range(len(codes)) if is_fixed else _bin_starts(counts[:, codes], totals, options, handicap, sign)
+        )
         bins[codes] = np.searchsorted(starts, np.arange(len(codes)), side="right") - 1
         if not handicap:
             bins[ordered] = np.maximum.accumulate(np.maximum(bins[ordered], 0))
-    for code in (counts.shape[1] - 1, MISSING):  # pooled levels outside an order, and NULL
+    # Special codes, or pooled levels outside an order, and NULL.
+    for code in (*range(len(ordered) + 1, counts.shape[1]), MISSING):
         if is_seen[code] and bins[code] == NO_BIN:
             bins[code] = bins.max() + 1
     return bins

@@ -8,13 +8,16 @@ from functools import cached_property
 import numpy as np
 
 from indb.core.arrays import Array, Floats, Integers
-from indb.data.bins import Bins, code_column
+from indb.core.errors import listed
+from indb.data.bins import code_column
+from indb.data.columns.edges import threshold_text
 from indb.data.columns.feature import Feature
 from indb.data.encoding_batches import BATCH_VALUES, HELD_VALUES, MAX_BATCH_ROWS, EncodedBatch
 from indb.data.training import Training
 from indb.learners.scorecard.binning import NO_BIN, join_bins, weights_of_evidence
+from indb.learners.scorecard.fine_bins import FineBins, fine_bins
 from indb.learners.scorecard.options import ScorecardOptions
-from indb.learners.scorecard.predictor import Characteristic, PointScale, Scorecard, ScorecardPredictor
+from indb.learners.scorecard.predictor import Characteristic, Scorecard, ScorecardPredictor
 from indb.methods.counting.preparation import sql_counter, statistics_for
 from indb.methods.counting.sql_counter import SqlCounter
 from indb.methods.counting.statistics import CLASS_WEIGHTS, ROWS
@@ -23,8 +26,8 @@ from indb.methods.linear.batch_passes import BatchPasses
 from indb.methods.linear.families import Binomial
 from indb.methods.monotone import isotonic, monotone_signs
 from indb.methods.relevance.measures import information_value, root_histograms
+from indb.model.points import PointScale
 
-MAX_FINE_BINS = 64
 PENALTY = 3.0
 """The ridge on the coefficients. For scale, a column that is independent of the others has a coefficient of 1."""
 
@@ -33,7 +36,9 @@ PENALTY = 3.0
 class _BinnedColumn:
     feature: int
     bins: Integers
-    """Each code's bin, or NO_BIN."""
+    """The bin of each fine bin or level, or NO_BIN."""
+    counted_bins: Integers
+    """The same for each code in the work table."""
     rows: Floats
     counts: Floats
     evidence: Floats
@@ -76,7 +81,9 @@ class _WoeRows:
         for arrays in self.coded:
             dense = np.ones((1 + len(self.columns), len(arrays["y"])))
             for row, column in zip(dense[1:], self.columns, strict=True):
-                np.append(column.evidence, 0)[column.bins].take(arrays[code_column(column.feature)], out=row)
+                np.append(column.evidence, 0)[column.counted_bins].take(
+                    arrays[code_column(column.feature)], out=row
+                )
             weight = {"weight": arrays["weight"]} if "weight" in arrays else {}
             extras = {"y": arrays["y"] != self.event} | weight
             yield EncodedBatch(dense, np.zeros((dense.shape[1], 0), dtype=np.int32), 0, extras)
@@ -87,8 +94,10 @@ def fit_scorecard(training: Training, options: ScorecardOptions) -> ScorecardPre
     signs = monotone_signs(training, options.monotone)
     if signs is None:
         signs = np.zeros(len(features), dtype=np.int64)
-    fine = training.bins(round(min(max(math.sqrt(training.rows.count), 16, options.max_bins), MAX_FINE_BINS)))
-    counter = sql_counter(training, training.rows, fine, statistics_for(training))
+    texts = {training.named_feature(name, "reason_text")[0]: text for name, text in options.texts().items()}
+    fine = fine_bins(training, options)
+    counted = [each.counted() if each else None for each in fine]
+    counter = sql_counter(training, training.rows, counted, statistics_for(training))
     layout = counter.layout
     stats = np.zeros((counter.statistics.size, layout.width))
     for histograms in root_histograms(counter):
@@ -98,7 +107,7 @@ def fit_scorecard(training: Training, options: ScorecardOptions) -> ScorecardPre
     coded, cards = _CodedRows(counter), []
     for event in range(target.classes) if target.classes > 2 else [target.positive]:
         binned = (
-            _bin_column(i, features[i], each, event, options, int(signs[i]) * (1 if event else -1))
+            _bin_column(i, features[i], fine[i], each, event, options, int(signs[i]) * (1 if event else -1))
             for i, each in enumerate(by_feature)
         )
         columns = [each for each in binned if len(each.rows) > 1]
@@ -107,12 +116,31 @@ def fit_scorecard(training: Training, options: ScorecardOptions) -> ScorecardPre
         passes = BatchPasses(woe_rows, Binomial(), counter.rows, counter.progress, needs_hessian=True)
         intercept, *coefficients = _fit_coefficients(passes, len(columns), totals).tolist()
         characteristics = [
-            _characteristic(column, features[column.feature], fine[column.feature], coefficient, scale)
+            _characteristic(column, fine[column.feature], coefficient, scale)
             for column, coefficient in zip(columns, coefficients, strict=True)
             if coefficient > 0
         ]
         cards.append(Scorecard(scale.rounded(scale.offset + scale.factor * intercept), characteristics))
-    return ScorecardPredictor(target=target, features=features, scale=scale, cards=cards)
+    predictor = ScorecardPredictor(target=target, features=features, scale=scale, cards=cards, texts=texts)
+    training.notes.extend(_unused_adjustments(predictor, fine))
+    return predictor
+
+
+def _unused_adjustments(predictor: ScorecardPredictor, fine: Sequence[FineBins | None]) -> Iterator[str]:
+    """Say which of the user's own edges and special codes are not on the card, and why."""
+    on_card = {each.feature: each for card in predictor.cards for each in card.characteristics}
+    for index, (feature, given) in enumerate(zip(predictor.features, fine, strict=True)):
+        if given is None or not (given.are_fixed or given.special_codes):
+            continue
+        if (own := on_card.get(index)) is None:
+            yield f"{feature.name} is not on the card: its bins add nothing to the other columns."
+            continue
+        if given.are_fixed and (dropped := [each for each in given.edges if each not in own.edges]):
+            shown = listed(threshold_text(each, feature.kind) for each in dropped)
+            yield f"The bins of {feature.name} lack the edges that would leave one without training rows: {shown}."
+        by_code = zip(own.special_codes, own.bins[len(own.edges) + 2 :], strict=True)
+        if unseen := [threshold_text(code, feature.kind) for code, found in by_code if found is None]:
+            yield f"These special codes of {feature.name} are in no training row, and earn 0: {listed(unseen)}."
 
 
 def _against_the_rest(stats: Floats, event: int) -> Floats:
@@ -121,17 +149,26 @@ def _against_the_rest(stats: Floats, event: int) -> Floats:
 
 
 def _bin_column(
-    index: int, feature: Feature, stats: Floats, event: int, options: ScorecardOptions, sign: int
+    index: int,
+    feature: Feature,
+    fine: FineBins | None,
+    counted: Floats,
+    event: int,
+    options: ScorecardOptions,
+    sign: int,
 ) -> _BinnedColumn:
+    codes = fine.codes() if fine else np.arange(counted.shape[1])
+    size = len(fine.edges) + 2 + len(fine.special_codes) if fine else len(codes)
+    stats = np.array([np.bincount(codes, each, size) for each in counted], dtype=np.float64)
     by_code = _against_the_rest(stats, event)
-    bins = join_bins(feature, by_code, options, sign)
+    bins = join_bins(feature, by_code, fine, options, sign)
     members = bins[:, None] == np.arange(bins.max() + 1)
     counts = by_code @ members
     evidence = weights_of_evidence(counts, by_code.sum(axis=1))
     if sign:  # shrinking a small bin's evidence toward 0 can break the monotone order
-        steps = np.arange(bins[1 : -1 if feature.is_category else None].max())
+        steps = np.arange(bins[1 : len(fine.edges) + 2 if fine else -1].max())
         evidence = isotonic(evidence, counts.sum(axis=0), np.array([steps + 1, steps])[::sign])
-    return _BinnedColumn(index, bins, stats[ROWS] @ members, counts, evidence)
+    return _BinnedColumn(index, bins, bins[codes], stats[ROWS] @ members, counts, evidence)
 
 
 def _fit_coefficients(passes: BatchPasses, columns: int, totals: Floats) -> Floats:
@@ -154,13 +191,14 @@ def _fit_coefficients(passes: BatchPasses, columns: int, totals: Floats) -> Floa
 
 
 def _characteristic(
-    column: _BinnedColumn, feature: Feature, fine: Bins | None, coefficient: float, scale: PointScale
+    column: _BinnedColumn, fine: FineBins | None, coefficient: float, scale: PointScale
 ) -> Characteristic:
     edges, bins = [], column.bins
     if fine is not None:
-        cuts = np.flatnonzero(np.diff(bins[1:]))
-        edges = [fine.threshold(cut + 1, feature.kind) for cut in cuts.tolist()]
-        bins = bins[[0, 1, *(cuts + 2)]]
+        first_special = len(fine.edges) + 2
+        cuts = np.flatnonzero(np.diff(bins[1:first_special]))
+        edges = [fine.edges[cut] for cut in cuts.tolist()]
+        bins = bins[[0, 1, *(cuts + 2), *range(first_special, len(bins))]]
     return Characteristic(
         feature=column.feature,
         edges=edges,
@@ -171,4 +209,5 @@ def _characteristic(
         evidence=column.evidence.tolist(),
         coefficient=coefficient,
         information_value=information_value(column.counts),
+        special_codes=fine.special_codes if fine else [],
     )

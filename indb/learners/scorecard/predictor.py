@@ -9,12 +9,14 @@ import numpy as np
 from msgspec import Struct
 
 from indb.core.sections import Cell, Section, Verbatim, counted
+from indb.data.columns.edges import threshold_text
 from indb.data.columns.feature import MISSING, Feature
 from indb.data.columns.levels import shortened
 from indb.methods.linear.links import class_probabilities, sigmoid
 from indb.methods.linear.scoring import output_labels, shares_of
 from indb.model.conditions import Condition
 from indb.model.explanation import Explanation, linked, pick_margin
+from indb.model.points import PointScale
 from indb.model.predictor import Predictor, Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
@@ -26,32 +28,12 @@ MAX_BIN_WIDTH = 60
 """A bin's list of levels wraps onto further lines beyond this many characters."""
 
 
-class PointScale(Struct, frozen=True):
-    """The scale of the points: points = offset + factor * ln(the odds against the event)."""
-
-    base_score: float
-    base_odds: float
-    pdo: float
-
-    @property
-    def factor(self) -> float:
-        return self.pdo / math.log(2)
-
-    @property
-    def offset(self) -> float:
-        return self.base_score - self.factor * math.log(self.base_odds)
-
-    def rounded(self, points: float) -> float:
-        """Round to whole points, or more finely if fewer than ten points double the odds."""
-        return round(points, max(0, math.ceil(1 - math.log10(self.pdo)))) + 0.0
-
-
-class Characteristic(Struct):
+class Characteristic(Struct, omit_defaults=True):
     """One column on a card. The lists from `points` on have an item for each bin."""
 
     feature: int
     edges: list[float]
-    """A number's cut points. Its codes are MISSING, and then the intervals that end at these."""
+    """A number's cut points. Its codes are MISSING, the intervals that end at these, and the special codes."""
     bins: list[int | None]
     """Each code's bin. A value that training never saw has None, and earns no points."""
     points: list[float]
@@ -60,9 +42,13 @@ class Characteristic(Struct):
     evidence: list[float]
     coefficient: float
     information_value: float
+    special_codes: list[float] = []
+    """Values of a number that are in no interval."""
 
     def is_sound(self, feature: Feature) -> bool:
-        codes = feature.other_code + 1 if feature.is_category else len(self.edges) + 2
+        codes = (
+            feature.other_code + 1 if feature.is_category else len(self.edges) + 2 + len(self.special_codes)
+        )
         return (
             len(self.bins) == codes
             and set(self.bins) - {None} == set(range(len(self.points)))
@@ -85,9 +71,30 @@ class Characteristic(Struct):
         if feature.is_category:
             return dialect.lookup(value, by_code)
         below = [(q.le(value, edge), points) for edge, points in zip(self.edges, by_code[1:], strict=False)]
-        return q.case([*below, (q.not_null(value), by_code[-1])], by_code[MISSING])
+        last, *of_special = by_code[len(self.edges) + 1 :]
+        special = zip((q.eq(value, code) for code in self.special_codes), of_special, strict=True)
+        return q.case([*special, *below, (q.not_null(value), last)], by_code[MISSING])
 
-    def condition(self, feature: Feature, index: int) -> Condition:
+    def _special_code(self, index: int) -> float | None:
+        """Return the special code that a bin is for, if it is for one."""
+        bins = self.bins[len(self.bins) - len(self.special_codes) :]
+        return self.special_codes[bins.index(index)] if index in bins else None
+
+    def text(self, feature: Feature, index: int, max_levels: int | None = None) -> str:
+        if (code := self._special_code(index)) is not None:
+            return f"{feature.name} = {threshold_text(code, feature.kind)} (special)"
+        return self._condition(feature, index).text(feature, max_levels)
+
+    def predicate(self, feature: Feature, index: int, value: q.Expr, dialect: Dialect) -> q.Expr:
+        """Return SQL that is true for exactly the rows of a bin."""
+        if (code := self._special_code(index)) is not None:
+            return q.coalesce(q.eq(value, code), False)
+        condition = self._condition(feature, index)
+        inside = [each for each in self.special_codes if condition.above < each <= condition.up_to]
+        is_usual = q.coalesce(q.negated(q.one_of(value, inside)), True) if inside else None
+        return q.all_of([condition.sql(feature, value, dialect), is_usual])
+
+    def _condition(self, feature: Feature, index: int) -> Condition:
         codes = [code for code, each in enumerate(self.bins) if each == index and code != MISSING]
         missing = self.bins[MISSING] == index
         if feature.is_category:
@@ -113,6 +120,8 @@ class ScorecardPredictor(Predictor, kw_only=True):
     scale: PointScale
     cards: list[Scorecard]
     """One card for the positive class of two, or with more classes one for each class against the rest."""
+    texts: dict[str, str] = {}
+    """The user's own wording of the reasons, by column."""
 
     def __post_init__(self) -> None:
         if not self.target.classes or len(self.cards) != len(output_labels(self.target)):
@@ -141,7 +150,7 @@ class ScorecardPredictor(Predictor, kw_only=True):
             return each.earned(features[each.feature], values[each.feature], dialect)
 
         sums = (q.total([card.base, *map(earned, card.characteristics)]) for card in self.cards)
-        points = steps.add(sums, name="points")
+        points = steps.add(map(scale.rounded_sum, sums), name="points")
         log_odds = [q.div(q.sub(scale.offset, each), scale.factor) for each in points]
 
         def base(chosen: q.Expr) -> q.Expr:
@@ -175,6 +184,12 @@ class ScorecardPredictor(Predictor, kw_only=True):
         log_odds = linked(values[self.target.positive], "logit")
         return {"points": q.sub(self.scale.offset, q.mul(self.scale.factor, log_odds))}
 
+    def reason_texts(self) -> dict[str, str]:
+        return self.texts
+
+    def point_scale(self) -> PointScale | None:
+        return self.scale if len(self.cards) == 1 else None
+
     def importance(self) -> dict[str, float]:
         spreads = np.zeros(len(self.features))
         for each in self._characteristics():
@@ -202,7 +217,11 @@ class ScorecardPredictor(Predictor, kw_only=True):
             lines.append(
                 "The points are for the class rates in training; probabilities are shifted from them."
             )
-        return [*sections, Section(lines=lines)]
+        sections.append(Section(lines=lines))
+        if self.texts and not brief:
+            rows: list[list[Cell]] = [[name, text] for name, text in self.texts.items()]
+            sections.append(Section("The wording of reasons", header=["column", "reason"], rows=rows))
+        return sections
 
     def _card_section(self, label: str, card: Scorecard, brief: bool) -> Section:
         rows: list[list[Cell]] = [["every row", Verbatim(f"{card.base:g}"), None, None, None, None]]
@@ -213,7 +232,7 @@ class ScorecardPredictor(Predictor, kw_only=True):
                 break
             feature = self.features[each.feature]
             for index, points in enumerate(each.points):
-                text = each.condition(feature, index).text(feature, LEVELS_IN_BRIEF if brief else None)
+                text = each.text(feature, index, LEVELS_IN_BRIEF if brief else None)
                 figures = map(Verbatim, (f"{each.rates[index]:.1%}", f"{each.evidence[index]:z.3f}"))
                 value = None if index else each.information_value
                 first, *rest = [text] if brief else _wrapped(text)
@@ -230,8 +249,7 @@ class ScorecardPredictor(Predictor, kw_only=True):
                 feature = self.features[each.feature]
                 by_bin = zip(each.points, each.rows, each.rates, each.evidence, strict=True)
                 for index, figures in enumerate(by_bin):
-                    condition = each.condition(feature, index)
-                    predicate = dialect.render(condition.sql(feature, values[each.feature], dialect))
-                    where = label, feature.name, condition.text(feature), predicate
+                    predicate = dialect.render(each.predicate(feature, index, values[each.feature], dialect))
+                    where = label, feature.name, each.text(feature, index), predicate
                     rows.append([*where, *figures, each.coefficient, each.information_value])
         return {"scorecards": rows}

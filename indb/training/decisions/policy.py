@@ -8,7 +8,7 @@ from indb.core.options import Help, Options, flag
 from indb.data.columns.target import Target
 from indb.engines.relation import Relation
 from indb.training.decisions.costs import Costs, costs_for
-from indb.training.decisions.per_class import PerClass, as_number, numbers_by_class
+from indb.training.decisions.per_class import MAX_FACTOR, PerClass, as_number, numbers_by_class
 
 Ratio = Annotated[
     float, Help("The rarest class's size over the commonest's, after resampling (1).", gt=0, le=1)
@@ -18,8 +18,10 @@ Ratio = Annotated[
 CostsOption = Annotated[
     PerClass, Help("An error's cost, as ACTUAL=10, ACTUAL:PREDICTED=10 or ACTUAL=0.6*amount. Others cost 1.")
 ]
+PriorsOption = Annotated[PerClass, Help("A class's rate in the population, as yes=0.02.")]
 ThresholdOption = Annotated[
-    str | float | None, Help("The positive class's cutoff: a probability, f1, cost, recall=X or precision=X.")
+    str | float | None,
+    Help("The positive class's cutoff: a probability, f1, cost, recall=X, precision=X or points=X."),
 ]
 
 
@@ -30,7 +32,7 @@ class PolicyOptions(Options, frozen=True, kw_only=True):
         Help("Even out the training rows, by dropping common classes or repeating rare ones."),
     ] = None
     resample_ratio: Ratio | None = None
-    priors: Annotated[PerClass, Help("A class's rate in the population, as yes=0.02.")] = []
+    priors: PriorsOption = []
     costs: CostsOption = []
     threshold: ThresholdOption = None
 
@@ -49,6 +51,13 @@ class Goal:
 
 
 @dataclass(frozen=True)
+class Points:
+    """A scorecard's cutoff. A row with fewer points is flagged."""
+
+    cutoff: float
+
+
+@dataclass(frozen=True)
 class Policy:
     """The parsed `PolicyOptions`. Its lists and keys go by the index of the class."""
 
@@ -58,7 +67,7 @@ class Policy:
     resample_ratio: float = 1.0
     priors: dict[int, float] = field(default_factory=dict)
     costs: Costs = field(default_factory=Costs)
-    threshold: float | Goal | None = None
+    threshold: float | Goal | Points | None = None
 
 
 def policy_for(options: PolicyOptions, target: Target, relation: Relation | None = None) -> Policy:
@@ -76,12 +85,12 @@ def policy_for(options: PolicyOptions, target: Target, relation: Relation | None
         raise UsageError("A class weight must be above 0.", "Write them as in --class-weight yes=5.")
     costs = costs_for(options.costs, target, relation)
     by_index = [weights.get(index, 1.0) for index in range(target.classes)] if weights else []
-    priors, ratio = _priors(options.priors, target), options.resample_ratio or 1.0
+    priors, ratio = parsed_priors(options.priors, target), options.resample_ratio or 1.0
     threshold = None if options.threshold is None else parsed_threshold(options.threshold, costs)
     return Policy(balanced, by_index, options.resample, ratio, priors, costs, threshold)
 
 
-def _priors(given: PerClass, target: Target) -> dict[int, float]:
+def parsed_priors(given: PerClass, target: Target) -> dict[int, float]:
     priors = numbers_by_class("priors", given, target.index_of)
     total = sum(priors.values())
     adds_up = abs(total - 1) < 0.011 if len(priors) == target.classes else total < 1
@@ -91,12 +100,14 @@ def _priors(given: PerClass, target: Target) -> dict[int, float]:
     return priors
 
 
-def parsed_threshold(given: str | float, costs: Costs) -> float | Goal:
+def parsed_threshold(given: str | float, costs: Costs) -> float | Goal | Points:
     name, _, value = str(given).lower().partition("=")
     if 0 <= as_number(given) <= 1:
         return as_number(given)
     if name in ("recall", "precision") and 0 < as_number(value) <= 1:
         return Goal(name, as_number(value))
+    if name == "points" and abs(as_number(value)) <= MAX_FACTOR:
+        return Points(as_number(value))
     if name == "cost" and costs.columns:
         raise UsageError("A cost that is a column gives each row its own cutoff.", "Drop --threshold cost.")
     if name == "cost" and len(costs.matrix) != 2:
@@ -105,4 +116,6 @@ def parsed_threshold(given: str | float, costs: Costs) -> float | Goal:
     if name in ("f1", "cost") and not value:
         return Goal(name)
     cause = f"--threshold cannot be {given!r}."
-    raise UsageError(cause, "Give a probability, f1, cost, recall=0.8 or precision=0.8.")
+    raise UsageError(
+        cause, "Give a probability, f1, cost, recall=0.8, precision=0.8, or for a scorecard points=550."
+    )

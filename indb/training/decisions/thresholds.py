@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from indb.core.errors import DataError
+from indb.core.errors import DataError, UsageError
 from indb.core.rounding import round_significant
 from indb.data.rows.rows import Rows
 from indb.evaluation.classification import count_pairs
@@ -68,6 +68,15 @@ def set_threshold(predictor: Predictor, curve: Curve, goal: Goal) -> str:
     rule.threshold = _cutoff(curve, point)
     reached = f"recall {curve.recall[point]:.2f}, precision {curve.precision[point]:.2f}"
     return f"The threshold was chosen for {goal} on validation rows: expect about {reached}."
+
+
+def set_points_cutoff(predictor: Predictor, points: float) -> None:
+    """Make the predictor's rule flag the rows with fewer points. The rule must have its scales already."""
+    if (cutoffs := predictor.point_cutoffs()) is None:
+        cause = "Only a scorecard of two classes has points, so this model can have no cutoff in them."
+        raise UsageError(cause, "Give --threshold a probability.")
+    rule = predictor.rule
+    rule.threshold, rule.positive, rule.points = cutoffs.threshold(points), cutoffs.positive, points
 
 
 def _point_for(curve: Curve, measure: str, minimum: float) -> int:

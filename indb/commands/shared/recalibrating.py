@@ -1,0 +1,119 @@
+"""Recalibrating a stored classifier for `decide`: to new class rates, or to the outcomes of recent rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import structs
+
+from indb.catalog.model import Model
+from indb.commands.shared.measuring import NOT_A_TEST, MeasuringOptions, open_for_models
+from indb.core.arrays import Floats
+from indb.core.errors import DataError, UsageError
+from indb.core.sections import counted, percent
+from indb.core.sources import DataSource
+from indb.data.columns.levels import shown_levels
+from indb.data.columns.values import matched_level
+from indb.data.loading.options import SourceOptions
+from indb.data.rows import balancing
+from indb.data.rows.rows import Rows
+from indb.engines.base import Engine
+from indb.engines.relation import Relation
+from indb.evaluation.drift.reference import reference_of, tested_quality
+from indb.evaluation.scored import ACTUAL, ScoredRows, score_rows
+from indb.model.decision import DecisionRule
+from indb.model.inputs import warning_lines
+from indb.model.predictor import Predictor
+from indb.sqlgen import expr as q
+from indb.training.decisions.per_class import PerClass
+from indb.training.decisions.policy import parsed_priors
+from indb.training.decisions.recalibration import recalibrated
+
+
+@dataclass
+class RecentRows:
+    """Rows with known outcomes that a model did not train on."""
+
+    relation: Relation
+    rows: Rows
+    reader: Predictor
+    """The model's predictor, made to read the related tables that were opened for these rows."""
+    notes: list[str]
+
+    def scored(self, rule: DecisionRule) -> ScoredRows:
+        return score_rows(structs.replace(self.reader, rule=rule), self.rows)
+
+    def recalibrate(self, predictor: Predictor) -> list[str]:
+        """Fit the predictor's rescaling and baseline to these rows. Return notes on what changed."""
+        target, before = predictor.target, self.scored(self.reader.rule)
+        is_class = (q.eq(before.level(ACTUAL), q.literal(label)) for label in target.labels)
+        sums = [before.scores[target.positive], *(q.when(each, 1, 0) for each in is_class)]
+        [(predicted, *counts)] = self.rows.engine.rows(q.select(map(q.sum_of, sums), before.source))
+        predictor.rule = recalibrated(structs.replace(self.reader, rule=predictor.rule), self.rows)
+        rates = (np.array(counts, dtype=float) / self.rows.count).clip(min=balancing.ABSENT_RATE)
+        predictor.baseline = self.reader.baseline = rates.tolist()
+        label, size = shown_levels(target.labels)[target.positive], counted(self.rows.count, "row")
+        summary = (
+            f"Its probabilities were recalibrated on {size} of {self.relation.label}. Of those, "
+            f"{percent(rates[target.positive])} are {label}, where it had predicted {percent(predicted / self.rows.count)}. "
+            f"The slope of its log odds is now {predictor.rule.power:.2f} of that in training."
+        )
+        return [" ".join([summary, *self.notes])]
+
+
+def open_recent(
+    engine: Engine, model: Model, table: DataSource | None, where: str | None, costs: PerClass
+) -> RecentRows:
+    if table is None:
+        raise UsageError("--recalibrate needs rows with known outcomes.", "Name them with --table.")
+    reading = structs.replace(model, predictor=structs.replace(model.predictor))
+    opened = open_for_models(engine, [reading], table, MeasuringOptions(where=where), SourceOptions(), costs)
+    warning = opened.warnings.get(model.reference, "")
+    if warning.endswith(NOT_A_TEST):
+        cause = f"{model.reference} was trained on rows of {opened.relation.label}, and is surer of them than of new ones."
+        raise DataError(cause, "Recalibrate on later rows. --where can choose them.")
+    target, notes = (
+        model.target,
+        [*filter(None, [warning]), *warning_lines(opened.input_warnings), *opened.notes],
+    )
+    rows = opened.rows.where(
+        q.one_of(matched_level(engine.dialect, target.column, target.labels), target.labels)
+    )
+    if rows.count == 0:
+        raise DataError(
+            f"No row has a class that {model.reference} knows.", "Check how the target is spelled."
+        )
+    if unknown := opened.rows.count - rows.count:
+        notes.append(f"Skipped {counted(unknown, 'row')} with a class that the model does not know.")
+    return RecentRows(opened.relation, rows, reading.supervised, notes)
+
+
+def shift_to_priors(earlier: Model, predictor: Predictor, priors: PerClass) -> Floats:
+    """Bring the predictor's probabilities and baseline to new class rates, by Bayes' rule. Return each class's factor."""
+    if not predictor.baseline:
+        raise DataError(f"{earlier.reference} does not know its class rates.", "Use --recalibrate instead.")
+    rates = np.array(predictor.baseline).clip(min=balancing.ABSENT_RATE)
+    wanted = balancing.population_rates(rates, parsed_priors(priors, predictor.target))
+    predictor.rule.scales = (np.array(predictor.rule.scales or 1.0) * wanted / rates).tolist()
+    predictor.baseline = wanted.tolist()
+    return np.asarray(wanted / rates)
+
+
+def restate_rates(model: Model, earlier: Model, test: tuple[ScoredRows, Rows] | None) -> None:
+    """Update what depends on the class rates in a recalibrated model, above all what `monitor` compares its scores with."""
+    counts = (round(rate * earlier.trained_rows) for rate in earlier.predictor.baseline)
+    model.class_rows = earlier.class_rows or list(counts)
+    if (old := earlier.drift_reference) is None:
+        return
+    if test is None or model.estimate is None:
+        model.drift_reference = structs.replace(
+            old, score=structs.replace(old.score, distribution=None), quality=None
+        )
+        return
+    scored, rows = test
+    new = reference_of(model.predictor, rows, scored.source)
+    # After a refit or cross-validation, the held-out scores are other models' and only resemble this one's.
+    is_own = old.is_held_out or model.estimate.method == "recalibration"
+    quality = tested_quality(scored, model.estimate, rows)
+    model.drift_reference = structs.replace(
+        old, score=new.score, rows=new.rows, is_held_out=is_own, quality=quality
+    )
