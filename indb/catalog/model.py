@@ -119,7 +119,7 @@ class Model(Displayed, kw_only=True, dict=True):
         return describe.verdict_lines(self.estimate) + self.predictor.verdict_lines()
 
     def leak_lines(self) -> list[str]:
-        return describe.leak_lines(self.likely_leaks, self.target.name)
+        return describe.leak_lines(self.likely_leaks, self.target.name) if self.likely_leaks else []
 
     def document(self) -> dict[str, Any]:
         """Return what `--json` prints: all but the learned parameters, which may hold copies of rows."""
