@@ -14,17 +14,15 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from indb.catalog.frames import scored_relation
 from indb.commands.fit import FitRequest, fit
 from indb.core.arrays import Array, Floats
 from indb.core.errors import IndbError
 from indb.core.names import unique_names
-from indb.core.sources import Categories, Frame
+from indb.core.sources import Frame
 from indb.data.loading.frames import is_frame, register_frame
 from indb.engines.duckdb.engine import DuckDBEngine
 from indb.engines.statements import Observer
 from indb.model.task import probability_columns
-from indb.sqlgen import expr as q
 
 _SET_BY_FIT = ("target", "task", "weight")
 
@@ -57,38 +55,27 @@ class _Estimator(BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _rows(
-        self, connection: duckdb.DuckDBPyConnection, X: Any, is_training: bool
-    ) -> tuple[q.Source, int, Categories]:
-        """Return the rows, their count and their categorical columns. A frame keeps its types; other input is numeric."""
-        source: q.Source = q.table("x")
-        categories: Categories = {}
+    def _validated(self, X: Any, is_training: bool) -> Any:
+        """Check X as scikit-learn does. A frame keeps its types, and other input becomes an array of numbers."""
         if is_frame(X):
-            validate_data(self, X, reset=is_training, skip_check_array=True)
-            source, categories = register_frame(connection, "x", X)
-        else:
-            min_rows = 2 if is_training else 1
-            checks = {"dtype": np.float64, "ensure_all_finite": "allow-nan", "ensure_min_samples": min_rows}
-            X = validate_data(self, X, reset=is_training, **checks)
-            columns = {f"x{index}": np.ascontiguousarray(each) for index, each in enumerate(X.T)}
-            connection.register("x", columns)
-        names = connection.table("x").columns
-        if is_training:
-            self._names: list[str] = names
-        # As everywhere in scikit-learn, columns are matched by position.
-        return q.select(map(q.named, map(q.column, names), self._names), source), X.shape[0], categories
+            return validate_data(self, X, reset=is_training, skip_check_array=True)
+        min_rows = 2 if is_training else 1
+        checks = {"dtype": np.float64, "ensure_all_finite": "allow-nan", "ensure_min_samples": min_rows}
+        return validate_data(self, X, reset=is_training, **checks)
 
     def _fit(self, X: Any, y: Array, sample_weight: Any) -> Self:
         if taken := [name for name in _SET_BY_FIT if name in self._options]:
             raise ValueError(f"An estimator has no parameter {taken[0]}: the arguments of fit stand for it.")
         with duckdb.connect() as connection, _as_value_errors():
-            rows, count, categories = self._rows(connection, X, is_training=True)
+            X = self._validated(X, is_training=True)
+            rows, categories = register_frame(connection, "x", X)
+            self._names: list[str] = rows.named_selects
             target, weight = unique_names(["y", "weight"], self._names)
             given = {target: y}
             options: dict[str, Any] = {"holdout": 0}
             if sample_weight is not None:
                 given[weight], options["weight"] = _weights(sample_weight), weight
-            check_consistent_length(range(count), *given.values())
+            check_consistent_length(range(X.shape[0]), *given.values())
             connection.register("y", {name: np.ascontiguousarray(each) for name, each in given.items()})
             table = connection.sql(f"FROM ({rows.sql('duckdb')}) POSITIONAL JOIN y")
             options |= {"target": target, "task": self._task, "name": "estimator", **self.get_params()}
@@ -105,11 +92,10 @@ class _Estimator(BaseEstimator):
 
     def _scores(self, X: Any) -> dict[str, Any]:
         check_is_fitted(self, "model_")
-        model = self.model_
-        with duckdb.connect() as connection, _as_value_errors():
-            rows = connection.sql(self._rows(connection, X, is_training=False)[0].sql("duckdb"))
-            # Tools such as partial dependence alter columns on purpose, so odd inputs are scored without a warning.
-            return scored_relation(connection, model.predictor, rows, {})[0].fetchnumpy()
+        X = self._validated(X, is_training=False)
+        # Tools such as partial dependence alter columns on purpose, so odd inputs are scored without a warning.
+        with _as_value_errors():
+            return self.model_.frame_scorer.arrays(X, self._names)
 
     @property
     def feature_importances_(self) -> Floats:

@@ -1,7 +1,8 @@
 """A fitted model, and its stored form."""
 
 import shlex
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from indb.catalog.format import FORMAT
 from indb.core.errors import UsageError
@@ -18,6 +19,9 @@ from indb.evaluation.summaries import describe
 from indb.model.exhibits import MainTable, find_exhibit
 from indb.model.predictor import BasePredictor, Predictor
 from indb.training.overlap import RowHashes
+
+if TYPE_CHECKING:
+    from indb.catalog.frames import FrameScorer
 
 COLUMNS_NAMED = 6
 
@@ -149,10 +153,17 @@ class Model(Displayed, kw_only=True, dict=True):
         """Return the predictions for a pandas or polars frame, an Arrow table or a DuckDB relation, as one of the same
         kind and in the same order. It takes `reasons`, `reasons_for`, `explain`, `interval`,
         `allow_unusable`, and `related`, which has a frame for each related table."""
-        from indb.catalog.frames import scored_frame
+        return self.frame_scorer.predict(frame, options)
 
-        trained = self.reference, self.trained_rows, self.time_by
-        return scored_frame(self.predictor, trained, self.joins, frame, options)
+    @cached_property
+    def frame_scorer(self) -> "FrameScorer":
+        """What this model keeps between calls of `predict`. It is neither stored nor copied."""
+        from indb.catalog.frames import FrameScorer
+        from indb.catalog.scoring_plans import Trained
+
+        return FrameScorer(
+            self.predictor, Trained(self.reference, self.trained_rows, self.time_by), self.joins
+        )
 
     def main_table(self) -> ColumnLists:
         if table := find_exhibit(MainTable, self.predictor.exhibits()):

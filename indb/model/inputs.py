@@ -1,7 +1,7 @@
 """Checking the rows to score against what a model remembers of its training rows."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -147,14 +147,15 @@ def is_unusable(good_rows: int, expected: float) -> bool:
     return expected >= MIN_ROWS_TO_REFUSE and good_rows <= MIN_USABLE_FRACTION * expected
 
 
-def _tally_values(
+def _tally_query(
     engine: Engine,
     source: q.Source,
     derived: DerivedColumns,
     features: Sequence[Feature],
     time_by: str | None,
     row_count: int,
-) -> Iterator[tuple[Feature, _Tally]]:
+) -> exp.Select:
+    """Return a query of each feature's index and its `_Tally`, on a sample of the rows."""
     dialect, index, value = engine.dialect, q.column("column_index"), q.column("value")
     names = [q.column(each.name) for each in derived.inputs(features)]
     sample = q.select(names, source, order_by=[exp.Rand()], limit=row_count)
@@ -171,9 +172,44 @@ def _tally_values(
     is_tiny = q.all_of([is_nonzero, q.lt(size, tiny)])
     conditions = [is_present, is_outside, is_far, is_nonzero, is_tiny, q.gt(size, huge)]
     counts = [q.count(), *(q.count(q.when(each, 1)) for each in conditions)]
-    query = q.select([index, *counts], stack, group_by=[index], order_by=[index])
-    for position, *found in engine.rows(query):
-        yield features[position], _Tally(*found)
+    return q.select([index, *counts], stack, group_by=[index], order_by=[index])
+
+
+class InputCheck:
+    """The queries that tally a model's inputs, and the judgement of their results. The two are apart so that the
+    queries can be prepared once and run for many frames."""
+
+    def __init__(
+        self, engine: Engine, source: q.Source, predictor: BasePredictor, time_by: str | None
+    ) -> None:
+        self._predictor, derived = predictor, predictor.derived
+        needs, scored = derived.checked(predictor.needs()), {each.name for each in predictor.needs()}
+        self._needs = needs
+        self._only_watched = {
+            each.name: each for each in needs if each.is_derived and each.name not in scored
+        }
+        fully_checked = [each for each in needs if each.name not in self._only_watched]
+        parts = [(chunk, SAMPLE_ROWS) for chunk in chunks(fully_checked)]
+        parts += [([each], WATCHED_SAMPLE_ROWS) for each in self._only_watched.values()]
+        self._parts = [features for features, _ in parts]
+        self.queries = [_tally_query(engine, source, derived, part, time_by, size) for part, size in parts]
+
+    def warnings(
+        self, results: Iterable[Sequence[Sequence[int]]], model: str, trained_rows: int, options: InputOptions
+    ) -> list[InputWarning]:
+        """Judge the rows that each of the queries gave."""
+        warnings = []
+        for features, tallies in zip(self._parts, results, strict=True):
+            for index, *counts in tallies:
+                feature = features[index]
+                for problem, usual, rows, found, spoiled in _count_problems(feature, _Tally(*counts)):
+                    if found and is_far_above(found / rows, usual, rows, trained_rows):
+                        unusable = is_unusable(rows - spoiled, rows * (1 - usual))
+                        unusable &= feature.name not in self._only_watched
+                        warnings.append(
+                            InputWarning(model, feature.name, problem, found / rows, usual, unusable)
+                        )
+        return _ranked_or_refused(warnings, self._predictor, self._needs, options) if warnings else []
 
 
 def checked_inputs(
@@ -189,24 +225,14 @@ def checked_inputs(
 
     Raise a DataError if the unusable ones matter to the model.
     """
-    derived = predictor.derived
-    needs, warnings = derived.checked(predictor.needs()), []
-    scored = {each.name for each in predictor.needs()}
-    only_watched = {each.name: each for each in needs if each.is_derived and each.name not in scored}
-    parts = [
-        (chunk, SAMPLE_ROWS) for chunk in chunks([each for each in needs if each.name not in only_watched])
-    ]
-    parts += [([each], WATCHED_SAMPLE_ROWS) for each in only_watched.values()]
-    for feature, tally in (
-        each for part, size in parts for each in _tally_values(engine, source, derived, part, time_by, size)
-    ):
-        for problem, usual, rows, found, spoiled in _count_problems(feature, tally):
-            if found and is_far_above(found / rows, usual, rows, trained_rows):
-                unusable = is_unusable(rows - spoiled, rows * (1 - usual))
-                unusable &= feature.name not in only_watched
-                warnings.append(InputWarning(model, feature.name, problem, found / rows, usual, unusable))
-    if not warnings:
-        return []
+    check = InputCheck(engine, source, predictor, time_by)
+    return check.warnings(map(engine.rows, check.queries), model, trained_rows, options)
+
+
+def _ranked_or_refused(
+    warnings: list[InputWarning], predictor: BasePredictor, needs: Sequence[Feature], options: InputOptions
+) -> list[InputWarning]:
+    derived, model = predictor.derived, warnings[0].model
     # If the model reports no importance, all of its columns count as important.
     by_feature = predictor.importance() or {each.name: 1.0 for each in needs}
     importance = {each.name: derived.total_importance(each.name, by_feature) for each in needs}

@@ -16,7 +16,7 @@ from indb.model.reasons import explaining_columns
 from indb.model.steps import HasRows, ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.kinds import NUMERIC, Column, Kind, Level
+from indb.sqlgen.kinds import HELPER_PREFIX, NUMERIC, Column, Kind, Level
 
 Coverage = Annotated[
     float, Help("For a number: add a range that holds this share of new rows, as 0.9.", gt=0, lt=1)
@@ -77,7 +77,7 @@ def _errors(predictor: BasePredictor) -> ErrorSizes:
     return predictor.errors
 
 
-def _can_stand_for(found: Kind, needed: Kind) -> bool:
+def can_stand_for(found: Kind, needed: Kind) -> bool:
     if needed == "numeral":
         return found == "text" or found in NUMERIC
     return found == needed or any({found, needed} <= family for family in ({*NUMERIC}, {"date", "timestamp"}))
@@ -87,14 +87,14 @@ def readable_source(engine: Engine, relation: Relation, table: q.Source, needs: 
     """Return `table` with the needed columns under the model's names. Refuse it if one is absent or of another kind."""
     absent = [need.name for need in needs if relation.find(need.name) is None]
     if absent:
-        names = [column.name for column in relation.columns]
+        names = [column.name for column in relation.columns if not column.name.startswith(HELPER_PREFIX)]
         quoted = listed(f'"{name}"' for name in absent)
         cause = f"{relation.label} lacks {quoted}, which the model needs."
         raise DataError(cause, suggestion(absent[0], names, "columns"))
     replaced = {}
     for need in needs:
         column = relation.column(need.name)
-        if not _can_stand_for(column.kind, need.kind):
+        if not can_stand_for(column.kind, need.kind):
             if engine.rows(q.select([1], relation.table, where=q.not_null(q.column(column.name)), limit=1)):
                 now, then = shortened(column.type), shortened(need.type)
                 cause = f'"{column.name}" is {now} in {relation.label}, but was {then} in training.'

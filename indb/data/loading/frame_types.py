@@ -36,6 +36,8 @@ def plain_frame(data: Any, library: str | None) -> PlainFrame:
         return _plain_pandas(data)
     if library == "polars":
         return _plain_polars(data)
+    if isinstance(data, np.ndarray):  # as an estimator is given
+        return PlainFrame({f"x{index}": np.ascontiguousarray(each) for index, each in enumerate(data.T)})
     return _plain_arrow(data) if library == "pyarrow" else PlainFrame(data)
 
 
@@ -44,7 +46,7 @@ def _plain_pandas(frame: Any) -> PlainFrame:
 
     plain = PlainFrame(frame.copy(deep=False))
     for index, dtype in enumerate(frame.dtypes):
-        if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        if isinstance(dtype, pd.StringDtype) or (isinstance(dtype, np.dtype) and dtype.kind != "O"):
             continue
         column = frame.iloc[:, index]
         if isinstance(dtype, pd.ArrowDtype) and _is_dictionary_or_extension(dtype.pyarrow_dtype):

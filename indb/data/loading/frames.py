@@ -1,6 +1,7 @@
 """Reading a pandas or polars frame, an Arrow table or a DuckDB relation."""
 
 import secrets
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import cast
@@ -79,13 +80,15 @@ def _unreadable(error: DatabaseError) -> DataError:
     return DataError(f"The frame cannot be read. {error.cause}", remedy)
 
 
-def open_frame(engine: Engine, frame: Frame) -> Relation:
-    """Copy a frame into a work table."""
+def open_frame(
+    engine: Engine, frame: Frame, revise: Callable[[exp.Select], exp.Select] = lambda query: query
+) -> Relation:
+    """Copy a frame into a work table. `revise` may change the query that reads it."""
     local = cast(DuckDBEngine, engine.files.local)
     name = f"{HELPER_PREFIX}frame_{secrets.token_hex(4)}"
     try:
         query, categories = register_frame(local.connection, name, frame.data)
-        copy = local.work.create(query)
+        copy = local.work.create(revise(query))
     except DatabaseError as error:
         raise _unreadable(error) from error
     finally:

@@ -1,8 +1,8 @@
 """Running statements on a DuckDB connection."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import duckdb
 from sqlglot import exp
@@ -18,6 +18,24 @@ from indb.sqlgen.kinds import Column, column_of_type
 
 WIDE_FROM_COLUMNS = 1_000
 _STRUCTURE = (exp.Create, exp.Insert, exp.Query, exp.From)
+Fetched = TypeVar("Fetched")
+Read = Callable[[duckdb.DuckDBPyConnection, str], Fetched]
+"""A function that runs SQL on a connection, and reads all of its result in some form."""
+
+
+def read_rows(connection: duckdb.DuckDBPyConnection, sql: str) -> list[tuple[Any, ...]]:
+    return connection.execute(sql).fetchall()
+
+
+def read_arrays(connection: duckdb.DuckDBPyConnection, sql: str) -> dict[str, Any]:
+    return connection.execute(sql).fetchnumpy()
+
+
+class RenderedSQL(NamedTuple):
+    """A statement as text, which can be kept and run many times."""
+
+    text: str
+    is_wide: bool = False
 
 
 def _is_wide(statement: Expr, sql: str) -> bool:
@@ -44,21 +62,21 @@ class DuckDBSession(Statements):
             return self.connection.execute(sql, parameters).fetchall()
 
     def rows(self, statement: Expr) -> list[tuple[Any, ...]]:
-        sql = self.dialect.render(statement)
-        with self._optimizers_for(statement, sql):
-            return self.run(sql)
+        return self.fetch(self.rendered(statement), read_rows)
 
     def arrays(self, query: Expr) -> list[Array]:
-        sql = self.dialect.render(query)
-        with self._optimizers_for(query, sql), explained():
-            self.observer.statement(sql)
-            return list(self.connection.execute(sql).fetchnumpy().values())
+        return list(self.fetch(self.rendered(query), read_arrays).values())
 
-    def _optimizers_for(self, statement: Expr, sql: str) -> AbstractContextManager[None]:
-        """For a very wide statement, disable the two optimizers whose time grows with the square of the columns."""
-        if not _is_wide(statement, sql):
-            return nullcontext()
-        return self.settings.without_optimizers("common_subexpressions", "projection_placement")
+    def rendered(self, statement: Expr) -> RenderedSQL:
+        sql = self.dialect.render(statement)
+        return RenderedSQL(sql, _is_wide(statement, sql))
+
+    def fetch(self, statement: RenderedSQL, read: Read[Fetched]) -> Fetched:
+        # The time of these two optimizers grows with the square of the columns.
+        slow = "common_subexpressions", "projection_placement"
+        with self.settings.without_optimizers(*slow) if statement.is_wide else nullcontext(), explained():
+            self.observer.statement(statement.text)
+            return read(self.connection, statement.text)
 
     def user_query(self, text: str) -> QueryResult:
         self.settings.end_command()
