@@ -6,15 +6,17 @@ The connection is kept. Drivers such as psycopg and JDBC prepare a statement tha
 """
 
 import statistics
+import tempfile
 import time
 
 import psycopg
 
+from tests.benchmarks.servers import parquet_file
 from tests.servers import PostgresLab
 
-LOOKUP = "SELECT * FROM loans WHERE loan_id = %s"
-SCORE = "SELECT p.* FROM loans l, indb.predict_{}(l) p WHERE l.loan_id = %s"
-CALLS = 300
+LOOKUP = "SELECT * FROM t WHERE id = %s"
+SCORE = "SELECT p.* FROM t, indb.predict_{}(t) p WHERE t.id = %s"
+ROWS, CALLS = 50_000, 200
 
 
 def median_milliseconds(connection, statement, keys, is_prepared):
@@ -27,13 +29,13 @@ def median_milliseconds(connection, statement, keys, is_prepared):
 
 
 def main():
-    with PostgresLab() as lab:
-        lab.db.demo()
-        lab.server.execute("CREATE UNIQUE INDEX ON loans (loan_id); ANALYZE loans")
+    with PostgresLab() as lab, tempfile.TemporaryDirectory() as folder:
+        lab.db.load(parquet_file(ROWS, folder), "t")
+        lab.server.execute("ALTER TABLE t ADD id serial PRIMARY KEY; ANALYZE t")
         with psycopg.connect(lab.url(), autocommit=True) as connection:
-            keys = [key for (key,) in connection.execute("SELECT loan_id FROM loans LIMIT %s", [CALLS])]
+            keys = range(1, ROWS, ROWS // CALLS)
             for algorithm in "scorecard", "boost":
-                lab.db.fit("loans", target="defaulted", algorithm=algorithm, name=algorithm)
+                lab.db.fit("t", target="y", algorithm=algorithm, name=algorithm)
                 for is_prepared in True, False:
                     lookup = median_milliseconds(connection, LOOKUP, keys, is_prepared)
                     score = median_milliseconds(connection, SCORE.format(algorithm), keys, is_prepared)
