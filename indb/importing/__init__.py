@@ -1,0 +1,1 @@
+"""Models that other libraries trained: reading them, and restating them as predictors."""

@@ -1,0 +1,105 @@
+"""Matching a model's columns and levels to those of a table."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from indb.core.errors import DataError, UsageError, listed, suggestion
+from indb.core.sections import counted
+from indb.data.columns.levels import level_from_text, level_text, shortened
+from indb.data.profiling.selection import named_columns
+from indb.engines.relation import Relation
+from indb.importing.foreign import Coding, Input
+from indb.importing.options import ForeignOptions
+from indb.sqlgen.kinds import Column, Level
+
+_TRUTHS = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False}
+_ABSENT = ""
+"""The type of a column that the table lacks."""
+
+
+@dataclass
+class ColumnMatcher:
+    """Finds the table's column for each of a model's."""
+
+    relation: Relation
+    target: Column
+    options: ForeignOptions
+    notes: list[str] = field(default_factory=list)
+
+    def inputs(self, names: Sequence[str] | None, count: int) -> list[Input]:
+        """Return the model's columns as its first step reads them. One that the table lacks is refused only by
+        `check`, because a pipeline may drop it."""
+        if self.options.features:
+            columns = named_columns(self.relation, self.options.features)
+            if not len(columns) == len(set(columns)) == count:
+                cause = f"The model has {counted(count, 'column')}, but --features names {len(set(columns))}."
+                raise UsageError(cause, "Name each once, in the order of training.")
+        else:
+            columns = self._by_position(count) if names is None else [self._by_name(name) for name in names]
+        codings = dict(map(self._given_coding, self.options.levels))
+        for column in codings.keys() - set(columns):
+            raise UsageError(f'--levels names "{column.name}", which the model does not read.', "Drop it.")
+        return [Input(column, coding=codings.get(column)) for column in columns]
+
+    def check(self, inputs: Sequence[Input]) -> None:
+        columns = list(dict.fromkeys(each.column for each in inputs))
+        if absent := [each.name for each in columns if each.type == _ABSENT]:
+            quoted = listed(f'"{name}"' for name in absent)
+            hint = suggestion(absent[0], [each.name for each in self.relation.columns], "columns")
+            raise DataError(
+                f"{self.relation.label} lacks {quoted}, which the model needs.",
+                f"{hint} If they have other names here, list all the model's columns with --features.",
+            )
+        if self.target in columns:
+            raise DataError(f'The model reads "{self.target.name}", so that cannot be its target.', "Check --target.")
+
+    def _by_name(self, name: str) -> Column:
+        # LightGBM writes an underscore for each space.
+        alike = [each for each in self.relation.columns if re.sub(r"\s", "_", each.name).lower() == name.lower()]
+        return self.relation.find(name) or (alike[0] if len(alike) == 1 else Column(name, _ABSENT, "other"))
+
+    def _by_position(self, count: int) -> list[Column]:
+        key = self.relation.column(self.options.key) if self.options.key else None
+        columns = [each for each in self.relation.columns if each not in (self.target, key)]
+        if len(columns) != count:
+            raise DataError(
+                f"The model has {counted(count, 'column')} without names, and {self.relation.label} has "
+                f"{len(columns):,} besides its target.",
+                "Name the model's with --features, in the order of training.",
+            )
+        self.notes.append(
+            f"The model's columns have no names, so they were taken in the table's order: "
+            f"{listed(each.name for each in columns)}. If it had another, give that with --features."
+        )
+        return columns
+
+    def _given_coding(self, text: str) -> tuple[Column, Coding]:
+        name, equals, listing = text.partition("=")
+        levels = listing.split(",")
+        if not equals or len(set(levels)) < len(levels):
+            raise UsageError(f'--levels cannot be "{shortened(text)}".', "List each level once, as job=clerk,nurse.")
+        return self.relation.column(name), Coding.by_position(levels)
+
+
+def as_level(value: Any, column: Column) -> Level:
+    """Convert one of a library's levels or classes to the type in which a column holds it."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, str | int | float):
+        if column.kind == "text":
+            return level_text(int(value) if isinstance(value, float) and value.is_integer() else value)
+        if column.kind == "boolean" and str(value).lower() in _TRUTHS:
+            return _TRUTHS[str(value).lower()]
+        if column.kind in ("integer", "real"):
+            with suppress(ArithmeticError, ValueError):
+                level = level_from_text(str(int(value) if isinstance(value, bool) else value), column.kind)
+                if column.kind == "real" or isinstance(level, int):
+                    return level
+    raise DataError(
+        f'The model knows the value "{shortened(str(value))}" in "{column.name}", which is {column.type} here.',
+        "Give the column the type that it had in training, for example in a view.",
+    )

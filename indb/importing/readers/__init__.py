@@ -1,0 +1,1 @@
+"""A reader for each library. Each returns a `ForeignModel`, and needs no database."""
