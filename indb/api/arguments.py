@@ -44,6 +44,13 @@ def as_path(value: object, name: str = "file", wanted: str = "a path") -> str:
     return as_text(os.fsdecode(value) if isinstance(value, os.PathLike) else value, name, wanted)
 
 
+def as_model_to_import(value: object) -> object:
+    """Return a path as text, and a fitted model as it is."""
+    if hasattr(value, "predict") and not isinstance(value, type | Model):
+        return value
+    return as_path(value, "file", "a path, or a fitted model of LightGBM, XGBoost or scikit-learn")
+
+
 def as_source(table: object, query: object) -> DataSource | str:
     """Check the arguments `table` and `query`. A name stays text until the database says if it is a table's."""
     if query is not None:

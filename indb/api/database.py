@@ -21,6 +21,7 @@ from indb.api.arguments import (
     Path,
     Reference,
     TableLike,
+    as_model_to_import,
     as_path,
     as_reference,
     as_references,
@@ -223,9 +224,18 @@ class Database:
         return self._run_on(table, "export", options, as_reference(model), is_optional=True)
 
     @takes("importing.ImportRequest")
-    def import_model(self, file: Path, **options: Unpack[hints.Import]) -> Imported:
-        """Store a model that `export(format="json")` wrote."""
-        return self._run("import_model", options, as_path(file), brings_data=True)
+    def import_model(
+        self, file: Path | object, table: TableLike = None, **options: Unpack[hints.Import]
+    ) -> Imported | Model:
+        """Store a model that `export(format="json")` wrote, or one of LightGBM, XGBoost or scikit-learn.
+
+        Another library's model is a file or a fitted object. It needs `table` and `target`, and returns a `Model`.
+        """
+        has_table = table is not None or options.get("query") is not None
+        model = as_model_to_import(file)
+        if has_table:
+            return self._run_on(table, "import_model", options, model, may_create=True)
+        return self._run("import_model", options, model, None, brings_data=True)
 
     @takes("promote.PromoteRequest")
     def promote(self, model: Reference, **options: Unpack[hints.Promote]) -> Promoted:
@@ -302,14 +312,16 @@ class Database:
 
     def _create_model(self, wanted: CreateModel) -> Model | None:
         """Run CREATE MODEL. With IF NOT EXISTS, it returns None if another session stored the name first."""
-        from indb.commands.fit import FitRequest, fit
-
+        options = dict(wanted.options)
+        files = [as_path(options.pop("file"))] if "file" in options else []
+        method = "import_model" if files else "fit"
         if not wanted.only_if_new:
-            return self.fit(query=wanted.query, name=wanted.name, **wanted.options)
-        request = FitRequest.of({"name": wanted.name, **wanted.options})
+            return getattr(self, method)(*files, query=wanted.query, name=wanted.name, **options)
+        request = request_of(method).of({"name": wanted.name, **options})
         request.given["query"] = wanted.query
         with suppress(NameTaken), self._command() as engine:
-            return fit(engine, Query(wanted.query), msgspec.structs.replace(request, only_if_new=True))
+            only_new = msgspec.structs.replace(request, only_if_new=True)
+            return command_of(method)(engine, *files, Query(wanted.query), only_new)
         return None
 
     def _columns_of(self, table: str) -> ColumnLists:

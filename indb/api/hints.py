@@ -232,6 +232,18 @@ class _RowsAndColumnsToMonitor(TypedDict, total=False):
     related: Sequence[str] | Mapping[Any, Any] | None
 
 
+class _AModelOfAnotherLibrary(TypedDict, total=False):
+    target: str | None
+    classes: Sequence[bool | int | float | str] | None
+    positive: bool | int | float | str | None
+    features: Sequence[str] | None
+    levels: Sequence[str] | None
+    rounds: int | None
+    unseen: bool | None
+    key: str | None
+    where: str | None
+
+
 class Load(_ReadingAFile, total=False):
     replace: bool | None
 
@@ -349,11 +361,12 @@ class Export(_FurtherColumns, total=False):
     include_rows: bool | None
 
 
-class Import(TypedDict, total=False):
+class Import(_AModelOfAnotherLibrary, _ReadingAFile, total=False):
+    query: str | None
     name: str | None
     replace: bool | None
-    related: Sequence[str] | Mapping[Any, Any] | None
     note: str | None
+    related: Sequence[str] | Mapping[Any, Any] | None
 
 
 class Promote(_FurtherColumns, total=False):

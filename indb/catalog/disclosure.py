@@ -48,6 +48,8 @@ def single_row_parts(model: Model, dialect: Dialect) -> list[str]:
     """Describe the parts of a model that one training row determines. If there are none, any role may use it."""
     predictor = model.predictor
     parts = ["copies of rows"] if predictor.holds_rows() else []
+    if model.origin:
+        parts.append("parts that were learned from rows that indb has not seen")
     if model.trained_rows <= 1:
         parts.append("a single training row")
     if single_row_classes(model):

@@ -19,6 +19,8 @@ def is_weighted(model: Model) -> bool:
 
 def quality_when_fitted(model: Model) -> QualityReference | None:
     """Return the quality to compare later rows with. None if no test of the model counted each row once."""
+    if not model.is_estimate_a_test:
+        return None
     stored = model.drift_reference.quality if model.drift_reference else None
     if not model.estimate or is_weighted(model):
         return stored

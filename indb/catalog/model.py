@@ -4,6 +4,8 @@ import shlex
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from msgspec import Struct
+
 from indb.catalog.format import FORMAT
 from indb.core.errors import UsageError
 from indb.core.frames import ColumnLists
@@ -24,6 +26,21 @@ if TYPE_CHECKING:
     from indb.catalog.frames import FrameScorer
 
 COLUMNS_NAMED = 6
+
+
+class Origin(Struct):
+    """Where a model of another library came from. Its `source` and `trained_rows` are those of its reference table."""
+
+    kind: str
+    """What it is, such as "LightGBM model"."""
+    file: str | None
+    """The name of its file, or None for a fitted object."""
+    sha256: str | None
+    is_unseen: bool
+    """Whether the user said that the model did not train on the reference rows."""
+
+    def __str__(self) -> str:
+        return f"the {self.kind} in {self.file}" if self.file else f"a fitted {self.kind}"
 
 
 class Model(Displayed, kw_only=True, dict=True):
@@ -52,6 +69,7 @@ class Model(Displayed, kw_only=True, dict=True):
     """The row count of each class. It is stored only if weights hide it in the predictor's baseline."""
     row_warnings: list[str] = []
     """Faults of the training rows that are serious enough to be printed first."""
+    origin: Origin | None = None
     predictor: BasePredictor
 
     # These three are not stored. The command that stores the model sets them, and prints them once.
@@ -108,6 +126,11 @@ class Model(Displayed, kw_only=True, dict=True):
         """The fit's --join options."""
         given = self.options.get("join", [])
         return [str(each) for each in given] if isinstance(given, list) else [str(given)]
+
+    @property
+    def is_estimate_a_test(self) -> bool:
+        """False for an imported model that may have trained on the rows that its figures come from."""
+        return self.origin is None or self.origin.is_unseen
 
     @property
     def metrics(self) -> dict[str, float | None]:
@@ -209,7 +232,8 @@ class Model(Displayed, kw_only=True, dict=True):
         task = self.predictor.task
         size = f"{counted(self.trained_rows, 'row')} and {counted(len(self.predictor.features), 'column')}"
         title = f"{self.reference}: {self.algorithm} {task.aim} ({task})"
-        lines = [title, f"Trained on {size} of {self.source}."]
+        made = f"Imported from {self.origin}. Its reference is" if self.origin else "Trained on"
+        lines = [title, f"{made} {size} of {self.source}."]
         lines += [str(self.periods)] if self.periods else []
         lines += describe.skipped_lines(self.skipped_rows)
         if self.left_out:

@@ -72,6 +72,7 @@ def _check_readable(model: Model) -> None:
 def _description(model: Model, run: Run, parent: Model | None, is_live: bool) -> str:
     """Describe a new version for the log, which outlasts it."""
     what = f"{model.algorithm} from {run.source}"
+    what = f"{model.origin}, with {run.source} as its reference" if model.origin and run.rows else what
     what = f"{parent.reference} with other decisions" if parent else what
     return f"{what}; {'went live' if is_live else 'a challenger'}"
 
@@ -144,9 +145,10 @@ class Catalog:
         return ("predict", source, rows) in runs
 
     def rows_source(self, model: Model) -> str:
-        """Return the table that a version's copies of rows came from. For an imported model it is empty."""
-        runs = self._runs(["command", "source"], is_version("model", model.name, model.version))
-        return next((source for command, source in runs if command in ("fit", "decide")), "")
+        """Return the table that a version's copies of rows came from. It is empty if it was imported from JSON."""
+        runs = self._runs(["command", "source", "row_count"], is_version("model", model.name, model.version))
+        made = (source for command, source, rows in runs if rows and command in ("fit", "decide", "import"))
+        return next(made, "")
 
     def outputs(self, name: str) -> list[tuple[str, str]]:
         """Return each run that predicted with this name, and its output, oldest first."""
@@ -199,7 +201,7 @@ class Catalog:
             # Written first, so that a save which did not finish can be found.
             engine.store.insert(definitions, [[model.name, model.version, shared.definition]])
             # An imported file may be named like a table, but does not hold its rows.
-            source = "" if run.command == "import" else run.source
+            source = "" if run.command == "import" and not run.rows else run.source
             like = readers_from.reference if readers_from else None
             own = Copies(engine, model.reference, source, like, tuple(run.related))
             own.store(model, held_out, shared.is_restricted)

@@ -18,7 +18,11 @@ MODEL = {"model": Annotated[str, Argument(metavar="MODEL", help="A name for its 
 ANY_MODEL = {"model": Annotated[str | None, Argument(metavar="[MODEL]", help="A name, or name@2.")]}
 MODELS = {"models": Annotated[list[str], Argument(metavar="MODEL...", help="Several are drawn together.")]}
 DATA_FILE = {"file": Annotated[str, Argument(help="A data file or glob.")]}
-MODEL_FILE = {"file": Annotated[str, Argument(help="What `export --format json` printed.")]}
+MODEL_FILE = {
+    "file": Annotated[
+        str, Argument(help="A model file of LightGBM or XGBoost, or what `export --format json` printed.")
+    ]
+}
 QUERY = {"query": Annotated[str | None, Argument(metavar="[SQL]", help="The SQL to run.")]}
 SCRIPT = {"file": Annotated[str | None, Option("--file", help="Run the statements of this file, in turn.")]}
 ALL = {"all": Annotated[bool | None, Option("--all", help="Drop every version.")]}
@@ -132,9 +136,12 @@ COMMANDS = {
         read_only=True,
     ),
     "import": Command(
-        "Store a model from another database.",
-        ["risk.json --db postgresql://localhost/bank"],
-        MODEL_FILE,
+        "Store a model from LightGBM, XGBoost or another database.",
+        [
+            "lightgbm.txt --table loans --target defaulted --name risk",
+            "risk.json --db postgresql://localhost/bank",
+        ],
+        MODEL_FILE | _table("For another library's model: rows with its columns and its target."),
         method="import_model",
     ),
 }

@@ -102,7 +102,7 @@ def evaluate(engine: Engine, reference: str | None, table: DataSource, request: 
     else:
         opened, scored, subject, notes = _score_with_model(engine, model, table, request)
     warning = next(iter(opened.warnings.values()), None)
-    evaluation = measure(scored, "training rows" if warning else "table")
+    evaluation = measure(scored, opened.method(model) if model else "table")
     has_cutoffs = request.cutoffs or not scored.decides
     if not scored.decides:
         notes += _score_notes(evaluation)
@@ -123,7 +123,7 @@ def evaluate(engine: Engine, reference: str | None, table: DataSource, request: 
         notes=[*warning_lines(opened.input_warnings), *notes, *opened.notes, stored],
         metrics=evaluation.metrics,
         evaluation=evaluation,
-        holdout=model.estimate if model and warning else None,
+        holdout=model.estimate if model and warning and model.is_estimate_a_test else None,
         cutoffs=cutoffs if has_cutoffs else None,
         deciles=decile_table(evaluation) if has_cutoffs else None,
     )

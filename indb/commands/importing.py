@@ -1,30 +1,35 @@
-"""Storing a model that `export --format json` wrote. The file may come from anywhere."""
+"""Storing a model that `export --format json` wrote, or one of another library. The file may come from anywhere."""
 
+import hashlib
 import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from indb.catalog.definition import decode
 from indb.catalog.model import Model
-from indb.catalog.record import NoteOption
 from indb.catalog.store import Catalog, Run, model_tables
-from indb.core.errors import DataError, IndbError, listed
-from indb.core.options import Help, Request
+from indb.commands.foreign_import import ForeignRequest, import_foreign
+from indb.core.errors import DataError, IndbError, UsageError, listed
 from indb.core.sections import Displayed, Section
+from indb.core.sources import DataSource
+from indb.data.loading.options import SourceOptions
 from indb.derived.related import sources
 from indb.engines.base import Engine
+from indb.importing.options import ForeignOptions
+from indb.importing.readers.files import foreign_reader
 from indb.model.inputs import RelatedOption
 from indb.model.predictor import BasePredictor
 from indb.model.scorer import scored
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX, Kind, Level
 
-REMEDY = "Import a file that `indb export MODEL --format json` wrote."
+REMEDY = (
+    "Import a file that `indb export MODEL --format json` wrote, or the save_model of LightGBM or XGBoost."
+)
 
 # A type is the only part of a model that becomes SQL without being quoted.
 _TEXT = r"'([^']|'')*'"
@@ -33,11 +38,8 @@ _LEVEL_TYPES: dict[Kind, type] = {"boolean": bool, "integer": int, "real": float
 _INCONSISTENT = (ArithmeticError, LookupError, RecursionError, TypeError, ValueError, SqlglotError)
 
 
-class ImportRequest(Request, frozen=True, kw_only=True):
-    name: Annotated[str | None, Help("The model's name; by default the one that it had.")] = None
-    replace: Annotated[bool, Help("Allow a new version that predicts another target.")] = False
+class ImportRequest(ForeignRequest, frozen=True, kw_only=True):
     related: RelatedOption = []
-    note: NoteOption = None
 
 
 class Imported(Displayed):
@@ -63,13 +65,37 @@ class Imported(Displayed):
         return [Section(lines=lines), Section(lines=[f"Next: indb {step}"])]
 
 
-def import_model(engine: Engine, path: str, request: ImportRequest) -> Imported:
-    run = Run("import", path, note=request.note)
+def import_model(
+    engine: Engine, model: object, table: DataSource | None, request: ImportRequest
+) -> Imported | Model:
+    """`model` is a file's path, or a fitted object."""
+    if not isinstance(model, str):
+        from indb.importing.readers.objects import read_object
+
+        return import_foreign(engine, lambda matcher: read_object(model, matcher), table, request)
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
-    except (OSError, ValueError) as error:
-        reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-        raise DataError(f"{path} cannot be read: {reason}.", REMEDY) from error
+        content = Path(model).expanduser().read_bytes()
+    except OSError as error:
+        raise DataError(f"{model} cannot be read: {error.strerror}.", REMEDY) from error
+    if read := foreign_reader(model, content):
+        return import_foreign(
+            engine, read, table, request, Path(model).name, hashlib.sha256(content).hexdigest()
+        )
+    names = [*ForeignOptions.__struct_fields__, *SourceOptions.__struct_fields__]
+    try:
+        text = content.decode("utf-8-sig")
+    except ValueError as error:
+        raise DataError(f"{model} cannot be read: it is not UTF-8 text.", REMEDY) from error
+    if table is not None or any(name in request.given for name in names):
+        raise UsageError(
+            f"{model} is not a model of LightGBM or XGBoost, and only those take a table and a target.",
+            "If indb exported it, give only the file. Otherwise save the model with its library's save_model.",
+        )
+    return _import_exported(engine, model, text, request)
+
+
+def _import_exported(engine: Engine, path: str, text: str, request: ImportRequest) -> Imported:
+    run = Run("import", path, note=request.note)
     try:
         model = decode(text)
         if not 0 <= model.trained_rows < 2**63:

@@ -166,9 +166,14 @@ def _notes(model: Model, watched: MonitoredTable, findings: DriftFindings, sampl
             "counts only where a column has moved too."
         )
     if findings.quality and not quality_when_fitted(model):
+        remedy = (
+            "Import it with a table of new rows, and --unseen."
+            if model.origin
+            else "Fit it again with a holdout."
+        )
         notes.append(
             f"{model.reference} stored no test that these rows can be compared with, so its quality is only tested "
-            "against guessing. Fit it again with a holdout."
+            f"against guessing. {remedy}"
         )
     return notes
 

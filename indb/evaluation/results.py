@@ -15,6 +15,8 @@ Figures = dict[str, float | None]
 """The values of measures, by name. None stands for one that the rows leave undefined."""
 Interval = tuple[float, float]
 CALIBRATION_BINS = 10
+POSSIBLY_TRAINED_ON = "reference rows"
+"""The method of an imported model's figures, unless the user says that it never saw those rows."""
 
 
 @dataclass(frozen=True)

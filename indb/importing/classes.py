@@ -40,7 +40,9 @@ class MatchedClasses:
         """Refuse a guessed order of the classes that the rows speak against."""
         if self.is_guessed and _fits_another_order(figures):
             order = listed(shown_levels(self.in_model_order))
-            raise DataError(f"The model does not seem to number its classes in the sorted order, {order}.", _REMEDY)
+            raise DataError(
+                f"The model does not seem to number its classes in the sorted order, {order}.", _REMEDY
+            )
 
 
 def _fits_another_order(figures: Evaluation) -> bool:
@@ -90,5 +92,7 @@ def match_classes(model: ForeignModel, found: Target, options: ForeignOptions) -
 def _given_classes(given: list[Level], found: Target, count: int) -> list[Level]:
     labels: list[Level] = [*level_text(given[0]).split(",")] if len(given) == 1 else given
     if len({as_level(each, found.column) for each in labels}) != count or len(labels) != count:
-        raise UsageError(f"The model has {count:,} classes, but --classes names {len(set(labels)):,}.", _REMEDY)
+        raise UsageError(
+            f"The model has {count:,} classes, but --classes names {len(set(labels)):,}.", _REMEDY
+        )
     return labels

@@ -56,11 +56,15 @@ class ColumnMatcher:
                 f"{hint} If they have other names here, list all the model's columns with --features.",
             )
         if self.target in columns:
-            raise DataError(f'The model reads "{self.target.name}", so that cannot be its target.', "Check --target.")
+            raise DataError(
+                f'The model reads "{self.target.name}", so that cannot be its target.', "Check --target."
+            )
 
     def _by_name(self, name: str) -> Column:
         # LightGBM writes an underscore for each space.
-        alike = [each for each in self.relation.columns if re.sub(r"\s", "_", each.name).lower() == name.lower()]
+        alike = [
+            each for each in self.relation.columns if re.sub(r"\s", "_", each.name).lower() == name.lower()
+        ]
         return self.relation.find(name) or (alike[0] if len(alike) == 1 else Column(name, _ABSENT, "other"))
 
     def _by_position(self, count: int) -> list[Column]:
@@ -82,7 +86,9 @@ class ColumnMatcher:
         name, equals, listing = text.partition("=")
         levels = listing.split(",")
         if not equals or len(set(levels)) < len(levels):
-            raise UsageError(f'--levels cannot be "{shortened(text)}".', "List each level once, as job=clerk,nurse.")
+            raise UsageError(
+                f'--levels cannot be "{shortened(text)}".', "List each level once, as job=clerk,nurse."
+            )
         return self.relation.column(name), Coding.by_position(levels)
 
 

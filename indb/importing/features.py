@@ -45,7 +45,9 @@ def profiled_features(
             remedy = "Give it as it was in training, for example in a view."
             if column.kind == "text":
                 remedy += f" If its levels were coded 0, 1 and so on, list them: --levels {column.name}=first,second."
-            raise DataError(f'The model reads "{column.name}" as a number, but it is {column.type} here.', remedy)
+            raise DataError(
+                f'The model reads "{column.name}" as a number, but it is {column.type} here.', remedy
+            )
     return features
 
 
@@ -78,8 +80,14 @@ def _with_known_levels(profiled: Feature, rows: Rows, inputs: Sequence[Input]) -
 def seen_by_code(given: Input, feature: Feature) -> Floats:
     """Return what the estimator sees for each code of a category: missing, each level, and any other."""
     if coding := given.coding:
-        numbers: dict[Level, float] = {as_level(key, given.column): each for key, each in coding.numbers.items()}
-        values = [coding.missing, *(numbers.get(level, coding.unseen) for level in feature.levels), coding.unseen]
+        numbers: dict[Level, float] = {
+            as_level(key, given.column): each for key, each in coding.numbers.items()
+        }
+        values = [
+            coding.missing,
+            *(numbers.get(level, coding.unseen) for level in feature.levels),
+            coding.unseen,
+        ]
         if given.fill is not None:
             values[MISSING] = numbers.get(as_level(given.fill, given.column), coding.unseen)
         return given.seen(np.array(values))

@@ -1,6 +1,7 @@
 """Another library's model in terms that belong to no library: its inputs, and its trees or weights."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -20,6 +21,19 @@ SUPPORTED = 'See "Importing" in the manual for what can be imported.'
 
 def unsupported(what: str, remedy: str = SUPPORTED) -> DataError:
     return DataError(f"indb cannot import {what}.", remedy)
+
+
+@contextmanager
+def refusing_damage(subject: str) -> Iterator[None]:
+    """Refuse a model whose parts are absent or do not fit together. A file may be damaged, and a library may change."""
+    try:
+        yield
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        detail = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise DataError(
+            f"{subject} is damaged, or of a version that indb cannot read: {detail[:200].rstrip('.')}.",
+            "Save it again with a current release of its library.",
+        ) from error
 
 
 def in_single_precision(values: Array) -> Array:

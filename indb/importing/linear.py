@@ -35,7 +35,9 @@ def restate_weights(
             categories.append(category)
             levels += list(by_code.T)
             continue
-        number, (at_centre, slope, if_missing) = _number(index, feature, *moments[index], coefficients, own_inputs)
+        number, (at_centre, slope, if_missing) = _number(
+            index, feature, *moments[index], coefficients, own_inputs
+        )
         numbers.append(number)
         intercepts += at_centre
         slopes.append(slope)
@@ -45,11 +47,13 @@ def restate_weights(
 
 def _moments(features: Sequence[Feature], rows: Rows) -> dict[int, tuple[float, float]]:
     """Return each number's mean and standard deviation."""
-    found = {}
+    found: dict[int, tuple[float, float]] = {}
     for chunk in chunks([index for index, each in enumerate(features) if not each.is_category]):
         raw = (features[index].number(rows.dialect) for index in chunk)
         values = [q.when(q.between(each, -LARGEST_MEASURED, LARGEST_MEASURED), each) for each in raw]
-        [row] = rows.engine.rows(rows.select(q.call(name, each) for each in values for name in ("AVG", "STDDEV_POP")))
+        [row] = rows.engine.rows(
+            rows.select(q.call(name, each) for each in values for name in ("AVG", "STDDEV_POP"))
+        )
         # Rounding hides the last bits of a parallel sum.
         figures = [round_significant(each or 0.0, 9) for each in row]
         found |= dict(zip(chunk, zip(figures[::2], figures[1::2], strict=True), strict=True))
@@ -83,7 +87,9 @@ def _category(
 ) -> tuple[Category, Floats]:
     """Return a category's encoding, and each margin's weight for each of its codes."""
     present = (1 - feature.missing_share) / max(sum(feature.level_rows) + feature.pooled_rows, 1)
-    shares = np.array([feature.missing_share, *(rows * present for rows in [*feature.level_rows, feature.pooled_rows])])
+    shares = np.array(
+        [feature.missing_share, *(rows * present for rows in [*feature.level_rows, feature.pooled_rows])]
+    )
     by_code = coefficients @ np.array([seen_by_code(each, feature) for each in inputs])
     # A code that the library would refuse is left out, and so gets the mean weight.
     is_defined = ~np.isnan(by_code).any(axis=0)

@@ -20,9 +20,12 @@ class ForeignOptions(Options, frozen=True, kw_only=True):
         list[str], Help("The model's columns in its own order, if it has no names or other names for them.")
     ] = []
     levels: Annotated[
-        list[str], Help("The levels that the model knows as 0, 1 and so on, as job=clerk,nurse. May be repeated.")
+        list[str],
+        Help("The levels that the model knows as 0, 1 and so on, as job=clerk,nurse. May be repeated."),
     ] = []
     rounds: Rounds | None = None
-    unseen: Annotated[bool, Help("The model did not train on these rows, so their figures are a test.")] = False
+    unseen: Annotated[bool, Help("The model did not train on these rows, so their figures are a test.")] = (
+        False
+    )
     key: Annotated[str | None, Help("The column that identifies a row.")] = None
     where: Annotated[str | None, Help("Use only rows that meet this SQL condition.")] = None

@@ -19,7 +19,12 @@ from indb.model.predictor import Predictor
 
 
 def predictor_for(
-    model: ForeignModel, target: Target, outputs: Sequence[int], features: list[Feature], rows: Rows, sample: Rows
+    model: ForeignModel,
+    target: Target,
+    outputs: Sequence[int],
+    features: list[Feature],
+    rows: Rows,
+    sample: Rows,
 ) -> Predictor:
     """`outputs` has the model's own number for each of the target's labels."""
     estimator, is_large = model.estimator, rows.count >= LARGE_TABLE
@@ -31,14 +36,24 @@ def predictor_for(
             weights = weights[list(outputs)]
         family: FamilyName = "logistic" if outputs else "poisson" if estimator.link == "log" else "linear"
         return GlmPredictor(
-            target=target, features=features, family=family, encoding=encoding, weights=weights.tolist(), penalty=0
+            target=target,
+            features=features,
+            family=family,
+            encoding=encoding,
+            weights=weights.tolist(),
+            penalty=0,
         )
     if isinstance(estimator, AveragedTrees):
         kept = list(outputs[1:] if len(outputs) == 2 else outputs) or [0]
         trees = [replace(tree, values=tree.values[:, kept]) for tree in estimator.trees]
         flat = restate_trees(trees, model.inputs, features)
         return ForestPredictor(
-            target=target, features=features, trees=flat.trees, gains=flat.gains, base=[0.0], large_tables=is_large
+            target=target,
+            features=features,
+            trees=flat.trees,
+            gains=flat.gains,
+            base=[0.0],
+            large_tables=is_large,
         )
     boosted = _in_order_of_labels(estimator, outputs)
     flat = restate_trees(boosted.trees, model.inputs, features)
@@ -57,7 +72,9 @@ def predictor_for(
 
 def _in_order_of_labels(boosted: BoostedTrees, outputs: Sequence[int]) -> BoostedTrees:
     trees, base = boosted.trees, boosted.base
-    if boosted.link == "softmax" and len(outputs) == 2:  # one margin is enough: the second class's less the first's
+    if (
+        boosted.link == "softmax" and len(outputs) == 2
+    ):  # one margin is enough: the second class's less the first's
         signs = [1.0 if output == outputs[1] else -1.0 for output in range(2)]
         signed = [replace(tree, values=tree.values * signs[index % 2]) for index, tree in enumerate(trees)]
         return BoostedTrees(signed, [float(np.dot(signs, base))], "logit")

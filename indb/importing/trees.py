@@ -55,7 +55,9 @@ class _NumberSplit:
 
 
 class _Restater:
-    def __init__(self, trees: Sequence[ForeignTree], inputs: Sequence[Input], features: Sequence[Feature]) -> None:
+    def __init__(
+        self, trees: Sequence[ForeignTree], inputs: Sequence[Input], features: Sequence[Feature]
+    ) -> None:
         self._inputs, self._features = inputs, features
         index_of = {feature.name: index for index, feature in enumerate(features)}
         self._feature_of = [index_of[each.column.name] for each in inputs]
@@ -86,7 +88,9 @@ class _Restater:
         self._seen[index] = given.seen(np.array([np.nan, 0.0]))
         if given.marks_missing:
             return
-        self._thresholds[index] = dict(zip(limits.tolist(), last_number_up_to(given, limits).tolist(), strict=True))
+        self._thresholds[index] = dict(
+            zip(limits.tolist(), last_number_up_to(given, limits).tolist(), strict=True)
+        )
         if given.absent:
             ends = np.array([np.nextafter(given.absent[0], -np.inf), given.absent[1]])
             below, high = last_number_up_to(given, ends).tolist()
@@ -95,7 +99,9 @@ class _Restater:
                 low = float(np.nextafter(below, np.inf))
                 self._absent[self._feature_of[index]] = AbsentRange(self._feature_of[index], low, high, fill)
                 if fill is None and not np.isnan(self._seen[index][0]):
-                    raise unsupported(f'a sparse matrix in which "{feature.name}" is imputed after it is scaled')
+                    raise unsupported(
+                        f'a sparse matrix in which "{feature.name}" is imputed after it is scaled'
+                    )
                 self._seen[index] = np.array([np.nan, 0.0])
 
     def _check_absent(self) -> None:
@@ -121,7 +127,9 @@ class _Restater:
         if self._features[self._feature_of[index]].is_category:
             return goes_left
         if node in tree.left_codes:
-            raise unsupported(f'a model that scales "{self._inputs[index].column.name}" and splits it as a category')
+            raise unsupported(
+                f'a model that scales "{self._inputs[index].column.name}" and splits it as a category'
+            )
         if self._inputs[index].marks_missing:
             return _NumberSplit(LARGEST if goes_left[1] else -np.inf, bool(goes_left[0]))
         return _NumberSplit(self._thresholds[index][tree.threshold.item(node)], bool(goes_left[0]))
@@ -135,7 +143,9 @@ class _Restater:
             level = [child for node in level for child in self._add_node(tree, node)]
             if not level:
                 return
-        raise unsupported(f"a tree of more than {MAX_DEPTH} levels", f"Train it with a max_depth up to {MAX_DEPTH}.")
+        raise unsupported(
+            f"a tree of more than {MAX_DEPTH} levels", f"Train it with a max_depth up to {MAX_DEPTH}."
+        )
 
     def _add_node(self, tree: ForeignTree, node: int) -> list[int]:
         """Add a node, and return its children. A split that sends every row one way gives way to that child."""

@@ -126,8 +126,18 @@ _TABLE = [
     Algorithm("oneclass", "outliers", "machine.OneClassSvm", "fitting.fit_outliers", command="outliers"),
     Algorithm("mixture", "outliers", "predictor.MixtureDistance", "fitting.fit_outliers", command="outliers"),
 ]
+_IMPORTED = [
+    Algorithm("lightgbm", "ensembles", "imported.ImportedBoost", command="import"),
+    Algorithm("xgboost", "ensembles", "imported.ImportedBoost", command="import"),
+    Algorithm("sklearn_boost", "ensembles", "imported.ImportedBoost", command="import"),
+    Algorithm("sklearn_forest", "ensembles", "predictor.ForestPredictor", command="import"),
+    Algorithm("sklearn_tree", "ensembles", "predictor.ForestPredictor", command="import"),
+    Algorithm("sklearn_linear", "linear", "predictor.GlmPredictor", command="import"),
+]
 # fmt: on
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _TABLE}
+IMPORTED_ALGORITHMS = {algorithm.name: algorithm for algorithm in _IMPORTED}
+"""The algorithms of other libraries. indb stores and scores their models, but does not train them."""
 
 
 def algorithms_of(command: str) -> dict[str, Algorithm]:
@@ -136,6 +146,10 @@ def algorithms_of(command: str) -> dict[str, Algorithm]:
 
 def algorithm_named(name: str) -> Algorithm:
     """Return the algorithm of `indb fit` that a user named, or refuse the name."""
+    if name in IMPORTED_ALGORITHMS:
+        raise UsageError(
+            f"indb does not train {name} models.", "Train it with its own library, and use indb import."
+        )
     if name not in ALGORITHMS:
         remedy = suggestion(name, algorithms_of("fit"), "algorithms")
         raise UsageError(f'There is no algorithm "{name}".', remedy)
@@ -150,7 +164,7 @@ def algorithms_that_take(option: str) -> list[str]:
 
 def predictor_class(name: str, grouping: str | None) -> type[BasePredictor]:
     """Return the class that reads a stored predictor, given its algorithm and its `Grouped.grouping`, if any."""
-    algorithm = ALGORITHMS.get(name) or algorithm_named(name)
+    algorithm = ALGORITHMS.get(name) or IMPORTED_ALGORITHMS.get(name) or algorithm_named(name)
     if grouping is None:
         return cast(type[BasePredictor], algorithm.load(algorithm.predictor_path))
     if grouping == "separate":

@@ -72,7 +72,7 @@ def _errors(predictor: BasePredictor) -> ErrorSizes:
     if predictor.errors is None:
         raise DataError(
             "An interval needs the model's errors on rows that it did not train on, and this model stored none.",
-            "Fit it again without --holdout 0.",
+            "Fit it again without --holdout 0, or import it with a table of new rows, and --unseen.",
         )
     return predictor.errors
 

@@ -15,7 +15,7 @@ from indb.evaluation.drift.describe import fall_lines, subject
 from indb.evaluation.drift.periods import NO_PERIOD
 from indb.evaluation.drift.results import ALL, DRIFTED, DriftFindings, Fall
 from indb.evaluation.intervals import wilson
-from indb.evaluation.results import MEASURES, Evaluation
+from indb.evaluation.results import MEASURES, POSSIBLY_TRAINED_ON, Evaluation
 from indb.evaluation.summaries import describe
 from indb.evaluation.summaries.cutoffs import cutoff_table
 from indb.report.entry import ReportEntry
@@ -36,6 +36,8 @@ def headline(entry: ReportEntry) -> str:
         return f"Do not rely on {name} as it is: it has become worse since it was fitted."
     if evaluation is None:
         return f"{name} predicts {model.target.name}, but has not been tested."
+    if evaluation.method == POSSIBLY_TRAINED_ON:
+        return f"{name} was imported, and has not been tested here: it may have trained on the rows that these figures come from."
     if entry.warning:
         return (
             f"These figures flatter {name}, because it was trained on some of the rows that they come from."
@@ -185,9 +187,14 @@ def facts(entry: ReportEntry) -> dict[str, str]:
         "Trained on": data,
         "Period": _period(model),
     }
+    if origin := model.origin:
+        checksum = f" (SHA-256 {origin.sha256})" if origin.sha256 else ""
+        imported = f"{found['Fitted']}, from {origin}{checksum}"
+        found = {"Model": found["Model"], "Imported": imported, "Reference rows": data}
     if entry.evaluation:
         of_table = f" of {entry.table}" if entry.table else ""
-        found["Tested on"] = describe.measured_rows(entry.evaluation) + of_table
+        is_test = entry.evaluation.method != POSSIBLY_TRAINED_ON
+        found["Tested on" if is_test else "Measured on"] = describe.measured_rows(entry.evaluation) + of_table
     if predictor.target and predictor.target.classes:
         found["Decision rule"] = describe.decision_text(predictor.rule, predictor.target)
         found["Costs"] = _costs(model)

@@ -22,6 +22,7 @@ from indb.data.rows.periods import are_after_training
 from indb.data.rows.rows import Rows
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
+from indb.evaluation.results import POSSIBLY_TRAINED_ON
 from indb.evaluation.summaries.describe import skipped_lines
 from indb.evaluation.summaries.records import Tables
 from indb.model.decision import DecisionRule
@@ -61,7 +62,9 @@ class MeasuredTable:
     """The related tables that were read."""
 
     def method(self, model: Model) -> str:
-        return "training rows" if model.reference in self.warnings else "table"
+        if model.reference not in self.warnings:
+            return "table"
+        return POSSIBLY_TRAINED_ON if model.origin else "training rows"
 
 
 def readable_rows(
@@ -168,6 +171,8 @@ def _training_warning(model: Model, relation: Relation, rows: Rows, filtered: bo
     new too."""
     verdict = f"so these figures flatter {model.reference}: {NOT_A_TEST}"
     is_own = relation.identity == model.source_identity
+    if model.origin:
+        return _reference_warning(model, relation, rows)
     if model.periods and (time := relation.find(model.periods.column)) and is_own and filtered:
         is_held = any(each.name == time.name for each in rows.table_columns())
         if is_held and are_after_training(model.periods, time, rows):
@@ -182,6 +187,26 @@ def _training_warning(model: Model, relation: Relation, rows: Rows, filtered: bo
     if is_own:
         return f"{relation.label} is the training table: this is no test if {model.reference} saw any of these rows."
     return None
+
+
+def _reference_warning(model: Model, relation: Relation, rows: Rows) -> str | None:
+    """Warn if these rows are an imported model's reference, which it may have trained on."""
+    if model.is_estimate_a_test:
+        return None
+    has_marks = model.marks and marked_columns(model, relation)
+    share = (
+        share_of_training(model.marks, rows, model.predictor.features) if model.marks and has_marks else None
+    )
+    if relation.identity == model.source_identity:
+        what = "is the table"
+    elif share:
+        what = f"holds about {share:.0%} of the rows"
+    else:
+        return None
+    return (
+        f"{relation.label} {what} that {model.reference} was imported with. If it trained on those rows, "
+        "these figures flatter it: they are not a test."
+    )
 
 
 def with_positive(model: Model, positive: Level | None) -> Predictor:

@@ -17,6 +17,7 @@ from indb.model.decision import DecisionRule
 ROWS_BY_METHOD = {
     "table": "rows",
     "training rows": "rows that include training rows",
+    "reference rows": "rows that it may have trained on",
     "holdout": "held-out rows",
     "validation": "validation rows",
     "test": "test rows",

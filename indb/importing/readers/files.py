@@ -2,8 +2,11 @@
 
 import json
 import re
+from collections.abc import Callable
 
 from indb.core.errors import DataError
+from indb.importing.columns import ColumnMatcher
+from indb.importing.foreign import ForeignModel, refusing_damage
 from indb.importing.readers import lightgbm, ubjson
 from indb.importing.readers.lightgbm import LightgbmModel
 from indb.importing.readers.xgboost import XgboostModel
@@ -18,8 +21,18 @@ _REFUSED = {
 }
 
 
-def foreign_file(path: str, content: bytes) -> LightgbmModel | XgboostModel | None:
-    """Return the model of LightGBM or XGBoost in a file, or None if it may be one of indb's."""
+def foreign_reader(path: str, content: bytes) -> Callable[[ColumnMatcher], ForeignModel] | None:
+    """Return a function that reads the file's model of LightGBM or XGBoost, or None if it may be one of indb's."""
+    with refusing_damage(path):
+        found = _parse(path, content)
+    if found is None:
+        return None
+    return lambda matcher: found.read(
+        matcher.inputs(found.column_names, found.column_count), matcher.options.rounds
+    )
+
+
+def _parse(path: str, content: bytes) -> LightgbmModel | XgboostModel | None:
     content = content.removeprefix(b"\xef\xbb\xbf")
     if lightgbm.is_model(content):
         return LightgbmModel(content.decode())

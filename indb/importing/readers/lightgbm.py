@@ -58,7 +58,9 @@ class LightgbmModel:
     def read(self, inputs: Sequence[Input], rounds: int | None) -> ForeignModel:
         header = self._header
         if header["version"] not in ("v3", "v4"):
-            raise unsupported(f"LightGBM's format {header['version']}", "Save the model with LightGBM 3 or 4.")
+            raise unsupported(
+                f"LightGBM's format {header['version']}", "Save the model with LightGBM 3 or 4."
+            )
         link, scale = self._objective()
         margins = int(header["num_tree_per_iteration"])
         rounds = chosen_rounds(rounds, len(self._trees) // margins)
@@ -68,7 +70,9 @@ class LightgbmModel:
         inputs = self._with_codings(inputs, codes_by_input(trees))
         zero_is_missing = _inputs_where_zero_is_missing(blocks)
         inputs = [
-            replace(each, steps=(*each.steps, _tiny_as_zero), absent=(0, 0) if index in zero_is_missing else None)
+            replace(
+                each, steps=(*each.steps, _tiny_as_zero), absent=(0, 0) if index in zero_is_missing else None
+            )
             for index, each in enumerate(inputs)
         ]
         estimator = BoostedTrees(trees, [0.0] * margins, link)
@@ -88,7 +92,9 @@ class LightgbmModel:
         codes = {index: set(each) for index, each in split_codes.items()}
         for index, known in enumerate(self._header["feature_infos"].split(" ")):
             if known != "none" and not known.startswith("["):  # a number has a range, as [0:3]
-                codes.setdefault(index, set()).update(code for code in map(int, known.split(":")) if code >= 0)
+                codes.setdefault(index, set()).update(
+                    code for code in map(int, known.split(":")) if code >= 0
+                )
         declared = re.search(r"^\[categorical_feature: ([\d,]+)\]", self._footer, re.MULTILINE)
         categorical = {*codes, *(map(int, declared[1].split(",")) if declared else ())}
         codings = {index: Coding.of_codes(each) for index, each in codes.items()}
@@ -128,7 +134,9 @@ def _numbers(block: Mapping[str, str], name: str, kind: type = float) -> Array:
 def _inputs_where_zero_is_missing(blocks: Sequence[Mapping[str, str]]) -> set[int]:
     by_missing: list[set[int]] = [set(), set(), set()]
     for block in blocks:
-        for index, decision in zip(*(_numbers(block, n, int) for n in ("split_feature", "decision_type")), strict=True):
+        for index, decision in zip(
+            *(_numbers(block, n, int) for n in ("split_feature", "decision_type")), strict=True
+        ):
             if not decision & IS_CATEGORICAL:
                 by_missing[decision >> 2].add(int(index))
     if by_missing[ZERO_IS_MISSING] & by_missing[NAN_IS_MISSING]:

@@ -37,8 +37,14 @@ def read_object(fitted: Any, matcher: ColumnMatcher) -> ForeignModel:
         return sklearn.read(last, matrix.inputs)
     # XGBoost takes a sparse matrix's zeros for missing values.
     drops_zeros = matrix.is_sparse and isinstance(booster, XgboostModel)
-    model = booster.read([replace(each, absent=(0, 0)) if drops_zeros else each for each in matrix.inputs], rounds)
-    return replace(model, classes=last.classes_.tolist()) if model.class_count and hasattr(last, "classes_") else model
+    model = booster.read(
+        [replace(each, absent=(0, 0)) if drops_zeros else each for each in matrix.inputs], rounds
+    )
+    return (
+        replace(model, classes=last.classes_.tolist())
+        if model.class_count and hasattr(last, "classes_")
+        else model
+    )
 
 
 def _steps(fitted: Any) -> list[Any]:

@@ -64,7 +64,8 @@ def _then(matrix: Matrix, step_of_input: Callable[[int], Step]) -> Matrix:
     """Add a step to each input, in the precision in which scikit-learn would take it."""
     first = (in_single_precision,) if matrix.is_single_precision else ()
     inputs = [
-        replace(each, steps=(*each.steps, *first, step_of_input(index))) for index, each in enumerate(matrix.inputs)
+        replace(each, steps=(*each.steps, *first, step_of_input(index)))
+        for index, each in enumerate(matrix.inputs)
     ]
     return replace(matrix, inputs=inputs)
 
@@ -131,7 +132,11 @@ def _imputer(imputer: Any, matrix: Matrix) -> Matrix:
     # A column that was always missing has no statistic, and is dropped.
     pairs = zip(matrix.inputs, imputer.statistics_.tolist(), strict=True)
     inputs = [filled(each, fill) for each, fill in pairs if not _is_missing(fill)]
-    inputs += [marked(matrix.inputs[index]) for index in imputer.indicator_.features_] if imputer.add_indicator else []
+    inputs += (
+        [marked(matrix.inputs[index]) for index in imputer.indicator_.features_]
+        if imputer.add_indicator
+        else []
+    )
     return replace(matrix, inputs=inputs)
 
 

@@ -110,13 +110,20 @@ def _histogram_tree(tree: Any) -> ForeignTree:
 
 def _histogram_boosting(boost: Any, inputs: list[Input]) -> Parts:
     if boost._preprocessor is not None:  # it codes the categories, and moves them to the front
-        encoder, pairs = boost._preprocessor.named_transformers_["encoder"], zip(inputs, boost.is_categorical_, strict=True)
+        encoder, pairs = (
+            boost._preprocessor.named_transformers_["encoder"],
+            zip(inputs, boost.is_categorical_, strict=True),
+        )
         categories, numbers = list[Input](), list[Input]()
         for each, is_category in pairs:
             (categories if is_category else numbers).append(each)
         inputs = ordinal_encoder(encoder, Matrix(categories)).inputs + numbers
     trees = [_histogram_tree(tree) for of_round in boost._predictors for tree in of_round]
-    return "sklearn_boost", inputs, BoostedTrees(trees, boost._baseline_prediction.ravel().tolist(), _link(boost))
+    return (
+        "sklearn_boost",
+        inputs,
+        BoostedTrees(trees, boost._baseline_prediction.ravel().tolist(), _link(boost)),
+    )
 
 
 def _weights(model: Any, inputs: list[Input], link: Link) -> Parts:

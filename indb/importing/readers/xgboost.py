@@ -33,7 +33,9 @@ LINKS: dict[str, Link] = {
 
 
 class XgboostModel:
-    def __init__(self, document: Mapping[str, Any], missing: float = math.nan, stops_early: bool = True) -> None:
+    def __init__(
+        self, document: Mapping[str, Any], missing: float = math.nan, stops_early: bool = True
+    ) -> None:
         """`missing` is a further value that counts as missing. With `stops_early`, rounds after the best are unused."""
         self._learner, self._missing, self._stops_early = document["learner"], missing, stops_early
         self.column_count = int(self._learner["learner_model_param"]["num_feature"])

@@ -33,7 +33,12 @@ class _LibraryNumber(Feature):
     def number(self, dialect: Dialect) -> q.Expr:
         raw = super().raw_number(dialect)
         is_infinite = q.eq(q.div(1.0, raw), 0.0)
-        value = q.case([(q.le(q.call("ABS", raw), LARGEST), raw), (is_infinite, q.when(q.lt(raw, 0.0), -LARGEST, LARGEST))])
+        value = q.case(
+            [
+                (q.le(q.call("ABS", raw), LARGEST), raw),
+                (is_infinite, q.when(q.lt(raw, 0.0), -LARGEST, LARGEST)),
+            ]
+        )
         if self.absent is None:
             return value
         value = value if self.absent.fill is None else q.coalesce(value, self.absent.fill)

@@ -10,8 +10,8 @@ from indb.methods.flat_trees.contributions import PathChanges, ShapleyValues, co
 from indb.methods.flat_trees.forms import find_leaves
 from indb.methods.flat_trees.leaves import ReachedLeaves
 from indb.methods.flat_trees.trees import FlatTrees
-from indb.methods.linear.links import class_probabilities, sigmoid
-from indb.model.explanation import Explanation, margin_scale, pick_output, prediction_scale
+from indb.methods.linear.links import bounded_exp, class_probabilities, sigmoid
+from indb.model.explanation import Explanation, ScoreScale, margin_scale, pick_output, prediction_scale
 from indb.model.predictor import Predictor, Scores
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
@@ -19,10 +19,12 @@ from indb.sqlgen.expr import Expr
 
 Link = Literal[
     "identity",  # the one margin is the predicted number
+    "log",  # the one margin is the logarithm of the predicted number
     "logit",  # the one margin is the log odds of the second class
     "softmax",  # each class has a margin, which is its input to the softmax
     "one_vs_rest",  # each class has a margin, which is its log odds against the rest; the probabilities are normalised
 ]
+_SCALES: dict[Link, ScoreScale] = {"one_vs_rest": "one_vs_rest_log_odds", "log": "log_target"}
 
 
 class EnsemblePredictor(Predictor, kw_only=True):
@@ -103,7 +105,7 @@ class BoostPredictor(EnsemblePredictor, kw_only=True):
 
     def __post_init__(self) -> None:
         classes, n_margins = self.target.classes, len(self.base)
-        links = ("softmax", "one_vs_rest") if classes > 2 else ("logit",) if classes else ("identity",)
+        links = ("softmax", "one_vs_rest") if classes > 2 else ("logit",) if classes else ("identity", "log")
         if self.link not in links:
             raise ValueError("the link does not fit the target")
         if (
@@ -117,6 +119,8 @@ class BoostPredictor(EnsemblePredictor, kw_only=True):
     def _apply_link(self, steps: ScoringSteps, margins: list[Expr]) -> list[Expr]:
         if self.link == "identity":
             return margins
+        if self.link == "log":
+            return [bounded_exp(margins[0])]
         if self.link == "softmax":
             return class_probabilities(steps, margins, 0)
         probabilities = steps.add(sigmoid(margin, SCORE_LIMIT) for margin in margins)
@@ -152,7 +156,7 @@ class BoostPredictor(EnsemblePredictor, kw_only=True):
             roots = (by_round.sum(axis=0) + self.base).tolist()
             return pick_output(output, [-roots[0], *roots] if classes == 2 else roots)
 
-        scale = "one_vs_rest_log_odds" if self.link == "one_vs_rest" else margin_scale(self.target)
+        scale = _SCALES.get(self.link) or margin_scale(self.target)
         return Scores(values, {}, Explanation(scale, base, contributions))
 
 
