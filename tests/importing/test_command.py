@@ -15,7 +15,6 @@ from sklearn.pipeline import make_pipeline
 from indb import DataError, IndbError, UsageError
 from tests.importing.libraries import (
     COLUMNS,
-    NUMBERS,
     TRAINING,
     assert_same,
     assert_same_as_estimator,
@@ -32,7 +31,9 @@ PLAIN = ["x", "money", "count"]
 
 
 def boosted(target=TRAINING.y, columns=PLAIN, **settings):
-    return lightgbm.LGBMClassifier(**SMALL | settings, verbose=-1).fit(with_categories(TRAINING, columns), target)
+    return lightgbm.LGBMClassifier(**SMALL | settings, verbose=-1).fit(
+        with_categories(TRAINING, columns), target
+    )
 
 
 @pytest.fixture
@@ -64,8 +65,7 @@ def run_every_command(lab, tmp_path, kind):
     imported(lab, model, "y")
     assert_same(lab, rows, expected, [0, 1])
     for source in (lab.scored_by_function("m", "new"), lab.native(db.export("m", table="new"))):
-        if source:
-            assert np.allclose(lab.column(f"SELECT probability_1 FROM {source} ORDER BY id"), expected, 0, 1e-6)
+        assert np.allclose(lab.column(f"SELECT probability_1 FROM {source} ORDER BY id"), expected, 0, 1e-6)
     reasons = db.predict("m", "t", reasons=2, into="reasons").to_pandas().reason_1.dropna()
     assert set(reasons) <= set(COLUMNS) and len(set(reasons)) > 3
     db.promote("m@1")
@@ -78,7 +78,9 @@ def run_every_command(lab, tmp_path, kind):
     assert "x" in {each.feature for each in db.monitor("m", "later").drift if each.verdict == "drifted"}
     db.report("m", out=tmp_path / "m.html")
     page = (tmp_path / "m.html").read_text(encoding="utf-8")
-    assert "was imported" in page and not any(words in page for words in ("held-out", "holdout", "Trained on"))
+    assert "was imported" in page and not any(
+        words in page for words in ("held-out", "holdout", "Trained on")
+    )
     (tmp_path / "m.json").write_text(db.export("m", format="json"), encoding="utf-8")
     db.import_model(tmp_path / "m.json", name="copy")
     assert db.model("copy").predictor == db.model("m").predictor
@@ -129,7 +131,9 @@ def test_a_regression_gets_intervals_only_from_unseen_rows(lab):
 def test_labels_are_taken_in_sorted_order_unless_the_rows_speak_against_it(lab, kind):
     model = {"boost": lightgbm.LGBMClassifier(**SMALL, verbose=-1), "forest": RandomForestClassifier(**SMALL)}
     model = model.get(kind, LogisticRegression()).fit(TRAINING[["x", "count"]], TRAINING.y)
-    rows = TRAINING.assign(sorted=np.where(TRAINING.y, "yes", "no"), turned=np.where(TRAINING.y, "bad", "good"))
+    rows = TRAINING.assign(
+        sorted=np.where(TRAINING.y, "yes", "no"), turned=np.where(TRAINING.y, "bad", "good")
+    )
     expected = model.predict_proba(rows[["x", "count"]])
     assert "0 is no, 1 is yes" in text_of(imported(lab, model, "sorted", rows, positive="no"))
     assert_same(lab, rows, expected, ["no", "yes"])
@@ -225,7 +229,10 @@ def test_create_model_imports_a_file(lab, file):
     store(lab, "t", TRAINING)
     statement = f"CREATE MODEL IF NOT EXISTS m OPTIONS (file = '{file}', target = 'y') AS SELECT * FROM t"
     lab.db.sql(f"{statement}; {statement}; {statement.replace('IF NOT EXISTS', '')}")
-    assert [(each.reference, each.algorithm) for each in lab.db.models()] == [("m@1", "lightgbm"), ("m@2", "lightgbm")]
+    assert [(each.reference, each.algorithm) for each in lab.db.models()] == [
+        ("m@1", "lightgbm"),
+        ("m@2", "lightgbm"),
+    ]
 
 
 @pytest.mark.sweep

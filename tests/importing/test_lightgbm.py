@@ -79,7 +79,9 @@ def test_many_classes_after_early_stopping(lab, tmp_path):
     given, rows = with_categories(TRAINING), awkward_rows()
     model = lightgbm.LGBMClassifier(n_estimators=60, learning_rate=0.6, n_jobs=1, verbose=-1, num_leaves=6)
     stop = lightgbm.early_stopping(3, verbose=False)
-    model.fit(given[:400], TRAINING.grade[:400], eval_set=[(given[400:], TRAINING.grade[400:])], callbacks=[stop])
+    model.fit(
+        given[:400], TRAINING.grade[:400], eval_set=[(given[400:], TRAINING.grade[400:])], callbacks=[stop]
+    )
     assert 1 < model.best_iteration_ < 50
     for source in (model, saved(model.booster_, tmp_path)):
         imported(lab, source, "grade")
