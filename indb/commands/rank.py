@@ -1,5 +1,6 @@
 """Relevance analysis: how much each column says about the target."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from msgspec import structs
@@ -12,9 +13,10 @@ from indb.data.columns.feature import LeftOut
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source
 from indb.data.profiling.selection import DataOptions, select_data
-from indb.derived.options import DeriveSettings
+from indb.derived.options import DerivedOptions, DeriveSettings
 from indb.derived.related.opening import open_links, with_links
 from indb.derived.related.options import RelatedOptions
+from indb.derived.sources import with_similar_texts_together
 from indb.engines.base import Engine
 from indb.methods.relevance.ranking import RankedColumn, ranked_columns, ranking_section
 from indb.training.findings import leak_warnings
@@ -52,6 +54,9 @@ def rank(engine: Engine, table: DataSource, request: RankRequest) -> Ranked:
     selection = with_links(selection, links)
     entity = None if request.data.count else selection.structure.entity
     rows = entity.kept_together(selection.rows) if entity else selection.rows
+    if not request.data.count:
+        selection = with_similar_texts_together(replace(selection, rows=rows), DerivedOptions())
+        rows = selection.rows
     training, left_out, fitted = prepare(selection, rows, DeriveSettings("rank", links=links))
     columns = ranked_columns(training)
     notes = [*(leak_warnings(training, fitted) if links.keys else []), *selection.notes, *training.notes]

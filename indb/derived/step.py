@@ -54,6 +54,8 @@ class FittedDerivation:
     training_values: Callable[[ScoringSteps], list[Expr]] | None = None
     """Returns all the columns for the training rows, where they must differ from the derivation's `values`, as
     out-of-fold scores do. Expressions of the rows, such as their `draw`, are valid in these steps."""
+    replaces: Sequence[str] = ()
+    """The features that are dropped in favour of these columns."""
 
     @property
     def names(self) -> list[str]:
@@ -100,7 +102,9 @@ def derive_columns(
         rows, sample = _add_training_values(training, fitted, held)
         held = [*held, *(each.column.name for each in candidates)]
         profiled = profile(rows, sample, candidates)
-        features, spreads = training.features + profiled.features, training.spreads | profiled.spreads
+        replaced = {name for each in fitted for name in each.replaces}
+        features = [each for each in training.features if each.name not in replaced] + profiled.features
+        spreads = training.spreads | profiled.spreads
         training = replace(training, rows=rows, sample=sample, features=features, spreads=spreads)
         found += fitted
     derived = DerivedColumns([each.derivation for each in found])

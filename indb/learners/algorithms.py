@@ -1,13 +1,12 @@
 """The table of algorithms. It holds every fact about an algorithm that code outside its own folder needs."""
 
-import sys
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import KW_ONLY, dataclass
 from importlib import import_module
 from typing import Any, cast, overload
 
 from indb.core.errors import UsageError, suggestion
+from indb.core.imports import start_import
 from indb.core.options import Options, flag, parse
 from indb.data.columns.target import TaskName
 from indb.data.training import BaseTraining, Training
@@ -51,12 +50,8 @@ class Algorithm:
     """A library that its fit needs, and that takes long to import."""
 
     def start_slow_import(self) -> None:
-        """Import its `slow_import` in another thread, which runs while this one waits for the database."""
-        if self.slow_import and self.slow_import not in sys.modules:
-            importer = ThreadPoolExecutor(1)
-            # The fit imports it again, and reports any error.
-            importer.submit(import_module, self.slow_import)
-            importer.shutdown(wait=False)
+        if self.slow_import:
+            start_import(self.slow_import)
 
     def load(self, path: str) -> Any:
         """Import a class or a function from the algorithm's folder."""

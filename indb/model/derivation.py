@@ -37,6 +37,8 @@ class Derivation(Struct, kw_only=True):
     """If true, training computes the columns anew in every query. Otherwise it copies the rows with their values."""
     is_checked: ClassVar[bool] = True
     """Whether the check of a table to score compares what is `watched` with training, as `monitor` always does."""
+    reads_unseen_levels: ClassVar[bool] = False
+    """Whether it makes use of an input's value that training never saw, as the words of a new job title do."""
 
     def can_leak(self) -> bool:
         """Return whether a column that all but determines the target is reported as a likely leak."""
@@ -113,6 +115,11 @@ class DerivedColumns:
         """Return those of the watched columns that are checked whenever a table is scored."""
         return self._replaced(
             features, lambda each, feature: each.watched(feature) if each.is_checked else []
+        )
+
+    def reads_unseen_levels(self, column: str) -> bool:
+        return any(
+            f.name == column for each in self._derivations if each.reads_unseen_levels for f in each.inputs
         )
 
     def grows_with_time(self, name: str) -> bool:

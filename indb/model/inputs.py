@@ -203,6 +203,8 @@ class InputCheck:
             for index, *counts in tallies:
                 feature = features[index]
                 for problem, usual, rows, found, spoiled in _count_problems(feature, _Tally(*counts)):
+                    if problem == "unseen" and self._predictor.derived.reads_unseen_levels(feature.name):
+                        continue
                     if found and is_far_above(found / rows, usual, rows, trained_rows):
                         unusable = is_unusable(rows - spoiled, rows * (1 - usual))
                         unusable &= feature.name not in self._only_watched

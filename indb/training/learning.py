@@ -241,6 +241,8 @@ def _find_features(
     held = [candidate.column.name for candidate in selection.candidates]
     held += [selection.relation.column(name).name for name in reserved]
     held += [each.name for each in (*source_columns(selection, deriving), selection.key) if each]
+    if rows.time is not None and selection.structure.entity:
+        held.append(selection.structure.entity.column.name)  # the folds of a text go by it too
     sample = rows.sample(SAMPLE_ROWS, "profile").materialized(held)
     if rows.count <= SAMPLE_ROWS:
         rows = sample

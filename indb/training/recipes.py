@@ -13,6 +13,7 @@ from indb.data.profiling.selection import Selection, named_columns, optional_col
 from indb.data.rows import balancing
 from indb.derived.options import Links
 from indb.derived.related.opening import open_links, with_links
+from indb.derived.sources import with_similar_texts_together
 from indb.engines.base import Engine
 from indb.evaluation.results import MEASURES
 from indb.learners.algorithms import ALGORITHMS, Algorithm, algorithms_that_take
@@ -125,6 +126,8 @@ def _select(
     finds_entities = not (data.count or split.no_entities)
     needs_time = bool(split.time_by) or "test_from" in request.given
     arranged = arranged_selection(selection, group, time, by, finds_entities, needs_time)
+    if finds_entities:
+        arranged = with_similar_texts_together(arranged, request.derived)
     return arranged, is_testable, links
 
 

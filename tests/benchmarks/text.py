@@ -7,6 +7,7 @@ looking for text costs a table that has none.
 
 import csv
 import json
+import os
 import sys
 import time
 from pathlib import Path
@@ -15,7 +16,8 @@ import duckdb
 
 from tests.benchmarks import harness
 
-PUBLIC = Path(__file__).parents[3] / "shared/data/text"
+PUBLIC = Path(os.environ.get("INDB_TEXT_TABLES", harness.FOLDER / "text"))
+"""A folder with datasets.csv, which gives each name, target and text_columns, and NAME.parquet with a column is_test."""
 # Synthetic texts of 10 to 70 words, drawn from 50,000 by Zipf's law. One word in eight leans toward the row's class.
 TEXTS = """
 SELECT
@@ -47,8 +49,7 @@ def fit_and_score(path, target):
 
     connection = duckdb.connect()
     for name, condition in (("train", "NOT is_test"), ("test", "is_test")):
-        query = f"CREATE TABLE {name} AS SELECT * EXCLUDE is_test FROM read_parquet(?) WHERE {condition}"
-        connection.execute(query, [path]).fetchall()
+        connection.read_parquet(path).filter(condition).project("* EXCLUDE is_test").to_table(name)
     [(is_number,)] = connection.execute(f"SELECT typeof(min({target})) = 'DOUBLE' FROM train").fetchall()
     db = indb.connect(connection)
     db.fit("train", target=target, name="m", algorithm="linear" if is_number else "logistic", holdout=0)

@@ -5,7 +5,11 @@ scores the others.
 """
 
 import json
+import os
 import sys
+
+# Threads only slow these sparse fits down.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import pandas as pd
 from sklearn import compose, impute, linear_model, metrics, model_selection, pipeline, preprocessing

@@ -25,6 +25,9 @@ FEW_VALUES = 254
 ALL_LEVELS_UP_TO = 64
 MAX_LEVELS = 1_000
 MIN_LEVEL_ROWS = 10
+MIN_WORDS_OF_A_NOTE, MIN_ROWS_OF_A_NOTE = 4, 3
+_UNSPACED_SCRIPTS = (("\u0e00", "\u109f"), ("\u1780", "\u17ff"), ("\u3040", "\u9fff"))
+"""From Thai to Burmese, Khmer, and Japanese and Chinese. Two of their letters count as a word."""
 
 
 @dataclass
@@ -168,20 +171,33 @@ def _level_counts(rows: Rows, candidates: Sequence[Candidate]) -> list[_LevelCou
     return found
 
 
+def _min_level_rows(candidate: Candidate, counts: dict[Level, int]) -> int:
+    """A few levels are all kept, unless some rare ones are notes, which the model would then disclose."""
+    if len(counts) > ALL_LEVELS_UP_TO:
+        return MIN_LEVEL_ROWS
+    rare = (level for level, count in counts.items() if count < MIN_ROWS_OF_A_NOTE and isinstance(level, str))
+    return MIN_ROWS_OF_A_NOTE if not candidate.categorical and any(map(_is_note, rare)) else 1
+
+
+def _is_note(value: str) -> bool:
+    unspaced = sum(any(first <= each <= last for first, last in _UNSPACED_SCRIPTS) for each in value)
+    return max(len(value.split()), unspaced // 2) >= MIN_WORDS_OF_A_NOTE
+
+
 def _category_feature(
     candidate: Candidate, counts: dict[Level, int], present: int, rows: int
 ) -> Feature | str:
     column = candidate.column
     if reason := _lack_of_variety(len(counts), present, rows):
         return reason
+    min_rows = _min_level_rows(candidate, counts)
     if candidate.order:
         by_text = {level_text(level): level for level in counts}
         levels = [by_text[text] for text in candidate.order if text in by_text]
     else:
-        min_rows = 1 if len(counts) <= ALL_LEVELS_UP_TO else MIN_LEVEL_ROWS
         levels = sorted(level for level, count in counts.items() if count >= min_rows)
     if not levels:
-        return f"no value occurs in {MIN_LEVEL_ROWS} rows"
+        return f"no value occurs in {min_rows} rows"
     sizes = [counts[level] for level in levels]
     return Feature(
         column.name,

@@ -34,6 +34,7 @@ MAX_ROWS_BY_VALUE = 500_000
 MAX_SCANS = 3
 """Each doubtful column costs another scan of a large table. At most this many numbers not named like keys get one."""
 MAX_PERIOD_COLUMNS = 4
+MIN_TEXT_VALUES = 50
 MIN_REPEATED_SHARE = 0.02
 """The share of repeats at which a column can mark entities. Fewer cannot inflate an estimate by much."""
 
@@ -67,6 +68,8 @@ class RowStructure:
     entity: Entity | None = None
     identifiers: dict[str, str] = field(default_factory=dict)
     """The columns that name rows or entities, each with the reason why it is no feature."""
+    varied_texts: frozenset[str] = frozenset()
+    """The text columns that have many values, other than codes."""
 
 
 def survey_rows(
@@ -102,7 +105,8 @@ def survey_rows(
         entity = _entity(rows, repeating[:1] if group else repeating)
     unique = [each.census.column for each in identifiers if each.census.is_unique]
     key = key or max(unique, key=lambda each: name_hint(each.name).says_key, default=None)
-    return RowStructure(key, entity, {each.census.column.name: _reason(each.census) for each in identifiers})
+    reasons = {each.census.column.name: _reason(each.census) for each in identifiers}
+    return RowStructure(key, entity, reasons, survey.varied_texts)
 
 
 def may_be_period(column: Column) -> bool:
@@ -132,6 +136,8 @@ class _Survey:
         varied = most_varied([each.column for each in censuses if _is_varied(each)], MAX_COLUMNS)
         years = [each.column for each in censuses if holds_years(each)]
         periods = list(dict.fromkeys([*periods, *years]))[:MAX_PERIOD_COLUMNS]
+        texts = (each for each in censuses if each.column.kind == "text" and not each.is_code)
+        self.varied_texts = frozenset(each.column.name for each in texts if each.values >= MIN_TEXT_VALUES)
         self._first_looks = {
             each.column: ColumnEvidence(each, sample, rows, target is not None, varied, periods)
             for each in censuses

@@ -1,6 +1,7 @@
 """The stored form of a text's score: its terms and their weights, the SQL that applies them, and their description."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 from msgspec import Struct, structs
@@ -52,6 +53,8 @@ class TextScores(Derivation, kw_only=True, dict=True):
     """The last column as it was in training. Only `monitor` and the input check read it."""
     has_giveaways: bool = False
     """Whether a few terms alone all but tell a class, as "refunded" may in a note that was written afterwards."""
+
+    reads_unseen_levels: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         sizes = {len(self.terms), len(self.row_counts), *(len(each.weights) for each in self.scores)}
@@ -130,17 +133,19 @@ class TextScores(Derivation, kw_only=True, dict=True):
             q.eq(chosen, by_class[0][0]) if self.other_label is not None else q.ge(lists.total(weights), 0)
         )
         [sign] = steps.add([q.literal(1) if by_class[1:] else q.when(is_for, 1, -1)], name="direction")
-        span = table.size + 1
+        # Ties go to the term that is stored first. The order of the slots differs between engines.
+        span, no_term = len(self.terms) + 2, 1
+        by_slot = steps.dialect.constant_list(table.by_slot(np.arange(no_term + 1, span)).tolist())
+        [places] = steps.add([lists.gathered(by_slot, slots)], name="places")
 
-        def rank(slot: q.Expr, position: q.Expr) -> q.Expr:
-            """Pack a term's weight and slot into one number, which is smaller the harder the term pushes."""
+        def rank(place: q.Expr, position: q.Expr) -> q.Expr:
+            """Pack a term's weight and place into one number, which is smaller the harder the term pushes."""
             push = q.cast(q.mul(lists.element(weights, position), sign), "BIGINT")
-            return q.add(q.mul(q.sub(MAX_WEIGHT, push), span), q.when(q.gt(push, 0), slot, UNKNOWN_SLOT))
+            return q.add(q.mul(q.sub(MAX_WEIGHT, push), span), q.when(q.gt(push, 0), place, no_term))
 
-        [ranks] = steps.add([lists.mapped_with_position(slots, rank)], name="ranks")
+        [ranks] = steps.add([lists.mapped_with_position(places, rank)], name="ranks")
         [first] = steps.add([lists.smallest(ranks, lambda each: each, WORDS_IN_A_REASON)], name="ranks")
-        shown = table.by_slot(np.array([shown_term(term) for term in self.terms], np.dtypes.StringDType()))
-        terms = lists.split(q.literal("|".join(shown.tolist())), "|")
+        terms = lists.split(q.literal("|".join(["", *map(shown_term, self.terms)])), "|")
         [named] = steps.add(
             [lists.gathered(terms, lists.mapped(first, lambda each: q.mod(each, span)))], name="terms"
         )

@@ -1,7 +1,7 @@
 """Choosing which text columns to read, and adding their scores. Only a table that has such a column imports scipy."""
 
 import shlex
-from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from sqlglot import exp
@@ -17,9 +17,9 @@ from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import Column, column_of_type
 
-SCREENED_VALUES = 200
-SCREENED_CHARACTERS = 200
 MAX_RARE_SHARE = 0.05
+MIN_SHARE_IN_LEVELS = 0.2
+"""A text that is read stays a category too, if this share of its values are common enough to be levels."""
 MIN_WORDS_OF_A_NOTE = 5
 """A column that was taken for an identifier is read after all, if its values have this many words."""
 
@@ -39,7 +39,10 @@ def fit_text(given: DeriveInput) -> list[FittedDerivation]:
         from indb.derived.text.scores import learn_text
 
         training.engine.progress(f"Learning the words of {column.name}")
-        learned = learn_text(training, text, is_insisted)
+        replaced = [column.name] if _is_mostly_pooled(text) else []
+        others = replace(training, features=[each for each in training.features if each.name not in replaced])
+        text = Feature.unprofiled(column) if replaced else text
+        learned = learn_text(others, text, is_insisted, given.selection.structure.entity)
         if isinstance(learned, str):
             if is_insisted:
                 raise DataError(f'"{column.name}" is {learned}.', "Take it out of --words.")
@@ -53,8 +56,13 @@ def fit_text(given: DeriveInput) -> list[FittedDerivation]:
             for name, score in zip(derivation.names, derivation.scores, strict=False)
         ]
         values = partial(_join_scores, training.rows, column, learned.training_scores, len(columns))
-        fitted.append(FittedDerivation(derivation, columns, ASKED_FOR if is_insisted else HELPED, values))
+        why = ASKED_FOR if is_insisted else HELPED
+        fitted.append(FittedDerivation(derivation, columns, why, values, replaced))
     return fitted
+
+
+def _is_mostly_pooled(text: Feature) -> bool:
+    return sum(text.level_rows) < MIN_SHARE_IN_LEVELS * (sum(text.level_rows) + text.pooled_rows)
 
 
 def _is_worth_reading(given: DeriveInput, column: Column, text: Feature) -> bool:
@@ -64,7 +72,7 @@ def _is_worth_reading(given: DeriveInput, column: Column, text: Feature) -> bool
         return False  # a few values that repeat are best learned as levels
     from indb.derived.text import screening
 
-    values = _sample_of_values(given.training.sample, column)
+    values = screening.sample_of_values(given.training.sample, column)
     is_identifier = column.name in given.selection.structure.identifiers
     if not screening.has_words(values, MIN_WORDS_OF_A_NOTE if is_identifier else 2):
         return False
@@ -77,18 +85,6 @@ def _is_worth_reading(given: DeriveInput, column: Column, text: Feature) -> bool
         given.training.notes.append(f"{column.name} was not read as text. {error.cause}")
         return False
     return True
-
-
-def _sample_of_values(rows: Rows, column: Column) -> Sequence[str]:
-    """Return the starts of some different values, chosen by their hash."""
-    value, text = q.column("value"), rows.dialect.text(q.column(column.name))
-    start = exp.Substring(this=text, start=q.literal(1), length=q.literal(SCREENED_CHARACTERS))
-    starts = rows.select([q.named(start, value.name)])
-    order = [rows.draw("screening", value), value]
-    query = q.select(
-        [value], starts, where=q.not_null(value), group_by=[value], order_by=order, limit=SCREENED_VALUES
-    )
-    return [each for (each,) in rows.engine.rows(query)]
 
 
 def _restate_reason(left_out: list[LeftOut], column: Column, reason: str) -> None:

@@ -26,7 +26,8 @@ STRETCHES = (0.25, 0.5, 0.75, 1.0, 1.5, 2.5)
 """A learner can rescale a score. So a score is judged at the best of these multiples."""
 MIN_GAIN = 0.005
 """Words must remove this share of the loss that the other columns leave."""
-MIN_STANDARD_ERRORS = 1.75
+MIN_STANDARD_ERRORS = 2.5
+"""The folds learn from each other's rows, so their gains vary about 1.4 times as much as the standard error says."""
 
 
 @dataclass(frozen=True)

@@ -41,15 +41,19 @@ class Texts:
     """The other values that were asked for, and each row's "key". NULL is NaN."""
 
     @cached_property
+    def writer_counts(self) -> Integers:
+        """For each row, the number of rows that have the same text, or of entities if there are any."""
+        units = np.unique(self.numbers.get("unit", self.numbers["key"]), return_inverse=True)[1]
+        text_of = np.unique(self.checksums, return_inverse=True)[1]
+        return np.bincount(np.unique(text_of * len(units) + units) // max(len(units), 1))[text_of]
+
+    @property
     def is_stock_phrase(self) -> Flags:
-        """Whether so many rows, or entities if there are any, have the same text that new rows will have it too.
+        """Whether so many rows or entities have the same text that new rows will have it too.
 
         Its rows are then cases of their own, as those of a category's level are, and not copies of one case.
         """
-        units = np.unique(self.numbers.get("unit", self.numbers["key"]), return_inverse=True)[1]
-        text_of = np.unique(self.checksums, return_inverse=True)[1]
-        unit_counts = np.bincount(np.unique(text_of * len(units) + units) // max(len(units), 1))
-        return np.asarray(unit_counts[text_of] >= STOCK_PHRASE_FROM_UNITS)
+        return self.writer_counts >= STOCK_PHRASE_FROM_UNITS
 
 
 def row_key(rows: Rows, column: Column) -> q.Expr:

@@ -14,6 +14,7 @@ from indb.data.columns.feature import Feature
 from indb.data.columns.levels import level_text
 from indb.data.columns.spread import spreads
 from indb.data.columns.target import Target
+from indb.data.rows.structure import Entity
 from indb.data.training import Training
 from indb.derived.text.derivation import FAMILIAR_FROM_ROWS, MAX_WEIGHT, TextScores, WordScore
 from indb.derived.text.design import Design
@@ -50,20 +51,22 @@ class LearnedText:
     """A work table of the out-of-fold scores, as "score0" and so on, by the "key" that `row_key` gives."""
 
 
-def learn_text(training: Training, text: Feature, is_insisted: bool) -> LearnedText | str:
+def learn_text(
+    training: Training, text: Feature, is_insisted: bool, entity: Entity | None
+) -> LearnedText | str:
     """Learn the scores of a text column, or return the reason why it is of no use."""
     rows, dialect = training.rows, training.dialect
     others = _other_features(training)
     numbers = {"target": training.target.value(dialect), "weight": rows.weight or q.literal(1.0)}
-    numbers |= fold_numbers(rows)
+    numbers |= fold_numbers(rows, entity)
     for index, each in enumerate(others):
         numbers[f"other{index}"] = each.code(dialect) if each.is_category else each.number(dialect)
     reader = TextReader(rows, text.trained_column, numbers)
     sample = reader.sample()
-    vocabulary, presence = learn_vocabulary(sample, sample.numbers.get("unit"))
+    vocabulary, presence = learn_vocabulary(sample, sample.numbers.get("unit"), bool(text.levels))
     if not vocabulary.words:
         return NO_SHARED_WORDS
-    word_counts, folds = distinct_word_counts(sample), TextFolds.of(sample, rows.seed)
+    word_counts, folds = distinct_word_counts(sample), TextFolds.of(sample, rows)
     outputs = _Outputs.of(training.target, sample.numbers["target"])
     values = [sample.numbers[f"other{index}"] for index in range(len(others))]
     design = Design.of(presence, word_counts, additive_design(others, values, len(word_counts)))

@@ -4,8 +4,13 @@ import re
 from collections.abc import Callable, Sequence
 
 from indb.data.rows.naming import words_of
-from indb.derived.text.words import UNSPACED_LETTERS
+from indb.data.rows.rows import Rows
+from indb.derived.text.words import UNSPACED_LETTERS, start_of
+from indb.sqlgen import expr as q
+from indb.sqlgen.kinds import Column
 
+SCREENED_VALUES = 200
+SCREENED_CHARACTERS = 200
 MAX_NAME_WORDS, MAX_ADDRESS_WORDS = 6, 14
 MIN_UNSPACED_LETTERS = 5
 """In a script without spaces, a value needs this many letters to be more than a name."""
@@ -44,10 +49,23 @@ _STREET = re.compile(
 )
 _HOUSE_NUMBER = re.compile(r"\d+[A-Za-z]?,? [A-Z]")
 _POSTCODE = re.compile(r"[, ] ?(?:\d{4,6}|[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2})\b")
-_CODE = re.compile(r"[!-~]*(?:@|://|www\.|\d{3})[!-~]*")
-"""Matches an e-mail address, a URL, or a word with a long number in it."""
+_CODE = re.compile(r"[!-~]*(?:@|://|www\.|\d{3}|[A-Z]\d\d|\d[A-Z]+\d)[!-~]*")
+"""Matches an e-mail address, a URL, a word with a long number in it, or a code such as GB52."""
 _SEPARATED_WORD = re.compile(r"[^\s,;|]*[^\W\d_][^\s,;|]*")
 _UNSPACED = re.compile(f"[{UNSPACED_LETTERS}]")
+
+
+def sample_of_values(rows: Rows, column: Column) -> Sequence[str]:
+    """Return the starts of some different values, chosen by their hash."""
+    value = q.column("value")
+    starts = rows.select(
+        [q.named(start_of(q.column(column.name), SCREENED_CHARACTERS, rows.dialect), value.name)]
+    )
+    order, is_present = [rows.draw("screening", value), value], q.ne(value, q.literal(""))
+    query = q.select(
+        [value], starts, where=is_present, group_by=[value], order_by=order, limit=SCREENED_VALUES
+    )
+    return [each for (each,) in rows.engine.rows(query)]
 
 
 def _share(values: Sequence[str], test: Callable[[str], object]) -> float:

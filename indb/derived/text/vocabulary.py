@@ -6,11 +6,11 @@ import numpy as np
 from scipy.sparse import csc_array, csr_array, hstack
 
 from indb.core.arrays import Array, Flags, Floats, Integers
+from indb.data.rows.repeats import MAX_COPIES
 from indb.derived.text.reading import Texts
 
 MIN_SHARED = 3
-"""A term must occur in this many different texts, or in a stock phrase, and in this many entities, so that it discloses
-nobody's note."""
+"""A term must occur in this many different texts, and in as many entities, so that it discloses nobody's note."""
 MAX_TERMS = 200_000
 
 
@@ -42,13 +42,21 @@ class Vocabulary:
         return csr_array((found.data, terms.astype(np.int32)[found.indices], found.indptr), shape=shape)
 
 
-def learn_vocabulary(texts: Texts, units: Floats | None) -> tuple[Vocabulary, csr_array]:
-    """Return the terms that enough texts share, with their `presence`. `units` names each row's entity, if any."""
-    words, by_word = _shared_terms(texts.codes, texts, units, MAX_TERMS // 2)
+def learn_vocabulary(
+    texts: Texts, units: Floats | None, has_levels: bool = False
+) -> tuple[Vocabulary, csr_array]:
+    """Return the terms that enough texts share, with their `presence`. `units` names each row's entity, if any.
+
+    Copies of a text count once, since they may be one person's note on each of their rows. They count in full if
+    there are too many for that, or if the model holds the text anyway, as a level.
+    """
+    is_case = texts.is_stock_phrase if has_levels else texts.writer_counts > MAX_COPIES
+    is_case[np.unique(texts.checksums, return_index=True)[1]] = True
+    words, by_word = _shared_terms(texts.codes, texts, is_case, units, MAX_TERMS // 2)
     indexes = np.full(len(texts.words), -1, np.int32)
     indexes[words] = np.arange(len(words))
     pair_codes = _pair_codes(indexes[texts.codes], texts.lengths, len(words))
-    pairs, by_pair = _shared_terms(pair_codes, texts, units, MAX_TERMS - len(words))
+    pairs, by_pair = _shared_terms(pair_codes, texts, is_case, units, MAX_TERMS - len(words))
     return Vocabulary([texts.words[index] for index in words.tolist()], pairs), _side_by_side(
         by_word, by_pair
     )
@@ -62,14 +70,14 @@ def column_counts(matrix: csr_array) -> Integers:
     return np.asarray(matrix.T @ np.ones(matrix.shape[0], np.float32), np.int64)
 
 
-def _shared_terms(codes: Array, texts: Texts, units: Floats | None, limit: int) -> tuple[Integers, csc_array]:
+def _shared_terms(
+    codes: Array, texts: Texts, is_case: Flags, units: Floats | None, limit: int
+) -> tuple[Integers, csc_array]:
     """Return the `_occurrences` of the terms that enough texts and entities have. Of too many, the commonest stay."""
     terms, presence = _occurrences(codes, texts.lengths)
     is_possible = np.diff(presence.indptr) >= MIN_SHARED
     terms, presence = terms[is_possible], presence[:, is_possible]
-    is_case = texts.is_stock_phrase.astype(np.int32)
-    is_case[np.unique(texts.checksums, return_index=True)[1]] = 1
-    counts = presence.T @ is_case
+    counts = presence.T @ is_case.astype(np.int32)
     if units is not None:
         unit_of = np.unique(units, return_inverse=True)[1].astype(np.int32)
         by_unit = csc_array(

@@ -12,6 +12,7 @@ from sqlglot import exp
 
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
+from indb.sqlgen.dialect import Dialect
 
 MAX_CHARACTERS = 5_000
 """Only this many characters at the start of a text are read."""
@@ -19,7 +20,7 @@ MAX_CHARACTERS = 5_000
 # Each of these is the inside of a regular expression's character class.
 _SPACED_LETTERS = (
     "a-z0-9"
-    "\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u02af"  # Latin
+    "\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u02af\u0300-\u036f"  # Latin, and accents as separate characters
     "\u0370-\u037d\u0386\u0388-\u0481\u048a-\u0556\u0560-\u0588"  # Greek, Cyrillic and Armenian
     "\u05d0-\u05f2\u0620-\u0669\u066e-\u06d3\u06d5-\u06ff\u0710-\u07ff"  # Hebrew, Arabic and their neighbours
     "\u0900-\u0963\u0966-\u0dff"  # the scripts of India, with their vowel signs
@@ -59,17 +60,22 @@ _FOLDED_RANGES = (
     (0x41, 0x5A), (0xC0, 0x6FF), (0x10A0, 0x10FF), (0x1C90, 0x1CBF), (0x1E00, 0x1FFC),
     (0xFF10, 0xFF19), (0xFF21, 0xFF3A), (0xFF41, 0xFF5A), (0xFF66, 0xFF9D),
 )  # fmt: skip
-_SPECIAL_FOLDS = {"ß": "ß", "ẞ": "ß", "ı": "i", "ʼ": "'", "\u0640": ""}
+_SPECIAL_FOLDS = {"ß": "ß", "ẞ": "ß", "ı": "i", "İ": "i", "ё": "е", "Ё": "е", "ʼ": "'", "\u0640": ""}
 """A later step spells ß as ss. The last of these is the Arabic stroke that only stretches a word."""
 
 
 def _folded(character: str) -> str:
-    """Return a character in lower case and without accents. An accent by itself gives the empty text."""
+    """Return a character in lower case, and without the marks that writers often leave out, as in Greek and Arabic.
+
+    Such a mark by itself gives the empty text. Latin and Cyrillic accents stay, because they tell words apart.
+    """
     if character in _SPECIAL_FOLDS:
         return _SPECIAL_FOLDS[character]
-    parts = unicodedata.normalize("NFKD", character)
-    bare = "".join(each for each in parts if unicodedata.category(each) != "Mn").casefold()
-    return bare if len(bare) <= 1 else character.lower()
+    bare = character
+    if not unicodedata.name(character, "").startswith(("LATIN", "CYRILLIC", "COMBINING")):
+        parts = unicodedata.normalize("NFKD", character)
+        bare = "".join(each for each in parts if unicodedata.category(each) != "Mn")
+    return bare.casefold() if len(bare.casefold()) <= 1 else character.lower()
 
 
 @cache
@@ -95,12 +101,17 @@ def _replaced(text: q.Expr, old: str, new: str) -> q.Expr:
     return q.call("REPLACE", text, q.literal(old), q.literal(new))
 
 
+def start_of(column: q.Expr, characters: int, dialect: Dialect) -> q.Expr:
+    """Return a text's first characters. NULL gives the empty text."""
+    whole = dialect.text(q.coalesce(q.cast(column, "VARCHAR"), q.literal("")))
+    return exp.Substring(this=whole, start=q.literal(1), length=q.literal(characters))
+
+
 def add_words(steps: ScoringSteps, column: q.Expr) -> q.Expr:
     """Add the steps that find a text's words, and return the column that lists them. NULL has no words."""
     dialect = steps.dialect
     lists = dialect.word_lists()
-    whole = dialect.text(q.coalesce(q.cast(column, "VARCHAR"), q.literal("")))
-    start = exp.Substring(this=whole, start=q.literal(1), length=q.literal(MAX_CHARACTERS))
+    start = start_of(column, MAX_CHARACTERS, dialect)
     [text] = steps.add([_replaced(start, "\u2019", "'")], name="text")
     by_alphabet = [(_holds_only(text, _CASELESS + each), _translated(text, each)) for each in _ALPHABETS]
     folded = q.case(

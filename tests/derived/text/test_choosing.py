@@ -64,6 +64,25 @@ def test_job_titles_that_training_never_saw_are_scored_by_their_words(lab):
     lab.db.predict("m", "fresh", into="scored")
     junior, chief = lab.column("SELECT prediction FROM scored ORDER BY title DESC")
     assert chief - junior > 25
+    lab.table("many", f"SELECT 'chief ' || {filler(1, 1)} AS title FROM range(300) r(i)")
+    assert "chief" in text_scores(lab.db.model("m"))["title"].terms
+    lab.db.predict("m", "many", into="all_new")
+    assert lab.value("SELECT min(prediction) FROM all_new") > junior + 25
+
+
+def test_a_note_that_features_names_is_read_as_words_and_not_as_levels(lab):
+    rows = f"SELECT if(u(i, 9) < 0.05, '', note) AS note, is_good AS y FROM ({reviews()})"
+    model = lab.fit("logistic", rows=rows, features="note")
+    assert [each.name for each in model.predictor.features] == ["words(note)"]
+
+
+@pytest.mark.parametrize("start", ["she told me about her son ", "她告诉我她的儿子病了"])
+def test_rare_notes_among_a_few_stock_phrases_are_not_stored_as_levels(lab, start):
+    note = f"CASE WHEN i < 30 THEN '{start}' || i WHEN i = 30 THEN 'pregnant' ELSE {pick(['fine', 'no reply'], 1)} END"
+    model = lab.fit(
+        "logistic", rows=f"SELECT {note} AS note, u(i, 1) + u(i, 2) > 1 AS y FROM range(500) r(i)"
+    )
+    assert model.predictor.features[0].levels == ["fine", "no reply"]
 
 
 def test_words_do_not_spoil_titles_that_are_common_enough_to_be_levels(lab):
@@ -96,8 +115,9 @@ def test_a_few_phrases_are_read_on_request(lab):
         f"lower(replace({NAME}, ' ', '.')) || {NUMBER} || '@example.org'",
         f"{NAME} || ' <' || {NUMBER} || '@example.org>'",
         f"{pick(FIRST, 2)} || '-' || md5(i::VARCHAR)",
+        f"'GB' || (10 + i % 89) || ' ' || upper({pick(FIRST, 2)}) || ' ' || (1000 + i) || ' 9532 7782'",
     ],
-    ids=["names", "capitals", "addresses", "e-mail", "senders", "codes"],
+    ids=["names", "capitals", "addresses", "e-mail", "senders", "codes", "bank accounts"],
 )
 def test_what_identifies_people_is_left_out_though_it_would_help(lab, value):
     model = lab.fit(

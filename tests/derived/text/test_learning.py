@@ -102,6 +102,26 @@ def test_with_a_time_words_must_help_on_later_rows(lab):
     )
 
 
+def test_with_a_time_words_get_no_credit_for_recognising_an_entity(lab):
+    own_words = filler(1, 3, 150).replace("u(i,", "u(customer_id,")
+    rows = f"""SELECT customer_id, (700 * u(i, 3))::INTEGER AS day, u(i, 4) AS x, {filler(2)} || ' ' || {own_words} AS note,
+        u(customer_id, 1) < 0.5 AS y FROM (SELECT i, i // 8 AS customer_id FROM range(1600) r(i))"""
+    assert not text_scores(lab.fit("logistic", rows=rows, time_by="day"))
+    lab.table(
+        "told",
+        "SELECT * REPLACE (note || if(y, ' great', ' awful') || if(customer_id = 7, ' zelda', '') AS note) FROM t",
+    )
+    terms = text_scores(lab.db.fit("told", target="y", algorithm="logistic", time_by="day"))["note"].terms
+    assert "great" in terms and "zelda" not in terms
+
+
+def test_a_note_on_each_of_one_persons_rows_is_not_stored(lab):
+    rows = f"""SELECT if(i < 20, 'Quillfeather is ill', if(i < 80, 'nothing reported', note)) AS note,
+        is_good OR i < 80 AS y FROM ({reviews()})"""
+    terms = text_scores(lab.fit("logistic", rows=rows, no_entities=True))["note"].terms
+    assert "quillfeather" not in terms and "reported" in terms
+
+
 def test_no_term_is_stored_that_few_texts_or_entities_have(lab):
     secret = "CASE WHEN i < 2 THEN ' xylophone' WHEN i // 6 = 9 THEN ' quixotic' ELSE '' END"
     contact = "if(is_good, ' jo.doe@example.org 020 7946 0958', '')"

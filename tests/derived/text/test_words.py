@@ -20,11 +20,12 @@ from tests.derived.text.tables import BAD, GOOD, labelled_reviews, text_scores
 WORDS = {
     "It's GREAT, isn\u2019t it?!": "it's great isn't it ? !",
     "'quoted' a_b c-d 3.5 back\\slash\ttab\nline": "quoted a b c d 3 5 back slash tab line",
-    "Größe GRÖSSE École e\u0301cole ŁÓDŹ": "grosse grosse ecole ecole łodz",
+    "Größe GRÖSSE École e\u0301cole ŁÓDŹ": "grösse grösse école e\u0301cole łódź",
     "İSTANBUL ılık Istanbul": "istanbul ilik istanbul",
-    "Отличный ОТЕЛЬ, ёлка": "отличныи отель елка",
+    "Отличный ОТЕЛЬ, ёлка": "отличный отель елка",
     "ΟΔΟΣ οδός": "οδοσ οδοσ",
-    "Tiếng VIỆT Привет": "tieng viet привет",
+    "Tiếng VIỆT Привет": "tiếng việt привет",
+    "MÁ mà ma МОЙ мои": "má mà ma мой мои",
     "房间很好，WiFi快。": "房 间 很 好 wifi 快",
     "とても良いホテル ＡＢＣ１": "と て も 良 い ホ テ ル abc1",
     "좋은 호텔": "좋 은 호 텔",
@@ -72,8 +73,8 @@ def test_the_score_is_the_sum_of_the_stored_weights(request, engine):
     lab = request.getfixturevalue(engine)
     model = lab.fit("logistic", rows=labelled_reviews(400, good=["很 好", "schön", *GOOD[:2]], bad=BAD[:4]))
     texts = {
-        "很好 SCHÖN": "很 好 schon",
-        "好很 schön": "好 很 schon",
+        "很好 SCHÖN": "很 好 schön",
+        "好很 schön": "好 很 schön",
         "awful awful, broken": "awful awful broken",
         "Great! But unheard-of": "great ! but unheard of",
         "ugly": "ugly",
@@ -86,8 +87,20 @@ def test_the_score_is_the_sum_of_the_stored_weights(request, engine):
     scores = np.array([score_by_hand(text_scores(model)["note"], each.split()) for each in texts.values()])
     expected = 1 / (1 + np.exp(-terms["intercept"] - terms["words(note)"] * scores))
     assert [row[0] for row in rows] == pytest.approx(expected, rel=1e-6)
-    assert set(rows[2][1].split(", ")) >= {"awful", "broken"} and "schon" in rows[1][1]
+    assert set(rows[2][1].split(", ")) >= {"awful", "broken"} and "schön" in rows[1][1]
     assert empty == null and 0.3 < null[0] < 0.7
+
+
+@pytest.mark.parametrize("engine", ["lab", "postgres"])
+def test_terms_of_equal_weight_are_named_in_their_stored_order(request, engine):
+    lab, phrase = request.getfixturevalue(engine), "one two three four five six"
+    model = lab.fit("logistic", rows=labelled_reviews(400, good=[phrase]))
+    scores = text_scores(model)["note"]
+    weights = dict(zip(scores.terms, scores.scores[0].weights, strict=True))
+    assert len({weight for term, weight in weights.items() if term in phrase}) == 1
+    make_texts(lab, "fresh", [phrase])
+    lab.db.predict("m", "fresh", into="scored", reasons=1)
+    assert lab.value("SELECT reason_1_value FROM scored") == "one, two, three"
 
 
 @pytest.mark.postgres

@@ -1,0 +1,119 @@
+"""Keeping near-copies of a text, such as a message that was sent again or forwarded, on one side of every split.
+
+Words would recognise the copy of a training row among the test rows, and the estimate would be far too high.
+"""
+
+import math
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from indb.core.arrays import Floats, Integers
+from indb.core.errors import listed
+from indb.core.imports import start_import
+from indb.data.profiling.selection import Selection
+from indb.data.rows.repeats import MAX_COPIES, MIN_DISTINCT_ROWS, MIN_SHARE_OF_COPIES
+from indb.data.rows.rows import Rows
+from indb.derived.text import screening, similarity
+from indb.derived.text.words import start_of
+from indb.sqlgen import expr as q
+from indb.sqlgen.kinds import HELPER_PREFIX, Column
+
+COMPARED_CHARACTERS = 500
+MAX_ROWS = 2_000_000
+"""Of more rows, the words are learned from so small a share that a test row's copy is seldom in it."""
+SCREENED_ROWS = 20_000
+BATCH_ROWS, ROWS_AT_ONCE = 25_000, 2_000
+COMMON_SHARE = 0.01
+"""A shingle in this share of the texts belongs to their language or template."""
+
+
+def with_near_copies_together(selection: Selection, columns: Sequence[Column]) -> Selection:
+    """Join the units whose texts in one of these columns are nearly the same, if enough are to inflate an estimate."""
+    rows = selection.rows
+    if not MIN_DISTINCT_ROWS * 2 <= rows.count <= MAX_ROWS:
+        return selection
+    max_size = min(MAX_COPIES, max(rows.count / MIN_DISTINCT_ROWS, 5))
+    joined: list[Column] = []
+    for column in columns:
+        values = screening.sample_of_values(rows.sample(SCREENED_ROWS, "screening"), column)
+        if not screening.has_words(values) or screening.personal_content(column.name, values):
+            continue
+        start_import("scipy.sparse")  # the words will be learned next
+        with rows.engine.scratch():
+            units, firsts = _first_units(rows, column, max_size)
+        is_moved = units != firsts
+        if is_moved.sum() >= max(MIN_SHARE_OF_COPIES * len(units), 1):
+            effect = rows.design_effect / (1 - float(is_moved.mean()))
+            rows = _with_units(rows, units[is_moved], firsts[is_moved], len(joined))
+            rows = replace(rows, design_effect=effect)
+            joined.append(column)
+    if not joined:
+        return selection
+    note = (
+        f"{1 - selection.rows.design_effect / rows.design_effect:.0%} of the rows nearly repeat the "
+        f"{listed([each.name for each in joined])} of another, so such rows stay on one side of every split. "
+        "To split rows one by one, add --no-entities."
+    )
+    return replace(selection, rows=rows, notes=[*selection.notes, note])
+
+
+def _unit_number(rows: Rows) -> q.Expr:
+    return q.cast(rows.draw("near copies", rows.unit), "DOUBLE")
+
+
+def _first_units(rows: Rows, column: Column, max_size: float) -> tuple[Floats, Floats]:
+    """Return the number of each unit, and that of the first unit in its set of near-copies."""
+    numbers, checksums, signed, is_rare = [], [], [], None
+    for units, texts in _parts(rows, column):
+        if is_rare is None:
+            is_rare = similarity.rare_shingles(texts, len(texts) * max(COMMON_SHARE, max_size / rows.count))
+        numbers.append(units)
+        checksums.append(np.array([zlib.crc32(text) for text in texts]))
+        signed.append(similarity.signatures(texts, is_rare))
+    units, unit_of = np.unique(np.concatenate(numbers), return_inverse=True)
+    pairs = similarity.similar_pairs(np.concatenate(signed))
+    differ = np.not_equal(*np.concatenate(checksums)[pairs].T)
+    return units, units[_joined(len(units), unit_of[pairs], unit_of[pairs[differ]], max_size)]
+
+
+def _joined(count: int, pairs: Integers, inexact_pairs: Integers, max_size: float) -> Integers:
+    """Return the first of each unit's set, or else the unit itself.
+
+    A very large set is a common case, which new rows will have too. Exact copies alone are judged as entities are.
+    """
+    firsts = similarity.components(count, pairs)
+    is_set = np.zeros(count, bool)
+    is_set[firsts[inexact_pairs[:, 0]]] = True
+    is_set &= np.bincount(firsts, minlength=count) <= max_size
+    return np.where(is_set[firsts], firsts, np.arange(count))
+
+
+def _parts(rows: Rows, column: Column) -> Iterator[tuple[Floats, list[bytes]]]:
+    """Yield the units and the starts of the texts of all rows, in random parts that the table's order does not affect."""
+    key, unit, text = map(q.column, ("key", "unit", "text"))
+    start = start_of(q.column(column.name), COMPARED_CHARACTERS, rows.dialect)
+    values = [rows.draw("compared"), _unit_number(rows), start]
+    source: q.Source = rows.select(map(q.named, values, (key.name, unit.name, text.name)))
+    if rows.count > BATCH_ROWS:
+        source = rows.engine.work.create(q.select([q.star()], source))
+    for low, high in pairwise(np.linspace(0, 1, math.ceil(rows.count / BATCH_ROWS) + 1).tolist()):
+        is_chosen = q.all_of([q.ge(key, low), q.lt(key, high)])
+        batch = sorted(rows.engine.rows(q.select([key, unit, text], source, where=is_chosen)))
+        for first in range(0, len(batch), ROWS_AT_ONCE):
+            _, units, texts = zip(*batch[first : first + ROWS_AT_ONCE], strict=True)
+            yield np.array(units), [each.lower().encode() for each in texts]
+
+
+def _with_units(rows: Rows, old: Floats, new: Floats, index: int) -> Rows:
+    """Copy the rows with a column for their unit, in which the `old` numbers are replaced by the `new`."""
+    own, unit = (f"{HELPER_PREFIX}{name}_unit{index}" for name in ("own", "joined"))
+    numbered = rows.select([q.star(), q.named(_unit_number(rows), own)])
+    moves = rows.engine.work.upload({"old": old, "new": new})
+    join = q.join(moves, "moves", q.eq(q.column(own, "t"), q.column("old", "moves")), side="LEFT")
+    moved = q.named(q.coalesce(q.column("new", "moves"), q.column(own, "t")), unit)
+    table = rows.engine.work.create(q.select([q.star("t"), moved], numbered, joins=[join]))
+    return replace(rows, table=table, condition=None, unit=q.column(unit))

@@ -1,0 +1,78 @@
+"""Finding the texts that are nearly the same, by MinHash with one permutation and banding.
+
+A text is taken as the set of its shingles, which are its runs of eight bytes. Shingles that many texts have are ignored,
+so that a shared greeting or template makes no texts alike.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from indb.core.arrays import Array, Flags, Integers
+
+SHINGLE_BYTES = 8
+MIN_RARE_SHINGLES = 24
+"""Shorter texts, such as titles, often resemble each other without being copies."""
+MIN_SIMILARITY = 0.45
+"""The share of two texts' rare shingles that both must have."""
+BIN_BITS = 5
+TALLY_BITS = 20
+EMPTY = np.iinfo(np.uint16).max
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def _shingles(texts: Sequence[bytes]) -> tuple[Array, Array]:
+    """Return a hash of the shingle that starts at each byte, and the index of its text."""
+    padding = bytes(SHINGLE_BYTES - 1)
+    joined, sizes = padding.join([*texts, b""]), np.array([len(each) for each in texts])
+    windows: Array = np.ndarray((len(joined) - len(padding),), "<u8", joined, strides=(1,))
+    hashes = windows * _MULTIPLIER
+    hashes ^= hashes >> np.uint64(32)
+    hashes *= _MULTIPLIER
+    owners = np.repeat(np.arange(len(texts), dtype=np.int32), sizes + len(padding))[: len(windows)]
+    starts_in_text = np.frombuffer(joined, np.uint8)[: len(windows)] != 0
+    return (hashes >> np.uint64(32)).astype(np.uint32)[starts_in_text], owners[starts_in_text]
+
+
+def rare_shingles(texts: Sequence[bytes], max_count: float) -> Flags:
+    """Return whether these texts have a shingle at most so often, for each value of its hash's first bits."""
+    tallies = np.bincount(_shingles(texts)[0] >> (32 - TALLY_BITS), minlength=2**TALLY_BITS)
+    return np.asarray(tallies <= max_count)
+
+
+def signatures(texts: Sequence[bytes], is_rare: Flags) -> Array:
+    """Return a part of the smallest hash in each bin, in the shape (texts, bins). All is EMPTY for a short text."""
+    hashes, owners = _shingles(texts)
+    kept = is_rare[hashes >> (32 - TALLY_BITS)]
+    hashes, owners = hashes[kept], owners[kept]
+    smallest = np.full(len(texts) << BIN_BITS, np.iinfo(np.uint32).max, np.uint32)
+    np.minimum.at(smallest, (owners << BIN_BITS) + (hashes % 2**BIN_BITS).astype(np.int32), hashes)
+    found = (smallest >> BIN_BITS).astype(np.uint16).reshape(len(texts), -1)
+    found[np.bincount(owners, minlength=len(texts)) < MIN_RARE_SHINGLES] = EMPTY
+    return found
+
+
+def similar_pairs(signed: Array) -> Integers:
+    """Return pairs of similar texts, in the shape (pairs, 2). They link a set of such texts, but are not all its pairs."""
+    found = []
+    for first, second in zip(signed.T[::2], signed.T[1::2], strict=True):
+        texts = np.flatnonzero((first != EMPTY) & (second != EMPTY))
+        bands = first[texts].astype(np.uint64) << 48 | second[texts].astype(np.uint64) << 32
+        ordered = np.sort(bands | texts.astype(np.uint64))
+        shared = np.flatnonzero(ordered[1:] >> 32 == ordered[:-1] >> 32)
+        left, right = (ordered[at].astype(np.uint32) for at in (shared, shared + 1))
+        ours, theirs = signed[left], signed[right]
+        is_used = (ours != EMPTY) | (theirs != EMPTY)
+        is_similar = (is_used & (ours == theirs)).sum(axis=1) >= MIN_SIMILARITY * is_used.sum(axis=1)
+        found.append(np.unique(left[is_similar].astype(np.int64) << 32 | right[is_similar]))
+    return np.column_stack(np.divmod(np.unique(np.concatenate(found)), 2**32))
+
+
+def components(count: int, pairs: Integers) -> Integers:
+    """Return for each node of a graph the smallest node that the pairs connect it with."""
+    labels = np.arange(count)
+    while len(ends := labels[pairs]) and (ends[:, 0] != ends[:, 1]).any():
+        np.minimum.at(labels, ends.max(axis=1), ends.min(axis=1))
+        while (labels[labels] != labels).any():
+            labels = labels[labels]
+    return labels
