@@ -1,4 +1,4 @@
-"""The export of every algorithm, with its reasons and intervals, gives the scores that indb gives."""
+"""The export of every algorithm, with its reasons, effects and intervals, gives the scores that indb gives."""
 
 import pytest
 
@@ -46,7 +46,7 @@ def fitted(request):
         extras = {"interval": 0.8} if task in ("regression", "by") else {}
         try:
             lab.db.export("m", reasons=2, include_rows=True)
-            extras["reasons"] = 2
+            extras |= {"reasons": 2, "explain": algorithm != "knn"}
         except UsageError as error:
             assert "cannot give reasons" in error.cause
         yield lab, algorithm, extras

@@ -152,3 +152,31 @@ def test_no_job_is_lost_or_doubled_by_killed_workers_and_a_restart():
     address("postgres")  # whoever supplies that server supplies PostgreSQL's programs
     happened = upheaval(jobs=16, clients=4, workers=2, jobs_between_kills=5)
     assert happened["kills"] and happened["restarts"] and happened["done"] >= 13
+
+
+def test_a_job_adjusts_a_scorecard_recalibrates_it_and_explains_it(team):
+    recent = "SELECT id, a + 1e-3 AS a, b, y FROM t"
+    with team.serving():
+        card = {"algorithm": "scorecard", "bin_edges": {"a": [0.4, 0.6]}, "reason_text": {"a": "Too high"}}
+        assert team.ann.run("fit", **QUICK | card, refit=True)["trained_rows"] == 120
+        decided = team.ann.run(
+            "decide", model="m", query=recent, where="id > 9", recalibrate=True, threshold="points=490"
+        )
+        assert (decided["estimate"]["rows"], decided["rule"]["points"]) == (110, 490)
+        team.ann.run("predict", model="m", table="t", into="scores", explain=True, reasons=1)
+    gap = "abs(effect_base + effect_a + effect_b) - abs(ln(probability_yes / probability_no))"
+    assert team.bob.value(f"SELECT max(abs({gap})) FROM scores") < 1e-9
+    assert team.bob.value("SELECT count(*) FROM scores WHERE reason_1_text = 'Too high'") > 50
+
+
+def test_the_rows_of_a_recalibration_stay_private_if_their_table_is(team):
+    team.ann.rows("CREATE TABLE own AS SELECT id, a + 1e-3 AS a, b, y FROM t")
+    with indb.connect(team.lab.url(team.names["ann"])) as db:
+        db.fit("t", name="m", target="y", algorithm="logistic", holdout=0.3)
+        db.decide("m", table="own", recalibrate=True)
+    assert team.bob.value('SELECT count(*) FROM indb."holdout_m@1"') == 36
+    assert team.ann.value('SELECT count(*) FROM indb."holdout_m@2"') == 120
+    with pytest.raises(team.Error):
+        team.bob.rows('TABLE indb."holdout_m@2"')
+    with indb.connect(team.lab.url(team.names["bob"])) as db:
+        assert not db.model("m@2").estimate.curves
