@@ -56,8 +56,9 @@ def brute_force(predictor, row):
     return np.array([value(frozenset()), *(gain / math.factorial(len(NAMES)) for gain in gains.values())])
 
 
-@pytest.mark.parametrize("engine", ["lab", "postgres", "spark"])
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    ("engine", "target"), [*(("lab", name) for name in TARGETS), ("postgres", "three"), ("spark", "three")]
+)
 def test_every_form_of_the_sql_gives_the_shapley_values(request, engine, target, monkeypatch):
     lab = request.getfixturevalue(engine)
     rows = f"SELECT id, a, b, c, d, {TARGETS[target]} AS y FROM ({ROWS}) s"

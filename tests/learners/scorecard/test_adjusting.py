@@ -43,18 +43,17 @@ def test_own_edges_special_codes_wording_and_cutoff_reach_the_scores(request, en
         "balance is NULL",
     ]
     lab.db.predict("m", "t", into="scored", reasons=2, reasons_for=1)
-    [(events, rows)] = lab.rows("SELECT sum(y), count(*) FROM t")
-    earned = [str(model.predictor.cards[0].base)]
-    for predicate, points, count, evidence in [
-        *card(lab, "age"),
-        *card(lab, "balance"),
-        *card(lab, "region"),
-    ]:
-        [(own_events, own_rows)] = lab.rows(f"SELECT sum(y), count(*) FROM t WHERE {predicate}")
-        odds = (own_rows - own_events) / (rows - events) / (own_events / events)
-        assert own_rows == count and evidence == pytest.approx(math.log(odds), abs=0.15)
-        earned.append(f"CASE WHEN {predicate} THEN {points} ELSE 0 END")
-    assert lab.value(f"SELECT count(*) FROM scored WHERE points <> {' + '.join(earned)}") == 0
+    stored = lab.rows("SELECT predicate, points, row_count, woe FROM indb.scorecards")
+    flags = ", ".join(f"{predicate} AS in_bin{index}" for index, (predicate, *_) in enumerate(stored))
+    found = np.array(
+        lab.rows(f"SELECT * FROM {lab.native(f'SELECT y, points, {flags} FROM scored')}"), dtype=float
+    )
+    is_event, earned, members = found[:, 0] == 1, found[:, 1], found[:, 2:]
+    assert (members @ [points for _, points, *_ in stored] == earned).all()
+    for member, (_, _, count, evidence) in zip(members.T, stored, strict=True):
+        if count is not None:  # all but the points of every row
+            odds = member[~is_event].mean() / member[is_event].mean()
+            assert member.sum() == count and evidence == pytest.approx(math.log(odds), abs=0.15)
     assert lab.value("SELECT count(*) FROM scored WHERE (points < 520) <> (prediction = 1)") == 0
     worded = dict(lab.rows("SELECT DISTINCT reason_1, reason_1_text FROM scored"))
     assert (worded["age"], worded["balance"], worded[None]) == (text, "balance", None)
