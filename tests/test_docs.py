@@ -68,7 +68,13 @@ def test_the_textbook_example_prints_what_it_shows(tmp_path):
 
 @pytest.mark.sweep
 @pytest.mark.parametrize(
-    ("page", "needs_demo"), [("docs/tutorial.md", False), ("docs/text.md", True), ("docs/related.md", False)]
+    ("page", "needs_demo"),
+    [
+        ("docs/tutorial.md", False),
+        ("docs/text.md", True),
+        ("docs/fairness.md", True),
+        ("docs/related.md", False),
+    ],
 )
 def test_a_page_prints_the_lines_that_it_shows(tmp_path, page, needs_demo):
     assert not needs_demo or run_cli("demo", cwd=tmp_path).returncode == 0

@@ -224,6 +224,11 @@ class _RowsAndColumnsToEvaluate(TypedDict, total=False):
     where: str | None
 
 
+class _SegmentsAndFairness(TypedDict, total=False):
+    by: Sequence[str] | None
+    favourable: bool | int | float | str | None
+
+
 class _RowsAndColumnsToMonitor(TypedDict, total=False):
     period: str | None
     exclude: Sequence[str] | None
@@ -250,12 +255,14 @@ class Load(_ReadingAFile, total=False):
 
 class Fit(_RowsAndColumns, _RelatedTables, _SplittingIntoTrainingAndTestRows, _OneModelForEachGroup, _DerivedColumns, _Tuning, _RareClassesAndCosts, _ReadingAFile, _Algorithms, total=False):
     query: str | None
+    protected: Sequence[str] | None
     algorithm: str | None
     name: str | None
     note: str | None
     holdout: float | None
     refit: bool | None
     replace: bool | None
+    favourable: bool | int | float | str | None
     test_from: str | float | None
 
 
@@ -295,7 +302,7 @@ class Predict(_ReadingAFile, _FurtherColumns, total=False):
     related: Sequence[str] | Mapping[Any, Any] | None
 
 
-class Evaluate(_RowsAndColumnsToEvaluate, _ReadingAFile, total=False):
+class Evaluate(_RowsAndColumnsToEvaluate, _SegmentsAndFairness, _ReadingAFile, total=False):
     query: str | None
     costs: Sequence[str] | Mapping[Any, Any] | None
     threshold: float | None
@@ -315,6 +322,7 @@ class Monitor(_RowsAndColumnsToMonitor, _ReadingAFile, total=False):
 
 class Validate(_RowsAndColumns, _RelatedTables, _SplittingIntoTrainingAndTestRows, _OneModelForEachGroup, _DerivedColumns, _Tuning, _RareClassesAndCosts, _ReadingAFile, _Algorithms, total=False):
     query: str | None
+    protected: Sequence[str] | None
     algorithm: str | None
     method: Literal["bootstrap", "holdout", "jackknife", "kfold", "loo", "split"] | None
     folds: int | None
@@ -324,11 +332,12 @@ class Validate(_RowsAndColumns, _RelatedTables, _SplittingIntoTrainingAndTestRow
 
 class Compare(_RowsAndColumns, _RelatedTables, _SplittingIntoTrainingAndTestRows, _OneModelForEachGroup, _DerivedColumns, _Tuning, _RareClassesAndCosts, _ReadingAFile, _RowsAndColumnsToEvaluate, _Algorithms, total=False):
     query: str | None
+    protected: Sequence[str] | None
     algorithms: Sequence[str] | None
     folds: int | None
 
 
-class Report(_RowsAndColumnsToEvaluate, _ReadingAFile, total=False):
+class Report(_RowsAndColumnsToEvaluate, _SegmentsAndFairness, _ReadingAFile, total=False):
     query: str | None
     out: str | PathLike[str] | None
     replace: bool | None

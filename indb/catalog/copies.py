@@ -54,6 +54,11 @@ class Copies:
             held_columns = engine.columns(held_out)
             names = [each.name for each in held_columns if not each.name.startswith(HELPER_PREFIX)]
             kept = [q.named(q.column(name), renamed.get(name, name)) for name in names]
+            segments = model.segment_columns
+            carried = [
+                each.name for each in held_columns if each.name in segments
+            ]  # `decide` measures by them
+            kept += [q.named(q.column(name), name.removeprefix(HELPER_PREFIX)) for name in carried]
             engine.tables.create(self._table("holdout"), q.select(kept, held_out))
             self._restrict("holdout")
         if predictor.holds_rows():

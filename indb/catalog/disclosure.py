@@ -34,7 +34,8 @@ SHARED_ESTIMATE_FIELDS = (
 )  # fmt: skip
 
 SHARED_FIGURES = ("trials", "comparisons", "group_metrics", "period_metrics", "quality_falls")
-"""The tables of a run's figures that are shared, unless one of the run's rows there describes a single row."""
+"""The tables of a run's figures that are shared, unless one of the run's rows there describes a single row.
+`segment_metrics` never is: even in a large segment, an error rate can be that of its only positive row."""
 SHARED_FIGURES_OF_CLASSES = ("metrics", "confusion", "calibration")
 """Figures that name classes. Only a fit shares them, since only it knows that no class has a single row."""
 

@@ -17,10 +17,12 @@ from indb.engines.reading import Reading
 from indb.engines.user_sql import FRAME_LABEL, QUERY_LABEL
 from indb.evaluation.drift.reference import DriftReference
 from indb.evaluation.results import Evaluation, TuningTrial
+from indb.evaluation.segments.describe import segment_sections
 from indb.evaluation.summaries import describe
 from indb.model.exhibits import MainTable, find_exhibit
 from indb.model.predictor import BasePredictor, Predictor
 from indb.training.overlap import RowHashes
+from indb.training.protection import PROTECTED, Protection
 
 if TYPE_CHECKING:
     from indb.catalog.frames import FrameScorer
@@ -70,6 +72,7 @@ class Model(Displayed, kw_only=True, dict=True):
     row_warnings: list[str] = []
     """Faults of the training rows that are serious enough to be printed first."""
     origin: Origin | None = None
+    protection: Protection | None = None
     predictor: BasePredictor
 
     # These three are not stored. The command that stores the model sets them, and prints them once.
@@ -122,6 +125,17 @@ class Model(Displayed, kw_only=True, dict=True):
         return self.periods.column if self.periods else named
 
     @property
+    def protected_columns(self) -> list[str]:
+        if self.protection:
+            return self.protection.columns
+        return [each.name for each in self.left_out if each.reason == PROTECTED]
+
+    @property
+    def segment_columns(self) -> list[str]:
+        """The helper columns in which its test rows carry their protected segments."""
+        return self.protection.plan.carried_names if self.protection and self.protection.plan else []
+
+    @property
     def joins(self) -> list[str]:
         """The fit's --join options."""
         given = self.options.get("join", [])
@@ -150,7 +164,15 @@ class Model(Displayed, kw_only=True, dict=True):
 
     def document(self) -> dict[str, Any]:
         """Return what `--json` prints: all but the learned parameters, which may hold copies of rows."""
-        hidden = ("predictor", "drift_reference", "marks", "reading", "class_rows", "row_warnings")
+        hidden = (
+            "predictor",
+            "drift_reference",
+            "marks",
+            "reading",
+            "class_rows",
+            "row_warnings",
+            "protection",
+        )
         fields = {name: getattr(self, name) for name in self.__struct_fields__ if name not in hidden}
         task = self.predictor.task
         return {
@@ -162,6 +184,8 @@ class Model(Displayed, kw_only=True, dict=True):
             "classes": task.target.labels if task.target else [],
             "positive": task.positive,
             "features": {feature.name: feature.role for feature in self.predictor.features},
+            "protected": self.protected_columns,
+            "stand_ins": self.protection.stand_ins if self.protection else [],
             "rule": self.predictor.rule,
             "size": self.predictor.size(),
             "importance": self.ranked_importance(),
@@ -205,7 +229,7 @@ class Model(Displayed, kw_only=True, dict=True):
             sections.append(Section("Columns that matter", [", ".join(named)]))
         if self.trials and not brief:
             sections.append(describe.trials_section(self.trials))
-        sections += [*self.quality_sections(brief), *self.suggestion]
+        sections += [*self.quality_sections(brief), *self.protection_sections(brief), *self.suggestion]
         if brief and self.predictor.task.scores_rows and not self.verdict_lines():
             name = shlex.quote(self.reference if self.is_challenger else self.name)
             table = "TABLE" if self.source in (QUERY_LABEL, FRAME_LABEL) else shlex.quote(self.source)
@@ -222,6 +246,10 @@ class Model(Displayed, kw_only=True, dict=True):
             else describe.full_sections(self.estimate)
         )
         return [*sections, Section(lines=hint)] if (hint := self.rare_class_lines()) else sections
+
+    def protection_sections(self, brief: bool) -> list[Section]:
+        measured = segment_sections(self.estimate.segments, brief) if self.estimate else []
+        return measured + (self.protection.sections(self.predictor) if self.protection else [])
 
     def rare_class_lines(self) -> list[str]:
         """Return advice about a rare class, unless the user has chosen a decision rule."""

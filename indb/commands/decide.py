@@ -30,6 +30,7 @@ from indb.evaluation.intervals import set_fold_intervals
 from indb.evaluation.measures import measure
 from indb.evaluation.results import Evaluation
 from indb.evaluation.scored import ACTUAL, FOLD, WEIGHT, ScoredRows, score_rows
+from indb.evaluation.segments.measuring import measure_segments
 from indb.model.decision import DecisionRule
 from indb.model.predictor import Predictor, Scores
 from indb.model.steps import ScoringSteps
@@ -127,6 +128,10 @@ def decide(engine: Engine, reference: str, table: DataSource | None, request: De
         model.estimate = measure(scored, "recalibration")
     elif scored and earlier.estimate:
         model.estimate = _estimate(scored, earlier.estimate)
+    if recent and model.protection:
+        model.protection = structs.replace(model.protection, plan=recent.plan)
+    if scored and model.estimate and model.protection and model.protection.plan:
+        model.estimate.segments = measure_segments(scored, model.protection.plan, model.estimate)
     if request.priors or recent:
         restate_rates(model, earlier, (scored, test.rows) if scored and test else None)
     # If another table was read, the right to read the training table is not enough to read the new version's rows.
@@ -268,6 +273,7 @@ def _open_holdout(
     names |= {
         f"{HELPER_PREFIX}held_{each.name}": each.name for each in (WEIGHT, FOLD) if held.find(each.name)
     }
+    names |= {name: name.removeprefix(HELPER_PREFIX) for name in model.segment_columns}
     columns, joins = [q.named(q.column(old, "t"), new) for new, old in names.items()], []
     if priced := [each.feature.name for each in rule.cost_columns]:
         if not (key and source and all(map(source.find, [key.name, *priced]))):
@@ -288,7 +294,8 @@ def _open_holdout(
 def _rescore(model: Model, rule: DecisionRule, rows: Rows, key: Column | None) -> ScoredRows:
     folds = len(model.estimate.folds) if model.estimate else 0
     blocks = (q.column(f"{HELPER_PREFIX}held_fold"), folds) if folds else None
-    return score_rows(_stand_in(model, rule), rows, key, blocks)
+    carried = [q.named(q.column(name), name) for name in model.segment_columns]
+    return score_rows(_stand_in(model, rule), rows, key, blocks, carried)
 
 
 def _estimate(scored: ScoredRows, earlier: Evaluation) -> Evaluation:

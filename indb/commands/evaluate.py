@@ -1,5 +1,6 @@
 """Measuring a stored model on a table, or a table's own predictions."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
@@ -19,6 +20,7 @@ from indb.commands.shared.measuring import (
     with_positive,
 )
 from indb.commands.shared.outputs import MARK
+from indb.commands.shared.segmenting import SegmentOptions
 from indb.core.errors import DataError, UsageError
 from indb.core.frames import ColumnLists, columns_of_records
 from indb.core.options import Heading, Help, Request, flag
@@ -28,13 +30,13 @@ from indb.data.columns.target import TaskName
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source
 from indb.data.profiling.selection import optional_columns
-from indb.data.rows.opening import open_rows, usable_rows
+from indb.data.rows.opening import open_identified_rows, open_rows, usable_rows
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
-from indb.evaluation.columns import PredictionColumns, scored_columns
-from indb.evaluation.measures import measure
+from indb.evaluation.columns import PredictionColumns, described_target, scored_columns
 from indb.evaluation.results import CutoffFigures, Decile, Evaluation, Figures
 from indb.evaluation.scored import ScoredRows, score_rows
+from indb.evaluation.segments.describe import segment_columns, segment_sections
 from indb.evaluation.summaries import describe, records
 from indb.evaluation.summaries.cutoffs import cutoff_sections, cutoff_table, with_points
 from indb.evaluation.summaries.deciles import decile_table
@@ -47,6 +49,7 @@ WITHOUT_MODEL = ("actual", "predicted", "probability", "task")
 
 class EvaluateRequest(Request, frozen=True, kw_only=True):
     measuring: Annotated[MeasuringOptions, Heading("Rows and columns")]
+    segments: Annotated[SegmentOptions, Heading("Segments and fairness")]
     source: Annotated[SourceOptions, Heading("Reading a file")]
     costs: Annotated[PerClass, Help("Costs to report, as ACTUAL=10 or ACTUAL:PREDICTED=10.")] = []
     threshold: Annotated[float | None, Help("Measure this cutoff for the positive class instead.")] = None
@@ -80,9 +83,11 @@ class Evaluated(Displayed, kw_only=True):
     cutoffs: list[CutoffFigures] | None
     deciles: list[Decile] | None
     """Like `cutoffs`, these are given with --cutoffs, and for scores that have no cutoff."""
+    by: list[str]
+    """The columns that --by named. Their figures are in the evaluation's `segments`."""
 
     def main_table(self) -> ColumnLists:
-        return columns_of_records([self.metrics])
+        return segment_columns(self.evaluation.segments) if self.by else columns_of_records([self.metrics])
 
     def sections(self) -> list[Section]:
         *notes, stored = self.notes
@@ -90,6 +95,7 @@ class Evaluated(Displayed, kw_only=True):
         holdout = describe.brief_sections(self.holdout) if self.holdout else []
         figures = describe.full_sections(self.evaluation)
         figures += [] if self.cutoffs is None else cutoff_sections(self.evaluation, self.cutoffs)
+        figures += segment_sections(self.evaluation.segments)
         return [Section(lines=lines), *holdout[:1], *figures, Section(lines=[stored])]
 
 
@@ -102,7 +108,8 @@ def evaluate(engine: Engine, reference: str | None, table: DataSource, request: 
     else:
         opened, scored, subject, notes = _score_with_model(engine, model, table, request)
     warning = next(iter(opened.warnings.values()), None)
-    evaluation = measure(scored, opened.method(model) if model else "table")
+    method = opened.method(model) if model else "training rows" if warning else "table"
+    evaluation = opened.measure(scored, method)
     has_cutoffs = request.cutoffs or not scored.decides
     if not scored.decides:
         notes += _score_notes(evaluation)
@@ -111,6 +118,7 @@ def evaluate(engine: Engine, reference: str | None, table: DataSource, request: 
     figures = [records.catalog_rows(evaluation, run.id, subject)]
     run.related = opened.related
     stored = record(engine, run, opened.relation.label, evaluation.rows, figures, model)
+    stored += " Those of the segments are in segment_metrics." if run.id and evaluation.segments else ""
     return Evaluated(
         input_warnings=opened.input_warnings,
         model=model.reference if model else None,
@@ -126,6 +134,7 @@ def evaluate(engine: Engine, reference: str | None, table: DataSource, request: 
         holdout=model.estimate if model and warning and model.is_estimate_a_test else None,
         cutoffs=cutoffs if has_cutoffs else None,
         deciles=decile_table(evaluation) if has_cutoffs else None,
+        by=[each.column for each in evaluation.segments] if request.segments.by else [],
     )
 
 
@@ -151,7 +160,9 @@ def _score_with_model(
             raise UsageError(cause, "Drop it, or the model's name.")
     if request.threshold is not None and not (model.target.classes and 0 <= request.threshold <= 1):
         raise UsageError("--threshold is a classifier's probability, from 0 to 1.", "Change it or drop it.")
-    opened = open_for_models(engine, [model], table, request.measuring, request.source, request.costs)
+    opened = open_for_models(
+        engine, [model], table, request.measuring, request.source, request.costs, request.segments
+    )
     predictor, subject = with_positive(model, request.measuring.positive), None
     if request.threshold is not None:
         positive = predictor.target.positive
@@ -164,7 +175,7 @@ def _score_with_model(
         f"{model.reference} on {opened.relation.label}",
         *describe.rule_lines(predictor.rule, predictor.target),
     ]
-    return opened, score_rows(predictor, opened.rows, pricing=pricing), subject, notes
+    return opened, score_rows(predictor, opened.rows, carried=opened.carried, pricing=pricing), subject, notes
 
 
 def _read_own_predictions(engine: Engine, table: DataSource, request: EvaluateRequest) -> ScoredTable:
@@ -183,17 +194,24 @@ def _read_own_predictions(engine: Engine, table: DataSource, request: EvaluateRe
     maker = _model_that_wrote(engine, relation)
     marked = marked_columns(maker, relation) if maker else []
     named = [columns.actual, predicted, probability, weight, *marked]
-    named += columns_in_costs(request.costs, relation)
+    by = request.segments.columns(relation, [maker] if maker else [], count)
+    named += [*columns_in_costs(request.costs, relation), *by]
     needed = [c for c in relation.columns if c in named or c.name.lower().startswith("probability_")]
-    rows = open_rows(engine, relation, needed, measuring.where, count)
+    rows = (open_identified_rows if by else open_rows)(engine, relation, needed, measuring.where, count)
     rows, skipped = usable_rows(rows, columns.actual, weight)
     positive, threshold = measuring.positive, request.threshold
     priced = partial(pricing_for, request.costs, relation=relation, rows=rows)
-    scored, lacking = scored_columns(relation, rows, columns, request.task, positive, threshold, priced)
+    opened = MeasuredTable(relation, rows, columns.actual.name, skipped, [])
+    if by:
+        target = described_target(rows, columns, request.task, positive)
+        opened = opened.segmented(request.segments, by, target, [maker] if maker else [])
+    scored, lacking = scored_columns(
+        relation, rows, columns, request.task, positive, threshold, priced, opened.carried
+    )
     skipped |= {"no prediction": lacking} if lacking else {}
-    notes = [*relation.notes, *describe.skipped_lines(skipped)]
+    notes = [*relation.notes, *describe.skipped_lines(skipped), *opened.notes]
     warnings = training_warnings([maker] if maker else [], relation, rows, bool(measuring.where))
-    opened = MeasuredTable(relation, rows, columns.actual.name, skipped, notes, warnings)
+    opened = replace(opened, skipped=skipped, notes=notes, warnings=warnings)
     subject = " and ".join(each.name for each in (predicted, probability) if each)
     return opened, scored, subject, [f"{subject} against {columns.actual.name}, in {relation.label}"]
 

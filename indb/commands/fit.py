@@ -19,6 +19,7 @@ from indb.data.rows.rows import Rows
 from indb.derived.related.foreign_keys import join_suggestion
 from indb.engines.base import Engine
 from indb.training.pipeline import STEPS, Fit
+from indb.training.protection import FavourableOption, segment_plan
 from indb.training.recipes import division_notes, make_recipe
 from indb.training.request import AlgorithmRequest
 from indb.training.screening import weight_warnings
@@ -32,12 +33,15 @@ class FitRequest(AlgorithmRequest, frozen=True, kw_only=True):
     holdout: Holdout | None = None
     refit: Annotated[bool, Help("After the estimate, train again on all rows.")] = False
     replace: Annotated[bool, Help("Allow a new version that predicts another target.")] = False
+    favourable: FavourableOption = None
     test_from: Annotated[str | float | None, Help("With --time-by: test on the rows from this date on.")] = (
         None
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not self.protected:
+            self.refuse(["favourable"], "needs --protected", "Name the column to measure by.")
         if self.test_from is not None and not self.time_by:
             raise UsageError("--test-from needs --time-by.", "Name the column that holds each row's date.")
         if self.test_from is not None and self.holdout is not None:
@@ -74,7 +78,10 @@ def fit(engine: Engine, table: DataSource, request: FitRequest) -> Model:
 
     class_rows = _class_rows(rows, target) if rows.weight and target.classes else []
     test_from = None if request.test_from is None else str(request.test_from).removesuffix(".0")
-    fitted = Fit(recipe, rows, request.holdout, test_from=test_from, refits=request.refit).run(STEPS)
+    plan = segment_plan(selection, recipe.protected, request.data.categorical, request.favourable)
+    fitted = Fit(
+        recipe, rows, request.holdout, test_from=test_from, refits=request.refit, segment_plan=plan
+    ).run(STEPS)
     if fitted.estimate:
         fitted.notes += division_notes(recipe.selection, request, bool(fitted.test))
     model = draft.model_of(
@@ -83,6 +90,7 @@ def fit(engine: Engine, table: DataSource, request: FitRequest) -> Model:
         estimate=fitted.estimate,
         trials=fitted.choice.trials,
         periods=fitted.periods,
+        protection=fitted.protection,
         marks=fitted.marks,
         class_rows=class_rows,
         row_warnings=[*selection.warnings, *weight_warnings(rows)],

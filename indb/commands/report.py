@@ -10,6 +10,7 @@ from indb.catalog.drift import drift_history
 from indb.catalog.history import history
 from indb.catalog.listing import ListedModel, listed_models
 from indb.catalog.model import Model
+from indb.catalog.segments import evaluated_breakdowns
 from indb.catalog.store import Catalog
 from indb.commands.shared.inputs import open_inputs, open_related
 from indb.commands.shared.measuring import (
@@ -20,6 +21,7 @@ from indb.commands.shared.measuring import (
     readable_rows,
     with_positive,
 )
+from indb.commands.shared.segmenting import SegmentOptions
 from indb.core.errors import IndbError, UsageError
 from indb.core.options import Heading, Help, Request
 from indb.core.sections import Displayed, Section, counted
@@ -30,7 +32,6 @@ from indb.data.loading.sources import source_named
 from indb.data.rows.rows import Rows
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
-from indb.evaluation.measures import measure
 from indb.evaluation.scored import score_rows
 from indb.evaluation.summaries.dependence import SCORED_ROWS, dependence, leading_features
 from indb.model.inputs import InputWarning, warning_lines
@@ -44,6 +45,7 @@ PERIODS_DRAWN = 24
 
 class ReportRequest(Request, frozen=True, kw_only=True):
     measuring: Annotated[MeasuringOptions, Heading("Measuring on a table")]
+    segments: Annotated[SegmentOptions, Heading("Segments and fairness")]
     source: Annotated[SourceOptions, Heading("Reading a file")]
     out: Annotated[str | None, Help("The file to write; by default <model>_report.html.")] = None
     replace: Annotated[bool, Help("Replace the file if it exists.")] = False
@@ -69,7 +71,11 @@ def report(
     if not references:
         raise UsageError("There is no model to report on.", "Name one.")
     if table is None:
-        names = [*MeasuringOptions.__struct_fields__, *SourceOptions.__struct_fields__]
+        names = [
+            *MeasuringOptions.__struct_fields__,
+            *SegmentOptions.__struct_fields__,
+            *SourceOptions.__struct_fields__,
+        ]
         request.refuse(names, "applies to a --table to measure on", "Name one, or drop it.")
     models = list({model.reference: model for model in map(Catalog(engine).load, references)}.values())
     check_comparable(models)
@@ -80,20 +86,28 @@ def report(
 
     opened = None
     if table:
-        opened = open_for_models(engine, models, table, request.measuring, request.source)
+        opened = open_for_models(
+            engine, models, table, request.measuring, request.source, segments=request.segments
+        )
     entries, listing = [], {each.reference: each for each in listed_models(engine)}
     for model in models:
         stored_at = listing[model.reference].created_at
         entry = ReportEntry(model, model.estimate, stored_at, _status(listing, model))
         with engine.scratch():
             if opened:
-                scored = score_rows(with_positive(model, request.measuring.positive), opened.rows)
-                entry.evaluation, entry.table = measure(scored, opened.method(model)), opened.relation.label
+                scored = score_rows(
+                    with_positive(model, request.measuring.positive), opened.rows, carried=opened.carried
+                )
+                entry.evaluation, entry.table = (
+                    opened.measure(scored, opened.method(model)),
+                    opened.relation.label,
+                )
                 entry.warning = opened.warnings.get(model.reference)
             if model.target_name:
                 _add_dependence(engine, entry, request.measuring.positive, opened)
         entry.rows = _copied_rows_section(model) if request.include_rows else None
         entry.drift, entry.last_check = drift_history(engine, model, PERIODS_DRAWN) or (None, "")
+        entry.stored_breakdowns = evaluated_breakdowns(engine, model)
         entry.history = history(engine, model.name)
         entries.append(entry)
     doubts = opened.input_warnings if opened else []

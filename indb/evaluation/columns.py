@@ -1,7 +1,9 @@
 """Reading a table's own columns of actual and predicted values as scored rows, whatever produced them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+
+from sqlglot import exp
 
 from indb.core.errors import DataError, UsageError
 from indb.data.columns.target import Target, TaskName, is_present, usual_positive
@@ -33,10 +35,12 @@ def scored_columns(
     positive: Level | None,
     threshold: float | None,
     priced: Callable[[Target], DecisionRule | None],
+    carried: Sequence[exp.Alias] = (),
 ) -> tuple[ScoredRows, int]:
-    """Return the scored rows, and how many lack a prediction. `rows` all have an actual value; `priced` gives costs."""
+    """Return the scored rows, and how many lack a prediction. `rows` all have an actual value; `priced` gives costs,
+    and `carried` further columns to keep."""
     dialect, predicted = rows.dialect, columns.predicted
-    target = _target(rows, columns, task, positive)
+    target = described_target(rows, columns, task, positive)
     sources = _score_columns(relation, columns, target, named=positive is not None)
     scores = {n: dialect.finite(number_value(dialect, each.name, each.kind)) for n, each in sources.items()}
     present = q.all_of(is_present(dialect, each) for each in [predicted, *sources.values()] if each)
@@ -67,14 +71,16 @@ def scored_columns(
     outputs |= {WEIGHT.name: rows.weight} if rows.weight else {}
     outputs |= {f"score{index}": score for index, score in scores.items()}
     pricing = priced(target) or DecisionRule()
-    selected = [*map(q.named, outputs.values(), outputs), *cost_values(pricing, dialect)]
+    selected = [*map(q.named, outputs.values(), outputs), *cost_values(pricing, dialect), *carried]
     source = rows.where(present, count).select(selected)
     named: dict[int, q.Expr] = {index: q.column(f"score{index}") for index in sorted(scores)}
     scored = ScoredRows(rows.engine, source, target, named, rows.weight is not None, are_probabilities)
     return replace(scored.with_costs(pricing), decides=decides), rows.count - count
 
 
-def _target(rows: Rows, columns: PredictionColumns, task: TaskName | None, positive: Level | None) -> Target:
+def described_target(
+    rows: Rows, columns: PredictionColumns, task: TaskName | None, positive: Level | None
+) -> Target:
     """Describe the target. Whole numbers are classes, unless their predictions are fractions."""
     actual, predicted = columns.actual, columns.predicted
     target = describe_target(rows, actual, "classification" if columns.probability else task, positive)

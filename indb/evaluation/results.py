@@ -181,6 +181,31 @@ class GroupFigures(Struct):
     metrics: Figures
 
 
+class SegmentFigures(Struct):
+    """The figures of the rows that share a level of a column, or a band of its values."""
+
+    label: str | None
+    """None for the rows where the column is missing."""
+    rows: int
+    metrics: dict[str, float] = {}
+    intervals: dict[str, Interval] = {}
+    compared_with: dict[str, float] = {}
+    """For each tested measure, its value in the other segments; for the favourable share, in the best-treated one."""
+    beyond_chance: list[str] = []
+    """The measures in which this segment is worse off by more than chance explains."""
+    is_best_treated: bool = False
+
+
+class Breakdown(Struct):
+    """The segments of one column."""
+
+    column: str
+    segments: list[SegmentFigures]
+    positive: str | None = None
+    favourable: str | None = None
+    """The class that the user called favourable. If None, any but the positive class was taken to be."""
+
+
 class Evaluation(Struct):
     """Everything that was measured on some scored rows."""
 
@@ -219,6 +244,8 @@ class Evaluation(Struct):
     """For a model that was fitted with --by, each group's figures, the largest group first."""
     is_before_refit: bool = False
     """Whether the figures are those of a model without the held-out rows, which --refit then trained again."""
+    segments: list[Breakdown] = []
+    """The figures by each column of `evaluate --by` or `fit --protected`."""
 
     def clipped(self, name: str, value: float) -> float:
         minimum, maximum = self.ranges.get(name, (MEASURES[name].minimum, MEASURES[name].maximum))

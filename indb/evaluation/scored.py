@@ -188,13 +188,17 @@ def score_rows(
 
 
 def add_fold(
-    earlier: ScoredRows | None, predictor: Predictor, rows: Rows, key: Column | None = None
+    earlier: ScoredRows | None,
+    predictor: Predictor,
+    rows: Rows,
+    key: Column | None = None,
+    carried: Sequence[exp.Alias] = (),
 ) -> ScoredRows:
     """Score these rows, and add them to the `earlier` ones as their next fold."""
     if earlier is None:
-        return score_rows(predictor, rows, key, (q.literal(1), 1))
+        return score_rows(predictor, rows, key, (q.literal(1), 1), carried)
     assert isinstance(earlier.source, exp.Table)
     fold = earlier.folds + 1
     costs = cost_values(predictor.rule, rows.dialect)
-    table = scored_table(predictor, rows, key, fold, earlier.source, costs)
+    table = scored_table(predictor, rows, key, fold, earlier.source, [*carried, *costs])
     return replace(earlier, source=table, folds=fold, baselines=[*earlier.baselines, predictor.baseline])

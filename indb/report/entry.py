@@ -7,7 +7,7 @@ from indb.catalog.history import Event
 from indb.catalog.model import Model
 from indb.core.sections import Section
 from indb.evaluation.drift.results import DriftFindings
-from indb.evaluation.results import Evaluation
+from indb.evaluation.results import Breakdown, Evaluation
 from indb.evaluation.summaries import describe
 from indb.evaluation.summaries.dependence import Dependence
 
@@ -29,6 +29,8 @@ class ReportEntry:
     """A sentence that says which rows the partial dependence is of, or why there is none."""
     drift: DriftFindings | None = None
     last_check: str = ""
+    stored_breakdowns: list[tuple[Breakdown, str]] = field(default_factory=list)
+    """What `evaluate --by` found, each with a phrase for the rows that it measured."""
     history: list[Event] = field(default_factory=list)
     """All that was done with the model's name."""
 

@@ -74,4 +74,9 @@ def fragment(result: Result) -> str:
     if not isinstance(result, Model):
         return render("notebook.html", before=result.sections(), model=None, after=[])
     before = [Section(lines=result.warnings + result.choices(brief=True))]
-    return render("notebook.html", before=before, model=result, after=result.quality_sections(brief=True))
+    return render(
+        "notebook.html",
+        before=before,
+        model=result,
+        after=[*result.quality_sections(brief=True), *result.protection_sections(brief=True)],
+    )

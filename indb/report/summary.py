@@ -7,7 +7,7 @@ from indb.evaluation.drift import describe
 from indb.evaluation.drift.results import ALL, MOVED, DriftFindings
 from indb.evaluation.summaries.cutoffs import cutoff_table, cutoffs_section, with_points
 from indb.evaluation.summaries.deciles import decile_table, deciles_section
-from indb.report import business_charts, conclusion
+from indb.report import business_charts, conclusion, segments
 from indb.report.charts import Chart
 from indb.report.entry import ReportEntry
 
@@ -21,13 +21,14 @@ def summary(entry: ReportEntry) -> dict[str, object]:
     dependence = business_charts.dependence_charts(entry.dependence, is_rate) if entry.dependence else []
     return {
         "headline": conclusion.headline(entry),
-        "findings": conclusion.findings(entry),
+        "findings": [*conclusion.findings(entry), *segments.summary_lines(entry)],
         "facts": conclusion.facts(entry),
         "warnings": entry.warnings(),
         "has_fallen": bool(conclusion.current_falls(entry.drift)),
         "tables": _tables(entry, is_rate),
         "dependence": dependence,
         "dependence_note": entry.dependence_note,
+        "segments": segments.segment_values(entry),
         "drift": _drift(entry, entry.drift, is_rate) if entry.drift else None,
     }
 

@@ -61,6 +61,7 @@ class Recipe:
     is_testable: q.Expr | None = None
     """A condition that is false for a row with a typing slip in a feature, whose error would swamp an estimate."""
     links: Links = field(default_factory=Links)
+    protected: tuple[Column, ...] = ()
 
     @property
     def task(self) -> Task:
@@ -108,7 +109,11 @@ class Recipe:
                 factors = balancing.resampling_factors(rates, policy.resample, policy.resample_ratio)
         with rows.engine.scratch():
             group_names = [self.grouping.column.name] if self.grouping else []
-            reserved = [*self.settings.reserved_columns(), *group_names]
+            reserved = [
+                *self.settings.reserved_columns(),
+                *group_names,
+                *(each.name for each in self.protected),
+            ]
             training, left_out, fitted = prepare(
                 self.selection, rows, self.derive_settings, reserved, factors
             )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from msgspec import structs
+from sqlglot import exp
 
 from indb.core.errors import DataError
 from indb.core.sections import counted
@@ -17,7 +18,10 @@ from indb.evaluation.drift.reference import DriftReference, reference_of, tested
 from indb.evaluation.measures import measure
 from indb.evaluation.results import Evaluation
 from indb.evaluation.scored import ScoredRows, add_fold, score_rows
+from indb.evaluation.segments.measuring import measure_segments
+from indb.evaluation.segments.plan import SegmentPlan
 from indb.methods.relevance.leaks import likely_leaks
+from indb.methods.relevance.stand_ins import find_stand_ins
 from indb.model.predictor import BasePredictor, Predictor
 from indb.sqlgen.kinds import Column
 from indb.training import intervals
@@ -27,6 +31,7 @@ from indb.training.decisions.policy import Goal
 from indb.training.learning import Prepared, Recipe, prepare
 from indb.training.overlap import RowHashes, hash_training_rows
 from indb.training.progress import within
+from indb.training.protection import Protection
 from indb.training.racing.race import after_race
 from indb.training.refitting import carried_errors
 from indb.training.resampling import default_holdout, measure_folds
@@ -80,6 +85,9 @@ class Fit(BaseFit):
     periods: TrainingPeriods | None = None
     scored: ScoredRows | None = None
     estimate: Evaluation | None = None
+    segment_plan: SegmentPlan | None = None
+    """The segments of the protected columns, if there are any."""
+    protection: Protection | None = None
     learned_recipe: Recipe = field(init=False)
     choice: Choice = field(init=False)
     prepared: Prepared = field(init=False)
@@ -150,6 +158,17 @@ def look_for_leaks(fit: Fit) -> None:
     fit.leaks = fit.predictor.derived.likely_leaks(likely_leaks(fit.prepared.training))
 
 
+def look_for_stand_ins(fit: Fit) -> None:
+    if plan := fit.segment_plan:
+        training, columns = fit.prepared.training, len(plan.segmentations)
+        found = [find_stand_ins(training, each, columns) for each in plan.segmentations]
+        fit.protection = Protection(
+            [each.name for each in plan.segmentations],
+            plan,
+            [each for of_column in found for each in of_column],
+        )
+
+
 def mark_training_rows(fit: Fit) -> None:
     fit.marks = hash_training_rows(replace(fit.prepared.training, features=fit.predictor.features))
 
@@ -173,20 +192,26 @@ def drop_work_tables(fit: BaseFit) -> None:
 
 def estimate_quality(fit: Fit) -> None:
     recipe, rows, key = fit.recipe, fit.rows, fit.recipe.selection.key
+    segments = fit.segment_plan.carried(rows) if fit.segment_plan else []
     if fit.test:
-        carried = intervals.carried_columns(fit.predictor, fit.test)
+        carried = [*intervals.carried_columns(fit.predictor, fit.test), *segments]
         fit.scored = score_rows(fit.predictor, recipe.as_population(fit.test), key, carried=carried)
         fit.estimate = measure(fit.scored, "holdout")
     elif fit.holdout is None and rows.count >= MIN_ROWS_FOR_ESTIMATE:
         try:
             divisions = folds(rows, fit.recipe.task.strata, FOLDS, "folds")
-            fit.scored = score_folds(recipe, divisions, key)
+            fit.scored = score_folds(recipe, divisions, key, segments)
             fit.estimate = measure_folds(fit.scored, divisions, "cross-validation")
         except DataError as error:
             fit.notes.append(f"Quality was not estimated. {error if rows.holds_counts else error.cause}")
     else:
         reason = "nothing was held out" if fit.holdout == 0 else "too few rows"
         fit.notes.append(f"Quality was not estimated: {reason}.")
+
+
+def measure_protected(fit: Fit) -> None:
+    if fit.segment_plan and fit.scored and fit.estimate:
+        fit.estimate.segments = measure_segments(fit.scored, fit.segment_plan, fit.estimate)
 
 
 def calibrate_intervals(fit: Fit) -> None:
@@ -253,10 +278,12 @@ STEPS = (
     hold_out_test_rows,
     *LEARNING,
     look_for_leaks,
+    look_for_stand_ins,  # --protected
     mark_training_rows,
     score_sample_for_drift,  # if there are no test rows
     drop_work_tables,
     estimate_quality,  # on the test rows, or by cross-validation if the table is small
+    measure_protected,
     calibrate_intervals,
     note_periods,
     remember_for_drift,
@@ -289,10 +316,15 @@ def fit_each_division(
         yield predictor, division
 
 
-def score_folds(recipe: Recipe, divisions: Sequence[TrainTestSplit], key: Column | None = None) -> ScoredRows:
+def score_folds(
+    recipe: Recipe,
+    divisions: Sequence[TrainTestSplit],
+    key: Column | None = None,
+    carried: Sequence[exp.Alias] = (),
+) -> ScoredRows:
     """Score each division's test rows with a model of its training rows."""
     scored = None
     for predictor, division in fit_each_division(recipe, divisions):
-        scored = add_fold(scored, predictor, recipe.as_population(division.test), key)
+        scored = add_fold(scored, predictor, recipe.as_population(division.test), key, carried)
     assert scored is not None
     return scored

@@ -23,6 +23,7 @@ from indb.training.arranging import arranged_selection
 from indb.training.decisions.costs import columns_in_costs
 from indb.training.decisions.policy import PolicyOptions, policy_for
 from indb.training.learning import Recipe
+from indb.training.protection import PROTECTED, check_unused
 from indb.training.request import TrainingRequest
 from indb.training.screening import screen_for_slips
 
@@ -73,6 +74,7 @@ def make_recipes(engine: Engine, table: DataSource, request: TrainingRequest) ->
             may_learn_from_time=time is not None and not is_time_settled,
             is_testable=is_testable,
             links=links,
+            protected=tuple(dict.fromkeys(named_columns(selection.relation, request.protected))),
         )
         for name in names
     ]
@@ -119,6 +121,20 @@ def _select(
         raise DataError(cause, "Cast it, for example in a view.")
     jobs |= {by.name: "what --by fits a model for"} if by else {}
     priced = columns_in_costs(request.policy.costs, relation)
+    protected = named_columns(relation, request.protected)
+    check_unused(
+        protected,
+        {
+            "in --by": [by],
+            "the time": [time],
+            "the key, weight or count": optional_columns(relation, data.key, data.weight, data.count),
+            "in --words": named_columns(relation, request.derived.words),
+            "in --costs": priced,
+            "a link to related tables": links.main_columns,
+            **{job: [relation.column(name)] for name, job in reserved.items()},
+        },
+    )
+    jobs |= {each.name: PROTECTED for each in protected}
     also_read = [*priced, *links.main_columns]
     selection = select_data(engine, relation, data, task, reserved | jobs, wants_classes, also_read, group)
     selection = with_links(selection, links)

@@ -56,6 +56,9 @@ class TrainingRequest(Request, frozen=True, kw_only=True):
     tuning: Annotated[TuningOptions, Heading("Tuning")]
     policy: Annotated[PolicyOptions, Heading("Rare classes and costs")]
     source: Annotated[SourceOptions, Heading("Reading a file")]
+    protected: Annotated[
+        list[str], Help("Keep these columns out of the model. A fit measures each of their segments.")
+    ] = []
     settings: dict[str, LearnerOptions] = {}
     """The parsed options of each algorithm that may be fitted, by its name."""
 

@@ -26,6 +26,7 @@ def events(db, name, *fields):
     ]
 
 
+@pytest.mark.parametrize("anywhere", ["lab", "postgres"], indirect=True)
 def test_the_history_outlasts_the_versions_and_the_name(anywhere):
     db = anywhere.db
     anywhere.table("t", ROWS)

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 import msgspec
+from sqlglot import exp
 
 from indb.catalog.model import Model
 from indb.catalog.store import Catalog, Run
 from indb.commands.shared.inputs import Models, input_warnings, open_inputs, open_related
+from indb.commands.shared.segmenting import SegmentOptions
 from indb.core.errors import DatabaseError, DataError, UsageError
 from indb.core.options import Help
 from indb.core.sources import DataSource
@@ -22,7 +24,11 @@ from indb.data.rows.periods import are_after_training
 from indb.data.rows.rows import Rows
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
-from indb.evaluation.results import POSSIBLY_TRAINED_ON
+from indb.evaluation.measures import measure
+from indb.evaluation.results import POSSIBLY_TRAINED_ON, Evaluation
+from indb.evaluation.scored import ScoredRows
+from indb.evaluation.segments.measuring import measure_segments
+from indb.evaluation.segments.plan import SegmentPlan
 from indb.evaluation.summaries.describe import skipped_lines
 from indb.evaluation.summaries.records import Tables
 from indb.model.decision import DecisionRule
@@ -60,6 +66,25 @@ class MeasuredTable:
     """Warnings about extreme values in the rows that algorithms are trained on."""
     related: Sequence[str] = ()
     """The related tables that were read."""
+    plan: SegmentPlan | None = None
+    """The segments to measure, if any."""
+
+    def segmented(
+        self, options: SegmentOptions, columns: Sequence[Column], target: Target, models: Models = ()
+    ) -> "MeasuredTable":
+        plan, rows, notes = options.plan(self.rows, columns, target, models)
+        return replace(self, rows=rows, notes=[*self.notes, *notes], plan=plan)
+
+    @property
+    def carried(self) -> list[exp.Alias]:
+        """The columns to keep when the rows are scored."""
+        return self.plan.carried(self.rows) if self.plan else []
+
+    def measure(self, scored: ScoredRows, method: str) -> Evaluation:
+        """Measure the scored rows, as a whole and in any segments."""
+        evaluation = measure(scored, method)
+        evaluation.segments = measure_segments(scored, self.plan, evaluation) if self.plan else []
+        return evaluation
 
     def method(self, model: Model) -> str:
         if model.reference not in self.warnings:
@@ -104,6 +129,7 @@ def open_for_models(
     options: MeasuringOptions,
     reading: SourceOptions,
     costs: PerClass | None = None,
+    segments: SegmentOptions | None = None,
 ) -> MeasuredTable:
     """Open the rows to measure these models on, and make the models read their related tables. The rows keep any
     column that the `costs` name."""
@@ -113,16 +139,18 @@ def open_for_models(
     weight, count = optional_columns(relation, options.weight, options.count)
     further = [column for model in models for column in marked_columns(model, relation)]
     further += [*filter(None, [weight]), *columns_in_costs(costs or [], relation)]
-    rows = readable_rows(engine, relation, needs, further, options.where, count)
+    by = segments.columns(relation, models, count) if segments else []
+    rows = readable_rows(engine, relation, needs, [*further, *by], options.where, count)
     rows, skipped = _measurable_rows(rows, models[0], weight)
     source = rows.select(map(q.column, dict.fromkeys(need.name for need in needs)))
     related = open_related(engine, models, options.related)
     doubts, matches = input_warnings(engine, models, source, options)
     warnings = training_warnings(models, relation, rows, bool(options.where))
     notes = [*matches, *relation.notes, *related.notes, *skipped_lines(skipped)]
-    return MeasuredTable(
+    opened = MeasuredTable(
         relation, rows, models[0].target.name, skipped, notes, warnings, doubts, related=related.table_names
     )
+    return opened.segmented(segments, by, models[0].target, models) if segments and by else opened
 
 
 def _measurable_rows(rows: Rows, model: Model, weight: Column | None) -> tuple[Rows, dict[str, int]]:

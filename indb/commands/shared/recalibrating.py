@@ -7,6 +7,7 @@ from msgspec import structs
 
 from indb.catalog.model import Model
 from indb.commands.shared.measuring import NOT_A_TEST, MeasuringOptions, open_for_models
+from indb.commands.shared.segmenting import SegmentOptions
 from indb.core.arrays import Floats
 from indb.core.errors import DataError, UsageError
 from indb.core.sections import counted, percent
@@ -20,6 +21,7 @@ from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.evaluation.drift.reference import reference_of, tested_quality
 from indb.evaluation.scored import ACTUAL, ScoredRows, score_rows
+from indb.evaluation.segments.plan import SegmentPlan
 from indb.model.decision import DecisionRule
 from indb.model.inputs import warning_lines
 from indb.model.predictor import Predictor
@@ -38,9 +40,12 @@ class RecentRows:
     reader: Predictor
     """The model's predictor, made to read the related tables that were opened for these rows."""
     notes: list[str]
+    plan: SegmentPlan | None
+    """The segments of the model's protected columns, if these rows have any."""
 
     def scored(self, rule: DecisionRule) -> ScoredRows:
-        return score_rows(structs.replace(self.reader, rule=rule), self.rows)
+        carried = self.plan.carried(self.rows) if self.plan else []
+        return score_rows(structs.replace(self.reader, rule=rule), self.rows, carried=carried)
 
     def recalibrate(self, predictor: Predictor) -> list[str]:
         """Fit the predictor's rescaling and baseline to these rows. Return notes on what changed."""
@@ -66,7 +71,9 @@ def open_recent(
     if table is None:
         raise UsageError("--recalibrate needs rows with known outcomes.", "Name them with --table.")
     reading = structs.replace(model, predictor=structs.replace(model.predictor))
-    opened = open_for_models(engine, [reading], table, MeasuringOptions(where=where), SourceOptions(), costs)
+    opened = open_for_models(
+        engine, [reading], table, MeasuringOptions(where=where), SourceOptions(), costs, SegmentOptions()
+    )
     warning = opened.warnings.get(model.reference, "")
     if warning.endswith(NOT_A_TEST):
         cause = f"{model.reference} was trained on rows of {opened.relation.label}, and is surer of them than of new ones."
@@ -84,7 +91,7 @@ def open_recent(
         )
     if unknown := opened.rows.count - rows.count:
         notes.append(f"Skipped {counted(unknown, 'row')} with a class that the model does not know.")
-    return RecentRows(opened.relation, rows, reading.supervised, notes)
+    return RecentRows(opened.relation, rows, reading.supervised, notes, opened.plan)
 
 
 def shift_to_priors(earlier: Model, predictor: Predictor, priors: PerClass) -> Floats:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from indb.data.columns.levels import level_text
-from indb.evaluation.results import Curve, Evaluation, TuningTrial
+from indb.evaluation.results import Breakdown, Curve, Evaluation, TuningTrial
 
 Tables = dict[str, list[list[object]]]
 
@@ -41,7 +41,21 @@ def catalog_rows(evaluation: Evaluation, run: str, subject: str | None = None) -
             [level_text(curve.label), *tenth] for curve in evaluation.curves for tenth in curve.calibration()
         ],
     }
+    if evaluation.segments:
+        tables["segment_metrics"] = [row for each in evaluation.segments for row in _segment_rows(each)]
     return {name: [[run, subject, evaluation.method, *row] for row in rows] for name, rows in tables.items()}
+
+
+def _segment_rows(breakdown: Breakdown) -> list[list[object]]:
+    return [
+        [
+            breakdown.column, breakdown.positive, breakdown.favourable, place, each.label, each.rows,
+            each.is_best_treated, name, value, *each.intervals.get(name, (None, None)),
+            each.compared_with.get(name), name in each.beyond_chance,
+        ]
+        for place, each in enumerate(breakdown.segments, 1)
+        for name, value in each.metrics.items()
+    ]  # fmt: skip
 
 
 def _points(curve: Curve) -> list[list[object]]:
