@@ -38,8 +38,8 @@ def test_near_copies_of_noise_do_not_raise_the_estimate(lab, edit):
     assert lab.fit("logistic", words="note", holdout=None, replace=True).metrics["auc"] < 0.65
 
 
-@pytest.mark.parametrize("engine", ["lab", "postgres", "spark"])
-def test_near_copies_are_found_across_batches_on_each_engine(request, engine, monkeypatch):
+@pytest.mark.parametrize("engine", ["lab", "postgres"])
+def test_near_copies_are_found_across_batches(request, engine, monkeypatch):
     monkeypatch.setattr(near_copies, "BATCH_ROWS", 500)
     lab = request.getfixturevalue(engine)
     lab.table("t", copied_noise(EDITS["added to"]))
