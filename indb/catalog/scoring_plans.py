@@ -171,7 +171,9 @@ def _rows_of_parameter(number: int, names: Sequence[str], types: Sequence[str]) 
     fields = ", ".join(f'"{index}" {each}[]' for index, each in enumerate(types))
     text = q.cast(exp.Placeholder(this=str(number)), "VARCHAR")
     parsed = q.select([q.named(q.cast(q.cast(text, "JSON"), f"STRUCT({fields})"), "lists")])
-    lists = (q.call("struct_extract", q.column("lists"), str(index)) for index in range(len(names)))
+    lists = (
+        q.call("struct_extract", q.column("lists"), q.literal(str(index))) for index in range(len(names))
+    )
     return q.select(map(q.named, (q.call("unnest", each) for each in lists), names), parsed)
 
 
