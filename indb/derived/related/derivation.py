@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from indb.core.sections import Section
 from indb.derived.related.definition import Aggregate, RelatedTable, Route
 from indb.derived.related.describing import readable_sql, sql_section
-from indb.derived.related.sql import add_aggregates
+from indb.derived.related.sql import add_aggregates, add_matches
 from indb.model.derivation import Derivation
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
@@ -56,16 +56,21 @@ class RelatedColumns(Derivation, kw_only=True):
     def as_of_column(self) -> Column | None:
         return next((each.trained_column for each in self.inputs if each.name == self.as_of), None)
 
+    @property
+    def _by_name(self) -> dict[str, RelatedTable]:
+        return {each.name: each for each in self.tables}
+
     def values(self, steps: ScoringSteps, indexes: Sequence[int]) -> list[q.Expr]:
-        return self.computed(steps, [self.aggregates[index] for index in indexes])
+        return add_aggregates(
+            steps, [self.aggregates[index] for index in indexes], self._by_name, self.as_of_column
+        )
 
     def leak_name(self, index: int) -> str:
         aggregate = self.aggregates[index]
         return ".".join(filter(None, [aggregate.route.table, aggregate.column]))
 
-    def computed(self, steps: ScoringSteps, aggregates: Sequence[Aggregate]) -> list[q.Expr]:
-        """Add any aggregates of these tables to the steps, such as `Aggregate(match.route, "count")`."""
-        return add_aggregates(steps, aggregates, {each.name: each for each in self.tables}, self.as_of_column)
+    def finds_match(self, steps: ScoringSteps, routes: Sequence[Route]) -> list[q.Expr]:
+        return add_matches(steps, routes, self._by_name, self.as_of_column)
 
     def reason_value(self, steps: ScoringSteps, index: int, chosen: q.Expr) -> q.Expr:
         value, aggregate = super().reason_value(steps, index, chosen), self.aggregates[index]
@@ -88,8 +93,7 @@ class RelatedColumns(Derivation, kw_only=True):
         return {"related_columns": rows}
 
     def _queries(self) -> list[list[str]]:
-        tables = {each.name: each for each in self.tables}
-        return [readable_sql(each, tables, self.as_of_column) for each in self.aggregates]
+        return [readable_sql(each, self._by_name, self.as_of_column) for each in self.aggregates]
 
     def single_row_parts(self) -> list[str]:
         # One related row can reach many main rows, so the counts of training rows cannot show that a value is safe.

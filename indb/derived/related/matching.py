@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from indb.core.errors import DataError
-from indb.derived.related.definition import Aggregate
 from indb.derived.related.derivation import Match
 from indb.derived.related.sources import related_derivations
 from indb.engines.base import Engine
@@ -94,8 +93,8 @@ def _count_matches(engine: Engine, source: q.Source, predictor: BasePredictor) -
             # The aggregates' SQL reads the main rows several times, so the sample is stored first.
             sample = engine.work.create(q.select(columns, source, order_by=[draw], limit=inputs.SAMPLE_ROWS))
             steps = ScoringSteps(sample, engine.dialect)
-            found = derivation.computed(steps, [Aggregate(each.route, "count") for each in matches])
-            tallies = [q.count(q.when(q.gt(each, 0), 1)) for each in found]
+            found = derivation.finds_match(steps, [each.route for each in matches])
+            tallies = [q.count(q.when(each, 1)) for each in found]
             [(rows, *matched)] = engine.rows(q.select([q.count(), *tallies], steps.query))
         for match, count in zip(matches, matched, strict=True):
             yield _MatchCount(match, rows, count, features[match.label])

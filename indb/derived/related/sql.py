@@ -51,6 +51,24 @@ def add_aggregates(
     return steps.add((values[each] for each in aggregates), joins, "related")
 
 
+def add_matches(
+    steps: ScoringSteps, routes: Sequence[Route], tables: Tables, as_of: Column | None
+) -> list[q.Expr]:
+    """Add whether each main row finds any row along each route. Only a key's first time matters, so nothing is sorted."""
+    joins, found = [], []
+    for index, (route, key) in enumerate(zip(routes, add_keys(steps, routes, tables, as_of), strict=True)):
+        rows, alias = RouteRows(route, tables, as_of, steps.dialect), f"related{index}"
+        times = [q.named(q.min_of(TIME), TIME.name)] if rows.time_columns else []
+        firsts = q.select([KEY, *times], rows.select({}, q.select([key], steps.query)), group_by=[KEY])
+        joins.append(q.join(firsts, alias, q.eq(q.column(KEY.name, alias), key), "LEFT"))
+        found.append(
+            q.lt(q.column(TIME.name, alias), rows.cutoff())
+            if times
+            else q.not_null(q.column(KEY.name, alias))
+        )
+    return steps.add(found, joins, "related")
+
+
 def add_keys(
     steps: ScoringSteps, routes: Sequence[Route], tables: Tables, as_of: Column | None
 ) -> list[q.Expr]:

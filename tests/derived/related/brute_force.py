@@ -126,11 +126,11 @@ def every_aggregate(graph):
     return found
 
 
-def computed(lab, graph, aggregates, table="loans"):
+def computed(lab, graph, aggregates, table="loans", add=add_aggregates):
     """Return the aggregates of each main row as indb's SQL computes them, in the order of `id`."""
     with lab.db._command() as engine:
         steps = ScoringSteps(engine.tables.relation(table).table, engine.dialect)
-        values = add_aggregates(steps, aggregates, graph.tables, graph.as_of)
+        values = add(steps, aggregates, graph.tables, graph.as_of)
         return engine.rows(q.select(values, steps.query, order_by=[q.column("id")]))
 
 

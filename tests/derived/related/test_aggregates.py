@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from indb.derived.related.definition import Aggregate, Scale
 from indb.derived.related.describing import readable_sql
+from indb.derived.related.sql import add_matches
 from tests.derived.related.brute_force import (
     DAY,
     OPTIONS,
@@ -37,6 +38,11 @@ def assert_equal_to_brute_force(lab, seed, as_of, known):
     for loan, values in zip(tables["loans"], computed(lab, graph, aggregates), strict=True):
         for aggregate, value in zip(aggregates, values, strict=True):
             assert value == pytest.approx(expected(tables, loan, aggregate), abs=1e-6), (loan, aggregate)
+    routes = [each.route for each in graph.reaches]
+    for loan, found in zip(tables["loans"], computed(lab, graph, routes, add=add_matches), strict=True):
+        assert list(map(bool, found)) == [
+            expected(tables, loan, Aggregate(each, "count")) > 0 for each in routes
+        ]
 
 
 @pytest.mark.parametrize(("as_of", "known"), TYPES)
