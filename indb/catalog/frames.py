@@ -23,7 +23,7 @@ from indb.core.sources import Frame
 from indb.data.loading.frame_values import ListedColumn, column_names, is_all_missing, listed_columns
 from indb.data.loading.frames import is_frame, library_of, open_frame
 from indb.derived.related import sources
-from indb.derived.related.matching import check_matches
+from indb.derived.related.checking import check_related
 from indb.engines.duckdb.engine import DuckDBEngine
 from indb.engines.duckdb.session import Fetched, Read, read_arrays
 from indb.model.inputs import InputOptions, InputWarning, warning_lines
@@ -133,7 +133,7 @@ class FrameScorer:
             with plans.borrowed(shape, lambda: TablePlan(engine, predictor, self._trained, shape)) as plan:
                 doubts, query = plan.warnings(engine, options), plan.scores
             if is_checked:
-                doubts += check_matches(
+                doubts += check_related(
                     engine, COPIED_ROWS, predictor, *self._trained[:2], options.allow_unusable
                 )[0]
             return engine.fetch(query, read), doubts

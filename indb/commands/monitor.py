@@ -19,7 +19,7 @@ from indb.data.columns.clocks import is_clock
 from indb.data.columns.moments import MOMENTS
 from indb.data.loading.options import SourceOptions
 from indb.data.rows.rows import Rows
-from indb.derived.related.matching import check_matches
+from indb.derived.related.checking import check_related
 from indb.engines.base import Engine
 from indb.evaluation.drift import describe
 from indb.evaluation.drift.checking import sampled
@@ -91,7 +91,9 @@ def monitor(engine: Engine, reference: str, table: DataSource, request: MonitorR
 
     failures = _failures(model, findings, request.fail_above)
     trained = model.predictor, model.reference, model.trained_rows
-    unmatched, matches = check_matches(engine, rows.select([q.star()]), *trained, allow_unusable=True)
+    unmatched, matches = check_related(
+        engine, rows.select([q.star()]), *trained, allow_unusable=True, checks_values=False
+    )
     warnings = [*map(str, unmatched), *_unmeasured_lines(model, findings)]
     if findings.quality and (overlap := training_warnings([model], relation, rows, bool(request.rows.where))):
         warnings += overlap.values()

@@ -79,6 +79,10 @@ class Derivation(Struct, kw_only=True):
         """Whether a column changes just because time passes, as a running total does. That is then no drift."""
         return False
 
+    def narrows_with_time(self, index: int) -> bool:
+        """Whether a column's values draw together as time passes, as the means of longer histories do."""
+        return False
+
     def describe(self, brief: bool) -> list[Section]:
         """Return sections for `show` and the report."""
         return []
@@ -125,6 +129,10 @@ class DerivedColumns:
     def grows_with_time(self, name: str) -> bool:
         derived = self._by_name.get(name)
         return derived[0].grows_with_time(derived[1]) if derived else False
+
+    def narrows_with_time(self, name: str) -> bool:
+        derived = self._by_name.get(name)
+        return derived[0].narrows_with_time(derived[1]) if derived else False
 
     def _replaced(
         self, features: Iterable[Feature], replacement: Callable[[Derivation, Feature], list[Feature]]

@@ -35,13 +35,14 @@ MIN_IMPORTANCE_TO_REFUSE = 0.05
 WHOLE_CYCLES = (7, 12)
 """The numbers of weekdays and months. A model that has seen them all can meet no new one."""
 
-Problem = Literal["missing", "unseen", "out of range", "much smaller", "much larger"]
+Problem = Literal["missing", "unseen", "out of range", "much smaller", "much larger", "repeated"]
 _WORDS: dict[Problem, str] = {
     "missing": "missing",
     "unseen": "levels that the model does not know",
     "out of range": "outside the training range",
     "much smaller": "under a tenth of the usual size",
     "much larger": "over ten times the usual size",
+    "repeated": "repeated",
 }
 
 RelatedOption = Annotated[
@@ -164,7 +165,10 @@ def _tally_query(
     stack = engine.work.stacked(sample, [q.cast(each, "DOUBLE") for each in read])
     is_category = dialect.flag(index, np.array([each.is_category for each in features]))
     is_present = q.all_of([q.not_null(value), q.any_of([q.ne(value, MISSING), q.negated(is_category)])])
-    bounds = zip(*(_bounds(feature, time_by) for feature in features), strict=True)
+    limits = (
+        _Bounds() if derived.grows_with_time(each.name) else _bounds(each, time_by) for each in features
+    )
+    bounds = zip(*limits, strict=True)
     low, high, far_low, far_high, tiny, huge = (dialect.lookup(index, list(each)) for each in bounds)
     size, is_nonzero = q.call("ABS", value), q.ne(value, 0)
     is_outside = q.negated(q.between(value, low, high))
@@ -180,10 +184,17 @@ class InputCheck:
     queries can be prepared once and run for many frames."""
 
     def __init__(
-        self, engine: Engine, source: q.Source, predictor: BasePredictor, time_by: str | None
+        self,
+        engine: Engine,
+        source: q.Source,
+        predictor: BasePredictor,
+        time_by: str | None,
+        only: Sequence[Feature] | None = None,
     ) -> None:
+        """`only` names the features to check, in place of those that are always checked."""
         self._predictor, derived = predictor, predictor.derived
-        needs, scored = derived.checked(predictor.needs()), {each.name for each in predictor.needs()}
+        needs = derived.checked(predictor.needs()) if only is None else only
+        scored = {each.name for each in predictor.needs()}
         self._needs = needs
         self._only_watched = {
             each.name: each for each in needs if each.is_derived and each.name not in scored

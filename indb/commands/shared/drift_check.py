@@ -79,6 +79,8 @@ def _column_drift(model: Model, watched: MonitoredTable, periods: DriftPeriods, 
         rows = model.trained_rows if feature.is_category else min(model.trained_rows, SAMPLE_ROWS)
         is_time = _moves_with_time(model, feature) or feature.name == divider
         bins = stability_bins(feature, column.type if column else None, _rows_per_entity(model))
+        if model.predictor.derived.narrows_with_time(feature.name):
+            bins = bins.halved()
         if is_time and (plausible := plausible_range(feature)):
             bins = bins.with_plausible_range(*plausible)
         return ColumnCheck(feature.name, bins, rows, is_time)

@@ -10,7 +10,7 @@ from indb.core.sources import DataSource
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source
 from indb.data.profiling.selection import named_columns
-from indb.derived.related.matching import check_matches
+from indb.derived.related.checking import check_related
 from indb.derived.related.sources import RelatedSources, check_as_of_type, parsed_replacements
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
@@ -58,7 +58,7 @@ def input_warnings(
     for each in models:
         trained = each.reference, each.trained_rows, each.time_by
         warnings += checked_inputs(engine, source, each.predictor, *trained, options)
-        unmatched, shares = check_matches(
+        unmatched, shares = check_related(
             engine, source, each.predictor, *trained[:2], options.allow_unusable
         )
         warnings += unmatched

@@ -120,7 +120,8 @@ class Feature(Struct, omit_defaults=True):
         return values.matched_level(dialect, self.trained_column, self.levels)
 
     def as_input(self) -> "Feature":
-        return self if self.is_derived else _ScoringFeature(*structs.astuple(self))
+        is_users_text = self.kind == "text" and not self.cyclic  # such as a column of a related table
+        return self if self.is_derived and not is_users_text else _ScoringFeature(*structs.astuple(self))
 
     @property
     def _read_column(self) -> Column:
@@ -149,7 +150,7 @@ class _ScoringFeature(Feature):
     def _respellings(self, dialect: Dialect) -> list[Matcher]:
         if self.kind != "text" or (self.pooled_rows and self.lookalikes is None):
             return []
-        return respellings(dialect, q.column(self.name), self.levels, self.lookalikes or [])
+        return respellings(dialect, q.column(self.sql_name), self.levels, self.lookalikes or [])
 
 
 class LeftOut(Struct):

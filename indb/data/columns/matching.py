@@ -54,7 +54,7 @@ def _trimmed(text: str) -> set[Level]:
     return {text.strip(" ")}
 
 
-def _folded(text: str) -> set[Level]:
+def folded_forms(text: str) -> set[Level]:
     """Return what LOWER may make of the text in its usual letter cases. Some engines lower only ASCII letters."""
     text = text.strip(" ")
     cases = (text, text.upper(), text.title(), text.capitalize())
@@ -70,7 +70,7 @@ def lookalikes(levels: Sequence[Level], pooled: Iterable[Level]) -> list[int]:
     """Return the indexes of the levels that are another spelling of a pooled value."""
 
     def forms(level: Level) -> set[Level]:
-        return _folded(str(level)) | _as_number(str(level))
+        return folded_forms(str(level)) | _as_number(str(level))
 
     taken = {form for level in pooled for form in forms(level)}
     return [index for index, level in enumerate(levels) if taken and forms(level) & taken]
@@ -91,7 +91,9 @@ def respellings(
 
     trimmed = q.call("TRIM", q.cast(column, "VARCHAR"))
     numbers = unambiguous(_as_number)
-    folded = {form: index for form, index in unambiguous(_folded).items() if index not in numbers.values()}
+    folded = {
+        form: index for form, index in unambiguous(folded_forms).items() if index not in numbers.values()
+    }
     found = {*numbers.values(), *folded.values()}
     padded = {form: index for form, index in unambiguous(_trimmed).items() if index not in found}
     lowered = dialect.text(q.call("LOWER", trimmed))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from indb.data.columns.edges import DAY
+from indb.data.columns.matching import folded_forms
 from indb.data.columns.moments import MOMENTS
 from indb.derived.related.definition import Aggregate, Function
 from indb.derived.related.route_rows import RouteRows
@@ -101,9 +102,12 @@ def _of_many_rows(reach: Reach, rows: RouteRows, survey: Survey) -> Iterator[Agg
     for name, levels in survey.categories.items():
         common = [level for level, share in levels.shares.items() if MIN_LEVEL_SHARE <= share < 1 and level]
         for level in common[:MAX_SHARED_LEVELS]:
-            yield of_route("count", name, level, is_category=True)
+            is_text = rows.table.column(name).kind == "text"
+            spellings = sum(bool(folded_forms(each) & folded_forms(level)) for each in levels.shares)
+            of_level = partial(of_route, is_category=True, ignores_case=is_text and spellings == 1)
+            yield of_level("count", name, level)
             for window in (None, *windows[-1:]):
-                yield of_route("share", name, level, window, is_category=True)
+                yield of_level("share", name, level, window)
         if has_latest and levels.distinct <= MAX_LATEST_LEVELS:
             yield of_route("value", name, is_category=True)
 

@@ -30,6 +30,8 @@ class RelatedTable(Struct, dict=True, omit_defaults=True):
     """The column that says when each row became known."""
     holds_days: bool = False
     """Whether that column's timestamps stand for whole days, and so are read as dates."""
+    delay: float = 0.0
+    """What is added to that column's times, if each is only the start of a period such as a month."""
 
     def column(self, name: str) -> Column:
         return column_of_type(name, self.types[name])
@@ -54,7 +56,7 @@ class RelatedTable(Struct, dict=True, omit_defaults=True):
 
     def read_from(self, source: q.Source | None) -> "RelatedTable":
         """Return a copy whose SQL reads this source, such as a frame's work table. The source is never stored."""
-        table = RelatedTable(self.name, self.parts, self.types, self.known_at, self.holds_days)
+        table = RelatedTable(self.name, self.parts, self.types, self.known_at, self.holds_days, self.delay)
         vars(table)["other_source"] = source
         return table
 
@@ -122,6 +124,8 @@ class Aggregate(Struct, frozen=True, omit_defaults=True):
     scale: Scale = Scale()
     is_category: bool = False
     """Whether `column` is read as text and not as a number."""
+    ignores_case: bool = False
+    """Whether `level` also matches in other letter case, and with spaces around it."""
 
     @property
     def is_cumulative(self) -> bool:

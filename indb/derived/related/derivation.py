@@ -4,11 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, Self
 
 from msgspec import Struct, structs
+from sqlglot import exp
 
 from indb.core.sections import Section
 from indb.derived.related.definition import Aggregate, RelatedTable, Route
 from indb.derived.related.describing import readable_sql, sql_section
-from indb.derived.related.sql import add_aggregates, add_matches
+from indb.derived.related.route_rows import KEY, RouteRows
+from indb.derived.related.sql import add_aggregates, add_keys, add_matches
 from indb.model.derivation import Derivation
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
@@ -23,6 +25,8 @@ class Match(Struct):
     label: str
     """The route in words, such as "payments" or "results by driver_id"."""
     share: float
+    is_single: bool = False
+    """Whether no training row could have more than one row along the route."""
 
 
 class RelatedColumns(Derivation, kw_only=True):
@@ -36,7 +40,7 @@ class RelatedColumns(Derivation, kw_only=True):
     matches: list[Match] = []
     """The training rows' matches, for each route that an aggregate uses."""
 
-    # Counts and sums grow as histories lengthen, which is no fault of the input. It would also cost a second pass.
+    # The SQL reads the main rows several times, so `check_related` checks these columns, on a stored sample.
     is_checked: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
@@ -78,9 +82,26 @@ class RelatedColumns(Derivation, kw_only=True):
         return steps.dialect.uncollated(value) if is_text else value
 
     def grows_with_time(self, index: int) -> bool:
-        aggregate, timed = self.aggregates[index], {each.name for each in self.tables if each.known_at}
-        has_history = any(hop.table in timed for hop in aggregate.route.hops)
-        return aggregate.function == "age" or (has_history and aggregate.is_cumulative)
+        aggregate = self.aggregates[index]
+        return aggregate.function == "age" or (self.is_timed(aggregate.route) and aggregate.is_cumulative)
+
+    def narrows_with_time(self, index: int) -> bool:
+        aggregate = self.aggregates[index]
+        is_average = aggregate.window is None and aggregate.function in ("mean", "share", "spread")
+        return is_average and self.is_timed(aggregate.route)
+
+    def is_timed(self, route: Route) -> bool:
+        return any(self._by_name[hop.table].known_at for hop in route.hops)
+
+    def repeated_keys(self, main: q.Source, dialect: Dialect, route: Route) -> exp.Select:
+        """Return a query of the keys of these main rows that have several rows along a route."""
+        steps = ScoringSteps(main, dialect)
+        [key] = add_keys(steps, [route], self._by_name, self.as_of_column)
+        rows = RouteRows(route, self._by_name, self.as_of_column, dialect).select(
+            {}, q.select([key], steps.query)
+        )
+        sizes = q.select([KEY, q.named(q.count(), "size")], rows, group_by=[KEY])
+        return q.select([KEY], sizes, where=q.gt(q.column("size"), 1))
 
     def describe(self, brief: bool) -> list[Section]:
         return [] if brief else [sql_section(dict(zip(self.names, self._queries(), strict=True)))]

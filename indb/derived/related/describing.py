@@ -15,6 +15,7 @@ from indb.core.sections import Section
 from indb.data.columns.edges import DAY
 from indb.data.columns.moments import MOMENTS, is_zoned
 from indb.derived.related.definition import Aggregate, Hop, RelatedTable, Route
+from indb.derived.related.route_rows import has_level, in_lower_case
 from indb.derived.related.times import MAX_ZONE_OFFSET, zones_differ
 from indb.engines.relation import table_of
 from indb.sqlgen import expr as q
@@ -63,6 +64,15 @@ def _interval(seconds: float) -> q.Expr:
 
 def _number(value: float) -> q.Expr:
     return q.literal(int(value) if value == int(value) else value)
+
+
+def _delay(column: Column, delay: float) -> q.Expr:
+    """Return what to add to a time. A date stays a date if whole days are added as a number."""
+    return (
+        _interval(delay)
+        if column.kind == "timestamp"
+        else _number(delay / DAY if column.kind == "date" else delay)
+    )
 
 
 def _in_utc(column: Column, value: q.Expr) -> q.Expr:
@@ -151,7 +161,12 @@ class _RouteQuery:
 
     def _has_level(self, aggregate: Aggregate) -> q.Expr:
         value, is_text = self._input(aggregate), self._input_column(aggregate).kind == "text"
-        return q.eq(value if is_text else q.cast(value, "TEXT"), q.literal(aggregate.level))
+        if aggregate.ignores_case:
+            is_plain = self._input_column(aggregate).type == "VARCHAR"
+            return has_level(
+                aggregate, q.call("LOWER", q.call("TRIM", value)) if is_plain else in_lower_case(value)
+            )
+        return has_level(aggregate, value if is_text else q.cast(value, "TEXT"))
 
     def _link(self, hop: Hop, previous: q.Expr) -> q.Expr:
         keys = [self._column(hop.table, hop.column), previous]
@@ -181,6 +196,8 @@ class _RouteQuery:
                 time = q.cast(
                     q.add(time, _interval(MAX_ZONE_OFFSET)) if is_zoned(stored.type) else time, "DATE"
                 )
+            if delay := self.tables[table].delay:
+                time = q.add(time, _delay(column, delay))
             times.append(q.add(time, _interval(DAY)) if column.kind == "date" and not are_days else time)
         return times
 

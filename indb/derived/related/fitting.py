@@ -53,7 +53,7 @@ class _Tried:
     def match(self, row_counts: Floats) -> Match:
         """Return the share of the training rows that have a match. Each row of the sample stands for some of them."""
         share = float(np.average(self.values[0].numbers > 0, weights=row_counts))
-        return Match(self.reach.route, self.reach.label, round(share, 4))
+        return Match(self.reach.route, self.reach.label, round(share, 4), self.reach.is_single)
 
 
 def fit_related(given: DeriveInput) -> list[FittedDerivation]:

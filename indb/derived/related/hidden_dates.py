@@ -24,8 +24,8 @@ WRITTEN_DATE = f" *({'|'.join(_WRITTEN)})([T :][0-2]?[0-9]:[0-5][0-9].*)? *"
 """Matches the usual ways to write a day or a longer period, with or without a time."""
 DIGITS_DATE = f"{_YEAR}{_MONTH}({_DAY}([0-9]{{4}}|[0-9]{{6}})?)?"
 """Matches 202401, 20240131 and 20240131235959."""
-EPOCH_TIME = "[12][0-9]{9}([0-9]{3}){0,3}"
-"""Matches the seconds since 1970, or their thousandths and so on. Many identifiers do too, so the name must agree."""
+SERIAL_TIME = "[12][0-9]{9}([0-9]{3}){0,3}|(3[5-9]|4[0-9])[0-9]{3}"
+"""Matches the seconds since 1970 or their fractions, and a spreadsheet's days. Other numbers do too, so the name must agree."""
 NO_DATE = "(|0|-1|9+|99991231)([.]0*)?|nan"
 _TIME_WORDS = {"at", "on", "date", "datetime", "time", "timestamp", "ts", "epoch", "created", "updated"}
 
@@ -43,11 +43,17 @@ def hidden_dates(engine: Engine, source: q.Source, columns: Sequence[Column]) ->
     ]
 
 
+def date_parts(columns: Sequence[Column]) -> list[Column]:
+    """Return the columns that together spell a date, if there is one for the year and one for the month."""
+    parts = [[each for each in columns if words_of(each.name)[-1:] == [part]] for part in ("year", "month")]
+    return [*parts[0], *parts[1]] if all(parts) else []
+
+
 def _holds_dates(column: Column, values: Sequence[str]) -> bool:
     def count(pattern: str) -> int:
         return sum(bool(re.fullmatch(pattern, each, re.IGNORECASE)) for each in values)
 
     is_named = not _TIME_WORDS.isdisjoint(words_of(column.name))
-    spelled = count(f"({DIGITS_DATE}|{EPOCH_TIME})([.][0-9]*)?" if is_named else f"{DIGITS_DATE}([.]0*)?")
+    spelled = count(f"({DIGITS_DATE}|{SERIAL_TIME})([.][0-9]*)?" if is_named else f"{DIGITS_DATE}([.]0*)?")
     are_spelled = spelled > len(values) / 2 and spelled + count(NO_DATE) == len(values)
     return are_spelled or (column.kind == "text" and count(WRITTEN_DATE) > len(values) / 2)

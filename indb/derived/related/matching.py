@@ -1,13 +1,11 @@
 """How many of the rows to score find a match in each related table, compared with the training rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from sqlglot import exp
-
 from indb.core.errors import DataError
-from indb.derived.related.derivation import Match
-from indb.derived.related.sources import related_derivations
+from indb.derived.related.definition import Route
+from indb.derived.related.derivation import Match, RelatedColumns
 from indb.engines.base import Engine
 from indb.model import inputs
 from indb.model.inputs import InputWarning
@@ -38,17 +36,22 @@ class _MatchCount:
 
 def check_matches(
     engine: Engine,
-    source: q.Source,
+    sample: q.Source,
     predictor: BasePredictor,
+    derivation: RelatedColumns,
+    routes: Mapping[str, Route],
     model: str,
     trained_rows: int,
     allow_unusable: bool,
 ) -> tuple[list[InputWarning], list[str]]:
     """Return warnings of the tables in which far fewer rows find a match, and a note of all the shares.
 
-    Raise a DataError if hardly any row finds one in a table that matters, as for an unusable column.
+    `routes` has the route of each feature that the scores depend on. Raise a DataError if hardly any row finds
+    a match in a table that matters, as for an unusable column.
     """
-    counts = {each.trained.label: each for each in _count_matches(engine, source, predictor) if each.rows}
+    counts = {
+        each.trained.label: each for each in _count_matches(engine, sample, derivation, routes) if each.rows
+    }
     warnings: list[InputWarning] = []
     for label, each in counts.items():
         unmatched, usual = 1 - each.matched / each.rows, 1 - each.trained.share
@@ -74,27 +77,16 @@ def check_matches(
     return warnings, [f"Share of {rows} that found a match: {shares}."] if counts else []
 
 
-def _count_matches(engine: Engine, source: q.Source, predictor: BasePredictor) -> Iterator[_MatchCount]:
-    """Count on a sample, for each route that the scores depend on."""
-    needed = {each.name for each in predictor.needs()}
-    for derivation in related_derivations(predictor):
-        routes = {
-            name: each.route for name, each in zip(derivation.names, derivation.aggregates, strict=True)
-        }
-        features = {
-            match.label: [name for name, route in routes.items() if route == match.route and name in needed]
-            for match in derivation.matches
-        }
-        if not (matches := [each for each in derivation.matches if features[each.label]]):
-            continue
-        columns = [q.column(each.name) for each in derivation.inputs]
-        draw = engine.dialect.uniform(exp.Tuple(expressions=columns) if columns[1:] else columns[0], 0)
-        with engine.scratch():
-            # The aggregates' SQL reads the main rows several times, so the sample is stored first.
-            sample = engine.work.create(q.select(columns, source, order_by=[draw], limit=inputs.SAMPLE_ROWS))
-            steps = ScoringSteps(sample, engine.dialect)
-            found = derivation.finds_match(steps, [each.route for each in matches])
-            tallies = [q.count(q.when(each, 1)) for each in found]
-            [(rows, *matched)] = engine.rows(q.select([q.count(), *tallies], steps.query))
-        for match, count in zip(matches, matched, strict=True):
-            yield _MatchCount(match, rows, count, features[match.label])
+def _count_matches(
+    engine: Engine, sample: q.Source, derivation: RelatedColumns, routes: Mapping[str, Route]
+) -> Iterator[_MatchCount]:
+    matches = [each for each in derivation.matches if each.route in routes.values()]
+    steps = ScoringSteps(sample, engine.dialect)
+    found = derivation.finds_match(steps, [each.route for each in matches])
+    [(rows, *matched)] = engine.rows(
+        q.select([q.count(), *(q.count(q.when(each, 1)) for each in found)], steps.query)
+    )
+    for match, count in zip(matches, matched, strict=True):
+        yield _MatchCount(
+            match, rows, count, [name for name, route in routes.items() if route == match.route]
+        )

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from indb.derived.related.definition import Hop, RelatedTable, Route
+from indb.data.columns.matching import folded_forms
+from indb.derived.related.definition import Aggregate, Hop, RelatedTable, Route
 from indb.derived.related.times import cutoff_time, read_time, row_time
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
@@ -20,6 +21,17 @@ Reshape = Callable[[exp.Select], exp.Select]
 
 def compared_key(hop: Hop, key: q.Expr) -> q.Expr:
     return q.cast(key, "VARCHAR") if hop.as_text else key
+
+
+def in_lower_case(value: q.Expr) -> q.Expr:
+    return q.call("LOWER", q.call("TRIM", q.cast(value, "VARCHAR")))
+
+
+def has_level(aggregate: Aggregate, value: q.Expr) -> q.Expr:
+    """Compare a value with the aggregate's level. If that ignores case, the value must be `in_lower_case`."""
+    assert aggregate.level is not None
+    forms = sorted(folded_forms(aggregate.level), key=str) if aggregate.ignores_case else [aggregate.level]
+    return q.one_of(value, forms) if forms[1:] else q.eq(value, q.literal(forms[0]))
 
 
 def is_among(value: q.Expr, query: exp.Select) -> q.Expr:
@@ -63,6 +75,9 @@ class RouteRows:
 
     def text(self, name: str) -> q.Expr:
         return self.dialect.text(q.column(name, "t"))
+
+    def folded(self, name: str) -> q.Expr:
+        return self.dialect.text(in_lower_case(q.column(name, "t")))
 
     def select(
         self, values: Mapping[str, q.Expr], keys: exp.Select, reshape: Reshape | None = None

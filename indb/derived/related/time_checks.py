@@ -2,15 +2,15 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from indb.core.errors import DataError, listed
 from indb.data.columns.edges import DAY
 from indb.data.columns.moments import MOMENTS, is_zoned
 from indb.derived.options import Links
 from indb.derived.related.definition import Aggregate, RelatedTable, Route
-from indb.derived.related.hidden_dates import hidden_dates
-from indb.derived.related.precision import TimeColumn, check_same_unit, midnights
+from indb.derived.related.hidden_dates import date_parts, hidden_dates
+from indb.derived.related.precision import TimeColumn, check_same_unit, midnights, period_of
 from indb.derived.related.routes import Reach
 from indb.derived.related.sql import add_aggregates
 from indb.derived.related.times import read_time, zones_differ
@@ -42,6 +42,7 @@ class TimeChecks:
             as_of_name = self.links.as_of.name if self.links.as_of else None
             dates = dates or hidden_dates(self.engine, table.source, columns)
             dates = dates or [each for each in columns if each.name == as_of_name]
+            dates = dates or (date_parts(columns) if as_of_name else [])
         elif dates:
             dates = self._dates_in_the_future(reach.route, dates)
         if not dates:
@@ -61,24 +62,28 @@ class TimeChecks:
         return column.kind in MOMENTS or (column.kind in NUMERIC and not (as_of and as_of.kind in MOMENTS))
 
     def settle_precision(self) -> list[str]:
-        """Refuse numeric times in different units, and mark the timestamps that are days. Return notes on those."""
+        """Refuse numeric times in different units. Mark and note the times that stand for days or longer periods."""
         notes: list[str] = []
         if self.links.as_of is None:
             return notes
         as_of = TimeColumn(self.engine, self.main.table, self.links.as_of)
         for table in (each for each in self.tables.values() if each.known_at):
             known = TimeColumn(self.engine, table.source, table.time_column)
+            period = None
             if known.column.kind in NUMERIC:
                 check_same_unit(table, known, as_of)
             elif known.column.kind == as_of.column.kind == "timestamp" and (starts := midnights(known)):
                 has_hours = not as_of.times_of_day().keys() <= starts
                 # Midnights of one zone compare rightly as they are, and as dates they would need a margin.
                 table.holds_days = has_hours or not is_zoned(known.column.type)
-                if has_hours:
-                    notes.append(
-                        f"{table.name}.{table.known_at} seems to hold days without their time, so to be safe, "
-                        "a row counts only once its day is over."
-                    )
+                period = "day" if has_hours else None
+            if found := period_of(table, replace(known, column=table.time_column), as_of):
+                period, table.delay = found
+            if period:
+                notes.append(
+                    f"{table.name}.{table.known_at} seems to give only the start of a {period}, so to be safe, "
+                    f"a row counts only once its {period} is over."
+                )
         return notes
 
     def _is_timed(self, route: Route) -> bool:

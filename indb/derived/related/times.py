@@ -47,4 +47,6 @@ def row_time(dialect: Dialect, table: RelatedTable, known: Sequence[Column], ali
     time = read_time(dialect, stored, alias)
     if table.holds_days:  # east of Greenwich, midnight falls on the day before in UTC
         time = start_of_day(q.add(time, MAX_ZONE_OFFSET) if is_zoned(stored.type) else time)
-    return q.add(time, float(DAY)) if table.time_column.kind == "date" and not _are_days(known) else time
+    is_day_among_timestamps = table.time_column.kind == "date" and not _are_days(known)
+    delay = table.delay + (DAY if is_day_among_timestamps else 0)
+    return q.add(time, float(delay)) if delay else time

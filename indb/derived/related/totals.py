@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from indb.derived.related.definition import Aggregate, Scale
-from indb.derived.related.route_rows import CUTOFF, TIME, RouteRows
+from indb.derived.related.route_rows import CUTOFF, TIME, RouteRows, has_level
 from indb.sqlgen import expr as q
 
 SUM_DIGITS, MAX_SUM_UNITS = 11, 9e18
@@ -66,10 +66,12 @@ class Totals:
         """Return the column of the route's rows that holds the aggregate's input."""
         assert aggregate.column is not None
         name = self._value_names.setdefault(
-            (aggregate.column, aggregate.is_category), f"input{len(self._value_names)}"
+            (aggregate.column, aggregate.is_category, aggregate.ignores_case),
+            f"input{len(self._value_names)}",
         )
         if name not in self.values:
-            read = self.rows.text if aggregate.is_category else self.rows.number
+            text = self.rows.folded if aggregate.ignores_case else self.rows.text
+            read = text if aggregate.is_category else self.rows.number
             self.values[name] = read(aggregate.column)
         return q.column(name)
 
@@ -93,8 +95,8 @@ class Totals:
         if aggregate.level is None:
             return self._row_count(aggregate.window)
         value = self.value(aggregate)
-        has_level = q.when(q.eq(value, q.literal(aggregate.level)), 1)
-        return self._counted((value.name, aggregate.level), has_level, aggregate.window)
+        counted = q.when(has_level(aggregate, value), 1)
+        return self._counted((value.name, aggregate.level), counted, aggregate.window)
 
     def _sum_or_mean(self, aggregate: Aggregate) -> q.Expr:
         value, scale, window = self.value(aggregate), aggregate.scale, aggregate.window

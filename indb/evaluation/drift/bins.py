@@ -56,6 +56,27 @@ class StabilityBins:
             implausible_labels=(f"implausibly early, before {early}", f"implausibly late, after {late}"),
         )
 
+    def halved(self) -> "StabilityBins":
+        """Return bins that tell only the lower half of the training range's values from the upper half."""
+        if self.shares is None or self.slack is None or len(self.labels) < 6:
+            return self
+        up_to = np.cumsum(self.shares[2:-1])
+        last_lower = 2 + int(np.argmin(np.abs(up_to[:-1] - up_to[-1] / 2)))
+        merged = np.searchsorted([0, 1, last_lower, len(self.labels) - 2], np.arange(len(self.labels)))
+        low, middle, high = (self.labels[each].split(" to ") for each in (2, last_lower, -2))
+        halves = [
+            f"{low[0]} to {middle[-1]}",
+            f"{self.labels[last_lower + 1].split(' to ')[0]} to {high[-1]}",
+        ]
+        return replace(
+            self,
+            labels=[*self.labels[:2], *halves, self.labels[-1]],
+            shares=np.bincount(merged, self.shares).astype(float),
+            bin_of_code=merged[self.bin_of_code],
+            unseen_bins=[1, 4],
+            slack=np.bincount(merged, self.slack).astype(float),
+        )
+
     def binned(self, counts: Floats) -> Floats:
         """Add up counts by code into counts by bin."""
         return np.bincount(self.bin_of_code, counts, len(self.labels)).astype(float)

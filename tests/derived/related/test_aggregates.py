@@ -150,6 +150,41 @@ def test_timestamps_that_are_all_midnights_are_days(lab, type_name, zone, expect
     assert graph_of(lab, **PAYMENTS).notes == []
 
 
+@pytest.mark.all_cases
+@pytest.mark.parametrize(
+    ("times", "within", "after"),
+    [
+        ("make_date(2024, 1 + i, 1)", "DATE '2024-05-31'", "DATE '2024-06-01'"),
+        (
+            "make_date(2024, 1 + i, 1)::TIMESTAMP",
+            "TIMESTAMP '2024-05-31 23:00'",
+            "TIMESTAMP '2024-06-01 01:00'",
+        ),
+        ("make_date(2024, 1 + i, 1)::TIMESTAMP", "DATE '2024-05-31'", "DATE '2024-06-02'"),
+        ("make_date(2020 + i, 1, 1)", "DATE '2024-12-31'", "DATE '2025-01-02'"),
+        ("DATE '2024-01-01' + 7 * i::INTEGER", "DATE '2024-02-04'", "DATE '2024-02-05'"),
+        ("1704067200 + 86400 * i", "1704067199 + 86400 * 5", "1704067200 + 86400 * 5"),
+        ("45000 + i", "45004.9", "45005.1"),
+    ],
+)
+def test_a_row_stamped_with_the_start_of_its_period_counts_once_that_is_over(lab, times, within, after):
+    lab.table("loans", f"SELECT 1 AS id, 1 AS k, {within} AS t UNION ALL SELECT 2, 1, {after}")
+    lab.table("payments", f"SELECT 1 AS k, {times} AS t FROM range(9) r(i)")
+    graph = graph_of(lab, **PAYMENTS)
+    count = Aggregate(graph.reaches[0].route, "count")
+    shown = " ".join(readable_sql(count, graph.tables, graph.as_of))
+    assert (
+        computed(lab, graph, [count])
+        == lab.rows(f"SELECT ({shown}) FROM loans this ORDER BY id")
+        == [(4,), (5,)]
+    )
+    assert "is over" in graph.notes[0]
+
+
+def test_months_beside_months_need_no_delay(lab):
+    assert counted(lab, "DATE '2023-03-01'", *(f"DATE '2023-0{month}-01'" for month in range(1, 6))) == 2
+
+
 def test_many_midnights_among_timestamps_are_days_unless_a_schedule_explains_them(lab):
     as_of, start = "TIMESTAMP '2024-03-02 10:00'", "TIMESTAMP '2024-03-01'"
     every_six_hours = [f"{start} + INTERVAL {6 * step} HOUR" for step in range(100)]

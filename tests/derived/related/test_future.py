@@ -28,6 +28,7 @@ def test_dates_held_as_text_or_numbers_need_settling_too(lab):
     formats = ("%Y-%m-%d", "%m/%d/%Y", "%-d.%-m.%Y %H:%M", "%d-%b-%y", "%B %-d, %Y", "%Y/%m", "%Y%m%d")
     written = [f"strftime(paid_on, '{each}')" for each in formats]
     numbers = [f"strftime(paid_on, '{each}')::DOUBLE" for each in ("%Y%m%d", "%Y%m")] + ["epoch_ms(paid_on)"]
+    numbers.append("paid_on - DATE '1899-12-30'")
     dates = ", ".join(f"{each} AS date{index}" for index, each in enumerate([*written, *numbers]))
     others = "200000 + payment_id * 37 AS price, 1700000000 + payment_id AS phone, '1.2.' || payment_id % 30 AS version"
     lab.table("payments", f"SELECT customer_id, amount, method, {others}, {dates} FROM payments")
@@ -36,7 +37,7 @@ def test_dates_held_as_text_or_numbers_need_settling_too(lab):
     with lab.db._command() as engine:
         payments = engine.tables.relation("payments")
         found = hidden_dates(engine, payments.table, payments.columns)
-    assert [each.name for each in found] == [f"date{index}" for index in range(10)]
+    assert [each.name for each in found] == [f"date{index}" for index in range(11)]
 
 
 def test_a_child_with_a_column_named_like_as_of_needs_settling(lab):
@@ -44,6 +45,13 @@ def test_a_child_with_a_column_named_like_as_of_needs_settling(lab):
     lab.table("calls", "SELECT i % 30 AS id, i % 12 AS week FROM range(90) r(i)")
     with pytest.raises(DataError, match=r"prediction\. Say when.*--known-at calls.week"):
         graph_of(lab, join=["calls.id=loans.id"], as_of="week")
+
+
+def test_a_year_and_a_month_in_two_columns_need_settling(lab):
+    make_bank(lab, NOISE, loans=50)
+    lab.table("payments", "SELECT customer_id, year(paid_on) AS year, month(paid_on) AS month FROM payments")
+    with pytest.raises(DataError, match=r"payments has dates \(year.*month\)"):
+        graph_of(lab, join=HISTORY["join"], as_of="made_on")
 
 
 def test_the_remedy_names_the_date_that_comes_last(lab):

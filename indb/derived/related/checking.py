@@ -1,0 +1,112 @@
+"""Checking the rows to score and their related rows against training: their times, keys, matches and aggregates."""
+
+from collections.abc import Iterator
+
+from sqlglot import exp
+
+from indb.core.errors import DataError
+from indb.core.sections import counted
+from indb.data.columns.levels import shortened
+from indb.derived.related.definition import Route
+from indb.derived.related.derivation import RelatedColumns
+from indb.derived.related.matching import check_matches
+from indb.derived.related.sources import related_derivations
+from indb.derived.related.times import read_time
+from indb.engines.base import Engine
+from indb.model.inputs import SAMPLE_ROWS, InputCheck, InputOptions, InputWarning
+from indb.model.predictor import BasePredictor
+from indb.sqlgen import expr as q
+
+
+class TimelessWarning(InputWarning):
+    row_count: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.column} is missing in {counted(self.row_count, 'row')}, for which no related row counts as known. "
+            "Give each row its time, or do not trust its score."
+        )
+
+
+class RepeatedKeyWarning(InputWarning):
+    """Its `column` names the parent table."""
+
+    example: str
+
+    def __str__(self) -> str:
+        return (
+            f"{self.column} now has several rows for a key, such as {self.example}, but had one for each when "
+            f"{self.model} was trained."
+        )
+
+
+def check_related(
+    engine: Engine,
+    source: q.Source,
+    predictor: BasePredictor,
+    model: str,
+    trained_rows: int,
+    allow_unusable: bool,
+    checks_values: bool = True,
+) -> tuple[list[InputWarning], list[str]]:
+    """Return warnings, and a note of the shares of the rows that find a match. Refuse what the model cannot use."""
+    warnings: list[InputWarning] = []
+    notes: list[str] = []
+    for derivation in related_derivations(predictor):
+        features = [each for each in predictor.needs() if each.name in derivation.names]
+        if not features:
+            continue
+        by_name = dict(zip(derivation.names, derivation.aggregates, strict=True))
+        routes = {each.name: by_name[each.name].route for each in features}
+        main = q.select((q.column(each.name) for each in derivation.inputs), source)
+        repeats = list(_repeated_keys(engine, main, derivation, list(routes.values()), model))
+        if repeats and not allow_unusable:
+            raise DataError(
+                " ".join(map(str, repeats)), "Remove the repeats, or add --allow-unusable to go on."
+            )
+        warnings += [*repeats, *_timeless_rows(engine, main, derivation, model)]
+        with engine.scratch():
+            sample = _sample(engine, main)
+            unmatched, shares = check_matches(
+                engine, sample, predictor, derivation, routes, model, trained_rows, allow_unusable
+            )
+            warnings, notes = warnings + unmatched, notes + shares
+            if checks_values:
+                check = InputCheck(engine, sample, predictor, None, only=features)
+                options = InputOptions(allow_unusable=allow_unusable)
+                warnings += check.warnings(map(engine.rows, check.queries), model, trained_rows, options)
+    return warnings, notes
+
+
+def _sample(engine: Engine, main: exp.Select) -> q.Source:
+    """Return rows that are the same at each reading. Few rows are not stored, so the planner still knows how few."""
+    [(count,)] = engine.rows(q.select([q.count()], q.select([1], main, limit=SAMPLE_ROWS + 1)))
+    if count <= SAMPLE_ROWS:
+        return main
+    return engine.work.create(q.select([q.star()], main, order_by=[exp.Rand()], limit=SAMPLE_ROWS))
+
+
+def _timeless_rows(
+    engine: Engine, main: q.Source, derivation: RelatedColumns, model: str
+) -> Iterator[InputWarning]:
+    if as_of := derivation.as_of_column:
+        [(rows, timed)] = engine.rows(
+            q.select([q.count(), q.count(read_time(engine.dialect, as_of, "t"))], main)
+        )
+        if timed < rows:
+            yield TimelessWarning(model, as_of.name, "missing", 1 - timed / rows, 0.0, False, rows - timed)
+
+
+def _repeated_keys(
+    engine: Engine, main: q.Source, derivation: RelatedColumns, routes: list[Route], model: str
+) -> Iterator[InputWarning]:
+    """Find the parents that now have several rows for a key. In one that has a time, the latest row counts."""
+    parents = {each.route: None for each in derivation.matches if each.is_single and each.route in routes}
+    for route in routes:
+        while route.start:
+            route = route.start
+            parents[route] = None
+    for route in (each for each in parents if not derivation.is_timed(each)):
+        repeated = derivation.repeated_keys(main, engine.dialect, route)
+        for (key,) in engine.rows(q.select([q.star()], repeated, limit=1)):
+            yield RepeatedKeyWarning(model, route.table, "repeated", 0.0, 0.0, True, shortened(str(key)))
