@@ -5,6 +5,7 @@ from typing import Annotated
 
 from indb.core.errors import UsageError
 from indb.core.options import Help, Options
+from indb.data.rows.rows import Rows
 from indb.sqlgen.kinds import Column
 
 
@@ -49,3 +50,5 @@ class DeriveSettings:
     monotone: frozenset[str] = frozenset()
     """The columns in which the prediction must be monotone, case-folded."""
     links: Links = field(default_factory=Links)
+    before_resampling: Rows | None = None
+    """With --resample, the training rows as they were."""

@@ -226,6 +226,7 @@ def prepare(
     """
     rows = _with_relative_weights(rows)
     if resampling is not None:
+        deriving = replace(deriving, before_resampling=rows)
         rows = balancing.resampled(rows, selection.target, resampling)
     training, left_out, fitted = _find_features(selection, rows, deriving, [selection.target.name, *reserved])
     assert isinstance(training, Training)

@@ -41,6 +41,11 @@ def fit_text(given: DeriveInput) -> list[FittedDerivation]:
         training.engine.progress(f"Learning the words of {column.name}")
         replaced = [column.name] if _is_mostly_pooled(text) else []
         others = replace(training, features=[each for each in training.features if each.name not in replaced])
+        if natural := given.settings.before_resampling:
+            # Words need every row, and a repeated row tells no more of them. These rows lack the derived columns.
+            others = replace(
+                others, rows=natural, features=[each for each in others.features if not each.is_derived]
+            )
         text = Feature.unprofiled(column) if replaced else text
         learned = learn_text(others, text, is_insisted, given.selection.structure.entity)
         if isinstance(learned, str):

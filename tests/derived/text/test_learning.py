@@ -52,6 +52,18 @@ def test_three_classes_are_learned_from_nothing_but_text(lab, algorithm):
     assert share_right(lab, tickets(500, 900)) > 0.95
 
 
+@pytest.mark.parametrize("algorithm", ["logistic", "bayes"])
+@pytest.mark.parametrize("way", ["under", "over"])
+def test_resampling_changes_neither_the_words_nor_the_mean_probability(lab, way, algorithm):
+    rows = f"SELECT i AS id, note, is_good AS y FROM ({reviews(1600)}) WHERE NOT is_good OR u(i, 9) < 0.1"
+    plain = text_scores(lab.fit(algorithm, rows=rows))["note"]
+    resampled = text_scores(lab.fit(algorithm, resample=way, replace=True))["note"]
+    assert resampled.scores == plain.scores
+    lab.table("fresh", rows.replace("range(0, 1600)", "range(1600, 5000)"))
+    lab.db.predict("m", "fresh", into="scored")
+    assert abs(lab.value("SELECT avg(probability_true - y::INTEGER) FROM scored")) < 0.025
+
+
 def test_chinese_needs_no_spaces(lab):
     def rows(first):
         words = {"good": ["很好", "不错", "干净", "不贵"], "bad": ["不好", "很差", "太吵", "很贵"]}
