@@ -85,6 +85,20 @@ class EncodedBatch:
         weights = np.bincount(group.ravel(), self.weight)
         return self.take(first).with_extras(weight=weights), np.bincount(group.ravel())
 
+    def thinned_by_class(self, stride: int, min_rows: int) -> "EncodedBatch":
+        """Return one in `stride` of each class's rows, or more to keep `min_rows`, weighted to stand for them all.
+
+        The rows are first sorted by their content, so the choice does not depend on their order.
+        """
+        mixed = self.scores(np.sin(np.arange(self.width))[None])[0].round(9)
+        order, labels = np.lexsort((self.weight, mixed, self.y)), self.y.astype(np.intp)
+        sizes = np.bincount(labels)
+        strides = np.clip(sizes // min_rows, 1, stride)
+        ranks = np.arange(len(self)) - np.repeat(sizes.cumsum() - sizes, sizes)
+        own_strides = np.repeat(strides, sizes)
+        kept = order[ranks % own_strides == own_strides // 2]
+        return self.take(kept).with_extras(weight=self.weight[kept] * strides[labels[kept]])
+
     def pieces(self, values_per_row: int) -> Iterator["EncodedBatch"]:
         """Split the batch, so that an array with `values_per_row` values for each row of a piece stays small."""
         size = max(1, BATCH_VALUES // values_per_row)

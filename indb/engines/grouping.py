@@ -84,9 +84,21 @@ class GroupByEach:
         cells = q.select([q.named(number, cell.name), *inputs], long, where=q.not_null(code))
         return self._aggregate(cell, cells, [cell], None)
 
-    def by_crossing(self, lists: Lists) -> exp.Query:
-        """Write one GROUP BY like `by_exploding`, but repeat the rows by a cross join, which copies nothing on DuckDB."""
+    def by_crossing(self, lists: Lists, branches: int) -> exp.Query:
+        """Write a GROUP BY like `by_exploding`, but repeat the rows by a cross join, which copies nothing on DuckDB.
+
+        The columns are dealt out to the branches of a union, which can run side by side.
+        """
         *offsets, width = accumulate((column.codes for column in self.columns), initial=0)
+        hands = [slice(first, None, branches) for first in range(min(branches, len(self.columns)))]
+        return q.union_all(
+            [
+                replace(self, columns=self.columns[hand])._crossed(lists, offsets[hand], width)
+                for hand in hands
+            ]
+        )
+
+    def _crossed(self, lists: Lists, offsets: list[int], width: int) -> exp.Select:
         start, codes, index, offset, cell = map(q.column, ("start", "codes", "index", "offset", "cell"))
         listed = self._codes()
         inputs = _read_by(self.measures)

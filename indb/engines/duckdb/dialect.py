@@ -18,6 +18,8 @@ from indb.sqlgen.weighted_sums import WeightedSums
 
 ONE_HOT_UP_TO = 16
 """A column with up to this many levels is one-hot encoded, because a lookup costs as much as this many products."""
+COMPARED_UP_TO_EDGES = 10
+"""A number is compared with each of this many edges in turn, which is quicker to plan and to run than a loop."""
 TESTED_FROM_LEVELS = 500
 """From this many levels, IN tests a value before the ENUM cast. Many values then match none, and a failed cast takes 10 µs."""
 
@@ -71,6 +73,9 @@ class DuckDBDialect(Dialect):
 
     def bin_code(self, number: q.Expr, edges: Floats) -> q.Expr:
         """Find the bin by binary search. Reading past the last edge gives NULL, and so takes no step."""
+        if len(edges) <= COMPARED_UP_TO_EDGES:
+            below = [(q.le(number, edge), code) for code, edge in enumerate(edges.tolist(), 1)]
+            return q.when(q.call("isfinite", number), q.case(below, len(edges) + 1), 0)
 
         def halve(below: q.Expr, step: q.Expr) -> q.Expr:
             edge = self.lists.element(self.constant_list(edges.tolist()), q.add(below, step))

@@ -1,5 +1,6 @@
 """Work tables on DuckDB, which are temporary tables, and its quickest ways to bin and count them."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
@@ -31,6 +32,8 @@ BRANCHES_IN_A_QUERY = 32
 """The branches in one union. Each handles all the columns that the query reads, so the cost is quadratic."""
 COLUMNS_IN_A_LIST = 256
 """The columns counted by one cross join. A longer list of codes outgrows the processor's cache."""
+VALUES_FOR_A_THREAD = 100_000
+"""DuckDB scans a small table in one thread. So a cross join gets a further branch, and a thread, for this many values."""
 STACKED_BELOW_ROWS = 5_000
 """Below this size, columns are unpivoted to count values: a branch of a union would take longer to plan than to run."""
 NEEDLESS_OPTIMIZERS = ("compressed_materialization", "join_order")
@@ -174,9 +177,10 @@ class DuckDBWork(WorkTables):
     def _run_grouping(self, grouping: GroupByEach, rows: int) -> list[Array]:
         session = self._session
         if rows < BRANCHES_FROM_ROWS:
-            lists = session.dialect.lists
+            lists, values = session.dialect.lists, rows * min(len(grouping.columns), COLUMNS_IN_A_LIST)
+            branches = min(session.threads or os.cpu_count() or 1, 1 + values // VALUES_FOR_A_THREAD)
             return self._run_grouping_in_parts(
-                grouping, lambda part: part.by_crossing(lists), COLUMNS_IN_A_LIST
+                grouping, lambda part: part.by_crossing(lists, branches), COLUMNS_IN_A_LIST
             )
         is_few = grouping.where is not None and rows <= MATERIALIZED_UP_TO * self._sizes[grouping.table.name]
         write = _on_chosen_rows if is_few else GroupByEach.by_union

@@ -34,6 +34,8 @@ MAX_REFINEMENTS = 8
 UNBOUNDED_VARIANCE = 1e3
 ROUGH_FROM_ROWS = 10_000
 """Smaller tables are solved to full precision: their last Newton steps are cheap, and skipping them would show."""
+THINNING, MIN_THINNED_ROWS = 8, 100
+"""From that size, the first steps on a table in memory take one row in eight, but about 100 of each class or more."""
 HEADROOM = 1.1
 """The factor by which a prediction that goes through exp may exceed the range of the training targets."""
 LIMIT_STEP = 1.03
@@ -189,20 +191,25 @@ def _solve(
         # Collinear terms are found at the start, before separated rows drop out of the hessian.
         start_hessian = _hessian_at(design, passes, start)
         free = invert(start_hessian, free.ravel(), passes.rows).kept.reshape(free.shape)
-    if sample is not None:
-        rough = design.objective(BatchPasses([sample], loss, len(sample)), free, design.penalty or 1.0)
-        start = newton.minimise(rough, start, 1e-5).weights
-    objective, max_steps = design.objective(passes, free), max_steps or newton.MAX_STEPS
     # Standard errors need the last hessian, so only a large penalised fit may reuse an earlier one.
-    is_rough = design.penalty and sample is not None and passes.rows >= ROUGH_FROM_ROWS
-    tolerance = newton.LARGE_TABLE_TOLERANCE if is_rough else newton.TOLERANCE
+    is_large = bool(design.penalty) and passes.rows >= ROUGH_FROM_ROWS
+    first_rows = sample
+    if sample is None and is_large and family == "logistic":
+        first_rows = encoded.whole.thinned_by_class(THINNING, MIN_THINNED_ROWS)
+    if first_rows is not None:
+        on_first_rows = BatchPasses([first_rows], loss, len(first_rows))
+        start = newton.minimise(
+            design.objective(on_first_rows, free, design.penalty or 1.0), start, 1e-5
+        ).weights
+    objective, max_steps = design.objective(passes, free), max_steps or newton.MAX_STEPS
+    tolerance = newton.LARGE_TABLE_TOLERANCE if is_large and sample is not None else newton.TOLERANCE
     if design.options.l1:
         is_poisson, is_costly = family == "poisson", sample is not None
         design, solution = sparse_solution(
             design, passes, start, has_dispersion=is_poisson, is_costly=is_costly, max_steps=max_steps
         )
     else:
-        solution = newton.minimise(objective, start, tolerance, max_steps, 1e-2 if is_rough else 0.0)
+        solution = newton.minimise(objective, start, tolerance, max_steps, 1e-2 if is_large else 0.0)
     predictor = design.predictor(family, solution.weights)
     predictor.statistics[DEVIANCE] = max(2 * solution.sums.loss, 0.0)
     if not solution.converged:
