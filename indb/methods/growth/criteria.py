@@ -21,7 +21,9 @@ def _squared(child: Floats, parent: Floats) -> Floats:
 
 
 def _information(child: Floats, parent: Floats) -> Floats:
-    return np.asarray((child * np.log2(np.maximum(child, TINY) / np.maximum(parent, TINY))).sum(axis=0))
+    ratios = np.maximum(child, TINY) / np.maximum(parent, TINY)
+    # The natural logarithm is twice as quick as the binary one.
+    return np.asarray(np.einsum("k...,k...->...", child, np.log(ratios, out=ratios)) / np.log(2))
 
 
 def _errors_saved(child: Floats, parent: Floats) -> Floats:
