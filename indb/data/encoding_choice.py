@@ -140,20 +140,18 @@ def _measure_numbers(
     sums = [q.sum_of(q.column("weight"))]
     for index, (number, raw) in enumerate(zip(rough, raws, strict=True)):
         # A missing value is encoded as 0 here, so it adds nothing to the sums.
-        value, absent = q.column(f"value{index}"), q.column(f"absent{index}")
-        is_absent = q.when(number.is_present(raw), 0.0, 1.0)
-        columns += [q.named(number.encoded(raw), value.name), q.named(is_absent, absent.name)]
+        value, known = q.column(f"value{index}"), q.column(f"known{index}")
+        columns += [q.named(number.encoded(raw), value.name)]
+        columns += [q.named(q.when(number.is_present(raw), raw), known.name)]
+        absent = q.when(q.is_null(known), 1.0, 0.0)
         sums += [q.sum_of(weighted(each)) for each in (absent, value, q.mul(value, value))]
         sums += [q.min_of(value), q.max_of(value)] if scale == "minmax" else []
         if number.low_fence and number.high_fence:
-            side = q.column(f"side{index}")
-            sides = [(q.lt(raw, number.low_fence.limit), -1), (q.gt(raw, number.high_fence.limit), 1)]
-            columns.append(q.named(q.when(number.is_present(raw), q.case(sides, 0), 0), side.name))
-            sums += [q.min_of(side), q.max_of(side)]
+            sums += [q.min_of(known), q.max_of(known)]
     [(total, *found)] = rows.engine.rows(q.select(sums, rows.dialect.computed_once(rows.select(columns))))
 
     numbers = []
-    figures = map(float, found)
+    figures = (math.nan if each is None else float(each) for each in found)
     for number in rough:
         absent_weight, first, second = islice(figures, 3)
         present = max(total - absent_weight, total * 1e-15)
@@ -170,9 +168,9 @@ def _measure_numbers(
             measured.bend = None
         measured.missing_share = round_significant(absent_weight / total, 10)
         if number.low_fence and number.high_fence:
-            lowest_side, highest_side = islice(figures, 2)
-            measured.low_fence = number.low_fence if lowest_side < 0 else None
-            measured.high_fence = number.high_fence if highest_side > 0 else None
+            lowest, highest = islice(figures, 2)
+            measured.low_fence = number.low_fence if lowest < number.low_fence.limit else None
+            measured.high_fence = number.high_fence if highest > number.high_fence.limit else None
         numbers.append(measured)
     return numbers
 

@@ -191,7 +191,6 @@ def _solve(
         # Collinear terms are found at the start, before separated rows drop out of the hessian.
         start_hessian = _hessian_at(design, passes, start)
         free = invert(start_hessian, free.ravel(), passes.rows).kept.reshape(free.shape)
-    # Standard errors need the last hessian, so only a large penalised fit may reuse an earlier one.
     is_large = bool(design.penalty) and passes.rows >= ROUGH_FROM_ROWS
     first_rows = sample
     if sample is None and is_large and family == "logistic":
@@ -202,14 +201,16 @@ def _solve(
             design.objective(on_first_rows, free, design.penalty or 1.0), start, 1e-5
         ).weights
     objective, max_steps = design.objective(passes, free), max_steps or newton.MAX_STEPS
-    tolerance = newton.LARGE_TABLE_TOLERANCE if is_large and sample is not None else newton.TOLERANCE
+    # Standard errors need the last hessian, so only a large penalised fit may reuse an earlier one.
+    is_rough = is_large and sample is not None
+    tolerance = newton.LARGE_TABLE_TOLERANCE if is_rough else newton.TOLERANCE
     if design.options.l1:
         is_poisson, is_costly = family == "poisson", sample is not None
         design, solution = sparse_solution(
             design, passes, start, has_dispersion=is_poisson, is_costly=is_costly, max_steps=max_steps
         )
     else:
-        solution = newton.minimise(objective, start, tolerance, max_steps, 1e-2 if is_large else 0.0)
+        solution = newton.minimise(objective, start, tolerance, max_steps, 1e-2 if is_rough else 0.0)
     predictor = design.predictor(family, solution.weights)
     predictor.statistics[DEVIANCE] = max(2 * solution.sums.loss, 0.0)
     if not solution.converged:

@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 from indb import DataError
 from indb.data import encoding_batches
-from indb.learners.linear import design
+from indb.learners.linear import design, fitting
 from indb.methods.linear import batch_passes
 from tests.learners.linear.fitted import assert_matches_reference, column_arrays, estimates, predictions
 
@@ -57,6 +57,17 @@ def test_the_default_penalty_matches_scikit_learn(lab, route, classes):
     expected = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(x, y, weight).predict_proba(x)
     found = predictions(lab, ", ".join(f"probability_{label}" for label in range(classes)))
     assert found == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_start_on_thinned_rows_reaches_the_same_optimum(lab, monkeypatch, classes):
+    lab.table("t", CLASSES.format(classes))
+    lab.fit("logistic", weight="w")
+    expected = estimates(lab)
+    monkeypatch.setattr(fitting, "ROUGH_FROM_ROWS", 1)
+    monkeypatch.setattr(fitting, "MIN_THINNED_ROWS", 10)
+    lab.fit("logistic", weight="w")
+    assert estimates(lab) == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize(("algorithm", "classes"), [("logistic", 2), ("logistic", 4), ("linear", 4)])

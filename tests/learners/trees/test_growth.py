@@ -51,9 +51,10 @@ def test_the_tree_is_scikit_learns(lab, criterion):
         (planner, "LARGE_TABLE", 10),
         (planner, "NUMBERS_PER_QUERY", 4_000),
         (duckdb_work, "BRANCHES_FROM_ROWS", 10),
+        (duckdb_work, "VALUES_FOR_A_THREAD", 10),
         (work_tables, "GRID_FROM_ROWS", 10),
     ],
-    ids=["subtraction", "several queries", "a branch for each column", "the grid"],
+    ids=["subtraction", "several queries", "a branch for each column", "several cross joins", "the grid"],
 )
 def test_the_ways_for_large_tables_grow_the_same_tree(lab, monkeypatch, algorithm, module, name, value):
     lab.table("t", MIXED.format(10_500))
