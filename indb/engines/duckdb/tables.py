@@ -131,7 +131,7 @@ class DuckDBTables(SwappedTables):
     def foreign_keys(self) -> list[ForeignKey]:
         keys = self._session.run(_FOREIGN_KEYS)
         paths = {oid: tuple(parts) for parts, *_, oid in self._listing(["table"])}
-        found = sorted((paths[oid], *names) for oid, *names in keys if oid in paths)
+        found = sorted((paths[oid], column, parent, key) for oid, column, parent, key in keys if oid in paths)
         return [ForeignKey(table, column, (*table[:-1], parent), key) for table, column, parent, key in found]
 
     def stored_reference(self, table: exp.Table, view: exp.Table) -> exp.Table:
