@@ -82,7 +82,7 @@ def _are_all_distinct(rows: Rows, columns: Sequence[Column]) -> bool:
     totals = q.select([q.max_of(size), q.sum_of(sampled), q.count(sampled)], groups)
     [(fullest, seen, different)] = rows.engine.rows(totals)
     mean = rows.count / HASH_BUCKETS
-    return bool(different >= 0.99 * float(seen) and fullest <= mean + 7 * math.sqrt(mean) + 10)
+    return bool(different >= 0.99 * float(seen or 0) and fullest <= mean + 7 * math.sqrt(mean) + 10)
 
 
 def _in_order(relation: Relation, columns: Sequence[Column]) -> list[Column]:

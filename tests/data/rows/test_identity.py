@@ -142,7 +142,8 @@ def test_impossible_counts_are_refused(lab, value, message):
 
 
 @pytest.mark.parametrize(
-    ("value", "are_distinct"), [("i", True), ("if(i < 200, 0, i)", False), ("i // 2", False)]
+    ("value", "are_distinct"),
+    [("i", True), ("if(i < 200, 0, i)", False), ("i // 2", False), ("2013", False), ("i % 2", False)],
 )
 def test_a_large_tables_repeats_are_seen_in_a_sample_of_its_hashes(lab, monkeypatch, value, are_distinct):
     monkeypatch.setattr(identity, "COUNTED_VALUES", 500)
