@@ -18,11 +18,13 @@ from indb.data.profiling.selection import Selection
 from indb.data.rows.repeats import MAX_COPIES, MIN_DISTINCT_ROWS, MIN_SHARE_OF_COPIES
 from indb.data.rows.rows import Rows
 from indb.derived.text import screening, similarity
-from indb.derived.text.words import start_of
+from indb.derived.text.words import MAX_CHARACTERS, start_of
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
 
-COMPARED_CHARACTERS = 500
+START_CHARACTERS = 500
+MIN_SHARE_OF_LONG_TEXTS = 0.2
+"""If so many texts go on after their start, which may be only a banner, they are compared at length too."""
 MAX_ROWS = 2_000_000
 """Of more rows, the words are learned from so small a share that a test row's copy is seldom in it."""
 SCREENED_ROWS = 20_000
@@ -43,32 +45,40 @@ def with_near_copies_together(selection: Selection, columns: Sequence[Column]) -
         if not screening.has_words(values) or screening.personal_content(column.name, values):
             continue
         start_import("scipy.sparse")  # the words will be learned next
-        with rows.engine.scratch():
-            units, firsts = _first_units(rows, column, max_size)
-        is_moved = units != firsts
-        if is_moved.sum() >= max(MIN_SHARE_OF_COPIES * len(units), 1):
-            effect = rows.design_effect / (1 - float(is_moved.mean()))
-            rows = _with_units(rows, units[is_moved], firsts[is_moved], len(joined))
-            rows = replace(rows, design_effect=effect)
-            joined.append(column)
+        for characters in _compared_lengths(rows, column):
+            with rows.engine.scratch():
+                units, firsts = _first_units(rows, column, characters, max_size)
+            is_moved = units != firsts
+            if is_moved.sum() >= max(MIN_SHARE_OF_COPIES * len(units), 1):
+                effect = rows.design_effect / (1 - float(is_moved.mean()))
+                rows = _with_units(rows, units[is_moved], firsts[is_moved], len(joined))
+                rows = replace(rows, design_effect=effect)
+                joined.append(column)
     if not joined:
         return selection
     note = (
         f"{1 - selection.rows.design_effect / rows.design_effect:.0%} of the rows nearly repeat the "
-        f"{listed([each.name for each in joined])} of another, so such rows stay on one side of every split. "
+        f"{listed(dict.fromkeys(each.name for each in joined))} of another, so such rows stay on one side of every split. "
         "To split rows one by one, add --no-entities."
     )
     return replace(selection, rows=rows, notes=[*selection.notes, note])
+
+
+def _compared_lengths(rows: Rows, column: Column) -> list[int]:
+    length = q.call("LENGTH", start_of(q.column(column.name), START_CHARACTERS + 1, rows.dialect))
+    figures = [q.count(q.when(q.gt(length, START_CHARACTERS), 1)), q.count(q.column(column.name))]
+    [(long, present)] = rows.engine.rows(rows.sample(SCREENED_ROWS, "screening").select(figures))
+    return [START_CHARACTERS, *([MAX_CHARACTERS] if long > MIN_SHARE_OF_LONG_TEXTS * present else [])]
 
 
 def _unit_number(rows: Rows) -> q.Expr:
     return q.cast(rows.draw("near copies", rows.unit), "DOUBLE")
 
 
-def _first_units(rows: Rows, column: Column, max_size: float) -> tuple[Floats, Floats]:
+def _first_units(rows: Rows, column: Column, characters: int, max_size: float) -> tuple[Floats, Floats]:
     """Return the number of each unit, and that of the first unit in its set of near-copies."""
     numbers, checksums, signed, is_rare = [], [], [], None
-    for units, texts in _parts(rows, column):
+    for units, texts in _parts(rows, column, characters):
         if is_rare is None:
             is_rare = similarity.rare_shingles(texts, len(texts) * max(COMMON_SHARE, max_size / rows.count))
         numbers.append(units)
@@ -92,15 +102,16 @@ def _joined(count: int, pairs: Integers, inexact_pairs: Integers, max_size: floa
     return np.where(is_set[firsts], firsts, np.arange(count))
 
 
-def _parts(rows: Rows, column: Column) -> Iterator[tuple[Floats, list[bytes]]]:
+def _parts(rows: Rows, column: Column, characters: int) -> Iterator[tuple[Floats, list[bytes]]]:
     """Yield the units and the starts of the texts of all rows, in random parts that the table's order does not affect."""
     key, unit, text = map(q.column, ("key", "unit", "text"))
-    start = start_of(q.column(column.name), COMPARED_CHARACTERS, rows.dialect)
+    start = start_of(q.column(column.name), characters, rows.dialect)
     values = [rows.draw("compared"), _unit_number(rows), start]
     source: q.Source = rows.select(map(q.named, values, (key.name, unit.name, text.name)))
-    if rows.count > BATCH_ROWS:
+    batch_rows = BATCH_ROWS * START_CHARACTERS // characters
+    if rows.count > batch_rows:
         source = rows.engine.work.create(q.select([q.star()], source))
-    for low, high in pairwise(np.linspace(0, 1, math.ceil(rows.count / BATCH_ROWS) + 1).tolist()):
+    for low, high in pairwise(np.linspace(0, 1, math.ceil(rows.count / batch_rows) + 1).tolist()):
         is_chosen = q.all_of([q.ge(key, low), q.lt(key, high)])
         batch = sorted(rows.engine.rows(q.select([key, unit, text], source, where=is_chosen)))
         for first in range(0, len(batch), ROWS_AT_ONCE):

@@ -18,6 +18,7 @@ EDITS = {
     "added to": f"{NOTE} || ' thanks ' || copy",
     "both ends": f"repeat('Fwd: ', copy::INTEGER) || {NOTE} || repeat(' regards', copy::INTEGER)",
     "in a template": f"repeat('Thank you for writing to us about this. ', 6) || {NOTE} || copy",
+    "after a banner": f"repeat('This message is confidential. ', 25) || {NOTE} || copy",
     "Chinese": f"{CHINESE} || repeat('谢', copy::INTEGER)",
 }
 
