@@ -11,7 +11,9 @@ from itertools import count, pairwise
 import numpy as np
 
 from indb.core.arrays import Flags, Floats, Integers
+from indb.data.profiling.profile import MIN_LEVEL_ROWS
 from indb.data.rows.identity import hash_values
+from indb.data.rows.repeats import MAX_COPIES
 from indb.data.rows.rows import Rows
 from indb.derived.text.words import MAX_CHARACTERS, add_words
 from indb.model.steps import ScoringSteps
@@ -22,7 +24,6 @@ MAX_SAMPLE_ROWS = 250_000
 MAX_SAMPLE_BYTES = 30_000_000
 """The weights are learned from a random sample of the rows, within these two limits."""
 BATCHES_PER_SAMPLE = 8
-STOCK_PHRASE_FROM_UNITS = 10
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Texts:
     """A number for each row, which is the same for texts that have the same words in the same order."""
     numbers: dict[str, Floats]
     """The other values that were asked for, and each row's "key". NULL is NaN."""
+    has_levels: bool = False
+    """Whether the column is a category too."""
 
     @cached_property
     def writer_counts(self) -> Integers:
@@ -51,9 +54,10 @@ class Texts:
     def is_stock_phrase(self) -> Flags:
         """Whether so many rows or entities have the same text that new rows will have it too.
 
-        Its rows are then cases of their own, as those of a category's level are, and not copies of one case.
+        Its rows are then cases of their own, as those of a category's level are, and not copies of one case. Outside
+        a category that takes more rows, since a few dozen may be one person's note, repeated by a join or by --count.
         """
-        return self.writer_counts >= STOCK_PHRASE_FROM_UNITS
+        return self.writer_counts >= (MIN_LEVEL_ROWS if self.has_levels else MAX_COPIES + 1)
 
 
 def row_key(rows: Rows, column: Column) -> q.Expr:
@@ -64,7 +68,8 @@ def row_key(rows: Rows, column: Column) -> q.Expr:
 class TextReader:
     """Reads a text column by ranges of `row_key`. The first range is the sample to learn from."""
 
-    def __init__(self, rows: Rows, column: Column, numbers: Mapping[str, q.Expr]) -> None:
+    def __init__(self, rows: Rows, column: Column, numbers: Mapping[str, q.Expr], has_levels: bool) -> None:
+        self._has_levels = has_levels
         text, self._engine = q.cast(q.column(column.name), "VARCHAR"), rows.engine
         self._numbers = ["key", *numbers]
         values = [q.cast(each, "DOUBLE") for each in (row_key(rows, column), *numbers.values())]
@@ -105,7 +110,7 @@ class TextReader:
             numbers.append(np.array([row[:-1] for row in batch], float).reshape(-1, len(self._numbers)))
         by_name = dict(zip(self._numbers, np.vstack(numbers).T, strict=True))
         sizes, sums = np.array(lengths, np.int64), np.array(checksums, np.int64)
-        return Texts(list(code_of), np.concatenate(codes), sizes, sums, by_name)
+        return Texts(list(code_of), np.concatenate(codes), sizes, sums, by_name, self._has_levels)
 
     def _fetch(self, low: float, high: float) -> Sequence[tuple[object, ...]]:
         key, dialect = q.column("key"), self._engine.dialect

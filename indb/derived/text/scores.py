@@ -61,9 +61,9 @@ def learn_text(
     numbers |= fold_numbers(rows, entity)
     for index, each in enumerate(others):
         numbers[f"other{index}"] = each.code(dialect) if each.is_category else each.number(dialect)
-    reader = TextReader(rows, text.trained_column, numbers)
+    reader = TextReader(rows, text.trained_column, numbers, bool(text.levels))
     sample = reader.sample()
-    vocabulary, presence = learn_vocabulary(sample, sample.numbers.get("unit"), bool(text.levels))
+    vocabulary, presence = learn_vocabulary(sample, sample.numbers.get("unit"))
     if not vocabulary.words:
         return NO_SHARED_WORDS
     word_counts, folds = distinct_word_counts(sample), TextFolds.of(sample, rows)

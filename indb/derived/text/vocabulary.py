@@ -6,7 +6,6 @@ import numpy as np
 from scipy.sparse import csc_array, csr_array, hstack
 
 from indb.core.arrays import Array, Flags, Floats, Integers
-from indb.data.rows.repeats import MAX_COPIES
 from indb.derived.text.reading import Texts
 
 MIN_SHARED = 3
@@ -42,15 +41,9 @@ class Vocabulary:
         return csr_array((found.data, terms.astype(np.int32)[found.indices], found.indptr), shape=shape)
 
 
-def learn_vocabulary(
-    texts: Texts, units: Floats | None, has_levels: bool = False
-) -> tuple[Vocabulary, csr_array]:
-    """Return the terms that enough texts share, with their `presence`. `units` names each row's entity, if any.
-
-    Copies of a text count once, since they may be one person's note on each of their rows. They count in full if
-    there are too many for that, or if the model holds the text anyway, as a level.
-    """
-    is_case = texts.is_stock_phrase if has_levels else texts.writer_counts > MAX_COPIES
+def learn_vocabulary(texts: Texts, units: Floats | None) -> tuple[Vocabulary, csr_array]:
+    """Return the terms that enough texts share, with their `presence`. `units` names each row's entity, if any."""
+    is_case = texts.is_stock_phrase.copy()  # other copies of a text count once
     is_case[np.unique(texts.checksums, return_index=True)[1]] = True
     words, by_word = _shared_terms(texts.codes, texts, is_case, units, MAX_TERMS // 2)
     indexes = np.full(len(texts.words), -1, np.int32)

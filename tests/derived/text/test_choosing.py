@@ -33,6 +33,12 @@ def test_noise_is_not_used_and_does_not_raise_the_estimate(lab, seed):
     assert model.metrics == lab.fit("logistic", holdout=None, no_words=True, replace=True).metrics
 
 
+def test_noise_is_not_used_when_a_count_repeats_its_rows(lab):
+    rows = f"""SELECT u(i, 1) AS x, {filler(1, 12)} AS note, u(i, 1) + u(i, 2) > 1 AS y, 1 + i % 29 AS n
+        FROM range(400) r(i)"""
+    assert not text_scores(lab.fit("logistic", rows=rows, count="n"))
+
+
 def test_words_that_only_repeat_another_column_are_not_used(lab):
     note = f"{filler(1)} || if(is_new, ' new', ' old')"
     rows = f"""SELECT is_new, {note} AS note, u(i, 2) < if(is_new, 0.8, 0.2) AS y
