@@ -4,18 +4,19 @@ python -m tests.benchmarks.related [speed] [scale]
 
 `speed` needs the public tasks and the peer's script in the folder `shared` beside the repository, and in
 INDB_PEER_PYTHON a Python that has featuretools. `scale` makes synthetic tables, and takes several minutes.
+All times are processor time, over all threads.
 """
 
 import json
 import os
 import subprocess
 import sys
-import time
+from dataclasses import replace
 from statistics import geometric_mean
 
 import duckdb
 
-from tests.benchmarks.harness import MACROS, report, run_indb, run_parts, run_python, scratch_folder
+from tests.benchmarks.harness import MACROS, Measured, report, run_indb, run_parts, run_python, scratch_folder
 from tests.lab import SHARED
 
 PEER_DEPTHS = {
@@ -51,11 +52,20 @@ print(json.dumps({"auc": db.evaluate("m", "unseen").metrics["auc"]}))
 """
 
 
-def peer_seconds(folder, depth):
-    started = time.perf_counter()
+def timed(run, *arguments):
+    """Return what a function returns, with the processor time of the processes that it ran in place of the elapsed time."""
+    before = sum(os.times()[2:4])
+    measured = run(*arguments)
+    return replace(measured, seconds=sum(os.times()[2:4]) - before)
+
+
+def run_featuretools(folder, depth):
+    """LightGBM gets one thread, because its threads use processor time while they wait for each other."""
     command = [os.environ["INDB_PEER_PYTHON"], SHARED / "bench/related_peer.py", folder, str(depth)]
-    score = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)["score"]
-    return time.perf_counter() - started, score
+    done = subprocess.run(
+        command, stdout=subprocess.PIPE, check=True, env=os.environ | {"OMP_NUM_THREADS": "1"}
+    )
+    return Measured(0, 0, json.loads(done.stdout))
 
 
 def speed():
@@ -66,11 +76,12 @@ def speed():
     ratios, seconds = [], []
     for name, depth in PEER_DEPTHS.items():
         folder = SHARED / "data/related" / name
-        report(name, ours := run_python("-c", TASK, folder))
+        report(name, ours := timed(run_python, "-c", TASK, folder))
         if depth is None:
             print(f"  {ours.seconds / max(seconds):.2f}x the time of the slowest other task")
             continue
-        theirs, score = peer_seconds(folder, depth)
+        peer = timed(run_featuretools, folder, depth)
+        theirs, score = peer.seconds, peer.output["score"]
         ratios.append(theirs / ours.seconds)
         seconds.append(ours.seconds)
         print(f"  featuretools {theirs:.2f} s, AUC {score:.4f}: {ratios[-1]:.1f}x as fast", flush=True)
@@ -105,10 +116,10 @@ def scale():
         with scratch_folder() as folder:
             make_busy_tables(path := f"{folder}/busy.duckdb", child_rows)
             options = ("--target", "defaulted", "--algorithm", "boost", "--as-of", "made_at", *links, *limit)
-            fitted = run_indb(path, "fit", "--table", "loans", "--name", "m", *options)
+            fitted = timed(run_indb, path, "fit", "--table", "loans", "--name", "m", *options)
             fitted.output["auc"] = fitted.output["estimate"]["metrics"]["auc"]
             report(f"fit, {child_rows:,} payments", fitted)
-            scored = run_indb(path, "predict", "m", "--table", "loans", *limit)
+            scored = timed(run_indb, path, "predict", "m", "--table", "loans", *limit)
             report(f"predict, {child_rows:,} payments", scored)
             totals.append(fitted.seconds + scored.seconds)
     print(f"ten times the payments cost {totals[1] / totals[0]:.1f}x as much")
