@@ -35,6 +35,8 @@ class Dialect:
     """Whether the engine runs on vectors of rows, where a CASE branch costs about the same for one row as for many."""
     repeats_lookup_index: ClassVar[bool] = True
     """Whether `lookup` repeats its index expression. If it does not, the index may be costly to compute."""
+    wide_integer: ClassVar[str | None] = None
+    """A type of 128-bit integers that has the bitwise operations, if the engine has one."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -141,6 +143,10 @@ class Dialect:
 
     def bin_code(self, number: q.Expr, edges: Floats) -> q.Expr:
         """Return the number's bin code: 0 if it is missing, else 1 plus the count of edges below it."""
+        return self.bin_code_by_case(number, edges)
+
+    def bin_code_by_case(self, number: q.Expr, edges: Floats) -> q.Expr:
+        """Return `bin_code` as nested CASE expressions, which are slow to plan but quick to run."""
 
         def search(low: int, high: int) -> q.Expr:
             if low == high:

@@ -29,6 +29,7 @@ class DuckDBDialect(Dialect):
     lists: Lists
     works_in_vectors = True
     repeats_lookup_index = False
+    wide_integer = "HUGEINT"
 
     def __init__(self) -> None:
         super().__init__("duckdb")

@@ -1,9 +1,10 @@
-"""Choosing the form of SQL for flat trees: written out, walked, or looked up. All reach the same leaves."""
+"""Choosing the form of SQL for flat trees: written out, masked, walked, or looked up. All reach the same leaves."""
 
 from collections.abc import Sequence
 
 from indb.data.columns.feature import Feature
 from indb.methods.flat_trees.leaves import ListedLeaves, ReachedLeaves
+from indb.methods.flat_trees.masked import MaskedLeaves, masks_are_quicker
 from indb.methods.flat_trees.symmetric import look_up_leaves
 from indb.methods.flat_trees.trees import FlatTrees
 from indb.methods.flat_trees.walking import walk_to_leaves
@@ -50,6 +51,8 @@ def find_leaves(
             steps, lists, expressions, expects_many_rows, LOOKUP_SPEEDUP if can_look_up else 1
         )
     ):
-        return WrittenOutLeaves(steps, trees, features)
+        can_mask = steps.dialect.wide_integer and symmetric_splits is None and expressions > ALWAYS_WRITTEN_OUT
+        form = MaskedLeaves if can_mask and masks_are_quicker(trees) else WrittenOutLeaves
+        return form(steps, trees, features)
     list_leaves = look_up_leaves if can_look_up else walk_to_leaves
     return ListedLeaves(steps, trees, lists, list_leaves(steps, trees, features, lists))

@@ -25,7 +25,7 @@ class PackedSplits:
 
     def __init__(self, trees: FlatTrees, features: Sequence[Feature]) -> None:
         nodes, self._features = trees.nodes, features
-        self._edges: dict[int, Floats] = {}
+        self.edges: dict[int, Floats] = {}
         self.n_codes: dict[int, int] = {}
         """For each feature that the trees use, in order, how many codes it has."""
         last_left_code = np.zeros_like(nodes.feature)
@@ -35,8 +35,8 @@ class PackedSplits:
             else:
                 splits = np.flatnonzero(nodes.feature == index)
                 thresholds, ranks = np.unique(nodes.threshold[splits], return_inverse=True)
-                last_left_code[splits], self._edges[index] = ranks + 1, thresholds[np.isfinite(thresholds)]
-                self.n_codes[index] = len(self._edges[index]) + 2
+                last_left_code[splits], self.edges[index] = ranks + 1, thresholds[np.isfinite(thresholds)]
+                self.n_codes[index] = len(self.edges[index]) + 2
         routes = np.frombuffer("".join(trees.subsets).encode(), dtype=np.uint8).astype(np.int64) - ord("0")
         starts = np.cumsum([0, *map(len, trees.subsets)])[nodes.subset_index]
         starts[nodes.subset_index == NO_SUBSET] = -1
@@ -50,7 +50,7 @@ class PackedSplits:
             each.code(dialect) if each.is_category else each.raw_number(dialect) for each in used
         )
         return [
-            q.cast(dialect.bin_code(value, self._edges[index]) if index in self._edges else value, "BIGINT")
+            q.cast(dialect.bin_code(value, self.edges[index]) if index in self.edges else value, "BIGINT")
             for index, value in zip(self.n_codes, values, strict=True)
         ]
 

@@ -46,14 +46,13 @@ class WrittenOutLeaves(ReachedLeaves):
         values = self._trees.node_values()
         if self._trees.n_outputs > 1 or self._steps.with_effects:  # several sums share the leaves' columns
             return [self._sum(chosen, values[:, [output]], q.literal(0)) for chosen, output in sums]
+        return [q.total(self._leaf_value(tree, values) for tree in chosen) for chosen, _ in sums]
 
-        def value(tree: int) -> q.Value:
-            if self._symmetric_splits is None:
-                return self._sql.descend(self._nodes, values.item, self._trees.roots[tree])
-            leaf, nodes = self._number_leaves(tree)
-            return self._steps.dialect.lookup(leaf, values[nodes, 0].tolist())
-
-        return [q.total(map(value, chosen)) for chosen, _ in sums]
+    def _leaf_value(self, tree: int, values: Floats) -> q.Value:
+        if self._symmetric_splits is None:
+            return self._sql.descend(self._nodes, values.item, self._trees.roots[tree])
+        leaf, nodes = self._number_leaves(tree)
+        return self._steps.dialect.lookup(leaf, values[nodes, 0].tolist())
 
     def sum_table(self, table: Floats, column: q.Expr) -> q.Expr:
         return self._sum(range(len(self._trees.roots)), table, column)
