@@ -186,6 +186,8 @@ def _set_threshold(
             cause = f"{earlier.reference} has no held-out rows to choose a threshold on."
             raise DataError(cause, "Give --threshold a number.")
         thresholds.set_threshold(predictor, thresholds.fine_curve(test.score(rule)), threshold)
+        if not earlier.is_estimate_a_test:
+            return [f"The threshold was chosen for {threshold} on rows that the model may have trained on."]
         return [f"The threshold was chosen for {threshold} on the test rows, which flatters it a little."]
     elif threshold is not None:
         rule.threshold = threshold

@@ -53,14 +53,19 @@ def compare(library, file_name):
         train(library, *export(path, "test", found), found, file)
         levels = {name: each.to_pylist() for name, each in found.items()}
         given = [f"--levels={name}={','.join(each)}" for name, each in levels.items()]
-        report("indb import", run_indb(path, "import", file, "--table", "test", "--target", "y", "--name", "m", *given))
+        report(
+            "indb import",
+            run_indb(path, "import", file, "--table", "test", "--target", "y", "--name", "m", *given),
+        )
         peer = run_peer("importing", "peer", library, path, file, json.dumps(levels))
         report(f"export, {library}, write back", peer)
         report("indb predict", run_indb(path, "predict", "m", "--table", "t"), peer)
         with duckdb.connect(str(path)) as connection:
             gap = "max(abs(own.probability_1 - peer.probability))"
             query = f"SELECT {gap} FROM m_predictions own POSITIONAL JOIN peer_predictions peer"
-            print(f"    the greatest difference in a probability is {connection.execute(query).fetchall()[0][0]:.1e}")
+            print(
+                f"    the greatest difference in a probability is {connection.execute(query).fetchall()[0][0]:.1e}"
+            )
 
 
 def lightgbm():

@@ -87,6 +87,7 @@ def run_every_command(lab, tmp_path, kind):
 
 
 @pytest.mark.parametrize("kind", ["lightgbm", "xgboost", "forest", "linear"])
+@pytest.mark.sweep
 def test_every_later_command(lab, tmp_path, kind):
     run_every_command(lab, tmp_path, kind)
 
@@ -117,6 +118,7 @@ def test_its_figures_are_no_test_unless_the_rows_are_unseen(lab, file):
     assert lab.db.evaluate("m", "t").warning is None and lab.db.monitor("m", "worse").falls
 
 
+@pytest.mark.sweep
 def test_a_regression_gets_intervals_only_from_unseen_rows(lab):
     model = make_pipeline(SimpleImputer(), PoissonRegressor()).fit(TRAINING[["x", "gaps"]], TRAINING.claims)
     imported(lab, model, "claims")
@@ -143,6 +145,7 @@ def test_labels_are_taken_in_sorted_order_unless_the_rows_speak_against_it(lab, 
     assert_same(lab, rows, expected, ["good", "bad"])
 
 
+@pytest.mark.sweep
 def test_many_classes_in_another_order_or_absent_from_the_table(lab):
     order = ["low", "fair", "good", "best"]
     model = boosted(TRAINING.grade.map(order.index), n_estimators=3)
@@ -154,6 +157,7 @@ def test_many_classes_in_another_order_or_absent_from_the_table(lab):
     assert_same(lab, TRAINING, model.predict_proba(TRAINING[PLAIN]), order)
 
 
+@pytest.mark.sweep
 def test_columns_that_a_fit_would_leave_out_or_read_otherwise(lab, file):
     rows = TRAINING.assign(x=np.nan, count=3, money=TRAINING.money.astype(str), y=TRAINING.y > 0)
     imported(lab, file, "y", rows)
@@ -176,6 +180,7 @@ def test_columns_that_a_fit_would_leave_out_or_read_otherwise(lab, file):
         ("*", {"levels": "colour=a,b"}, "does not read"),
     ],
 )
+@pytest.mark.sweep
 def test_a_table_that_does_not_fit_is_refused(lab, file, select, options, message):
     store(lab, "t", TRAINING[:80])
     with pytest.raises(IndbError, match=message):

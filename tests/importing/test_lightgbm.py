@@ -88,6 +88,7 @@ def test_many_classes_after_early_stopping(lab, tmp_path):
         assert_same_as_estimator(lab, model, rows, with_categories(rows))
 
 
+@pytest.mark.sweep
 def test_rounds_after_the_best_are_left_out_of_a_booster_that_keeps_them(lab):
     given = with_categories(TRAINING)
     training = lightgbm.Dataset(given[:400], TRAINING.y[:400])
@@ -105,12 +106,14 @@ def test_rounds_after_the_best_are_left_out_of_a_booster_that_keeps_them(lab):
         imported(lab, booster, "y", rounds=99)
 
 
+@pytest.mark.sweep
 def test_two_classes_of_a_softmax(lab):
     booster = trained(TRAINING[NUMBERS], TRAINING.y, objective="multiclass", num_class=2)
     imported(lab, booster, "y")
     assert_same(lab, TRAINING, booster.predict(TRAINING[NUMBERS]), [0, 1])
 
 
+@pytest.mark.sweep
 def test_ordered_categories_are_numbers_to_lightgbm(lab):
     columns, rows = [*NUMBERS, "colour"], awkward_rows()
     booster = trained(with_categories(TRAINING, columns, ordered=True), TRAINING.y)
@@ -118,6 +121,7 @@ def test_ordered_categories_are_numbers_to_lightgbm(lab):
     assert_same(lab, rows, booster.predict(with_categories(rows, columns, ordered=True)), [0, 1])
 
 
+@pytest.mark.sweep
 def test_a_matrix_of_codes_needs_its_columns_and_levels(lab):
     def matrix(rows):
         codes = rows.colour.map({level: code for code, level in enumerate(LEVELS["colour"])})
@@ -134,6 +138,7 @@ def test_a_matrix_of_codes_needs_its_columns_and_levels(lab):
     assert_same(lab, rows, booster.predict(matrix(rows)), [0, 1])
 
 
+@pytest.mark.sweep
 def test_a_model_without_a_split_is_a_constant(lab):
     booster = trained(TRAINING[NUMBERS], TRAINING.y, min_data_in_leaf=500)
     imported(lab, booster, "y")

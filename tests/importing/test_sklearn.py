@@ -78,6 +78,7 @@ def test_every_estimator_behind_the_usual_steps(lab, name):
         "LogisticRegression",
     ],
 )
+@pytest.mark.sweep
 def test_many_classes(lab, name):
     check(lab, make_pipeline(prepared(), estimator_named(name)), "grade")
 
@@ -85,6 +86,7 @@ def test_many_classes(lab, name):
 @pytest.mark.parametrize(
     "name", ["DecisionTreeClassifier", "ExtraTreesRegressor", "HistGradientBoostingClassifier"]
 )
+@pytest.mark.sweep
 def test_trees_alone_with_missing_values_and_on_their_thresholds(lab, name):
     estimator = estimator_named(name)
     model = check(lab, estimator, "y" if is_classifier(estimator) else "amount", columns=NUMBERS)
@@ -100,6 +102,7 @@ def test_scaled_numbers_on_thresholds_that_are_training_values(lab, scaler, colu
     assert_same_as_estimator(lab, estimator, rows, rows[columns])
 
 
+@pytest.mark.sweep
 def test_histogram_boosting_with_categories_and_early_stopping(lab):
     estimator = ensemble.HistGradientBoostingClassifier(
         early_stopping=True, n_iter_no_change=2, learning_rate=0.5, max_leaf_nodes=8, random_state=0
@@ -110,6 +113,7 @@ def test_histogram_boosting_with_categories_and_early_stopping(lab):
 
 
 @pytest.mark.parametrize("loss", ["absolute_error", "poisson", "gamma", "quantile"])
+@pytest.mark.sweep
 def test_the_losses_of_histogram_boosting(lab, loss):
     estimator = ensemble.HistGradientBoostingRegressor(loss=loss, quantile=0.3, max_iter=5)
     check(lab, estimator, "claims" if loss in ("poisson", "gamma") else "amount", columns=NUMBERS)
@@ -140,11 +144,13 @@ STEPS = {
 
 @pytest.mark.parametrize("name", ["LogisticRegression", "RandomForestClassifier"])
 @pytest.mark.parametrize("steps", STEPS)
+@pytest.mark.sweep
 def test_imputers_and_encoders(lab, steps, name):
     check(lab, make_pipeline(STEPS[steps](), estimator_named(name)), "y")
 
 
 @pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
+@pytest.mark.sweep
 def test_boosting_behind_a_sparse_matrix(lab, library):
     """XGBoost takes the matrix's zeros for missing values, which here are each column's least."""
     small = {"n_estimators": 12, "n_jobs": 1}
@@ -158,6 +164,7 @@ def test_boosting_behind_a_sparse_matrix(lab, library):
     assert steps.sparse_output_
 
 
+@pytest.mark.sweep
 def test_the_best_of_a_search_and_a_dropped_column_that_the_table_lacks(lab):
     steps = make_column_transformer((StandardScaler(), ["x", "money"]))
     search = GridSearchCV(make_pipeline(steps, linear_model.Ridge()), {"ridge__alpha": [1, 1000]}, cv=2)

@@ -56,6 +56,7 @@ def test_a_file_predicts_the_same_at_thresholds_and_odd_values(lab, tmp_path, su
 @pytest.mark.parametrize(
     "settings", [{"missing": 0}, {"missing": -999}, {"tree_method": "exact", "gamma": 4}], ids=str
 )
+@pytest.mark.sweep
 def test_other_missing_values_and_pruned_trees(lab, settings):
     model = xgboost.XGBClassifier(n_estimators=8, n_jobs=1, **settings).fit(TRAINING[NUMBERS], TRAINING.y)
     imported(lab, model, "y")
@@ -80,6 +81,7 @@ def test_every_objective(lab, objective):
         assert_same(lab, rows, model.predict_proba(with_categories(rows)), classes)
 
 
+@pytest.mark.sweep
 def test_many_classes_after_early_stopping(lab, tmp_path):
     codes, settings = (
         TRAINING.grade.map(GRADES.index),
@@ -97,6 +99,7 @@ def test_many_classes_after_early_stopping(lab, tmp_path):
         assert_same(lab, TRAINING, with_all_rounds, GRADES)
 
 
+@pytest.mark.sweep
 def test_a_column_of_codes(lab):
     columns, rows = ["x", "branch"], awkward_rows()
     model = xgboost.XGBClassifier(**SMALL, feature_types=["q", "c"]).fit(
@@ -106,6 +109,7 @@ def test_a_column_of_codes(lab):
     assert_same_as_estimator(lab, model, rows, rows[columns].to_numpy())
 
 
+@pytest.mark.sweep
 def test_levels_that_xgboost_cuts_off_must_be_given(lab):
     rows = TRAINING.assign(colour=np.where(TRAINING.flag, "éé", np.where(TRAINING.single > 0, "ab", "是")))
     given = rows[["x", "colour"]].astype({"colour": "category"})

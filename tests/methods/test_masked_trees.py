@@ -48,18 +48,28 @@ def followed(trees, row):
             if feature == 2:
                 is_right = trees.subsets[nodes.subset_index[node]][row[2]] == "1"
             else:
-                is_right = not nodes.missing_left[node] if np.isnan(row[feature]) else row[feature] > nodes.threshold[node]
+                is_right = (
+                    not nodes.missing_left[node]
+                    if np.isnan(row[feature])
+                    else row[feature] > nodes.threshold[node]
+                )
             node = nodes.left[node] + is_right
         total += values[node, 0]
     return total
 
 
 @pytest.mark.all_cases
-@pytest.mark.parametrize("leaf_counts", [[64, 64, 63], [32, 32, 31, 31, 2], [1, 64, 1], [60, 3, 1, 9, 40, 15], [64, 64, 1]], ids=str)
+@pytest.mark.parametrize(
+    "leaf_counts",
+    [[64, 64, 63], [32, 32, 31, 31, 2], [1, 64, 1], [60, 3, 1, 9, 40, 15], [64, 64, 1]],
+    ids=str,
+)
 def test_masks_reach_the_leaves_that_the_splits_do(lab, leaf_counts):
     numbers, trees = [np.nan, -1, 0, 1, 2, 3, 4], random_trees(leaf_counts)
     rows = [(x, z, code) for x in numbers for z in numbers for code in range(5)]
-    frame = pd.DataFrame([(x, z, [None, *LEVELS, "new"][code]) for x, z, code in rows], columns=["x", "z", "k"])
+    frame = pd.DataFrame(
+        [(x, z, [None, *LEVELS, "new"][code]) for x, z, code in rows], columns=["x", "z", "k"]
+    )
     lab.db.load(frame.reset_index(), "t")
     steps = ScoringSteps(q.table("t"), DuckDBDialect())
     leaves, every_tree = MaskedLeaves(steps, trees, FEATURES), range(len(leaf_counts))

@@ -51,7 +51,9 @@ def find_leaves(
             steps, lists, expressions, expects_many_rows, LOOKUP_SPEEDUP if can_look_up else 1
         )
     ):
-        can_mask = steps.dialect.wide_integer and symmetric_splits is None and expressions > ALWAYS_WRITTEN_OUT
+        can_mask = (
+            steps.dialect.wide_integer and symmetric_splits is None and expressions > ALWAYS_WRITTEN_OUT
+        )
         form = MaskedLeaves if can_mask and masks_are_quicker(trees) else WrittenOutLeaves
         return form(steps, trees, features)
     list_leaves = look_up_leaves if can_look_up else walk_to_leaves

@@ -82,7 +82,9 @@ class MaskedLeaves(WrittenOutLeaves):
         steps, words, wide = self._steps, _words(self._trees), []
         assert steps.dialect.wide_integer
         codes = dict(zip(self._splits.n_codes, steps.add(self._codes()), strict=True))
-        places: list[tuple[int, int, list[int]]] = []  # each tree's word, its lowest bit there, and its leaves
+        places: list[
+            tuple[int, int, list[int]]
+        ] = []  # each tree's word, its lowest bit there, and its leaves
         masks_of_word: list[dict[int, Integers]] = []
         for number, trees in enumerate(words):
             masks, leaves = dict[int, Integers](), list[int]()
@@ -94,9 +96,15 @@ class MaskedLeaves(WrittenOutLeaves):
                 places.append((number, start, leaves[start:] + padding))
             masks_of_word.append(masks)
         for low, high in zip(masks_of_word[::2], [*masks_of_word[1::2], {}], strict=False):
-            lookups = [self._wide_lookup(codes[each], low.get(each), high.get(each)) for each in sorted(low | high)]
+            lookups = [
+                self._wide_lookup(codes[each], low.get(each), high.get(each)) for each in sorted(low | high)
+            ]
             wide.append(reduce(q.bit_and, lookups or [q.literal(ALL_BITS << WORD_BITS | ALL_BITS)]))
-        halves = (half for each in steps.add(wide) for half in (q.bit_and(each, ALL_BITS), _shifted(each, WORD_BITS)))
+        halves = (
+            half
+            for each in steps.add(wide)
+            for half in (q.bit_and(each, ALL_BITS), _shifted(each, WORD_BITS))
+        )
         narrow = steps.add(q.cast(half, "BIGINT") for half in halves)
         bits = steps.add(_shifted(narrow[word], start) for word, start, _ in places)
         return [(each, leaves) for each, (_, _, leaves) in zip(bits, places, strict=True)]
@@ -118,14 +126,18 @@ class MaskedLeaves(WrittenOutLeaves):
         self._clear_bits(left, masks, leaves)
         routing, codes = self._splits.routing, np.arange(self._splits.n_codes[feature])
         goes_right = routing.branches[routing.start[node] + (codes + routing.shift[node]) % routing.span] == 1
-        masks.setdefault(feature, np.full(len(codes), ALL_BITS))[goes_right] &= ~((1 << len(leaves)) - (1 << first))
+        masks.setdefault(feature, np.full(len(codes), ALL_BITS))[goes_right] &= ~(
+            (1 << len(leaves)) - (1 << first)
+        )
         self._clear_bits(left + 1, masks, leaves)
 
     def _wide_lookup(self, position: q.Expr, low: Integers | None, high: Integers | None) -> q.Expr:
         dialect = self._steps.dialect
         assert dialect.lists and dialect.wide_integer
         lows, highs = np.broadcast_arrays(*(ALL_BITS if each is None else each for each in (low, high)))
-        values = [upper << WORD_BITS | lower for lower, upper in zip(lows.tolist(), highs.tolist(), strict=True)]
+        values = [
+            upper << WORD_BITS | lower for lower, upper in zip(lows.tolist(), highs.tolist(), strict=True)
+        ]
         return dialect.lists.element(dialect.constant_list(values, dialect.wide_integer), position)
 
 
