@@ -16,7 +16,7 @@ from indb.data.rows.periods import TrainingPeriods
 from indb.engines.reading import Reading
 from indb.engines.user_sql import FRAME_LABEL, QUERY_LABEL
 from indb.evaluation.drift.reference import DriftReference
-from indb.evaluation.results import Evaluation, TuningTrial
+from indb.evaluation.results import POSSIBLY_TRAINED_ON, Evaluation, TuningTrial
 from indb.evaluation.segments.describe import segment_sections
 from indb.evaluation.summaries import describe
 from indb.model.exhibits import MainTable, find_exhibit
@@ -28,6 +28,10 @@ if TYPE_CHECKING:
     from indb.catalog.frames import FrameScorer
 
 COLUMNS_NAMED = 6
+NO_TEST = (
+    "These figures are not a test, because the model may have trained on these rows. If it did not, import it with "
+    "--unseen, and monitor will watch for a fall from them."
+)
 
 
 class Origin(Struct):
@@ -144,7 +148,7 @@ class Model(Displayed, kw_only=True, dict=True):
     @property
     def is_estimate_a_test(self) -> bool:
         """False for an imported model that may have trained on the rows that its figures come from."""
-        return self.origin is None or self.origin.is_unseen
+        return self.estimate is None or self.estimate.method != POSSIBLY_TRAINED_ON
 
     @property
     def metrics(self) -> dict[str, float | None]:
@@ -245,6 +249,7 @@ class Model(Displayed, kw_only=True, dict=True):
             if brief
             else describe.full_sections(self.estimate)
         )
+        sections += [] if self.is_estimate_a_test else [Section(lines=[NO_TEST])]
         return [*sections, Section(lines=hint)] if (hint := self.rare_class_lines()) else sections
 
     def protection_sections(self, brief: bool) -> list[Section]:

@@ -95,7 +95,7 @@ def import_foreign(
         trained_rows=rows.count,
         skipped_rows=selection.skipped,
         left_out=[_left_out(each) for each in selection.left_out],
-        notes=[*selection.notes, *matcher.notes, *classes.notes(), *foreign.notes, *_test_notes(options)],
+        notes=[*selection.notes, *matcher.notes, *classes.notes(), *foreign.notes],
         estimate=figures,
         drift_reference=reference,
         marks=None if options.unseen else hash_training_rows(training),
@@ -125,14 +125,6 @@ def _select(
 def _left_out(column: LeftOut) -> LeftOut:
     is_key = column.reason in (IS_KEY, NAMED_KEY)  # `predict --append` finds the key by its reason
     return column if is_key else LeftOut(column.name, "not in the model")
-
-
-def _test_notes(options: ForeignOptions) -> list[str]:
-    note = (
-        "The figures below are not a test, because the model may have trained on these rows. If it did not, import it "
-        "with --unseen, and monitor will watch for a fall from them."
-    )
-    return [] if options.unseen else [note]
 
 
 def _measure(

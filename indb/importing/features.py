@@ -61,6 +61,14 @@ def _with_known_levels(profiled: Feature, rows: Rows, inputs: Sequence[Input]) -
     known = {as_level(level, column) for each in inputs if each.coding for level in each.coding.numbers}
     known |= {False, True} if column.kind == "boolean" else set()
     levels = sorted(known | set(profiled.levels))
+    holds_codes = any(each.coding and each.coding.is_of_codes for each in inputs)
+    if holds_codes and (
+        odd := [each for each in levels if isinstance(each, float) and not each.is_integer()]
+    ):
+        raise DataError(
+            f'The model takes "{column.name}" for whole codes of a category, but it holds {odd[0]}.',
+            "Cut off its decimals in a view, as the library does.",
+        )
     # To its library, another spelling of a level is an unseen level, so every level is matched exactly.
     exact = list(range(len(levels))) if column.kind == "text" else None
     feature = structs.replace(profiled, role="category", levels=levels, lookalikes=exact, ordered=False)

@@ -47,6 +47,7 @@ class Coding:
     numbers: Mapping[Any, float]
     missing: float = np.nan
     unseen: float = np.nan
+    is_of_codes: bool = False
 
     @classmethod
     def by_position(cls, levels: Sequence[Any]) -> "Coding":
@@ -55,7 +56,7 @@ class Coding:
     @classmethod
     def of_codes(cls, codes: set[int]) -> "Coding":
         """Return the coding of a column that holds the model's own codes. Any other value is in no split's set."""
-        return cls({code: float(code) for code in sorted(codes)}, unseen=-1.0)
+        return cls({code: float(code) for code in sorted(codes)}, unseen=-1.0, is_of_codes=True)
 
 
 @dataclass(frozen=True)

@@ -245,3 +245,41 @@ def test_the_program_imports_a_file_against_a_csv(tmp_path, file):
     TRAINING.to_csv(tmp_path / "loans.csv", index=False)
     done = run_cli("import", file.name, "--table", "loans.csv", "--target", "y", cwd=tmp_path)
     assert "loans_lightgbm@1" in done.stdout and "the LightGBM model in model.txt" in done.stdout, done.stderr
+
+
+@pytest.mark.sweep
+def test_it_is_recalibrated_on_later_rows_but_not_on_its_reference(lab, file):
+    imported(lab, file, "y", where="id < 300")
+    with pytest.raises(DataError, match="may have been trained on"):
+        lab.db.decide("m", table="t", recalibrate=True)
+    recalibrated = lab.db.decide("m", table="t", recalibrate=True, where="id >= 300")
+    assert recalibrated.is_estimate_a_test and "not a test" not in text_of(recalibrated)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("kind", ["boost", "linear"])
+@pytest.mark.parametrize("target", ["grade", "claims"])
+def test_effects_add_up_to_the_librarys_own_margin(lab, kind, target):
+    if kind == "linear":
+        model = LogisticRegression() if target == "grade" else PoissonRegressor()
+    else:
+        model = (
+            lightgbm.LGBMClassifier() if target == "grade" else lightgbm.LGBMRegressor(objective="poisson")
+        )
+        model.set_params(**SMALL, verbose=-1)
+    model, given = make_pipeline(prepared(), model), TRAINING[COLUMNS]
+    imported(lab, model.fit(given, TRAINING[target]), target)
+    effects = lab.db.predict("m", "t", explain=True).to_pandas().sort_values("id").filter(like="effect_")
+    if target == "claims":
+        expected = np.log(model.predict(given))
+    else:
+        margins = model.decision_function(given) if kind == "linear" else model.predict(given, raw_score=True)
+        expected = margins.max(axis=1)  # a multinomial regression's margins already add up to 0
+    assert np.allclose(effects.sum(axis=1), expected, rtol=0, atol=1e-6)
+
+
+def test_codes_with_decimals_are_refused(lab):
+    model = lightgbm.LGBMClassifier(**SMALL, verbose=-1, min_data_per_group=5)
+    model.fit(TRAINING[["x", "count"]], TRAINING.y, categorical_feature=["count"])
+    with pytest.raises(DataError, match=r"whole codes of a category, but it holds 0\.5"):
+        imported(lab, model, "y", TRAINING.assign(count=TRAINING["count"] / 2))

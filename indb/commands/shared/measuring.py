@@ -200,7 +200,7 @@ def _training_warning(model: Model, relation: Relation, rows: Rows, filtered: bo
     verdict = f"so these figures flatter {model.reference}: {NOT_A_TEST}"
     is_own = relation.identity == model.source_identity
     if model.origin:
-        return _reference_warning(model, relation, rows)
+        return None if model.origin.is_unseen else _reference_warning(model, relation, rows, filtered)
     if model.periods and (time := relation.find(model.periods.column)) and is_own and filtered:
         is_held = any(each.name == time.name for each in rows.table_columns())
         if is_held and are_after_training(model.periods, time, rows):
@@ -217,24 +217,16 @@ def _training_warning(model: Model, relation: Relation, rows: Rows, filtered: bo
     return None
 
 
-def _reference_warning(model: Model, relation: Relation, rows: Rows) -> str | None:
+def _reference_warning(model: Model, relation: Relation, rows: Rows, filtered: bool) -> str | None:
     """Warn if these rows are an imported model's reference, which it may have trained on."""
-    if model.is_estimate_a_test:
-        return None
-    has_marks = model.marks and marked_columns(model, relation)
-    share = (
-        share_of_training(model.marks, rows, model.predictor.features) if model.marks and has_marks else None
-    )
-    if relation.identity == model.source_identity:
-        what = "is the table"
-    elif share:
-        what = f"holds about {share:.0%} of the rows"
-    else:
-        return None
-    return (
-        f"{relation.label} {what} that {model.reference} was imported with. If it trained on those rows, "
-        "these figures flatter it: they are not a test."
-    )
+    is_own, share = relation.identity == model.source_identity, None
+    if model.marks and marked_columns(model, relation):
+        share = share_of_training(model.marks, rows, model.predictor.features)
+    what = "is the table" if is_own else f"holds about {share or 0:.0%} of the rows"
+    fact = f"{relation.label} {what} that {model.reference} was imported with"
+    if share or (is_own and not (filtered or model.options.get("where"))):
+        return f"{fact}. If it trained on those rows, these figures flatter it: {NOT_A_TEST}"
+    return f"{fact}: this is no test if it saw any of these rows." if is_own else None
 
 
 def with_positive(model: Model, positive: Level | None) -> Predictor:

@@ -76,7 +76,8 @@ def open_recent(
     )
     warning = opened.warnings.get(model.reference, "")
     if warning.endswith(NOT_A_TEST):
-        cause = f"{model.reference} was trained on rows of {opened.relation.label}, and is surer of them than of new ones."
+        was = "may have been" if model.origin else "was"
+        cause = f"{model.reference} {was} trained on rows of {opened.relation.label}, and is surer of them than of new ones."
         raise DataError(cause, "Recalibrate on later rows. --where can choose them.")
     target, notes = (
         model.target,
