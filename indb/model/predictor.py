@@ -73,6 +73,7 @@ class BasePredictor(Struct, kw_only=True):
         rule."""
         self.derived.add_to(steps, self.needs())
         reading = copy.copy(self)
+        reading.target = self.target and self.target.as_trained()
         reading.features = [feature.as_input() for feature in self.features]
         scores = reading.score(steps)
         name = "probability" if self.task.strata else "prediction"

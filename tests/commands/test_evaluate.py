@@ -128,3 +128,12 @@ def test_any_columns_can_be_measured(lab):
     ):
         with pytest.raises(error, match=message):
             measured(**options)
+
+
+@pytest.mark.parametrize("algorithm", ["logistic", "scorecard", "bayes", "svm", "mlp", "boost"])
+def test_measuring_the_other_class_changes_no_prediction(lab, algorithm):
+    rows = "SELECT u(i, 1) AS x, (u(i, 1) + 0.5 * u(i, 2) > 0.9)::INTEGER AS y FROM range(240) r(i)"
+    lab.fit(algorithm, rows=rows)
+    own, other = (lab.db.evaluate("m", "t", positive=label).metrics for label in (1, 0))
+    assert own["auc"] > 0.8 and own["recall"] != other["recall"]
+    assert (other["auc"], other["accuracy"]) == pytest.approx((own["auc"], own["accuracy"]))

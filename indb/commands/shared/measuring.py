@@ -235,7 +235,7 @@ def with_positive(model: Model, positive: Level | None) -> Predictor:
         return model.supervised
     if not model.target.classes:
         raise UsageError(f"{model.name} predicts a number, which has no positive class.", "Drop --positive.")
-    target = msgspec.structs.replace(model.target, positive=model.target.index_of(positive))
+    target = model.target.measured_for(model.target.index_of(positive))
     return msgspec.structs.replace(model.supervised, target=target)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from indb.core.errors import DataError, suggestion
 from indb.data.columns.feature import model_column
@@ -51,6 +51,14 @@ class Target(Struct):
     def column(self) -> Column:
         return model_column(self.name, self.type, self.kind, self.labels)
 
+    def measured_for(self, positive: int) -> "Target":
+        """Return this target with another positive class to measure by."""
+        return _MeasuredTarget(**structs.asdict(self) | {"positive": positive}, trained=self)
+
+    def as_trained(self) -> "Target":
+        """Return the target as the model learned it. Many models' one margin is that of its positive class."""
+        return self
+
     def value(self, dialect: Dialect) -> q.Expr:
         """Return the SQL for the class's index, or for the number to predict. It is NULL if the target is missing."""
         if self.classes:
@@ -87,6 +95,13 @@ class Target(Struct):
         asked = shortened(str(label))
         cause = f'{self.name} has no class "{asked}".'
         raise DataError(cause, suggestion(asked, map(shortened, texts), "classes"))
+
+
+class _MeasuredTarget(Target, kw_only=True):
+    trained: Target
+
+    def as_trained(self) -> Target:
+        return self.trained
 
 
 def usual_positive(labels: Sequence[Level]) -> int | None:
