@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from indb.core.errors import DataError, suggestion
 from indb.data.columns.feature import model_column
@@ -53,7 +53,9 @@ class Target(Struct):
 
     def measured_for(self, positive: int) -> "Target":
         """Return this target with another positive class to measure by."""
-        return _MeasuredTarget(**structs.asdict(self) | {"positive": positive}, trained=self)
+        return _MeasuredTarget(
+            self.name, self.type, self.kind, self.task, self.labels, positive, trained=self
+        )
 
     def as_trained(self) -> "Target":
         """Return the target as the model learned it. Many models' one margin is that of its positive class."""
