@@ -16,9 +16,9 @@ from indb.data.profiling.selection import DataOptions, select_data
 from indb.derived.options import DerivedOptions, DeriveSettings
 from indb.derived.related.opening import open_links, with_links
 from indb.derived.related.options import RelatedOptions
-from indb.derived.sources import with_similar_texts_together
 from indb.engines.base import Engine
 from indb.methods.relevance.ranking import RankedColumn, ranked_columns, ranking_section
+from indb.training.arranging import with_similar_texts_together
 from indb.training.findings import leak_warnings
 from indb.training.learning import prepare
 

@@ -2,9 +2,9 @@
 
 from indb.core.errors import UsageError
 from indb.data.columns.moments import MOMENTS
-from indb.data.profiling.selection import BaseSelection, Selection, named_columns
+from indb.data.profiling.selection import BaseSelection, named_columns
 from indb.data.rows.naming import name_hint
-from indb.derived.options import DerivedOptions, DeriveSettings
+from indb.derived.options import DeriveSettings
 from indb.sqlgen.kinds import TEMPORAL, Column
 
 
@@ -44,14 +44,3 @@ def text_columns(selection: BaseSelection, settings: DeriveSettings) -> list[Col
     unread = {each.column for each in selection.candidates if each.categorical}
     unread |= {each for each in selection.dropped_identifiers if name_hint(each.name).says_key}
     return [each for each in usable if each in insisted or (each.kind == "text" and each not in unread)]
-
-
-def with_similar_texts_together(selection: Selection, options: DerivedOptions) -> Selection:
-    """Keep near-copies of a text on one side of every split. Later rows are a fair test even if they repeat earlier ones."""
-    texts = text_columns(selection, DeriveSettings("fit", options))
-    varied = [each for each in texts if each.name in selection.structure.varied_texts]
-    if not varied or selection.rows.time is not None or selection.rows.holds_counts:
-        return selection
-    from indb.derived.text.near_copies import with_near_copies_together
-
-    return with_near_copies_together(selection, varied)

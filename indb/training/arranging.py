@@ -7,6 +7,8 @@ from indb.data.rows.repeats import is_table_of_counts, with_copies_together
 from indb.data.rows.rows import Rows
 from indb.data.rows.splitting import share_ending_early, with_group_and_time
 from indb.data.rows.structure import Entity
+from indb.derived.options import DerivedOptions, DeriveSettings
+from indb.derived.sources import text_columns
 from indb.sqlgen.kinds import Column
 
 MIN_SHARE_ENDING_EARLY = 0.2
@@ -76,3 +78,14 @@ def _keep_entities_together(
         f"For an estimate on new ones, use --group-by {name} instead."
     )
     return replace(with_group_and_time(rows, None, time), design_effect=entity.design_effect), [parted]
+
+
+def with_similar_texts_together(selection: Selection, options: DerivedOptions) -> Selection:
+    """Keep near-copies of a text on one side of every split. Later rows are a fair test even if they repeat earlier ones."""
+    texts = text_columns(selection, DeriveSettings("fit", options))
+    varied = [each for each in texts if each.name in selection.structure.varied_texts]
+    if not varied or selection.rows.time is not None or selection.rows.holds_counts:
+        return selection
+    from indb.derived.text.near_copies import with_near_copies_together
+
+    return with_near_copies_together(selection, varied)

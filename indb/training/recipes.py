@@ -13,13 +13,12 @@ from indb.data.profiling.selection import Selection, named_columns, optional_col
 from indb.data.rows import balancing
 from indb.derived.options import Links
 from indb.derived.related.opening import open_links, with_links
-from indb.derived.sources import with_similar_texts_together
 from indb.engines.base import Engine
 from indb.evaluation.results import MEASURES
 from indb.learners.algorithms import ALGORITHMS, Algorithm, algorithms_that_take
 from indb.model.task import Task, task_of
 from indb.sqlgen.expr import Expr
-from indb.training.arranging import arranged_selection
+from indb.training.arranging import arranged_selection, with_similar_texts_together
 from indb.training.decisions.costs import columns_in_costs
 from indb.training.decisions.policy import PolicyOptions, policy_for
 from indb.training.learning import Recipe
