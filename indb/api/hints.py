@@ -242,7 +242,7 @@ class _AModelOfAnotherLibrary(TypedDict, total=False):
     classes: Sequence[bool | int | float | str] | None
     positive: bool | int | float | str | None
     features: Sequence[str] | None
-    levels: Sequence[str] | None
+    levels: Sequence[str] | Mapping[Any, Any] | None
     rounds: int | None
     unseen: bool | None
     key: str | None

@@ -18,6 +18,9 @@ from indb.model.predictor import BasePredictor
 from indb.model.scorer import NO_EXTRAS, ExtraColumns, scored
 from indb.sqlgen import expr as q
 
+MIN_RATE_GAP = 0.05
+"""Two versions' test rows are said to differ if their class rates differ by this share."""
+
 
 def function_name(reference: str) -> str:
     return f"predict_{reference}"
@@ -70,7 +73,12 @@ def changes(earlier: Model, later: Model) -> list[str]:
             f"Its target is {later.target_name}, where that of {earlier.reference} is {earlier.target_name}."
         )
     old, new = (decision_text(each.predictor.rule, each.predictor.target) for each in (earlier, later))
-    if old != new and old and new:
+    before, now = earlier.predictor.rule, later.predictor.rule
+    if (
+        now.points is not None and now.points == before.points
+    ):  # though they may stand for another probability
+        lines.append(f"The decision rule is the same: its cutoff is still {now.points:g} points.")
+    elif old != new and old and new:
         lines += ["The decision rule has changed.", f"Before: {old}", f"Now: {new}"]
     elif new:
         lines.append("The decision rule is the same.")
@@ -80,17 +88,23 @@ def changes(earlier: Model, later: Model) -> list[str]:
 
 
 def _flagged_shares(*models: Model) -> str | None:
-    shares, labels = [], set()
+    shares, rates, labels = [], [], set()
     for each in models:
         if not (estimate := each.estimate) or len(estimate.labels) != 2 or estimate.positive is None:
             return None
         index = estimate.labels.index(estimate.positive)
         shares.append(sum(row[index] for row in estimate.confusion) / sum(map(sum, estimate.confusion)))
+        rates.append(sum(estimate.confusion[index]) / sum(map(sum, estimate.confusion)))
         labels.add(shown_levels([estimate.positive])[0])
     if len(labels) > 1:
         return None
-    earlier = models[0].reference
-    return f"It predicts {labels.pop()} for {shares[1]:.1%} of its test rows, and {earlier} did for {shares[0]:.1%}."
+    (earlier, later), label = models, labels.pop()
+    rows = "test rows" if later.is_estimate_a_test else "reference rows"
+    line = f"It predicts {label} for {shares[1]:.1%} of its {rows}, and {earlier.reference} did for {shares[0]:.1%}."
+    methods = {each.estimate.method for each in models if each.estimate}
+    if len(methods) > 1 or abs(rates[1] - rates[0]) >= MIN_RATE_GAP * max(rates):
+        line += f" Those are other rows or weights, of which {rates[1]:.1%} and {rates[0]:.1%} are {label}."
+    return line
 
 
 def _follow(engine: Engine, view: exp.Table, rows: Relation | None) -> list[str]:

@@ -69,12 +69,11 @@ def _check_readable(model: Model) -> None:
         ) from error
 
 
-def _description(model: Model, run: Run, parent: Model | None, is_live: bool) -> str:
-    """Describe a new version for the log, which outlasts it."""
+def _description(model: Model, run: Run, is_live: bool) -> str:
+    """Describe a new version for the log, which outlasts it. A command may have said what it is already."""
     what = f"{model.algorithm} from {run.source}"
     what = f"{model.origin}, with {run.source} as its reference" if model.origin and run.rows else what
-    what = f"{parent.reference} with other decisions" if parent else what
-    return f"{what}; {'went live' if is_live else 'a challenger'}"
+    return f"{run.description or what}; {'went live' if is_live else 'a challenger'}"
 
 
 def model_tables(model: Model, dialect: Dialect, run: str) -> Tables:
@@ -207,7 +206,7 @@ class Catalog:
             own.store(model, held_out, shared.is_restricted)
             sharing.list_version(engine, model, shared, source, run.id, tables)
             pinned = versions.pinned_version(self.promotions(model.name, found)) if earlier else None
-            run.description = _description(model, run, readers_from, is_live=pinned is None)
+            run.description = _description(model, run, is_live=pinned is None)
             self._insert(model, run, tables, found)
             positive = sharing.positive_class(engine, model)
             entry = ModelEntry(

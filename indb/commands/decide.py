@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated
 
+import numpy as np
 from msgspec import structs
 from sqlglot import exp
 
@@ -37,7 +38,7 @@ from indb.model.steps import ScoringSteps
 from indb.model.task import probability_columns
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
-from indb.training.decisions import thresholds
+from indb.training.decisions import rescaling, thresholds
 from indb.training.decisions.costs import Costs, columns_in_costs, costs_for, names_columns
 from indb.training.decisions.policy import (
     CostsOption,
@@ -53,6 +54,8 @@ _NOTES_ON_OLD_RULE = (
     "On validation rows, no threshold",
     "Quality was not estimated",
     "another decision rule",
+    "with recalibrated probabilities",
+    "with probabilities for other class rates",
     "Its threshold is still",
 )
 _NOTES_ON_OLD_RATES = ("follow the priors", "Its probabilities were recalibrated")
@@ -93,6 +96,7 @@ class _TestRows:
 
     rows: Rows
     score: Callable[[DecisionRule], ScoredRows]
+    are_recent: bool = False
 
 
 def decide(engine: Engine, reference: str, table: DataSource | None, request: DecideRequest) -> Model:
@@ -109,15 +113,17 @@ def decide(engine: Engine, reference: str, table: DataSource | None, request: De
     needs_table = names_columns(request.costs) or (old.cost_columns and not request.costs)
     source = recent.relation if recent else _open_cost_table(engine, earlier, table) if needs_table else None
     predictor, threshold = _with_new_rule(engine, earlier, request, source)
-    notes = [f"It is {earlier.reference} with another decision rule."]
+    run.description = f"{earlier.reference} with {_what_is_new(request)}"
+    notes = [f"It is {run.description}."]
     if recent:
         notes += recent.recalibrate(predictor)
-        test: _TestRows | None = _TestRows(recent.rows, recent.scored)
+        test: _TestRows | None = _TestRows(recent.rows, recent.scored, are_recent=True)
     else:
+        levels = _correct_level(engine, earlier, predictor) if request.priors else None
         factors = shift_to_priors(earlier, predictor, request.priors) if request.priors else None
         notes += ["Probabilities, and the weights of test rows, follow the priors."] if request.priors else []
         test = _held_out_rows(
-            engine, structs.replace(earlier, predictor=predictor), predictor.rule, source, factors
+            engine, structs.replace(earlier, predictor=predictor), predictor.rule, source, factors, levels
         )
     notes += _set_threshold(earlier, predictor, threshold, test)
     scored = test.score(predictor.rule) if test else None
@@ -141,6 +147,30 @@ def decide(engine: Engine, reference: str, table: DataSource | None, request: De
     held_out = scored.source if scored and isinstance(scored.source, exp.Table) else None
     catalog.save(model, run, held_out, replace=True, readers_from=earlier)
     return model
+
+
+def _what_is_new(request: DecideRequest) -> str:
+    parts = ["recalibrated probabilities"] if request.recalibrate else []
+    parts += ["probabilities for other class rates"] if request.priors else []
+    parts += ["another decision rule"] if request.threshold is not None or request.costs else []
+    return " and ".join(parts)
+
+
+def _correct_level(engine: Engine, earlier: Model, predictor: Predictor) -> Floats | None:
+    """Bring an imported model's mean probabilities to its reference's class rates, where Bayes' rule starts from.
+
+    Class weights or resampling in its training may have moved them. Return each class's factor, if it needed any.
+    """
+    if earlier.origin is None or earlier.predictor.rule.scales:
+        return None
+    if (holdout := _open_holdout(engine, earlier, DecisionRule(), None)) is None:
+        cause = f"The rows that {earlier.reference} was imported with are not at hand, to tell which class rates it assumes."
+        raise DataError(cause, "Use --recalibrate, or import it again with its table.")
+    rates = np.array(predictor.baseline).clip(min=balancing.ABSENT_RATE)
+    stand_in, ones = _stand_in(earlier, DecisionRule()), np.ones(len(rates))
+    levels = rescaling.true_rate_scales(stand_in, holdout[0], rates, ones, rescaling.LEAST_SMOOTHING)
+    predictor.rule.scales = levels.tolist()
+    return levels
 
 
 def _with_new_rule(
@@ -186,8 +216,11 @@ def _set_threshold(
             cause = f"{earlier.reference} has no held-out rows to choose a threshold on."
             raise DataError(cause, "Give --threshold a number.")
         thresholds.set_threshold(predictor, thresholds.fine_curve(test.score(rule)), threshold)
-        if not earlier.is_estimate_a_test:
-            return [f"The threshold was chosen for {threshold} on rows that the model may have trained on."]
+        if not (test.are_recent or earlier.is_estimate_a_test):
+            return [
+                f"The threshold was chosen for {threshold} on rows that the model may have trained on, so new rows "
+                "may fall well short of that. To choose it on new rows, add --recalibrate and their --table."
+            ]
         return [f"The threshold was chosen for {threshold} on the test rows, which flatters it a little."]
     elif threshold is not None:
         rule.threshold = threshold
@@ -237,12 +270,21 @@ def _stand_in(model: Model, rule: DecisionRule) -> _StoredScores:
 
 
 def _held_out_rows(
-    engine: Engine, model: Model, rule: DecisionRule, source: Relation | None, factors: Floats | None
+    engine: Engine,
+    model: Model,
+    rule: DecisionRule,
+    source: Relation | None,
+    factors: Floats | None,
+    levels: Floats | None = None,
 ) -> _TestRows | None:
-    """Return the held-out rows, if they are at hand. `factors` shift each class's probabilities, and weight its rows."""
+    """Return the held-out rows, if they are at hand. `factors` shift each class's probabilities, and weight its rows.
+    `levels` only shift them further."""
     if (holdout := _open_holdout(engine, model, rule, source)) is None:
         return None
-    (rows, key), scales = holdout, [] if factors is None else factors.tolist()
+    (rows, key), scales = (
+        holdout,
+        [] if factors is None else (factors * (1 if levels is None else levels)).tolist(),
+    )
     if factors is not None:
         rows = rows.weighted_by(balancing.by_class(rows, model.target, factors))
 

@@ -95,7 +95,7 @@ def import_foreign(
         trained_rows=rows.count,
         skipped_rows=selection.skipped,
         left_out=[_left_out(each) for each in selection.left_out],
-        notes=[*selection.notes, *matcher.notes, *classes.notes(), *foreign.notes],
+        notes=[*selection.notes, *classes.notes(), *foreign.notes],
         estimate=figures,
         drift_reference=reference,
         marks=None if options.unseen else hash_training_rows(training),

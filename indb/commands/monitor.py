@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from indb.catalog.drift import quality_when_fitted
+from indb.catalog.drift import is_weighted, quality_when_fitted
 from indb.catalog.model import Model
 from indb.catalog.store import Catalog, Run
 from indb.commands.shared.drift_check import check_drift
@@ -106,6 +106,8 @@ def monitor(engine: Engine, reference: str, table: DataSource, request: MonitorR
     first, others = (verdicts[:1], verdicts[1:]) if findings.falls else ([], verdicts)
     if findings.quality and not findings.falls and (when_fitted := quality_when_fitted(model)):
         others.append(describe.no_fall_line(findings, when_fitted))
+    elif not findings.falls and not model.is_estimate_a_test and not is_weighted(model):
+        others += describe.miscalibration_lines(findings, model.target)
     opening = [*first, *failures, *others, *warnings, *notes]
     return Monitored(
         warnings=[*first, *failures, *warnings],

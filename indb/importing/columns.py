@@ -1,10 +1,11 @@
 """Matching a model's columns and levels to those of a table."""
 
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from indb.importing.foreign import Coding, Input
 from indb.importing.options import ForeignOptions
 from indb.sqlgen.kinds import Column, Level
 
+MAX_COLUMNS_OFFERED = 40
 _TRUTHS = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False}
 _ABSENT = ""
 """The type of a column that the table lacks."""
@@ -29,7 +31,6 @@ class ColumnMatcher:
     relation: Relation
     target: Column
     options: ForeignOptions
-    notes: list[str] = field(default_factory=list)
 
     def inputs(self, names: Sequence[str] | None, count: int) -> list[Input]:
         """Return the model's columns as its first step reads them. One that the table lacks is refused only by
@@ -39,9 +40,11 @@ class ColumnMatcher:
             if not len(columns) == len(set(columns)) == count:
                 cause = f"The model has {counted(count, 'column')}, but --features names {len(set(columns))}."
                 raise UsageError(cause, "Name each once, in the order of training.")
+        elif names is None:
+            self._refuse_nameless(count)
         else:
-            columns = self._by_position(count) if names is None else [self._by_name(name) for name in names]
-        codings = dict(map(self._given_coding, self.options.levels))
+            columns = [self._by_name(name) for name in names]
+        codings = dict(self._given_codings())
         for column in codings.keys() - set(columns):
             raise UsageError(f'--levels names "{column.name}", which the model does not read.', "Drop it.")
         return [Input(column, coding=codings.get(column)) for column in columns]
@@ -67,29 +70,26 @@ class ColumnMatcher:
         ]
         return self.relation.find(name) or (alike[0] if len(alike) == 1 else Column(name, _ABSENT, "other"))
 
-    def _by_position(self, count: int) -> list[Column]:
+    def _refuse_nameless(self, count: int) -> NoReturn:
+        """The table's order is never taken on trust: in another order, the model would score wrongly without a sign."""
         key = self.relation.column(self.options.key) if self.options.key else None
-        columns = [each for each in self.relation.columns if each not in (self.target, key)]
-        if len(columns) != count:
-            raise DataError(
-                f"The model has {counted(count, 'column')} without names, and {self.relation.label} has "
-                f"{len(columns):,} besides its target.",
-                "Name the model's with --features, in the order of training.",
-            )
-        self.notes.append(
-            f"The model's columns have no names, so they were taken in the table's order: "
-            f"{listed(each.name for each in columns)}. If it had another, give that with --features."
-        )
-        return columns
+        names = [each.name for each in self.relation.columns if each not in (self.target, key)]
+        remedy = "Name them with --features, in the order of training."
+        if len(names) == count <= MAX_COLUMNS_OFFERED:
+            remedy += f" If that is the table's order, add --features {shlex.quote(','.join(names))}"
+        raise DataError(f"The model has {counted(count, 'column')} without names.", remedy)
 
-    def _given_coding(self, text: str) -> tuple[Column, Coding]:
-        name, equals, listing = text.partition("=")
-        levels = listing.split(",")
-        if not equals or len(set(levels)) < len(levels):
-            raise UsageError(
-                f'--levels cannot be "{shortened(text)}".', "List each level once, as job=clerk,nurse."
+    def _given_codings(self) -> Iterator[tuple[Column, Coding]]:
+        given = self.options.levels
+        pairs = given.items() if isinstance(given, dict) else (text.partition("=")[::2] for text in given)
+        for name, listing in pairs:
+            levels = (
+                list(listing) if isinstance(listing, list | tuple | np.ndarray) else str(listing).split(",")
             )
-        return self.relation.column(name), Coding.by_position(levels)
+            if len(set(levels)) < max(len(levels), 2):
+                cause = f'--levels needs different levels for "{shortened(name)}".'
+                raise UsageError(cause, "List each level once, as job=clerk,nurse.")
+            yield self.relation.column(name), Coding.by_position(levels)
 
 
 def as_level(value: Any, column: Column) -> Level:

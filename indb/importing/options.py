@@ -1,6 +1,6 @@
 """The options that say what another library's model does not record."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from indb.core.options import Help, Options
 from indb.sqlgen.kinds import Level
@@ -20,7 +20,7 @@ class ForeignOptions(Options, frozen=True, kw_only=True):
         list[str], Help("The model's columns in its own order, if it has no names or other names for them.")
     ] = []
     levels: Annotated[
-        list[str],
+        list[str] | dict[str, Any],
         Help("The levels that the model knows as 0, 1 and so on, as job=clerk,nurse. May be repeated."),
     ] = []
     rounds: Rounds | None = None

@@ -39,7 +39,7 @@ def test_the_history_outlasts_the_versions_and_the_name(anywhere):
     assert events(db, "M", "command", "model", "description", "note", "is_dropped") == [
         ("fit", "m@1", "bayes from t; went live", "O'Brien's <first>", False),
         ("promote", "m@1", "pinned", "approved", False),
-        ("decide", "m@2", "m@1 with other decisions; a challenger", "fewer misses", True),
+        ("decide", "m@2", "m@1 with another decision rule; a challenger", "fewer misses", True),
         ("drop", "m@2", "", "not needed", True),
         ("predict", "m@1", "t into scores", None, False),
         ("promote", "m@1", "unpinned", None, False),

@@ -71,6 +71,7 @@ def run_every_command(lab, tmp_path, kind):
     db.promote("m@1")
     decided = db.decide("m", threshold="recall=0.95")
     assert decided.is_challenger and decided.origin and 0.95 <= decided.metrics["recall"] < 1
+    assert "chosen for recall" in text_of(decided) and "test rows" not in text_of(decided)
     compared = db.compare("t", ["m@1", "m@2"])
     assert "they are not a test" in text_of(compared)
     assert "Nothing" in text_of(db.monitor("m", "t"))
@@ -283,3 +284,22 @@ def test_codes_with_decimals_are_refused(lab):
     model.fit(TRAINING[["x", "count"]], TRAINING.y, categorical_feature=["count"])
     with pytest.raises(DataError, match=r"whole codes of a category, but it holds 0\.5"):
         imported(lab, model, "y", TRAINING.assign(count=TRAINING["count"] / 2))
+
+
+@pytest.mark.parametrize("weights", [{0: 1, 1: 6}, None], ids=["weighted", "plain"])
+def test_new_class_rates_hold_whatever_weights_it_was_trained_with(lab, weights):
+    columns = ["x", "single", "count"]
+    model = LogisticRegression(class_weight=weights).fit(TRAINING[columns], TRAINING.y)
+    imported(lab, model, "y")
+    assert ("probabilities are off" in text_of(lab.db.monitor("m", "t"))) == bool(weights)
+    population = np.where(TRAINING.y, 0.05 / TRAINING.y.mean(), 0.95 / (1 - TRAINING.y.mean()))
+    for _ in range(2):  # the second time starts from the first's rates
+        decided = lab.db.decide("m", priors="1=0.05")
+        found = lab.db.predict("m", "t", replace=True).to_pandas().sort_values("id").probability_1
+        assert np.average(found, weights=population) == pytest.approx(0.05, rel=0.1)
+        assert lab.column("SELECT probability_1 FROM indb.holdout_m ORDER BY id") == pytest.approx(
+            list(found)
+        )
+    assert [note for note in decided.notes if "It is m@" in note] == [
+        "It is m@2 with probabilities for other class rates."
+    ]

@@ -132,9 +132,10 @@ def test_a_matrix_of_codes_needs_its_columns_and_levels(lab):
         imported(lab, booster, "y")
     with pytest.raises(DataError, match=r'"colour" has none of the values'):
         imported(lab, booster, "y", features=COLUMNS)
-    levels = "colour=" + ",".join(LEVELS["colour"])
-    model = imported(lab, booster, "y", TRAINING[[*COLUMNS, "y"]], key="id", levels=levels)
-    assert any("taken in the table's order" in note for note in model.notes)
+    with pytest.raises(DataError) as refused:  # though the table has just as many
+        imported(lab, booster, "y", TRAINING[[*COLUMNS, "y"]], key="id")
+    assert ",".join(COLUMNS) in refused.value.remedy
+    imported(lab, booster, "y", features=",".join(COLUMNS), levels={"colour": LEVELS["colour"]})
     assert_same(lab, rows, booster.predict(matrix(rows)), [0, 1])
 
 

@@ -1,5 +1,6 @@
 """The results of a drift check as sentences and tables."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,6 +27,8 @@ SCALE = (
     f"and above {DRIFTED} has drifted."
 )
 ARROWS = "An arrow leads from a share of the training rows to that of these rows."
+MIN_ERRORS_OFF, MIN_SHARE_OFF = 3, 0.2
+"""A predicted rate is far off if it misses by this many standard errors, and by this share of the actual rate."""
 
 
 def subject(feature: str) -> str:
@@ -87,6 +90,22 @@ def no_fall_line(findings: DriftFindings, when_fitted: QualityReference) -> str:
                     "chance, a few unusual rows or another mix of rows could explain it."
                 )
     return "Quality is as good as when it was fitted, as far as these rows can tell."
+
+
+def miscalibration_lines(findings: DriftFindings, target: Target) -> list[str]:
+    """Say if the mean probability is far from the actual rate, for a model that has no test to tell if it always was."""
+    for each in findings.quality:
+        actual, predicted = each.metrics.get("actual_mean"), each.metrics.get("predicted_mean")
+        if each.period not in (ALL, None) or not target.classes or actual is None or predicted is None:
+            continue
+        error = math.sqrt(predicted * (1 - predicted) / max(each.row_count, 1))
+        if abs(actual - predicted) > max(MIN_ERRORS_OFF * error, MIN_SHARE_OFF * min(actual, 1 - actual)):
+            label = shown_levels(target.labels)[target.positive]
+            return [
+                f"Its probabilities are off: it predicts {label} at a rate of {percent(predicted)}, and {percent(actual)} "
+                "of these rows are. They may always have been, so that raises no alarm. indb decide --recalibrate corrects them."
+            ]
+    return []
 
 
 def _drift_lines(findings: DriftFindings) -> list[str]:

@@ -220,7 +220,7 @@ def rare_class_lines(evaluation: Evaluation) -> list[str]:
         return [f"{seen} No other cutoff does better."]
     return [
         f"{seen} A cutoff of {curve.thresholds[point]:.2g} would give recall {curve.recall[point]:.2f} and "
-        f"precision {curve.precision[point]:.2f}: fit with --threshold f1, or state your --costs."
+        f"precision {curve.precision[point]:.2f}: give indb decide --threshold f1, or your --costs."
     ]
 
 

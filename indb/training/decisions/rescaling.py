@@ -11,12 +11,16 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX
 
 SMOOTHING = 1e-3
+LEAST_SMOOTHING = 1e-12
+"""Just enough to give a probability of 0 a logarithm."""
 SAMPLE_VALUES = 200_000
 BINS_PER_LOG = 10
 ROUNDS = 200
 
 
-def true_rate_scales(predictor: Predictor, rows: Rows, rates: Floats, factors: Floats) -> Floats:
+def true_rate_scales(
+    predictor: Predictor, rows: Rows, rates: Floats, factors: Floats, smoothing: float = SMOOTHING
+) -> Floats:
     """Return a factor for each class, such that its mean probability over the real rows is its real rate.
 
     Dividing by the resampling factors would do that only for a perfectly calibrated model.
@@ -25,7 +29,7 @@ def true_rate_scales(predictor: Predictor, rows: Rows, rates: Floats, factors: F
     inputs = [*(q.column(each.name) for each in predictor.inputs()), q.named(rows.weight or 1.0, weight.name)]
     steps = ScoringSteps(rows.sample(SAMPLE_VALUES // len(rates), "rescaling").select(inputs), rows.dialect)
     predictor.derived.add_to(steps, predictor.needs())
-    outputs = steps.add(q.add(q.cast(value, "DOUBLE"), SMOOTHING) for value in predictor.score(steps).values)
+    outputs = steps.add(q.add(q.cast(value, "DOUBLE"), smoothing) for value in predictor.score(steps).values)
     bins = steps.add(q.floor(q.mul(q.call("LN", output), BINS_PER_LOG)) for output in outputs)
     terms = [weight, *(q.mul(weight, output) for output in outputs)]
     sums = [q.named(q.sum_of(each), f"sum{index}") for index, each in enumerate(terms)]
