@@ -13,7 +13,6 @@ from indb.data.columns.moments import MOMENTS
 from indb.data.columns.values import finite_value
 from indb.data.profiling.selection import Candidate
 from indb.data.rows.balancing import by_class, class_rates
-from indb.data.rows.naming import name_hint
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
 from indb.derived.related.candidates import CandidateAggregate, candidate_aggregates
@@ -109,11 +108,7 @@ def _try_route(given: DeriveInput, graph: LinkGraph, reach: Reach, sample: Rows)
     engine, dialect = sample.engine, sample.dialect
     engine.progress(f"Trying aggregates of {reach.label}")
     rows = RouteRows(reach.route, graph.tables, graph.as_of, dialect)
-    usable = [
-        each
-        for each in graph.usable[rows.table.name]
-        if not (name_hint(each.name).says_key or _may_hold_target(given, rows.table, each))
-    ]
+    usable = [each for each in graph.usable[rows.table.name] if not _may_hold_target(given, rows.table, each)]
     has_ages = graph.as_of is not None and graph.as_of.kind in MOMENTS
     dates = [each for each in usable if each.kind in MOMENTS and has_ages]
     plain = [each for each in usable if each.kind in ("integer", "real", "text", "boolean")]
@@ -121,6 +116,12 @@ def _try_route(given: DeriveInput, graph: LinkGraph, reach: Reach, sample: Rows)
         given.training.notes.append(
             f"Only the first {MAX_COLUMNS} columns of {reach.route.table} were tried. To try others, join a view."
         )
+    unused = [
+        f"{reach.route.table}.{each.name}" for each in usable if each.kind in MOMENTS and not reach.is_single
+    ]
+    note = f"Did not aggregate the dates in {listed(unused)}. To learn from one, give its distance from another in a view."
+    if unused and note not in given.training.notes:
+        given.training.notes.append(note)
     main = ScoringSteps(sample.table, dialect)
     [key] = add_keys(main, [reach.route], graph.tables, graph.as_of)
     survey = survey_route(engine, rows, main.query, key, plain[:MAX_COLUMNS])

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from indb.core.arrays import Floats
+from indb.core.arrays import Flags, Floats
 from indb.core.errors import DataError
 from indb.data.columns.edges import DAY
 from indb.data.columns.moments import is_zoned
 from indb.derived.related.definition import RelatedTable
-from indb.derived.related.times import read_time, row_time, start_of_day
+from indb.derived.related.times import MAX_ZONE_OFFSET, read_time, start_of_day
 from indb.engines.base import Engine
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import NUMERIC, Column
@@ -24,8 +24,9 @@ TIMES_AS_LARGE = 20
 
 FIRST_ROWS, MAX_TIMES = 100_000, 2_000
 MIN_TIMES = 6
-"""This many different times do not all fall on the starts of periods by chance. Three suffice for calendar periods."""
-MIN_CALENDAR_TIMES = 3
+"""This many different times do not all fall on the starts of periods by chance."""
+MIN_CALENDAR_STARTS, MIN_WEEK_STARTS = (3, 0.9), (MIN_TIMES, 0.99)
+"""How many different starts there must be, and their share of the rows. Real events often keep to one weekday."""
 MONTHS = {"year": 12, "quarter": 3, "month": 1}
 LONGEST_DAYS = {"year": 366, "quarter": 92, "month": 31, "week": 7}
 SUNDAY, MONDAY = 3, 4
@@ -56,18 +57,23 @@ class TimeColumn:
         counts = self.engine.rows(q.select([seconds, q.count()], rounded, group_by=[seconds]))
         return dict(counts)
 
-    def some_times(self, time: q.Expr | None = None) -> Floats:
-        """Return different values of the column, or of this reading of it. The first rows usually have enough."""
-        value = q.column("time")
+    def common_times(self) -> tuple[Floats, Floats]:
+        """Return the commonest values, and each one's share of the rows. The first rows usually have enough of them."""
+        value, size = q.column("time"), q.column("size")
         for limit in (FIRST_ROWS, None):
-            times = q.select([q.named(time or self._time, value.name)], self.source, limit=limit)
-            query = q.select(
-                [value], times, where=q.not_null(value), group_by=[value], order_by=[value], limit=MAX_TIMES
+            times = q.select([q.named(self._time, value.name)], self.source, limit=limit)
+            sizes = q.select(
+                [value, q.named(q.cast(q.count(), "DOUBLE"), size.name)],
+                times,
+                where=q.not_null(value),
+                group_by=[value],
             )
-            [found] = self.engine.arrays(query)
+            share = q.named(q.div(size, q.over(q.sum_of(size))), "share")
+            query = q.select([value, share], sizes, order_by=[q.descending(size), value], limit=MAX_TIMES)
+            found, shares = (np.asarray(each, dtype=np.float64) for each in self.engine.arrays(query))
             if len(found) >= 2 * MIN_TIMES:
                 break
-        return np.asarray(found, dtype=np.float64)
+        return found, shares
 
     def extremes(self) -> tuple[float | None, float | None]:
         [(lowest, highest)] = self.engine.rows(
@@ -93,38 +99,44 @@ def midnights(known: TimeColumn) -> set[float]:
     return found if are_many and max(days) > TIMES_AS_COMMON * rival else set()
 
 
-def period_of(table: RelatedTable, known: TimeColumn, as_of: TimeColumn) -> tuple[str, float] | None:
-    """Find a period that each of a table's times is the start of, and that a main row's time may fall within.
+def period_of(known: TimeColumn, as_of: TimeColumn) -> tuple[str, float] | None:
+    """Find a period that nearly all the known times are starts of, and that a main row's time may fall within.
 
     Return its name, and the delay after which it is surely over.
     """
-    times = known.some_times(row_time(known.engine.dialect, table, [known.column], "t"))
+    times, shares = known.common_times()
     if known.column.kind in NUMERIC:
         return _step_of(times, as_of) if len(times) >= MIN_TIMES else None
-    for period, days in LONGEST_DAYS.items():
-        if len(times) >= (MIN_CALENDAR_TIMES if period in MONTHS else MIN_TIMES) and _are_starts(
-            times, period, times[0]
-        ):
-            is_settled = _are_starts(as_of.some_times(), period, times[0])
+    for period, days in LONGEST_DAYS.items() if len(times) else ():
+        are_starts = _are_starts(times, period, times[0], is_zoned(known.column.type))
+        min_times, min_share = MIN_CALENDAR_STARTS if period in MONTHS else MIN_WEEK_STARTS
+        if are_starts.sum() >= min_times and shares[are_starts].sum() >= min_share:
+            is_settled = _are_starts(
+                as_of.common_times()[0], period, times[0], is_zoned(as_of.column.type)
+            ).all()
             return None if is_settled else (period, float((days - 1) * DAY))
     return None
 
 
-def _are_starts(seconds: Floats, period: str, example: float) -> bool:
-    """Whether these all start such a period. Weeks start on the same day as the example, a Sunday or a Monday."""
-    days = seconds / DAY
+def _are_starts(seconds: Floats, period: str, example: float, has_zone: bool) -> Flags:
+    """Find the times that start such a period. The example gives the zone's midnight, and the first day of the week."""
+    days, example_day = (np.floor((each + MAX_ZONE_OFFSET) / DAY) for each in (seconds, example))
+    offsets = seconds - days * DAY
+    are_midnights = np.abs(offsets - (example - example_day * DAY)) <= HOUR if has_zone else offsets == 0
     if period == "week":
-        return example / DAY % 7 in (SUNDAY, MONDAY) and bool(np.all(days % 7 == example / DAY % 7))
-    months = np.floor(days).astype(np.int64).astype("datetime64[D]").astype("datetime64[M]")
+        return np.asarray(
+            are_midnights & (days % 7 == example_day % 7) & (example_day % 7 in (SUNDAY, MONDAY))
+        )
+    months = days.astype(np.int64).astype("datetime64[D]").astype("datetime64[M]")
     are_firsts = months.astype("datetime64[D]").astype(np.int64) == days
-    return bool(np.all(are_firsts & (months.astype(np.int64) % MONTHS[period] == 0)))
+    return np.asarray(are_midnights & are_firsts & (months.astype(np.int64) % MONTHS[period] == 0))
 
 
 def _step_of(times: Floats, as_of: TimeColumn) -> tuple[str, float] | None:
     """Do the same for whole numbers that move in equal steps, as the seconds since 1970 of midnights do."""
     if np.any(times % 1) or np.abs(times).max() >= 2**53:
         return None
-    step, cutoffs = math.gcd(*(int(each - times[0]) for each in times)), as_of.some_times()
+    step, cutoffs = math.gcd(*(int(each - times[0]) for each in times)), as_of.common_times()[0]
     if not np.any((cutoffs - times[0]) % step):
         return None
     return f"period of {step:,}", float(step if np.any(cutoffs % 1) else step - 1)

@@ -98,8 +98,9 @@ def survey_route(
 
 
 def _is_number(column: Column) -> bool:
-    """Whether the column is an amount. A whole number that is named like a store or a postcode is a category."""
-    is_code = column.kind == "integer" and name_hint(column.name).subject == "category"
+    """Whether the column is an amount. A whole number that is named like a store or a key is a category."""
+    hint = name_hint(column.name)
+    is_code = hint.says_key or (column.kind == "integer" and hint.subject == "category")
     return column.kind in NUMERIC and not is_code
 
 
@@ -116,7 +117,8 @@ def _is_serial(column: Column, spread: Spread, is_first: bool) -> bool:
 
 def _names_things(column: Column, levels: Levels, size: int) -> bool:
     """Whether text is free text or an identifier."""
-    is_entity = name_hint(column.name).subject == "entity"
+    hint = name_hint(column.name)
+    is_entity = hint.says_key or hint.subject == "entity"
     return levels.distinct >= MIN_ROWS_TO_JUDGE and (is_entity or levels.distinct > size / 2)
 
 

@@ -2,11 +2,12 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from indb.core.errors import DataError, listed
 from indb.data.columns.edges import DAY
 from indb.data.columns.moments import MOMENTS, is_zoned
+from indb.data.rows.naming import words_of
 from indb.derived.options import Links
 from indb.derived.related.definition import Aggregate, RelatedTable, Route
 from indb.derived.related.hidden_dates import date_parts, hidden_dates
@@ -48,7 +49,11 @@ class TimeChecks:
         if not dates:
             return
         known_at = f"--known-at {shlex.quote(f'{table.name}.{self._latest(table, dates).name}')}"
-        cast = "" if self._is_usable_time(dates[0]) else "Cast those dates, for example in a view. "
+        cast = (
+            ""
+            if self._is_usable_time(dates[0])
+            else "Cast those dates, for example in a view, and name that column. "
+        )
         as_of = f", and when each row of {self.main.label} is predicted, with --as-of"
         raise DataError(
             f"{table.name} has dates ({listed(each.name for each in dates)}), so some of its rows may come "
@@ -59,6 +64,8 @@ class TimeChecks:
 
     def _is_usable_time(self, column: Column) -> bool:
         as_of = self.links.as_of
+        if words_of(column.name)[-1:] == ["year"]:
+            return bool(as_of and as_of.name == column.name)
         return column.kind in MOMENTS or (column.kind in NUMERIC and not (as_of and as_of.kind in MOMENTS))
 
     def settle_precision(self) -> list[str]:
@@ -77,8 +84,9 @@ class TimeChecks:
                 # Midnights of one zone compare rightly as they are, and as dates they would need a margin.
                 table.holds_days = has_hours or not is_zoned(known.column.type)
                 period = "day" if has_hours else None
-            if found := period_of(table, replace(known, column=table.time_column), as_of):
+            if found := period_of(known, as_of):
                 period, table.delay = found
+                table.holds_days = known.column.kind == "timestamp"
             if period:
                 notes.append(
                     f"{table.name}.{table.known_at} seems to give only the start of a {period}, so to be safe, "

@@ -26,6 +26,7 @@ from tests.derived.related.brute_force import (
 from tests.lab import Lab
 
 TYPES = [("TIMESTAMP", "TIMESTAMP"), ("TIMESTAMP", "DATE"), ("DATE", "TIMESTAMP"), ("DATE", "DATE")]
+BERLIN_MONTHS = "make_timestamptz(2024, 1 + i, 1, 0, 0, 0, 'Europe/Berlin')"
 PAYMENTS = {"join": ["payments.k=loans.k"], "known_at": ["payments.t"], "as_of": "t"}
 
 
@@ -161,6 +162,8 @@ def test_timestamps_that_are_all_midnights_are_days(lab, type_name, zone, expect
             "TIMESTAMP '2024-06-01 01:00'",
         ),
         ("make_date(2024, 1 + i, 1)::TIMESTAMP", "DATE '2024-05-31'", "DATE '2024-06-02'"),
+        (BERLIN_MONTHS, "TIMESTAMPTZ '2024-05-31 00:00:00+02'", "TIMESTAMPTZ '2024-06-02 00:00:00+02'"),
+        (BERLIN_MONTHS, "DATE '2024-05-31'", "DATE '2024-06-01'"),
         ("make_date(2020 + i, 1, 1)", "DATE '2024-12-31'", "DATE '2025-01-02'"),
         ("DATE '2024-01-01' + 7 * i::INTEGER", "DATE '2024-02-04'", "DATE '2024-02-05'"),
         ("1704067200 + 86400 * i", "1704067199 + 86400 * 5", "1704067200 + 86400 * 5"),
@@ -179,6 +182,11 @@ def test_a_row_stamped_with_the_start_of_its_period_counts_once_that_is_over(lab
         == [(4,), (5,)]
     )
     assert "is over" in graph.notes[0]
+
+
+def test_a_few_stray_days_do_not_hide_that_the_others_are_months(lab):
+    months = [f"DATE '2023-0{month}-01'" for month in range(1, 6)] * 10
+    assert counted(lab, "DATE '2023-03-20'", *months, "DATE '2023-04-17'") == 20
 
 
 def test_months_beside_months_need_no_delay(lab):

@@ -181,3 +181,16 @@ def test_boosting_is_not_rewarded_for_recognising_a_customer(lab):
         return lab.db.evaluate("m", "new").metrics["log_loss"]
 
     assert loss() < min(0.55, loss(time_by="month") - 0.03)
+
+
+def test_a_code_that_is_named_like_a_key_is_a_category_and_a_date_that_is_left_is_named(lab):
+    lab.table(
+        "calls",
+        "SELECT i AS call_id, i % 300 AS id, floor(7 * u(i, 1))::INT AS status_id, "
+        "DATE '2024-01-01' AS due FROM range(3000) r(i)",
+    )
+    rows = "SELECT id, count(*) FILTER (status_id = 3) + u(id, 2) AS y FROM calls GROUP BY id"
+    model = lab.fit(rows=rows, join=["calls.id=t.id"], always_known=["calls"])
+    assert "count of calls where status_id is 3" in added_names(model)
+    assert not any("call_id" in name or "calls.status_id" in name for name in added_names(model))
+    assert "Did not aggregate the dates in calls.due" in " ".join(model.notes)
