@@ -27,7 +27,7 @@ from indb.evaluation.summaries.describe import decision_text
 from indb.model.inputs import RelatedOption
 from indb.model.scorer import ExtraColumns, readable_source, scored
 from indb.sqlgen import expr as q
-from indb.sqlgen.dialect import Dialect
+from indb.sqlgen.dialect import WITHOUT_WORDS, Dialect
 from indb.sqlgen.exports.chain import chained
 from indb.sqlgen.kinds import Column
 
@@ -86,6 +86,8 @@ def export(engine: Engine, reference: str, table: DataSource | None, request: Ex
         heading = _heading(model, name, is_executed)
         sql = dialect.script(heading, _query(engine, model, table, needs, dialect, request))
     except DatabaseError as error:
+        if error.remedy == WITHOUT_WORDS:
+            raise
         remedy = "Fit a smaller model or one without that part, or use --dialect duckdb, postgres or spark."
         raise DatabaseError(error.cause, remedy) from error
     exported = Exported(sql)

@@ -2,9 +2,10 @@
 
 from indb.core.errors import UsageError
 from indb.data.columns.moments import MOMENTS
-from indb.data.profiling.selection import BaseSelection, named_columns
+from indb.data.profiling.selection import BaseSelection, named_columns, split_names
 from indb.data.rows.naming import name_hint
-from indb.derived.options import DeriveSettings
+from indb.derived.options import DerivedOptions, DeriveSettings, Links
+from indb.engines.relation import Relation
 from indb.sqlgen.kinds import TEMPORAL, Column
 
 
@@ -27,12 +28,21 @@ def link_columns(selection: BaseSelection, settings: DeriveSettings) -> list[Col
     return settings.links.main_columns if settings.links.keys else []
 
 
+def insisted_texts(relation: Relation, options: DerivedOptions, links: Links) -> list[Column]:
+    """Return the columns that --words names."""
+    for name in split_names(relation, options.words):
+        if links.keys and "." in name and not relation.find(name):
+            cause = f'--words names "{name}", but text in a related table is not read.'
+            raise UsageError(cause, "Join it into a column of the main table, for example in a view.")
+    return named_columns(relation, options.words)
+
+
 def text_columns(selection: BaseSelection, settings: DeriveSettings) -> list[Column]:
     """Return the columns whose words may be read. Notes that repeat can pass for identifiers, so those are included."""
     if selection.target is None or settings.options.no_words:
         return []
     usable = [*(each.column for each in selection.candidates), *selection.dropped_identifiers]
-    insisted = named_columns(selection.relation, settings.options.words)
+    insisted = insisted_texts(selection.relation, settings.options, settings.links)
     for column in insisted:
         if column.kind != "text":
             raise UsageError(

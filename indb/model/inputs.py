@@ -1,6 +1,7 @@
 """Checking the rows to score against what a model remembers of its training rows."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -69,7 +70,11 @@ class InputWarning(Struct):
 
     def __str__(self) -> str:
         found = f"{self.share:.0%} of the values are {_WORDS[self.problem]}"
-        return f"In {self.column}, {found}, against {self.training_share:.0%} when {self.model} was trained."
+        column = self.column
+        if text := re.fullmatch(r"familiar_words\((.*)\)", column):
+            what = "have no words" if self.problem == "missing" else "differ in their vocabulary or language"
+            column, found = text[1], f"{self.share:.0%} of the texts {what}"
+        return f"In {column}, {found}, against {self.training_share:.0%} when {self.model} was trained."
 
 
 def warning_lines(warnings: Sequence[InputWarning]) -> list[str]:

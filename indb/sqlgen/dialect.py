@@ -25,6 +25,9 @@ def bit_string(flags: Flags) -> q.Expr:
     return q.literal((flags + ord("0")).astype(np.uint8).tobytes().decode())
 
 
+WITHOUT_WORDS = "Export it for duckdb, postgres or spark, or fit it again with --no-words."
+
+
 class Dialect:
     """Writes SQL for one engine. It needs no connection, so that `export` can write for any engine."""
 
@@ -67,7 +70,7 @@ class Dialect:
         if self.lists is None:
             raise DatabaseError(
                 f"This model reads the words of a text, which cannot be written for {self.name}.",
-                "Export it for duckdb, postgres or spark, or fit it again with --no-words.",
+                WITHOUT_WORDS,
             )
         return self.lists
 

@@ -13,6 +13,7 @@ from indb.data.profiling.selection import Selection, named_columns, optional_col
 from indb.data.rows import balancing
 from indb.derived.options import Links
 from indb.derived.related.opening import open_links, with_links
+from indb.derived.sources import insisted_texts
 from indb.engines.base import Engine
 from indb.evaluation.results import MEASURES
 from indb.learners.algorithms import ALGORITHMS, Algorithm, algorithms_that_take
@@ -127,7 +128,7 @@ def _select(
             "in --by": [by],
             "the time": [time],
             "the key, weight or count": optional_columns(relation, data.key, data.weight, data.count),
-            "in --words": named_columns(relation, request.derived.words),
+            "in --words": insisted_texts(relation, request.derived, links),
             "in --costs": priced,
             "a link to related tables": links.main_columns,
             **{job: [relation.column(name)] for name, job in reserved.items()},

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from indb.core.arrays import Floats, Integers
+from indb.core.arrays import Floats
 from indb.core.errors import listed
 from indb.core.imports import start_import
 from indb.data.profiling.selection import Selection
@@ -28,9 +28,8 @@ MIN_SHARE_OF_LONG_TEXTS = 0.2
 MAX_ROWS = 2_000_000
 """Of more rows, the words are learned from so small a share that a test row's copy is seldom in it."""
 SCREENED_ROWS = 20_000
-BATCH_ROWS, ROWS_AT_ONCE = 25_000, 2_000
-COMMON_SHARE = 0.01
-"""A shingle in this share of the texts belongs to their language or template."""
+BATCH_ROWS = 25_000
+MIN_SHARE_TO_WARN = 0.1
 
 
 def with_near_copies_together(selection: Selection, columns: Sequence[Column]) -> Selection:
@@ -40,6 +39,7 @@ def with_near_copies_together(selection: Selection, columns: Sequence[Column]) -
         return selection
     max_size = min(MAX_COPIES, max(rows.count / MIN_DISTINCT_ROWS, 5))
     joined: list[Column] = []
+    warnings: dict[Column, str] = {}
     for column in columns:
         values = screening.sample_of_values(rows.sample(SCREENED_ROWS, "screening"), column)
         if not screening.has_words(values) or screening.personal_content(column.name, values):
@@ -47,13 +47,19 @@ def with_near_copies_together(selection: Selection, columns: Sequence[Column]) -
         start_import("scipy.sparse")  # the words will be learned next
         for characters in _compared_lengths(rows, column):
             with rows.engine.scratch():
-                units, firsts = _first_units(rows, column, characters, max_size)
+                units, firsts, left_apart = _first_units(rows, column, characters, max_size)
+            if left_apart >= MIN_SHARE_TO_WARN:
+                warnings[column] = (
+                    f"{left_apart:.0%} of the rows nearly repeat the {column.name} of another, and link too many rows to "
+                    "stay on one side of a split. If its words are used, the estimate is too high for new texts."
+                )
             is_moved = units != firsts
             if is_moved.sum() >= max(MIN_SHARE_OF_COPIES * len(units), 1):
                 effect = rows.design_effect / (1 - float(is_moved.mean()))
                 rows = _with_units(rows, units[is_moved], firsts[is_moved], len(joined))
                 rows = replace(rows, design_effect=effect)
                 joined.append(column)
+    selection = replace(selection, warnings=[*selection.warnings, *warnings.values()])
     if not joined:
         return selection
     note = (
@@ -75,31 +81,27 @@ def _unit_number(rows: Rows) -> q.Expr:
     return q.cast(rows.draw("near copies", rows.unit), "DOUBLE")
 
 
-def _first_units(rows: Rows, column: Column, characters: int, max_size: float) -> tuple[Floats, Floats]:
-    """Return the number of each unit, and that of the first unit in its set of near-copies."""
-    numbers, checksums, signed, is_rare = [], [], [], None
+def _first_units(
+    rows: Rows, column: Column, characters: int, max_size: float
+) -> tuple[Floats, Floats, float]:
+    """Return the number of each unit, and that of the first unit in its set of near-copies.
+
+    A very large set stays apart, and the third result is the share of the rows that have a near-copy there. Exact copies
+    alone stay apart too, since they are judged as entities are.
+    """
+    numbers, checksums, comparison = [], [], similarity.Comparison(rows.count)
     for units, texts in _parts(rows, column, characters):
-        if is_rare is None:
-            is_rare = similarity.rare_shingles(texts, len(texts) * max(COMMON_SHARE, max_size / rows.count))
         numbers.append(units)
         checksums.append(np.array([zlib.crc32(text) for text in texts]))
-        signed.append(similarity.signatures(texts, is_rare))
+        comparison.add(texts)
     units, unit_of = np.unique(np.concatenate(numbers), return_inverse=True)
-    pairs = similarity.similar_pairs(np.concatenate(signed))
-    differ = np.not_equal(*np.concatenate(checksums)[pairs].T)
-    return units, units[_joined(len(units), unit_of[pairs], unit_of[pairs[differ]], max_size)]
-
-
-def _joined(count: int, pairs: Integers, inexact_pairs: Integers, max_size: float) -> Integers:
-    """Return the first of each unit's set, or else the unit itself.
-
-    A very large set is a common case, which new rows will have too. Exact copies alone are judged as entities are.
-    """
-    firsts = similarity.components(count, pairs)
-    is_set = np.zeros(count, bool)
-    is_set[firsts[inexact_pairs[:, 0]]] = True
-    is_set &= np.bincount(firsts, minlength=count) <= max_size
-    return np.where(is_set[firsts], firsts, np.arange(count))
+    pairs = comparison.pairs()
+    inexact = pairs[np.not_equal(*np.concatenate(checksums)[pairs].T) & np.not_equal(*unit_of[pairs].T)]
+    firsts = similarity.components(len(units), unit_of[pairs])
+    is_set, is_small = np.zeros(len(units), bool), np.bincount(firsts, minlength=len(units)) <= max_size
+    is_set[firsts[unit_of[inexact[:, 0]]]] = True
+    left_apart = len(np.unique(inexact[~is_small[firsts[unit_of[inexact[:, 0]]]]])) / len(unit_of)
+    return units, np.where((is_set & is_small)[firsts], units[firsts], units), left_apart
 
 
 def _parts(rows: Rows, column: Column, characters: int) -> Iterator[tuple[Floats, list[bytes]]]:
@@ -114,8 +116,8 @@ def _parts(rows: Rows, column: Column, characters: int) -> Iterator[tuple[Floats
     for low, high in pairwise(np.linspace(0, 1, math.ceil(rows.count / batch_rows) + 1).tolist()):
         is_chosen = q.all_of([q.ge(key, low), q.lt(key, high)])
         batch = sorted(rows.engine.rows(q.select([key, unit, text], source, where=is_chosen)))
-        for first in range(0, len(batch), ROWS_AT_ONCE):
-            _, units, texts = zip(*batch[first : first + ROWS_AT_ONCE], strict=True)
+        if batch:
+            _, units, texts = zip(*batch, strict=True)
             yield np.array(units), [each.lower().encode() for each in texts]
 
 

@@ -4,7 +4,7 @@ import math
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count, pairwise
 
@@ -15,6 +15,7 @@ from indb.data.profiling.profile import MIN_LEVEL_ROWS
 from indb.data.rows.identity import hash_values
 from indb.data.rows.repeats import MAX_COPIES
 from indb.data.rows.rows import Rows
+from indb.derived.text.similarity import Comparison, components
 from indb.derived.text.words import MAX_CHARACTERS, add_words
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
@@ -69,7 +70,7 @@ class TextReader:
     """Reads a text column by ranges of `row_key`. The first range is the sample to learn from."""
 
     def __init__(self, rows: Rows, column: Column, numbers: Mapping[str, q.Expr], has_levels: bool) -> None:
-        self._has_levels = has_levels
+        self._has_levels, self._row_count = has_levels, rows.count
         text, self._engine = q.cast(q.column(column.name), "VARCHAR"), rows.engine
         self._numbers = ["key", *numbers]
         values = [q.cast(each, "DOUBLE") for each in (row_key(rows, column), *numbers.values())]
@@ -82,7 +83,15 @@ class TextReader:
         self._sample_share = min(MAX_SAMPLE_ROWS / rows.count, MAX_SAMPLE_BYTES / max(int(total), 1))
 
     def sample(self) -> Texts:
-        return self._read(0.0, min(self._sample_share, 1.0))
+        # Near-copies across entities may link too many to be one unit. The folds then treat them as copies.
+        comparison = Comparison(self._row_count) if "unit" in self._numbers else None
+        texts = self._read(0.0, min(self._sample_share, 1.0), comparison)
+        if comparison is None:
+            return texts
+        firsts = components(len(texts.lengths), comparison.pairs())
+        is_few = np.bincount(firsts, minlength=len(firsts))[firsts] <= MAX_COPIES
+        is_copy = is_few & ~texts.is_stock_phrase & ~texts.is_stock_phrase[firsts]
+        return replace(texts, checksums=np.where(is_copy, texts.checksums[firsts], texts.checksums))
 
     def empty_share(self, sample: Texts) -> float:
         """Return the share of the sampled rows that have no words."""
@@ -96,7 +105,7 @@ class TextReader:
         for start, end in pairwise(np.linspace(self._sample_share, 1.0, max(parts, 0) + 1).tolist()):
             yield self._read(start, end)
 
-    def _read(self, start: float, end: float) -> Texts:
+    def _read(self, start: float, end: float, comparison: Comparison | None = None) -> Texts:
         code_of: defaultdict[str, int] = defaultdict(count().__next__)
         codes, lengths, checksums, numbers = [], [], [], []
         batches = math.ceil(BATCHES_PER_SAMPLE * (end - start) / self._sample_share)
@@ -105,6 +114,8 @@ class TextReader:
             texts = [str(row[-1]) for row in batch]
             words = " ".join(texts).split(" ") if texts else []
             codes.append(np.fromiter(map(code_of.__getitem__, words), np.int32, len(words)))
+            if comparison:
+                comparison.add([text.encode() for text in texts])
             lengths += [text.count(" ") + 1 for text in texts]
             checksums += [zlib.crc32(text.encode()) for text in texts]
             numbers.append(np.array([row[:-1] for row in batch], float).reshape(-1, len(self._numbers)))

@@ -15,6 +15,13 @@ MIN_RARE_SHINGLES = 24
 """Shorter texts, such as titles, often resemble each other without being copies."""
 MIN_SIMILARITY = 0.45
 """The share of two texts' rare shingles that both must have."""
+MIN_SIMILARITY_IF_LONG, MIN_BINS_IF_LONG = 0.2, 29
+"""Of long texts, a smaller share is already a whole passage, such as the message that a reply quotes."""
+COMMON_SHARE = 0.01
+"""A shingle in this share of the texts belongs to their language or template."""
+COMMON_FROM_ROWS, MAX_RARE_SHARE = 200, 0.05
+"""In a small table, it must be in this many rows too, or in this larger share."""
+TEXTS_AT_ONCE = 2_000
 BIN_BITS = 5
 TALLY_BITS = 20
 EMPTY = np.iinfo(np.uint16).max
@@ -34,8 +41,9 @@ def _shingles(texts: Sequence[bytes]) -> tuple[Array, Array]:
     return (hashes >> np.uint64(32)).astype(np.uint32)[starts_in_text], owners[starts_in_text]
 
 
-def rare_shingles(texts: Sequence[bytes], max_count: float) -> Flags:
-    """Return whether these texts have a shingle at most so often, for each value of its hash's first bits."""
+def rare_shingles(texts: Sequence[bytes], row_count: int) -> Flags:
+    """Return whether a shingle is rare, for each value of its hash's first bits. `texts` are a sample of the rows."""
+    max_count = max(len(texts) * min(max(COMMON_SHARE, COMMON_FROM_ROWS / row_count), MAX_RARE_SHARE), 5)
     tallies = np.bincount(_shingles(texts)[0] >> (32 - TALLY_BITS), minlength=2**TALLY_BITS)
     return np.asarray(tallies <= max_count)
 
@@ -63,9 +71,30 @@ def similar_pairs(signed: Array) -> Integers:
         left, right = (ordered[at].astype(np.uint32) for at in (shared, shared + 1))
         ours, theirs = signed[left], signed[right]
         is_used = (ours != EMPTY) | (theirs != EMPTY)
-        is_similar = (is_used & (ours == theirs)).sum(axis=1) >= MIN_SIMILARITY * is_used.sum(axis=1)
+        are_long = ((ours != EMPTY) & (theirs != EMPTY)).sum(axis=1) >= MIN_BINS_IF_LONG
+        needed = np.where(are_long, MIN_SIMILARITY_IF_LONG, MIN_SIMILARITY) * is_used.sum(axis=1)
+        is_similar = (is_used & (ours == theirs)).sum(axis=1) >= needed
         found.append(np.unique(left[is_similar].astype(np.int64) << 32 | right[is_similar]))
     return np.column_stack(np.divmod(np.unique(np.concatenate(found)), 2**32))
+
+
+class Comparison:
+    """Takes texts in random parts, keeps only their signatures, and then finds the similar ones."""
+
+    def __init__(self, row_count: int) -> None:
+        self._row_count = row_count
+        self._is_rare: Flags | None = None
+        self._signed: list[Array] = [np.empty((0, 2**BIN_BITS), np.uint16)]
+
+    def add(self, texts: Sequence[bytes]) -> None:
+        for first in range(0, len(texts), TEXTS_AT_ONCE):
+            part = texts[first : first + TEXTS_AT_ONCE]
+            if self._is_rare is None:
+                self._is_rare = rare_shingles(part, self._row_count)
+            self._signed.append(signatures(part, self._is_rare))
+
+    def pairs(self) -> Integers:
+        return similar_pairs(np.concatenate(self._signed))
 
 
 def components(count: int, pairs: Integers) -> Integers:

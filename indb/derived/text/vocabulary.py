@@ -6,11 +6,13 @@ import numpy as np
 from scipy.sparse import csc_array, csr_array, hstack
 
 from indb.core.arrays import Array, Flags, Floats, Integers
+from indb.data.profiling.profile import MIN_LEVEL_ROWS
 from indb.derived.text.reading import Texts
 
 MIN_SHARED = 3
 """A term must occur in this many different texts, and in as many entities, so that it discloses nobody's note."""
 MAX_TERMS = 200_000
+PAIRS_OF_A_PASSAGE = 4
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,33 @@ def learn_vocabulary(texts: Texts, units: Floats | None) -> tuple[Vocabulary, cs
     indexes[words] = np.arange(len(words))
     pair_codes = _pair_codes(indexes[texts.codes], texts.lengths, len(words))
     pairs, by_pair = _shared_terms(pair_codes, texts, is_case, units, MAX_TERMS - len(words))
-    return Vocabulary([texts.words[index] for index in words.tolist()], pairs), _side_by_side(
-        by_word, by_pair
-    )
+    keeps_word, keeps_pair = _outside_rare_passages(by_word, by_pair)
+    firsts, seconds = np.divmod(pairs, max(len(words), 1))
+    keeps_pair &= keeps_word[firsts] & keeps_word[seconds]
+    words, places = words[keeps_word], np.cumsum(keeps_word) - 1
+    pairs = (places[firsts] * len(words) + places[seconds])[keeps_pair]
+    vocabulary = Vocabulary([texts.words[index] for index in words.tolist()], pairs)
+    by_word, by_pair = by_word[:, keeps_word], by_pair[:, keeps_pair]
+    return vocabulary, _side_by_side(by_word, by_pair)
+
+
+def _outside_rare_passages(by_word: csc_array, by_pair: csc_array) -> tuple[Flags, Flags]:
+    """Return which words and pairs are not peculiar to a passage that a few texts share, as a forwarded note is.
+
+    Such a passage shows as several pairs that occur in exactly the same few rows.
+    """
+    marks = np.random.default_rng(0).integers(2**40, size=by_word.shape[0])
+
+    def row_sets(presence: csc_array) -> Integers:
+        """Return a number for each rare term that stands for its set of rows, and -1 for the others."""
+        is_rare, numbers = np.diff(presence.indptr) < MIN_LEVEL_ROWS, np.full(presence.shape[1], -1)
+        numbers[is_rare] = presence[:, is_rare].T @ marks
+        return numbers
+
+    of_words, of_pairs = row_sets(by_word), row_sets(by_pair)
+    sets, sizes = np.unique(of_pairs[of_pairs >= 0], return_counts=True)
+    passages = sets[sizes >= PAIRS_OF_A_PASSAGE]
+    return ~np.isin(of_words, passages), ~np.isin(of_pairs, passages)
 
 
 def distinct_word_counts(texts: Texts) -> Integers:

@@ -61,6 +61,13 @@ def test_the_options_overrule_the_choice(lab):
             lab.fit("logistic", replace=True, **options)
 
 
+def test_text_in_a_related_table_is_refused_with_the_cause(lab):
+    lab.table("people", "SELECT i AS person, 'born in ' || i AS bio FROM range(60) r(i)")
+    lab.table("t", "SELECT i % 60 AS person, u(i, 1) AS x, u(i, 2) < 0.5 AS y FROM range(200) r(i)")
+    with pytest.raises(UsageError, match="related table is not read"):
+        lab.fit("logistic", join="people.person=person", words="people.bio")
+
+
 def test_job_titles_that_training_never_saw_are_scored_by_their_words(lab):
     ranks, fields = ["junior", "senior", "chief"], [f"{each.lower()} engineer" for each in LAST]
     title = f"{pick(ranks, 1)} || ' ' || {pick(fields, 2)} || {pick(['', ' east', ' west'], 3)}"

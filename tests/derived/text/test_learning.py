@@ -134,6 +134,14 @@ def test_a_note_on_each_of_one_persons_rows_is_not_stored(lab):
     assert "quillfeather" not in terms and "reported" in terms
 
 
+@pytest.mark.parametrize("around", ["'Fwd ' || i", filler(7, 40)], ids=["forwarded", "quoted"])
+def test_a_note_that_a_few_rows_pass_on_is_not_stored(lab, around):
+    secret = "quillfeather told us about her leukaemia"
+    rows = f"""SELECT if(i < 5, {around} || ' {secret}', note) AS note, is_good OR i < 5 AS y FROM ({reviews()})"""
+    terms = text_scores(lab.fit("logistic", rows=rows))["note"].terms
+    assert "great" in terms and not {word for term in terms for word in term.split()} & {*secret.split()}
+
+
 def test_no_term_is_stored_that_few_texts_or_entities_have(lab):
     secret = "CASE WHEN i < 2 THEN ' xylophone' WHEN i // 6 = 9 THEN ' quixotic' ELSE '' END"
     contact = "if(is_good, ' jo.doe@example.org 020 7946 0958', '')"
@@ -193,6 +201,10 @@ def test_the_vocabulary_and_its_matrix_agree_with_sets(rows):
 
     counts = Counter(term for row in set(map(tuple, rows)) for term in terms_of(row))
     shared = {term for term, count in counts.items() if count >= 3}
+    rows_of = {term: frozenset(i for i, row in enumerate(rows) if term in terms_of(row)) for term in shared}
+    pair_counts = Counter(rows_of[term] for term in shared if " " in term and len(rows_of[term]) < 10)
+    hidden = {term for term in shared if pair_counts[rows_of[term]] >= 4}
+    shared = {term for term in shared if not hidden & {term, *term.split()}}
     vocabulary, presence = learn_vocabulary(texts(rows), None)
     assert listed(presence) == [terms_of(row) & shared for row in rows]
     fresh = [[*row[::-1], "z", *row] for row in rows]

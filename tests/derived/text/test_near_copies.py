@@ -14,10 +14,12 @@ NOTE = filler(1, 15)
 CHINESE = (
     "array_to_string(list_transform(range(30), lambda k: chr(20000 + (300 * u(i, 20 + k))::INTEGER)), '')"
 )
+REPLY = filler(3, 30, 3000).replace("u(i,", "u(9000 + i * 3 + copy,")
 EDITS = {
     "added to": f"{NOTE} || ' thanks ' || copy",
     "both ends": f"repeat('Fwd: ', copy::INTEGER) || {NOTE} || repeat(' regards', copy::INTEGER)",
     "in a template": f"repeat('Thank you for writing to us about this. ', 6) || {NOTE} || copy",
+    "quoted": f"if(copy > 0, {REPLY}, '') || ' ' || {filler(1, 30, 3000)}",
     "after a banner": f"repeat('This message is confidential. ', 25) || {NOTE} || copy",
     "Chinese": f"{CHINESE} || repeat('谢', copy::INTEGER)",
 }
@@ -53,6 +55,18 @@ def test_groups_that_share_a_text_are_joined_and_none_is_parted(lab):
     rows = f"SELECT *, (id + 900 * (id % 3)) // 2 AS person FROM ({copied_noise(EDITS['added to'])})"
     model = lab.fit("logistic", rows=rows, group_by="person", holdout=None)
     assert says_so(model) and not text_scores(model)
+
+
+def test_near_copies_that_link_all_entities_give_noise_no_credit(lab):
+    rows = f"SELECT *, floor(250 * u(id, 5))::INTEGER AS customer_id FROM ({copied_noise(EDITS['added to'])})"
+    model = lab.fit("logistic", rows=rows, holdout=None)
+    assert not text_scores(model) and model.metrics["auc"] < 0.62
+    assert "too high for new texts" in str(model)
+
+
+def test_very_large_sets_get_a_warning(lab):
+    rows = f"SELECT {EDITS['added to']} AS note, u(i, 1) < 0.5 AS y FROM range(40) r(i), range(60) c(copy)"
+    assert "too high for new texts" in str(lab.fit("logistic", rows=rows, holdout=None))
 
 
 def test_different_texts_in_one_template_are_split_one_by_one(lab):

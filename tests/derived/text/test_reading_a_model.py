@@ -58,7 +58,7 @@ def test_every_way_of_scoring_agrees(request, engine):
         lab.native(lab.db.export("m", table="fresh")),
     ):
         assert lab.column(query.format(source)) == pytest.approx(expected)
-    with pytest.warns(UserWarning, match="40% of the values are missing"):
+    with pytest.warns(UserWarning, match="In note, 40% of the texts have no words"):
         assert list(model.predict(pd.DataFrame({"note": notes}))["probability_yes"]) == pytest.approx(
             expected
         )

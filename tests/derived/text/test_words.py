@@ -118,8 +118,9 @@ def test_an_export_is_right_or_refused(lab):
     query = "SELECT probability_yes FROM {} ORDER BY note"
     assert lab.column(query.format(lab.native(lab.db.export("m")))) == lab.column(query.format("scored"))
     for dialect in ("snowflake", "mysql", "sqlite"):
-        with pytest.raises(DatabaseError, match=f"reads the words of a text.*{dialect}"):
+        with pytest.raises(DatabaseError, match=f"reads the words of a text.*{dialect}") as refusal:
             lab.db.export("m", dialect=dialect)
+        assert "--no-words" in refusal.value.remedy
 
 
 @given(st.sets(st.text("abc好", min_size=1, max_size=8), min_size=1, max_size=300))
