@@ -42,6 +42,7 @@ class _RelatedTables(TypedDict, total=False):
     known_at: Sequence[str] | None
     as_of: str | None
     always_known: Sequence[str] | None
+    exact_times: Sequence[str] | None
 
 
 class _SplittingIntoTrainingAndTestRows(TypedDict, total=False):

@@ -11,9 +11,10 @@ from indb.derived.related.definition import Route
 from indb.derived.related.derivation import RelatedColumns
 from indb.derived.related.matching import check_matches
 from indb.derived.related.sources import related_derivations
+from indb.derived.related.time_faults import time_faults
 from indb.derived.related.times import read_time
 from indb.engines.base import Engine
-from indb.model.inputs import SAMPLE_ROWS, InputCheck, InputOptions, InputWarning
+from indb.model.inputs import SAMPLE_ROWS, InputCheck, InputOptions, InputWarning, Problem, is_far_above
 from indb.model.predictor import BasePredictor
 from indb.sqlgen import expr as q
 
@@ -38,6 +39,20 @@ class RepeatedKeyWarning(InputWarning):
             f"{self.column} now has several rows for a key, such as {self.example}, but had one for each when "
             f"{self.model} was trained."
         )
+
+
+class FaultyTimesWarning(InputWarning):
+    """Its `column` names the related table."""
+
+    def __str__(self) -> str:
+        fault = (
+            "have no time, and so never count"
+            if self.problem == "missing"
+            else "repeat the key and time of another"
+        )
+        hint = " Was it loaded twice, or have its times become coarser?" if self.problem == "repeated" else ""
+        usual = f"against {self.training_share:.0%} when {self.model} was trained"
+        return f"In {self.column}, {self.share:.0%} of the rows {fault}, {usual}.{hint}"
 
 
 def check_related(
@@ -71,6 +86,7 @@ def check_related(
                 engine, sample, predictor, derivation, routes, model, trained_rows, allow_unusable
             )
             warnings, notes = warnings + unmatched, notes + shares
+            warnings += _faulty_times(engine, sample, derivation, list(routes.values()), model)
             if checks_values:
                 check = InputCheck(engine, sample, predictor, None, only=features)
                 options = InputOptions(allow_unusable=allow_unusable)
@@ -84,6 +100,21 @@ def _sample(engine: Engine, main: exp.Select) -> q.Source:
     if count <= SAMPLE_ROWS:
         return main
     return engine.work.create(q.select([q.star()], main, order_by=[exp.Rand()], limit=SAMPLE_ROWS))
+
+
+def _faulty_times(
+    engine: Engine, sample: q.Source, derivation: RelatedColumns, routes: list[Route], model: str
+) -> Iterator[InputWarning]:
+    tables = {each.name: each for each in derivation.tables}
+    for match in (each for each in derivation.matches if each.route in routes):
+        if match.times and (now := time_faults(engine, sample, match.route, tables, derivation.as_of_column)):
+            shares: dict[Problem, tuple[float, float]] = {
+                "missing": (now.missing, match.times.missing),
+                "repeated": (now.repeated, match.times.repeated),
+            }
+            for problem, (share, usual) in shares.items():
+                if is_far_above(share, usual, now.keys, match.times.keys):
+                    yield FaultyTimesWarning(model, match.label, problem, share, usual, False)
 
 
 def _timeless_rows(

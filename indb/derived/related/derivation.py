@@ -18,6 +18,14 @@ from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.kinds import Column
 
 
+class TimeFaults(Struct):
+    """The shares of a key's rows that have no time, and that repeat the time of another. They are means over keys."""
+
+    keys: int
+    missing: float
+    repeated: float
+
+
 class Match(Struct):
     """How many of the training rows found a row along a route, in time."""
 
@@ -27,6 +35,8 @@ class Match(Struct):
     share: float
     is_single: bool = False
     """Whether no training row could have more than one row along the route."""
+    times: TimeFaults | None = None
+    """For a route of one link to a table that has a time."""
 
 
 class RelatedColumns(Derivation, kw_only=True):

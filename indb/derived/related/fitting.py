@@ -25,6 +25,7 @@ from indb.derived.related.route_rows import RouteRows
 from indb.derived.related.routes import Reach
 from indb.derived.related.sql import add_aggregates, add_keys
 from indb.derived.related.survey import survey_route
+from indb.derived.related.time_faults import time_faults
 from indb.derived.step import DeriveInput, FittedDerivation
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
@@ -64,7 +65,12 @@ def fit_related(given: DeriveInput) -> list[FittedDerivation]:
         candidates = [each for route in tried for each in route.candidates]
         indexes = _choose(given, sample, tried)
         [chances] = _fetch(sample, sample.table, [chance])
-    matches = [each.match(1 / chances) for each in tried]
+        matches = [each.match(1 / chances) for each in tried]
+        for match in matches:
+            if any(candidates[index].aggregate.route == match.route for index in indexes):
+                match.times = time_faults(
+                    training.engine, sample.table, match.route, graph.tables, graph.as_of
+                )
     training.notes.extend([*([_match_note(matches)] if matches else []), *_target_notes(given, graph)])
     if not indexes:
         training.notes.append(f"None of {len(candidates):,} columns from the related tables helped.")

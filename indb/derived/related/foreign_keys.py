@@ -12,6 +12,7 @@ from indb.core.errors import DatabaseError, listed
 from indb.core.options import flag
 from indb.core.sections import Section
 from indb.data.columns.moments import MOMENTS
+from indb.derived.related.hidden_dates import BIRTH
 from indb.engines.base import Engine
 from indb.engines.relation import Relation, parts_of, table_of
 from indb.engines.tables import ForeignKey
@@ -21,7 +22,6 @@ from indb.sqlgen.kinds import Column
 MAX_TABLES = 8
 MAX_HOPS = 2
 _RECORDED = re.compile("creat|insert|record|load|known", re.IGNORECASE)
-_BIRTH = re.compile("birth|born|^dob$", re.IGNORECASE)
 
 
 def join_suggestion(engine: Engine, main: Relation, target: str, given: Mapping[str, Any]) -> list[Section]:
@@ -96,7 +96,7 @@ def _likely_time(relation: Relation, unusable: set[str]) -> Column | None:
     ]
     return min(
         dates,
-        key=lambda each: (bool(_BIRTH.search(each.name)), not _RECORDED.search(each.name)),
+        key=lambda each: (bool(BIRTH.search(each.name)), not _RECORDED.search(each.name)),
         default=None,
     )
 

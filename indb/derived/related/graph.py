@@ -61,7 +61,8 @@ def link_graph(
     times = TimeChecks(engine, main, Links(keys, as_of), tables, always_known)
     for reach in reaches:
         times.check_settled(reach, described[reach.route.table])
-    notes = [*times.settle_precision(), *times.notes(reaches), *opened.repeated_key_notes(links)]
+    exact = {_related_name(opened.table(name).label, related) for name in options.exact_times}
+    notes = [*times.settle_precision(exact), *times.notes(reaches), *opened.repeated_key_notes(links)]
     excluded = {_excluded(main, related, text) for text in exclude}
     return LinkGraph(
         keys=keys,

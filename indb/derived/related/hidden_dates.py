@@ -27,6 +27,7 @@ DIGITS_DATE = f"{_YEAR}{_MONTH}({_DAY}([0-9]{{4}}|[0-9]{{6}})?)?"
 SERIAL_TIME = "[12][0-9]{9}([0-9]{3}){0,3}|(3[5-9]|4[0-9])[0-9]{3}"
 """Matches the seconds since 1970 or their fractions, and a spreadsheet's days. Other numbers do too, so the name must agree."""
 NO_DATE = "(|0|-1|9+|99991231)([.]0*)?|nan"
+BIRTH = re.compile("birth|born|^dob$", re.IGNORECASE)
 _TIME_WORDS = {"at", "on", "date", "datetime", "time", "timestamp", "ts", "epoch", "created", "updated"}
 
 

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from indb.core.errors import DataError, listed
 from indb.data.columns.edges import DAY
 from indb.data.columns.moments import MOMENTS, is_zoned
-from indb.data.rows.naming import words_of
 from indb.derived.options import Links
 from indb.derived.related.definition import Aggregate, RelatedTable, Route
-from indb.derived.related.hidden_dates import date_parts, hidden_dates
+from indb.derived.related.hidden_dates import BIRTH, date_parts, hidden_dates
 from indb.derived.related.precision import TimeColumn, check_same_unit, midnights, period_of
 from indb.derived.related.routes import Reach
 from indb.derived.related.sql import add_aggregates
@@ -48,28 +47,31 @@ class TimeChecks:
             dates = self._dates_in_the_future(reach.route, dates)
         if not dates:
             return
-        known_at = f"--known-at {shlex.quote(f'{table.name}.{self._latest(table, dates).name}')}"
-        cast = (
-            ""
-            if self._is_usable_time(dates[0])
-            else "Cast those dates, for example in a view, and name that column. "
+        usable = [each for each in dates if self._may_say_when_known(each)]
+        example = f"{table.name}.{self._latest(table, usable).name if usable else 'COLUMN'}"
+        as_of = (
+            "" if self.links.as_of else f", and when each row of {self.main.label} is predicted, with --as-of"
         )
-        as_of = f", and when each row of {self.main.label} is predicted, with --as-of"
+        remedies = [
+            f"Say when its rows became known, as in --known-at {shlex.quote(example)}{as_of}.",
+            f"If all of them may be used, add --always-known {shlex.quote(table.name)}.",
+        ]
+        if not usable and dates[0].kind not in MOMENTS:
+            remedies.insert(1, "Cast those dates first, for example in a view, if they say when.")
         raise DataError(
             f"{table.name} has dates ({listed(each.name for each in dates)}), so some of its rows may come "
             "from after the prediction.",
-            f"{cast}Say when its rows became known, as in {known_at}{'' if self.links.as_of else as_of}. "
-            f"If all of them may be used, add --always-known {shlex.quote(table.name)}.",
+            " ".join(remedies),
         )
 
-    def _is_usable_time(self, column: Column) -> bool:
-        as_of = self.links.as_of
-        if words_of(column.name)[-1:] == ["year"]:
-            return bool(as_of and as_of.name == column.name)
-        return column.kind in MOMENTS or (column.kind in NUMERIC and not (as_of and as_of.kind in MOMENTS))
+    def _may_say_when_known(self, column: Column) -> bool:
+        """Whether a date is worth suggesting as --known-at. A birthday is not, nor is what needs a cast."""
+        is_like_as_of = self.links.as_of is not None and self.links.as_of.name == column.name
+        return is_like_as_of or (column.kind in MOMENTS and not BIRTH.search(column.name))
 
-    def settle_precision(self) -> list[str]:
-        """Refuse numeric times in different units. Mark and note the times that stand for days or longer periods."""
+    def settle_precision(self, exact: set[str]) -> list[str]:
+        """Refuse numeric times in different units. Mark and note the times that stand for days or longer periods,
+        except in the tables whose times are `exact`."""
         notes: list[str] = []
         if self.links.as_of is None:
             return notes
@@ -79,7 +81,9 @@ class TimeChecks:
             period = None
             if known.column.kind in NUMERIC:
                 check_same_unit(table, known, as_of)
-            elif known.column.kind == as_of.column.kind == "timestamp" and (starts := midnights(known)):
+            if table.name in exact:
+                continue
+            if known.column.kind == as_of.column.kind == "timestamp" and (starts := midnights(known)):
                 has_hours = not as_of.times_of_day().keys() <= starts
                 # Midnights of one zone compare rightly as they are, and as dates they would need a margin.
                 table.holds_days = has_hours or not is_zoned(known.column.type)
@@ -90,7 +94,8 @@ class TimeChecks:
             if period:
                 notes.append(
                     f"{table.name}.{table.known_at} seems to give only the start of a {period}, so to be safe, "
-                    f"a row counts only once its {period} is over."
+                    f"a row counts only once its {period} is over. If the times are exact, add "
+                    f"--exact-times {shlex.quote(table.name)}."
                 )
         return notes
 

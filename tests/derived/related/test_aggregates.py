@@ -189,6 +189,13 @@ def test_a_few_stray_days_do_not_hide_that_the_others_are_months(lab):
     assert counted(lab, "DATE '2023-03-20'", *months, "DATE '2023-04-17'") == 20
 
 
+def test_times_that_are_said_to_be_exact_count_at_once(lab):
+    assert counted(lab, "DATE '2023-03-20'", *(f"DATE '2023-0{month}-01'" for month in range(1, 6))) == 2
+    assert "--exact-times payments" in graph_of(lab, **PAYMENTS).notes[0]
+    graph = graph_of(lab, **PAYMENTS, exact_times=["payments"])
+    assert computed(lab, graph, [Aggregate(graph.reaches[0].route, "count")]) == [(3,)]
+
+
 def test_months_beside_months_need_no_delay(lab):
     assert counted(lab, "DATE '2023-03-01'", *(f"DATE '2023-0{month}-01'" for month in range(1, 6))) == 2
 

@@ -81,3 +81,22 @@ def test_the_sample_is_one_of_rows_and_not_of_keys(lab):
     lab.fit(table="t", where="y % 0.1 < 0.002", join=["regions.region_id=t.region_id"])
     [note] = [each for each in lab.db.predict("m", "t").notes if "found a match" in each]
     assert float(note.split(": ")[1].split("%")[0]) == pytest.approx(75, abs=3)
+
+
+@pytest.mark.all_cases
+@pytest.mark.parametrize(
+    ("payments", "words"),
+    [
+        ("FROM payments UNION ALL FROM payments", "repeat the key and time"),
+        (
+            "SELECT * REPLACE (date_trunc('month', paid_on)::DATE AS paid_on) FROM payments",
+            "repeat the key and time",
+        ),
+        (
+            "SELECT * REPLACE (if(u(payment_id, 13) < 0.4, NULL, paid_on) AS paid_on) FROM payments",
+            "have no time",
+        ),
+    ],
+)
+def test_a_child_that_was_loaded_twice_or_lost_its_times_is_noticed(bank, payments, words):
+    assert words in scored(bank, payments=payments)[0]

@@ -54,6 +54,13 @@ def test_a_year_and_a_month_in_two_columns_need_settling(lab):
         graph_of(lab, join=HISTORY["join"], as_of="made_on")
 
 
+def test_the_remedy_does_not_suggest_a_birthday(lab):
+    make_bank(lab, NOISE, loans=50)
+    lab.rows("ALTER TABLE payments RENAME paid_on TO birth_date")
+    with pytest.raises(DataError, match=r"--known-at payments\.COLUMN.*--always-known payments"):
+        graph_of(lab, join=HISTORY["join"], as_of="made_on")
+
+
 def test_the_remedy_names_the_date_that_comes_last(lab):
     make_bank(lab, NOISE, loans=50)
     lab.table("payments", "SELECT paid_on - 3 AS due_on, * FROM payments")
