@@ -17,6 +17,7 @@ from indb.engines.base import Engine
 from indb.model.inputs import SAMPLE_ROWS, InputCheck, InputOptions, InputWarning, Problem, is_far_above
 from indb.model.predictor import BasePredictor
 from indb.sqlgen import expr as q
+from indb.sqlgen.kinds import HELPER_PREFIX
 
 
 class TimelessWarning(InputWarning):
@@ -99,7 +100,13 @@ def _sample(engine: Engine, main: exp.Select) -> q.Source:
     [(count,)] = engine.rows(q.select([q.count()], q.select([1], main, limit=SAMPLE_ROWS + 1)))
     if count <= SAMPLE_ROWS:
         return main
-    return engine.work.create(q.select([q.star()], main, order_by=[exp.Rand()], limit=SAMPLE_ROWS))
+    # Equal rows are numbered, so that they are drawn one by one, and the same sample is drawn in every run.
+    columns, copy = [*map(q.column, main.named_selects)], q.column(f"{HELPER_PREFIX}copy")
+    numbered = q.select(
+        [*columns, q.named(q.over(q.call("ROW_NUMBER"), columns, columns[:1]), copy.name)], main
+    )
+    draw = engine.dialect.uniform(exp.Tuple(expressions=[*columns, copy]), 0)
+    return engine.work.create(q.select(columns, numbered, order_by=[draw], limit=SAMPLE_ROWS))
 
 
 def _faulty_times(
