@@ -248,11 +248,13 @@ def _find_features(
     held += [selection.relation.column(name).name for name in reserved]
     held += [each.name for each in (*source_columns(selection, deriving), selection.key) if each]
     if rows.time is not None and selection.structure.entity:
-        held.append(selection.structure.entity.column.name)  # the folds of a text go by it too
+        held.append(
+            selection.structure.entity.column.name
+        )  # private notes and the folds of a text go by it too
     sample = rows.sample(SAMPLE_ROWS, "profile").materialized(held)
     if rows.count <= SAMPLE_ROWS:
         rows = sample
-    own = profile(rows, sample, selection.candidates)
+    own = profile(rows, sample, selection.candidates, selection.structure.entity)
     training = BaseTraining(
         rows, sample, selection.target, own.features, own.spreads, selection.rows, key=selection.key
     )

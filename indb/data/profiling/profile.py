@@ -14,6 +14,7 @@ from indb.data.columns.values import listed_value, read_number
 from indb.data.profiling.selection import Candidate
 from indb.data.rows.identifiers import MIN_ROWS_TO_JUDGE
 from indb.data.rows.rows import VALUE, Rows
+from indb.data.rows.structure import Entity
 from indb.engines.work import COLUMN_INDEX, COUNT
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import NUMERIC, TEMPORAL, Level
@@ -47,9 +48,12 @@ class _LevelCounts:
     distinct: int = 0
 
 
-def profile(rows: Rows, sample: Rows, candidates: Sequence[Candidate]) -> Profile:
+def profile(
+    rows: Rows, sample: Rows, candidates: Sequence[Candidate], entity: Entity | None = None
+) -> Profile:
     """Make each candidate a feature, or leave it out. `sample` is a stored sample of SAMPLE_ROWS of the rows."""
     result = Profile()
+    by_entity = entity and (rows if rows.is_grouped else entity.kept_together(rows))
     numbers = [each for each in candidates if _is_number(each)]
     roles = _profile_numbers(rows, sample, numbers, result.spreads)
     for chunk in _chunks_of_one_type([each for each in candidates if not _is_number(each)]):
@@ -57,7 +61,7 @@ def profile(rows: Rows, sample: Rows, candidates: Sequence[Candidate]) -> Profil
             # A query plans its table once for each column, which takes long if the table is wide.
             is_wide = len(candidates) > NARROWED_FROM_COLUMNS
             part = sample.materialized(each.column.name for each in chunk) if is_wide else sample
-            roles |= _profile_categories(part if rows.count <= SAMPLE_ROWS else rows, part, chunk)
+            roles |= _profile_categories(part if rows.count <= SAMPLE_ROWS else rows, part, chunk, by_entity)
     for candidate in candidates:
         role, name = roles[candidate.column.name], candidate.derived_name or candidate.column.name
         if isinstance(role, str):
@@ -118,7 +122,7 @@ def _profile_numbers(
 
 
 def _profile_categories(
-    rows: Rows, sample: Rows, candidates: Sequence[Candidate]
+    rows: Rows, sample: Rows, candidates: Sequence[Candidate], by_entity: Rows | None
 ) -> dict[str, Feature | str]:
     roles: dict[str, Feature | str] = {}
     found = dict(zip(candidates, _level_counts(sample, candidates), strict=True))
@@ -129,9 +133,9 @@ def _profile_categories(
     if rows is not sample:
         found = dict(zip(kept, _level_counts(rows, kept), strict=True))
     for each in kept:
-        roles[each.column.name] = _category_feature(
-            each, found[each].commonest, found[each].present, rows.count
-        )
+        counts = found[each].commonest
+        private = _private_notes(each, counts, by_entity)
+        roles[each.column.name] = _category_feature(each, counts, private, found[each].present, rows.count)
     return roles
 
 
@@ -179,13 +183,29 @@ def _min_level_rows(candidate: Candidate, counts: dict[Level, int]) -> int:
     return MIN_ROWS_OF_A_NOTE if not candidate.categorical and any(map(_is_note, rare)) else 1
 
 
+def _private_notes(candidate: Candidate, counts: dict[Level, int], by_entity: Rows | None) -> set[str]:
+    """Return the notes that have many rows only because they repeat with one or two entities, as in monthly snapshots."""
+    notes = {level for level in counts if isinstance(level, str) and _is_note(level)}
+    if candidate.allowed_notes is not None:
+        return notes - candidate.allowed_notes
+    if not notes or by_entity is None or candidate.categorical:
+        return set()
+    value, unit = listed_value(by_entity.dialect, candidate.column), q.column("unit")
+    pairs = by_entity.select([q.named(value, VALUE.name), q.named(by_entity.unit, unit.name)])
+    is_note = q.one_of(VALUE, sorted(notes))
+    entities = by_entity.engine.rows(
+        q.select([VALUE, q.count_distinct(unit)], pairs, where=is_note, group_by=[VALUE])
+    )
+    return notes - {note for note, count in entities if count >= MIN_ROWS_OF_A_NOTE}
+
+
 def _is_note(value: str) -> bool:
     unspaced = sum(any(first <= each <= last for first, last in _UNSPACED_SCRIPTS) for each in value)
     return max(len(value.split()), unspaced // 2) >= MIN_WORDS_OF_A_NOTE
 
 
 def _category_feature(
-    candidate: Candidate, counts: dict[Level, int], present: int, rows: int
+    candidate: Candidate, counts: dict[Level, int], private: set[str], present: int, rows: int
 ) -> Feature | str:
     column = candidate.column
     if reason := _lack_of_variety(len(counts), present, rows):
@@ -195,9 +215,15 @@ def _category_feature(
         by_text = {level_text(level): level for level in counts}
         levels = [by_text[text] for text in candidate.order if text in by_text]
     else:
-        levels = sorted(level for level, count in counts.items() if count >= min_rows)
+        levels = sorted(
+            level for level, count in counts.items() if count >= min_rows and level not in private
+        )
     if not levels:
-        return f"no value occurs in {min_rows} rows"
+        return (
+            "free text: each value belongs to one or two entities"
+            if private
+            else f"no value occurs in {min_rows} rows"
+        )
     sizes = [counts[level] for level in levels]
     return Feature(
         column.name,

@@ -43,5 +43,5 @@ def _candidate(feature: Feature) -> Candidate:
     order = tuple(map(level_text, feature.levels)) if feature.ordered or feature.cyclic else ()
     column = Column(feature.name, feature.type, feature.kind)
     candidate = Candidate(column, True, feature.is_category, order, tuple(feature.null_codes), feature.cyclic)
-    candidate = replace(candidate, log_odds_of=feature.log_odds_of)
+    candidate = replace(candidate, log_odds_of=feature.log_odds_of, allowed_notes=frozenset(feature.levels))
     return candidate.derived_as(feature.name) if feature.is_derived else candidate

@@ -60,6 +60,8 @@ class Candidate:
     derived_name: str | None = None
     """For a derived column, the name that users see."""
     log_odds_of: int | None = None
+    allowed_notes: frozenset[Level] | None = None
+    """For a part of the rows, the levels of the whole. A note that was pooled there stays pooled."""
 
     def derived_as(self, name: str) -> "Candidate":
         column = replace(self.column, name=derived_sql_name(name))

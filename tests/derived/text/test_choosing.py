@@ -98,6 +98,19 @@ def test_rare_notes_among_a_few_stock_phrases_are_not_stored_as_levels(lab, star
     assert model.predictor.features[0].levels == ["fine", "no reply"]
 
 
+@pytest.mark.parametrize("options", [{}, {"time_by": "month"}, {"group_by": "customer_id"}, {"by": "region"}])
+def test_a_note_that_repeats_in_one_customers_snapshots_is_not_stored(lab, options):
+    note = "CASE WHEN i % 4 = 0 THEN 'called and left a message' ELSE 'she told me about zq' || i || 'x' END"
+    rows = f"""
+        SELECT 1000 + i AS customer_id, {note} AS note, i % 3 = 0 AS region, u(24 * i + m, 1) AS x,
+            DATE '2024-01-01' + INTERVAL (m) MONTH AS month, x + u(24 * i + m, 2) + u(i, 3) > 1.5 AS y
+        FROM range(120) r(i), range(24) s(m)"""
+    lab.fit("logistic", rows=rows, **options)
+    stored = lab.value("SELECT definition FROM indb.definitions")
+    assert "called and left a message" in stored
+    assert "about zq" not in stored
+
+
 def test_words_do_not_spoil_titles_that_are_common_enough_to_be_levels(lab):
     def rows(first):
         title = f"{pick(['junior', 'senior', 'chief'], 1)} || ' ' || lower({pick(LAST, 2)}) || {pick([' clerk', ' cook'], 3)}"
