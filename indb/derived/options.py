@@ -50,5 +50,7 @@ class DeriveSettings:
     monotone: frozenset[str] = frozenset()
     """The columns in which the prediction must be monotone, case-folded."""
     links: Links = field(default_factory=Links)
+    predicts_logarithm: bool = False
+    """Whether the learner is linear in the logarithm of the target."""
     before_resampling: Rows | None = None
     """With --resample, the training rows as they were."""

@@ -27,6 +27,10 @@ class LearnerOptions(Options, frozen=True, kw_only=True):
         """Whether a far value in a feature can give a prediction far beyond the training targets."""
         return False
 
+    def predicts_logarithm(self, target: Target) -> bool:
+        """Whether the model is linear in the logarithm of the target, so that a text's score must be on that scale."""
+        return False
+
     def reserved_columns(self) -> dict[str, str]:
         """Return the role of each column that these options name. Such a column is not a feature."""
         return {}

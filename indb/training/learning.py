@@ -79,7 +79,8 @@ class Recipe:
     def derive_settings(self) -> DeriveSettings:
         monotone = frozenset(name.casefold() for name in constraints(getattr(self.settings, "monotone", [])))
         time = self.time if self.may_learn_from_time else None
-        return DeriveSettings("fit", self.derived_options, time, monotone, self.links)
+        is_logged = self.settings.predicts_logarithm(self.selection.target)
+        return DeriveSettings("fit", self.derived_options, time, monotone, self.links, is_logged)
 
     def check(self) -> None:
         """Refuse values that the algorithm cannot take. All rows are checked, since one may fall among the test

@@ -24,6 +24,7 @@ MIN_WORDS_OF_A_NOTE = 5
 """A column that was taken for an identifier is read after all, if its values have this many words."""
 
 ASKED_FOR = "whose words --words asked for"
+NOTHING_ELSE = "as words, since no other column is of use"
 HELPED = "whose words helped on validation rows. To leave them out, add --no-words"
 
 
@@ -47,7 +48,10 @@ def fit_text(given: DeriveInput) -> list[FittedDerivation]:
                 others, rows=natural, features=[each for each in others.features if not each.is_derived]
             )
         text = Feature.unprofiled(column) if replaced else text
-        learned = learn_text(others, text, is_insisted, given.selection.structure.entity)
+        # With nothing else to learn from, weak words make a weak model, and its estimate says so.
+        is_last_resort = not (training.features or fitted) and column == given.columns[-1]
+        entity, is_logged = given.selection.structure.entity, given.settings.predicts_logarithm
+        learned = learn_text(others, text, is_insisted or is_last_resort, entity, is_logged)
         if isinstance(learned, str):
             if is_insisted:
                 raise DataError(f'"{column.name}" is {learned}.', "Take it out of --words.")
@@ -61,7 +65,7 @@ def fit_text(given: DeriveInput) -> list[FittedDerivation]:
             for name, score in zip(derivation.names, derivation.scores, strict=False)
         ]
         values = partial(_join_scores, training.rows, column, learned.training_scores, len(columns))
-        why = ASKED_FOR if is_insisted else HELPED
+        why = ASKED_FOR if is_insisted else NOTHING_ELSE if is_last_resort else HELPED
         fitted.append(FittedDerivation(derivation, columns, why, values, replaced))
     return fitted
 

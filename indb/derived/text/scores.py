@@ -52,9 +52,12 @@ class LearnedText:
 
 
 def learn_text(
-    training: Training, text: Feature, is_insisted: bool, entity: Entity | None
+    training: Training, text: Feature, is_insisted: bool, entity: Entity | None, is_logged: bool
 ) -> LearnedText | str:
-    """Learn the scores of a text column, or return the reason why it is of no use."""
+    """Learn the scores of a text column, or return the reason why it is of no use.
+
+    If `is_logged`, the score predicts the logarithm of the target.
+    """
     rows, dialect = training.rows, training.dialect
     others = _other_features(training)
     numbers = {"target": training.target.value(dialect), "weight": rows.weight or q.literal(1.0)}
@@ -67,7 +70,10 @@ def learn_text(
     if not vocabulary.words:
         return NO_SHARED_WORDS
     word_counts, folds = distinct_word_counts(sample), TextFolds.of(sample, rows)
-    outputs = _Outputs.of(training.target, sample.numbers["target"])
+    targets = sample.numbers["target"]
+    if is_logged:
+        targets = np.log(targets) if targets.min() > 0 else np.log1p(targets)
+    outputs = _Outputs.of(training.target, targets)
     values = [sample.numbers[f"other{index}"] for index in range(len(others))]
     design = Design.of(presence, word_counts, additive_design(others, values, len(word_counts)))
     presence, problem = design.presence, _problem(sample, design, outputs, folds)

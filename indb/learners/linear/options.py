@@ -48,6 +48,9 @@ class LinearOptions(RegressionOptions, frozen=True, kw_only=True):
         """Whether to limit outlying values. Least squares without a penalty does not, so it stays the textbook fit."""
         return super().is_robust and bool(self.penalty or self.l1)
 
+    def predicts_logarithm(self, target: Target) -> bool:
+        return target.name.casefold() in (name.casefold() for name in self.log)
+
 
 class LogisticOptions(RegressionOptions, frozen=True, kw_only=True):
     penalty: Annotated[float, Help("The penalty on the terms' size (1).", ge=0, le=1e15)] | None = None
@@ -59,6 +62,9 @@ class PoissonOptions(RegressionOptions, frozen=True, kw_only=True):
         str | None, Help("The column of time or size that each count is proportional to.")
     ] = None
     max_iterations: MaxIterations | None = None
+
+    def predicts_logarithm(self, target: Target) -> bool:
+        return True
 
     def reserved_columns(self) -> dict[str, str]:
         return {self.exposure: "the exposure"} if self.exposure else {}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from indb import DataError, UsageError
+from indb import UsageError
 from tests.derived.text.tables import filler, labelled_reviews, pick, reviews, text_scores
 from tests.lab import run_cli
 
@@ -111,6 +111,28 @@ def test_a_note_that_repeats_in_one_customers_snapshots_is_not_stored(lab, optio
     assert "about zq" not in stored
 
 
+@pytest.mark.parametrize("options", [{"algorithm": "linear", "log": "y"}, {"algorithm": "poisson"}])
+def test_words_are_learned_on_the_scale_of_a_model_of_logarithms(lab, options):
+    topic = "CASE i % 3 WHEN 0 THEN 'invoice' WHEN 1 THEN 'crash' ELSE 'parcel' END"
+    note = f"concat_ws(' ', 'about the', {topic}, 'w' || floor(60 * u(i, 1)), 'v' || floor(60 * u(i, 2)), 'today')"
+    lab.fit(
+        rows=f"SELECT {note} AS note, round(10 ** (i % 3 + 1) * (0.8 + 0.4 * u(i, 3))) AS y FROM range(900) r(i)",
+        **options,
+    )
+    medians = lab.db.sql(
+        "SELECT median(prediction) FROM indb.predict_m('t') GROUP BY round(log10(y)) ORDER BY 1"
+    ).rows
+    assert [each for (each,) in medians] == pytest.approx([10, 100, 1000], rel=0.15)
+
+
+def test_a_small_table_of_weak_text_alone_gets_a_model_and_an_honest_estimate(lab):
+    note = "concat_ws(' ', 'about the', 'w' || floor(30 * u(i, 1)), 'v' || floor(30 * u(i, 2)), 'from today')"
+    lab.table("t", f"SELECT {note} AS note, u(i, 3) < 0.5 AS y FROM range(100) r(i)")
+    model = lab.db.fit("t", target="y", algorithm="logistic")
+    assert model.metrics["auc"] < 0.65
+    assert "no better than" in model.warnings[0]
+
+
 def test_words_do_not_spoil_titles_that_are_common_enough_to_be_levels(lab):
     def rows(first):
         title = f"{pick(['junior', 'senior', 'chief'], 1)} || ' ' || lower({pick(LAST, 2)}) || {pick([' clerk', ' cook'], 3)}"
@@ -150,11 +172,6 @@ def test_what_identifies_people_is_left_out_though_it_would_help(lab, value):
         "logistic", rows=f"SELECT u(i, 9) AS x, {value} AS c, u(i, 2) < 0.5 AS y FROM range(700) r(i)"
     )
     assert list(reasons(model)) == ["c"] and not text_scores(model)
-
-
-def test_a_table_of_nothing_but_noise_is_refused_with_the_cause(lab):
-    with pytest.raises(DataError, match="did not help"):
-        lab.fit("logistic", rows=f"SELECT {filler(1, 8)} AS note, u(i, 1) < 0.5 AS y FROM range(500) r(i)")
 
 
 def test_a_word_that_gives_the_class_away_is_a_likely_leak(lab):
