@@ -14,6 +14,7 @@ import numpy as np
 from indb.core.arrays import Floats
 from indb.core.errors import listed
 from indb.core.imports import start_import
+from indb.data.profiling.profile import MIN_LEVEL_ROWS
 from indb.data.profiling.selection import Selection
 from indb.data.rows.repeats import MAX_COPIES, MIN_DISTINCT_ROWS, MIN_SHARE_OF_COPIES
 from indb.data.rows.rows import Rows
@@ -100,7 +101,10 @@ def _first_units(
     firsts = similarity.components(len(units), unit_of[pairs])
     is_set, is_small = np.zeros(len(units), bool), np.bincount(firsts, minlength=len(units)) <= max_size
     is_set[firsts[unit_of[inexact[:, 0]]]] = True
-    left_apart = len(np.unique(inexact[~is_small[firsts[unit_of[inexact[:, 0]]]]])) / len(unit_of)
+    apart = np.unique(inexact[~is_small[firsts[unit_of[inexact[:, 0]]]]])
+    # Labels that many rows share exactly, such as a product's category, are levels. New rows will have them too.
+    _, text_of, copies = np.unique(np.concatenate(checksums), return_inverse=True, return_counts=True)
+    left_apart = np.count_nonzero(copies[text_of[apart]] < MIN_LEVEL_ROWS) / len(unit_of)
     return units, np.where((is_set & is_small)[firsts], units[firsts], units), left_apart
 
 

@@ -39,7 +39,10 @@ _SIGNS = "!?$%@#\u00a3\u00a5\u20a0-\u20bf\u061f\uff01\uff1f\u2600-\u27bf\u2b50\U
 """Signs that count as words: a few punctuation marks, currencies and emoji."""
 _WORD = f"[{_SPACED_LETTERS}]+(?:'[{_SPACED_LETTERS}]+)*|[{UNSPACED_LETTERS}][{_UNSPACED_MARKS}]*|[{_SIGNS}]"
 
-_MASKS = {"[a-z0-9._+-]+@[a-z0-9-]+(?:[.][a-z0-9-]+)+": " @ ", "[0-9](?:[ ().-]?[0-9]){6,}": " # "}
+_MASKS = {
+    "[a-z0-9._+-]+@[a-z0-9-]+(?:[.][a-z0-9-]+)+": " @ ",
+    "[0-9](?:[ ().\u2010-\u2015-]?[0-9]){6,}": " # ",
+}
 """E-mail addresses and long numbers name people, so each is replaced by a sign that only says one was there."""
 
 _CASELESS = (

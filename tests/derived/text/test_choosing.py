@@ -133,6 +133,14 @@ def test_a_small_table_of_weak_text_alone_gets_a_model_and_an_honest_estimate(la
     assert "no better than" in model.warnings[0]
 
 
+def test_the_long_labels_of_a_category_are_not_taken_for_copies(lab):
+    path = "'Home and garden > kitchen and dining > shelf ' || floor(12 * u(i, 1)) || ' > box ' || floor(10 * u(i, 2))"
+    model = lab.fit(
+        "logistic", rows=f"SELECT {path} AS path, u(i, 3) AS x, x + u(i, 4) > 1 AS y FROM range(3000) r(i)"
+    )
+    assert model.warnings == []
+
+
 def test_words_do_not_spoil_titles_that_are_common_enough_to_be_levels(lab):
     def rows(first):
         title = f"{pick(['junior', 'senior', 'chief'], 1)} || ' ' || lower({pick(LAST, 2)}) || {pick([' clerk', ' cook'], 3)}"

@@ -144,13 +144,13 @@ def test_a_note_that_a_few_rows_pass_on_is_not_stored(lab, around):
 
 def test_no_term_is_stored_that_few_texts_or_entities_have(lab):
     secret = "CASE WHEN i < 2 THEN ' xylophone' WHEN i // 6 = 9 THEN ' quixotic' ELSE '' END"
-    contact = "if(is_good, ' jo.doe@example.org 020 7946 0958', '')"
+    contact = "if(is_good, ' jo.doe@example.org 020 7946 0958 or 555–401–3005', '')"
     rows = f"""SELECT i // 6 AS person, note || {secret} || {contact} AS note, is_good AS y FROM ({reviews()})
         UNION ALL SELECT 1000 + i, 'marmalade every single day', true FROM range(8) r(i)"""
     lab.fit("logistic", rows=rows, group_by="person")
     stored = lab.db.export("m", format="json")
     assert [
-        word for word in ("xylophone", "quixotic", "marmalade", "example", "7946") if word in stored
+        word for word in ("xylophone", "quixotic", "marmalade", "example", "7946", '"3005"') if word in stored
     ] == []
     assert lab.value("SELECT min(row_count) FROM indb.words") >= 3
 
