@@ -45,6 +45,14 @@ def found_by_decide(lab):
     return [lab.db.decide("m", table="t", threshold="recall=0.9").predictor.rule.threshold]
 
 
+def found_by_import_model(lab):
+    from sklearn.tree import DecisionTreeClassifier
+
+    rows = lab.db.sql("SELECT age, spend, usage, y FROM t").to_pandas()
+    tree = DecisionTreeClassifier(max_depth=2, random_state=0).fit(rows.drop(columns="y"), rows["y"])
+    return [lab.db.import_model(tree, "t", target="y", name="m", replace=True).metrics["auc"]]
+
+
 def found_by_validate(lab):
     return [lab.db.validate("t", folds=3, target="y", algorithm="logistic").evaluation.metrics["auc"]]
 

@@ -73,7 +73,7 @@ def test_c45_grows_j48s_tree(lab, name):
             compare(child, theirs, [*path, (expected["column"], theirs["branch"])])
 
     compare(0, answer["tree"], [])
-    lab.db.predict("t_c45", "t", into="scored")
+    lab.db.predict("m", "t", into="scored")
     assert (
         lab.value(f'SELECT count(*) FROM scored WHERE prediction = "{answer["target"]}"')
         == answer["training_correct"]
