@@ -28,6 +28,14 @@ MAX_BIN_WIDTH = 60
 """A bin's list of levels wraps onto further lines beyond this many characters."""
 
 
+def _in_both_widths(code: float) -> list[float]:
+    """Return a special code as columns of 8-byte and of 4-byte floats hold it. For -9.9, those differ."""
+    if code == round(code):
+        return [code]
+    narrow = np.float32(code)
+    return [*dict.fromkeys([code, float(str(narrow)) if float(narrow) == code else float(narrow)])]
+
+
 class Characteristic(Struct, omit_defaults=True):
     """One column on a card. The lists from `points` on have an item for each bin."""
 
@@ -72,7 +80,9 @@ class Characteristic(Struct, omit_defaults=True):
             return dialect.lookup(value, by_code)
         below = [(q.le(value, edge), points) for edge, points in zip(self.edges, by_code[1:], strict=False)]
         last, *of_special = by_code[len(self.edges) + 1 :]
-        special = zip((q.eq(value, code) for code in self.special_codes), of_special, strict=True)
+        special = zip(
+            (q.one_of(value, _in_both_widths(code)) for code in self.special_codes), of_special, strict=True
+        )
         return q.case([*special, *below, (q.not_null(value), last)], by_code[MISSING])
 
     def _special_code(self, index: int) -> float | None:
@@ -82,15 +92,17 @@ class Characteristic(Struct, omit_defaults=True):
 
     def text(self, feature: Feature, index: int, max_levels: int | None = None) -> str:
         if (code := self._special_code(index)) is not None:
-            return f"{feature.name} = {threshold_text(code, feature.kind)} (special)"
+            shortest = min(_in_both_widths(code), key=lambda each: len(str(each)))
+            return f"{feature.name} = {threshold_text(shortest, feature.kind)} (special)"
         return self._condition(feature, index).text(feature, max_levels)
 
     def predicate(self, feature: Feature, index: int, value: q.Expr, dialect: Dialect) -> q.Expr:
         """Return SQL that is true for exactly the rows of a bin."""
         if (code := self._special_code(index)) is not None:
-            return q.coalesce(q.eq(value, code), False)
+            return q.coalesce(q.one_of(value, _in_both_widths(code)), False)
         condition = self._condition(feature, index)
-        inside = [each for each in self.special_codes if condition.above < each <= condition.up_to]
+        codes = (each for code in self.special_codes for each in _in_both_widths(code))
+        inside = [each for each in codes if condition.above < each <= condition.up_to]
         is_usual = q.coalesce(q.negated(q.one_of(value, inside)), True) if inside else None
         return q.all_of([condition.sql(feature, value, dialect), is_usual])
 

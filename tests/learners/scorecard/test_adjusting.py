@@ -88,6 +88,15 @@ def test_a_monotone_column_keeps_its_special_codes_apart(lab):
     assert usual == sorted(usual) and len(usual) == 5 and code < usual[0] and zero > usual[2]
 
 
+@pytest.mark.parametrize(("fitted", "scored"), [("FLOAT", "DOUBLE"), ("DOUBLE", "FLOAT")])
+def test_a_fractional_special_code_is_found_in_floats_of_the_other_width(lab, fitted, scored):
+    rows = f"SELECT if(i % 5 = 0, -9.9, u(i, 1))::{fitted} AS x, u(i, 2) < if(i % 5 = 0, 0.8, x / 4) AS y FROM range(1000) r(i)"
+    model = lab.fit("scorecard", rows=rows, special_codes="x=-9.9")
+    lab.table("new", f"SELECT (-9.9)::{scored} AS x")
+    assert lab.value("SELECT probability_true FROM indb.predict_m('new')") == pytest.approx(0.8, abs=0.06)
+    assert "x = -9.9 (special)" in str(model)
+
+
 def test_numbers_match_a_column_of_4_byte_floats(lab):
     lab.table(
         "t", f"SELECT id, (CASE WHEN balance = 999 THEN -9.9 ELSE age / 10 END)::FLOAT AS x, y FROM ({LOANS})"
