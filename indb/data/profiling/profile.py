@@ -53,7 +53,9 @@ def profile(
 ) -> Profile:
     """Make each candidate a feature, or leave it out. `sample` is a stored sample of SAMPLE_ROWS of the rows."""
     result = Profile()
-    by_entity = entity and (rows if rows.is_grouped else entity.kept_together(rows))
+    by_entity = rows if entity and rows.is_grouped else None
+    if entity and not rows.is_grouped and rows.time is not None:  # the split goes by time instead
+        by_entity = entity.kept_together(rows)
     numbers = [each for each in candidates if _is_number(each)]
     roles = _profile_numbers(rows, sample, numbers, result.spreads)
     for chunk in _chunks_of_one_type([each for each in candidates if not _is_number(each)]):

@@ -30,7 +30,7 @@ HELPED = "whose words helped on validation rows. To leave them out, add --no-wor
 
 def fit_text(given: DeriveInput) -> list[FittedDerivation]:
     """Add the scores of each text column that --words names, or whose words help to predict the target."""
-    training, fitted = given.training, []
+    training, fitted = given.training, list[FittedDerivation]()
     assert isinstance(training, Training)
     insisted = named_columns(given.selection.relation, given.settings.options.words)
     for column in given.columns:
@@ -65,7 +65,7 @@ def fit_text(given: DeriveInput) -> list[FittedDerivation]:
             for name, score in zip(derivation.names, derivation.scores, strict=False)
         ]
         values = partial(_join_scores, training.rows, column, learned.training_scores, len(columns))
-        why = ASKED_FOR if is_insisted else NOTHING_ELSE if is_last_resort else HELPED
+        why = ASKED_FOR if is_insisted else HELPED if learned.helps else NOTHING_ELSE
         fitted.append(FittedDerivation(derivation, columns, why, values, replaced))
     return fitted
 

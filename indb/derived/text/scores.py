@@ -49,6 +49,8 @@ class LearnedText:
     derivation: TextScores
     training_scores: exp.Table
     """A work table of the out-of-fold scores, as "score0" and so on, by the "key" that `row_key` gives."""
+    helps: bool
+    """Whether the words helped on validation rows."""
 
 
 def learn_text(
@@ -78,7 +80,8 @@ def learn_text(
     design = Design.of(presence, word_counts, additive_design(others, values, len(word_counts)))
     presence, problem = design.presence, _problem(sample, design, outputs, folds)
     learned = learn_weights(problem)
-    if not (is_insisted or words_help(problem, learned)):
+    helps = words_help(problem, learned)
+    if not (is_insisted or helps):
         return NO_HELP
 
     def upload_scores(texts: Texts, design: Design) -> exp.Table:
@@ -100,7 +103,7 @@ def learn_text(
     familiar_share = _familiar_share(training, vocabulary, presence, word_counts, reader.empty_share(sample))
     derivation = _derivation(text, vocabulary, presence, outputs, learned, familiar_share)
     derivation.has_giveaways = problem.is_logistic and _has_giveaways(presence, outputs.values)
-    return LearnedText(derivation, table)
+    return LearnedText(derivation, table, helps)
 
 
 def _has_giveaways(presence: csr_array, memberships: Array) -> bool:
