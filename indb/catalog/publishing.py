@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from indb.catalog import copies
 from indb.catalog.model import Model
-from indb.core.errors import IndbError
+from indb.core.errors import IndbError, listed
 from indb.data.columns.levels import shown_levels
 from indb.derived.related.sources import reading_blanks, reading_from
 from indb.engines.base import Engine
@@ -71,6 +71,13 @@ def changes(earlier: Model, later: Model) -> list[str]:
     if earlier.target_name != later.target_name:
         lines.append(
             f"Its target is {later.target_name}, where that of {earlier.reference} is {earlier.target_name}."
+        )
+    was_protected, is_protected = (
+        each.protection.columns if each.protection else [] for each in (earlier, later)
+    )
+    if unprotected := [name for name in was_protected if name not in is_protected]:
+        lines.append(
+            f"It does not protect {listed(unprotected)}, as {earlier.reference} does. To do so, fit it with --protected."
         )
     old, new = (decision_text(each.predictor.rule, each.predictor.target) for each in (earlier, later))
     before, now = earlier.predictor.rule, later.predictor.rule

@@ -1,5 +1,6 @@
 """Storing a model that another library trained, with a table as its reference."""
 
+import math
 from collections.abc import Callable
 from typing import Annotated
 
@@ -11,8 +12,10 @@ from indb.catalog.store import Run
 from indb.commands.shared.storing import ModelDraft
 from indb.core.errors import DataError, UsageError
 from indb.core.options import Heading, Help, Request
+from indb.core.sections import percent
 from indb.core.sources import DataSource
 from indb.data.columns.feature import LeftOut
+from indb.data.columns.levels import shown_levels
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source
 from indb.data.profiling.profile import SAMPLE_ROWS
@@ -38,6 +41,8 @@ from indb.training import intervals
 from indb.training.overlap import hash_training_rows
 
 MAX_MEASURED_ROWS = 200_000
+MIN_RATE_GAP, MIN_STANDARD_ERRORS = 0.25, 4
+"""The mean probability is off if it differs from the actual rate by this share of that rate, and beyond chance."""
 
 
 class ForeignRequest(Request, frozen=True, kw_only=True):
@@ -95,7 +100,7 @@ def import_foreign(
         trained_rows=rows.count,
         skipped_rows=selection.skipped,
         left_out=[_left_out(each) for each in selection.left_out],
-        notes=[*selection.notes, *classes.notes(), *foreign.notes],
+        notes=[*selection.notes, *classes.notes(), *foreign.notes, *_level_notes(figures)],
         estimate=figures,
         drift_reference=reference,
         marks=None if options.unseen else hash_training_rows(training),
@@ -120,6 +125,22 @@ def _select(
     if not foreign.class_count and options.positive is not None:
         raise UsageError("A regression has no positive class.", "Drop --positive.")
     return select_data(engine, relation, data, "classification" if foreign.class_count else "regression", {})
+
+
+def _level_notes(figures: Evaluation) -> list[str]:
+    """Say so if the probabilities are far too high or too low on average, as they are after class weights."""
+    if not (curve := figures.curve) or not curve.score_sums:
+        return []
+    rows = curve.flagged[-1]
+    predicted, actual = curve.score_sums[-1] / rows, curve.true_positives[-1] / rows
+    by_chance = MIN_STANDARD_ERRORS * math.sqrt(max(predicted * (1 - predicted), 0) / rows)
+    if abs(predicted - actual) <= max(MIN_RATE_GAP * min(actual, 1 - actual), by_chance):
+        return []
+    return [
+        f"Its mean probability of {shown_levels([curve.label])[0]} is {percent(predicted)}, but the actual rate is "
+        f"{percent(actual)}. Class weights in training can cause that. Before you decide by costs, correct it with "
+        "indb decide and --priors or --recalibrate."
+    ]
 
 
 def _left_out(column: LeftOut) -> LeftOut:

@@ -24,6 +24,15 @@ _ABSENT = ""
 """The type of a column that the table lacks."""
 
 
+def _check_places(columns: Sequence[Column], names: Sequence[str]) -> None:
+    """Refuse --features that list a column of the model's own in another place, which would swap its values."""
+    own = [name.lower() for name in names]
+    for place, column in enumerate(columns):
+        if column.name.lower() in own and own[place] != column.name.lower():
+            cause = f'--features gives "{column.name}" the place of the model\'s "{names[place]}".'
+            raise UsageError(cause, f"List the columns in the model's order: {listed(names)}.")
+
+
 @dataclass
 class ColumnMatcher:
     """Finds the table's column for each of a model's."""
@@ -40,6 +49,7 @@ class ColumnMatcher:
             if not len(columns) == len(set(columns)) == count:
                 cause = f"The model has {counted(count, 'column')}, but --features names {len(set(columns))}."
                 raise UsageError(cause, "Name each once, in the order of training.")
+            _check_places(columns, names or [])
         elif names is None:
             self._refuse_nameless(count)
         else:

@@ -22,6 +22,7 @@ from indb.evaluation.segments.measuring import measure_segments
 from indb.evaluation.segments.plan import SegmentPlan
 from indb.methods.relevance.leaks import likely_leaks
 from indb.methods.relevance.stand_ins import find_stand_ins
+from indb.model.grouped import Grouped
 from indb.model.predictor import BasePredictor, Predictor
 from indb.sqlgen.kinds import Column
 from indb.training import intervals
@@ -161,6 +162,8 @@ def look_for_leaks(fit: Fit) -> None:
 def look_for_stand_ins(fit: Fit) -> None:
     if plan := fit.segment_plan:
         training, columns = fit.prepared.training, len(plan.segmentations)
+        if isinstance(fit.predictor, Grouped):  # the --by column chooses the model, and so is read too
+            training = replace(training, features=[*training.features, fit.predictor.by])
         found = [find_stand_ins(training, each, columns) for each in plan.segmentations]
         fit.protection = Protection(
             [each.name for each in plan.segmentations],

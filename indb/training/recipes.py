@@ -110,7 +110,8 @@ def _select(
     wants_classes = only_classify or request.policy != PolicyOptions()
     reserved = dict(pair for each in request.settings.values() for pair in each.reserved_columns().items())
     relation = open_source(engine, table, request.source)
-    links, data = open_links(engine, relation, request.links, data)
+    protected = named_columns(relation, request.protected)
+    links, data = open_links(engine, relation, request.links, data, [each.name for each in protected])
     group, time = optional_columns(relation, split.group_by, request.time_by)
     features = named_columns(relation, data.features)
     splitting = [(group, "the group"), (time, "the time")]
@@ -121,7 +122,6 @@ def _select(
         raise DataError(cause, "Cast it, for example in a view.")
     jobs |= {by.name: "what --by fits a model for"} if by else {}
     priced = columns_in_costs(request.policy.costs, relation)
-    protected = named_columns(relation, request.protected)
     check_unused(
         protected,
         {

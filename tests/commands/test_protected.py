@@ -129,3 +129,17 @@ def test_only_readers_of_the_source_see_the_segments(postgres):
         assert (model.estimate.segments, model.protection) == ([], None)
         postgres.server.execute(f"GRANT SELECT ON t TO {outsider}")
         assert db.sql(count).rows == [(2,)] and db.model("m").estimate.segments
+
+
+def test_a_related_table_does_not_bring_a_protected_column_back(lab):
+    lab.table("t", f"SELECT *, id AS person_id FROM ({ROWS.format(800)})")
+    lab.table("people", "SELECT person_id, sex AS SEX, debt AS owed FROM t")
+    model = lab.fit("logistic", protected="sex", exclude="debt,job", join="t.person_id=people.person_id")
+    assert [each.name for each in model.predictor.features if each.is_derived] == ["people.owed"]
+
+
+def test_the_column_of_by_can_stand_in_and_a_later_version_says_what_it_no_longer_protects(lab):
+    lab.table("t", f"SELECT * EXCLUDE job, if(sex = 'f', 'Ms', 'Mr') AS title FROM ({ROWS.format(800)})")
+    [stand_in] = lab.fit("logistic", protected="sex", by="title").protection.stand_ins
+    assert (stand_in.feature, stand_in.strength) == ("title", pytest.approx(1))
+    assert "It does not protect sex, as m@1 does" in " ".join(lab.fit("logistic").release)

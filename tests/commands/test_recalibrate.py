@@ -118,3 +118,27 @@ def test_the_summary_says_what_changed_and_what_did_not(lab):
         "m@1 with probabilities for other class rates; went live",
         "m@2 with another decision rule; went live",
     ]
+
+
+@pytest.mark.parametrize("option", ["weight", "count"])
+def test_a_sample_that_stands_for_more_rows_is_recalibrated_to_the_whole(lab, option):
+    def sampled(first, intercept):
+        rows = loans(first, 10_000, intercept)
+        return f"SELECT *, if(y = 'bad', 1, 5) AS w FROM ({rows}) WHERE y = 'bad' OR id % 5 = 0"
+
+    lab.fit("logistic", rows=sampled(0, -2), **{option: "w"})
+    lab.table("recent", sampled(20_000, -3))
+    assert "as in training" in str(lab.db.decide("m", table="recent", recalibrate=True))
+    weights, is_bad = np.array(lab.rows("SELECT w, y = 'bad' FROM recent ORDER BY id"), dtype=float).T
+    mean = np.average(probabilities(lab, "m", "recent"), weights=weights)
+    assert mean == pytest.approx(np.average(is_bad, weights=weights), abs=1e-3) and mean < 0.12
+
+
+def test_a_refitted_model_is_recalibrated_only_on_rows_that_came_later(lab):
+    lab.fit("logistic", rows=loans(0, 3000), holdout=0.3, refit=True)
+    with pytest.raises(DataError, match="was trained on rows"):
+        lab.db.decide("m", table="t", where="id >= 2900", recalibrate=True)
+    lab.db.sql(f"INSERT INTO t {loans(3000, 300)}")
+    assert "no test of its own" not in str(
+        lab.db.decide("m", table="t", where="id >= 3000", recalibrate=True)
+    )

@@ -177,6 +177,7 @@ def test_columns_that_a_fit_would_leave_out_or_read_otherwise(lab, file):
         ("*", {"target": "grade"}, "has 2 classes"),
         ("*", {"target": None}, "needs a table"),
         ("*", {"features": "x,money"}, "--features names 2"),
+        ("*", {"features": ",".join(PLAIN[::-1])}, "in the model's order"),
         ("*", {"classes": "0,1,2"}, "--classes names 3"),
         ("*", {"levels": "colour=a,b"}, "does not read"),
     ],
@@ -187,6 +188,15 @@ def test_a_table_that_does_not_fit_is_refused(lab, file, select, options, messag
     with pytest.raises(IndbError, match=message):
         lab.db.import_model(file, query=f"SELECT {select} FROM t", **{"target": "y"} | options)
     assert not lab.db.models()
+
+
+def test_probabilities_that_class_weights_moved_are_pointed_out(lab):
+    rows = TRAINING.assign(y=(TRAINING.y == 1) & (TRAINING.index % 3 == 0))
+    store(lab, "t", rows)
+    for class_weight in (None, "balanced"):
+        model = lightgbm.LGBMClassifier(n_estimators=5, num_leaves=3, class_weight=class_weight, verbose=-1)
+        imported = lab.db.import_model(model.fit(rows[PLAIN], rows.y), "t", target="y")
+        assert ("Its mean probability of true" in str(imported)) == bool(class_weight)
 
 
 class Trap:

@@ -65,6 +65,13 @@ def test_each_goal_of_a_threshold_is_about_met_on_held_out_rows(lab):
     assert fitted(threshold="cost", costs="1=10")["cost"] < 0.7 * fitted(threshold=0.5, costs="1=10")["cost"]
 
 
+@pytest.mark.sweep
+def test_a_forest_meets_its_recall_although_it_has_memorised_its_training_rows(lab):
+    lab.table("t", RARE.replace("0.5 * u(i, 1) ** 4", "0.6 * u(i, 1) ** 2"))
+    model = lab.db.fit("t", algorithm="forest", trees=20, min_leaf=1, holdout=0.5, threshold="recall=0.6")
+    assert model.metrics["recall"] == pytest.approx(0.6, abs=0.09)
+
+
 def test_a_threshold_falls_inside_the_gap_between_the_classes(lab):
     lab.table("t", "SELECT i % 5 AS x, i % 5 = 0 AS y FROM range(300) r(i)")
     model = lab.db.fit("t", threshold="recall=1")

@@ -130,6 +130,7 @@ def open_for_models(
     reading: SourceOptions,
     costs: PerClass | None = None,
     segments: SegmentOptions | None = None,
+    weighs_as_in_training: bool = False,
 ) -> MeasuredTable:
     """Open the rows to measure these models on, and make the models read their related tables. The rows keep any
     column that the `costs` name."""
@@ -137,6 +138,8 @@ def open_for_models(
     relation, needs = open_inputs(engine, models, table, reading, models[0].target.column)
     needs = [input_column(need) if need == models[0].target.column else need for need in needs]
     weight, count = optional_columns(relation, options.weight, options.count)
+    if weighs_as_in_training:
+        weight, count = training_weight_and_count(models[0], relation)
     further = [column for model in models for column in marked_columns(model, relation)]
     further += [*filter(None, [weight]), *columns_in_costs(costs or [], relation)]
     by = segments.columns(relation, models, count) if segments else []
@@ -151,6 +154,12 @@ def open_for_models(
         relation, rows, models[0].target.name, skipped, notes, warnings, doubts, related=related.table_names
     )
     return opened.segmented(segments, by, models[0].target, models) if segments and by else opened
+
+
+def training_weight_and_count(model: Model, relation: Relation) -> tuple[Column | None, Column | None]:
+    """Return the columns that the fit's --weight and --count named, each if this table has it too."""
+    weight, count = model.options.get("weight"), model.options.get("count")
+    return relation.find(weight) if weight else None, relation.find(count) if count else None
 
 
 def _measurable_rows(rows: Rows, model: Model, weight: Column | None) -> tuple[Rows, dict[str, int]]:

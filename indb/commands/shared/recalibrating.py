@@ -6,13 +6,19 @@ import numpy as np
 from msgspec import structs
 
 from indb.catalog.model import Model
-from indb.commands.shared.measuring import NOT_A_TEST, MeasuringOptions, open_for_models
+from indb.commands.shared.measuring import (
+    NOT_A_TEST,
+    MeasuringOptions,
+    open_for_models,
+    training_weight_and_count,
+)
 from indb.commands.shared.segmenting import SegmentOptions
 from indb.core.arrays import Floats
 from indb.core.errors import DataError, UsageError
 from indb.core.sections import counted, percent
 from indb.core.sources import DataSource
 from indb.data.columns.levels import shown_levels
+from indb.data.columns.target import is_present
 from indb.data.columns.values import matched_level
 from indb.data.loading.options import SourceOptions
 from indb.data.rows import balancing
@@ -26,6 +32,7 @@ from indb.model.decision import DecisionRule
 from indb.model.inputs import warning_lines
 from indb.model.predictor import Predictor
 from indb.sqlgen import expr as q
+from indb.sqlgen.kinds import Column
 from indb.training.decisions.per_class import PerClass
 from indb.training.decisions.policy import parsed_priors
 from indb.training.decisions.recalibration import recalibrated
@@ -52,14 +59,17 @@ class RecentRows:
         target, before = predictor.target, self.scored(self.reader.rule)
         is_class = (q.eq(before.level(ACTUAL), q.literal(label)) for label in target.labels)
         sums = [before.scores[target.positive], *(q.when(each, 1, 0) for each in is_class)]
-        [(predicted, *counts)] = self.rows.engine.rows(q.select(map(q.sum_of, sums), before.source))
+        [(predicted, *counts)] = self.rows.engine.rows(
+            q.select((q.sum_of(before.weighed(each)) for each in sums), before.source)
+        )
         predictor.rule = recalibrated(structs.replace(self.reader, rule=predictor.rule), self.rows)
-        rates = (np.array(counts, dtype=float) / self.rows.count).clip(min=balancing.ABSENT_RATE)
+        total = float(sum(counts))
+        rates = (np.array(counts, dtype=float) / total).clip(min=balancing.ABSENT_RATE)
         predictor.baseline = self.reader.baseline = rates.tolist()
         label, size = shown_levels(target.labels)[target.positive], counted(self.rows.count, "row")
         summary = (
             f"Its probabilities were recalibrated on {size} of {self.relation.label}. Of those, "
-            f"{percent(rates[target.positive])} are {label}, where it had predicted {percent(predicted / self.rows.count)}. "
+            f"{percent(rates[target.positive])} are {label}, where it had predicted {percent(predicted / total)}. "
             f"The slope of its log odds is now {predictor.rule.power:.2f} of that in training."
         )
         return [" ".join([summary, *self.notes])]
@@ -71,11 +81,22 @@ def open_recent(
     if table is None:
         raise UsageError("--recalibrate needs rows with known outcomes.", "Name them with --table.")
     reading = structs.replace(model, predictor=structs.replace(model.predictor))
+    options = MeasuringOptions(where=where)
     opened = open_for_models(
-        engine, [reading], table, MeasuringOptions(where=where), SourceOptions(), costs, SegmentOptions()
+        engine,
+        [reading],
+        table,
+        options,
+        SourceOptions(),
+        costs,
+        SegmentOptions(),
+        weighs_as_in_training=True,
     )
+    weight, count = training_weight_and_count(model, opened.relation)
     warning = opened.warnings.get(model.reference, "")
-    if warning.endswith(NOT_A_TEST):
+    if warning.endswith(NOT_A_TEST) or (
+        warning and _has_only_training_rows(engine, model, opened.relation, count)
+    ):
         was = "may have been" if model.origin else "was"
         cause = f"{model.reference} {was} trained on rows of {opened.relation.label}, and is surer of them than of new ones."
         raise DataError(cause, "Recalibrate on later rows. --where can choose them.")
@@ -92,7 +113,20 @@ def open_recent(
         )
     if unknown := opened.rows.count - rows.count:
         notes.append(f"Skipped {counted(unknown, 'row')} with a class that the model does not know.")
+    notes += [f"The rows are weighted by {weight.name}, as in training."] if weight else []
+    notes += [f"Each row counts as often as {count.name} says, as in training."] if count else []
     return RecentRows(opened.relation, rows, reading.supervised, notes, opened.plan)
+
+
+def _has_only_training_rows(engine: Engine, model: Model, relation: Relation, count: Column | None) -> bool:
+    """Whether this is the training table, and has no more outcomes than were trained on. Then no --where can find new
+    rows, though it may choose too few for the hashes of training rows to show that."""
+    if model.origin or relation.identity != model.source_identity or model.options.get("where"):
+        return False
+    has_outcome = is_present(engine.dialect, relation.column(model.target.name))
+    size = q.sum_of(q.column(count.name)) if count else q.count()
+    [(outcomes,)] = engine.rows(q.select([size], relation.table, where=has_outcome))
+    return bool(outcomes == model.trained_rows)
 
 
 def shift_to_priors(earlier: Model, predictor: Predictor, priors: PerClass) -> Floats:

@@ -25,11 +25,16 @@ class LinkGraph(Links):
 
 
 def link_graph(
-    engine: Engine, main: Relation, options: RelatedOptions, exclude: Sequence[str] = ()
+    engine: Engine,
+    main: Relation,
+    options: RelatedOptions,
+    exclude: Sequence[str] = (),
+    protected: Sequence[str] = (),
 ) -> LinkGraph:
     """Open and check the tables that the options name, and find the routes to them.
 
-    `exclude` names related tables or their columns, from which nothing is to be learned.
+    `exclude` names related tables or their columns, from which nothing is to be learned. Nor is anything
+    learned from a column that has one of the `protected` names, in any table.
     """
     engine.progress("Checking the links")
     opened = LinkedTables(engine, main)
@@ -64,6 +69,11 @@ def link_graph(
     exact = {_related_name(opened.table(name).label, related) for name in options.exact_times}
     notes = [*times.settle_precision(exact), *times.notes(reaches), *opened.repeated_key_notes(links)]
     excluded = {_excluded(main, related, text) for text in exclude}
+    excluded |= {
+        (name, column.name)
+        for name, each in related.items()
+        for column in filter(None, map(each.find, protected))
+    }
     return LinkGraph(
         keys=keys,
         as_of=as_of,

@@ -1,5 +1,6 @@
 """What a command does about related tables while it opens the main one. Every fit imports this module."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -20,7 +21,7 @@ AnySelection = TypeVar("AnySelection", bound=BaseSelection)
 
 
 def open_links(
-    engine: Engine, main: Relation, options: RelatedOptions, data: DataOptions
+    engine: Engine, main: Relation, options: RelatedOptions, data: DataOptions, protected: Sequence[str] = ()
 ) -> tuple[Links, DataOptions]:
     """Return the links, and the main table's own options: `data` without what it excludes from related tables."""
     if not (options.join or options.as_of):
@@ -30,7 +31,7 @@ def open_links(
     names = split_names(main, data.exclude)
     elsewhere = [name for name in names if options.join and not main.find(name)]
     own = structs.replace(data, exclude=[name for name in names if name not in elsewhere])
-    return link_graph(engine, main, options, elsewhere), own
+    return link_graph(engine, main, options, elsewhere, protected), own
 
 
 def by_linked_entity(rows: Rows, selection: BaseSelection, links: Links) -> Rows:

@@ -36,19 +36,26 @@ def recalibrated(predictor: Predictor, rows: Rows) -> DecisionRule:
         smoothing = old.smoothing or (SMOOTHING if least < MIN_VALUE else 0.0)
         logs = [q.call("LN", q.greatest(q.add(each, smoothing), MIN_OUTPUT)) for each in outputs]
         actual = rows.dialect.level_index(scored.level(ACTUAL), predictor.target.labels)
-        values = [actual, *logs, *(q.floor(q.mul(each, BINS_PER_LOG)) for each in logs)]
+        values = [actual, scored.weight, *logs, *(q.floor(q.mul(each, BINS_PER_LOG)) for each in logs)]
         names = [f"value{index}" for index in range(len(values))]
-        label, *columns = map(q.column, names)
-        sums = [label, q.count(), *map(q.sum_of, columns[:classes])]
+        label, weight, *columns = map(q.column, names)
+        sums = [
+            label,
+            q.count(),
+            q.sum_of(weight),
+            *(q.sum_of(q.mul(weight, each)) for each in columns[:classes]),
+        ]
         binned = q.select(map(q.named, values, names), scored.source)
         query = q.select(map(q.named, sums, names), binned, group_by=[label, *columns[classes:]])
-        labels, sizes, *totals = rows.engine.arrays(query)
-    counts = sizes[:, None] * np.eye(classes)[labels.astype(int)]
-    if np.sort(counts.sum(axis=0))[-2] < MIN_CLASS_ROWS:
+        labels, sizes, weights, *totals = rows.engine.arrays(query)
+    is_class, weights = np.eye(classes)[labels.astype(int)], weights.astype(float)
+    if np.sort(sizes @ is_class)[-2] < MIN_CLASS_ROWS:
         cause = f"Recalibrating needs at least {MIN_CLASS_ROWS} rows of each of two classes."
         raise DataError(cause, "Use more rows, or give the class rates with --priors.")
     start = np.append(np.log(old.scales or np.ones(classes)), old.power)
-    *shifts, power = _most_likely(np.column_stack(totals) / sizes[:, None], counts, start)
+    # The weights get a mean of 1, so that their unit does not change the strength of the priors.
+    counts = (weights * sizes.sum() / weights.sum())[:, None] * is_class
+    *shifts, power = _most_likely(np.column_stack(totals) / weights[:, None], counts, start)
     # Rounding makes the result the same whatever order the sums were taken in.
     scales = [round_significant(each, 6) for each in np.exp(shifts - np.max(shifts)).tolist()]
     return structs.replace(old, scales=scales, smoothing=smoothing, power=round(float(power), 5))

@@ -16,6 +16,8 @@ CURVE_POINTS = 1000
 SAMPLE_ROWS = 50_000
 LARGE_TIE = 0.05
 """A model that gives at least this share of the rows the same score counts as coarse, as a single tree does."""
+MEMORISING_FACTOR = 3
+"""A model has memorised its training rows if it misorders validation rows this many times as often."""
 SHORTFALL_FACTOR = 3
 """Where no cutoff gives the recall asked for, falling short is this many times as bad as overshooting."""
 
@@ -38,14 +40,22 @@ def restate_curve(curve: Curve, predictor: Predictor, rows: Rows) -> Curve:
     """Return the validation curve, which the folds' models gave, restated at this model's own thresholds.
 
     A coarse model's few scores have no counterpart in those models: the same threshold can fall on either side of a
-    leaf that holds most rows. So the curves are matched by the share of the rows that is flagged.
+    leaf that holds most rows. So the curves are matched by the share of the rows that is flagged. That will not
+    do for a model that has memorised its training rows, as a forest has, because it scores new rows quite differently.
     """
     with rows.engine.scratch():
         own = _curve(score_rows(predictor, rows.sample(SAMPLE_ROWS, "threshold")))
     if own is None or np.diff(own.share, prepend=0).max() < LARGE_TIE:
         return curve
+    if _misordered_share(own) * MEMORISING_FACTOR < _misordered_share(curve):
+        return curve
     hits = np.interp(own.share, [0, *curve.share], [0, *curve.true_positives])
     return Curve(own.label, own.thresholds, hits.tolist(), (own.share * curve.flagged[-1] - hits).tolist())
+
+
+def _misordered_share(curve: Curve) -> float:
+    """Return 1 minus the area under the ROC curve."""
+    return 1 - float(np.trapezoid([0, *curve.recall], [0, *curve.fpr]))
 
 
 def set_threshold(predictor: Predictor, curve: Curve, goal: Goal) -> str:
