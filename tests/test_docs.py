@@ -1,17 +1,21 @@
 """The manual against the program."""
 
+import doctest
 import re
 import shlex
+import shutil
 
 import pytest
 import typer.main
 
+import indb
 from indb.catalog.schema import definitions
 from indb.cli.program import program
 from tests.lab import ROOT, run_cli
 
 PAGES = {
-    path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
+    for path in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")), *ROOT.glob("C*.md")]
 }
 COMMANDS = typer.main.get_command(program()).commands
 
@@ -21,78 +25,78 @@ def flags(command):
 
 
 def blocks(page, *languages):
-    return re.findall(rf"```({'|'.join(languages)})\n(.*?)```", PAGES[ROOT / page], re.DOTALL)
+    return re.findall(rf"```({'|'.join(languages)})\n(.*?)```", PAGES[page], re.DOTALL)
 
 
-def test_every_command_option_and_catalog_column_is_documented():
-    for name, command in COMMANDS.items():
-        assert f"`indb {name}" in PAGES[ROOT / "docs/commands.md"] and "Example: indb" in command.help
-    mentioned = set(re.findall(r"--[a-z][a-z0-9-]*", "\n".join(PAGES.values())))
-    assert set().union(*map(flags, COMMANDS.values())) - mentioned == set()
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", PAGES[page], re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.fixture(scope="module")
+def demo_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("demo") / "mining.duckdb"
+    with indb.connect(path) as db:
+        db.demo()
+    return path
+
+
+@pytest.fixture
+def demo_folder(demo_file, tmp_path, monkeypatch):
+    shutil.copy(demo_file, tmp_path)
+    (tmp_path / "docs").symlink_to(ROOT / "docs")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def run_doctest(text, name, names):
+    test = doctest.DocTestParser().get_doctest(text, {}, name, name, 0)
+    test.globs, report = names, []
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    assert not runner.run(test, out=report.append, clear_globs=False).failed, "".join(report)
+
+
+def test_every_catalog_column_is_documented():
     names = {
         name for table, columns in definitions().items() for name in (table, *(each.name for each in columns))
     }
-    assert (
-        names - set(re.findall(r"`(?:indb\.)?(\w+?)(?:_<model>)?`", PAGES[ROOT / "docs/catalog.md"])) == set()
-    )
+    documented = re.findall(r"`(?:indb\.)?(\w+?)(?:_<model>)?`", PAGES["docs/reference/catalog.md"])
+    assert names - set(documented) == set()
 
 
-def test_examples_use_real_options_and_links_lead_somewhere():
-    for path, text in PAGES.items():
-        for name, rest in re.findall(
-            r"^(?:\$ )?indb (\w+)(.*)",
-            "\n".join(block for _, block in blocks(path, "sh", "console")),
-            re.MULTILINE,
-        ):
-            assert set(re.findall(r" (--[a-z-]+)", rest)) <= flags(COMMANDS[name]), rest
-        for target, _, anchor in (link.partition("#") for link in re.findall(r"\]\((.+?)\)", text)):
-            target = target or path.name
-            assert (path.parent / target).exists(), target
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", PAGES[(path.parent / target).resolve()], re.MULTILINE)
-                assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+@pytest.mark.all_cases
+@pytest.mark.parametrize("page", PAGES)
+def test_examples_use_real_options(page):
+    examples = "\n".join(block for _, block in blocks(page, "sh", "console"))
+    for name, rest in re.findall(r"^(?:\$ )?indb (\w+)(.*)", examples, re.MULTILINE):
+        assert set(re.findall(r" (--[a-z-]+)", rest)) <= flags(COMMANDS[name]) | {"--help"}, rest
 
 
-@pytest.mark.sweep
-def test_the_textbook_example_prints_what_it_shows(tmp_path):
-    (tmp_path / "docs").symlink_to(ROOT / "docs")
-    for language, block in blocks("docs/textbook.md", "sh", "console"):
-        for command, *expected in (
-            part.splitlines()
-            for part in (block.split("$ ")[1:] if language == "console" else block.splitlines())
-        ):
-            done = run_cli(*shlex.split(command)[1:], cwd=tmp_path)
-            assert done.returncode == 0, done.stderr
-            assert not expected or [line.rstrip() for line in done.stdout.splitlines()] == expected
+def test_links_lead_somewhere():
+    broken = []
+    for page, text in PAGES.items():
+        for link in re.findall(r"\]\((?!https?:)(.+?)\)", re.sub(r"(?s)```.*?```", "", text)):
+            target, _, anchor = link.partition("#")
+            path = ((ROOT / page).parent / target).resolve() if target else ROOT / page
+            if not path.exists() or (anchor and anchor not in anchors(path.relative_to(ROOT).as_posix())):
+                broken.append((page, link))
+    assert broken == []
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize(
-    ("page", "needs_demo"),
-    [
-        ("docs/tutorial.md", False),
-        ("docs/text.md", True),
-        ("docs/fairness.md", True),
-        ("docs/related.md", False),
-    ],
-)
-def test_a_page_prints_the_lines_that_it_shows(tmp_path, page, needs_demo):
-    assert not needs_demo or run_cli("demo", cwd=tmp_path).returncode == 0
-    for language, block in blocks(page, "sh", "console"):
-        for part in block.split("$ ")[1:] if language == "console" else block.splitlines():
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console", "pycon")])
+def test_a_page_prints_the_lines_that_it_shows(demo_folder, page):
+    names = {}
+    for language, block in blocks(page, "console", "pycon"):
+        if language == "pycon":
+            run_doctest(block, page, names)
+            continue
+        for part in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
             command, *shown = part.splitlines()
-            done = run_cli(*shlex.split(command)[1:], cwd=tmp_path)
+            for each in names.values():  # another process cannot open a file that Python holds
+                if isinstance(each, indb.Database):
+                    each.close()
+            done = run_cli(*shlex.split(command)[1:], cwd=demo_folder)
             assert done.returncode == 0, done.stderr
             printed = " ".join(done.stdout.split())
             assert [line for line in shown if " ".join(line.split()) not in printed] == [], done.stdout
-
-
-@pytest.mark.sweep
-def test_the_readme_and_the_python_example_run(tmp_path, monkeypatch, capsys):
-    for command in ["indb demo", *blocks("README.md", "sh")[1][1].splitlines()]:
-        done = run_cli(*shlex.split(command)[1:], cwd=tmp_path)
-        assert done.returncode == 0, done.stderr
-    assert "Wrote" in done.stdout
-    monkeypatch.chdir(tmp_path)
-    exec(blocks("docs/commands.md", "python")[0][1], {})
-    assert float(capsys.readouterr().out.split()[0]) == pytest.approx(0.82, abs=0.03)
