@@ -2,15 +2,19 @@
 
 import doctest
 import re
+import runpy
 import shlex
 import shutil
 
+import pandas
 import pytest
 import typer.main
 
 import indb
 from indb.catalog.schema import definitions
+from indb.cli.commands import PURPOSES
 from indb.cli.program import program
+from indb.learners.algorithms import algorithms_of
 from tests.lab import ROOT, run_cli
 
 PAGES = {
@@ -18,6 +22,7 @@ PAGES = {
     for path in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")), *ROOT.glob("C*.md")]
 }
 COMMANDS = typer.main.get_command(program()).commands
+REFERENCE = runpy.run_path(str(ROOT / "scripts/write_reference.py"))
 
 
 def flags(command):
@@ -25,7 +30,8 @@ def flags(command):
 
 
 def blocks(page, *languages):
-    return re.findall(rf"```({'|'.join(languages)})\n(.*?)```", PAGES[page], re.DOTALL)
+    """Return the language and the text of each code block, with continued lines joined."""
+    return re.findall(rf"```({'|'.join(languages)})\n(.*?)```", PAGES[page].replace("\\\n", ""), re.DOTALL)
 
 
 def anchors(page):
@@ -100,3 +106,24 @@ def test_a_page_prints_the_lines_that_it_shows(demo_folder, page):
             assert done.returncode == 0, done.stderr
             printed = " ".join(done.stdout.split())
             assert [line for line in shown if " ".join(line.split()) not in printed] == [], done.stdout
+
+
+def test_the_reference_is_in_step_with_the_code():
+    stale = [
+        path.name for path, text in REFERENCE["pages"]().items() if path.read_text(encoding="utf-8") != text
+    ]
+    assert stale == [], "Run scripts/write_reference.py."
+
+
+def test_every_command_has_a_purpose_and_every_algorithm_a_page():
+    assert sorted(name for names in PURPOSES.values() for name in names) == sorted(COMMANDS)
+    assert REFERENCE["algorithm_pages"]().keys() == algorithms_of("fit").keys()
+
+
+@pytest.mark.sweep
+def test_every_public_method_has_an_example_that_runs(demo_folder):
+    with indb.connect() as db:
+        names = {"db": db, "indb": indb, "pandas": pandas}
+        for title, text in REFERENCE["python_entries"]():
+            assert ">>>" in text, title
+            run_doctest(text, title, names)

@@ -78,11 +78,14 @@ def connect(
     show_sql: Callable[[str], None] | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> Database:
-    """Use a DuckDB file, a postgresql:// or sc:// URL, or an open connection or SparkSession, which stays
-    open and unchanged.
+    """Return a `Database`. `db` is a DuckDB file, a postgresql:// or sc:// URL, or an open connection or SparkSession.
 
-    `schema` holds the catalog. `show_sql` is called with each statement, and `progress` with each stage
-    of long work.
+    A connection of your own stays open, and gets its settings back after each call. `schema` names the schema that holds
+    the catalog. `show_sql` is called with each statement, and `progress` with each stage of long work.
+
+    >>> with indb.connect(":memory:") as scratch:
+    ...     scratch.sql("SELECT 1 + 1").rows
+    [(2,)]
     """
     for name, value, fits, wanted in [
         ("threads", threads, isinstance(threads, Integral) or str(threads).isdecimal(), "a whole number"),
@@ -112,7 +115,10 @@ class Database:
         self._lock = threading.RLock()
 
     def demo(self) -> Demonstrated:
-        """Make a synthetic loans table, fit a tree and score it."""
+        """Make the synthetic tables loans, customers and payments, fit a tree to the loans and score them.
+
+        >>> made = indb.connect(":memory:").demo()
+        """
         from indb.commands.demo import demo
 
         with self._command(brings_data=True) as engine:
@@ -122,35 +128,57 @@ class Database:
     def load(
         self, file: Path | HasColumns, table: str | None = None, **options: Unpack[hints.Load]
     ) -> Loaded:
-        """Store a data file or a frame as a table."""
+        """Store a data file or a frame as a table.
+
+        >>> loaded = db.load(pandas.DataFrame({"region": ["north", "south"], "branches": [12, 7]}), table="regions")
+        """
         source = Frame(file) if is_frame(file) else File(as_path(file))
         return self._run("load", {"table": table, **options}, source, brings_data=True)
 
     @takes("fit.FitRequest")
     def fit(self, /, table: TableLike = None, **options: Unpack[hints.Fit]) -> Model:
-        """Train a model, estimate its quality and store it."""
+        """Train a model, estimate its quality and store it.
+
+        >>> model = db.fit("loans", target="defaulted", algorithm="logistic", name="risk")
+        >>> round(model.metrics["auc"], 1)
+        0.8
+        """
         return self._run_on(table, "fit", options, may_create=True)
 
     @takes("cluster.ClusterRequest")
     def cluster(self, table: TableLike = None, **options: Unpack[hints.Cluster]) -> Model:
-        """Group similar rows, and store the groups as a model."""
+        """Group similar rows, and store the groups as a model.
+
+        >>> segments = db.cluster("loans", features=["amount", "annual_income"], clusters=3, name="segments")
+        """
         return self._run_on(table, "cluster", options, may_create=True)
 
     @takes("associate.AssociateRequest")
     def associate(self, table: TableLike = None, **options: Unpack[hints.Associate]) -> Model:
-        """Find the items that go together, and store the itemsets and rules."""
+        """Find the items that go together, and store the itemsets and rules.
+
+        >>> rules = db.associate("payments", basket="customer_id", item="method", name="methods")
+        """
         return self._run_on(table, "associate", options, may_create=True)
 
     @takes("outliers.OutliersRequest")
     def outliers(self, table: TableLike = None, **options: Unpack[hints.Outliers]) -> Model:
-        """Learn what usual rows are like, and store a model that flags the others."""
+        """Learn what usual rows are like, and store a model that flags the others.
+
+        >>> odd = db.outliers("loans", features=["amount", "annual_income"], share=0.01, name="odd")
+        """
         return self._run_on(table, "outliers", options, may_create=True)
 
     @takes("predict.PredictRequest")
     def predict(
         self, model: Reference, table: TableLike = None, **options: Unpack[hints.Predict]
     ) -> Predicted:
-        """Score a table into a new table or view."""
+        """Score a table into a new table or view.
+
+        >>> scored = db.predict("risk", "loans", into="scored", keep=["loan_id"], reasons=2)
+        >>> len(scored.to_pandas())
+        20000
+        """
         predicted: Predicted = self._run_on(table, "predict", options, as_reference(model))
         return predicted.read_with(self._columns_of)
 
@@ -158,7 +186,11 @@ class Database:
     def evaluate(
         self, model: Reference | None = None, table: TableLike = None, **options: Unpack[hints.Evaluate]
     ) -> Evaluated:
-        """Measure a model on a table that holds the target; or without a model, a table's own predictions."""
+        """Measure a model on a table that holds the target. Without a model, measure predictions that a table holds.
+
+        >>> measured = db.evaluate("risk", "loans", by="home")
+        >>> by_home = measured.to_pandas()
+        """
         reference = None if model is None else as_reference(model)
         may_create = not reference
         return self._run_on(table, "evaluate", options, reference, may_create=may_create, can_only_read=True)
@@ -167,12 +199,18 @@ class Database:
     def monitor(
         self, model: Reference, table: TableLike = None, **options: Unpack[hints.Monitor]
     ) -> Monitored:
-        """Measure how far a table's columns, and a model's scores on it, have moved since training."""
+        """Measure how far a table's columns, and a model's scores on it, have moved since training.
+
+        >>> drift = db.monitor("risk", "loans", period="issued_on", every="year")
+        """
         return self._run_on(table, "monitor", options, as_reference(model), can_only_read=True)
 
     @takes("validate.ValidateRequest")
     def validate(self, table: TableLike = None, **options: Unpack[hints.Validate]) -> Validated:
-        """Estimate by resampling how well a fit with these options would do. No model is stored."""
+        """Estimate by resampling how well a fit with these options would do. No model is stored.
+
+        >>> estimate = db.validate("loans", target="defaulted", algorithm="bayes", folds=3)
+        """
         return self._run_on(table, "validate", options, may_create=True, can_only_read=True)
 
     @takes("compare.CompareRequest")
@@ -182,7 +220,10 @@ class Database:
         models: Reference | Sequence[Reference] | None = None,
         **options: Unpack[hints.Compare],
     ) -> Compared:
-        """Compare algorithms on the same folds, or stored models on one table."""
+        """Compare algorithms on the same folds, or stored models on one table.
+
+        >>> compared = db.compare("loans", models=["risk", "loans_cart"])
+        """
         references = [] if models is None else as_references(models)
         keywords = {"models": references or None, **options}
         return self._run_on(table, "compare", keywords, may_create=not references, can_only_read=True)
@@ -195,22 +236,36 @@ class Database:
         table: TableLike = None,
         **options: Unpack[hints.Report],
     ) -> Reported:
-        """Write one or more models, with their figures on the holdout or on `table`, as an HTML file."""
+        """Write a report on one or more models as an HTML file. It measures them on their held-out rows, or on `table`.
+
+        >>> written = db.report("risk", out="risk.html")
+        """
         return self._run_on(table, "report", options, as_references(models), is_optional=True)
 
     @takes("rank.RankRequest")
     def rank(self, table: TableLike = None, **options: Unpack[hints.Rank]) -> Ranked:
-        """Measure how much each column says about the target."""
+        """Measure how much each column says about the target.
+
+        >>> db.rank("loans", target="defaulted").to_dict()["column"][0]
+        'credit_score'
+        """
         return self._run_on(table, "rank", options, needs_database=False)
 
     def model(self, model: Reference) -> Model:
-        """Load a stored model: `name` for its live version, `name@2` for another."""
+        """Load a stored model. A bare name means its live version, and `name@2` means version 2.
+
+        >>> db.model("loans_cart@1").algorithm
+        'cart'
+        """
         with self._command() as engine:
             return Catalog(engine).load(as_reference(model))
 
     @takes("show.ShowRequest")
     def show(self, model: Reference, **options: Unpack[hints.Show]) -> Shown:
-        """Describe a model."""
+        """Describe a model.
+
+        >>> rules = db.show("loans_cart", rules=True)
+        """
         return self._run("show", options, as_reference(model))
 
     @takes("export.ExportRequest")
@@ -220,6 +275,8 @@ class Database:
         """Return a model as a query that runs without indb, or as JSON for `import_model`.
 
         The query reads `table`; by default the training table.
+
+        >>> query = str(db.export("risk", dialect="sqlite", table="loans"))
         """
         return self._run_on(table, "export", options, as_reference(model), is_optional=True)
 
@@ -227,9 +284,15 @@ class Database:
     def import_model(
         self, file: Path | object, table: TableLike = None, **options: Unpack[hints.Import]
     ) -> Imported | Model:
-        """Store a model that `export(format="json")` wrote, or one of LightGBM, XGBoost or scikit-learn.
+        """Store a model of LightGBM, XGBoost or scikit-learn, or one that `export(format="json")` wrote.
 
-        Another library's model is a file or a fitted object. It needs `table` and `target`, and returns a `Model`.
+        Another library's model is a file or a fitted object. It needs `table` and `target`, and the call returns a `Model`.
+
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> rows = db.sql("SELECT credit_score, late_payments, defaulted FROM loans").to_pandas()
+        >>> tree = DecisionTreeClassifier(max_depth=3).fit(rows.drop(columns="defaulted"), rows["defaulted"])
+        >>> db.import_model(tree, "loans", target="defaulted", name="incumbent").algorithm
+        'sklearn_tree'
         """
         has_table = table is not None or options.get("query") is not None
         model = as_model_to_import(file)
@@ -239,7 +302,10 @@ class Database:
 
     @takes("promote.PromoteRequest")
     def promote(self, model: Reference, **options: Unpack[hints.Promote]) -> Promoted:
-        """Pin the version that a name and its scoring function mean."""
+        """Make a version the live one, which its name and its scoring function mean, until another is promoted.
+
+        >>> promoted = db.promote("risk@1", note="Approved for new applications.")
+        """
         return self._run("promote", options, as_reference(model))
 
     @takes("decide.DecideRequest")
@@ -247,16 +313,26 @@ class Database:
         """Store a model again with another threshold, other costs or recalibrated probabilities, without training.
 
         `table` has the rows to recalibrate on. It is also where a cost's column is, if not in the training table.
+
+        >>> db.decide("loans_cart", threshold=0.25).reference
+        'loans_cart@2'
         """
         return self._run_on(table, "decide", options, as_reference(model), is_optional=True)
 
     def models(self) -> ListedModels:
-        """List every version of every model."""
+        """List every version of every model.
+
+        >>> versions = db.models().to_pandas()
+        """
         with self._command() as engine:
             return listed_models(engine)
 
     def drop(self, model: Reference, all: bool = False, *, note: str | None = None) -> list[str]:
-        """Delete a version of a model, or all of them. Returns what was dropped."""
+        """Delete a version of a model, or with `all` every version. Return the versions that were dropped.
+
+        >>> db.drop("loans_cart@2")
+        ['loans_cart@2']
+        """
         if all not in (True, False, None):
             raise wrong_type("all", all, "True or False")
         note = None if note is None else as_text(note, "note", "text")
@@ -264,7 +340,11 @@ class Database:
             return Catalog(engine).drop(as_reference(model), all, note)
 
     def sql(self, query: str | None = None, file: Path | None = None) -> QueryResult:
-        """Run SQL, or the script in a file, and fetch its rows. It may hold CREATE MODEL and DROP MODEL."""
+        """Run SQL, or the script in a file, and fetch its rows. It may hold CREATE MODEL and DROP MODEL.
+
+        >>> db.sql("SELECT count(*) FROM loans").rows
+        [(20000,)]
+        """
         from indb.api.model_statements import statements
         from indb.api.scripts import Script, read_script
 
@@ -284,7 +364,10 @@ class Database:
             return result
 
     def serve(self, stop: threading.Event | None = None) -> Served:
-        """Run the jobs that SQL clients submit to PostgreSQL, until SIGTERM, Ctrl-C or `stop`."""
+        """Run the jobs that SQL clients submit to PostgreSQL, until SIGTERM, Ctrl-C or `stop`.
+
+        >>> indb.connect("postgresql://indb_worker@localhost/bank").serve()  # doctest: +SKIP
+        """
         if not self._connector.names_postgres():
             cause = "indb serve needs the address of a PostgreSQL server."
             raise UsageError(cause, "Give --db postgresql://…")
@@ -294,11 +377,19 @@ class Database:
         return Worker(self._connector, Database, stop or threading.Event()).serve()
 
     def interrupt(self) -> None:
-        """Cancel the running statement, from another thread."""
+        """Cancel the running statement, from another thread.
+
+        >>> import threading
+        >>> alarm = threading.Timer(600, db.interrupt)  # start it before a call that may run too long
+        """
         if engine := self._engine:
             engine.interrupt()
 
     def close(self) -> None:
+        """Close the database, so that another process can open its file. A later call opens it again.
+
+        >>> db.close()
+        """
         with self._lock:
             if self._engine:
                 self._engine.close()

@@ -127,7 +127,13 @@ def _weights(sample_weight: Any) -> Array:
 
 
 class IndbClassifier(ClassifierMixin, _Estimator):
-    """A classifier whose parameters are the keywords of `Database.fit`. After `fit`, `model_` is the indb model."""
+    """A classifier whose parameters are the keywords of `Database.fit`. After `fit`, `model_` is the indb model.
+
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> indb.IndbClassifier("cart", max_depth=3).fit(X, y).predict(X[:2]).tolist()
+    [0, 0]
+    """
 
     _task = "classification"
 
@@ -158,7 +164,13 @@ class IndbClassifier(ClassifierMixin, _Estimator):
 
 
 class IndbRegressor(RegressorMixin, _Estimator):
-    """A regressor whose parameters are the keywords of `Database.fit`. After `fit`, `model_` is the indb model."""
+    """A regressor whose parameters are the keywords of `Database.fit`. After `fit`, `model_` is the indb model.
+
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> round(indb.IndbRegressor("linear").fit(X, y).score(X, y), 1)
+    0.5
+    """
 
     _task = "regression"
 

@@ -104,6 +104,11 @@ class Model(Displayed, kw_only=True, dict=True):
 
     @property
     def reference(self) -> str:
+        """The name and the version.
+
+        >>> db.model("risk").reference
+        'risk@1'
+        """
         return f"{self.name}@{self.version}"
 
     @property
@@ -152,12 +157,20 @@ class Model(Displayed, kw_only=True, dict=True):
 
     @property
     def metrics(self) -> dict[str, float | None]:
-        """The estimated quality; empty if nothing was held out."""
+        """The estimated quality, by the name of each measure. It is empty if nothing was held out.
+
+        >>> db.model("risk").metrics["auc"] > 0.8
+        True
+        """
         return self.estimate.metrics if self.estimate else {}
 
     @property
     def warnings(self) -> list[str]:
-        """The reasons why the model or its figures should not be trusted."""
+        """The reasons why the model or its figures should not be trusted.
+
+        >>> db.model("risk").warnings
+        []
+        """
         return self.row_warnings + self.verdict_lines() + self.leak_lines()
 
     def verdict_lines(self) -> list[str]:
@@ -197,13 +210,24 @@ class Model(Displayed, kw_only=True, dict=True):
         }
 
     def ranked_importance(self) -> dict[str, float]:
+        """Return each column's share of the model's importance, the largest first.
+
+        >>> next(iter(db.model("loans_cart").ranked_importance()))
+        'credit_score'
+        """
         shares = self.predictor.derived.rolled_up(self.predictor.importance(), sum)
         return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
     def predict(self, frame: Any, **options: Any) -> Any:
-        """Return the predictions for a pandas or polars frame, an Arrow table or a DuckDB relation, as one of the same
-        kind and in the same order. It takes `reasons`, `reasons_for`, `explain`, `interval`,
-        `allow_unusable`, and `related`, which has a frame for each related table."""
+        """Score a pandas or polars frame, an Arrow table or a DuckDB relation, without a database.
+
+        The predictions come back as the same kind of frame, in the same order. The options are `reasons`, `reasons_for`,
+        `explain`, `interval`, `allow_unusable`, and `related`, which has a frame for each related table.
+
+        >>> applications = db.sql("SELECT * FROM loans LIMIT 3").to_pandas()
+        >>> list(db.model("risk").predict(applications).columns)
+        ['prediction', 'probability', 'probability_0', 'probability_1']
+        """
         return self.frame_scorer.predict(frame, options)
 
     @cached_property

@@ -145,3 +145,13 @@ COMMANDS = {
         method="import_model",
     ),
 }
+
+PURPOSES = {
+    "Get started": ["demo", "load", "sql"],
+    "Build a model": ["fit", "rank", "import"],
+    "Judge a model": ["show", "evaluate", "validate", "compare", "report"],
+    "Put a model to use": ["predict", "decide", "promote", "export", "monitor"],
+    "Mine without a target": ["cluster", "outliers", "associate"],
+    "Manage models": ["models", "drop", "serve"],
+}
+"""The headings under which `indb --help` and the manual list the commands."""

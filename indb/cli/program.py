@@ -6,10 +6,10 @@ from typing import Annotated, Any, get_args
 
 import typer
 from msgspec import inspect
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from indb.api.keywords import REQUESTS, by_heading, options_of
-from indb.cli.commands import COMMANDS
+from indb.cli.commands import COMMANDS, PURPOSES
 from indb.cli.running import CommonOptions, run
 from indb.core.options import Option, comma_separated, declared, flag
 from indb.learners.algorithms import ALGORITHMS, algorithms_of
@@ -18,7 +18,7 @@ _METAVARS: dict[type, str] = {inspect.BoolType: "", inspect.IntType: "N", inspec
 _FLAG_TYPES: dict[type, Any] = {inspect.BoolType: bool, inspect.ListType: list[str]}
 
 
-def _options(name: str) -> list[Option]:
+def command_options(name: str) -> list[Option]:
     method = COMMANDS[name].method or name
     own = options_of(method) if method in REQUESTS else []
     return own + declared(CommonOptions, "Database and output")
@@ -37,10 +37,18 @@ def _for_algorithms(options: list[Option], named: str | list[str]) -> list[Optio
     return [option for option in options if option.heading not in others and option.name not in hidden]
 
 
-def _usage(option: Option) -> str:
+def usage(option: Option) -> str:
     kind = option.type
     choices = "|".join(map(str, kind.values)) if isinstance(kind, inspect.LiteralType) else None
     return f"{flag(option.name)} {choices or _METAVARS.get(type(kind), 'TEXT')}".strip()
+
+
+class _CommandsByPurpose(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for purpose, names in PURPOSES.items():
+            with formatter.section(purpose):
+                formatter.write_dl([(name.ljust(width), COMMANDS[name].summary) for name in names])
 
 
 class _TextCommand(TyperCommand):
@@ -64,8 +72,10 @@ class _TextCommand(TyperCommand):
         for each in self.params:
             if each.name in COMMANDS[name].arguments:
                 sections[f"{each.param_type_name.capitalize()}s"].append(each.get_help_record(ctx))
-        for heading, options in by_heading(_for_algorithms(_options(name), ctx.meta["algorithms"])).items():
-            sections.setdefault(heading, []).extend((_usage(each), each.description) for each in options)
+        for heading, options in by_heading(
+            _for_algorithms(command_options(name), ctx.meta["algorithms"])
+        ).items():
+            sections.setdefault(heading, []).extend((usage(each), each.description) for each in options)
         sections["Options"].append(("--help", "Show this message and exit."))
         for heading in filter(sections.get, sections):
             with formatter.section(heading):
@@ -77,7 +87,7 @@ def _command_function(name: str) -> Callable[..., None]:
     command = COMMANDS[name]
     annotations = command.arguments | {
         each.name: Annotated[_FLAG_TYPES.get(type(each.type), str) | None, typer.Option(flag(each.name))]
-        for each in _options(name)
+        for each in command_options(name)
     }
     parameters = []
     for key, annotation in annotations.items():
@@ -118,6 +128,7 @@ def _one_command() -> None:
 def program(wanted: str = "") -> typer.Typer:
     """Build the application. It has only the `wanted` command, if that is one, since importing all is slow."""
     app = typer.Typer(
+        cls=_CommandsByPurpose,
         callback=_one_command if wanted in COMMANDS else _introduction,
         no_args_is_help=True,
         add_completion=False,

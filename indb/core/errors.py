@@ -17,6 +17,8 @@ def abridged(text: str, max_length: int) -> str:
 
 
 class IndbError(Exception):
+    """The base of every error that indb raises. Its `cause` says what is wrong, and its `remedy` what to do."""
+
     exit_code = 1
 
     def __init__(self, cause: str, remedy: str) -> None:

@@ -111,13 +111,11 @@ def _values(cells: list[Cell]) -> list[Any]:
 
 
 class Result:
-    """What a command returns. It prints as on the command line, and a notebook shows it as HTML.
-
-    The report layer supplies `to_html`.
-    """
+    """What a command returns. It prints as on the command line, and a notebook shows it as HTML."""
 
     __slots__ = ()
     to_html: ClassVar[Callable[["Result"], str] | None] = None
+    """The report layer supplies this."""
 
     def sections(self) -> list[Section]:
         raise NotImplementedError
@@ -126,7 +124,12 @@ class Result:
         return self.to_dict("")
 
     def to_dict(self, title: str | None = None) -> ColumnLists:
-        """Return a list of values for each column of the main table, or of the table whose title starts so."""
+        """Return the result's main table as a list of values for each column. To get another table that it prints, give
+        the start of that table's title.
+
+        >>> db.sql("SELECT 1 AS a, 'x' AS b").to_dict()
+        {'a': [1], 'b': ['x']}
+        """
         if title is None:
             return self.main_table()
         tables = [each for each in self.sections() if each.header]
@@ -137,14 +140,26 @@ class Result:
         raise UsageError(cause, remedy)
 
     def to_pandas(self, title: str | None = None) -> Any:
-        """Return the table as a pandas frame. Decimals become floats, since pandas could hold them only as objects."""
+        """Return the table as a pandas frame. Decimals become floats, since pandas could hold them only as objects.
+
+        >>> quality = db.show("risk").to_pandas("Quality")
+        """
         columns = {name: decimals_as_floats(values) for name, values in self.to_dict(title).items()}
         return frame_library("pandas").DataFrame(columns)
 
     def to_polars(self, title: str | None = None) -> Any:
+        """Return the table as a polars frame.
+
+        >>> importance = db.model("risk").to_polars()
+        """
         return frame_library("polars").DataFrame(self.to_dict(title), strict=False)
 
     def to_arrow(self, title: str | None = None) -> Any:
+        """Return the table as an Arrow table.
+
+        >>> db.sql("SELECT * FROM loans LIMIT 5").to_arrow().num_rows
+        5
+        """
         return frame_library("pyarrow").table(self.to_dict(title))
 
     def __str__(self) -> str:
