@@ -1,4 +1,4 @@
--- The algorithms that `--algorithm auto` compared, and how each did. docs/catalog.md describes the columns.
+-- The algorithms that `--algorithm auto` compared, and how each did. docs/reference/catalog.md describes the columns.
 
 CREATE TABLE leaderboards (
     model TEXT, version INTEGER, place INTEGER, learner TEXT, row_count BIGINT, brier DOUBLE, accuracy DOUBLE,

@@ -1,4 +1,4 @@
--- Naive Bayes: the probability of each level or interval within each class. docs/catalog.md describes the
+-- Naive Bayes: the probability of each level or interval within each class. docs/reference/catalog.md describes the
 -- columns.
 
 CREATE TABLE likelihoods (

@@ -1,5 +1,5 @@
 -- Clusters: their sizes, their columns' means and shares, and the evidence for how many there are.
--- docs/catalog.md describes the columns.
+-- docs/reference/catalog.md describes the columns.
 
 CREATE TABLE clusters (
     model TEXT, version INTEGER, cluster INTEGER, row_count BIGINT, share DOUBLE, description TEXT

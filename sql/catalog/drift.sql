@@ -1,4 +1,4 @@
--- The drift and the falls in quality that `indb monitor` found. docs/catalog.md describes the columns.
+-- The drift and the falls in quality that `indb monitor` found. docs/reference/catalog.md describes the columns.
 -- period is NULL without --period.
 
 CREATE TABLE drift (

@@ -1,4 +1,4 @@
--- The measured quality of models. docs/catalog.md describes the columns. run refers to the runs table.
+-- The measured quality of models. docs/reference/catalog.md describes the columns. run refers to the runs table.
 -- If what was measured is not a stored model, then model and version are NULL, and subject names it.
 
 CREATE TABLE metrics (

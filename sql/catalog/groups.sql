@@ -1,4 +1,4 @@
--- Models that were fitted with --by. docs/catalog.md describes the columns.
+-- Models that were fitted with --by. docs/reference/catalog.md describes the columns.
 -- In the first three tables, a group_value of NULL stands for the model of all rows.
 
 CREATE TABLE group_models (model TEXT, version INTEGER, group_value TEXT, row_count BIGINT, size TEXT);

@@ -1,5 +1,5 @@
 -- The coefficients of the regressions and the linear SVM, in the units of the original columns.
--- docs/catalog.md describes the columns.
+-- docs/reference/catalog.md describes the columns.
 
 CREATE TABLE coefficients (
     model TEXT, version INTEGER, class TEXT, term TEXT, feature TEXT, level TEXT, estimate DOUBLE,

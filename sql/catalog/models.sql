@@ -1,4 +1,4 @@
--- The tables that every model uses. docs/catalog.md describes the columns.
+-- The tables that every model uses. docs/reference/catalog.md describes the columns.
 -- indb creates each table of this folder in its own schema. A table whose first columns are model and
 -- version loses its rows when that version is dropped.
 

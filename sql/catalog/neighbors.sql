@@ -1,4 +1,4 @@
--- The settings that k nearest neighbours tried. docs/catalog.md describes the columns.
+-- The settings that k nearest neighbours tried. docs/reference/catalog.md describes the columns.
 -- The model's stored training rows are in support_vectors_<model>.
 
 CREATE TABLE neighbor_trials (

@@ -1,4 +1,4 @@
--- Multilayer perceptrons. docs/catalog.md describes the columns.
+-- Multilayer perceptrons. docs/reference/catalog.md describes the columns.
 
 CREATE TABLE mlp_weights (
     model TEXT, version INTEGER, layer INTEGER, unit INTEGER, input INTEGER, input_kind TEXT, feature TEXT,

@@ -1,4 +1,4 @@
--- Scorecards, with a row for each bin. docs/catalog.md describes the columns.
+-- Scorecards, with a row for each bin. docs/reference/catalog.md describes the columns.
 
 CREATE TABLE scorecards (
     model TEXT, version INTEGER, class TEXT, feature TEXT, bin TEXT, predicate TEXT, points DOUBLE,

@@ -1,4 +1,4 @@
--- The figures of each segment, from evaluate --by and fit --protected. docs/catalog.md describes the columns.
+-- The figures of each segment, from evaluate --by and fit --protected. docs/reference/catalog.md describes the columns.
 
 CREATE TABLE segment_metrics (
     model TEXT, version INTEGER, run TEXT, subject TEXT, method TEXT, segment_by TEXT, class TEXT, favourable TEXT,

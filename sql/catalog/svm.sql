@@ -1,4 +1,4 @@
--- Support vector machines. docs/catalog.md describes the columns.
+-- Support vector machines. docs/reference/catalog.md describes the columns.
 
 CREATE TABLE machines (
     model TEXT, version INTEGER, class TEXT, kernel TEXT, gamma DOUBLE, c DOUBLE, loss TEXT, solver TEXT,

@@ -1,4 +1,4 @@
--- Text columns: the weight of each word and word pair. docs/catalog.md describes the columns.
+-- Text columns: the weight of each word and word pair. docs/reference/catalog.md describes the columns.
 
 CREATE TABLE words (
     model TEXT, version INTEGER, feature TEXT, term TEXT, class TEXT, weight DOUBLE, row_count BIGINT

@@ -1,4 +1,4 @@
--- Single trees: a row for each node, and a rule for each leaf. docs/catalog.md describes the columns.
+-- Single trees: a row for each node, and a rule for each leaf. docs/reference/catalog.md describes the columns.
 
 CREATE TABLE nodes (
     model TEXT, version INTEGER, node INTEGER, parent INTEGER, depth INTEGER, is_leaf BOOLEAN,
