@@ -85,4 +85,4 @@ def pytest_configure(config):
         config.addinivalue_line("markers", f"{name}: {meaning}")
     engine = config.getoption("--engine")
     if engine != "duckdb" and not os.environ.get(servers.ADDRESSES[engine]):
-        raise pytest.UsageError(f"--engine {engine} needs {servers.ADDRESSES[engine]}: see docs/testing.md")
+        raise pytest.UsageError(f"--engine {engine} needs {servers.ADDRESSES[engine]}: see CONTRIBUTING.md")

@@ -173,7 +173,7 @@ class Database:
     def predict(
         self, model: Reference, table: TableLike = None, **options: Unpack[hints.Predict]
     ) -> Predicted:
-        """Score a table into a new table or view.
+        """Score rows into a table, a view or a file.
 
         >>> scored = db.predict("risk", "loans", into="scored", keep=["loan_id"], reasons=2)
         >>> len(scored.to_pandas())
@@ -199,7 +199,7 @@ class Database:
     def monitor(
         self, model: Reference, table: TableLike = None, **options: Unpack[hints.Monitor]
     ) -> Monitored:
-        """Measure how far a table's columns, and a model's scores on it, have moved since training.
+        """Check whether a model has become worse on a table, or the table's data has drifted since training.
 
         >>> drift = db.monitor("risk", "loans", period="issued_on", every="year")
         """

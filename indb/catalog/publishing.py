@@ -110,7 +110,7 @@ def _flagged_shares(*models: Model) -> str | None:
     line = f"It predicts {label} for {shares[1]:.1%} of its {rows}, and {earlier.reference} did for {shares[0]:.1%}."
     methods = {each.estimate.method for each in models if each.estimate}
     if len(methods) > 1 or abs(rates[1] - rates[0]) >= MIN_RATE_GAP * max(rates):
-        line += f" Those are other rows or weights, of which {rates[1]:.1%} and {rates[0]:.1%} are {label}."
+        line += f" The two tests differ: {label} is {rates[1]:.1%} of this one, and {rates[0]:.1%} of the earlier one."
     return line
 
 

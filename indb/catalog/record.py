@@ -8,7 +8,7 @@ from indb.core.errors import DatabaseError
 from indb.core.options import Help
 from indb.engines.base import Engine
 
-NoteOption = Annotated[str | None, Help("Why you do this, for the model's history.")]
+NoteOption = Annotated[str | None, Help("A note to keep in the model's history.")]
 
 
 class Signature(NamedTuple):

@@ -28,7 +28,7 @@ SCRIPT = {"file": Annotated[str | None, Option("--file", help="Run the statement
 ALL = {"all": Annotated[bool | None, Option("--all", help="Drop every version.")]}
 NOTE = {
     "note": Annotated[
-        str | None, Option("--note", metavar="TEXT", help="Why you do this, for the model's history.")
+        str | None, Option("--note", metavar="TEXT", help="A note to keep in the model's history.")
     ]
 }
 
@@ -45,14 +45,16 @@ class Command(NamedTuple):
 
 
 COMMANDS = {
-    "demo": Command("Make a synthetic loans table, fit a tree and score it.", [""]),
+    "demo": Command("Make synthetic tables, and fit and score a first model.", [""]),
     "fit": Command(
         "Train a model, estimate its quality and store it.",
         ["--table loans --target defaulted --name risk"],
         TABLE,
     ),
     "predict": Command(
-        "Score a table into a new table or view.", ["risk --table applications --keep loan_id"], MODEL | TABLE
+        "Score rows into a table, a view or a file.",
+        ["risk --table applications --keep loan_id"],
+        MODEL | TABLE,
     ),
     "cluster": Command(
         "Group similar rows, and store the groups as a model.",
@@ -76,10 +78,10 @@ COMMANDS = {
     "show": Command("Describe a model.", ["risk --importance", "risk --history"], MODEL, read_only=True),
     "models": Command("List the stored models.", [""], read_only=True),
     "promote": Command(
-        "Pin the version that a name and its scoring function mean.", ["risk@2", "risk --undo"], MODEL
+        "Make a version live, and keep it live after later fits.", ["risk@2", "risk --undo"], MODEL
     ),
     "decide": Command(
-        "Store another threshold, other costs or a recalibration, without training.",
+        "Change a model's cutoff, costs or calibration.",
         [
             "risk --threshold 0.2",
             "risk --costs '1=0.6*amount,0=0.1*amount'",
@@ -98,12 +100,12 @@ COMMANDS = {
         TABLE | ANY_MODEL,
     ),
     "monitor": Command(
-        "Measure how far the data has moved since training.",
+        "Check whether a model has become worse, or its data has drifted.",
         ["risk --table applications --period applied_on --fail-above 0.25"],
         MODEL | TABLE,
     ),
     "validate": Command(
-        "Estimate by resampling how well a fit would do.",
+        "Estimate an algorithm's quality by cross-validation.",
         ["--table loans --method kfold --folds 5 --group-by customer"],
         TABLE,
     ),

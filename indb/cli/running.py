@@ -14,9 +14,7 @@ from indb.core.sections import Displayed, Section, printable
 from indb.engines.opening import Connector
 from indb.engines.statements import Observer
 
-DB_HELP = (
-    "A DuckDB file, postgresql://… or sc://…; by default INDB_DB, the folder's only one, or mining.duckdb."
-)
+DB_HELP = "A DuckDB file, postgresql://… or sc://…; by default INDB_DB, the folder's only .duckdb file, or mining.duckdb."
 
 
 class CommonOptions(Options, frozen=True, kw_only=True):

@@ -32,7 +32,7 @@ DRIFT_FOUND = 3
 
 Limit = Annotated[
     float,
-    Help(f"Exit with code {DRIFT_FOUND} if quality has fallen, or an index is above this, as in 0.25.", ge=0),
+    Help(f"Exit with code {DRIFT_FOUND} if quality has fallen, or a PSI is above this, as in 0.25.", ge=0),
 ]
 
 
@@ -42,7 +42,7 @@ class MonitorRequest(Request, frozen=True, kw_only=True):
     every: Annotated[Span | None, Help("The span of a period, for a date; by default month.")] = None
     fail_above: Limit | None = None
     scored_rows: Annotated[
-        int, Help("Take the score's index and the quality from about this many rows.", ge=1000)
+        int, Help("Take the score's PSI and the quality from about this many rows.", ge=1000)
     ] = 100_000
 
 

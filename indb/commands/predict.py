@@ -50,9 +50,9 @@ class PredictRequest(Request, frozen=True, kw_only=True):
     key: Annotated[
         str | None, Help("With --append: the column that identifies a row; by default the model's key.")
     ] = None
-    period: Annotated[
-        str | None, Help("With --append: the column that says which snapshot a row is from.")
-    ] = None
+    period: Annotated[str | None, Help("With --append: the date column that tells one key's rows apart.")] = (
+        None
+    )
     replace: Annotated[bool, Help("Replace an earlier output.")] = False
     where: Annotated[str | None, Help("Score only rows that meet this SQL condition.")] = None
     extras: Annotated[ExtraColumns, Heading("Further columns")]

@@ -54,7 +54,7 @@ RelatedOption = Annotated[
 
 class InputOptions(Options, frozen=True, kw_only=True):
     allow_unusable: Annotated[
-        bool, Help("Go on though an important column is nothing like it was in training.")
+        bool, Help("Continue even if an important column's values are unlike those in training.")
     ] = False
     related: RelatedOption = []
 
@@ -261,7 +261,7 @@ def _ranked_or_refused(
     if matters and not options.allow_unusable:
         details = " ".join(warning_lines([*lost.values()]))
         raise DataError(
-            f"{model} depends on {listed(lost)}, which it cannot use here. {details}",
+            f"{model} depends on {listed(lost)}, whose values here are unlike those in training. {details}",
             "Give the values as they were spelled and scaled in training, or add --allow-unusable to go on.",
         )
     return warnings

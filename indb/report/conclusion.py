@@ -121,8 +121,8 @@ def _two_class_lines(model: Model, evaluation: Evaluation) -> list[str]:
     rate = f"{percent(float(curve.precision[-1]))} of the {evaluation.rows:,} rows in its test have {event}"
     if others:
         lines.append(
-            f"{rate}. Among the {top.rows / curve.flagged[-1]:.0%} that it scores highest, {percent(top.actual)} do, "
-            f"which is {top.recall or 0:.0%} of all such cases."
+            f"{rate}. In the {top.rows / curve.flagged[-1]:.0%} of rows that it scores highest, that rate is "
+            f"{percent(top.actual)}. Those rows hold {top.recall or 0:.0%} of all such cases."
         )
     own = next(each for each in cutoff_table(evaluation) if each.cutoff is None)
     if own.rate_flagged is None:
@@ -207,7 +207,7 @@ def _period(model: Model) -> str:
     for each in model.predictor.features:
         if each.kind in MOMENTS and (known := each.distribution):
             low, high = (threshold_text(end, "date") for end in (known.low, known.high))
-            return f"{each.name} lies within about {low} to {high}. A fit with --time-by records the dates."
+            return f"Roughly {low} to {high}, by {each.name}. Fit with --time-by to record the exact dates."
     return "Not recorded. A fit with --time-by records it."
 
 

@@ -40,9 +40,9 @@ class Protection(Struct):
                 if each.protected == name
             ]
             line = (
-                f"{name} is no feature, but these columns tell much about it. A strength of 1 would reveal a segment fully."
+                f"The model does not read {name}, but these columns reveal much about it. A strength of 1 reveals all."
                 if rows
-                else f"{name} is no feature, and no single feature tells much about it. Several together still may."
+                else f"The model does not read {name}, and no single feature reveals much about it. Several together may."
             )
             header = ["column", "strength", "used by the model"] if rows else []
             sections.append(Section(f"Stand-ins for {name}", [line], header, rows))

@@ -120,7 +120,7 @@ def _select(
     if by and by.kind == "other":
         cause = f'--by cannot take "{by.name}", which is {by.type}.'
         raise DataError(cause, "Cast it, for example in a view.")
-    jobs |= {by.name: "what --by fits a model for"} if by else {}
+    jobs |= {by.name: "the --by column"} if by else {}
     priced = columns_in_costs(request.policy.costs, relation)
     check_unused(
         protected,

@@ -25,13 +25,19 @@ TopFeatures = Annotated[int, Help("Keep only this many of the most relevant colu
 class TuningOptions(Options, frozen=True, kw_only=True):
     top_features: TopFeatures | None = None
     tune: Annotated[bool, Help("Choose the main settings by validation inside the training rows.")] = False
-    metric: Annotated[Metric | None, Help("What tuning and comparing go by.")] = None
+    metric: Annotated[Metric | None, Help("The measure by which settings and algorithms are compared.")] = (
+        None
+    )
 
 
 class GroupOptions(Options, frozen=True, kw_only=True):
     by: Annotated[str | None, Help("Fit one model for each value of this column.")] = None
     min_group_rows: (
-        Annotated[int, Help("A group with fewer training rows uses the model of all rows.", ge=2)] | None
+        Annotated[
+            int,
+            Help("A group with fewer training rows uses the model of all rows; by default 30 or more.", ge=2),
+        ]
+        | None
     ) = None
 
     def __post_init__(self) -> None:

@@ -67,7 +67,7 @@ def test_model_predict_checks_its_inputs(lab):
     assert "reason_1" in model.predict(frame, reasons=1)
     with pytest.raises(DataError, match='lacks "a"'):
         model.predict(frame.drop(columns="a"))
-    with pytest.raises(DataError, match="cannot use here"):
+    with pytest.raises(DataError, match="unlike those in training"):
         model.predict(frame.assign(a=np.nan))
     with pytest.warns(UserWarning, match="missing"):
         model.predict(frame.assign(a=np.nan), allow_unusable=True)

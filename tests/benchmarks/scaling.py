@@ -1,7 +1,7 @@
 """What ten times the rows, columns, classes or levels cost: python -m tests.benchmarks.scaling [NAME ...]
 
 A name is an algorithm or a dimension; without any of a kind, all of that kind run. The larger table of each
-pair but the first is at the limit in docs/limits.md. Times are the processor's, for a whole default fit.
+pair but the first is at the limit in docs/reference/limits.md. Times are the processor's, for a whole default fit.
 """
 
 import os

@@ -110,9 +110,9 @@ def test_what_cannot_recalibrate_is_refused(lab):
 def test_the_summary_says_what_changed_and_what_did_not(lab):
     lab.fit("scorecard", rows=loans(0, 1000), holdout=0.3, threshold="points=540")
     release = " ".join(lab.db.decide("m", priors="bad=0.03").release)
-    assert "cutoff is still 540 points" in release and "other rows or weights, of which 3.0%" in release
+    assert "cutoff is still 540 points" in release and "tests differ: bad is 3.0%" in release
     release = " ".join(lab.db.decide("m", threshold="points=550").release)
-    assert "rule has changed" in release and "other rows" not in release
+    assert "rule has changed" in release and "tests differ" not in release
     described = lab.column("SELECT description FROM indb.runs WHERE command = 'decide' ORDER BY version")
     assert described == [
         "m@1 with probabilities for other class rates; went live",

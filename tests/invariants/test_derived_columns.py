@@ -80,7 +80,7 @@ def test_monitor_and_the_input_check_watch_it(lab, notes):
     assert lab.db.monitor("m", "t", fail_above=0.1).exit_code == 0
     assert lab.db.monitor("m", "later", fail_above=0.1).exit_code != 0
     assert notes.predictor.features[0].name in lab.column("SELECT feature FROM indb.drift WHERE psi > 1")
-    with pytest.raises(DataError, match="which it cannot use here"):
+    with pytest.raises(DataError, match="whose values here are unlike those in training"):
         lab.db.predict("m", "later", into="scored")
 
 

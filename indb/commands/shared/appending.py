@@ -65,8 +65,8 @@ class Appending:
         key, periods = self._key_and_periods
         if key is None:
             return "Rows were matched by their content, because no key was found. --key names one."
-        period = f"the period {listed(each.name for each in periods)}" if periods else "no period"
-        return f"Rows were matched by the key {key.name} and {period}. --key and --period name others."
+        period = f"and the period {listed(each.name for each in periods)}" if periods else "alone"
+        return f"Rows were matched by the key {key.name} {period}. Use --key or --period to match them differently."
 
     @cached_property
     def _key_and_periods(self) -> tuple[Column | None, list[Column]]:

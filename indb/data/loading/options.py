@@ -21,7 +21,9 @@ class SourceOptions(Options, frozen=True, kw_only=True):
     null: Annotated[list[str | float] | float, Help("A spelling of missing. May be repeated.")] = []
     decimal: Annotated[Literal[".", ","] | None, Help("The file's decimal mark.")] = None
     date_order: Annotated[DateOrder | None, Help("How to read a date like 03/04/2025.")] = None
-    text: Annotated[list[str], Help("Keep these columns of the file as written.")] = []
+    text: Annotated[
+        list[str], Help("Keep these columns of the file as text, and fit them as categories.")
+    ] = []
 
     @property
     def nulls(self) -> list[str]:

@@ -36,7 +36,10 @@ class DataOptions(Options, frozen=True, kw_only=True):
     exclude: Annotated[list[str], Help("Leave these columns out.")] = []
     categorical: Annotated[list[str], Help("Treat these columns as categories.")] = []
     ordinal: Annotated[
-        list[str], Help("A category's order, as income=low,medium,high, or an ENUM's name. May be repeated.")
+        list[str],
+        Help(
+            "A category's order, as income=low,medium,high, or just the name of an ENUM column. May be repeated."
+        ),
     ] = []
     key: Annotated[str | None, Help("The column that identifies a row.")] = None
     weight: Annotated[str | None, Help("A column of the rows' relative importance.")] = None

@@ -162,14 +162,18 @@ class TextScores(Derivation, kw_only=True, dict=True):
         rows: list[list[Cell]] = [
             [label, self._strongest_terms(score, sign, count)] for label, score, sign in sides
         ]
-        title = f"The words of {self.inputs[0].name} that push most (of {len(self.terms):,} words and pairs)"
+        title = (
+            f"The most influential words in {self.inputs[0].name} (of {len(self.terms):,} words and pairs)"
+        )
         return [Section(title, [self._meaning()], header=["toward", "words"], rows=rows)]
 
     def _meaning(self) -> str:
         """Say what the columns are that the model's rules or coefficients name."""
         if len(self.scores) > 1:
             return f"Each class has a score of the words, such as {self.names[0]}."
-        return f"{self.names[0]} is their score. It rises with the words in the first row."
+        return (
+            f"The words in the first row raise the score {self.names[0]}, and those in the second lower it."
+        )
 
     def _strongest_terms(self, score: WordScore, sign: int, count: int) -> str:
         """List the terms that push hardest, without a pair beside one of its own words."""

@@ -26,7 +26,7 @@ SCALE = (
     f"PSI, the population stability index, says how far values have moved since training: up to {MOVED} is stable, "
     f"and above {DRIFTED} has drifted."
 )
-ARROWS = "An arrow leads from a share of the training rows to that of these rows."
+ARROWS = "Shares are shown as: in training → in these rows."
 MIN_ERRORS_OFF, MIN_SHARE_OFF = 3, 0.2
 """A predicted rate is far off if it misses by this many standard errors, and by this share of the actual rate."""
 

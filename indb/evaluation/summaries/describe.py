@@ -16,7 +16,7 @@ from indb.model.decision import DecisionRule
 
 ROWS_BY_METHOD = {
     "table": "rows",
-    "training rows": "rows that include training rows",
+    "training rows": "rows that may include training rows",
     "reference rows": "rows that it may have trained on",
     "holdout": "held-out rows",
     "validation": "validation rows",
@@ -220,7 +220,7 @@ def rare_class_lines(evaluation: Evaluation) -> list[str]:
         return [f"{seen} No other cutoff does better."]
     return [
         f"{seen} A cutoff of {curve.thresholds[point]:.2g} would give recall {curve.recall[point]:.2f} and "
-        f"precision {curve.precision[point]:.2f}: give indb decide --threshold f1, or your --costs."
+        f"precision {curve.precision[point]:.2f}. To use it, run indb decide with --threshold f1, or with your --costs."
     ]
 
 

@@ -9,15 +9,14 @@ import indb
 from indb import DatabaseError
 from tests.engines.models import ROWS, fit_quickly
 
-DOCS = Path(__file__).parents[3] / "docs"
+GUIDE = Path(__file__).parents[3] / "docs/guide/teams.md"
 
 
-@pytest.mark.parametrize("page", ["engines.md", "sql.md"])
-def test_an_administrator_who_is_no_superuser_can_follow_the_manual(postgres, page):
+def test_an_administrator_who_is_no_superuser_can_follow_the_manual(postgres):
     from indb.api.service.rights import checked_team
     from indb.engines.opening import Connector
 
-    [script] = re.findall(r"```sql\n(CREATE ROLE modellers;.*?)```", (DOCS / page).read_text(), re.DOTALL)
+    [script] = re.findall(r"```sql\n(CREATE ROLE modellers;.*?)```", GUIDE.read_text(), re.DOTALL)
     team, worker, analyst = map(postgres.role, ("modellers", "worker", "analyst"))
     administrator = postgres.role("administrator", "CREATEROLE")
     for word, name in {"modellers": team, "indb_worker": worker, "analyst": analyst, "…": "secret"}.items():
