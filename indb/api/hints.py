@@ -163,11 +163,12 @@ class _RowsAndColumnsToCluster(TypedDict, total=False):
 
 
 class _Clusters(TypedDict, total=False):
-    algorithm: Literal["em", "kmeans"] | None
+    algorithm: Literal["em", "kmeans", "som"] | None
     clusters: int | None
     restarts: int | None
     scale: Literal["none", "robust", "standard"] | None
     covariance: Literal["diagonal", "full"] | None
+    grid: str | None
 
 
 class _RowsAndColumnsToAssociate(TypedDict, total=False):

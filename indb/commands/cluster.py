@@ -4,10 +4,10 @@ from typing import Annotated
 
 from indb.catalog.model import Model
 from indb.commands.shared.unsupervised import UnsupervisedRequest, fit_without_target
-from indb.core.options import Heading
+from indb.core.options import Heading, flag
 from indb.core.sources import DataSource
 from indb.engines.base import Engine
-from indb.learners.clusters.options import ClusterOptions
+from indb.learners.clusters.options import OWN_OPTIONS, ClusterOptions
 
 
 class ClusterRequest(UnsupervisedRequest, frozen=True, kw_only=True):
@@ -16,7 +16,9 @@ class ClusterRequest(UnsupervisedRequest, frozen=True, kw_only=True):
 
 def cluster(engine: Engine, table: DataSource, request: ClusterRequest) -> Model:
     options = request.clustering
-    own, other = ("scale", "covariance") if options.algorithm == "kmeans" else ("covariance", "scale")
-    request.refuse([other], f"does not apply to {options.algorithm}, which takes --{own}", "Drop it.")
+    own = OWN_OPTIONS[options.algorithm]
+    others = [name for names in OWN_OPTIONS.values() for name in names if name not in own]
+    problem = f"does not apply to {options.algorithm}, which takes {', '.join(map(flag, own))}"
+    request.refuse(others, problem, "Drop it, or choose another --algorithm.")
     finds_flags = options.scale not in ("standard", "none")
     return fit_without_target(engine, table, request, options.algorithm, options, finds_flags=finds_flags)

@@ -115,6 +115,7 @@ _TABLE = [
     Algorithm("auto", "auto", "predictor.AutoPredictor", tasks=BOTH, effort=100),
     Algorithm("kmeans", "clusters", "predictor.KmeansPredictor", "fitting.fit_clusters", command="cluster"),
     Algorithm("em", "clusters", "predictor.MixturePredictor", "fitting.fit_clusters", command="cluster"),
+    Algorithm("som", "clusters", "maps.MapPredictor", "fitting.fit_som", command="cluster"),
     Algorithm("eclat", "associations", "predictor.Associations", command="associate"),
     Algorithm("blend", "outliers", "forests.Blend", "fitting.fit_outliers", command="outliers"),
     Algorithm("isolation", "outliers", "forests.IsolationForest", "fitting.fit_outliers", command="outliers"),

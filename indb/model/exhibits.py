@@ -30,6 +30,29 @@ class Picture(Exhibit):
     """Whether it shows all that the predictor's `describe` says, which is then left out."""
 
 
+class Heatmap(Struct):
+    """One quantity over the units of a grid, which are listed a row at a time."""
+
+    title: str
+    shades: list[float]
+    """From 0 at the lowest value to 1 at the highest."""
+    labels: list[str]
+    low: str
+    high: str
+
+
+class UnitMaps(Picture):
+    """The heatmaps of a self-organising map."""
+
+    replaces_description = False
+
+    rows: int
+    columns: int
+    overview: list[Heatmap]
+    planes: list[Heatmap]
+    """The component planes, one for each leading column."""
+
+
 class SplitReport(Struct):
     """How the split at one node was chosen, as text and as the data of `--json`."""
 

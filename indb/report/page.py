@@ -8,11 +8,15 @@ from markupsafe import Markup
 from indb.catalog.model import Model
 from indb.core.sections import Result, Section, cell_text, counted
 from indb.data.columns.levels import shown_levels
-from indb.model.exhibits import Picture, TreeDiagram
+from indb.model.exhibits import Picture, TreeDiagram, UnitMaps
 from indb.model.graphs import Graph
 from indb.report.networks import layout
 
-PICTURE_TEMPLATES: dict[type[Picture], str] = {TreeDiagram: "tree.html", Graph: "network.html"}
+PICTURE_TEMPLATES: dict[type[Picture], str] = {
+    TreeDiagram: "tree.html",
+    Graph: "network.html",
+    UnitMaps: "maps.html",
+}
 """The template for each kind of picture. It defines the macro `draw(picture, model)`."""
 MAX_TABLE_ROWS = 1_000
 UNFOLDED_ROWS = 15

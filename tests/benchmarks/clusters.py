@@ -5,6 +5,7 @@ in eight groups that overlap.
 """
 
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
@@ -39,12 +40,18 @@ def mixed():
         compared("mixed", path)
 
 
-def blobs():
+@contextmanager
+def blobs_file(rows):
     numbers = ", ".join(f"1.5 * bell(y - {CLUSTERS}::BIGINT, {k}) + bell(i, {k}) AS x{k}" for k in range(16))
     with scratch_folder() as folder:
         with duckdb.connect(path := Path(folder) / "blobs.duckdb") as connection:
             groups = f"SELECT i, pick({CLUSTERS}, flat(i, 16)) AS y FROM range({rows}) r(i)"
             connection.execute(f"{MACROS} CREATE TABLE t AS SELECT {numbers}, y FROM ({groups})").fetchall()
+        yield path
+
+
+def blobs():
+    with blobs_file(rows) as path:
         compared("blobs", path)
 
 

@@ -1,5 +1,6 @@
 """Fitting clusters: they are found and tested on a sample, and then refined and counted on all the rows."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,6 +19,7 @@ from indb.data.encoding_choice import learn_encoding
 from indb.data.training import BaseTraining
 from indb.learners.clusters.centres import nearest_centre
 from indb.learners.clusters.evidence import without_redundant_categories
+from indb.learners.clusters.maps import MapPredictor
 from indb.learners.clusters.members import Members, members
 from indb.learners.clusters.options import ClusterOptions
 from indb.learners.clusters.predictor import ClusterPredictor, KmeansPredictor, MixturePredictor
@@ -32,7 +34,7 @@ from indb.learners.clusters.silhouettes import (
     nearly_best_counts,
     ranked_centres,
 )
-from indb.methods.clustering import em, kmeans
+from indb.methods.clustering import em, kmeans, som
 from indb.methods.clustering.mixture import MixtureRow
 from indb.methods.clustering.sampling import encoded_sample, evenly_thinned, random_numbers, thinned
 from indb.methods.linear.scoring import EncodedRow
@@ -50,20 +52,17 @@ MAX_PASSES = 20
 MIN_GAIN = 1e-4
 """The passes over all rows end when the next would lower the inertia by less than this share."""
 TINY_SHARE = 0.002
+USUAL_UNITS = 100
 NOT_SEPARATE = "The clusters divide the rows, but are not separate groups."
 
 
 def fit_clusters(training: BaseTraining, options: ClusterOptions) -> ClusterPredictor:
-    rows, columns, wanted = training.rows.count, len(training.features), options.clusters
+    rows, wanted = training.rows.count, options.clusters
     if rows < (wanted or 3):
         purpose = f"for {wanted:,} clusters" if wanted else "to choose a number of clusters"
         cause = f"There are too few rows ({rows:,}) {purpose}."
         raise DataError(cause, "Use more rows, or fewer --clusters.")
-    max_columns = min(MAX_COLUMNS, MAX_COLUMNS_TIMES_CLUSTERS // (wanted or 1))
-    if columns > max_columns:
-        limit = "the limit" if max_columns == MAX_COLUMNS else f"the limit for {wanted} clusters"
-        cause = f"There are {columns:,} columns to cluster by; {limit} is {max_columns}."
-        raise DataError(cause, "Choose among them with --features or --exclude.")
+    _check_columns(training, wanted or 1, "clusters")
     with threadpool_limits(1, user_api="blas"):  # threads do not pay on matrices this small
         predictor = (_fit_kmeans if options.algorithm == "kmeans" else _fit_mixture)(training, options)
     tiny = [str(index) for index, size in enumerate(predictor.sizes, 1) if size < TINY_SHARE * rows]
@@ -71,6 +70,15 @@ def fit_clusters(training: BaseTraining, options: ClusterOptions) -> ClusterPred
         subject = f"Cluster {tiny[0]} holds" if len(tiny) == 1 else f"Clusters {', '.join(tiny)} each hold"
         training.notes.append(f"{subject} under {TINY_SHARE:.1%} of the rows, which may just be outliers.")
     return predictor
+
+
+def _check_columns(training: BaseTraining, clusters: int, noun: str) -> None:
+    columns, max_columns = len(training.features), min(MAX_COLUMNS, MAX_COLUMNS_TIMES_CLUSTERS // clusters)
+    if columns > max_columns:
+        limit = "the limit" if max_columns == MAX_COLUMNS else f"the limit for {clusters} {noun}"
+        fewer = "" if max_columns == MAX_COLUMNS else f", or ask for fewer {noun}"
+        cause = f"There are {columns:,} columns to cluster by; {limit} is {max_columns}."
+        raise DataError(cause, f"Choose among them with --features or --exclude{fewer}.")
 
 
 def _check_found(found: int, wanted: int | None) -> None:
@@ -81,11 +89,16 @@ def _check_found(found: int, wanted: int | None) -> None:
         )
 
 
-def _encoding(training: BaseTraining, options: ClusterOptions) -> Encoding:
-    if options.scale == "standard":
-        return learn_encoding(training, "standard")
+def _encoding_and_sample(
+    training: BaseTraining, options: ClusterOptions, random: np.random.Generator
+) -> tuple[Encoding, EncodedBatch]:
     keeps_units = options.scale == "none"
-    return learn_encoding(training, "robust", straight=keeps_units, for_groups=not keeps_units)
+    if options.scale == "standard":
+        encoding = learn_encoding(training, "standard")
+    else:
+        encoding = learn_encoding(training, "robust", straight=keeps_units, for_groups=not keeps_units)
+    sample = encoded_sample(training, encoding, random)
+    return _remove_scaling(encoding, sample) if keeps_units else (encoding, sample)
 
 
 def _test_rows(training: BaseTraining, encoding: Encoding, sample: EncodedBatch) -> EncodedBatch:
@@ -120,22 +133,27 @@ def _is_testable(centres: Floats, sample: EncodedBatch, tested: EncodedBatch) ->
     return bool((tested_shares >= shares / 2).all())
 
 
+def _kmeans_p_value(
+    tested: EncodedBatch, encoding: Encoding, count: int, random: np.random.Generator
+) -> float | None:
+    """Test whether k-means finds separate groups when it makes `count` clusters. One cluster cannot be tested."""
+
+    def divide(rows: EncodedBatch) -> Integers:
+        return kmeans.best_of(kmeans.Points(rows), count, TRIAL_RESTARTS, random).labels
+
+    return separation_p_value(tested, encoding, divide, random) if count > 1 else None
+
+
 def _fit_kmeans(training: BaseTraining, options: ClusterOptions) -> KmeansPredictor:
-    encoding, random = _encoding(training, options), random_numbers(training)
-    sample = encoded_sample(training, encoding, random)
-    if options.scale == "none":
-        encoding, sample = _remove_scaling(encoding, sample)
+    random = random_numbers(training)
+    encoding, sample = _encoding_and_sample(training, options, random)
     training.engine.progress("Finding centres in the sample")
     silhouettes, trials, starts = Silhouettes(sample, random), list[KmeansTrial](), list[Floats]()
     if options.clusters is None:
         starts, trials = ranked_centres(sample, silhouettes, random)
     count = options.clusters or len(starts[0])
-
-    def divide(rows: EncodedBatch) -> Integers:
-        return kmeans.best_of(kmeans.Points(rows), count, TRIAL_RESTARTS, random).labels
-
     tested = _test_rows(training, encoding, sample)
-    p_value = separation_p_value(tested, encoding, divide, random) if count > 1 else None
+    p_value = _kmeans_p_value(tested, encoding, count, random)
     if options.clusters is None and not are_separate(p_value):
         count, starts, p_value = 1, [], 1.0 if p_value is None else p_value
     elif options.clusters is None:
@@ -205,9 +223,9 @@ def _refine_on_all_rows(
 
 
 def _fit_mixture(training: BaseTraining, options: ClusterOptions) -> MixturePredictor:
-    encoding, random = _encoding(training, options), random_numbers(training)
+    random = random_numbers(training)
+    encoding, sample = _encoding_and_sample(training, options, random)
     settings = em.MixtureSettings(options.clusters, options.covariance, options.restarts)
-    sample = encoded_sample(training, encoding, random)
     mixture, trials, sampled, divide, divisions = em.fit_mixture(training, encoding, sample, settings, random)
     _check_found(len(mixture.components), options.clusters)
     tested = _test_rows(training, encoding, sample)
@@ -241,6 +259,45 @@ def _fit_mixture(training: BaseTraining, options: ClusterOptions) -> MixturePred
         )
     mixture.components = [mixture.components[index] for index in order]
     return MixturePredictor(**_common_fields(training, found, order, p_value), mixture=mixture, trials=trials)
+
+
+def fit_som(training: BaseTraining, options: ClusterOptions) -> MapPredictor:
+    if training.rows.count < 3:
+        raise DataError(f"There are too few rows ({training.rows.count}) for a map.", "Use more rows.")
+    shape, random = options.grid_shape(), random_numbers(training)
+    _check_columns(training, math.prod(shape) if shape else 1, "units")
+    with threadpool_limits(1, user_api="blas"):
+        encoding, sample = _encoding_and_sample(training, options, random)
+        few = thinned(sample, RESTART_ROWS, random)
+        grid = som.Grid(*shape) if shape else _default_grid(training, few)
+        training.engine.progress("Laying the map over the sample")
+        many = thinned(sample, SAMPLE_VALUES // grid.units, random)
+        centres = som.fit_map(kmeans.Points(few), kmeans.Points(many), grid, random)
+        quantisation_error, topographic_error = som.map_errors(sample, centres, grid)
+        # A map has ridges and basins whatever the rows are like, so k-means is asked whether there are groups.
+        starts, _ = ranked_centres(sample, Silhouettes(sample, random), random)
+        p_value = _kmeans_p_value(_test_rows(training, encoding, sample), encoding, len(starts[0]), random)
+    training.engine.progress("Assigning all rows")
+    assign = partial(nearest_centre, encoding=encoding, features=training.features, centres=centres)
+    found = members(training, encoding, grid.units, assign)
+    if len(many) < training.rows.count:
+        training.notes.append(f"The map was fitted to a sample of {len(many):,} rows. The sizes count all.")
+    return MapPredictor(
+        **_common_fields(training, found, np.arange(grid.units), 1.0 if p_value is None else p_value),
+        encoding=encoding,
+        centres=centres.tolist(),
+        grid=grid,
+        quantisation_error=quantisation_error,
+        topographic_error=topographic_error,
+    )
+
+
+def _default_grid(training: BaseTraining, sample: EncodedBatch) -> som.Grid:
+    """Return a square of up to USUAL_UNITS. Vesanto's rule gives a small table 5 √rows of them."""
+    distinct, affordable = len(sample.merged()[0]), MAX_COLUMNS_TIMES_CLUSTERS // len(training.features)
+    units = min(USUAL_UNITS, int(5 * math.sqrt(training.rows.count)), distinct, affordable)
+    side = max(math.isqrt(units), 2)
+    return som.Grid(side, side)
 
 
 def _common_fields(

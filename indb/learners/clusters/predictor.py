@@ -1,11 +1,10 @@
 """Clusters as a model, whose prediction is a row's cluster."""
 
 import math
-from itertools import islice
 
 import numpy as np
 
-from indb.core.arrays import Floats
+from indb.core.arrays import Flags, Floats
 from indb.core.sections import Cell, Section, Verbatim, counted
 from indb.data.encoding import Encoding
 from indb.learners.clusters import profiles
@@ -29,7 +28,7 @@ CHOSEN = "← chosen"
 
 
 class ClusterPredictor(BasePredictor, kw_only=True):
-    """The base of k-means and mixture models. Each list has an item for each cluster, the largest first."""
+    """The base of all models of clusters. Each list has an item for each cluster, the largest first except in a map."""
 
     target: None
     sizes: list[int]
@@ -54,7 +53,7 @@ class ClusterPredictor(BasePredictor, kw_only=True):
         raise NotImplementedError
 
     def _trial_rows(self) -> list[list[object]]:
-        raise NotImplementedError
+        return []
 
     def _check(self, encoding: Encoding, clusters: int) -> None:
         if not clusters or {len(self.sizes), len(self.shares), len(self.means)} != {clusters}:
@@ -72,13 +71,28 @@ class ClusterPredictor(BasePredictor, kw_only=True):
         finding = (
             f"No clusters were found: rows without any groups can look like these (p = {self.p_value:.2g})."
         )
-        if len(self.sizes) == 1:
-            return [f"{finding} All rows are in cluster 1. To divide them anyway, give --clusters."]
-        return [f"{finding} The {self.size()} that were asked for are slices of one cloud."]
+        return [f"{finding} {self._without_groups()}"]
 
-    def _traits(self) -> list[profiles.Trait]:
+    def _without_groups(self) -> str:
+        """Say what the model is, given that the rows have no groups."""
+        if len(self.sizes) == 1:
+            return "All rows are in cluster 1. To divide them anyway, give --clusters."
+        return f"The {self.size()} that were asked for are slices of one cloud."
+
+    def _chance_lines(self) -> list[str]:
+        if not are_separate(self.p_value):
+            return []
+        chance = f"p = {self.p_value:.2g}" if (self.p_value or 0) >= 0.001 else "p < 0.001"
+        return [f"The rows fall into groups beyond what chance explains ({chance})."]
+
+    def _traits(self, is_inside: Flags | None = None) -> list[profiles.Trait]:
+        """Return the traits of the clusters, or of the unions of them in `is_inside`, of shape (unions, clusters)."""
         encoding, centres = self._encoded_centres()
         shares, means, unbent_means = map(np.array, (self.shares, self.means, self.unbent_means))
+        if is_inside is not None:
+            parts, shares = is_inside * shares, is_inside @ shares
+            parts /= np.where(shares > 0, shares, 1)[:, None]
+            means, unbent_means, centres = parts @ means, parts @ unbent_means, parts @ centres
         return profiles.traits(encoding, self.features, shares, means, unbent_means, centres)
 
     def _between_variances(self) -> Floats:
@@ -96,19 +110,16 @@ class ClusterPredictor(BasePredictor, kw_only=True):
     def describe(self, brief: bool) -> list[Section]:
         traits, count = self._traits(), len(self.sizes)
         limit = min(max(BRIEF_LINES // count, MIN_TRAITS), MAX_TRAITS) if brief else MAX_TRAITS
-        sections = [profiles.summary(traits, self.sizes, self.shares, limit)]
-        if are_separate(self.p_value):
-            chance = f"p = {self.p_value:.2g}" if (self.p_value or 0) >= 0.001 else "p < 0.001"
-            finding = f"The rows fall into groups beyond what chance explains ({chance})."
-            sections.append(Section(lines=[finding]))
+        rows = profiles.summary_rows(traits, range(1, count + 1), self.sizes, self.shares, limit)
+        sections = [Section("Clusters", header=["cluster", *profiles.SUMMARY_HEADER], rows=rows)]
+        sections += [Section(lines=[line]) for line in self._chance_lines()]
         sections += self._evidence_sections(brief)
         return sections if brief else [*sections, profiles.side_by_side(traits, count)]
 
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
         traits, clusters, cells = self._traits(), list[list[object]](), list[list[object]]()
         for index, (size, share) in enumerate(zip(self.sizes, self.shares, strict=True)):
-            words = (text for text, _ in islice(profiles.distinctive_traits(traits, index), TRAITS_STORED))
-            clusters.append([index + 1, size, share, "; ".join(words)])
+            clusters.append([index + 1, size, share, profiles.description(traits, index, TRAITS_STORED)])
             for each in traits:
                 figures = (each.values[index], each.overall, each.contrasts[index], each.centres[index])
                 finite = (float(figure) if math.isfinite(figure) else None for figure in figures)
@@ -117,12 +128,12 @@ class ClusterPredictor(BasePredictor, kw_only=True):
         return {"clusters": clusters, "cluster_profiles": cells, "cluster_trials": self._trial_rows()}
 
 
-class KmeansPredictor(ClusterPredictor, kw_only=True):
+class CentresPredictor(ClusterPredictor, kw_only=True):
+    """Clusters in which a row belongs to the nearest centre."""
+
     encoding: Encoding
     centres: list[list[float]]
     """Shape (clusters, terms)."""
-    silhouette: float
-    trials: list[KmeansTrial] = []
 
     def __post_init__(self) -> None:
         self.encoding.check(self.features)
@@ -148,11 +159,18 @@ class KmeansPredictor(ClusterPredictor, kw_only=True):
 
         return Scores([index], {"distance": distance}, Explanation("closeness", base, contributions))
 
-    def _evidence_sections(self, brief: bool) -> list[Section]:
+    def _explained_share(self) -> float:
         total = profiles.total_variance(self.encoding) or 1.0
-        explained = min(self._between_variances().sum() / total, 1.0)
+        return min(float(self._between_variances().sum()) / total, 1.0)
+
+
+class KmeansPredictor(CentresPredictor, kw_only=True):
+    silhouette: float
+    trials: list[KmeansTrial] = []
+
+    def _evidence_sections(self, brief: bool) -> list[Section]:
         lines = [
-            f"They explain {explained:.0%} of the variance. Their silhouette is {self.silhouette:.2f}: "
+            f"They explain {self._explained_share():.0%} of the variance. Their silhouette is {self.silhouette:.2f}: "
             "near 1 for separate groups, near 0 for groups that overlap."
         ]
         rows: list[list[Cell]] = []

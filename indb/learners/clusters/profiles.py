@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -18,6 +19,7 @@ MIN_CONTRAST = 0.2
 """A trait is mentioned only from this effect size on, which Cohen calls small."""
 RARE_LEVELS = "(rare levels)"
 MIN_SHARE_LISTED = 0.05
+SUMMARY_HEADER = ["rows", "share", "what sets it apart", "in it", "in all"]
 
 
 def total_variance(encoding: Encoding) -> float:
@@ -115,7 +117,11 @@ def distinctive_traits(all_traits: Sequence[Trait], cluster: int) -> Iterator[tu
     """
 
     def strength(trait: Trait) -> float:
-        return float(abs(trait.contrasts[cluster]) if trait.code is None else trait.contrasts[cluster])
+        contrast = float(trait.contrasts[cluster])
+        if trait.code is not None:
+            return contrast
+        # A skewed number can be high in its logarithm and low in the plain mean that is printed beside it.
+        return 0.0 if contrast * (trait.values[cluster] - trait.overall) < 0 else abs(contrast)
 
     best: dict[str, Trait] = {}
     for trait in sorted(all_traits, key=lambda each: -round(strength(each), 6)):
@@ -136,6 +142,10 @@ def distinctive_traits(all_traits: Sequence[Trait], cluster: int) -> Iterator[tu
         yield first.words(cluster) + more, first
 
 
+def description(all_traits: Sequence[Trait], cluster: int, limit: int) -> str:
+    return "; ".join(words for words, _ in islice(distinctive_traits(all_traits, cluster), limit))
+
+
 def _most_similar(all_traits: Sequence[Trait], cluster: int) -> int:
     contrasts = np.array([each.contrasts for each in all_traits])
     gaps = ((contrasts - contrasts[:, [cluster]]) ** 2).sum(axis=0)
@@ -143,9 +153,14 @@ def _most_similar(all_traits: Sequence[Trait], cluster: int) -> int:
     return int(gaps.argmin())
 
 
-def summary(
-    all_traits: Sequence[Trait], sizes: Sequence[int], shares: Sequence[float], limit: int
-) -> Section:
+def summary_rows(
+    all_traits: Sequence[Trait],
+    names: Sequence[Cell],
+    sizes: Sequence[int],
+    shares: Sequence[float],
+    limit: int,
+) -> list[list[Cell]]:
+    """Return up to `limit` lines for each cluster. Their columns are its name, and then SUMMARY_HEADER."""
     rows: list[list[Cell]] = []
     for cluster, (size, share) in enumerate(zip(sizes, shares, strict=True)):
         lines: list[list[Cell]] = [
@@ -154,10 +169,9 @@ def summary(
         ]
         no_trait = "nothing: it is close to the average" if size else "no row falls here"
         first, *rest = lines or [[no_trait, None, None]]
-        rows.append([cluster + 1, size, Verbatim(f"{share:.1%}"), *first])
+        rows.append([names[cluster], size, Verbatim(f"{share:.1%}"), *first])
         rows += [[None, None, None, *each] for each in rest]
-    header = ["cluster", "rows", "share", "what sets it apart", "in it", "in all"]
-    return Section("Clusters", header=header, rows=rows)
+    return rows
 
 
 def side_by_side(all_traits: Sequence[Trait], clusters: int) -> Section:
