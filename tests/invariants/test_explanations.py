@@ -182,9 +182,12 @@ def test_they_add_up_to_an_outlier_score(lab, algorithm):
     assert np.ptp(columns["effect_base"]) == 0 and total(columns) == pytest.approx(columns["score"], abs=1e-9)
 
 
-def test_they_add_up_to_the_closeness_to_each_centre(lab):
+@pytest.mark.parametrize(
+    "options", [{"clusters": 3}, {"algorithm": "som", "grid": "1x3"}], ids=["kmeans", "som"]
+)
+def test_they_add_up_to_the_closeness_to_each_centre(lab, options):
     lab.table("t", f"SELECT id, b, signal FROM ({ROWS}) s")
-    lab.db.cluster("t", name="m", algorithm="kmeans", clusters=3)
+    lab.db.cluster("t", name="m", **options)
     columns = explained(lab)
     sums = np.column_stack([total(explained(lab, reasons_for=number)) for number in (1, 2, 3)])
     points = np.array(lab.rows("SELECT b, signal FROM t ORDER BY id"))

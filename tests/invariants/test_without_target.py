@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, homogeneity_score
 
 from indb.learners.algorithms import algorithms_of
 
@@ -50,13 +50,24 @@ class Method:
             self.lab.rows("SELECT truth, prediction FROM scored WHERE id >= 0 ORDER BY id"), int
         ).T
 
+    def agreement(self, table="t"):
+        """How well the clusters match the segments. A map has many units for a segment, and none may mix two."""
+        score = homogeneity_score if self.algorithm == "som" else adjusted_rand_score
+        return score(*self.predictions(table))
+
+    def assert_finds_no_clusters(self, query):
+        model = self.fit(query)
+        assert model.warnings[0].startswith("No clusters were found")
+        assert self.algorithm == "som" or model.predictor.sizes == [model.trained_rows]
+        return model
+
     def assert_finds_the_truth(self, query, **options):
         model = self.fit(query, **options)
-        truth, predicted = self.predictions()
         if self.command == "cluster":
-            assert len(model.predictor.sizes) == 3 and adjusted_rand_score(truth, predicted) > 0.95
-            assert not model.warnings
+            assert len(model.predictor.sizes) == (100 if self.algorithm == "som" else 3)
+            assert self.agreement() > 0.95 and not model.warnings
         else:
+            truth, predicted = self.predictions()
             assert predicted[truth == 1].mean() >= 0.7 and predicted.mean() <= 0.015
         return model
 
@@ -134,8 +145,7 @@ def test_identifiers_are_no_features(method):
 @pytest.mark.sweep
 def test_the_repeated_rows_of_an_entity_are_no_clusters(clusterer):
     columns = f"i // 30 AS customer_id, {bell(1, 'i // 30')} AS a, {bell(2, 'i // 30')} AS b"
-    model = clusterer.fit(f"SELECT i AS id, 0 AS truth, {columns} FROM range(1800) r(i)")
-    assert model.predictor.sizes == [1800]
+    clusterer.assert_finds_no_clusters(f"SELECT i AS id, 0 AS truth, {columns} FROM range(1800) r(i)")
 
 
 def test_an_odd_entity_is_not_made_usual_by_its_own_rows(detector):
@@ -162,10 +172,8 @@ def test_equal_rows_are_not_all_flagged(detector, levels):
     ids=["uniform", "one correlated blob", "skewed", "discrete", "categories"],
 )
 def test_noise_has_no_clusters_and_that_is_said_first(clusterer, columns):
-    model = clusterer.fit(f"SELECT i AS id, 0 AS truth, {columns} FROM range(400) r(i)")
-    assert model.predictor.sizes == [400]
+    model = clusterer.assert_finds_no_clusters(f"SELECT i AS id, 0 AS truth, {columns} FROM range(400) r(i)")
     assert model.sections()[0].lines[0] == model.document()["warnings"][0]
-    assert model.warnings[0].startswith("No clusters were found")
 
 
 def test_later_rows_are_flagged_no_more_often(detector):
@@ -182,9 +190,9 @@ def test_later_rows_are_flagged_no_more_often(detector):
 
 def test_later_rows_join_their_segments(clusterer):
     dated = "SELECT *, DATE '{}-01-01' + (365 * u(id, 7))::INTEGER AS day FROM (" + SEGMENTS + ")"
-    clusterer.fit(dated.format(2024), clusters=3)
+    clusterer.fit(dated.format(2024), clusters=None if clusterer.algorithm == "som" else 3)
     clusterer.lab.table("later", dated.format(2025))
-    assert adjusted_rand_score(*clusterer.predictions("later")) > 0.95
+    assert clusterer.agreement("later") > 0.95
 
 
 def test_weights_and_a_condition_work_together(method):

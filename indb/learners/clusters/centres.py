@@ -33,8 +33,8 @@ def nearest(
 ) -> tuple[EncodedRow, q.Expr, q.Expr]:
     """Return the encoded row, the index of its nearest centre, and its closeness to that centre."""
     row = EncodedRow.of(steps, encoding, features, reused=True)
-    by_cluster = closeness(encoding, centres)
-    scores = steps.add((q.cast(row.score(weights), "DOUBLE") for weights in by_cluster), name="closeness")
+    by_cluster = row.scores(steps, closeness(encoding, centres))
+    scores = steps.add((q.cast(each, "DOUBLE") for each in by_cluster), name="closeness")
     return row, *first_greatest(steps, scores)
 
 

@@ -87,7 +87,9 @@ class MapPredictor(CentresPredictor, kw_only=True):
             _heatmap("Distance to the neighbouring units", distances, figure),
             _heatmap("Rows in each unit", np.array(self.sizes), lambda size: counted(int(size), "row")),
         ]
-        planes = [_heatmap(each.name, each.centres, each.shown) for each in self._leading_traits()]
+        planes = [
+            _heatmap(each.name, _without_dust(each.centres), each.shown) for each in self._leading_traits()
+        ]
         return [UnitMaps(self.grid.rows, self.grid.columns, overview, planes)]
 
     def _leading_traits(self) -> list[profiles.Trait]:
@@ -102,6 +104,11 @@ class MapPredictor(CentresPredictor, kw_only=True):
 
 def _halves(length: int, first: str, second: str) -> list[str]:
     return [""] if length == 1 else [first if 2 * index < length else second for index in range(length)]
+
+
+def _without_dust(centres: Floats) -> Floats:
+    """Far rows pull faintly on every centre. Among zeros, that must not show as 3e-14."""
+    return np.where(np.abs(centres) < 1e-6 * np.ptp(centres), 0.0, centres)
 
 
 def _heatmap(title: str, values: Floats, shown: Callable[[float], str]) -> Heatmap:

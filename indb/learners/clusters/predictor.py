@@ -1,6 +1,7 @@
 """Clusters as a model, whose prediction is a row's cluster."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -153,9 +154,8 @@ class CentresPredictor(ClusterPredictor, kw_only=True):
             return pick_output(chosen, [*map(row.base, closeness(encoding, centres))])
 
         def contributions(chosen: q.Expr) -> dict[str, q.Expr]:
-            by_cluster = map(row.contributions, closeness(encoding, centres))
-            by_feature = zip(self.features, *by_cluster, strict=True)
-            return {feature.name: q.switch(chosen, enumerate(moves)) for feature, *moves in by_feature}
+            moves = replace(row, model=chosen).contributions(closeness(encoding, centres))
+            return {feature.name: each for feature, each in zip(self.features, moves, strict=True)}
 
         return Scores([index], {"distance": distance}, Explanation("closeness", base, contributions))
 

@@ -15,6 +15,7 @@ from indb.model.explanation import Explanation, explain_margins
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
+from indb.sqlgen.weighted_sums import WeightedSums
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,15 @@ class EncodedRow:
             if by_code.any():
                 parts.append(self._by_code(category, by_code))
         return q.total([self.own(weights[..., 0]), *parts])
+
+    def scores(self, steps: ScoringSteps, weights: Floats) -> list[q.Expr]:
+        """Return the `score` for each row of weights of the shape (outputs, terms), in the engine's quickest form."""
+        terms = self.encoding.dense_terms
+        numbers = [term_value(term, self.columns) for term in terms[1:]]
+        codes = [self.columns[category.column] for category in self.encoding.categories]
+        tables = [by_code.T for _, by_code, _ in self._level_weights(weights)]
+        sums = WeightedSums(numbers, weights[:, 1 : len(terms)].T, weights[:, 0], codes, tables)
+        return self.dialect.weighted_sums(sums, steps.add)
 
     def base(self, weights: Floats) -> q.Value:
         """Return the score of an average row, whose every factor is at its training mean."""

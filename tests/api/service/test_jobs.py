@@ -61,6 +61,7 @@ def test_other_commands_are_jobs_too(team):
         assert team.bob.value("SELECT count(*) FROM indb.drift") > 0
         assert team.bob.run("drop", model="t_bayes@1") == ["t_bayes@1"]
         assert [each["version"] for each in team.bob.run("models")] == [2]
+        assert team.ann.run("cluster", table="t", algorithm="som", grid="3x4")["size"] == "3 × 4 units"
 
 
 def test_run_raises_the_error_of_its_job_with_the_remedy(team):
