@@ -23,6 +23,7 @@ CASES = [
 def fit(db, algorithm, task):
     # A kernel model is written out for each vector, and is slow to parse.
     few = {"where": "id < 70"} if algorithm in ("svm", "oneclass") else {}
+    few |= {"grid": "3x4"} if algorithm == "som" else {}  # so is a map, for each unit
     if ALGORITHMS[algorithm].command != "fit":
         chosen = {"oneclass": "svm"}.get(algorithm, algorithm)
         with pytest.MonkeyPatch.context() as patch:

@@ -53,6 +53,7 @@ MIN_GAIN = 1e-4
 """The passes over all rows end when the next would lower the inertia by less than this share."""
 TINY_SHARE = 0.002
 USUAL_UNITS = 100
+MAX_TOPOGRAPHIC_ERROR = 0.25
 NOT_SEPARATE = "The clusters divide the rows, but are not separate groups."
 
 
@@ -280,6 +281,12 @@ def fit_som(training: BaseTraining, options: ClusterOptions) -> MapPredictor:
     training.engine.progress("Assigning all rows")
     assign = partial(nearest_centre, encoding=encoding, features=training.features, centres=centres)
     found = members(training, encoding, grid.units, assign)
+    if np.count_nonzero(found.rows) < 2:
+        raise DataError("The rows differ too little for a map.", "Add columns, or drop --scale none.")
+    if topographic_error > MAX_TOPOGRAPHIC_ERROR:
+        training.notes.append(
+            "The map is folded: similar rows often lie far apart on it. Try a narrower --grid."
+        )
     if len(many) < training.rows.count:
         training.notes.append(f"The map was fitted to a sample of {len(many):,} rows. The sizes count all.")
     return MapPredictor(

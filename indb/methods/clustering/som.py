@@ -57,11 +57,12 @@ def _principal_plane(points: Points, grid: Grid, random: np.random.Generator) ->
     """
     batch, shares = points.batch, points.weight / points.weight.sum()
     mean = batch.totals(shares[None])
-    axes = random.normal(size=(2, batch.width))
+    axes = start = random.normal(size=(2, batch.width))
     for _ in range(POWER_ITERATIONS):
         basis, triangle = np.linalg.qr(batch.totals((batch.scores(axes) - axes @ mean.T) * shares).T)
         axes = basis.T
-    spreads = axes * np.sqrt(np.abs(triangle.diagonal()))[:, None]
+    # QR's signs depend on rounding errors, which would then mirror the map.
+    spreads = axes * np.copysign(np.sqrt(np.abs(triangle.diagonal())), (axes * start).sum(axis=1))[:, None]
     last = np.array([grid.rows, grid.columns]) - 1
     offsets = (2 * grid.positions() - last) / np.maximum(last, 1)
     return np.asarray(mean + offsets @ (spreads if grid.rows > grid.columns else spreads[::-1]))

@@ -9,7 +9,10 @@ from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
 from indb import DataError, UsageError
+from indb.data.encoding_batches import EncodedBatch
 from indb.learners.clusters import fitting
+from indb.methods.clustering.kmeans import Points
+from indb.methods.clustering.som import Grid, fit_map
 from indb.model.exhibits import UnitMaps, find_exhibit
 from tests.lab import run_cli
 from tests.learners.clusters.test_clusters import GROUPS, MIXED, cluster, matrix, standardised
@@ -86,6 +89,15 @@ def test_order_and_threads_change_nothing_and_the_sizes_count_all_rows(lab, monk
     assert sum(first.predictor.sizes) == 3000 and "fitted to a sample" in str(first)
 
 
+def test_rounding_errors_do_not_mirror_the_map():
+    dense = np.vstack([np.ones(200), np.random.default_rng(0).normal(size=(2, 200)) * [[2], [1]]])
+    maps = []
+    for shift in range(6):
+        points = Points(EncodedBatch(np.roll(dense, 31 * shift, axis=1), np.zeros((200, 0), np.int32), 0, {}))
+        maps.append(fit_map(points, points, Grid(4, 4), np.random.default_rng(0)))
+    assert np.ptp(maps, axis=0).max() < 1e-9
+
+
 def test_a_count_weighs_as_repeated_rows_do(lab):
     rows = f"SELECT *, 1 + 9 * (a > 1.5)::INTEGER AS n FROM ({RECTANGLE.format(200)})"
     counted = som(lab, rows, grid="3x3", scale="standard", count="n").predictor
@@ -140,6 +152,12 @@ def test_too_many_columns_for_the_grid_are_refused(lab):
     lab.table("t", f"SELECT {', '.join(f'u(i, {k}) AS x{k}' for k in range(26))} FROM range(50) r(i)")
     with pytest.raises(DataError, match="the limit for 400 units is 25"):
         lab.db.cluster("t", algorithm="som", grid="20x20")
+
+
+def test_a_folded_map_says_so_and_one_of_a_single_unit_is_refused(lab):
+    assert "The map is folded" in str(som(lab, RECTANGLE.format(400), features="a", exclude=None))
+    with pytest.raises(DataError, match="differ too little"):
+        som(lab, "SELECT i AS id, 0 AS g, 1e-150 * u(i, 1) AS a FROM range(50) r(i)", scale="none")
 
 
 def test_a_stored_map_whose_grid_does_not_match_is_refused(lab):
