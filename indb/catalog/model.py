@@ -10,7 +10,7 @@ from indb.catalog.format import FORMAT
 from indb.core.errors import UsageError
 from indb.core.frames import ColumnLists
 from indb.core.sections import Displayed, Section, counted
-from indb.data.columns.feature import LeftOut
+from indb.data.columns.feature import LeftOut, left_out_line
 from indb.data.columns.target import Target
 from indb.data.rows.periods import TrainingPeriods
 from indb.engines.reading import Reading
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from indb.catalog.frames import FrameScorer
 
 COLUMNS_NAMED = 6
+LEFT_OUT_NAMED_IN_FULL = 50
 NO_TEST = (
     "These figures are not a test, because the model may have trained on these rows. If it did not, import it with "
     "--unseen, and monitor will watch for a fall from them."
@@ -294,7 +295,5 @@ class Model(Displayed, kw_only=True, dict=True):
         lines += [str(self.periods)] if self.periods else []
         lines += describe.skipped_lines(self.skipped_rows)
         if self.left_out:
-            shown = self.left_out[:COLUMNS_NAMED] if brief else self.left_out
-            more = f" and {len(self.left_out) - len(shown)} more" if len(shown) < len(self.left_out) else ""
-            lines.append(f"Left out: {', '.join(f'{each.name} ({each.reason})' for each in shown)}{more}.")
+            lines.append(left_out_line(self.left_out, COLUMNS_NAMED if brief else LEFT_OUT_NAMED_IN_FULL))
         return lines + describe.rule_lines(self.predictor.rule, task.target) + self.notes

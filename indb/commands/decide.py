@@ -184,7 +184,7 @@ def _with_new_rule(
     """Return a copy of the predictor with the requested costs, and the threshold that is yet to be set."""
     old, target = earlier.predictor.rule, earlier.target
     if request.threshold is None and not request.costs:
-        cutoff = None if old.points is None else Points(old.points)
+        cutoff = _earlier_goal(earlier) if old.points is None else Points(old.points)
         return structs.replace(earlier.supervised, rule=structs.replace(old)), cutoff
     costs = Costs(old.costs, old.cost_columns)
     if request.costs:
@@ -195,6 +195,15 @@ def _with_new_rule(
     rule.scales, rule.smoothing, rule.power = old.scales, old.smoothing, old.power
     threshold = None if request.threshold is None else parsed_threshold(request.threshold, costs)
     return structs.replace(earlier.supervised, rule=rule), threshold
+
+
+def _earlier_goal(model: Model) -> Goal | None:
+    """Return what the model's threshold was chosen for, if there are rows to choose it on again."""
+    rule, given = model.predictor.rule, model.options.get("threshold")
+    if given is None or rule.threshold is None or model.estimate is None or _is_denied(model):
+        return None
+    threshold = parsed_threshold(given, Costs(rule.costs, rule.cost_columns))
+    return threshold if isinstance(threshold, Goal) else None
 
 
 def _is_denied(model: Model) -> bool:

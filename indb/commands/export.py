@@ -110,6 +110,8 @@ def _heading(model: Model, dialect: str, is_executed: bool) -> str:
     purpose = f"{model.algorithm} {predictor.task.aim} ({predictor.task})"
     lines = [f"Model {model.name}, version {model.version}: {purpose}."]
     lines += filter(None, [decision_text(predictor.rule, predictor.target)])
+    if dialect == "postgres":
+        lines.append("Run SET jit = off first, or compiling this query can take far longer than running it.")
     if not is_executed:
         lines.append(
             f"Written from the documentation of {dialect}, and not executed there by the tests of indb."

@@ -7,7 +7,9 @@ from indb.data.columns.target import Target
 from indb.data.rows.rows import Rows
 
 KernelName = Literal["rbf", "linear", "poly", "sigmoid"]
-Gamma = Annotated[float, Help("The kernel's scale; by default 1 / total variance.", gt=0, le=1e12)]
+Gamma = Annotated[
+    float, Help("The kernel's scale; by default 1 / total variance of the inputs.", gt=0, le=1e12)
+]
 BatchSize = Annotated[int, Help("The most rows fetched at a time.", ge=1)]
 MaxIterations = Annotated[int, Help("The most steps that the solver may take.", ge=1)]
 

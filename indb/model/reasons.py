@@ -68,7 +68,7 @@ def explaining_columns(
         [sign] = steps.add([q.when(q.eq(chosen, explained), 1.0, -1.0)], name="direction")
         effects = {name: q.mul(effect, sign) for name, effect in effects.items()}
     values = predictor.derived.reason_values(steps, by_feature, chosen)
-    return _reason_columns(steps, predictor, effects, values, toward) | columns
+    return _reason_columns(steps, predictor, effects, values, toward, chosen) | columns
 
 
 def effects_note(predictor: BasePredictor, dialect: Dialect, toward: Level | None) -> str:
@@ -114,6 +114,7 @@ def _reason_columns(
     by_column: dict[str, q.Expr],
     shown: dict[str, q.Expr],
     toward: Level | None,
+    chosen: q.Expr,
 ) -> dict[str, q.Expr]:
     target, texts = predictor.target, predictor.reason_texts()
     pushes = effects = list(by_column.values())
@@ -129,7 +130,10 @@ def _reason_columns(
         columns[f"reason_{rank}"] = q.cast(q.switch(index, enumerate(map(q.literal, by_column))), "VARCHAR")
         if texts:
             worded = (q.literal(texts.get(name, name)) for name in by_column)
-            columns[f"reason_{rank}_text"] = q.cast(q.switch(index, enumerate(worded)), "VARCHAR")
+            text = q.switch(index, enumerate(worded))
+            if target and target.classes == 2:  # "Your income is too low" must not explain an approval
+                text = q.when(q.eq(chosen, target.positive), text, columns[f"reason_{rank}"].copy())
+            columns[f"reason_{rank}_text"] = q.cast(text, "VARCHAR")
         columns[f"reason_{rank}_value"] = q.cast(q.switch(index, enumerate(values)), "VARCHAR")
         columns[f"reason_{rank}_effect"] = q.cast(q.switch(index, enumerate(effects)), "DOUBLE")
     return columns

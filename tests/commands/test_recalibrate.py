@@ -142,3 +142,12 @@ def test_a_refitted_model_is_recalibrated_only_on_rows_that_came_later(lab):
     assert "no test of its own" not in str(
         lab.db.decide("m", table="t", where="id >= 3000", recalibrate=True)
     )
+
+
+def test_a_threshold_is_chosen_again_for_its_goal(lab):
+    lab.fit("logistic", rows=loans(0, 3000), holdout=0.4, threshold="recall=0.8")
+    assert lab.db.decide("m", priors="bad=0.03").metrics["recall"] == pytest.approx(0.8, abs=0.02)
+    lab.table("recent", loans(10_000, 2000, intercept=0))
+    assert lab.db.decide("m", table="recent", recalibrate=True).metrics["recall"] == pytest.approx(
+        0.8, abs=0.02
+    )

@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
@@ -156,3 +157,15 @@ class _ScoringFeature(Feature):
 class LeftOut(Struct):
     name: str
     reason: str
+
+
+def left_out_line(columns: Sequence[LeftOut], max_names: int) -> str:
+    """Name the columns with their reasons. If they are too many, count those of the commonest reasons instead."""
+    counts: dict[str, int] = {}
+    for reason, count in Counter(each.reason for each in columns).most_common():
+        if count > 1 and len(columns) - sum(counts.values()) + len(counts) > max_names:
+            counts[reason] = count
+    parts = [f"{count:,} columns ({reason})" for reason, count in counts.items()]
+    parts += [f"{each.name} ({each.reason})" for each in columns if each.reason not in counts]
+    hidden = sum([*counts.values(), *[1] * (len(parts) - len(counts))][max_names:])
+    return f"Left out: {', '.join(parts[:max_names])}{f' and {hidden:,} more' if hidden else ''}."

@@ -218,8 +218,8 @@ class ScorecardPredictor(Predictor, kw_only=True):
         sections = [self._card_section(shortened(str(label)), card, brief) for label, card in shown]
         scale = self.scale
         lines = [
-            f"{scale.base_score:g} points mean odds of {scale.base_odds:g} to 1 against the card's class, and "
-            f"{scale.pdo:g} more double them. A value that is not on the card earns 0."
+            f"At {scale.base_score:g} points, the odds against the card's class are {scale.base_odds:g} to 1. "
+            f"Every {scale.pdo:g} more points double them. A value that is not on the card earns 0."
         ]
         if len(cards) > 1:
             lines.append(

@@ -136,7 +136,7 @@ def chaid_parts(training: Training, options: ChaidOptions) -> TreeParts:
     pruner = "cost-complexity" if are_dependent(training.rows) or loss is ENTROPY else "none"
     if options.prune is None and pruner != "none":
         training.notes.append(
-            "CHAID's tests are too trusting for these rows, so held-back rows pruned the tree."
+            "CHAID's tests assume independent rows and no rare class, so the tree was also pruned on validation rows."
         )
     bins = training.bins(options.bins)
     return TreeParts(finder, SQUARED, bins, 2 * min_leaf, pruner, squares=True, loss=loss)

@@ -155,6 +155,15 @@ def test_gini_stands_beside_the_auc(lab):
     assert "AUC Gini" in " ".join(str(model).split())
 
 
+def test_the_wording_of_a_reason_is_not_used_in_a_rows_favour(lab):
+    lab.fit("scorecard", rows=LOANS, reason_text="age=Too young", threshold=0.3)
+    lab.db.predict("m", "t", into="scored", reasons=1)
+    worded = lab.rows(
+        "SELECT DISTINCT prediction, reason_1_text FROM scored WHERE reason_1 = 'age' ORDER BY 1"
+    )
+    assert worded == [(0, "age"), (1, "Too young")]
+
+
 def test_create_model_takes_the_adjustments(lab):
     lab.table("t", LOANS)
     lab.db.sql("""CREATE MODEL m OPTIONS (target = y, algorithm = scorecard, bin_edges = {'age': [30, 50]}, refit = true,
