@@ -141,6 +141,11 @@ class Database:
         """Find the items that go together, and store the itemsets and rules."""
         return self._run_on(table, "associate", options, may_create=True)
 
+    @takes("sequences.SequencesRequest")
+    def sequences(self, table: TableLike = None, **options: Unpack[hints.Sequences]) -> Model:
+        """Find what tends to follow what in a table of events, and store the patterns and rules."""
+        return self._run_on(table, "sequences", options, may_create=True)
+
     @takes("outliers.OutliersRequest")
     def outliers(self, table: TableLike = None, **options: Unpack[hints.Outliers]) -> Model:
         """Learn what usual rows are like, and store a model that flags the others."""

@@ -198,6 +198,23 @@ class _ItemsetsAndRules(TypedDict, total=False):
     max_itemsets: int | None
 
 
+class _Events(TypedDict, total=False):
+    entity: str | None
+    order_by: str | None
+    item: str | None
+    where: str | None
+
+
+class _PatternsAndRules(TypedDict, total=False):
+    support: float | None
+    max_gap: str | float | None
+    max_span: str | float | None
+    max_size: int | None
+    max_patterns: int | None
+    confidence: float | None
+    significance: float | None
+
+
 class _Outliers(TypedDict, total=False):
     algorithm: Literal["blend", "isolation", "mixture", "svm"] | None
     share: float | None
@@ -275,6 +292,13 @@ class Cluster(_RowsAndColumnsToCluster, _RelatedTables, _ReadingAFile, _Clusters
 
 
 class Associate(_RowsAndColumnsToAssociate, _ReadingAFile, _BasketsAndItems, _ItemsetsAndRules, total=False):
+    query: str | None
+    name: str | None
+    replace: bool | None
+    note: str | None
+
+
+class Sequences(_Events, _PatternsAndRules, _ReadingAFile, total=False):
     query: str | None
     name: str | None
     replace: bool | None

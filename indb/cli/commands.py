@@ -67,6 +67,11 @@ COMMANDS = {
         ],
         TABLE,
     ),
+    "sequences": Command(
+        "Find what tends to follow what, in a table of events.",
+        ["--table orders --entity customer_id --order-by ordered_on --item product --max-gap 30d"],
+        TABLE,
+    ),
     "outliers": Command(
         "Store a model that flags unusual rows.", ["--table payments --share 0.01 --name odd"], TABLE
     ),

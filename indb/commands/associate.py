@@ -15,7 +15,7 @@ from indb.data.profiling.selection import named_columns, optional_columns, selec
 from indb.data.rows.opening import open_rows
 from indb.derived.options import DeriveSettings
 from indb.derived.related.options import RelatedOptions
-from indb.engines.base import Engine
+from indb.engines.base import MAX_MEMORY_BYTES, Engine
 from indb.engines.relation import Relation
 from indb.learners.associations.baskets import (
     Baskets,
@@ -29,8 +29,6 @@ from indb.learners.associations.mining import mine
 from indb.learners.associations.options import AssociationOptions, BasketOptions
 from indb.training.learning import prepare_without_target
 
-MAX_MEMORY_BYTES = 1_200_000_000
-"""The database's memory limit, unless the user has set one. Python and what DuckDB does not count take the rest of 2 GB."""
 COLUMN_OPTIONS = ("features", "exclude", "categorical", "key", "bins", "by_column")
 
 

@@ -14,6 +14,9 @@ from indb.engines.store import Store
 from indb.engines.tables import Tables
 from indb.engines.work import WorkTables
 
+MAX_MEMORY_BYTES = 1_200_000_000
+"""The usual limit for `Engine.within_memory`. Python and what DuckDB does not count take the rest of 2 GB."""
+
 
 class Engine(Statements):
     tables: Tables

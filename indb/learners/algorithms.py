@@ -29,7 +29,7 @@ class Algorithm:
     """The class of its predictors, as "module.Class" within the folder."""
     fit_path: str | None = None
     """The function that fits it to prepared rows, as "module.function". None if it has no such function: auto races
-    other algorithms (see training/racing), and eclat mines baskets."""
+    other algorithms (see training/racing), and eclat and gsp mine patterns."""
     tasks: tuple[TaskName, ...] = ()
     _: KW_ONLY
     command: str = "fit"
@@ -116,6 +116,7 @@ _TABLE = [
     Algorithm("kmeans", "clusters", "predictor.KmeansPredictor", "fitting.fit_clusters", command="cluster"),
     Algorithm("em", "clusters", "predictor.MixturePredictor", "fitting.fit_clusters", command="cluster"),
     Algorithm("eclat", "associations", "predictor.Associations", command="associate"),
+    Algorithm("gsp", "sequences", "predictor.Sequences", command="sequences"),
     Algorithm("blend", "outliers", "forests.Blend", "fitting.fit_outliers", command="outliers"),
     Algorithm("isolation", "outliers", "forests.IsolationForest", "fitting.fit_outliers", command="outliers"),
     Algorithm("oneclass", "outliers", "machine.OneClassSvm", "fitting.fit_outliers", command="outliers"),

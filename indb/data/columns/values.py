@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from sqlglot import exp
 
 from indb.data.columns.matching import index_among, spelled_number
 from indb.data.columns.moments import MOMENTS, digits_seconds, is_zoned, iso_seconds, level_seconds
@@ -33,6 +34,19 @@ def level_value(dialect: Dialect, name: str, kind: Kind) -> q.Expr:
     if kind in ("real", "numeral"):
         return finite_value(dialect, name, kind)
     return q.column(name) if kind in ("boolean", "integer") else dialect.text(q.column(name))
+
+
+def item_text(dialect: Dialect, column: Column) -> q.Expr:
+    """Return a cell as text. 3.0 is written as 3, since a column of whole numbers with gaps often holds floats."""
+    value = level_value(dialect, column.name, column.kind)
+    if column.kind != "real":
+        return dialect.text(value)
+    is_whole = q.all_of([q.eq(value, q.floor(value)), q.between(value, -1e15, 1e15)])
+    return q.when(is_whole, dialect.text(q.cast(value, "BIGINT")), dialect.text(value))
+
+
+def trimmed(text: q.Expr) -> q.Expr:
+    return exp.Trim(this=text, expression=q.literal(" \t\r\n\xa0"))
 
 
 def listed_value(dialect: Dialect, column: Column) -> q.Expr:

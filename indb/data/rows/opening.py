@@ -1,6 +1,6 @@
 """Opening a table's rows for a command: those that meet --where, and that have a target and a weight."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sqlglot import exp
@@ -111,6 +111,11 @@ def usable_rows(rows: Rows, target: Column | None, weight: Column | None) -> tup
     if weight:
         rows = replace(rows, weight=_checked_number(rows, weight, "weight"))
         needs[f"no weight in {weight.name}"] = q.gt(q.coalesce(q.cast(rows.weight or 0, "DOUBLE"), 0), 0)
+    return rows_that_meet(rows, needs)
+
+
+def rows_that_meet(rows: Rows, needs: Mapping[str, q.Expr]) -> tuple[Rows, dict[str, int]]:
+    """Return the rows that meet each condition, and the number skipped for each. A key says what such rows lack."""
     skipped = {}
     for reason, condition in needs.items():
         kept = rows.where(condition)

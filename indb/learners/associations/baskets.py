@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
-from sqlglot import exp
 
 from indb.core.errors import DataError, UsageError
 from indb.data.bins import Bins, code_column, coded_table
 from indb.data.columns.edges import threshold_text
 from indb.data.columns.feature import Feature
 from indb.data.columns.levels import level_text, shown_levels
-from indb.data.columns.values import level_value
+from indb.data.columns.values import item_text, level_value, trimmed
 from indb.data.rows.rows import Rows
 from indb.data.training import BaseTraining
 from indb.learners.associations.design_effect import ENTITY, design_effect
@@ -25,7 +24,6 @@ from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
 
 _VALUE = q.column("value")
-_SPACES = " \t\r\n\xa0"
 
 
 @dataclass(frozen=True)
@@ -54,15 +52,6 @@ def check_basket_count(count: int) -> None:
         raise DataError(cause, "Use more rows, or another --basket.")
 
 
-def item_text(dialect: Dialect, column: Column) -> q.Expr:
-    """Return a cell as text. 3.0 is written as 3, since a column of whole numbers with gaps often holds floats."""
-    value = level_value(dialect, column.name, column.kind)
-    if column.kind != "real":
-        return dialect.text(value)
-    is_whole = q.all_of([q.eq(value, q.floor(value)), q.between(value, -1e15, 1e15)])
-    return q.when(is_whole, dialect.text(q.cast(value, "BIGINT")), dialect.text(value))
-
-
 def _item_list(
     dialect: Dialect, columns: Sequence[Column], separator: str | SavedLists | None
 ) -> q.Expr | None:
@@ -72,14 +61,10 @@ def _item_list(
     if len(columns) > 1:
         return dialect.lists.of([item_text(dialect, column) for column in columns])
     if isinstance(separator, SavedLists):
-        return separator.split(dialect, _trimmed(item_text(dialect, first)))
+        return separator.split(dialect, trimmed(item_text(dialect, first)))
     if separator:
         return dialect.lists.split(item_text(dialect, first), separator)
     return q.column(first.name) if is_list(first) else None
-
-
-def _trimmed(text: q.Expr) -> q.Expr:
-    return exp.Trim(this=text, expression=q.literal(_SPACES))
 
 
 def baskets_of_items(
@@ -96,12 +81,12 @@ def baskets_of_items(
         raise UsageError(cause, "Name the column that says which rows belong together with --basket.")
     engine.progress("Gathering the baskets")
     if isinstance(separator, SavedLists):
-        separator.check(rows, item.name, _trimmed(item_text(dialect, item)))
+        separator.check(rows, item.name, trimmed(item_text(dialect, item)))
     named = [
         q.named(level_value(dialect, key.name, key.kind), f"key{index}") for index, key in enumerate(keys)
     ]
     single = level_value(dialect, item.name, item.kind)
-    held = q.named(item_list or (_trimmed(single) if item.kind == "text" else single), _VALUE.name)
+    held = q.named(item_list or (trimmed(single) if item.kind == "text" else single), _VALUE.name)
     count, skipped = rows.count, {}
     if keys:
         keyed = rows.where(q.all_of(q.not_null(each.this) for each in named))
@@ -124,8 +109,8 @@ def baskets_of_items(
         lines = q.select([BASKET, q.named(q.call(dialect.lists.UNNEST, _VALUE), _VALUE.name)], lines)
         element = dialect.text(_VALUE)
         if isinstance(separator, SavedLists):
-            element = unquoted(dialect, _trimmed(element))
-        text = q.call("NULLIF", _trimmed(element), q.literal(""))
+            element = unquoted(dialect, trimmed(element))
+        text = q.call("NULLIF", trimmed(element), q.literal(""))
         lines = q.select([BASKET, q.named(dialect.text(text), _VALUE.name)], lines)
 
     distinct_pairs = q.select([BASKET, _VALUE], lines, where=q.not_null(_VALUE), group_by=[BASKET, _VALUE])

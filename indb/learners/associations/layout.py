@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from indb.core.errors import UsageError
 from indb.data.columns.feature import LeftOut
+from indb.data.columns.values import item_text
 from indb.data.loading.basket_shape import (
     MAX_LEADING_COLUMNS,
     SAMPLE_ROWS,
@@ -18,7 +19,7 @@ from indb.data.loading.basket_shape import (
 )
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
-from indb.learners.associations.baskets import is_list, item_text
+from indb.learners.associations.baskets import is_list
 from indb.learners.associations.saved_lists import SavedLists, saved_lists
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import Column

@@ -1,9 +1,7 @@
 """Mining baskets for itemsets and rules, at the user's support or at one that gives a readable number of rules."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import cached_property
 from itertools import islice
 
@@ -17,6 +15,7 @@ from indb.learners.associations.predictor import Associations
 from indb.learners.associations.rules import SLACK, Association, all_rules, productive_rules
 from indb.learners.associations.significance import SignificanceTest
 from indb.methods.itemsets import Miner
+from indb.methods.support import count_for, lowest_count, share_text, support_for, support_within
 
 READABLE_RULES = 100
 FEW_RULES = 5
@@ -33,7 +32,7 @@ def mine(engine: Engine, baskets: Baskets, options: AssociationOptions) -> tuple
         found, support = _at_readable_support(engine, baskets, options)
     else:
         found, support = _at_support(engine, baskets, options, options.support), options.support
-    min_count = _count_for(support, size)
+    min_count = count_for(support, size)
     found = found.narrowed(min_count)
     counts, rules = found.frequent.counts, found.rules
 
@@ -62,20 +61,6 @@ def mine(engine: Engine, baskets: Baskets, options: AssociationOptions) -> tuple
         is_chance=found.is_chance,
     )
     return predictor, _notes(predictor, options, min_count)
-
-
-def _count_for(support: float, baskets: int) -> int:
-    return max(1, math.ceil(support * baskets * (1 - 1e-12)))
-
-
-def _support_for(count: int, baskets: int) -> float:
-    """Return a support of two digits that asks for this count, or for slightly more."""
-    below, above = (float(Context(2, way).divide(count, baskets)) for way in (ROUND_FLOOR, ROUND_CEILING))
-    return below if _count_for(below, baskets) == count else above
-
-
-def _share_text(share: float) -> str:
-    return f"{share:.12f}".rstrip("0").rstrip(".")
 
 
 @dataclass
@@ -192,26 +177,26 @@ def _nothing_frequent(
     cause = f"No item is in {min_count:,} of the {baskets:,} baskets; the commonest is in {counts[0]:,}."
     if counts[0] == 1 and options.support is None:
         return DataError(cause, "Check that --item names the items, not the rows.")
-    support = float(Context(2, ROUND_FLOOR).divide(counts[0], baskets))
-    return DataError(cause, f"Give a --support of at most {_share_text(support)}.")
+    support = support_within(counts[0], baskets)
+    return DataError(cause, f"Give a --support of at most {share_text(support)}.")
 
 
 def _too_many(what: str, count: int, baskets: int) -> UsageError:
     if count > baskets:
         cause = f"{what}, since so many items are in every basket."
         return UsageError(cause, "Leave those out, or give --max-size 2.")
-    support = _share_text(_support_for(count, baskets))
+    support = share_text(support_for(count, baskets))
     remedy = f"--support {support} would work. A small --max-size, such as 3, may allow less."
     return UsageError(f"{what}.", remedy)
 
 
 def _at_support(engine: Engine, baskets: Baskets, options: AssociationOptions, support: float) -> _Search:
-    min_count, limit = _count_for(support, baskets.count), options.max_itemsets
+    min_count, limit = count_for(support, baskets.count), options.max_itemsets
     found = _run_search(engine, baskets, options, min_count, limit)
     workable = found.count_for_rules(limit) if found.frequent.counts else found.frequent.min_count
     if workable > min_count:
         what = "itemsets, or takes too long to count" if found.frequent.min_count > min_count else "rules"
-        cause = f"--support {_share_text(support)} gives over {limit:,} {what}"
+        cause = f"--support {share_text(support)} gives over {limit:,} {what}"
         raise _too_many(cause, workable, baskets.count)
     found.check_consequents()
     return found
@@ -220,9 +205,9 @@ def _at_support(engine: Engine, baskets: Baskets, options: AssociationOptions, s
 def _at_readable_support(
     engine: Engine, baskets: Baskets, options: AssociationOptions
 ) -> tuple[_Search, float]:
-    """Choose a support that gives about READABLE_RULES rules. It has a floor, because rarer itemsets often arise by chance."""
+    """Choose a support that gives about READABLE_RULES rules."""
     size, readable = baskets.count, min(READABLE_RULES, options.max_itemsets)
-    floor = max(2, round(math.sqrt(size) / 10))
+    floor = lowest_count(size)
     for limit in sorted({min(each, options.max_itemsets) for each in SEARCH_SIZES}):
         found = _run_search(engine, baskets, options, floor, limit)
         can_go_lower = found.frequent.min_count > floor and not found.frequent.is_costly
@@ -238,13 +223,13 @@ def _at_readable_support(
     # Where the commonest rules tie, too many are better than none.
     if found.rules and count > found.frequent.counts[found.rules[0].itemset]:
         count -= 1
-    support = _support_for(count, size)
+    support = support_for(count, size)
     highest = found.frequent.counts[found.rules[0].itemset] if found.rules else found.frequent.greatest
-    return found, support if _count_for(support, size) <= highest else count / size
+    return found, support if count_for(support, size) <= highest else count / size
 
 
 def _notes(model: Associations, options: AssociationOptions, min_count: int) -> list[str]:
-    support = f"{_share_text(model.support)} ({min_count:,} of {counted(model.baskets, 'basket')})"
+    support = f"{share_text(model.support)} ({min_count:,} of {counted(model.baskets, 'basket')})"
     if options.support is None:
         reason = "chosen to give a readable number of rules" if model.associations else "the lowest searched"
         support += f", {reason}"

@@ -7,6 +7,7 @@ from indb.core.frames import columns_of
 from indb.core.sections import Cell, Section, Verbatim, counted
 from indb.data.columns.feature import Feature
 from indb.data.columns.levels import shown_levels
+from indb.methods.support import share_cell
 from indb.model.exhibits import Exhibit, MainTable
 from indb.model.predictor import BasePredictor, Scores
 from indb.model.reading import Rule
@@ -109,14 +110,14 @@ class Associations(BasePredictor, kw_only=True):
 
         rules: list[list[Cell]] = []
         for each in self.measured(limit):
-            figures = _percent(each.support), _percent(each.confidence), Verbatim(f"{each.lift:.2f}")
+            figures = share_cell(each.support), share_cell(each.confidence), Verbatim(f"{each.lift:.2f}")
             rules.append([_joined(each.antecedent), _joined(each.consequent), each.row_count, *figures])
         header = ["if", "then", "baskets", "support", "confidence", "lift"]
         heading = title(len(self.associations), "rule", "strongest", "associations")
         sections = [Section(heading, header=header, rows=rules)] if rules else []
         if not (brief and rules):
             itemsets: list[list[Cell]] = [
-                [_joined(self._names(index)), count, _percent(count / self.baskets)]
+                [_joined(self._names(index)), count, share_cell(count / self.baskets)]
                 for index, count in enumerate(self.counts[:limit])
             ]
             heading = title(len(self.counts), "itemset", "commonest", "itemsets")
@@ -152,7 +153,3 @@ def _no_scores() -> UsageError:
 
 def _joined(items: list[str]) -> str:
     return " AND ".join(item if item.strip() else shown_levels([item])[0] for item in items)
-
-
-def _percent(share: float) -> Verbatim:
-    return Verbatim(f"{share:.1%}" if share >= 0.01 else f"{100 * share:.2g}%")

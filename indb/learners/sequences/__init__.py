@@ -1,0 +1,1 @@
+"""Sequential patterns and rules: what tends to follow what, in a table of events."""

@@ -1,0 +1,105 @@
+"""Reading a table as events: numbered items, in the numbered steps of numbered entities."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sqlglot import exp
+
+from indb.core.errors import DataError
+from indb.data.columns.levels import level_text
+from indb.data.columns.values import finite_value, item_text, level_value, trimmed
+from indb.data.rows.opening import rows_that_meet
+from indb.data.rows.rows import Rows
+from indb.engines.base import Engine
+from indb.sqlgen import expr as q
+from indb.sqlgen.kinds import NUMERIC, TEMPORAL, Column
+
+ENTITY, STEP, TIME, ITEM = map(q.column, ("entity", "step", "time", "item"))
+_KEY, _ORDER, _VALUE = map(q.column, ("key", "order", "value"))
+
+
+@dataclass(frozen=True)
+class Events:
+    """Events in work tables. A step is all that happened to one entity at one time."""
+
+    engine: Engine
+    table: exp.Table
+    """A row for each ITEM of each STEP, with the step's ENTITY and TIME."""
+    steps: exp.Table
+    """A row for each STEP. Steps are numbered through all the entities, and in order of time within each."""
+    items: exp.Table
+    entity_count: int
+    item_count: int
+
+    def names(self, wanted: Sequence[int]) -> list[str]:
+        """Return the names of items, given their numbers in ascending order."""
+        chosen = self.engine.work.upload({"wanted": np.array(wanted)})
+        joins = [q.join(chosen, "chosen", q.eq(ITEM, q.column("wanted")))]
+        found = sorted(self.engine.rows(q.select([ITEM, _VALUE], self.items, joins=joins)))
+        return [level_text(name) for _, name in found]
+
+    def shuffled(self) -> "Events":
+        """Return the same events, with each entity's steps dealt out at random over its times."""
+        order = [ENTITY, self.engine.dialect.uniform(STEP, 0), STEP]
+        dealt = q.select([STEP, q.named(q.over(q.call("ROW_NUMBER"), order_by=order), "new")], self.steps)
+        joins = [
+            q.join(dealt, "dealt", q.eq(q.column("step", "t"), q.column("step", "dealt"))),
+            q.join(self.steps, "steps", q.eq(q.column("new"), q.column("step", "steps"))),
+        ]
+        columns = [ITEM, *(q.column(each.name, "steps") for each in (ENTITY, STEP, TIME))]
+        return replace(self, table=self.engine.work.create(q.select(columns, self.table, joins=joins)))
+
+
+def check_columns(entity: Column, time: Column, item: Column) -> None:
+    if time.kind not in NUMERIC + TEMPORAL:
+        cause = f'--order-by needs dates, times or numbers, and "{time.name}" is {time.type}.'
+        raise DataError(cause, "Choose another column, or cast this one in a --query.")
+    if item.kind == "other":
+        cause = f'--item needs one item in each row, and "{item.name}" is {item.type}.'
+        raise DataError(cause, "Choose another column, or unnest this one in a --query.")
+    if len({entity, time, item}) < 3:
+        raise DataError("--entity, --order-by and --item name the same column twice.", "Name three columns.")
+
+
+def read_events(rows: Rows, entity: Column, time: Column, item: Column) -> tuple[Events, dict[str, int]]:
+    """Return the events, and the number of rows that were skipped for each reason."""
+    engine, dialect, work = rows.engine, rows.dialect, rows.engine.work
+    engine.progress("Putting the events in order")
+    key, moment = level_value(dialect, entity.name, entity.kind), finite_value(dialect, time.name, time.kind)
+    name = q.call("NULLIF", trimmed(item_text(dialect, item)), q.literal(""))
+    needs = {entity: key, time: moment, item: name}
+    rows, skipped = rows_that_meet(
+        rows, {f"no value in {c.name}": q.not_null(each) for c, each in needs.items()}
+    )
+    # The column itself gives the order, because a double cannot tell very large integers apart.
+    values = {_KEY: key, _ORDER: q.column(time.name), TIME: moment, _VALUE: dialect.text(name)}
+    lines = work.create(rows.select(q.named(value, column.name) for column, value in values.items()))
+
+    def numbered(function: str, order: list[q.Expr], column: exp.Column, type_name: str) -> q.Expr:
+        return q.named(q.cast(q.over(q.call(function), order_by=order), type_name), column.name)
+
+    moments = q.select([_KEY, _ORDER, TIME], lines, group_by=[_KEY, _ORDER, TIME])
+    numbers = [
+        numbered("DENSE_RANK", [_KEY], ENTITY, "INTEGER"),
+        numbered("ROW_NUMBER", [_KEY, _ORDER], STEP, "BIGINT"),
+    ]
+    steps = work.create(q.select([q.star(), *numbers], moments))
+    [(entity_count,)] = engine.rows(q.select([q.max_of(ENTITY)], steps))
+    if entity_count < 2:
+        cause = f'"{entity.name}" has only one value, and a pattern is counted once for each entity.'
+        raise DataError(cause, "Choose another --entity, such as the day or the session.")
+    names = q.select([_VALUE], lines, group_by=[_VALUE])
+    items = work.create(q.select([_VALUE, numbered("ROW_NUMBER", [_VALUE], ITEM, "INTEGER")], names))
+
+    def same(alias: str, *columns: exp.Column) -> q.Expr:
+        return q.all_of(q.eq(q.column(each.name, "t"), q.column(each.name, alias)) for each in columns)
+
+    joins = [
+        q.join(steps, "steps", same("steps", _KEY, _ORDER)),
+        q.join(items, "items", same("items", _VALUE)),
+    ]
+    columns = [ITEM, ENTITY, STEP, q.column(TIME.name, "steps")]
+    table = work.create(q.select(columns, lines, joins=joins, group_by=columns, order_by=[STEP]))
+    work.discard(lines)
+    return Events(engine, table, steps, items, entity_count, work.size(items)), skipped

@@ -1,0 +1,203 @@
+"""Sequential patterns and rules as a stored model, which is read and queried but scores no rows."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from indb.core.errors import UsageError
+from indb.core.frames import columns_of
+from indb.core.sections import Cell, Section, Verbatim, counted
+from indb.data.columns.feature import Feature
+from indb.data.columns.levels import shortened
+from indb.learners.sequences.durations import duration_text
+from indb.learners.sequences.patterns import Pattern, size_of
+from indb.methods.support import share_cell
+from indb.model.exhibits import Exhibit, MainTable
+from indb.model.predictor import BasePredictor, Scores
+from indb.model.reading import Rule
+from indb.model.steps import ScoringSteps
+from indb.model.task import Task
+from indb.sqlgen.dialect import Dialect
+
+BRIEF_ROWS = 12
+MAX_ROWS = 1_000
+THEN, TOGETHER = " > ", " + "
+
+
+class SequenceTask(Task):
+    name = "sequence"
+    scores_rows = False
+
+    @property
+    def aim(self) -> str:
+        return "finding what follows what"
+
+
+class StoredRule(NamedTuple):
+    pattern: int
+    """The index of the pattern, whose last step the rule concludes."""
+    shuffled_confidence: float
+    typical_wait: float
+
+
+class MeasuredRule(NamedTuple):
+    """A rule with its measures: a row of indb.sequence_rules."""
+
+    place: int
+    rule: str
+    antecedent: list[str]
+    consequent: str
+    row_count: int
+    support: float
+    confidence: float
+    shuffled_confidence: float
+    lift: float
+    typical_wait: float
+
+
+class Sequences(BasePredictor, kw_only=True):
+    entities: int
+    support: float
+    """The minimum support that was used, whether given or chosen."""
+    items: list[str]
+    patterns: list[Pattern]
+    counts: list[int]
+    """The number of entities that have each pattern. The commonest pattern comes first."""
+    sequence_rules: list[StoredRule]
+    is_timed: bool
+    """Whether waits are in seconds, and not in the units of a column of numbers."""
+    is_chance: bool = False
+    """Whether chance could explain every rule among the patterns."""
+
+    def __post_init__(self) -> None:
+        if self.target or len(self.counts) != len(self.patterns) or not 1 <= self.entities < 2**63:
+            raise ValueError("the counts do not match the patterns")
+        if not all(1 <= count <= self.entities for count in self.counts):
+            raise ValueError("a count is out of range")
+        known, steps = set(self.patterns), {step for each in self.patterns for step in each}
+        if (
+            () in known
+            or () in steps
+            or not all(0 <= item < len(self.items) for step in steps for item in step)
+        ):
+            raise ValueError("a pattern is empty or has an unknown item")
+        if not all(len(each) == 1 or (each[:-1] in known and each[-1:] in known) for each in known):
+            raise ValueError("a pattern's parts are missing")
+        indexes = (rule.pattern for rule in self.sequence_rules)
+        if not all(0 <= index < len(self.patterns) and len(self.patterns[index]) > 1 for index in indexes):
+            raise ValueError("a rule has an unknown pattern")
+
+    @property
+    def task(self) -> Task:
+        return SequenceTask()
+
+    def needs(self) -> list[Feature]:
+        return []
+
+    def inputs(self) -> list[Feature]:
+        """Refuse to score. Every command that scores calls this first, and so fails early."""
+        raise _no_scores()
+
+    def score(self, steps: ScoringSteps) -> Scores:
+        raise _no_scores()
+
+    def size(self) -> str:
+        return f"{counted(len(self.sequence_rules), 'rule')}, {counted(len(self.patterns), 'pattern')}"
+
+    def verdict_lines(self) -> list[str]:
+        cause = "No rule is beyond chance: each entity's events could as well have come in any order."
+        return [cause] if self.is_chance else []
+
+    def _steps(self, pattern: Pattern) -> list[str]:
+        return [TOGETHER.join(_quoted(self.items[item]) for item in step) for step in pattern]
+
+    def measured(self) -> list[MeasuredRule]:
+        counts, rows = dict(zip(self.patterns, self.counts, strict=True)), []
+        for place, (index, shuffled, wait) in enumerate(self.sequence_rules, 1):
+            pattern, count = self.patterns[index], self.counts[index]
+            *before, last = self._steps(pattern)
+            confidence = count / counts[pattern[:-1]]
+            lift = confidence * self.entities / counts[pattern[-1:]]
+            text = f"after {' and then '.join(before)} comes {last}"
+            figures = count / self.entities, confidence, shuffled, lift, wait
+            rows.append(MeasuredRule(place, text, before, last, count, *figures))
+        return rows
+
+    def describe(self, brief: bool) -> list[Section]:
+        rules = self._rules_section(brief) if self.sequence_rules else None
+        return [rules] if rules and brief else [*filter(None, [rules]), self._patterns_section(brief)]
+
+    def _rules_section(self, brief: bool) -> Section:
+        rules = self.measured()
+        shown = rules[:MAX_ROWS]
+        if brief and len(rules) > BRIEF_ROWS:  # the rules about one item tend to say the same
+            shown = sorted({each.consequent: each for each in reversed(rules)}.values())[:BRIEF_ROWS]
+        title = counted(len(rules), "rule")
+        if len(shown) < len(rules):
+            which = "The strongest rule for each item" if brief else f"The {len(shown):,} strongest"
+            title = f"{which}, of {title}; indb.sequence_rules has all"
+        rows: list[list[Cell]] = [
+            [
+                THEN.join(map(shortened, each.antecedent)),
+                shortened(each.consequent),
+                each.row_count,
+                share_cell(each.confidence),
+                share_cell(each.shuffled_confidence),
+                Verbatim(f"{each.lift:.2f}"),
+                Verbatim(duration_text(each.typical_wait, self.is_timed)),
+            ]
+            for each in shown
+        ]
+        header = ["after", "comes", "entities", "confidence", "if shuffled", "lift", "typical wait"]
+        return Section(title, header=header, rows=rows)
+
+    def _patterns_section(self, brief: bool) -> Section:
+        counted_patterns = list(zip(self.patterns, self.counts, strict=True))
+        longer = [each for each in counted_patterns if len(each[0]) > 1]
+        shown = (longer or counted_patterns)[:BRIEF_ROWS] if brief else counted_patterns[:MAX_ROWS]
+        title = counted(len(self.patterns), "pattern")
+        if len(shown) < len(self.patterns):
+            which = (
+                "The commonest with several steps," if brief and longer else f"The {len(shown):,} commonest"
+            )
+            title = f"{which} of {title}; indb.sequences has all"
+        rows: list[list[Cell]] = [
+            [THEN.join(map(shortened, self._steps(pattern))), count, share_cell(count / self.entities)]
+            for pattern, count in shown
+        ]
+        return Section(title, header=["pattern", "entities", "support"], rows=rows)
+
+    def rules(self, dialect: Dialect) -> list[Rule]:
+        """Return the rules without SQL predicates, because an entity is not one row."""
+        rules = []
+        for each in self.measured():
+            given = round(each.row_count / each.confidence)
+            rules.append(
+                Rule(
+                    each.place, each.rule, "", each.consequent, given, given / self.entities, each.confidence
+                )
+            )
+        return rules
+
+    def exhibits(self) -> list[Exhibit]:
+        return [MainTable(columns_of(MeasuredRule._fields, self.measured()))]
+
+    def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
+        return {"sequences": list(self._pattern_rows()), "sequence_rules": list(map(list, self.measured()))}
+
+    def _pattern_rows(self) -> Iterator[list[object]]:
+        counts = {(): self.entities, **dict(zip(self.patterns, self.counts, strict=True))}
+        for pattern, count in zip(self.patterns, self.counts, strict=True):
+            steps = self._steps(pattern)
+            as_rule = steps[:-1], steps[-1], count / counts[pattern[:-1]]
+            yield [steps, THEN.join(steps), size_of(pattern), count, count / self.entities, *as_rule]
+
+
+def _quoted(item: str) -> str:
+    """Quote an item that would otherwise read as several."""
+    return '"' + item.replace('"', '""') + '"' if TOGETHER in item or THEN in item else item
+
+
+def _no_scores() -> UsageError:
+    return UsageError(
+        "Sequential patterns score no rows.", "Read them with indb show, or query indb.sequences."
+    )
