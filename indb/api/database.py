@@ -55,6 +55,7 @@ if TYPE_CHECKING:  # a command is imported only when it runs
     from indb.commands.evaluate import Evaluated
     from indb.commands.export import Exported
     from indb.commands.importing import Imported
+    from indb.commands.links import Linked
     from indb.commands.load import Loaded
     from indb.commands.monitor import Monitored
     from indb.commands.predict import Predicted
@@ -145,6 +146,12 @@ class Database:
     def sequences(self, table: TableLike = None, **options: Unpack[hints.Sequences]) -> Model:
         """Find what tends to follow what in a table of events, and store the patterns and rules."""
         return self._run_on(table, "sequences", options, may_create=True)
+
+    @takes("links.LinksRequest")
+    def links(self, table: TableLike = None, **options: Unpack[hints.Links]) -> Linked:
+        """Write each node's PageRank, component, community and degrees, from a table of edges."""
+        linked: Linked = self._run_on(table, "links", options, may_create=True)
+        return linked.read_with(self._columns_of)
 
     @takes("outliers.OutliersRequest")
     def outliers(self, table: TableLike = None, **options: Unpack[hints.Outliers]) -> Model:

@@ -215,6 +215,14 @@ class _PatternsAndRules(TypedDict, total=False):
     significance: float | None
 
 
+class _Edges(TypedDict, total=False):
+    source: str | None
+    destination: str | None
+    weight: str | None
+    undirected: bool | None
+    where: str | None
+
+
 class _Outliers(TypedDict, total=False):
     algorithm: Literal["blend", "isolation", "mixture", "svm"] | None
     share: float | None
@@ -302,6 +310,17 @@ class Sequences(_Events, _PatternsAndRules, _ReadingAFile, total=False):
     query: str | None
     name: str | None
     replace: bool | None
+    note: str | None
+
+
+class Links(_Edges, _ReadingAFile, total=False):
+    query: str | None
+    into: str | None
+    similar: int | None
+    picture: str | None
+    replace: bool | None
+    damping: float | None
+    seed: int | None
     note: str | None
 
 

@@ -72,6 +72,11 @@ COMMANDS = {
         ["--table orders --entity customer_id --order-by ordered_on --item product --max-gap 30d"],
         TABLE,
     ),
+    "links": Command(
+        "Find the central nodes and the communities of a table of edges.",
+        ["--table transfers --source payer --destination payee --weight amount --picture transfers.svg"],
+        TABLE,
+    ),
     "outliers": Command(
         "Store a model that flags unusual rows.", ["--table payments --share 0.01 --name odd"], TABLE
     ),

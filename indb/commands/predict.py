@@ -2,9 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Self, cast
+from typing import Annotated
 
 from sqlglot import exp
 
@@ -19,11 +18,11 @@ from indb.commands.shared.inputs import (
     open_inputs,
     open_related,
 )
-from indb.commands.shared.outputs import RUN_COLUMN, VERSION_COLUMN, Output
+from indb.commands.shared.outputs import RUN_COLUMN, VERSION_COLUMN, InTable, Output
 from indb.core.errors import DataError, UsageError
 from indb.core.frames import ColumnLists
 from indb.core.options import Heading, Help, Request
-from indb.core.sections import Displayed, Section, counted
+from indb.core.sections import Section, counted
 from indb.core.sources import DataSource
 from indb.data.loading.files import find_files
 from indb.data.loading.options import SourceOptions
@@ -59,7 +58,7 @@ class PredictRequest(Request, frozen=True, kw_only=True):
     inputs: Annotated[InputOptions, Heading("")]
 
 
-class Predicted(Displayed, dict=True):
+class Predicted(InTable):
     input_warnings: list[InputWarning]
     model: str
     into: str
@@ -72,15 +71,10 @@ class Predicted(Displayed, dict=True):
     example: str | None
     run: str
 
-    def read_with(self, read: Callable[[str], ColumnLists]) -> Self:
-        """Attach a function that fetches a table by its name. It cannot be a field, because `--json` prints the fields."""
-        vars(self)["read"] = read
-        return self
-
     def main_table(self) -> ColumnLists:
         if self.form == "file" or "read" not in vars(self):
             raise UsageError(f"The predictions are in {self.into}.", "Read them from there.")
-        return cast(ColumnLists, vars(self)["read"](self.into))
+        return self._read(self.into)
 
     def sections(self) -> list[Section]:
         made = "Made the view" if self.rows is None else f"Scored {counted(self.rows, 'row')} into"

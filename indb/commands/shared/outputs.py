@@ -1,8 +1,9 @@
-"""The table or view that `predict` makes, replaces or adds to."""
+"""The table or view that `predict` makes, replaces or adds to, and what other commands that write a table share."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Self, cast
 
 from sqlglot import exp
 
@@ -10,7 +11,8 @@ from indb.catalog.model import Model
 from indb.catalog.store import Catalog
 from indb.commands.shared.appending import Appending
 from indb.core.errors import DataError, UsageError, listed
-from indb.core.sections import counted
+from indb.core.frames import ColumnLists
+from indb.core.sections import Displayed, counted
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.sqlgen import expr as q
@@ -18,6 +20,7 @@ from indb.sqlgen.kinds import Column
 
 MARK = "Made by indb predict with "
 """The start of the comment that marks a table as an output. Unlike an entry in the catalog, it goes when its table goes."""
+LINKS_MARK = "Made by indb links"
 DEMO_MARK = "Synthetic data made by indb demo"
 VERSION_COLUMN, RUN_COLUMN = _STAMPS = ("model_version", "model_run")
 
@@ -25,7 +28,7 @@ _MARKED = re.compile(rf"{MARK}(?P<name>[^@]*)@(?P<version>\d+)(?P<users_words>.*
 
 
 def is_made_by_indb(relation: Relation) -> bool:
-    return relation.comment == DEMO_MARK or bool(_MARKED.match(relation.comment))
+    return relation.comment in (DEMO_MARK, LINKS_MARK) or bool(_MARKED.match(relation.comment))
 
 
 def output_table(engine: Engine, name: str, option: str) -> exp.Table:
@@ -36,6 +39,18 @@ def output_table(engine: Engine, name: str, option: str) -> exp.Table:
     if engine.tables.fold_case(table.db) == engine.catalog_schema:
         raise UsageError(f"The schema {table.db} holds the models.", f"Choose another {option}.")
     return table
+
+
+class InTable(Displayed, dict=True):
+    """A result whose main table is one that its command wrote."""
+
+    def read_with(self, read: Callable[[str], ColumnLists]) -> Self:
+        """Attach a function that fetches a table by its name. It cannot be a field, because `--json` prints the fields."""
+        vars(self)["read"] = read
+        return self
+
+    def _read(self, table: str) -> ColumnLists:
+        return cast(ColumnLists, vars(self)["read"](table))
 
 
 class Output:

@@ -106,12 +106,16 @@ def draw_tree(root: TreeCard, title: str, caption: list[str], suffix: str) -> by
     _write(axes, width / 2, MARGIN + TITLE_SIZE, title, TITLE_SIZE, True)
     for index, line in enumerate(reversed(caption)):
         _write(axes, width / 2, height - MARGIN - index * LINE, line, FONT_SIZE - 1)
+    return figure_bytes(figure, suffix, min(DOTS_PER_INCH, MAX_PNG_WIDTH * 72 / max(width, height)))
+
+
+def figure_bytes(figure: Figure, suffix: str, dots_per_inch: float) -> bytes:
     content = io.BytesIO()
     if suffix == ".svg":
         figure.savefig(content, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
         fit_to_window = b'<svg style="max-width:100%;height:auto" '
         return content.getvalue().replace(b"<svg ", fit_to_window, 1)
-    figure.savefig(content, format="png", dpi=min(DOTS_PER_INCH, MAX_PNG_WIDTH * 72 / max(width, height)))
+    figure.savefig(content, format="png", dpi=dots_per_inch)
     return content.getvalue()
 
 

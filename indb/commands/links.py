@@ -1,0 +1,244 @@
+"""Analysing a table of edges, and writing a table with the figures of each node."""
+
+import os
+from typing import Annotated
+
+from sqlglot import exp
+
+from indb.catalog.record import NoteOption
+from indb.catalog.store import Catalog, Run
+from indb.commands.shared.outputs import LINKS_MARK, InTable, output_table
+from indb.commands.shared.storing import default_name
+from indb.core.errors import DataError, UsageError
+from indb.core.frames import ColumnLists
+from indb.core.options import Heading, Help, Options, Request
+from indb.core.sections import Cell, Section, aligned, counted
+from indb.core.sources import DataSource
+from indb.data.columns.levels import shown_levels
+from indb.data.loading.options import SourceOptions
+from indb.data.loading.sources import open_source
+from indb.data.rows.opening import open_rows
+from indb.engines.base import MAX_MEMORY_BYTES, Engine
+from indb.engines.relation import Relation
+from indb.evaluation.summaries.describe import skipped_lines
+from indb.methods.links import overview
+from indb.methods.links.communities import Communities, find_communities
+from indb.methods.links.components import components
+from indb.methods.links.graph import Graph, read_graph
+from indb.methods.links.overview import CentralNode, Community, Sketch
+from indb.methods.links.pagerank import pagerank
+from indb.methods.links.similar import hub_size, similar_nodes
+from indb.report import files
+from indb.sqlgen import expr as q
+
+BY_CHANCE = "The communities may be due to chance: the same nodes, linked at random, divide about as well."
+
+
+class EdgeOptions(Options, frozen=True, kw_only=True):
+    source: Annotated[str | None, Help("The column with the node that an edge comes from.")] = None
+    destination: Annotated[str | None, Help("The column with the node that it goes to.")] = None
+    weight: Annotated[str | None, Help("The column with an edge's weight, such as an amount.")] = None
+    undirected: Annotated[bool, Help("Let PageRank follow each edge both ways.")] = False
+    where: Annotated[str | None, Help("Use only rows that meet this SQL condition.")] = None
+
+
+class LinksRequest(Request, frozen=True, kw_only=True):
+    edges: Annotated[EdgeOptions, Heading("Edges")]
+    reading: Annotated[SourceOptions, Heading("Reading a file")]
+    into: Annotated[str | None, Help("The table to write; by default <table>_nodes.")] = None
+    similar: (
+        Annotated[
+            int, Help("Also write this many similar nodes for each, into <into>_similar.", ge=1, le=100)
+        ]
+        | None
+    ) = None
+    picture: Annotated[str | None, Help("Draw the communities in this .svg or .png file.")] = None
+    replace: Annotated[bool, Help("Replace an earlier output.")] = False
+    damping: Annotated[float, Help("How often PageRank follows an edge.", gt=0, le=0.99)] = 0.85
+    seed: Annotated[int, Help("The seed of the search for communities.", ge=0, lt=2**32)] = 0
+    note: NoteOption = None
+
+
+class Linked(InTable):
+    warnings: list[str]
+    source: str
+    into: str
+    similar_into: str | None
+    picture: str | None
+    nodes: int
+    edges: int
+    self_loops: int
+    repeated_edges: int
+    skipped_rows: dict[str, int]
+    components: int
+    largest_component: int
+    communities: int
+    modularity: float
+    central_nodes: list[CentralNode]
+    largest_communities: list[Community]
+    notes: list[str]
+    run: str
+
+    def main_table(self) -> ColumnLists:
+        return self._read(self.into)
+
+    def sections(self) -> list[Section]:
+        written = " and ".join(filter(None, [self.similar_into, self.picture]))
+        lines = [
+            f"Wrote {counted(self.nodes, 'node')} into {self.into}, from {counted(self.edges, 'edge')} of {self.source}.",
+            *([f"Also wrote {written}."] if written else []),
+            *skipped_lines(self.skipped_rows),
+            *self.notes,
+            f"{counted(self.components, 'component')}; the largest has {counted(self.largest_component, 'node')}.",
+            f"{counted(self.communities, 'community', 'communities')}, with a modularity of {self.modularity:z.3f}.",
+        ]
+        ranks = aligned([each.pagerank for each in self.central_nodes])
+        central: list[list[Cell]] = [
+            [*shown_levels([each.node]), rank, each.in_degree, each.out_degree, each.community]
+            for each, rank in zip(self.central_nodes, ranks, strict=True)
+        ]
+        largest: list[list[Cell]] = [
+            [each.community, each.nodes, ", ".join(shown_levels(each.central_nodes))]
+            for each in self.largest_communities
+        ]
+        return [
+            *([Section(lines=self.warnings)] if self.warnings else []),
+            Section(lines=lines),
+            Section("Central nodes", header=list(CentralNode.__struct_fields__), rows=central),
+            Section("Largest communities", header=["community", "nodes", "central nodes"], rows=largest),
+        ]
+
+    def _repr_html_(self) -> str | None:
+        drawn = _draw(vars(self)["sketch"], self.source, ".svg").decode()
+        return f"{InTable._repr_html_(self)}{drawn[drawn.index('<svg') :]}"
+
+
+class _Output:
+    """A table to write. The constructor checks that it may be written, before any work is done."""
+
+    def __init__(self, engine: Engine, source: Relation, name: str, replace: bool) -> None:
+        self._engine, self._source, self._replace = engine, source, replace
+        self.table = output_table(engine, name, "--into")
+        self._existing()
+
+    def _existing(self) -> Relation | None:
+        found = self._engine.tables.find(self.table)
+        if found and (not found.comment.startswith(LINKS_MARK) or found.identity == self._source.identity):
+            why = (
+                "is the table of edges"
+                if found.identity == self._source.identity
+                else "exists, and indb links did not make it"
+            )
+            raise DataError(f"{found.label} {why}.", "Choose another name with --into.")
+        if found and not self._replace:
+            raise DataError(f"{found.label} exists already.", "Add --replace, or choose another --into.")
+        return found
+
+    def write(self, query: exp.Select) -> None:
+        tables = self._engine.tables
+        if existing := self._existing():
+            tables.replace(existing, query)
+        else:
+            tables.create_whole(self.table, query)
+        tables.comment(self.table, existing.comment if existing else LINKS_MARK)
+
+
+def links(engine: Engine, table: DataSource, request: LinksRequest) -> Linked:
+    run, named = Run("links", note=request.note), request.edges
+    if named.source is None or named.destination is None:
+        raise UsageError(
+            "indb links needs --source and --destination.", "Name the columns with an edge's two nodes."
+        )
+    path = (
+        None
+        if request.picture is None
+        else files.checked_path(request.picture, "--picture", (".svg", ".png"), request.replace)
+    )
+    engine.store.check_writable()
+    relation = open_source(engine, table, request.reading)
+    ends = [relation.column(named.source), relation.column(named.destination)]
+    weight = None if named.weight is None else relation.column(named.weight)
+    if ends[0] == ends[1]:
+        raise UsageError("--source and --destination name the same column.", "Name two columns.")
+    into = default_name(relation, "nodes") if request.into is None else request.into
+    quoted = q.name(into).sql("duckdb") if request.into is None else into
+    output, similar_output, similar_into = _Output(engine, relation, quoted, request.replace), None, None
+    if request.similar:
+        beside = q.table(f"{output.table.name}_similar", output.table.db, output.table.catalog)
+        similar_output = _Output(engine, relation, beside.sql("duckdb"), request.replace)
+        similar_into = beside.name if into == output.table.name else f"{beside.db}.{beside.name}"
+
+    with engine.within_memory(MAX_MEMORY_BYTES), engine.scratch():
+        rows = open_rows(engine, relation, [*ends, *filter(None, [weight])], named.where)
+        graph, skipped = read_graph(rows, ends, weight)
+        hub = hub_size(graph) if request.similar else None
+        ranks = pagerank(graph, request.damping, not named.undirected)
+        connected = engine.work.create(components(engine, graph.nodes, graph.pairs))
+        communities = find_communities(graph, request.seed)
+        nodes = overview.node_table(graph, ranks, connected, communities.labels)
+        similar = similar_nodes(graph, request.similar, hub) if request.similar else None
+        sketch = overview.sketch(graph, nodes)
+        maxima = [q.max_of(q.column(each)) for each in ("component", "component_size", "community")]
+        [(component_count, largest, community_count)] = engine.rows(q.select(maxima, nodes))
+        result = Linked(
+            warnings=[BY_CHANCE] if communities.is_chance else [],
+            source=relation.label,
+            into=into,
+            similar_into=similar_into,
+            picture=request.picture,
+            nodes=graph.node_count,
+            edges=graph.edge_count,
+            self_loops=graph.self_loops,
+            repeated_edges=graph.repeats,
+            skipped_rows=skipped,
+            components=component_count,
+            largest_component=largest,
+            communities=community_count,
+            modularity=communities.modularity,
+            central_nodes=overview.central_nodes(engine, nodes),
+            largest_communities=sketch.communities,
+            notes=[*relation.notes, *_notes(graph, communities, hub)],
+            run=run.id,
+        )
+        vars(result)["sketch"] = sketch
+        picture = _draw(sketch, relation.label, path.suffix.lower()) if path else b""
+
+        engine.progress(f"Writing {into}")
+        run.source, run.output, run.rows = relation.label, into, graph.edge_count
+        with engine.transaction():
+            output.write(
+                q.select([q.named(graph.name("t"), "node"), *overview.output_columns(bool(weight))], nodes)
+            )
+            if similar_output and similar:
+                similar_output.write(similar)
+            if path:
+                files.write(path, picture, "--picture")
+            Catalog(engine).record(None, run, {})
+    return result
+
+
+def _draw(sketch: Sketch, source: str, suffix: str) -> bytes:
+    from indb.report.pictures.communities import draw_communities  # matplotlib is slow to import
+
+    return draw_communities(sketch, f"The largest communities of {os.path.basename(source)}", suffix)
+
+
+def _notes(graph: Graph, communities: Communities, hub: int | None) -> list[str]:
+    notes = []
+    if graph.repeats:
+        notes.append(
+            f"{counted(graph.repeats, 'edge repeats', 'edges repeat')} another, and each counts again."
+        )
+    if graph.self_loops:
+        loops = counted(graph.self_loops, "self-loop counts", "self-loops count")
+        notes.append(f"{loops} in the degrees and PageRank, but not in the communities.")
+    if communities.batch_nodes:
+        notes.append(
+            f"The communities were found among the {communities.batch_nodes:,} best linked nodes, "
+            "and the others joined their neighbours."
+        )
+    if hub:
+        notes.append(
+            f"To find similar nodes in time, those with {hub:,} neighbours or more were not counted as neighbours."
+        )
+    return notes

@@ -1,0 +1,55 @@
+"""Communities of a batch of edges by graspologic's Leiden algorithm, and how much modularity chance would give them."""
+
+from dataclasses import dataclass
+
+import graspologic_native  # type: ignore[import-untyped]
+import numpy as np
+from scipy import sparse
+
+from indb.core.arrays import Floats, Integers
+
+EFFORT = 200_000
+"""A batch is searched as many times as its pairs go into this, within limits. So are rewired copies of it."""
+MAX_TRIALS, MAX_REWIRINGS = 8, 20
+MIN_EXCESS, DEVIATIONS = 0.02, 3
+"""Modularity is beyond chance if it exceeds the rewired copies' by MIN_EXCESS, and by this many standard deviations."""
+
+
+@dataclass(frozen=True)
+class Partition:
+    nodes: Integers
+    labels: Integers
+    """For each node, the lowest node of its community."""
+    is_chance: bool
+
+
+def partition(low: Integers, high: Integers, weights: Floats, seed: int) -> Partition:
+    """Divide the nodes of these pairs into communities. The order of the pairs does not matter."""
+    order = np.lexsort((high, low))
+    nodes, ends = np.unique(np.concatenate([low[order], high[order]]), return_inverse=True)
+    # A sum of weights varies in its last bits with the database's threads.
+    weights = (weights[order] / weights.max()).astype(np.float32).astype(np.float64)
+    times = max(1, EFFORT // len(weights))
+    modularity, communities = _leiden(ends, weights, seed, min(times, MAX_TRIALS))
+    labels = np.full(communities.max() + 1, nodes[-1])
+    np.minimum.at(labels, communities, nodes)
+
+    # Dealing out the ends again keeps each node's degree, and nothing else.
+    random = np.random.default_rng(seed)
+    by_chance = [
+        _leiden(random.permutation(ends), weights, seed, 1)[0] for _ in range(min(times, MAX_REWIRINGS))
+    ]
+    is_chance = modularity < np.mean(by_chance) + max(MIN_EXCESS, DEVIATIONS * float(np.std(by_chance)))
+    return Partition(nodes, labels[communities], bool(is_chance))
+
+
+def _leiden(ends: Integers, weights: Floats, seed: int, trials: int) -> tuple[float, Integers]:
+    """Return the modularity, and each node's community. `ends` holds one end of each edge, and then the other."""
+    size, (one, other) = int(ends.max()) + 1, ends.reshape(2, -1)
+    matrix = sparse.csr_array((np.where(one == other, 0.0, weights), (one, other)), shape=(size, size))
+    matrix = (matrix + matrix.T).tocsr()
+    if not matrix.nnz:
+        return 0.0, np.arange(size)
+    parts = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data
+    modularity, found = graspologic_native.leiden_csr(*parts, size, seed=seed, iterations=2, trials=trials)
+    return modularity, np.fromiter(map(found.get, range(size)), np.int64, size)
