@@ -172,9 +172,10 @@ def links(engine: Engine, table: DataSource, request: LinksRequest) -> Linked:
         rows = open_rows(engine, relation, [*ends, *filter(None, [weight])], named.where)
         graph, skipped = read_graph(rows, ends, weight)
         hub = hub_size(graph) if request.similar else None
-        ranks = pagerank(graph, request.damping, not named.undirected)
-        connected = engine.work.create(components(engine, graph.nodes, graph.pairs))
-        communities = find_communities(graph, request.seed)
+        with engine.work.grouping_by_numbers(graph.node_count):
+            ranks = pagerank(graph, request.damping, not named.undirected)
+            connected = engine.work.create(components(engine, graph.nodes, graph.pairs))
+            communities = find_communities(graph, request.seed)
         nodes = overview.node_table(graph, ranks, connected, communities.labels)
         similar = similar_nodes(graph, request.similar, hub) if request.similar else None
         sketch = overview.sketch(graph, nodes)

@@ -117,6 +117,10 @@ class WorkTables(ABC):
         """Keep joins in their written order, for statements that join many small tables to a large one."""
         return nullcontext()
 
+    def grouping_by_numbers(self, count: int) -> AbstractContextManager[None]:
+        """Tell the engine that the block's statements group large tables by whole numbers below `count`."""
+        return nullcontext()
+
     def append(self, table: exp.Table, query: exp.Query) -> exp.Table:
         """Add rows to a work table, and return the table that now holds them."""
         self._session.rows(exp.Insert(this=table, expression=query))

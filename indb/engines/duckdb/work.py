@@ -36,6 +36,8 @@ VALUES_FOR_A_THREAD = 100_000
 """DuckDB scans a small table in one thread. So a cross join gets a further branch, and a thread, for this many values."""
 STACKED_BELOW_ROWS = 5_000
 """Below this size, columns are unpivoted to count values: a branch of a union would take longer to plan than to run."""
+MAX_ARRAY_BITS = 22
+"""Numbers of up to this many bits are grouped in an array, which is twice as fast as hashing. Each thread holds one."""
 NEEDLESS_OPTIMIZERS = ("compressed_materialization", "join_order")
 """Optimizers that cannot help a counting query: the codes are as small as they can be, and nothing is joined."""
 
@@ -108,6 +110,10 @@ class DuckDBWork(WorkTables):
         return self._session.settings.without_optimizers(
             "join_order", "build_side_probe_side", "join_filter_pushdown"
         )
+
+    def grouping_by_numbers(self, count: int) -> AbstractContextManager[None]:
+        bits = min((count + 2).bit_length(), MAX_ARRAY_BITS)
+        return self._session.settings.changed({"perfect_ht_threshold": str(bits)})
 
     def snapshot(self, relation: Relation, columns: Sequence[Column], where: q.Expr | None) -> exp.Table:
         if relation.form != "view" and where is None:

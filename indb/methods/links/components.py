@@ -54,10 +54,8 @@ def _roots(engine: Engine, parents: exp.Table) -> exp.Table:
 
 
 def _contracted(pairs: q.Source, roots: exp.Table) -> exp.Select:
-    """Select the pairs of different trees that are linked."""
+    """Select the pairs of different trees that are linked. Removing the repeats would cost more than it saves."""
     joins = [joined(roots, alias, end, "LEFT") for alias, end in (("a", LOW), ("b", HIGH))]
     one, other = q.coalesce(q.column(LABEL.name, "a"), LOW), q.coalesce(q.column(LABEL.name, "b"), HIGH)
     ends = [q.named(q.least(one, other), LOW.name), q.named(q.greatest(one, other), HIGH.name)]
-    return q.select(
-        [LOW, HIGH], q.select(ends, pairs, joins=joins), where=q.ne(LOW, HIGH), group_by=[LOW, HIGH]
-    )
+    return q.select(ends, pairs, joins=joins, where=q.ne(one, other))

@@ -92,11 +92,13 @@ def read_graph(rows: Rows, ends: Sequence[Column], weight: Column | None) -> tup
         for alias, each in zip("ab", named, strict=True)
     ]
     ids = [q.named(q.column(ID.name, "a"), SOURCE.name), q.named(q.column(ID.name, "b"), DESTINATION.name)]
-    edges = work.create(q.select([*ids, WEIGHT], lines, joins=joins))
+    # In this order, each pass of PageRank adds up one node at a time.
+    edges = work.create(q.select([*ids, WEIGHT], lines, joins=joins, order_by=[DESTINATION]))
 
     engine.progress("Counting the degrees")
     pairs = work.create(_pairs(edges))
-    nodes = work.create(_with_degrees(names, edges, pairs))
+    with work.grouping_by_numbers(work.size(names)):
+        nodes = work.create(_with_degrees(names, edges, pairs))
     work.discard(names)
     [(self_loops,)] = engine.rows(q.select([q.count()], edges, where=q.eq(SOURCE, DESTINATION)))
     [(distinct,)] = engine.rows(q.select([q.sum_of(q.column("directions"))], pairs))
