@@ -233,6 +233,9 @@ def _notes(graph: Graph, communities: Communities, hub: int | None) -> list[str]
     if graph.self_loops:
         loops = counted(graph.self_loops, "self-loop counts", "self-loops count")
         notes.append(f"{loops} in the degrees and PageRank, but not in the communities.")
+    if graph.capped_pairs:
+        pairs = counted(graph.capped_pairs, "pair")
+        notes.append(f"For the communities, the weight of {pairs} was capped, being far above the others.")
     if communities.batch_nodes:
         notes.append(
             f"The communities were found among the {communities.batch_nodes:,} best linked nodes, "

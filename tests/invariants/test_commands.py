@@ -96,6 +96,22 @@ def found_by_associate(lab):
     return [lab.value(f"SELECT max(lift) / 10 {rules}")]
 
 
+def found_by_sequences(lab):
+    events = "SELECT *, id // 4 AS visit FROM t"
+    model = lab.db.sequences(
+        query=events, entity="visit", order_by="age", item="channel", name="m", replace=True
+    )
+    rule = model.predictor.measured()[0]
+    assert rule.rule == "after app comes shop"
+    return [rule.confidence]
+
+
+def found_by_links(lab):
+    edges = "SELECT *, id % 20 AS branch FROM t"
+    result = lab.db.links(query=edges, source="branch", destination="channel", weight="spend", replace=True)
+    return [each.pagerank for each in result.central_nodes]
+
+
 FINDINGS = {
     name.removeprefix("found_by_"): function
     for name, function in globals().items()

@@ -145,6 +145,10 @@ def learn(db, algorithm, task, name, features):
     if task == "associate":
         support = 0.001 if "region" in features else 0.1
         return db.associate("t", name=name, features="region,y", support=support)
+    if task == "sequences":
+        support = 0.001 if "region" in features else 0.1
+        columns = {"entity": "day", "order_by": "pay", "item": "region"}
+        return db.sequences("t", name=name, support=support, max_size=2, significance=1, **columns)
     if ALGORITHMS[algorithm].command != "fit":
         chosen = {"oneclass": "svm"}.get(algorithm, algorithm)
         return getattr(db, task)("t", name=name, algorithm=chosen, features=features)

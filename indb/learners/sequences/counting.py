@@ -7,6 +7,7 @@ Without limits on time only the first end matters, since whatever follows a late
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
+from typing import Literal
 
 import numpy as np
 from sqlglot import exp
@@ -17,7 +18,10 @@ from indb.sqlgen import expr as q
 
 SLACK = 1 + 1e-9
 """A tolerance, so that a wait that is exactly on a limit is within it, however the times were rounded."""
-_ID, _NEW, _START, _PERIOD = map(q.column, ("id", "new", "start", "period"))
+_ID, _START, _PERIOD, _PREVIOUS = map(q.column, ("id", "start", "period", "previous"))
+
+Wanted = Literal["together", "any", "first"]
+"""The matches of a second part that are needed: those at the same step, any one that is later, or the first later one."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,9 @@ class PatternCounter:
         self._occurrences = self._work.create(
             q.select([q.named(ITEM, _ID.name), ENTITY, STEP, TIME], events.table)
         )
-        self._ends = self._work.create(q.select([q.star()], self._first_ends(self._occurrences), limit=0))
+        self._ends = self._work.create(
+            q.select([q.star()], self._ends_among(self._occurrences, TIME), limit=0)
+        )
         self._has_occurrences: set[Pattern] = set()
         self._has_ends: set[Pattern] = set()
         self._rows: dict[Pattern, int] = {}
@@ -66,9 +72,10 @@ class PatternCounter:
             [*keys, q.named(q.count(), "size")], self._in_periods(self._occurrences), group_by=keys
         )
         figures = [q.count_distinct(ENTITY), q.sum_of(size), q.sum_of(q.mul(size, size))]
-        found = {}
-        for item, entities, rows, squares in self._commonest(sizes, _ID, figures, min_count, limit):
-            found[((item,),)], self._rows[((item,),)] = entities, int(rows)
+        found: dict[Pattern, int] = {}
+        for item, entities, rows, squares in self._commonest(sizes, figures, min_count, limit):
+            found[((item,),)] = entities
+            self._rows[((item,),)] = rows if self._limits.reach else entities
             # Without limits, all occurrences are joined only for the few patterns that are extended.
             self._joined_rows[item] = 2 * squares / rows if self._limits.reach else 1 + rows / entities / 10
         return found
@@ -77,12 +84,11 @@ class PatternCounter:
         """Count all patterns of two of these items. Most pairs never occur, so they are not listed beforehand."""
         self._list_ends(singles)
         pair = q.add(q.mul(q.cast(_a(_ID), "BIGINT"), self._id_limit), _b(_ID))
-        found = {}
-        for is_one_step in (True, False):
-            rows = self._matches(singles, singles, pair, is_one_step, only_last=True)
-            for number, entities, size in self._commonest(
-                rows, _NEW, self._figures(is_one_step), min_count, limit
-            ):
+        right, found = self._lists_of(self._occurrences, singles), dict[Pattern, int]()
+        together = self._matches(right, right, pair, "together", q.lt(_a(_ID), _b(_ID)))
+        later = self._matches(self._lists_of(self._ends, singles), right, pair, "any")
+        for rows, is_one_step in ((together, True), (later, False)):
+            for number, entities, size in self._commonest(rows, self._figures(is_one_step), min_count, limit):
                 first, second = divmod(number, self._id_limit)
                 pattern = ((first, second),) if is_one_step else ((first,), (second,))
                 found[pattern], self._rows[pattern] = entities, size
@@ -92,23 +98,22 @@ class PatternCounter:
         """Count patterns of two or more items, and return those that reach `min_count`."""
         found = {}
         for is_one_step in (True, False):
-            if wanted := [each for each in patterns if (len(each) == 1) == is_one_step]:
-                rows = self._matches_of(wanted, range(len(wanted)), only_last=True)
-                for index, entities, size in self._commonest(
-                    rows, _NEW, self._figures(is_one_step), min_count
-                ):
-                    found[wanted[index]], self._rows[wanted[index]] = entities, size
+            if batch := [each for each in patterns if (len(each) == 1) == is_one_step]:
+                rows = self._matches_of(batch, range(len(batch)), "together" if is_one_step else "any")
+                with self._work.grouping_by_numbers(len(batch)):
+                    for index, entities, size in self._commonest(rows, self._figures(is_one_step), min_count):
+                        found[batch[index]], self._rows[batch[index]] = entities, size
         return found
 
     def median_waits(self, patterns: Sequence[Pattern]) -> list[float]:
         """Return each pattern's median wait for its last step, where it first occurs in each entity."""
-        rows = self._matches_of(patterns, range(len(patterns)))
-        wait = q.named(q.sub(q.min_of(TIME), q.min_of(q.column("previous"))), "wait")
-        waits = q.select([_NEW, wait], rows, group_by=[_NEW, ENTITY])
+        rows = self._matches_of(patterns, range(len(patterns)), "first")
+        wait = q.named(q.sub(q.min_of(TIME), q.min_of(_PREVIOUS)), "wait")
+        waits = q.select([_ID, wait], rows, group_by=[_ID, ENTITY])
         order = exp.Order(expressions=[exp.Ordered(this=q.column("wait"))])
         median = exp.WithinGroup(this=exp.PercentileCont(this=q.literal(0.5)), expression=order)
         with self._work.joins_as_written():
-            found = self._engine.rows(q.select([_NEW, median], waits, group_by=[_NEW]))
+            found = self._engine.rows(q.select([_ID, median], waits, group_by=[_ID]))
         return [float(each) for _, each in sorted(found)]
 
     def work(self, first: Pattern, item: int) -> float:
@@ -120,12 +125,12 @@ class PatternCounter:
         return [q.count_distinct(ENTITY) if can_repeat else q.count(), q.count()]
 
     def _commonest(
-        self, rows: exp.Select, key: q.Expr, figures: list[q.Expr], min_count: int, limit: int | None = None
+        self, rows: exp.Select, figures: list[q.Expr], min_count: int, limit: int | None = None
     ) -> Iterable[tuple[int, ...]]:
-        """Group the rows, and return each key with its figures. The first figure is its number of entities."""
+        """Group the rows, and return each id with its figures. The first figure is its number of entities."""
         named = [q.named(each, f"figure{index}") for index, each in enumerate(figures)]
-        grouped, entities = q.select([key, *named], rows, group_by=[key]), q.column("figure0")
-        order = [q.descending(entities), key] if limit else []
+        grouped, entities = q.select([_ID, *named], rows, group_by=[_ID]), q.column("figure0")
+        order = [q.descending(entities), _ID] if limit else []
         query = q.select([q.star()], grouped, where=q.ge(entities, min_count), order_by=order, limit=limit)
         with self._work.joins_as_written():
             return zip(*(each.tolist() for each in self._engine.arrays(query)), strict=True)
@@ -141,77 +146,64 @@ class PatternCounter:
         return self._work.upload({name: np.fromiter(each, np.int32) for name, each in columns.items()})
 
     def _lists_of(self, table: exp.Table, patterns: Iterable[Pattern]) -> exp.Select:
-        wanted = self._upload(wanted=set(map(self._id, patterns)))
+        wanted = self._upload(wanted=map(self._id, set(patterns)))
         return q.select([q.star("t")], table, joins=[q.join(wanted, "w", q.eq(_ID, q.column("wanted")))])
 
     def _in_periods(self, rows: q.Source) -> q.Source:
         """Add the period of each row. Periods are as long as the longest wait, so a step need only meet its own and the next."""
         reach = self._limits.reach
-        period = q.floor(q.div(TIME, reach or 1))
-        return q.select([q.star(), q.named(period, _PERIOD.name)], rows) if reach else rows
+        return (
+            q.select([q.star(), q.named(q.floor(q.div(TIME, reach)), _PERIOD.name)], rows) if reach else rows
+        )
 
-    def _matches_of(
-        self, patterns: Sequence[Pattern], numbers: Iterable[int], only_last: bool = False
-    ) -> exp.Select:
-        """Select the matches of patterns, each under its number. Either all have one step, or none."""
+    def _matches_of(self, patterns: Sequence[Pattern], ids: Iterable[int], wanted: Wanted) -> exp.Select:
+        """Select the matches of these patterns, under these ids."""
         firsts, seconds = zip(*map(parts, patterns), strict=True)
-        is_one_step = len(patterns[0]) == 1
-        (self._list_occurrences if is_one_step else self._list_ends)(firsts)
+        (self._list_occurrences if wanted == "together" else self._list_ends)(firsts)
         self._list_occurrences(seconds)
-        chosen = self._upload(new=numbers, first=map(self._id, firsts), second=map(self._id, seconds))
-        return self._matches(chosen, set(seconds), _NEW, is_one_step, only_last)
+        chosen = self._upload(new=ids, first=map(self._id, firsts), second=map(self._id, seconds))
+        lists = self._occurrences if wanted == "together" else self._ends
+        left = q.select([q.star()], lists, joins=[q.join(chosen, "chosen", q.eq(_ID, q.column("first")))])
+        right = self._lists_of(self._occurrences, seconds)
+        return self._matches(left, right, q.column("new"), wanted, q.eq(_b(_ID), q.column("second")))
 
     def _matches(
-        self,
-        firsts: exp.Table | Collection[Pattern],
-        seconds: Collection[Pattern],
-        number: q.Expr,
-        is_one_step: bool,
-        only_last: bool,
+        self, left: q.Source, right: q.Source, new_id: q.Expr, wanted: Wanted, pairing: q.Expr | None = None
     ) -> exp.Select:
-        """Select a row for each place where a second part (b) goes with a first part (a), at the same step or later.
-
-        `firsts` is a table of the pairs of parts to join, or else the first parts to join with every second one.
-        `only_last` says that one match in each entity is enough, so the last occurrence may stand for all.
-        """
+        """Join lists of first parts (a) to lists of second parts (b). With limits on time, every match is selected."""
         limits, joins = self._limits, []
-        left: q.Source = self._occurrences if is_one_step else self._ends
-        right: q.Source = self._lists_of(self._occurrences, seconds)
-        if isinstance(firsts, exp.Table):
-            joins.append(q.join(firsts, "chosen", q.eq(_a(_ID), q.column("first"))))
-            conditions = [q.eq(_b(_ID), q.column("second"))]
-        else:
-            assert isinstance(left, exp.Table)
-            left, conditions = self._lists_of(left, firsts), [q.lt(_a(_ID), _b(_ID))] if is_one_step else []
-        if is_one_step:
-            conditions.append(q.eq(_a(STEP), _b(STEP)))
-        else:
-            conditions += [q.eq(_a(ENTITY), _b(ENTITY)), q.lt(_a(STEP), _b(STEP))]
-        if limits.reach and not is_one_step:
+        columns = [q.named(new_id, _ID.name), _a(ENTITY), _b(STEP), _b(TIME)]
+        if wanted == "together":
+            together = q.join(right, "b", q.all_of([pairing, q.eq(_a(STEP), _b(STEP))]))
+            return q.select(columns, left, alias="a", joins=[together])
+        conditions = [pairing, q.eq(_a(ENTITY), _b(ENTITY)), q.lt(_a(STEP), _b(STEP))]
+        if limits.reach:
             left, right = self._in_periods(left), self._in_periods(right)
             joins.append(q.join(self._upload(shift=[0, 1]), "shifts"))
             conditions.append(q.eq(q.add(_a(_PERIOD), q.column("shift")), _b(_PERIOD)))
             since = ((TIME, limits.gap), (_START, limits.span))
             conditions += [q.le(q.sub(_b(TIME), _a(each)), most * SLACK) for each, most in since if most]
-        elif only_last and not is_one_step:
+        elif wanted == "any":  # if any occurrence is later, the last is
             last = [q.named(q.max_of(each), each.name) for each in (STEP, TIME)]
             right = q.select([_ID, ENTITY, *last], right, group_by=[_ID, ENTITY])
-        columns = [q.named(number, _NEW.name), _a(ENTITY), _b(STEP), _b(TIME)]
-        columns += [] if is_one_step else [_a(_START), q.named(_a(TIME), "previous")]
+        else:
+            before = q.coalesce(q.over(q.call("LAG", STEP), [_ID, ENTITY], [STEP]), 0)
+            right = q.select([q.star(), q.named(before, "before")], right)
+            conditions.append(q.ge(_a(STEP), q.column("before")))
+        columns += [_a(_START), q.named(_a(TIME), _PREVIOUS.name)]
         return q.select(columns, left, alias="a", joins=[*joins, q.join(right, "b", q.all_of(conditions))])
 
-    def _first_ends(self, rows: q.Source, key: q.Expr = _ID, start: q.Expr = TIME) -> exp.Select:
-        """Select the ends that matter among a pattern's matches. Each gets its latest start, which suits a span best."""
+    def _ends_among(self, matches: q.Source, start: q.Expr) -> exp.Select:
+        """Select the ends that matter. Each gets its latest start, which leaves the most of the span."""
         ends = [q.named(q.min_of(each), each.name) for each in (STEP, TIME)]
-        columns = [q.named(key, _ID.name), ENTITY, *ends, q.named(q.max_of(start), _START.name)]
-        return q.select(columns, rows, group_by=[key, ENTITY, *([STEP] if self._limits.reach else [])])
+        columns = [_ID, ENTITY, *ends, q.named(q.max_of(start), _START.name)]
+        return q.select(columns, matches, group_by=[_ID, ENTITY, *([STEP] if self._limits.reach else [])])
 
     def _list_occurrences(self, steps: Iterable[Pattern]) -> None:
-        wanted = {each for each in steps if len(each[0]) > 1} - self._has_occurrences
-        if wanted:
+        if wanted := {each for each in steps if len(each[0]) > 1} - self._has_occurrences:
             self._list_occurrences(parts(each)[0] for each in wanted)
             missing = list(wanted - self._has_occurrences)
-            rows = self._matches_of(missing, map(self._id, missing))
+            rows = self._matches_of(missing, map(self._id, missing), "together")
             self._occurrences = self._append(self._occurrences, rows)
             self._has_occurrences |= wanted
 
@@ -219,13 +211,18 @@ class PatternCounter:
         wanted = set(patterns) - self._has_ends
         if steps := {each[:1] for each in wanted} - self._has_ends:
             self._list_occurrences(steps)
-            self._ends = self._append(self._ends, self._first_ends(self._lists_of(self._occurrences, steps)))
+            self._ends = self._append(
+                self._ends, self._ends_among(self._lists_of(self._occurrences, steps), TIME)
+            )
             self._has_ends |= steps
         if wanted := wanted - steps:
             self._list_ends(each[:-1] for each in wanted)
             missing = list(wanted - self._has_ends)
-            rows = self._first_ends(self._matches_of(missing, map(self._id, missing)), _NEW, _START)
-            self._ends = self._append(self._ends, rows)
+            matches = self._matches_of(missing, map(self._id, missing), "first")
+            firsts = q.select([_ID, ENTITY, STEP, TIME, _START], matches)
+            self._ends = self._append(
+                self._ends, self._ends_among(matches, _START) if self._limits.reach else firsts
+            )
             self._has_ends |= wanted
 
     def _append(self, table: exp.Table, rows: exp.Select) -> exp.Table:

@@ -29,10 +29,20 @@ def parse_duration(option: str, given: str | float | None, time: Column) -> floa
     return number
 
 
+def _unit_of(seconds: float) -> str:
+    return next((name for name in ("day", "hour", "minute") if seconds >= UNITS[name]), "second")
+
+
+def rounded_duration(length: float, is_seconds: bool) -> float:
+    """Round a length to three digits of the unit that it is printed in."""
+    unit = UNITS[_unit_of(length)] if is_seconds else 1
+    return float(f"{length / unit:.3g}") * unit
+
+
 def duration_text(length: float, is_seconds: bool) -> str:
     if not is_seconds:
         return f"{length:,.10g}"
-    unit = next((name for name in ("day", "hour", "minute") if length >= UNITS[name]), "second")
+    unit = _unit_of(length)
     number = length / UNITS[unit]
     text = f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
     return f"{text} {unit}{'' if text == '1' else 's'}"

@@ -4,7 +4,7 @@ from indb.core.errors import DataError, UsageError
 from indb.core.sections import counted
 from indb.data.columns.feature import Feature
 from indb.learners.sequences.counting import PatternCounter, TimeLimits
-from indb.learners.sequences.durations import duration_text
+from indb.learners.sequences.durations import duration_text, rounded_duration
 from indb.learners.sequences.events import Events
 from indb.learners.sequences.frequent import Search
 from indb.learners.sequences.options import MAX_SIZE, SequenceOptions
@@ -39,7 +39,7 @@ def mine(
         counts=[counts[each] for each in patterns],
         # A median can be one entity's own wait, so it is rounded.
         sequence_rules=[
-            StoredRule(indexes[rule], by_chance, float(f"{wait:.3g}"))
+            StoredRule(indexes[rule], by_chance, rounded_duration(wait, is_timed))
             for (rule, by_chance), wait in zip(rules.items(), waits, strict=True)
         ],
         is_timed=is_timed,

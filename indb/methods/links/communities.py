@@ -46,7 +46,8 @@ def find_communities(graph: Graph, seed: int) -> Communities:
     engine.progress("Finding communities")
     is_whole = graph.pair_count <= BATCH_PAIRS
     batch = q.select([LOW, HIGH, WEIGHT], graph.pairs) if is_whole else _core(graph)
-    found = partition(*engine.arrays(batch), seed)
+    low, high, weights = engine.arrays(batch)
+    found = partition(low, high, weights, seed, engine.threads)
     labels = work.upload({ID.name: found.nodes.astype("int32"), LABEL.name: found.labels.astype("int32")})
     labels = _completed(graph, labels if is_whole else _spread(graph, labels))
     return Communities(

@@ -17,6 +17,9 @@ from indb.sqlgen.kinds import NUMERIC, Column
 ID, NODE, SOURCE, DESTINATION, WEIGHT = map(q.column, ("id", "node", "source", "destination", "weight"))
 LOW, HIGH, NEIGHBOR, NEIGHBORS, LABEL = map(q.column, ("low", "high", "neighbor", "neighbors", "label"))
 
+HEAVY_SHARE, MAX_OVER_HEAVY = 0.01, 10
+"""A pair's weight is capped at MAX_OVER_HEAVY times the weight that this share of the pairs reach."""
+
 
 @dataclass(frozen=True)
 class Graph:
@@ -29,13 +32,14 @@ class Graph:
     """Each row's SOURCE, DESTINATION and WEIGHT."""
     pairs: exp.Table
     """The graph without directions or self-loops: the LOW and the HIGH id of each linked pair, and its WEIGHT.
-    That is the total weight of its edges in the heavier direction."""
+    That is the total weight of its edges in the heavier direction, up to a cap."""
     node_count: int
     edge_count: int
     pair_count: int
     self_loops: int
     repeats: int
     """How many edges, other than self-loops, have the source and destination of an earlier one."""
+    capped_pairs: int
     has_text_nodes: bool
 
     def name(self, alias: str) -> q.Expr:
@@ -96,7 +100,7 @@ def read_graph(rows: Rows, ends: Sequence[Column], weight: Column | None) -> tup
     edges = work.create(q.select([*ids, WEIGHT], lines, joins=joins, order_by=[DESTINATION]))
 
     engine.progress("Counting the degrees")
-    pairs = work.create(_pairs(edges))
+    pairs, capped = _capped(engine, work.create(_pairs(edges)))
     with work.grouping_by_numbers(work.size(names)):
         nodes = work.create(_with_degrees(names, edges, pairs))
     work.discard(names)
@@ -104,7 +108,9 @@ def read_graph(rows: Rows, ends: Sequence[Column], weight: Column | None) -> tup
     [(distinct,)] = engine.rows(q.select([q.sum_of(q.column("directions"))], pairs))
     repeats = rows.count - self_loops - int(distinct or 0)
     sizes = work.size(nodes), work.size(edges), work.size(pairs)
-    return Graph(engine, nodes, edges, pairs, *sizes, self_loops, repeats, is_text), skipped | weightless
+    return Graph(
+        engine, nodes, edges, pairs, *sizes, self_loops, repeats, capped, is_text
+    ), skipped | weightless
 
 
 def _pairs(edges: exp.Table) -> exp.Select:
@@ -119,6 +125,16 @@ def _pairs(edges: exp.Table) -> exp.Select:
     weight = q.named(q.greatest(q.sum_of(up), q.sum_of(down)), WEIGHT.name)
     directions = q.cast(q.when(q.gt(q.least(q.sum_of(up), q.sum_of(down)), 0), 2, 1), "SMALLINT")
     return q.select([LOW, HIGH, weight, q.named(directions, "directions")], links, group_by=[LOW, HIGH])
+
+
+def _capped(engine: Engine, pairs: exp.Table) -> tuple[exp.Table, int]:
+    """Cap the weights, and count the pairs that this changes. One huge weight would merge all the other communities."""
+    count = 2 + int(HEAVY_SHARE * engine.work.size(pairs))
+    heavy = q.select([WEIGHT], pairs, order_by=[q.descending(WEIGHT)], limit=count)
+    [(least,)] = engine.rows(q.select([q.min_of(WEIGHT)], heavy))
+    cap = MAX_OVER_HEAVY * float(least or 0)
+    [(capped,)] = engine.rows(q.select([q.count()], pairs, where=q.gt(WEIGHT, cap)))
+    return engine.work.update(pairs, {WEIGHT.name: q.least(WEIGHT, cap)}) if capped else pairs, capped
 
 
 def _with_degrees(names: exp.Table, edges: exp.Table, pairs: exp.Table) -> exp.Select:

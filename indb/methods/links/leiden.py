@@ -1,5 +1,6 @@
 """Communities of a batch of edges by graspologic's Leiden algorithm, and how much modularity chance would give them."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import graspologic_native  # type: ignore[import-untyped]
@@ -8,9 +9,9 @@ from scipy import sparse
 
 from indb.core.arrays import Floats, Integers
 
-EFFORT = 200_000
+EFFORT = 100_000
 """A batch is searched as many times as its pairs go into this, within limits. So are rewired copies of it."""
-MAX_TRIALS, MAX_REWIRINGS = 8, 20
+MAX_TRIALS, MAX_REWIRINGS = 6, 10
 MIN_EXCESS, DEVIATIONS = 0.02, 3
 """Modularity is beyond chance if it exceeds the rewired copies' by MIN_EXCESS, and by this many standard deviations."""
 
@@ -23,22 +24,21 @@ class Partition:
     is_chance: bool
 
 
-def partition(low: Integers, high: Integers, weights: Floats, seed: int) -> Partition:
+def partition(low: Integers, high: Integers, weights: Floats, seed: int, threads: int | None) -> Partition:
     """Divide the nodes of these pairs into communities. The order of the pairs does not matter."""
     order = np.lexsort((high, low))
     nodes, ends = np.unique(np.concatenate([low[order], high[order]]), return_inverse=True)
     # A sum of weights varies in its last bits with the database's threads.
     weights = (weights[order] / weights.max()).astype(np.float32).astype(np.float64)
-    times = max(1, EFFORT // len(weights))
-    modularity, communities = _leiden(ends, weights, seed, min(times, MAX_TRIALS))
+    times, random = max(1, EFFORT // len(weights)), np.random.default_rng(seed)
+    with ThreadPoolExecutor(min(threads or 2, 2)) as pool:
+        real = pool.submit(_leiden, ends, weights, seed, min(times, MAX_TRIALS))
+        # Dealing out the ends again keeps each node's degree, and nothing else.
+        rewired = [random.permutation(ends) for _ in range(min(times, MAX_REWIRINGS))]
+        by_chance = list(pool.map(lambda each: _leiden(each, weights, seed, 1)[0], rewired))
+    modularity, communities = real.result()
     labels = np.full(communities.max() + 1, nodes[-1])
     np.minimum.at(labels, communities, nodes)
-
-    # Dealing out the ends again keeps each node's degree, and nothing else.
-    random = np.random.default_rng(seed)
-    by_chance = [
-        _leiden(random.permutation(ends), weights, seed, 1)[0] for _ in range(min(times, MAX_REWIRINGS))
-    ]
     is_chance = modularity < np.mean(by_chance) + max(MIN_EXCESS, DEVIATIONS * float(np.std(by_chance)))
     return Partition(nodes, labels[communities], bool(is_chance))
 

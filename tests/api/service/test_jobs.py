@@ -63,6 +63,22 @@ def test_other_commands_are_jobs_too(team):
         assert [each["version"] for each in team.bob.run("models")] == [2]
 
 
+def test_sequences_and_links_are_jobs(team):
+    rows = "SELECT id, id % 10 AS who, id % 7 AS other, y FROM t"
+    with team.serving():
+        found = team.ann.run("sequences", query=rows, entity="who", order_by="id", item="y", max_gap=10)
+        assert found["algorithm"] == "gsp"
+        assert team.bob.value("SELECT row_count FROM indb.sequences WHERE pattern = 'yes'") == 10
+        for replace in (False, True):
+            found = team.ann.run(
+                "links", query=rows, source="who", destination="other", similar=2, replace=replace
+            )
+        assert found["nodes"] == 10
+        assert team.bob.value("SELECT sum(pagerank) FROM query_nodes") == pytest.approx(1)
+        with pytest.raises(team.Error, match="for files"):
+            team.ann.run("links", table="t", source="a", destination="b", picture="x.svg")
+
+
 def test_run_raises_the_error_of_its_job_with_the_remedy(team):
     with team.serving():
         for command, options, words in [

@@ -1,0 +1,172 @@
+"""Link analysis, against networkx and igraph's stored answers. The graphs are synthetic, except email_eu_core."""
+
+import json
+
+import networkx as nx
+import pytest
+
+import indb
+from indb import DataError, UsageError
+from indb.methods.links import communities, similar
+from tests.lab import run_cli
+
+# It has repeated edges, self-loops, nodes that link to nothing, and several components.
+TANGLE = """SELECT floor(60 * u(i, 1))::INTEGER AS a, floor(90 * u(i, 2) ** 2)::INTEGER AS b, 1 + 9 * u(i, 3) AS w
+    FROM range(300) r(i) UNION ALL VALUES (100, 101, 2), (102, 101, 1), (103, 103, 1), (5, 5, 3), (100, 101, 4)"""
+# Nine edges in ten stay within one of four groups, which are the nodes' remainders by 4.
+GROUPS = """SELECT i % 200 AS a, (4 * floor(50 * u(i, 1)) + if(u(i, 2) < 0.9, i % 4, floor(4 * u(i, 3))))::BIGINT AS b,
+    1 + u(i, 4) AS w FROM range(2400) r(i)"""
+
+
+def linked(lab, query=None, **options):
+    if query:
+        lab.table("t", query)
+    return lab.db.links("t", **{"source": "a", "destination": "b", "replace": True} | options)
+
+
+def by_node(lab, column):
+    return dict(lab.rows(f"SELECT node, {column} FROM t_nodes"))
+
+
+def groups(lab, column):
+    return set(map(frozenset, lab.column(f"SELECT list(node) FROM t_nodes GROUP BY {column}")))
+
+
+def simple_graph(lab):
+    graph = nx.Graph(lab.rows("SELECT a, b FROM t"))
+    graph.remove_edges_from(list(nx.selfloop_edges(graph)))
+    return graph
+
+
+def assert_as_networkx(lab, **options):
+    result = linked(lab, TANGLE, similar=3, **options)
+    edges = lab.rows(f"SELECT a, b, {options.get('weight', 1)} FROM t")
+    graph = nx.MultiDiGraph()
+    graph.add_weighted_edges_from(edges)
+    assert by_node(lab, "in_degree") == dict(graph.in_degree) and by_node(lab, "degree") == dict(graph.degree)
+    if "weight" in options:
+        assert by_node(lab, "out_weight") == pytest.approx(dict(graph.out_degree(weight="weight")))
+    assert groups(lab, "component") == set(map(frozenset, nx.weakly_connected_components(graph)))
+    assert result.self_loops == nx.number_of_selfloops(graph) and result.repeated_edges > 0
+
+    heavier = simple_graph(lab)
+    for one, other, figures in heavier.edges(data=True):
+        figures["weight"] = max(
+            sum(w for a, b, w in edges if (a, b) == way) for way in ((one, other), (other, one))
+        )
+    assert result.modularity == pytest.approx(nx.community.modularity(heavier, groups(lab, "community")))
+    assert by_node(lab, "neighbors") == dict(heavier.degree)
+    for node, found in lab.rows("SELECT node, list(jaccard ORDER BY place) FROM t_nodes_similar GROUP BY 1"):
+        scores = [
+            each for *_, each in nx.jaccard_coefficient(heavier, [(node, n) for n in heavier if n != node])
+        ]
+        assert found == pytest.approx(sorted(filter(None, scores), reverse=True)[:3])
+
+    graph.add_weighted_edges_from((b, a, w) for a, b, w in edges if options.get("undirected"))
+    expected = nx.pagerank(graph, options.get("damping", 0.85), tol=1e-13, max_iter=5_000)
+    assert by_node(lab, "pagerank") == pytest.approx(expected, abs=1e-7)
+
+
+@pytest.mark.parametrize("options", [{"weight": "w"}, {}, {"undirected": True}, {"damping": 0.99}], ids=str)
+def test_every_figure_is_as_in_networkx(lab, monkeypatch, options):
+    monkeypatch.setattr(similar, "ROWS_IN_A_PART", 3_000)
+    assert_as_networkx(lab, **options)
+
+
+@pytest.mark.parametrize("server", ["postgres", "spark"])
+def test_a_server_gives_the_same(request, server):
+    assert_as_networkx(request.getfixturevalue(server), weight="w", damping=0.5)
+
+
+def test_the_public_graph_has_igraphs_ranks_and_components(lab):
+    lab.public_table("t", "links/email_eu_core")
+    lab.public_table("igraph", "links/email_eu_core_igraph")
+    result = lab.db.links("t", source="source", destination="target")
+    assert by_node(lab, "pagerank") == pytest.approx(
+        dict(lab.rows("SELECT node, pagerank FROM igraph")), abs=1e-7
+    )
+    assert groups(lab, "component") == set(
+        map(frozenset, lab.column("SELECT list(node) FROM igraph GROUP BY component"))
+    )
+    assert result.modularity > 0.41 and not result.warnings and result.central_nodes[0].node == "1"
+
+
+@pytest.mark.parametrize("name", ["hash({})", "{}"])
+def test_a_long_chain_takes_few_passes(lab, name):
+    lab.table("t", f"SELECT {name.format('i')} AS a, {name.format('i + 1')} AS b FROM range(5000) r(i)")
+    statements = []
+    result = indb.connect(lab.connection, show_sql=statements.append).links("t", source="a", destination="b")
+    assert result.components == 1 and sum(each.startswith("CREATE") for each in statements) < 200
+
+
+@pytest.mark.parametrize("engine", ["lab", "postgres", "spark"])
+def test_communities_spread_from_a_batch_to_the_whole_graph(request, monkeypatch, engine):
+    lab = request.getfixturevalue(engine)
+    monkeypatch.setattr(communities, "BATCH_PAIRS", 800)
+    far = "SELECT 1000 + i, 1001 + i, 1 FROM range(40) r(i)"
+    rows = f"SELECT 'n' || a AS a, 'n' || b AS b FROM ({GROUPS} UNION ALL {far})"
+    result = linked(lab, rows, damping=0.1)
+    planted = [*(range(first, 200, 4) for first in range(4)), range(1000, 1041)]
+    assert groups(lab, "community") == {frozenset(f"n{node}" for node in each) for each in planted}
+    assert "best linked nodes" in str(result)
+
+
+def test_hubs_are_left_out_of_similarity_when_they_would_take_too_long(lab, monkeypatch):
+    monkeypatch.setattr(similar, "MAX_WORK", 1_000)
+    result = linked(
+        lab, "SELECT 0 AS a, i + 1 AS b FROM range(500) r(i) UNION ALL VALUES (1, 900), (2, 900)", similar=5
+    )
+    assert "500 neighbours or more" in str(result)
+    assert lab.rows("SELECT node, similar_node FROM t_nodes_similar WHERE node = 1") == [(1, 2)]
+
+
+def test_a_fit_can_join_the_nodes(lab):
+    linked(lab, "SELECT i % 300 AS a, floor(300 * u(i, 1) ** 3)::BIGINT AS b FROM range(3000) r(i)")
+    lab.table("people", "SELECT node AS id, u(node, 2) AS x, in_degree > 6 AS y FROM t_nodes")
+    assert lab.fit("cart", "people", join="t_nodes.node=people.id", holdout=0.3).metrics["auc"] > 0.9
+
+
+def test_only_its_own_output_is_replaced_and_only_when_asked(lab):
+    lab.table("t", "SELECT 1 AS a, 2 AS b")
+    lab.table("mine_similar", "SELECT 1 AS x")
+    assert linked(lab).to_dict()["component_size"] == [2, 2]
+    before = lab.state()
+    for options, words in [
+        ({"replace": False}, "Add --replace"),
+        ({"into": "mine", "similar": 1}, "did not make it"),
+        ({"into": "t"}, "table of edges"),
+        ({"picture": "/no/such/folder/a.svg", "into": "other"}, "cannot be written"),
+        ({"picture": "a.gif"}, ".svg or .png"),
+        ({"destination": None}, "needs --source and --destination"),
+        ({"destination": "a"}, "same column"),
+    ]:
+        with pytest.raises((DataError, UsageError), match=words):
+            linked(lab, **options)
+    assert lab.state() == before and lab.column("SELECT command FROM indb.runs") == ["links"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "nodes"),
+    [
+        ("(1, 2.0e0), (2, 'nan'::DOUBLE)", [1, 2]),
+        ("(1.0e0, '2'), (2, 'x')", ["1", "2", "x"]),
+        ("('a' COLLATE nocase, 'A'), ('O''B', '')", ["", "A", "O'B", "a"]),
+        ("(9007199254740993, 9007199254740992)", [2**53, 2**53 + 1]),
+        ("(7, 7)", [7]),
+    ],
+)
+def test_nodes_match_across_types_and_stay_apart_within_one(lab, rows, nodes):
+    lab.table("t", f'FROM (VALUES {rows}) v("from", node)')
+    assert sorted(lab.db.links("t", source="from", destination="node").to_dict()["node"]) == nodes
+
+
+@pytest.mark.sweep
+def test_the_command_line_reads_a_file_and_draws_names_as_text(lab, tmp_path):
+    lab.rows(
+        f"COPY (SELECT '<b>$' || a AS a, '<b>$' || b AS b FROM ({GROUPS})) TO ?", str(tmp_path / "mail.csv")
+    )
+    options = ["--source", "a", "--destination", "b", "--picture", "mail.svg", "--json"]
+    done = run_cli("links", "--table", "mail.csv", *options, cwd=tmp_path)
+    assert [json.loads(done.stdout)[key] for key in ("into", "communities")] == ["mail_nodes", 4], done.stderr
+    assert (tmp_path / "mail.svg").read_text().count("around &lt;b&gt;$") == 4
+    assert "<svg" in linked(lab, GROUPS)._repr_html_()

@@ -1,0 +1,185 @@
+"""Sequential patterns and rules, against trying every way to match a pattern. The tables are synthetic."""
+
+import re
+from collections import defaultdict
+from itertools import combinations, pairwise, product
+from statistics import median
+
+import pytest
+
+from indb import DataError, UsageError
+from indb.learners.sequences import frequent
+from tests.lab import ROOT, shared
+
+COLUMNS = {"entity": "who", "order_by": "day", "item": "what", "name": "m"}
+RANDOM = """SELECT i // 9 AS who, floor(12 * u(i, 1))::INTEGER AS day, chr(97 + floor(4 * u(i, 2) ** 2)::INTEGER) AS what
+    FROM range(270) r(i)"""
+# Most who buy a phone buy a case 2 to 4 days later.
+NOISE = """SELECT i // 8 AS who, DATE '2025-01-01' + floor(90 * u(i, 1))::INTEGER AS day,
+    'item ' || floor(12 * u(i, 2))::INTEGER AS what FROM range(4000) r(i)"""
+PLANTED = f"""{NOISE} UNION ALL
+    SELECT i, DATE '2025-01-01' + (floor(80 * u(i, 3)) + k * (2 + i % 3))::INTEGER, ['phone', 'case'][k + 1]
+    FROM range(200) r(i), range(2) s(k) WHERE k = 0 OR i % 5 > 0"""
+
+
+def mined(lab, query=None, **options):
+    if query:
+        lab.table("t", query)
+    return lab.db.sequences("t", **COLUMNS | options)
+
+
+def stored(lab, model):
+    return dict(lab.rows("SELECT pattern, row_count FROM indb.sequences WHERE version = ?", model.version))
+
+
+def matches(rows, max_size, max_gap=99, max_span=99):
+    """For each pattern and entity, the times of the steps of every match."""
+    events, found = defaultdict(lambda: defaultdict(set)), defaultdict(lambda: defaultdict(list))
+    for who, day, what in rows:
+        events[who][day].add(what)
+    for who, steps in events.items():
+        for days in (each for length in range(max_size) for each in combinations(sorted(steps), length + 1)):
+            gaps = [later - earlier for earlier, later in pairwise(days)]
+            if max(gaps, default=0) <= max_gap and sum(gaps) <= max_span:
+                choices = (
+                    [c for n in range(max_size) for c in combinations(sorted(steps[day]), n + 1)]
+                    for day in days
+                )
+                for pattern in product(*choices):
+                    if sum(map(len, pattern)) <= max_size:
+                        found[" > ".join(map(" + ".join, pattern))][who].append(days)
+    return found
+
+
+def assert_as_by_brute_force(lab, limits, max_size=5):
+    model = mined(lab, RANDOM, support=0.1, max_size=max_size, significance=1, confidence=0, **limits)
+    found = matches(lab.rows("FROM t"), max_size, **limits)
+    assert stored(lab, model) == {pattern: len(each) for pattern, each in found.items() if len(each) >= 3}
+    rules = lab.rows("SELECT antecedent, consequent, confidence, lift, typical_wait FROM indb.sequence_rules")
+    assert any(len(antecedent) > 1 for antecedent, *_ in rules)
+    for antecedent, consequent, *figures in rules:
+        whole = found[" > ".join([*antecedent, consequent])]
+        confidence = len(whole) / len(found[" > ".join(antecedent)])
+        firsts = (min((days[-1], days[-2]) for days in each) for each in whole.values())
+        wait = median(last - before for last, before in firsts)
+        assert figures == pytest.approx([confidence, confidence * 30 / len(found[consequent]), wait])
+
+
+@pytest.mark.parametrize(
+    "limits", [{"max_gap": 3, "max_span": 5}, {}, {"max_gap": 2}, {"max_span": 4}], ids=str
+)
+def test_patterns_and_rules_are_those_of_brute_force(lab, limits):
+    assert_as_by_brute_force(lab, limits)
+
+
+@pytest.mark.parametrize("limits", [{"max_gap": 3, "max_span": 5}, {}], ids=str)
+@pytest.mark.parametrize("server", ["postgres", "spark"])
+def test_a_server_counts_the_same(request, server, limits):
+    assert_as_by_brute_force(request.getfixturevalue(server), limits, max_size=3)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize(
+    ("table", "order", "support", "patterns"),
+    [("sepsis", "event_no", 0.2, 8010), ("groceries", "time", 0.25, 8717)],
+)
+def test_it_finds_as_many_patterns_as_spmf(lab, table, order, support, patterns):
+    path = shared(f"data/sequences/{table}.parquet")
+    lab.db.sequences(path, entity="customer", order_by=order, item="item", support=support)
+    assert lab.value("SELECT count(DISTINCT steps) FROM indb.sequences") == patterns
+
+
+def test_a_planted_rule_is_the_only_one_and_is_a_model_like_others(lab, tmp_path):
+    lab.table("t", PLANTED)
+    before = lab.state()
+    model = mined(lab, max_gap="1w")
+    [rule] = model.predictor.measured()
+    assert (rule.rule, rule.confidence, rule.typical_wait) == ("after phone comes case", 0.8, 3 * 86_400)
+    assert "3 days" in str(model) and "within 7 days" in str(model) and lab.state() == before
+    assert model.to_dict()["consequent"] == ["case"] and "phone" in str(lab.db.show("m", rules=True))
+    (tmp_path / "m.json").write_text(lab.db.export("m", format="json"))
+    lab.db.import_model(tmp_path / "m.json", name="copy")
+    assert lab.db.model("copy").predictor == model.predictor
+    with pytest.raises(UsageError, match="score no rows"):
+        lab.db.predict("m", "t")
+    lab.db.drop("m")
+    assert lab.column("SELECT DISTINCT model FROM indb.sequences") == ["copy"]
+
+
+def test_a_rule_needs_both_its_conditions_in_order(lab):
+    rows = """SELECT i AS who, k AS day, if(i % 2 = 0, ['a', 'b', 'c'], ['b', 'a', 'd'])[k + 1] AS what
+        FROM range(400) r(i), range(3) s(k)"""
+    assert "after a and then b comes c" in mined(lab, rows).to_dict()["rule"]
+
+
+@pytest.mark.sweep
+def test_the_report_shows_items_as_text(lab, tmp_path):
+    mined(lab, f"SELECT * REPLACE (replace(what, 'phone', '<b>phone') AS what) FROM ({PLANTED})")
+    lab.db.report("m", out=tmp_path / "m.html")
+    assert "&lt;b&gt;phone" in (tmp_path / "m.html").read_text()
+
+
+def test_too_many_patterns_are_refused_with_a_support_that_works(lab):
+    with pytest.raises(UsageError, match="gives over 60 patterns") as refusal:
+        mined(lab, RANDOM, support=0.05, max_patterns=60)
+    support = re.search(r"--support ([\d.]+) would work", refusal.value.remedy)[1]
+    assert 40 < len(mined(lab, support=support, max_patterns=60).predictor.patterns) <= 60
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_WORK", 3_000), ("MIN_CANDIDATES", 200)])
+def test_too_much_work_is_refused_before_it_is_done(lab, monkeypatch, limit, value):
+    for name, setting in {"MAX_WORK_FOR_AN_ENTITY": 0, "CANDIDATES_FOR_A_PATTERN": 0, limit: value}.items():
+        monkeypatch.setattr(frequent, name, setting)
+    with pytest.raises(UsageError, match="too long to count") as refusal:
+        mined(lab, RANDOM, support=0.05)
+    assert mined(lab, support=re.search(r"[\d.]+", refusal.value.remedy)[0]).predictor.patterns
+
+
+@pytest.mark.sweep
+def test_an_item_that_repeats_without_end_is_refused(lab):
+    with pytest.raises(UsageError, match="--max-size"):
+        mined(lab, "SELECT i % 2 AS who, i AS day, 'ping' AS what FROM range(400) r(i)", support=1)
+
+
+def test_large_numbers_keep_their_order_and_awkward_items_stay_apart(lab):
+    rows = """SELECT i AS who, (1::BIGINT << 60) + k AS day, ['O''Brien', 'a + b', 'Yes', 'yes'][k + 1] AS what
+        FROM range(3) r(i), range(4) s(k)"""
+    assert stored(lab, mined(lab, rows, support=1))['O\'Brien > "a + b" > Yes > yes'] == 3
+
+
+def test_a_wait_that_is_exactly_on_the_limit_is_within_it(lab):
+    rows = "SELECT i AS who, [0.7e0, 0.8e0][k + 1] + i AS day, k AS what FROM range(9) r(i), range(2) s(k)"
+    assert stored(lab, mined(lab, rows, support=1, max_gap=0.1))["0 > 1"] == 9
+
+
+@pytest.mark.all_cases
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"entity": None}, "needs --entity"),
+        ({"order_by": "what", "item": "day"}, "needs dates, times or numbers"),
+        ({"item": "who"}, "same column twice"),
+        ({"max_gap": 7}, "and a unit"),
+        ({"max_span": "3m"}, "5min"),
+        ({"where": "who = 1"}, "only one value"),
+        ({"support": 1}, "at most 0.5"),
+    ],
+)
+def test_a_wrong_request_is_explained(lab, options, words):
+    with pytest.raises((UsageError, DataError), match=words):
+        mined(lab, NOISE, **options)
+
+
+@pytest.mark.sweep
+def test_the_manuals_query_guesses_the_next_event(lab):
+    page = (ROOT / "docs/sequences.md").read_text(encoding="utf-8")
+    [query] = (each for each in re.findall(r"```sql\n(.*?);\n```", page, re.DOTALL) if "likely_next" in each)
+    lab.public_table("whole", "sequences/sepsis")
+    options = {"entity": "customer", "order_by": "event_no", "item": "item", "max_gap": 1, "max_size": 5}
+    lab.db.sequences("whole", name="next", where="hash(customer) % 2 = 0", **options)
+    # Each event of the other patients is guessed from those before it.
+    lab.table("asked", "SELECT *, customer || '/' || event_no AS cut FROM whole WHERE hash(customer) % 2 = 1")
+    earlier = "FROM asked a JOIN whole w ON a.customer = w.customer AND w.event_no < a.event_no"
+    lab.table("events", f"SELECT cut AS customer, w.event_no, w.item {earlier}")
+    right = f"SELECT count(*) FROM ({query}) g JOIN asked ON cut = g.customer WHERE likely_next = item"
+    assert lab.value(right) / lab.value("SELECT count(DISTINCT customer) FROM events") > 0.6
