@@ -55,7 +55,9 @@ def assert_as_by_brute_force(lab, limits, max_size=5):
     model = mined(lab, RANDOM, support=0.1, max_size=max_size, significance=1, confidence=0, **limits)
     found = matches(lab.rows("FROM t"), max_size, **limits)
     assert stored(lab, model) == {pattern: len(each) for pattern, each in found.items() if len(each) >= 3}
-    rules = lab.rows("SELECT antecedent, consequent, confidence, lift, typical_wait FROM indb.sequence_rules")
+    rules = lab.db.sql(
+        f"SELECT antecedent, consequent, confidence, lift, typical_wait FROM {getattr(lab, 'schema', 'indb')}.sequence_rules"
+    ).rows
     assert any(len(antecedent) > 1 for antecedent, *_ in rules)
     for antecedent, consequent, *figures in rules:
         whole = found[" > ".join([*antecedent, consequent])]
