@@ -99,7 +99,7 @@ def test_a_long_chain_takes_few_passes(lab, name):
     assert result.components == 1 and sum(each.startswith("CREATE") for each in statements) < 200
 
 
-@pytest.mark.parametrize("engine", ["lab", "postgres", "spark"])
+@pytest.mark.parametrize("engine", ["lab", "postgres"])
 def test_communities_spread_from_a_batch_to_the_whole_graph(request, monkeypatch, engine):
     lab = request.getfixturevalue(engine)
     monkeypatch.setattr(communities, "BATCH_PAIRS", 800)

@@ -13,7 +13,7 @@ from indb.sqlgen import expr as q
 
 def components(engine: Engine, nodes: q.Source, pairs: q.Source) -> exp.Select:
     """Select each ID of `nodes`, with the lowest one of its component as its LABEL."""
-    work, rounds, contracted = engine.work, [], None
+    work, rounds, contracted = engine.work, list[exp.Table](), None
     while True:
         engine.progress(f"Components, round {len(rounds) + 1}")
         lowest = work.create(

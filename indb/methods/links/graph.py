@@ -138,7 +138,7 @@ def _capped(engine: Engine, pairs: exp.Table) -> tuple[exp.Table, int]:
 
 
 def _with_degrees(names: exp.Table, edges: exp.Table, pairs: exp.Table) -> exp.Select:
-    tallies = [
+    tallies: list[tuple[q.Source, q.Expr, str, str]] = [
         (edges, DESTINATION, "in_degree", "in_weight"),
         (edges, SOURCE, "out_degree", "out_weight"),
         (both_ways(pairs), ID, NEIGHBORS.name, "strength"),

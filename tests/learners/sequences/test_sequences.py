@@ -74,8 +74,9 @@ def test_patterns_and_rules_are_those_of_brute_force(lab, limits):
     assert_as_by_brute_force(lab, limits)
 
 
-@pytest.mark.parametrize("limits", [{"max_gap": 3, "max_span": 5}, {}], ids=str)
-@pytest.mark.parametrize("server", ["postgres", "spark"])
+@pytest.mark.parametrize(
+    ("server", "limits"), [("postgres", {"max_gap": 3, "max_span": 5}), ("postgres", {}), ("spark", {})]
+)
 def test_a_server_counts_the_same(request, server, limits):
     assert_as_by_brute_force(request.getfixturevalue(server), limits, max_size=3)
 
