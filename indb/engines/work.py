@@ -62,6 +62,12 @@ class WorkTables(ABC):
     def create(self, query: exp.Query) -> exp.Table:
         """Keep a query's rows until the enclosing `scratch` ends."""
 
+    def next_pass(self, table: exp.Table, query: exp.Query) -> exp.Table:
+        """Replace a work table by a query that reads it, as each pass of an iteration does."""
+        made = self.create(query)
+        self.discard(table)
+        return made
+
     def size(self, table: exp.Table) -> int:
         """Count the rows of a work table that has just been created."""
         [(count,)] = self._session.rows(q.select([q.count()], table))

@@ -75,7 +75,7 @@ def test_every_figure_is_as_in_networkx(lab, monkeypatch, options):
 
 @pytest.mark.parametrize("server", ["postgres", "spark"])
 def test_a_server_gives_the_same(request, server):
-    assert_as_networkx(request.getfixturevalue(server), weight="w", damping=0.5)
+    assert_as_networkx(request.getfixturevalue(server), weight="w")
 
 
 def test_the_public_graph_has_igraphs_ranks_and_components(lab):

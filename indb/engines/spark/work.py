@@ -77,6 +77,18 @@ class SparkWork(WorkTables):
         with self._session.frame(query) as frame:
             return self.register(frame.localCheckpoint(eager=False), table)
 
+    def next_pass(self, table: exp.Table, query: exp.Query) -> exp.Table:
+        """Cache the rows on the way, so that Spark learns their real size. A checkpoint alone keeps the estimated size,
+        which each self-join squares. After twenty passes, just multiplying the estimates would take minutes."""
+        with self._session.frame(query) as frame:
+            try:
+                frame.persist().count()
+                made = self.register(frame.select("*").localCheckpoint())
+            finally:
+                frame.unpersist()
+        self.discard(table)
+        return made
+
     def size(self, table: exp.Table) -> int:
         """Count a table's rows. A small table is then merged into one partition, so that no query of it shuffles."""
         count, frame = super().size(table), self._frames[table.name]

@@ -8,8 +8,8 @@ from indb.learners.sequences.events import Events
 from indb.learners.sequences.options import MAX_SIZE
 from indb.learners.sequences.patterns import Pattern, candidates, parts, without_first, without_last
 
-SHORT_SEARCH = 5_000
-"""The most patterns of a search that chooses its own minimum count."""
+SHORT_SEARCH, ADVISING_SEARCH = 5_000, 2_000
+"""The most patterns of a search that chooses its own minimum count, and of one that goes on only to advise on one."""
 CANDIDATES_FOR_A_PATTERN = 10
 """One size may have this many candidates for each pattern that is allowed, or MIN_CANDIDATES if that is more."""
 MIN_CANDIDATES = 1_000_000
@@ -17,6 +17,8 @@ MAX_WORK, MAX_WORK_FOR_AN_ENTITY = 5e8, 5_000
 """Counting one size may join MAX_WORK rows, or this many for each entity if that is more."""
 SHORT_SHARE = 0.2
 """A short search gets only this share of those candidates and that work."""
+SAMPLED_PATTERNS, MIN_STRIDE, FORECAST_MARGIN = 200, 5, 1.25
+"""The next size is forecast from this many patterns, and refused if that passes the limit by this margin."""
 
 Costs = Iterable[tuple[int, float]]
 """Pairs of a count and the cost that going down to it adds, by falling count."""
@@ -39,6 +41,7 @@ class Search:
     ) -> None:
         self._events, self._counter, self._has_gap = events, counter, has_gap
         self._limit, self._is_short = limit, not is_required
+        self._short_limit = ADVISING_SEARCH if is_required else SHORT_SEARCH
         self.min_count = min_count
         self.counts: dict[Pattern, int] = {}
 
@@ -56,7 +59,7 @@ class Search:
 
     @property
     def _max_patterns(self) -> int:
-        return min(self._limit, SHORT_SEARCH) if self._is_short else self._limit
+        return min(self._limit, self._short_limit) if self._is_short else self._limit
 
     @property
     def _max_work(self) -> float:
@@ -71,7 +74,7 @@ class Search:
     def _frequent(self, counts: Mapping[Pattern, int]) -> dict[Pattern, int]:
         """Return the patterns that still reach the minimum count, from the commonest down."""
         kept = (pair for pair in counts.items() if pair[1] >= self.min_count)
-        return dict(sorted(kept, key=lambda pair: -pair[1]))
+        return dict(sorted(kept, key=lambda pair: (-pair[1], pair[0])))
 
     def _afford(self, costs: Costs, budget: float) -> bool:
         """Raise the minimum count until the costs are within the budget. Return whether the search has just turned short."""
@@ -107,11 +110,23 @@ class Search:
     def _longer(self, last: dict[Pattern, int]) -> dict[Pattern, int]:
         if self._afford(_candidates_added(last), self._max_candidates):
             return self._longer(self._add(last))
+        last = self._frequent(last)
+        if self._afford(self._forecast(last), FORECAST_MARGIN * self._max_patterns):
+            return self._longer(self._add(last))
         possible = self._frequent(candidates(self._frequent(last), self._has_gap))
         work = ((most, self._counter.work(parts(each)[0], each[-1][-1])) for each, most in possible.items())
         if self._afford(work, self._max_work):
             return self._longer(self._add(last))
         return self._counter.count(list(self._frequent(possible)), self.min_count)
+
+    def _forecast(self, last: dict[Pattern, int]) -> Costs:
+        """If the next size might pass the limit, count a sample of it, in which each pattern stands for several."""
+        stride, room = len(last) // SAMPLED_PATTERNS, self._max_patterns - len(self.counts)
+        if stride < MIN_STRIDE or sum(added for _, added in _candidates_added(last)) <= room:
+            return []
+        sample = self._counter.count(list(candidates(last, self._has_gap, stride)), self.min_count)
+        known = [(count, 1) for count in self.counts.values()]
+        return sorted([*known, *((count, stride) for count in sample.values())], reverse=True)
 
 
 def _candidates_added(counts: dict[Pattern, int]) -> Iterator[tuple[int, float]]:

@@ -41,16 +41,16 @@ def subpatterns(pattern: Pattern, has_gap: bool) -> Iterator[Pattern]:
             yield before + after
 
 
-def candidates(counts: Mapping[Pattern, int], has_gap: bool) -> dict[Pattern, int]:
+def candidates(counts: Mapping[Pattern, int], has_gap: bool, stride: int = 1) -> dict[Pattern, int]:
     """Given the frequent patterns of one size from 2, return those of the next size whose subpatterns are all frequent.
 
-    Each comes with the most that its count can be.
+    Each comes with the most that its count can be. With a `stride`, only one pattern in so many is extended.
     """
     by_start = defaultdict(list)
     for pattern in counts:
         by_start[without_last(pattern)].append(pattern[-1])
     found = {}
-    for pattern in counts:
+    for pattern in list(counts)[stride // 2 :: stride]:
         for last in by_start.get(without_first(pattern), ()):
             longer = (*pattern, last) if len(last) == 1 else (*pattern[:-1], pattern[-1] + last[-1:])
             most = counts[pattern]

@@ -22,10 +22,8 @@ def components(engine: Engine, nodes: q.Source, pairs: q.Source) -> exp.Select:
         if not work.size(lowest):
             break
         rounds.append(_roots(engine, lowest))
-        pairs = work.create(_contracted(pairs, rounds[-1]))
-        if contracted:
-            work.discard(contracted)
-        contracted = pairs
+        fewer = _contracted(pairs, rounds[-1])
+        pairs = contracted = work.next_pass(contracted, fewer) if contracted else work.create(fewer)
     # The later rounds are the smaller ones, so it is quickest to work back from the last.
     labels = lowest
     for roots in reversed(rounds):
@@ -46,9 +44,8 @@ def _roots(engine: Engine, parents: exp.Table) -> exp.Table:
     """Replace each node's parent by its grandparent, until all have reached a root."""
     has_moved = q.named(q.not_null(q.column(LABEL.name, "above")), "has_moved")
     while True:
-        earlier, parents = parents, engine.work.create(_relabelled(parents, parents, has_moved))
+        parents = engine.work.next_pass(parents, _relabelled(parents, parents, has_moved))
         [(moved,)] = engine.rows(q.select([q.count()], parents, where=q.column("has_moved")))
-        engine.work.discard(earlier)
         if not moved:
             return parents
 

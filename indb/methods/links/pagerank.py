@@ -42,9 +42,8 @@ def pagerank(graph: Graph, damping: float, is_directed: bool) -> exp.Select:
     enough, mix = math.ceil(math.log(TOLERANCE / 2) / math.log(damping)), [1.0]
     for number in range(1, 2 * enough + 1):
         engine.progress(f"PageRank, pass {number}")
-        earlier, ranks = ranks, work.create(_next_ranks(graph, ranks, links, mix, damping))
+        ranks = work.next_pass(ranks, _next_ranks(graph, ranks, links, mix, damping))
         change, products = _measure_changes(engine, ranks, min(number, MIXED_PASSES))
-        work.discard(earlier)
         if change * damping / (1 - damping) < TOLERANCE * WHOLE:
             break
         mix = _best_mix(products) if number < enough else [1.0]

@@ -9,6 +9,7 @@ import pytest
 
 from indb import DataError, UsageError
 from indb.learners.sequences import frequent
+from indb.learners.sequences.counting import PatternCounter
 from tests.lab import ROOT, shared
 
 COLUMNS = {"entity": "who", "order_by": "day", "item": "what", "name": "m"}
@@ -136,6 +137,19 @@ def test_too_much_work_is_refused_before_it_is_done(lab, monkeypatch, limit, val
     with pytest.raises(UsageError, match="too long to count") as refusal:
         mined(lab, RANDOM, support=0.05)
     assert mined(lab, support=re.search(r"[\d.]+", refusal.value.remedy)[0]).predictor.patterns
+
+
+def test_a_sample_forecasts_too_many_patterns_but_spares_a_support_that_works(lab, monkeypatch):
+    monkeypatch.setattr(frequent, "SAMPLED_PATTERNS", 30)
+    options = {"support": 0.02, "max_size": 3, "confidence": 1}
+    found = len(mined(lab, NOISE, **options).predictor.patterns)
+    assert found > 1_000 and len(mined(lab, max_patterns=found, **options).predictor.patterns) == found
+    sizes, count = [], PatternCounter.count
+    monkeypatch.setattr(PatternCounter, "count", lambda *each: sizes.append(len(each[1])) or count(*each))
+    monkeypatch.setattr(frequent, "ADVISING_SEARCH", 100)
+    with pytest.raises(UsageError, match="would work"):
+        mined(lab, max_patterns=found // 2, **options)
+    assert sum(sizes) < found / 2
 
 
 @pytest.mark.sweep
