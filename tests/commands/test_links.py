@@ -1,4 +1,4 @@
-"""Link analysis, against networkx and igraph's stored answers. The graphs are synthetic, except email_eu_core."""
+"""Link analysis, against networkx and igraph's stored answers. The graphs are synthetic, except two public ones."""
 
 import json
 
@@ -89,6 +89,11 @@ def test_the_public_graph_has_igraphs_ranks_and_components(lab):
         map(frozenset, lab.column("SELECT list(node) FROM igraph GROUP BY component"))
     )
     assert result.modularity > 0.41 and not result.warnings and result.central_nodes[0].node == "1"
+
+
+def test_the_communities_of_zacharys_karate_club_are_beyond_chance(lab):
+    result = linked(lab, f"FROM (VALUES {str(list(nx.karate_club_graph().edges))[1:-1]}) v(a, b)")
+    assert result.modularity == pytest.approx(0.4198, abs=1e-4) and not result.warnings  # the proven best
 
 
 @pytest.mark.parametrize("name", ["hash({})", "{}"])

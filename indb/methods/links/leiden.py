@@ -12,6 +12,7 @@ from indb.core.arrays import Floats, Integers
 EFFORT = 100_000
 """A batch is searched as many times as its pairs go into this, within limits. So are rewired copies of it."""
 MAX_TRIALS, MAX_REWIRINGS = 6, 10
+MAX_DEALS = 30
 MIN_EXCESS, DEVIATIONS = 0.02, 3
 """Modularity is beyond chance if it exceeds the rewired copies' by MIN_EXCESS, and by this many standard deviations."""
 
@@ -33,14 +34,31 @@ def partition(low: Integers, high: Integers, weights: Floats, seed: int, threads
     times, random = max(1, EFFORT // len(weights)), np.random.default_rng(seed)
     with ThreadPoolExecutor(min(threads or 2, 2)) as pool:
         real = pool.submit(_leiden, ends, weights, seed, min(times, MAX_TRIALS))
-        # Dealing out the ends again keeps each node's degree, and nothing else.
-        rewired = [random.permutation(ends) for _ in range(min(times, MAX_REWIRINGS))]
+        rewired = [_rewired(ends, random) for _ in range(min(times, MAX_REWIRINGS))]
         by_chance = list(pool.map(lambda each: _leiden(each, weights, seed, 1)[0], rewired))
     modularity, communities = real.result()
     labels = np.full(communities.max() + 1, nodes[-1])
     np.minimum.at(labels, communities, nodes)
     is_chance = modularity < np.mean(by_chance) + max(MIN_EXCESS, DEVIATIONS * float(np.std(by_chance)))
     return Partition(nodes, labels[communities], bool(is_chance))
+
+
+def _rewired(ends: Integers, random: np.random.Generator) -> Integers:
+    """Deal out the ends again, which keeps each node's degree and nothing else.
+
+    Self-loops and repeats would give more modularity than the real pairs could have, so most are dealt once more.
+    """
+    ends = random.permutation(ends)
+    one, other = ends.reshape(2, -1)
+    for _ in range(MAX_DEALS):
+        is_odd = np.ones(len(one), dtype=bool)
+        is_odd[np.unique(np.minimum(one, other) << 32 | np.maximum(one, other), return_index=True)[1]] = False
+        is_odd |= one == other
+        if is_odd.mean() < 0.005:
+            break
+        again = np.flatnonzero(is_odd | random.permutation(is_odd))
+        other[again] = random.permutation(other[again])
+    return ends
 
 
 def _leiden(ends: Integers, weights: Floats, seed: int, trials: int) -> tuple[float, Integers]:
