@@ -66,7 +66,7 @@ class PatternCounter:
 
     def singles(self, min_count: int, limit: int) -> dict[Pattern, int]:
         """Count the items, and return the `limit` commonest of those that reach `min_count`."""
-        keys = [_ID, ENTITY, *([_PERIOD] if self._limits.reach else [])]
+        keys = [_ID, ENTITY, _PERIOD]
         size = q.cast(q.column("size"), "DOUBLE")
         sizes = q.select(
             [*keys, q.named(q.count(), "size")], self._in_periods(self._occurrences), group_by=keys
@@ -149,12 +149,11 @@ class PatternCounter:
         wanted = self._upload(wanted=map(self._id, set(patterns)))
         return q.select([q.star("t")], table, joins=[q.join(wanted, "w", q.eq(_ID, q.column("wanted")))])
 
-    def _in_periods(self, rows: q.Source) -> q.Source:
+    def _in_periods(self, rows: q.Source, ahead: int = 0) -> exp.Select:
         """Add the period of each row. Periods are as long as the longest wait, so a step need only meet its own and the next."""
         reach = self._limits.reach
-        return (
-            q.select([q.star(), q.named(q.floor(q.div(TIME, reach)), _PERIOD.name)], rows) if reach else rows
-        )
+        period = q.add(q.floor(q.div(TIME, reach)), ahead) if reach else 0
+        return q.select([q.star(), q.named(period, _PERIOD.name)], rows)
 
     def _matches_of(self, patterns: Sequence[Pattern], ids: Iterable[int], wanted: Wanted) -> exp.Select:
         """Select the matches of these patterns, under these ids."""
@@ -171,16 +170,16 @@ class PatternCounter:
         self, left: q.Source, right: q.Source, new_id: q.Expr, wanted: Wanted, pairing: q.Expr | None = None
     ) -> exp.Select:
         """Join lists of first parts (a) to lists of second parts (b). With limits on time, every match is selected."""
-        limits, joins = self._limits, []
+        limits = self._limits
         columns = [q.named(new_id, _ID.name), _a(ENTITY), _b(STEP), _b(TIME)]
         if wanted == "together":
             together = q.join(right, "b", q.all_of([pairing, q.eq(_a(STEP), _b(STEP))]))
             return q.select(columns, left, alias="a", joins=[together])
         conditions = [pairing, q.eq(_a(ENTITY), _b(ENTITY)), q.lt(_a(STEP), _b(STEP))]
         if limits.reach:
-            left, right = self._in_periods(left), self._in_periods(right)
-            joins.append(q.join(self._upload(shift=[0, 1]), "shifts"))
-            conditions.append(q.eq(q.add(_a(_PERIOD), q.column("shift")), _b(_PERIOD)))
+            left = q.union_all([self._in_periods(left, ahead) for ahead in (0, 1)])
+            right = self._in_periods(right)
+            conditions.append(q.eq(_a(_PERIOD), _b(_PERIOD)))
             since = ((TIME, limits.gap), (_START, limits.span))
             conditions += [q.le(q.sub(_b(TIME), _a(each)), most * SLACK) for each, most in since if most]
         elif wanted == "any":  # if any occurrence is later, the last is
@@ -191,7 +190,7 @@ class PatternCounter:
             right = q.select([q.star(), q.named(before, "before")], right)
             conditions.append(q.ge(_a(STEP), q.column("before")))
         columns += [_a(_START), q.named(_a(TIME), _PREVIOUS.name)]
-        return q.select(columns, left, alias="a", joins=[*joins, q.join(right, "b", q.all_of(conditions))])
+        return q.select(columns, left, alias="a", joins=[q.join(right, "b", q.all_of(conditions))])
 
     def _ends_among(self, matches: q.Source, start: q.Expr) -> exp.Select:
         """Select the ends that matter. Each gets its latest start, which leaves the most of the span."""

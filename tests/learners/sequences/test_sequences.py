@@ -140,7 +140,7 @@ def test_too_much_work_is_refused_before_it_is_done(lab, monkeypatch, limit, val
 
 
 def test_a_sample_forecasts_too_many_patterns_but_spares_a_support_that_works(lab, monkeypatch):
-    monkeypatch.setattr(frequent, "SAMPLED_PATTERNS", 30)
+    monkeypatch.setattr(frequent, "SAMPLED_PATTERNS", 20)
     options = {"support": 0.02, "max_size": 3, "confidence": 1}
     found = len(mined(lab, NOISE, **options).predictor.patterns)
     assert found > 1_000 and len(mined(lab, max_patterns=found, **options).predictor.patterns) == found
