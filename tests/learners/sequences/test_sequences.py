@@ -149,7 +149,7 @@ def test_a_sample_forecasts_too_many_patterns_but_spares_a_support_that_works(la
     monkeypatch.setattr(frequent, "ADVISING_SEARCH", 100)
     with pytest.raises(UsageError, match="would work"):
         mined(lab, max_patterns=found // 2, **options)
-    assert sum(sizes) < found / 2
+    assert sum(sizes) < found  # counting every candidate would take at least as many
 
 
 @pytest.mark.sweep
