@@ -125,6 +125,11 @@ def test_hubs_are_left_out_of_similarity_when_they_would_take_too_long(lab, monk
     assert lab.rows("SELECT node, similar_node FROM t_nodes_similar WHERE node = 1") == [(1, 2)]
 
 
+def test_weights_far_apart_give_finite_ranks(lab):
+    linked(lab, "FROM (VALUES (1, 2, 1e-320), (2, 3, 1e50), (3, 1, 1e0)) v(a, b, w)", weight="w")
+    assert lab.column("SELECT pagerank FROM t_nodes") == pytest.approx([1 / 3] * 3)
+
+
 def test_a_fit_can_join_the_nodes(lab):
     linked(lab, "SELECT i % 300 AS a, floor(300 * u(i, 1) ** 3)::BIGINT AS b FROM range(3000) r(i)")
     lab.table("people", "SELECT node AS id, u(node, 2) AS x, in_degree > 6 AS y FROM t_nodes")

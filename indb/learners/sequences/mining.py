@@ -93,7 +93,8 @@ def _notes(model: Sequences, options: SequenceOptions, limits: TimeLimits) -> li
     ):
         notes += [f"{sentence} within {duration_text(limit, model.is_timed)}."] if limit else []
     if max(map(len, model.patterns)) == 1:
-        return [*notes, "There are no rules, since no pattern has two steps. Try a lower --support."]
+        advice = "Check that an entity has several events, or try a lower --support or wider limits."
+        return [*notes, f"There are no rules, since no pattern has two steps. {advice}"]
     if model.is_chance:
         return [*notes, "To see the rules that chance could explain, add --significance 1."]
     if not model.sequence_rules:

@@ -17,6 +17,8 @@ from indb.sqlgen.kinds import NUMERIC, Column
 ID, NODE, SOURCE, DESTINATION, WEIGHT = map(q.column, ("id", "node", "source", "destination", "weight"))
 LOW, HIGH, NEIGHBOR, NEIGHBORS, LABEL = map(q.column, ("low", "high", "neighbor", "neighbors", "label"))
 
+MIN_WEIGHT = 1e-100
+"""Dividing by a smaller weight could overflow."""
 HEAVY_SHARE, MAX_OVER_HEAVY = 0.01, 10
 """A pair's weight is capped at MAX_OVER_HEAVY times the weight that this share of the pairs reach."""
 
@@ -86,7 +88,9 @@ def read_graph(rows: Rows, ends: Sequence[Column], weight: Column | None) -> tup
     rows, skipped = rows_that_meet(rows, present)
     rows, weightless = usable_rows(rows, None, weight)
     named = [q.named(values[0], "from"), q.named(values[1], "to")]
-    lines = rows.select([*named, q.named(q.cast(rows.weight or 1, "DOUBLE"), WEIGHT.name)])
+    lines = rows.select(
+        [*named, q.named(q.greatest(q.cast(rows.weight or 1, "DOUBLE"), MIN_WEIGHT), WEIGHT.name)]
+    )
 
     listed = q.union_all([q.select([q.named(q.column(each.alias), NODE.name)], lines) for each in named])
     number = q.cast(q.sub(q.over(q.call("ROW_NUMBER"), order_by=[NODE]), 1), "INTEGER")

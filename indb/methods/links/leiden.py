@@ -30,7 +30,7 @@ def partition(low: Integers, high: Integers, weights: Floats, seed: int, threads
     order = np.lexsort((high, low))
     nodes, ends = np.unique(np.concatenate([low[order], high[order]]), return_inverse=True)
     # A sum of weights varies in its last bits with the database's threads.
-    weights = (weights[order] / weights.max()).astype(np.float32).astype(np.float64)
+    weights = np.maximum(weights[order] / weights.max(), 1e-30).astype(np.float32).astype(np.float64)
     times, random = max(1, EFFORT // len(weights)), np.random.default_rng(seed)
     with ThreadPoolExecutor(min(threads or 2, 2)) as pool:
         real = pool.submit(_leiden, ends, weights, seed, min(times, MAX_TRIALS))

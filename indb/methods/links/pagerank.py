@@ -1,7 +1,7 @@
 """PageRank in SQL, with one join and one sum for each pass over the edges.
 
 Each pass starts from the mix of the last few results whose changes cancel best. That is Anderson's acceleration of the
-power method, and it takes about half the passes.
+power method, and it often takes half the passes.
 """
 
 import math
