@@ -78,6 +78,7 @@ def test_a_server_gives_the_same(request, server):
     assert_as_networkx(request.getfixturevalue(server), weight="w")
 
 
+@pytest.mark.sweep
 def test_the_public_graph_has_igraphs_ranks_and_components(lab):
     lab.public_table("t", "links/email_eu_core")
     lab.public_table("igraph", "links/email_eu_core_igraph")
@@ -97,6 +98,7 @@ def test_the_communities_of_zacharys_karate_club_are_beyond_chance(lab):
 
 
 @pytest.mark.parametrize("name", ["hash({})", "{}"])
+@pytest.mark.sweep
 def test_a_long_chain_takes_few_passes(lab, name):
     lab.table("t", f"SELECT {name.format('i')} AS a, {name.format('i + 1')} AS b FROM range(5000) r(i)")
     statements = []
@@ -116,6 +118,7 @@ def test_communities_spread_from_a_batch_to_the_whole_graph(request, monkeypatch
     assert "best linked nodes" in str(result)
 
 
+@pytest.mark.sweep
 def test_hubs_are_left_out_of_similarity_when_they_would_take_too_long(lab, monkeypatch):
     monkeypatch.setattr(similar, "MAX_WORK", 1_000)
     result = linked(
@@ -130,6 +133,7 @@ def test_weights_far_apart_give_finite_ranks(lab):
     assert lab.column("SELECT pagerank FROM t_nodes") == pytest.approx([1 / 3] * 3)
 
 
+@pytest.mark.sweep
 def test_a_fit_can_join_the_nodes(lab):
     linked(lab, "SELECT i % 300 AS a, floor(300 * u(i, 1) ** 3)::BIGINT AS b FROM range(3000) r(i)")
     lab.table("people", "SELECT node AS id, u(node, 2) AS x, in_degree > 6 AS y FROM t_nodes")

@@ -14,6 +14,7 @@ BLEMISHES = {
 
 
 @pytest.mark.parametrize("blemish", BLEMISHES)
+@pytest.mark.sweep
 def test_a_blemish_changes_no_rank_or_community(lab, blemish):
     linked(lab, GROUPS, weight="w")
     clean = by_node(lab, "pagerank")

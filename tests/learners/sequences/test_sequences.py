@@ -131,6 +131,7 @@ def test_too_many_patterns_are_refused_with_a_support_that_works(lab):
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_WORK", 3_000), ("MIN_CANDIDATES", 200)])
+@pytest.mark.sweep
 def test_too_much_work_is_refused_before_it_is_done(lab, monkeypatch, limit, value):
     for name, setting in {"MAX_WORK_FOR_AN_ENTITY": 0, "CANDIDATES_FOR_A_PATTERN": 0, limit: value}.items():
         monkeypatch.setattr(frequent, name, setting)
@@ -139,6 +140,7 @@ def test_too_much_work_is_refused_before_it_is_done(lab, monkeypatch, limit, val
     assert mined(lab, support=re.search(r"[\d.]+", refusal.value.remedy)[0]).predictor.patterns
 
 
+@pytest.mark.sweep
 def test_a_sample_forecasts_too_many_patterns_but_spares_a_support_that_works(lab, monkeypatch):
     monkeypatch.setattr(frequent, "SAMPLED_PATTERNS", 20)
     options = {"support": 0.02, "max_size": 3, "confidence": 1}
@@ -164,6 +166,7 @@ def test_large_numbers_keep_their_order_and_awkward_items_stay_apart(lab):
     assert stored(lab, mined(lab, rows, support=1))['O\'Brien > "a + b" > Yes > yes'] == 3
 
 
+@pytest.mark.sweep
 def test_a_wait_that_is_exactly_on_the_limit_is_within_it(lab):
     rows = "SELECT i AS who, [0.7e0, 0.8e0][k + 1] + i AS day, k AS what FROM range(9) r(i), range(2) s(k)"
     assert stored(lab, mined(lab, rows, support=1, max_gap=0.1))["0 > 1"] == 9
