@@ -199,6 +199,31 @@ class _ItemsetsAndRules(TypedDict, total=False):
     max_itemsets: int | None
 
 
+class _Events(TypedDict, total=False):
+    entity: str | None
+    order_by: str | None
+    item: str | None
+    where: str | None
+
+
+class _PatternsAndRules(TypedDict, total=False):
+    support: float | None
+    max_gap: str | float | None
+    max_span: str | float | None
+    max_size: int | None
+    max_patterns: int | None
+    confidence: float | None
+    significance: float | None
+
+
+class _Edges(TypedDict, total=False):
+    source: str | None
+    destination: str | None
+    weight: str | None
+    undirected: bool | None
+    where: str | None
+
+
 class _Outliers(TypedDict, total=False):
     algorithm: Literal["blend", "isolation", "mixture", "svm"] | None
     share: float | None
@@ -279,6 +304,24 @@ class Associate(_RowsAndColumnsToAssociate, _ReadingAFile, _BasketsAndItems, _It
     query: str | None
     name: str | None
     replace: bool | None
+    note: str | None
+
+
+class Sequences(_Events, _PatternsAndRules, _ReadingAFile, total=False):
+    query: str | None
+    name: str | None
+    replace: bool | None
+    note: str | None
+
+
+class Links(_Edges, _ReadingAFile, total=False):
+    query: str | None
+    into: str | None
+    similar: int | None
+    picture: str | None
+    replace: bool | None
+    damping: float | None
+    seed: int | None
     note: str | None
 
 

@@ -69,6 +69,16 @@ COMMANDS = {
         ],
         TABLE,
     ),
+    "sequences": Command(
+        "Find what tends to follow what, in a table of events.",
+        ["--table orders --entity customer_id --order-by ordered_on --item product --max-gap 30d"],
+        TABLE,
+    ),
+    "links": Command(
+        "Find the central nodes and the communities of a table of edges.",
+        ["--table transfers --source payer --destination payee --weight amount --picture transfers.svg"],
+        TABLE,
+    ),
     "outliers": Command(
         "Store a model that flags unusual rows.", ["--table payments --share 0.01 --name odd"], TABLE
     ),
@@ -153,7 +163,7 @@ PURPOSES = {
     "Build a model": ["fit", "rank", "import"],
     "Judge a model": ["show", "evaluate", "validate", "compare", "report"],
     "Put a model to use": ["predict", "decide", "promote", "export", "monitor"],
-    "Mine without a target": ["cluster", "outliers", "associate"],
+    "Mine without a target": ["cluster", "outliers", "associate", "sequences", "links"],
     "Manage models": ["models", "drop", "serve"],
 }
 """The headings under which `indb --help` and the manual list the commands."""
