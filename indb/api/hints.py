@@ -101,6 +101,7 @@ class _Algorithms(TypedDict, total=False):
     learning_rate: float | None
     l2: float | None
     no_early_stopping: bool | None
+    pairs: int | None
     kernel: Literal["linear", "poly", "rbf", "sigmoid"] | None
     c: float | None
     nu: float | None

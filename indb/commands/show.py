@@ -36,7 +36,9 @@ class ShowRequest(Request, frozen=True, kw_only=True):
     ] = False
     costs: Annotated[PerClass, Help("For --cutoffs: other costs to try, as ACTUAL=10.")] = []
     history: Annotated[bool, Help("Who fitted, promoted and dropped each version, and why.")] = False
-    picture: Annotated[str | None, Help("Write a tree to this .svg, .png or .dot file.")] = None
+    picture: Annotated[
+        str | None, Help("Write a tree, or gam's curves, to this .svg, .png or .dot file.")
+    ] = None
     depth: Annotated[int, Help("For --picture: the levels of splits to draw.", ge=0)] | None = None
     replace: Annotated[bool, Help("Replace the picture if it exists.")] = False
 

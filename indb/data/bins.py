@@ -45,7 +45,7 @@ def make_bins(spread: Spread, kind: Kind, max_bins: int | None = None, observed:
     lows, highs = spread.lows, spread.highs
     if len(lows) == spread.distinct and (max_bins is None or spread.distinct <= max_bins):
         return Bins(midpoints(lows), lows)
-    ends = _bin_ends(spread.counts, max_bins or MAX_BINS)
+    ends = bin_ends(spread.counts, max_bins or MAX_BINS)
     if observed:
         return Bins(highs[ends])
     # To find a round value, an edge may move into the range of the run on either side, but never past a common value.
@@ -53,7 +53,7 @@ def make_bins(spread: Spread, kind: Kind, max_bins: int | None = None, observed:
     return Bins(np.array(sorted(edges)))
 
 
-def _bin_ends(counts: Integers, max_bins: int) -> list[int]:
+def bin_ends(counts: Integers, max_bins: int) -> list[int]:
     """Return the index of each bin's last run, except for the last bin. A run that would fill a bin gets its own."""
     heavy = np.zeros(len(counts), dtype=bool)
     while True:

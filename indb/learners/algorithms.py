@@ -95,6 +95,8 @@ _TABLE = [
               effort=5, practical=True, race_order=4, slow_import="numba"),
     Algorithm("boost", "ensembles", "predictor.BoostPredictor", "boost.fit_boost", BOTH,
               effort=10, practical=True, race_order=3, slow_import="numba"),
+    Algorithm("gam", "ensembles", "additive.predictor.GamPredictor", "additive.fitting.fit_gam", BOTH,
+              effort=5, practical=True, readable=True, race_order=2, slow_import="numba"),
     Algorithm("svm", "svm", "predictor.SvmPredictor", "fitting.fit_svm", BOTH, practical=True),
     Algorithm("mlp", "neural", "predictor.MlpPredictor", "fitting.fit_mlp", BOTH,
               effort=3, practical=True, race_order=5),

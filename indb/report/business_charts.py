@@ -28,7 +28,7 @@ class Bars:
     """For each bar: its label, its value as text, and its length from 0 to 1."""
 
 
-def _short_number(value: float, _: object = None) -> str:
+def short_number(value: float, _: object = None) -> str:
     if 1e6 <= abs(value) < 1e12:
         return f"{value / 1e6:,.9g}M"
     return f"{value / 1e3:g}k" if 1e4 <= abs(value) < 1e6 and value % 1000 == 0 else f"{value:z,.9g}"
@@ -36,7 +36,7 @@ def _short_number(value: float, _: object = None) -> str:
 
 def _format_y_axis(axes: Axes, is_rate: bool) -> None:
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    formatter = FuncFormatter((lambda share, _: f"{100 * share:.6g}%") if is_rate else _short_number)
+    formatter = FuncFormatter((lambda share, _: f"{100 * share:.6g}%") if is_rate else short_number)
     axes.yaxis.set_major_formatter(formatter)
 
 
@@ -106,7 +106,7 @@ def dependence_charts(columns: Sequence[Dependence], is_rate: bool) -> list[Char
             )
         else:
             axes.xaxis.set_major_locator(MaxNLocator(4, integer=feature.kind == "integer"))
-            axes.xaxis.set_major_formatter(FuncFormatter(_short_number))
+            axes.xaxis.set_major_formatter(FuncFormatter(short_number))
         of_missing = [point.prediction for point in each.points if point.value is None]
         missing = [f"Where it is missing: {words(prediction)}." for prediction in of_missing]
         found.append(finished(feature.name, "".join(missing), axes))

@@ -8,11 +8,16 @@ from markupsafe import Markup
 from indb.catalog.model import Model
 from indb.core.sections import Result, Section, cell_text, counted
 from indb.data.columns.levels import shown_levels
+from indb.model.curves import Curves
 from indb.model.exhibits import Picture, TreeDiagram
 from indb.model.graphs import Graph
 from indb.report.networks import layout
 
-PICTURE_TEMPLATES: dict[type[Picture], str] = {TreeDiagram: "tree.html", Graph: "network.html"}
+PICTURE_TEMPLATES: dict[type[Picture], str] = {
+    TreeDiagram: "tree.html",
+    Graph: "network.html",
+    Curves: "curves.html",
+}
 """The template for each kind of picture. It defines the macro `draw(picture, model)`."""
 MAX_TABLE_ROWS = 1_000
 UNFOLDED_ROWS = 15
@@ -42,6 +47,13 @@ def _tree_legend(model: Model) -> str:
     return f"P is the probability of the class that it predicts, and its bar that of {bar}."
 
 
+def _drawn_curves(shown: Curves) -> dict[str, object]:
+    from indb.report import curves  # matplotlib is slow to import, and most notebook cells do without it
+
+    charts = {"curves": curves.term_charts(shown), "pairs": curves.pair_charts(shown)}
+    return {**charts, "legend": curves.class_legend(shown)}
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -60,6 +72,7 @@ def _environment() -> Environment:
         "unfolded_rows": UNFOLDED_ROWS,
         "tree_legend": _tree_legend,
         "network_layout": layout,
+        "drawn_curves": _drawn_curves,
         "picture_template": lambda picture: PICTURE_TEMPLATES[type(picture)],
     }
     return environment

@@ -19,8 +19,8 @@ from indb.data.training import Training
 from indb.learners.ensembles.collecting import TreeCollector
 from indb.learners.ensembles.options import USUAL_ROUNDS, BoostOptions
 from indb.learners.ensembles.pools.kernels import newton_steps
-from indb.learners.ensembles.pools.opening import batch_rows, open_pool
-from indb.learners.ensembles.pools.pool import PRIME, BoostingScores, LevelSplit, Pool
+from indb.learners.ensembles.pools.opening import base_scores, batch_rows, open_pool
+from indb.learners.ensembles.pools.pool import PRIME, BoostingScores, LevelSplit
 from indb.learners.ensembles.predictor import BoostPredictor
 from indb.learners.ensembles.symmetric import MAX_DEPTH, grow_trees
 from indb.methods.counting.preparation import statistics_for
@@ -104,7 +104,7 @@ def fit_boost(training: Training, options: BoostOptions) -> BoostPredictor:
     pool = open_pool(
         training, rows, statistics, settings.bins, part=part, outputs=outputs, sql_only=options.sql_only
     )
-    base = _base_scores(pool, outputs)
+    base = base_scores(pool, outputs)
 
     with pool.scores(base, validates=stops_early) as scores:
         candidates = grow_trees(
@@ -143,15 +143,6 @@ def fit_boost(training: Training, options: BoostOptions) -> BoostPredictor:
         large_tables=training.rows.count >= LARGE_TABLE,
         settings=vars(settings),
     )
-
-
-def _base_scores(pool: Pool, outputs: int) -> Floats:
-    """Return the scores before the first tree: the mean, the log odds, or the logarithm of each class's rate."""
-    means = pool.statistics.means(pool.totals())[-outputs:, 0]
-    if not pool.statistics.classes:
-        return means
-    means = np.clip(means, 1e-6, 1 - 1e-6)
-    return np.log(means if outputs > 1 else means / (1 - means))
 
 
 def _run_rounds(

@@ -1,11 +1,12 @@
-"""The options of forests and boosting."""
+"""The options of forests, boosting and additive models."""
 
 from typing import Annotated, Any
 
 from msgspec import Meta
 
-from indb.methods.growth.options import CriterionName, GrowthOptions, MaxDepth
+from indb.methods.growth.options import CriterionName, GrowthOptions, MaxDepth, SampleRows
 from indb.methods.monotone import Monotone
+from indb.methods.options import LearnerOptions
 
 USUAL_ROUNDS = 250
 
@@ -54,3 +55,17 @@ class BoostOptions(GrowthOptions, frozen=True, kw_only=True):
     def race_variants(self, rows: int, has_time: bool) -> list[dict[str, Any]]:
         likelier, other = (8, 4) if rows >= 3_000 else (4, 8)
         return [{"max_depth": likelier}, *([{"max_depth": other}, {"trees": 1_000}] if has_time else [])]
+
+
+class GamOptions(LearnerOptions, frozen=True, kw_only=True):
+    pairs: (
+        Annotated[
+            int, Meta(ge=0, le=200, description="The most tables for pairs of columns; 0 for curves alone.")
+        ]
+        | None
+    ) = None
+    monotone: Monotone = []
+    sample_rows: SampleRows | None = None
+
+    def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
+        return [{"pairs": count} for count in (0, 5, 100)]

@@ -15,4 +15,5 @@ class PoolBatch:
     weights: Floats
     draws: Integers
     clusters: Integers
+    parts: Array
     training_rows: int

@@ -49,6 +49,7 @@ def fetch_pool(coded: SqlCounter, has_clusters: bool, by_rows: bool) -> "BatchPo
         columns["weight"][order] if "weight" in columns else np.ones(len(order)),
         draws,
         columns["cluster"][order].astype(np.int64) if has_clusters else draws,
+        columns["part"][order],
         int(np.count_nonzero(columns["part"] == 0)),
     )
     return BatchPool(batch, layout, statistics, engine.threads or os.cpu_count() or 1)

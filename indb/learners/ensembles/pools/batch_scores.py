@@ -24,7 +24,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class _Threads(ThreadPoolExecutor):
+class Threads(ThreadPoolExecutor):
     def __init__(self, count: int) -> None:
         super().__init__(count)
         self.count = count
@@ -96,7 +96,7 @@ class BatchScores:
             bounds = [*range(start, stop, max(BLOCK_VALUES // len(base), 1_000)), stop]
             return [_Block(batch, slice(*pair), classes, base) for pair in pairwise(bounds)]
 
-        self._batch, self._classes, self._threads = batch, classes, _Threads(threads)
+        self._batch, self._classes, self._threads = batch, classes, Threads(threads)
         self._training, rest = blocks(0, batch.training_rows), blocks(batch.training_rows, len(batch.y))
         self._validation = rest if validates else []
         self._training += [] if validates else rest
@@ -144,7 +144,7 @@ class BatchScores:
 
 class _GradientSample:
     def __init__(
-        self, codes: Array, values: Floats, hessian: float, squares: float, threads: _Threads
+        self, codes: Array, values: Floats, hessian: float, squares: float, threads: Threads
     ) -> None:
         self._codes, self._values, self._threads = codes, values, threads
         self.hessian, self.squares = hessian, squares

@@ -1,0 +1,1 @@
+"""The generalised additive model, `gam`: a curve for each column and tables for some pairs, grown by boosting."""

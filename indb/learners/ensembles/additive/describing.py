@@ -1,0 +1,115 @@
+"""An additive model in the terminal: a line for each curve, or each curve drawn with its intervals and rows."""
+
+import math
+
+import numpy as np
+
+from indb.core.sections import Cell, Section, Verbatim, counted, figure
+from indb.model.curves import Curves, ShownTerm
+
+BRIEF_CURVES = 8
+BRIEF_PAIRS = 3
+BINS_DRAWN = 10
+PAIRS_DRAWN = 3
+PAIR_BINS_DRAWN = 5
+WIDTH = 31
+HEIGHTS = "▁▂▃▄▅▆▇█"
+
+
+def describe(shown: Curves, brief: bool) -> list[Section]:
+    base = "a base" if shown.classes else f"a base of {figure(shown.base[0])}"
+    if not shown.curves:
+        return [Section(lines=[f"No column helped on left-out rows, so {shown.quantity} is only {base}."])]
+    curves = [each.coarsened(BINS_DRAWN) for each in shown.curves]
+    reach = max(float(np.abs(each.effects[each.leading_output]).max()) for each in curves) or 1.0
+    if brief:
+        sections = [_overview(shown, curves[:BRIEF_CURVES], reach)]
+        if shown.pairs:
+            names = "; ".join(each.name for each in shown.pairs[:BRIEF_PAIRS])
+            sections.append(
+                Section(lines=[f"The strongest of {counted(len(shown.pairs), 'pair')}: {names}."])
+            )
+        return sections
+    lines = [
+        f"To get {shown.quantity}, start from {base}, and add an effect from each curve and pair.",
+        "An effect of 0 is average. ● is the effect, ─ its 95% interval, and │ is 0. All curves have one scale.",
+        "Neighbouring bins are joined here. The catalog's tables gam_curves and gam_pairs list every one.",
+    ]
+    sections = [Section("The curves", lines), *(_drawn_curve(shown, each, reach) for each in curves)]
+    if shown.pairs:
+        rows: list[list[Cell]] = [[each.name, _number(each.spread, reach, "")] for each in shown.pairs]
+        sections.append(Section("The pairs", header=["pair", "typical effect"], rows=rows))
+    tables = (each.coarsened(PAIR_BINS_DRAWN) for each in shown.pairs[:PAIRS_DRAWN] if each.rows.any())
+    return [*sections, *(_pair_table(shown, each, reach) for each in tables)]
+
+
+def _number(value: float, reach: float, sign: str = "+") -> Verbatim:
+    """Format an effect with the decimals that give the largest one three digits."""
+    if not 1e-4 <= reach < 1e12:
+        return Verbatim(f"{value:{sign}z.2e}")
+    return Verbatim(f"{value:{sign}z,.{max(2 - math.floor(math.log10(reach)), 0)}f}")
+
+
+def _title(shown: Curves, term: ShownTerm) -> str:
+    return f"{term.name}, for {shown.classes[term.leading_output]}" if shown.classes else term.name
+
+
+def _overview(shown: Curves, curves: list[ShownTerm], reach: float) -> Section:
+    rows: list[list[Cell]] = []
+    for term in curves:
+        [side], effects = term.sides, term.effects[term.leading_output]
+        low, high, texts = int(effects.argmin()), int(effects.argmax()), side.texts()
+        heights = (effects[side.ordered()] - effects[low]) / (effects[high] - effects[low] or 1.0)
+        shape = "".join(HEIGHTS[round(each * (len(HEIGHTS) - 1))] for each in heights.tolist())
+        ends = [cell for end in (low, high) for cell in (_number(effects[end], reach), texts[end])]
+        rows.append([*shown.classes[term.leading_output :][:1], shape, *ends])
+    title = f"What each column adds to {shown.quantity}"
+    if len(curves) < len(shown.curves):
+        title += f" ({len(curves)} of {len(shown.curves)} curves; `indb show` draws all)"
+    header = [*["class"] * bool(shown.classes), "shape", "lowest", "where", "highest", "where "]
+    return Section(title, header=header, rows=rows)
+
+
+def _drawn_curve(shown: Curves, term: ShownTerm, reach: float) -> Section:
+    output, [side] = term.leading_output, term.sides
+    effects, margins = term.effects[output].tolist(), term.margins[output].tolist()
+    rows: list[list[Cell]] = [
+        [
+            text,
+            count,
+            _number(effect, reach),
+            _number(margin, reach, ""),
+            _drawn(effect / reach, margin / reach),
+        ]
+        for text, count, effect, margin in zip(
+            side.texts(), term.rows.tolist(), effects, margins, strict=True
+        )
+    ]
+    if not side.has_order:
+        rows = [rows[index] for index in np.argsort(effects, kind="stable")]
+    return Section(_title(shown, term), header=["bin", "rows", "effect", "±", ""], rows=rows)
+
+
+def _drawn(effect: float, margin: float) -> str:
+    """Draw an effect and its interval on a line that runs from -1 to 1."""
+    low, middle, high, zero = (
+        round((min(max(each, -1), 1) + 1) / 2 * (WIDTH - 1))
+        for each in (effect - margin, effect, effect + margin, 0)
+    )
+    marks = ["─" if low <= index <= high else " " for index in range(WIDTH)]
+    marks[zero] = "┼" if low <= zero <= high else "│"
+    marks[middle] = "●"
+    return "".join(marks)
+
+
+def _pair_table(shown: Curves, term: ShownTerm, reach: float) -> Section:
+    first, second = term.sides
+    rows: list[list[Cell]] = []
+    for text, effects, counts in zip(
+        first.texts(), term.effects[term.leading_output], term.rows, strict=True
+    ):
+        cells = (
+            _number(effect, reach) if count else None for effect, count in zip(effects, counts, strict=True)
+        )
+        rows.append([text, *cells])
+    return Section(_title(shown, term), header=["", *second.texts(1)], rows=rows)
