@@ -23,6 +23,7 @@ PEERS = {
     "m5": ["m5p"],
     "forest": ["random_forest"],
     "boost": ["catboost", "lightgbm"],
+    "gam": ["ebm"],
     "svm": ["rbf_svm"],
     "linear-svm": ["linear_svm"],
     "logistic": ["logistic"],

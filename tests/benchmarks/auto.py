@@ -44,12 +44,18 @@ def time_one(tool, path, target, task):
         print(json.dumps({"seconds": time.perf_counter() - started, "cpu": time.process_time()}))
 
 
-def compare(folder, only):
+def public_tables(peer=None):
+    """The target and task of each table, or of those for which a peer has scores."""
     rows = csv.DictReader(Path(__file__).with_name("peer_scores.csv").read_text().splitlines())
-    tables = {
+    return {
         row["table"]: (row["target"], "regression" if row["metric"] == "r2" else "classification")
         for row in rows
+        if peer is None or row[peer]
     }
+
+
+def compare(folder, only):
+    tables = public_tables()
     totals = {"auto": 0.0, "catboost": 0.0}
     for name in only or tables:
         found = {

@@ -32,6 +32,10 @@ def slopes(lab, algorithm, score, **options):
         ("cart", "high", {"prune": "none", "min_leaf": 5}),
         ("boost", None, {"trees": 25}),
         ("boost", "high", {"trees": 25}),
+        ("gam", None, {}),
+        ("gam", "high", {}),
+        ("gam", "more", {}),
+        pytest.param("auto", "high", {}, marks=pytest.mark.sweep),
         ("scorecard", "high", {}),
         ("scorecard", "more", {}),
     ],
@@ -65,6 +69,8 @@ def test_pooling_a_chain_is_isotonic_regression():
         ({"monotone": "g=up"}, "--ordinal g="),
         ({"monotone": "a=up", "target": "g"}, "two classes"),
         ({"monotone": "a=up", "algorithm": "forest"}, "does not apply to forest"),
+        ({"monotone": "a=up", "algorithm": "auto", "learners": "gam,mlp"}, "does not apply to mlp"),
+        ({"monotone": "aa=up", "algorithm": "auto"}, "not a column"),
     ],
 )
 def test_a_constraint_that_cannot_hold_is_refused(lab, options, message):

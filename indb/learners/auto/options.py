@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from indb.core.options import Help
+from indb.methods.monotone import Monotone
 from indb.methods.options import LearnerOptions
 
 TimeLimit = Annotated[
@@ -13,3 +14,4 @@ TimeLimit = Annotated[
 class AutoOptions(LearnerOptions, frozen=True, kw_only=True):
     time_limit: TimeLimit | None = None
     learners: Annotated[list[str], Help("The algorithms to race, with commas between.")] = []
+    monotone: Monotone = []

@@ -8,8 +8,9 @@ from indb.core.arrays import Floats
 from indb.core.errors import UsageError
 from indb.core.options import comma_separated, flag
 from indb.data.columns.target import Target
-from indb.learners.algorithms import ALGORITHMS, Algorithm, algorithm_named
+from indb.learners.algorithms import ALGORITHMS, Algorithm, algorithm_named, algorithms_that_take
 from indb.learners.auto.options import AutoOptions
+from indb.methods.monotone import Monotone
 from indb.methods.options import LearnerOptions
 from indb.model.predictor import Predictor
 
@@ -26,6 +27,8 @@ class Entrant:
     algorithm: Algorithm
     changes: dict[str, Any] = field(default_factory=dict)
     """The settings that differ from the algorithm's defaults."""
+    monotone: Monotone = field(default_factory=list)
+    """The user's constraints. A weighted mean keeps them only if every part does."""
     predictions: list[Floats] = field(default_factory=list)
     """An array of the shape (validation rows, outputs) for each fold that it ran."""
     last_predictor: Predictor | None = None
@@ -40,7 +43,7 @@ class Entrant:
 
     @property
     def settings(self) -> LearnerOptions:
-        return self.algorithm.settings(self.changes)
+        return self.algorithm.settings(self.changes | ({"monotone": self.monotone} if self.monotone else {}))
 
 
 def first_entrants(target: Target, options: AutoOptions) -> list[Entrant]:
@@ -48,10 +51,14 @@ def first_entrants(target: Target, options: AutoOptions) -> list[Entrant]:
     if "auto" in names:
         raise UsageError("auto cannot race itself.", "Take it out of --learners.")
     suited = [each for each in ALGORITHMS.values() if target.classes == 2 or not each.binary_only]
-    usual = [each for each in suited if each.race_order]
+    allowed = algorithms_that_take("monotone") if options.monotone else ALGORITHMS
+    usual = [each for each in suited if each.race_order and each.name in allowed]
     in_race_order = sorted(usual, key=lambda each: each.race_order or 0)
     algorithms = map(algorithm_named, names) if names else in_race_order
-    entrants = [Entrant(each) for each in algorithms if target.task in each.tasks]
+    entrants = [Entrant(each, monotone=options.monotone) for each in algorithms if target.task in each.tasks]
+    if unable := [each.name for each in entrants if each.name not in allowed]:
+        able = ", ".join(name for name in allowed if name != "auto")
+        raise UsageError(f"--monotone does not apply to {unable[0]}.", f"Choose --learners from {able}.")
     if not entrants:
         raise UsageError(f"None of --learners does {target.task}.", "Name others, or drop it.")
     return entrants

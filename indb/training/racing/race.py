@@ -22,6 +22,7 @@ from indb.data.training import Training
 from indb.learners.algorithms import Algorithm
 from indb.learners.auto.options import AutoOptions
 from indb.learners.auto.predictor import AutoPredictor, LeaderboardRow
+from indb.methods.monotone import monotone_signs
 from indb.model.composite import Part
 from indb.model.decision import DecisionRule
 from indb.model.predictor import BasePredictor
@@ -128,7 +129,7 @@ class _Race:
             has_time = self.budget.time_limit is not None
             for leader in self.blend():
                 for changes in leader.settings.race_variants(self.last_training_rows, has_time):
-                    self.entrants.append(Entrant(leader.algorithm, changes))
+                    self.entrants.append(Entrant(leader.algorithm, changes, leader.monotone))
                     self._run_entrant(self.entrants[-1], prepared, validation)
 
     def _run_entrant(self, entrant: Entrant, prepared: Prepared, validation: Rows) -> None:
@@ -182,6 +183,9 @@ class _Winners(Algorithm):
     def fit(self, training: Any, settings: Options) -> AutoPredictor:
         blend, parts = self.race.blend(), {}
         training.notes.extend(self.race.notes)
+        monotone_signs(
+            training, self.race.entrants[0].monotone
+        )  # for its note, as the parts' notes are dropped
         for entrant in list(blend):
             try:
                 parts[entrant] = Part(entrant.algorithm.name, self._fit_part(entrant, training))

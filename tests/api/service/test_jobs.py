@@ -169,6 +169,14 @@ def test_a_job_adjusts_a_scorecard_recalibrates_it_and_explains_it(team):
     assert team.bob.value("SELECT count(*) FROM scores WHERE reason_1_text = 'Too high'") > 50
 
 
+def test_a_job_fits_a_monotone_gam_whose_curves_the_team_reads(team):
+    with team.serving():
+        team.ann.run("fit", **QUICK | {"algorithm": "gam"}, monotone={"b": "up"}, pairs=0)
+    query = "SELECT effect FROM indb.gam_curves WHERE feature = 'b' AND bin_number > 0 ORDER BY bin_number"
+    effects = [effect for (effect,) in team.bob.rows(query)]
+    assert len(effects) > 5 and effects == sorted(effects)
+
+
 def test_the_rows_of_a_recalibration_stay_private_if_their_table_is(team):
     team.ann.rows("CREATE TABLE own AS SELECT id, a + 1e-3 AS a, b, y FROM t")
     with indb.connect(team.lab.url(team.names["ann"])) as db:

@@ -38,8 +38,8 @@ FINE_PAIRS = 4
 """This many of the best pairs get finer bins."""
 MIN_PAIRS_GAIN = 8.0
 """The pairs are kept only if they save this much deviance on the left-out rows, in units of the noise."""
-NEGLIGIBLE_SHARE = 0.02
-"""The weakest pairs are dropped, up to this share of the variance of all pairs."""
+NEGLIGIBLE_SHARE = 0.01
+"""The weakest pairs are dropped, up to this share of the variance of all pairs, or of the noise if that is less."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,8 @@ def boost_pairs(
         return []
     variances = np.array([each.variance(bags.weights) for each in pairs])
     weakest_first = np.argsort(variances, kind="stable")
-    matters = np.cumsum(variances[weakest_first]) > NEGLIGIBLE_SHARE * variances.sum()
+    negligible = NEGLIGIBLE_SHARE * min(variances.sum(), _noise(bags, bags.loss()))
+    matters = np.cumsum(variances[weakest_first]) > negligible
     return [pairs[index] for index in weakest_first[matters][::-1]]
 
 

@@ -119,6 +119,18 @@ def _centre(term: Term, weights: Floats) -> Floats:
     return np.asarray(means.mean(axis=(1, 2, 3)))
 
 
+def _bias_allowance(term: Term) -> Floats:
+    """Return a factor for each cell's standard error. Smoothing adds an error that all bags share, and so do not show.
+
+    At the best amount of smoothing, its square is about as large as the variance. Two bins are hardly smoothed.
+    """
+    allowance = np.ones((term.first.size, term.second.size))
+    for ordered, cells in ((term.first.ordered, allowance), (term.second.ordered, allowance.T)):
+        bins = max(len(cells[ordered]), 2)
+        cells[ordered] = np.maximum(cells[ordered], math.sqrt(2 - 2 / bins))
+    return allowance.ravel()
+
+
 class _Averager:
     """Turns a term's bags into its effects and their margins of error."""
 
@@ -142,7 +154,7 @@ class _Averager:
         folds = self._bags.n_folds
         values = term.values.reshape(len(term.values), -1, BAGS)[:, :, :folds] / self._scale
         # The jackknife: bags share most of their rows, so the effect varies by sqrt(folds - 1) times as much as they do.
-        errors = values.std(axis=-1) * math.sqrt(folds - 1)
+        errors = values.std(axis=-1) * math.sqrt(folds - 1) * _bias_allowance(term)
         effects, weights = values.mean(axis=-1), term.cell_sums(self._bags.weights).ravel()
         spread = self._scale * math.sqrt((effects**2 * weights).sum() / weights.sum())
         return (
