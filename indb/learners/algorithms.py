@@ -42,8 +42,6 @@ class Algorithm:
     """Whether people can read its models."""
     race_order: int | None = None
     """When it starts in auto's usual race. None if it races only when named, as must any that keeps copies of rows."""
-    binary_only: bool = False
-    """Whether it needs a target with exactly two classes."""
     groups_together: bool = False
     """Whether it can fit all groups of --by in the same queries, with its folder's `group_fitting` and `grouped`."""
     slow_import: str | None = None
@@ -85,12 +83,12 @@ _SIMPLE: dict[str, Any] = {"practical": True, "readable": True, "groups_together
 """What the single trees and the regressions have in common."""
 # fmt: off
 _TABLE = [
-    Algorithm("cart", "trees", "predictor.TreePredictor", "recipes.fit_cart", BOTH, race_order=2, **_SIMPLE),
+    Algorithm("cart", "trees", "predictor.TreePredictor", "recipes.fit_cart", BOTH, **_SIMPLE),
     Algorithm("id3", "trees", "predictor.TreePredictor", "recipes.fit_id3", CLASSES, **_SIMPLE),
     Algorithm("c45", "trees", "predictor.TreePredictor", "recipes.fit_c45", CLASSES, **_SIMPLE),
     Algorithm("chaid", "trees", "predictor.TreePredictor", "recipes.fit_chaid", BOTH, **_SIMPLE),
     Algorithm("m5", "trees", "model_trees.predictor.ModelTreePredictor", "model_trees.m5.fit_m5", NUMBERS,
-              practical=True, readable=True, race_order=7),
+              practical=True, readable=True, race_order=6),
     Algorithm("forest", "ensembles", "predictor.ForestPredictor", "forest.fit_forest", BOTH,
               effort=5, practical=True, race_order=4, slow_import="numba"),
     Algorithm("boost", "ensembles", "predictor.BoostPredictor", "boost.fit_boost", BOTH,
@@ -104,7 +102,7 @@ _TABLE = [
     Algorithm("linear", "linear", "predictor.GlmPredictor", "fitting.fit_linear", NUMBERS, race_order=1, **_SIMPLE),
     Algorithm("logistic", "linear", "predictor.GlmPredictor", "fitting.fit_logistic", CLASSES, race_order=1, **_SIMPLE),
     Algorithm("scorecard", "scorecard", "predictor.ScorecardPredictor", "fitting.fit_scorecard", CLASSES,
-              readable=True, race_order=6, binary_only=True),
+              readable=True),
     Algorithm("poisson", "linear", "predictor.GlmPredictor", "fitting.fit_poisson", NUMBERS, **_SIMPLE),
     Algorithm("bayes", "bayes", "predictor.BayesPredictor", "fitting.fit_bayes", CLASSES, practical=True),
     Algorithm("bayesnet", "bayes", "network.NetworkPredictor", "network_fitting.fit_bayesnet", CLASSES, effort=2),

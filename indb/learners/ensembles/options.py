@@ -53,8 +53,9 @@ class BoostOptions(GrowthOptions, frozen=True, kw_only=True):
         return [{"max_depth": 2}, {"max_depth": 4}, {"max_depth": 8}, {"min_leaf": 40, "l2": 10.0}]
 
     def race_variants(self, rows: int, has_time: bool) -> list[dict[str, Any]]:
-        likelier, other = (8, 4) if rows >= 3_000 else (4, 8)
-        return [{"max_depth": likelier}, *([{"max_depth": other}, {"trees": 1_000}] if has_time else [])]
+        # Shallower trees suit few rows, but there gam already does what they would.
+        deeper, others = {"max_depth": 8}, [{"max_depth": 4}, {"trees": 1_000}]
+        return [deeper, *others] if has_time else [deeper] * (rows >= 3_000)
 
 
 class GamOptions(LearnerOptions, frozen=True, kw_only=True):

@@ -50,9 +50,8 @@ def first_entrants(target: Target, options: AutoOptions) -> list[Entrant]:
     names = dict.fromkeys(comma_separated(options.learners))
     if "auto" in names:
         raise UsageError("auto cannot race itself.", "Take it out of --learners.")
-    suited = [each for each in ALGORITHMS.values() if target.classes == 2 or not each.binary_only]
     allowed = algorithms_that_take("monotone") if options.monotone else ALGORITHMS
-    usual = [each for each in suited if each.race_order and each.name in allowed]
+    usual = [each for each in ALGORITHMS.values() if each.race_order and each.name in allowed]
     in_race_order = sorted(usual, key=lambda each: each.race_order or 0)
     algorithms = map(algorithm_named, names) if names else in_race_order
     entrants = [Entrant(each, monotone=options.monotone) for each in algorithms if target.task in each.tasks]

@@ -39,7 +39,7 @@ def test_the_usual_race_blends_models_of_all_training_rows(request, engine):
         model.predictor,
         lab.rows("SELECT learner, brier FROM indb.leaderboards ORDER BY place"),
     )
-    assert {"logistic", "cart", "boost", "forest", "mlp", "scorecard"} < dict(board).keys()
+    assert {"logistic", "gam", "boost", "forest", "mlp"} < dict(board).keys()
     assert board[0][0] == "blend" and board[0][1] < board[1][1] and lab.db.model("m") == model
     assert "The best readable model, --algorithm" in model._repr_html_() and lab.db.export("m")
     expected = 0
@@ -107,10 +107,10 @@ def test_a_budget_cuts_the_race_short(lab, monkeypatch):
         "auto", rows=ROWS.format(STRAIGHT), learners=FEW_LEARNERS, holdout=None, time_limit=1e6
     )
     assert {each.rows for each in unhurried.predictor.leaderboard if not each.outcome} == {420}
-    monkeypatch.setattr(entrants, "MAX_WORK", 2)
+    monkeypatch.setattr(entrants, "MAX_WORK", 6)
     model = lab.fit("auto", rows=ROWS.format(MIXED), holdout=None)
     outcomes = {each.name: each.outcome for each in model.predictor.leaderboard}
-    assert (outcomes["cart"], outcomes["boost"]) == ("", "no budget left")
+    assert (outcomes["gam"], outcomes["boost"]) == ("", "no budget left")
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,15 @@ def test_independent_errors_are_averaged_and_a_bad_entrant_is_not():
     actual = random.normal(size=(5000, 1))
     predictions = actual + random.normal(size=(4, 5000, 1)) * np.array([1, 2, 30, 0])[:, None, None]
     predictions[3] = predictions[0]
-    assert list(blend_weights(predictions, Truth(actual, np.ones(5000)))) == [0.8, 0.2, 0, 0]
+    assert list(blend_weights(predictions, Truth(actual, np.ones(5000)))) == [0.4, 0.2, 0, 0.4]
+
+
+def test_few_rows_leave_close_rivals_nearly_equal_weights():
+    random = np.random.default_rng(0)
+    actual, shared = random.normal(size=(2, 20_000, 1))
+    predictions = actual + shared + random.normal(size=(2, 20_000, 1)) * np.array([0.2, 0.4])[:, None, None]
+    weights = [blend_weights(predictions[:, :n], Truth(actual[:n], np.ones(n)))[0] for n in (100, 20_000)]
+    assert weights == [0.5, 0.8]
 
 
 def test_the_figures_agree_with_scikit_learn(lab):
