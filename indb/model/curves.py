@@ -34,6 +34,15 @@ class Side:
     def texts(self, max_levels: int | None = LEVELS_NAMED) -> list[str]:
         return [each.text(self.feature, max_levels) for each in self.bins]
 
+    def labels(self, max_levels: int = LEVELS_NAMED) -> list[str]:
+        """Return the bins' texts without the column's name, for where that is given already."""
+        name = self.feature.name
+        texts = (
+            each.replace(f" < {name} <= ", " to ", 1).removeprefix(f"{name} ")
+            for each in self.texts(max_levels)
+        )
+        return [each.removeprefix("= ").removeprefix("is ").removeprefix("in ") for each in texts]
+
     def joined(self, groups: Sequence[Sequence[int]]) -> "Side":
         """Return a side with one bin for each group of bins. The intervals in a group must be neighbours."""
 

@@ -27,7 +27,7 @@ ROW_BARS = 40
 TICKS = 4
 WIDTH, HEIGHT = 3.6, 2.7
 MIN_BULK_SHARE = 0.2
-"""If the middle 80% of the rows would take less of an axis than this, it is stretched where rows are dense."""
+"""If the middle 80% of the rows would take less of an axis than this, the bins are drawn equally wide."""
 SHADES = LinearSegmentedColormap.from_list("effects", [colour(0), "#ffffff", colour(1)]).with_extremes(
     bad="#e8ebee"
 )
@@ -55,7 +55,7 @@ def curves_sheet(shown: Curves, title: str, suffix: str) -> bytes:
     terms, limits = [*shown.curves[:MAX_CURVES], *_drawn_pairs(shown)], _limits(shown)
     across = min(len(terms), 4)
     down = math.ceil(len(terms) / across)
-    sheet = Figure(figsize=(max(across, 2) * WIDTH, down * HEIGHT + 0.8), layout="constrained")
+    sheet = Figure(figsize=(max(across, 2) * (WIDTH + 0.6), down * HEIGHT + 0.8), layout="constrained")
     sheet.suptitle(f"{title}\nBands are 95% intervals, and grey bars are rows.", fontsize=11)
     for number, term in enumerate(terms, 1):
         axes = sheet.add_subplot(down, across, number)
@@ -126,7 +126,7 @@ def _draw_curve(axes: Axes, term: ShownTerm, limits: Limits) -> str:
     axes.set(xlim=(ends[0], ends[-1]), ylim=(low - 0.2 * (high - low), high), ylabel="effect")
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(FuncFormatter(short_number))
-    notes = ["The axis is stretched where rows are dense."] * bool(is_stretched)
+    notes = ["The column is skewed, so each bin is drawn equally wide."] * bool(is_stretched)
     if missing := int(term.rows[0]):
         effect = f": {figure(term.effects[0, 0])} ± {figure(term.margins[0, 0])}" * (len(term.effects) == 1)
         notes.append(f"NULL in {missing:,} of the rows{effect}.")
@@ -191,9 +191,7 @@ def _pair_ticks(side: Side) -> tuple[Sequence[float], list[str]]:
 
 
 def _bin_labels(side: Side) -> list[str]:
-    """Return the bins' texts without the column's name, which the chart has already."""
-    texts = (each.removeprefix(f"{side.feature.name} ") for each in side.texts())
-    return [label_text(each.removeprefix("= ").removeprefix("is ").removeprefix("in "), 18) for each in texts]
+    return [label_text(each, 18) for each in side.labels()]
 
 
 def _edge_text(side: Side, edge: float) -> str:

@@ -86,6 +86,12 @@ class Bags:
         """Add a step, of the shape (first bins, second bins, bags), to the term that was last counted."""
         self._changes = np.exp(step) if self.classes else step
 
+    def add(self, first: Axis, second: Axis, values: Floats) -> None:
+        """Add a whole term, of the shape (outputs, first bins, second bins, bags)."""
+        for output in self.outputs():
+            self.count(first, second)
+            self.move(values[output])
+
     def _settle(self) -> None:
         if self._changes is not None:
             self.count(self.no_axis, self.no_axis)

@@ -36,10 +36,8 @@ MIN_PROGRESS = 1e-4
 MAX_PAIRED_FEATURES = 30
 FINE_PAIRS = 4
 """This many of the best pairs get finer bins."""
-MIN_PAIRS_GAIN = 8.0
-"""The pairs are kept only if they save this much deviance on the left-out rows, in units of the noise."""
-NEGLIGIBLE_SHARE = 0.01
-"""The weakest pairs are dropped, up to this share of the variance of all pairs, or of the noise if that is less."""
+MIN_PAIRS_GAIN, MIN_PAIR_GAIN = 8.0, 1.0
+"""The deviance that all pairs together, and each one, must save on the left-out rows, in units of the noise."""
 
 
 @dataclass(frozen=True)
@@ -108,11 +106,21 @@ def boost_pairs(
         pairs.append(term)
     if boost(bags, pairs, PAIRS_START, progress) < MIN_PAIRS_GAIN:
         return []
-    variances = np.array([each.variance(bags.weights) for each in pairs])
-    weakest_first = np.argsort(variances, kind="stable")
-    negligible = NEGLIGIBLE_SHARE * min(variances.sum(), _noise(bags, bags.loss()))
-    matters = np.cumsum(variances[weakest_first]) > negligible
-    return [pairs[index] for index in weakest_first[matters][::-1]]
+    return _without_idle(bags, pairs)
+
+
+def _without_idle(bags: Bags, pairs: list[Term]) -> list[Term]:
+    """Take out each pair in turn, weakest first, and put it back only if the left-out rows miss it."""
+    kept, loss = [], bags.loss()
+    needed = max(MIN_PAIR_GAIN * _noise(bags, loss) / bags.rows, MIN_PROGRESS * loss)
+    for pair in sorted(pairs, key=lambda each: each.variance(bags.weights)):
+        bags.add(pair.first, pair.second, -pair.values)
+        if (without := bags.loss()) - loss > needed:
+            bags.add(pair.first, pair.second, pair.values)
+            kept.append(pair)
+        else:
+            loss = without
+    return kept[::-1]
 
 
 def _best_pairs(bags: Bags, axes: Mapping[int, Axis], count: int) -> dict[tuple[int, int], Flags]:

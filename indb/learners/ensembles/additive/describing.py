@@ -66,7 +66,7 @@ def _overview(shown: Curves, curves: list[ShownTerm], reach: float) -> Section:
     title = f"What each column adds to {shown.quantity}"
     if len(curves) < len(shown.curves):
         title += f" ({len(curves)} of {len(shown.curves)} curves; `indb show` draws all)"
-    header = [*["class"] * bool(shown.classes), "shape", "lowest", "where", "highest", "where "]
+    header = [*["class"] * bool(shown.classes), "shape", "lowest", "lowest at", "highest", "highest at"]
     return Section(title, header=header, rows=rows)
 
 
@@ -106,10 +106,11 @@ def _pair_table(shown: Curves, term: ShownTerm, reach: float) -> Section:
     first, second = term.sides
     rows: list[list[Cell]] = []
     for text, effects, counts in zip(
-        first.texts(), term.effects[term.leading_output], term.rows, strict=True
+        first.labels(1), term.effects[term.leading_output], term.rows, strict=True
     ):
         cells = (
             _number(effect, reach) if count else None for effect, count in zip(effects, counts, strict=True)
         )
         rows.append([text, *cells])
-    return Section(_title(shown, term), header=["", *second.texts(1)], rows=rows)
+    corner = f"{first.feature.name} \\ {second.feature.name}"
+    return Section(_title(shown, term), header=[corner, *second.labels(1)], rows=rows)
