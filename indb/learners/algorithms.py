@@ -1,5 +1,6 @@
 """The table of algorithms. It holds every fact about an algorithm that code outside its own folder needs."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from importlib import import_module
@@ -42,6 +43,8 @@ class Algorithm:
     """Whether people can read its models."""
     race_order: int | None = None
     """When it starts in auto's usual race. None if it races only when named, as must any that keeps copies of rows."""
+    max_race_classes: float = math.inf
+    """With more classes than this, it takes too long for auto's usual race."""
     groups_together: bool = False
     """Whether it can fit all groups of --by in the same queries, with its folder's `group_fitting` and `grouped`."""
     slow_import: str | None = None
@@ -94,7 +97,7 @@ _TABLE = [
     Algorithm("boost", "ensembles", "predictor.BoostPredictor", "boost.fit_boost", BOTH,
               effort=10, practical=True, race_order=3, slow_import="numba"),
     Algorithm("gam", "ensembles", "additive.predictor.GamPredictor", "additive.fitting.fit_gam", BOTH,
-              effort=5, practical=True, readable=True, race_order=2, slow_import="numba"),
+              effort=5, practical=True, readable=True, race_order=2, max_race_classes=5, slow_import="numba"),
     Algorithm("svm", "svm", "predictor.SvmPredictor", "fitting.fit_svm", BOTH, practical=True),
     Algorithm("mlp", "neural", "predictor.MlpPredictor", "fitting.fit_mlp", BOTH,
               effort=3, practical=True, race_order=5),

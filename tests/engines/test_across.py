@@ -12,7 +12,7 @@ from tests.engines.models import ROWS, assert_exact_bins, fit_quickly, scores
 from tests.learners.trees.walking import AWKWARD, assert_nodes_hold_every_row
 
 # These draw samples or folds, by a hash that is each engine's own. So their models are equally good, not equal.
-DRAW_ROWS = {"forest", "boost", "ripper", "genetic", "auto"}
+DRAW_ROWS = {"forest", "boost", "gam", "ripper", "genetic", "auto"}
 
 
 @pytest.fixture(params=["postgres", "spark"])

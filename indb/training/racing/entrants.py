@@ -51,7 +51,8 @@ def first_entrants(target: Target, options: AutoOptions) -> list[Entrant]:
     if "auto" in names:
         raise UsageError("auto cannot race itself.", "Take it out of --learners.")
     allowed = algorithms_that_take("monotone") if options.monotone else ALGORITHMS
-    usual = [each for each in ALGORITHMS.values() if each.race_order and each.name in allowed]
+    suited = [each for each in ALGORITHMS.values() if target.classes <= each.max_race_classes]
+    usual = [each for each in suited if each.race_order and each.name in allowed]
     in_race_order = sorted(usual, key=lambda each: each.race_order or 0)
     algorithms = map(algorithm_named, names) if names else in_race_order
     entrants = [Entrant(each, monotone=options.monotone) for each in algorithms if target.task in each.tasks]
