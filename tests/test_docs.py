@@ -73,6 +73,7 @@ def test_the_textbook_example_prints_what_it_shows(tmp_path):
         ("docs/tutorial.md", False),
         ("docs/text.md", True),
         ("docs/fairness.md", True),
+        ("docs/gam.md", True),
         ("docs/related.md", False),
     ],
 )

@@ -26,8 +26,8 @@ PAIR_BINS = 24
 ROW_BARS = 40
 TICKS = 4
 WIDTH, HEIGHT = 3.6, 2.7
-MIN_BULK_SHARE = 0.2
-"""If the middle 80% of the rows would take less of an axis than this, the bins are drawn equally wide."""
+MIN_BULK_SHARE = 0.1
+"""If the middle half of the rows would take less of an axis than this, the bins are drawn equally wide."""
 SHADES = LinearSegmentedColormap.from_list("effects", [colour(0), "#ffffff", colour(1)]).with_extremes(
     bad="#e8ebee"
 )
@@ -106,7 +106,7 @@ def _draw_curve(axes: Axes, term: ShownTerm, limits: Limits) -> str:
     shares = np.append(0, np.cumsum(rows)) / rows.sum()
     # The outer bins have no ends, so each is drawn as wide as its neighbour.
     ends = np.concatenate([[2 * edges[0] - edges[1]], edges, [2 * edges[-1] - edges[-2]]])
-    is_stretched = np.ptp(np.interp([0.1, 0.9], shares, ends)) < MIN_BULK_SHARE * np.ptp(ends)
+    is_stretched = np.ptp(np.interp([0.25, 0.75], shares, ends)) < MIN_BULK_SHARE * np.ptp(ends)
     if is_stretched:
         ends = np.arange(len(ends), dtype=float)
     if is_stretched or side.feature.kind in TEMPORAL:

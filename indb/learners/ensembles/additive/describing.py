@@ -34,6 +34,8 @@ def describe(shown: Curves, brief: bool) -> list[Section]:
         f"To get {shown.quantity}, start from {base}, and add an effect from each curve and pair.",
         "An effect of 0 is average. ● is the effect, ─ its 95% interval, and │ is 0. All curves have one scale.",
         "Neighbouring bins are joined here. The catalog's tables gam_curves and gam_pairs list every one.",
+        *["Each is drawn for the class that it moves most. The report draws the others too."]
+        * bool(shown.classes),
     ]
     sections = [Section("The curves", lines), *(_drawn_curve(shown, each, reach) for each in curves)]
     if shown.pairs:
