@@ -25,7 +25,7 @@ from indb.methods.growth.options import MIN_CLASS_ROWS
 from indb.methods.growth.validation import validation_part
 from indb.methods.monotone import monotone_signs
 
-ENOUGH_ROWS = 400_000
+ENOUGH_ROWS = 250_000
 """By default, the model learns from a sample of about this many rows, or fewer with many classes."""
 MAX_PAIRS = 50
 T_QUANTILES = 12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365
