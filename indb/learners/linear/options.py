@@ -37,7 +37,7 @@ class RegressionOptions(LearnerOptions, frozen=True, kw_only=True):
         return [*penalties, {"degree": 2, "penalty": 1.0}, {"degree": 2, "penalty": 30.0}]
 
     def race_variants(self, rows: int, has_time: bool) -> list[dict[str, Any]]:
-        return [{"penalty": 30.0}]
+        return [{"penalty": 30.0}] if has_time else []
 
 
 class LinearOptions(RegressionOptions, frozen=True, kw_only=True):

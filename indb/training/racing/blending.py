@@ -10,7 +10,7 @@ from indb.core.rounding import round_significant
 
 WEIGHT_STEPS = 10
 """A blend's weights are multiples of one over this. Coarse weights overfit less."""
-MAX_PARTS = 4
+MAX_PARTS = 5
 MIN_GAIN = 0.002
 """Another model joins the blend only if it lowers the loss by this share, since it costs a fit and lengthens the SQL."""
 PRIOR_ROWS = 200
