@@ -136,7 +136,7 @@ def _best_pairs(bags: Bags, axes: Mapping[int, Axis], count: int) -> dict[tuple[
             _, votes = Term.empty((a, b), first, second, 0).propose(bags.count(first, second), 0.0, 1.0)
             own += votes / (first.priors.sum() * second.priors.sum())
     # Rounding keeps pairs that are tied, as those of two equal columns are, in the order of the columns.
-    evidence = np.round(evidence / (evidence.max() or 1.0), 12)
-    ranks = np.argsort(np.argsort(-evidence, axis=0, kind="stable"), axis=0)
+    rounded = np.round(evidence / (evidence.max() or 1.0), 12)
+    ranks = np.argsort(np.argsort(-rounded, axis=0, kind="stable"), axis=0)
     best = np.argsort(ranks.sum(axis=1), kind="stable")[:count]
     return {pairs[index]: ranks[index] < count for index in best}

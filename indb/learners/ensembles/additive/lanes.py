@@ -9,7 +9,7 @@ from numba.core.extending import intrinsic
 from indb.learners.ensembles.pools.vectors import as_vector, cell_address
 
 BAGS = 8
-_LANES = numba.types.UniTuple(numba.float64, BAGS)
+_LANES = numba.types.UniTuple(numba.float64, BAGS)  # type: ignore[no-untyped-call]
 
 
 def _as_tuple(context: Any, builder: Any, vector: Any) -> Any:
@@ -34,7 +34,7 @@ def _read(_typing: Any, array: Any, cell: Any) -> Any:
     """Return cell number `cell` of a contiguous array, which has a number for each bag in each cell."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        address = cell_address(context, builder, array, *arguments, BAGS)
+        address = cell_address(context, builder, array, arguments[0], arguments[1], BAGS)
         return _as_tuple(context, builder, builder.load(address, align=8))
 
     return _LANES(array, cell), generate
@@ -42,7 +42,7 @@ def _read(_typing: Any, array: Any, cell: Any) -> Any:
 
 def _write(_typing: Any, array: Any, cell: Any, values: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        address = cell_address(context, builder, array, *arguments[:2], BAGS)
+        address = cell_address(context, builder, array, arguments[0], arguments[1], BAGS)
         builder.store(as_vector(builder, arguments[2], BAGS), address, align=8)
 
     return numba.void(array, cell, values), generate

@@ -17,7 +17,7 @@ class StoredTerm(Struct):
     """The standard deviation of the effect over the training rows."""
 
     def has_shape(self, outputs: int, cells: int) -> bool:
-        lengths = {len(each) for each in (*self.effects, *self.margins, self.rows)}
+        lengths = {len(self.rows), *map(len, self.effects + self.margins)}
         return (
             len(self.effects) == len(self.margins) == outputs and lengths == {cells} and min(self.rows) >= 0
         )

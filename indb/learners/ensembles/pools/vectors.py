@@ -26,7 +26,7 @@ def _add_to_cell(_typing: Any, sums: Any, cell: Any, values: Any) -> Any:
     """Add a tuple of n floats to cell number `cell` of a contiguous array, which has n floats in each cell."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        address = cell_address(context, builder, sums, *arguments[:2], len(values))
+        address = cell_address(context, builder, sums, arguments[0], arguments[1], len(values))
         added = as_vector(builder, arguments[2], len(values))
         builder.store(builder.fadd(builder.load(address, align=8), added), address, align=8)
 
