@@ -31,6 +31,7 @@ nav:
   - Algorithms:
       - algorithms/trees.md
       - algorithms/ensembles.md
+      - algorithms/gam.md
       - algorithms/regression.md
       - algorithms/scorecards.md
       - algorithms/bayes.md

@@ -164,12 +164,19 @@ class Database:
 
     @takes("sequences.SequencesRequest")
     def sequences(self, table: TableLike = None, **options: Unpack[hints.Sequences]) -> Model:
-        """Find what tends to follow what in a table of events, and store the patterns and rules."""
+        """Find what tends to follow what in a table of events, and store the patterns and rules.
+
+        >>> habits = db.sequences("payments", entity="customer_id", order_by="paid_on", item="method", support=0.3)
+        """
         return self._run_on(table, "sequences", options, may_create=True)
 
     @takes("links.LinksRequest")
     def links(self, table: TableLike = None, **options: Unpack[hints.Links]) -> Linked:
-        """Write each node's PageRank, component, community and degrees, from a table of edges."""
+        """Write each node's PageRank, component, community and degrees, from a table of edges.
+
+        >>> edges = pandas.DataFrame({"payer": ["a", "b", "c"], "payee": ["b", "c", "b"]})
+        >>> nodes = db.links(edges, source="payer", destination="payee", into="nodes").to_pandas()
+        """
         linked: Linked = self._run_on(table, "links", options, may_create=True)
         return linked.read_with(self._columns_of)
 

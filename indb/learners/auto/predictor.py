@@ -114,10 +114,9 @@ class AutoPredictor(Composite, kw_only=True):
         if best is kept:
             return ["It is a model that people can read."]
         shared = [name for name in ("auc", "accuracy", "r2") if name in kept.metrics and name in best.metrics]
-        gaps = (f"{kept.metrics[name] - best.metrics[name]:z.3f} of {TITLES[name]}" for name in shared)
-        return [
-            f"The best readable model, --algorithm {best.name}, gives up {' and '.join(gaps) or 'nothing'}."
-        ]
+        gaps = {name: round(kept.metrics[name] - best.metrics[name], 3) for name in shared}
+        losses = " and ".join(f"{gap:.3f} of {TITLES[name]}" for name, gap in gaps.items() if gap > 0)
+        return [f"The best readable model, --algorithm {best.name}, gives up {losses or 'nothing'}."]
 
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:
         rows: list[list[object]] = []
