@@ -42,6 +42,8 @@ nav:
       - algorithms/clusters.md
       - algorithms/outliers.md
       - algorithms/associations.md
+      - algorithms/sequences.md
+      - algorithms/links.md
   - Reference:
       - reference/cli.md
       - reference/python.md

@@ -295,7 +295,7 @@ def test_the_command_reads_a_file(tmp_path):
 
 
 def test_the_manuals_example(lab):
-    page = (ROOT / "docs/associations.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/algorithms/associations.md").read_text(encoding="utf-8")
     goods = "['coffee', 'filters', 'tea', 'honey'][1 + i % 4]"
     lab.table("order_lines", f"SELECT i // 2 AS customer_id, {goods} AS product FROM range(41) r(i)")
     flags = re.findall(r"--([a-z-]+) (\S+)", re.search(r"```sh\n(.*)", page)[1])

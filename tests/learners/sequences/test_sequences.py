@@ -192,7 +192,7 @@ def test_a_wrong_request_is_explained(lab, options, words):
 
 @pytest.mark.sweep
 def test_the_manuals_query_guesses_the_next_event(lab):
-    page = (ROOT / "docs/sequences.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/algorithms/sequences.md").read_text(encoding="utf-8")
     [query] = (each for each in re.findall(r"```sql\n(.*?);\n```", page, re.DOTALL) if "likely_next" in each)
     lab.public_table("whole", "sequences/sepsis")
     options = {"entity": "customer", "order_by": "event_no", "item": "item", "max_gap": 1, "max_size": 5}
