@@ -27,7 +27,7 @@ class SequencesRequest(Request, frozen=True, kw_only=True):
     mining: Annotated[SequenceOptions, Heading("Patterns and rules")]
     source: Annotated[SourceOptions, Heading("Reading a file")]
     name: Annotated[str | None, Help("The model's name; by default <table>_sequences.")] = None
-    replace: Annotated[bool, Help("Allow a new version of a model that has a target.")] = False
+    replace: Annotated[bool, Help("Allow the name even if it is that of a model with a target.")] = False
     note: NoteOption = None
 
 

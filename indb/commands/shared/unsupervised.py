@@ -26,7 +26,7 @@ class UnsupervisedRequest(Request, frozen=True, kw_only=True):
     links: Annotated[RelatedOptions, Heading("Related tables")]
     source: Annotated[SourceOptions, Heading("Reading a file")]
     name: Annotated[str | None, Help("The model's name; by default <table>_<algorithm>.")] = None
-    replace: Annotated[bool, Help("Allow a new version of a model that has a target.")] = False
+    replace: Annotated[bool, Help("Allow the name even if it is that of a model with a target.")] = False
     note: NoteOption = None
 
     @classmethod
