@@ -110,3 +110,16 @@ class Curves(Picture):
     base: list[float]
     curves: list[ShownTerm]
     pairs: list[ShownTerm]
+
+    def rescaled(self, slope: float, shifts: Floats) -> "Curves":
+        """Return the terms of a score that is `slope` times this one, plus a shift for each output."""
+
+        def stretched(term: ShownTerm) -> ShownTerm:
+            return replace(
+                term, effects=term.effects * slope, margins=term.margins * slope, spread=term.spread * slope
+            )
+
+        base = (slope * np.array(self.base) + shifts).tolist()
+        return Curves(
+            self.quantity, self.classes, base, [*map(stretched, self.curves)], [*map(stretched, self.pairs)]
+        )

@@ -1,5 +1,7 @@
 """The additive model, on synthetic tables whose true curves are known."""
 
+import re
+
 import msgspec
 import numpy as np
 import pytest
@@ -139,3 +141,27 @@ def test_a_damaged_model_is_refused(lab):
         damage(model := msgspec.json.decode(stored))
         with pytest.raises(msgspec.ValidationError, match=r"match|fit"):
             msgspec.convert(model, GamPredictor)
+
+
+def test_a_level_without_events_does_not_look_certain(lab):
+    rare = "SELECT u(i, 1) AS a, 'k' || i % 40 AS branch, u(i, 2) < 0.1 * a ** 4 AS y FROM range(3000) r(i)"
+    lab.fit("gam", rows=rare, categorical="branch")
+    eventless = lab.value("SELECT count(*) FROM (SELECT 1 FROM t GROUP BY branch HAVING NOT bool_or(y))")
+    certain = lab.value("SELECT count(*) FROM indb.gam_curves WHERE feature = 'branch' AND low * high > 0")
+    assert eventless >= 5 and certain <= 2
+
+
+def test_the_catalog_has_the_curves_of_a_recalibrated_model(lab):
+    lab.fit("gam", rows=rows("noise < 4 * a - 3"), pairs=0, features="a", holdout=0.3)
+    lab.table("recent", rows("noise < a", seed=8).replace("u(i, 1) AS a", "u(i, 7) AS a"))
+    lab.db.decide("m", table="recent", recalibrate=True)
+    by_hand = """SELECT max(abs(ln(probability_true / probability_false) - (SELECT sum(effect) FROM indb.gam_curves
+        WHERE version = 2 AND (feature IS NULL OR bin_number > 0 AND a > ifnull(above, -1) AND a <= ifnull(up_to, 2)))))
+        FROM indb.predict_m('recent')"""
+    assert lab.value(by_hand) < 1e-9
+
+
+def test_the_summary_gives_a_narrow_peak_at_its_own_height(lab):
+    summary = str(lab.fit("gam", rows=rows("10 * (a > 0.98)::INTEGER + noise / 4"), features="a"))
+    [(height, start)] = re.findall(r"\+([\d.]+) +a > ([\d.]+)", summary)
+    assert (float(height), float(start)) == (pytest.approx(9.8, abs=1), pytest.approx(0.98, abs=0.01))

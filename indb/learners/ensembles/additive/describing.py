@@ -12,6 +12,8 @@ BRIEF_PAIRS = 3
 BINS_DRAWN = 10
 PAIRS_DRAWN = 3
 PAIR_BINS_DRAWN = 5
+NEAR_EXTREME = 0.15
+"""Neighbours count as part of a curve's extreme if they are within this share of its range."""
 WIDTH = 31
 HEIGHTS = "▁▂▃▄▅▆▇█"
 
@@ -33,7 +35,7 @@ def describe(shown: Curves, brief: bool) -> list[Section]:
     lines = [
         f"To get {shown.quantity}, start from {base}, and add an effect from each curve and pair.",
         "An effect of 0 is average. ● is the effect, ─ its 95% interval, and │ is 0. All curves have one scale.",
-        "Neighbouring bins are joined here. The catalog's tables gam_curves and gam_pairs list every one.",
+        "Neighbouring bins are joined here, so a narrow peak looks lower than it is.",
         *["Each is drawn for the class that it moves most. The report draws the others too."]
         * bool(shown.classes),
     ]
@@ -58,18 +60,32 @@ def _title(shown: Curves, term: ShownTerm) -> str:
 
 def _overview(shown: Curves, curves: list[ShownTerm], reach: float) -> Section:
     rows: list[list[Cell]] = []
-    for term in curves:
+    for term, whole in zip(curves, shown.curves, strict=False):
         [side], effects = term.sides, term.effects[term.leading_output]
-        low, high, texts = int(effects.argmin()), int(effects.argmax()), side.texts()
-        heights = (effects[side.ordered()] - effects[low]) / (effects[high] - effects[low] or 1.0)
+        heights = (effects[side.ordered()] - effects.min()) / (np.ptp(effects) or 1.0)
         shape = "".join(HEIGHTS[round(each * (len(HEIGHTS) - 1))] for each in heights.tolist())
-        ends = [cell for end in (low, high) for cell in (_number(effects[end], reach), texts[end])]
+        extremes = (_extreme(whole, term.leading_output, sign) for sign in (-1, 1))
+        ends = [cell for effect, text in extremes for cell in (_number(effect, reach), text)]
         rows.append([*shown.classes[term.leading_output :][:1], shape, *ends])
     title = f"What each column adds to {shown.quantity}"
     if len(curves) < len(shown.curves):
         title += f" ({len(curves)} of {len(shown.curves)} curves; `indb show` draws all)"
     header = [*["class"] * bool(shown.classes), "shape", "lowest", "lowest at", "highest", "highest at"]
     return Section(title, header=header, rows=rows)
+
+
+def _extreme(curve: ShownTerm, output: int, sign: int) -> tuple[float, str]:
+    """Return the mean effect around a curve's highest or lowest bin, and the values that have nearly that effect."""
+    [side], effects, filled = curve.sides, sign * curve.effects[output], np.flatnonzero(curve.rows)
+    first = last = int(filled[effects[filled].argmax()])
+    is_near = effects >= effects[first] - NEAR_EXTREME * np.ptp(effects[filled])
+    near = {index for index in side.ordered() if is_near[index]} if first in side.ordered() else set()
+    while first - 1 in near:
+        first -= 1
+    while last + 1 in near:
+        last += 1
+    bins = list(range(first, last + 1))
+    return sign * float(np.average(effects[bins], weights=curve.rows[bins])), side.joined([bins]).texts()[0]
 
 
 def _drawn_curve(shown: Curves, term: ShownTerm, reach: float) -> Section:

@@ -19,6 +19,7 @@ from indb.learners.ensembles.options import GamOptions
 from indb.learners.ensembles.pools.batch_pool import fetch_pool
 from indb.learners.ensembles.pools.batch_scores import Threads
 from indb.learners.ensembles.pools.opening import MAX_BATCH_BYTES, base_scores, coded_rows
+from indb.learners.ensembles.pools.pool import MIN_PROBABILITY, SCORE_LIMIT
 from indb.methods.counting.histograms import CodeLayout
 from indb.methods.counting.preparation import statistics_for
 from indb.methods.growth.options import MIN_CLASS_ROWS
@@ -30,6 +31,7 @@ ENOUGH_ROWS = 250_000
 MAX_PAIRS = 50
 T_QUANTILES = 12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365
 """Student's t for a 95% interval, with 1 to 7 degrees of freedom."""
+Z_QUANTILE = 1.96
 DIGITS = 5
 """Effects are rounded to this many digits of the largest, which is far below their own error."""
 
@@ -92,9 +94,8 @@ def fit_gam(training: Training, options: GamOptions) -> GamPredictor:
     for term in (*curves, *pairs):
         base += unit * _centre(term, bags.weights)
         term.values *= turn * unit
-    averager = _Averager(
-        bags, pool.layout, max((np.abs(each.values).max() for each in (*curves, *pairs)), default=0)
-    )
+    largest = max((np.abs(each.values).max() for each in (*curves, *pairs)), default=0)
+    averager = _Averager(bags, pool.layout, largest, turn * base, unit)
     return GamPredictor(
         target=target,
         features=features,
@@ -134,7 +135,8 @@ def _bias_allowance(term: Term) -> Floats:
 class _Averager:
     """Turns a term's bags into its effects and their margins of error."""
 
-    def __init__(self, bags: Bags, layout: CodeLayout, largest: float) -> None:
+    def __init__(self, bags: Bags, layout: CodeLayout, largest: float, base: Floats, unit: float) -> None:
+        self._base, self._unit, self._loss = base, unit, bags.loss()
         self._bags, self._layout, self._scale = bags, layout, largest or 1.0
         self._decimals = DIGITS - 1 - math.floor(math.log10(self._scale))
 
@@ -142,7 +144,26 @@ class _Averager:
         [feature], edges = term.features, []
         if bins := self._layout.bins[feature]:
             edges = bins.edges[np.diff(term.first.bin_of_code[1:]) > 0].tolist()
-        return Curve(*self._cells(term), feature, edges)
+        effects, margins, rows, spread = self._cells(term)
+        least = self._rounded(self._least_margins(term, np.array(effects)) / self._scale, self._decimals - 1)
+        return Curve(effects, np.maximum(margins, least).tolist(), rows, spread, feature, edges)
+
+    def _least_margins(self, term: Term, effects: Floats) -> Floats:
+        """Return the margin that its own rows allow each bin that has no neighbours to learn from, and 0 for the others.
+
+        The jackknife can show less: all the bags agree about a level that has no row of the rare class.
+        """
+        rows = term.cell_sums().ravel()
+        shares = np.where(rows > 0, 1 / np.maximum(rows, 1) - 1 / rows.sum(), 0.0)
+        shares[term.first.ordered] = 0
+        if not self._bags.classes:
+            return np.asarray(Z_QUANTILE * self._unit * np.sqrt(self._loss * shares)[None])
+        # Of the usual rate and the bin's own, take the one under which a row tells more.
+        scores = self._base[:, None] + np.stack([np.zeros_like(effects), effects])
+        odds = np.exp(scores.clip(-SCORE_LIMIT, SCORE_LIMIT))
+        rates = odds / (1 + odds if len(self._base) == 1 else odds.sum(axis=1, keepdims=True))
+        information = (rates * (1 - rates)).max(axis=0).clip(min=MIN_PROBABILITY)
+        return np.asarray(Z_QUANTILE * np.sqrt(shares / information))
 
     def pair(self, term: Term) -> Pair:
         effects, margins, rows, spread = self._cells(term)

@@ -102,10 +102,22 @@ class GamPredictor(Predictor, kw_only=True):
         )
 
     def _picture(self) -> Curves:
-        return reading.picture(self.target, self.features, self.base, self.curves, self.pairs)
+        """Return the model as it scores: after any correction for resampling, priors or recalibration."""
+        shown = reading.picture(self.target, self.features, self.base, self.curves, self.pairs)
+        if not self.rule.scales:
+            return shown
+        shifts, positive = np.log(self.rule.scales), self.target.positive
+        if self.target.classes == 2:
+            shifts = shifts[[positive]] - shifts[1 - positive]
+        return shown.rescaled(self.rule.power, shifts)
 
     def describe(self, brief: bool) -> list[Section]:
-        return describe(self._picture(), brief)
+        sections = describe(self._picture(), brief)
+        if self.rule.smoothing and not brief:
+            sections.append(
+                Section(lines=["A probability near 0 or 1 is a little less extreme than this sum says."])
+            )
+        return sections
 
     def exhibits(self) -> list[Exhibit]:
         return [self._picture()] if self.curves else []
