@@ -146,10 +146,6 @@ class Dialect:
 
     def bin_code(self, number: q.Expr, edges: Floats) -> q.Expr:
         """Return the number's bin code: 0 if it is missing, else 1 plus the count of edges below it."""
-        return self.bin_code_by_case(number, edges)
-
-    def bin_code_by_case(self, number: q.Expr, edges: Floats) -> q.Expr:
-        """Return `bin_code` as nested CASE expressions, which are slow to plan but quick to run."""
 
         def search(low: int, high: int) -> q.Expr:
             if low == high:

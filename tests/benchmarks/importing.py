@@ -62,7 +62,7 @@ def compare(library, file_name):
         report("indb predict", run_indb(path, "predict", "m", "--table", "t"), peer)
         with duckdb.connect(str(path)) as connection:
             gap = "max(abs(own.probability_1 - peer.probability))"
-            query = f"SELECT {gap} FROM m_predictions own POSITIONAL JOIN peer_predictions peer"
+            query = f"SELECT {gap} FROM m_predictions own JOIN peer_predictions peer USING (x2, x3)"
             print(
                 f"    the greatest difference in a probability is {connection.execute(query).fetchall()[0][0]:.1e}"
             )

@@ -64,14 +64,15 @@ def followed(trees, row):
     [[64, 64, 63], [32, 32, 31, 31, 2], [1, 64, 1], [60, 3, 1, 9, 40, 15], [64, 64, 1]],
     ids=str,
 )
-def test_masks_reach_the_leaves_that_the_splits_do(lab, leaf_counts):
+@pytest.mark.parametrize("has_rows", [None, lambda count: True], ids=["lists", "joins"])
+def test_masks_reach_the_leaves_that_the_splits_do(lab, leaf_counts, has_rows):
     numbers, trees = [np.nan, -1, 0, 1, 2, 3, 4], random_trees(leaf_counts)
     rows = [(x, z, code) for x in numbers for z in numbers for code in range(5)]
     frame = pd.DataFrame(
         [(x, z, [None, *LEVELS, "new"][code]) for x, z, code in rows], columns=["x", "z", "k"]
     )
     lab.db.load(frame.reset_index(), "t")
-    steps = ScoringSteps(q.table("t"), DuckDBDialect())
+    steps = ScoringSteps(q.table("t"), DuckDBDialect(), has_rows=has_rows)
     leaves, every_tree = MaskedLeaves(steps, trees, FEATURES), range(len(leaf_counts))
     sums = [*leaves.sum_values([(every_tree, 0)]), leaves.sum_table(trees.node_values(), q.literal(0))]
     found = lab.rows(steps.dialect.render(q.select(sums, steps.query, order_by=[q.column("index")])))

@@ -5,6 +5,7 @@ left side, whether or not the row comes there. The lowest bit that remains is th
 feature clear depends only on that feature's code, so it is one lookup, which several trees share in a wide word.
 """
 
+import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property, reduce
 
@@ -18,10 +19,14 @@ from indb.methods.flat_trees.trees import LEAF, FlatTrees
 from indb.methods.flat_trees.written_out import WrittenOutLeaves
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
+from indb.sqlgen.lists import halving_steps
 
+LARGEST = sys.float_info.max
 MAX_LEAVES = WORD_BITS + 1
 """The last leaf's bit is never cleared, so the last one in a word can do without it."""
 ALL_BITS = (1 << WORD_BITS) - 1
+MIN_ROWS_TO_JOIN = 500_000
+"""Joining tables of masks takes a third of the time of reading them from lists, but seconds longer to plan."""
 # About how many nanoseconds each part takes for a row, in DuckDB. Only their ratios matter.
 SPLIT_COST, LOOKUP_COST, TREE_COST, CODE_COST = 1.9, 5.5, 12, 40
 
@@ -79,12 +84,9 @@ class MaskedLeaves(WrittenOutLeaves):
     @cached_property
     def _bits(self) -> list[tuple[q.Expr, list[int]]]:
         """For each tree, a column whose low bits are those that remain, and the leaf for each bit."""
-        steps, words, wide = self._steps, _words(self._trees), []
-        assert steps.dialect.wide_integer
-        codes = dict(zip(self._splits.n_codes, steps.add(self._codes()), strict=True))
-        places: list[
-            tuple[int, int, list[int]]
-        ] = []  # each tree's word, its lowest bit there, and its leaves
+        steps, words = self._steps, _words(self._trees)
+        # Each tree's word, its lowest bit there, and its leaves.
+        places: list[tuple[int, int, list[int]]] = []
         masks_of_word: list[dict[int, Integers]] = []
         for number, trees in enumerate(words):
             masks, leaves = dict[int, Integers](), list[int]()
@@ -95,26 +97,44 @@ class MaskedLeaves(WrittenOutLeaves):
                 padding = leaves[-1:] * start if len(leaves) == MAX_LEAVES else []
                 places.append((number, start, leaves[start:] + padding))
             masks_of_word.append(masks)
-        for low, high in zip(masks_of_word[::2], [*masks_of_word[1::2], {}], strict=False):
-            lookups = [
-                self._wide_lookup(codes[each], low.get(each), high.get(each)) for each in sorted(low | high)
-            ]
-            wide.append(reduce(q.bit_and, lookups or [q.literal(ALL_BITS << WORD_BITS | ALL_BITS)]))
+        pairs = zip(masks_of_word[::2], [*masks_of_word[1::2], {}], strict=False)
+        wide = [
+            {each: _side_by_side(low.get(each), high.get(each)) for each in sorted(low | high)}
+            for low, high in pairs
+        ]
         halves = (
             half
-            for each in steps.add(wide)
+            for each in self._remaining_bits(wide)
             for half in (q.bit_and(each, ALL_BITS), _shifted(each, WORD_BITS))
         )
         narrow = steps.add(q.cast(half, "BIGINT") for half in halves)
         bits = steps.add(_shifted(narrow[word], start) for word, start, _ in places)
         return [(each, leaves) for each, (_, _, leaves) in zip(bits, places, strict=True)]
 
-    def _codes(self) -> Iterator[q.Expr]:
-        """Yield each feature's code plus 1, which is its position in a list."""
-        dialect, edges = self._steps.dialect, self._splits.edges
-        for feature, value in self._sql.inputs.items():
-            code = dialect.bin_code_by_case(value, edges[feature]) if feature in edges else value
-            yield q.add(q.cast(code, "BIGINT"), 1)
+    def _codes(self) -> dict[int, q.Expr]:
+        """Return each feature's code. Numbers are binned by binary search, with a step of the query for each halving.
+
+        That is several times as quick as nested CASE expressions, whose inner branches get only a few rows at a time.
+        """
+        steps, inputs, edges = self._steps, self._sql.inputs, self._splits.edges
+        below: dict[int, q.Expr] = dict.fromkeys(edges, q.cast(0, "BIGINT"))
+        for step in halving_steps(max([1, *map(len, edges.values())])):
+            searched = [feature for feature in edges if step <= len(edges[feature])]
+            moved = []
+            for feature in searched:
+                padded = [*edges[feature].tolist(), *[LARGEST] * len(edges[feature])]
+                edge = steps.dialect.lookup(q.add(below[feature], step - 1), padded)
+                moved.append(
+                    q.add(below[feature], q.mul(q.cast(q.gt(inputs[feature], edge), "BIGINT"), step))
+                )
+            below |= dict(zip(searched, steps.add(moved), strict=True))
+        codes = (
+            q.when(q.is_null(steps.dialect.finite(value)), 0, q.add(below[feature], 1))
+            if feature in edges
+            else value
+            for feature, value in inputs.items()
+        )
+        return dict(zip(inputs, steps.add(q.cast(each, "BIGINT") for each in codes), strict=True))
 
     def _clear_bits(self, node: int, masks: dict[int, Integers], leaves: list[int]) -> None:
         """List the leaves below a node, and clear the bits that its splits clear, for each code of each feature."""
@@ -131,14 +151,42 @@ class MaskedLeaves(WrittenOutLeaves):
         )
         self._clear_bits(left + 1, masks, leaves)
 
-    def _wide_lookup(self, position: q.Expr, low: Integers | None, high: Integers | None) -> q.Expr:
-        dialect = self._steps.dialect
+    def _remaining_bits(self, wide_words: Sequence[dict[int, list[int]]]) -> list[q.Expr]:
+        """Return a column for each wide word. Each is given as the masks of its features, one for each code."""
+        steps, dialect, codes = self._steps, self._steps.dialect, self._codes()
         assert dialect.lists and dialect.wide_integer
-        lows, highs = np.broadcast_arrays(*(ALL_BITS if each is None else each for each in (low, high)))
-        values = [
-            upper << WORD_BITS | lower for lower, upper in zip(lows.tolist(), highs.tolist(), strict=True)
-        ]
-        return dialect.lists.element(dialect.constant_list(values, dialect.wide_integer), position)
+        is_joined = steps.has_rows is not None and steps.has_rows(MIN_ROWS_TO_JOIN)
+        tables: dict[int, list[q.Expr]] = {}
+        words = []
+        for number, word in enumerate(wide_words):
+            masks = []
+            for feature, values in word.items():
+                listed = dialect.constant_list(values, dialect.wide_integer)
+                if is_joined:
+                    tables.setdefault(feature, []).append(q.named(q.call("unnest", listed), f"word{number}"))
+                    masks.append(q.column(f"word{number}", f"masks{feature}"))
+                else:
+                    masks.append(dialect.lists.element(listed, q.add(codes[feature], 1)))
+            words.append(reduce(q.bit_and, masks or [q.literal(ALL_BITS << WORD_BITS | ALL_BITS)]))
+        return steps.add(words, [self._join(each, codes[each], columns) for each, columns in tables.items()])
+
+    def _join(self, feature: int, code: q.Expr, columns: Sequence[q.Expr]) -> exp.Join:
+        """Join the table that has a row of masks for each of a feature's codes.
+
+        DuckDB takes a table of unnested lists for one row, and so builds the join on it and not on the scored rows.
+        """
+        count, alias = self._splits.n_codes[feature], f"masks{feature}"
+        # The remainder changes no code. It tells DuckDB that they are small, so that it joins without hashing or copying.
+        every_code = exp.Mod(this=q.call("unnest", q.call("range", count)), expression=q.literal(count))
+        return q.join(
+            q.select([q.named(every_code, "code"), *columns]), alias, q.eq(code, q.column("code", alias))
+        )
+
+
+def _side_by_side(low: Integers | None, high: Integers | None) -> list[int]:
+    """Put a feature's masks for two words into wide ones. A word that does not test the feature keeps all its bits."""
+    lows, highs = np.broadcast_arrays(*(ALL_BITS if each is None else each for each in (low, high)))
+    return [upper << WORD_BITS | lower for lower, upper in zip(lows.tolist(), highs.tolist(), strict=True)]
 
 
 def _shifted(word: q.Expr, bits: int) -> q.Expr:
