@@ -159,7 +159,7 @@ class MaskedLeaves(WrittenOutLeaves):
         tables: dict[int, list[q.Expr]] = {}
         words = []
         for number, word in enumerate(wide_words):
-            masks = []
+            masks: list[q.Expr] = []
             for feature, values in word.items():
                 listed = dialect.constant_list(values, dialect.wide_integer)
                 if is_joined:
