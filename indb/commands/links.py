@@ -14,6 +14,7 @@ from indb.core.frames import ColumnLists
 from indb.core.options import Heading, Help, Options, Request
 from indb.core.sections import Cell, Section, aligned, counted
 from indb.core.sources import DataSource
+from indb.data.columns.ids import letter_case_notes
 from indb.data.columns.levels import shown_levels
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source
@@ -24,7 +25,7 @@ from indb.evaluation.summaries.describe import skipped_lines
 from indb.methods.links import overview
 from indb.methods.links.communities import Communities, find_communities
 from indb.methods.links.components import components
-from indb.methods.links.graph import Graph, read_graph
+from indb.methods.links.graph import NODE, Graph, read_graph
 from indb.methods.links.overview import CentralNode, Community, Sketch
 from indb.methods.links.pagerank import pagerank
 from indb.methods.links.similar import hub_size, similar_nodes
@@ -32,6 +33,8 @@ from indb.report import files
 from indb.sqlgen import expr as q
 
 BY_CHANCE = "The communities may be due to chance: the same nodes, linked at random, divide about as well."
+LIKE_A_TREE = "The communities may be due to chance: the links form few cycles, and any tree divides well."
+MIN_CYCLES_FOR_A_NODE = 0.25
 
 
 class EdgeOptions(Options, frozen=True, kw_only=True):
@@ -119,7 +122,7 @@ class _Output:
     def __init__(self, engine: Engine, source: Relation, name: str, replace: bool) -> None:
         self._engine, self._source, self._replace = engine, source, replace
         self.table = output_table(engine, name, "--into")
-        self._existing()
+        self.earlier = self._existing()
 
     def _existing(self) -> Relation | None:
         found = self._engine.tables.find(self.table)
@@ -163,8 +166,9 @@ def links(engine: Engine, table: DataSource, request: LinksRequest) -> Linked:
     into = default_name(relation, "nodes") if request.into is None else request.into
     quoted = q.name(into).sql("duckdb") if request.into is None else into
     output, similar_output, similar_into = _Output(engine, relation, quoted, request.replace), None, None
+    beside = q.table(f"{output.table.name}_similar", output.table.db, output.table.catalog)
+    stale = _stale_similar(engine, beside, relation) if request.replace and not request.similar else None
     if request.similar:
-        beside = q.table(f"{output.table.name}_similar", output.table.db, output.table.catalog)
         similar_output = _Output(engine, relation, beside.sql("duckdb"), request.replace)
         similar_into = beside.name if into == output.table.name else f"{beside.db}.{beside.name}"
 
@@ -176,13 +180,15 @@ def links(engine: Engine, table: DataSource, request: LinksRequest) -> Linked:
             ranks = pagerank(graph, request.damping, not named.undirected)
             connected = engine.work.create(components(engine, graph.nodes, graph.pairs))
             communities = find_communities(graph, request.seed)
-        nodes = overview.node_table(graph, ranks, connected, communities.labels)
+        nodes = overview.node_table(graph, ranks, connected, communities.labels, output.earlier)
         similar = similar_nodes(graph, request.similar, hub) if request.similar else None
         sketch = overview.sketch(graph, nodes)
-        maxima = [q.max_of(q.column(each)) for each in ("component", "component_size", "community")]
+        maxima = [
+            q.max_of(q.column(each)) for each in ("component_place", "component_size", "community_place")
+        ]
         [(component_count, largest, community_count)] = engine.rows(q.select(maxima, nodes))
         result = Linked(
-            warnings=[BY_CHANCE] if communities.is_chance else [],
+            warnings=_warnings(graph, communities, component_count, community_count),
             source=relation.label,
             into=into,
             similar_into=similar_into,
@@ -201,6 +207,14 @@ def links(engine: Engine, table: DataSource, request: LinksRequest) -> Linked:
             notes=[*relation.notes, *_notes(graph, communities, hub)],
             run=run.id,
         )
+        if output.earlier:
+            result.notes.append(
+                "Components and communities keep the numbers of the earlier ones that they overlap most."
+            )
+        if stale:
+            result.notes.append(
+                f"Dropped {stale.label}, which was of the earlier edges. --similar writes it again."
+            )
         vars(result)["sketch"] = sketch
         picture = _draw(sketch, relation.label, path.suffix.lower()) if path else b""
 
@@ -212,10 +226,30 @@ def links(engine: Engine, table: DataSource, request: LinksRequest) -> Linked:
             )
             if similar_output and similar:
                 similar_output.write(similar)
+            if stale:
+                engine.tables.drop(stale.table)
             if path:
                 files.write(path, picture, "--picture")
             Catalog(engine).record(None, run, {})
     return result
+
+
+def _stale_similar(engine: Engine, table: exp.Table, source: Relation) -> Relation | None:
+    """Return the table of similar nodes that an earlier run wrote, unless it is now being read as the edges."""
+    found = engine.tables.find(table)
+    is_own = found and found.comment.startswith(LINKS_MARK) and found.find("similar_node")
+    return found if found and is_own and found.identity != source.identity else None
+
+
+def _warnings(
+    graph: Graph, communities: Communities, component_count: int, community_count: int
+) -> list[str]:
+    if communities.is_chance:
+        return [BY_CHANCE]
+    # Linking at random adds cycles, so even a random tree divides better than its rewired copies.
+    in_trees = graph.node_count - component_count
+    is_like_tree = graph.pair_count - in_trees < MIN_CYCLES_FOR_A_NODE * in_trees
+    return [LIKE_A_TREE] if is_like_tree and community_count > component_count else []
 
 
 def _draw(sketch: Sketch, source: str, suffix: str) -> bytes:
@@ -225,7 +259,7 @@ def _draw(sketch: Sketch, source: str, suffix: str) -> bytes:
 
 
 def _notes(graph: Graph, communities: Communities, hub: int | None) -> list[str]:
-    notes = []
+    notes = letter_case_notes(graph.engine, graph.nodes, NODE, "id") if graph.has_text_nodes else []
     if graph.repeats:
         notes.append(
             f"{counted(graph.repeats, 'edge repeats', 'edges repeat')} another, and each counts again."

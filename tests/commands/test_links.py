@@ -1,6 +1,7 @@
 """Link analysis, against networkx and igraph's stored answers. The graphs are synthetic, except two public ones."""
 
 import json
+from itertools import combinations
 
 import networkx as nx
 import pytest
@@ -75,7 +76,10 @@ def test_every_figure_is_as_in_networkx(lab, monkeypatch, options):
 
 @pytest.mark.parametrize("server", ["postgres", "spark"])
 def test_a_server_gives_the_same(request, server):
-    assert_as_networkx(request.getfixturevalue(server), weight="w")
+    lab = request.getfixturevalue(server)
+    assert_as_networkx(lab, weight="w")
+    before = by_node(lab, "community")
+    assert "Dropped" in str(linked(lab, weight="w")) and by_node(lab, "community") == before
 
 
 @pytest.mark.sweep
@@ -164,7 +168,7 @@ def test_only_its_own_output_is_replaced_and_only_when_asked(lab):
     [
         ("(1, 2.0e0), (2, 'nan'::DOUBLE)", [1, 2]),
         ("(1.0e0, '2'), (2, 'x')", ["1", "2", "x"]),
-        ("('a' COLLATE nocase, 'A'), ('O''B', '')", ["", "A", "O'B", "a"]),
+        ("('a' COLLATE nocase, 'A'), ('O''B', ' a ')", ["A", "O'B", "a"]),
         ("(9007199254740993, 9007199254740992)", [2**53, 2**53 + 1]),
         ("(7, 7)", [7]),
     ],
@@ -184,3 +188,44 @@ def test_the_command_line_reads_a_file_and_draws_names_as_text(lab, tmp_path):
     assert [json.loads(done.stdout)[key] for key in ("into", "communities")] == ["mail_nodes", 4], done.stderr
     assert (tmp_path / "mail.svg").read_text().count("around &lt;b&gt;$") == 4
     assert "<svg" in linked(lab, GROUPS)._repr_html_()
+
+
+def cliques(*groups):
+    pairs = [pair for each in groups for pair in combinations(each, 2)]
+    return f"FROM (VALUES {str(pairs)[1:-1]}) v(a, b)"
+
+
+def test_a_rerun_keeps_the_numbers_one_to_one_and_drops_stale_similar_nodes(lab):
+    linked(lab, cliques(range(7), range(10, 14), range(20, 23)), similar=1)
+    # The first splits, the second grows, the third goes, and one is new.
+    result = linked(lab, cliques(range(3), range(3, 7), range(10, 18), range(30, 35)))
+    for column in ("component", "community"):
+        assert [by_node(lab, column)[node] for node in (3, 10, 30, 0)] == [1, 2, 4, 5]
+    assert [(each.community, each.nodes) for each in result.largest_communities] == [
+        (2, 8),
+        (4, 5),
+        (1, 4),
+        (5, 3),
+    ]
+    assert (result.components, result.communities) == (4, 4)
+    assert "Dropped t_nodes_similar" in str(result) and "t_nodes_similar" not in lab.column("SHOW TABLES")
+
+
+def test_a_fit_reads_the_communities_as_categories(lab):
+    linked(lab, GROUPS)
+    lab.table("people", "SELECT node AS id, u(node, 2) AS x, node % 4 = 1 AS y FROM t_nodes")
+    features = lab.fit("cart", "people", join="t_nodes.node=people.id").predictor.features
+    assert [each.is_category for each in features if each.name == "t_nodes.community"] == [True]
+
+
+def test_blank_ids_are_skipped_and_twins_in_letter_case_are_noted(lab):
+    lab.table("t_nodes_similar", "SELECT 1 AS similar_node")
+    result = linked(lab, "FROM (VALUES ('x', ' y'), ('y ', 'X'), ('x', ''), ('y', ' ')) v(a, b)")
+    assert by_node(lab, "degree") == {"x": 1, "y": 2, "X": 1} and result.skipped_rows == {"no value in b": 2}
+    assert "1 id differs from another only in letter case" in str(result)
+    assert lab.rows("FROM t_nodes_similar") == [(1,)]  # the user's own table stays
+
+
+def test_large_ids_in_floating_point_are_refused(lab):
+    with pytest.raises(DataError, match='"b" is DOUBLE, and ids of'):
+        linked(lab, "SELECT (1::BIGINT << 60) + i AS a, i::DOUBLE AS b FROM range(3) r(i)")

@@ -46,3 +46,8 @@ def test_threads_and_the_order_of_rows_change_nothing(lab):
     lab.threads(4)
     linked(lab, f"FROM ({rows}) ORDER BY hash(a, b)")
     assert lab.rows("FROM t_nodes ORDER BY node") == first
+
+
+def test_a_random_tree_gives_a_warning_first(lab):
+    tree = "SELECT i AS a, floor(i * u(i, 1))::BIGINT AS b FROM range(1, 1000) r(i)"
+    assert str(linked(lab, tree)).startswith("The communities may be due to chance")

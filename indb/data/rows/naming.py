@@ -15,7 +15,8 @@ _NOUNS: dict[Subject, str] = {
         "subscription ticket transaction txn user visit visitor"
     ),
     "category": (
-        "agency airport article barcode branch brand campaign carrier category channel city class country county dealer "
+        "agency airport article barcode branch brand campaign carrier category channel city class community component "
+        "country county dealer "
         "department dept dest destination diagnosis district ean flight hospital isbn upc industry item location market mcc "
         "merchant model occupation office origin outlet plan post postal postcode product region route school "
         "sector segment shop site sku state station store supplier tract type vendor warehouse zip zipcode zone"

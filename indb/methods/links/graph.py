@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from indb.core.errors import DataError
-from indb.data.columns.values import item_text, level_value
+from indb.data.columns.ids import check_exact, id_text
+from indb.data.columns.values import level_value
 from indb.data.rows.opening import rows_that_meet, usable_rows
 from indb.data.rows.rows import Rows
 from indb.engines.base import Engine
@@ -70,7 +71,7 @@ def _node_values(dialect: Dialect, ends: Sequence[Column]) -> tuple[list[q.Expr]
         return [level_value(dialect, each.name, "real") for each in ends], False
     if kinds == {"integer"} or types == {"UUID"} or (len(types) == 1 and kinds != {"text"}):
         return [q.column(each.name) for each in ends], False
-    return [item_text(dialect, each) for each in ends], True
+    return [id_text(dialect, each) for each in ends], True
 
 
 def read_graph(rows: Rows, ends: Sequence[Column], weight: Column | None) -> tuple[Graph, dict[str, int]]:
@@ -80,6 +81,7 @@ def read_graph(rows: Rows, ends: Sequence[Column], weight: Column | None) -> tup
         if each.kind == "other":
             cause = f'"{each.name}" is {each.type}, which cannot name a node.'
             raise DataError(cause, "Choose another column, or unnest or cast this one in a --query.")
+    check_exact(rows, ends)
     engine.progress("Numbering the nodes")
     values, is_text = _node_values(dialect, ends)
     present = {

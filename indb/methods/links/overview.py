@@ -6,13 +6,15 @@ from msgspec import Struct
 from sqlglot import exp
 
 from indb.engines.base import Engine
+from indb.engines.relation import Relation
 from indb.methods.links.graph import HIGH, ID, LABEL, LOW, NEIGHBORS, NODE, Graph, joined
+from indb.methods.links.numbering import numbered_groups
 from indb.methods.links.pagerank import PAGERANK
 from indb.sqlgen import expr as q
 
 CENTRAL_NODES, LARGEST_COMMUNITIES, NAMED_MEMBERS = 10, 12, 3
 DRAWN_MEMBERS, DRAWN_LINKS = 60, 2_000
-_COMMUNITY, _PLACE = q.column("community"), q.column("place")
+_COMMUNITY, _BY_SIZE, _PLACE = map(q.column, ("community", "community_place", "place"))
 _OWN = q.column(ID.name, "t")
 
 
@@ -41,20 +43,21 @@ class Sketch:
 
 
 def node_table(
-    graph: Graph, ranks: q.Source, component_labels: q.Source, community_labels: q.Source
+    graph: Graph,
+    ranks: q.Source,
+    component_labels: q.Source,
+    community_labels: q.Source,
+    earlier: Relation | None,
 ) -> exp.Table:
-    """Join all the figures of each node. Components and communities are numbered from 1, the largest first."""
+    """Join all the figures of each node. `earlier` is the output that this one will replace."""
     work, columns, joins = graph.engine.work, [q.star("t"), PAGERANK], [joined(ranks, "ranks", _OWN)]
     for name, labels in (("component", component_labels), ("community", community_labels)):
-        size = q.column(f"{name}_size")
-        sizes = q.select([LABEL, q.named(q.count(), size.name)], labels, group_by=[LABEL])
-        number = q.cast(q.over(q.call("ROW_NUMBER"), order_by=[q.descending(size), LABEL]), "INTEGER")
-        numbers = q.select([q.named(LABEL, ID.name), q.named(number, name), size], sizes)
+        numbers = numbered_groups(graph, labels, name, earlier)
         joins += [
             joined(labels, f"{name}_labels", _OWN),
             joined(numbers, f"{name}_numbers", q.column(LABEL.name, f"{name}_labels")),
         ]
-        columns += [q.column(name), size]
+        columns += map(q.column, (name, f"{name}_size", f"{name}_place"))
     return work.create(q.select(columns, graph.nodes, joins=joins))
 
 
@@ -82,17 +85,17 @@ def central_nodes(engine: Engine, nodes: exp.Table) -> list[CentralNode]:
 def sketch(graph: Graph, nodes: exp.Table) -> Sketch:
     engine = graph.engine
     place = q.named(q.over(q.call("ROW_NUMBER"), [_COMMUNITY], [q.descending(PAGERANK), ID]), _PLACE.name)
-    is_group = q.any_of([q.gt(q.column("community_size"), 1), q.eq(_COMMUNITY, 1)])
+    is_group = q.any_of([q.gt(q.column("community_size"), 1), q.eq(_BY_SIZE, 1)])
     ranked = q.select(
-        [q.star(), place], nodes, where=q.all_of([q.le(_COMMUNITY, LARGEST_COMMUNITIES), is_group])
+        [q.star(), place], nodes, where=q.all_of([q.le(_BY_SIZE, LARGEST_COMMUNITIES), is_group])
     )
     drawn = engine.work.create(q.select([q.star()], ranked, where=q.le(_PLACE, DRAWN_MEMBERS)))
     columns = [_COMMUNITY, q.column("community_size"), ID, engine.dialect.text(NODE), PAGERANK]
     communities, members = list[Community](), list[dict[int, float]]()
     for number, size, node_id, name, rank in engine.rows(
-        q.select(columns, drawn, order_by=[_COMMUNITY, _PLACE])
+        q.select(columns, drawn, order_by=[_BY_SIZE, _PLACE])
     ):
-        if number > len(communities):
+        if not communities or number != communities[-1].community:
             communities.append(Community(number, size, []))
             members.append({})
         members[-1][node_id] = rank
