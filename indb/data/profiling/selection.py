@@ -14,7 +14,7 @@ from indb.data.profiling.numerals import find_numerals, numeral_notes
 from indb.data.profiling.target_choice import describe_target, guess_target, level_counts, target_notes
 from indb.data.rows.naming import name_hint
 from indb.data.rows.opening import open_identified_rows, usable_rows
-from indb.data.rows.repeats import with_copies_counted
+from indb.data.rows.repeats import with_copies_counted, with_copies_together
 from indb.data.rows.rows import Rows
 from indb.data.rows.structure import IS_KEY, NAMED_KEY, RowStructure, survey_rows
 from indb.engines.base import Engine
@@ -147,13 +147,20 @@ def select_without_target(
     An entity's rows count as one case in tests of significance, and so do copies of a row.
     """
     selection = _select_rows_and_columns(engine, relation, options, {}, None, None, also_read)[0]
-    if options.count:
-        return selection
+    features = [each.column for each in selection.candidates]
+    if options.count:  # its repeats are separate cases only where such cases could be equal by chance
+        rows = with_copies_together(selection.rows, features, None)
+        note = "The rows are too distinctive to be equal by chance, so tests take each once, whatever its --count."
+        return (
+            replace(selection, rows=rows, notes=[*selection.notes, note])
+            if rows.design_effect > 1
+            else selection
+        )
     if entity := selection.structure.entity:
         return replace(selection, rows=entity.kept_together(selection.rows))
     if selection.key:  # rows with different keys are different cases, however alike they are
         return selection
-    rows = with_copies_counted(selection.rows, [each.column for each in selection.candidates])
+    rows = with_copies_counted(selection.rows, features)
     if rows.design_effect == 1:
         return selection
     note = (

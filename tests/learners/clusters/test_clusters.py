@@ -123,6 +123,20 @@ def test_a_counted_row_is_as_much_evidence_as_its_rows(lab, algorithm):
     assert cluster(lab, algorithm=algorithm, exclude=[], count="n", clusters=2).warnings
 
 
+@pytest.mark.parametrize("algorithm", ["kmeans", "em", "som"])
+def test_counted_copies_of_noise_are_no_clusters(lab, algorithm):
+    columns = ", ".join(f"{BELL.format(k)} AS {name}" for k, name in enumerate("abc", 1))
+    lab.table("t", f"SELECT {columns}, 1 + floor(19 * u(i, 9))::INTEGER AS n FROM range(300) r(i)")
+    size = {"grid": "3x3"} if algorithm == "som" else {"clusters": 3}
+    assert lab.db.cluster("t", algorithm=algorithm, count="n", **size).predictor.p_value > 0.05
+
+
+def test_counts_on_a_grid_of_numbers_still_show_clusters(lab):
+    peaks = " + ".join(f"exp(-((a - {at}) ** 2 + (b - {at}) ** 2) / 12)" for at in (5, 14))
+    lab.table("t", f"SELECT a, b, 1 + (60 * ({peaks}))::INTEGER AS n FROM range(20) r(a), range(20) s(b)")
+    assert lab.db.cluster("t", count="n", features=["a", "b"], clusters=2).predictor.p_value < 0.001
+
+
 @pytest.mark.parametrize("gaps", ["id = 5", "id % 9 = 0"])
 def test_a_mixture_keeps_its_correlations_where_some_rows_lack_a_number(lab, gaps):
     along, across = BELL.format(1), BELL.format(2)
