@@ -14,10 +14,10 @@ from indb.core.frames import ColumnLists
 from indb.core.options import Heading, Help, Options, Request
 from indb.core.sections import Cell, Section, aligned, counted
 from indb.core.sources import DataSource
-from indb.data.columns.ids import letter_case_notes
 from indb.data.columns.levels import shown_levels
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source
+from indb.data.rows.ids import letter_case_notes
 from indb.data.rows.opening import open_rows
 from indb.engines.base import MAX_MEMORY_BYTES, Engine
 from indb.engines.relation import Relation
@@ -35,6 +35,7 @@ from indb.sqlgen import expr as q
 BY_CHANCE = "The communities may be due to chance: the same nodes, linked at random, divide about as well."
 LIKE_A_TREE = "The communities may be due to chance: the links form few cycles, and any tree divides well."
 MIN_CYCLES_FOR_A_NODE = 0.25
+"""With fewer than this, the comparison with random links is unreliable."""
 
 
 class EdgeOptions(Options, frozen=True, kw_only=True):

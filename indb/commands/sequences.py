@@ -12,6 +12,7 @@ from indb.core.sources import DataSource
 from indb.data.columns.feature import Feature
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source
+from indb.data.profiling.numerals import read_as_date
 from indb.data.rows.opening import open_rows
 from indb.engines.base import MAX_MEMORY_BYTES, Engine
 from indb.learners.sequences.counting import TimeLimits
@@ -39,15 +40,15 @@ def sequences(engine: Engine, table: DataSource, request: SequencesRequest) -> M
     run, relation = Run("fit"), open_source(engine, table, request.source)
     entity, time, item = map(relation.column, (named.entity, named.order_by, named.item))
     check_columns(entity, time, item)
-    gap, span = (
-        parse_duration("max_gap", options.max_gap, time),
-        parse_duration("max_span", options.max_span, time),
-    )
     draft = ModelDraft(engine, run, relation, request, "gsp", noun="sequences")
     draft.check_name()
     with engine.within_memory(MAX_MEMORY_BYTES), engine.scratch():
         rows = open_rows(engine, relation, [entity, time, item], named.where)
-        events, skipped = read_events(rows, entity, time, item)
+        as_stored, time = time, read_as_date(time, rows)
+        gap = parse_duration("max_gap", options.max_gap, time)
+        span = parse_duration("max_span", options.max_span, time)
+        events, skipped, remarks = read_events(rows, entity, time, item)
+        remarks += [f"The numbers in {time.name} were read as dates."] if time != as_stored else []
         features = [Feature(item.name, "VARCHAR", "text", "category")]  # items are stored as their text
         predictor, notes = mine(events, options, TimeLimits(gap, span), features, time.kind in TEMPORAL)
     model = draft.model(
@@ -55,6 +56,6 @@ def sequences(engine: Engine, table: DataSource, request: SequencesRequest) -> M
         trained_rows=rows.count - sum(skipped.values()),
         skipped_rows=skipped,
         left_out=[],
-        notes=[*relation.notes, *notes],
+        notes=[*relation.notes, *remarks, *notes],
     )
     return draft.save(model, model.trained_rows)

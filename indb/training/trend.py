@@ -4,16 +4,13 @@ import math
 from dataclasses import replace
 
 from indb.core.errors import DataError
-from indb.data.columns.values import read_number
-from indb.data.profiling.numerals import are_few
+from indb.data.profiling.numerals import read_as_date
 from indb.data.profiling.selection import Candidate
 from indb.data.rows.census import CensusSample
 from indb.data.rows.rows import Rows
 from indb.data.rows.splitting import TrainTestSplit, hold_out
 from indb.evaluation.measures import measure
 from indb.evaluation.scored import add_fold
-from indb.sqlgen import expr as q
-from indb.sqlgen.kinds import Column
 from indb.training.learning import Recipe
 from indb.training.progress import within
 from indb.training.racing.race import after_race
@@ -24,8 +21,6 @@ VALIDATION_SHARE = 0.3
 MIN_STANDARD_ERRORS = 3
 MIN_GAIN = 0.005
 """The share by which the time must lower the error on later rows."""
-DATE_SECONDS = (-2.2e9, 4.1e9)
-"""The seconds since 1970 of plausible dates, from about 1900 to 2100."""
 
 
 def with_trend(recipe: Recipe, rows: Rows) -> Recipe:
@@ -34,7 +29,7 @@ def with_trend(recipe: Recipe, rows: Rows) -> Recipe:
         return recipe
     selection, name = recipe.selection, recipe.time.name
     sample = rows.sample(MAX_ROWS, "trend")
-    trend = Candidate(_read_as_date(recipe.time, sample), insisted=True)
+    trend = Candidate(read_as_date(recipe.time, sample), insisted=True)
     left_out = [each for each in selection.left_out if each.name != name]
     trending = replace(selection, candidates=[*selection.candidates, trend], left_out=left_out)
     with_time = replace(recipe, selection=trending)
@@ -48,15 +43,6 @@ def with_trend(recipe: Recipe, rows: Rows) -> Recipe:
             return recipe
         helps = _validation_error(with_time, division) < (1 - MIN_GAIN) * _validation_error(recipe, division)
     return with_time if helps else recipe
-
-
-def _read_as_date(time: Column, rows: Rows) -> Column:
-    """Read the column as a date if it holds numbers such as 20240131 or 202401, which jump at each new year."""
-    if time.kind != "integer":
-        return time
-    as_date = replace(time, kind="date")
-    dates = rows.where(q.between(read_number(rows.dialect, as_date), *DATE_SECONDS)).count
-    return as_date if are_few(rows.count - dates, dates) else time
 
 
 def _moves_with_time(recipe: Recipe, rows: Rows) -> bool:

@@ -7,5 +7,6 @@ CREATE TABLE sequences (
 
 CREATE TABLE sequence_rules (
     model TEXT, version INTEGER, place INTEGER, rule TEXT, antecedent TEXT[], consequent TEXT, row_count BIGINT,
-    support DOUBLE, confidence DOUBLE, shuffled_confidence DOUBLE, lift DOUBLE, typical_wait DOUBLE
+    support DOUBLE, confidence DOUBLE, shuffled_confidence DOUBLE, lift DOUBLE, typical_wait DOUBLE,
+    counted_by TEXT
 );

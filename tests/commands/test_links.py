@@ -211,11 +211,11 @@ def test_a_rerun_keeps_the_numbers_one_to_one_and_drops_stale_similar_nodes(lab)
     assert "Dropped t_nodes_similar" in str(result) and "t_nodes_similar" not in lab.column("SHOW TABLES")
 
 
-def test_a_fit_reads_the_communities_as_categories(lab):
-    linked(lab, GROUPS)
-    lab.table("people", "SELECT node AS id, u(node, 2) AS x, node % 4 = 1 AS y FROM t_nodes")
+def test_a_fit_knows_a_community_as_a_category_and_not_by_its_size(lab):
+    linked(lab, cliques(range(32), range(40, 71), range(80, 110)))
+    lab.table("people", "SELECT node AS id, u(node, 2) AS x, node < 32 AS y FROM t_nodes")
     features = lab.fit("cart", "people", join="t_nodes.node=people.id").predictor.features
-    assert [each.is_category for each in features if each.name == "t_nodes.community"] == [True]
+    assert {each.is_category for each in features if each.name.startswith("t_nodes.com")} == {True}
 
 
 def test_blank_ids_are_skipped_and_twins_in_letter_case_are_noted(lab):

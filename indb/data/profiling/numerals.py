@@ -11,6 +11,7 @@ from indb.core.errors import NAMES_LISTED, listed
 from indb.core.sections import counted
 from indb.data.columns.moments import ISO_MOMENT
 from indb.data.columns.spread import chunks
+from indb.data.columns.values import read_number
 from indb.data.rows.rows import VALUE, Rows
 from indb.data.spellings import NO_NUMBER, quoted
 from indb.engines.base import Engine
@@ -24,12 +25,24 @@ MAX_CODES = 20
 """A text column with up to this many distinct whole numbers is a category, unless blanks explain why it is text."""
 _CODE = r" *(0[0-9].*|[0-9]{16,}|\+[0-9]{9,}) *"
 """Matches a code that is no quantity: one with leading zeros, or with too many digits."""
+DATE_SECONDS = (-2.2e9, 4.1e9)
+"""The seconds since 1970 of plausible dates, from about 1900 to 2100."""
 _NUMBER, _IS_DATE, _IS_BLANK = map(q.column, ("number", "is_date", "is_blank"))
 
 
 def are_few(odd: int, usual: int) -> bool:
     """Whether the odd values in a column are slips, as opposed to a sign that it holds text."""
     return odd <= max(2, usual / 100) and 5 * odd <= usual
+
+
+def read_as_date(time: Column, rows: Rows) -> Column:
+    """Read the column as a date if it holds numbers such as 20240131 or 202401, which jump at each new year."""
+    if time.kind != "integer":
+        return time
+    as_date = replace(time, kind="date")
+    rows = rows.where(q.not_null(q.column(time.name)))
+    dates = rows.where(q.between(read_number(rows.dialect, as_date), *DATE_SECONDS)).count
+    return as_date if dates and are_few(rows.count - dates, dates) else time
 
 
 @dataclass(frozen=True)

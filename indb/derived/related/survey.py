@@ -22,6 +22,7 @@ MIN_ROWS_TO_JUDGE = 20
 MIN_TIES_BY_CHANCE = 10
 """Whole numbers are serial if they all differ, although amounts in so narrow a range would tie this often."""
 STEADY_RANGE = 0.2
+MIN_COVERED_SHARE = 0.9
 MAX_DIGITS = 100
 CENTRED_FROM = 1_000
 """Values are summed as distances from their median if that is this many times as large as the distances."""
@@ -94,7 +95,20 @@ def survey_route(
             if levels.shares and not _names_things(column, levels, size):
                 survey.categories[column.name] = levels
     engine.work.discard(sample)
+    _leave_out_group_sizes(survey)
     return survey
+
+
+def _leave_out_group_sizes(survey: Survey) -> None:
+    """In the table that `indb links` writes, leave out the sizes that would stand in for a group's number.
+
+    A model that knows a group by its size takes it for another as soon as it gains a node. Only where the components
+    are too many to be levels does their size say something of its own.
+    """
+    if "pagerank" in survey.numbers:
+        survey.numbers.pop("community_size", None)
+        if (known := survey.categories.get("component")) and sum(known.shares.values()) >= MIN_COVERED_SHARE:
+            survey.numbers.pop("component_size", None)
 
 
 def _is_number(column: Column) -> bool:

@@ -35,6 +35,11 @@ class TimeLimits:
         return min((each * SLACK for each in (self.gap, self.span) if each), default=None)
 
 
+def median_of(value: q.Expr) -> q.Expr:
+    order = exp.Order(expressions=[exp.Ordered(this=value)])
+    return exp.WithinGroup(this=exp.PercentileCont(this=q.literal(0.5)), expression=order)
+
+
 def _a(column: exp.Column) -> q.Expr:
     return q.column(column.name, "a")
 
@@ -110,10 +115,8 @@ class PatternCounter:
         rows = self._matches_of(patterns, range(len(patterns)), "first")
         wait = q.named(q.sub(q.min_of(TIME), q.min_of(_PREVIOUS)), "wait")
         waits = q.select([_ID, wait], rows, group_by=[_ID, ENTITY])
-        order = exp.Order(expressions=[exp.Ordered(this=q.column("wait"))])
-        median = exp.WithinGroup(this=exp.PercentileCont(this=q.literal(0.5)), expression=order)
         with self._work.joins_as_written():
-            found = self._engine.rows(q.select([_ID, median], waits, group_by=[_ID]))
+            found = self._engine.rows(q.select([_ID, median_of(q.column("wait"))], waits, group_by=[_ID]))
         return [float(each) for _, each in sorted(found)]
 
     def work(self, first: Pattern, item: int) -> float:

@@ -8,7 +8,8 @@ from sqlglot import exp
 
 from indb.core.errors import DataError
 from indb.data.columns.levels import level_text
-from indb.data.columns.values import finite_value, item_text, level_value, trimmed
+from indb.data.columns.values import holds_date_digits, level_value, read_number
+from indb.data.rows.ids import check_exact, id_text, letter_case_notes
 from indb.data.rows.opening import rows_that_meet
 from indb.data.rows.rows import Rows
 from indb.engines.base import Engine
@@ -62,18 +63,23 @@ def check_columns(entity: Column, time: Column, item: Column) -> None:
         raise DataError("--entity, --order-by and --item name the same column twice.", "Name three columns.")
 
 
-def read_events(rows: Rows, entity: Column, time: Column, item: Column) -> tuple[Events, dict[str, int]]:
-    """Return the events, and the number of rows that were skipped for each reason."""
+def read_events(
+    rows: Rows, entity: Column, time: Column, item: Column
+) -> tuple[Events, dict[str, int], list[str]]:
+    """Return the events, the number of rows that were skipped for each reason, and notes for the summary."""
     engine, dialect, work = rows.engine, rows.dialect, rows.engine.work
     engine.progress("Putting the events in order")
-    key, moment = level_value(dialect, entity.name, entity.kind), finite_value(dialect, time.name, time.kind)
-    name = q.call("NULLIF", trimmed(item_text(dialect, item)), q.literal(""))
+    check_exact(rows, [entity])
+    is_text = entity.kind == "text" and entity.type != "UUID"
+    key = id_text(dialect, entity) if is_text else level_value(dialect, entity.name, entity.kind)
+    moment, name = read_number(dialect, time), id_text(dialect, item)
     needs = {entity: key, time: moment, item: name}
     rows, skipped = rows_that_meet(
         rows, {f"no value in {c.name}": q.not_null(each) for c, each in needs.items()}
     )
     # The column itself gives the order, because a double cannot tell very large integers apart.
-    values = {_KEY: key, _ORDER: q.column(time.name), TIME: moment, _VALUE: dialect.text(name)}
+    order = moment if holds_date_digits(time.type, time.kind) else q.column(time.name)
+    values = {_KEY: key, _ORDER: order, TIME: moment, _VALUE: name}
     lines = work.create(rows.select(q.named(value, column.name) for column, value in values.items()))
 
     def numbered(function: str, order: list[q.Expr], column: exp.Column, type_name: str) -> q.Expr:
@@ -102,4 +108,6 @@ def read_events(rows: Rows, entity: Column, time: Column, item: Column) -> tuple
     columns = [ITEM, ENTITY, STEP, q.column(TIME.name, "steps")]
     table = work.create(q.select(columns, lines, joins=joins, group_by=columns, order_by=[STEP]))
     work.discard(lines)
-    return Events(engine, table, steps, items, entity_count, work.size(items)), skipped
+    notes = letter_case_notes(engine, steps, _KEY, "entity id") if is_text else []
+    notes += letter_case_notes(engine, items, _VALUE, "item")
+    return Events(engine, table, steps, items, entity_count, work.size(items)), skipped, notes

@@ -23,7 +23,9 @@ def mine(
     """Return the model, and sentences for the summary. `is_timed` says that the times are seconds."""
     counter = PatternCounter(events, limits)
     counts, support = _frequent_patterns(events, counter, options, limits)
-    rules = RuleFinder(events, limits, counts, options.confidence, options.significance).rules()
+    finder = RuleFinder(events, limits, counts, options.confidence, options.significance)
+    rules = finder.rules()
+    step_rules = finder.step_rules(rules)
     waits = counter.median_waits(list(rules)) if rules else []
 
     patterns = sorted(counts, key=lambda each: (-counts[each], size_of(each), each))
@@ -41,9 +43,16 @@ def mine(
         sequence_rules=[
             StoredRule(indexes[rule], by_chance, rounded_duration(wait, is_timed))
             for (rule, by_chance), wait in zip(rules.items(), waits, strict=True)
+        ]
+        + [
+            StoredRule(indexes[rule], by_chance, rounded_duration(wait, is_timed), transition)
+            for rule, (by_chance, wait, transition) in step_rules.items()
         ],
         is_timed=is_timed,
-        is_chance=not rules and options.significance < 1 and any(len(each) > 1 for each in patterns),
+        is_saturated=any(each not in rules for each in finder.saturated),
+        is_chance=not (rules or step_rules)
+        and options.significance < 1
+        and any(len(each) > 1 for each in patterns),
     )
     return predictor, _notes(predictor, options, limits)
 
@@ -95,6 +104,11 @@ def _notes(model: Sequences, options: SequenceOptions, limits: TimeLimits) -> li
     if max(map(len, model.patterns)) == 1:
         advice = "Check that an entity has several events, or try a lower --support or wider limits."
         return [*notes, f"There are no rules, since no pattern has two steps. {advice}"]
+    if model.is_saturated:
+        notes.append(
+            "In histories this long, most entities have some patterns in any order, so those were also tested on the "
+            "very next step. For longer rules, give a shorter --max-gap, or a session or a day as the --entity."
+        )
     if model.is_chance:
         return [*notes, "To see the rules that chance could explain, add --significance 1."]
     if not model.sequence_rules:

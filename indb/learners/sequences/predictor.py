@@ -1,6 +1,7 @@
 """Sequential patterns and rules as a stored model, which is read and queried but scores no rows."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 from indb.core.errors import UsageError
@@ -10,6 +11,7 @@ from indb.data.columns.feature import Feature
 from indb.data.columns.levels import shortened
 from indb.learners.sequences.durations import duration_text
 from indb.learners.sequences.patterns import Pattern, size_of
+from indb.learners.sequences.transitions import Transition
 from indb.methods.support import share_cell
 from indb.model.exhibits import Exhibit, MainTable
 from indb.model.predictor import BasePredictor, Scores
@@ -37,6 +39,8 @@ class StoredRule(NamedTuple):
     """The index of the pattern, whose last step the rule concludes."""
     shuffled_confidence: float
     typical_wait: float
+    transition: Transition | None = None
+    """Its figures, if it is about the very next step and so is counted by steps."""
 
 
 class MeasuredRule(NamedTuple):
@@ -52,6 +56,8 @@ class MeasuredRule(NamedTuple):
     shuffled_confidence: float
     lift: float
     typical_wait: float
+    counted_by: str
+    """What the count and the shares are of: "entities" or "steps"."""
 
 
 class Sequences(BasePredictor, kw_only=True):
@@ -67,6 +73,8 @@ class Sequences(BasePredictor, kw_only=True):
     """Whether waits are in seconds, and not in the units of a column of numbers."""
     is_chance: bool = False
     """Whether chance could explain every rule among the patterns."""
+    is_saturated: bool = False
+    """Whether the histories are so long that counts of entities cannot show the order of some patterns."""
 
     def __post_init__(self) -> None:
         if self.target or len(self.counts) != len(self.patterns) or not 1 <= self.entities < 2**63:
@@ -85,6 +93,9 @@ class Sequences(BasePredictor, kw_only=True):
         indexes = (rule.pattern for rule in self.sequence_rules)
         if not all(0 <= index < len(self.patterns) and len(self.patterns[index]) > 1 for index in indexes):
             raise ValueError("a rule has an unknown pattern")
+        transitions = filter(None, (rule.transition for rule in self.sequence_rules))
+        if not all(1 <= each.both <= each.given < 2**63 for each in transitions):
+            raise ValueError("a count of steps is out of range")
 
     @property
     def task(self) -> Task:
@@ -105,6 +116,8 @@ class Sequences(BasePredictor, kw_only=True):
 
     def verdict_lines(self) -> list[str]:
         cause = "No rule is beyond chance: each entity's events could as well have come in any order."
+        if self.is_saturated:
+            cause = "No rule is beyond chance, but the histories are too long to rule out an order of several steps."
         return [cause] if self.is_chance else []
 
     def _steps(self, pattern: Pattern) -> list[str]:
@@ -112,26 +125,29 @@ class Sequences(BasePredictor, kw_only=True):
 
     def measured(self) -> list[MeasuredRule]:
         counts, rows = dict(zip(self.patterns, self.counts, strict=True)), []
-        for place, (index, shuffled, wait) in enumerate(self.sequence_rules, 1):
+        for place, (index, shuffled, wait, transition) in enumerate(self.sequence_rules, 1):
             pattern, count = self.patterns[index], self.counts[index]
             *before, last = self._steps(pattern)
             confidence = count / counts[pattern[:-1]]
             lift = confidence * self.entities / counts[pattern[-1:]]
-            text = f"after {' and then '.join(before)} comes {last}"
-            figures = count / self.entities, confidence, shuffled, lift, wait
+            text, support = f"after {' and then '.join(before)} comes {last}", count / self.entities
+            if transition:
+                count, given, lift, support = transition
+                text, confidence = f"right {text}", count / given
+            figures = support, confidence, shuffled, lift, wait, "steps" if transition else "entities"
             rows.append(MeasuredRule(place, text, before, last, count, *figures))
         return rows
 
     def describe(self, brief: bool) -> list[Section]:
-        rules = self._rules_section(brief) if self.sequence_rules else None
-        return [rules] if rules and brief else [*filter(None, [rules]), self._patterns_section(brief)]
+        kinds = groupby(self.measured(), lambda each: each.counted_by)
+        rules = [self._rules_section(list(each), unit, brief) for unit, each in kinds]
+        return rules if rules and brief else [*rules, self._patterns_section(brief)]
 
-    def _rules_section(self, brief: bool) -> Section:
-        rules = self.measured()
+    def _rules_section(self, rules: list[MeasuredRule], unit: str, brief: bool) -> Section:
         shown = rules[:MAX_ROWS]
         if brief and len(rules) > BRIEF_ROWS:  # the rules about one item tend to say the same
             shown = sorted({each.consequent: each for each in reversed(rules)}.values())[:BRIEF_ROWS]
-        title = counted(len(rules), "rule")
+        title = counted(len(rules), "next-step rule" if unit == "steps" else "rule")
         if len(shown) < len(rules):
             which = "The strongest rule for each item" if brief else f"The {len(shown):,} strongest"
             title = f"{which}, of {title}; indb.sequence_rules has all"
@@ -147,7 +163,15 @@ class Sequences(BasePredictor, kw_only=True):
             ]
             for each in shown
         ]
-        header = ["after", "comes", "entities", "confidence", "if shuffled", "lift", "typical wait"]
+        header = [
+            "right after" if unit == "steps" else "after",
+            "comes",
+            unit,
+            "confidence",
+            "if shuffled",
+            "lift",
+            "typical wait",
+        ]
         return Section(title, header=header, rows=rows)
 
     def _patterns_section(self, brief: bool) -> Section:
@@ -173,7 +197,13 @@ class Sequences(BasePredictor, kw_only=True):
             given = round(each.row_count / each.confidence)
             rules.append(
                 Rule(
-                    each.place, each.rule, "", each.consequent, given, given / self.entities, each.confidence
+                    each.place,
+                    each.rule,
+                    "",
+                    each.consequent,
+                    given,
+                    each.support / each.confidence,
+                    each.confidence,
                 )
             )
         return rules

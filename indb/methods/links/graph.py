@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from indb.core.errors import DataError
-from indb.data.columns.ids import check_exact, id_text
 from indb.data.columns.values import level_value
+from indb.data.rows.ids import check_exact, id_text
 from indb.data.rows.opening import rows_that_meet, usable_rows
 from indb.data.rows.rows import Rows
 from indb.engines.base import Engine

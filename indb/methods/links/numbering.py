@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from indb.data.columns.ids import id_text
+from indb.data.rows.ids import id_text
 from indb.engines.relation import Relation
 from indb.methods.links.graph import ID, LABEL, NODE, Graph, joined
 from indb.sqlgen import expr as q

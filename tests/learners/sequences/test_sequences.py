@@ -58,6 +58,7 @@ def assert_as_by_brute_force(lab, limits, max_size=5):
     assert stored(lab, model) == {pattern: len(each) for pattern, each in found.items() if len(each) >= 3}
     rules = lab.db.sql(
         f"SELECT antecedent, consequent, confidence, lift, typical_wait FROM {getattr(lab, 'schema', 'indb')}.sequence_rules"
+        " WHERE counted_by = 'entities'"
     ).rows
     assert any(len(antecedent) > 1 for antecedent, *_ in rules)
     for antecedent, consequent, *figures in rules:
@@ -203,3 +204,35 @@ def test_the_manuals_query_guesses_the_next_event(lab):
     lab.table("events", f"SELECT cut AS customer, w.event_no, w.item {earlier}")
     right = f"SELECT count(*) FROM ({query}) g JOIN asked ON cut = g.customer WHERE likely_next = item"
     assert lab.value(right) / lab.value("SELECT count(DISTINCT customer) FROM events") > 0.6
+
+
+CYCLE = (
+    "SELECT i AS who, k AS day, ['in', 'view', 'out'][1 + k % 3] AS what FROM range(40) r(i), range(30) s(k)"
+)
+
+
+@pytest.mark.parametrize(("engine", "gap"), [("lab", None), ("lab", 1), ("postgres", 1), ("spark", 1)])
+def test_long_histories_give_the_rules_of_the_next_step(request, engine, gap):
+    model = mined(request.getfixturevalue(engine), CYCLE, max_gap=gap, max_size=2)
+    assert {
+        (each.rule, each.row_count, each.confidence, each.lift) for each in model.predictor.measured()
+    } == {
+        ("right after in comes view", 400, 1, 3),
+        ("right after view comes out", 400, 1, 3),
+        ("right after out comes in", 360, 1, 3),
+    }
+    assert "3 next-step rules" in str(model) and "No rule" not in str(model)
+
+
+def test_long_histories_of_noise_give_no_rule_and_no_claim_that_they_have_no_order(lab):
+    rows = "SELECT i // 60 AS who, i AS day, floor(3 * u(i, 1) ** 2) + who % 2 AS what FROM range(6000) r(i)"
+    model = mined(lab, rows)
+    assert not model.predictor.sequence_rules and "too long to rule out" in str(model)
+
+
+def test_whole_numbers_are_read_as_dates_and_entities_lose_their_spaces(lab):
+    rows = """SELECT ['a', 'A', 'b', ' '][i + 1] || repeat(' ', k) AS who, [20240131, 20240201][k + 1] AS day, k AS what
+        FROM range(4) r(i), range(2) s(k)"""
+    model = mined(lab, rows, max_gap="1d", significance=1)
+    assert [(each.row_count, each.typical_wait) for each in model.predictor.measured()] == [(3, 86_400)]
+    assert model.skipped_rows == {"no value in who": 2} and "1 entity id differs" in str(model)
