@@ -25,7 +25,7 @@ def mine(
     counts, support = _frequent_patterns(events, counter, options, limits)
     finder = RuleFinder(events, limits, counts, options.confidence, options.significance)
     rules = finder.rules()
-    step_rules = finder.step_rules(rules)
+    step_rules = finder.step_rules(rules, count_for(support, events.entity_count))
     waits = counter.median_waits(list(rules)) if rules else []
 
     patterns = sorted(counts, key=lambda each: (-counts[each], size_of(each), each))

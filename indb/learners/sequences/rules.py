@@ -37,7 +37,9 @@ class RuleFinder:
         self.events.engine.progress("Counting again in shuffled order")
         return self.events.shuffled()
 
-    def step_rules(self, known: Collection[Pattern]) -> dict[Pattern, tuple[float, float, Transition]]:
+    def step_rules(
+        self, known: Collection[Pattern], min_count: int
+    ) -> dict[Pattern, tuple[float, float, Transition]]:
         """Judge the saturated pairs that are no `known` rules by their steps, and return the strongest first.
 
         Each comes with its confidence in shuffled order, its median wait, and its other figures.
@@ -52,9 +54,7 @@ class RuleFinder:
             other_both, _ = shuffled.pairs.get(rule, (0, 0.0))
             confidence, by_chance = both / given, other_both / max(other_given, 1)
             # Like a pattern, a rule must reach the least support.
-            if both < min(self.counts.values()) or confidence < max(
-                self.min_confidence, IMPROVEMENT * by_chance
-            ):
+            if both < min_count or confidence < max(self.min_confidence, IMPROVEMENT * by_chance):
                 continue
             log_p = fisher_log_p(both, given - both, other_both, other_given - other_both)
             if self.significance == 1 or log_p <= self._log_level(2):
