@@ -10,14 +10,9 @@ from indb.core.rounding import round_significant
 
 WEIGHT_STEPS = 10
 """A blend's weights are multiples of one over this. Coarse weights overfit less."""
-MAX_PARTS = 5
+MAX_PARTS = 4
 MIN_GAIN = 0.002
 """Another model joins the blend only if it lowers the loss by this share, since it costs a fit and lengthens the SQL."""
-PRIOR_ROWS = 200
-"""Weights are drawn toward equal shares, as strongly as this many validation rows draw them apart. Weights that are
-learned freely from few rows follow their noise, and do worse than a plain mean."""
-RIVAL_LOSS = 1.5
-"""Only an entrant whose loss is within this factor of the best is drawn into the blend in that way."""
 CLEARLY_WORSE = 1.5
 """An entrant is clearly worse if its loss exceeds the best by this many standard errors of the difference."""
 
@@ -44,20 +39,14 @@ class Truth:
 
 
 def blend_weights(predictions: Floats, truth: Truth) -> Floats:
-    """Return a weight for each entrant. `predictions` has the shape (entrants, rows, outputs)."""
+    """Return a weight for each entrant. Entrants join the blend one at a time, for as long as that lowers the loss.
+
+    `predictions` has the shape (entrants, rows, outputs).
+    """
     errors = ((predictions - truth.actual) * np.sqrt(truth.weights)[:, None]).reshape(len(predictions), -1)
     errors /= np.abs(errors).max() or 1.0
     gram = errors @ errors.T
     gram = np.round(gram / float(gram.diagonal().max() or 1.0), 10).astype(np.float64)
-    least = gram.diagonal().min()
-    is_rival = gram.diagonal() <= RIVAL_LOSS * least
-    # A ridge penalty spreads the weight. One that is no rival pays it also for the weight that it takes from them.
-    overlap = np.where(np.outer(is_rival, is_rival), np.eye(len(gram)), 1.0)
-    return _select_parts(gram + overlap * least * PRIOR_ROWS / len(truth.actual))
-
-
-def _select_parts(gram: Floats) -> Floats:
-    """Let entrants join the blend one at a time, for as long as that lowers the loss."""
     parts, best, best_loss = list[int](), np.zeros(len(gram)), np.inf
     while len(parts) < min(MAX_PARTS, len(gram)):
         unused = [index for index in range(len(gram)) if index not in parts]

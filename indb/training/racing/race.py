@@ -183,9 +183,8 @@ class _Winners(Algorithm):
     def fit(self, training: Any, settings: Options) -> AutoPredictor:
         blend, parts = self.race.blend(), {}
         training.notes.extend(self.race.notes)
-        monotone_signs(
-            training, self.race.entrants[0].monotone
-        )  # for its note, as the parts' notes are dropped
+        # This adds the note on the constraints, since the parts' own notes are dropped.
+        monotone_signs(training, self.race.entrants[0].monotone)
         for entrant in list(blend):
             try:
                 parts[entrant] = Part(entrant.algorithm.name, self._fit_part(entrant, training))

@@ -40,9 +40,7 @@ def test_the_usual_race_blends_models_of_all_training_rows(request, engine):
         lab.rows("SELECT learner, brier FROM indb.leaderboards ORDER BY place"),
     )
     assert {"logistic", "gam", "boost", "forest", "mlp"} < dict(board).keys()
-    # The weights are drawn toward equal ones, so on these rows the blend may trail its best part by a hair.
-    assert board[0][0] == "blend" and board[0][1] < min(1.01 * board[1][1], board[2][1])
-    assert lab.db.model("m") == model
+    assert board[0][0] == "blend" and board[0][1] < board[1][1] and lab.db.model("m") == model
     assert "The best readable model, --algorithm" in model._repr_html_() and lab.db.export("m")
     expected = 0
     for name, weight in zip(predictor.names, predictor.weights, strict=True):
@@ -128,15 +126,7 @@ def test_independent_errors_are_averaged_and_a_bad_entrant_is_not():
     actual = random.normal(size=(5000, 1))
     predictions = actual + random.normal(size=(4, 5000, 1)) * np.array([1, 2, 30, 0])[:, None, None]
     predictions[3] = predictions[0]
-    assert list(blend_weights(predictions, Truth(actual, np.ones(5000)))) == [0.4, 0.2, 0, 0.4]
-
-
-def test_few_rows_leave_close_rivals_nearly_equal_weights():
-    random = np.random.default_rng(0)
-    actual, shared = random.normal(size=(2, 20_000, 1))
-    predictions = actual + shared + random.normal(size=(2, 20_000, 1)) * np.array([0.2, 0.4])[:, None, None]
-    weights = [blend_weights(predictions[:, :n], Truth(actual[:n], np.ones(n)))[0] for n in (100, 20_000)]
-    assert weights == [0.5, 0.8]
+    assert list(blend_weights(predictions, Truth(actual, np.ones(5000)))) == [0.8, 0.2, 0, 0]
 
 
 def test_the_figures_agree_with_scikit_learn(lab):
