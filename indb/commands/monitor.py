@@ -200,7 +200,7 @@ def _failures(model: Model, findings: DriftFindings, limit: float | None) -> lis
     beyond = DriftFindings(None, [each for each in findings.drift if each.exceeds(limit)], [])
     names = [describe.subject(name) for name in beyond.by_feature()]
     causes = ["quality has fallen"] * bool(findings.falls)
-    causes += [f"the index is above {limit:g} for {listed(names)}"] * bool(names)
+    causes += [f"the PSI is above {limit:g} for {listed(names)}"] * bool(names)
     return [f"Failed: {', and '.join(causes)}."] if causes else []
 
 

@@ -69,7 +69,7 @@ def test_it_names_what_drifted_with_the_null_and_unseen_shares(fitted):
     assert (x.null_share, x.unseen_share, c.unseen_share) == pytest.approx((nulls, beyond, new))
     assert x.largest_change.startswith("out of range, above 1")
     assert c.largest_change == f"unseen levels: 0.0% → {new:.1%}"
-    assert found.failed and "the index is above 0.25 for the score, x, c" in found.sections()[0].lines[1]
+    assert found.failed and "the PSI is above 0.25 for the score, x, c" in found.sections()[0].lines[1]
     assert not fitted.db.monitor("m", "later", period="day", fail_above=0.25, where="month(day) < 3").failed
     assert {each.feature for each in fitted.db.monitor("m", "later", exclude="X,c").drift} == {
         "(score)",

@@ -89,7 +89,7 @@ def no_fall_line(findings: DriftFindings, when_fitted: QualityReference) -> str:
                     f"and is {describe.shown(name, new)}{_in_period(each.period)}. That raises no alarm, because "
                     "chance, a few unusual rows or another mix of rows could explain it."
                 )
-    return "Quality is as good as when it was fitted, as far as these rows can tell."
+    return "Any fall in quality since it was fitted is small, or could be chance."
 
 
 def miscalibration_lines(findings: DriftFindings, target: Target) -> list[str]:
