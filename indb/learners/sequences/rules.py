@@ -50,7 +50,7 @@ class RuleFinder:
         steps, found, gains = self.events.engine.work.size(self.events.steps), {}, {}
         for rule, (both, wait) in real.pairs.items():
             [first], [second] = rule
-            given, other_given = real.followed[first], shuffled.followed.get(first, 0)
+            given, other_given = real.steps[first], shuffled.steps.get(first, 0)
             other_both, _ = shuffled.pairs.get(rule, (0, 0.0))
             confidence, by_chance = both / given, other_both / max(other_given, 1)
             # Like a pattern, a rule must reach the least support.

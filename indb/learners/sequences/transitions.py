@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from sqlglot import exp
 
 from indb.learners.sequences.counting import TimeLimits, median_of
 from indb.learners.sequences.events import ENTITY, ITEM, STEP, TIME, Events
@@ -25,22 +24,22 @@ class Transition(NamedTuple):
 
     both: int
     given: int
-    """How many steps have the first item and are not their entity's last. `both` of them go on to the second item."""
+    """How many steps have the first item, an entity's last step included. `both` of them go on to the second item."""
     lift: float
     support: float
 
 
 @dataclass(frozen=True)
 class StepCounts:
-    followed: dict[int, int]
-    """For each item, how many of its steps have a next one."""
+    steps: dict[int, int]
+    """For each first item, how many steps have it."""
     pairs: dict[Pattern, tuple[int, float]]
     """For each pair, how often its second item comes in the next step, and the median wait."""
 
 
 def occurrences(events: Events, counts: Mapping[Pattern, int]) -> dict[int, int]:
     """Count the steps that have each frequent item."""
-    return _item_counts(events, events.table, {each[0][0] for each in counts if size_of(each) == 1})
+    return _item_counts(events, {each[0][0] for each in counts if size_of(each) == 1})
 
 
 def saturated_pairs(counts: Mapping[Pattern, int], steps: Mapping[int, int]) -> list[Pattern]:
@@ -63,7 +62,6 @@ def count_steps(events: Events, limits: TimeLimits, pairs: Collection[Pattern]) 
             q.eq(q.column(ENTITY.name, "t"), q.column(ENTITY.name, "b")),
         ]
     )
-    followed = q.select([q.column(ITEM.name, "t")], events.table, joins=[q.join(events.steps, "b", is_next)])
     wait = q.sub(q.column(TIME.name, "b"), q.column(TIME.name, "t"))
     is_chosen = q.all_of([q.eq(q.column(ITEM.name, "t"), first), q.eq(q.column(ITEM.name, "b"), second)])
     query = q.select(
@@ -78,10 +76,10 @@ def count_steps(events: Events, limits: TimeLimits, pairs: Collection[Pattern]) 
     found: dict[Pattern, tuple[int, float]] = {
         ((a,), (b,)): (count, float(wait)) for a, b, count, wait in rows
     }
-    return StepCounts(_item_counts(events, followed, set(firsts.tolist())), found)
+    return StepCounts(_item_counts(events, set(firsts.tolist())), found)
 
 
-def _item_counts(events: Events, rows: exp.Table | exp.Select, items: set[int]) -> dict[int, int]:
+def _item_counts(events: Events, items: set[int]) -> dict[int, int]:
     chosen = events.engine.work.upload({"wanted": np.fromiter(items, np.int32)})
     joins = [q.join(chosen, "chosen", q.eq(ITEM, q.column("wanted")))]
-    return dict(events.engine.rows(q.select([ITEM, q.count()], rows, joins=joins, group_by=[ITEM])))
+    return dict(events.engine.rows(q.select([ITEM, q.count()], events.table, joins=joins, group_by=[ITEM])))

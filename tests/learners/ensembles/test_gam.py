@@ -165,3 +165,13 @@ def test_the_summary_gives_a_narrow_peak_at_its_own_height(lab):
     summary = str(lab.fit("gam", rows=rows("10 * (a > 0.98)::INTEGER + noise / 4"), features="a"))
     [(height, start)] = re.findall(r"\+([\d.]+) +a > ([\d.]+)", summary)
     assert (float(height), float(start)) == (pytest.approx(9.8, abs=1), pytest.approx(0.98, abs=0.01))
+
+
+def test_a_pairs_table_leaves_each_columns_own_effect_to_its_curve(lab):
+    log_odds = "6 * (a - 0.5) - 1 + 16 * (a - 0.5) * (b - 0.5)"
+    model = lab.fit("gam", rows=rows(f"u(id, 5) < 1 / (1 + exp(-({log_odds})))", 6000), features="a,b")
+    tilts = """SELECT regr_slope(effect, bin_number) * max(bin_number),
+        regr_slope(effect, other_bin_number) * max(other_bin_number) FROM indb.gam_pairs, range(row_count)"""
+    x, effect, *_ = curve(lab, "a")
+    assert model.predictor.pairs and np.abs(lab.rows(tilts)).max() < 0.1
+    assert np.polyfit(x, effect, 1)[0] == pytest.approx(6, abs=1)

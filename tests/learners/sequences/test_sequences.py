@@ -215,11 +215,12 @@ CYCLE = (
 def test_long_histories_give_the_rules_of_the_next_step(request, engine, gap):
     model = mined(request.getfixturevalue(engine), CYCLE, max_gap=gap, max_size=2)
     assert {
-        (each.rule, each.row_count, each.confidence, each.lift) for each in model.predictor.measured()
+        (each.rule, each.row_count, each.confidence, round(each.lift, 9))
+        for each in model.predictor.measured()
     } == {
         ("right after in comes view", 400, 1, 3),
         ("right after view comes out", 400, 1, 3),
-        ("right after out comes in", 360, 1, 3),
+        ("right after out comes in", 360, 0.9, 2.7),  # a tenth of the logouts are the last step
     }
     assert "3 next-step rules" in str(model) and "No rule" not in str(model)
 

@@ -88,6 +88,8 @@ def fit_gam(training: Training, options: GamOptions) -> GamPredictor:
 
     # The bags hold the log odds of the second class, and the model those of the positive one.
     turn = -1.0 if target.classes == 2 and not target.positive else 1.0
+    for pair in pairs:
+        pair.move_main_effects((curves[pair.features[0]], curves[pair.features[1]]), bags.weights)
     paired = {index for pair in pairs for index in pair.features}
     curves = [each for each in curves if each.values.any() or each.features[0] in paired]
     base = base + statistics.offset

@@ -11,6 +11,8 @@ from indb.learners.ensembles.additive.kernels import window_step
 from indb.learners.ensembles.additive.lanes import BAGS
 
 LEARNING_RATE = 0.5
+PURIFYING_ROUNDS = 5
+"""Taking out one column's means changes the other's a little, unless the two are independent."""
 L2 = 3.0
 """The penalty on the square of a box's step."""
 
@@ -41,6 +43,20 @@ class Term:
         """Return the term's mean over the rows, in the shape (outputs, 1, 1, bags)."""
         shares = self.cell_sums(weights)[:, :, None] / weights.sum()
         return np.asarray((self.values * shares).sum(axis=(1, 2), keepdims=True))
+
+    def move_main_effects(self, curves: tuple["Term", "Term"], weights: Floats) -> None:
+        """Move what this pair's table says of each column alone into that column's curve. Their sum stays the same."""
+        cells = self.cell_sums(weights)[:, :, None]
+        sides = (
+            (self.first, self.values, cells),
+            (self.second, self.values.swapaxes(1, 2), cells.swapaxes(0, 1)),
+        )
+        for _ in range(PURIFYING_ROUNDS):
+            for curve, (axis, values, sizes) in zip(curves, sides, strict=True):
+                totals = sizes.sum(axis=1, keepdims=True)
+                means = (values * sizes).sum(axis=2, keepdims=True) / np.where(totals > 0, totals, 1)
+                values -= means
+                curve.values += means[:, axis.bin_of_code]
 
     def variance(self, weights: Floats) -> float:
         """Return the variance over the rows of the bags' mean, summed over the outputs."""
