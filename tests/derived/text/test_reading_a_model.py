@@ -15,7 +15,11 @@ def model(lab):
 
 
 def test_show_the_report_and_the_catalog_list_the_words_of_each_side(lab, model, tmp_path):
-    [section] = [each for each in lab.db.show("m").sections() if each.title.startswith("The words of note")]
+    [section] = [
+        each
+        for each in lab.db.show("m").sections()
+        if each.title.startswith("The most influential words in note")
+    ]
     assert {label: set(words.split(", ")[:8]) for label, words in section.rows} == {
         "yes": {*GOOD},
         "no": {*BAD},
