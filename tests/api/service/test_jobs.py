@@ -183,7 +183,9 @@ def test_a_job_adjusts_a_scorecard_recalibrates_it_and_explains_it(team):
         team.ann.run("predict", model="m", table="t", into="scores", explain=True, reasons=1)
     gap = "abs(effect_base + effect_a + effect_b) - abs(ln(probability_yes / probability_no))"
     assert team.bob.value(f"SELECT max(abs({gap})) FROM scores") < 1e-9
-    assert team.bob.value("SELECT count(*) FROM scores WHERE reason_1_text = 'Too high'") > 50
+    worded = "SELECT count(*) FROM scores WHERE reason_1_text = 'Too high'"
+    against = "SELECT count(*) FROM scores WHERE reason_1 = 'a' AND prediction = 'yes'"
+    assert team.bob.value(worded) == team.bob.value(against) > 20
 
 
 def test_a_job_fits_a_monotone_gam_whose_curves_the_team_reads(team):
