@@ -97,7 +97,7 @@ def found_by_associate(lab):
 
 
 def found_by_sequences(lab):
-    events = "SELECT *, id // 4 AS visit FROM t"
+    events = "SELECT *, id - id % 4 AS visit FROM t"
     model = lab.db.sequences(
         query=events, entity="visit", order_by="age", item="channel", name="m", replace=True
     )
