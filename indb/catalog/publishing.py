@@ -72,10 +72,7 @@ def changes(earlier: Model, later: Model) -> list[str]:
         lines.append(
             f"Its target is {later.target_name}, where that of {earlier.reference} is {earlier.target_name}."
         )
-    was_protected, is_protected = (
-        each.protection.columns if each.protection else [] for each in (earlier, later)
-    )
-    if unprotected := [name for name in was_protected if name not in is_protected]:
+    if unprotected := [name for name in earlier.protected_columns if name not in later.protected_columns]:
         lines.append(
             f"It does not protect {listed(unprotected)}, as {earlier.reference} does. To do so, fit it with --protected."
         )

@@ -58,12 +58,8 @@ _NOTES_ON_OLD_RULE = (
     "with probabilities for other class rates",
     "Its threshold is still",
 )
-_NOTES_ON_OLD_RATES = (
-    "follow the priors",
-    "Its mean probability of",
-    "Its probabilities were recalibrated",
-    "so it has no test of its own",
-)
+_NOTES_ON_OLD_RATES = ("follow the priors", "Its mean probability of")
+_NOTES_ON_OLD_TEST = ("Its probabilities were recalibrated", "so it has no test of its own")
 
 
 class DecideRequest(Request, frozen=True, kw_only=True):
@@ -261,8 +257,9 @@ def _new_version(earlier: Model, predictor: Predictor, request: DecideRequest, n
         replaced += ["threshold", "class_weight"]
     if request.recalibrate:
         replaced += ["priors"]
+        outdated += _NOTES_ON_OLD_TEST
     if request.recalibrate or request.priors:
-        outdated += _NOTES_ON_OLD_RATES if request.recalibrate else _NOTES_ON_OLD_RATES[:2]
+        outdated += _NOTES_ON_OLD_RATES
     options = {key: value for key, value in earlier.options.items() if key not in replaced}
     options |= storable({key: request.given.get(key) for key in ("threshold", "costs", "priors")})
     old_notes = [] if is_shared_copy(earlier) else earlier.notes

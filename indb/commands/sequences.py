@@ -6,6 +6,7 @@ from indb.catalog.model import Model
 from indb.catalog.record import NoteOption
 from indb.catalog.store import Run
 from indb.commands.shared.storing import ModelDraft
+from indb.commands.shared.unsupervised import ReplaceOption
 from indb.core.errors import UsageError
 from indb.core.options import Heading, Help, Request
 from indb.core.sources import DataSource
@@ -28,7 +29,7 @@ class SequencesRequest(Request, frozen=True, kw_only=True):
     mining: Annotated[SequenceOptions, Heading("Patterns and rules")]
     source: Annotated[SourceOptions, Heading("Reading a file")]
     name: Annotated[str | None, Help("The model's name; by default <table>_sequences.")] = None
-    replace: Annotated[bool, Help("Allow the name even if it is that of a model with a target.")] = False
+    replace: ReplaceOption = False
     note: NoteOption = None
 
 

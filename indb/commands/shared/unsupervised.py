@@ -19,6 +19,7 @@ from indb.training.pipeline import STEPS_WITHOUT_TARGET, BaseFit
 from indb.training.unsupervised import UnsupervisedRecipe
 
 ABOUT_THE_TARGET = ("target", "task", "positive")
+ReplaceOption = Annotated[bool, Help("Allow the name even if it is that of a model with a target.")]
 
 
 class UnsupervisedRequest(Request, frozen=True, kw_only=True):
@@ -26,7 +27,7 @@ class UnsupervisedRequest(Request, frozen=True, kw_only=True):
     links: Annotated[RelatedOptions, Heading("Related tables")]
     source: Annotated[SourceOptions, Heading("Reading a file")]
     name: Annotated[str | None, Help("The model's name; by default <table>_<algorithm>.")] = None
-    replace: Annotated[bool, Help("Allow the name even if it is that of a model with a target.")] = False
+    replace: ReplaceOption = False
     note: NoteOption = None
 
     @classmethod

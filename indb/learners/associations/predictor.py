@@ -5,13 +5,11 @@ from typing import NamedTuple
 from indb.core.errors import UsageError
 from indb.core.frames import columns_of
 from indb.core.sections import Cell, Section, Verbatim, counted
-from indb.data.columns.feature import Feature
 from indb.data.columns.levels import shown_levels
 from indb.methods.support import share_cell
 from indb.model.exhibits import Exhibit, MainTable
-from indb.model.predictor import BasePredictor, Scores
+from indb.model.patterns import MinedPatterns
 from indb.model.reading import Rule
-from indb.model.steps import ScoringSteps
 from indb.model.task import Task
 from indb.sqlgen.dialect import Dialect
 
@@ -42,7 +40,7 @@ class MeasuredRule(NamedTuple):
     leverage: float
 
 
-class Associations(BasePredictor, kw_only=True):
+class Associations(MinedPatterns, kw_only=True):
     baskets: int
     support: float
     confidence: float
@@ -70,15 +68,9 @@ class Associations(BasePredictor, kw_only=True):
     def task(self) -> Task:
         return AssociationTask()
 
-    def needs(self) -> list[Feature]:
-        return []
-
-    def inputs(self) -> list[Feature]:
-        """Refuse to score. Every command that scores calls this first, and so fails early."""
-        raise _no_scores()
-
-    def score(self, steps: ScoringSteps) -> Scores:
-        raise _no_scores()
+    def refusal_to_score(self) -> UsageError:
+        cause = "Association rules score no rows."
+        return UsageError(cause, "Read them with indb show, or query indb.associations.")
 
     def size(self) -> str:
         return f"{counted(len(self.associations), 'rule')}, {counted(len(self.itemsets), 'itemset')}"
@@ -144,11 +136,6 @@ class Associations(BasePredictor, kw_only=True):
             ],
             "associations": [list(each) for each in self.measured()],
         }
-
-
-def _no_scores() -> UsageError:
-    cause = "Association rules score no rows."
-    return UsageError(cause, "Read them with indb show, or query indb.associations.")
 
 
 def _joined(items: list[str]) -> str:

@@ -7,16 +7,14 @@ from typing import NamedTuple
 from indb.core.errors import UsageError
 from indb.core.frames import columns_of
 from indb.core.sections import Cell, Section, Verbatim, counted
-from indb.data.columns.feature import Feature
 from indb.data.columns.levels import shortened
 from indb.learners.sequences.durations import duration_text
 from indb.learners.sequences.patterns import Pattern, size_of
 from indb.learners.sequences.transitions import Transition
 from indb.methods.support import share_cell
 from indb.model.exhibits import Exhibit, MainTable
-from indb.model.predictor import BasePredictor, Scores
+from indb.model.patterns import MinedPatterns
 from indb.model.reading import Rule
-from indb.model.steps import ScoringSteps
 from indb.model.task import Task
 from indb.sqlgen.dialect import Dialect
 
@@ -60,7 +58,7 @@ class MeasuredRule(NamedTuple):
     """What the count and the shares are of: "entities" or "steps"."""
 
 
-class Sequences(BasePredictor, kw_only=True):
+class Sequences(MinedPatterns, kw_only=True):
     entities: int
     support: float
     """The minimum support that was used, whether given or chosen."""
@@ -101,15 +99,10 @@ class Sequences(BasePredictor, kw_only=True):
     def task(self) -> Task:
         return SequenceTask()
 
-    def needs(self) -> list[Feature]:
-        return []
-
-    def inputs(self) -> list[Feature]:
-        """Refuse to score. Every command that scores calls this first, and so fails early."""
-        raise _no_scores()
-
-    def score(self, steps: ScoringSteps) -> Scores:
-        raise _no_scores()
+    def refusal_to_score(self) -> UsageError:
+        return UsageError(
+            "Sequential patterns score no rows.", "Read them with indb show, or query indb.sequences."
+        )
 
     def size(self) -> str:
         return f"{counted(len(self.sequence_rules), 'rule')}, {counted(len(self.patterns), 'pattern')}"
@@ -225,9 +218,3 @@ class Sequences(BasePredictor, kw_only=True):
 def _quoted(item: str) -> str:
     """Quote an item that would otherwise read as several."""
     return '"' + item.replace('"', '""') + '"' if TOGETHER in item or THEN in item else item
-
-
-def _no_scores() -> UsageError:
-    return UsageError(
-        "Sequential patterns score no rows.", "Read them with indb show, or query indb.sequences."
-    )

@@ -5,7 +5,6 @@ left side, whether or not the row comes there. The lowest bit that remains is th
 feature clear depends only on that feature's code, so it is one lookup, which several trees share in a wide word.
 """
 
-import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property, reduce
 
@@ -14,6 +13,7 @@ from sqlglot import exp
 
 from indb.core.arrays import Floats, Integers
 from indb.data.columns.feature import Feature
+from indb.data.encoding import LARGEST
 from indb.methods.flat_trees.packing import WORD_BITS, PackedSplits
 from indb.methods.flat_trees.trees import LEAF, FlatTrees
 from indb.methods.flat_trees.written_out import WrittenOutLeaves
@@ -21,7 +21,6 @@ from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.lists import halving_steps
 
-LARGEST = sys.float_info.max
 MAX_LEAVES = WORD_BITS + 1
 """The last leaf's bit is never cleared, so the last one in a word can do without it."""
 ALL_BITS = (1 << WORD_BITS) - 1
