@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
-import sqlglot
 from sqlglot import exp
 
 from indb.catalog.format import FORMAT
@@ -28,11 +28,18 @@ GROWN_TABLES = ("runs", "promotions")
 def definitions() -> dict[str, list[exp.ColumnDef]]:
     """Return the declared columns of each table, from all the files in sql/catalog."""
     paths = sorted((SQL_FOLDER / "catalog").glob("*.sql"))
-    text = "\n".join(path.read_text(encoding="utf-8") for path in paths)
-    tables = [statement.this for statement in sqlglot.parse(text, dialect="duckdb") if statement]
+    return {name: columns for path in paths for name, columns in _declared_in(path).items()}
+
+
+def _declared_in(path: Path) -> dict[str, list[exp.ColumnDef]]:
+    """Read a file's tables, whose columns have only a name and a type. A full parser would slow every command."""
+    text = re.sub("--.*", "", path.read_text(encoding="utf-8"))
     return {
-        table.this.name: [exp.ColumnDef(this=q.name(each.name), kind=each.kind) for each in table.expressions]
-        for table in tables
+        table: [
+            exp.ColumnDef(this=q.name(name), kind=q.data_type(kind))
+            for name, kind in map(str.split, columns.split(","))
+        ]
+        for table, columns in re.findall(r"CREATE TABLE (\w+) \((.*?)\);", text, re.DOTALL)
     }
 
 
@@ -44,9 +51,8 @@ def shared_tables() -> dict[str, list[exp.ColumnDef]]:
 @cache
 def common_tables() -> set[str]:
     """Return the tables that do not belong to one learner or command."""
-    folder = SQL_FOLDER / "catalog"
-    texts = ((folder / name).read_text(encoding="utf-8") for name in ("models.sql", "evaluation.sql"))
-    return {name for text in texts for name in re.findall(r"CREATE TABLE (\w+)", text)}
+    files = ("models.sql", "evaluation.sql")
+    return {name for file in files for name in _declared_in(SQL_FOLDER / "catalog" / file)}
 
 
 def text_columns(*names: str) -> list[exp.ColumnDef]:

@@ -40,6 +40,10 @@ class WorkTables(ABC):
         self._tracked[table.name] = table
         return table
 
+    def holds(self, source: q.Source) -> bool:
+        """Whether this is one of the work tables."""
+        return isinstance(source, exp.Table) and self._tracked.get(source.name) is source
+
     @contextmanager
     def dropping_new_tables(self) -> Iterator[None]:
         earlier = set(self._tracked)

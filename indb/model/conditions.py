@@ -1,7 +1,7 @@
 """A condition on one column, as a tree's branch or a rule has it, in words and in SQL."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from indb.data.columns.edges import threshold_text
 from indb.data.columns.feature import Feature
@@ -11,8 +11,7 @@ from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.kinds import TEMPORAL
 
 
-@dataclass(frozen=True)
-class Condition:
+class Condition(NamedTuple):
     feature: int
     missing: bool
     """Whether a missing value meets it."""

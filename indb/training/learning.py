@@ -252,7 +252,8 @@ def _find_features(
         held.append(
             selection.structure.entity.column.name
         )  # private notes and the folds of a text go by it too
-    sample = rows.sample(SAMPLE_ROWS, "profile").materialized(held)
+    sample = rows.sample(SAMPLE_ROWS, "profile")
+    sample = sample if sample.is_materialized else sample.materialized(held)
     if rows.count <= SAMPLE_ROWS:
         rows = sample
     own = profile(rows, sample, selection.candidates, selection.structure.entity)

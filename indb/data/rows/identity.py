@@ -111,9 +111,10 @@ def number_equal_rows(
     Only the order of the values in `ranked` affects the identifiers, not the values themselves.
     """
     in_order = [each for each in _in_order(relation, held) if each.kind != "other" and each != ranked]
-    kind, row = content_hash(rows, most_varied(in_order, MAX_COLUMNS)), q.column(f"{HELPER_PREFIX}identity")
+    kept = [q.column(each.name) for each in held]
+    kind, row = q.column(f"{HELPER_PREFIX}kind"), q.column(f"{HELPER_PREFIX}identity")
+    hashed = rows.select([*kept, q.named(content_hash(rows, most_varied(in_order, MAX_COLUMNS)), kind.name)])
     rest = content_hash(rows, in_order) if len(in_order) > MAX_COLUMNS else kind
     index = q.over(q.call("ROW_NUMBER"), [kind], [rest, q.column(ranked.name)] if ranked else [rest])
-    identity = hash_values(rows, [kind, index])
-    query = rows.select([*(q.column(each.name) for each in held), q.named(identity, row.name)])
+    query = q.select([*kept, q.named(hash_values(rows, [kind, index]), row.name)], hashed)
     return replace(rows, table=rows.engine.work.create(query), condition=None).identified_by(row, ())

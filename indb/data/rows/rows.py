@@ -99,6 +99,13 @@ class Rows:
         """Return a random sample of about `size` rows. Its `count` is `size`, not the exact number."""
         return self if self.count <= size else self.where(q.lt(self.draw(purpose), size / self.count), size)
 
+    @property
+    def is_materialized(self) -> bool:
+        """Whether these are all the rows of a work table, and nothing about them is left to compute."""
+        values = (self.row_id, self.unit, self.weight, self.time, self.unit_time)
+        are_stored = all(each is None or isinstance(each, exp.Column) for each in values)
+        return are_stored and self.condition is None and self.engine.work.holds(self.table)
+
     def materialized(self, columns: Iterable[str]) -> "Rows":
         """Copy these rows and columns to a work table, which is quicker to read again."""
         own = ["row_id", "weight", "time", "unit_time", *(["unit"] if self.is_grouped else [])]

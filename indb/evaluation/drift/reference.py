@@ -18,6 +18,8 @@ from indb.model.predictor import BasePredictor
 from indb.sqlgen import expr as q
 
 SAMPLE_ROWS = 2_000
+LABELLED_SAMPLE_ROWS = 500
+"""A model with a target needs fewer scores of its training rows, since a drift from those is no alarm by itself."""
 
 
 class DriftReference(Struct, omit_defaults=True):
@@ -49,7 +51,8 @@ def reference_of(predictor: BasePredictor, rows: Rows, held_out: q.Source | None
     """Record the distribution of a model's score. `held_out` has the scores of test `rows`, which are preferred because
     a model is overconfident on its training rows. Without it, a sample of `rows` is scored."""
     engine, name = rows.engine, score_name(predictor)
-    rows = rows.sample(SAMPLE_ROWS, "scores") if held_out is None else rows
+    if held_out is None:
+        rows = rows.sample(LABELLED_SAMPLE_ROWS if predictor.target else SAMPLE_ROWS, "scores")
     with engine.scratch():
         source = held_out or scored_table(predictor, rows, has_target=False)
         list_up_to = None if rows.count <= SAMPLE_ROWS else 0

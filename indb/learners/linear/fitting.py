@@ -210,7 +210,7 @@ def _solve(
             design, passes, start, has_dispersion=is_poisson, is_costly=is_costly, max_steps=max_steps
         )
     else:
-        solution = newton.minimise(objective, start, tolerance, max_steps, 1e-2 if is_rough else 0.0)
+        solution = newton.minimise(objective, start, tolerance, max_steps, 1e-2 if is_large else 0.0)
     predictor = design.predictor(family, solution.weights)
     predictor.statistics[DEVIANCE] = max(2 * solution.sums.loss, 0.0)
     if not solution.converged:

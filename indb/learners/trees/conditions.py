@@ -1,7 +1,6 @@
 """The conditions of a tree's branches and paths."""
 
 import math
-from dataclasses import replace
 
 from indb.data.columns.feature import MISSING
 from indb.methods.growth.tree import Node, Tree
@@ -32,7 +31,7 @@ def entry_conditions(tree: Tree) -> dict[int, Condition]:
     """Return the condition of the branch into each node but the root. It admits NULL only if NULL can get that far."""
     demands = path_conditions(tree)
     return {
-        child: replace(branch_condition(node, branch), missing=demands[child][node.feature].missing)
+        child: branch_condition(node, branch)._replace(missing=demands[child][node.feature].missing)
         for node in tree
         for branch, child in enumerate(node.children)
     }

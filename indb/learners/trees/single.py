@@ -1,5 +1,6 @@
 """Fitting one tree: the steps that CART, ID3, C4.5 and CHAID share."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -36,6 +37,7 @@ VALIDATION_SHARE = 0.15
 DEPENDENT_VALIDATION_SHARE = 0.35
 """The share of rows that validates if rows share a group or a time. Such rows tell less, so it is larger."""
 CROSS_VALIDATE_UP_TO = 10_000
+ENOUGH_VALIDATION_ROWS, ENOUGH_OF_EACH_CLASS = 2_000, 200
 SECOND_TREE_UP_TO = 100_000
 """Up to this many rows, a second tree that grows without the validation rows validates the pruning of the first. A larger
 table can spare those rows from the tree itself."""
@@ -140,6 +142,15 @@ def _check_options(training: Training, options: TreeOptions) -> None:
         raise UsageError(cause, "Use the default pruning.")
 
 
+def _folds_needed(training: Training, rows: Rows) -> int:
+    """Return how many folds it takes to validate on enough rows. Each costs another tree."""
+    if rows.count > CROSS_VALIDATE_UP_TO:
+        return 1
+    for_rarest_class = ENOUGH_OF_EACH_CLASS / training.rarest_share if training.target.classes else 0
+    enough = max(ENOUGH_VALIDATION_ROWS * rows.design_effect, for_rarest_class)
+    return min(math.ceil(FOLDS * enough / rows.count), FOLDS)
+
+
 def work_table(
     training: Training,
     rows: Rows,
@@ -167,15 +178,15 @@ def work_table(
         # A validation row at node n is stored at node -1 - n.
         counter = starting_at(q.sub(root, q.mul(division([1 - share, share]), q.add(q.mul(root, 2), 1))))
     else:
-        every_fold, in_order = rows.count <= CROSS_VALIDATE_UP_TO, rows.time is not None
+        in_order = rows.time is not None
         shares: Sequence[float] = [1 / FOLDS] * FOLDS
         if in_order:
-            shares = PERIODS if every_fold else [1 - 1 / FOLDS, 1 / FOLDS]
+            shares = PERIODS if rows.count <= CROSS_VALIDATE_UP_TO else [1 - 1 / FOLDS, 1 / FOLDS]
         once = starting_at(root, part=division(shares))
         node = q.add(q.mul(tree, roots), q.column("node"))
         # Tree 0 has every row. Each other tree holds one part back, and with a time lacks the later ones.
         validates = q.all_of([q.gt(tree, 0), q.eq(part, tree)]) if in_order else q.eq(q.add(part, 1), tree)
-        copies = range(1 + (len(shares) - in_order if every_fold else 1))
+        copies = range(1 + (len(shares) - 1 if in_order else _folds_needed(training, rows)))
         is_seen = q.any_of([q.eq(tree, 0), q.le(part, tree)]) if in_order else None
         counter = replicate(once, copies, {"node": q.when(validates, q.sub(-1, node), node)}, is_seen)
         training.engine.work.discard(once.table)

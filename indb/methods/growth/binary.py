@@ -7,7 +7,7 @@ import numpy as np
 from indb.core.arrays import Flags, Floats, Integers
 from indb.methods.counting.histograms import Histograms
 from indb.methods.counting.splits import Splits
-from indb.methods.counting.statistics import MANY_LEVELS, ROWS, TINY, Statistics
+from indb.methods.counting.statistics import MANY_LEVELS, ROWS, SQUARES, TINY, Statistics
 from indb.methods.growth.criteria import DEVIATION, SQUARED, Criterion
 from indb.methods.growth.splits import best_per_node, feature_scores, make_splits
 
@@ -36,9 +36,10 @@ class BinaryFinder:
         segments, statistics = histograms.segments, histograms.statistics
         unordered = histograms.layout.is_unordered[histograms.feature]
         order = self._level_order(histograms, np.flatnonzero(unordered & (segments.sizes > 2)))
-        stats = histograms.stats if order is None else histograms.stats.take(order, axis=1)
-        parent = segments.spread(histograms.totals)
-        left = segments.running_sum(stats, histograms.totals)
+        needed = slice(None if statistics.classes or self.criterion is DEVIATION else SQUARES)
+        stats = histograms.stats[needed] if order is None else histograms.stats[needed].take(order, axis=1)
+        parent = segments.spread(histograms.totals[needed])
+        left = segments.running_sum(stats, histograms.totals[needed])
         gains = self.gains(statistics, left, parent)
         signs = None if self.signs is None else segments.spread(self.signs[histograms.feature])
         if signs is not None:
