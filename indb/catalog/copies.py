@@ -28,6 +28,12 @@ def table(engine: Engine, content: str, reference: str) -> exp.Table:
     return engine.store.table(f"{content}_{reference}")
 
 
+def held_contents(engine: Engine) -> list[str]:
+    """Return the contents that some version or name has. One query tells, which spares looking for each of the others."""
+    names = engine.store.objects()
+    return [content for content in CONTENTS if any(each.startswith(f"{content}_") for each in names)]
+
+
 def first_table(engine: Engine, reference: str) -> exp.Table | None:
     """Return one of a version's own tables. It has the same owner and readers as all the others."""
     found = (engine.tables.find(table(engine, content, reference)) for content in CONTENTS)

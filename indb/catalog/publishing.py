@@ -50,12 +50,12 @@ def create_function(
 
 def point_views(engine: Engine, name: str, reference: str | None) -> list[str]:
     """Point a name's views at a version, or remove them if there is none. Return notes for the user."""
-    notes, held = [], engine.store.objects()
+    notes, held = [], copies.held_contents(engine)
     for content in copies.VIEWED:
         view = copies.table(engine, content, name)
         if reference is None:
             engine.tables.drop(view, "VIEW")
-        elif any(each.startswith(content) for each in held):
+        elif content in held:
             notes += _follow(engine, view, engine.tables.find(copies.table(engine, content, reference)))
     return notes
 

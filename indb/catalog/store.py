@@ -351,9 +351,10 @@ class Catalog:
         """Delete all that is stored of some versions, except their runs."""
         engine = self.engine
         engine.store.delete_versions(engine.store.table("models"), "name", name, numbers)
+        contents = copies.held_contents(engine)
         for reference in (f"{name}@{number}" for number in numbers):
             engine.store.drop_scoring_function(publishing.function_name(reference))
-            for content in copies.CONTENTS:
+            for content in contents:
                 engine.tables.drop(copies.table(engine, content, reference))
             if READERS_TABLE in found.tables:
                 engine.store.forget_readers(reference)

@@ -167,6 +167,8 @@ class DuckDBTables(SwappedTables):
             for parts, form, _, number in self._listing()
             if form == "view" and self.fold_case(parts[-2]) != self._session.catalog_schema
         }
+        if not others:
+            return []
         found = [tuple(parts_of(table)) for table in tables]
         for parts in found:
             spelled = re.escape(self.fold_case(parts[-1].replace('"', '""')))

@@ -22,6 +22,8 @@ ABOUT_AS_GOOD = 0.2
 root of n. That is a small part of its standard error."""
 MAX_GIVEN_UP = 0.02
 """That margin is capped at this share of the error that the best tree saves, which matters for a weak signal."""
+LOOKAHEAD = 4
+"""A branch stops growing once pruning would undo this many of its splits in a row."""
 CHANCE_NATS = 2.0
 """The log likelihood that the best of many trees gains by chance alone."""
 
@@ -132,6 +134,14 @@ def cost_complexity(grown: Grown, loss: Criterion, cp: float | None, shrinkage: 
         for size, index in sorted(listed.items())
     )
     return Pruned(kept[choice], shrinkage or 0.0, steps)
+
+
+def near_kept_splits(grown: Grown, kept: Flags) -> Flags:
+    """Return which nodes of the newest level are within LOOKAHEAD levels of a split that pruning keeps."""
+    ancestors = np.arange(len(grown))[grown.levels[-1]]
+    for _ in range(LOOKAHEAD):
+        ancestors = grown.parent[ancestors]
+    return kept[ancestors]
 
 
 def _about_as_good(errors: Floats, leaves: Floats, rows: float, nats: float) -> int:

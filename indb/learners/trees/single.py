@@ -1,12 +1,12 @@
 """Fitting one tree: the steps that CART, ID3, C4.5 and CHAID share."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import msgspec
 
-from indb.core.arrays import Integers
+from indb.core.arrays import Flags, Integers
 from indb.core.errors import UsageError
 from indb.data.bins import Bins
 from indb.data.rows.rows import Rows
@@ -15,7 +15,7 @@ from indb.learners.trees.monotone import make_monotone
 from indb.learners.trees.options import TreeOptions
 from indb.learners.trees.pessimistic import prune_pessimistically
 from indb.learners.trees.predictor import TreePredictor
-from indb.learners.trees.pruning import LOSSES, Pruned, cost_complexity, reduced_error
+from indb.learners.trees.pruning import LOSSES, Pruned, cost_complexity, near_kept_splits, reduced_error
 from indb.learners.trees.sampling import enough_rows, growth_sample, node_totals
 from indb.methods.counting.preparation import replicate, sql_counter, statistics_for
 from indb.methods.counting.sql_counter import SqlCounter
@@ -37,7 +37,6 @@ VALIDATION_SHARE = 0.15
 DEPENDENT_VALIDATION_SHARE = 0.35
 """The share of rows that validates if rows share a group or a time. Such rows tell less, so it is larger."""
 CROSS_VALIDATE_UP_TO = 10_000
-ENOUGH_VALIDATION_ROWS, ENOUGH_OF_EACH_CLASS = 2_000, 200
 SECOND_TREE_UP_TO = 100_000
 """Up to this many rows, a second tree that grows without the validation rows validates the pruning of the first. A larger
 table can spare those rows from the tree itself."""
@@ -78,6 +77,8 @@ def fit_tree(training: Training, options: TreeOptions, parts: TreeParts) -> Tree
     counter = work_table(training, rows, parts, options.prune if validates and not others else None)
     competitors = Competitors()
     plan = replace(growth_plan(options, parts), watch=competitors.note)
+    if counter.has_validation_rows and options.prune == "cost-complexity" and options.cp is None:
+        plan = replace(plan, is_worth_growing=partial(_may_survive_pruning, options, parts))
     grown = grow(counter, plan)
     if options.prune == "pessimistic":
         grown, origins = prune_pessimistically(counter, grown, options.confidence or 0.25)
@@ -130,6 +131,10 @@ def _prune(grown: Grown, options: TreeOptions, parts: TreeParts, validates: bool
     return Pruned(grown.is_split, options.shrinkage or 0.0)
 
 
+def _may_survive_pruning(options: TreeOptions, parts: TreeParts, so_far: Grown) -> Flags:
+    return near_kept_splits(so_far, _prune(so_far, options, parts, validates=True).kept)
+
+
 def _check_options(training: Training, options: TreeOptions) -> None:
     needs = {"--cp": (options.cp, "cost-complexity"), "--prune-on": (options.prune_on, "cost-complexity")}
     for flag, (value, pruner) in (needs | {"--confidence": (options.confidence, "pessimistic")}).items():
@@ -140,15 +145,6 @@ def _check_options(training: Training, options: TreeOptions) -> None:
     if not training.target.classes and needs_classes:
         cause = "That pruning is for classes, and a regression has none."
         raise UsageError(cause, "Use the default pruning.")
-
-
-def _folds_needed(training: Training, rows: Rows) -> int:
-    """Return how many folds it takes to validate on enough rows. Each costs another tree."""
-    if rows.count > CROSS_VALIDATE_UP_TO:
-        return 1
-    for_rarest_class = ENOUGH_OF_EACH_CLASS / training.rarest_share if training.target.classes else 0
-    enough = max(ENOUGH_VALIDATION_ROWS * rows.design_effect, for_rarest_class)
-    return min(math.ceil(FOLDS * enough / rows.count), FOLDS)
 
 
 def work_table(
@@ -178,15 +174,15 @@ def work_table(
         # A validation row at node n is stored at node -1 - n.
         counter = starting_at(q.sub(root, q.mul(division([1 - share, share]), q.add(q.mul(root, 2), 1))))
     else:
-        in_order = rows.time is not None
+        every_fold, in_order = rows.count <= CROSS_VALIDATE_UP_TO, rows.time is not None
         shares: Sequence[float] = [1 / FOLDS] * FOLDS
         if in_order:
-            shares = PERIODS if rows.count <= CROSS_VALIDATE_UP_TO else [1 - 1 / FOLDS, 1 / FOLDS]
+            shares = PERIODS if every_fold else [1 - 1 / FOLDS, 1 / FOLDS]
         once = starting_at(root, part=division(shares))
         node = q.add(q.mul(tree, roots), q.column("node"))
         # Tree 0 has every row. Each other tree holds one part back, and with a time lacks the later ones.
         validates = q.all_of([q.gt(tree, 0), q.eq(part, tree)]) if in_order else q.eq(q.add(part, 1), tree)
-        copies = range(1 + (len(shares) - 1 if in_order else _folds_needed(training, rows)))
+        copies = range(1 + (len(shares) - in_order if every_fold else 1))
         is_seen = q.any_of([q.eq(tree, 0), q.le(part, tree)]) if in_order else None
         counter = replicate(once, copies, {"node": q.when(validates, q.sub(-1, node), node)}, is_seen)
         training.engine.work.discard(once.table)

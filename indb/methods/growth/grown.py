@@ -17,7 +17,7 @@ class Grown:
         self.roots = roots
         self.stats = roots[: statistics.size]
         self.validation = np.zeros((len(roots), 0))
-        """The sums of the validation rows that reach each node, once growth has ended."""
+        """The sums of the validation rows that reach each node, as they were last counted."""
         self.tree: Integers = np.arange(roots.shape[1])
         self.parent: Integers = np.arange(roots.shape[1])
         """Each node's parent. A root is its own parent."""

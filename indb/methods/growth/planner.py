@@ -23,6 +23,8 @@ NUMBERS_IN_CACHE = 1_000_000
 """Where it costs no further scan, a level is cut into parts of about this size, which fit the processor's cache."""
 LARGE_TABLE = 150_000
 """From this many rows on, sibling subtraction and dropping finished rows are worth their bookkeeping."""
+REVIEWED_DEPTHS = range(8, 100, 3)
+"""The depths at which validation rows may stop a branch. The first is deep, because interactions pay only at the end."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Plan:
     """Returns which features each node of the newest level may use."""
     retries: bool = False
     """Whether a node that its allowed features cannot split tries the others."""
+    is_worth_growing: Callable[[Grown], Flags] | None = None
+    """Returns which nodes of the newest level may still pay off. Every few levels it is asked, with `Grown.validation`."""
     watch: Callable[[Grown, Histograms], None] | None = None
     ends_in_leaves: bool = False
     """Whether the counter must still have every row afterwards, each at its leaf."""
@@ -67,13 +71,20 @@ def grow(counter: RowCounter, plan: Plan) -> Grown:
             raise DataError(cause, "Lower --max-depth or raise --min-leaf.")
         wanted = _wanted_histograms(counter, plan, grown)
         counter.move(splits, first_children, bool(wanted.any()) or plan.ends_in_leaves)
+        if plan.is_worth_growing and wanted.any() and len(grown.levels) - 1 in REVIEWED_DEPTHS:
+            _count_validation_rows(counter, grown)
+            wanted &= plan.is_worth_growing(grown)[:, None]
         level = grown.levels[-1]
         rows_left = int(grown.stats[ROWS, level].sum())
         if wanted.any() and not plan.ends_in_leaves and counter.rows >= max(LARGE_TABLE, 3 * rows_left):
             counter.finish(level.start, rows_left)
     if counter.has_validation_rows and not plan.ends_in_leaves:
-        grown.validation = grown.over_subtrees(counter.totals(len(grown), validation=True))
+        _count_validation_rows(counter, grown)
     return grown
+
+
+def _count_validation_rows(counter: RowCounter, grown: Grown) -> None:
+    grown.validation = grown.over_subtrees(counter.totals(len(grown), validation=True))
 
 
 def _find_splits(

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import indb
 from indb import UsageError
 from indb.methods.growth.tree import leaf_count
 from tests.lab import shared
@@ -131,3 +132,19 @@ def test_postgres_validates_by_time_too(postgres, algorithm):
     options = {"trees": 10} if algorithm == "forest" else {}
     model = postgres.fit(algorithm, time_by="day", exclude="delay", max_depth=4, **options)
     assert next(iter(model.ranked_importance())) == "x" and model.likely_leaks == []
+
+
+def test_growth_stops_in_noise_but_not_in_a_deep_signal(lab):
+    def levels_grown(table):
+        stages = []
+        db = indb.connect(lab.connection, progress=stages.append)
+        model = db.fit(table, target="y", holdout=0)
+        return sum(stage.startswith("Growing the tree") for stage in stages), model
+
+    lab.table("noise", f"SELECT {COLUMNS}, u(i, 9) < if(x1 > 0.5, 0.7, 0.3) AS y FROM range(3000) r(i)")
+    # Each split can peel off only the outermost of these 16 stripes.
+    lab.table("stripes", "SELECT i % 16 AS x, i % 2 = 0 AS y FROM range(800) r(i)")
+    levels, model = levels_grown("noise")
+    assert levels == 8 and leaves(model) == 2
+    levels, model = levels_grown("stripes")
+    assert levels == 15 and leaves(model) == 16
