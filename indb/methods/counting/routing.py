@@ -8,12 +8,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from sqlglot import exp
 
-from indb.core.arrays import Array, Integers
+from indb.core.arrays import Array, Flags, Integers
 from indb.data.bins import code_column
 from indb.data.columns.feature import MISSING
 from indb.engines.base import Engine
 from indb.methods.counting.histograms import CodeLayout
-from indb.methods.counting.splits import SHARED, Splits
+from indb.methods.counting.splits import Splits
 from indb.sqlgen import expr as q
 
 
@@ -24,8 +24,12 @@ def move_rows(
     splits: Splits,
     first_children: Integers,
     sides: Sequence[int],
+    shares_rows: Flags,
 ) -> exp.Table:
-    """Move the rows, and return the table that now holds them. `sides` has 1 for training rows, -1 for validation rows."""
+    """Move the rows, and return the table that now holds them. `sides` has 1 for training rows, -1 for validation rows.
+
+    `shares_rows` says for each split whether it may meet missing values that go down all its branches.
+    """
 
     def on_each_side(nodes: Mapping[str, Integers], others: Mapping[str, Array]) -> dict[str, Array]:
         side = np.repeat(sides, len(nodes["parent"]))
@@ -47,12 +51,12 @@ def move_rows(
     values = {"node": q.add(q.column("first"), q.mul(q.column("side"), branch))}
     plan: dict[str, Array] = {"feature_index": feature_index, "start": routing.start, "shift": routing.shift}
 
-    if (splits.missing == SHARED).any():
+    if shares_rows.any():
         portion = q.mul(q.column("share"), q.column("portion"))
         plan["portion"] = splits.shares[families.starts]
         values["share"] = q.when(q.eq(code, MISSING), portion, q.column("share"))
         # Each branch but the first gets a copy of the rows with a missing value.
-        later = (families.ranks() > 0) & (splits.shares > 0)
+        later = (families.ranks() > 0) & (splits.shares > 0) & families.spread(shares_rows)
         children = families.spread(first_children) + families.ranks()
         nodes = {"parent": families.spread(splits.node), "child": children}
         copies = on_each_side(

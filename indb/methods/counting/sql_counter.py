@@ -12,11 +12,12 @@ from sqlglot import exp
 
 from indb.core.arrays import Flags, Floats, Integers
 from indb.data.bins import code_column
+from indb.data.columns.feature import MISSING
 from indb.engines.base import Engine
 from indb.engines.grouping import CodedColumn
 from indb.methods.counting.histograms import CodeLayout, Histograms
 from indb.methods.counting.routing import move_rows
-from indb.methods.counting.splits import Split, Splits
+from indb.methods.counting.splits import SHARED, Split, Splits
 from indb.methods.counting.statistics import Statistics
 from indb.sqlgen import expr as q
 
@@ -49,6 +50,8 @@ class SqlCounter:
     scans_all_rows: ClassVar[bool] = True
     _dropped: list[Floats] = field(default_factory=list, init=False)
     """The totals of validation rows that are no longer in the table."""
+    _has_missing: Flags | None = field(default=None, repr=False, kw_only=True)
+    """For each feature, whether any row lacks its value. It is found when first needed."""
 
     def histograms(self, first_node: int, wanted: Flags, rows: Floats) -> Histograms:
         layout, statistics = self.layout, self.statistics
@@ -111,7 +114,19 @@ class SqlCounter:
     def move(self, splits: Splits, first_children: Integers, trained: bool = True) -> None:
         sides = [side for side, moves in ((1, trained), (-1, self.has_validation_rows)) if moves]
         if sides:
-            self.table = move_rows(self.engine, self.table, self.layout, splits, first_children, sides)
+            shares_rows = splits.missing == SHARED
+            if shares_rows.any():
+                shares_rows &= self._features_with_missing_values()[splits.feature]
+            self.table = move_rows(
+                self.engine, self.table, self.layout, splits, first_children, sides, shares_rows
+            )
+
+    def _features_with_missing_values(self) -> Flags:
+        if self._has_missing is None:
+            lowest = (q.min_of(q.column(code_column(each))) for each in range(len(self.layout.features)))
+            [codes] = self.engine.rows(q.select(lowest, self.table))
+            self._has_missing = np.array([code == MISSING for code in codes])
+        return self._has_missing
 
     def finish(self, nodes: int, rows_left: int) -> None:
         earlier, finished = self.table, q.between(NODE, -nodes, nodes - 1)
