@@ -56,7 +56,7 @@ if TYPE_CHECKING:  # a command is imported only when it runs
     from indb.commands.export import Exported
     from indb.commands.importing import Imported
     from indb.commands.links import Linked
-    from indb.commands.load import Loaded
+    from indb.commands.load import Loaded, LoadedTables
     from indb.commands.monitor import Monitored
     from indb.commands.predict import Predicted
     from indb.commands.promote import Promoted
@@ -127,13 +127,17 @@ class Database:
 
     @takes("load.LoadRequest")
     def load(
-        self, file: Path | HasColumns, table: str | None = None, **options: Unpack[hints.Load]
-    ) -> Loaded:
-        """Store a data file or a frame as a table.
+        self,
+        file: Path | Sequence[Path] | HasColumns,
+        table: str | None = None,
+        **options: Unpack[hints.Load],
+    ) -> Loaded | LoadedTables:
+        """Store a data file or a frame as a table. Several files make one table, or one each if their columns differ.
 
         >>> loaded = db.load(pandas.DataFrame({"region": ["north", "south"], "branches": [12, 7]}), table="regions")
         """
-        source = Frame(file) if is_frame(file) else File(as_path(file))
+        files = file if isinstance(file, list | tuple) and file else [file]
+        source = Frame(file) if is_frame(file) else [File(as_path(each)) for each in files]
         return self._run("load", {"table": table, **options}, source, brings_data=True)
 
     @takes("fit.FitRequest")

@@ -29,6 +29,7 @@ class _RowsAndColumns(TypedDict, total=False):
     features: Sequence[str] | None
     exclude: Sequence[str] | None
     categorical: Sequence[str] | None
+    numeric: Sequence[str] | None
     ordinal: Sequence[str] | None
     key: str | None
     weight: str | None
@@ -155,6 +156,7 @@ class _RowsAndColumnsToCluster(TypedDict, total=False):
     features: Sequence[str] | None
     exclude: Sequence[str] | None
     categorical: Sequence[str] | None
+    numeric: Sequence[str] | None
     ordinal: Sequence[str] | None
     key: str | None
     weight: str | None
@@ -176,6 +178,7 @@ class _RowsAndColumnsToAssociate(TypedDict, total=False):
     features: Sequence[str] | None
     exclude: Sequence[str] | None
     categorical: Sequence[str] | None
+    numeric: Sequence[str] | None
     key: str | None
     count: str | None
     where: str | None
@@ -390,7 +393,7 @@ class Report(_RowsAndColumnsToEvaluate, _SegmentsAndFairness, _ReadingAFile, tot
     include_rows: bool | None
 
 
-class Rank(_RowsAndColumns, _RelatedTables, _ReadingAFile, total=False):
+class Rank(_RowsAndColumns, _RelatedTables, _DerivedColumns, _ReadingAFile, total=False):
     query: str | None
 
 

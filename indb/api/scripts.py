@@ -14,10 +14,9 @@ from indb.catalog.store import Catalog
 from indb.core.errors import DataError, IndbError, UsageError
 from indb.core.sections import Section
 from indb.engines.base import Engine
-from indb.engines.statements import QueryResult
+from indb.engines.statements import QueryResult, Status
 
 MAX_BYTES = 20_000_000
-QUERY_WORDS = ("SELECT", "WITH", "FROM")
 COMMIT_WORDS = ("COMMIT", "END")
 
 
@@ -106,9 +105,7 @@ class Script:
             if statement.first_word in COMMIT_WORDS:
                 self._engine.observer.finishing()
             result = self._engine.user_query(statement.text)  # outside a command, so that a SET lasts
-            # DuckDB returns a lone "Count" or "Success" column for a statement that changes something. That is no result.
-            is_status = result.columns in (["Count"], ["Success"])
-            if result.columns and (statement.first_word in QUERY_WORDS or not is_status):
+            if result.columns and not isinstance(result, Status):
                 self._rows = result
                 made.parts.extend(result.sections())
             return

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from indb.catalog.format import FORMAT
+from indb.catalog.schema import COPIES_TABLE
 from indb.core.errors import UsageError
 from indb.core.frames import ColumnLists
 from indb.core.sections import Displayed, Section, counted
@@ -288,12 +289,18 @@ class Model(Displayed, kw_only=True, dict=True):
 
     def choices(self, brief: bool) -> list[str]:
         task = self.predictor.task
-        size = f"{counted(self.trained_rows, 'row')} and {counted(len(self.predictor.features), 'column')}"
+        features = self.predictor.features
+        added = sum(each.is_derived for each in features)
+        size = f"{counted(self.trained_rows, 'row')} and {counted(len(features) - added, 'column')}"
         title = f"{self.reference}: {self.algorithm} {task.aim} ({task})"
         made = f"Imported from {self.origin}. Its reference is" if self.origin else "Trained on"
-        lines = [title, f"{made} {size} of {self.source}."]
+        more = f", and {counted(added, 'derived column')}" if added else ""
+        lines = [title, f"{made} {size} of {self.source}{more}."]
         lines += [str(self.periods)] if self.periods else []
         lines += describe.skipped_lines(self.skipped_rows)
         if self.left_out:
             lines.append(left_out_line(self.left_out, COLUMNS_NAMED if brief else LEFT_OUT_NAMED_IN_FULL))
+        if self.predictor.holds_rows():
+            table = f"{COPIES_TABLE}_{self.reference}"
+            lines.append(f'The model holds copies of training rows, in the catalog table "{table}".')
         return lines + describe.rule_lines(self.predictor.rule, task.target) + self.notes

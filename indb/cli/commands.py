@@ -17,7 +17,7 @@ TABLE = _table("A table, a view, or a data file's path or glob.")
 MODEL = {"model": Annotated[str, Argument(metavar="MODEL", help="A name for its live version, or name@2.")]}
 ANY_MODEL = {"model": Annotated[str | None, Argument(metavar="[MODEL]", help="A name, or name@2.")]}
 MODELS = {"models": Annotated[list[str], Argument(metavar="MODEL...", help="Several are drawn together.")]}
-DATA_FILE = {"file": Annotated[str, Argument(help="A data file or glob.")]}
+DATA_FILE = {"file": Annotated[list[str], Argument(metavar="FILE...", help="Data files, or a glob.")]}
 MODEL_FILE = {
     "file": Annotated[
         str, Argument(help="A model file of LightGBM or XGBoost, or what `export --format json` printed.")
@@ -130,7 +130,9 @@ COMMANDS = {
         MODELS | _table("Measure on this table, instead of the holdout."),
         read_only=True,
     ),
-    "load": Command("Store a data file as a table.", ["loans.csv --table loans"], DATA_FILE),
+    "load": Command(
+        "Store data files as tables.", ["loans.csv --table loans", "exports/*.parquet"], DATA_FILE
+    ),
     "sql": Command(
         "Run SQL, also CREATE MODEL, and print its rows.",
         ['"SELECT * FROM indb.models"', "--file monthly.sql"],

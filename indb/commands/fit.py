@@ -32,7 +32,7 @@ class FitRequest(AlgorithmRequest, frozen=True, kw_only=True):
     note: NoteOption = None
     holdout: Holdout | None = None
     refit: Annotated[bool, Help("After the estimate, train again on all rows.")] = False
-    replace: Annotated[bool, Help("Allow a new version that predicts another target.")] = False
+    replace: Annotated[bool, Help("Reuse the name of a model that predicts another target.")] = False
     favourable: FavourableOption = None
     test_from: Annotated[str | float | None, Help("With --time-by: test on the rows from this date on.")] = (
         None

@@ -16,6 +16,7 @@ from indb.core.sections import percent
 from indb.core.sources import DataSource
 from indb.data.columns.feature import LeftOut
 from indb.data.columns.levels import shown_levels
+from indb.data.columns.target import TaskName
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source
 from indb.data.profiling.profile import SAMPLE_ROWS
@@ -124,7 +125,8 @@ def _select(
         )
     if not foreign.class_count and options.positive is not None:
         raise UsageError("A regression has no positive class.", "Drop --positive.")
-    return select_data(engine, relation, data, "classification" if foreign.class_count else "regression", {})
+    task: TaskName = "classification" if foreign.class_count else "regression"
+    return select_data(engine, relation, data, task, {}, not_codes=data.features)
 
 
 def _level_notes(figures: Evaluation) -> list[str]:

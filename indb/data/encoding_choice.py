@@ -11,9 +11,11 @@ from msgspec import structs
 from indb.core.errors import DataError
 from indb.core.rounding import round_significant
 from indb.data.columns.amounts import bend_for_groups
+from indb.data.columns.edges import DAY
 from indb.data.columns.feature import MISSING, Feature
+from indb.data.columns.moments import MOMENTS
 from indb.data.columns.spread import Spread, chunks
-from indb.data.columns.tails import tails
+from indb.data.columns.tails import Fence, tails
 from indb.data.encoding import LARGEST, Category, Encoding, Factor, Number
 from indb.data.far_values import feature_slips, note_fences
 from indb.data.rows.rows import Rows
@@ -27,6 +29,8 @@ MAX_SCALE_MADS = 6.0
 """A robust scale is at most this many MADs, which is 4 standard deviations of a normal column."""
 MAX_SCALE_CUT = 20.0
 """A robust scale is at least the standard deviation divided by this, or solvers would be badly conditioned."""
+HORIZON_SECONDS, HORIZON_FENCES = 50 * 365 * DAY, 10
+"""A trend goes on for 50 years beyond the usual fence, or for a time that is a number, 10 times as far as that fence."""
 
 
 def learn_encoding(
@@ -64,6 +68,8 @@ def learn_encoding(
         else _rough_number(index, spread, index in logged)
         for index, spread in spreads.items()
     ]
+    for number in (each for each in rough if each.feature in trends):
+        number.high_fence = _trend_horizon(features[number.feature], spreads[number.feature])
     for number in rough if training.keeps_extremes else ():
         number.low_fence = number.high_fence = None
     numbers = []
@@ -89,15 +95,25 @@ def learn_encoding(
             number.scale = min(number.scale, usual)
     if fenced := [features[each.feature] for each in numbers if each.low_fence or each.high_fence]:
         note_fences(training, fenced)
-    for number in numbers:
-        if number.feature in trends and not training.keeps_extremes:
+    for number, first in zip(numbers, rough, strict=True):
+        if number.feature in trends:
             # Both fences stay, because the wrong date may be among the rows that are yet to be scored.
-            found = tails(spreads[number.feature])
-            number.low_fence, number.high_fence = found.low_fence, found.high_fence
+            number.low_fence, number.high_fence = first.low_fence, first.high_fence
     categories = [
         _category(index, each, rows.count) for index, each in enumerate(features) if each.is_category
     ]
     return Encoding(numbers, categories)
+
+
+def _trend_horizon(feature: Feature, spread: Spread) -> Fence:
+    """Return the fence beyond which a time is a typing slip. It lies so far off that no forecast reaches it,
+    unless the training rows have a slip that is nearer."""
+    found = tails(spread)
+    near = found.high_fence
+    extension = HORIZON_SECONDS if feature.kind in MOMENTS else HORIZON_FENCES * (near.limit - found.median)
+    horizon = near.limit + extension
+    has_nearer_slip = np.any((spread.highs > near.limit) & (spread.highs <= horizon))
+    return near if has_nearer_slip else Fence(horizon, near.stand_in)
 
 
 def target_number(training: Training, scale: Scale = "standard", log: bool = False) -> Number:

@@ -9,6 +9,7 @@ from pkgutil import resolve_name
 
 from indb.core.errors import listed
 from indb.core.names import unique_names
+from indb.core.sections import counted
 from indb.data.columns.feature import Feature, LeftOut, derived_sql_name
 from indb.data.profiling.profile import SAMPLE_ROWS, profile
 from indb.data.profiling.selection import BaseSelection, Candidate
@@ -56,6 +57,8 @@ class FittedDerivation:
     out-of-fold scores do. Expressions of the rows, such as their `draw`, are valid in these steps."""
     replaces: Sequence[str] = ()
     """The features that are dropped in favour of these columns."""
+    is_counted: bool = False
+    """Whether the summary only counts the columns, because their names are many and long."""
 
     @property
     def names(self) -> list[str]:
@@ -141,11 +144,13 @@ def _add_training_values(
 def keep_derivations(fitted: Sequence[FittedDerivation], training: BaseTraining) -> list[Derivation]:
     """Return the derivations that still have a column among the features, and note those for the summary."""
     features, kept = {each.name for each in training.features}, []
-    added: dict[str, list[str]] = {}
+    added: dict[tuple[str, bool], list[str]] = {}
     for each in fitted:
         derivation = each.derivation
         if indexes := [index for index, name in enumerate(derivation.names) if name in features]:
             kept.append(derivation)
-            added.setdefault(each.why, []).extend(map(derivation.source_name, indexes))
-    training.notes.extend(f"Added {listed(dict.fromkeys(names))}, {why}." for why, names in added.items())
+            added.setdefault((each.why, each.is_counted), []).extend(map(derivation.source_name, indexes))
+    for (why, is_counted), names in added.items():
+        what = counted(len(names), "column") if is_counted else f"{listed(dict.fromkeys(names))},"
+        training.notes.append(f"Added {what} {why}.")
     return kept

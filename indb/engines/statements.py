@@ -63,9 +63,20 @@ class QueryResult(Result):
         return columns_of(self.columns, self.rows)
 
     def sections(self) -> list[Section]:
+        if not self.columns:
+            return [Section(lines=["Done."])]
         rows = [[_cell(value) for value in row] for row in self.rows[:MAX_ROWS_SHOWN]]
         about = f"The first {MAX_ROWS_SHOWN:,} of {counted(len(self.rows), 'row')}; --json prints all"
         return [Section(about if len(self.rows) > len(rows) else "", header=self.columns, rows=rows)]
+
+
+@dataclass(frozen=True, repr=False)
+class Status(QueryResult):
+    """What a statement that changes something returns on DuckDB: a lone "Count" or "Success" column."""
+
+    def sections(self) -> list[Section]:
+        count = self.rows[0][0] if self.rows and self.columns == ["Count"] else None
+        return [Section(lines=["Done." if count is None else f"Done: {counted(count, 'row')}."])]
 
 
 class Statements(ABC):

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from indb.core.options import Help, Options
 from indb.data.columns.target import Target
 from indb.data.rows.rows import Rows
+from indb.methods.monotone import constraints
 
 KernelName = Literal["rbf", "linear", "poly", "sigmoid"]
 Gamma = Annotated[
@@ -16,7 +17,7 @@ MaxIterations = Annotated[int, Help("The most steps that the solver may take.", 
 
 class LearnerOptions(Options, frozen=True, kw_only=True):
     keep_extremes: Annotated[
-        bool, Help("Learn from numbers far from all others as they are, and not as typing slips.")
+        bool, Help("Take every number as it is, even one that looks like a typing slip.")
     ] = False
 
     @property
@@ -36,6 +37,10 @@ class LearnerOptions(Options, frozen=True, kw_only=True):
     def reserved_columns(self) -> dict[str, str]:
         """Return the role of each column that these options name. Such a column is not a feature."""
         return {}
+
+    def number_columns(self) -> list[str]:
+        """Return the columns that these options treat as numbers, and which are therefore no codes."""
+        return list(constraints(getattr(self, "monotone", [])))
 
     def check_rows(self, rows: Rows, target: Target) -> None:
         """Refuse values that the algorithm cannot take, in all the rows, before any are held out."""

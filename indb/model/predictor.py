@@ -104,6 +104,10 @@ class BasePredictor(Struct, kw_only=True):
         """Return the user's own wording of the reasons, by column."""
         return {}
 
+    def overlapping_columns(self) -> list[list[str]]:
+        """Return the sets of features whose effects partly cancel, so that one is a reason only if their sum agrees."""
+        return []
+
     def point_scale(self) -> PointScale | None:
         """Return the scale of the output column `points`, if the model has one."""
         return None

@@ -123,6 +123,7 @@ def _reason_columns(
     elif target and not target.classes:
         [sign] = steps.add([q.when(q.lt(q.total(effects), 0.0), -1.0, 1.0)], name="direction")
         pushes = [q.mul(effect, sign) for effect in effects]
+    pushes = _unless_outweighed(steps, predictor, dict(zip(by_column, pushes, strict=True)))
 
     columns: dict[str, q.Expr] = {}
     values = [q.cast(shown[name], "VARCHAR") for name in by_column]
@@ -137,6 +138,22 @@ def _reason_columns(
         columns[f"reason_{rank}_value"] = q.cast(q.switch(index, enumerate(values)), "VARCHAR")
         columns[f"reason_{rank}_effect"] = q.cast(q.switch(index, enumerate(effects)), "DOUBLE")
     return columns
+
+
+def _unless_outweighed(
+    steps: ScoringSteps, predictor: BasePredictor, pushes: dict[str, q.Expr]
+) -> list[q.Expr]:
+    """Return the columns' pushes, with 0 for overlapping columns that together push the other way."""
+    sources = (set(map(predictor.derived.source_name, each)) for each in predictor.overlapping_columns())
+    groups = [[name for name in pushes if name in each] for each in sources]
+    if not groups:
+        return list(pushes.values())
+    totals = steps.add((q.total(pushes[name] for name in group) for group in groups), name="effect")
+    total_of = {name: total for group, total in zip(groups, totals, strict=True) for name in group}
+    return [
+        q.when(q.gt(total_of[name], 0.0), push, 0.0) if name in total_of else push
+        for name, push in pushes.items()
+    ]
 
 
 def _rank_largest(steps: ScoringSteps, pushes: list[q.Expr]) -> list[q.Expr]:

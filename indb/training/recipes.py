@@ -136,7 +136,12 @@ def _select(
     )
     jobs |= {each.name: PROTECTED for each in protected}
     also_read = [*priced, *links.main_columns]
-    selection = select_data(engine, relation, data, task, reserved | jobs, wants_classes, also_read, group)
+    numbers = split_names(
+        relation, [name for each in request.settings.values() for name in each.number_columns()]
+    )
+    selection = select_data(
+        engine, relation, data, task, reserved | jobs, wants_classes, also_read, group, numbers
+    )
     selection = with_links(selection, links)
     selection, is_testable = screen_for_slips(selection, request.settings.values(), by)
     finds_entities = not (data.count or split.no_entities)

@@ -139,3 +139,11 @@ def test_a_label_is_given_as_text(demo):
 
 def test_an_empty_query_gives_nothing(lab):
     assert [lab.db.sql(query).rows for query in ("", "-- a note", ";")] == [[], [], []]
+
+
+def test_a_statement_that_changes_something_prints_done(lab):
+    printed = [
+        str(lab.db.sql(each)) for each in ("CREATE VIEW v AS SELECT 1", "CREATE TABLE t AS FROM range(3)")
+    ]
+    assert [each.strip() for each in printed] == ["Done.", "Done: 3 rows."]
+    assert str(lab.db.sql('SELECT 7 AS "Count"')).split() == ["Count", "7"]

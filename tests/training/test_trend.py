@@ -45,6 +45,14 @@ def test_the_trend_survives_how_dates_are_written(lab, day):
     assert lab.value("SELECT avg(abs(prediction - y)) FROM p") == pytest.approx(0.25, rel=0.15)
 
 
+def test_a_trend_goes_on_for_decades_but_not_to_a_placeholder(lab):
+    lab.fit("linear", rows=ROWS.format("i / 100"), time_by="day", holdout=None)
+    days = "[DATE '2020-01-01' + 3000, DATE '2020-01-01' + 10000, DATE '9999-12-31']"
+    lab.table("later", f"SELECT unnest({days}) AS day, 0.5 AS x")
+    found = lab.column("SELECT prediction FROM indb.predict_m('later') ORDER BY day")
+    assert found == pytest.approx([3 + 30, 3 + 100, 3 + 4.2], rel=0.05)
+
+
 def test_dates_held_as_digits_are_read_exactly(lab):
     digits = digits_seconds(q.cast(q.column("digits"), "DOUBLE")).sql("duckdb")
     days = "SELECT DATE '1899-12-01' + 13 * i::INTEGER AS day FROM range(6000) r(i)"

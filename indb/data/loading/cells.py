@@ -147,7 +147,7 @@ def _column_order(first: CellGrid, other: CellGrid) -> list[int]:
     if sorted(wanted) != sorted(found) or len(set(wanted)) < len(wanted):
         differing = listed(sorted(set(wanted) ^ set(found))) or "their number or order"
         cause = f"The columns of {other.path} and {first.path} differ: {differing}."
-        raise DataError(cause, "Load them separately.")
+        raise DataError(cause, "Load each file by itself, as a table of its own.")
     return [found.index(name) for name in wanted]
 
 

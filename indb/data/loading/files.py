@@ -4,6 +4,7 @@ import glob
 import itertools
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -80,8 +81,7 @@ def _matching_files(name: str) -> FoundFiles:
         base = Path(*itertools.takewhile(lambda part: not glob.has_magic(part), Path(name).parts))
     end = None if is_folder else -1  # a file that a glob matches is wanted, even if its name starts with _
     skipped = {path for path in paths if any(map(_is_private, path.relative_to(base).parts[:end]))}
-    while not is_folder and "=" in base.name:  # as in year=2024/*/*.parquet
-        base = base.parent
+    base = base if is_folder else _above_partitions(base)
     return FoundFiles([path for path in paths if path not in skipped], base, sorted(skipped))
 
 
@@ -104,6 +104,27 @@ def find_files(name: str) -> FoundFiles:
         raise DataError(f"{name} is a folder.", f"Name a file or a glob, such as {example}.")
     cause = f"There is no file {name}."
     raise DataError(cause, suggestion(os.path.basename(name), nearby, "data files there"))
+
+
+def find_all(names: Sequence[str]) -> FoundFiles:
+    """Find the files of several names, such as a shell makes of a glob."""
+    found = [find_files(name) for name in names]
+    if len(found) == 1:
+        return found[0]
+    paths = list(dict.fromkeys(path.absolute() for each in found for path in each.paths))
+    base = _above_partitions(Path(os.path.commonpath([path.parent for path in paths])))
+    return FoundFiles(paths, base, [path for each in found for path in each.skipped])
+
+
+def _above_partitions(folder: Path) -> Path:
+    while "=" in folder.name:  # as in year=2024/*/*.parquet
+        folder = folder.parent
+    return folder
+
+
+def as_glob(names: Sequence[str]) -> str:
+    """Return a short name for several files, as sales_* for sales_1.csv and sales_2.csv."""
+    return names[0] if len(names) == 1 else re.sub(r"[^\W_]*$", "*", os.path.commonprefix(names), count=1)
 
 
 def format_of(paths: list[Path], encoding: str | None) -> Format:

@@ -17,7 +17,7 @@ from indb.core.options import comma_separated, flag
 from indb.core.sections import counted
 from indb.data.loading import streams
 from indb.data.loading.cells import Cells, empty_file, spool_cells
-from indb.data.loading.files import FoundFiles, find_files, format_of
+from indb.data.loading.files import FoundFiles, format_of
 from indb.data.loading.formats import baskets, delimited
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.training_file import TrainingFile
@@ -62,10 +62,11 @@ class FileRows:
 
 @contextmanager
 def file_rows(
-    engine: Engine, name: str, options: SourceOptions, training: TrainingFile | None = None
+    engine: Engine, name: str, found: FoundFiles, options: SourceOptions, training: TrainingFile | None = None
 ) -> Iterator[FileRows]:
-    """Read a file, a glob or a folder. The query may use temporary files, so it is valid only inside the block."""
-    training, found = training or TrainingFile(), find_files(name)
+    """Read files as one table, called `name` in messages. The query may use temporary files, so it is valid only
+    inside the block."""
+    training = training or TrainingFile()
     given, options = options.given(), _with_training_options(options, training.reading, found.paths)
     kind = options.format or format_of(found.paths, options.encoding)
     may_be_baskets = kind == "csv" and not training.columns and given <= _OPTIONS_OF["baskets"]

@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
-from indb.core.errors import UsageError
+from indb.core.errors import DataError, UsageError, listed
 from indb.core.options import flag
 from indb.core.sources import DataSource, File, Frame, Query, Table
-from indb.data.loading.files import is_file_name
+from indb.data.loading.files import find_files, is_file_name
 from indb.data.loading.frames import open_frame
 from indb.data.loading.options import SourceOptions
 from indb.engines.base import Engine
@@ -42,12 +42,19 @@ def open_source(
     """
     match source:
         case File():
-            from indb.data.loading.reading import file_rows  # the readers are slow to import
+            from indb.data.loading.file_tables import separate_tables  # the readers are slow to import
+            from indb.data.loading.reading import file_rows
             from indb.data.loading.training_file import TrainingFile
 
             path, local = engine.access.file_path(source), engine.files.local
             training = TrainingFile.of(expected, trained_with or {}, reading)
-            with file_rows(local, path, options, training) as rows:
+            found = find_files(path)
+            if not expected and (tables := separate_tables(local, found, options)):
+                cause = f"The files of {path} hold different tables: {listed(tables)}."
+                raise DataError(
+                    cause, "Name one, or store them all with indb load and link them with --join."
+                )
+            with file_rows(local, path, found, options, training) as rows:
                 table = engine.files.from_local(local.work.create(rows.query))
             identity, notes = os.path.realpath(os.path.expanduser(path)), tuple(rows.notes())
             relation = Relation(table, "file", path, identity, engine.columns(table), notes=notes)

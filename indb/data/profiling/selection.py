@@ -20,10 +20,10 @@ from indb.data.rows.structure import IS_KEY, NAMED_KEY, RowStructure, survey_row
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.sqlgen import expr as q
-from indb.sqlgen.kinds import Column, Level
+from indb.sqlgen.kinds import NUMERIC, Column, Level
 
 MAX_FEATURES = 5_000
-_UNDO = "To learn from such a column, name it in --categorical, or as a number in --features."
+_UNDO = "To learn from such a column, name it in --categorical or --numeric."
 
 
 class DataOptions(Options, frozen=True, kw_only=True):
@@ -35,6 +35,7 @@ class DataOptions(Options, frozen=True, kw_only=True):
     features: Annotated[list[str], Help("Use only these columns, with commas between.")] = []
     exclude: Annotated[list[str], Help("Leave these columns out.")] = []
     categorical: Annotated[list[str], Help("Treat these columns as categories.")] = []
+    numeric: Annotated[list[str], Help("Treat these columns as numbers, even if named like codes.")] = []
     ordinal: Annotated[
         list[str],
         Help(
@@ -65,6 +66,10 @@ class Candidate:
     log_odds_of: int | None = None
     allowed_notes: frozenset[Level] | None = None
     """For a part of the rows, the levels of the whole. A note that was pooled there stays pooled."""
+
+    def as_category(self, relation: Relation) -> "Candidate":
+        """Return it as a category of the values as they are stored, even if they are text that spells numbers."""
+        return replace(self, column=relation.column(self.column.name), categorical=True)
 
     def derived_as(self, name: str) -> "Candidate":
         column = replace(self.column, name=derived_sql_name(name))
@@ -121,17 +126,19 @@ def select_data(
     wants_classes: bool = False,
     also_read: Sequence[Column] = (),
     group: Column | None = None,
+    not_codes: Sequence[str] = (),
 ) -> Selection:
     """Select the target, the usable rows and the candidate columns.
 
     `reserved` maps columns that cannot be features to their jobs. `group` is the column that identifies entities.
+    `not_codes` names columns that the algorithm needs as numbers, whatever their names suggest.
     """
     if not engine.rows(q.select([1], relation.table, limit=1)):
         raise DataError(f"{relation.label} has no rows.", "Choose a table with data.")
     named = relation.column(options.target) if options.target else guess_target(engine, relation)
     task = task or ("classification" if named.is_nominal and named.kind != "text" else None)
     selection, target = _select_rows_and_columns(
-        engine, relation, options, reserved, named, task, also_read, group
+        engine, relation, options, reserved, named, task, also_read, group, not_codes
     )
     assert target is not None
     described = describe_target(selection.rows, target, task, options.positive, wants_classes)
@@ -179,6 +186,7 @@ def _select_rows_and_columns(
     task: TaskName | None,
     also_read: Sequence[Column] = (),
     group: Column | None = None,
+    not_codes: Sequence[str] = (),
 ) -> tuple[BaseSelection, Column | None]:
     """Return a selection that has no target yet, and the target's column as it will be read."""
     key, weight, count = optional_columns(relation, options.key, options.weight, options.count)
@@ -210,6 +218,11 @@ def _select_rows_and_columns(
         for each in candidates
     ]
 
+    numeric = {each.name for each in named_columns(relation, options.numeric)}
+    for column in (each.column for each in candidates if each.column.name in numeric):
+        if column.kind not in (*NUMERIC, "numeral"):
+            raise DataError(f'"{column.name}" does not hold numbers.', "Take it out of --numeric.")
+
     rows, skipped = usable_rows(rows, target, weight)
     for candidate in candidates:
         _check_order(rows, candidate)
@@ -224,8 +237,26 @@ def _select_rows_and_columns(
     dropped = [
         each.column for each in candidates if each.column.name in structure.identifiers and not each.insisted
     ]
-    notes = [*relation.notes, *numeral_notes(numerals), *guesses]
+    numeric |= {column.name for column in map(relation.find, not_codes) if column}
+    codes = [each.column.name for each in kept if _is_code(each, structure)]
+    codes = [name for name in codes if name not in numeric]
+    kept = [each.as_category(relation) if each.column.name in codes else each for each in kept]
+    numerals = {name: each for name, each in numerals.items() if name not in codes}
+    notes = [*relation.notes, *numeral_notes(numerals), *guesses, *_code_notes(codes)]
     return BaseSelection(relation, rows, None, kept, left_out, structure, skipped, notes, dropped), target
+
+
+def _is_code(candidate: Candidate, structure: RowStructure) -> bool:
+    """Whether a column's numbers are labels, as those of store_id are. With two values it makes no difference."""
+    name = candidate.column.name
+    if candidate.categorical or name in structure.identifiers:
+        return False
+    return name_hint(name).says_code and structure.whole_values.get(name, 0) > 2
+
+
+def _code_notes(names: Sequence[str]) -> list[str]:
+    undo = "If such a column holds amounts or ranks, name it in --numeric."
+    return [f"Taken for the codes of a category: {listed(names)}. {undo}"] if names else []
 
 
 def _without_identifiers(
@@ -250,12 +281,15 @@ def _choose_candidates(
     excluded = set(named_columns(relation, options.exclude))
     categorical = set(named_columns(relation, options.categorical))
     orders = dict(order for text in options.ordinal for order in _parse_ordinal(relation, text))
+    numeric = set(named_columns(relation, options.numeric))
+    for column in numeric & {*categorical, *orders}:
+        raise UsageError(f'"{column.name}" cannot be both a number and a category.', "Choose one.")
     for column, job in [(target, "the target"), *jobs.items()]:
         if column and (column in wanted or (column == target and job != "the target")):
             other = "a feature" if column in wanted else "the target"
             raise UsageError(f'"{column.name}" cannot be both {job} and {other}.', "Give it one job.")
 
-    candidates, left_out = [], []
+    candidates, left_out, insisted = [], [], wanted | numeric
     for column in relation.columns:
         if column == target:
             continue
@@ -267,9 +301,9 @@ def _choose_candidates(
             left_out.append(LeftOut(column.name, f"type {column.type} is not supported"))
         else:
             is_named = column in categorical or column in orders
-            is_category = is_named or (column.is_nominal and column.kind != "text")
+            is_category = is_named or (column.is_nominal and column.kind != "text" and column not in numeric)
             order = orders.get(column, ())
-            candidates.append(Candidate(column, is_named or column in wanted, is_category, order))
+            candidates.append(Candidate(column, is_named or column in insisted, is_category, order))
     if len(candidates) > MAX_FEATURES:
         raise DataError(
             f"{relation.label} has {len(candidates):,} columns to learn from; the limit is {MAX_FEATURES:,}.",

@@ -32,6 +32,9 @@ _ID_WORDS = ("id", "uuid", "guid", "key")
 _SERIAL_WORDS = ("no", "nr", "nbr", "num", "number", "ref", "reference", "serial")
 _ROW_NUMBER_WORDS = ("index", "idx", "row", "rownum")
 _ENDINGS = (*_ID_WORDS, *_SERIAL_WORDS, "code", "hash", "name")
+_POSTAL_WORDS = ("zip", "zipcode", "postcode")
+_CODED_NOUNS = ("branch", "county", "department", "dept", "district", "mcc", "region", "shop", "sku", "store")
+"""A column of just this name holds codes. Other nouns, such as campaign or class, may name a count or a rank."""
 _PERIOD_WORDS = ("period", "snapshot", "asof", "year", "quarter", "month", "week", "wave", "yyyymm")
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
@@ -50,6 +53,8 @@ class NameHint:
     says_row_number: bool = False
     """Whether it ends like row_index. Such a column is a key only if its values all differ."""
     says_period: bool = False
+    says_code: bool = False
+    """Whether whole numbers under this name are labels, as in store_id, branch_no or zip, and not amounts."""
 
     @property
     def says_key(self) -> bool:
@@ -83,4 +88,17 @@ def name_hint(name: str) -> NameHint:
     if not says_id and any(_SUBJECTS.get(word.removesuffix("s")) == "measure" for word in nouns):
         subject = subject if subject == "category" else "measure"
     says_period = last in _PERIOD_WORDS or words[-2:] == ["as", "of"]
-    return NameHint(subject, says_id, last in _SERIAL_WORDS, last in _ROW_NUMBER_WORDS, says_period)
+    says_serial, says_code = last in _SERIAL_WORDS, _says_code(words, subject, says_id)
+    return NameHint(subject, says_id, says_serial, last in _ROW_NUMBER_WORDS, says_period, says_code)
+
+
+def _says_code(words: list[str], subject: Subject | None, says_id: bool) -> bool:
+    if subject == "measure" or not {"by", "in", "of", "per"}.isdisjoint(words):  # as in lines_of_code
+        return False
+    if says_id or words[-1] == "code":
+        return True
+    if any(_SUBJECTS.get(word.removesuffix("s")) == "measure" for word in words):
+        return False
+    noun, *rest = words
+    is_numbered = noun in _CODED_NOUNS and set(rest) <= set(_SERIAL_WORDS)
+    return is_numbered or words[-1] in _POSTAL_WORDS

@@ -14,6 +14,8 @@ from indb.data.rows.splitting import TrainTestSplit, check_splittable, split_at_
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import NUMERIC, TEMPORAL, Column
 
+MIDNIGHT = " 00:00:00"
+
 
 class TrainingPeriods(Struct):
     column: str
@@ -27,7 +29,8 @@ class TrainingPeriods(Struct):
 
 
 def _span_text(span: tuple[str, str]) -> str:
-    return " to ".join(dict.fromkeys(span))
+    are_days = all(each.endswith(MIDNIGHT) for each in span)
+    return " to ".join(dict.fromkeys(each.removesuffix(MIDNIGHT) if are_days else each for each in span))
 
 
 def _span(time: Column, rows: Rows) -> tuple[str, str]:

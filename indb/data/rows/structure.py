@@ -70,6 +70,8 @@ class RowStructure:
     """The columns that name rows or entities, each with the reason why it is no feature."""
     varied_texts: frozenset[str] = frozenset()
     """The text columns that have many values, other than codes."""
+    whole_values: dict[str, int] = field(default_factory=dict)
+    """For each column of whole numbers, how many distinct ones a sample of the rows has."""
 
 
 def survey_rows(
@@ -106,7 +108,7 @@ def survey_rows(
     unique = [each.census.column for each in identifiers if each.census.is_unique]
     key = key or max(unique, key=lambda each: name_hint(each.name).says_key, default=None)
     reasons = {each.census.column.name: _reason(each.census) for each in identifiers}
-    return RowStructure(key, entity, reasons, survey.varied_texts)
+    return RowStructure(key, entity, reasons, survey.varied_texts, survey.whole_values)
 
 
 def may_be_period(column: Column) -> bool:
@@ -138,6 +140,7 @@ class _Survey:
         periods = list(dict.fromkeys([*periods, *years]))[:MAX_PERIOD_COLUMNS]
         texts = (each for each in censuses if each.column.kind == "text" and not each.is_code)
         self.varied_texts = frozenset(each.column.name for each in texts if each.values >= MIN_TEXT_VALUES)
+        self.whole_values = {each.column.name: each.values for each in censuses if each.is_whole}
         self._first_looks = {
             each.column: ColumnEvidence(each, sample, rows, target is not None, varied, periods)
             for each in censuses

@@ -24,9 +24,9 @@ class TimelessWarning(InputWarning):
     row_count: int
 
     def __str__(self) -> str:
+        rows = counted(self.row_count, "row")
         return (
-            f"{self.column} is missing in {counted(self.row_count, 'row')}, for which no related row counts as known. "
-            "Give each row its time, or do not trust its score."
+            f"{self.column} is missing in {rows}, and a row without a time is scored as if it had no history."
         )
 
 
@@ -80,7 +80,11 @@ def check_related(
             raise DataError(
                 " ".join(map(str, repeats)), "Remove the repeats, or add --allow-unusable to go on."
             )
-        warnings += [*repeats, *_timeless_rows(engine, main, derivation, model)]
+        timeless = list(_timeless_rows(engine, main, derivation, model))
+        if timeless and not allow_unusable:
+            remedy = "Give each row its time, leave such rows out, or add --allow-unusable to go on."
+            raise DataError(str(timeless[0]), remedy)
+        warnings += [*repeats, *timeless]
         with engine.scratch():
             sample = _sample(engine, main)
             unmatched, shares = check_matches(
@@ -132,7 +136,7 @@ def _timeless_rows(
             q.select([q.count(), q.count(read_time(engine.dialect, as_of, "t"))], main)
         )
         if timed < rows:
-            yield TimelessWarning(model, as_of.name, "missing", 1 - timed / rows, 0.0, False, rows - timed)
+            yield TimelessWarning(model, as_of.name, "missing", 1 - timed / rows, 0.0, True, rows - timed)
 
 
 def _repeated_keys(

@@ -78,8 +78,8 @@ def fit_related(given: DeriveInput) -> list[FittedDerivation]:
     chosen = [candidates[index] for index in indexes]
     columns = [Candidate(column_of_type(each.name, _result_type(each.aggregate))) for each in chosen]
     verb = "helped most" if training.target else "differ most from each other"
-    why = f"which {verb} among {len(candidates):,} columns from the related tables"
-    return [FittedDerivation(_derivation(given, graph, chosen, matches), columns, why)]
+    why = f"from the related tables, which {verb} among {len(candidates):,} tried. `indb show` defines them"
+    return [FittedDerivation(_derivation(given, graph, chosen, matches), columns, why, is_counted=True)]
 
 
 def _sample(given: DeriveInput) -> tuple[Rows, q.Expr]:

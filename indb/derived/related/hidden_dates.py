@@ -44,6 +44,13 @@ def hidden_dates(engine: Engine, source: q.Source, columns: Sequence[Column]) ->
     ]
 
 
+def named_like_times(columns: Sequence[Column]) -> list[Column]:
+    """Return the columns whose names end like paid_at or order_date. A "time" alone is as likely to be a duration."""
+    endings = _TIME_WORDS - {"time"}
+    may_be_times = (each for each in columns if each.kind in ("text", *NUMERIC))
+    return [each for each in may_be_times if not endings.isdisjoint(words_of(each.name)[-1:])]
+
+
 def date_parts(columns: Sequence[Column]) -> list[Column]:
     """Return the columns that together spell a date, if there is one for the year and one for the month."""
     parts = [[each for each in columns if words_of(each.name)[-1:] == [part]] for part in ("year", "month")]

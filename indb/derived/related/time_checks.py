@@ -9,7 +9,7 @@ from indb.data.columns.edges import DAY
 from indb.data.columns.moments import MOMENTS, is_zoned
 from indb.derived.options import Links
 from indb.derived.related.definition import Aggregate, RelatedTable, Route
-from indb.derived.related.hidden_dates import BIRTH, date_parts, hidden_dates
+from indb.derived.related.hidden_dates import BIRTH, date_parts, hidden_dates, named_like_times
 from indb.derived.related.precision import TimeColumn, check_same_unit, midnights, period_of
 from indb.derived.related.routes import Reach
 from indb.derived.related.sql import add_aggregates
@@ -42,7 +42,7 @@ class TimeChecks:
             as_of_name = self.links.as_of.name if self.links.as_of else None
             dates = dates or hidden_dates(self.engine, table.source, columns)
             dates = dates or [each for each in columns if each.name == as_of_name]
-            dates = dates or (date_parts(columns) if as_of_name else [])
+            dates = dates or (date_parts(columns) or named_like_times(columns) if as_of_name else [])
         elif dates:
             dates = self._dates_in_the_future(reach.route, dates)
         if not dates:

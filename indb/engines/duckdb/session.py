@@ -12,7 +12,7 @@ from indb.core.errors import DatabaseError
 from indb.engines.duckdb.dialect import DuckDBDialect
 from indb.engines.duckdb.failures import explained
 from indb.engines.duckdb.settings import DuckDBSettings
-from indb.engines.statements import Observer, QueryResult, Statements
+from indb.engines.statements import Observer, QueryResult, Statements, Status
 from indb.sqlgen.expr import Expr
 from indb.sqlgen.kinds import Column, column_of_type
 
@@ -88,7 +88,9 @@ class DuckDBSession(Statements):
             with nullcontext() if kinds == [duckdb.StatementType.TRANSACTION] else self.transaction():
                 rows = self.run(text)
                 self.observer.finishing()
-                return QueryResult([column[0] for column in self.connection.description or []], rows)
+                columns = [column[0] for column in self.connection.description or []]
+                is_status = columns in (["Count"], ["Success"]) and kinds[-1] != duckdb.StatementType.SELECT
+                return (Status if is_status else QueryResult)(columns, rows)
         except DatabaseError as error:
             raise DatabaseError(error.cause, self.advice(error)) from error
 

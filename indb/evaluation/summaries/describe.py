@@ -190,10 +190,14 @@ def rule_lines(rule: DecisionRule, target: Target | None) -> list[str]:
             rule.costs[index][1 - index] - rule.costs[index][index] if rule.costs else rule.weights[index]
             for index in (target.positive, 1 - target.positive)
         )
-        label, reason = labels[target.positive], "costs" if rule.costs else "class weights"
+        label = labels[target.positive]
         if min(missed, mistaken) > 0:
             cut = mistaken / (missed + mistaken)
-            return [f"By the {reason}, it predicts {label} when its probability is above {cut:.3g}."]
+            if rule.costs:
+                return [f"By the costs, it predicts {label} when its probability is above {cut:.3g}."]
+            return [
+                f"It predicts {label} when its probability is above {cut:.3g}, because the classes were reweighted."
+            ]
     aim = "least expected cost" if rule.costs else "greatest weighted probability"
     return [f"It predicts the class of {aim}."] if rule.costs or rule.weights else []
 

@@ -17,7 +17,8 @@ from indb.learners.linear.design import Design, make_design
 from indb.learners.linear.goodness import DEGREES, DEVIANCE, PEARSON, absent_cells_notes, pearson_statistic
 from indb.learners.linear.inference import add_standard_errors
 from indb.learners.linear.options import LinearOptions, LogisticOptions, PoissonOptions
-from indb.learners.linear.predictor import FamilyName, GlmPredictor
+from indb.learners.linear.overlaps import number_products, overlapping_features, products_in_gram
+from indb.learners.linear.predictor import FamilyName, GlmPredictor, centred
 from indb.learners.linear.sandwich import sandwich
 from indb.learners.linear.sparse import choose_zero_references, sparse_solution
 from indb.methods.linear import newton
@@ -67,6 +68,9 @@ def fit_linear(training: Training, options: LinearOptions) -> GlmPredictor:
             weights, loss = _refine(objective, weights, inverse.times)
     predictor = design.predictor("linear", weights * scaling.scale)
     predictor.weights[0][0] += scaling.centre
+    if first.hessians is not None:
+        products = products_in_gram(design.encoding, first.hessians[0], weights)
+        predictor.overlaps = overlapping_features(design.encoding, products, weights)
     predictor.statistics = {"R²": 1 - loss / first.loss} if first.loss else {}
     if inverse and not design.penalty:
         root = None
@@ -212,6 +216,9 @@ def _solve(
     else:
         solution = newton.minimise(objective, start, tolerance, max_steps, 1e-2 if is_rough else 0.0)
     predictor = design.predictor(family, solution.weights)
+    weights = centred(solution.weights)
+    products = number_products(design.encoding, encoded.whole if sample is None else sample, weights)
+    predictor.overlaps = overlapping_features(design.encoding, products, weights)
     predictor.statistics[DEVIANCE] = max(2 * solution.sums.loss, 0.0)
     if not solution.converged:
         training.notes.append(

@@ -13,7 +13,7 @@ from indb.sqlgen.kinds import NUMERIC, Column
 
 
 class RegressionOptions(LearnerOptions, frozen=True, kw_only=True):
-    penalty: Annotated[float, Help("The penalty on the terms' size (0).", ge=0, le=1e15)] | None = None
+    penalty: Annotated[float, Help("How strongly coefficients are shrunk (0).", ge=0, le=1e15)] | None = None
     l1: Annotated[float, Help("The lasso's share of the penalty; the rest is the ridge's.", ge=0, le=1)] = 0.0
     degree: Annotated[int, Help("The highest power of each number.", ge=1, le=10)] = 1
     interactions: Annotated[bool, Help("Add the product of every two columns.")] = False
@@ -28,9 +28,8 @@ class RegressionOptions(LearnerOptions, frozen=True, kw_only=True):
     def extrapolates(self) -> bool:
         return True
 
-    @property
-    def is_robust(self) -> bool:
-        return super().is_robust and self.penalty != 0
+    def number_columns(self) -> list[str]:
+        return self.log
 
     def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:
         penalties = [{"penalty": penalty} for penalty in (0.03, 0.3, 3.0, 30.0, 300.0)]
@@ -43,17 +42,12 @@ class RegressionOptions(LearnerOptions, frozen=True, kw_only=True):
 class LinearOptions(RegressionOptions, frozen=True, kw_only=True):
     log: Annotated[list[str], Help("Take the logarithm of these columns, or of the target.")] = []
 
-    @property
-    def is_robust(self) -> bool:
-        """Whether to limit outlying values. Least squares without a penalty does not, so it stays the textbook fit."""
-        return super().is_robust and bool(self.penalty or self.l1)
-
     def predicts_logarithm(self, target: Target) -> bool:
         return target.name.casefold() in (name.casefold() for name in self.log)
 
 
 class LogisticOptions(RegressionOptions, frozen=True, kw_only=True):
-    penalty: Annotated[float, Help("The penalty on the terms' size (1).", ge=0, le=1e15)] | None = None
+    penalty: Annotated[float, Help("How strongly coefficients are shrunk (1).", ge=0, le=1e15)] | None = None
     max_iterations: MaxIterations | None = None
 
 

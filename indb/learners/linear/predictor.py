@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from indb.core.arrays import Floats
+from indb.core.errors import listed
 from indb.core.sections import Section, counted, figure
 from indb.data.columns.feature import Feature
 from indb.data.columns.levels import level_text
@@ -21,6 +22,7 @@ from indb.methods.linear.coefficients import (
     coefficients,
     fence_lines,
     ratio_steps,
+    term_deviations,
 )
 from indb.methods.linear.links import bounded_exp, class_probabilities
 from indb.model.explanation import MAX_EXPONENT
@@ -35,6 +37,7 @@ Flaw = Literal["repeats other terms", "no finite estimate", "too few groups"]
 RATIO_NAMES = {"linear": "ratio", "logistic": "odds ratio", "poisson": "rate ratio"}
 MAX_EXPOSURE = 1e100
 OVERDISPERSED = 1.5
+BRIEF_OVERLAPS = 2
 
 
 def centred(weights: Floats) -> Floats:
@@ -65,6 +68,8 @@ class GlmPredictor(Predictor, kw_only=True):
     """The bounds on a prediction that goes through exp, which one outlying input could make many times too large."""
     has_exact_limits: bool = False
     """Whether the limits are unrounded, and so reveal the smallest and largest target."""
+    overlaps: list[list[int]] = []
+    """The sets of collinear features whose coefficients partly cancel, by their indexes."""
 
     def __post_init__(self) -> None:
         self.encoding.check(self.features)
@@ -75,6 +80,11 @@ class GlmPredictor(Predictor, kw_only=True):
             raise ValueError("the weights do not match the encoding")
         if self.limits and not 0 <= self.limits[0] <= self.limits[1]:
             raise ValueError("the limits are out of order")
+        if not all(0 <= index < len(self.features) for each in self.overlaps for index in each):
+            raise ValueError("the overlapping columns are not among the features")
+
+    def overlapping_columns(self) -> list[list[str]]:
+        return [[self.features[index].name for index in each] for each in self.overlaps]
 
     def single_row_parts(self) -> list[str]:
         return ["limits at the least and greatest target"] if self.limits and self.has_exact_limits else []
@@ -160,7 +170,8 @@ class GlmPredictor(Predictor, kw_only=True):
             subject = f"log({subject})" if self._is_multiplicative else subject
         title, ratio_name = f"Coefficients for {subject}", RATIO_NAMES[self.family]
         steps = ratio_steps(self.encoding, self.features) if self._is_multiplicative else {}
-        table = coefficient_section(title, self.coefficients(), self.importance(), brief, ratio_name, steps)
+        rows, deviations = self.coefficients(), term_deviations(self.encoding, self.features)
+        table = coefficient_section(title, rows, self.importance(), deviations, brief, ratio_name, steps)
         figures = [
             f"{key} {f'{value:,.0f}' if value.is_integer() else figure(value)}"
             for key, value in self.statistics.items()
@@ -178,9 +189,14 @@ class GlmPredictor(Predictor, kw_only=True):
                     "The counts vary more than Poisson's do, so the standard errors are about "
                     f"{math.sqrt(dispersion):.1f} times too small."
                 )
+        for names in self.overlapping_columns()[: BRIEF_OVERLAPS if brief else None]:
+            lines.append(
+                f"These {len(names)} columns overlap and partly cancel, so one's sign alone can mislead: "
+                f"{listed(names)}."
+            )
         if self.rule.scales:
             lines.append(
-                "The intercept is for the class rates in training; probabilities are shifted from it."
+                "The intercept suits the mix of classes that the fit saw. Probabilities are corrected to the real mix."
             )
         if self.l1:
             terms = np.array(self.weights)[:, 1:]

@@ -15,7 +15,10 @@ Neighbors = Annotated[
     int, Help("k: how many cases vote. Chosen by validation unless given.", ge=1, le=MAX_NEIGHBORS)
 ]
 WeightingOption = Annotated[
-    Weighting, Help("A vote counts 1, 1 / distance or 1 / distance². Chosen by validation unless given.")
+    Weighting,
+    Help(
+        "A vote counts 1 (uniform), 1 / distance, or 1 / distance² (squared). Chosen by validation unless given."
+    ),
 ]
 Distance = Annotated[
     Literal["learned", "standard"],

@@ -92,11 +92,11 @@ class KnnPredictor(Predictor, kw_only=True):
             kept = f"{len(self.cases):,} of the {self.rows:,} training rows, at random,"
         lines = [
             f"The nearest {voters} {VOTES[self.weighting]}{', as validation chose' * (len(self.trials) > 1)}.",
-            f"It keeps {kept} as cases. They are copies of rows, in indb.support_vectors_<model>.",
+            f"It keeps {kept} as cases.",
         ]
         if self.cell_lists:
-            found = "" if self.recall is None else f", which finds {self.recall:.1%} of the nearest"
-            lines.append(f"An index compares a row with {self._searched:,} of them{found}.")
+            found = "" if self.recall is None else f", and finds {self.recall:.1%} of the true neighbours"
+            lines.append(f"To save time, it compares a row with only {self._searched:,} cases{found}.")
         if unused := [self.features[i].name for i in np.flatnonzero(self._distance_parts() == 0)]:
             lines.append(f"The distance leaves out: {listed(unused)}.")
         sections = [Section("Nearest neighbours", lines)]

@@ -69,7 +69,6 @@ class OneClassSvm(OutlierPredictor, kw_only=True):
         return [
             "The score is 0 on the boundary of a one-class SVM, and nears 1 far from every training row.",
             f"{self.kernel}, ν {self.nu:g}. {'Solved' if self.converged else 'Not converged'} {how}: {self.size()}.",
-            "The model holds copies of training rows, in indb.support_vectors_<model>.",
         ]
 
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:

@@ -5,7 +5,10 @@ from typing import Annotated, Any
 from indb.core.options import Help
 from indb.methods.options import LearnerOptions
 
-MaxRules = Annotated[int, Help("The most rules, besides the default one.", ge=1, le=5_000)]
+RULE_LIMIT = 5_000
+MaxRules = Annotated[int, Help("The most rules, besides the default one.", ge=1, le=RULE_LIMIT)]
+GeneticRules = Annotated[int, Help("The most rules (10, and 2 more for each class).", ge=1, le=RULE_LIMIT)]
+FuzzyRules = Annotated[int, Help("The most rules (20, and 6 more for each class).", ge=1, le=RULE_LIMIT)]
 MaxConditions = Annotated[int, Help("The most conditions in a rule.", ge=1, le=60)]
 
 
@@ -55,7 +58,7 @@ class RoughOptions(ListOptions, frozen=True, kw_only=True):
 
 
 class GeneticOptions(OnerOptions, frozen=True, kw_only=True):
-    max_rules: MaxRules | None = None
+    max_rules: GeneticRules | None = None
     max_conditions: MaxConditions = 8
     population: Annotated[int, Help("How many rules compete at a time.", ge=4, le=10_000)] = 50
     generations: Annotated[
@@ -67,7 +70,7 @@ class GeneticOptions(OnerOptions, frozen=True, kw_only=True):
 
 
 class FuzzyOptions(OnerOptions, frozen=True, kw_only=True):
-    max_rules: MaxRules | None = None
+    max_rules: FuzzyRules | None = None
     max_conditions: MaxConditions = 4
 
     def candidates(self, rows: int, columns: int, classifies: bool) -> list[dict[str, Any]]:

@@ -56,6 +56,9 @@ class ScorecardOptions(LearnerOptions, frozen=True, kw_only=True):
             found[name] = numbers
         return found
 
+    def number_columns(self) -> list[str]:
+        return [*super().number_columns(), *self.numbers("bin_edges"), *self.numbers("special_codes")]
+
     def texts(self) -> dict[str, str]:
         found = dict(_entries("reason_text", self.reason_text))
         for name, text in found.items():

@@ -17,7 +17,13 @@ from indb.learners.svm.problem import Machine
 from indb.methods.kernels.kernel import Kernel
 from indb.methods.kernels.vectors import Vectors
 from indb.methods.linear import scoring
-from indb.methods.linear.coefficients import Coefficient, coefficient_section, coefficients, fence_lines
+from indb.methods.linear.coefficients import (
+    Coefficient,
+    coefficient_section,
+    coefficients,
+    fence_lines,
+    term_deviations,
+)
 from indb.methods.linear.links import class_probabilities
 from indb.model.explanation import pick_margin
 from indb.model.predictor import Predictor, Scores
@@ -133,8 +139,6 @@ class SvmPredictor(Predictor, kw_only=True):
         if not self._is_linear:
             lines.append(f"It compares rows by: {listed(feature.name for feature in self.features)}.")
         lines += fence_lines(self.encoding, self.features)
-        if self.vectors is not None:
-            lines.append("The model holds copies of training rows, in indb.support_vectors_<model>.")
         objective = "dual objective" if self.solver == "exact" else "objective"
         header = ["class", "support vectors", "margin", "leave-one-out error at most", objective]
         rows: list[list[Cell]] = []
@@ -149,7 +153,8 @@ class SvmPredictor(Predictor, kw_only=True):
             sections.append(Section(header=header, rows=rows))
         if self._is_linear:
             title = "Weights in the columns' own units"
-            sections.append(coefficient_section(title, self.coefficients(), self.importance(), brief))
+            rows_of_terms, deviations = self.coefficients(), term_deviations(self.encoding, self.features)
+            sections.append(coefficient_section(title, rows_of_terms, self.importance(), deviations, brief))
         return sections
 
     def catalog_rows(self, dialect: Dialect) -> dict[str, list[list[object]]]:

@@ -125,6 +125,17 @@ def ratio_steps(encoding: Encoding, features: Sequence[Feature]) -> dict[str, tu
     return steps
 
 
+def term_deviations(encoding: Encoding, features: Sequence[Feature]) -> dict[str, float]:
+    """Return about how much each term varies over the training rows, in its own units."""
+    indicators = {factor: share for factor, share in encoding.means().items() if factor.code is not None}
+    deviations = {factor: math.sqrt(abs(share * (1 - share))) for factor, share in indicators.items()}
+    deviations |= {
+        Factor(each.feature): each.deviation / _unit(features[each.feature]) for each in encoding.numbers
+    }
+    named = zip(term_names(encoding, features), encoding.terms, strict=True)
+    return {name: math.prod(deviations[factor] for factor in term) for name, term in named}
+
+
 def fence_lines(encoding: Encoding, features: Sequence[Feature]) -> list[str]:
     """Return a sentence for each fence: a limit beyond which an outlying value is replaced before it is scored."""
     lines = []
@@ -141,14 +152,24 @@ def _value_text(value: float, feature: Feature) -> str:
     return threshold_text(float(round(value)), feature.kind) if feature.kind in TIME_UNITS else figure(value)
 
 
-def _by_importance(rows: Sequence[Coefficient], shares: Mapping[str, float]) -> list[int]:
-    """Rank the indexes of the terms without a note. A column's nth largest term gets 1/n of the column's importance."""
+def _by_importance(
+    rows: Sequence[Coefficient], shares: Mapping[str, float], deviations: Mapping[str, float]
+) -> list[int]:
+    """Rank the indexes of the terms without a note.
+
+    The term that moves the score most gets its column's importance. The others get less in proportion, so one that
+    concerns few rows comes late, and the nth gets at most 1/n, so one category cannot fill the table.
+    """
+    moves = [abs(row.estimate or 0) * deviations[row.term] for row in rows]
     seen: Counter[str | None] = Counter()
+    largest: dict[str | None, float] = {}
     ranks = {}
-    for index in sorted(range(len(rows)), key=lambda i: -abs(rows[i].statistic or rows[i].estimate or 0)):
+    for index in sorted(range(len(rows)), key=lambda i: -moves[i]):
         if rows[index].note is None:
-            seen[rows[index].feature] += 1
-            ranks[index] = shares.get(rows[index].feature or "", 0) / seen[rows[index].feature]
+            feature = rows[index].feature
+            seen[feature] += 1
+            part = min(moves[index] / largest.setdefault(feature, moves[index] or 1.0), 1 / seen[feature])
+            ranks[index] = shares.get(feature or "", 0) * part
     return sorted(ranks, key=lambda index: -ranks[index])
 
 
@@ -156,18 +177,21 @@ def coefficient_section(
     title: str,
     rows: Sequence[Coefficient],
     shares: Mapping[str, float],
+    deviations: Mapping[str, float],
     brief: bool,
     ratio: str = "",
     steps: Mapping[str, tuple[float, str]] = {},
 ) -> Section:
-    """Return the table of coefficients. `shares` is the columns' importance, by which the brief form picks its terms."""
+    """Return the table of coefficients. It ranks terms by their columns' importance (`shares`) and `term_deviations`."""
     hidden, references = 0, {}
-    if brief and len(rows) > BRIEF_TERMS + 1:
-        shown = _by_importance(rows, shares)[:BRIEF_TERMS]
-        rows, hidden = [rows[index] for index in sorted(shown)], len(rows) - len(shown)
+    count = sum(row.note != "reference level" for row in rows)
+    if brief and count > BRIEF_TERMS + 1:
+        shown = _by_importance(rows, shares, deviations)[:BRIEF_TERMS]
+        rows, hidden = [rows[index] for index in sorted(shown)], count - len(shown)
     elif not brief and len(rows) > SORTED_FROM_TERMS:
         references = {row.feature: f"against {row.term}" for row in rows if row.note == "reference level"}
-        rows = [*(rows[index] for index in _by_importance(rows, shares)), *(row for row in rows if row.note)]
+        ranked = _by_importance(rows, shares, deviations)
+        rows = [*(rows[index] for index in ranked), *(row for row in rows if row.note)]
         title += ", the most important first"
     columns: dict[str, list[Cell]] = {
         "class": [shortened(row.label or "") for row in rows] if len({row.label for row in rows}) > 1 else [],
@@ -180,7 +204,7 @@ def coefficient_section(
         "note": [row.note or references.get(row.feature) for row in rows],
     }
     used = {name: cells for name, cells in columns.items() if any(cell is not None for cell in cells)}
-    title += f" ({len(rows)} of {len(rows) + hidden:,}; `indb show` lists all)" if hidden else ""
+    title += f" ({len(rows)} of {count:,}; `indb show` lists all)" if hidden else ""
     return Section(title, header=list(used), rows=[list(row) for row in zip(*used.values(), strict=True)])
 
 

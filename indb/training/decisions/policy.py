@@ -29,7 +29,7 @@ class PolicyOptions(Options, frozen=True, kw_only=True):
     class_weight: Annotated[PerClass, Help("balanced, or how much a class matters, as yes=5.")] = []
     resample: Annotated[
         Literal["under", "over"] | None,
-        Help("Even out the training rows, by dropping common classes or repeating rare ones."),
+        Help("Even out the training rows, by sampling common classes (under) or repeating rare ones (over)."),
     ] = None
     resample_ratio: Ratio | None = None
     priors: PriorsOption = []

@@ -55,9 +55,11 @@ def test_a_parent_whose_key_now_repeats_is_refused(bank):
     assert "several rows" in scored(bank, customers=customers, allow_unusable=True)[0]
 
 
-def test_even_one_row_without_its_time_is_pointed_out(bank):
+def test_even_one_row_without_its_time_is_refused(bank):
     bank.table("undated", "SELECT * REPLACE (if(id = 3, NULL, made_on) AS made_on) FROM loans")
-    assert scored(bank, "undated")[0].startswith("made_on is missing in 1 row,")
+    with pytest.raises(DataError, match=r"made_on is missing in 1 row,.*--allow-unusable"):
+        scored(bank, "undated")
+    assert scored(bank, "undated", allow_unusable=True)[0].startswith("made_on is missing in 1 row,")
 
 
 def test_shares_that_draw_together_over_longer_histories_are_no_drift(bank):
