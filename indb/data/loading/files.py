@@ -124,7 +124,8 @@ def _above_partitions(folder: Path) -> Path:
 
 def as_glob(names: Sequence[str]) -> str:
     """Return a short name for several files, as sales_* for sales_1.csv and sales_2.csv."""
-    return names[0] if len(names) == 1 else re.sub(r"[^\W_]*$", "*", os.path.commonprefix(names), count=1)
+    start = os.path.commonprefix(names)  # noqa: RUF071  # part of a file's name is wanted too
+    return names[0] if len(names) == 1 else re.sub(r"[^\W_]*$", "*", start, count=1)
 
 
 def format_of(paths: list[Path], encoding: str | None) -> Format:

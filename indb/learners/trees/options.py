@@ -9,7 +9,7 @@ from indb.methods.monotone import Monotone
 Complexity = Annotated[float, Help("A fixed cost for each leaf, as a share of the root's error.", ge=0, le=1)]
 PruningLoss = Annotated[
     Literal["squared", "log-loss", "error"],
-    Help("The error that cost-complexity pruning uses; by default squared, or log-loss if a class is rare."),
+    Help("The error that cost-complexity pruning uses (squared; log-loss with a rare class)."),
 ]
 Confidence = Annotated[float, Help("Pessimistic pruning's confidence factor (0.25).", gt=0, le=0.5)]
 Shrinkage = Annotated[

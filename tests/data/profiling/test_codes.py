@@ -17,7 +17,7 @@ def role(model, column="store_id"):
 def test_each_store_gets_its_own_effect(lab, type_name):
     model = lab.fit("linear", rows=STORES.format(type_name), features="store_id,x")
     assert lab.value("SELECT max(abs(prediction - y)) FROM indb.predict_m('t')") < 1e-6
-    assert "Taken for the codes of a category: store_id." in str(model)
+    assert ("Taken for the codes of a category: store_id." in str(model)) == (type_name != "VARCHAR")
 
 
 @pytest.mark.parametrize("options", [{"numeric": "store_id"}, {"log": "x,store_id"}], ids=str)
