@@ -39,8 +39,8 @@ def screen_for_slips(
 ) -> tuple[Selection, q.Expr | None]:
     """Drop the rows whose numeric target is a slip. Also return the condition that a row must meet to be tested on.
 
-    Squared errors would let one such row outweigh all the rest. If no algorithm is robust, as with an SVM
-    on another --scale, the slips are only named. So are far values that may be real, if they dominate a column.
+    Squared errors would let one such row outweigh all the rest. If no algorithm is robust, as with
+    --penalty 0, the slips are only named. So are far values that may be real, if they dominate a column.
     """
     target, rows = selection.target, selection.rows
     if target.classes or all(each.keep_extremes for each in settings):

@@ -64,9 +64,9 @@ def test_a_slip_among_the_test_rows_leaves_the_estimate_alone(lab, column):
 
 
 @pytest.mark.parametrize("column", ["x", "y"])
-def test_a_fit_on_another_scale_keeps_a_slip_and_names_it(lab, column):
+def test_a_penalty_of_0_keeps_a_slip_and_names_it(lab, column):
     table_with_a_slip(lab, column)
-    model = lab.db.fit("t", target="y", algorithm="svm", kernel="linear", scale="standard", holdout=0)
+    model = lab.db.fit("t", target="y", algorithm="linear", penalty=0, holdout=0)
     assert model.trained_rows == 150
     assert f"lies in {column} (999999)" in model.warnings[0]
 

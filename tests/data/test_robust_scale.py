@@ -79,16 +79,16 @@ def fit_with_slips(lab, **options):
     return model, model.predictor.coefficients()[1].estimate
 
 
-@pytest.mark.parametrize("penalty", [None, 0, 1])
+@pytest.mark.parametrize("penalty", [None, 1])
 def test_a_slope_survives_slips_in_its_own_units_and_the_summary_says_so(lab, penalty):
     model, slope = fit_with_slips(lab, penalty=penalty)
     assert slope == pytest.approx(3, rel=0.03)
     assert "1 row whose y (-10000000) is far" in str(model) and "A few values of x are far" in str(model)
 
 
-@pytest.mark.parametrize("options", [{}, {"penalty": 1e-9}], ids=str)
-def test_least_squares_stays_ordinary_with_keep_extremes(lab, options):
-    _, slope = fit_with_slips(lab, keep_extremes=True, **options)
+@pytest.mark.parametrize("options", [{"penalty": 0}, {"keep_extremes": True}], ids=str)
+def test_least_squares_stays_ordinary_on_request(lab, options):
+    _, slope = fit_with_slips(lab, **options)
     assert slope == pytest.approx(lab.value("SELECT regr_slope(y, x) FROM t"), rel=1e-6)
 
 

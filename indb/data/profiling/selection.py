@@ -66,6 +66,13 @@ class Candidate:
     log_odds_of: int | None = None
     allowed_notes: frozenset[Level] | None = None
     """For a part of the rows, the levels of the whole. A note that was pooled there stays pooled."""
+    numeric: bool = False
+    """Whether an option needs it as a number, whatever its name suggests."""
+
+    @property
+    def may_be_code(self) -> bool:
+        """Whether it would be read as a number, although nobody has said that it is one."""
+        return self.column.kind in (*NUMERIC, "numeral") and not (self.categorical or self.numeric)
 
     def as_category(self, relation: Relation) -> "Candidate":
         """Return it as a category of the values as they are stored, even if they are text that spells numbers."""
@@ -217,11 +224,7 @@ def _select_rows_and_columns(
         replace(each, column=as_read.get(each.column.name, each.column), null_codes=null_codes)
         for each in candidates
     ]
-
-    numeric = {each.name for each in named_columns(relation, options.numeric)}
-    for column in (each.column for each in candidates if each.column.name in numeric):
-        if column.kind not in (*NUMERIC, "numeral"):
-            raise DataError(f'"{column.name}" does not hold numbers.', "Take it out of --numeric.")
+    candidates = _with_numbers_marked(relation, candidates, options.numeric, not_codes)
 
     rows, skipped = usable_rows(rows, target, weight)
     for candidate in candidates:
@@ -237,24 +240,36 @@ def _select_rows_and_columns(
     dropped = [
         each.column for each in candidates if each.column.name in structure.identifiers and not each.insisted
     ]
-    numeric |= {column.name for column in map(relation.find, not_codes) if column}
     codes = [each.column.name for each in kept if _is_code(each, structure)]
-    codes = [name for name in codes if name not in numeric]
     kept = [each.as_category(relation) if each.column.name in codes else each for each in kept]
     numerals = {name: each for name, each in numerals.items() if name not in codes}
-    notes = [*relation.notes, *numeral_notes(numerals), *guesses, *_code_notes(codes)]
+    notes = [*relation.notes, *numeral_notes(numerals), *guesses, *_code_notes(codes, also_read)]
     return BaseSelection(relation, rows, None, kept, left_out, structure, skipped, notes, dropped), target
+
+
+def _with_numbers_marked(
+    relation: Relation, candidates: list[Candidate], given: Sequence[str], needed: Sequence[str]
+) -> list[Candidate]:
+    """Mark the columns that --numeric names, and those that the algorithm needs as numbers, which it checks itself."""
+    names = {each.name for each in named_columns(relation, given)}
+    for column in (each.column for each in candidates if each.column.name in names):
+        if column.kind not in (*NUMERIC, "numeral"):
+            raise DataError(f'"{column.name}" does not hold numbers.', "Take it out of --numeric.")
+    names |= {column.name for column in map(relation.find, needed) if column}
+    return [replace(each, numeric=True) if each.column.name in names else each for each in candidates]
 
 
 def _is_code(candidate: Candidate, structure: RowStructure) -> bool:
     """Whether a column's numbers are labels, as those of store_id are. With two values it makes no difference."""
     name = candidate.column.name
-    if candidate.categorical or name in structure.identifiers:
+    if not candidate.may_be_code or name in structure.identifiers:
         return False
     return name_hint(name).says_code and structure.whole_values.get(name, 0) > 2
 
 
-def _code_notes(names: Sequence[str]) -> list[str]:
+def _code_notes(codes: Sequence[str], also_read: Sequence[Column]) -> list[str]:
+    """Name the codes, except those with another job, such as a link's key, which may yet be left out."""
+    names = [name for name in codes if all(name != each.name for each in also_read)]
     undo = "If such a column holds amounts or ranks, name it in --numeric."
     return [f"Taken for the codes of a category: {listed(names)}. {undo}"] if names else []
 

@@ -8,7 +8,6 @@ from msgspec import structs
 
 from indb.core.errors import UsageError
 from indb.data.columns.feature import LeftOut
-from indb.data.profiling.profile import ALL_LEVELS_UP_TO
 from indb.data.profiling.selection import BaseSelection, DataOptions, split_names
 from indb.data.rows.rows import Rows
 from indb.derived.options import Links
@@ -52,30 +51,27 @@ def by_linked_entity(rows: Rows, selection: BaseSelection, links: Links) -> Rows
 
 
 def with_links(selection: AnySelection, links: Links) -> AnySelection:
-    """Add the links' notes, and leave out --as-of and numeric keys of many values, unless the user asked for them.
+    """Add the links' notes, and leave out --as-of and numeric keys unless the user asked to learn from them.
 
-    A key of few values, or of text such as an airport's code, stays a candidate like any other category.
+    A key that stays, such as an airport's code, is a category.
     """
     if selection.target and selection.target.name in (each.name for each in links.main_columns):
         cause = f'"{selection.target.name}" is the target, so it cannot be used in --join or --as-of.'
         raise UsageError(cause, "Use a column that is known when the prediction is made.")
-    keys, structure = (
-        {each.name for each in links.keys if each.kind in ("integer", "real")},
-        selection.structure,
-    )
-    few = {name for name, count in structure.whole_values.items() if count <= ALL_LEVELS_UP_TO}
-    categories = keys & few - structure.identifiers.keys()
-    reasons = dict.fromkeys(keys - categories, "a key to a related table")
+    reasons = {
+        each.name: "a key to a related table" for each in links.keys if each.kind in ("integer", "real")
+    }
     reasons |= {links.as_of.name: "the time"} if links.as_of else {}
     dropped = [
         each.column.name for each in selection.candidates if each.column.name in reasons and not each.insisted
     ]
+    codes = {each.name for each in links.keys} - selection.structure.identifiers.keys()
+    kept = (each for each in selection.candidates if each.column.name not in dropped)
     return replace(
         selection,
         candidates=[
-            each.as_category(selection.relation) if each.column.name in categories else each
-            for each in selection.candidates
-            if each.column.name not in dropped
+            each.as_category(selection.relation) if each.column.name in codes and each.may_be_code else each
+            for each in kept
         ],
         left_out=[*selection.left_out, *(LeftOut(name, reasons[name]) for name in dropped)],
         notes=[*selection.notes, *links.notes],

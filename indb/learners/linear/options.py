@@ -28,6 +28,11 @@ class RegressionOptions(LearnerOptions, frozen=True, kw_only=True):
     def extrapolates(self) -> bool:
         return True
 
+    @property
+    def is_robust(self) -> bool:
+        """Whether to limit slips. An explicit --penalty 0 asks for the textbook fit, which other programs can repeat."""
+        return super().is_robust and self.penalty != 0
+
     def number_columns(self) -> list[str]:
         return self.log
 

@@ -37,10 +37,12 @@ def test_numeric_refuses_what_cannot_be_a_number(lab):
         lab.fit(numeric="store_id", categorical="store_id")
 
 
-def test_the_key_of_a_link_is_a_category_under_any_name(lab):
+def test_the_key_of_a_link_is_a_category_under_any_name_if_it_is_used(lab):
     lab.table("t", f"SELECT * RENAME (store_id AS sold_by) FROM ({STORES.format('INTEGER')})")
     lab.table("stores", "SELECT i AS number, i % 2 AS is_large FROM range(1, 7) r(i)")
-    assert role(lab.fit("linear", join="stores.number=t.sold_by"), "sold_by") == "category"
+    options = {"join": "stores.number=t.sold_by", "features": "sold_by,x"}
+    assert role(lab.fit("linear", **options), "sold_by") == "category"
+    assert role(lab.fit("linear", **options, numeric="sold_by"), "sold_by") == "number"
 
 
 def test_which_names_say_code():

@@ -54,6 +54,13 @@ def test_a_year_and_a_month_in_two_columns_need_settling(lab):
         graph_of(lab, join=HISTORY["join"], as_of="made_on")
 
 
+def test_a_column_named_like_a_time_needs_settling_however_it_is_written(lab):
+    make_bank(lab, NOISE, loans=50)
+    lab.table("payments", "SELECT customer_id, 'day ' || dayofyear(paid_on) AS paid_at FROM payments")
+    with pytest.raises(DataError, match=r"payments has dates \(paid_at\)"):
+        graph_of(lab, join=HISTORY["join"], as_of="made_on")
+
+
 def test_the_remedy_does_not_suggest_a_birthday(lab):
     make_bank(lab, NOISE, loans=50)
     lab.rows("ALTER TABLE payments RENAME paid_on TO birth_date")

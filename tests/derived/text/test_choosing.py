@@ -24,6 +24,14 @@ def test_text_that_helps_is_used_and_the_summary_says_so(lab):
     assert any(note.startswith("Added note, whose words helped on validation rows") for note in model.notes)
 
 
+def test_rank_can_be_told_to_read_no_words(lab):
+    lab.table("t", labelled_reviews())
+    lab.rows("ALTER TABLE t ADD x DOUBLE DEFAULT random()")
+    for no_words in (False, True):
+        ranked = lab.db.rank("t", target="y", no_words=no_words)
+        assert any("note" in each.column for each in ranked.columns) != no_words
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_noise_is_not_used_and_does_not_raise_the_estimate(lab, seed):
     rows = f"""SELECT i AS id, u(i, 1) AS x, {filler(seed + 1, 12)} AS note, u(i, 1) + u(i, 2) > 1 AS y
