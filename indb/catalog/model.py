@@ -291,11 +291,13 @@ class Model(Displayed, kw_only=True, dict=True):
         task = self.predictor.task
         features = self.predictor.features
         added = sum(each.is_derived for each in features)
-        size = f"{counted(self.trained_rows, 'row')} and {counted(len(features) - added, 'column')}"
+        rows, columns = counted(self.trained_rows, "row"), counted(len(features), "column")
+        size = f"{rows} and {columns} of {self.source}"
+        if added:
+            size = f"{rows} of {self.source} and {columns}, of which indb made {added:,}"
         title = f"{self.reference}: {self.algorithm} {task.aim} ({task})"
         made = f"Imported from {self.origin}. Its reference is" if self.origin else "Trained on"
-        more = f", and {counted(added, 'derived column')}" if added else ""
-        lines = [title, f"{made} {size} of {self.source}{more}."]
+        lines = [title, f"{made} {size}."]
         lines += [str(self.periods)] if self.periods else []
         lines += describe.skipped_lines(self.skipped_rows)
         if self.left_out:

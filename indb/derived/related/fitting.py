@@ -78,7 +78,9 @@ def fit_related(given: DeriveInput) -> list[FittedDerivation]:
     chosen = [candidates[index] for index in indexes]
     columns = [Candidate(column_of_type(each.name, _result_type(each.aggregate))) for each in chosen]
     verb = "helped most" if training.target else "differ most from each other"
-    why = f"from the related tables, which {verb} among {len(candidates):,} tried. `indb show` defines them"
+    why = (
+        f"from the related tables: those that {verb}, of {len(candidates):,} tried. `indb show` defines them"
+    )
     return [FittedDerivation(_derivation(given, graph, chosen, matches), columns, why, is_counted=True)]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from indb.core.arrays import Floats
+from indb.core.errors import listed
 from indb.core.sections import Cell, Section, Verbatim, figure
 from indb.data.columns.edges import threshold_text
 from indb.data.columns.feature import MISSING, Feature
@@ -183,10 +184,13 @@ def coefficient_section(
     steps: Mapping[str, tuple[float, str]] = {},
 ) -> Section:
     """Return the table of coefficients. It ranks terms by their columns' importance (`shares`) and `term_deviations`."""
-    hidden, references = 0, {}
+    hidden, references, lines = 0, {}, []
     count = sum(row.note != "reference level" for row in rows)
     if brief and count > BRIEF_TERMS + 1:
         shown = _by_importance(rows, shares, deviations)[:BRIEF_TERMS]
+        features = {rows[index].feature for index in shown}
+        left = {row.term: None for row in rows if row.note == "reference level" and row.feature in features}
+        lines = [f"A category's levels are compared with its first: {listed(left)}."] if left else []
         rows, hidden = [rows[index] for index in sorted(shown)], count - len(shown)
     elif not brief and len(rows) > SORTED_FROM_TERMS:
         references = {row.feature: f"against {row.term}" for row in rows if row.note == "reference level"}
@@ -205,7 +209,9 @@ def coefficient_section(
     }
     used = {name: cells for name, cells in columns.items() if any(cell is not None for cell in cells)}
     title += f" ({len(rows)} of {count:,}; `indb show` lists all)" if hidden else ""
-    return Section(title, header=list(used), rows=[list(row) for row in zip(*used.values(), strict=True)])
+    return Section(
+        title, lines, header=list(used), rows=[list(row) for row in zip(*used.values(), strict=True)]
+    )
 
 
 def _ratio(row: Coefficient, step: float) -> float | None:
