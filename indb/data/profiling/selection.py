@@ -297,8 +297,8 @@ def _choose_candidates(
     categorical = set(named_columns(relation, options.categorical))
     orders = dict(order for text in options.ordinal for order in _parse_ordinal(relation, text))
     numeric = set(named_columns(relation, options.numeric))
-    for column in numeric & {*categorical, *orders}:
-        raise UsageError(f'"{column.name}" cannot be both a number and a category.', "Choose one.")
+    for both in numeric & {*categorical, *orders}:
+        raise UsageError(f'"{both.name}" cannot be both a number and a category.', "Choose one.")
     for column, job in [(target, "the target"), *jobs.items()]:
         if column and (column in wanted or (column == target and job != "the target")):
             other = "a feature" if column in wanted else "the target"

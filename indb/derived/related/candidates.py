@@ -134,7 +134,7 @@ def _name(aggregate: Aggregate, reach: Reach, rows: RouteRows) -> str:
     if function in ("since_first", "since_last"):
         if reach.is_single:
             return f"{units} since {table}.{rows.table.known_at}{reach.by}"
-        return f"{units} since the {function.removeprefix('since_')} of {reach.label}"
+        return f"{units} since the {function.removeprefix('since_')} row of {reach.label}"
     if reach.is_single and function == "value":
         return f"{column}{reach.by}"
     if aggregate.level is not None:

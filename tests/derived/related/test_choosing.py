@@ -154,7 +154,9 @@ def test_a_total_that_only_tells_the_time_is_not_chosen(lab):
         lab.fit(rows=rows, join=["readings.site=t.site"], known_at=["readings.at"], as_of="at")
     )
     assert any(name.startswith("mean of readings.level") for name in names)
-    assert not {"count of readings", "sum of readings.level", "time since the first of readings"} & set(names)
+    assert not {"count of readings", "sum of readings.level", "time since the first row of readings"} & set(
+        names
+    )
 
 
 def test_years_are_not_added_up(lab):
