@@ -67,3 +67,13 @@ def test_which_names_say_code():
         "visits_per_id",
     ]
     assert [name for name in codes + amounts if name_hint(name).says_code] == codes
+
+
+def test_an_imported_model_reads_a_code_as_it_was_trained_to(lab):
+    from sklearn.linear_model import LinearRegression
+
+    lab.table("t", STORES.format("INTEGER"))
+    frame = lab.db.sql("FROM t").to_pandas()
+    fitted = LinearRegression().fit(frame[["store_id", "x"]], frame["y"])
+    model = lab.db.import_model(fitted, table="t", target="y", name="m")
+    assert list(model.predict(frame)["prediction"]) == pytest.approx(fitted.predict(frame[["store_id", "x"]]))
