@@ -53,7 +53,7 @@ def by_linked_entity(rows: Rows, selection: BaseSelection, links: Links) -> Rows
 def with_links(selection: AnySelection, links: Links) -> AnySelection:
     """Add the links' notes, and leave out --as-of and numeric keys unless the user asked to learn from them.
 
-    A key of text, such as an airport's code, stays a candidate like any other category.
+    A key that stays, such as an airport's code, is a category.
     """
     if selection.target and selection.target.name in (each.name for each in links.main_columns):
         cause = f'"{selection.target.name}" is the target, so it cannot be used in --join or --as-of.'
@@ -65,9 +65,14 @@ def with_links(selection: AnySelection, links: Links) -> AnySelection:
     dropped = [
         each.column.name for each in selection.candidates if each.column.name in reasons and not each.insisted
     ]
+    codes = {each.name for each in links.keys} - selection.structure.identifiers.keys()
+    kept = (each for each in selection.candidates if each.column.name not in dropped)
     return replace(
         selection,
-        candidates=[each for each in selection.candidates if each.column.name not in dropped],
+        candidates=[
+            each.as_category(selection.relation) if each.column.name in codes and each.may_be_code else each
+            for each in kept
+        ],
         left_out=[*selection.left_out, *(LeftOut(name, reasons[name]) for name in dropped)],
         notes=[*selection.notes, *links.notes],
     )
