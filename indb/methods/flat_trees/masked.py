@@ -5,7 +5,8 @@ left side, whether or not the row comes there. The lowest bit that remains is th
 feature clear depends only on that feature's code, so it is one lookup, which several trees share in a wide word.
 """
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, reduce
 
 import numpy as np
@@ -13,19 +14,20 @@ from sqlglot import exp
 
 from indb.core.arrays import Floats, Integers
 from indb.data.columns.feature import Feature
-from indb.data.encoding import LARGEST
-from indb.methods.flat_trees.packing import WORD_BITS, PackedSplits
+from indb.methods.flat_trees.gridded import bin_codes
+from indb.methods.flat_trees.packing import WORD_BITS, PackedSplits, shifted_right
 from indb.methods.flat_trees.trees import LEAF, FlatTrees
 from indb.methods.flat_trees.written_out import WrittenOutLeaves
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.lists import halving_steps
 
 MAX_LEAVES = WORD_BITS + 1
 """The last leaf's bit is never cleared, so the last one in a word can do without it."""
 ALL_BITS = (1 << WORD_BITS) - 1
 MIN_ROWS_TO_JOIN = 500_000
 """Joining tables of masks takes a third of the time of reading them from lists, but seconds longer to plan."""
+MAX_SHARED_CODES = 512
+"""Features share a joined table of masks while their codes have up to this many combinations."""
 # About how many nanoseconds each part takes for a row, in DuckDB. Only their ratios matter.
 SPLIT_COST, LOOKUP_COST, TREE_COST, CODE_COST = 1.9, 5.5, 12, 40
 
@@ -77,7 +79,8 @@ class MaskedLeaves(WrittenOutLeaves):
     def _position(self, tree: int) -> tuple[q.Expr, list[int]]:
         """Return the position of the tree's lowest remaining bit, from 1, and the leaf at each position."""
         bits, leaves = self._bits[tree]
-        up_to_lowest = q.call("xor", bits, q.sub(bits, 1))
+        less_one = exp.BitwiseNot(this=exp.Paren(this=exp.Neg(this=bits)))  # four times as quick as bits - 1
+        up_to_lowest = q.call("xor", bits, less_one)
         return q.cast(self._steps.dialect.bit_count(up_to_lowest), "BIGINT"), leaves
 
     @cached_property
@@ -96,44 +99,27 @@ class MaskedLeaves(WrittenOutLeaves):
                 padding = leaves[-1:] * start if len(leaves) == MAX_LEAVES else []
                 places.append((number, start, leaves[start:] + padding))
             masks_of_word.append(masks)
-        pairs = zip(masks_of_word[::2], [*masks_of_word[1::2], {}], strict=False)
-        wide = [
-            {each: _side_by_side(low.get(each), high.get(each)) for each in sorted(low | high)}
-            for low, high in pairs
-        ]
         halves = (
             half
-            for each in self._remaining_bits(wide)
-            for half in (q.bit_and(each, ALL_BITS), _shifted(each, WORD_BITS))
+            for each in self._remaining_bits(masks_of_word)
+            for half in (q.bit_and(each, ALL_BITS), shifted_right(each, WORD_BITS))
         )
         narrow = steps.add(q.cast(half, "BIGINT") for half in halves)
-        bits = steps.add(_shifted(narrow[word], start) for word, start, _ in places)
+        bits = steps.add(shifted_right(narrow[word], start) for word, start, _ in places)
         return [(each, leaves) for each, (_, _, leaves) in zip(bits, places, strict=True)]
 
-    def _codes(self) -> dict[int, q.Expr]:
-        """Return each feature's code. Numbers are binned by binary search, with a step of the query for each halving.
+    def _codes(self, groups: Sequence[Sequence[int]]) -> list[q.Expr]:
+        """Return a column for each group of features, which numbers the combination of their codes."""
+        inputs, n_codes = self._sql.inputs, self._splits.n_codes
+        codes = inputs | bin_codes(self._steps, inputs, self._splits.edges)
 
-        That is several times as quick as nested CASE expressions, whose inner branches get only a few rows at a time.
-        """
-        steps, inputs, edges = self._steps, self._sql.inputs, self._splits.edges
-        below: dict[int, q.Expr] = dict.fromkeys(edges, q.cast(0, "BIGINT"))
-        for step in halving_steps(max([1, *map(len, edges.values())])):
-            searched = [feature for feature in edges if step <= len(edges[feature])]
-            moved = []
-            for feature in searched:
-                padded = [*edges[feature].tolist(), *[LARGEST] * len(edges[feature])]
-                edge = steps.dialect.lookup(q.add(below[feature], step - 1), padded)
-                moved.append(
-                    q.add(below[feature], q.mul(q.cast(q.gt(inputs[feature], edge), "BIGINT"), step))
-                )
-            below |= dict(zip(searched, steps.add(moved), strict=True))
-        codes = (
-            q.when(q.is_null(steps.dialect.finite(value)), 0, q.add(below[feature], 1))
-            if feature in edges
-            else value
-            for feature, value in inputs.items()
-        )
-        return dict(zip(inputs, steps.add(q.cast(each, "BIGINT") for each in codes), strict=True))
+        def combined(group: Sequence[int]) -> q.Expr:
+            code = codes[group[0]]
+            for feature in group[1:]:
+                code = q.add(q.mul(code, n_codes[feature]), codes[feature])
+            return q.cast(code, "BIGINT")
+
+        return self._steps.add(map(combined, groups))
 
     def _clear_bits(self, node: int, masks: dict[int, Integers], leaves: list[int]) -> None:
         """List the leaves below a node, and clear the bits that its splits clear, for each code of each feature."""
@@ -150,43 +136,61 @@ class MaskedLeaves(WrittenOutLeaves):
         )
         self._clear_bits(left + 1, masks, leaves)
 
-    def _remaining_bits(self, wide_words: Sequence[dict[int, list[int]]]) -> list[q.Expr]:
-        """Return a column for each wide word. Each is given as the masks of its features, one for each code."""
-        steps, dialect, codes = self._steps, self._steps.dialect, self._codes()
+    def _remaining_bits(self, words: Sequence[Mapping[int, Integers]]) -> list[q.Expr]:
+        """Return a column for each two words, side by side. A word is given as the masks of its features, by code."""
+        steps, dialect, n_codes = self._steps, self._steps.dialect, self._splits.n_codes
         assert dialect.lists and dialect.wide_integer
         is_joined = steps.has_rows is not None and steps.has_rows(MIN_ROWS_TO_JOIN)
-        tables: dict[int, list[q.Expr]] = {}
-        words = []
-        for number, word in enumerate(wide_words):
-            masks: list[q.Expr] = []
-            for feature, values in word.items():
+        groups = _groups(n_codes) if is_joined else [[feature] for feature in n_codes]
+        pairs = list(zip(words[::2], [*words[1::2], {}], strict=False))
+        masks_of_pair: list[list[q.Expr]] = [[] for _ in pairs]
+        joins = []
+        for group, code in zip(groups, self._codes(groups), strict=True):
+            sizes, alias, columns = {each: n_codes[each] for each in group}, f"masks{group[0]}", []
+            for number, (low, high) in enumerate(pairs):
+                if not any(feature in low or feature in high for feature in group):
+                    continue
+                values = _side_by_side(_combined_masks(low, sizes), _combined_masks(high, sizes))
                 listed = dialect.constant_list(values, dialect.wide_integer)
                 if is_joined:
-                    tables.setdefault(feature, []).append(q.named(q.call("unnest", listed), f"word{number}"))
-                    masks.append(q.column(f"word{number}", f"masks{feature}"))
+                    columns.append(q.named(q.call("unnest", listed), f"word{number}"))
+                    masks_of_pair[number].append(q.column(f"word{number}", alias))
                 else:
-                    masks.append(dialect.lists.element(listed, q.add(codes[feature], 1)))
-            words.append(reduce(q.bit_and, masks or [q.literal(ALL_BITS << WORD_BITS | ALL_BITS)]))
-        return steps.add(words, [self._join(each, codes[each], columns) for each, columns in tables.items()])
-
-    def _join(self, feature: int, code: q.Expr, columns: Sequence[q.Expr]) -> exp.Join:
-        """Join the table that has a row of masks for each of a feature's codes.
-
-        DuckDB takes a table of unnested lists for one row, and so builds the join on it and not on the scored rows.
-        """
-        count, alias = self._splits.n_codes[feature], f"masks{feature}"
-        # The remainder changes no code. It tells DuckDB that they are small, so that it joins without hashing or copying.
-        every_code = exp.Mod(this=q.call("unnest", q.call("range", count)), expression=q.literal(count))
-        return q.join(
-            q.select([q.named(every_code, "code"), *columns]), alias, q.eq(code, q.column("code", alias))
-        )
+                    masks_of_pair[number].append(dialect.lists.element(listed, q.add(code, 1)))
+            if is_joined:
+                joins.append(_join(alias, code, math.prod(sizes.values()), columns))
+        untested = [q.literal(ALL_BITS << WORD_BITS | ALL_BITS)]
+        return steps.add((reduce(q.bit_and, masks or untested) for masks in masks_of_pair), joins)
 
 
-def _side_by_side(low: Integers | None, high: Integers | None) -> list[int]:
-    """Put a feature's masks for two words into wide ones. A word that does not test the feature keeps all its bits."""
-    lows, highs = np.broadcast_arrays(*(ALL_BITS if each is None else each for each in (low, high)))
-    return [upper << WORD_BITS | lower for lower, upper in zip(lows.tolist(), highs.tolist(), strict=True)]
+def _groups(n_codes: Mapping[int, int]) -> list[list[int]]:
+    """Group the features that have few codes. Each group takes one join and one AND, however many features it has."""
+    groups: list[list[int]] = []
+    for feature in sorted(n_codes, key=lambda each: -n_codes[each]):
+        for group in groups:
+            if math.prod(n_codes[each] for each in [*group, feature]) <= MAX_SHARED_CODES:
+                group.append(feature)
+                break
+        else:
+            groups.append([feature])
+    return groups
 
 
-def _shifted(word: q.Expr, bits: int) -> q.Expr:
-    return exp.BitwiseRightShift(this=word, expression=q.literal(bits)) if bits else word
+def _combined_masks(word: Mapping[int, Integers], n_codes: Mapping[int, int]) -> Integers:
+    """Return a word's mask for each combination of some features' codes. A feature that it does not test clears nothing."""
+    masks = [word.get(feature, np.full(count, ALL_BITS)) for feature, count in n_codes.items()]
+    return reduce(np.bitwise_and.outer, masks).reshape(-1)
+
+
+def _join(alias: str, code: q.Expr, count: int, columns: Sequence[q.Expr]) -> exp.Join:
+    """Join the table that has a row of masks for each of `count` codes.
+
+    DuckDB takes a table of unnested lists for one row, and so builds the join on it and not on the scored rows.
+    """
+    # The remainder changes no code. It tells DuckDB that they are small, so that it joins without hashing or copying.
+    every_code = exp.Mod(this=q.call("unnest", q.call("range", count)), expression=q.literal(count))
+    return q.join(q.select([q.named(every_code, "code"), *columns]), alias, q.eq(code, q.column("code", alias)))
+
+
+def _side_by_side(low: Integers, high: Integers) -> list[int]:
+    return [upper << WORD_BITS | lower for lower, upper in zip(low.tolist(), high.tolist(), strict=True)]

@@ -55,10 +55,13 @@ class PackedSplits:
         ]
 
 
+def shifted_right(word: q.Expr, bits: int) -> q.Expr:
+    return exp.Paren(this=exp.BitwiseRightShift(this=word, expression=q.literal(bits))) if bits else word
+
+
 def bit_field(word: q.Expr, low: int, high: int) -> q.Expr:
     """Return the number in a word's bits from `low` up to, but not including, `high`."""
-    shifted = exp.Paren(this=exp.BitwiseRightShift(this=word, expression=q.literal(low))) if low else word
-    return q.bit_and(shifted, (1 << high - low) - 1)
+    return q.bit_and(shifted_right(word, low), (1 << high - low) - 1)
 
 
 def long_list(steps: ScoringSteps, lists: Lists, values: Numbers) -> q.Expr:
