@@ -33,12 +33,14 @@ def _first_codes(
     tables, lists = [np.append(0, grid.first_edge + 1) for grid in grids.values()], steps.dialect.lists
     assert lists
     # A constant list this long would be rebuilt for each vector of rows. A copied one costs a join, so all share one.
-    table = steps.constant(steps.dialect.copied_list(np.concatenate(tables).tolist(), "BIGINT"))
+    entries = np.concatenate(tables)
+    element = "UTINYINT" if entries.max() < 2**8 else "INTEGER"
+    table = steps.constant(steps.dialect.copied_list(entries.tolist(), element))
     codes = (
         lists.element(table, q.add(grid.cell(numbers[feature]), 1 + place * len(tables[0])))
         for place, (feature, grid) in enumerate(grids.items())
     )
-    return dict(zip(grids, steps.add(codes), strict=True))
+    return dict(zip(grids, steps.add(q.cast(code, "BIGINT") for code in codes), strict=True))
 
 
 def _code(dialect: Dialect, number: q.Expr, grid: BinGrid, first_code: q.Expr) -> q.Expr:

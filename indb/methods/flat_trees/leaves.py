@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from indb.core.arrays import Floats
-from indb.methods.flat_trees.packing import long_list
+from indb.core.arrays import Floats, Integers
+from indb.methods.flat_trees.packing import long_list, node_list
 from indb.methods.flat_trees.trees import FlatTrees
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
@@ -39,10 +39,10 @@ class ListedLeaves(ReachedLeaves):
     def sum_values(self, sums: Sequence[tuple[Sequence[int], int]]) -> list[q.Expr]:
         trees = self._trees
         if trees.n_outputs == 1:
-            value_of_leaf = self._reader(trees.node_values()[:, 0].tolist())
+            value_of_leaf = self._node_reader(trees.node_values()[:, 0])
             return [self._sum(self._leaves, chosen, value_of_leaf) for chosen, _ in sums]
         # Leaves with several outputs share far fewer distinct values, which keeps the SQL short.
-        index_of_leaf, values = self._reader((trees.nodes.value_index + 1).tolist()), np.array(trees.values)
+        index_of_leaf, values = self._node_reader(trees.nodes.value_index + 1), np.array(trees.values)
         [indexes] = self._steps.add([self._lists.mapped(self._leaves, index_of_leaf)])
         return [
             self._sum(indexes, chosen, self._reader(values[:, output].tolist())) for chosen, output in sums
@@ -63,6 +63,9 @@ class ListedLeaves(ReachedLeaves):
     def _reader(self, values: list[float]) -> Callable[[q.Expr], q.Expr]:
         """Return a function that reads these constants by an index from 1."""
         return partial(self._lists.element, long_list(self._steps, self._lists, values))
+
+    def _node_reader(self, values: Floats | Integers) -> Callable[[q.Expr], q.Expr]:
+        return partial(self._lists.element, node_list(self._steps, self._lists, values))
 
     def _sum(
         self, item_of_each_tree: q.Expr, trees: Sequence[int], value: Callable[[q.Expr], q.Expr]

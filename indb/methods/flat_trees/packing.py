@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from sqlglot import exp
 
-from indb.core.arrays import Floats
+from indb.core.arrays import Floats, Integers
 from indb.data.columns.feature import Feature
 from indb.methods.counting.splits import Routing
 from indb.methods.flat_trees.trees import NO_SUBSET, FlatTrees
@@ -18,6 +18,7 @@ from indb.sqlgen.lists import Lists, Numbers
 
 WORD_BITS = 63
 """The bits of a BIGINT, without its sign."""
+MIN_NODES_TO_COPY, MIN_ROWS_TO_COPY = 50_000, 30_000
 
 
 class PackedSplits:
@@ -68,3 +69,15 @@ def long_list(steps: ScoringSteps, lists: Lists, values: Numbers) -> q.Expr:
     """Return a constant list that a loop can read without the engine building it again and again."""
     constant = lists.constant(values)
     return steps.constant(constant) if lists.REBUILDS_CONSTANTS else constant
+
+
+def node_list(steps: ScoringSteps, lists: Lists, values: Floats | Integers) -> q.Expr:
+    """Return a `long_list` with an entry for each node. It may cost a join, so a query should have only a few.
+
+    Even a `long_list` is built again for each vector of rows. A copied list is built once, and is quicker to plan.
+    """
+    is_long = lists.REBUILDS_CONSTANTS and len(values) >= MIN_NODES_TO_COPY
+    if is_long and steps.has_rows is not None and steps.has_rows(MIN_ROWS_TO_COPY):
+        element = "DOUBLE" if values.dtype.kind == "f" else "BIGINT"
+        return steps.constant(steps.dialect.copied_list(values.tolist(), element))
+    return long_list(steps, lists, values.tolist())

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from indb.core.errors import DataError
 from indb.data.columns.feature import Feature
-from indb.methods.flat_trees.packing import WORD_BITS, PackedSplits, bit_field, long_list, shifted_right
+from indb.methods.flat_trees.packing import WORD_BITS, PackedSplits, bit_field, node_list, shifted_right
 from indb.methods.flat_trees.trees import FlatTrees
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
@@ -42,7 +42,7 @@ def walk_to_leaves(
     # The k-th split's children have the places 2k and 2k + 1, so the lowest bit is the branch. That spares an addition.
     split_words = code_place << code_bit | routing.start << start_bit | 2 * np.cumsum(~nodes.is_leaf)
     words = np.where(nodes.is_leaf, np.arange(1, n_nodes + 1), split_words)
-    children = long_list(steps, lists, [0, *np.delete(words, trees.roots).tolist()])
+    children = node_list(steps, lists, np.append(0, np.delete(words, trees.roots)))
 
     def unless_leaf(word: q.Expr, further: q.Expr) -> q.Expr:
         return q.when(q.lt(word, 1 << start_bit), word, further)
