@@ -108,7 +108,7 @@ class FrameScorer:
             return None
         columns = listed_columns(frame, [indexes[need.name] for need in self._needs]) or []
         for index, (column, need) in enumerate(zip(columns, self._needs, strict=False)):
-            if not can_stand_for(column_of_type(need.name, column.type).kind, need.kind):
+            if not can_stand_for(column_of_type(need.name, column.type), need):
                 if not is_all_missing(column):
                     return None
                 columns[index] = column._replace(type=need.type)

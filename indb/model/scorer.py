@@ -8,6 +8,7 @@ from sqlglot import exp
 from indb.core.errors import DataError, UsageError, listed, suggestion
 from indb.core.options import Help, Options
 from indb.data.columns.levels import shortened
+from indb.data.columns.moments import MOMENTS
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.model.intervals import ErrorSizes
@@ -16,7 +17,7 @@ from indb.model.reasons import explaining_columns
 from indb.model.steps import HasRows, ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.kinds import HELPER_PREFIX, NUMERIC, Column, Kind, Level
+from indb.sqlgen.kinds import HELPER_PREFIX, NUMERIC, Column, Level, is_zoned
 
 Coverage = Annotated[
     float, Help("For a number: add a range that holds this share of new rows, as 0.9.", gt=0, lt=1)
@@ -77,10 +78,21 @@ def _errors(predictor: BasePredictor) -> ErrorSizes:
     return predictor.errors
 
 
-def can_stand_for(found: Kind, needed: Kind) -> bool:
-    if needed == "numeral":
-        return found == "text" or found in NUMERIC
-    return found == needed or any({found, needed} <= family for family in ({*NUMERIC}, {"date", "timestamp"}))
+def can_stand_for(found: Column, needed: Column) -> bool:
+    kinds = {found.kind, needed.kind}
+    if needed.kind == "numeral":
+        return found.kind == "text" or found.kind in NUMERIC
+    if kinds <= {*MOMENTS}:  # nothing says in which zone a time without one was read off the clock
+        return is_zoned(found.type) == is_zoned(needed.type)
+    return len(kinds) == 1 or kinds <= {*NUMERIC}
+
+
+def _retyping_advice(found: Column, needed: Column) -> str:
+    if not {found.kind, needed.kind} <= {*MOMENTS}:
+        return "Cast it, for example in a view."
+    if is_zoned(needed.type):
+        return "Give it the zone that its times are in: by AT TIME ZONE in a view, or by offsets such as +02 in a file."
+    return "Convert it to the zone of the training times, for example by AT TIME ZONE in a view."
 
 
 def readable_source(engine: Engine, relation: Relation, table: q.Source, needs: Sequence[Column]) -> q.Source:
@@ -94,11 +106,11 @@ def readable_source(engine: Engine, relation: Relation, table: q.Source, needs: 
     replaced = {}
     for need in needs:
         column = relation.column(need.name)
-        if not can_stand_for(column.kind, need.kind):
+        if not can_stand_for(column, need):
             if engine.rows(q.select([1], relation.table, where=q.not_null(q.column(column.name)), limit=1)):
                 now, then = shortened(column.type), shortened(need.type)
                 cause = f'"{column.name}" is {now} in {relation.label}, but was {then} in training.'
-                raise DataError(cause, "Cast it, for example in a view.")
+                raise DataError(cause, _retyping_advice(column, need))
             replaced[column] = q.named(engine.dialect.typed(exp.Null(), need.type), need.name)
         elif column.name != need.name:
             replaced[column] = q.named(q.column(column.name), need.name)

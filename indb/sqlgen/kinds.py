@@ -46,6 +46,10 @@ class Column:
     """Whether the file, or --text, declares the values to be category codes, even if they look like numbers."""
 
 
+def is_zoned(type_name: str) -> bool:
+    return type_name == "TIMESTAMP WITH TIME ZONE"
+
+
 def column_of_type(name: str, type_name: str) -> Column:
     """Make a `Column` from a type name in DuckDB's spelling, working out its kind."""
     base = type_name.partition("(")[0]

@@ -20,7 +20,6 @@ def assert_seconds_ignore_the_zone(name, set_zone, fetch):
             ("TIMESTAMPTZ", f"{text}+02:00"),
             ("DATE", text[:10]),
         ]:
-            # A model of a TIMESTAMPTZ column may be given any of the three.
             columns.append(dialect.seconds(q.cast(q.literal(written), type_name), "timestamp"))
             moment = datetime.fromisoformat(written)
             expected.append(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())

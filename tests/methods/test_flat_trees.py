@@ -116,7 +116,7 @@ def test_nodes_beyond_22_bits_are_reached(lab):
 
 
 def test_trees_that_do_not_fit_a_word_are_refused(lab, monkeypatch):
-    # 6,000 nodes take 13 bits, one feature 1, eight branches 4, and the shift 1.
+    # 6,000 nodes take 13 bits, the two codes of one feature 2, and eight branches 4.
     monkeypatch.setattr(walking, "WORD_BITS", 19)
     assert last_stumps_values(lab, 2_000) == [1, 2]
     monkeypatch.setattr(walking, "WORD_BITS", 18)

@@ -24,10 +24,6 @@ _DAYS_TO_1970 = 719_468
 _DAYS_FROM_MARCH = list(accumulate([0, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31, 31]))
 
 
-def is_zoned(type_name: str) -> bool:
-    return type_name == "TIMESTAMP WITH TIME ZONE"
-
-
 def level_seconds(level: str, zoned: bool) -> float | None:
     """Return a level's seconds since 1970, or None for infinity, nanoseconds, or an instant that lacks its zone."""
     found = _LEVEL.fullmatch(level)

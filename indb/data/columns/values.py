@@ -6,10 +6,10 @@ import numpy as np
 from sqlglot import exp
 
 from indb.data.columns.matching import index_among, spelled_number
-from indb.data.columns.moments import MOMENTS, digits_seconds, is_zoned, iso_seconds, level_seconds
+from indb.data.columns.moments import MOMENTS, digits_seconds, iso_seconds, level_seconds
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.kinds import NUMERIC, TEMPORAL, Column, Kind, Level, column_of_type
+from indb.sqlgen.kinds import NUMERIC, TEMPORAL, Column, Kind, Level, column_of_type, is_zoned
 
 SEARCHED_FROM_LEVELS = 128
 MAX_SLOTS_PER_LEVEL = 10

@@ -13,13 +13,13 @@ from sqlglot.generators.duckdb import DuckDBGenerator
 
 from indb.core.sections import Section
 from indb.data.columns.edges import DAY
-from indb.data.columns.moments import MOMENTS, is_zoned
+from indb.data.columns.moments import MOMENTS
 from indb.derived.related.definition import Aggregate, Hop, RelatedTable, Route
 from indb.derived.related.route_rows import has_level, in_lower_case
 from indb.derived.related.times import MAX_ZONE_OFFSET, zones_differ
 from indb.engines.relation import table_of
 from indb.sqlgen import expr as q
-from indb.sqlgen.kinds import Column
+from indb.sqlgen.kinds import Column, is_zoned
 
 MAIN = "this"
 """The alias of the row that is being scored."""

@@ -8,12 +8,11 @@ import numpy as np
 from indb.core.arrays import Flags, Floats
 from indb.core.errors import DataError
 from indb.data.columns.edges import DAY
-from indb.data.columns.moments import is_zoned
 from indb.derived.related.definition import RelatedTable
 from indb.derived.related.times import MAX_ZONE_OFFSET, read_time, start_of_day
 from indb.engines.base import Engine
 from indb.sqlgen import expr as q
-from indb.sqlgen.kinds import NUMERIC, Column
+from indb.sqlgen.kinds import NUMERIC, Column, is_zoned
 
 HOUR, QUARTER_HOUR = 3_600, 900.0
 MIN_SHARE_OF_DAYS, MIN_ROWS_OF_DAYS = 0.05, 20

@@ -12,7 +12,6 @@ from indb.core.errors import DataError, UsageError, listed, suggestion
 from indb.core.sources import DataSource, Frame, Table
 from indb.data.columns.feature import Feature
 from indb.data.columns.levels import shortened
-from indb.data.columns.moments import is_zoned
 from indb.data.loading.frames import is_frame
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source, source_named
@@ -24,7 +23,7 @@ from indb.model.predictor import BasePredictor
 from indb.model.scorer import readable_source
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.kinds import Column
+from indb.sqlgen.kinds import Column, is_zoned
 
 AnyPredictor = TypeVar("AnyPredictor", bound=BasePredictor)
 Replacements = Mapping[str, Any]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from indb.core.errors import DataError, listed
 from indb.data.columns.edges import DAY
-from indb.data.columns.moments import MOMENTS, is_zoned
+from indb.data.columns.moments import MOMENTS
 from indb.derived.options import Links
 from indb.derived.related.definition import Aggregate, RelatedTable, Route
 from indb.derived.related.hidden_dates import BIRTH, date_parts, hidden_dates
@@ -18,7 +18,7 @@ from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
-from indb.sqlgen.kinds import NUMERIC, Column
+from indb.sqlgen.kinds import NUMERIC, Column, is_zoned
 
 
 @dataclass(frozen=True)

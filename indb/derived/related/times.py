@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from indb.data.columns.edges import DAY
-from indb.data.columns.moments import MOMENTS, is_zoned
+from indb.data.columns.moments import MOMENTS
 from indb.derived.related.definition import RelatedTable
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.kinds import Column
+from indb.sqlgen.kinds import Column, is_zoned
 
 MAX_ZONE_OFFSET = 14 * 3_600.0
 

@@ -11,7 +11,7 @@ from indb.engines.duckdb.session import DuckDBSession
 from indb.engines.store import RowValues, Scoring, Store, wrong_type
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.kinds import HELPER_PREFIX, Column, Kind
+from indb.sqlgen.kinds import HELPER_PREFIX, Column, Kind, is_zoned
 from indb.sqlgen.lists import Lists
 
 _IN_SCHEMA = """
@@ -23,7 +23,7 @@ PARAMETER = "__indb_table"
 
 _NUMBER = r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|FLOAT|DOUBLE|DECIMAL\(.*\)"
 _TEXT = r"VARCHAR|UUID|(?s:ENUM\(.*\))"
-_MOMENT = r"DATE|TIMESTAMP[A-Z_ ]*"
+_MOMENT = r"DATE|TIMESTAMP[A-Z_]*"
 _ACCEPTED_TYPES: dict[Kind, str] = {
     "boolean": "BOOLEAN",
     "integer": _NUMBER,
@@ -39,7 +39,8 @@ _ACCEPTED_TYPES: dict[Kind, str] = {
 def _type_check(column: Column) -> q.Expr:
     value = q.column(column.name)
     found = q.call("typeof", value)
-    accepted = q.call("regexp_full_match", found, q.literal(_ACCEPTED_TYPES[column.kind]))
+    pattern = column.type if is_zoned(column.type) else _ACCEPTED_TYPES[column.kind]
+    accepted = q.call("regexp_full_match", found, q.literal(pattern))
     return q.when(q.any_of([accepted, q.is_null(value)]), True, q.call("error", wrong_type(column, found)))
 
 

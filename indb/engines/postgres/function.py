@@ -12,7 +12,7 @@ from indb.engines.postgres.replacing import survives_cast
 from indb.engines.postgres.session import PostgresSession
 from indb.engines.store import Scoring, wrong_type
 from indb.sqlgen import expr as q
-from indb.sqlgen.kinds import HELPER_PREFIX, Column, Kind
+from indb.sqlgen.kinds import HELPER_PREFIX, Column, Kind, is_zoned
 from indb.sqlgen.spelling import fingerprint
 
 PARAMETER = f"{HELPER_PREFIX}input"
@@ -45,6 +45,8 @@ WHERE p.oid = to_regprocedure(%s) AND ordinal > 1 ORDER BY ordinal
 def _type_check(column: Column, schema: str) -> q.Expr:
     """Build the check of a column's type. It lists the types to refuse, as domains and enums make the valid ones countless."""
     others = [name for kinds, names in _FAMILIES.items() if column.kind not in kinds for name in names]
+    if column.kind in ("date", "timestamp"):
+        others += ["date", "timestamp"] if is_zoned(column.type) else ["timestamptz"]
     value = q.column(column.name)
     found = q.call("pg_typeof", value)
     regtype = exp.ObjectIdentifier(this="REGTYPE")

@@ -189,7 +189,9 @@ def _join(alias: str, code: q.Expr, count: int, columns: Sequence[q.Expr]) -> ex
     """
     # The remainder changes no code. It tells DuckDB that they are small, so that it joins without hashing or copying.
     every_code = exp.Mod(this=q.call("unnest", q.call("range", count)), expression=q.literal(count))
-    return q.join(q.select([q.named(every_code, "code"), *columns]), alias, q.eq(code, q.column("code", alias)))
+    return q.join(
+        q.select([q.named(every_code, "code"), *columns]), alias, q.eq(code, q.column("code", alias))
+    )
 
 
 def _side_by_side(low: Integers, high: Integers) -> list[int]:

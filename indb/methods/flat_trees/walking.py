@@ -32,7 +32,9 @@ def walk_to_leaves(
     routing, n_nodes = splits.routing, len(trees.feature)
     # Each code is listed again with the routing's shift, so that it is shifted once and not at every step.
     plain = steps.add(splits.codes(steps))
-    [codes] = steps.add([lists.of([*plain, *(q.bit_and(q.sub(code, 1), routing.span - 1) for code in plain)])])
+    [codes] = steps.add(
+        [lists.of([*plain, *(q.bit_and(q.sub(code, 1), routing.span - 1) for code in plain)])]
+    )
     start_bit = n_nodes.bit_length()
     code_bit = start_bit + len(routing.branches).bit_length()
     if code_bit + (2 * len(used)).bit_length() > WORD_BITS:

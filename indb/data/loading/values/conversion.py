@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from sqlglot import exp
+
 from indb.core.errors import DataError
 from indb.core.sections import counted
 from indb.data.loading.cells import Cells, cell
@@ -16,7 +18,7 @@ from indb.data.profiling.numerals import are_few
 from indb.data.spellings import MISSING, PLACE_CODE, quoted
 from indb.engines.reading import ColumnReading
 from indb.sqlgen import expr as q
-from indb.sqlgen.kinds import Column
+from indb.sqlgen.kinds import Column, is_zoned
 
 MIN_REGION_CODE_SHARE = 0.2
 """If this share of the values look like codes of countries or states, "NA" is such a code, and not missing."""
@@ -80,6 +82,8 @@ class Converter:
         value = parsing.value
         if wanted and wanted.kind == "real":
             value = q.cast(value, "FLOAT" if wanted.type == "FLOAT" else "DOUBLE")
+        if wanted and is_zoned(wanted.type) and dates.all_have_offsets(parsing.accepted):
+            value = exp.AtTimeZone(this=value, zone=q.literal("UTC"))
         converted = self._with_nulls(tally.spellings, value, self._cleaning_notes() + parsing.conversions)
         return replace(converted, reading=remembered)
 

@@ -108,6 +108,10 @@ def are_dotted(values: list[ValueGroup]) -> bool:
     return all(each.shape.startswith("dots") for each in values if _depends_on_order(each))
 
 
+def all_have_offsets(values: list[ValueGroup]) -> bool:
+    return all(each.shape == "zoned, time" for each in values)
+
+
 def proven_order(values: list[ValueGroup]) -> str:
     """Return the only order that the values allow, or an empty text if they allow several."""
     orders = possible_orders(values)
