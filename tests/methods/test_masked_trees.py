@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from indb.data.columns.feature import Feature
-from indb.engines.duckdb.dialect import DuckDBDialect
 from indb.data.encoding import LARGEST
+from indb.engines.duckdb.dialect import DuckDBDialect
 from indb.methods.flat_trees import packing
 from indb.methods.flat_trees.building import FlatTreesBuilder
 from indb.methods.flat_trees.forms import find_leaves
