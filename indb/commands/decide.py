@@ -1,7 +1,7 @@
 """Storing a new version of a model with another decision rule or recalibrated probabilities, without training it again."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -350,7 +350,8 @@ def _rescore(model: Model, rule: DecisionRule, rows: Rows, key: Column | None) -
     folds = len(model.estimate.folds) if model.estimate else 0
     blocks = (q.column(f"{HELPER_PREFIX}held_fold"), folds) if folds else None
     carried = [q.named(q.column(name), name) for name in model.segment_columns]
-    return score_rows(_stand_in(model, rule), rows, key, blocks, carried)
+    scored = score_rows(_stand_in(model, rule), rows, key, blocks, carried)
+    return replace(scored, design_effects=model.estimate.design_effects if model.estimate else {})
 
 
 def _estimate(scored: ScoredRows, earlier: Evaluation) -> Evaluation:

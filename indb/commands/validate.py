@@ -15,7 +15,7 @@ from indb.data.rows.splitting import folds, hold_out, leave_one_out, unit_count
 from indb.engines.base import Engine
 from indb.evaluation.measures import measure
 from indb.evaluation.results import Evaluation, Figures
-from indb.evaluation.scored import score_rows
+from indb.evaluation.scored import entity_values, score_rows
 from indb.evaluation.summaries import records
 from indb.evaluation.summaries.describe import brief_sections, full_sections, skipped_lines, verdict_lines
 from indb.training import optimism
@@ -193,8 +193,8 @@ def _split(recipe: Recipe, request: ValidateRequest) -> Estimate:
     inner = hold_out(outer.training, strata, share / (1 - share), "validation")
     learned = learn(recipe, inner.training, inner.test)
     test, validation = (
-        measure(score_rows(learned.predictor, recipe.as_population(division.test)), method)
-        for division, method in ((outer, "test"), (inner, "validation"))
+        measure(score_rows(learned.predictor, recipe.as_population(rows), carried=entity_values(rows)), method)
+        for rows, method in ((outer.test, "test"), (inner.test, "validation"))
     )
     notes = [f"Trained on {counted(inner.training.count, 'row')}.", *learned.notes]
     return Estimate(test, validation=validation, notes=notes)

@@ -1,9 +1,8 @@
 """Measuring predicted classes: one statement for the confusion matrix and losses, one for the ranking."""
 
-import math
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import numpy as np
@@ -16,9 +15,10 @@ from indb.data.columns.target import MAX_CLASSES
 from indb.evaluation.baselines import MIN_PROBABILITY, constant_rule_figures, learned_rates
 from indb.evaluation.confusion import class_figures, confusion_figures
 from indb.evaluation.costs import prices_of
-from indb.evaluation.intervals import Z, mean_margin, wilson
+from indb.evaluation.intervals import auc_margins, mean_margin, widen_auc, wilson
 from indb.evaluation.ranking import Ranking, rank
-from indb.evaluation.results import MEASURES, Evaluation, Figures, Interval
+from indb.evaluation.results import MEASURES, Evaluation, Figures
+from indb.evaluation.sampling_error import Mean, auc_means, design_effects
 from indb.evaluation.scored import ACTUAL, FOLD, PREDICTED, WEIGHT, ScoredRows
 from indb.evaluation.summaries.cutoffs import measure_cutoffs
 from indb.sqlgen import expr as q
@@ -139,7 +139,8 @@ def measure_classes(scored: ScoredRows, method: str, ranked: bool, curves: bool)
     if scored.folds:
         evaluation.folds = [figures(slice(n, n + 1)) if size.any() else {} for n, size in enumerate(sizes)]
     else:
-        evaluation.intervals = _intervals(evaluation, scored, counts, by_fold[0])
+        measured = _with_design_effects(scored, list(by_fold[0])) if scored.has_entities else scored
+        _set_intervals(evaluation, measured, counts, by_fold[0])
     if curves and indexes:
         drawn = indexes if len(indexes) <= MAX_CURVES else [positive]
         [pooled] = rank(scored.pooled(), drawn, sizes.sum(axis=0, keepdims=True)) if scored.folds else by_fold
@@ -180,46 +181,67 @@ def _ranking_figures(
     return figures | {name: _mean([each[name] for each in own]) for name in names}
 
 
-def _intervals(
+def _share_means(scored: ScoredRows) -> dict[str, list[Mean]]:
+    """Write each measure that is a share of rows as a mean."""
+    positive = scored.target.positive
+    is_positive, is_flagged = scored.is_class(positive), scored.is_class(positive, PREDICTED)
+    hit, flagged = q.when(q.all_of([is_positive, is_flagged]), 1.0, 0.0), q.when(is_flagged, 1.0, 0.0)
+    means = {"accuracy": accuracy_mean(scored), "precision": Mean(hit, is_flagged)}
+    means |= {"recall": Mean(hit, is_positive), "fpr": Mean(flagged, q.negated(is_positive))}
+    means |= {"f1": Mean(hit, q.any_of([is_positive, is_flagged]))}
+    return {name: [mean] for name, mean in means.items()}
+
+
+def accuracy_mean(scored: ScoredRows) -> Mean:
+    return Mean(q.when(q.eq(scored.level(ACTUAL), scored.level(PREDICTED)), 1.0, 0.0))
+
+
+def _with_design_effects(scored: ScoredRows, ranked: list[int]) -> ScoredRows:
+    means = _share_means(scored) | {name: [Mean(loss)] for name, loss in _losses(scored).items()}
+    effects = design_effects(scored, means | ({"auc": auc_means(scored, ranked)} if ranked else {}))
+    effects |= {name: effects[same] for name, same in (("tpr", "recall"), ("tnr", "fpr")) if same in effects}
+    return replace(scored, design_effects=effects)
+
+
+def _set_intervals(
     evaluation: Evaluation, scored: ScoredRows, counts: ConfusionSums, rankings: dict[int, Ranking]
-) -> dict[str, Interval]:
+) -> None:
     metrics, positive = evaluation.metrics, scored.target.positive
     prices = prices_of(scored, len(counts.labels))
-    confusion, squared = counts.confusion[0], counts.squared_weights[0] * scored.copies
+    confusion, squared = counts.confusion[0], counts.squared_weights[0]
     everything, total = np.ones_like(confusion, dtype=bool), float(confusion.sum())
 
-    def rows(cells: object) -> float:
-        """Return Kish's effective number of rows in some cells, which is their count unless their weights differ."""
+    def rows(name: str, cells: object = True) -> float:
+        """Return how many independent rows of equal weight some cells are worth to a measure (Kish)."""
         chosen = everything & np.asarray(cells)
-        return float(confusion[chosen].sum() ** 2 / squared[chosen].sum()) if squared[chosen].any() else 0.0
+        size = float(confusion[chosen].sum() ** 2 / squared[chosen].sum()) if squared[chosen].any() else 0.0
+        return size / scored.design_effect(name)
 
     indexes = np.arange(len(confusion))
     is_positive = indexes == positive
     trials = {"accuracy": True, "precision": is_positive, "recall": is_positive[:, None]}
     trials |= {"tpr": is_positive[:, None], "tnr": ~is_positive[:, None], "fpr": ~is_positive[:, None]}
     defined = {name: share for name in trials if (share := metrics[name]) is not None}
-    intervals = {name: wilson(share, rows(trials[name])) for name, share in defined.items()}
+    intervals = {name: wilson(share, rows(name, trials[name])) for name, share in defined.items()}
     if (f1 := metrics["f1"]) is not None:
         # F1 is 2J / (1 + J), where J is the share of hits among the rows that are, or are predicted, positive. J has a Wilson
         # interval.
-        low, high = wilson(f1 / (2 - f1), rows(is_positive | is_positive[:, None]))
+        low, high = wilson(f1 / (2 - f1), rows("f1", is_positive | is_positive[:, None]))
         intervals["f1"] = 2 * low / (1 + low), 2 * high / (1 + high)
 
     squares = {name: float(sums[0]) for name, sums in counts.squared_losses.items()}
     squares |= {"cost": prices.total(counts.squared_amounts, power=2)} if prices else {}
-    for name, square in squares.items() if rows(True) > 1.5 else ():
-        mean = metrics[name] or 0.0
-        intervals[name] = evaluation.around(name, mean_margin(mean, square / total, rows(True)))
+    for name, square in squares.items():
+        if rows(name) > 1.5:
+            margin = mean_margin(metrics[name] or 0.0, square / total, rows(name))
+            intervals[name] = evaluation.around(name, margin)
+    evaluation.intervals, evaluation.design_effects = intervals, dict(scored.design_effects)
 
     # DeLong's method. For several classes, the mean of their standard errors bounds that of their mean AUC.
-    errors = []
+    margins = []
     for index, ranking in rankings.items():
-        inside, outside = rows(indexes[:, None] == index), rows(indexes[:, None] != index)
-        if min(inside, outside) > 1.5:
-            of_class, of_others = ranking.variances
-            errors.append(math.sqrt(of_class / (inside - 1) + of_others / (outside - 1)))
-    if errors:
-        intervals["auc"] = evaluation.around("auc", Z * fmean(errors))
-        if "gini" in metrics:
-            intervals["gini"] = evaluation.around("gini", 2 * Z * fmean(errors))
-    return intervals
+        sides = rows("auc", indexes[:, None] == index), rows("auc", indexes[:, None] != index)
+        by_side = zip(ranking.variances, sides, strict=True)
+        variance = sum(each / max(size - 1, size / 2) for each, size in by_side)
+        margins.append(auc_margins(ranking.figures["auc"] or 0.0, variance, min(sides)))
+    widen_auc(evaluation, margins)

@@ -1,6 +1,7 @@
 """Measuring predicted numbers, in two passes: the second needs the mean and the scale that the first finds."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from indb.core.errors import DataError
 from indb.data.columns.target import MAX_TARGET
 from indb.evaluation.intervals import mean_margin
 from indb.evaluation.results import Evaluation, Figures, Interval, Residuals
+from indb.evaluation.sampling_error import Mean, design_effects
 from indb.evaluation.scored import ACTUAL, FOLD, PREDICTED, ScoredRows
 from indb.evaluation.summaries.deciles import measure_deciles
 from indb.sqlgen import expr as q
@@ -125,8 +127,15 @@ def measure_numbers(scored: ScoredRows, method: str, ranked: bool, curves: bool)
     evaluation = Evaluation(method, int(first["row_count"].sum()), metrics, baseline)
     if scored.folds:
         evaluation.folds = [figures(fold + 1)[0] for fold in range(scored.folds)]
-    elif (rows := total**2 / float(first["squared_weights"].sum()) / scored.copies) > 1.5:
-        evaluation.intervals = _intervals(evaluation, means, variance / span / span, rows)
+    else:
+        spread, rows = variance / span / span, total**2 / float(first["squared_weights"].sum())
+        if scored.has_entities:
+            values = {"mae": q.call("ABS", relative), "bias": relative, "rmse": errors}
+            values |= {"r2": q.sub(errors, q.div(spreads, spread))} if spread else {}
+            evaluation.design_effects = design_effects(scored, {name: [Mean(each)] for name, each in values.items()})
+            scored = replace(scored, design_effects=evaluation.design_effects)
+        sizes = {name: rows / scored.design_effect(name) for name in metrics}
+        evaluation.intervals = _intervals(evaluation, means, spread, sizes) if min(sizes.values()) > 1.5 else {}
     if curves:
         grid = np.zeros((GRID, GRID))
         np.add.at(grid, (second["across"].astype(int), second["up"].astype(int)), second["total"])
@@ -137,19 +146,19 @@ def measure_numbers(scored: ScoredRows, method: str, ranked: bool, curves: bool)
 
 
 def _intervals(
-    evaluation: Evaluation, means: dict[str, float], spread: float, rows: float
+    evaluation: Evaluation, means: dict[str, float], spread: float, rows: dict[str, float]
 ) -> dict[str, Interval]:
     """Return the 95% intervals. In `means`, "errors" are squared residuals scaled to a mean of 1, and "spreads" are the
-    actual values' squared deviations, whose mean is `spread`."""
+    actual values' squared deviations, whose mean is `spread`. `rows` has each measure's effective number of rows."""
     metrics = evaluation.metrics
     squared = (metrics["rmse"] or 0.0) ** 2
-    margins = {name: mean_margin(metrics[name] or 0.0, squared, rows) for name in ("mae", "bias")}
+    margins = {name: mean_margin(metrics[name] or 0.0, squared, rows[name]) for name in ("mae", "bias")}
     intervals = {name: evaluation.around(name, margin) for name, margin in margins.items()}
-    margin = mean_margin(1.0, means["errors_squared"], rows)
+    margin = mean_margin(1.0, means["errors_squared"], rows["rmse"])
     intervals["rmse"] = math.sqrt(squared * max(1 - margin, 0)), math.sqrt(squared * (1 + margin))
     if metrics["r2"] is not None and spread:
         # The delta method: R² is a ratio of two means over the same rows, which rise and fall together.
         covariance = means["errors_by_spreads"] / spread
         variance = means["errors_squared"] - 2 * covariance + means["spreads_squared"] / spread**2
-        intervals["r2"] = evaluation.around("r2", (1 - metrics["r2"]) * mean_margin(0.0, variance, rows))
+        intervals["r2"] = evaluation.around("r2", (1 - metrics["r2"]) * mean_margin(0.0, variance, rows["r2"]))
     return intervals

@@ -240,6 +240,8 @@ class Evaluation(Struct):
     """The values that a measure can take, where these rows or costs allow fewer than usual."""
     copies: float = 1.0
     """The number of rows divided by the number of distinct rows."""
+    design_effects: dict[str, float] = {}
+    """If the rows have entities: for each measure, how many rows tell as much as one independent row."""
     groups: list[GroupFigures] = []
     """For a model that was fitted with --by, each group's figures, the largest group first."""
     is_before_refit: bool = False

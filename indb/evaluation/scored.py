@@ -1,7 +1,7 @@
 """Scored rows, which hold each row's actual value beside its prediction. Every measure is an aggregate over them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from sqlglot import exp
@@ -25,6 +25,7 @@ ACTUAL, PREDICTED, WEIGHT, FOLD = map(q.column, ("actual", "predicted", "weight"
 COPIED_FROM_ROWS = 20_000
 MAX_COPIED_SHARE = 0.4
 GROUP = q.column(f"{HELPER_PREFIX}group")
+ENTITY = q.column(f"{HELPER_PREFIX}entity")
 _COST = f"{HELPER_PREFIX}cost"
 
 
@@ -52,6 +53,17 @@ class ScoredRows:
     """False if there are only scores without a cutoff, in which case `predicted` is a placeholder."""
     has_groups: bool = False
     """Whether the source has the column GROUP."""
+    has_entities: bool = False
+    """Whether the source has the column ENTITY, from which `design_effects` are then measured."""
+    design_effects: Mapping[str, float] = field(default_factory=dict)
+    """For each measure, how many rows tell as much as one independent row."""
+
+    def design_effect(self, name: str) -> float:
+        """Return a measure's design effect. One that was not measured is taken to be as large as any other."""
+        return self.design_effects.get(name, max(self.design_effects.values(), default=self.copies))
+
+    def is_class(self, index: int, column: q.Expr = ACTUAL) -> q.Expr:
+        return q.eq(self.level(column), q.literal(self.target.labels[index]))
 
     @property
     def amounts(self) -> list[q.Expr]:
@@ -61,7 +73,7 @@ class ScoredRows:
     @property
     def is_positive(self) -> q.Expr:
         """1 for a row of the positive class, else 0."""
-        return q.when(q.eq(self.level(ACTUAL), q.literal(self.target.labels[self.target.positive])), 1, 0)
+        return q.when(self.is_class(self.target.positive), 1, 0)
 
     @property
     def weight(self) -> q.Expr:
@@ -91,6 +103,12 @@ class ScoredRows:
 
 def cost_values(rule: DecisionRule, dialect: Dialect) -> list[exp.Alias]:
     return [q.named(each.value(dialect), f"{_COST}{index}") for index, each in enumerate(rule.cost_columns)]
+
+
+def entity_values(rows: Rows) -> list[exp.Alias]:
+    """Return the column to carry, if the rows have entities, so that the intervals can allow for them."""
+    entity = rows.unit if rows.are_units_mixed else rows.entity
+    return [] if entity is None else [q.named(entity, ENTITY.name)]
 
 
 def score_name(predictor: BasePredictor) -> str:
@@ -184,7 +202,8 @@ def score_rows(
     (fold, folds), pricing = blocks or (None, 0), pricing or predictor.rule
     table = scored_table(predictor, rows, key, fold, carried=[*carried, *cost_values(pricing, rows.dialect)])
     result = scored_from(predictor, rows, table, folds, pricing)
-    return replace(result, has_groups=isinstance(predictor, Grouped))
+    has_entities = any(each.alias == ENTITY.name for each in carried)
+    return replace(result, has_groups=isinstance(predictor, Grouped), has_entities=has_entities)
 
 
 def add_fold(

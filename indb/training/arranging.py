@@ -77,7 +77,8 @@ def _keep_entities_together(
         f"{found}, and {'--time-by' if needs_time else '--as-of'} tests on later rows of the same entities. "
         f"For an estimate on new ones, use --group-by {name} instead."
     )
-    return replace(with_group_and_time(rows, None, time), design_effect=entity.design_effect), [parted]
+    rows = replace(rows, design_effect=entity.design_effect, entity=entity.kept_together(rows).unit)
+    return with_group_and_time(rows, None, time), [parted]
 
 
 def with_similar_texts_together(selection: Selection, options: DerivedOptions) -> Selection:

@@ -13,7 +13,7 @@ from indb.data.rows.splitting import TrainTestSplit, partition_index
 from indb.evaluation.intervals import differ
 from indb.evaluation.measures import measure
 from indb.evaluation.results import MEASURES, Evaluation, Interval
-from indb.evaluation.scored import ScoredRows, add_fold, score_rows
+from indb.evaluation.scored import ScoredRows, add_fold, entity_values, score_rows
 from indb.model.decision import DecisionRule
 from indb.model.predictor import Predictor
 from indb.sqlgen import expr as q
@@ -103,7 +103,7 @@ def model_contender(
     # The blocks are not stratified, because the models' labels may differ, and all must get the same blocks.
     block = q.add(partition_index(rows, None, [1 / BLOCKS] * BLOCKS, "blocks"), 1)
     started = time.perf_counter()
-    scored = score_rows(predictor, rows, blocks=(block, BLOCKS), pricing=pricing)
+    scored = score_rows(predictor, rows, blocks=(block, BLOCKS), carried=entity_values(rows), pricing=pricing)
     scoring = time.perf_counter() - started
     damaged = score_rows(predictor, with_missing_values(rows, predictor, pricing), pricing=pricing)
     whole, by_block = measure(scored.pooled(), method), measure(scored, method, curves=False)

@@ -17,7 +17,7 @@ from indb.data.rows.splitting import TrainTestSplit, folds, hold_out
 from indb.evaluation.drift.reference import DriftReference, reference_of, tested_quality
 from indb.evaluation.measures import measure
 from indb.evaluation.results import Evaluation
-from indb.evaluation.scored import ScoredRows, add_fold, score_rows
+from indb.evaluation.scored import ScoredRows, add_fold, entity_values, score_rows
 from indb.evaluation.segments.measuring import measure_segments
 from indb.evaluation.segments.plan import SegmentPlan
 from indb.methods.relevance.leaks import likely_leaks
@@ -197,7 +197,7 @@ def estimate_quality(fit: Fit) -> None:
     recipe, rows, key = fit.recipe, fit.rows, fit.recipe.selection.key
     segments = fit.segment_plan.carried(rows) if fit.segment_plan else []
     if fit.test:
-        carried = [*intervals.carried_columns(fit.predictor, fit.test), *segments]
+        carried = [*intervals.carried_columns(fit.predictor, fit.test), *segments, *entity_values(fit.test)]
         fit.scored = score_rows(fit.predictor, recipe.as_population(fit.test), key, carried=carried)
         fit.estimate = measure(fit.scored, "holdout")
     elif fit.holdout is None and rows.count >= MIN_ROWS_FOR_ESTIMATE:
@@ -328,6 +328,7 @@ def score_folds(
     """Score each division's test rows with a model of its training rows."""
     scored = None
     for predictor, division in fit_each_division(recipe, divisions):
-        scored = add_fold(scored, predictor, recipe.as_population(division.test), key, carried)
+        test = recipe.as_population(division.test)
+        scored = add_fold(scored, predictor, test, key, [*carried, *entity_values(test)])
     assert scored is not None
     return scored

@@ -28,7 +28,7 @@ from indb.evaluation.drift.results import (
     Verdict,
 )
 from indb.evaluation.drift.stability import ColumnCheck
-from indb.evaluation.scored import scored_from
+from indb.evaluation.scored import ENTITY, scored_from
 from indb.sqlgen import expr as q
 
 MIN_ROWS_PER_COLUMN = 100
@@ -47,7 +47,7 @@ def check_drift(model: Model, watched: MonitoredTable, periods: DriftPeriods, sa
     quality, falls = list[PeriodQuality](), list[Fall]()
     if reference or watched.is_known is not None:
         table = checking.scored_periods(model.predictor, sample, periods, watched.is_known, watched.entity)
-        entity = watched.entity and checking.ENTITY
+        entity = watched.entity and ENTITY
         if reference:
             scores, of_scores = checking.as_rows(table, sample, periods)
             checks, repeats = [_score_check(reference)], _rows_per_entity(model)
@@ -137,4 +137,4 @@ def _quality(
         tests = tests_against_guessing(scored, predictor.baseline, trained_rows)
     if scored.target.classes:
         tests = [unknown_class_test(scored, model.trained_rows), *tests]
-    return check_quality(scored, periods, tests, entity, _rows_per_entity(model))
+    return check_quality(scored, periods, tests, entity, _rows_per_entity(model), reference)

@@ -21,12 +21,14 @@ from indb.data.loading.options import SourceOptions
 from indb.data.profiling.selection import optional_columns
 from indb.data.rows.opening import open_identified_rows, usable_rows
 from indb.data.rows.periods import are_after_training
+from indb.data.rows.repeats import with_copies_together
 from indb.data.rows.rows import Rows
+from indb.data.rows.structure import survey_rows
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.evaluation.measures import measure
 from indb.evaluation.results import POSSIBLY_TRAINED_ON, Evaluation
-from indb.evaluation.scored import ScoredRows
+from indb.evaluation.scored import ScoredRows, entity_values
 from indb.evaluation.segments.measuring import measure_segments
 from indb.evaluation.segments.plan import SegmentPlan
 from indb.evaluation.summaries.describe import skipped_lines
@@ -78,7 +80,7 @@ class MeasuredTable:
     @property
     def carried(self) -> list[exp.Alias]:
         """The columns to keep when the rows are scored."""
-        return self.plan.carried(self.rows) if self.plan else []
+        return [*entity_values(self.rows), *(self.plan.carried(self.rows) if self.plan else [])]
 
     def measure(self, scored: ScoredRows, method: str) -> Evaluation:
         """Measure the scored rows, as a whole and in any segments."""
@@ -143,8 +145,12 @@ def open_for_models(
     further = [column for model in models for column in marked_columns(model, relation)]
     further += [*filter(None, [weight]), *columns_in_costs(costs or [], relation)]
     by = segments.columns(relation, models, count) if segments else []
-    rows = readable_rows(engine, relation, needs, [*further, *by], options.where, count)
+    entity = next(filter(None, (entity_column(model, relation) for model in models)), None)
+    times = [time for model in models if model.periods and (time := relation.find(model.periods.column))]
+    further += [*by, *filter(None, [entity]), *(times if options.where else [])]
+    rows = readable_rows(engine, relation, needs, further, options.where, count)
     rows, skipped = _measurable_rows(rows, models[0], weight)
+    rows = _with_repeats_as_in_fit(rows, models[0], entity, needs)
     source = rows.select(map(q.column, dict.fromkeys(need.name for need in needs)))
     related = open_related(engine, models, options.related)
     doubts, matches = input_warnings(engine, models, source, options)
@@ -154,6 +160,31 @@ def open_for_models(
         relation, rows, models[0].target.name, skipped, notes, warnings, doubts, related=related.table_names
     )
     return opened.segmented(segments, by, models[0].target, models) if segments and by else opened
+
+
+def entity_column(model: Model, relation: Relation) -> Column | None:
+    """Return the column that identified entities in the fit, if the table has it."""
+    is_found = model.drift_reference and not model.options.get("no_entities")
+    names = [model.options.get("group_by"), is_found and model.drift_reference and model.drift_reference.entity]
+    return next((column for name in names if name and (column := relation.find(name))), None)
+
+
+def held_column(rows: Rows, name: str) -> Column | None:
+    """Return a column of the rows. They have a model's spelling of the names that it reads."""
+    held = rows.table_columns()
+    folded = (each for each in held if each.name.casefold() == name.casefold())
+    return next((each for each in held if each.name == name), next(folded, None))
+
+
+def _with_repeats_as_in_fit(rows: Rows, model: Model, entity: Column | None, needs: Sequence[Column]) -> Rows:
+    """Mark the rows that belong together, so that the intervals allow for them as the fit's did."""
+    if group := entity and held_column(rows, entity.name):
+        found = survey_rows(rows, [], None, group=group).entity
+        return found.kept_together(rows) if found else rows
+    if model.estimate and model.estimate.copies > 1 and not model.estimate.design_effects:
+        target = model.target.column
+        return with_copies_together(rows, [each for each in needs if each.name != target.name], target)
+    return rows
 
 
 def training_weight_and_count(model: Model, relation: Relation) -> tuple[Column | None, Column | None]:

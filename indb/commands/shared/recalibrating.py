@@ -26,7 +26,7 @@ from indb.data.rows.rows import Rows
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.evaluation.drift.reference import reference_of, tested_quality
-from indb.evaluation.scored import ACTUAL, ScoredRows, score_rows
+from indb.evaluation.scored import ACTUAL, ScoredRows, entity_values, score_rows
 from indb.evaluation.segments.plan import SegmentPlan
 from indb.model.decision import DecisionRule
 from indb.model.inputs import warning_lines
@@ -51,7 +51,7 @@ class RecentRows:
     """The segments of the model's protected columns, if these rows have any."""
 
     def scored(self, rule: DecisionRule) -> ScoredRows:
-        carried = self.plan.carried(self.rows) if self.plan else []
+        carried = [*entity_values(self.rows), *(self.plan.carried(self.rows) if self.plan else [])]
         return score_rows(structs.replace(self.reader, rule=rule), self.rows, carried=carried)
 
     def recalibrate(self, predictor: Predictor) -> list[str]:
@@ -156,6 +156,8 @@ def restate_rates(model: Model, earlier: Model, test: tuple[ScoredRows, Rows] | 
     # After a refit or cross-validation, the held-out scores are other models' and only resemble this one's.
     is_own = old.is_held_out or model.estimate.method == "recalibration"
     quality = tested_quality(scored, model.estimate, rows)
+    if old.quality and not scored.has_entities and scored.design_effects:  # the same rows, stored without entities
+        quality.rows_per_entity, quality.design_effects = old.quality.rows_per_entity, old.quality.design_effects
     model.drift_reference = structs.replace(
         old, score=new.score, rows=new.rows, is_held_out=is_own, quality=quality
     )

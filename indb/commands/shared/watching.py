@@ -5,7 +5,7 @@ from typing import Annotated
 
 from indb.catalog.model import Model
 from indb.commands.shared.inputs import open_inputs, open_related
-from indb.commands.shared.measuring import marked_columns, readable_rows
+from indb.commands.shared.measuring import entity_column, marked_columns, readable_rows
 from indb.core.errors import DataError, suggestion
 from indb.core.options import Help, Options, comma_separated
 from indb.core.sources import DataSource
@@ -15,6 +15,7 @@ from indb.data.columns.values import is_null_code
 from indb.data.loading.options import SourceOptions
 from indb.data.profiling.selection import optional_columns
 from indb.data.rows.rows import Rows
+from indb.data.rows.splitting import with_group_and_time
 from indb.data.rows.structure import survey_rows
 from indb.derived.related.sources import RelatedSources
 from indb.engines.base import Engine
@@ -64,7 +65,8 @@ def open_for_monitoring(
     target = [each for each in target if relation.find(each.name)]
     needs = list(dict.fromkeys([*needs, *target, *(each.column for each in derived.inputs(features))]))
     period, count = optional_columns(relation, options.period, options.count)
-    group = _entity_column(model, relation)
+    key = model.options.get("key")
+    group = entity_column(model, relation) or (relation.find(key) if key else None)
     further = [*filter(None, [period, group]), *marked_columns(model, relation)]
     rows = readable_rows(engine, relation, needs, further, options.where, count)
     if period:  # a column that the model reads has taken the model's spelling by now
@@ -97,13 +99,6 @@ def _checked_features(model: Model, exclude: list[str]) -> list[Feature]:
     return [each for each in features.values() if each.name.casefold() not in folded]
 
 
-def _entity_column(model: Model, relation: Relation) -> Column | None:
-    """Return the column that identified entities in the fit, if the table has it."""
-    found = model.drift_reference.entity if model.drift_reference else None
-    names = [found, model.options.get("group_by"), model.options.get("key")]
-    return next((column for name in names if name and (column := relation.find(name))), None)
-
-
 def _entity(rows: Rows, used: list[Column], group: Column | None) -> q.Expr | None:
     """Look for entities as a fit does, because these rows may repeat even though the training rows did not."""
     held = {each.name: each for each in rows.table_columns()}
@@ -114,7 +109,7 @@ def _entity(rows: Rows, used: list[Column], group: Column | None) -> q.Expr | No
         return None
     if entity := survey_rows(rows, columns, None, group=group, exempt=exempt).entity:
         return entity.kept_together(rows).unit
-    return q.column(group.name) if group else None
+    return with_group_and_time(rows, group, None).unit if group else None
 
 
 def _is_readable(engine: Engine, relation: Relation, column: Column) -> bool:

@@ -52,6 +52,8 @@ class Rows:
     """Whether a unit may hold rows of several classes."""
     design_effect: float = 1.0
     """How many rows tell as much as one independent row. It is above 1 if some rows are copies or share an entity."""
+    entity: q.Expr | None = None
+    """What the rows of one entity have in common, if splits do not keep them together. It is never NULL."""
     holds_counts: bool = False
     """Whether the weights are counts of rows. Such a table cannot be split, as a row would stand for all its cases."""
     columns: tuple[Column, ...] = ()

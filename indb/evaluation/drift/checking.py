@@ -12,13 +12,13 @@ from indb.evaluation.drift.entities import EntityRepeats, measure_repeats
 from indb.evaluation.drift.periods import DriftPeriods
 from indb.evaluation.drift.results import ALL, Drift
 from indb.evaluation.drift.stability import ColumnCheck
-from indb.evaluation.scored import FOLD, cost_values, scored_table
+from indb.evaluation.scored import ENTITY, FOLD, cost_values, scored_table
 from indb.model.predictor import BasePredictor
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.kinds import HELPER_PREFIX
 
-IS_KNOWN, ENTITY = (q.column(f"{HELPER_PREFIX}{name}") for name in ("is_known", "entity"))
+IS_KNOWN = q.column(f"{HELPER_PREFIX}is_known")
 MAX_CORRELATED_ROWS = 200_000
 
 

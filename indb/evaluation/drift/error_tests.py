@@ -48,9 +48,11 @@ def error_tests(reference: QualityReference) -> list[QualityTest]:
         is_far_out = q.gt(q.call("ABS", ERROR), losses.limit)
         for ends in target.ranges:
             is_stray = q.all_of([is_far_out, q.any_of(_is_beyond(TARGET, cut) for cut in ends)])
-            tests.append(QualityTest("mae", [indicator(is_stray)], partial(_stray_values, ends, target.rows)))
+            run = partial(_stray_values, ends, target.rows)
+            tests.append(QualityTest("mae", [indicator(is_stray)], run, is_against_training=True))
         terms = [*(indicator(_is_beyond(TARGET, cut)) for cut in target.cuts), *loss_terms]
-        tests.append(QualityTest(CALIBRATION, terms, partial(_lost_target, reference, target)))
+        run = partial(_lost_target, reference, target)
+        tests.append(QualityTest(CALIBRATION, terms, run, is_against_training=True))
     if sides:
         terms = [*(indicator(_is_beyond(ERROR, cut)) for cut in sides), *loss_terms]
         tests.append(QualityTest(CALIBRATION, terms, partial(_bias, reference, sides)))

@@ -1,6 +1,7 @@
 """Measuring a model's quality in each period, and finding where it has fallen."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,17 +9,19 @@ from indb.core.arrays import Floats
 from indb.data.columns.spread import chunks
 from indb.evaluation.drift.chance import FAMILY_RATE
 from indb.evaluation.drift.checking import scopes
-from indb.evaluation.drift.entities import EntityRepeats, measure_repeats
+from indb.evaluation.drift.entities import DesignEffects, EntityRepeats, measure_repeats
 from indb.evaluation.drift.periods import DriftPeriods
 from indb.evaluation.drift.quality import (
     CALIBRATION,
     ObservedPeriod,
     QualityTest,
+    class_design_effects,
+    class_errors,
     indicator,
     is_class,
     probability,
 )
-from indb.evaluation.drift.quality_reference import ERROR
+from indb.evaluation.drift.quality_reference import ERROR, QualityReference
 from indb.evaluation.drift.results import ALL, Fall, PeriodQuality
 from indb.evaluation.measures import measure
 from indb.evaluation.scored import ACTUAL, FOLD, PREDICTED, ScoredRows
@@ -33,6 +36,7 @@ def check_quality(
     tests: Sequence[QualityTest],
     entity: q.Expr | None,
     rows_per_entity: float,
+    reference: QualityReference | None,
 ) -> tuple[list[PeriodQuality], list[Fall]]:
     """Measure and test each period. `scored` has the rows whose target is known, with their period as their fold."""
     target = scored.target
@@ -48,6 +52,12 @@ def check_quality(
         return [], []
     by_period = measure(scored, "table", curves=False).folds
     repeats = _repeats(scored, tests, entity, rows_per_entity)
+    has_errors = reference and target.classes and entity is not None and repeats.size > 1
+    errors = class_errors(scored) if has_errors else []
+    errors += class_errors(scored.pooled()) if has_errors and has_several else []
+    test_size = reference and reference.rows_per_entity
+    test_repeats = replace(repeats, training_size=test_size or repeats.training_size)
+    old_effects = reference.design_effects if reference else {}
     level = FAMILY_RATE / max(len(tests) * sum(each.is_tested for each in measured), 1)
     quality, falls = [], []
     for scope in measured:
@@ -60,10 +70,15 @@ def check_quality(
         )
         metrics = {"actual_mean": actual, CALIBRATION: predicted, **figures}
         quality.append(PeriodQuality(scope.label, rows, metrics))
+        own_errors = errors[-1 if scope.index is None else scope.index] if errors else {}
+        new_effects = class_design_effects(own_errors, metrics.get("auc"), class_rows, rows)
         effects = repeats.effects(None, scope.index)
+        tested = test_repeats.effects(None, scope.index)
         now, found = ObservedPeriod(rows, metrics, class_rows, effects), dict[str, str]()
         for test, own in zip(tests, own_sums, strict=True) if scope.is_tested else ():
-            p_value, description = test.run(now, own)
+            before, after = old_effects.get(test.metric), new_effects.get(test.metric)
+            own_effects = DesignEffects(before or tested.training, after or tested.now)
+            p_value, description = test.run(now if test.is_against_training else replace(now, effects=own_effects), own)
             if p_value < level:
                 found.setdefault(test.metric, description)
         falls += [Fall(scope.label, rows, *item) for item in found.items()]

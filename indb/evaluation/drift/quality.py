@@ -11,11 +11,14 @@ from indb.core.arrays import Floats
 from indb.core.errors import listed
 from indb.core.sections import percent
 from indb.data.columns.levels import shown_levels
+from indb.evaluation.classification import accuracy_mean
 from indb.evaluation.drift.chance import Proportion, fall_p_value, rise_p_value
 from indb.evaluation.drift.entities import DesignEffects
 from indb.evaluation.drift.quality_reference import Band, QualityReference
+from indb.evaluation.intervals import AUC_TRIALS_PER_ROW, auc_trials
 from indb.evaluation.ranking import MIN_SCORE
 from indb.evaluation.results import Figures
+from indb.evaluation.sampling_error import MAX_RANKED_CLASSES, Mean, SamplingError, auc_means, sampling_errors
 from indb.evaluation.scored import ACTUAL, PREDICTED, ScoredRows
 from indb.model.decision import DecisionRule
 from indb.sqlgen import expr as q
@@ -25,9 +28,6 @@ CALIBRATION = "predicted_mean"
 UNKNOWN_CLASS = "unknown_class"
 """The name of the metric under which rows of a class that the model does not know are reported."""
 MAX_NAMED_CLASSES = 3
-AUC_TRIALS_PER_ROW = 1.5
-"""An AUC is tested as a proportion with this many trials for each row of the rarer class. If the ROC curve is concave,
-that proportion's variance is about the AUC's, or more (after Birnbaum and Klose)."""
 MIN_FALL = 0.01
 """A smaller fall in AUC or accuracy does not matter, however many rows show it."""
 MIN_RATE_GAP = 0.05
@@ -57,6 +57,8 @@ class QualityTest:
     metric: str
     terms: list[q.Expr]
     run: Callable[[ObservedPeriod, Floats], Outcome]
+    is_against_training: bool = False
+    """Whether a model that has a test is compared with its training rows all the same."""
 
 
 def indicator(condition: q.Expr) -> q.Expr:
@@ -64,7 +66,7 @@ def indicator(condition: q.Expr) -> q.Expr:
 
 
 def is_class(scored: ScoredRows, index: int) -> q.Expr:
-    return indicator(q.eq(scored.level(ACTUAL), q.literal(scored.target.labels[index])))
+    return indicator(scored.is_class(index))
 
 
 def probability(scored: ScoredRows, index: int) -> q.Expr:
@@ -124,7 +126,33 @@ def unknown_class_test(scored: ScoredRows, trained_rows: int) -> QualityTest:
         text = f"{percent(unknown / now.rows)} of the rows have a class that the model does not know"
         return float(rise_p_value(before, after)), text + examples()
 
-    return QualityTest(UNKNOWN_CLASS, [], run)
+    return QualityTest(UNKNOWN_CLASS, [], run, is_against_training=True)
+
+
+def class_errors(scored: ScoredRows) -> list[dict[str, SamplingError]]:
+    """Return for each fold the errors of what `class_tests` compare, given that the rows belong to entities."""
+    target = scored.target
+    indexes = [target.positive] if target.classes == 2 else list(range(target.classes))[:MAX_RANKED_CLASSES]
+    means = {"auc": auc_means(scored, indexes), "accuracy": [accuracy_mean(scored)]}
+    for index in indexes:
+        means[f"{CALIBRATION} {index}"] = [Mean(q.sub(is_class(scored, index), probability(scored, index)))]
+    return sampling_errors(scored, means)
+
+
+def class_design_effects(
+    errors: dict[str, SamplingError], auc: float | None, class_rows: Sequence[float] | Floats, rows: int
+) -> dict[str, float]:
+    """Turn one fold's `class_errors` into a design effect for each metric of `class_tests`."""
+    effects: dict[str, float] = {}
+    for name, error in errors.items():
+        metric = name.split()[0]
+        effects[metric] = max(effects.get(metric, 1.0), error.design_effect)
+    assumed = _auc_trials([each for each in class_rows if each], rows)
+    if "auc" in errors and auc is not None and assumed:
+        # The test assumes the largest variance that an AUC can have, which covers part of the design effect already.
+        variance, effect = errors["auc"]
+        effects["auc"] = max(assumed / auc_trials(auc, variance, assumed / AUC_TRIALS_PER_ROW / effect), 1.0)
+    return effects
 
 
 def _auc_trials(class_rows: Sequence[float] | Floats, rows: int) -> float:

@@ -93,6 +93,10 @@ class QualityReference(Struct, omit_defaults=True):
     error_cuts: list[Tail] = []
     losses: Losses | None = None
     target: TargetShares | None = None
+    rows_per_entity: float | None = None
+    """The number of test rows in a test row's entity, averaged over the rows. None if it was not measured."""
+    design_effects: dict[str, float] = {}
+    """A classifier's design effect in each of its tests of quality, if its rows have entities."""
 
     def shareable(self) -> "QualityReference | None":
         """Return what other roles may see. The edge between two bands is one row's score, so such bands are dropped."""

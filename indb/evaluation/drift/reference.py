@@ -10,10 +10,12 @@ from indb.data.columns.spread import spreads
 from indb.data.columns.values import finite_value
 from indb.data.rows.rows import SIZE, Rows
 from indb.data.rows.structure import RowStructure
+from indb.evaluation.drift.entities import measure_repeats
+from indb.evaluation.drift.quality import class_design_effects, class_errors
 from indb.evaluation.drift.quality_reference import QualityReference, quality_reference, with_errors
 from indb.evaluation.measures import measure
 from indb.evaluation.results import Evaluation
-from indb.evaluation.scored import ScoredRows, score_name, scored_table
+from indb.evaluation.scored import ENTITY, ScoredRows, score_name, scored_table
 from indb.model.predictor import BasePredictor
 from indb.sqlgen import expr as q
 
@@ -62,8 +64,15 @@ def reference_of(predictor: BasePredictor, rows: Rows, held_out: q.Source | None
 def tested_quality(scored: ScoredRows, estimate: Evaluation, training: Rows) -> QualityReference:
     """Return a model's quality on its test rows, without weights, because `monitor` uses none."""
     if scored.weighted:
-        estimate = measure(replace(scored, weighted=False, has_groups=False), estimate.method)
+        estimate = measure(replace(scored, weighted=False, has_groups=False, has_entities=False), estimate.method)
     reference = quality_reference(estimate)
+    if scored.has_entities:
+        repeats = measure_repeats(scored.engine, scored.source, ENTITY, q.cast(0, "INTEGER"), {}, 1.0)
+        reference.rows_per_entity = round(repeats.size, 3)
+        if scored.target.classes:
+            [errors] = class_errors(replace(scored.pooled(), weighted=False))
+            auc = estimate.metrics.get("auc")
+            reference.design_effects = class_design_effects(errors, auc, reference.class_rows, reference.rows)
     return reference if scored.target.classes else with_errors(reference, scored, estimate, training)
 
 
