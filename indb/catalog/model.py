@@ -80,12 +80,14 @@ class Model(Displayed, kw_only=True, dict=True):
     protection: Protection | None = None
     predictor: BasePredictor
 
-    # These three are not stored. The command that stores the model sets them, and prints them once.
+    # These four are not stored. The command that stores the model sets them, and prints them once.
     release = list[str]()
     """The lines that say whether this version went live."""
     is_challenger = False
     suggestion = list[Section]()
     """The command that would use the foreign keys of its table."""
+    new_notes = list[str]()
+    """What `decide` changed. Its summary has only these and the quality, as the rest is the earlier version's."""
 
     def __post_init__(self) -> None:
         defined = {name for each in self.predictor.derivations for name in each.names}
@@ -250,6 +252,11 @@ class Model(Displayed, kw_only=True, dict=True):
     def sections(self, brief: bool = True) -> list[Section]:
         first = [*self.row_warnings, *self.verdict_lines(), *self.release, *self.leak_lines()]
         sections = [Section(lines=first)] if first else []
+        if brief and self.new_notes:
+            rule = describe.rule_lines(self.predictor.rule, self.target)
+            unsaid = [each for each in rule if not any(line.endswith(each) for line in first)]
+            sections.append(Section(lines=[*self.new_notes, *unsaid]))
+            return [*sections, *self.quality_sections(brief), *self.protection_sections(brief)]
         sections += [Section(lines=self.choices(brief)), *self.predictor.describe(brief)]
         sections += self.predictor.derived.describe(brief)
         shares = [f"{name} {share:.0%}" for name, share in self.ranked_importance().items() if share >= 0.005]

@@ -99,19 +99,23 @@ class Compared(Displayed, kw_only=True):
             value, *others = describe.figure_cells(figures, names)
             rows.append([name, value, describe.interval_cell(metric, interval), *others])
         title, *titles = (MEASURES[name].title for name in names)
-        return Section(describe.quality_title(first), header=["", title, "95% interval", *titles], rows=rows)
+        header = ["", title, "95% interval", *titles]
+        return Section(describe.quality_title(first), [describe.baseline_line(first)], header, rows)
 
     def _resources(self) -> Section:
         title = MEASURES[self.metric].title
         rows: list[list[Cell]] = []
         for each in self.results:
-            fit = Verbatim("" if each.fit_seconds is None else f"{each.fit_seconds:,.2f}")
+            fit = [] if each.fit_seconds is None else [Verbatim(f"{each.fit_seconds:,.2f}")]
             scoring = Verbatim(f"{each.scoring_seconds:,.2f}")
             kb = Verbatim(f"{each.stored_bytes / 1000:,.0f}")
             loss = describe.shown(self.metric, each.loss_when_missing)
-            rows.append([each.name, fit, scoring, loss, kb, each.size])
-        about = [f"The loss is how much worse {title} gets when a tenth of the values go missing."]
-        header = ["", "fit (s)", "score (s)", "loss", "kB", "size"]
+            rows.append([each.name, *fit, scoring, loss, kb, each.size])
+        about = [
+            f"To test robustness, a tenth of the values were blanked, which made {title} worse by the amount shown."
+        ]
+        fitted = ["seconds per fit"] * (self.results[0].fit_seconds is not None)
+        header = ["", *fitted, "seconds to score", "worse with blanks", "stored kB", "size"]
         return Section("Time, robustness and size", about, header, rows)
 
 
@@ -158,7 +162,7 @@ def _verdict(contenders: list[Contender], metric: str, on_training_rows: bool) -
     tied = [each.name for each in others if each.tied_with_best]
     verdict = f"{best.name} has the best {measure.title}"
     if on_training_rows:
-        return f"{verdict}, but on training rows that may only mean that it overfits most."
+        return f"{verdict}, but if these are training rows, it may just have overfitted most."
     if tied:
         verdict += f", but these rows cannot tell it apart from {listed(tied)}."
     else:

@@ -40,6 +40,7 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
 from indb.training.decisions import rescaling, thresholds
 from indb.training.decisions.costs import Costs, columns_in_costs, costs_for, names_columns
+from indb.training.decisions.cross_fitting import cross_fitted
 from indb.training.decisions.policy import (
     CostsOption,
     Goal,
@@ -131,6 +132,10 @@ def decide(engine: Engine, reference: str, table: DataSource | None, request: De
     notes += [] if scored else [_why_unmeasured(earlier)]
 
     model = _new_version(earlier, predictor, request, notes)
+    model.new_notes = notes
+    held_out = scored.source if scored and isinstance(scored.source, exp.Table) else None
+    if scored and isinstance(threshold, Goal):
+        scored = cross_fitted(scored, predictor, threshold)
     if scored and recent:
         model.estimate = measure(scored, "recalibration")
     elif scored and earlier.estimate:
@@ -145,7 +150,6 @@ def decide(engine: Engine, reference: str, table: DataSource | None, request: De
     run.source, run.rows = catalog.rows_source(earlier), earlier.trained_rows
     if source and source.identity != earlier.source_identity:
         run.source = ""
-    held_out = scored.source if scored and isinstance(scored.source, exp.Table) else None
     catalog.save(model, run, held_out, replace=True, readers_from=earlier)
     return model
 
@@ -231,7 +235,10 @@ def _set_threshold(
                 f"The threshold was chosen for {threshold} on rows that the model may have trained on, so new rows "
                 "may fall well short of that. To choose it on new rows, add --recalibrate and their --table."
             ]
-        return [f"The threshold was chosen for {threshold} on the test rows, which flatters it a little."]
+        return [
+            f"The threshold was chosen for {threshold} on the test rows. To keep the figures fair, each fifth of those "
+            "rows was measured with a threshold that was chosen on the others."
+        ]
     elif threshold is not None:
         rule.threshold = threshold
     elif rule.threshold is not None:

@@ -210,7 +210,7 @@ def _read_own_predictions(engine: Engine, table: DataSource, request: EvaluateRe
     )
     skipped |= {"no prediction": lacking} if lacking else {}
     notes = [*relation.notes, *describe.skipped_lines(skipped), *opened.notes]
-    warnings = training_warnings([maker] if maker else [], relation, rows, bool(measuring.where))
+    warnings = training_warnings([maker] if maker else [], relation, rows, measuring.where)
     opened = replace(opened, skipped=skipped, notes=notes, warnings=warnings)
     subject = " and ".join(each.name for each in (predicted, probability) if each)
     return opened, scored, subject, [f"{subject} against {columns.actual.name}, in {relation.label}"]

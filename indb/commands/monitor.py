@@ -24,7 +24,7 @@ from indb.engines.base import Engine
 from indb.evaluation.drift import describe
 from indb.evaluation.drift.checking import sampled
 from indb.evaluation.drift.periods import DriftPeriods, Span, divided, undivided
-from indb.evaluation.drift.results import ALL, Drift, DriftFindings, Fall, PeriodQuality
+from indb.evaluation.drift.results import ALL, MOVED, Drift, DriftFindings, Fall, PeriodQuality
 from indb.sqlgen import expr as q
 
 DRIFT_FOUND = 3
@@ -35,15 +35,21 @@ Limit = Annotated[
     Help(f"Exit with code {DRIFT_FOUND} if quality has fallen, or a PSI is above this, as in 0.25.", ge=0),
 ]
 
+ScoredRowCount = Annotated[
+    int,
+    Help("Rows to score for the score's PSI and the quality: 100,000, or more for a rare class.", ge=1000),
+]
+SCORED_ROWS, MAX_SCORED_ROWS = 100_000, 2_000_000
+RARE_CLASS_ROWS = 1_000
+"""The sample is made large enough to hold about this many rows of the rarest class."""
+
 
 class MonitorRequest(Request, frozen=True, kw_only=True):
     rows: Annotated[MonitorOptions, Heading("Rows and columns")]
     source: Annotated[SourceOptions, Heading("Reading a file")]
     every: Annotated[Span | None, Help("The span of a period, for a date; by default month.")] = None
     fail_above: Limit | None = None
-    scored_rows: Annotated[
-        int, Help("Take the score's PSI and the quality from about this many rows.", ge=1000)
-    ] = 100_000
+    scored_rows: ScoredRowCount | None = None
 
 
 class Monitored(Displayed, kw_only=True):
@@ -86,7 +92,7 @@ def monitor(engine: Engine, reference: str, table: DataSource, request: MonitorR
     watched = open_for_monitoring(engine, model, table, request.source, request.rows)
     relation, rows = watched.relation, watched.rows
     periods = _periods(model, watched, request.every)
-    sample = sampled(rows, periods, request.scored_rows)
+    sample = sampled(rows, periods, request.scored_rows or _rows_to_score(model, watched))
     findings = check_drift(model, watched, periods, sample)
 
     failures = _failures(model, findings, request.fail_above)
@@ -95,7 +101,7 @@ def monitor(engine: Engine, reference: str, table: DataSource, request: MonitorR
         engine, rows.select([q.star()]), *trained, allow_unusable=True, checks_values=False
     )
     warnings = [*map(str, unmatched), *_unmeasured_lines(model, findings)]
-    if findings.quality and (overlap := training_warnings([model], relation, rows, bool(request.rows.where))):
+    if findings.quality and (overlap := training_warnings([model], relation, rows, request.rows.where)):
         warnings += overlap.values()
         for each in findings.quality:
             each.is_test = False
@@ -126,6 +132,13 @@ def monitor(engine: Engine, reference: str, table: DataSource, request: MonitorR
     )
 
 
+def _rows_to_score(model: Model, watched: MonitoredTable) -> int:
+    if watched.is_known is None or not model.target.classes:
+        return SCORED_ROWS
+    rarest = max(min(model.predictor.baseline, default=1.0), RARE_CLASS_ROWS / MAX_SCORED_ROWS)
+    return max(SCORED_ROWS, round(RARE_CLASS_ROWS / rarest))
+
+
 def _periods(model: Model, watched: MonitoredTable, span: Span | None) -> DriftPeriods:
     if not (column := watched.period):
         return undivided(watched.rows)
@@ -150,23 +163,31 @@ def _notes(model: Model, watched: MonitoredTable, findings: DriftFindings, sampl
         )
     if findings.is_by_segment:
         notes.append(
-            f"The values of {by} are taken for segments, which are bound to differ, so only all rows together are "
-            "judged. If they are periods, give the column a name with 'period' in it."
+            f"The values of {by} seem to be groups, not periods. Groups are bound to differ, so only all rows together are "
+            "judged. If they are periods after all, give the column a name with 'period' in it."
         )
     known = (model.time_by, watched.period and watched.period.name)
     unknown = [each for each in watched.features if each.kind not in MOMENTS and each.name not in known]
     guessed = [each for each in unknown if is_clock(each, None)]
     if guessed:
         notes.append(
-            f"Taken to move with time, and so judged only by NULL and implausible dates: {listed(e.name for e in guessed)}."
+            f"These seem to count time, so they are checked only for missing values and implausible dates: {listed(e.name for e in guessed)}."
         )
     if growing := [
         each.name for each in watched.features if model.predictor.derived.grows_with_time(each.name)
     ]:
-        notes.append(f"These grow as histories lengthen, and so are judged only by NULL: {listed(growing)}.")
+        notes.append(
+            f"These grow as histories lengthen, so they are checked only for missing values: {listed(growing)}."
+        )
+    if seasonal := dict.fromkeys(
+        describe.subject(each.feature) for each in findings.drift if each.verdict == "seasonal"
+    ):
+        notes.append(
+            f"These move with the season, as they did in training, which is not drift: {listed(seasonal)}."
+        )
     if any(each.verdict == "no holdout" for each in findings.drift):
         notes.append(
-            "No rows were held out, and a model scores its training rows otherwise than new ones. So the score "
+            "No rows were held out, and a model scores its training rows differently from new ones. So the score "
             "counts only where a column has moved too."
         )
     if findings.quality and not quality_when_fitted(model):
@@ -184,9 +205,13 @@ def _notes(model: Model, watched: MonitoredTable, findings: DriftFindings, sampl
 
 def _tables(model: Model, findings: DriftFindings) -> list[Section]:
     sections = [describe.columns_section(findings)]
-    sections += [describe.periods_section(findings)] if findings.period_by else []
+    has_moved = findings.is_by_segment or any(each.exceeds(MOVED) for each in findings.drift)
+    if findings.period_by and (has_moved or not findings.quality):
+        sections.append(describe.periods_section(findings))
     if findings.quality:
-        sections.append(describe.quality_section(findings, model.target, quality_when_fitted(model)))
+        sections.append(
+            describe.quality_section(findings, model.target, quality_when_fitted(model), brief=True)
+        )
     # If quality has fallen, its table comes first, as does the sentence about it.
     return [sections[-1], *sections[:-1]] if findings.falls else sections
 
@@ -209,4 +234,4 @@ def _unmeasured_lines(model: Model, findings: DriftFindings) -> list[str]:
     names += dict.fromkeys(each.feature for each in findings.drift if each.verdict == "unknown")
     lacking = listed(names)
     cause = f"{model.reference} was stored by an earlier release, without the distribution of {lacking}."
-    return [f"{cause} Fit it again to get their index."] if names else []
+    return [f"{cause} Fit it again to get their PSI."] if names else []

@@ -44,7 +44,7 @@ class Promoted(Displayed):
 
     def sections(self) -> list[Section]:
         was = "" if self.previous == self.live else f", in place of {self.previous}"
-        later = "are challengers until you promote them" if self.is_pinned else "go live at once"
+        later = "do not go live until you promote them" if self.is_pinned else "go live at once"
         lines = [f"{self.name} now means {self.live}{was}. Later fits {later}.", *self.notes]
         way_back = f"To go back: indb promote {shlex.quote(self.name)} --undo"
         return [Section(lines=lines), Section(lines=[way_back])]

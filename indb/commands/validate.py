@@ -193,7 +193,9 @@ def _split(recipe: Recipe, request: ValidateRequest) -> Estimate:
     inner = hold_out(outer.training, strata, share / (1 - share), "validation")
     learned = learn(recipe, inner.training, inner.test)
     test, validation = (
-        measure(score_rows(learned.predictor, recipe.as_population(rows), carried=entity_values(rows)), method)
+        measure(
+            score_rows(learned.predictor, recipe.as_population(rows), carried=entity_values(rows)), method
+        )
         for rows, method in ((outer.test, "test"), (inner.test, "validation"))
     )
     notes = [f"Trained on {counted(inner.training.count, 'row')}.", *learned.notes]

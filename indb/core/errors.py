@@ -6,6 +6,8 @@ from difflib import get_close_matches
 NAMES_LISTED = 12
 MAX_NAME, MAX_LIST, MAX_CAUSE, MAX_REMEDY = 80, 240, 500, 400
 """Limits in characters. A name, a value or an engine's message can be of any length, and an error must stay readable."""
+MAX_WHOLE_NAME = 160
+"""A name up to this long is listed whole or not at all. Those of derived columns can differ in a single word."""
 
 
 def abridged(text: str, max_length: int) -> str:
@@ -50,7 +52,7 @@ def listed(names: Iterable[object]) -> str:
     texts = [str(name) for name in names]
     shown = texts[:NAMES_LISTED]
     if len(", ".join(shown)) > MAX_LIST:
-        shown = [abridged(text, MAX_NAME) for text in shown]
+        shown = [text if len(text) <= MAX_WHOLE_NAME else abridged(text, MAX_NAME) for text in shown]
     while len(", ".join(shown)) > MAX_LIST:
         shown.pop()
     more = len(texts) - len(shown)

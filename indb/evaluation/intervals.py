@@ -46,7 +46,10 @@ def widen_auc(evaluation: Evaluation, margins: Sequence[tuple[float, float]]) ->
     """Make the intervals of AUC and Gini reach as far as the mean of the classes' `auc_margins`, or further."""
     if not margins or (auc := evaluation.metrics.get("auc")) is None:
         return
-    (below, above), (low, high) = np.mean(margins, axis=0).tolist(), evaluation.intervals.get("auc", (auc, auc))
+    (below, above), (low, high) = (
+        np.mean(margins, axis=0).tolist(),
+        evaluation.intervals.get("auc", (auc, auc)),
+    )
     low, high = (evaluation.clipped("auc", each) for each in (min(low, auc - below), max(high, auc + above)))
     evaluation.intervals["auc"] = low, high
     if "gini" in evaluation.metrics:

@@ -132,10 +132,14 @@ def measure_numbers(scored: ScoredRows, method: str, ranked: bool, curves: bool)
         if scored.has_entities:
             values = {"mae": q.call("ABS", relative), "bias": relative, "rmse": errors}
             values |= {"r2": q.sub(errors, q.div(spreads, spread))} if spread else {}
-            evaluation.design_effects = design_effects(scored, {name: [Mean(each)] for name, each in values.items()})
+            evaluation.design_effects = design_effects(
+                scored, {name: [Mean(each)] for name, each in values.items()}
+            )
             scored = replace(scored, design_effects=evaluation.design_effects)
         sizes = {name: rows / scored.design_effect(name) for name in metrics}
-        evaluation.intervals = _intervals(evaluation, means, spread, sizes) if min(sizes.values()) > 1.5 else {}
+        evaluation.intervals = (
+            _intervals(evaluation, means, spread, sizes) if min(sizes.values()) > 1.5 else {}
+        )
     if curves:
         grid = np.zeros((GRID, GRID))
         np.add.at(grid, (second["across"].astype(int), second["up"].astype(int)), second["total"])
@@ -160,5 +164,7 @@ def _intervals(
         # The delta method: R² is a ratio of two means over the same rows, which rise and fall together.
         covariance = means["errors_by_spreads"] / spread
         variance = means["errors_squared"] - 2 * covariance + means["spreads_squared"] / spread**2
-        intervals["r2"] = evaluation.around("r2", (1 - metrics["r2"]) * mean_margin(0.0, variance, rows["r2"]))
+        intervals["r2"] = evaluation.around(
+            "r2", (1 - metrics["r2"]) * mean_margin(0.0, variance, rows["r2"])
+        )
     return intervals

@@ -64,7 +64,9 @@ def sampling_errors(
     rows = _deviations(scored, dict(zip(deviations, measures.values(), strict=True)))
     entities = q.select(by_entity, rows, group_by=[_PART, ENTITY])
     found: list[dict[str, SamplingError]] = [{} for _ in range(scored.folds or 1)]
-    for fold, count, *sums in scored.engine.rows(q.select([_PART, q.count(), *totals], entities, group_by=[_PART])):
+    for fold, count, *sums in scored.engine.rows(
+        q.select([_PART, q.count(), *totals], entities, group_by=[_PART])
+    ):
         for index, name in enumerate(measures):
             own = [float(each) for each in sums[4 * index : 4 * index + 4]]
             if own[2] > MIN_VARIANCE:

@@ -83,6 +83,10 @@ class Derivation(Struct, kw_only=True):
         """Whether a column's values draw together as time passes, as the means of longer histories do."""
         return False
 
+    def totals_a_window(self, index: int) -> bool:
+        """Whether a column is a total over a span of time, which rises until the histories are as long as that span."""
+        return False
+
     def describe(self, brief: bool) -> list[Section]:
         """Return sections for `show` and the report."""
         return []
@@ -133,6 +137,10 @@ class DerivedColumns:
     def narrows_with_time(self, name: str) -> bool:
         derived = self._by_name.get(name)
         return derived[0].narrows_with_time(derived[1]) if derived else False
+
+    def totals_a_window(self, name: str) -> bool:
+        derived = self._by_name.get(name)
+        return derived[0].totals_a_window(derived[1]) if derived else False
 
     def _replaced(
         self, features: Iterable[Feature], replacement: Callable[[Derivation, Feature], list[Feature]]

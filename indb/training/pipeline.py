@@ -15,6 +15,7 @@ from indb.data.rows.periods import TrainingPeriods, split_at_test_start, trainin
 from indb.data.rows.rows import Rows
 from indb.data.rows.splitting import TrainTestSplit, folds, hold_out
 from indb.evaluation.drift.reference import DriftReference, reference_of, tested_quality
+from indb.evaluation.drift.seasons import Seasons, find_seasons
 from indb.evaluation.measures import measure
 from indb.evaluation.results import Evaluation
 from indb.evaluation.scored import ScoredRows, add_fold, entity_values, score_rows
@@ -61,6 +62,7 @@ class BaseFit:
     prepared: Prepared | UnsupervisedPrepared = field(init=False)
     predictor: BasePredictor = field(init=False)
     drift_reference: DriftReference = field(init=False)
+    seasons: Seasons | None = field(default=None, init=False)
 
     def run(self, steps: Sequence[Callable[[Self], None]]) -> Self:
         self.learned_recipe = self.recipe
@@ -189,6 +191,18 @@ def score_sample_for_drift(fit: BaseFit) -> None:
         fit.drift_reference = reference_of(predictor, rows)
 
 
+def look_for_seasons(fit: BaseFit) -> None:
+    recipe, predictor = fit.recipe, fit.predictor
+    if isinstance(recipe, Recipe) and recipe.policy.resample:  # the sample is not like the table's rows
+        return
+    sample, has_derived = fit.prepared.training.sample, predictor.derivations == fit.prepared.derivations
+    held = {each.name for each in fit.prepared.training.features if has_derived or not each.is_derived}
+    features = [each for each in predictor.features if each.name in held]
+    fit.seasons = find_seasons(
+        sample, features, predictor.derived, recipe.time if isinstance(recipe, Recipe) else None
+    )
+
+
 def drop_work_tables(fit: BaseFit) -> None:
     fit.work_tables.close()
 
@@ -239,7 +253,8 @@ def remember_for_drift(fit: Fit) -> None:
             fit.drift_reference.columns = training.features
 
 
-def note_entities(fit: BaseFit) -> None:
+def note_entities_and_seasons(fit: BaseFit) -> None:
+    fit.drift_reference.seasons = fit.seasons
     fit.drift_reference.note_entities(fit.rows, fit.recipe.selection.structure)
 
 
@@ -284,21 +299,25 @@ STEPS = (
     look_for_stand_ins,  # --protected
     mark_training_rows,
     score_sample_for_drift,  # if there are no test rows
+    look_for_seasons,
     drop_work_tables,
     estimate_quality,  # on the test rows, or by cross-validation if the table is small
     measure_protected,
     calibrate_intervals,
     note_periods,
     remember_for_drift,
-    note_entities,
+    note_entities_and_seasons,
     refit,  # --refit, by the steps below
 )
 REFITTING = (
     *(prepare_rows, train_predictor, find_baseline, choose_threshold),
-    *(look_for_leaks, mark_training_rows, score_sample_for_drift, drop_work_tables),
-    *(note_periods, remember_for_drift, note_entities),
+    *(look_for_leaks, mark_training_rows, score_sample_for_drift, look_for_seasons, drop_work_tables),
+    *(note_periods, remember_for_drift, note_entities_and_seasons),
 )
-STEPS_WITHOUT_TARGET = prepare_rows, train_predictor, score_sample_for_drift, drop_work_tables, note_entities
+STEPS_WITHOUT_TARGET = (
+    *(prepare_rows, train_predictor, score_sample_for_drift, look_for_seasons),
+    *(drop_work_tables, note_entities_and_seasons),
+)
 
 
 def learn(recipe: Recipe, rows: Rows, validation: Rows | None = None) -> Fit:

@@ -21,7 +21,7 @@ def test_algorithms_meet_the_same_folds(lab):
     assert (tree.value, tree.interval) == (alone.metrics["auc"], alone.intervals["auc"])
     assert min(tree.fit_seconds, tree.scoring_seconds, tree.stored_bytes) > 0
     assert 0.02 < tree.loss_when_missing < 0.15
-    assert [row[0] for row in found.sections()[1].rows] == ["cart", "logistic", "always the majority"]
+    assert [row[0] for row in found.sections()[1].rows] == ["cart", "logistic", "baseline"]
     assert lab.rows("SELECT subject, place, tied_with_best FROM indb.comparisons ORDER BY place") == [
         ("cart", 1, True),
         ("logistic", 2, False),

@@ -64,7 +64,7 @@ def test_under_costs_the_cheapest_rule_has_its_own_row(lab):
     model = lab.db.fit("t", target="y", costs="1=10", algorithm="logistic")
     [table] = [section for section in model.sections() if "cost per row" in section.header]
     rows = {row[0]: dict(zip(table.header, row, strict=True)) for row in table.rows}
-    assert [rows["always the majority"][name] for name in ("recall", "cost per row")] == ["0.000", "2.000"]
+    assert [rows["baseline"][name] for name in ("recall", "cost per row")] == ["0.000", "2.000"]
     assert [rows["always 1"][name] for name in ("recall", "cost per row")] == ["1.000", "0.800"]
 
 

@@ -27,6 +27,7 @@ from indb.evaluation.drift.results import (
     PeriodQuality,
     Verdict,
 )
+from indb.evaluation.drift.seasons import Calendar, watched_bins
 from indb.evaluation.drift.stability import ColumnCheck
 from indb.evaluation.scored import ENTITY, scored_from
 from indb.sqlgen import expr as q
@@ -78,16 +79,20 @@ def _column_drift(model: Model, watched: MonitoredTable, periods: DriftPeriods, 
         column = watched.relation.find(feature.name)
         rows = model.trained_rows if feature.is_category else min(model.trained_rows, SAMPLE_ROWS)
         is_time = _moves_with_time(model, feature) or feature.name == divider
-        bins = stability_bins(feature, column.type if column else None, _rows_per_entity(model))
-        if model.predictor.derived.narrows_with_time(feature.name):
-            bins = bins.halved()
+        bins = watched_bins(
+            feature, model.predictor.derived, column.type if column else None, _rows_per_entity(model)
+        )
         if is_time and (plausible := plausible_range(feature)):
             bins = bins.with_plausible_range(*plausible)
         return ColumnCheck(feature.name, bins, rows, is_time)
 
     divider = watched.period.name if watched.period and not periods.are_segments else None
     checks, repeats = list(map(check, watched.features)), _rows_per_entity(model)
-    found = list(checking.check_columns(watched.rows, checks, periods, watched.entity, repeats, level))
+    seasons = model.drift_reference.seasons if model.drift_reference else None
+    calendar = Calendar.of(seasons, watched.rows, watched.date, periods) if seasons else None
+    found = list(
+        checking.check_columns(watched.rows, checks, periods, watched.entity, repeats, level, calendar)
+    )
     importance, derived = model.predictor.importance(), model.predictor.derived
     for each in found:
         each.importance = derived.total_importance(each.feature, importance) if importance else None
@@ -105,13 +110,16 @@ def _score_check(reference: DriftReference) -> ColumnCheck:
 def _excuse_score_drift(
     model: Model, reference: DriftReference, scores: list[Drift], columns: list[Drift]
 ) -> list[Drift]:
-    """Excuse a drift of the score that time or a missing holdout could explain, unless a column behind it drifted too."""
+    """Excuse a drift of the score that time, the season or a missing holdout could explain, unless a column behind it drifted too."""
     predictor = model.predictor
     needs = predictor.derived.watched(predictor.needs())
     is_simple = not predictor.holds_rows() and model.trained_rows >= MIN_ROWS_PER_COLUMN * len(needs)
     excuse: Verdict
-    if any(_moves_with_time(model, each) for each in needs):
+    seasons = reference.seasons
+    if any(_moves_with_time(model, each) or (seasons and each.name in seasons.growing) for each in needs):
         excuse = "time"
+    elif seasons and any(each.name in seasons.by_month for each in needs):
+        excuse = "seasonal"
     elif not reference.is_held_out and (model.target_name or not is_simple):
         excuse = "no holdout"
     else:

@@ -1,6 +1,7 @@
 """Opening a table to measure models on, telling whether it holds their training rows, and storing the figures."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Annotated
 
@@ -11,7 +12,7 @@ from indb.catalog.model import Model
 from indb.catalog.store import Catalog, Run
 from indb.commands.shared.inputs import Models, input_warnings, open_inputs, open_related
 from indb.commands.shared.segmenting import SegmentOptions
-from indb.core.errors import DatabaseError, DataError, UsageError
+from indb.core.errors import DatabaseError, DataError, IndbError, UsageError
 from indb.core.options import Help
 from indb.core.sources import DataSource
 from indb.data.columns.feature import input_column
@@ -19,6 +20,7 @@ from indb.data.columns.target import Target
 from indb.data.columns.values import is_null_code
 from indb.data.loading.options import SourceOptions
 from indb.data.profiling.selection import optional_columns
+from indb.data.rows.conditions import exclude_each_other
 from indb.data.rows.opening import open_identified_rows, usable_rows
 from indb.data.rows.periods import are_after_training
 from indb.data.rows.repeats import with_copies_together
@@ -26,6 +28,7 @@ from indb.data.rows.rows import Rows
 from indb.data.rows.structure import survey_rows
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
+from indb.engines.user_sql import one_condition
 from indb.evaluation.measures import measure
 from indb.evaluation.results import POSSIBLY_TRAINED_ON, Evaluation
 from indb.evaluation.scored import ScoredRows, entity_values
@@ -154,7 +157,7 @@ def open_for_models(
     source = rows.select(map(q.column, dict.fromkeys(need.name for need in needs)))
     related = open_related(engine, models, options.related)
     doubts, matches = input_warnings(engine, models, source, options)
-    warnings = training_warnings(models, relation, rows, bool(options.where))
+    warnings = training_warnings(models, relation, rows, options.where)
     notes = [*matches, *relation.notes, *related.notes, *skipped_lines(skipped)]
     opened = MeasuredTable(
         relation, rows, models[0].target.name, skipped, notes, warnings, doubts, related=related.table_names
@@ -165,7 +168,10 @@ def open_for_models(
 def entity_column(model: Model, relation: Relation) -> Column | None:
     """Return the column that identified entities in the fit, if the table has it."""
     is_found = model.drift_reference and not model.options.get("no_entities")
-    names = [model.options.get("group_by"), is_found and model.drift_reference and model.drift_reference.entity]
+    names = [
+        model.options.get("group_by"),
+        is_found and model.drift_reference and model.drift_reference.entity,
+    ]
     return next((column for name in names if name and (column := relation.find(name))), None)
 
 
@@ -230,15 +236,15 @@ def marked_columns(model: Model, relation: Relation) -> list[Column]:
     return found if len(found) == len(wanted) else []
 
 
-def training_warnings(models: Models, relation: Relation, rows: Rows, filtered: bool) -> dict[str, str]:
-    return {m.reference: text for m in models if (text := _training_warning(m, relation, rows, filtered))}
+def training_warnings(models: Models, relation: Relation, rows: Rows, where: str | None) -> dict[str, str]:
+    return {m.reference: text for m in models if (text := _training_warning(m, relation, rows, where))}
 
 
-def _training_warning(model: Model, relation: Relation, rows: Rows, filtered: bool) -> str | None:
+def _training_warning(model: Model, relation: Relation, rows: Rows, where: str | None) -> str | None:
     """Warn if the model may have trained on these rows. If the fit or this command has a --where, its own table may be
     new too."""
     verdict = f"so these figures flatter {model.reference}: {NOT_A_TEST}"
-    is_own = relation.identity == model.source_identity
+    is_own, filtered = relation.identity == model.source_identity, bool(where)
     if model.origin:
         return None if model.origin.is_unseen else _reference_warning(model, relation, rows, filtered)
     if model.periods and (time := relation.find(model.periods.column)) and is_own and filtered:
@@ -252,9 +258,23 @@ def _training_warning(model: Model, relation: Relation, rows: Rows, filtered: bo
         if share:
             what = "is the training table" if is_own else f"holds about {share:.0%} of the training rows"
             return f"{relation.label} {what}, {verdict}"
-    if is_own:
-        return f"{relation.label} is the training table: this is no test if {model.reference} saw any of these rows."
+    if is_own and not _were_left_out(model, relation, rows, where):
+        return (
+            f"{relation.label} is the training table, and indb cannot tell whether {model.reference} trained on these "
+            "rows. If it did, these figures flatter it. If they are newer, or the fit's --where left them out, this is a fair test."
+        )
     return None
+
+
+def _were_left_out(model: Model, relation: Relation, rows: Rows, where: str | None) -> bool:
+    """Whether the fit's --where excludes every row that this one allows. Another user may have written it, so it is
+    only read, and never sent to the database."""
+    stored = model.options.get("where")
+    with suppress(IndbError, RecursionError):
+        if where and isinstance(stored, str):
+            first, second = (one_condition(each, rows.dialect.name) for each in (stored, where))
+            return exclude_each_other(first, second, relation)
+    return False
 
 
 def _reference_warning(model: Model, relation: Relation, rows: Rows, filtered: bool) -> str | None:
@@ -266,7 +286,7 @@ def _reference_warning(model: Model, relation: Relation, rows: Rows, filtered: b
     fact = f"{relation.label} {what} that {model.reference} was imported with"
     if share or (is_own and not (filtered or model.options.get("where"))):
         return f"{fact}. If it trained on those rows, these figures flatter it: {NOT_A_TEST}"
-    return f"{fact}: this is no test if it saw any of these rows." if is_own else None
+    return f"{fact}. If it trained on any of these rows, these figures flatter it." if is_own else None
 
 
 def with_positive(model: Model, positive: Level | None) -> Predictor:

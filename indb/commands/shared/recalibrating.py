@@ -156,8 +156,13 @@ def restate_rates(model: Model, earlier: Model, test: tuple[ScoredRows, Rows] | 
     # After a refit or cross-validation, the held-out scores are other models' and only resemble this one's.
     is_own = old.is_held_out or model.estimate.method == "recalibration"
     quality = tested_quality(scored, model.estimate, rows)
-    if old.quality and not scored.has_entities and scored.design_effects:  # the same rows, stored without entities
-        quality.rows_per_entity, quality.design_effects = old.quality.rows_per_entity, old.quality.design_effects
+    if (
+        old.quality and not scored.has_entities and scored.design_effects
+    ):  # the same rows, stored without entities
+        quality.rows_per_entity, quality.design_effects = (
+            old.quality.rows_per_entity,
+            old.quality.design_effects,
+        )
     model.drift_reference = structs.replace(
         old, score=new.score, rows=new.rows, is_held_out=is_own, quality=quality
     )

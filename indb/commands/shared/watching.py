@@ -5,11 +5,12 @@ from typing import Annotated
 
 from indb.catalog.model import Model
 from indb.commands.shared.inputs import open_inputs, open_related
-from indb.commands.shared.measuring import entity_column, marked_columns, readable_rows
+from indb.commands.shared.measuring import entity_column, held_column, marked_columns, readable_rows
 from indb.core.errors import DataError, suggestion
 from indb.core.options import Help, Options, comma_separated
 from indb.core.sources import DataSource
 from indb.data.columns.feature import Feature
+from indb.data.columns.moments import MOMENTS
 from indb.data.columns.target import is_present
 from indb.data.columns.values import is_null_code
 from indb.data.loading.options import SourceOptions
@@ -20,6 +21,7 @@ from indb.data.rows.structure import survey_rows
 from indb.derived.related.sources import RelatedSources
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
+from indb.evaluation.drift.seasons import Seasons
 from indb.model.inputs import RelatedOption
 from indb.model.scorer import readable_source
 from indb.sqlgen import expr as q
@@ -49,6 +51,8 @@ class MonitoredTable:
     entity: q.Expr | None
     """A value that the rows of one entity have in common. None if no column identifies entities."""
     related: RelatedSources
+    date: Column | None
+    """The column that tells each row's month, if the model knows of seasons."""
 
 
 def open_for_monitoring(
@@ -67,7 +71,9 @@ def open_for_monitoring(
     period, count = optional_columns(relation, options.period, options.count)
     key = model.options.get("key")
     group = entity_column(model, relation) or (relation.find(key) if key else None)
-    further = [*filter(None, [period, group]), *marked_columns(model, relation)]
+    seasons = model.drift_reference.seasons if model.drift_reference else None
+    date = relation.find(seasons.date[0]) if seasons else None
+    further = [*filter(None, [period, group, date]), *marked_columns(model, relation)]
     rows = readable_rows(engine, relation, needs, further, options.where, count)
     if period:  # a column that the model reads has taken the model's spelling by now
         name = next((each.name for each in needs if relation.find(each.name) == period), period.name)
@@ -75,6 +81,7 @@ def open_for_monitoring(
     found = {each.name for each in features}
     lacking = [each.name for each in checked if each.name not in found]
     entity = _entity(rows, [*needs, *filter(None, [period])], group)
+    date = _date(rows, seasons, period) if seasons else None
     related = open_related(engine, [model], options.related)
     if any(each.is_derived for each in features):
         query = related.bind(model.predictor, features).derived.added_to(
@@ -82,7 +89,7 @@ def open_for_monitoring(
         )
         rows = replace(rows, table=engine.work.create(query), condition=None)
     return MonitoredTable(
-        relation, rows, features, lacking, period, _is_known(rows, model, target), entity, related
+        relation, rows, features, lacking, period, _is_known(rows, model, target), entity, related, date
     )
 
 
@@ -97,6 +104,15 @@ def _checked_features(model: Model, exclude: list[str]) -> list[Feature]:
             raise DataError(cause, suggestion(name, features, "columns"))
     folded = {name.casefold() for name in excluded}
     return [each for each in features.values() if each.name.casefold() not in folded]
+
+
+def _date(rows: Rows, seasons: Seasons, period: Column | None) -> Column | None:
+    """Return the column that dated the training rows, or else that of --period."""
+    name, type_name = seasons.date
+    date = held_column(rows, name)
+    if date and date.type == type_name == "VARCHAR":  # the fit read it as dates
+        return replace(date, kind="date")
+    return next((each for each in (date, period) if each and each.kind in MOMENTS), None)
 
 
 def _entity(rows: Rows, used: list[Column], group: Column | None) -> q.Expr | None:

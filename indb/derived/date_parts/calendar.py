@@ -5,6 +5,7 @@ from typing import ClassVar, Literal
 
 from indb.data.columns.edges import DAY
 from indb.data.columns.feature import Feature
+from indb.data.columns.months import DAYS_TO_1970, day_number, month_index, quotient
 from indb.model.derivation import Derivation
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
@@ -25,11 +26,6 @@ PARTS_OF: dict[Kind, list[DatePart]] = {
     "time": ["hour"],
 }
 CYCLE_SECONDS: dict[DatePart, int] = {"weekday": 7 * DAY, "hour": DAY}
-
-_DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS = 146_097, 1_461
-_DAYS_TO_1970 = 719_468 + 100_000 * _DAYS_IN_400_YEARS
-"""Days are counted from a Wednesday, 1 March, so long ago that no count is negative. Engines disagree on the
-remainder of a negative number."""
 
 
 class DateParts(Derivation, kw_only=True):
@@ -75,15 +71,7 @@ def _level(part: DatePart, index: Expr) -> Expr:
 def part_index(part: DatePart, seconds: Expr) -> Expr:
     """Return the index among the part's LEVELS, or NULL if the seconds are NULL."""
     if part == "hour":
-        return q.mod(q.add(_quotient(seconds, 3_600), 24 * _DAYS_TO_1970), 24)
-    days = q.add(_quotient(seconds, DAY), _DAYS_TO_1970)
+        return q.mod(q.add(quotient(seconds, 3_600), 24 * DAYS_TO_1970), 24)
     if part == "weekday":
-        return q.mod(q.add(days, 2), 7)
-    # Neri and Schneider's steps: the day of the century, then of a year that starts in March.
-    for period in (_DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS):
-        days = _quotient(q.mod(q.add(q.mul(days, 4), 3), period), 4)
-    return q.mod(q.add(_quotient(q.add(q.mul(days, 5), 2), 153), 2), 12)
-
-
-def _quotient(value: Expr, divisor: int) -> Expr:
-    return q.cast(q.floor(q.div(q.cast(value, "DOUBLE"), float(divisor))), "BIGINT")
+        return q.mod(q.add(day_number(seconds), 2), 7)
+    return month_index(seconds)

@@ -100,6 +100,10 @@ class RelatedColumns(Derivation, kw_only=True):
         is_average = aggregate.window is None and aggregate.function in ("mean", "share", "spread")
         return is_average and self.is_timed(aggregate.route)
 
+    def totals_a_window(self, index: int) -> bool:
+        aggregate = self.aggregates[index]
+        return aggregate.window is not None and aggregate.function in ("count", "sum")
+
     def is_timed(self, route: Route) -> bool:
         return any(self._by_name[hop.table].known_at for hop in route.hops)
 

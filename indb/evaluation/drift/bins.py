@@ -13,6 +13,8 @@ from indb.data.columns.edges import threshold_text
 from indb.data.columns.feature import MISSING, Feature
 from indb.data.columns.levels import shown_levels
 from indb.data.columns.spread import GROUPS
+from indb.sqlgen import expr as q
+from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.kinds import Kind
 
 ALL_LEVELS_UP_TO = 20
@@ -75,6 +77,12 @@ class StabilityBins:
             bin_of_code=merged[self.bin_of_code],
             unseen_bins=[1, 4],
             slack=np.bincount(merged, self.slack).astype(float),
+        )
+
+    def code(self, dialect: Dialect) -> q.Expr:
+        feature, edges = self.feature.as_input(), self.edges
+        return (
+            feature.code(dialect) if edges is None else dialect.bin_code(feature.raw_number(dialect), edges)
         )
 
     def binned(self, counts: Floats) -> Floats:

@@ -8,14 +8,14 @@ from sqlglot import exp
 from indb.core.arrays import Floats
 from indb.data.rows.rows import Rows
 from indb.evaluation.drift.counting import count_codes
-from indb.evaluation.drift.entities import EntityRepeats, measure_repeats
+from indb.evaluation.drift.entities import DesignEffects, EntityRepeats, measure_repeats
 from indb.evaluation.drift.periods import DriftPeriods
-from indb.evaluation.drift.results import ALL, Drift
+from indb.evaluation.drift.results import ALL, MOVED, Drift
+from indb.evaluation.drift.seasons import Calendar
 from indb.evaluation.drift.stability import ColumnCheck
 from indb.evaluation.scored import ENTITY, FOLD, cost_values, scored_table
 from indb.model.predictor import BasePredictor
 from indb.sqlgen import expr as q
-from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.kinds import HELPER_PREFIX
 
 IS_KNOWN = q.column(f"{HELPER_PREFIX}is_known")
@@ -94,6 +94,7 @@ def check_columns(
     entity: q.Expr | None,
     rows_per_entity: float,
     level: float,
+    calendar: Calendar | None = None,
 ) -> Iterator[Drift]:
     """Yield each column's drift in each scope that has rows. A p-value below `level` is beyond chance."""
     if not checks:
@@ -103,9 +104,36 @@ def check_columns(
         for scope in scopes(periods):
             if (own := scope.total(counts)).any():
                 effects = repeats.effects(check.name, scope.index)
+                effects = calendar.effects(check.name, scope.index, effects) if calendar else effects
                 drift = check.drift(scope.label, own, effects, level if scope.is_tested else 0.0)
+                if calendar and drift.is_beyond_chance and not check.is_clock:
+                    _allow_for_calendar(drift, check, calendar, scope, own, effects, level)
                 drift.verdict = drift.verdict if scope.is_tested else "segment"
                 yield drift
+
+
+def _allow_for_calendar(
+    drift: Drift,
+    check: ColumnCheck,
+    calendar: Calendar,
+    scope: Scope,
+    counts: Floats,
+    effects: DesignEffects,
+    level: float,
+) -> None:
+    """Lessen a drift as far as the training rows changed over time in the same way."""
+    matters = drift.exceeds(MOVED)
+    if calendar.has_grown(drift, check.bins, counts):
+        drift.verdict, drift.is_beyond_chance = "time" if matters else "stable", False
+    elif season := calendar.same_months(check.name, check.bins, scope.index):
+        again = ColumnCheck(check.name, *season).drift(scope.label, counts, effects, level)
+        if not again.is_beyond_chance:
+            is_explained = (again.psi or 0) <= max(MOVED, (drift.psi or 0) / 2)
+            drift.verdict = "stable" if not matters else "seasonal" if is_explained else "too few rows"
+            drift.is_beyond_chance = False
+        elif (again.psi or 0) < (drift.psi or 0):
+            drift.verdict, drift.psi = again.verdict, again.psi
+            drift.largest_change = f"against the same months, {again.largest_change}"
 
 
 def _repeats(
@@ -119,11 +147,6 @@ def _repeats(
         return EntityRepeats(rows_per_entity, rows_per_entity)
     if (share := MAX_CORRELATED_ROWS / rows.count) < 1:  # whole entities, so that their sizes stay true
         rows = rows.where(q.lt(rows.draw("entities", entity), share), MAX_CORRELATED_ROWS)
-    codes = {each.name: _code(each, rows.dialect) for each in checks}
+    codes = {each.name: each.bins.code(rows.dialect) for each in checks}
     source = rows.select([q.star()])
     return measure_repeats(rows.engine, source, entity, periods.index, codes, rows_per_entity)
-
-
-def _code(check: ColumnCheck, dialect: Dialect) -> q.Expr:
-    feature, edges = check.bins.feature.as_input(), check.bins.edges
-    return feature.code(dialect) if edges is None else dialect.bin_code(feature.raw_number(dialect), edges)

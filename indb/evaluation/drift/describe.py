@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from indb.core.errors import listed
-from indb.core.sections import Cell, Section, Verbatim, figure, percent
+from indb.core.errors import MAX_NAME, listed
+from indb.core.sections import Cell, Section, Verbatim, counted, figure, percent
 from indb.data.columns.feature import Feature
 from indb.data.columns.levels import shown_levels
 from indb.data.columns.target import Target
@@ -17,7 +17,8 @@ from indb.evaluation.drift.results import ALL, DRIFTED, MOVED, SCORE, Drift, Dri
 from indb.evaluation.results import MEASURES
 from indb.evaluation.summaries import describe
 
-COLUMNS_SHOWN = 30
+COLUMNS_SHOWN, MIN_COLUMNS_SHOWN = 10, 5
+PERIODS_SHOWN = 12
 QUALITY_SHOWN = ("auc", "accuracy", "cost", "mae", "rmse", "r2")
 MAX_QUIET_FALLS = {"auc": 0.1, "accuracy": 0.1, "r2": 0.25}
 MAX_QUIET_RMSE_GROWTH = 1.5
@@ -55,7 +56,7 @@ def fall_lines(falls: Sequence[Fall]) -> list[str]:
     for metric in sorted(metrics, key=lambda name: name != UNKNOWN_CLASS):
         *earlier, last = (each for each in falls if each.metric == metric)
         text = f"{_in_period(last.period)}, {last.description}".removeprefix(",").lstrip()
-        also = f" So too in {listed(str(each.period) for each in earlier)}." if earlier else ""
+        also = f" It was also worse in {listed(str(each.period) for each in earlier)}." if earlier else ""
         lines.append(f"{text[0].upper()}{text[1:]}.{also}")
     return lines
 
@@ -86,8 +87,8 @@ def no_fall_line(findings: DriftFindings, when_fitted: QualityReference) -> str:
             if new > MAX_QUIET_RMSE_GROWTH * old if name == "rmse" else old - new > MAX_QUIET_FALLS[name]:
                 return (
                     f"Quality may have fallen: {MEASURES[name].title} was {describe.shown(name, old)} when fitted, "
-                    f"and is {describe.shown(name, new)}{_in_period(each.period)}. That raises no alarm, because "
-                    "chance, a few unusual rows or another mix of rows could explain it."
+                    f"and is {describe.shown(name, new)}{_in_period(each.period)}, on {counted(each.row_count, 'row')}. "
+                    "That raises no alarm, because chance, a few unusual rows or another mix of rows could explain it."
                 )
     return "Any fall in quality since it was fitted is small, or could be chance."
 
@@ -129,10 +130,12 @@ def _change(before: float | None, now: float | None) -> Cell:
     return Verbatim(f"{percent(before)} → {percent(now)}" if before or now else "none")
 
 
-def columns_section(findings: DriftFindings, limit: int | None = COLUMNS_SHOWN) -> Section:
+def columns_section(findings: DriftFindings, limit: int | None = None) -> Section:
+    """Return the table of columns. It has at least `limit` rows, and without one only those that matter most."""
     worst, has_periods = worst_cases(findings), len(findings.by_period()) > 1
     has_periods = has_periods and not findings.is_by_segment
-    shown = [each for rank, each in enumerate(worst) if limit is None or rank < limit or each.exceeds(MOVED)]
+    moved = sum(each.exceeds(MOVED) for each in worst[1:]) + 1  # the score comes first
+    shown = worst[: max(limit, moved) if limit else min(max(moved, MIN_COLUMNS_SHOWN), COLUMNS_SHOWN)]
     rows: list[list[Cell]] = []
     for each in shown:
         subjects = [each.feature, each.period] if has_periods else [each.feature]
@@ -142,14 +145,33 @@ def columns_section(findings: DriftFindings, limit: int | None = COLUMNS_SHOWN) 
         rows.append([*subjects, index_cell(each), each.verdict, share, nulls, unseen, each.largest_change])
     header = ["column", "period"] if has_periods else ["column"]
     header += ["PSI", "verdict", "importance", "NULL", "unseen", "largest change"]
-    title = "Each column, in the period where it moved most" if has_periods else "Each column"
+    title = "Each column" if len(shown) == len(worst) else "The columns that moved most"
+    title += (
+        ", in its worst period"
+        if has_periods and len(shown) == len(worst)
+        else ", each in its worst period" * has_periods
+    )
     title += f" ({len(shown)} of {len(worst):,}; indb.drift has all)" * (len(shown) < len(worst))
     return Section(title, [SCALE, ARROWS], header, rows)
 
 
+def _periods_shown(
+    findings: DriftFindings, periods: list[str | None], table: str
+) -> tuple[set[str | None], str]:
+    """Choose the periods to print, first those with an alarm and then the latest, and say where the others are."""
+    fallen = {each.period for each in findings.falls}
+    drifted = {each.period for each in findings.drift if each.exceeds(DRIFTED)}
+    ranked = sorted(periods, key=lambda each: (each == ALL, each in fallen, each in drifted))
+    if len(periods) <= PERIODS_SHOWN + 1 or findings.is_by_segment:
+        return set(periods), ""
+    return set(ranked[-PERIODS_SHOWN:]), f" ({PERIODS_SHOWN} of {len(periods)} periods; indb.{table} has all)"
+
+
 def periods_section(findings: DriftFindings) -> Section:
     rows: list[list[Cell]] = []
-    for period, own in findings.by_period().items():
+    by_period = findings.by_period()
+    periods, others = _periods_shown(findings, list(by_period), "drift")
+    for period, own in (each for each in by_period.items() if each[0] in periods):
         score = next((each for each in own if each.feature == SCORE), None)
         columns = sorted((each for each in own if each is not score), key=severity, reverse=True)
         if findings.is_by_segment and period != ALL:  # a segment is not tested, but its PSI is of interest
@@ -158,17 +180,20 @@ def periods_section(findings: DriftFindings) -> Section:
         else:
             shown = [each for each in columns if each.exceeds(MOVED)]
         moved = [f"{each.feature} {each.psi:.2f}" for each in shown]
-        more = f" and {len(moved) - 3} more" * (len(moved) > 3)
+        named = 3 if len(", ".join(moved[:3])) <= MAX_NAME else 1
+        more = f" and {len(moved) - named} more" * (len(moved) > named)
         row_count = max(each.row_count for each in own)
-        rows.append([period, row_count, index_cell(score), ", ".join(moved[:3]) + more])
+        rows.append([period, row_count, index_cell(score), ", ".join(moved[:named]) + more])
     if findings.is_by_segment:
         header = ["segment", "rows", "score's PSI", "columns that differ most"]
         return Section("Each segment against all training rows", header=header, rows=rows)
     header = ["period", "rows", "score's PSI", "columns that moved"]
-    return Section("Drift by period", header=header, rows=rows)
+    return Section(f"Drift by period{others}", header=header, rows=rows)
 
 
-def quality_section(findings: DriftFindings, target: Target, estimate: QualityReference | None) -> Section:
+def quality_section(
+    findings: DriftFindings, target: Target, estimate: QualityReference | None, brief: bool = False
+) -> Section:
     names = [name for name in QUALITY_SHOWN if any(name in each.metrics for each in findings.quality)]
     means = ("actual_mean", "predicted_mean")
 
@@ -176,7 +201,9 @@ def quality_section(findings: DriftFindings, target: Target, estimate: QualityRe
         return None if value is None else Verbatim(percent(value) if target.classes else figure(value))
 
     rows: list[list[Cell]] = []
-    for each in findings.quality:
+    periods = [each.period for each in findings.quality]
+    shown, others = _periods_shown(findings, periods, "period_metrics") if brief else (set(periods), "")
+    for each in (each for each in findings.quality if each.period in shown):
         averages = [mean(each.metrics.get(name)) for name in means]
         figures = describe.figure_cells(each.metrics, names)
         fell = [_what_fell(findings.falls, each.period)] if findings.falls else []
@@ -187,14 +214,11 @@ def quality_section(findings: DriftFindings, target: Target, estimate: QualityRe
     words = ["actual mean", "predicted mean"]
     if target.classes:
         words = [f"rate of {shown_levels(target.labels)[target.positive]}", "predicted rate"]
-    flattered = (
-        "These rows include training rows, unless --where left those out. A period that the model was trained on "
-        "looks better than it is."
-    )
+    flattered = "These rows may include training rows. A period that the model was trained on looks better than it is."
     lines = [] if all(each.is_test for each in findings.quality) else [flattered]
     first = "segment" if findings.is_by_segment else "period" if findings.period_by else ""
     header = [first, "rows", *words, *describe.titles(names), *["worse"] * bool(findings.falls)]
-    return Section(f"Quality, where {target.name} is known", lines, header, rows)
+    return Section(f"Quality, where {target.name} is known{others}", lines, header, rows)
 
 
 def _what_fell(falls: Sequence[Fall], period: str | None) -> str:

@@ -78,7 +78,9 @@ def check_quality(
         for test, own in zip(tests, own_sums, strict=True) if scope.is_tested else ():
             before, after = old_effects.get(test.metric), new_effects.get(test.metric)
             own_effects = DesignEffects(before or tested.training, after or tested.now)
-            p_value, description = test.run(now if test.is_against_training else replace(now, effects=own_effects), own)
+            p_value, description = test.run(
+                now if test.is_against_training else replace(now, effects=own_effects), own
+            )
             if p_value < level:
                 found.setdefault(test.metric, description)
         falls += [Fall(scope.label, rows, *item) for item in found.items()]

@@ -13,6 +13,7 @@ from indb.data.rows.structure import RowStructure
 from indb.evaluation.drift.entities import measure_repeats
 from indb.evaluation.drift.quality import class_design_effects, class_errors
 from indb.evaluation.drift.quality_reference import QualityReference, quality_reference, with_errors
+from indb.evaluation.drift.seasons import Seasons
 from indb.evaluation.measures import measure
 from indb.evaluation.results import Evaluation
 from indb.evaluation.scored import ENTITY, ScoredRows, score_name, scored_table
@@ -37,14 +38,15 @@ class DriftReference(Struct, omit_defaults=True):
     """The number of rows in a training row's entity, averaged over the rows."""
     entity: str | None = None
     """The column that names the entities."""
+    seasons: Seasons | None = None
 
     def note_entities(self, training: Rows, structure: RowStructure) -> None:
         self.rows_per_entity = _rows_per_entity(training)
         self.entity = structure.entity.column.name if structure.entity else None
 
     def shareable(self) -> "DriftReference":
-        """Return the part that may be shown to a role that cannot read the training rows."""
-        return structs.replace(self, quality=self.quality and self.quality.shareable())
+        """Return the part that may be shown to a role that cannot read the training rows. A month's bin may hold one row."""
+        return structs.replace(self, quality=self.quality and self.quality.shareable(), seasons=None)
 
 
 def reference_of(predictor: BasePredictor, rows: Rows, held_out: q.Source | None = None) -> DriftReference:
@@ -64,7 +66,9 @@ def reference_of(predictor: BasePredictor, rows: Rows, held_out: q.Source | None
 def tested_quality(scored: ScoredRows, estimate: Evaluation, training: Rows) -> QualityReference:
     """Return a model's quality on its test rows, without weights, because `monitor` uses none."""
     if scored.weighted:
-        estimate = measure(replace(scored, weighted=False, has_groups=False, has_entities=False), estimate.method)
+        estimate = measure(
+            replace(scored, weighted=False, has_groups=False, has_entities=False), estimate.method
+        )
     reference = quality_reference(estimate)
     if scored.has_entities:
         repeats = measure_repeats(scored.engine, scored.source, ENTITY, q.cast(0, "INTEGER"), {}, 1.0)

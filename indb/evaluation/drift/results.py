@@ -12,7 +12,9 @@ ALL = "(all)"
 """The period that stands for all rows together."""
 MOVED, DRIFTED = 0.1, 0.25
 
-Verdict = Literal["stable", "moved", "drifted", "too few rows", "time", "segment", "no holdout", "unknown"]
+Verdict = Literal[
+    "stable", "moved", "drifted", "too few rows", "time", "seasonal", "segment", "no holdout", "unknown"
+]
 
 
 class Drift(Struct):
@@ -95,5 +97,5 @@ class DriftFindings(Struct):
 
 def severity(drift: Drift) -> tuple[bool, bool, float]:
     """Return a sort key that is greater for worse drift."""
-    is_judged = drift.verdict not in ("time", "segment")
+    is_judged = drift.verdict not in ("time", "seasonal", "segment")
     return is_judged, drift.exceeds(MOVED), -1 if drift.psi is None else drift.psi

@@ -8,7 +8,7 @@ import numpy as np
 
 from indb.data.columns.levels import level_text
 from indb.evaluation.baselines import MIN_PROBABILITY
-from indb.evaluation.intervals import Z, wilson
+from indb.evaluation.intervals import FEW_ROWS, Z, auc_trials, wilson
 from indb.evaluation.ranking import rank
 from indb.evaluation.results import Breakdown, Evaluation, Interval, SegmentFigures
 from indb.evaluation.scored import ACTUAL, FOLD, PREDICTED, WEIGHT, ScoredRows
@@ -161,10 +161,10 @@ def _measure_classes(segments: Sequence[MeasuredSegment]) -> None:
         for name, mean in means.items():
             if name in SHARES:
                 interval: Interval | None = wilson(mean.value, mean.rows)
-            elif (
-                name == "auc" and mean.variance < 1e-12
-            ):  # DeLong's method finds no error in a perfect ranking
-                interval = wilson(mean.value, min(segment.class_rows))
+            elif name == "auc" and (min(segment.class_rows) < FEW_ROWS or mean.variance < 1e-12):
+                # DeLong's method finds too little error in a few rows, and none in a perfect ranking.
+                variance = mean.variance / max(mean.rows - 1, 1.0)
+                interval = wilson(mean.value, auc_trials(mean.value, variance, min(segment.class_rows)))
             else:
                 interval = _around(mean, -1.0 if name == "calibration_gap" else 0.0, 1.0)
             _set(segment, name, mean.value, interval)

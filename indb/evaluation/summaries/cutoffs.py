@@ -147,14 +147,14 @@ def cutoffs_section(
     if costs and not has_costs and not evaluation.is_priced:
         lines.append("Each error costs 1 here. To weigh a miss against a false alarm, give --costs.")
     elif costs and not has_costs and (plain := best_baseline(evaluation, "cost")) is not None:
-        lines.append(f"The cheapest way to treat all rows alike costs {figure(plain)} per row.")
+        lines.append(f"Without a model, flagging all rows or none costs at least {figure(plain)} per row.")
     has_points = any(each.points is not None for each in table)
     if has_points:
         lines[0] += " Those are the rows with fewer points than are shown beside it."
     rows: list[list[Cell]] = []
     for each, cost in zip(table, aligned([each.cost for each in table]), strict=True):
         shares = each.flagged_share, each.rate_flagged, each.rate_not_flagged, each.recall
-        cells: list[Cell] = [Verbatim("its own rule" if each.cutoff is None else _cutoff_text(each.cutoff))]
+        cells: list[Cell] = [Verbatim("current rule" if each.cutoff is None else _cutoff_text(each.cutoff))]
         if has_points:
             cells.append(None if each.points is None else Verbatim(f"{each.points:.10g}"))
         cells += [None if share is None else Verbatim(percent(share)) for share in shares]
@@ -168,7 +168,7 @@ def cutoffs_section(
         *["points"] * has_points,
         "flagged",
         "event rate if flagged",
-        "if not",
+        "event rate if not flagged",
         "events caught",
     ]
     header += ["cost per row", ""] if costs else []

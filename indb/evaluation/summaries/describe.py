@@ -47,10 +47,14 @@ def quality_title(evaluation: Evaluation) -> str:
 
 def baseline_rows(evaluation: Evaluation) -> list[tuple[str, Figures]]:
     """Return the name and the figures of each rule that ignores the columns."""
-    rows = [("always the majority" if evaluation.labels else "always the mean", evaluation.baseline)]
+    rows = [("baseline", evaluation.baseline)]
     if evaluation.cheapest_label is not None and evaluation.cheapest != evaluation.baseline:
-        rows.append((f"always {shown_levels([evaluation.cheapest_label])[0]}", evaluation.cheapest))
+        rows.append((f"always predict {shown_levels([evaluation.cheapest_label])[0]}", evaluation.cheapest))
     return rows
+
+
+def baseline_line(evaluation: Evaluation) -> str:
+    return f"The baseline always predicts the {'commonest class' if evaluation.labels else 'mean'}."
 
 
 def baseline_cells(evaluation: Evaluation, names: Sequence[str]) -> list[list[Cell]]:
@@ -71,8 +75,10 @@ def verdict_lines(evaluation: Evaluation | None, subject: str = "This model") ->
     if not evaluation or not name:
         return []
     value, baseline = evaluation.metrics[name] or 0.0, best_baseline(evaluation, name) or 0.0
-    rule = baseline_rows(evaluation)[-1 if name == "cost" else 0][0]
-    figures = f"{MEASURES[name].title} {shown(name, value)} against {shown(name, baseline)} for {rule}"
+    guess = "the commonest class" if evaluation.labels else "the mean"
+    if name == "cost" and evaluation.cheapest_label is not None:
+        [guess] = shown_levels([evaluation.cheapest_label])
+    figures = f"{MEASURES[name].title} {shown(name, value)} against {shown(name, baseline)} for always predicting {guess}"
     if MEASURES[name].better * (value - baseline) > 1e-9:
         figures += f", a gap that chance could explain on {counted(evaluation.rows, 'row')}"
     return [
@@ -112,7 +118,7 @@ def brief_sections(evaluation: Evaluation, with_gini: bool = False) -> list[Sect
         ["95% interval, to", *figure_cells({name: high for name, (_, high) in intervals}, names)],
         *baseline_cells(evaluation, names),
     ]
-    quality = Section(quality_title(evaluation), header=["", *titles(names)], rows=rows)
+    quality = Section(quality_title(evaluation), [baseline_line(evaluation)], ["", *titles(names)], rows)
     return [quality, *group_sections(evaluation, 8), *confusion_sections(evaluation)]
 
 
@@ -135,10 +141,12 @@ def group_sections(evaluation: Evaluation, max_groups: int = 200) -> list[Sectio
 
 def measures_section(evaluation: Evaluation, components: Mapping[str, Figures] = {}) -> Section:
     """Return the table of all measures. `components` are further columns of figures, by heading."""
-    (name, baseline), *cheapest = baseline_rows(evaluation)
-    about = [f"The baseline is {name}."]
+    about = [baseline_line(evaluation)]
+    about += ["The spread is the standard deviation from fit to fit."] * bool(
+        evaluation.spread and not components
+    )
     others: dict[str, Mapping[str, float | None]] = {**(components or {"spread": evaluation.spread})}
-    others |= {"baseline": baseline, **dict(cheapest)}
+    others |= dict(baseline_rows(evaluation))
     others = {heading: figures for heading, figures in others.items() if figures}
     rows: list[list[Cell]] = []
     for name, value in evaluation.metrics.items():
@@ -184,7 +192,7 @@ def rule_lines(rule: DecisionRule, target: Target | None) -> list[str]:
     if rule.cost_columns:
         means = " and ".join(f"{each.feature.name} {figure(each.mean)}" for each in rule.cost_columns)
         [average] = rule_lines(DecisionRule(costs=rule.costs), target)
-        return [f"{average} That is for the average row, with {means}: each row goes by its own costs."]
+        return [f"{average} That is for an average row, with {means}. Each row's own costs decide its class."]
     if len(rule.costs or rule.weights) == 2:
         missed, mistaken = (
             rule.costs[index][1 - index] - rule.costs[index][index] if rule.costs else rule.weights[index]

@@ -176,7 +176,7 @@ def coefficient_section(
         "std error": [_digits(row.std_error) for row in rows],
         "p": [p_text(row.p_value) for row in rows],
         ratio: [_digits(_ratio(row, steps[row.term][0]) if row.term in steps else row.ratio) for row in rows],
-        "for": [Verbatim(steps[row.term][1]) if row.term in steps else None for row in rows],
+        "per": [Verbatim(steps[row.term][1]) if row.term in steps else None for row in rows],
         "note": [row.note or references.get(row.feature) for row in rows],
     }
     used = {name: cells for name, cells in columns.items() if any(cell is not None for cell in cells)}
