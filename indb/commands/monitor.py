@@ -171,7 +171,7 @@ def _notes(model: Model, watched: MonitoredTable, findings: DriftFindings, sampl
     guessed = [each for each in unknown if is_clock(each, None)]
     if guessed:
         notes.append(
-            f"These seem to count time, so they are checked only for missing values and implausible dates: {listed(e.name for e in guessed)}."
+            f"These move with time, so only missing values and implausible dates count: {listed(e.name for e in guessed)}."
         )
     if growing := [
         each.name for each in watched.features if model.predictor.derived.grows_with_time(each.name)

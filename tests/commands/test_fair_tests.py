@@ -5,6 +5,7 @@ import pytest
 
 from indb.data.rows.conditions import exclude_each_other
 from indb.engines.user_sql import one_condition
+from indb.sqlgen.kinds import column_of_type
 
 ROWS = """SELECT i AS id, DATE '2024-01-01' + (i % 100)::INTEGER AS day, i % 3 = 0 AS is_test,
     ['north', 'south'][1 + i % 2] AS region, u(i, 1) AS x, (u(i, 2) < x)::INTEGER AS y FROM range(900) r(i)"""
@@ -30,15 +31,14 @@ NOT_EXCLUSIVE = [
 
 
 def test_conditions_are_told_apart_by_their_text(lab):
-    from indb.data.loading.options import SourceOptions
-    from indb.data.loading.sources import open_source, source_named
-
     lab.table("t", ROWS)
-    engine = lab.db._engine
-    relation = open_source(engine, source_named(engine, "t"), SourceOptions())
+    columns = {name: column_of_type(name, each) for name, each in lab.types("t").items()}
     for pair in EXCLUSIVE + NOT_EXCLUSIVE:
         first, second = (one_condition(each, "duckdb") for each in pair)
-        answers = {exclude_each_other(first, second, relation), exclude_each_other(second, first, relation)}
+        answers = {
+            exclude_each_other(first, second, columns.get),
+            exclude_each_other(second, first, columns.get),
+        }
         assert answers == {pair in EXCLUSIVE}, pair
     for first, second in EXCLUSIVE:
         assert lab.value(f"SELECT count(*) FROM t WHERE ({first}) AND ({second})") == 0

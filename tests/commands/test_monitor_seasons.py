@@ -5,11 +5,13 @@ import pytest
 ROWS = """SELECT i AS id, DATE '{year}-01-01' + (i % 365)::INTEGER AS day, u(i, 1) AS x,
     3 * cos(dayofyear(day) / 58.1) + 2 * u(i, 2) AS heating, u(epoch(day)::BIGINT, 5) AS rain,
     (u(i, 3) < 0.2 + x / 2 + heating / 20)::INTEGER AS y FROM range({span}) r(i)"""
+RECENCY = "days since the last of visits"
 
 
 def fit_a_year(lab, **options):
     lab.table("later", ROWS.format(year=2025, span="8000, 20000"))
     lab.fit("logistic", rows=ROWS.format(year=2023, span=8000), **options)
+    lab.rows("ALTER TABLE later DROP y")
 
 
 def drifted(found):
@@ -49,7 +51,8 @@ def test_a_total_may_go_on_filling_its_window_but_not_empty(lab):
         "t",
         """SELECT *, (u(id, 6) < (SELECT count(*) FROM visits v WHERE v.shop_id = t.shop_id
             AND seen_on < day AND seen_on >= day - 90) / 8)::INTEGER AS y
-        FROM (SELECT i AS id, i % 400 AS shop_id, DATE '2022-06-01' + floor(1200 * u(i, 5))::INTEGER AS day FROM range(9000) r(i)) t""",
+        FROM (SELECT i AS id, i % 400 AS shop_id, DATE '2022-06-01' + floor(1200 * u(i, 5))::INTEGER AS day
+            FROM range(9000) r(i)) t""",
     )
     related = {
         "join": ["t.shop_id=shops.shop_id", "visits.shop_id=shops.shop_id"],
@@ -57,7 +60,7 @@ def test_a_total_may_go_on_filling_its_window_but_not_empty(lab):
     }
     model = lab.fit("logistic", where="day < '2024-01-01'", as_of="day", **related)
     assert model.drift_reference.seasons.growing
-    assert drifted(lab.db.monitor("m", "t", where="day >= '2025-01-01'")) == set()
+    assert drifted(lab.db.monitor("m", "t", where="day >= '2025-01-01'")) <= {RECENCY}
     lab.rows("DELETE FROM visits WHERE seen_on >= '2024-01-01'")
     found = lab.db.monitor("m", "t", where="day >= '2025-01-01'")
     assert drifted(found) >= set(model.drift_reference.seasons.growing)

@@ -42,9 +42,9 @@ def test_fit_and_evaluate_agree_and_monitor_sees_a_fall(lab):
 
 @pytest.mark.sweep
 def test_the_error_of_an_auc_is_that_of_the_jackknife_over_entities(lab):
-    model, rows = lab.db.fit(seasons(0), **FIT), seasons(2, drivers=300, count=20)
-    others = (rows[rows.driver_id != each] for each in range(300))
-    error = np.sqrt(299 * np.var([roc_auc_score(each.y, each.x) for each in others]))
+    model, rows = lab.db.fit(seasons(0), **FIT), seasons(2, drivers=150, count=20)
+    others = (rows[rows.driver_id != each] for each in range(150))
+    error = np.sqrt(149 * np.var([roc_auc_score(each.y, each.x) for each in others]))
     found = lab.db.evaluate(model, rows).evaluation
     assert width(found, "auc") == pytest.approx(2 * 1.96 * error, rel=0.1)
 

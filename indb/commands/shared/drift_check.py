@@ -99,6 +99,8 @@ def _column_drift(model: Model, watched: MonitoredTable, periods: DriftPeriods, 
         # The column that defines the periods differs in each of them by construction, so it is judged only on all rows together.
         if each.feature == divider and each.period != ALL and len(periods.labels) > 1:
             each.verdict, each.is_beyond_chance = "time", False
+        if derived.grows_with_time(each.feature) and each.null_share < each.training_null_share:
+            each.verdict, each.is_beyond_chance = "time", False  # fewer histories are empty by now
     return found
 
 
@@ -110,7 +112,7 @@ def _score_check(reference: DriftReference) -> ColumnCheck:
 def _excuse_score_drift(
     model: Model, reference: DriftReference, scores: list[Drift], columns: list[Drift]
 ) -> list[Drift]:
-    """Excuse a drift of the score that time, the season or a missing holdout could explain, unless a column behind it drifted too."""
+    """Excuse a drift of the score that time, the season or a missing holdout could explain, unless a column drifted too."""
     predictor = model.predictor
     needs = predictor.derived.watched(predictor.needs())
     is_simple = not predictor.holds_rows() and model.trained_rows >= MIN_ROWS_PER_COLUMN * len(needs)

@@ -261,7 +261,8 @@ def _training_warning(model: Model, relation: Relation, rows: Rows, where: str |
     if is_own and not _were_left_out(model, relation, rows, where):
         return (
             f"{relation.label} is the training table, and indb cannot tell whether {model.reference} trained on these "
-            "rows. If it did, these figures flatter it. If they are newer, or the fit's --where left them out, this is a fair test."
+            "rows. If it did, these figures flatter it. "
+            "If they are newer, or the fit's --where left them out, this is a fair test."
         )
     return None
 
@@ -273,7 +274,7 @@ def _were_left_out(model: Model, relation: Relation, rows: Rows, where: str | No
     with suppress(IndbError, RecursionError):
         if where and isinstance(stored, str):
             first, second = (one_condition(each, rows.dialect.name) for each in (stored, where))
-            return exclude_each_other(first, second, relation)
+            return exclude_each_other(first, second, relation.find)
     return False
 
 

@@ -1,6 +1,6 @@
 """Telling from their text alone that two --where conditions can have no row in common. Neither is ever executed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,7 +9,6 @@ from typing import Any
 
 from sqlglot import exp
 
-from indb.engines.relation import Relation
 from indb.sqlgen.kinds import Column
 
 _OPPOSITES: dict[type[exp.Expr], type[exp.Expr]] = {exp.LT: exp.GTE, exp.LTE: exp.GT, exp.EQ: exp.NEQ}
@@ -44,6 +43,8 @@ _FIXED_NODES = (
 """The parts of a condition that gives the same answer whenever it runs, unlike one that reads a clock or another table."""
 _RELATIVE_TIMES = ("now", "today", "yesterday", "tomorrow")
 
+FindColumn = Callable[[str], Column | None]
+
 
 @dataclass(frozen=True)
 class _Limit:
@@ -55,14 +56,14 @@ class _Limit:
     is_strict: bool = False
 
 
-def exclude_each_other(first: exp.Expr, second: exp.Expr, relation: Relation) -> bool:
-    """Whether no row of this table can meet both conditions. False also means that it cannot be told."""
+def exclude_each_other(first: exp.Expr, second: exp.Expr, find: FindColumn) -> bool:
+    """Whether no row can meet both conditions. False also means that it cannot be told."""
     firsts, seconds = ([each for each in _parts(whole) if _is_fixed(each)] for whole in (first, second))
     for own, other in ((firsts, seconds), (seconds, firsts)):
         if any(_denies(one, another) for one in own for another in other):
             return True
-        uppers = [each for part in own for each in _limits(part, relation) if each.is_upper]
-        lowers = [each for part in other for each in _limits(part, relation) if not each.is_upper]
+        uppers = [each for part in own for each in _limits(part, find) if each.is_upper]
+        lowers = [each for part in other for each in _limits(part, find) if not each.is_upper]
         if any(_is_below(upper, lower) for upper in uppers for lower in lowers):
             return True
     return False
@@ -105,9 +106,9 @@ def _denies(one: exp.Expr, another: exp.Expr) -> bool:
     )
 
 
-def _limits(condition: exp.Expr, relation: Relation) -> Iterator[_Limit]:
+def _limits(condition: exp.Expr, find: FindColumn) -> Iterator[_Limit]:
     subject = condition.this
-    if not isinstance(subject, exp.Column) or subject.table or not (column := relation.find(subject.name)):
+    if not isinstance(subject, exp.Column) or subject.table or not (column := find(subject.name)):
         return
     bounds: list[tuple[exp.Expr, bool]] = []
     if isinstance(condition, exp.Between) and not condition.args.get("symmetric"):

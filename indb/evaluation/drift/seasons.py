@@ -155,7 +155,14 @@ class Calendar:
         known = np.array([each if each.sum() >= MIN_MONTH_ROWS else whole for each in [*counts, whole]])
         now = self.months.sum(axis=0) if period is None else self.months[period]
         weights, sizes = now / now.sum(), known.sum(axis=1)
-        return replace(bins, shares=(weights / sizes) @ known), float(1 / (weights**2 / sizes).sum())
+        shares, *shifted = (
+            (np.append(np.roll(weights[:-1], step), weights[-1]) / sizes) @ known for step in (0, -1, 1)
+        )
+        # A week lies nearer to one of the adjacent months, and a season may come early or late.
+        slack = np.abs(np.subtract(shifted, shares)).max(axis=0) / 2 + (
+            0 if bins.slack is None else bins.slack
+        )
+        return replace(bins, shares=shares, slack=slack), float(1 / (weights**2 / sizes).sum())
 
     def has_grown(self, drift: Drift, bins: StabilityBins, counts: Floats) -> bool:
         """Whether a total that was rising in training has only gone on rising. `counts` are by code."""
