@@ -96,7 +96,7 @@ def test_stored_drift_checks_are_drawn_with_the_newest_figures_for_each_period(l
     assert "The data has changed: its latest check (2024-03) found drift in the score, amount" in text
     assert "AUC by period" in text and "include training rows" not in text
     lab.db.monitor("m", "t", period="day")
-    assert "These rows include training rows" in text_of(lab, tmp_path)
+    assert "These rows may include training rows" in text_of(lab, tmp_path)
 
 
 def test_a_long_table_of_coefficients_is_sorted_and_folded(lab, tmp_path):
