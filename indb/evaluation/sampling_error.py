@@ -55,7 +55,7 @@ def sampling_errors(
 ) -> list[dict[str, SamplingError]]:
     """Return, for each fold, the error of each measure that varies from row to row. No ENTITY may be NULL."""
     deviations = [q.column(f"deviation{index}") for index in range(len(measures))]
-    by_entity, totals = [_PART, q.named(q.count(), _SIZE.name)], []
+    by_entity, totals = [_PART, q.named(q.count(), _SIZE.name)], list[q.Expr]()
     for deviation in deviations:
         together, apart = q.column(f"{deviation.name}_together"), q.column(f"{deviation.name}_apart")
         by_entity.append(q.named(_square(q.sum_of(deviation)), together.name))

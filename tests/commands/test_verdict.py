@@ -65,11 +65,11 @@ def test_under_costs_the_cheapest_rule_has_its_own_row(lab):
     [table] = [section for section in model.sections() if "cost per row" in section.header]
     rows = {row[0]: dict(zip(table.header, row, strict=True)) for row in table.rows}
     assert [rows["baseline"][name] for name in ("recall", "cost per row")] == ["0.000", "2.000"]
-    assert [rows["always 1"][name] for name in ("recall", "cost per row")] == ["1.000", "0.800"]
+    assert [rows["always predict 1"][name] for name in ("recall", "cost per row")] == ["1.000", "0.800"]
 
 
 def test_intervals_stay_within_what_the_measure_can_be(lab):
-    lab.table("t", "SELECT i % 2 AS y, CASE WHEN i = 1 THEN 0 ELSE y END AS p FROM range(60) r(i)")
+    lab.table("t", "SELECT i % 2 AS y, CASE WHEN i = 1 THEN 0 ELSE y END AS p FROM range(200) r(i)")
     intervals = lab.db.evaluate(table="t", actual="y", probability="p", costs="1=50").evaluation.intervals
     assert intervals["cost"][0] == intervals["brier"][0] == 0
     assert intervals["auc"][1] == 1

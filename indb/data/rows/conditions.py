@@ -13,7 +13,7 @@ from indb.sqlgen.kinds import Column
 
 _OPPOSITES: dict[type[exp.Expr], type[exp.Expr]] = {exp.LT: exp.GTE, exp.LTE: exp.GT, exp.EQ: exp.NEQ}
 _OPPOSITES |= {value: key for key, value in _OPPOSITES.items()}
-_FIXED_NODES = (
+_FIXED_NODES: tuple[Any, ...] = (
     *(
         exp.Column,
         exp.Identifier,

@@ -27,6 +27,7 @@ MONTHS = 12
 MIN_MONTH_ROWS = 20
 MIN_EXPECTED_ROWS = 2
 MAX_COLUMNS = 200
+MIN_SEASONAL_SHARE = 0.01
 MIN_DAILY_CORRELATION = 0.95
 MIN_DEVIATIONS = 4
 """A pattern counts if its chi-squared statistic is this many standard deviations above what chance gives."""
@@ -159,9 +160,11 @@ class Calendar:
             (np.append(np.roll(weights[:-1], step), weights[-1]) / sizes) @ known for step in (0, -1, 1)
         )
         # A week lies nearer to one of the adjacent months, and a season may come early or late.
-        slack = np.abs(np.subtract(shifted, shares)).max(axis=0) / 2 + (
-            0 if bins.slack is None else bins.slack
-        )
+        gaps = np.subtract(shifted, shares)
+        slack = np.abs(gaps).max(axis=0) / 2
+        if not bins.feature.is_category:  # a number's rows pass through several bins as it moves
+            slack[slack > MIN_SEASONAL_SHARE] = max(np.abs(gaps.cumsum(axis=1)).max() / 2, slack.max())
+        slack += 0 if bins.slack is None else bins.slack
         return replace(bins, shares=shares, slack=slack), float(1 / (weights**2 / sizes).sum())
 
     def has_grown(self, drift: Drift, bins: StabilityBins, counts: Floats) -> bool:
