@@ -1,7 +1,7 @@
 """Storing a new version of a model with another decision rule or recalibrated probabilities, without training it again."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -40,6 +40,7 @@ from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import HELPER_PREFIX, Column
 from indb.training.decisions import rescaling, thresholds
 from indb.training.decisions.costs import Costs, columns_in_costs, costs_for, names_columns
+from indb.training.decisions.cross_fitting import cross_fitted
 from indb.training.decisions.policy import (
     CostsOption,
     Goal,
@@ -131,6 +132,10 @@ def decide(engine: Engine, reference: str, table: DataSource | None, request: De
     notes += [] if scored else [_why_unmeasured(earlier)]
 
     model = _new_version(earlier, predictor, request, notes)
+    model.new_notes = notes
+    held_out = scored.source if scored and isinstance(scored.source, exp.Table) else None
+    if scored and isinstance(threshold, Goal):
+        scored = cross_fitted(scored, predictor, threshold)
     if scored and recent:
         model.estimate = measure(scored, "recalibration")
     elif scored and earlier.estimate:
@@ -145,7 +150,6 @@ def decide(engine: Engine, reference: str, table: DataSource | None, request: De
     run.source, run.rows = catalog.rows_source(earlier), earlier.trained_rows
     if source and source.identity != earlier.source_identity:
         run.source = ""
-    held_out = scored.source if scored and isinstance(scored.source, exp.Table) else None
     catalog.save(model, run, held_out, replace=True, readers_from=earlier)
     return model
 
@@ -231,7 +235,10 @@ def _set_threshold(
                 f"The threshold was chosen for {threshold} on rows that the model may have trained on, so new rows "
                 "may fall well short of that. To choose it on new rows, add --recalibrate and their --table."
             ]
-        return [f"The threshold was chosen for {threshold} on the test rows, which flatters it a little."]
+        return [
+            f"The threshold was chosen for {threshold} on the test rows. To keep the figures fair, each fifth of those "
+            "rows was measured with a threshold that was chosen on the others."
+        ]
     elif threshold is not None:
         rule.threshold = threshold
     elif rule.threshold is not None:
@@ -350,7 +357,8 @@ def _rescore(model: Model, rule: DecisionRule, rows: Rows, key: Column | None) -
     folds = len(model.estimate.folds) if model.estimate else 0
     blocks = (q.column(f"{HELPER_PREFIX}held_fold"), folds) if folds else None
     carried = [q.named(q.column(name), name) for name in model.segment_columns]
-    return score_rows(_stand_in(model, rule), rows, key, blocks, carried)
+    scored = score_rows(_stand_in(model, rule), rows, key, blocks, carried)
+    return replace(scored, design_effects=model.estimate.design_effects if model.estimate else {})
 
 
 def _estimate(scored: ScoredRows, earlier: Evaluation) -> Evaluation:

@@ -15,9 +15,10 @@ from indb.data.rows.periods import TrainingPeriods, split_at_test_start, trainin
 from indb.data.rows.rows import Rows
 from indb.data.rows.splitting import TrainTestSplit, folds, hold_out
 from indb.evaluation.drift.reference import DriftReference, reference_of, tested_quality
+from indb.evaluation.drift.seasons import Seasons, find_seasons
 from indb.evaluation.measures import measure
 from indb.evaluation.results import Evaluation
-from indb.evaluation.scored import ScoredRows, add_fold, score_rows
+from indb.evaluation.scored import ScoredRows, add_fold, entity_values, score_rows
 from indb.evaluation.segments.measuring import measure_segments
 from indb.evaluation.segments.plan import SegmentPlan
 from indb.methods.relevance.leaks import likely_leaks
@@ -61,6 +62,7 @@ class BaseFit:
     prepared: Prepared | UnsupervisedPrepared = field(init=False)
     predictor: BasePredictor = field(init=False)
     drift_reference: DriftReference = field(init=False)
+    seasons: Seasons | None = field(default=None, init=False)
 
     def run(self, steps: Sequence[Callable[[Self], None]]) -> Self:
         self.learned_recipe = self.recipe
@@ -189,6 +191,18 @@ def score_sample_for_drift(fit: BaseFit) -> None:
         fit.drift_reference = reference_of(predictor, rows)
 
 
+def look_for_seasons(fit: BaseFit) -> None:
+    recipe, predictor = fit.recipe, fit.predictor
+    if isinstance(recipe, Recipe) and recipe.policy.resample:  # the sample is not like the table's rows
+        return
+    sample, has_derived = fit.prepared.training.sample, predictor.derivations == fit.prepared.derivations
+    held = {each.name for each in fit.prepared.training.features if has_derived or not each.is_derived}
+    features = [each for each in predictor.features if each.name in held]
+    fit.seasons = find_seasons(
+        sample, features, predictor.derived, recipe.time if isinstance(recipe, Recipe) else None
+    )
+
+
 def drop_work_tables(fit: BaseFit) -> None:
     fit.work_tables.close()
 
@@ -197,7 +211,7 @@ def estimate_quality(fit: Fit) -> None:
     recipe, rows, key = fit.recipe, fit.rows, fit.recipe.selection.key
     segments = fit.segment_plan.carried(rows) if fit.segment_plan else []
     if fit.test:
-        carried = [*intervals.carried_columns(fit.predictor, fit.test), *segments]
+        carried = [*intervals.carried_columns(fit.predictor, fit.test), *segments, *entity_values(fit.test)]
         fit.scored = score_rows(fit.predictor, recipe.as_population(fit.test), key, carried=carried)
         fit.estimate = measure(fit.scored, "holdout")
     elif fit.holdout is None and rows.count >= MIN_ROWS_FOR_ESTIMATE:
@@ -239,7 +253,8 @@ def remember_for_drift(fit: Fit) -> None:
             fit.drift_reference.columns = training.features
 
 
-def note_entities(fit: BaseFit) -> None:
+def note_entities_and_seasons(fit: BaseFit) -> None:
+    fit.drift_reference.seasons = fit.seasons
     fit.drift_reference.note_entities(fit.rows, fit.recipe.selection.structure)
 
 
@@ -284,21 +299,25 @@ STEPS = (
     look_for_stand_ins,  # --protected
     mark_training_rows,
     score_sample_for_drift,  # if there are no test rows
+    look_for_seasons,
     drop_work_tables,
     estimate_quality,  # on the test rows, or by cross-validation if the table is small
     measure_protected,
     calibrate_intervals,
     note_periods,
     remember_for_drift,
-    note_entities,
+    note_entities_and_seasons,
     refit,  # --refit, by the steps below
 )
 REFITTING = (
     *(prepare_rows, train_predictor, find_baseline, choose_threshold),
-    *(look_for_leaks, mark_training_rows, score_sample_for_drift, drop_work_tables),
-    *(note_periods, remember_for_drift, note_entities),
+    *(look_for_leaks, mark_training_rows, score_sample_for_drift, look_for_seasons, drop_work_tables),
+    *(note_periods, remember_for_drift, note_entities_and_seasons),
 )
-STEPS_WITHOUT_TARGET = prepare_rows, train_predictor, score_sample_for_drift, drop_work_tables, note_entities
+STEPS_WITHOUT_TARGET = (
+    *(prepare_rows, train_predictor, score_sample_for_drift, look_for_seasons),
+    *(drop_work_tables, note_entities_and_seasons),
+)
 
 
 def learn(recipe: Recipe, rows: Rows, validation: Rows | None = None) -> Fit:
@@ -328,6 +347,7 @@ def score_folds(
     """Score each division's test rows with a model of its training rows."""
     scored = None
     for predictor, division in fit_each_division(recipe, divisions):
-        scored = add_fold(scored, predictor, recipe.as_population(division.test), key, carried)
+        test = recipe.as_population(division.test)
+        scored = add_fold(scored, predictor, test, key, [*carried, *entity_values(test)])
     assert scored is not None
     return scored
