@@ -76,6 +76,32 @@ def test_only_parts_that_help_are_added(lab, signal, column, options, expected):
     assert parts(lab.fit(rows=rows_with(signal, column), **options)) == expected
 
 
+def shifted(days, shift_day, more="0"):
+    """Return rows whose level jumps by 4 on one day."""
+    return f"""SELECT i AS id, DATE '2022-01-01' + (i % {days})::INTEGER AS t,
+        4 * (i % {days} >= {shift_day})::INTEGER + {more} + 2 * u(i, 1) AS y FROM range(2000) r(i)"""
+
+
+@pytest.mark.parametrize(
+    ("days", "shift_day"), [(550, 250), (300, 100), (450, 380), (700, 365), (730, 365), (1100, 500), (14, 7)]
+)
+def test_a_shift_of_level_is_no_season(lab, days, shift_day):
+    assert parts(lab.fit("linear", rows=shifted(days, shift_day))) == []
+
+
+@pytest.mark.sweep
+def test_gam_keeps_the_new_level_in_every_later_month(lab):
+    lab.fit("gam", rows=shifted(550, 250))
+    lab.table("later", "SELECT make_date(2024, month, 15) AS t FROM range(1, 13) r(month)")
+    predictions = lab.column("SELECT prediction FROM indb.predict_m('later') ORDER BY t")
+    assert predictions == pytest.approx([5] * 12, abs=0.1)
+
+
+def test_a_mistyped_year_hides_no_season(lab):
+    rows = f"{shifted(730, 250, '2 * (month(t) = 6)::INTEGER')} UNION ALL SELECT -1, DATE '2922-01-01', 1"
+    assert parts(lab.fit("linear", rows=rows)) == ["month(t)"]
+
+
 @pytest.mark.parametrize("algorithm", algorithms_of("fit"))
 def test_every_algorithm_takes_them(lab, algorithm):
     task, own = ALGORITHMS[algorithm].tasks[0], ALGORITHMS[algorithm].options.__struct_fields__
