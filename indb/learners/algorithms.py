@@ -45,6 +45,8 @@ class Algorithm:
     """When it starts in auto's usual race. None if it races only when named, as must any that keeps copies of rows."""
     max_race_classes: float = math.inf
     """With more classes than this, it takes too long for auto's usual race."""
+    races_wide_tables: bool = True
+    """Whether it is worth its time in that race if there are more columns than rows."""
     groups_together: bool = False
     """Whether it can fit all groups of --by in the same queries, with its folder's `group_fitting` and `grouped`."""
     slow_import: str | None = None
@@ -100,7 +102,7 @@ _TABLE = [
               effort=5, practical=True, readable=True, race_order=2, max_race_classes=5, slow_import="numba"),
     Algorithm("svm", "svm", "predictor.SvmPredictor", "fitting.fit_svm", BOTH, practical=True),
     Algorithm("mlp", "neural", "predictor.MlpPredictor", "fitting.fit_mlp", BOTH,
-              effort=3, practical=True, race_order=5),
+              effort=3, practical=True, race_order=5, races_wide_tables=False),
     Algorithm("knn", "neighbors", "predictor.KnnPredictor", "fitting.fit_knn", BOTH, effort=3),
     Algorithm("linear", "linear", "predictor.GlmPredictor", "fitting.fit_linear", NUMBERS, race_order=1, **_SIMPLE),
     Algorithm("logistic", "linear", "predictor.GlmPredictor", "fitting.fit_logistic", CLASSES, race_order=1, **_SIMPLE),

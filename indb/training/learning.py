@@ -62,6 +62,8 @@ class Recipe:
     """A condition that is false for a row with a typing slip in a feature, whose error would swamp an estimate."""
     links: Links = field(default_factory=Links)
     protected: tuple[Column, ...] = ()
+    fit_count: int = 1
+    """How many models the whole fit learns, with those of its folds. They share any --time-limit."""
 
     @property
     def task(self) -> Task:

@@ -26,7 +26,7 @@ from indb.model.grouped import Grouped
 from indb.model.predictor import BasePredictor, Predictor
 from indb.sqlgen.kinds import Column
 from indb.training import intervals
-from indb.training.choosing import Choice, choose
+from indb.training.choosing import Choice, choose, fits_per_model
 from indb.training.decisions import thresholds
 from indb.training.decisions.policy import Goal
 from indb.training.learning import Prepared, Recipe, prepare
@@ -107,6 +107,15 @@ def hold_out_test_rows(fit: Fit) -> None:
         share = fit.holdout or default_holdout(rows.count)
         division = hold_out(rows, fit.recipe.task.strata, share, "holdout")
         fit.rows, fit.test = division.training, division.test
+
+
+def _is_cross_validated(fit: Fit) -> bool:
+    return not fit.test and fit.holdout is None and fit.rows.count >= MIN_ROWS_FOR_ESTIMATE
+
+
+def count_fits(fit: Fit) -> None:
+    models = 1 + FOLDS * _is_cross_validated(fit)
+    fit.recipe = replace(fit.recipe, fit_count=models * fits_per_model(fit.recipe, fit.rows.count))
 
 
 def keep_trend(fit: Fit) -> None:
@@ -200,7 +209,7 @@ def estimate_quality(fit: Fit) -> None:
         carried = [*intervals.carried_columns(fit.predictor, fit.test), *segments]
         fit.scored = score_rows(fit.predictor, recipe.as_population(fit.test), key, carried=carried)
         fit.estimate = measure(fit.scored, "holdout")
-    elif fit.holdout is None and rows.count >= MIN_ROWS_FOR_ESTIMATE:
+    elif _is_cross_validated(fit):
         try:
             divisions = folds(rows, fit.recipe.task.strata, FOLDS, "folds")
             fit.scored = score_folds(recipe, divisions, key, segments)
@@ -279,6 +288,7 @@ LEARNING = (
 )
 STEPS = (
     hold_out_test_rows,
+    count_fits,  # for --time-limit
     *LEARNING,
     look_for_leaks,
     look_for_stand_ins,  # --protected

@@ -46,12 +46,13 @@ class Entrant:
         return self.algorithm.settings(self.changes | ({"monotone": self.monotone} if self.monotone else {}))
 
 
-def first_entrants(target: Target, options: AutoOptions) -> list[Entrant]:
+def first_entrants(target: Target, options: AutoOptions, is_wide: bool) -> list[Entrant]:
     names = dict.fromkeys(comma_separated(options.learners))
     if "auto" in names:
         raise UsageError("auto cannot race itself.", "Take it out of --learners.")
     allowed = algorithms_that_take("monotone") if options.monotone else ALGORITHMS
     suited = [each for each in ALGORITHMS.values() if target.classes <= each.max_race_classes]
+    suited = [each for each in suited if each.races_wide_tables or not is_wide]
     usual = [each for each in suited if each.race_order and each.name in allowed]
     in_race_order = sorted(usual, key=lambda each: each.race_order or 0)
     algorithms = map(algorithm_named, names) if names else in_race_order

@@ -48,7 +48,9 @@ def after_race(recipe: Recipe, rows: Rows) -> Recipe:
     """For auto, race on these training rows, and return a recipe that fits the winners. Return any other unchanged."""
     if not isinstance(options := recipe.settings, AutoOptions):
         return recipe
-    race = _Race(recipe, first_entrants(recipe.selection.target, options), Budget(options.time_limit))
+    columns = min(len(recipe.selection.candidates), recipe.top_features or math.inf)
+    entrants = first_entrants(recipe.selection.target, options, is_wide=columns > rows.count)
+    race = _Race(recipe, entrants, Budget(options.time_limit and options.time_limit / recipe.fit_count))
     with rows.engine.scratch():
         race.run(recipe.for_validation(rows))
     return replace(recipe, algorithm=_Winners(**vars(recipe.algorithm), race=race))

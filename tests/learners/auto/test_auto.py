@@ -8,7 +8,7 @@ from indb import UsageError
 from indb.engines.duckdb.engine import DuckDBEngine
 from indb.engines.statements import Observer
 from indb.training.learning import Recipe
-from indb.training.racing import entrants
+from indb.training.racing import entrants, race
 from indb.training.racing.blending import Truth, blend_weights
 from indb.training.racing.leaderboard import measure_each
 
@@ -111,6 +111,27 @@ def test_a_budget_cuts_the_race_short(lab, monkeypatch):
     model = lab.fit("auto", rows=ROWS.format(MIXED), holdout=None)
     outcomes = {each.name: each.outcome for each in model.predictor.leaderboard}
     assert (outcomes["gam"], outcomes["boost"]) == ("", "no budget left")
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize(
+    ("options", "races"), [({"holdout": None}, 6), ({"holdout": 0.3}, 1), ({"holdout": 0, "threshold": "f1"}, 6)]
+)
+def test_all_races_of_a_fit_share_its_time_limit(lab, monkeypatch, options, races):
+    limits = []
+    monkeypatch.setattr(race, "Budget", lambda limit: limits.append(limit) or entrants.Budget(limit))
+    rows = f"{ROWS.format('a > u(i, 4)')} LIMIT 60"
+    lab.fit("auto", rows=rows, learners="bayes", time_limit=600, **options)
+    assert limits == [600 / races] * races
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize(("options", "races"), [({}, False), ({"top_features": 3}, True)])
+def test_a_network_races_only_with_as_many_rows_as_columns(lab, monkeypatch, options, races):
+    monkeypatch.setattr(entrants, "MAX_WORK", 1)
+    columns = ", ".join(f"u(i, {k}) AS x{k}" for k in range(1, 42))
+    model = lab.fit("auto", rows=f"SELECT {columns}, x1 > 0.5 AS y FROM range(40) r(i)", holdout=0, **options)
+    assert ("mlp" in [each.name for each in model.predictor.leaderboard]) == races
 
 
 @pytest.mark.parametrize(
