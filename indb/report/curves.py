@@ -28,9 +28,10 @@ TICKS = 4
 WIDTH, HEIGHT = 3.6, 2.7
 MIN_BULK_SHARE = 0.1
 """If the middle half of the rows would take less of an axis than this, the bins are drawn equally wide."""
-SHADES = LinearSegmentedColormap.from_list("effects", [colour(0), "#ffffff", colour(1)]).with_extremes(
+SHADES = LinearSegmentedColormap.from_list("effects", [colour(0), "#ffffff", colour(1)], N=41).with_extremes(
     bad="#e8ebee"
 )
+"""With 50 shades or more, matplotlib embeds the colour bar as a bitmap, which the report's security policy blocks."""
 
 Limits = tuple[float, float]
 

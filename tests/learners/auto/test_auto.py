@@ -115,7 +115,8 @@ def test_a_budget_cuts_the_race_short(lab, monkeypatch):
 
 @pytest.mark.sweep
 @pytest.mark.parametrize(
-    ("options", "races"), [({"holdout": None}, 6), ({"holdout": 0.3}, 1), ({"holdout": 0, "threshold": "f1"}, 6)]
+    ("options", "races"),
+    [({"holdout": None}, 6), ({"holdout": 0.3}, 1), ({"holdout": 0, "threshold": "f1"}, 6)],
 )
 def test_all_races_of_a_fit_share_its_time_limit(lab, monkeypatch, options, races):
     limits = []

@@ -118,6 +118,7 @@ def test_every_curve_is_drawn_with_names_as_text(lab, tmp_path, target):
     drawn = len(model.predictor.curves) + min(len(model.predictor.pairs), 6)
     assert html.count("<svg") == drawn > 4 and "&lt;b&gt;$x$" in html and "<b>$" not in html
     assert "<i>1" not in html and "NULL in 100 of the rows" in html and "column is skewed" in html
+    assert model.predictor.pairs and "<image" not in html  # a report would block it
     assert shown.count("●") > 25 and "c is NULL" in shown and "The pairs" in shown
     with pytest.raises(UsageError, match="applies to trees"):
         lab.db.show("m", picture=str(tmp_path / "m.svg"), depth=2)
