@@ -14,7 +14,7 @@ from indb.data.columns.distribution import Distribution
 from indb.data.columns.matching import Matcher, index_among, respellings, spelled_number
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.kinds import HELPER_PREFIX, NUMERIC, TEMPORAL, Column, Kind, Level
+from indb.sqlgen.kinds import HELPER_PREFIX, NUMERIC, TEMPORAL, Column, Kind, Level, column_of_type
 
 Role = Literal["number", "date or time", "category"]
 
@@ -90,7 +90,7 @@ class Feature(Struct, omit_defaults=True):
     def trained_column(self) -> Column:
         """The column as the training table held it. A file is read to match."""
         kind = "text" if values.holds_iso_text(self.type, self.kind) else self.kind
-        kind = "integer" if values.holds_date_digits(self.type, self.kind) else kind
+        kind = column_of_type("", self.type).kind if values.holds_date_digits(self.type, self.kind) else kind
         return model_column(self.sql_name, self.type, kind, self.levels)
 
     @property

@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC, datetime
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from sqlglot import exp
 
@@ -59,9 +59,21 @@ def _midnight(year_from_march: q.Expr, days_to_month: q.Expr, days_into_month: q
     return q.mul(q.total(days), float(DAY))
 
 
-def digits_seconds(number: q.Expr) -> q.Expr:
-    """Return the seconds of a date written as a number, such as 20240131 or 202401, or else NULL."""
-    digits = q.when(q.lt(number, 1e6), q.add(q.mul(number, 100), 1), number)
+def digits_seconds(number: q.Expr, kind: Kind = "date") -> q.Expr:
+    """Return the seconds of a moment that is written as a number, or else NULL.
+
+    A date is written as 20240131 or 202401, and a timestamp as 20240131235959, 202401312359 or 20240131.
+    """
+    if kind == "date":
+        return _day_seconds(q.when(q.lt(number, 1e6), q.add(q.mul(number, 100), 1), number))
+    digits = q.mul(number, q.case([(q.lt(number, 1e8), 1e6), (q.lt(number, 1e12), 100.0)], 1.0))
+    days, hours, minutes = (q.floor(q.div(digits, unit)) for unit in (1e6, 1e4, 100.0))
+    hour, minute, second = (q.sub(own, q.mul(above, 100)) for above, own in pairwise([days, hours, minutes, digits]))
+    is_time = q.all_of([q.le(hour, 24), q.lt(minute, 60), q.le(second, 60)])
+    return q.when(is_time, q.total([_day_seconds(days), q.mul(hour, 3600), q.mul(minute, 60), second]))
+
+
+def _day_seconds(digits: q.Expr) -> q.Expr:
     year, months = q.floor(q.div(digits, 10_000.0)), q.floor(q.div(digits, 100.0))
     month, day = q.sub(months, q.mul(year, 100)), q.sub(digits, q.mul(months, 100))
     starts = [(q.eq(month, (index + 2) % 12 + 1), days) for index, days in enumerate(_DAYS_FROM_MARCH)]

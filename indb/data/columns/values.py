@@ -108,14 +108,14 @@ def holds_iso_text(type_name: str, kind: Kind) -> bool:
 
 
 def holds_date_digits(type_name: str, kind: Kind) -> bool:
-    """Whether whole numbers such as 20240131 are read as dates."""
-    return kind == "date" and column_of_type("", type_name).kind == "integer"
+    """Whether numbers such as 20240131 or 20240131235959 are read as dates or timestamps."""
+    return kind in MOMENTS and column_of_type("", type_name).kind in NUMERIC
 
 
 def read_number(dialect: Dialect, column: Column) -> q.Expr:
     """Read a column as `finite_value` does, also if it holds dates as text or as whole numbers."""
     if holds_date_digits(column.type, column.kind):
-        return digits_seconds(finite_value(dialect, column.name, "integer"))
+        return digits_seconds(finite_value(dialect, column.name, column_of_type("", column.type).kind), column.kind)
     if holds_iso_text(column.type, column.kind):
         return iso_seconds(dialect, q.column(column.name), column.kind)
     return finite_value(dialect, column.name, column.kind)

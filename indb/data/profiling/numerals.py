@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from indb.core.errors import NAMES_LISTED, listed
 from indb.core.sections import counted
-from indb.data.columns.moments import ISO_MOMENT
+from indb.data.columns.moments import ISO_MOMENT, MOMENTS
 from indb.data.columns.spread import chunks
 from indb.data.columns.values import read_number
 from indb.data.rows.rows import VALUE, Rows
@@ -18,7 +18,7 @@ from indb.engines.base import Engine
 from indb.engines.work import COLUMN_INDEX, COUNT
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.kinds import Column
+from indb.sqlgen.kinds import NUMERIC, Column
 
 FIRST_ROWS = 200
 MAX_CODES = 20
@@ -36,13 +36,15 @@ def are_few(odd: int, usual: int) -> bool:
 
 
 def read_as_date(time: Column, rows: Rows) -> Column:
-    """Read the column as a date if it holds numbers such as 20240131 or 202401, which jump at each new year."""
-    if time.kind != "integer":
+    """Read the column as moments if it holds numbers such as 202401, 20240131 or 20240131235959, which jump at each new year."""
+    if time.kind not in NUMERIC:
         return time
-    as_date = replace(time, kind="date")
-    rows = rows.where(q.not_null(q.column(time.name)))
-    dates = rows.where(q.between(read_number(rows.dialect, as_date), *DATE_SECONDS)).count
-    return as_date if dates and are_few(rows.count - dates, dates) else time
+    readings = [replace(time, kind=kind) for kind in MOMENTS]
+    are_moments = (q.between(read_number(rows.dialect, each), *DATE_SECONDS) for each in readings)
+    figures = [q.count(read_number(rows.dialect, time)), *map(_count_if, are_moments)]
+    [(present, *counts)] = rows.engine.rows(rows.select(figures))
+    moments = max(counts)
+    return readings[counts.index(moments)] if moments and are_few(present - moments, moments) else time
 
 
 @dataclass(frozen=True)

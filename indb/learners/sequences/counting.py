@@ -64,6 +64,8 @@ class PatternCounter:
         )
         self._has_occurrences: set[Pattern] = set()
         self._has_ends: set[Pattern] = set()
+        self.item_steps: dict[int, int] = {}
+        """For each item that `singles` found, how many steps have it."""
         self._rows: dict[Pattern, int] = {}
         """The most rows that each counted pattern's list can have."""
         self._joined_rows: dict[int, float] = {}
@@ -79,7 +81,7 @@ class PatternCounter:
         figures = [q.count_distinct(ENTITY), q.sum_of(size), q.sum_of(q.mul(size, size))]
         found: dict[Pattern, int] = {}
         for item, entities, rows, squares in self._commonest(sizes, figures, min_count, limit):
-            found[((item,),)] = entities
+            found[((item,),)], self.item_steps[item] = entities, int(rows)
             self._rows[((item,),)] = rows if self._limits.reach else entities
             # Without limits, all occurrences are joined only for the few patterns that are extended.
             self._joined_rows[item] = 2 * squares / rows if self._limits.reach else 1 + rows / entities / 10
@@ -119,9 +121,9 @@ class PatternCounter:
             found = self._engine.rows(q.select([_ID, median_of(q.column("wait"))], waits, group_by=[_ID]))
         return [float(each) for _, each in sorted(found)]
 
-    def work(self, first: Pattern, item: int) -> float:
-        """Estimate how many rows are joined to count a pattern whose first part and last item are these."""
-        return self._rows[first] * self._joined_rows[item]
+    def work(self, pattern: Pattern) -> float:
+        """Estimate how many rows are joined to count a pattern, once its first part has been counted."""
+        return self._rows[parts(pattern)[0]] * self._joined_rows[pattern[-1][-1]]
 
     def _figures(self, is_one_step: bool) -> list[q.Expr]:
         can_repeat = is_one_step or self._limits.reach

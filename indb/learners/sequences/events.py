@@ -40,6 +40,18 @@ class Events:
         found = sorted(self.engine.rows(q.select([ITEM, _VALUE], self.items, joins=joins)))
         return [level_text(name) for _, name in found]
 
+    def sample(self, size: int) -> "Events":
+        """Return the events of this many entities, drawn at random."""
+        work, drawn = self.engine.work, q.column("drawn")
+        entities = q.select([q.named(ENTITY, drawn.name)], self.steps, group_by=[ENTITY])
+        order = [self.engine.dialect.uniform(drawn, 0), drawn]
+        chosen = work.create(q.select([drawn], entities, order_by=order, limit=size))
+        table, steps = (
+            work.create(q.select([q.star("t")], each, joins=[q.join(chosen, "chosen", q.eq(ENTITY, drawn))]))
+            for each in (self.table, self.steps)
+        )
+        return replace(self, table=table, steps=steps, entity_count=size)
+
     def shuffled(self) -> "Events":
         """Return the same events, with each entity's steps dealt out at random over its times."""
         order = [ENTITY, self.engine.dialect.uniform(STEP, 0), STEP]

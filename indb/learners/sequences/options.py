@@ -35,7 +35,7 @@ class SequenceOptions(Options, frozen=True, kw_only=True):
         | None
     ) = None
     max_patterns: Annotated[
-        int, Help("Refuse a support that gives more patterns than this.", ge=1, le=1_000_000)
+        int, Help("Refuse a support that is forecast to give more patterns.", ge=1, le=1_000_000)
     ] = 100_000
     confidence: Annotated[float, Help("A rule's least confidence.", ge=0, le=1)] = 0.1
     significance: Annotated[

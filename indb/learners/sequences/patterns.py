@@ -1,7 +1,7 @@
 """Patterns as tuples, and the candidates that frequent ones give, after Srikant and Agrawal's GSP."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 Step = tuple[int, ...]
 """Items at the same time, in ascending order."""
@@ -41,19 +41,28 @@ def subpatterns(pattern: Pattern, has_gap: bool) -> Iterator[Pattern]:
             yield before + after
 
 
-def candidates(counts: Mapping[Pattern, int], has_gap: bool, stride: int = 1) -> dict[Pattern, int]:
+def endings(patterns: Iterable[Pattern]) -> dict[Pattern, list[Step]]:
+    """List the patterns' last steps, by what is left of each pattern without its last item."""
+    by_start = defaultdict(list)
+    for pattern in patterns:
+        by_start[without_last(pattern)].append(pattern[-1])
+    return by_start
+
+
+def extended(pattern: Pattern, ending: Step) -> Pattern:
+    """Add the ending's last item: as a new step if it is alone there, and else to the pattern's last step."""
+    return (*pattern, ending) if len(ending) == 1 else (*pattern[:-1], pattern[-1] + ending[-1:])
+
+
+def candidates(counts: Mapping[Pattern, int], has_gap: bool) -> dict[Pattern, int]:
     """Given the frequent patterns of one size from 2, return those of the next size whose subpatterns are all frequent.
 
-    Each comes with the most that its count can be. With a `stride`, only one pattern in so many is extended.
+    Each comes with the most that its count can be.
     """
-    by_start = defaultdict(list)
+    by_start, found = endings(counts), {}
     for pattern in counts:
-        by_start[without_last(pattern)].append(pattern[-1])
-    found = {}
-    for pattern in list(counts)[stride // 2 :: stride]:
-        for last in by_start.get(without_first(pattern), ()):
-            longer = (*pattern, last) if len(last) == 1 else (*pattern[:-1], pattern[-1] + last[-1:])
-            most = counts[pattern]
+        for ending in by_start.get(without_first(pattern), ()):
+            longer, most = extended(pattern, ending), counts[pattern]
             for each in subpatterns(longer, has_gap):
                 if not (most := min(most, counts.get(each, 0))):
                     break

@@ -10,7 +10,6 @@ from indb.core.sections import Cell, Section, Verbatim, counted
 from indb.data.columns.levels import shortened
 from indb.learners.sequences.durations import duration_text
 from indb.learners.sequences.patterns import Pattern, size_of
-from indb.learners.sequences.transitions import Transition
 from indb.methods.support import share_cell
 from indb.model.exhibits import Exhibit, MainTable
 from indb.model.patterns import MinedPatterns
@@ -37,8 +36,18 @@ class StoredRule(NamedTuple):
     """The index of the pattern, whose last step the rule concludes."""
     shuffled_confidence: float
     typical_wait: float
-    transition: Transition | None = None
-    """Its figures, if it is about the very next step and so is counted by steps."""
+
+
+class StepRule(NamedTuple):
+    """A rule about the very next step. Its items may be too rare to be in any pattern."""
+
+    first: int
+    second: int
+    both: int
+    given: int
+    """How many steps have the first item. `both` of them go on to the second, and `shuffled` do in shuffled order."""
+    shuffled: int
+    typical_wait: float
 
 
 class MeasuredRule(NamedTuple):
@@ -60,6 +69,7 @@ class MeasuredRule(NamedTuple):
 
 class Sequences(MinedPatterns, kw_only=True):
     entities: int
+    steps: int
     support: float
     """The minimum support that was used, whether given or chosen."""
     items: list[str]
@@ -67,6 +77,7 @@ class Sequences(MinedPatterns, kw_only=True):
     counts: list[int]
     """The number of entities that have each pattern. The commonest pattern comes first."""
     sequence_rules: list[StoredRule]
+    step_rules: list[StepRule]
     is_timed: bool
     """Whether waits are in seconds, and not in the units of a column of numbers."""
     is_chance: bool = False
@@ -91,8 +102,9 @@ class Sequences(MinedPatterns, kw_only=True):
         indexes = (rule.pattern for rule in self.sequence_rules)
         if not all(0 <= index < len(self.patterns) and len(self.patterns[index]) > 1 for index in indexes):
             raise ValueError("a rule has an unknown pattern")
-        transitions = filter(None, (rule.transition for rule in self.sequence_rules))
-        if not all(1 <= each.both <= each.given < 2**63 for each in transitions):
+        if not all(0 <= item < len(self.items) for each in self.step_rules for item in each[:2]):
+            raise ValueError("a rule has an unknown item")
+        if not all(1 <= each.both <= each.given <= self.steps < 2**63 for each in self.step_rules):
             raise ValueError("a count of steps is out of range")
 
     @property
@@ -105,7 +117,7 @@ class Sequences(MinedPatterns, kw_only=True):
         )
 
     def size(self) -> str:
-        return f"{counted(len(self.sequence_rules), 'rule')}, {counted(len(self.patterns), 'pattern')}"
+        return f"{counted(len(self.sequence_rules) + len(self.step_rules), 'rule')}, {counted(len(self.patterns), 'pattern')}"
 
     def verdict_lines(self) -> list[str]:
         cause = "No rule is beyond chance: each entity's events could as well have come in any order."
@@ -117,18 +129,21 @@ class Sequences(MinedPatterns, kw_only=True):
         return [TOGETHER.join(_quoted(self.items[item]) for item in step) for step in pattern]
 
     def measured(self) -> list[MeasuredRule]:
-        counts, rows = dict(zip(self.patterns, self.counts, strict=True)), []
-        for place, (index, shuffled, wait, transition) in enumerate(self.sequence_rules, 1):
-            pattern, count = self.patterns[index], self.counts[index]
+        counts, rows = dict(zip(self.patterns, self.counts, strict=True)), list[MeasuredRule]()
+
+        def add(pattern: Pattern, both: int, given: int, shuffled: float, wait: float, unit: str) -> None:
             *before, last = self._steps(pattern)
-            confidence = count / counts[pattern[:-1]]
-            lift = confidence * self.entities / counts[pattern[-1:]]
-            text, support = f"after {' and then '.join(before)} comes {last}", count / self.entities
-            if transition:
-                count, given, lift, support = transition
-                text, confidence = f"right {text}", count / given
-            figures = support, confidence, shuffled, lift, wait, "steps" if transition else "entities"
-            rows.append(MeasuredRule(place, text, before, last, count, *figures))
+            opening, total = ("right after", self.steps) if unit == "steps" else ("after", self.entities)
+            text = f"{opening} {' and then '.join(before)} comes {last}"
+            lift = both / max(shuffled * given, 1)  # what never happened in shuffled order counts once
+            figures = both, both / total, both / given, shuffled, lift, wait
+            rows.append(MeasuredRule(len(rows) + 1, text, before, last, *figures, unit))
+
+        for index, shuffled, wait in self.sequence_rules:
+            pattern = self.patterns[index]
+            add(pattern, counts[pattern], counts[pattern[:-1]], shuffled, wait, "entities")
+        for first, second, both, given, by_chance, wait in self.step_rules:
+            add(((first,), (second,)), both, given, by_chance / given, wait, "steps")
         return rows
 
     def describe(self, brief: bool) -> list[Section]:
@@ -187,18 +202,8 @@ class Sequences(MinedPatterns, kw_only=True):
         """Return the rules without SQL predicates, because an entity is not one row."""
         rules = []
         for each in self.measured():
-            given = round(each.row_count / each.confidence)
-            rules.append(
-                Rule(
-                    each.place,
-                    each.rule,
-                    "",
-                    each.consequent,
-                    given,
-                    each.support / each.confidence,
-                    each.confidence,
-                )
-            )
+            given, coverage = round(each.row_count / each.confidence), each.support / each.confidence
+            rules.append(Rule(each.place, each.rule, "", each.consequent, given, coverage, each.confidence))
         return rules
 
     def exhibits(self) -> list[Exhibit]:

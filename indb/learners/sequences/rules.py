@@ -4,15 +4,26 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from indb.learners.sequences.counting import PatternCounter, TimeLimits
 from indb.learners.sequences.events import Events
 from indb.learners.sequences.patterns import Pattern, size_of, subpatterns
-from indb.learners.sequences.transitions import Transition, count_steps, occurrences, saturated_pairs
+from indb.learners.sequences.transitions import NextSteps, Pair
 from indb.methods.fisher import fisher_log_p
 
 IMPROVEMENT = 1.1
 """A rule's confidence must be this many times that of each simpler rule, and that in shuffled order."""
+MAX_STEP_PAIRS = 100_000
+
+
+class StepFigures(NamedTuple):
+    both: int
+    given: int
+    """How many steps have the first item, an entity's last step included. `both` of them go on to the second item."""
+    shuffled: int
+    """What `both` is in shuffled order."""
+    typical_wait: float
 
 
 @dataclass(frozen=True)
@@ -24,44 +35,31 @@ class RuleFinder:
     significance: float
 
     @cached_property
-    def saturated(self) -> list[Pattern]:
-        """The pairs for which a count of entities is too blunt a test."""
-        return saturated_pairs(self.counts, self._occurrences)
-
-    @cached_property
-    def _occurrences(self) -> dict[int, int]:
-        return occurrences(self.events, self.counts)
-
-    @cached_property
     def _shuffled(self) -> Events:
         self.events.engine.progress("Counting again in shuffled order")
         return self.events.shuffled()
 
-    def step_rules(
-        self, known: Collection[Pattern], min_count: int
-    ) -> dict[Pattern, tuple[float, float, Transition]]:
-        """Judge the saturated pairs that are no `known` rules by their steps, and return the strongest first.
+    def step_rules(self, known: Collection[Pattern], min_count: int) -> dict[Pair, StepFigures]:
+        """Return the rules of the very next step that `min_count` entities have, and that repeat no `known` rule.
 
-        Each comes with its confidence in shuffled order, its median wait, and its other figures.
+        Those that explain the most steps come first.
         """
-        if not (pairs := [each for each in self.saturated if each not in known]):
+        steps = NextSteps(self.events, self.limits, min_count)
+        confident = steps.confident(self.events, self.min_confidence, MAX_STEP_PAIRS)
+        if not (real := {(a, b): each for (a, b), each in confident.items() if ((a,), (b,)) not in known}):
             return {}
-        real, shuffled = (count_steps(each, self.limits, pairs) for each in (self.events, self._shuffled))
-        steps, found, gains = self.events.engine.work.size(self.events.steps), {}, {}
-        for rule, (both, wait) in real.pairs.items():
-            [first], [second] = rule
-            given, other_given = real.steps[first], shuffled.steps.get(first, 0)
-            other_both, _ = shuffled.pairs.get(rule, (0, 0.0))
-            confidence, by_chance = both / given, other_both / max(other_given, 1)
-            # Like a pattern, a rule must reach the least support.
-            if both < min_count or confidence < max(self.min_confidence, IMPROVEMENT * by_chance):
-                continue
-            log_p = fisher_log_p(both, given - both, other_both, other_given - other_both)
-            if self.significance == 1 or log_p <= self._log_level(2):
-                lift = confidence * steps / self._occurrences[second]
-                found[rule] = by_chance, wait, Transition(both, given, lift, both / steps)
-                gains[rule] = both - given * by_chance
-        return {rule: found[rule] for rule in sorted(found, key=lambda rule: (-gains[rule], rule))}
+        shuffled, passed = steps.counts(self._shuffled, real), {}
+        for pair, (both, given) in real.items():
+            by_chance = shuffled.get(pair, 0)
+            log_p = fisher_log_p(both, given - both, by_chance, given - by_chance)
+            if both >= IMPROVEMENT * by_chance and (self.significance == 1 or log_p <= self._log_level(2)):
+                passed[pair] = both, given, by_chance
+        found = {
+            pair: StepFigures(*passed[pair], wait)
+            for pair, (entities, wait) in steps.entities_and_waits(self.events, passed).items()
+            if entities >= min_count
+        }
+        return dict(sorted(found.items(), key=lambda each: (each[1].shuffled - each[1].both, each[0])))
 
     def rules(self) -> dict[Pattern, float]:
         """Return the rules, each with its confidence in shuffled order. Those that explain the most entities come first."""
@@ -107,11 +105,11 @@ class RuleFinder:
     def _log_level(self, size: int) -> float:
         """Return the log of Bonferroni's level, for all the rules that the items could form.
 
-        Those of two items share half of the significance, those of three a quarter, and so on. Where pairs are
-        tested by their steps too, they count twice.
+        Those of two items share half of the significance, those of three a quarter, and so on. Pairs are
+        tested by their steps too, so they count twice.
         """
         log_rules = size * math.log(self.events.item_count) + (size - 2) * math.log(2)
-        log_rules += math.log(2) if size == 2 and self.saturated else 0
+        log_rules += math.log(2) if size == 2 else 0
         return math.log(self.significance) - (size - 1) * math.log(2) - log_rules
 
     def _shuffled_counts(self, patterns: set[Pattern]) -> dict[Pattern, int]:
