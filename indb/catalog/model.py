@@ -253,7 +253,7 @@ class Model(Displayed, kw_only=True, dict=True):
         sections += [Section(lines=self.choices(brief)), *self.predictor.describe(brief)]
         sections += self.predictor.derived.describe(brief)
         shares = [f"{name} {share:.0%}" for name, share in self.ranked_importance().items() if share >= 0.005]
-        if shares:
+        if shares and self.predictor.summarises_importance:
             named = shares[:COLUMNS_NAMED] if brief else shares
             sections.append(Section("Columns that matter", [", ".join(named)]))
         if self.trials and not brief:

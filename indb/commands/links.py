@@ -25,7 +25,7 @@ from indb.evaluation.summaries.describe import skipped_lines
 from indb.methods.links import overview
 from indb.methods.links.communities import Communities, find_communities
 from indb.methods.links.components import components
-from indb.methods.links.graph import NODE, Graph, read_graph
+from indb.methods.links.graph import NODE, Graph, read_graph, respelling_notes
 from indb.methods.links.overview import CentralNode, Community, Sketch
 from indb.methods.links.pagerank import pagerank
 from indb.methods.links.similar import hub_size, similar_nodes
@@ -127,13 +127,11 @@ class _Output:
 
     def _existing(self) -> Relation | None:
         found = self._engine.tables.find(self.table)
-        if found and (not found.comment.startswith(LINKS_MARK) or found.identity == self._source.identity):
-            why = (
-                "is the table of edges"
-                if found.identity == self._source.identity
-                else "exists, and indb links did not make it"
-            )
-            raise DataError(f"{found.label} {why}.", "Choose another name with --into.")
+        remedy = "Choose another name with --into."
+        if found and found.identity == self._source.identity:
+            raise DataError(f"{found.label} is the table of edges.", remedy)
+        if found and not found.comment.startswith(LINKS_MARK):
+            raise DataError(f"{found.label} exists, and indb links did not make it.", remedy)
         if found and not self._replace:
             raise DataError(f"{found.label} exists already.", "Add --replace, or choose another --into.")
         return found
@@ -153,11 +151,9 @@ def links(engine: Engine, table: DataSource, request: LinksRequest) -> Linked:
         raise UsageError(
             "indb links needs --source and --destination.", "Name the columns with an edge's two nodes."
         )
-    path = (
-        None
-        if request.picture is None
-        else files.checked_path(request.picture, "--picture", (".svg", ".png"), request.replace)
-    )
+    path = None
+    if request.picture is not None:
+        path = files.checked_path(request.picture, "--picture", (".svg", ".png"), request.replace)
     engine.store.check_writable()
     relation = open_source(engine, table, request.reading)
     ends = [relation.column(named.source), relation.column(named.destination)]
@@ -205,7 +201,7 @@ def links(engine: Engine, table: DataSource, request: LinksRequest) -> Linked:
             modularity=communities.modularity,
             central_nodes=overview.central_nodes(engine, nodes),
             largest_communities=sketch.communities,
-            notes=[*relation.notes, *_notes(graph, communities, hub)],
+            notes=[*relation.notes, *respelling_notes(rows, ends), *_notes(graph, communities, hub)],
             run=run.id,
         )
         if output.earlier:
@@ -214,7 +210,7 @@ def links(engine: Engine, table: DataSource, request: LinksRequest) -> Linked:
             )
         if stale:
             result.notes.append(
-                f"Dropped {stale.label}, which was of the earlier edges. --similar writes it again."
+                f"Dropped {stale.label}, which described the earlier edges. --similar writes it again."
             )
         vars(result)["sketch"] = sketch
         picture = _draw(sketch, relation.label, path.suffix.lower()) if path else b""

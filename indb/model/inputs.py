@@ -41,8 +41,8 @@ _WORDS: dict[Problem, str] = {
     "missing": "missing",
     "unseen": "levels that the model does not know",
     "out of range": "outside the training range",
-    "much smaller": "under a tenth of the usual size",
-    "much larger": "over ten times the usual size",
+    "much smaller": "under a tenth of a typical training value",
+    "much larger": "over ten times a typical training value",
     "repeated": "repeated",
 }
 

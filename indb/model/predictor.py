@@ -55,6 +55,8 @@ class BasePredictor(Struct, kw_only=True):
 
     weighs_missing_values: ClassVar[bool] = True
     """Whether a column's missing values may get a parameter of their own, even if only one row has one."""
+    summarises_importance: ClassVar[bool] = True
+    """Whether the summary and the report list the columns by importance. If not, `describe` has a better measure."""
 
     @property
     def task(self) -> Task:

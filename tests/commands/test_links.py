@@ -178,6 +178,39 @@ def test_nodes_match_across_types_and_stay_apart_within_one(lab, rows, nodes):
     assert sorted(lab.db.links("t", source="from", destination="node").to_dict()["node"]) == nodes
 
 
+@pytest.mark.parametrize("engine", ["lab", "postgres", "spark"])
+def test_text_beside_numbers_is_matched_by_its_value(request, engine):
+    lab = request.getfixturevalue(engine)
+    rows = (
+        "(1, '002'), (2, ' 001'), (-3, '1.0'), (9007199254740993, '09007199254740993'), (0, '0x'), (0, '-3')"
+    )
+    result = linked(lab, f"FROM (VALUES {rows}) v(a, b)", damping=0.1)
+    assert by_node(lab, "degree") == {"1": 3, "2": 2, "-3": 2, "9007199254740993": 2, "0": 2, "0x": 1}
+    assert "4 ids in b were read as numbers to match a" in str(result)
+
+
+def test_two_columns_of_text_keep_their_zeros(lab):
+    linked(lab, "SELECT '1' AS a, '001' AS b", damping=0.1)
+    assert by_node(lab, "degree") == {"1": 1, "001": 1}
+
+
+@pytest.mark.parametrize(
+    ("options", "ranks"),
+    [
+        ({"undirected": True}, [0.31252024, 0.19948100, 0.19667337, 0.29132538]),
+        ({"undirected": True, "weight": "w"}, [0.25363137, 0.21077039, 0.18131164, 0.35428660]),
+        ({}, [0.23975501, 0.13939588, 0.09674325, 0.52410587]),
+    ],
+    ids=["undirected", "weighted", "directed"],
+)
+def test_self_loops_count_as_in_igraph(lab, options, ranks):
+    """The figures are those of igraph 1.0."""
+    edges = "(0, 0, 1), (0, 1, 2), (1, 2, 3), (2, 0, 4), (2, 3, 5), (3, 3, 6), (3, 3, 7), (1, 0, 8)"
+    linked(lab, f"FROM (VALUES {edges}) v(a, b, w)", **options)
+    assert by_node(lab, "degree") == dict(enumerate([5, 3, 3, 5]))
+    assert by_node(lab, "pagerank") == pytest.approx(dict(enumerate(ranks)), abs=1e-7)
+
+
 @pytest.mark.sweep
 def test_the_command_line_reads_a_file_and_draws_names_as_text(lab, tmp_path):
     lab.rows(

@@ -14,20 +14,20 @@ BLEMISHES = {
 
 
 def figures(model):
-    return [(each.rule, each.confidence, each.lift, each.typical_wait) for each in model.predictor.measured()]
+    return [(each.rule, each.confidence, each.typical_wait) for each in model.predictor.measured()]
 
 
 @pytest.mark.parametrize("blemish", BLEMISHES)
 def test_a_blemish_changes_no_rule(lab, blemish):
     model = mined(lab, f"WITH p AS ({PLANTED}) {BLEMISHES[blemish]}", max_span="30d")
-    assert figures(model) == [("after phone comes case", 0.8, 2.5, 3 * 86_400)]
+    assert figures(model) == [("after phone comes case", 0.8, 3 * 86_400)]
 
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("unit", [1e6, 1e-6])
 def test_the_unit_of_time_changes_only_the_wait(lab, unit):
     rows = f"SELECT * REPLACE ((day - DATE '2025-01-01') * {unit:e} AS day) FROM ({PLANTED})"
-    [(rule, confidence, _, wait)] = figures(mined(lab, rows, max_gap=4 * unit))
+    [(rule, confidence, wait)] = figures(mined(lab, rows, max_gap=4 * unit))
     assert (rule, confidence, wait) == ("after phone comes case", 0.8, pytest.approx(3 * unit))
 
 

@@ -50,3 +50,12 @@ def test_dates_held_as_digits_are_read_exactly(lab):
     days = "SELECT DATE '1899-12-01' + 13 * i::INTEGER AS day FROM range(6000) r(i)"
     lab.table("t", f"SELECT day, strftime(day, '%Y%m%d')::INTEGER AS digits FROM ({days})")
     assert lab.value(f"SELECT count_if({digits} = epoch(day)) FROM t") == 6000
+
+
+def test_timestamps_held_as_digits_are_read_exactly_and_other_numbers_are_not(lab):
+    digits = digits_seconds(q.cast(q.column("digits"), "DOUBLE"), "timestamp").sql("duckdb")
+    moments = "SELECT TIMESTAMP '1899-12-01' + to_seconds(1000003 * i) AS moment FROM range(6000) r(i)"
+    lab.table("t", f"SELECT moment, strftime(moment, '%Y%m%d%H%M%S')::BIGINT AS digits FROM ({moments})")
+    assert lab.value(f"SELECT count_if({digits} = epoch(moment)) FROM t") == 6000
+    lab.table("t", "SELECT unnest([1701011200, 1701011200000, 20240131256000, 7]) AS digits")
+    assert lab.value(f"SELECT count({digits}) FROM t") == 0

@@ -68,7 +68,9 @@ def digits_seconds(number: q.Expr, kind: Kind = "date") -> q.Expr:
         return _day_seconds(q.when(q.lt(number, 1e6), q.add(q.mul(number, 100), 1), number))
     digits = q.mul(number, q.case([(q.lt(number, 1e8), 1e6), (q.lt(number, 1e12), 100.0)], 1.0))
     days, hours, minutes = (q.floor(q.div(digits, unit)) for unit in (1e6, 1e4, 100.0))
-    hour, minute, second = (q.sub(own, q.mul(above, 100)) for above, own in pairwise([days, hours, minutes, digits]))
+    hour, minute, second = (
+        q.sub(own, q.mul(above, 100)) for above, own in pairwise([days, hours, minutes, digits])
+    )
     is_time = q.all_of([q.le(hour, 24), q.lt(minute, 60), q.le(second, 60)])
     return q.when(is_time, q.total([_day_seconds(days), q.mul(hour, 3600), q.mul(minute, 60), second]))
 

@@ -115,7 +115,9 @@ def holds_date_digits(type_name: str, kind: Kind) -> bool:
 def read_number(dialect: Dialect, column: Column) -> q.Expr:
     """Read a column as `finite_value` does, also if it holds dates as text or as whole numbers."""
     if holds_date_digits(column.type, column.kind):
-        return digits_seconds(finite_value(dialect, column.name, column_of_type("", column.type).kind), column.kind)
+        return digits_seconds(
+            finite_value(dialect, column.name, column_of_type("", column.type).kind), column.kind
+        )
     if holds_iso_text(column.type, column.kind):
         return iso_seconds(dialect, q.column(column.name), column.kind)
     return finite_value(dialect, column.name, column.kind)

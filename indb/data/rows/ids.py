@@ -20,6 +20,15 @@ def id_text(dialect: Dialect, column: Column) -> q.Expr:
     return dialect.text(q.call("NULLIF", trimmed(item_text(dialect, column)), q.literal("")))
 
 
+def id_text_beside_numbers(dialect: Dialect, column: Column) -> q.Expr:
+    """Return `id_text`, with a whole number such as 007 or 7.0 written as a column of numbers would write it."""
+    text = id_text(dialect, column)
+    if column.kind != "text":
+        return text
+    number = dialect.text(q.cast(text, "DECIMAL(38, 0)"))
+    return dialect.text(q.when(dialect.matches(text, "[+-]?[0-9]{1,38}([.]0+)?"), number, text))
+
+
 def check_exact(rows: Rows, columns: Sequence[Column]) -> None:
     """Refuse columns that name the same things, if floating point in one of them would merge different ids."""
     if not (real := next((each for each in columns if each.kind == "real"), None)):

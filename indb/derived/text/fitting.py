@@ -83,7 +83,7 @@ def _is_worth_reading(given: DeriveInput, column: Column, text: Feature) -> bool
 
     values = screening.sample_of_values(given.training.sample, column)
     is_identifier = column.name in given.selection.structure.identifiers
-    if not screening.has_words(values, MIN_WORDS_OF_A_NOTE if is_identifier else 2):
+    if len(values) < 2 or not screening.has_words(values, MIN_WORDS_OF_A_NOTE if is_identifier else 2):
         return False
     if content := screening.personal_content(column.name, values):
         _restate_reason(given.left_out, column, f"it seems to hold {content}")

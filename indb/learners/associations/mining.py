@@ -8,6 +8,7 @@ from itertools import islice
 from indb.core.errors import DataError, UsageError, suggestion
 from indb.core.sections import counted
 from indb.engines.base import Engine
+from indb.learners.associations.basket_sizes import average_lift
 from indb.learners.associations.baskets import Baskets
 from indb.learners.associations.frequent import FrequentItemsets, frequent_itemsets
 from indb.learners.associations.options import SIGNIFICANCE, AssociationOptions
@@ -23,6 +24,8 @@ CONFIDENCES = (0.5, 0.25, 0.1, 0.0)
 """The default minimum confidence is the first of these that keeps FEW_RULES rules, or every rule if there are fewer."""
 SEARCH_SIZES = (3_000, 30_000)
 """Without --support, this many of the commonest itemsets are searched; the larger number only if rules are few."""
+MIN_NOTED_EXCESS = 0.1
+"""The summary mentions an average lift that is this far above 1."""
 
 
 def mine(engine: Engine, baskets: Baskets, options: AssociationOptions) -> tuple[Associations, list[str]]:
@@ -60,7 +63,11 @@ def mine(engine: Engine, baskets: Baskets, options: AssociationOptions) -> tuple
         ],
         is_chance=found.is_chance,
     )
-    return predictor, _notes(predictor, options, min_count)
+    notes = _notes(predictor, options, min_count)
+    if rules and not options.redundant:
+        lift = average_lift(engine, baskets, [counts[(item,)] for item in used])
+        notes += [_uneven_note(lift)] if lift > 1 + max(options.improvement, MIN_NOTED_EXCESS) else []
+    return predictor, notes
 
 
 @dataclass
@@ -226,6 +233,13 @@ def _at_readable_support(
     support = support_for(count, size)
     highest = found.frequent.counts[found.rules[0].itemset] if found.rules else found.frequent.greatest
     return found, support if count_for(support, size) <= highest else count / size
+
+
+def _uneven_note(lift: float) -> str:
+    return (
+        f"The baskets differ so much in size that an average pair of items has a lift of {lift:.2f}, which the test of "
+        f"chance does not allow for. To keep only rules well above that, add --improvement {1.5 * lift - 1:.1f}."
+    )
 
 
 def _notes(model: Associations, options: AssociationOptions, min_count: int) -> list[str]:

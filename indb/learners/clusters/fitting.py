@@ -54,7 +54,6 @@ MIN_GAIN = 1e-4
 TINY_SHARE = 0.002
 USUAL_UNITS = 100
 MAX_TOPOGRAPHIC_ERROR = 0.25
-NOT_SEPARATE = "The clusters divide the rows, but are not separate groups."
 
 
 def fit_clusters(training: BaseTraining, options: ClusterOptions) -> ClusterPredictor:
@@ -175,9 +174,7 @@ def _fit_kmeans(training: BaseTraining, options: ClusterOptions) -> KmeansPredic
     tolerance = 1e-5 * min(training.rows.count / IMPORTANCE_SAMPLE_ROWS, 1) ** 2
     centres, found = _refine_on_all_rows(training, encoding, kmeans.lloyd(points, centres, tolerance).centres)
     order, silhouette = np.argsort(-found.weights, kind="stable"), silhouettes.of(centres)
-    if count > 1 and not are_separate(p_value):
-        training.notes.append(NOT_SEPARATE)
-    elif count > 1 and silhouette < MIN_DISTINCT:
+    if count > 1 and are_separate(p_value) and silhouette < MIN_DISTINCT:
         training.notes.append(
             f"The clusters overlap (silhouette {silhouette:.2f}), so another number of them may do about as well."
         )
@@ -252,8 +249,6 @@ def _fit_mixture(training: BaseTraining, options: ClusterOptions) -> MixturePred
         training.notes.append(
             f"The mixture was fitted to a sample of {sampled:,} rows. The figures count all."
         )
-    if count > 1 and not are_separate(p_value):
-        training.notes.append(NOT_SEPARATE)
     if options.clusters is None and count == em.MAX_CHOSEN:
         training.notes.append(
             f"The choice stops at {count} clusters, where BIC was still falling. Set --clusters."

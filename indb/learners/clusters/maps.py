@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,12 +17,15 @@ from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 
 MAX_COLUMNS_DRAWN = 12
+COLUMNS_AT_EACH_END = 5
 
 
 class MapPredictor(CentresPredictor, kw_only=True):
     grid: Grid
     quantisation_error: float
     topographic_error: float
+
+    summarises_importance: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -43,13 +47,14 @@ class MapPredictor(CentresPredictor, kw_only=True):
         return "The map still puts similar rows near each other, but its regions are slices of one cloud."
 
     def describe(self, brief: bool) -> list[Section]:
-        sizes = np.reshape(self.sizes, (self.grid.rows, -1)).tolist()
+        sizes = np.reshape(self.sizes, (self.grid.rows, self.grid.columns)).tolist()
         counts: list[list[Cell]] = [[number, *row] for number, row in enumerate(sizes, 1)]
         header = ["map_row", *map(str, range(1, self.grid.columns + 1))]
         sections = [
             Section("Rows in each unit, by map_row and map_column", header=header, rows=counts),
             self._regions_section(),
             Section(lines=[*self._chance_lines(), *self._error_lines()]),
+            self._columns_section(brief),
         ]
         return sections if brief else [*sections, self._units_section()]
 
@@ -59,6 +64,19 @@ class MapPredictor(CentresPredictor, kw_only=True):
             f"{figure(self.quantisation_error)} (the quantisation error).",
             f"For {percent(self.topographic_error)} of the rows, the two nearest units do not touch (the topographic error).",
         ]
+
+    def _columns_section(self, brief: bool) -> Section:
+        """Say how well the map shows each column. Importance does not: so many units give all columns a like share."""
+        between, variances = self._between_variances(), profiles.column_variances(self.encoding)
+        shares = {
+            self.features[index].name: between[index] / each for index, each in variances.items() if each
+        }
+        named = [
+            f"{name} {min(shares[name], 1):.0%}" for name in sorted(shares, key=lambda name: -shares[name])
+        ]
+        if brief and len(named) > 2 * COLUMNS_AT_EACH_END:
+            named[COLUMNS_AT_EACH_END:-COLUMNS_AT_EACH_END] = ["…"]
+        return Section("How much of each column's variance the map shows", [", ".join(named)])
 
     def _regions_section(self) -> Section:
         """Describe the quarters of the map, or the halves of a single line, as if each were one cluster."""

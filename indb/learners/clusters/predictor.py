@@ -97,13 +97,13 @@ class ClusterPredictor(BasePredictor, kw_only=True):
         return profiles.traits(encoding, self.features, shares, means, unbent_means, centres)
 
     def _between_variances(self) -> Floats:
-        means, shares = np.array(self.means), np.array(self.shares)
-        return np.asarray(shares @ (means - shares @ means) ** 2)
+        """Return each feature's variance between the clusters."""
+        means, shares = np.array(self.means)[:, 1:], np.array(self.shares)
+        indexes = [term[0].feature for term in self._encoded_centres()[0].terms[1:]]
+        return np.bincount(indexes, shares @ (means - shares @ means) ** 2, len(self.features)).astype(float)
 
     def importance(self) -> dict[str, float]:
-        indexes = [term[0].feature for term in self._encoded_centres()[0].terms[1:]]
-        variances = np.bincount(indexes, self._between_variances()[1:], len(self.features)).astype(float)
-        return shares_of(self.features, variances)
+        return shares_of(self.features, self._between_variances())
 
     def size(self) -> str:
         return counted(len(self.sizes), "cluster")

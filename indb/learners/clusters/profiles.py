@@ -1,6 +1,7 @@
 """Describing clusters in the columns' own units, by the traits that set each apart."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -22,11 +23,19 @@ MIN_SHARE_LISTED = 0.05
 SUMMARY_HEADER = ["rows", "share", "what sets it apart", "in it", "in all"]
 
 
+def column_variances(encoding: Encoding) -> dict[int, float]:
+    """Return each feature's part of the rows' mean squared distance from their mean, by its index."""
+    variances = defaultdict[int, float](float)
+    for each in encoding.numbers:
+        variances[each.feature] += (each.deviation / each.scale) ** 2 * (1 - each.missing_share)
+    for factor, share in encoding.means().items():
+        if factor.code is not None:
+            variances[factor.feature] += share * (1 - share)
+    return variances
+
+
 def total_variance(encoding: Encoding) -> float:
-    """Return the rows' mean squared distance from their mean."""
-    shares = np.array([mean for factor, mean in encoding.means().items() if factor.code is not None])
-    numbers = sum((each.deviation / each.scale) ** 2 * (1 - each.missing_share) for each in encoding.numbers)
-    return float(numbers + shares @ (1 - shares))
+    return float(sum(column_variances(encoding).values()))
 
 
 @dataclass(frozen=True)

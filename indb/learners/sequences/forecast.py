@@ -9,7 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from indb.learners.sequences.counting import PatternCounter
-from indb.learners.sequences.patterns import Pattern, Step, endings, extended, size_of, subpatterns, without_first
+from indb.learners.sequences.patterns import (
+    Pattern,
+    Step,
+    endings,
+    extended,
+    size_of,
+    subpatterns,
+    without_first,
+)
 
 SAMPLED_PATTERNS = 200
 SAMPLING_POWER = 3
@@ -38,9 +46,10 @@ def forecast(
         return known_endings.get(pattern, [])
 
     def is_rare(pattern: Pattern) -> bool:
-        return pattern not in last if counts is last else pattern in tried and pattern not in counts
+        """Whether a pattern of the latest size is known not to be frequent."""
+        return pattern not in counts and (counts is last or pattern in tried)
 
-    counts, tried = last, dict.fromkeys(last, 1.0)
+    counts, tried, hit_rate = last, dict.fromkeys(last, 1.0), 0.0
     while counts:
         longer = {
             extended(pattern, ending): weight
@@ -48,10 +57,16 @@ def forecast(
             for ending in possible_endings(pattern)
         }
         wanted = [each for each in longer if not any(map(is_rare, subpatterns(each, has_gap)))]
+        candidates = sum(longer[each] for each in wanted)
         work = sum(longer[each] * counter.work(each) for each in wanted)
         counts, tried = counter.count(wanted, min_count), longer
+        # The real search knows every subpattern, and so drops more candidates. Only the first size here does the same,
+        # so its share of frequent candidates is taken to hold for the later ones.
+        frequent = sum(longer[each] for each in counts)
+        hit_rate = hit_rate or frequent / max(candidates, 1)
+        kept = min(frequent / hit_rate / candidates, 1) if frequent else 1
         found = [(count, longer[each]) for each, count in counts.items()]
-        yield SizeForecast(found, sum(longer[each] for each in wanted), work)
+        yield SizeForecast(found, kept * candidates, kept * work)
 
 
 def _sample(counts: Mapping[Pattern, int], weights: Mapping[Pattern, float]) -> dict[Pattern, float]:

@@ -50,7 +50,9 @@ class Budget:
         return Budget(min(self.patterns, patterns), SHORT_SHARE * MIN_CANDIDATES, SHORT_SHARE * self.work)
 
     def with_slack(self) -> "Budget":
-        return Budget(FORECAST_SLACK * self.patterns, FORECAST_SLACK * self.candidates, FORECAST_SLACK * self.work)
+        return Budget(
+            FORECAST_SLACK * self.patterns, FORECAST_SLACK * self.candidates, FORECAST_SLACK * self.work
+        )
 
 
 class Search:
@@ -168,7 +170,10 @@ class Search:
 
     def _next_size(self, last: dict[Pattern, int]) -> Costs:
         """If the next size might pass the limit, forecast it. Return its patterns among those that are known."""
-        if len(last) < MIN_FORECAST_PATTERNS or len(self.counts) + _most_candidates(last) <= self._budget.patterns:
+        if (
+            len(last) < MIN_FORECAST_PATTERNS
+            or len(self.counts) + _most_candidates(last) <= self._budget.patterns
+        ):
             return []
         expected = next(forecast(self._counter, last, self.min_count, self._has_gap)).patterns
         return sorted([*((count, 1) for count in self.counts.values()), *expected], reverse=True)

@@ -110,7 +110,9 @@ def _try_on_sample(
     asked, budget = count_for(support, size), replace(budget, work=budget.work * size / events.entity_count)
     with events.engine.scratch():
         sample = events.sample(size)
-        trial = Search(sample, PatternCounter(sample, limits), limits.gap is not None, asked, budget, "required")
+        trial = Search(
+            sample, PatternCounter(sample, limits), limits.gap is not None, asked, budget, "required"
+        )
         trial.run(options.max_size, until_cleared=True)
     if trial.min_count == asked:
         return "cleared"

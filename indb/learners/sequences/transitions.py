@@ -39,7 +39,9 @@ class NextSteps:
             [_FIRST, _SECOND, both, _STEPS],
             tally,
             joins=[q.join(self._items, "items", q.eq(_FIRST, ITEM))],
-            where=q.all_of([q.ge(both, self._min_count), q.ge(q.mul(both, 1 + 1e-12), q.mul(_STEPS, confidence))]),
+            where=q.all_of(
+                [q.ge(both, self._min_count), q.ge(q.mul(both, 1 + 1e-12), q.mul(_STEPS, confidence))]
+            ),
             order_by=[q.descending(both), _FIRST, _SECOND],
             limit=limit,
         )
@@ -53,7 +55,9 @@ class NextSteps:
         found = self._figures(events, pairs, [q.count_distinct(ENTITY), median_of(_WAIT)])
         return {pair: (entities, float(wait)) for pair, (entities, wait) in found.items()}
 
-    def _figures(self, events: Events, pairs: Collection[Pair], figures: list[q.Expr]) -> dict[Pair, list[Any]]:
+    def _figures(
+        self, events: Events, pairs: Collection[Pair], figures: list[q.Expr]
+    ) -> dict[Pair, list[Any]]:
         if not pairs:
             return {}
         work, (ones, others) = self._engine.work, np.array(list(pairs), np.int32).T
@@ -61,7 +65,9 @@ class NextSteps:
         is_chosen = q.all_of([q.eq(_FIRST, q.column("one")), q.eq(_SECOND, q.column("other"))])
         rows = self._pairs(events, work.upload({ITEM.name: np.union1d(ones, others)}))
         joins = [q.join(chosen, "chosen", is_chosen)]
-        return self._by_pair(q.select([_FIRST, _SECOND, *figures], rows, joins=joins, group_by=[_FIRST, _SECOND]))
+        return self._by_pair(
+            q.select([_FIRST, _SECOND, *figures], rows, joins=joins, group_by=[_FIRST, _SECOND])
+        )
 
     def _by_pair(self, query: exp.Select) -> dict[Pair, list[Any]]:
         with self._engine.work.joins_as_written():
@@ -75,10 +81,15 @@ class NextSteps:
 
         rows = q.select([q.star("t")], events.table, joins=[q.join(items, "b", q.eq(*both(ITEM)))])
         (step, next_step), (time, next_time), reach = both(STEP), both(TIME), self._limits.reach
-        is_next, wait = q.all_of([q.eq(q.add(step, 1), next_step), q.eq(*both(ENTITY))]), q.sub(next_time, time)
+        is_next, wait = (
+            q.all_of([q.eq(q.add(step, 1), next_step), q.eq(*both(ENTITY))]),
+            q.sub(next_time, time),
+        )
         values = (*both(ITEM), both(ENTITY)[0], wait)
         columns = map(q.named, values, (_FIRST.name, _SECOND.name, ENTITY.name, _WAIT.name))
-        return q.select(columns, rows, joins=[q.join(rows, "b", is_next)], where=q.le(wait, reach) if reach else None)
+        return q.select(
+            columns, rows, joins=[q.join(rows, "b", is_next)], where=q.le(wait, reach) if reach else None
+        )
 
 
 def next_step_work(events: Events) -> float:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from indb.core.errors import DataError
+from indb.core.sections import counted
 from indb.data.columns.values import level_value
-from indb.data.rows.ids import check_exact, id_text
+from indb.data.rows.ids import check_exact, id_text, id_text_beside_numbers
 from indb.data.rows.opening import rows_that_meet, usable_rows
 from indb.data.rows.rows import Rows
 from indb.engines.base import Engine
@@ -30,7 +31,8 @@ class Graph:
 
     engine: Engine
     nodes: exp.Table
-    """Each NODE with its ID, from 0 in the order of the names, its degrees, its weights and its number of NEIGHBORS."""
+    """Each NODE with its ID, from 0 in the order of the names, its degrees, its weights and its number of NEIGHBORS.
+    Its strength is the total weight of its pairs."""
     edges: exp.Table
     """Each row's SOURCE, DESTINATION and WEIGHT."""
     pairs: exp.Table
@@ -71,7 +73,23 @@ def _node_values(dialect: Dialect, ends: Sequence[Column]) -> tuple[list[q.Expr]
         return [level_value(dialect, each.name, "real") for each in ends], False
     if kinds == {"integer"} or types == {"UUID"} or (len(types) == 1 and kinds != {"text"}):
         return [q.column(each.name) for each in ends], False
-    return [id_text(dialect, each) for each in ends], True
+    read = id_text_beside_numbers if kinds.intersection(NUMERIC) else id_text
+    return [read(dialect, each) for each in ends], True
+
+
+def respelling_notes(rows: Rows, ends: Sequence[Column]) -> list[str]:
+    """Say how many ids in a column of text were rewritten, to match a column of numbers."""
+    numbers, text = sorted(ends, key=lambda each: each.kind not in NUMERIC)
+    if numbers.kind not in NUMERIC or text.kind != "text":
+        return []
+    written = id_text(rows.dialect, text)
+    respelled = q.when(q.ne(written, id_text_beside_numbers(rows.dialect, text)), written)
+    [(count,)] = rows.engine.rows(rows.select([q.count_distinct(respelled)]))
+    subject = counted(
+        count, f"id in {text.name} was read as a number", f"ids in {text.name} were read as numbers"
+    )
+    remedy = f"To keep them apart, cast {numbers.name} to text in a --query."
+    return [f"{subject} to match {numbers.name}, so that 007 is 7. {remedy}"] if count else []
 
 
 def read_graph(rows: Rows, ends: Sequence[Column], weight: Column | None) -> tuple[Graph, dict[str, int]]:
@@ -112,11 +130,10 @@ def read_graph(rows: Rows, ends: Sequence[Column], weight: Column | None) -> tup
     work.discard(names)
     [(self_loops,)] = engine.rows(q.select([q.count()], edges, where=q.eq(SOURCE, DESTINATION)))
     [(distinct,)] = engine.rows(q.select([q.sum_of(q.column("directions"))], pairs))
-    repeats = rows.count - self_loops - int(distinct or 0)
+    repeats = work.size(edges) - self_loops - int(distinct or 0)
     sizes = work.size(nodes), work.size(edges), work.size(pairs)
-    return Graph(
-        engine, nodes, edges, pairs, *sizes, self_loops, repeats, capped, is_text
-    ), skipped | weightless
+    graph = Graph(engine, nodes, edges, pairs, *sizes, self_loops, repeats, capped, is_text)
+    return graph, skipped | weightless
 
 
 def _pairs(edges: exp.Table) -> exp.Select:

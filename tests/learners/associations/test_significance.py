@@ -1,6 +1,7 @@
 """Rules are tested against chance. All the tables are synthetic."""
 
 import math
+import re
 from itertools import combinations
 
 import numpy as np
@@ -83,3 +84,22 @@ def test_a_real_rule_below_the_confidence_is_not_called_chance(lab):
         and "beyond chance" not in str(model)
         and "lower --support or --confidence" in str(model)
     )
+
+
+def test_uneven_baskets_are_noted_with_an_improvement_that_keeps_only_the_real_rule(lab):
+    def rows(chance):
+        return f"""SELECT i AS basket, 'item' || k AS item FROM range(4000) r(i), range(12) s(k) WHERE u(12 * i + k, 1) < {chance}
+            UNION ALL SELECT i, unnest(['gin', 'tonic']) FROM range(4000) r(i) WHERE u(i, 2) < 0.03"""
+
+    options = {"name": "m", "basket": "basket", "item": "item", "max_size": 2, "support": 0.01}
+    lab.table("t", rows("0.3"))
+    assert "differ so much in size" not in str(lab.db.associate("t", **options))
+    lab.table("t", rows("if(i % 4 = 0, 0.7, 0.15)"))
+    lift, improvement = re.search(
+        r"lift of ([\d.]+),.*--improvement (\d\.\d)", str(lab.db.associate("t", **options))
+    ).groups()
+    mean = "SELECT sum(row_count) / sum(row_count / lift) FROM indb.associations WHERE model = 'every'"
+    lab.db.associate("t", **options | {"name": "every", "support": 1e-4}, redundant=True, confidence=0)
+    assert float(lift) == pytest.approx(lab.value(mean), abs=0.006)
+    lab.db.associate("t", improvement=improvement, **options)
+    assert {left | right for left, right in rules(lab)} == {frozenset(["gin", "tonic"])}

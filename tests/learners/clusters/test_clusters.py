@@ -99,6 +99,9 @@ def test_rows_without_groups_are_said_to_have_none(lab):
         )
         asked = cluster(lab, exclude=[], algorithm=algorithm, clusters=3)
         assert len(asked.predictor.sizes) == 3 and "slices of one cloud" in asked.document()["warnings"][0]
+        assert not [
+            each for each in asked.notes if "separate" in each or "overlap" in each
+        ]  # it is said once
 
 
 def test_a_skewed_amount_is_described_by_its_plain_means(lab):

@@ -62,6 +62,19 @@ def test_a_rectangle_is_laid_flat_with_its_long_side_along_the_grids(lab, grid, 
     assert model.predictor.topographic_error < 0.02
 
 
+def test_the_summary_says_how_much_of_each_column_the_map_shows(lab):
+    rows = "SELECT i AS id, 0 AS g, u(i, 1) AS a, a + u(i, 2) / 9 AS b, u(i, 3) AS c, u(i, 4) < a AS d FROM range(500) r(i)"
+    model = som(lab, rows, grid="1x4", scale="standard")
+    shares = {}
+    for name in "abcd":
+        means = f"SELECT {name}::DOUBLE AS x, avg(x) OVER (PARTITION BY prediction) AS mean FROM scored"
+        shares[name] = lab.value(f"SELECT var_pop(mean) / var_pop(x) FROM ({means})")
+    assert ", ".join(
+        f"{name} {shares[name]:.0%}" for name in sorted(shares, key=shares.get, reverse=True)
+    ) in str(model)
+    assert "Columns that matter" not in str(model) + model._repr_html_()
+
+
 def test_a_line_of_units_follows_one_column_in_order(lab):
     som(lab, RECTANGLE.format(300), grid="1x8", features="a", exclude=None)
     steps = np.diff(lab.column("SELECT map_column FROM scored ORDER BY a"))

@@ -8,7 +8,7 @@ from statistics import median
 import pytest
 
 from indb import DataError, UsageError
-from indb.learners.sequences import frequent
+from indb.learners.sequences import frequent, mining
 from indb.learners.sequences.counting import PatternCounter
 from tests.lab import ROOT, shared
 
@@ -57,7 +57,7 @@ def assert_as_by_brute_force(lab, limits, max_size=5):
     found = matches(lab.rows("FROM t"), max_size, **limits)
     assert stored(lab, model) == {pattern: len(each) for pattern, each in found.items() if len(each) >= 3}
     rules = lab.db.sql(
-        f"SELECT antecedent, consequent, confidence, lift, typical_wait FROM {getattr(lab, 'schema', 'indb')}.sequence_rules"
+        f"SELECT antecedent, consequent, confidence, typical_wait FROM {getattr(lab, 'schema', 'indb')}.sequence_rules"
         " WHERE counted_by = 'entities'"
     ).rows
     assert any(len(antecedent) > 1 for antecedent, *_ in rules)
@@ -66,7 +66,7 @@ def assert_as_by_brute_force(lab, limits, max_size=5):
         confidence = len(whole) / len(found[" > ".join(antecedent)])
         firsts = (min((days[-1], days[-2]) for days in each) for each in whole.values())
         wait = median(last - before for last, before in firsts)
-        assert figures == pytest.approx([confidence, confidence * 30 / len(found[consequent]), wait])
+        assert figures == pytest.approx([confidence, wait])
 
 
 @pytest.mark.parametrize(
@@ -141,18 +141,37 @@ def test_too_much_work_is_refused_before_it_is_done(lab, monkeypatch, limit, val
     assert mined(lab, support=re.search(r"[\d.]+", refusal.value.remedy)[0]).predictor.patterns
 
 
-@pytest.mark.sweep
-def test_a_sample_forecasts_too_many_patterns_but_spares_a_support_that_works(lab, monkeypatch):
-    monkeypatch.setattr(frequent, "SAMPLED_PATTERNS", 20)
-    options = {"support": 0.02, "max_size": 3, "confidence": 1}
-    found = len(mined(lab, NOISE, **options).predictor.patterns)
-    assert found > 1_000 and len(mined(lab, max_patterns=found, **options).predictor.patterns) == found
+def candidates_counted(monkeypatch):
     sizes, count = [], PatternCounter.count
     monkeypatch.setattr(PatternCounter, "count", lambda *each: sizes.append(len(each[1])) or count(*each))
+    return sizes
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("limits", [{}, {"max_gap": "30d"}], ids=str)
+def test_a_support_just_too_low_is_refused_early_and_one_just_high_enough_is_not(lab, monkeypatch, limits):
+    options, sizes = {"support": 0.004, "confidence": 1, **limits}, candidates_counted(monkeypatch)
+    patterns = mined(lab, NOISE, **options).predictor.patterns
+    whole = sum(sizes)
+    monkeypatch.setattr(frequent, "QUICK_CANDIDATES", 0)
     monkeypatch.setattr(frequent, "ADVISING_SEARCH", 100)
+    assert mined(lab, max_patterns=int(1.15 * len(patterns)), **options).predictor.patterns == patterns
+    sizes.clear()
     with pytest.raises(UsageError, match="would work"):
-        mined(lab, max_patterns=found // 2, **options)
-    assert sum(sizes) < found  # counting every candidate would take at least as many
+        mined(lab, max_patterns=int(0.85 * len(patterns)), **options)
+    assert sum(sizes) < whole / 4
+
+
+@pytest.mark.parametrize("engine", ["lab", "postgres"])
+@pytest.mark.sweep
+def test_a_large_table_is_refused_from_a_sample_with_a_support_that_works(request, monkeypatch, engine):
+    lab, counted, singles = request.getfixturevalue(engine), [], PatternCounter.singles
+    monkeypatch.setattr(PatternCounter, "singles", lambda *each: counted.append(each[1]) or singles(*each))
+    with pytest.raises(UsageError, match="gives over 50 patterns") as refusal:
+        mined(lab, NOISE.replace("4000", "160000").replace("12 *", "8 *"), support=0.1, max_patterns=50)
+    assert counted == [mining.TRIAL_COUNT]  # the whole table would have been asked for 2,000
+    support = re.search(r"[\d.]+", refusal.value.remedy)[0]
+    assert 8 <= len(mined(lab, support=support, max_patterns=50).predictor.patterns) <= 50
 
 
 @pytest.mark.sweep
@@ -214,15 +233,53 @@ CYCLE = (
 @pytest.mark.parametrize(("engine", "gap"), [("lab", None), ("lab", 1), ("postgres", 1), ("spark", 1)])
 def test_long_histories_give_the_rules_of_the_next_step(request, engine, gap):
     model = mined(request.getfixturevalue(engine), CYCLE, max_gap=gap, max_size=2)
-    assert {
-        (each.rule, each.row_count, each.confidence, round(each.lift, 9))
-        for each in model.predictor.measured()
-    } == {
-        ("right after in comes view", 400, 1, 3),
-        ("right after view comes out", 400, 1, 3),
-        ("right after out comes in", 360, 0.9, 2.7),  # a tenth of the logouts are the last step
+    rules = model.predictor.measured()
+    assert {(each.rule, each.row_count, each.confidence) for each in rules} == {
+        ("right after in comes view", 400, 1),
+        ("right after view comes out", 400, 1),
+        ("right after out comes in", 360, 0.9),  # a tenth of the logouts are the last step
     }
+    assert [each.lift for each in rules] == [pytest.approx(3 * each.confidence, rel=0.2) for each in rules]
     assert "3 next-step rules" in str(model) and "No rule" not in str(model)
+
+
+@pytest.mark.parametrize("engine", ["lab", "postgres", "spark"])
+def test_a_rare_item_gives_its_next_step_rule_unless_one_entity_alone_has_it(request, monkeypatch, engine):
+    monkeypatch.setattr(frequent, "SHORT_SEARCH", 20)
+    rows = """SELECT i // 20 AS who, i AS day, CASE
+        WHEN i % 200 = 5 THEN 'error' WHEN i % 200 = 6 THEN 'page 0' ELSE 'page ' || floor(8 * u(i, 1))::INTEGER END AS what
+        FROM range(6000) r(i) UNION ALL SELECT -1, i, ['ping', 'pong'][1 + i % 2] FROM range(200) r(i)"""
+    model = mined(request.getfixturevalue(engine), rows)
+    [rule] = model.predictor.measured()
+    assert (rule.rule, rule.row_count, rule.confidence) == ("right after error comes page 0", 30, 1)
+    assert model.predictor.support > 30 / 301 and "needs only 2 entities" in str(model)
+
+
+def test_lift_allows_for_long_histories(lab):
+    """Only the busy have a and b, in a random order. Those with c and d always have c first."""
+    rows = """SELECT i AS who, u(2 * i + k, 1) AS day, ['a', 'b'][k + 1] AS what FROM range(500) r(i), range(2) s(k)
+        UNION ALL SELECT i, k + 2, ['c', 'd'][k + 1] FROM range(500) r(i), range(2) s(k)
+        UNION ALL SELECT i, 0, 'e' FROM range(500, 5000) r(i)"""
+    lifts = {
+        each.rule: each.lift for each in mined(lab, rows, significance=1, max_size=2).predictor.measured()
+    }
+    assert [lifts["after a comes b"], lifts["after c comes d"]] == pytest.approx([1, 2], rel=0.15)
+
+
+@pytest.mark.all_cases
+@pytest.mark.parametrize(
+    ("written", "type_name", "gap", "wait"),
+    [
+        ("%Y%m%d%H%M%S", "BIGINT", "90s", 75),
+        ("%Y%m%d%H%M", "DECIMAL(12, 0)", "1min", 60),
+        ("%Y%m%d", "DOUBLE", "1d", 86_400),
+    ],
+)
+def test_times_written_as_numbers_give_the_true_wait(lab, written, type_name, gap, wait):
+    moment = "TIMESTAMP '2023-12-31 23:59:30' + to_days(60 * i::INTEGER) + to_seconds(75 * k)"
+    rows = f"SELECT i AS who, strftime({moment}, '{written}')::{type_name} AS day, k AS what FROM range(3) r(i), range(2) s(k)"
+    [rule] = mined(lab, rows, max_gap=gap, significance=1).predictor.measured()
+    assert (rule.row_count, rule.typical_wait) == (3, wait)
 
 
 def test_long_histories_of_noise_give_no_rule_and_no_claim_that_they_have_no_order(lab):
