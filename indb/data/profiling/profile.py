@@ -19,6 +19,7 @@ from indb.engines.work import COLUMN_INDEX, COUNT
 from indb.sqlgen import expr as q
 from indb.sqlgen.kinds import NUMERIC, TEMPORAL, Level
 
+CONSTANT = "the same in every row"
 SAMPLE_ROWS = 50_000
 EXACT_UP_TO_ROWS = 10_000
 NARROWED_FROM_COLUMNS = 200
@@ -91,7 +92,7 @@ def _chunks_of_one_type(candidates: Sequence[Candidate]) -> list[Sequence[Candid
 def _lack_of_variety(distinct: int, present: int, rows: int) -> str | None:
     if present == 0:
         return "always NULL"
-    return "the same in every row" if distinct == 1 and present == rows else None
+    return CONSTANT if distinct == 1 and present == rows else None
 
 
 def _profile_numbers(

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from indb.core.errors import DatabaseError, DataError
 from indb.data.columns.feature import Feature, LeftOut
-from indb.data.profiling.profile import ALL_LEVELS_UP_TO
+from indb.data.profiling.profile import ALL_LEVELS_UP_TO, CONSTANT
 from indb.data.profiling.selection import Candidate, named_columns
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
@@ -76,6 +76,8 @@ def _is_mostly_pooled(text: Feature) -> bool:
 
 def _is_worth_reading(given: DeriveInput, column: Column, text: Feature) -> bool:
     """Whether the column has many different values of several words, which do not identify people."""
+    if LeftOut(column.name, CONSTANT) in given.left_out:
+        return False
     rare_rows = text.pooled_rows + text.level_rows.count(1)
     if 0 < len(text.levels) <= ALL_LEVELS_UP_TO and rare_rows <= MAX_RARE_SHARE * sum(text.level_rows):
         return False  # a few values that repeat are best learned as levels
@@ -83,7 +85,7 @@ def _is_worth_reading(given: DeriveInput, column: Column, text: Feature) -> bool
 
     values = screening.sample_of_values(given.training.sample, column)
     is_identifier = column.name in given.selection.structure.identifiers
-    if len(values) < 2 or not screening.has_words(values, MIN_WORDS_OF_A_NOTE if is_identifier else 2):
+    if not screening.has_words(values, MIN_WORDS_OF_A_NOTE if is_identifier else 2):
         return False
     if content := screening.personal_content(column.name, values):
         _restate_reason(given.left_out, column, f"it seems to hold {content}")

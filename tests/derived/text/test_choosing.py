@@ -195,3 +195,9 @@ def test_a_table_without_text_loads_none_of_the_code_that_learns_it(tmp_path, mo
     done = run_cli("fit", "--table", "t.csv", "--target", "y", cwd=tmp_path)
     assert done.returncode == 0 and "indb.derived.step" in done.stderr
     assert "indb.derived.text.screening" not in done.stderr
+
+
+def test_a_constant_text_is_left_out_for_being_constant(lab):
+    columns = "u(i, 1) AS x, 'United States' AS country, 'New York City' AS city, x > 0.5 AS y"
+    model = lab.fit("cart", rows=f"SELECT {columns} FROM range(200) r(i)")
+    assert [each.reason for each in model.left_out] == ["the same in every row"] * 2
