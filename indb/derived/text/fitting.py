@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from indb.core.errors import DatabaseError, DataError
 from indb.data.columns.feature import Feature, LeftOut
-from indb.data.profiling.profile import ALL_LEVELS_UP_TO
+from indb.data.profiling.profile import ALL_LEVELS_UP_TO, CONSTANT
 from indb.data.profiling.selection import Candidate, named_columns
 from indb.data.rows.rows import Rows
 from indb.data.training import Training
@@ -76,6 +76,8 @@ def _is_mostly_pooled(text: Feature) -> bool:
 
 def _is_worth_reading(given: DeriveInput, column: Column, text: Feature) -> bool:
     """Whether the column has many different values of several words, which do not identify people."""
+    if LeftOut(column.name, CONSTANT) in given.left_out:
+        return False
     rare_rows = text.pooled_rows + text.level_rows.count(1)
     if 0 < len(text.levels) <= ALL_LEVELS_UP_TO and rare_rows <= MAX_RARE_SHARE * sum(text.level_rows):
         return False  # a few values that repeat are best learned as levels
