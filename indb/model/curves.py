@@ -48,7 +48,7 @@ class Side:
 
         def union(group: Sequence[int]) -> Condition:
             codes = frozenset(code for index in group for code in self.bins[index].codes)
-            return replace(self.bins[group[0]], up_to=self.bins[group[-1]].up_to, codes=codes)
+            return self.bins[group[0]]._replace(up_to=self.bins[group[-1]].up_to, codes=codes)
 
         return Side(self.feature, [*map(union, groups)])
 
