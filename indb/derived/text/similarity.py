@@ -2,6 +2,8 @@
 
 A text is taken as the set of its shingles, which are its runs of eight bytes. Shingles that many texts have are ignored,
 so that a shared greeting or template makes no texts alike.
+
+A quotation within a much longer reply can be missed.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""Reading the document that XGBoost's `save_model` writes, as JSON or UBJSON."""
+"""Reading the document that XGBoost's `save_model` writes, as JSON or UBJSON.
+
+XGBoost adds in 4-byte floats, so with hundreds of trees or reg:gamma its predictions can differ from indb's by
+slightly over 1e-6.
+"""
 
 import json
 import math

@@ -1,4 +1,7 @@
-"""Fitting a one-class SVM, in LIBSVM's form: minimise a' K a / 2, with 0 <= a <= weight and sum(a) = nu sum(weight)."""
+"""Fitting a one-class SVM, in LIBSVM's form: minimise a' K a / 2, with 0 <= a <= weight and sum(a) = nu sum(weight).
+
+Nu is separate from the share to flag, because a small nu bends the boundary around single odd rows.
+"""
 
 import math
 from typing import NamedTuple

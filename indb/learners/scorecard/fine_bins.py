@@ -1,4 +1,8 @@
-"""The fine bins in which a scorecard counts a number's rows, given the user's own edges and special codes."""
+"""The fine bins in which a scorecard counts a number's rows, given the user's own edges and special codes.
+
+The user's edges overrule --max-bins and --min-bin-share. With --monotone, neighbouring bins that break the order get
+equal points, while special codes stand outside the order.
+"""
 
 import math
 from dataclasses import dataclass, field

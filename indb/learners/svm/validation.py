@@ -1,4 +1,7 @@
-"""What a classifier takes from its validation set: whether to balance a rare class, and its calibration."""
+"""What a classifier takes from its validation set: whether to balance a rare class, and its calibration.
+
+A balanced machine ranks a rare class better overall, but may pick out its surest rows less well.
+"""
 
 from dataclasses import dataclass
 

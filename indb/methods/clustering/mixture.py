@@ -3,6 +3,9 @@
 Within a component, the numbers are Gaussian, and each category has its own shares of the levels. The `joint`
 numbers are correlated. The others are independent, so a missing one is skipped exactly. In a row that lacks a
 joint number, all numbers count as independent.
+
+Each joint number is measured given those before it, so if two correlated numbers disagree, reasons blame the later
+one.
 """
 
 import math

@@ -2,6 +2,8 @@
 
 Symmetric trees can give Shapley values. Any trees can give the changes of the expected value along a row's paths,
 which is Saabas's method.
+
+Saabas's method tends to favour the features that are split on last.
 """
 
 from collections.abc import Sequence

@@ -46,7 +46,8 @@ class Syntax:
     ignores_trailing_spaces: bool = False
     has_booleans: bool = True
     fails_on_overflow: bool = False
-    """Whether it is an error to convert a text such as 1e999, which no double can hold."""
+    """Whether it is an error to convert a text such as 1e999, which no double can hold. Such a text counts as
+    missing. Where it is an error, a pattern screens it out, which also drops a few spellings of numbers above 1e200."""
 
     def unlisted_words(self, sql: str) -> set[str]:
         """Return the keywords, functions and types in finished SQL that this description does not list."""

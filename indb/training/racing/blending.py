@@ -1,5 +1,8 @@
 """Choosing a few of auto's candidate models (entrants) to average, from their predictions of the validation rows. The
-loss is the weighted squared error, which for classes is the Brier score."""
+loss is the weighted squared error, which for classes is the Brier score.
+
+With --by, every group gets the same blend, fitted to its own rows.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,8 @@
-"""The candidates (entrants) that `--algorithm auto` compares, and the budget that limits their race."""
+"""The candidates (entrants) that `--algorithm auto` compares, and the budget that limits their race.
+
+A time limit is approximate: one entrant always runs, no fit is interrupted, and reading the table and testing the
+model take extra time.
+"""
 
 import time
 from dataclasses import dataclass, field
