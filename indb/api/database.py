@@ -132,7 +132,10 @@ class Database:
         table: str | None = None,
         **options: Unpack[hints.Load],
     ) -> Loaded | LoadedTables:
-        """Store a data file or a frame as a table. Several files make one table, or one each if their columns differ.
+        """Store a data file or a frame as a table.
+
+        Several files are stacked if they have the same columns, or are numbered Parquet files that share most of them.
+        Otherwise each becomes a table, unless you give `table`.
 
         >>> loaded = db.load(pandas.DataFrame({"region": ["north", "south"], "branches": [12, 7]}), table="regions")
         """

@@ -301,7 +301,8 @@ class Model(Displayed, kw_only=True, dict=True):
         rows, columns = counted(self.trained_rows, "row"), counted(len(features), "column")
         size = f"{rows} and {columns} of {self.source}"
         if added:
-            size = f"{rows} of {self.source} and {columns}, of which indb made {added:,}"
+            own = f"{len(features) - added:,} of its own and {added:,}" if added < len(features) else "all"
+            size = f"{rows} of {self.source}, with {columns}: {own} derived by indb"
         title = f"{self.reference}: {self.algorithm} {task.aim} ({task})"
         made = f"Imported from {self.origin}. Its reference is" if self.origin else "Trained on"
         lines = [title, f"{made} {size}."]

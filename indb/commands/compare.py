@@ -199,6 +199,15 @@ def _compare_algorithms(engine: Engine, table: DataSource, request: CompareReque
     contenders = rank_contenders(contenders, metric, overlap(divisions) if len(divisions) > 1 else 0)
     leaks, about_links = related_findings(recipes[0])
     notes = [*selection_notes(selection, request), *about_links]
+    if rows.time is not None and len(divisions) > 1:
+        wanted = request.folds or FOLDS
+        fewer = (
+            f" The times allow only {len(divisions)} folds, not {wanted}." if len(divisions) < wanted else ""
+        )
+        notes.append(
+            f"Each fold tests a later period than it trains on.{fewer} "
+            "The intervals include the differences between periods, so they may be wider than those of fit."
+        )
     others = [name for name, each in ALGORITHMS.items() if selection.target.task in each.tasks]
     if not request.algorithms and (others := [name for name in others if name not in request.settings]):
         notes.append(f"--algorithms {ALL} would also try {listed(others)}.")

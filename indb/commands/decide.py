@@ -1,11 +1,12 @@
 """Storing a new version of a model with another decision rule or recalibrated probabilities, without training it again."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
-from msgspec import structs
+from msgspec import json, structs
 from sqlglot import exp
 
 from indb.catalog import copies
@@ -16,7 +17,7 @@ from indb.catalog.store import Catalog, Run
 from indb.commands.shared.recalibrating import open_recent, restate_rates, shift_to_priors
 from indb.commands.shared.storing import storable
 from indb.core.arrays import Floats
-from indb.core.errors import DatabaseError, DataError, UsageError
+from indb.core.errors import DatabaseError, DataError, IndbError, UsageError
 from indb.core.options import Help, Request
 from indb.core.sources import DataSource
 from indb.data.columns.feature import Feature
@@ -58,6 +59,7 @@ _NOTES_ON_OLD_RULE = (
     "with recalibrated probabilities",
     "with probabilities for other class rates",
     "Its threshold is still",
+    "scored by the model before its refit",
 )
 _NOTES_ON_OLD_RATES = ("follow the priors", "Its mean probability of")
 _NOTES_ON_OLD_TEST = ("Its probabilities were recalibrated", "so it has no test of its own")
@@ -108,6 +110,7 @@ def decide(engine: Engine, reference: str, table: DataSource | None, request: De
         cause = f"{earlier.name} predicts a number, so it has no decision rule."
         raise UsageError(cause, "Choose a classifier.")
     engine.store.check_writable()
+    displaced = _other_live_model(catalog, earlier) if "@" in reference else None
     recent = (
         open_recent(engine, earlier, table, request.where, request.costs) if request.recalibrate else None
     )
@@ -130,6 +133,11 @@ def decide(engine: Engine, reference: str, table: DataSource | None, request: De
     notes += _set_threshold(earlier, predictor, threshold, test)
     scored = test.score(predictor.rule) if test else None
     notes += [] if scored else [_why_unmeasured(earlier)]
+    if scored and not recent and earlier.estimate and earlier.estimate.is_before_refit:
+        notes.append(
+            "The test rows were scored by the model before its refit, so the figures are that model's. "
+            "The refitted one may flag another share of rows. To measure it, use indb evaluate on new rows."
+        )
 
     model = _new_version(earlier, predictor, request, notes)
     model.new_notes = notes
@@ -151,7 +159,25 @@ def decide(engine: Engine, reference: str, table: DataSource | None, request: De
     if source and source.identity != earlier.source_identity:
         run.source = ""
     catalog.save(model, run, held_out, replace=True, readers_from=earlier)
+    if displaced and not model.is_challenger:
+        changed = (
+            f"The model has changed too: it is that of {earlier.reference} ({earlier.algorithm}), "
+            f"not that of {displaced.reference} ({displaced.algorithm})."
+        )
+        model.release = [*model.release[:1], changed, *model.release[1:]]
     return model
+
+
+def _other_live_model(catalog: Catalog, model: Model) -> Model | None:
+    """Return the name's live version, if it differs from this one by more than `decide` changes."""
+
+    def learned(each: Model) -> bytes:
+        return json.encode(structs.replace(each.predictor, rule=DecisionRule(), baseline=[]), enc_hook=vars)
+
+    with suppress(IndbError), catalog.engine.savepoint():  # it may be damaged, or not this role's to read
+        live = catalog.load(model.name)
+        return live if learned(live) != learned(model) else None
+    return None
 
 
 def _what_is_new(request: DecideRequest) -> str:
@@ -236,8 +262,7 @@ def _set_threshold(
                 "may fall well short of that. To choose it on new rows, add --recalibrate and their --table."
             ]
         return [
-            f"The threshold was chosen for {threshold} on the test rows. To keep the figures fair, each fifth of those "
-            "rows was measured with a threshold that was chosen on the others."
+            f"The threshold was chosen for {threshold} on the test rows. Its reported quality is cross-validated."
         ]
     elif threshold is not None:
         rule.threshold = threshold

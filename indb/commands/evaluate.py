@@ -12,6 +12,7 @@ from indb.commands.shared.inputs import after_input_warnings
 from indb.commands.shared.measuring import (
     MeasuredTable,
     MeasuringOptions,
+    entity_column,
     marked_columns,
     open_for_models,
     pricing_for,
@@ -30,7 +31,9 @@ from indb.data.columns.target import TaskName
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source
 from indb.data.profiling.selection import optional_columns
-from indb.data.rows.opening import open_identified_rows, open_rows, usable_rows
+from indb.data.rows.opening import open_identified_rows, usable_rows
+from indb.data.rows.rows import Rows
+from indb.data.rows.structure import survey_rows
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.evaluation.columns import PredictionColumns, described_target, scored_columns
@@ -41,6 +44,7 @@ from indb.evaluation.summaries import describe, records
 from indb.evaluation.summaries.cutoffs import cutoff_sections, cutoff_table, with_points
 from indb.evaluation.summaries.deciles import decile_table
 from indb.model.inputs import InputWarning, warning_lines
+from indb.sqlgen.kinds import Column
 from indb.training.decisions.costs import columns_in_costs
 from indb.training.decisions.per_class import PerClass
 
@@ -54,6 +58,7 @@ class EvaluateRequest(Request, frozen=True, kw_only=True):
     costs: Annotated[PerClass, Help("Costs to report, as ACTUAL=10 or ACTUAL:PREDICTED=10.")] = []
     threshold: Annotated[float | None, Help("Measure this cutoff for the positive class instead.")] = None
     cutoffs: Annotated[bool, Help("Add what each cutoff would flag and cost, and the deciles.")] = False
+    group_by: Annotated[str | None, Help("A column of entities, for the intervals to allow for.")] = None
     actual: Annotated[str | None, Help("Without a model: the column of true values.")] = None
     predicted: Annotated[str | None, Help("Without a model: the column of predictions.")] = None
     probability: Annotated[
@@ -161,7 +166,14 @@ def _score_with_model(
     if request.threshold is not None and not (model.target.classes and 0 <= request.threshold <= 1):
         raise UsageError("--threshold is a classifier's probability, from 0 to 1.", "Change it or drop it.")
     opened = open_for_models(
-        engine, [model], table, request.measuring, request.source, request.costs, request.segments
+        engine,
+        [model],
+        table,
+        request.measuring,
+        request.source,
+        request.costs,
+        request.segments,
+        group_by=request.group_by,
     )
     predictor, subject = with_positive(model, request.measuring.positive), None
     if request.threshold is not None:
@@ -195,13 +207,18 @@ def _read_own_predictions(engine: Engine, table: DataSource, request: EvaluateRe
     marked = marked_columns(maker, relation) if maker else []
     named = [columns.actual, predicted, probability, weight, *marked]
     by = request.segments.columns(relation, [maker] if maker else [], count)
-    named += [*columns_in_costs(request.costs, relation), *by]
+    [group] = optional_columns(relation, request.group_by)
+    group = group or (entity_column(maker, relation) if maker else None)
+    named += [*columns_in_costs(request.costs, relation), *by, group]
     needed = [c for c in relation.columns if c in named or c.name.lower().startswith("probability_")]
-    rows = (open_identified_rows if by else open_rows)(engine, relation, needed, measuring.where, count)
+    rows = open_identified_rows(engine, relation, needed, measuring.where, count)
     rows, skipped = usable_rows(rows, columns.actual, weight)
+    is_declined = count or (maker and maker.options.get("no_entities"))
+    unused = [] if is_declined else [each for each in rows.columns if each not in needed]
+    rows, about_entities = _with_entities(rows, unused, columns.actual, group)
     positive, threshold = measuring.positive, request.threshold
     priced = partial(pricing_for, request.costs, relation=relation, rows=rows)
-    opened = MeasuredTable(relation, rows, columns.actual.name, skipped, [])
+    opened = MeasuredTable(relation, rows, columns.actual.name, skipped, about_entities)
     if by:
         target = described_target(rows, columns, request.task, positive)
         opened = opened.segmented(request.segments, by, target, [maker] if maker else [])
@@ -214,6 +231,18 @@ def _read_own_predictions(engine: Engine, table: DataSource, request: EvaluateRe
     opened = replace(opened, skipped=skipped, notes=notes, warnings=warnings)
     subject = " and ".join(each.name for each in (predicted, probability) if each)
     return opened, scored, subject, [f"{subject} against {columns.actual.name}, in {relation.label}"]
+
+
+def _with_entities(
+    rows: Rows, candidates: list[Column], actual: Column, group: Column | None
+) -> tuple[Rows, list[str]]:
+    """Mark the entities that `group` names, or else those that a fit would find among the candidates, with a note."""
+    entity = survey_rows(rows, [] if group else candidates, actual, group=group).entity
+    if entity is None:
+        return rows, []
+    verb = "are" if group else "seem to be"
+    note = f"Rows with the same {entity.column.name} {verb} one entity. The intervals allow for that."
+    return replace(rows, entity=entity.kept_together(rows).unit), [note]
 
 
 def _model_that_wrote(engine: Engine, relation: Relation) -> Model | None:

@@ -67,6 +67,7 @@ class LoadedTables(Displayed):
     def sections(self) -> list[Section]:
         rows: list[list[Cell]] = [[each.table, each.rows, len(each.columns)] for each in self.tables]
         opening = f"The files have different columns, so they were loaded into {len(self.tables)} tables."
+        opening += " To stack Parquet files all the same, add --table."
         notes = [f"{each.table}: {note}" for each in self.tables for note in each.notes]
         next_step = "Next: indb fit --table TABLE --target COLUMN --join OTHER.KEY=TABLE.KEY"
         listing = Section(header=["table", "rows", "columns"], rows=rows)

@@ -56,6 +56,8 @@ class Number(Struct, omit_defaults=True):
     bend: Bend | None = None
     low_fence: Fence | None = None
     high_fence: Fence | None = None
+    usual_deviation: float | None = None
+    """What stands in for `deviation` in a column's importance, if a few far rows swell it."""
 
     @property
     def encoded_mean(self) -> float:

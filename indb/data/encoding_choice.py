@@ -29,6 +29,8 @@ MAX_SCALE_MADS = 6.0
 """A robust scale is at most this many MADs, which is 4 standard deviations of a normal column."""
 MAX_SCALE_CUT = 20.0
 """A robust scale is at least the standard deviation divided by this, or solvers would be badly conditioned."""
+MAX_MEAN_DISTANCES = 2.5
+"""A usual deviation is at most this many mean distances from the median, which is twice that of a normal column."""
 HORIZON_SECONDS, HORIZON_FENCES = 50 * 365 * DAY, 10
 """A trend goes on for 50 years beyond the usual fence, or for a time that is a number, 10 times as far as that fence."""
 
@@ -72,10 +74,12 @@ def learn_encoding(
         number.high_fence = _trend_horizon(features[number.feature], spreads[number.feature])
     for number in rough if training.keeps_extremes else ():
         number.low_fence = number.high_fence = None
+    # Only a straight column has far rows. Two values are measured as a category's are, however rare one of them is.
+    tailed = {index for index, spread in spreads.items() if straight and spread.distinct > 2}
     numbers = []
     for chunk in chunks(rough):
         raws = [features[number.feature].raw_number(rows.dialect) for number in chunk]
-        numbers += _measure_numbers(rows, chunk, raws, scale)
+        numbers += _measure_numbers(rows, chunk, raws, scale, tailed)
     for index, number in enumerate(numbers):
         # Fences stay only where the far values are slips. With `keep_far` they replace nothing, so they all stay.
         if (number.low_fence or number.high_fence) and not keep_far and number.feature not in trends:
@@ -83,7 +87,7 @@ def learn_encoding(
             slips = feature_slips(training, feature, tails(spreads[number.feature]))
             fenced_number = structs.replace(rough[index], low_fence=slips.low, high_fence=slips.high)
             raw = feature.raw_number(rows.dialect)
-            [numbers[index]] = _measure_numbers(rows, [fenced_number], [raw], scale)
+            [numbers[index]] = _measure_numbers(rows, [fenced_number], [raw], scale, tailed)
     for number in numbers:
         if centred:
             number.centre = number.mean
@@ -147,8 +151,10 @@ def _rough_robust_number(index: int, spread: Spread, straight: bool, for_groups:
 
 
 def _measure_numbers(
-    rows: Rows, rough: Sequence[Number], raws: Sequence[q.Expr], scale: Scale
+    rows: Rows, rough: Sequence[Number], raws: Sequence[q.Expr], scale: Scale, tailed: Collection[int] = ()
 ) -> list[Number]:
+    """Measure the numbers in one statement. Those of the `tailed` features may get a usual deviation."""
+
     def weighted(value: q.Expr) -> q.Expr:
         return value if rows.weight is None else q.mul(q.column("weight"), value)
 
@@ -161,6 +167,7 @@ def _measure_numbers(
         columns += [q.named(q.when(number.is_present(raw), raw), known.name)]
         absent = q.when(q.is_null(known), 1.0, 0.0)
         sums += [q.sum_of(weighted(each)) for each in (absent, value, q.mul(value, value))]
+        sums += [q.sum_of(weighted(q.call("ABS", value)))] if number.feature in tailed else []
         sums += [q.min_of(value), q.max_of(value)] if scale == "minmax" else []
         if number.low_fence and number.high_fence:
             sums += [q.min_of(known), q.max_of(known)]
@@ -171,6 +178,7 @@ def _measure_numbers(
     for number in rough:
         absent_weight, first, second = islice(figures, 3)
         present = max(total - absent_weight, total * 1e-15)
+        distances = next(figures) if number.feature in tailed else math.inf
         shift = first / present
         # Rounding hides the last bits of a parallel sum, which differ from run to run.
         mean = number.centre + number.scale * round(shift, 11)
@@ -182,6 +190,8 @@ def _measure_numbers(
         measured = structs.replace(number, centre=centre, scale=unit or 1.0, mean=mean, deviation=deviation)
         if not deviation:  # the values are too small to square, and the bend's unit would overflow a quotient
             measured.bend = None
+        if (usual := MAX_MEAN_DISTANCES * number.scale * distances / present) < deviation:
+            measured.usual_deviation = round_significant(usual, 10)
         measured.missing_share = round_significant(absent_weight / total, 10)
         if number.low_fence and number.high_fence:
             lowest, highest = islice(figures, 2)

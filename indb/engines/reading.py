@@ -18,6 +18,8 @@ class ColumnReading(Struct, frozen=True, omit_defaults=True):
     """Whether the column's numbers are fractions of 1, or are small enough to be."""
     date_order: str | None = None
     has_dotted_dates: bool = False
+    has_offsets: bool = False
+    """Whether its times were written with offsets from UTC."""
     is_nominal: bool = False
     is_verbatim: bool = False
     """Whether --text named the column."""

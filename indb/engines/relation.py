@@ -84,6 +84,11 @@ class Relation:
             found.setdefault(self.fold_case(column.name), []).append(column)
         return found
 
+    def has_offsets(self, column: Column) -> bool:
+        """Whether the column was read from a file's times with offsets from UTC."""
+        found = self.reading.columns.get(column.name) if self.reading else None
+        return found is not None and found.has_offsets
+
     def find(self, name: str) -> Column | None:
         """Return the column of this name, if any. Letter case matters only where it tells two columns apart."""
         matches = self._by_folded_name.get(self.fold_case(name), [])

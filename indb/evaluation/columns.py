@@ -11,7 +11,7 @@ from indb.data.columns.values import number_value
 from indb.data.profiling.target_choice import describe_target
 from indb.data.rows.rows import Rows
 from indb.engines.relation import Relation
-from indb.evaluation.scored import ACTUAL, PREDICTED, WEIGHT, ScoredRows, cost_values
+from indb.evaluation.scored import ACTUAL, ENTITY, PREDICTED, WEIGHT, ScoredRows, cost_values
 from indb.model.decision import DecisionRule
 from indb.model.task import probability_columns
 from indb.sqlgen import expr as q
@@ -75,7 +75,8 @@ def scored_columns(
     source = rows.where(present, count).select(selected)
     named: dict[int, q.Expr] = {index: q.column(f"score{index}") for index in sorted(scores)}
     scored = ScoredRows(rows.engine, source, target, named, rows.weight is not None, are_probabilities)
-    return replace(scored.with_costs(pricing), decides=decides), rows.count - count
+    has_entities = any(each.alias == ENTITY.name for each in carried)
+    return replace(scored.with_costs(pricing), decides=decides, has_entities=has_entities), rows.count - count
 
 
 def described_target(

@@ -87,6 +87,13 @@ def can_stand_for(found: Column, needed: Column) -> bool:
     return len(kinds) == 1 or kinds <= {*NUMERIC}
 
 
+def _was_loaded_in_utc(relation: Relation, found: Column, needed: Column) -> bool:
+    """Whether this is a file's column of times with offsets, which indb 0.2 loaded as plain times in UTC. A model that
+    was trained on those reads the same seconds from it now."""
+    reads_seconds = found.kind == needed.kind == "timestamp" and not needed.known_levels
+    return reads_seconds and is_zoned(found.type) and relation.has_offsets(found)
+
+
 def _retyping_advice(found: Column, needed: Column) -> str:
     if not {found.kind, needed.kind} <= {*MOMENTS}:
         return "Cast it, for example in a view."
@@ -106,7 +113,7 @@ def readable_source(engine: Engine, relation: Relation, table: q.Source, needs: 
     replaced = {}
     for need in needs:
         column = relation.column(need.name)
-        if not can_stand_for(column, need):
+        if not (can_stand_for(column, need) or _was_loaded_in_utc(relation, column, need)):
             if engine.rows(q.select([1], relation.table, where=q.not_null(q.column(column.name)), limit=1)):
                 now, then = shortened(column.type), shortened(need.type)
                 cause = f'"{column.name}" is {now} in {relation.label}, but was {then} in training.'

@@ -46,8 +46,11 @@ class Column:
     """Whether the file, or --text, declares the values to be category codes, even if they look like numbers."""
 
 
+ZONED = "TIMESTAMP WITH TIME ZONE"
+
+
 def is_zoned(type_name: str) -> bool:
-    return type_name == "TIMESTAMP WITH TIME ZONE"
+    return type_name == ZONED
 
 
 def column_of_type(name: str, type_name: str) -> Column:

@@ -88,3 +88,9 @@ def test_only_the_practical_algorithms_are_taken_unless_all_are_asked_for(lab, m
         assert {
             each.name for each in lab.db.compare("t", exclude="v", folds=2, algorithms=asked).results
         } == expected
+
+
+def test_few_times_make_fewer_folds_and_it_says_so(lab):
+    lab.table("t", "SELECT i % 4 AS step, u(i, 1) AS x, x + u(i, 2) AS y FROM range(200) r(i)")
+    compared = lab.db.compare("t", target="y", algorithms="linear", time_by="step")
+    assert len(compared.results[0].paired) == 3 and "only 3 folds, not 5" in str(compared)

@@ -64,3 +64,12 @@ def test_bad_rules_are_refused(lab):
         with pytest.raises(error, match=words):
             lab.db.decide("m", **options)
     assert len(lab.db.models()) == 1
+
+
+def test_it_says_when_the_model_changes_too_and_whose_figures_a_refit_has(lab):
+    rows = "SELECT u(i, 1) AS x, (u(i, 2) < x)::INTEGER AS y FROM range(400) r(i)"
+    lab.fit("logistic", rows=rows, holdout=0.3, refit=True)
+    lab.fit("bayes")
+    changed, same = (str(lab.db.decide("m@1", threshold=each)) for each in (0.3, 0.4))
+    assert "it is that of m@1 (logistic), not that of m@2 (bayes)" in changed
+    assert "model has changed" not in same and "the figures are that model's" in same

@@ -137,3 +137,20 @@ def test_measuring_the_other_class_changes_no_prediction(lab, algorithm):
     own, other = (lab.db.evaluate("m", "t", positive=label).metrics for label in (1, 0))
     assert own["auc"] > 0.8 and own["recall"] != other["recall"]
     assert (other["auc"], other["accuracy"]) == pytest.approx((own["auc"], own["accuracy"]))
+
+
+def test_the_intervals_of_own_predictions_allow_for_entities(lab):
+    lab.table(
+        "once",
+        "SELECT i + 1000 AS customer_id, u(i, 1) AS p, (u(i, 2) < p)::INTEGER AS y FROM range(150) r(i)",
+    )
+    lab.table("often", "SELECT customer_id, p * (1 - k / 1e6) AS p, y FROM once, range(20) r(k)")
+    lab.table("unnamed", "SELECT customer_id / 7 AS g, p, y FROM often")
+
+    def interval(table, **options):
+        return lab.db.evaluate(table=table, actual="y", probability="p", **options).evaluation.intervals[
+            "auc"
+        ]
+
+    assert interval("often") == pytest.approx(interval("once"), abs=0.01)
+    assert interval("unnamed", group_by="g") == pytest.approx(interval("once"), abs=0.01)

@@ -136,6 +136,7 @@ def open_for_models(
     costs: PerClass | None = None,
     segments: SegmentOptions | None = None,
     weighs_as_in_training: bool = False,
+    group_by: str | None = None,
 ) -> MeasuredTable:
     """Open the rows to measure these models on, and make the models read their related tables. The rows keep any
     column that the `costs` name."""
@@ -149,6 +150,7 @@ def open_for_models(
     further += [*filter(None, [weight]), *columns_in_costs(costs or [], relation)]
     by = segments.columns(relation, models, count) if segments else []
     entity = next(filter(None, (entity_column(model, relation) for model in models)), None)
+    entity = relation.column(group_by) if group_by else entity
     times = [time for model in models if model.periods and (time := relation.find(model.periods.column))]
     further += [*by, *filter(None, [entity]), *(times if options.where else [])]
     rows = readable_rows(engine, relation, needs, further, options.where, count)

@@ -60,6 +60,8 @@ def _with_units(
     rows: Rows, columns: list[Column], by: list[Column], target: Target
 ) -> tuple[Rows, list[str]]:
     """Find the rows that belong together, as a fit does. Taken as independent, they would make chance look like a difference."""
+    if rows.entity is not None:
+        return replace(rows, unit=rows.entity), []
     actual = next((each for each in columns if each.name == target.name), None)
     others = [each for each in columns if each != actual]
     structure = survey_rows(rows, others, actual, exempt=by)

@@ -109,7 +109,11 @@ def reader(function: str, paths: Sequence[Path], settings: Mapping[str, q.Expr |
         q.eq(q.column(name), value if isinstance(value, q.Expr) else q.literal(value))
         for name, value in {"hive_partitioning": False, **settings}.items()
     ]
-    return exp.Table(this=q.call(function, texts([escape(str(path.absolute())) for path in paths]), *named))
+    return exp.Table(this=q.call(function, file_list(paths), *named))
+
+
+def file_list(paths: Sequence[Path]) -> q.Expr:
+    return texts([escape(str(path.absolute())) for path in paths])
 
 
 def csv_reader(paths: Sequence[Path], width: int, **settings: str | int) -> exp.Table:

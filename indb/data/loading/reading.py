@@ -78,11 +78,12 @@ def file_rows(
     try:
         with tempfile.TemporaryDirectory(prefix="indb-") as folder:
             if kind == "parquet":
-                from indb.data.loading.formats.parquet import parquet_rows
+                from indb.data.loading.formats.parquet import compare_files, parquet_rows
 
                 plain = found if found.base else FoundFiles([streams.unpacked(found.paths[0], Path(folder))])
                 query = parquet_rows(engine, plain, options.nulls, training.columns)
                 rows = FileRows(query, [f"Read {listed(options.nulls)} as NULL."] if options.nulls else [])
+                rows.remarks.extend(compare_files(engine, plain.paths))
             elif kind == "baskets":
                 files = [baskets.examine(path, options) for path in found.paths]
                 rows = FileRows(*baskets.basket_rows(files, Path(folder)))

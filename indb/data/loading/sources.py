@@ -51,9 +51,10 @@ def open_source(
             found = find_files(path)
             if not expected and (tables := separate_tables(local, found, options)):
                 cause = f"The files of {path} hold different tables: {listed(tables)}."
-                raise DataError(
-                    cause, "Name one, or store them all with indb load and link them with --join."
+                remedy = (
+                    "Name one, or use indb load, and link them with --join or stack them with its --table."
                 )
+                raise DataError(cause, remedy)
             with file_rows(local, path, found, options, training) as rows:
                 table = engine.files.from_local(local.work.create(rows.query))
             identity, notes = os.path.realpath(os.path.expanduser(path)), tuple(rows.notes())

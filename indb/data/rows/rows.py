@@ -68,6 +68,11 @@ class Rows:
         """Whether a split must keep some rows together."""
         return self.unit is not self.row_id
 
+    @property
+    def cluster(self) -> q.Expr | None:
+        """What rows that are not independent have in common, or None if all are independent."""
+        return self.unit if self.is_grouped else self.entity
+
     def table_columns(self) -> tuple[Column, ...]:
         """Return the columns of the underlying table, as the engine describes them."""
         return self.engine.columns(next(self.table.find_all(exp.Table)))
@@ -104,13 +109,13 @@ class Rows:
     @property
     def is_materialized(self) -> bool:
         """Whether these are all the rows of a work table, and nothing about them is left to compute."""
-        values = (self.row_id, self.unit, self.weight, self.time, self.unit_time)
+        values = (self.row_id, self.unit, self.weight, self.time, self.unit_time, self.entity)
         are_stored = all(each is None or isinstance(each, exp.Column) for each in values)
         return are_stored and self.condition is None and self.engine.work.holds(self.table)
 
     def materialized(self, columns: Iterable[str]) -> "Rows":
         """Copy these rows and columns to a work table, which is quicker to read again."""
-        own = ["row_id", "weight", "time", "unit_time", *(["unit"] if self.is_grouped else [])]
+        own = ["row_id", "weight", "time", "unit_time", "entity", *(["unit"] if self.is_grouped else [])]
         present = [name for name in own if getattr(self, name) is not None]
         carried: dict[str, Any] = {name: q.column(f"{HELPER_PREFIX}stored_{name}") for name in present}
         kept = [q.named(getattr(self, name), column.name) for name, column in carried.items()]

@@ -29,7 +29,7 @@ def with_group_and_time(rows: Rows, group: Column | None, time: Column | None) -
     if time:
         if time.kind not in NUMERIC + TEMPORAL:
             cause = f'--time-by needs dates, times or numbers, but "{time.name}" is {time.type}.'
-            raise DataError(cause, "Cast it, for example in a view.")
+            raise DataError(cause, time_casting_advice(time))
         moment = finite_value(dialect, time.name, time.kind)
         rows = replace(rows.where(q.not_null(moment)), time=moment, unit_time=moment)
         if rows.count == 0:
@@ -49,6 +49,13 @@ def with_group_and_time(rows: Rows, group: Column | None, time: Column | None) -
         table = rows.engine.work.create(rows.select([q.star(), *added]))
         rows = replace(rows, table=table, row_id=row_id, condition=None, unit_time=last)
     return replace(rows, unit=unit(rows.row_id), are_units_mixed=True)
+
+
+def time_casting_advice(column: Column) -> str:
+    """Return the remedy for a column that should hold times, but has another type."""
+    cast = f'CAST("{column.name}" AS TIMESTAMP)'
+    how = f" For ISO text, use {cast}, or TIMESTAMPTZ if it has offsets." if column.kind == "text" else ""
+    return f"Cast it, for example in a view.{how}"
 
 
 def partition_index(rows: Rows, strata: Target | None, shares: Sequence[float], purpose: str) -> q.Expr:

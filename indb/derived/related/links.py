@@ -18,6 +18,7 @@ from indb.data.columns.moments import MOMENTS
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source, source_named
 from indb.derived.related.route_rows import is_among
+from indb.data.rows.splitting import time_casting_advice
 from indb.engines.base import Engine
 from indb.engines.relation import Relation, name_readings, parts_of
 from indb.sqlgen import expr as q
@@ -193,7 +194,7 @@ def check_time(end: End, option: str, as_of: Column) -> None:
     column = end.column
     if column.kind not in (*MOMENTS, *NUMERIC):
         cause = f"{option} needs dates, timestamps or numbers, but {end} is {shortened(column.type)}."
-        raise DataError(cause, "Cast it, for example in a view.")
+        raise DataError(cause, time_casting_advice(column))
     if (column.kind in MOMENTS) != (as_of.kind in MOMENTS):
         cause = (
             f'{end} is {column.type}, which cannot be compared with "{as_of.name}", which is {as_of.type}.'

@@ -23,7 +23,7 @@ from indb.model.predictor import BasePredictor
 from indb.model.scorer import readable_source
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
-from indb.sqlgen.kinds import Column, is_zoned
+from indb.sqlgen.kinds import ZONED, Column, is_zoned
 
 AnyPredictor = TypeVar("AnyPredictor", bound=BasePredictor)
 Replacements = Mapping[str, Any]
@@ -135,6 +135,8 @@ def check_time_type(relation: Relation, trained: Column, may_lose_hours: bool = 
     found = relation.find(trained.name)
     if found is None or found.kind not in ("date", "timestamp"):
         return
+    if relation.form == "file" and relation.has_offsets(found):  # it may have been moved to UTC
+        found = Column(found.name, ZONED, found.kind)
     has_lost_hours = (trained.kind, found.kind) == ("timestamp", "date") and not may_lose_hours
     if has_lost_hours or is_zoned(found.type) != is_zoned(trained.type):
         raise DataError(

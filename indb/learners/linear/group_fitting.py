@@ -91,7 +91,7 @@ def _fit_groups(
     free = design.free().ravel()
     inverses = [invert(each, free, size) for each, size in zip(first.hessians, by.level_rows, strict=True)]
     kept = np.array([each.kept for each in inverses]).reshape(len(sizes), outputs, -1)
-    has_errors = not design.penalty and rows.weight is None and not rows.is_grouped
+    has_errors = not design.penalty and rows.weight is None and rows.cluster is None
     if is_linear:
         first.gradient -= ridge * passes.centre[:, 0]
         first.losses += passes.penalties(np.zeros(shape))

@@ -35,12 +35,12 @@ class Sandwich:
 def sandwich(encoded: EncodedRows, loss: Loss, weights: Floats, bread: Floats) -> Sandwich | None:
     """Return the sandwich estimate, or None if the rows need none. bread.T @ bread is the inverse hessian."""
     rows, clusters, scarce = encoded.rows, 0, np.zeros(weights.shape[1], dtype=bool)
-    if rows.is_grouped:
-        encoded = replace(encoded, extras={**encoded.extras, "cluster": rows.draw("clusters", rows.unit)})
+    if rows.cluster is not None:
+        encoded = replace(encoded, extras={**encoded.extras, "cluster": rows.draw("clusters", rows.cluster)})
     elif rows.weight is None:
         return None
     passes = BatchPasses(encoded, loss, rows.count, rows.engine.progress)
-    if rows.is_grouped:
+    if rows.cluster is not None:
         starts = _cluster_starts(rows, BATCH_VALUES // weights.size)
         gradients, sizes = _sum_by_cluster(passes, weights, starts)
         clusters = int(np.count_nonzero(sizes[:, 0]))
@@ -68,7 +68,7 @@ def _sum_by_row(passes: BatchPasses, weights: Floats) -> Floats:
 def _cluster_starts(rows: Rows, limit: int) -> Floats:
     """Return the random draw that identifies each cluster. Too many are pooled into ranges, which stay independent."""
     draw = q.column("draw")
-    drawn = rows.select([q.named(rows.draw("clusters", rows.unit), draw.name)])
+    drawn = rows.select([q.named(rows.draw("clusters", rows.cluster), draw.name)])
     [draws] = rows.engine.arrays(q.select([draw], drawn, group_by=[draw], limit=limit + 1))
     return np.sort(draws).astype(np.float64) if len(draws) <= limit else np.arange(limit) / limit
 

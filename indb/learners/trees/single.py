@@ -25,7 +25,7 @@ from indb.methods.growth.grown import Grown
 from indb.methods.growth.planner import Plan, grow
 from indb.methods.growth.shrinkage import shrunk_means
 from indb.methods.growth.splits import Finder
-from indb.methods.growth.tree import finished_tree
+from indb.methods.growth.tree import MAX_DEPTH, finished_tree
 from indb.methods.growth.validation import MIN_ROWS_TO_VALIDATE, are_dependent, validation_part
 from indb.methods.relevance.measures import Competitors
 from indb.sqlgen import expr as q
@@ -96,6 +96,11 @@ def fit_tree(training: Training, options: TreeOptions, parts: TreeParts) -> Tree
     if others and others is not validation_rows:
         stats = stats + node_totals(training, others, grown)[: grown.statistics.size]
     tree = finished_tree(grown, 0, pruned.kept, stats, shrunk_means(grown, stats, pruned.shrinkage))
+    nodes = grown.in_order(0, pruned.kept)
+    if validates and _is_cut_short(grown, nodes[-1], options):
+        training.notes.append(
+            f"The tree was still improving at its depth limit of {options.max_depth}. Try --max-depth {MAX_DEPTH}."
+        )
     if parts.signs is not None:
         make_monotone(tree, training.features, parts.signs)
     return TreePredictor(
@@ -104,8 +109,14 @@ def fit_tree(training: Training, options: TreeOptions, parts: TreeParts) -> Tree
         tree=tree,
         shrinkage=pruned.shrinkage,
         pruning=list(pruned.steps),
-        competitors=competitors.by_index(grown.in_order(0, pruned.kept)),
+        competitors=competitors.by_index(nodes),
     )
+
+
+def _is_cut_short(grown: Grown, deepest: int, options: TreeOptions) -> bool:
+    """Whether pruning kept a node at the default depth limit. A user who sets another limit means to reach it."""
+    limit = options.max_depth
+    return limit == TreeOptions().max_depth and any(deepest >= level.start for level in grown.levels[limit:])
 
 
 def growth_plan(options: TreeOptions, parts: TreeParts) -> Plan:

@@ -145,7 +145,9 @@ def fence_lines(encoding: Encoding, features: Sequence[Feature]) -> list[str]:
         for side, fence in (("below", number.low_fence), ("above", number.high_fence)):
             if fence:
                 limit, stand_in = (_value_text(each, feature) for each in (fence.limit, fence.stand_in))
-                lines.append(f"A value of {feature.name} {side} {limit} counts as {stand_in}.")
+                lines.append(
+                    f"Values of {feature.name} {side} {limit} are taken for errors, and replaced by {stand_in}."
+                )
     return lines
 
 

@@ -107,7 +107,8 @@ def importance(encoding: Encoding, features: Sequence[Feature], weights: Floats)
     have the shape (outputs, terms)."""
     squares = {factor: mean for factor, mean in encoding.means().items() if factor.code is not None}
     for number in encoding.numbers:
-        squares[Factor(number.feature)] = (number.deviation / number.scale) ** 2 * (1 - number.missing_share)
+        deviation = number.usual_deviation or number.deviation
+        squares[Factor(number.feature)] = (deviation / number.scale) ** 2 * (1 - number.missing_share)
     variances = np.zeros(len(features))
     for term, weight in zip(encoding.dense_terms, weights.T, strict=False):
         for factor in term:

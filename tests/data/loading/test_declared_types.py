@@ -72,7 +72,6 @@ def dated(pattern, text):
         ("yyyy-MM-dd kk:mm:ss.SSS", "2020-01-02 24:04:05.060", datetime(2020, 1, 2, 0, 4, 5, 60_000)),
         ("yyyy-MM-dd'T'HH:mmXXX", "2020-01-02T03:04-05:30", datetime(2020, 1, 2, 8, 34)),
         ("yyyy-MM-dd HH:mm Z", "2020-01-02 03:04 +0100", datetime(2020, 1, 2, 2, 4)),
-        ("EEE MMM dd HH:mm:ss zzz yyyy", "Thu Jan 02 03:04:05 PST 2020", datetime(2020, 1, 2, 11, 4, 5)),
     ],
 )
 def test_java_date_patterns(read, pattern, text, expected):

@@ -36,10 +36,37 @@ def test_a_folder_for_each_table(lab, tmp_path):
     assert sizes(lab.db.load(tmp_path)) == {"orders": (20, 3), "customers": (3, 2)}
 
 
-def test_parts_stay_one_table_although_a_column_was_added(lab, tmp_path):
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("orders_2024_parquet", "orders_2025_parquet"),
+        (
+            "part-0-3f2b8c1e-aaaa-4bcd-8e0f-0123456789ab_parquet",
+            "part-1-be2b8c1e-12fa-4acd-9e0f-f123456789ac_parquet",
+        ),
+    ],
+)
+def test_parts_stay_one_table_although_a_column_was_added(lab, tmp_path, first, second):
     wider = f"SELECT *, 1 AS a, 2 AS b, 3 AS c, 4 AS d FROM ({ORDERS})"
-    loaded = lab.db.load(write(lab, tmp_path / "orders", north_parquet=ORDERS, northeast_parquet=wider))
-    assert (loaded.table, loaded.rows, loaded.nulls["a"]) == ("orders", 20, 10)
+    loaded = lab.db.load(write(lab, tmp_path / "orders", **{first: ORDERS, second: wider}))
+    assert (loaded.rows, loaded.nulls["a"]) == (20, 10)
+    assert loaded.notes == [
+        "Stacked files with different columns. These are NULL where a file lacks them: a, b, c, d."
+    ]
+
+
+def test_tables_that_share_most_columns_are_stacked_only_on_request(lab, tmp_path):
+    refunds = f"SELECT *, 1 AS refund_id FROM ({ORDERS}) LIMIT 4"
+    paths = write(lab, tmp_path, orders_parquet=ORDERS, refunds_parquet=refunds)
+    assert sizes(lab.db.load(paths)) == {"orders": (10, 3), "refunds": (4, 4)}
+    stacked = lab.db.load(paths, table="both")
+    assert stacked.rows == 14 and "lacks them: refund_id." in stacked.notes[0]
+
+
+def test_files_with_and_without_a_time_zone_are_not_stacked(lab, tmp_path):
+    zoned, local = (f"SELECT {kind} '2024-01-01 10:00' AS t" for kind in ("TIMESTAMPTZ", "TIMESTAMP"))
+    with pytest.raises(DataError, match=r'"t" has a time zone in .*a2.parquet, but none in .*a1.parquet'):
+        lab.db.load(write(lab, tmp_path, a1_parquet=local, a2_parquet=zoned))
 
 
 def test_nothing_is_loaded_if_one_table_exists(lab, tmp_path):

@@ -75,11 +75,6 @@ def test_these_stay_as_written(column, values):
         (["1/1/2024", "1/1/2025"], "DATE", [date(2024, 1, 1), date(2025, 1, 1)]),
         (["2024-01-02", "2024-01-02T03:04"], "TIMESTAMP", [datetime(2024, 1, 2), datetime(2024, 1, 2, 3, 4)]),
         (["12/31/2024 1:05 PM"], "TIMESTAMP", [datetime(2024, 12, 31, 13, 5)]),
-        (
-            ["2024-01-02 03:04:05+02:00", "2024-01-02T03:04:05Z"],
-            "TIMESTAMP",
-            [datetime(2024, 1, 2, h, 4, 5) for h in (1, 3)],
-        ),
     ],
     ids=lambda value: str(value) if isinstance(value, list) and isinstance(value[0], str) else "",
 )

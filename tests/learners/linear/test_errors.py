@@ -92,3 +92,11 @@ def test_overdispersed_counts_are_said(lab, most, is_said):
     lab.table("t", ROWS.format(most))
     lines = lab.fit("poisson", **PLAIN).predictor.describe(brief=True)[-1].lines
     assert any("too small" in line for line in lines) == is_said
+
+
+def test_errors_allow_for_entities_that_a_split_by_time_parts(lab):
+    lab.table("t", f"SELECT g + 1000 AS customer_id, id % 5 AS step, a, c, y FROM ({ROWS.format(40)})")
+    lab.fit("linear", features="a,c", group_by="customer_id")
+    clustered = errors(lab)
+    assert lab.fit("linear", features="a,c", time_by="step").predictor.clusters == 120
+    assert errors(lab) == pytest.approx(clustered)

@@ -187,3 +187,12 @@ def test_unusable_counts_and_exposures_are_named(lab):
     ):
         with pytest.raises(DataError, match=message):
             lab.fit("poisson", exposure=exposure)
+
+
+def test_a_few_far_rows_do_not_decide_the_importance(lab):
+    rows = """SELECT u(i, 1) AS a, pow(u(i, 2) + 0.0002, -1.2) AS amount,
+        (u(i, 3) < 1 / (1 + exp(2 - 4 * a - amount / 100)))::INTEGER AS y FROM range(3000) r(i)"""
+    stated = lab.fit("logistic", rows=rows, keep_extremes=True).ranked_importance()["amount"]
+    lab.db.predict("m", "t", into="o", explain=True)
+    true = lab.value("SELECT sum(abs(effect_amount)) / sum(abs(effect_amount) + abs(effect_a)) FROM o")
+    assert stated == pytest.approx(true, abs=0.1)

@@ -148,3 +148,11 @@ def test_growth_stops_in_noise_but_not_in_a_deep_signal(lab):
     assert levels == 8 and leaves(model) == 2
     levels, model = levels_grown("stripes")
     assert levels == 15 and leaves(model) == 16
+
+
+@pytest.mark.sweep
+def test_a_tree_that_the_default_depth_cuts_short_says_so(lab):
+    lab.table("t", "SELECT i % 100 AS x, x % 2 AS y FROM range(4000) r(i)")
+    assert "still improving at its depth limit of 30" in str(lab.fit("cart", no_entities=True))
+    assert "depth limit" not in str(lab.fit("cart", max_depth=3))
+    assert "depth limit" not in str(lab.fit("cart", rows="SELECT x, (x > 40)::INTEGER AS y FROM t"))

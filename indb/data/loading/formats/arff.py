@@ -9,7 +9,7 @@ from indb.data.loading import streams
 from indb.data.loading.cells import CellGrid, Record, malformed
 from indb.data.loading.formats.java_dates import JavaDateFormat
 from indb.data.spellings import quoted
-from indb.sqlgen.kinds import Column
+from indb.sqlgen.kinds import ZONED, Column
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
@@ -86,7 +86,8 @@ def _parse_attribute(line: str) -> _Attribute:
             except ValueError as error:
                 raise _Malformed(f'the date format of {name} has "{error}", which indb cannot read') from None
             if pattern.has_time:
-                return _Attribute(Column(name, "TIMESTAMP", "timestamp"), date_format=pattern)
+                type_name = ZONED if pattern.has_zone else "TIMESTAMP"
+                return _Attribute(Column(name, type_name, "timestamp"), date_format=pattern)
             return _Attribute(Column(name, "DATE", "date"), date_format=pattern)
     raise _Malformed(f"the type {quoted(kind)} of {name} is not numeric, nominal, string or date")
 

@@ -52,15 +52,18 @@ class JavaDateFormat:
         self._pattern = re.compile("".join(parts), re.IGNORECASE)
         self._has_short_year = "y" in tokens or "yy" in tokens
         self.has_time = not _OF_THE_CLOCK.isdisjoint(self._fields)
+        self.has_zone = self.has_time and "z" in self._fields
 
     def iso(self, text: str) -> str | None:
-        """Return the date, or the time in UTC, in ISO format. Return None if the text does not fit the pattern."""
+        """Return the date or time in ISO format. Return None if the text does not fit the pattern."""
         if not (match := self._pattern.fullmatch(text)):
             return None
         fields = dict(zip(self._fields, match.groups(), strict=True))
         try:
             moment = self._moment(fields)
-            return (moment - _offset(fields.get("z", "Z")) if self.has_time else moment.date()).isoformat()
+            if self.has_zone:
+                return f"{(moment - _offset(fields['z'])).isoformat()}Z"
+            return (moment if self.has_time else moment.date()).isoformat()
         except (ValueError, KeyError, OverflowError):
             return None
 

@@ -7,14 +7,15 @@ from urllib.parse import unquote
 
 from sqlglot import exp
 
-from indb.core.errors import DataError
-from indb.data.loading.cells import check_width, query_columns, reader
+from indb.core.errors import DataError, listed
+from indb.data.columns.moments import MOMENTS
+from indb.data.loading.cells import check_width, file_list, query_columns, reader
 from indb.data.loading.files import FoundFiles
 from indb.data.loading.values.survey import null_pattern
 from indb.data.loading.values.tally import literally, matches
 from indb.engines.base import Engine
 from indb.sqlgen import expr as q
-from indb.sqlgen.kinds import HELPER_PREFIX, NUMERIC, Column
+from indb.sqlgen.kinds import HELPER_PREFIX, NUMERIC, Column, is_zoned
 
 _LOGS = {"a Delta": "_delta_log", "an Iceberg": "metadata/*.metadata.json*", "a Hudi": ".hoodie"}
 _FILE = f"{HELPER_PREFIX}file"
@@ -42,6 +43,41 @@ def parquet_rows(
         values[name] = q.when(is_null, q.literal(None), values[name])
     files = reader("read_parquet", found.paths, {**settings, "filename": _FILE if partitions else False})
     return q.select([q.named(value, name) for name, value in values.items()], files)
+
+
+def compare_files(engine: Engine, paths: Sequence[Path]) -> list[str]:
+    """Refuse files of which only some give a column a time zone. Return a note on columns that some files lack."""
+    if len(paths) < 2:
+        return []
+    held = {
+        path: query_columns(engine, reader("read_parquet", [path], {}))
+        for path in _one_of_each(engine, paths)
+    }
+    times: dict[str, dict[bool, Path]] = {}
+    for path, columns in held.items():
+        for column in (each for each in columns if each.kind in MOMENTS):
+            files = times.setdefault(column.name.casefold(), {})
+            files[is_zoned(column.type)] = path
+            if len(files) > 1:
+                cause = f'"{column.name}" has a time zone in {files[True]}, but none in {files[False]}.'
+                raise DataError(cause, "Load each file by itself, and join them in a view with AT TIME ZONE.")
+    names = [{each.name.casefold(): each.name for each in columns} for columns in held.values()]
+    lacking = {
+        key: name for own in names for key, name in own.items() if not all(key in each for each in names)
+    }
+    note = f"Stacked files with different columns. These are NULL where a file lacks them: {listed(lacking.values())}."
+    return [note] if lacking else []
+
+
+def _one_of_each(engine: Engine, paths: Sequence[Path]) -> list[Path]:
+    """Return one file of each schema, because there may be thousands of files."""
+    file, schema = q.column("file_name"), q.column("schema")
+    fields = exp.Table(this=q.call("parquet_schema", file_list(paths)))
+    field = q.call("hash", *map(q.column, ("name", "type", "converted_type", "logical_type")))
+    by_file = q.select([file, q.named(q.sum_of(field), schema.name)], fields, group_by=[file])
+    return sorted(
+        Path(name) for (name,) in engine.rows(q.select([q.min_of(file)], by_file, group_by=[schema]))
+    )
 
 
 def _refuse_logged_tables(paths: Sequence[Path]) -> None:

@@ -76,14 +76,14 @@ class Converter:
         )
         if wanted and family == "number" and not parsing.doubt:
             parsing = self.conventions.as_in_training(self.index, parsing)
+        if family == "date":
+            parsing = _with_zone(parsing, wanted)
         if parsing.doubt:
             cause, remedy = parsing.doubt
             raise DataError(f'{self.label}: the column "{self.name}" holds {cause}.', remedy)
         value = parsing.value
         if wanted and wanted.kind == "real":
             value = q.cast(value, "FLOAT" if wanted.type == "FLOAT" else "DOUBLE")
-        if wanted and is_zoned(wanted.type) and dates.all_have_offsets(parsing.accepted):
-            value = exp.AtTimeZone(this=value, zone=q.literal("UTC"))
         converted = self._with_nulls(tally.spellings, value, self._cleaning_notes() + parsing.conversions)
         return replace(converted, reading=remembered)
 
@@ -165,6 +165,18 @@ class Converter:
             return Converted(value, list(conversions))
         said = [f"{quoted(each) if each else 'blanks'} read as NULL" for each in sorted(set(missing))]
         return Converted(q.when(q.one_of(self._text, missing), q.literal(None), value), [*said, *conversions])
+
+
+def _with_zone(parsing: Parsing, wanted: Column | None) -> Parsing:
+    """Keep times with offsets as instants. A model that was trained without a zone gets them as plain times in UTC,
+    because that is how indb 0.2 loaded them."""
+    has_offsets, mixed = parsing.reading.has_offsets, dates.mixed_zones(parsing.accepted)
+    if wanted and not is_zoned(wanted.type):
+        moved = ["times moved to UTC"] if has_offsets or mixed else []
+        return replace(parsing, conversions=[*parsing.conversions, *moved])
+    if has_offsets:
+        return replace(parsing, value=exp.AtTimeZone(this=parsing.value, zone=q.literal("UTC")))
+    return replace(parsing, doubt=parsing.doubt or mixed)
 
 
 def _clean_level(text: str) -> str:

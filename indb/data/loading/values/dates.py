@@ -108,8 +108,15 @@ def are_dotted(values: list[ValueGroup]) -> bool:
     return all(each.shape.startswith("dots") for each in values if _depends_on_order(each))
 
 
-def all_have_offsets(values: list[ValueGroup]) -> bool:
-    return all(each.shape == "zoned, time" for each in values)
+def mixed_zones(values: list[ValueGroup]) -> tuple[str, str] | None:
+    """Return a cause and a remedy if only some of the times have an offset. Their order is then unknown."""
+    examples = {each.shape == "zoned, time": quoted(each.example) for each in values}
+    if len(examples) < 2:
+        return None
+    return (
+        f"times with a zone, as {examples[True]}, and without one, as {examples[False]}",
+        "Give them all an offset, or name the column in --text and convert it in a view.",
+    )
 
 
 def proven_order(values: list[ValueGroup]) -> str:
@@ -158,11 +165,10 @@ def choose_parsing(text: q.Expr, values: list[ValueGroup], preferred: list[str])
         f"dates read {ORDERS[order]}": any(map(_depends_on_order, values)),
         "dates with a month's name read": any(shape.startswith("month name") for shape in shapes),
         "dates like 2025/3/4 read": any(shape.startswith("year first") for shape in shapes),
-        "times moved to UTC": "zoned, time" in shapes,
     }
     type_name = "TIMESTAMP" if any(shape.endswith("time") for shape in shapes) else "DATE"
     value = q.cast(_parse_timestamp(text, shapes, order), type_name)
-    found = ColumnReading()
+    found = ColumnReading(has_offsets=shapes == {"zoned, time"})
     if told and any(map(_depends_on_order, values)):
         found = ColumnReading(date_order=told, has_dotted_dates=are_dotted(values))
     conversions = [change for change, made in changes.items() if made]
