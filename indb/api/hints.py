@@ -356,6 +356,7 @@ class Evaluate(_RowsAndColumnsToEvaluate, _SegmentsAndFairness, _ReadingAFile, t
     costs: Sequence[str] | Mapping[Any, Any] | None
     threshold: float | None
     cutoffs: bool | None
+    group_by: str | None
     actual: str | None
     predicted: str | None
     probability: str | None

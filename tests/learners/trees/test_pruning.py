@@ -152,7 +152,7 @@ def test_growth_stops_in_noise_but_not_in_a_deep_signal(lab):
 
 @pytest.mark.sweep
 def test_a_tree_that_the_default_depth_cuts_short_says_so(lab):
-    lab.table("t", "SELECT i % 100 AS x, x % 2 AS y FROM range(4000) r(i)")
-    assert "still improving at its depth limit of 30" in str(lab.fit("cart", no_entities=True))
+    lab.table("t", "SELECT u(i, 1) AS x, floor(100 * x)::INTEGER % 2 AS y FROM range(8000) r(i)")
+    assert "still improving at its depth limit of 30" in str(lab.fit("cart"))
     assert "depth limit" not in str(lab.fit("cart", max_depth=3))
-    assert "depth limit" not in str(lab.fit("cart", rows="SELECT x, (x > 40)::INTEGER AS y FROM t"))
+    assert "depth limit" not in str(lab.fit("cart", rows="SELECT x, (x > 0.4)::INTEGER AS y FROM t"))
