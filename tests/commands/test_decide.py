@@ -25,7 +25,7 @@ def test_it_gives_what_a_fit_with_that_rule_gives(lab, rule, rows):
 def test_a_goal_is_met_on_the_held_out_rows(lab):
     lab.fit(rows=ROWS.format(2000), holdout=None, **LOGISTIC)
     model = lab.db.decide("m", threshold="recall=0.8")
-    assert 0.7 < model.metrics["recall"] < 0.95 and "chosen on the others" in model.notes[-1]
+    assert 0.7 < model.metrics["recall"] < 0.95 and "is cross-validated" in model.notes[-1]
     lab.fit(rows=ROWS.format(2000), **LOGISTIC)
     with pytest.raises(DataError, match="no held-out rows"):
         lab.db.decide("m", threshold="f1")

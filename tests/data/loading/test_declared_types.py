@@ -1,7 +1,7 @@
 """What a file has typed or declared is not guessed at again."""
 
 import json
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 
 import pytest
 
@@ -70,8 +70,8 @@ def dated(pattern, text):
         ("M/d/yyyy h:mm a", "1/2/2020 12:04 AM", datetime(2020, 1, 2, 0, 4)),
         ("yyyy-MM-dd K 'o''clock' a", "2020-01-02 0 o'clock PM", datetime(2020, 1, 2, 12)),
         ("yyyy-MM-dd kk:mm:ss.SSS", "2020-01-02 24:04:05.060", datetime(2020, 1, 2, 0, 4, 5, 60_000)),
-        ("yyyy-MM-dd'T'HH:mmXXX", "2020-01-02T03:04-05:30", datetime(2020, 1, 2, 8, 34)),
-        ("yyyy-MM-dd HH:mm Z", "2020-01-02 03:04 +0100", datetime(2020, 1, 2, 2, 4)),
+        ("yyyy-MM-dd'T'HH:mmXXX", "2020-01-02T03:04-05:30", datetime(2020, 1, 2, 8, 34, tzinfo=UTC)),
+        ("yyyy-MM-dd HH:mm Z", "2020-01-02 03:04 +0100", datetime(2020, 1, 2, 2, 4, tzinfo=UTC)),
     ],
 )
 def test_java_date_patterns(read, pattern, text, expected):

@@ -132,4 +132,5 @@ def test_the_certain_dates_are_those_of_the_calendar(lab):
 def test_a_certain_time_is_a_valid_one(both_ways, monkeypatch, lab, clock):
     monkeypatch.setattr(screening, "MAX_UNUSUAL_LINES", 1)
     [unusual] = both_ways("id,at\n" + f"1,2024-02-29{clock}\n" * 60)
-    assert unusual.is_complete and lab.types("t")["at"] == "TIMESTAMP"
+    has_zone = clock.endswith(("Z", "-14:59", "UTC"))
+    assert unusual.is_complete and lab.types("t")["at"] == "TIMESTAMP" + " WITH TIME ZONE" * has_zone
