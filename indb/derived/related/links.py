@@ -17,8 +17,8 @@ from indb.data.columns.levels import shortened
 from indb.data.columns.moments import MOMENTS
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source, source_named
-from indb.derived.related.route_rows import is_among
 from indb.data.rows.splitting import time_casting_advice
+from indb.derived.related.route_rows import is_among
 from indb.engines.base import Engine
 from indb.engines.relation import Relation, name_readings, parts_of
 from indb.sqlgen import expr as q
