@@ -25,7 +25,7 @@ def test_it_gives_what_a_fit_with_that_rule_gives(lab, rule, rows):
 def test_a_goal_is_met_on_the_held_out_rows(lab):
     lab.fit(rows=ROWS.format(2000), holdout=None, **LOGISTIC)
     model = lab.db.decide("m", threshold="recall=0.8")
-    assert 0.7 < model.metrics["recall"] < 0.95 and "chosen on the others" in model.notes[-1]
+    assert 0.7 < model.metrics["recall"] < 0.95 and "is cross-validated" in model.notes[-1]
     lab.fit(rows=ROWS.format(2000), **LOGISTIC)
     with pytest.raises(DataError, match="no held-out rows"):
         lab.db.decide("m", threshold="f1")
@@ -64,3 +64,12 @@ def test_bad_rules_are_refused(lab):
         with pytest.raises(error, match=words):
             lab.db.decide("m", **options)
     assert len(lab.db.models()) == 1
+
+
+def test_it_says_when_the_model_changes_too_and_whose_figures_a_refit_has(lab):
+    rows = "SELECT u(i, 1) AS x, (u(i, 2) < x)::INTEGER AS y FROM range(400) r(i)"
+    lab.fit("logistic", rows=rows, holdout=0.3, refit=True)
+    lab.fit("bayes")
+    changed, same = (str(lab.db.decide("m@1", threshold=each)) for each in (0.3, 0.4))
+    assert "it is that of m@1 (logistic), not that of m@2 (bayes)" in changed
+    assert "model has changed" not in same and "the figures are that model's" in same
