@@ -206,8 +206,9 @@ def _solve(
         ).weights
     objective, max_steps = design.objective(passes, free), max_steps or newton.MAX_STEPS
     # Standard errors need the last hessian, so only a large penalised fit may reuse an earlier one.
-    is_rough = is_large and sample is not None
-    tolerance = newton.LARGE_TABLE_TOLERANCE if is_rough else newton.TOLERANCE
+    tolerance = newton.TOLERANCE
+    if is_large:
+        tolerance = newton.REUSED_HESSIAN_TOLERANCE if sample is None else newton.LARGE_TABLE_TOLERANCE
     if design.options.l1:
         is_poisson, is_costly = family == "poisson", sample is not None
         design, solution = sparse_solution(

@@ -15,6 +15,8 @@ from indb.methods.linear.factoring import invert
 
 TOLERANCE = 1e-12
 """The solver stops when half the squared Newton decrement is this share of the objective. It still takes that step."""
+REUSED_HESSIAN_TOLERANCE = 1e-15
+"""With an earlier hessian the last step gains fewer digits, so the same precision takes a lower tolerance."""
 LARGE_TABLE_TOLERANCE = 1e-8
 MAX_STEPS = 100
 MAX_BACKTRACKS = 40
