@@ -325,6 +325,7 @@ class Links(_Edges, _ReadingAFile, total=False):
     picture: str | None
     replace: bool | None
     damping: float | None
+    resolution: float | None
     seed: int | None
     note: str | None
 

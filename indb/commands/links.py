@@ -59,6 +59,12 @@ class LinksRequest(Request, frozen=True, kw_only=True):
     picture: Annotated[str | None, Help("Draw the communities in this .svg or .png file.")] = None
     replace: Annotated[bool, Help("Replace an earlier output.")] = False
     damping: Annotated[float, Help("How often PageRank follows an edge.", gt=0, le=0.99)] = 0.85
+    resolution: (
+        Annotated[
+            float, Help("Above 1 for smaller communities, below 1 for larger ones.", ge=0.001, le=10_000)
+        ]
+        | None
+    ) = None
     seed: Annotated[int, Help("The seed of the search for communities.", ge=0, lt=2**32)] = 0
     note: NoteOption = None
 
@@ -176,7 +182,7 @@ def links(engine: Engine, table: DataSource, request: LinksRequest) -> Linked:
         with engine.work.grouping_by_numbers(graph.node_count):
             ranks = pagerank(graph, request.damping, not named.undirected)
             connected = engine.work.create(components(engine, graph.nodes, graph.pairs))
-            communities = find_communities(graph, request.seed)
+            communities = find_communities(graph, request.seed, request.resolution)
         nodes = overview.node_table(graph, ranks, connected, communities.labels, output.earlier)
         similar = similar_nodes(graph, request.similar, hub) if request.similar else None
         sketch = overview.sketch(graph, nodes)

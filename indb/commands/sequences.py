@@ -11,9 +11,10 @@ from indb.core.errors import UsageError
 from indb.core.options import Heading, Help, Request
 from indb.core.sources import DataSource
 from indb.data.columns.feature import Feature
+from indb.data.columns.values import holds_date_digits
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source
-from indb.data.profiling.numerals import read_as_date
+from indb.data.profiling.numerals import find_numerals, numeral_notes, read_as_date
 from indb.data.rows.opening import open_rows
 from indb.engines.base import MAX_MEMORY_BYTES, Engine
 from indb.learners.sequences.counting import TimeLimits
@@ -40,16 +41,19 @@ def sequences(engine: Engine, table: DataSource, request: SequencesRequest) -> M
         raise UsageError("indb sequences needs --entity, --order-by and --item.", remedy)
     run, relation = Run("fit"), open_source(engine, table, request.source)
     entity, time, item = map(relation.column, (named.entity, named.order_by, named.item))
-    check_columns(entity, time, item)
     draft = ModelDraft(engine, run, relation, request, "gsp", noun="sequences")
     draft.check_name()
     with engine.within_memory(MAX_MEMORY_BYTES), engine.scratch():
         rows = open_rows(engine, relation, [entity, time, item], named.where)
-        as_stored, time = time, read_as_date(time, rows)
+        numerals = find_numerals(rows, [time])
+        time = numerals[time.name].column if numerals else read_as_date(time, rows)
+        check_columns(entity, time, item)
         gap = parse_duration("max_gap", options.max_gap, time)
         span = parse_duration("max_span", options.max_span, time)
         events, skipped, remarks = read_events(rows, entity, time, item)
-        remarks += [f"The numbers in {time.name} were read as dates."] if time != as_stored else []
+        remarks += numeral_notes(numerals)
+        if holds_date_digits(time.type, time.kind):
+            remarks.append(f"The numbers in {time.name} were read as dates.")
         features = [Feature(item.name, "VARCHAR", "text", "category")]  # items are stored as their text
         predictor, notes = mine(events, options, TimeLimits(gap, span), features, time.kind in TEMPORAL)
     model = draft.model(

@@ -262,3 +262,25 @@ def test_blank_ids_are_skipped_and_twins_in_letter_case_are_noted(lab):
 def test_large_ids_in_floating_point_are_refused(lab):
     with pytest.raises(DataError, match='"b" is DOUBLE, and ids of'):
         linked(lab, "SELECT (1::BIGINT << 60) + i AS a, i::DOUBLE AS b FROM range(3) r(i)")
+
+
+@pytest.mark.sweep
+def test_small_groups_of_a_large_graph_stay_apart_unless_the_resolution_is_low(lab):
+    rows = """SELECT 6 * g + i AS a, 6 * g + j AS b FROM range(300) r(g), range(6) s(i), range(6) t(j) WHERE i < j
+        UNION ALL SELECT floor(1800 * u(i, 1))::BIGINT, floor(1800 * u(i, 2))::BIGINT FROM range(600) r(i)"""
+    planted = {frozenset(range(first, first + 6)) for first in range(0, 1800, 6)}
+    for resolution in (None, 30):
+        linked(lab, rows, damping=0.1, resolution=resolution)
+        assert groups(lab, "community") == planted
+    assert linked(lab, damping=0.1, resolution=1).communities < 100
+
+
+@pytest.mark.sweep
+def test_skewed_weights_hide_no_groups_and_telling_weights_still_show_them(lab):
+    planted = {frozenset(range(first, 200, 4)) for first in range(4)}
+    skewed = f"SELECT a, b, (w - 1) ** -1.5 AS w FROM ({GROUPS})"
+    all_linked = """SELECT i AS a, j AS b, if(i % 4 = j % 4, 100, 1) AS w
+        FROM range(200) r(i), range(200) s(j) WHERE i < j"""
+    for rows in (skewed, all_linked):
+        linked(lab, rows, weight="w", damping=0.1)
+        assert groups(lab, "community") == planted

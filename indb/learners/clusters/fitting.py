@@ -97,8 +97,22 @@ def _encoding_and_sample(
         encoding = learn_encoding(training, "standard")
     else:
         encoding = learn_encoding(training, "robust", straight=keeps_units, for_groups=not keeps_units)
+    if training.rows.weight is not None and encoding.categories:
+        encoding = _with_weighted_shares(training, encoding)
     sample = encoded_sample(training, encoding, random)
     return _remove_scaling(encoding, sample) if keeps_units else (encoding, sample)
+
+
+def _with_weighted_shares(training: BaseTraining, encoding: Encoding) -> Encoding:
+    """Give each level its share of the weight, as the clusters' own shares are, in place of its share of the rows."""
+    centres = encoding.term_means()[None]
+    assign = partial(nearest_centre, encoding=encoding, features=training.features, centres=centres)
+    [means] = members(training, encoding, 1, assign).means
+    categories = [
+        structs.replace(each, shares=means[span].tolist())
+        for each, span in zip(encoding.categories, encoding.spans(), strict=True)
+    ]
+    return structs.replace(encoding, categories=categories)
 
 
 def _test_rows(training: BaseTraining, encoding: Encoding, sample: EncodedBatch) -> EncodedBatch:

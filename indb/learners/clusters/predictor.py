@@ -84,7 +84,8 @@ class ClusterPredictor(BasePredictor, kw_only=True):
         if not are_separate(self.p_value):
             return []
         chance = f"p = {self.p_value:.2g}" if (self.p_value or 0) >= 0.001 else "p < 0.001"
-        return [f"The rows fall into groups beyond what chance explains ({chance})."]
+        finding = f"The rows differ from a single cloud beyond what chance explains ({chance})"
+        return [f"{finding}: they form groups, or lie along a curve."]
 
     def _traits(self, is_inside: Flags | None = None) -> list[profiles.Trait]:
         """Return the traits of the clusters, or of the unions of them in `is_inside`, of shape (unions, clusters)."""

@@ -79,10 +79,12 @@ class Trait:
         if self.code is not None:
             return Verbatim(f"{value:.0%}")
         kind, known = self.feature.kind, self.feature.distribution
-        if kind not in TEMPORAL:
-            return Verbatim(figure(float(value)))
-        spans_months = known is not None and known.high - known.low > 60 * DAY
-        return Verbatim(threshold_text(float(round(value)), "date" if spans_months else kind))
+        span = 0.0 if known is None else known.high - known.low
+        if kind in TEMPORAL:
+            return Verbatim(threshold_text(float(round(value)), "date" if span > 60 * DAY else kind))
+        if 1e-6 < span < abs(self.overall) / 100:  # four digits would show all of a few years as one
+            return Verbatim(f"{value:,.{max(2 - math.floor(math.log10(span)), 0)}f}")
+        return Verbatim(figure(float(value)))
 
 
 def traits(

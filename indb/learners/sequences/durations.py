@@ -5,6 +5,7 @@ import re
 from indb.core.errors import UsageError
 from indb.core.options import flag
 from indb.data.columns.edges import DAY
+from indb.data.columns.values import holds_date_digits
 from indb.sqlgen.kinds import TEMPORAL, Column
 
 UNITS = {"second": 1, "minute": 60, "hour": 3_600, "day": DAY, "week": 7 * DAY}
@@ -21,6 +22,8 @@ def parse_duration(option: str, given: str | float | None, time: Column) -> floa
     if time.kind in TEMPORAL:
         number *= UNITS.get(_SHORT.get(unit) or unit.removesuffix("s"), 0)
         remedy = "Give a number above 0 and a unit, as in 90s, 5min, 12h, 30d or 2w."
+        if holds_date_digits(time.type, time.kind):
+            remedy = f'The numbers in "{time.name}" were read as dates, so give a unit, as in 12h, or 31d for a month.'
     else:
         number = 0.0 if unit else number
         remedy = f'"{time.name}" holds numbers, so give a number above 0 without a unit.'

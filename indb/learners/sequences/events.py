@@ -52,26 +52,41 @@ class Events:
         )
         return replace(self, table=table, steps=steps, entity_count=size)
 
-    def shuffled(self) -> "Events":
-        """Return the same events, with each entity's steps dealt out at random over its times."""
+    def shuffled(self, times: int) -> "Events":
+        """Return so many copies of each entity, each with its steps dealt out at random over its times."""
+        table, steps = (self._copied(each, times) for each in (self.table, self.steps))
         order = [ENTITY, self.engine.dialect.uniform(STEP, 0), STEP]
-        dealt = q.select([STEP, q.named(q.over(q.call("ROW_NUMBER"), order_by=order), "new")], self.steps)
+        dealt = q.select([STEP, q.named(q.over(q.call("ROW_NUMBER"), order_by=order), "new")], steps)
         joins = [
             q.join(dealt, "dealt", q.eq(q.column("step", "t"), q.column("step", "dealt"))),
-            q.join(self.steps, "steps", q.eq(q.column("new"), q.column("step", "steps"))),
+            q.join(steps, "steps", q.eq(q.column("new"), q.column("step", "steps"))),
         ]
         columns = [ITEM, *(q.column(each.name, "steps") for each in (ENTITY, STEP, TIME))]
-        return replace(self, table=self.engine.work.create(q.select(columns, self.table, joins=joins)))
+        table = self.engine.work.create(q.select(columns, table, joins=joins))
+        return replace(self, table=table, steps=steps, entity_count=times * self.entity_count)
+
+    def _copied(self, table: exp.Table, times: int) -> exp.Table:
+        """Repeat the events or the steps. The entities and steps of each copy are numbered on from the last's."""
+        if times == 1:
+            return table
+        work = self.engine.work
+        copies = work.upload({"copy_number": np.arange(times, dtype=np.int32)})
+        columns = [ITEM, TIME] if table is self.table else [TIME]
+        numbers = [
+            q.named(q.add(each, q.mul(q.column("copy_number"), count)), each.name)
+            for each, count in ((ENTITY, self.entity_count), (STEP, work.size(self.steps)))
+        ]
+        return work.create(q.select([*columns, *numbers], table, joins=[q.join(copies, "copies")]))
 
 
 def check_columns(entity: Column, time: Column, item: Column) -> None:
-    if time.kind not in NUMERIC + TEMPORAL:
+    if time.kind not in (*NUMERIC, *TEMPORAL, "numeral"):
         cause = f'--order-by needs dates, times or numbers, and "{time.name}" is {time.type}.'
         raise DataError(cause, "Choose another column, or cast this one in a --query.")
     if item.kind == "other":
         cause = f'--item needs one item in each row, and "{item.name}" is {item.type}.'
         raise DataError(cause, "Choose another column, or unnest this one in a --query.")
-    if len({entity, time, item}) < 3:
+    if len({entity.name, time.name, item.name}) < 3:
         raise DataError("--entity, --order-by and --item name the same column twice.", "Name three columns.")
 
 
@@ -90,7 +105,8 @@ def read_events(
         rows, {f"no value in {c.name}": q.not_null(each) for c, each in needs.items()}
     )
     # The column itself gives the order, because a double cannot tell very large integers apart.
-    order = moment if holds_date_digits(time.type, time.kind) else q.column(time.name)
+    is_parsed = time.type == "VARCHAR" or holds_date_digits(time.type, time.kind)
+    order = moment if is_parsed else q.column(time.name)
     values = {_KEY: key, _ORDER: order, TIME: moment, _VALUE: name}
     lines = work.create(rows.select(q.named(value, column.name) for column, value in values.items()))
 

@@ -3,9 +3,10 @@
 import math
 from dataclasses import replace
 
-from indb.core.errors import DataError, UsageError
+from indb.core.errors import DataError, UsageError, listed
 from indb.core.sections import counted
 from indb.data.columns.feature import Feature
+from indb.data.columns.levels import shortened
 from indb.learners.sequences.counting import PatternCounter, TimeLimits
 from indb.learners.sequences.durations import duration_text, rounded_duration
 from indb.learners.sequences.events import Events
@@ -13,12 +14,14 @@ from indb.learners.sequences.frequent import Budget, Mode, Search
 from indb.learners.sequences.options import MAX_SIZE, SequenceOptions
 from indb.learners.sequences.patterns import Pattern, size_of
 from indb.learners.sequences.predictor import Sequences, StepRule, StoredRule
-from indb.learners.sequences.rules import RuleFinder
+from indb.learners.sequences.rules import RuleFinder, affordable_shuffles
 from indb.learners.sequences.transitions import next_step_work, saturated_pairs
 from indb.methods.support import count_for, lowest_count, share_text, support_for, support_within
 
 DEFAULT_SIZE = 3
 """The most items without --support. Longer patterns of common items would crowd out the rarer ones."""
+LONG_HISTORY = 10
+"""The summary calls histories long only from this mean number of steps."""
 TRIAL_COUNT = 1_000
 """On a large table, a --support is first tried on as many entities as make it ask for this count."""
 TRIAL_MARGIN = 1.1
@@ -31,11 +34,15 @@ def mine(
     """Return the model, and sentences for the summary. `is_timed` says that the times are seconds."""
     counter, budget = PatternCounter(events, limits), Budget.of(options.max_patterns, events.entity_count)
     counts, support = _frequent_patterns(events, counter, options, limits, budget)
-    finder = RuleFinder(events, limits, counts, options.confidence, options.significance)
+    step_work = next_step_work(events)
+    shuffles = affordable_shuffles(
+        events, step_work + sum(counter.work(each) for each in counts if len(each) > 1)
+    )
+    finder = RuleFinder(events, limits, counts, options.confidence, options.significance, shuffles)
     rules = finder.rules()
     waits = counter.median_waits(list(rules)) if rules else []
     step_count = count_for(support, events.entity_count)
-    if options.support is None and next_step_work(events) <= budget.work:
+    if options.support is None and step_work <= budget.work:
         step_count = lowest_count(events.entity_count)
     step_rules = {} if options.max_size == 1 else finder.step_rules(rules, step_count)
 
@@ -43,11 +50,12 @@ def mine(
     indexes = {each: index for index, each in enumerate(patterns)}
     items = {each[0][0] for each in patterns if size_of(each) == 1}.union(*step_rules)
     used = {item: index for index, item in enumerate(sorted(items))}
+    steps = events.engine.work.size(events.steps)
     predictor = Sequences(
         target=None,
         features=features,
         entities=events.entity_count,
-        steps=events.engine.work.size(events.steps),
+        steps=steps,
         support=support,
         items=events.names(list(used)),
         patterns=[tuple(tuple(used[item] for item in step) for step in each) for each in patterns],
@@ -62,12 +70,17 @@ def mine(
             for (first, second), (both, given, shuffled, wait) in step_rules.items()
         ],
         is_timed=is_timed,
-        is_saturated=any(each not in rules for each in saturated_pairs(counts, counter.item_steps)),
+        is_saturated=steps >= LONG_HISTORY * events.entity_count
+        and any(each not in rules for each in saturated_pairs(counts, counter.item_steps)),
         is_chance=not (rules or step_rules)
         and options.significance < 1
         and any(len(each) > 1 for each in patterns),
     )
-    return predictor, _notes(predictor, options, limits, step_count)
+    notes = _notes(predictor, options, limits, step_count)
+    if finder.merely_late:
+        names = listed(map(shortened, events.names(sorted(finder.merely_late))))
+        notes.insert(-1, f"Rules were left out that say only that an item tends to come last: {names}.")
+    return predictor, notes
 
 
 def _frequent_patterns(
@@ -147,13 +160,15 @@ def _notes(model: Sequences, options: SequenceOptions, limits: TimeLimits, step_
         return [*notes, f"There are no rules, since no pattern has two steps. {advice}"]
     if model.is_saturated:
         notes.append(
-            "In histories this long, most entities have some patterns in any order, which can hide a rule. "
+            "The histories are long, so most entities have some patterns in any order, which can hide a rule. "
             "To find more, give a shorter --max-gap, or a session or a day as the --entity."
         )
+    if options.confidence:
+        notes.append(f"Rules with a --confidence below {share_text(options.confidence)} were not tested.")
     if model.is_chance:
         return [*notes, "To see the rules that chance could explain, add --significance 1."]
     if not (model.sequence_rules or model.step_rules):
-        return [*notes, "No rule was found. Try a lower --confidence."]
+        return [*notes, "No rule was found."]
     if options.significance == 1:
         return [*notes, "The rules were not tested, so chance may explain some of them."]
     risk = f"{100 * options.significance:g}%"

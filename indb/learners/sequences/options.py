@@ -37,7 +37,7 @@ class SequenceOptions(Options, frozen=True, kw_only=True):
     max_patterns: Annotated[
         int, Help("Refuse a support that is forecast to give more patterns.", ge=1, le=1_000_000)
     ] = 100_000
-    confidence: Annotated[float, Help("A rule's least confidence.", ge=0, le=1)] = 0.1
+    confidence: Annotated[float, Help("A rule's least confidence.", ge=0, le=1)] = 0.0
     significance: Annotated[
         float, Help("The accepted risk that any rule is due to chance; 1 for no test.", gt=0, le=1)
     ] = 0.05

@@ -46,7 +46,7 @@ class StepRule(NamedTuple):
     both: int
     given: int
     """How many steps have the first item. `both` of them go on to the second, and `shuffled` do in shuffled order."""
-    shuffled: int
+    shuffled: float
     typical_wait: float
 
 
@@ -120,10 +120,10 @@ class Sequences(MinedPatterns, kw_only=True):
         return f"{counted(len(self.sequence_rules) + len(self.step_rules), 'rule')}, {counted(len(self.patterns), 'pattern')}"
 
     def verdict_lines(self) -> list[str]:
-        cause = "No rule is beyond chance: each entity's events could as well have come in any order."
-        if self.is_saturated:
-            cause = "No rule is beyond chance, but the histories are too long to rule out an order of several steps."
-        return [cause] if self.is_chance else []
+        verdict = (
+            "No rule is beyond chance, of those that were tested. A rare or weak one may have been missed."
+        )
+        return [verdict] if self.is_chance else []
 
     def _steps(self, pattern: Pattern) -> list[str]:
         return [TOGETHER.join(_quoted(self.items[item]) for item in step) for step in pattern]

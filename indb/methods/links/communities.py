@@ -35,7 +35,7 @@ class Communities:
     """How many nodes the batch had, if it was not the whole graph."""
 
 
-def find_communities(graph: Graph, seed: int) -> Communities:
+def find_communities(graph: Graph, seed: int, resolution: float | None) -> Communities:
     from indb.methods.links.leiden import partition  # scipy is slow to import
 
     engine, work = graph.engine, graph.engine.work
@@ -47,7 +47,7 @@ def find_communities(graph: Graph, seed: int) -> Communities:
     is_whole = graph.pair_count <= BATCH_PAIRS
     batch = q.select([LOW, HIGH, WEIGHT], graph.pairs) if is_whole else _core(graph)
     low, high, weights = engine.arrays(batch)
-    found = partition(low, high, weights, seed, engine.threads)
+    found = partition(low, high, weights, seed, engine.threads, resolution, is_whole)
     labels = work.upload({ID.name: found.nodes.astype("int32"), LABEL.name: found.labels.astype("int32")})
     labels = _completed(graph, labels if is_whole else _spread(graph, labels))
     return Communities(

@@ -321,3 +321,27 @@ def test_from_the_command_line(tmp_path):
     (tmp_path / "pets.csv").write_text("kg,kind\n" + "4,cat\n5,cat\n30,dog\n" * 4, encoding="utf-8")
     done = run_cli("cluster", "--table", "pets.csv", "--clusters", 2, cwd=tmp_path)
     assert done.returncode == 0 and "pets_kmeans@1" in done.stdout and "kind = dog" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"clusters": 2}, {"algorithm": "em", "clusters": 2}, {"algorithm": "som", "grid": "2x2"}],
+    ids=str,
+)
+@pytest.mark.sweep
+def test_a_weight_counts_in_the_shares_of_a_category(lab, options):
+    rows = "SELECT u(i, 1) + 9 * (i % 2) AS a, 'c' || i % 2 AS c, 1 + 8 * (i % 2) AS w FROM range(200) r(i)"
+    lab.table("t", rows)
+    model = lab.db.cluster("t", weight="w", **options)
+    overall = {each.name: each.overall for each in model.predictor._traits()}
+    assert [overall["c = c0"], overall["c = c1"]] == pytest.approx([0.1, 0.9])
+    assert options != {"clusters": 2} or "explain 99% of the variance" in str(model)
+
+
+@pytest.mark.sweep
+def test_means_of_a_narrow_column_get_the_digits_that_tell_them_apart(lab):
+    lab.table(
+        "t", "SELECT 9 * (i % 2) + u(i, 1) AS a, 2007 + i % 2 * 0.5 + u(i, 2) / 99 AS x FROM range(200) r(i)"
+    )
+    text = str(lab.db.cluster("t", clusters=2))
+    assert "2,007.50" in text and "2,007.25" in text

@@ -285,7 +285,7 @@ def test_times_written_as_numbers_give_the_true_wait(lab, written, type_name, ga
 def test_long_histories_of_noise_give_no_rule_and_no_claim_that_they_have_no_order(lab):
     rows = "SELECT i // 60 AS who, i AS day, floor(3 * u(i, 1) ** 2) + who % 2 AS what FROM range(6000) r(i)"
     model = mined(lab, rows)
-    assert not model.predictor.sequence_rules and "too long to rule out" in str(model)
+    assert not model.predictor.sequence_rules and "The histories are long" in str(model)
 
 
 def test_whole_numbers_are_read_as_dates_and_entities_lose_their_spaces(lab):
@@ -294,3 +294,57 @@ def test_whole_numbers_are_read_as_dates_and_entities_lose_their_spaces(lab):
     model = mined(lab, rows, max_gap="1d", significance=1)
     assert [(each.row_count, each.typical_wait) for each in model.predictor.measured()] == [(3, 86_400)]
     assert model.skipped_rows == {"no value in who": 2} and "1 entity id differs" in str(model)
+
+
+def histories(entities, items):
+    return f"""SELECT i AS who, k AS day, {list(items)}[k + 1] AS what
+        FROM range({entities}) r(i), range({len(items)}) s(k)"""
+
+
+def test_a_few_entities_can_show_a_rule(lab):
+    assert mined(lab, histories(12, "ab")).to_dict()["rule"] == ["after a comes b"]  # by chance, 1 in 4,096
+
+
+@pytest.mark.sweep
+def test_a_small_table_gets_nearly_the_exact_confidence_in_shuffled_order(lab):
+    model = mined(lab, histories(60, "aab"))
+    shuffled = {each.rule: each.shuffled_confidence for each in model.predictor.measured()}
+    assert shuffled == pytest.approx({"after a comes b": 2 / 3, "right after a comes a": 1 / 3}, abs=0.02)
+    assert "histories are long" not in str(model)
+
+
+@pytest.mark.sweep
+def test_a_rare_outcome_makes_a_rule_unless_a_confidence_is_asked_for(lab):
+    crashes = "SELECT who, day + 1e-6, 'crash' FROM e WHERE what = '0' AND u(i, 3) < 0.06"
+    rows = f"""WITH e AS (SELECT i, i // 4 AS who, u(i, 1) AS day, floor(6 * u(i, 2))::INTEGER::TEXT AS what
+        FROM range(12000) r(i)) SELECT who, day, what FROM e UNION ALL {crashes}"""
+    [rule] = mined(lab, rows, max_size=2).predictor.measured()
+    assert rule.rule.endswith("after 0 comes crash") and rule.confidence < 0.1
+    assert "--confidence below 0.1 were not tested" in str(mined(lab, max_size=2, confidence=0.1))
+
+
+@pytest.mark.parametrize(("engine", "gap"), [("lab", None), ("lab", 2), ("postgres", None), ("spark", None)])
+@pytest.mark.sweep
+def test_an_item_that_comes_last_follows_only_what_makes_it_likelier(request, engine, gap):
+    rows = """WITH e AS (SELECT i // 3 AS who, i % 3 AS day,
+            ['a', 'b', 'c', 'd', 'discount', 'complaint'][1 + floor(6 * u(i, 1))::INTEGER] AS what FROM range(6000) r(i))
+        FROM e UNION ALL SELECT who, 3, 'churn' FROM e GROUP BY who
+        HAVING u(who, 2) < 0.35 + 0.3 * max((what = 'complaint')::INTEGER) - 0.15 * max((what = 'discount')::INTEGER)"""
+    model = mined(request.getfixturevalue(engine), rows, max_gap=gap, max_size=2)
+    assert [each.rule for each in model.predictor.measured()] == ["after complaint comes churn"]
+    assert "tends to come last: churn" in str(model)
+
+
+@pytest.mark.parametrize("engine", ["lab", "postgres"])
+@pytest.mark.sweep
+def test_dates_held_as_text_are_put_in_order_of_time(request, engine):
+    # As text, the space would sort before the T.
+    rows = """SELECT i AS who, ['2024-01-31T09:00:00', '2024-01-31 11:00:00'][k + 1] AS day, k AS what
+        FROM range(3) r(i), range(2) s(k)"""
+    [rule] = mined(request.getfixturevalue(engine), rows, max_gap="2h", significance=1).predictor.measured()
+    assert (rule.rule, rule.typical_wait) == ("after 0 comes 1", 7_200)
+
+
+def test_a_gap_without_a_unit_says_that_the_numbers_were_read_as_dates(lab):
+    with pytest.raises(UsageError, match="were read as dates"):
+        mined(lab, f"SELECT * REPLACE (202401 + day AS day) FROM ({histories(3, 'ab')})", max_gap=1)
