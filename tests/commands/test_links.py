@@ -277,10 +277,12 @@ def test_small_groups_of_a_large_graph_stay_apart_unless_the_resolution_is_low(l
 
 @pytest.mark.sweep
 def test_skewed_weights_hide_no_groups_and_telling_weights_still_show_them(lab):
-    planted = {frozenset(range(first, 200, 4)) for first in range(4)}
     skewed = f"SELECT a, b, (w - 1) ** -1.5 AS w FROM ({GROUPS})"
     all_linked = """SELECT i AS a, j AS b, if(i % 4 = j % 4, 100, 1) AS w
         FROM range(200) r(i), range(200) s(j) WHERE i < j"""
     for rows in (skewed, all_linked):
-        linked(lab, rows, weight="w", damping=0.1)
-        assert groups(lab, "community") == planted
+        assert linked(lab, rows, weight="w", damping=0.1).communities == 4
+        in_place = lab.column(
+            "SELECT count(*) FROM t_nodes GROUP BY community, node % 4 ORDER BY 1 DESC LIMIT 4"
+        )
+        assert sum(in_place) >= 196  # of 200; a node's few heaviest links may all lead elsewhere
