@@ -69,7 +69,7 @@ def _compared(
         wanted = q.join(work.upload({"wanted": np.unique(items)}), "w", q.eq(ITEM, q.column("wanted")))
         tables.append(work.create(q.select([_CASE, ITEM], rows, joins=[wanted])))
         tally = engine.rows(q.select([ITEM, q.count()], tables[-1], group_by=[ITEM]))
-        sizes.append({item: count for item, count in tally})
+        sizes.append(dict(tally))
     keys = [q.column(ITEM.name, alias) for alias in "tb"]
     joins = [q.join(tables[1], "b", q.eq(*(q.column(_CASE.name, alias) for alias in "tb")))]
     columns = [*map(q.named, keys, ("one", "other")), q.count()]
