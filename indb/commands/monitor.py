@@ -173,15 +173,12 @@ def _notes(model: Model, watched: MonitoredTable, findings: DriftFindings, sampl
         notes.append(
             f"These move with time, so only missing values and implausible dates count: {listed(e.name for e in guessed)}."
         )
-    if growing := [
-        each.name for each in watched.features if model.predictor.derived.grows_with_time(each.name)
-    ]:
-        notes.append(
-            f"These grow as histories lengthen, so they are checked only for missing values: {listed(growing)}."
-        )
-    if seasonal := dict.fromkeys(
-        describe.subject(each.feature) for each in findings.drift if each.verdict == "seasonal"
-    ):
+    moved = {each.feature for each in findings.drift if each.exceeds(MOVED)}
+    excused = [each for each in findings.drift if each.feature not in moved]
+    aggregates = [each for each in excused if model.predictor.derived.ageing(each.feature)]
+    if grown := dict.fromkeys(each.feature for each in aggregates if each.verdict == "time"):
+        notes.append(f"These have moved only as far as longer histories explain: {listed(grown)}.")
+    if seasonal := dict.fromkeys(describe.subject(e.feature) for e in excused if e.verdict == "seasonal"):
         notes.append(
             f"These move with the season, as they did in training, which is not drift: {listed(seasonal)}."
         )

@@ -4,7 +4,7 @@ This module has their stored form. `indb/derived/` has the kinds, and the step o
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import ClassVar, TypeVar
+from typing import ClassVar, Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 from sqlglot import exp
@@ -15,8 +15,20 @@ from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.expr import Expr
+from indb.sqlgen.kinds import Column
 
 T = TypeVar("T")
+AgeingKind = Literal["total", "window", "highest", "lowest", "average", "spread", "age", "recency"]
+"""A `window` is a total over a span of time, which rises only until the histories are as long as that span."""
+
+
+class Ageing(NamedTuple):
+    """How a column changes just because time passes, which `monitor` allows for."""
+
+    kind: AgeingKind
+    as_of: Column
+    unit: float
+    """The unit of an age or a recency, such as 86,400 for days."""
 
 
 class Derivation(Struct, kw_only=True):
@@ -76,16 +88,15 @@ class Derivation(Struct, kw_only=True):
         return [feature]
 
     def grows_with_time(self, index: int) -> bool:
-        """Whether a column changes just because time passes, as a running total does. That is then no drift."""
+        """Whether a column changes just because time passes, as a running total does, and so outgrows its range."""
         return False
 
-    def narrows_with_time(self, index: int) -> bool:
-        """Whether a column's values draw together as time passes, as the means of longer histories do."""
-        return False
+    def ageing(self, index: int) -> Ageing | None:
+        return None
 
-    def totals_a_window(self, index: int) -> bool:
-        """Whether a column is a total over a span of time, which rises until the histories are as long as that span."""
-        return False
+    def history_lengths(self, steps: ScoringSteps, indexes: Sequence[int]) -> dict[str, Expr]:
+        """Return the length of the history that each of these columns covers, by name, if it covers one."""
+        return {}
 
     def describe(self, brief: bool) -> list[Section]:
         """Return sections for `show` and the report."""
@@ -134,13 +145,15 @@ class DerivedColumns:
         derived = self._by_name.get(name)
         return derived[0].grows_with_time(derived[1]) if derived else False
 
-    def narrows_with_time(self, name: str) -> bool:
+    def ageing(self, name: str) -> Ageing | None:
         derived = self._by_name.get(name)
-        return derived[0].narrows_with_time(derived[1]) if derived else False
+        return derived[0].ageing(derived[1]) if derived else None
 
-    def totals_a_window(self, name: str) -> bool:
-        derived = self._by_name.get(name)
-        return derived[0].totals_a_window(derived[1]) if derived else False
+    def history_lengths(self, steps: ScoringSteps, names: Iterable[str]) -> dict[str, Expr]:
+        wanted, lengths = [self._by_name[name] for name in names], dict[str, Expr]()
+        for derivation in self._derivations:
+            lengths |= derivation.history_lengths(steps, [at for owner, at in wanted if owner is derivation])
+        return lengths
 
     def _replaced(
         self, features: Iterable[Feature], replacement: Callable[[Derivation, Feature], list[Feature]]

@@ -20,7 +20,7 @@ from indb.evaluation.summaries import describe
 from indb.evaluation.summaries.cutoffs import cutoff_table
 from indb.report.entry import ReportEntry
 
-GRADES = {0.9: "very good", 0.8: "good", 0.7: "fair", 0.6: "weak", -np.inf: "very weak"}
+GRADES = {0.9: "very good", 0.8: "good", 0.7: "moderately good", 0.6: "weak", -np.inf: "very weak"}
 """The words for how well a model picks out a class, by the minimum AUC that earns them."""
 FEW_CASES = 100
 MAX_COSTS_NAMED = 8

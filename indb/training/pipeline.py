@@ -14,6 +14,7 @@ from indb.core.sections import counted
 from indb.data.rows.periods import TrainingPeriods, split_at_test_start, training_periods
 from indb.data.rows.rows import Rows
 from indb.data.rows.splitting import TrainTestSplit, folds, hold_out
+from indb.evaluation.drift.histories import measure_histories
 from indb.evaluation.drift.reference import DriftReference, reference_of, tested_quality
 from indb.evaluation.drift.seasons import Seasons, find_seasons
 from indb.evaluation.measures import measure
@@ -207,9 +208,9 @@ def look_for_seasons(fit: BaseFit) -> None:
     sample, has_derived = fit.prepared.training.sample, predictor.derivations == fit.prepared.derivations
     held = {each.name for each in fit.prepared.training.features if has_derived or not each.is_derived}
     features = [each for each in predictor.features if each.name in held]
-    fit.seasons = find_seasons(
-        sample, features, predictor.derived, recipe.time if isinstance(recipe, Recipe) else None
-    )
+    time = recipe.time if isinstance(recipe, Recipe) else None
+    later = fit.test if time and isinstance(fit, Fit) else None
+    fit.seasons = find_seasons(sample, features, predictor.derived, time, later)
 
 
 def drop_work_tables(fit: BaseFit) -> None:
@@ -264,6 +265,7 @@ def remember_for_drift(fit: Fit) -> None:
 
 def note_entities_and_seasons(fit: BaseFit) -> None:
     fit.drift_reference.seasons = fit.seasons
+    fit.drift_reference.histories = measure_histories(fit.rows, fit.predictor.features, fit.predictor.derived)
     fit.drift_reference.note_entities(fit.rows, fit.recipe.selection.structure)
 
 

@@ -1,11 +1,15 @@
 """`monitor` on columns that change over time as they did in training. All rows are synthetic."""
 
+import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 ROWS = """SELECT i AS id, DATE '{year}-01-01' + (i % 365)::INTEGER AS day, u(i, 1) AS x,
     3 * cos(dayofyear(day) / 58.1) + 2 * u(i, 2) AS heating, u(epoch(day)::BIGINT, 5) AS rain,
     (u(i, 3) < 0.2 + x / 2 + heating / 20)::INTEGER AS y FROM range({span}) r(i)"""
-RECENCY = "days since the last of visits"
+WEATHER = """SELECT i AS id, DATE '{start}' + (i % {days})::INTEGER AS day, 4 * u(i, 1) - 2 AS x,
+    -10 * cos(dayofyear(day) / 58.1) + 8 * u(i, 2) - 4 AS warmth,
+    (u(i, 3) < 1 / (1 + exp(-x - warmth / 4)))::INTEGER AS y FROM range({span}) r(i)"""
 
 
 def fit_a_year(lab, **options):
@@ -27,6 +31,57 @@ def test_a_month_is_compared_with_the_same_month_of_training(lab, options):
     found = lab.db.monitor("m", "later", period="day", fail_above=0.25)
     assert found.failed and drifted(found) == {"heating"}
     assert {each.period for each in found.drift if each.exceeds(0.1)} == {"2025-07"}
+
+
+def fit_weather(lab, start, days):
+    lab.table("later", WEATHER.format(start="2024-01-01", days=366, span="20000, 32000"))
+    lab.fit("logistic", rows=WEATHER.format(start=start, days=days, span=12000), time_by="day", holdout=None)
+
+
+@pytest.mark.sweep
+def test_a_months_auc_is_compared_with_what_its_rows_allow(lab):
+    fit_weather(lab, "2021-01-01", 1095)
+    found = lab.db.monitor("m", "later", period="day", fail_above=0.1)
+    assert not found.failed and "may have fallen" not in str(found)
+    # The right value is the AUC of the true probabilities, on many more Aprils.
+    aprils = WEATHER.format(start="2024-04-01", days=30, span=40000)
+    truth = roc_auc_score(*np.array(lab.rows(f"SELECT y, x + warmth / 4 FROM ({aprils})")).T)
+    assert found.quality[3].metrics["expected_auc"] == pytest.approx(truth, abs=0.025)
+    assert truth < lab.db.model("m").estimate.metrics["auc"] - 0.07
+    lab.rows("UPDATE later SET y = (u(id, 7) < 0.5)::INTEGER WHERE month(day) = 4 AND u(id, 8) < 0.5")
+    falls = lab.db.monitor("m", "later", period="day").falls
+    assert [each.period for each in falls if each.metric == "auc"] == ["2024-04"]
+
+
+@pytest.mark.sweep
+def test_the_right_values_in_the_wrong_months_are_drift(lab):
+    fit_weather(lab, "2021-01-01", 1095)
+    assert drifted(lab.db.monitor("m", "later")) == set()
+    shuffled = "SELECT a.day, a.x, b.warmth FROM later a JOIN later b ON b.id = 20000 + a.id * 7919 % 12000"
+    for query in (shuffled, "SELECT day, x, -warmth AS warmth FROM later"):
+        for period in ("day", None):
+            found = lab.db.monitor("m", query=query, period=period, fail_above=0.25)
+            assert found.failed and drifted(found) == {"warmth"} and "not drift: warmth" not in str(found)
+
+
+@pytest.mark.sweep
+def test_a_month_that_only_the_holdout_had_is_no_drift(lab):
+    fit_weather(lab, "2022-11-01", 426)
+    assert lab.db.model("m").periods.training[1] < "2023-10"
+    assert not lab.db.monitor("m", "later", period="day", fail_above=0.1).failed
+    lab.rows("UPDATE later SET warmth = warmth + 12 WHERE month(day) = 10")
+    found = lab.db.monitor("m", "later", period="day")
+    assert {each.period for each in found.drift if each.exceeds(0.25)} == {"2024-10"}
+    assert not any("not drift" in note and "warmth" in note for note in found.notes)
+
+
+@pytest.mark.sweep
+def test_an_unusual_month_of_training_need_not_come_again(lab):
+    rows = ROWS.format(year=2023, span=8000)
+    lab.fit("logistic", rows=f"SELECT * REPLACE (if(month(day) = 3, x / 2, x) AS x) FROM ({rows})")
+    assert "x" in lab.db.model("m").drift_reference.seasons.by_month
+    later = ROWS.format(year=2024, span="8000, 20000")
+    assert drifted(lab.db.monitor("m", query=later, period="day")) == set()
 
 
 @pytest.mark.sweep
@@ -60,7 +115,10 @@ def test_a_total_may_go_on_filling_its_window_but_not_empty(lab):
     }
     model = lab.fit("logistic", where="day < '2024-01-01'", as_of="day", **related)
     assert model.drift_reference.seasons.growing
-    assert drifted(lab.db.monitor("m", "t", where="day >= '2025-01-01'")) <= {RECENCY}
+    assert drifted(lab.db.monitor("m", "t", where="day >= '2025-01-01'")) == set()
+    lab.table("repeated", "SELECT visits.* FROM visits, range(30)")
+    found = lab.db.monitor("m", "t", where="day >= '2025-01-01'", related="visits=repeated")
+    assert drifted(found) >= set(model.drift_reference.seasons.growing)
     lab.rows("DELETE FROM visits WHERE seen_on >= '2024-01-01'")
     found = lab.db.monitor("m", "t", where="day >= '2025-01-01'")
     assert drifted(found) >= set(model.drift_reference.seasons.growing)

@@ -68,6 +68,13 @@ def test_under_costs_the_cheapest_rule_has_its_own_row(lab):
     assert [rows["always predict 1"][name] for name in ("recall", "cost per row")] == ["1.000", "0.800"]
 
 
+def test_a_model_that_ranks_well_but_saves_nothing_is_told_to_check_its_costs(lab):
+    lab.table("t", "SELECT u(i, 1) AS x, (u(i, 2) < 0.2 + 0.6 * x)::INTEGER AS y FROM range(2000) r(i)")
+    verdict, advice = lab.db.fit("t", target="y", costs="1=50", algorithm="logistic").warnings
+    assert "ranks rows better than guessing" in verdict and "not clearly cheaper" in verdict
+    assert "indb decide" in advice and "algorithm" not in advice
+
+
 def test_intervals_stay_within_what_the_measure_can_be(lab):
     lab.table("t", "SELECT i % 2 AS y, CASE WHEN i = 1 THEN 0 ELSE y END AS p FROM range(200) r(i)")
     intervals = lab.db.evaluate(table="t", actual="y", probability="p", costs="1=50").evaluation.intervals

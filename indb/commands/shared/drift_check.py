@@ -14,6 +14,7 @@ from indb.evaluation.drift.bins import stability_bins
 from indb.evaluation.drift.chance import FAMILY_RATE
 from indb.evaluation.drift.error_tests import error_tests
 from indb.evaluation.drift.falls import check_quality
+from indb.evaluation.drift.histories import TimeBand, elapsed_times
 from indb.evaluation.drift.periods import DriftPeriods
 from indb.evaluation.drift.quality import class_tests, tests_against_guessing, unknown_class_test
 from indb.evaluation.drift.reference import DriftReference
@@ -27,9 +28,10 @@ from indb.evaluation.drift.results import (
     PeriodQuality,
     Verdict,
 )
-from indb.evaluation.drift.seasons import Calendar, watched_bins
+from indb.evaluation.drift.seasons import Calendar
 from indb.evaluation.drift.stability import ColumnCheck
 from indb.evaluation.scored import ENTITY, scored_from
+from indb.model.derivation import Ageing
 from indb.sqlgen import expr as q
 
 MIN_ROWS_PER_COLUMN = 100
@@ -46,6 +48,7 @@ def check_drift(model: Model, watched: MonitoredTable, periods: DriftPeriods, sa
     engine.progress("Counting the columns")
     drift = _column_drift(model, watched, periods, level)
     quality, falls = list[PeriodQuality](), list[Fall]()
+    other_mix: set[str | None] = set()
     if reference or watched.is_known is not None:
         table = checking.scored_periods(model.predictor, sample, periods, watched.is_known, watched.entity)
         entity = watched.entity and ENTITY
@@ -53,9 +56,10 @@ def check_drift(model: Model, watched: MonitoredTable, periods: DriftPeriods, sa
             scores, of_scores = checking.as_rows(table, sample, periods)
             checks, repeats = [_score_check(reference)], _rows_per_entity(model)
             own = list(checking.check_columns(scores, checks, of_scores, entity, repeats, level))
-            drift = _excuse_score_drift(model, reference, own, drift) + drift
+            other_mix = _excuse_score_drift(model, reference, own, drift)
+            drift = own + drift
         if watched.is_known is not None:
-            quality, falls = _quality(model, sample, table, periods, entity)
+            quality, falls = _quality(model, sample, table, periods, entity, other_mix)
     # Drift in all rows together is listed only if no single period shows it.
     in_periods = {each.feature for each in drift if each.period != ALL and each.exceeds(MOVED)}
     if not periods.are_segments:
@@ -70,28 +74,43 @@ def _rows_per_entity(model: Model) -> float:
     return max(stored, model.estimate.copies if model.estimate else 1.0)
 
 
-def _moves_with_time(model: Model, feature: Feature) -> bool:
-    return is_clock(feature, model.time_by) or model.predictor.derived.grows_with_time(feature.name)
+def _ageing(model: Model, feature: Feature) -> Ageing | None:
+    """Return how time moves an aggregate. A total over a window moves only if it was still rising in training."""
+    ageing, reference = model.predictor.derived.ageing(feature.name), model.drift_reference
+    growing = reference.seasons.growing if reference and reference.seasons else []
+    return ageing if ageing and (ageing.kind != "window" or feature.name in growing) else None
+
+
+def _time_bands(model: Model, watched: MonitoredTable, periods: DriftPeriods) -> dict[str, TimeBand]:
+    histories = model.drift_reference.histories if model.drift_reference else None
+    numbers = [each for each in watched.features if each.distribution and not each.is_category]
+    moving = [(each, ageing) for each in numbers if (ageing := _ageing(model, each))]
+    if not (histories and moving):
+        return {}
+    elapsed = elapsed_times(histories, watched.rows, moving[0][1].as_of, periods)
+    return {each.name: TimeBand(ageing, histories, elapsed, stability_bins(each)) for each, ageing in moving}
 
 
 def _column_drift(model: Model, watched: MonitoredTable, periods: DriftPeriods, level: float) -> list[Drift]:
     def check(feature: Feature) -> ColumnCheck:
         column = watched.relation.find(feature.name)
         rows = model.trained_rows if feature.is_category else min(model.trained_rows, SAMPLE_ROWS)
-        is_time = _moves_with_time(model, feature) or feature.name == divider
-        bins = watched_bins(
-            feature, model.predictor.derived, column.type if column else None, _rows_per_entity(model)
-        )
+        if feature.name in bands:
+            return ColumnCheck(feature.name, bands[feature.name].bins(), rows)
+        is_time = is_clock(feature, model.time_by) or feature.name == divider
+        bins = stability_bins(feature, column.type if column else None, _rows_per_entity(model))
         if is_time and (plausible := plausible_range(feature)):
             bins = bins.with_plausible_range(*plausible)
         return ColumnCheck(feature.name, bins, rows, is_time)
 
     divider = watched.period.name if watched.period and not periods.are_segments else None
+    bands = _time_bands(model, watched, periods)
     checks, repeats = list(map(check, watched.features)), _rows_per_entity(model)
     seasons = model.drift_reference.seasons if model.drift_reference else None
-    calendar = Calendar.of(seasons, watched.rows, watched.date, periods) if seasons else None
+    bins = [each.bins for each in checks]
+    calendar = Calendar.of(seasons, watched.rows, watched.date, periods, bins) if seasons else None
     found = list(
-        checking.check_columns(watched.rows, checks, periods, watched.entity, repeats, level, calendar)
+        checking.check_columns(watched.rows, checks, periods, watched.entity, repeats, level, calendar, bands)
     )
     importance, derived = model.predictor.importance(), model.predictor.derived
     for each in found:
@@ -99,8 +118,6 @@ def _column_drift(model: Model, watched: MonitoredTable, periods: DriftPeriods, 
         # The column that defines the periods differs in each of them by construction, so it is judged only on all rows together.
         if each.feature == divider and each.period != ALL and len(periods.labels) > 1:
             each.verdict, each.is_beyond_chance = "time", False
-        if derived.grows_with_time(each.feature) and each.null_share < each.training_null_share:
-            each.verdict, each.is_beyond_chance = "time", False  # fewer histories are empty by now
     return found
 
 
@@ -111,31 +128,39 @@ def _score_check(reference: DriftReference) -> ColumnCheck:
 
 def _excuse_score_drift(
     model: Model, reference: DriftReference, scores: list[Drift], columns: list[Drift]
-) -> list[Drift]:
-    """Excuse a drift of the score that time, the season or a missing holdout could explain, unless a column drifted too."""
+) -> set[str | None]:
+    """Excuse a drift of the score that time, the season or a missing holdout could explain, unless a column drifted too.
+
+    Return the periods whose scores time or the season has moved.
+    """
     predictor = model.predictor
     needs = predictor.derived.watched(predictor.needs())
     is_simple = not predictor.holds_rows() and model.trained_rows >= MIN_ROWS_PER_COLUMN * len(needs)
     excuse: Verdict
     seasons = reference.seasons
-    if any(_moves_with_time(model, each) or (seasons and each.name in seasons.growing) for each in needs):
+    if any(is_clock(each, model.time_by) or _ageing(model, each) for each in needs):
         excuse = "time"
     elif seasons and any(each.name in seasons.by_month for each in needs):
         excuse = "seasonal"
     elif not reference.is_held_out and (model.target_name or not is_simple):
         excuse = "no holdout"
     else:
-        return scores
+        return set()
     used = {each.name for each in needs}
     moved = {each.period for each in columns if each.feature in used and each.exceeds(MOVED)}
-    for each in scores:
-        if each.is_beyond_chance and each.period not in moved:
-            each.verdict, each.is_beyond_chance = "stable" if each.verdict == "stable" else excuse, False
-    return scores
+    excused = [each for each in scores if each.is_beyond_chance and each.period not in moved]
+    for each in excused:
+        each.verdict, each.is_beyond_chance = "stable" if each.verdict == "stable" else excuse, False
+    return {each.period for each in excused if excuse != "no holdout"}
 
 
 def _quality(
-    model: Model, sample: Rows, table: exp.Table, periods: DriftPeriods, entity: q.Expr | None
+    model: Model,
+    sample: Rows,
+    table: exp.Table,
+    periods: DriftPeriods,
+    entity: q.Expr | None,
+    other_mix: set[str | None],
 ) -> tuple[list[PeriodQuality], list[Fall]]:
     predictor, known = model.supervised, q.select([q.star()], table, where=checking.IS_KNOWN)
     scored = scored_from(predictor, sample, known, len(periods.labels), predictor.rule)
@@ -147,4 +172,4 @@ def _quality(
         tests = tests_against_guessing(scored, predictor.baseline, trained_rows)
     if scored.target.classes:
         tests = [unknown_class_test(scored, model.trained_rows), *tests]
-    return check_quality(scored, periods, tests, entity, _rows_per_entity(model), reference)
+    return check_quality(scored, periods, tests, entity, _rows_per_entity(model), reference, other_mix)

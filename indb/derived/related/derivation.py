@@ -11,11 +11,16 @@ from indb.derived.related.definition import Aggregate, RelatedTable, Route
 from indb.derived.related.describing import readable_sql, sql_section
 from indb.derived.related.route_rows import KEY, RouteRows
 from indb.derived.related.sql import add_aggregates, add_keys, add_matches
-from indb.model.derivation import Derivation
+from indb.model.derivation import Ageing, AgeingKind, Derivation
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.kinds import Column
+
+_AGEING: dict[str, AgeingKind] = {
+    "count": "total", "sum": "total", "max": "highest", "min": "lowest", "mean": "average", "share": "average",
+    "spread": "spread", "age": "age", "since_first": "age", "since_last": "recency",
+}  # fmt: skip
 
 
 class TimeFaults(Struct):
@@ -95,14 +100,23 @@ class RelatedColumns(Derivation, kw_only=True):
         aggregate = self.aggregates[index]
         return aggregate.function == "age" or (self.is_timed(aggregate.route) and aggregate.is_cumulative)
 
-    def narrows_with_time(self, index: int) -> bool:
-        aggregate = self.aggregates[index]
-        is_average = aggregate.window is None and aggregate.function in ("mean", "share", "spread")
-        return is_average and self.is_timed(aggregate.route)
+    def ageing(self, index: int) -> Ageing | None:
+        aggregate, as_of = self.aggregates[index], self.as_of_column
+        kind = _AGEING.get(aggregate.function)
+        if aggregate.window is not None:
+            kind = "window" if kind == "total" else None
+        is_timed = kind == "age" or self.is_timed(aggregate.route)
+        return Ageing(kind, as_of, aggregate.unit) if kind and as_of and is_timed else None
 
-    def totals_a_window(self, index: int) -> bool:
-        aggregate = self.aggregates[index]
-        return aggregate.window is not None and aggregate.function in ("count", "sum")
+    def history_lengths(self, steps: ScoringSteps, indexes: Sequence[int]) -> dict[str, q.Expr]:
+        routes = {self.names[index]: self.aggregates[index].route for index in indexes}
+        if not (timed := list(dict.fromkeys(filter(self.is_timed, routes.values())))):
+            return {}
+        firsts = [Aggregate(route, "since_first") for route in timed]
+        lengths = dict(
+            zip(timed, add_aggregates(steps, firsts, self._by_name, self.as_of_column), strict=True)
+        )
+        return {name: lengths[route] for name, route in routes.items() if route in lengths}
 
     def is_timed(self, route: Route) -> bool:
         return any(self._by_name[hop.table].known_at for hop in route.hops)

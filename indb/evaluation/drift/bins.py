@@ -58,26 +58,12 @@ class StabilityBins:
             implausible_labels=(f"implausibly early, before {early}", f"implausibly late, after {late}"),
         )
 
-    def halved(self) -> "StabilityBins":
-        """Return bins that tell only the lower half of the training range's values from the upper half."""
-        if self.shares is None or self.slack is None or len(self.labels) < 6:
-            return self
-        up_to = np.cumsum(self.shares[2:-1])
-        last_lower = 2 + int(np.argmin(np.abs(up_to[:-1] - up_to[-1] / 2)))
-        merged = np.searchsorted([0, 1, last_lower, len(self.labels) - 2], np.arange(len(self.labels)))
-        low, middle, high = (self.labels[each].split(" to ") for each in (2, last_lower, -2))
-        halves = [
-            f"{low[0]} to {middle[-1]}",
-            f"{self.labels[last_lower + 1].split(' to ')[0]} to {high[-1]}",
-        ]
-        return replace(
-            self,
-            labels=[*self.labels[:2], *halves, self.labels[-1]],
-            shares=np.bincount(merged, self.shares).astype(float),
-            bin_of_code=merged[self.bin_of_code],
-            unseen_bins=[1, 4],
-            slack=np.bincount(merged, self.slack).astype(float),
-        )
+    def with_codes_at(self, further: Floats) -> "StabilityBins":
+        """Return the same bins, with their codes divided at these further edges."""
+        assert self.edges is not None
+        edges = np.union1d(self.edges, further[np.isfinite(further)])
+        old_codes = np.searchsorted(self.edges, np.append(edges, np.inf)) + 1
+        return replace(self, edges=edges, bin_of_code=self.bin_of_code[np.append(MISSING, old_codes)])
 
     def code(self, dialect: Dialect) -> q.Expr:
         feature, edges = self.feature.as_input(), self.edges
@@ -147,7 +133,7 @@ def _min_kept_rows(feature: Feature) -> int:
 def _number_bins(feature: Feature, known: Distribution, type_now: str | None) -> StabilityBins:
     # The first bin holds its lower end too.
     ends = [known.low - (feature.kind == "integer"), *known.edges, known.high]
-    inner = [_range_text(above, up_to, feature.kind) for above, up_to in pairwise(ends)]
+    inner = [range_text(above, up_to, feature.kind) for above, up_to in pairwise(ends)]
     low, high = (threshold_text(end, feature.kind) for end in (known.low, known.high))
     labels = ["NULL", f"out of range, below {low}", *inner, f"out of range, above {high}"]
     present = np.array([known.below_share, *known.shares, known.above_share])
@@ -179,7 +165,13 @@ def _for_other_precision(tops: Floats, was_float: bool) -> Floats:
     return np.where(np.isfinite(moved) & (tops != 0), moved, tops)
 
 
-def _range_text(above: float, up_to: float, kind: Kind) -> str:
+def range_text(above: float, up_to: float, kind: Kind) -> str:
+    if math.isinf(above) or math.isinf(up_to):
+        return (
+            f"up to {threshold_text(up_to, kind)}"
+            if math.isinf(above)
+            else f"above {threshold_text(above, kind)}"
+        )
     if kind == "integer":
         above, up_to = math.floor(above) + 1.0, float(math.floor(up_to))
     return " to ".join(dict.fromkeys(threshold_text(each, kind) for each in (above, up_to)))

@@ -1,17 +1,21 @@
 """Checking each period: the columns on all rows, and the score and the quality on a sample."""
 
-from collections.abc import Iterator, Sequence
+from calendar import month_name
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+from msgspec import structs
 from sqlglot import exp
 
 from indb.core.arrays import Floats
 from indb.data.rows.rows import Rows
 from indb.evaluation.drift.counting import count_codes
 from indb.evaluation.drift.entities import DesignEffects, EntityRepeats, measure_repeats
+from indb.evaluation.drift.histories import TimeBand
 from indb.evaluation.drift.periods import DriftPeriods
-from indb.evaluation.drift.results import ALL, MOVED, Drift
-from indb.evaluation.drift.seasons import Calendar
+from indb.evaluation.drift.results import ALL, MOVED, Drift, Verdict
+from indb.evaluation.drift.seasons import MONTHS, Calendar
 from indb.evaluation.drift.stability import ColumnCheck
 from indb.evaluation.scored import ENTITY, FOLD, cost_values, scored_table
 from indb.model.predictor import BasePredictor
@@ -95,6 +99,7 @@ def check_columns(
     rows_per_entity: float,
     level: float,
     calendar: Calendar | None = None,
+    bands: Mapping[str, TimeBand] | None = None,
 ) -> Iterator[Drift]:
     """Yield each column's drift in each scope that has rows. A p-value below `level` is beyond chance."""
     if not checks:
@@ -106,34 +111,69 @@ def check_columns(
                 effects = repeats.effects(check.name, scope.index)
                 effects = calendar.effects(check.name, scope.index, effects) if calendar else effects
                 drift = check.drift(scope.label, own, effects, level if scope.is_tested else 0.0)
-                if calendar and drift.is_beyond_chance and not check.is_clock:
-                    _allow_for_calendar(drift, check, calendar, scope, own, effects, level)
+                if scope.is_tested and not check.is_clock:
+                    tested = _Tested(check, scope, own, effects, level)
+                    drift = tested.in_season(drift, calendar) if calendar else drift
+                    drift = (
+                        tested.in_time(drift, bands[check.name]) if bands and check.name in bands else drift
+                    )
                 drift.verdict = drift.verdict if scope.is_tested else "segment"
                 yield drift
 
 
-def _allow_for_calendar(
-    drift: Drift,
-    check: ColumnCheck,
-    calendar: Calendar,
-    scope: Scope,
-    counts: Floats,
-    effects: DesignEffects,
-    level: float,
-) -> None:
-    """Lessen a drift as far as the training rows changed over time in the same way."""
-    matters = drift.exceeds(MOVED)
-    if calendar.has_grown(drift, check.bins, counts):
-        drift.verdict, drift.is_beyond_chance = "time" if matters else "stable", False
-    elif season := calendar.same_months(check.name, check.bins, scope.index):
-        again = ColumnCheck(check.name, *season).drift(scope.label, counts, effects, level)
-        if not again.is_beyond_chance:
-            is_explained = (again.psi or 0) <= max(MOVED, (drift.psi or 0) / 2)
-            drift.verdict = "stable" if not matters else "seasonal" if is_explained else "too few rows"
-            drift.is_beyond_chance = False
-        elif (again.psi or 0) < (drift.psi or 0):
-            drift.verdict, drift.psi = again.verdict, again.psi
-            drift.largest_change = f"against the same months, {again.largest_change}"
+@dataclass(frozen=True)
+class _Tested:
+    """A column's counts in one scope, to be judged again against what training leads one to expect at their dates."""
+
+    check: ColumnCheck
+    scope: Scope
+    counts: Floats
+    effects: DesignEffects
+    level: float
+
+    def in_time(self, drift: Drift, band: TimeBand) -> Drift:
+        if not drift.is_beyond_chance and drift.verdict != "too few rows":
+            return drift
+        check = replace(self.check, bins=band.nearest(self.check.bins, self.counts, self.scope.index))
+        again = check.drift(self.scope.label, self.counts, self.effects, self.level)
+        # A window may be both filling and seasonal, and then either may explain it.
+        if band.ageing.kind == "window" and again.is_beyond_chance and (again.psi or 0) > (drift.psi or 0):
+            return drift
+        return _restated(drift, again, "time", "allowing for time")
+
+    def in_season(self, drift: Drift, calendar: Calendar) -> Drift:
+        name, bins, seasons = self.check.name, self.check.bins, calendar.seasons
+        if not (seasons and calendar.knows(name, bins)):
+            return drift
+        parts = {"the same months": (calendar.months_of(self.scope.index), self.counts)}
+        if name in calendar.counts and (self.scope.index is None or len(calendar.months) == 1):
+            for month, counts in enumerate(calendar.counts[name]):
+                parts |= {month_name[month + 1]: (np.eye(MONTHS + 1)[month], counts)} if counts.any() else {}
+        found = {
+            words: ColumnCheck(name, *calendar.same_months(name, bins, months)).drift(
+                self.scope.label, counts, self.effects, self.level / len(parts)
+            )
+            for words, (months, counts) in parts.items()
+        }
+        changed = [words for words, each in found.items() if each.is_beyond_chance] or ["the same months"]
+        words = max(changed, key=lambda each: found[each].psi or 0)
+        # A pattern that training saw only once may never come again, so it can excuse a move but not show one.
+        is_worse = found[words].is_beyond_chance and (found[words].psi or 0) > (drift.psi or 0)
+        if name not in seasons.repeating and (is_worse or not drift.is_beyond_chance):
+            return drift
+        return _restated(drift, found[words], "seasonal", f"against {words}")
+
+
+def _restated(drift: Drift, again: Drift, excuse: Verdict, words: str) -> Drift:
+    """Return a drift from all training rows as it stands after a fairer comparison, `again`."""
+    if again.exceeds(MOVED) or (again.is_beyond_chance and (drift.psi or 0) <= MOVED):
+        change = f"{words}, {again.largest_change}"
+        return structs.replace(
+            drift, verdict=again.verdict, psi=again.psi, largest_change=change, is_beyond_chance=True
+        )
+    is_explained = (again.psi or 0) <= max(MOVED, (drift.psi or 0) / 2)
+    verdict: Verdict = "stable" if (drift.psi or 0) <= MOVED else excuse if is_explained else "too few rows"
+    return structs.replace(drift, verdict=verdict, is_beyond_chance=False)
 
 
 def _repeats(

@@ -10,7 +10,7 @@ from indb.data.columns.feature import Feature
 from indb.data.columns.levels import shown_levels
 from indb.data.columns.target import Target
 from indb.evaluation.drift.bins import stability_bins
-from indb.evaluation.drift.quality import UNKNOWN_CLASS
+from indb.evaluation.drift.quality import EXPECTED_AUC, UNKNOWN_CLASS
 from indb.evaluation.drift.quality_reference import QualityReference
 from indb.evaluation.drift.reference import DriftReference
 from indb.evaluation.drift.results import ALL, DRIFTED, MOVED, SCORE, Drift, DriftFindings, Fall, severity
@@ -28,6 +28,7 @@ SCALE = (
     f"and above {DRIFTED} has drifted."
 )
 ARROWS = "Shares are shown as: in training → in these rows."
+EXPECTED_AUC_LINE = "Time or the season has changed the mix of rows, so AUC is compared with what the model should reach on them."
 MIN_ERRORS_OFF, MIN_SHARE_OFF = 3, 0.2
 """A predicted rate is far off if it misses by this many standard errors, and by this share of the actual rate."""
 
@@ -82,7 +83,8 @@ def no_fall_line(findings: DriftFindings, when_fitted: QualityReference) -> str:
     for each in reversed(judged):
         for name in ("rmse", *MAX_QUIET_FALLS):
             old, new = when_fitted.metrics.get(name), each.metrics.get(name)
-            if old is None or new is None:
+            # With another mix of rows, only the tests can tell.
+            if old is None or new is None or EXPECTED_AUC in each.metrics:
                 continue
             if new > MAX_QUIET_RMSE_GROWTH * old if name == "rmse" else old - new > MAX_QUIET_FALLS[name]:
                 return (
@@ -201,6 +203,8 @@ def quality_section(
         return None if value is None else Verbatim(percent(value) if target.classes else figure(value))
 
     rows: list[list[Cell]] = []
+    has_expected = any(EXPECTED_AUC in each.metrics for each in findings.quality)
+    names += [EXPECTED_AUC] * has_expected
     periods = [each.period for each in findings.quality]
     shown, others = _periods_shown(findings, periods, "period_metrics") if brief else (set(periods), "")
     for each in (each for each in findings.quality if each.period in shown):
@@ -217,7 +221,9 @@ def quality_section(
     flattered = "These rows may include training rows. A period that the model was trained on looks better than it is."
     lines = [] if all(each.is_test for each in findings.quality) else [flattered]
     first = "segment" if findings.is_by_segment else "period" if findings.period_by else ""
-    header = [first, "rows", *words, *describe.titles(names), *["worse"] * bool(findings.falls)]
+    lines += [EXPECTED_AUC_LINE] * has_expected
+    titles = ["expected AUC" if name == EXPECTED_AUC else MEASURES[name].title for name in names]
+    header = [first, "rows", *words, *titles, *["worse"] * bool(findings.falls)]
     return Section(f"Quality, where {target.name} is known{others}", lines, header, rows)
 
 

@@ -27,6 +27,8 @@ CALIBRATION = "predicted_mean"
 """The name of the metric under which a fall in calibration is stored."""
 UNKNOWN_CLASS = "unknown_class"
 """The name of the metric under which rows of a class that the model does not know are reported."""
+EXPECTED_AUC = "expected_auc"
+"""The name of the metric that a period's AUC is compared with, if time or the season has given it another mix of rows."""
 MAX_NAMED_CLASSES = 3
 MIN_FALL = 0.01
 """A smaller fall in AUC or accuracy does not matter, however many rows show it."""
@@ -169,12 +171,13 @@ def _auc_proportion(auc: float, trials: float, design_effect: float) -> Proporti
 
 
 def _auc_fall(reference: QualityReference, now: ObservedPeriod, _: Floats) -> Outcome:
-    old, new = reference.metrics.get("auc"), now.metrics.get("auc")
+    old, new = now.metrics.get(EXPECTED_AUC, reference.metrics.get("auc")), now.metrics.get("auc")
     if old is None or new is None or old - new < MIN_FALL:
         return 1.0, ""
     before = _auc_proportion(old, _auc_trials(reference.class_rows, reference.rows), now.effects.training)
     after = _auc_proportion(new, _auc_trials(now.class_rows, now.rows), now.effects.now)
-    return float(fall_p_value(before, after)), f"AUC fell from {old:.3f} to {new:.3f}"
+    expected = "an expected " * (EXPECTED_AUC in now.metrics)
+    return float(fall_p_value(before, after)), f"AUC fell from {expected}{old:.3f} to {new:.3f}"
 
 
 def _auc_below_guessing(now: ObservedPeriod, _: Floats) -> Outcome:
@@ -187,7 +190,7 @@ def _auc_below_guessing(now: ObservedPeriod, _: Floats) -> Outcome:
 
 def _accuracy_fall(reference: QualityReference, now: ObservedPeriod, _: Floats) -> Outcome:
     old, new = reference.metrics.get("accuracy") or 0.0, now.metrics.get("accuracy") or 0.0
-    if old - new < MIN_FALL:
+    if old - new < MIN_FALL or EXPECTED_AUC in now.metrics:  # accuracy depends on the mix of rows
         return 1.0, ""
     before = Proportion(old * reference.rows, reference.rows, now.effects.training)
     p_value = fall_p_value(before, Proportion(new * now.rows, now.rows, now.effects.now))
@@ -205,8 +208,11 @@ def _band_terms(scored: ScoredRows, band: Band) -> list[q.Expr]:
 
 
 def _calibration_text(band: Band, actual: float, predicted: float) -> str:
-    rows = "the rows" + " that it scores higher" * (band.low is not None)
-    rows += " that it scores lower" * (band.high is not None)
+    rows = "the rows"
+    if band.low is not None:
+        rows = f"the rows with a probability above {band.low:.2g}"
+    if band.high is not None:
+        rows = f"the rows with a probability below {band.high:.2g}"
     found = f"{percent(actual)} of {rows} are of class {shown_levels([band.label])[0]}"
     return f"calibration is worse: {found}, where it predicts {percent(predicted)}"
 

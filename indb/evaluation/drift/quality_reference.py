@@ -4,6 +4,8 @@ They are shares of rows, or means of capped errors, so no single large error can
 """
 
 import math
+from collections.abc import Iterable
+from statistics import fmean
 from typing import Literal
 
 import numpy as np
@@ -97,6 +99,8 @@ class QualityReference(Struct, omit_defaults=True):
     """The number of test rows in a test row's entity, averaged over the rows. None if it was not measured."""
     design_effects: dict[str, float] = {}
     """A classifier's design effect in each of its tests of quality, if its rows have entities."""
+    promised_auc: float | None = None
+    """The AUC that the test rows would have had if their probabilities were exactly right."""
 
     def shareable(self) -> "QualityReference | None":
         """Return what other roles may see. The edge between two bands is one row's score, so such bands are dropped."""
@@ -109,9 +113,25 @@ def quality_reference(estimate: Evaluation) -> QualityReference:
     reference = QualityReference(estimate.rows, estimate.metrics, [sum(row) for row in estimate.confusion])
     for curve in estimate.curves:
         reference.bands += _bands(curve, is_halved=len(estimate.labels) == 2)
+    if estimate.curves and all(each.score_sums for each in estimate.curves):
+        groups = (np.diff([each.flagged, each.score_sums], prepend=0) for each in estimate.curves)
+        reference.promised_auc = mean_promised_auc(groups)
     if estimate.residuals:
         reference.error_cuts = _grid_tails(estimate.residuals)
     return reference
+
+
+def mean_promised_auc(classes: Iterable[Floats]) -> float | None:
+    """Return the AUC that probabilities promise, which is lower the more alike they are.
+
+    Each class has the rows and the summed probability of groups of rows, from the highest probability down.
+    """
+    found = []
+    for rows, cases in classes:
+        others = rows - cases
+        if (pairs := cases.sum() * others.sum()) > 0:
+            found.append(float(others @ (np.cumsum(cases) - cases / 2) / pairs))
+    return round(fmean(found), 6) if found else None
 
 
 def _bands(curve: Curve, is_halved: bool) -> list[Band]:

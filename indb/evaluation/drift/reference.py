@@ -11,6 +11,7 @@ from indb.data.columns.values import finite_value
 from indb.data.rows.rows import SIZE, Rows
 from indb.data.rows.structure import RowStructure
 from indb.evaluation.drift.entities import measure_repeats
+from indb.evaluation.drift.histories import Histories
 from indb.evaluation.drift.quality import class_design_effects, class_errors
 from indb.evaluation.drift.quality_reference import QualityReference, quality_reference, with_errors
 from indb.evaluation.drift.seasons import Seasons
@@ -41,6 +42,7 @@ class DriftReference(Struct, omit_defaults=True):
     entity: str | None = None
     """The column that names the entities."""
     seasons: Seasons | None = None
+    histories: Histories | None = None
 
     def note_entities(self, training: Rows, structure: RowStructure) -> None:
         self.rows_per_entity = _rows_per_entity(training)
@@ -48,7 +50,8 @@ class DriftReference(Struct, omit_defaults=True):
 
     def shareable(self) -> "DriftReference":
         """Return the part that may be shown to a role that cannot read the training rows. A month's bin may hold one row."""
-        return structs.replace(self, quality=self.quality and self.quality.shareable(), seasons=None)
+        quality = self.quality and self.quality.shareable()
+        return structs.replace(self, quality=quality, seasons=None, histories=None)
 
 
 def reference_of(predictor: BasePredictor, rows: Rows, held_out: q.Source | None = None) -> DriftReference:

@@ -1,5 +1,6 @@
 """The population stability index (PSI) of a column, and the test of whether chance explains it."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,7 +42,10 @@ class _BinCounts:
         training, now = self.training / self.training.sum(), self.now / self.now.sum()
         terms = psi_terms(training, now)
         largest = int(terms.argmax())
-        return float(terms.sum()), f"{self.labels[largest]}: {training[largest]:.1%} → {now[largest]:.1%}"
+        label = self.labels[largest]
+        if self.is_ordered:
+            label = re.sub(r"(^|, )(?!up to )([^,]+) to ([^,]+)$", r"\1share between \2 and \3", label)
+        return float(terms.sum()), f"{label}: {training[largest]:.1%} → {now[largest]:.1%}"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from indb.core.options import flag
 from indb.core.sections import Cell, Section, Verbatim, counted, figure
 from indb.data.columns.levels import shown_levels
 from indb.data.columns.target import Target
-from indb.evaluation.baselines import best_baseline, failed_measure
+from indb.evaluation.baselines import best_baseline, failed_measure, is_clearly_better
 from indb.evaluation.results import MEASURES, Evaluation, Figures, Interval, TuningTrial
 from indb.model.decision import DecisionRule
 
@@ -81,6 +81,13 @@ def verdict_lines(evaluation: Evaluation | None, subject: str = "This model") ->
     figures = f"{MEASURES[name].title} {shown(name, value)} against {shown(name, baseline)} for always predicting {guess}"
     if MEASURES[name].better * (value - baseline) > 1e-9:
         figures += f", a gap that chance could explain on {counted(evaluation.rows, 'row')}"
+    if name == "cost" and is_clearly_better(evaluation, "auc"):
+        auc = shown("auc", evaluation.metrics["auc"])
+        return [
+            f"{subject} ranks rows better than guessing (AUC {auc}), but its decisions are not clearly cheaper "
+            f"than the baseline: {figures}.",
+            "Check the costs, or choose another cutoff (indb decide).",
+        ]
     return [
         f"{subject} is no better than the baseline: {figures}.",
         "Try more rows or other columns (indb rank shows what each says), or another algorithm (indb compare).",
