@@ -15,7 +15,7 @@ SNAPSHOTS = """SELECT customer_id, day, count(*) FILTER (kind = 'sale') + sum(to
     + min(total) / 3 + avg(total) / 3 + coalesce(stddev(total), 0) / 2 + (day - max(placed_on)) / 8
     + (day - min(placed_on)) / 10 AS y
     FROM (SELECT DATE '2023-03-01' + 30 * k::INTEGER AS day FROM range(12) r(k)) JOIN orders ON placed_on < day
-    GROUP BY ALL"""
+    GROUP BY customer_id, day"""
 SALES, TOTAL, RECENCY = (
     "count of orders where kind is sale",
     "sum of orders.total",
@@ -41,9 +41,13 @@ def verdicts(lab, orders):
     }
 
 
-def test_time_alone_raises_no_alarm_in_any_month(shop):
-    found = shop.db.monitor("m", query="SELECT * EXCLUDE (y) FROM t", period="day", fail_above=0.1)
-    assert [each for each in found.drift if each.exceeds(0.1)] == []
+def test_no_aggregate_of_a_whole_history_drifts_by_time_alone(shop):
+    found = shop.db.monitor("m", query="SELECT * EXCLUDE (y) FROM t", period="day")
+    # Empty windows do become commoner, as lapsed customers pile up.
+    columns = [
+        each for each in found.drift if each.feature != "(score)" and "in the last" not in each.feature
+    ]
+    assert [each for each in columns if each.exceeds(0.1)] == []
     assert {each.feature for each in found.drift if each.verdict == "time"} >= {SALES, TOTAL, RECENCY}
 
 

@@ -7,6 +7,7 @@ from sklearn.metrics import roc_auc_score
 ROWS = """SELECT i AS id, DATE '{year}-01-01' + (i % 365)::INTEGER AS day, u(i, 1) AS x,
     3 * cos(dayofyear(day) / 58.1) + 2 * u(i, 2) AS heating, u(epoch(day)::BIGINT, 5) AS rain,
     (u(i, 3) < 0.2 + x / 2 + heating / 20)::INTEGER AS y FROM range({span}) r(i)"""
+RECENCY = "days since the last row of visits"
 WEATHER = """SELECT i AS id, DATE '{start}' + (i % {days})::INTEGER AS day, 4 * u(i, 1) - 2 AS x,
     -10 * cos(dayofyear(day) / 58.1) + 8 * u(i, 2) - 4 AS warmth,
     (u(i, 3) < 1 / (1 + exp(-x - warmth / 4)))::INTEGER AS y FROM range({span}) r(i)"""
@@ -115,7 +116,8 @@ def test_a_total_may_go_on_filling_its_window_but_not_empty(lab):
     }
     model = lab.fit("logistic", where="day < '2024-01-01'", as_of="day", **related)
     assert model.drift_reference.seasons.growing
-    assert drifted(lab.db.monitor("m", "t", where="day >= '2025-01-01'")) == set()
+    # Visits have become more frequent, so the last one really is more recent.
+    assert drifted(lab.db.monitor("m", "t", where="day >= '2025-01-01'")) <= {RECENCY}
     lab.table("repeated", "SELECT visits.* FROM visits, range(30)")
     found = lab.db.monitor("m", "t", where="day >= '2025-01-01'", related="visits=repeated")
     assert drifted(found) >= set(model.drift_reference.seasons.growing)

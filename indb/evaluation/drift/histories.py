@@ -23,6 +23,9 @@ from indb.sqlgen.kinds import Column
 
 SAMPLE_ROWS = 2_000
 MAX_STRETCH = 20.0
+"""However much longer the histories are, they explain no growth beyond this factor."""
+MAX_MEDIAN_SHIFT = 0.2
+"""The median of an average may move past this share of the training rows, as short histories stop scattering it."""
 _TIME, _PERIOD = q.column("time"), q.column("period")
 
 
@@ -115,7 +118,9 @@ class TimeBand:
         edges, shares = self.training.edges, self.training.shares
         assert edges is not None and shares is not None
         up_to = np.cumsum(shares[1:])[self.training.bin_of_code[1:] - 1] / shares[1:].sum()
-        rounding = 1e-12 * np.abs(values)  # an edge that was stretched must shrink back to itself
+        rounding = 1e-12 * np.abs(
+            np.nan_to_num(values)
+        )  # an edge that was stretched must shrink back to itself
         least = np.append(0, up_to)[np.searchsorted(edges, values + rounding, side="right")]
         return least, up_to[np.searchsorted(edges, values - rounding)]
 
@@ -131,13 +136,13 @@ class TimeBand:
             return least_now, self._trained(edges + lost)[1]
         known = self.training.feature.distribution
         assert known is not None
-        if (
-            kind == "average" and known.shares[0] <= 0.5
-        ):  # it draws together, so only its middle and range stay
-            middle = known.edges[int(np.abs(np.cumsum(known.shares[:-1]) - 0.5).argmin())]
-            fixed = np.array([edges[0], middle, known.high, np.inf])
-            below = np.append(-np.inf, fixed)[np.searchsorted(fixed, edges, side="right")]
-            return self._trained(below)[0], self._trained(fixed[np.searchsorted(fixed, edges)])[1]
+        if kind == "average" and known.shares[0] <= 0.5:
+            # It draws together, so it keeps only its range, and roughly its median.
+            leeway = MAX_MEDIAN_SHIFT * (1 - 1 / max(longer, shorter))
+            return (
+                np.select([edges >= known.high, least >= 0.5 + leeway], [least, 0.5], 0.0),
+                np.select([edges < known.low, most <= 0.5 - leeway], [most, 0.5], 1.0),
+            )
         is_either = kind in ("average", "spread")
         falls = kind == "lowest" or (kind in ("total", "window") and min(known.edges, default=0) < 0)
         rises = kind != "lowest" and not (falls and max(known.edges, default=0) < 0)

@@ -70,7 +70,7 @@ def test_shares_that_draw_together_over_longer_histories_are_no_drift(bank):
         )
 
     bank.table("later", "SELECT * EXCLUDE (y) FROM loans WHERE made_on > '2023-11-15'")
-    assert verdict() in ("stable", "too few rows")
+    assert verdict() in ("stable", "time")
     bank.table(
         "more_cash", "SELECT * REPLACE (if(u(payment_id, 12) < 0.3, 'cash', method) AS method) FROM payments"
     )
