@@ -40,7 +40,7 @@ class Histories(Struct):
 
 
 def measure_histories(rows: Rows, features: Sequence[Feature], derived: DerivedColumns) -> Histories | None:
-    ageing = {each.name: found for each in features if (found := derived.ageing(each.name))}
+    ageing = {each.name: own for each in features if (own := derived.ageing(each.name))}
     if not ageing:
         return None
     time = read_number(rows.dialect, next(iter(ageing.values())).as_of)
