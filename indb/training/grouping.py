@@ -33,6 +33,7 @@ def fit_by_group(
     whole = replace(training, notes=[])
     grouping = replace(grouping, may_lean=not _wants_textbook_fit(options))
     grouped = _fit_groups(algorithm, training, options, algorithm.fit(whole, options), grouping)
+    # Groups that were fitted one at a time with --exposure are not pooled. The trial fit nearly doubles the time.
     if isinstance(grouped, Blended) and grouping.may_lean and not options.reserved_columns():
         same_groups = replace(grouping, min_rows=2, only=grouped.by)
 

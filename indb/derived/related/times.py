@@ -10,6 +10,7 @@ from indb.sqlgen.dialect import Dialect
 from indb.sqlgen.kinds import Column, is_zoned
 
 MAX_ZONE_OFFSET = 14 * 3_600.0
+"""If only one of two times has a zone, a row counts this much later. Spark's TIMESTAMP has one, and TIMESTAMP_NTZ none."""
 
 
 def read_time(dialect: Dialect, column: Column, alias: str) -> q.Expr:

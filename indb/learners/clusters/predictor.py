@@ -155,6 +155,7 @@ class CentresPredictor(ClusterPredictor, kw_only=True):
             return pick_output(chosen, [*map(row.base, closeness(encoding, centres))])
 
         def contributions(chosen: q.Expr) -> dict[str, q.Expr]:
+            # A column's effect is the row's deviation from the overall mean, times the centre's deviation.
             moves = replace(row, model=chosen).contributions(closeness(encoding, centres))
             return {feature.name: each for feature, each in zip(self.features, moves, strict=True)}
 

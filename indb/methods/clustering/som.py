@@ -1,6 +1,7 @@
 """Kohonen's batch self-organising map. It is k-means in which a centre also follows the rows of its neighbours on a grid.
 
 Centres have the shape (units, terms), and units are listed a row of the grid at a time.
+It favours a smooth map, so k-means gives closer centres.
 """
 
 import numpy as np

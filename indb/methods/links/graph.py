@@ -161,6 +161,7 @@ def _capped(engine: Engine, pairs: exp.Table) -> tuple[exp.Table, int]:
 
 
 def _with_degrees(names: exp.Table, edges: exp.Table, pairs: exp.Table) -> exp.Select:
+    """As in igraph, a self-loop counts both as an edge in and as an edge out."""
     tallies: list[tuple[q.Source, q.Expr, str, str]] = [
         (edges, DESTINATION, "in_degree", "in_weight"),
         (edges, SOURCE, "out_degree", "out_weight"),
