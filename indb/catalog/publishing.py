@@ -38,7 +38,7 @@ def create_function(
     renamed = copies.withheld_column_names(engine, model)
 
     def scoring(predictor: BasePredictor, source: q.Source) -> tuple[exp.Select, list[exp.Alias]]:
-        helped, generated = scored(predictor, source, dialect, extras)
+        helped, generated = scored(predictor, source, dialect, extras, is_stored=True)
         return helped, [q.named(each.this, renamed.get(each.alias, each.alias)) for each in generated]
 
     vectors = copies.table(engine, "kernel", model.reference)

@@ -187,7 +187,9 @@ class _Scoring:
             return bool(engine.rows(q.select([q.count()], q.select([1], rows, limit=count)))[0][0] == count)
 
         size_test = None if request.view else has_rows
-        helped, generated = scored(predictor, source, dialect, request.extras, size_test)
+        helped, generated = scored(
+            predictor, source, dialect, request.extras, size_test, is_stored=request.view
+        )
         if request.append:
             generated.append(q.named(q.cast(self.model.version, "INTEGER"), VERSION_COLUMN))
             generated.append(q.named(q.cast(q.literal(self.run.id), "VARCHAR"), RUN_COLUMN))

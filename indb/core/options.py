@@ -13,6 +13,21 @@ from msgspec import inspect
 
 from indb.core.errors import UsageError, suggestion
 
+_LIMIT_WORDS = {
+    "<=": "can be at most",
+    ">=": "must be at least",
+    "<": "must be less than",
+    ">": "must be more than",
+}
+_TYPE_WORDS: dict[type, str] = {
+    inspect.IntType: "a whole number",
+    inspect.FloatType: "a number",
+    inspect.BoolType: "true or false",
+    inspect.StrType: "text",
+    inspect.ListType: "a list",
+    inspect.DictType: "a dictionary",
+}
+
 
 def Help(text: str, **limits: Any) -> msgspec.Meta:
     """An option's help text, and any limits on its value: `ge`, `gt`, `le` and `lt`."""
@@ -138,8 +153,24 @@ def parse(kind: type[OptionsType], keywords: Mapping[str, Any], /, **others: Any
     except msgspec.ValidationError as error:
         problem, _, path = str(error).replace("`", "").partition(" - at $.")
         option = next(each for each in options if each.name == re.split(r"\W", path)[0])
-        if isinstance(option.type, inspect.LiteralType):
-            remedy = f"Choose from {', '.join(map(str, option.type.values))}."
-        else:
-            remedy = f"{problem.replace(' | null', '')}."
-        raise UsageError(f"{flag(option.name)} cannot be {keywords[option.name]!r}.", remedy) from None
+        raise _refusal(option, keywords[option.name], problem) from None
+
+
+def _refusal(option: Option, given: object, problem: str) -> UsageError:
+    """Put msgspec's `problem`, such as "Expected int <= 20", in plain words."""
+    if limit := re.fullmatch(r"Expected \w+ ([<>]=?) (\S+)", problem):
+        rule = f"{_LIMIT_WORDS[limit[1]]} {float(limit[2]):,.15g}"
+        return UsageError(f"{flag(option.name)} {rule}.", f"You gave {given}.")
+    if isinstance(option.type, inspect.LiteralType):
+        remedy = f"Choose from {', '.join(map(str, option.type.values))}."
+    else:
+        remedy = f"Give {' or '.join(dict.fromkeys(map(_type_words, option.types)))}."
+    return UsageError(f"{flag(option.name)} cannot be {given!r}.", remedy)
+
+
+def _type_words(kind: inspect.Type) -> str:
+    if isinstance(kind, inspect.LiteralType):
+        return " or ".join(map(str, kind.values))
+    if isinstance(kind, inspect.ListType) and isinstance(kind.item_type, inspect.StrType):
+        return "a list of texts"
+    return _TYPE_WORDS.get(type(kind), "a value of another type")

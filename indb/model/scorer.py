@@ -1,6 +1,7 @@
 """The scorer, which writes a model as one query. Holdouts, `predict`, `export` and the stored function all use it."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated
 
 from sqlglot import exp
@@ -53,8 +54,12 @@ def scored(
     extras: ExtraColumns = NO_EXTRAS,
     has_rows: HasRows | None = None,
     is_exported: bool = False,
+    is_stored: bool = False,
 ) -> tuple[exp.Select, list[exp.Alias]]:
-    """Return a query of the source with helper columns added, and the output columns to select from that query."""
+    """Return a query of the source with helper columns added, and the output columns to select from that query.
+
+    A query that is exported, or stored in a view or function, will become a part of the user's own queries.
+    """
     with_effects = extras.explain or extras.reasons > 0
     steps = ScoringSteps(source, dialect, extras.reasons, has_rows, is_exported, with_effects)
     scores = predictor.final_scores(steps)
@@ -64,7 +69,10 @@ def scored(
     generated |= scores.extras
     if with_effects:
         generated |= explaining_columns(steps, predictor, scores, chosen, extras.reasons_for, extras.explain)
-    return steps.query, [q.named(value, name) for name, value in generated.items()]
+    values = list(generated.values())
+    if is_exported or is_stored:
+        values = dialect.fenced_outputs(values, partial(steps.add, name="outputs"))
+    return steps.query, list(map(q.named, values, generated))
 
 
 def _errors(predictor: BasePredictor) -> ErrorSizes:

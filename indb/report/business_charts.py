@@ -31,7 +31,9 @@ class Bars:
 def short_number(value: float, _: object = None) -> str:
     if 1e6 <= abs(value) < 1e12:
         return f"{value / 1e6:,.9g}M"
-    return f"{value / 1e3:g}k" if 1e4 <= abs(value) < 1e6 and value % 1000 == 0 else f"{value:z,.9g}"
+    if abs(value) < 1e4:  # it may be a year, which takes no comma
+        return f"{value:z.9g}"
+    return f"{value / 1e3:g}k" if abs(value) < 1e6 and value % 1000 == 0 else f"{value:,.9g}"
 
 
 def _format_y_axis(axes: Axes, is_rate: bool) -> None:
@@ -108,7 +110,9 @@ def dependence_charts(columns: Sequence[Dependence], is_rate: bool) -> list[Char
             axes.xaxis.set_major_locator(MaxNLocator(4, integer=feature.kind == "integer"))
             axes.xaxis.set_major_formatter(FuncFormatter(short_number))
         of_missing = [point.prediction for point in each.points if point.value is None]
-        missing = [f"Where it is missing: {words(prediction)}." for prediction in of_missing]
+        missing = [
+            f"If it is missing, the mean prediction is {words(prediction)}." for prediction in of_missing
+        ]
         found.append(finished(feature.name, "".join(missing), axes))
     return found
 

@@ -178,6 +178,10 @@ class Dialect:
         """Rewrite the query so that an outer query reuses its columns, and does not compute their expressions again."""
         return query
 
+    def fenced_outputs(self, values: Sequence[q.Expr], add_step: AddStep) -> list[q.Expr]:
+        """Return a scorer's outputs in a form that a user's query can filter or aggregate without merging the steps."""
+        return list(values)
+
     def weighted_sums(self, sums: WeightedSums, add_step: AddStep) -> list[q.Expr]:
         return sums.written_out(self.lookup)
 

@@ -122,3 +122,29 @@ def test_a_query_of_very_many_steps_can_be_written(lab):
     for _ in range(100):
         query = q.select([q.star()], query)
     assert dialect.render(query).count("SELECT") > 140
+
+
+def test_a_filter_on_a_reason_does_not_merge_the_steps_of_stored_sql(lab):
+    lab.fit("logistic", rows=rows_with("signal > 1.7"))
+    lab.db.predict("m", "t", into="scored", reasons=2)
+    lab.db.predict("m", "t", into="viewed", reasons=2, view=True)
+    lab.db.promote("m", reasons=2)
+    counts = "SELECT reason_2, count(*), count(reason_1) FROM {} WHERE reason_1 = 'a' GROUP BY 1 ORDER BY 1"
+    for source in ("viewed", lab.native(lab.db.export("m", reasons=2)), lab.scored_by_function("m", "t")):
+        assert lab.rows(counts.format(source)) == lab.rows(counts.format("scored")) != []
+        plain, filtered = (
+            len(lab.rows(f"EXPLAIN (FORMAT json) SELECT * FROM {source} {where}")[0][1])
+            for where in ("", "WHERE reason_2 = 'a'")
+        )
+        assert filtered < 1.5 * plain
+    assert lab.types("viewed") == lab.types("scored")
+
+
+def test_a_number_past_its_limit_is_refused_in_plain_words(lab):
+    for reasons, words in [
+        (31, "can be at most 20"),
+        (-1, "must be at least 0"),
+        ("x", "Give a whole number"),
+    ]:
+        with pytest.raises(UsageError, match=f"--reasons .*{words}"):
+            lab.db.predict("m", "t", reasons=reasons)

@@ -36,7 +36,7 @@ _WORDS: dict[Function, str] = {
     "mean": "mean of",
     "min": "lowest",
     "max": "highest",
-    "spread": "spread of",
+    "spread": "standard deviation of",
     "value": "latest",
 }
 

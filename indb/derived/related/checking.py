@@ -1,6 +1,7 @@
 """Checking the rows to score and their related rows against training: their times, keys, matches and aggregates."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from sqlglot import exp
 
@@ -11,6 +12,7 @@ from indb.derived.related.definition import Route
 from indb.derived.related.derivation import RelatedColumns
 from indb.derived.related.matching import check_matches
 from indb.derived.related.sources import related_derivations
+from indb.derived.related.staleness import StaleTableWarning, stale_table
 from indb.derived.related.time_faults import time_faults
 from indb.derived.related.times import read_time
 from indb.engines.base import Engine
@@ -91,12 +93,31 @@ def check_related(
                 engine, sample, predictor, derivation, routes, model, trained_rows, allow_unusable
             )
             warnings, notes = warnings + unmatched, notes + shares
-            warnings += _faulty_times(engine, sample, derivation, list(routes.values()), model)
+            # Several routes may lead to one table.
+            faults = {
+                str(each): each
+                for each in _faulty_times(engine, sample, derivation, list(routes.values()), model)
+            }
+            warnings += faults.values()
             if checks_values:
                 check = InputCheck(engine, sample, predictor, None, only=features)
                 options = InputOptions(allow_unusable=allow_unusable)
-                warnings += check.warnings(map(engine.rows, check.queries), model, trained_rows, options)
+                results = [*map(engine.rows, check.queries)]
+                with _blaming_stale_tables(warnings):
+                    warnings += check.warnings(results, model, trained_rows, options)
     return warnings, notes
+
+
+@contextmanager
+def _blaming_stale_tables(warnings: list[InputWarning]) -> Iterator[None]:
+    """If aggregates are refused and a table has stopped getting rows, give that as the cause."""
+    try:
+        yield
+    except DataError as error:
+        if not (stale := [str(each) for each in warnings if isinstance(each, StaleTableWarning)]):
+            raise
+        remedy = "Load the newer rows, name another table with --related, or add --allow-unusable to go on."
+        raise DataError(" ".join([*stale, error.cause]), remedy) from None
 
 
 def _sample(engine: Engine, main: exp.Select) -> q.Source:
@@ -126,6 +147,10 @@ def _faulty_times(
             for problem, (share, usual) in shares.items():
                 if is_far_above(share, usual, now.keys, match.times.keys):
                     yield FaultyTimesWarning(model, match.label, problem, share, usual, False)
+            if (as_of := derivation.as_of_column) and not match.is_single:
+                yield from stale_table(
+                    engine, sample, as_of, tables[match.route.table], now, match.times, model
+                )
 
 
 def _timeless_rows(

@@ -29,6 +29,8 @@ class TimeFaults(Struct):
     keys: int
     missing: float
     repeated: float
+    silence: float | None = None
+    """For nearly all main rows, the table had a new row within this long before their --as-of."""
 
 
 class Match(Struct):

@@ -64,8 +64,7 @@ def link_graph(
         for name, table in tables.items()
     }
     times = TimeChecks(engine, main, Links(keys, as_of), tables, always_known)
-    for reach in reaches:
-        times.check_settled(reach, described[reach.route.table])
+    times.check_settled(reaches, described)
     exact = {_related_name(opened.table(name).label, related) for name in options.exact_times}
     notes = [*times.settle_precision(exact), *times.notes(reaches), *opened.repeated_key_notes(links)]
     excluded = {_excluded(main, related, text) for text in exclude}

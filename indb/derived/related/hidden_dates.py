@@ -29,6 +29,9 @@ SERIAL_TIME = "[12][0-9]{9}([0-9]{3}){0,3}|(3[5-9]|4[0-9])[0-9]{3}"
 NO_DATE = "(|0|-1|9+|99991231)([.]0*)?|nan"
 BIRTH = re.compile("birth|born|^dob$", re.IGNORECASE)
 _TIME_WORDS = {"at", "on", "date", "datetime", "time", "timestamp", "ts", "epoch", "created", "updated"}
+_YEAR_WORDS = {"year", "yr", "season"}
+_PERIOD_WORDS = {*_YEAR_WORDS, "quarter", "month", "week", "day", "period"}
+_NUMBERING_WORDS = {"id", "no", "num", "number"}
 
 
 def hidden_dates(engine: Engine, source: q.Source, columns: Sequence[Column]) -> list[Column]:
@@ -55,6 +58,20 @@ def date_parts(columns: Sequence[Column]) -> list[Column]:
     """Return the columns that together spell a date, if there is one for the year and one for the month."""
     parts = [[each for each in columns if words_of(each.name)[-1:] == [part]] for part in ("year", "month")]
     return [*parts[0], *parts[1]] if all(parts) else []
+
+
+def numbered_periods(columns: Sequence[Column], as_of: Column) -> list[Column]:
+    """Return the numbers that are named like season, fiscal_year or yearID, but not like income_per_year.
+
+    Beside an --as-of that is a date, a month or a day alone is only a place in a cycle.
+    """
+    periods = _PERIOD_WORDS if as_of.kind in NUMERIC else _YEAR_WORDS
+
+    def is_period(name: str) -> bool:
+        words = [each for each in words_of(name) if each not in _NUMBERING_WORDS]
+        return not periods.isdisjoint(words[-1:]) and "per" not in words and not BIRTH.search(name)
+
+    return [each for each in columns if each.kind in NUMERIC and is_period(each.name)]
 
 
 def _holds_dates(column: Column, values: Sequence[str]) -> bool:

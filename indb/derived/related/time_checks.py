@@ -9,7 +9,13 @@ from indb.data.columns.edges import DAY
 from indb.data.columns.moments import MOMENTS
 from indb.derived.options import Links
 from indb.derived.related.definition import Aggregate, RelatedTable, Route
-from indb.derived.related.hidden_dates import BIRTH, date_parts, hidden_dates, named_like_times
+from indb.derived.related.hidden_dates import (
+    BIRTH,
+    date_parts,
+    hidden_dates,
+    named_like_times,
+    numbered_periods,
+)
 from indb.derived.related.precision import TimeColumn, check_same_unit, midnights, period_of
 from indb.derived.related.routes import Reach
 from indb.derived.related.sql import add_aggregates
@@ -29,45 +35,62 @@ class TimeChecks:
     tables: Mapping[str, RelatedTable]
     always_known: set[str]
 
-    def check_settled(self, reach: Reach, columns: Sequence[Column]) -> None:
-        """Refuse a table that has dates among these columns, but no --known-at.
-
-        A parent passes if its dates are all past, as birthdays are. So does a table that inherits a time.
-        """
-        table = self.tables[reach.route.table]
-        if table.known_at or table.name in self.always_known:
+    def check_settled(self, reaches: Sequence[Reach], columns: Mapping[str, Sequence[Column]]) -> None:
+        """Refuse the tables that have dates among their `columns`, but no --known-at."""
+        unsettled = {
+            each.route.table: dates
+            for each in reaches
+            if (dates := self._unsettled_dates(each, columns[each.route.table]))
+        }
+        if not unsettled:
             return
-        dates = [each for each in columns if each.kind in MOMENTS]
-        if not (reach.is_single or self._is_timed(reach.route)):
-            as_of_name = self.links.as_of.name if self.links.as_of else None
-            dates = dates or hidden_dates(self.engine, table.source, columns)
-            dates = dates or [each for each in columns if each.name == as_of_name]
-            dates = dates or (date_parts(columns) or named_like_times(columns) if as_of_name else [])
-        elif dates:
-            dates = self._dates_in_the_future(reach.route, dates)
-        if not dates:
-            return
-        usable = [each for each in dates if self._may_say_when_known(each)]
-        example = f"{table.name}.{self._latest(table, usable).name if usable else 'COLUMN'}"
+        known_at, needs_cast = [], False
+        for name, dates in unsettled.items():
+            usable = [each for each in dates if self._may_say_when_known(each)]
+            example = f"{name}.{self._latest(self.tables[name], usable).name if usable else 'COLUMN'}"
+            known_at.append(f"--known-at {shlex.quote(example)}")
+            needs_cast |= not usable and dates[0].kind not in MOMENTS
+        their = "their" if len(unsettled) > 1 else "its"
         as_of = (
             "" if self.links.as_of else f", and when each row of {self.main.label} is predicted, with --as-of"
         )
+        always_known = " ".join(f"--always-known {shlex.quote(name)}" for name in unsettled)
         remedies = [
-            f"Say when its rows became known, as in --known-at {shlex.quote(example)}{as_of}.",
-            f"If all of them may be used, add --always-known {shlex.quote(table.name)}.",
+            f"Say when {their} rows became known, as in {' '.join(known_at)}{as_of}.",
+            *["Cast those dates first, for example in a view, if they say when."] * needs_cast,
+            f"If all of them may be used, add {always_known}.",
         ]
-        if not usable and dates[0].kind not in MOMENTS:
-            remedies.insert(1, "Cast those dates first, for example in a view, if they say when.")
+        found = " and ".join(
+            f"{name} has dates ({listed(each.name for each in dates)})" for name, dates in unsettled.items()
+        )
         raise DataError(
-            f"{table.name} has dates ({listed(each.name for each in dates)}), so some of its rows may come "
-            "from after the prediction.",
-            " ".join(remedies),
+            f"{found}, so some of {their} rows may come from after the prediction.", " ".join(remedies)
+        )
+
+    def _unsettled_dates(self, reach: Reach, columns: Sequence[Column]) -> list[Column]:
+        """A parent has none if its dates are all past, as birthdays are. Nor has a table that inherits a time."""
+        table, as_of = self.tables[reach.route.table], self.links.as_of
+        if table.known_at or table.name in self.always_known:
+            return []
+        dates = [each for each in columns if each.kind in MOMENTS]
+        if reach.is_single or self._is_timed(reach.route):
+            return self._dates_in_the_future(reach.route, dates) if dates else []
+        dates = dates or hidden_dates(self.engine, table.source, columns)
+        if dates or as_of is None:
+            return dates
+        return (
+            [each for each in columns if each.name == as_of.name]
+            or date_parts(columns)
+            or named_like_times(columns)
+            or numbered_periods(columns, as_of)
         )
 
     def _may_say_when_known(self, column: Column) -> bool:
         """Whether a date is worth suggesting as --known-at. A birthday is not, nor is what needs a cast."""
-        is_like_as_of = self.links.as_of is not None and self.links.as_of.name == column.name
-        return is_like_as_of or (column.kind in MOMENTS and not BIRTH.search(column.name))
+        as_of = self.links.as_of
+        if as_of and (as_of.name == column.name or numbered_periods([column], as_of)):
+            return as_of.name == column.name or as_of.kind in NUMERIC
+        return column.kind in MOMENTS and not BIRTH.search(column.name)
 
     def settle_precision(self, exact: set[str]) -> list[str]:
         """Refuse numeric times in different units. Mark and note the times that stand for days or longer periods,

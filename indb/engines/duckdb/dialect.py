@@ -97,6 +97,13 @@ class DuckDBDialect(Dialect):
     def series(self, count: q.Expr) -> q.Expr:
         return q.call("unnest", super().series(count))
 
+    def fenced_outputs(self, values: Sequence[q.Expr], add_step: AddStep) -> list[q.Expr]:
+        """DuckDB pushes a filter or an aggregate down by copying each step into every mention of it, which grows
+        exponentially. It stops at a volatile column, so each output gets a call of random() that changes nothing and
+        runs only for NULLs. OFFSET 0 would stop it too, but also the filters on input columns."""
+        never = q.lt(q.call("random"), 0)
+        return [q.coalesce(each, q.when(never, each)) for each in add_step(values)]
+
     def weighted_sums(self, sums: WeightedSums, add_step: AddStep) -> list[q.Expr]:
         """Use inner products of lists, which plan seven times and run twice as fast as written-out sums."""
         numbers, weights, looked_up = [q.literal(1.0), *sums.numbers], [sums.biases[None], sums.weights], []

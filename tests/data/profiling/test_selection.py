@@ -80,7 +80,7 @@ def test_what_is_beyond_the_limits_is_refused(lab):
     with pytest.raises(DataError, match="more than 500 classes"):
         lab.db.fit("t", target="y")
     for options in ({"max_depth": 61}, {"algorithm": "forest", "trees": 5001}):
-        with pytest.raises(UsageError, match="cannot be"):
+        with pytest.raises(UsageError, match="can be at most"):
             lab.db.fit("t", **options)
 
 

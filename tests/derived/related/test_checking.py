@@ -102,3 +102,23 @@ def test_the_sample_is_one_of_rows_and_not_of_keys(lab):
 )
 def test_a_child_that_was_loaded_twice_or_lost_its_times_is_noticed(bank, payments, words):
     assert words in scored(bank, payments=payments)[0]
+
+
+def test_a_table_that_stopped_getting_rows_is_named_as_the_cause(lab):
+    day = "DATE '2023-01-01' + "
+    lab.table(
+        "readings",
+        f"SELECT i % 50 AS unit, {day} (i // 10)::INT AS taken_on, u(i, 1) AS heat FROM range(6000) r(i)",
+    )
+    rows = f"SELECT i % 50 AS unit, {day} (30 + i // 2)::INT AS due_on FROM range(1100) r(i)"
+    lab.table(
+        "checks",
+        f"SELECT c.*, heat > 0.5 AS y FROM ({rows}) c ASOF JOIN readings r ON c.unit = r.unit AND due_on > taken_on",
+    )
+    lab.table("later", "FROM checks WHERE due_on > '2024-04-01'")
+    lab.table("stale", "FROM readings WHERE taken_on <= '2023-12-31'")
+    links = {"join": ["readings.unit=t.unit"], "known_at": ["readings.taken_on"], "as_of": "due_on"}
+    lab.fit("cart", rows="FROM checks WHERE due_on <= '2023-12-31'", max_depth=1, **links)
+    assert not lab.db.predict("m", "later", into="fresh").input_warnings
+    [warning] = lab.db.predict("m", "later", into="old", related="readings=stale").input_warnings
+    assert str(warning).startswith("readings has no rows after 2023-12-31") and warning.share == 1

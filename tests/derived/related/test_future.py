@@ -212,3 +212,13 @@ def test_a_table_whose_mere_rows_give_the_target_away_is_named_and_can_be_exclud
     join = ["write_offs.id=loans.id"]
     assert lab.fit(table="loans", join=join).likely_leaks == ["write_offs"]
     assert added_names(lab.fit(table="loans", join=join, exclude=["write_offs"])) == []
+
+
+def test_numbered_seasons_need_settling_and_the_refusal_names_every_table(lab):
+    lab.table("loans", "SELECT i AS id, 1990 + i % 9 AS ballot FROM range(30) r(i)")
+    columns = {"games": "season", "awards": "yearID", "pay": "pay_per_year", "kin": "birth_year"}
+    for table, column in columns.items():
+        lab.table(table, f'SELECT i % 30 AS id, 1985 + i % 20 AS "{column}" FROM range(90) r(i)')
+    options = {"join": [f"{table}.id=loans.id" for table in columns], "as_of": "ballot"}
+    with pytest.raises(DataError, match=r"--known-at games.season --known-at awards.yearID\. "):
+        graph_of(lab, **options)

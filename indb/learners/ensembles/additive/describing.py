@@ -71,7 +71,8 @@ def _overview(shown: Curves, curves: list[ShownTerm], reach: float) -> Section:
     if len(curves) < len(shown.curves):
         title += f" ({len(curves)} of {len(shown.curves)} curves; `indb show` draws all)"
     header = [*["class"] * bool(shown.classes), "shape", "lowest", "lowest at", "highest", "highest at"]
-    return Section(title, header=header, rows=rows)
+    note = "Each figure is the mean over the values beside it. A single bin can be lower or higher."
+    return Section(title, [note], header=header, rows=rows)
 
 
 def _extreme(curve: ShownTerm, output: int, sign: int) -> tuple[float, str]:
