@@ -208,7 +208,7 @@ def test_bad_requests_get_a_clear_message(lab):
         lab.db.outliers("t")
     with pytest.raises(UsageError, match="--nu does not apply to --algorithm mixture"):
         lab.db.outliers("t", algorithm="mixture", nu=0.1)
-    with pytest.raises(UsageError, match="--share (can be at most|must be less than)"):
+    with pytest.raises(UsageError, match=r"--share can be at most 0\.5"):
         lab.db.outliers("t", share=5)
     lab.table("t", "SELECT i AS id, 1 AS one FROM range(50) r(i)")
     with pytest.raises(DataError, match="the same in every row"):
