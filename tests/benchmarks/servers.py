@@ -15,6 +15,7 @@ from tests.benchmarks.relay import Relay
 from tests.servers import PostgresLab
 
 ROWS = 1_000_000
+SIZES = (ROWS, 10 * ROWS)
 EXPORT_AND_TRAIN = """
 import io, sys, psycopg, pyarrow.csv
 from sklearn.tree import DecisionTreeClassifier
@@ -36,7 +37,7 @@ def parquet_file(rows, folder):
 
 
 def postgres():
-    for rows in (ROWS, 10 * ROWS):
+    for rows in SIZES:
         with PostgresLab() as lab, tempfile.TemporaryDirectory() as folder:
             lab.db.load(parquet_file(rows, folder), "t")
             lab.server.execute("VACUUM ANALYZE t")
