@@ -10,7 +10,7 @@ from indb.engines.base import Engine
 from indb.engines.store import is_version
 from indb.evaluation.drift.periods import period_order
 from indb.evaluation.drift.quality_reference import QualityReference, quality_reference
-from indb.evaluation.drift.results import ALL, Drift, DriftFindings, Fall, PeriodQuality
+from indb.evaluation.drift.results import ALL, CHECK_OF, Drift, DriftFindings, Fall, PeriodQuality
 
 
 def is_weighted(model: Model) -> bool:
@@ -56,9 +56,9 @@ def drift_history(engine: Engine, model: Model, max_periods: int) -> tuple[Drift
         if period == ALL and run != latest:
             continue
         source, finished = runs[run]
-        label = period or f"{finished:%Y-%m-%d} {source}"
+        label = period or f"{finished:%Y-%m-%d}{CHECK_OF}{source}"
         if period is None and (earlier := sum(each.startswith(label) for each in newest)):
-            label += f" ({earlier + 1})"  # another check of this table on that day, maybe of other rows
+            label += f" (no. {earlier + 1})"  # another check of this table on that day, maybe of other rows
         newest[label] = run, period
     in_order = sorted(newest, key=lambda label: (label == ALL, period_order(label))) if by else list(newest)
     labels = {newest[label]: label for label in in_order[-max_periods:]}

@@ -111,7 +111,7 @@ def monitor(engine: Engine, reference: str, table: DataSource, request: MonitorR
     verdicts = describe.verdict_lines(findings)
     first, others = (verdicts[:1], verdicts[1:]) if findings.falls else ([], verdicts)
     if findings.quality and not findings.falls and (when_fitted := quality_when_fitted(model)):
-        others.append(describe.no_fall_line(findings, when_fitted))
+        others.append(describe.no_fall_line(findings, when_fitted, model.target))
     elif not findings.falls and not model.is_estimate_a_test and not is_weighted(model):
         others += describe.miscalibration_lines(findings, model.target)
     opening = [*first, *failures, *others, *warnings, *notes]
@@ -170,9 +170,8 @@ def _notes(model: Model, watched: MonitoredTable, findings: DriftFindings, sampl
     unknown = [each for each in watched.features if each.kind not in MOMENTS and each.name not in known]
     guessed = [each for each in unknown if is_clock(each, None)]
     if guessed:
-        notes.append(
-            f"These move with time, so only missing values and implausible dates count: {listed(e.name for e in guessed)}."
-        )
+        names = listed(each.name for each in guessed)
+        notes.append(f"Checked only for missing or implausible values, because time moves them: {names}.")
     moved = {each.feature for each in findings.drift if each.exceeds(MOVED)}
     excused = [each for each in findings.drift if each.feature not in moved]
     aggregates = [each for each in excused if model.predictor.derived.ageing(each.feature)]

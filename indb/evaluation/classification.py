@@ -139,7 +139,8 @@ def measure_classes(scored: ScoredRows, method: str, ranked: bool, curves: bool)
     if scored.folds:
         evaluation.folds = [figures(slice(n, n + 1)) if size.any() else {} for n, size in enumerate(sizes)]
     else:
-        measured = _with_design_effects(scored, list(by_fold[0])) if scored.has_entities else scored
+        has_clusters = scored.has_entities or scored.has_times
+        measured = _with_design_effects(scored, list(by_fold[0])) if has_clusters else scored
         _set_intervals(evaluation, measured, counts, by_fold[0])
     if curves and indexes:
         drawn = indexes if len(indexes) <= MAX_CURVES else [positive]

@@ -129,7 +129,7 @@ def measure_numbers(scored: ScoredRows, method: str, ranked: bool, curves: bool)
         evaluation.folds = [figures(fold + 1)[0] for fold in range(scored.folds)]
     else:
         spread, rows = variance / span / span, total**2 / float(first["squared_weights"].sum())
-        if scored.has_entities:
+        if scored.has_entities or scored.has_times:
             values = {"mae": q.call("ABS", relative), "bias": relative, "rmse": errors}
             values |= {"r2": q.sub(errors, q.div(spreads, spread))} if spread else {}
             evaluation.design_effects = design_effects(

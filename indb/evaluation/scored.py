@@ -8,6 +8,8 @@ from sqlglot import exp
 
 from indb.core.arrays import Floats
 from indb.core.names import unique_names
+from indb.data.columns.edges import DAY
+from indb.data.columns.moments import MOMENTS
 from indb.data.columns.target import Target
 from indb.data.columns.values import matched_level
 from indb.data.rows.rows import Rows
@@ -26,6 +28,7 @@ COPIED_FROM_ROWS = 20_000
 MAX_COPIED_SHARE = 0.4
 GROUP = q.column(f"{HELPER_PREFIX}group")
 ENTITY = q.column(f"{HELPER_PREFIX}entity")
+TIME = q.column(f"{HELPER_PREFIX}scored_day")
 _COST = f"{HELPER_PREFIX}cost"
 
 
@@ -55,6 +58,8 @@ class ScoredRows:
     """Whether the source has the column GROUP."""
     has_entities: bool = False
     """Whether the source has the column ENTITY, from which `design_effects` are then measured."""
+    has_times: bool = False
+    """Whether the source has the column TIME. Rows that share it may be alike too."""
     design_effects: Mapping[str, float] = field(default_factory=dict)
     """For each measure, how many rows tell as much as one independent row."""
 
@@ -109,6 +114,16 @@ def entity_values(rows: Rows) -> list[exp.Alias]:
     """Return the column to carry, if the rows have entities, so that the intervals can allow for them."""
     entity = rows.unit if rows.are_units_mixed else rows.entity
     return [] if entity is None else [q.named(entity, ENTITY.name)]
+
+
+def time_values(time: Column | None, number: q.Expr | None) -> list[exp.Alias]:
+    """Return the column to carry, so that the intervals can allow for what a day's rows have in common.
+
+    `number` reads the column `time`. If that is no date, the rows of each of its values are taken together.
+    """
+    if time is None or number is None:
+        return []
+    return [q.named(q.floor(q.div(number, float(DAY))) if time.kind in MOMENTS else number, TIME.name)]
 
 
 def score_name(predictor: BasePredictor) -> str:
@@ -202,8 +217,10 @@ def score_rows(
     (fold, folds), pricing = blocks or (None, 0), pricing or predictor.rule
     table = scored_table(predictor, rows, key, fold, carried=[*carried, *cost_values(pricing, rows.dialect)])
     result = scored_from(predictor, rows, table, folds, pricing)
-    has_entities = any(each.alias == ENTITY.name for each in carried)
-    return replace(result, has_groups=isinstance(predictor, Grouped), has_entities=has_entities)
+    names, has_groups = {each.alias for each in carried}, isinstance(predictor, Grouped)
+    return replace(
+        result, has_groups=has_groups, has_entities=ENTITY.name in names, has_times=TIME.name in names
+    )
 
 
 def add_fold(

@@ -31,6 +31,15 @@ class Ageing(NamedTuple):
     """The unit of an age or a recency, such as 86,400 for days."""
 
 
+class Sharing(NamedTuple):
+    """The rows that have about the same value of a column: those with one key, within a span of time."""
+
+    key: str
+    as_of: Column
+    span: float | None
+    """None stands for all time."""
+
+
 class Derivation(Struct, kw_only=True):
     """The stored definition of one or more derived columns. Its methods take a column's index in `names`.
 
@@ -94,6 +103,9 @@ class Derivation(Struct, kw_only=True):
     def ageing(self, index: int) -> Ageing | None:
         return None
 
+    def sharing(self, index: int) -> Sharing | None:
+        return None
+
     def history_lengths(self, steps: ScoringSteps, indexes: Sequence[int]) -> dict[str, Expr]:
         """Return the length of the history that each of these columns covers, by name, if it covers one."""
         return {}
@@ -148,6 +160,10 @@ class DerivedColumns:
     def ageing(self, name: str) -> Ageing | None:
         derived = self._by_name.get(name)
         return derived[0].ageing(derived[1]) if derived else None
+
+    def sharing(self, name: str) -> Sharing | None:
+        derived = self._by_name.get(name)
+        return derived[0].sharing(derived[1]) if derived else None
 
     def history_lengths(self, steps: ScoringSteps, names: Iterable[str]) -> dict[str, Expr]:
         wanted, lengths = [self._by_name[name] for name in names], dict[str, Expr]()

@@ -11,7 +11,7 @@ from indb.data.columns.edges import threshold_text
 from indb.data.columns.levels import shown_levels
 from indb.data.columns.moments import MOMENTS
 from indb.evaluation.baselines import best_baseline, failed_measure
-from indb.evaluation.drift.describe import fall_lines, subject
+from indb.evaluation.drift.describe import fall_lines, is_only_calibration, subject
 from indb.evaluation.drift.periods import NO_PERIOD
 from indb.evaluation.drift.results import ALL, DRIFTED, DriftFindings, Fall
 from indb.evaluation.intervals import wilson
@@ -32,7 +32,9 @@ def headline(entry: ReportEntry) -> str:
     model, evaluation, name = entry.model, entry.evaluation, entry.model.reference
     if model.predictor.target is None:
         return f"{name} has no target to be tested against. It has {model.predictor.size()}."
-    if current_falls(entry.drift):
+    if falls := current_falls(entry.drift):
+        if is_only_calibration(falls):
+            return f"Do not rely on {name} as it is: its predictions are now too high or too low."
         return f"Do not rely on {name} as it is: it has become worse since it was fitted."
     if evaluation is None:
         return f"{name} predicts {model.target.name}, but has not been tested."

@@ -17,9 +17,10 @@ from indb.data.rows.splitting import TrainTestSplit, folds, hold_out
 from indb.evaluation.drift.histories import measure_histories
 from indb.evaluation.drift.reference import DriftReference, reference_of, tested_quality
 from indb.evaluation.drift.seasons import Seasons, find_seasons
+from indb.evaluation.drift.shared_values import count_shared_values
 from indb.evaluation.measures import measure
 from indb.evaluation.results import Evaluation
-from indb.evaluation.scored import ScoredRows, add_fold, entity_values, score_rows
+from indb.evaluation.scored import ScoredRows, add_fold, entity_values, score_rows, time_values
 from indb.evaluation.segments.measuring import measure_segments
 from indb.evaluation.segments.plan import SegmentPlan
 from indb.methods.relevance.leaks import likely_leaks
@@ -222,6 +223,7 @@ def estimate_quality(fit: Fit) -> None:
     segments = fit.segment_plan.carried(rows) if fit.segment_plan else []
     if fit.test:
         carried = [*intervals.carried_columns(fit.predictor, fit.test), *segments, *entity_values(fit.test)]
+        carried += time_values(recipe.time, fit.test.time)
         fit.scored = score_rows(fit.predictor, recipe.as_population(fit.test), key, carried=carried)
         fit.estimate = measure(fit.scored, "holdout")
     elif _is_cross_validated(fit):
@@ -266,6 +268,8 @@ def remember_for_drift(fit: Fit) -> None:
 def note_entities_and_seasons(fit: BaseFit) -> None:
     fit.drift_reference.seasons = fit.seasons
     fit.drift_reference.histories = measure_histories(fit.rows, fit.predictor.features, fit.predictor.derived)
+    names = [each.name for each in fit.predictor.features]
+    fit.drift_reference.shared_values = count_shared_values(fit.rows, names, fit.predictor.derived)
     fit.drift_reference.note_entities(fit.rows, fit.recipe.selection.structure)
 
 

@@ -103,7 +103,7 @@ def test_a_collapse_that_few_rows_carry_is_a_fall(lab, target, now, words):
 @pytest.mark.parametrize(("target", "shift"), [("cost", 0.1), ("cost", -0.1), ("price", 2)])
 def test_a_shifted_column_is_no_fall_while_the_relation_holds(lab, target, shift):
     found = check_amounts(lab, target, target, shift)
-    assert found.falls == [] and "could be chance" in str(found)
+    assert found.falls == [] and "No fall in quality was detected" in str(found)
 
 
 def test_one_slip_is_no_fall_but_the_worse_figure_is_named(lab):

@@ -1,16 +1,19 @@
 """Comparing a table's columns, and a model's scores and quality on it, with what the model stored."""
 
+from dataclasses import replace
+
 from sqlglot import exp
 
 from indb.catalog.drift import is_weighted, quality_when_fitted
 from indb.catalog.model import Model
 from indb.commands.shared.watching import MonitoredTable
-from indb.data.columns.clocks import is_clock, plausible_range
+from indb.data.columns.clocks import cycle_length, cycle_range, is_clock, plausible_range
+from indb.data.columns.distribution import clamped
 from indb.data.columns.feature import Feature
 from indb.data.profiling.profile import SAMPLE_ROWS
 from indb.data.rows.rows import Rows
 from indb.evaluation.drift import checking
-from indb.evaluation.drift.bins import stability_bins
+from indb.evaluation.drift.bins import StabilityBins, stability_bins
 from indb.evaluation.drift.chance import FAMILY_RATE
 from indb.evaluation.drift.error_tests import error_tests
 from indb.evaluation.drift.falls import check_quality
@@ -29,6 +32,7 @@ from indb.evaluation.drift.results import (
     Verdict,
 )
 from indb.evaluation.drift.seasons import Calendar
+from indb.evaluation.drift.shared_values import PLAUSIBLE_RANGES, shared_repeats
 from indb.evaluation.drift.stability import ColumnCheck
 from indb.evaluation.scored import ENTITY, scored_from
 from indb.model.derivation import Ageing
@@ -50,7 +54,9 @@ def check_drift(model: Model, watched: MonitoredTable, periods: DriftPeriods, sa
     quality, falls = list[PeriodQuality](), list[Fall]()
     other_mix: set[str | None] = set()
     if reference or watched.is_known is not None:
-        table = checking.scored_periods(model.predictor, sample, periods, watched.is_known, watched.entity)
+        table = checking.scored_periods(
+            model.predictor, sample, periods, watched.is_known, watched.entity, watched.times
+        )
         entity = watched.entity and ENTITY
         if reference:
             scores, of_scores = checking.as_rows(table, sample, periods)
@@ -59,7 +65,7 @@ def check_drift(model: Model, watched: MonitoredTable, periods: DriftPeriods, sa
             other_mix = _excuse_score_drift(model, reference, own, drift)
             drift = own + drift
         if watched.is_known is not None:
-            quality, falls = _quality(model, sample, table, periods, entity, other_mix)
+            quality, falls = _quality(model, sample, table, periods, entity, bool(watched.times), other_mix)
     # Drift in all rows together is listed only if no single period shows it.
     in_periods = {each.feature for each in drift if each.period != ALL and each.exceeds(MOVED)}
     if not periods.are_segments:
@@ -91,6 +97,18 @@ def _time_bands(model: Model, watched: MonitoredTable, periods: DriftPeriods) ->
     return {each.name: TimeBand(ageing, histories, elapsed, stability_bins(each)) for each, ageing in moving}
 
 
+def _clock_bins(bins: StabilityBins, counting_on: bool) -> StabilityBins:
+    """Set apart the values that time cannot explain. The columns of --time-by and --period count on, whatever their names."""
+    clock = bins.feature
+    if not counting_on and cycle_length(clock):
+        if clock.is_category:
+            return replace(bins, implausible_labels={-1: bins.labels[-1]})
+        if cycle := cycle_range(clock):
+            return bins.with_plausible_range(*cycle, is_time=False)
+    plausible = plausible_range(clock)
+    return bins.with_plausible_range(*plausible) if plausible else bins
+
+
 def _column_drift(model: Model, watched: MonitoredTable, periods: DriftPeriods, level: float) -> list[Drift]:
     def check(feature: Feature) -> ColumnCheck:
         column = watched.relation.find(feature.name)
@@ -99,20 +117,28 @@ def _column_drift(model: Model, watched: MonitoredTable, periods: DriftPeriods, 
             return ColumnCheck(feature.name, bands[feature.name].bins(), rows)
         is_time = is_clock(feature, model.time_by) or feature.name == divider
         bins = stability_bins(feature, column.type if column else None, _rows_per_entity(model))
-        if is_time and (plausible := plausible_range(feature)):
-            bins = bins.with_plausible_range(*plausible)
+        if is_time:
+            bins = _clock_bins(bins, feature.name in (model.time_by, divider))
+        elif feature.name in values and not feature.is_category and (known := feature.distribution):
+            margin = PLAUSIBLE_RANGES * (known.high - known.low)
+            bins = bins.with_plausible_range(clamped(known.low - margin), clamped(known.high + margin), False)
         return ColumnCheck(feature.name, bins, rows, is_time)
 
     divider = watched.period.name if watched.period and not periods.are_segments else None
     bands = _time_bands(model, watched, periods)
+    values = model.drift_reference.shared_values if model.drift_reference else {}
     checks, repeats = list(map(check, watched.features)), _rows_per_entity(model)
     seasons = model.drift_reference.seasons if model.drift_reference else None
     bins = [each.bins for each in checks]
     calendar = Calendar.of(seasons, watched.rows, watched.date, periods, bins) if seasons else None
-    found = list(
-        checking.check_columns(watched.rows, checks, periods, watched.entity, repeats, level, calendar, bands)
-    )
     importance, derived = model.predictor.importance(), model.predictor.derived
+    sizes = {e.name: max(e.training_rows / values[e.name], 1.0) for e in checks if e.name in values}
+    shared = shared_repeats(watched.rows, periods.index, sizes, derived)
+    found = list(
+        checking.check_columns(
+            watched.rows, checks, periods, watched.entity, repeats, level, calendar, bands, shared
+        )
+    )
     for each in found:
         each.importance = derived.total_importance(each.feature, importance) if importance else None
         # The column that defines the periods differs in each of them by construction, so it is judged only on all rows together.
@@ -142,6 +168,8 @@ def _excuse_score_drift(
         excuse = "time"
     elif seasons and any(each.name in seasons.by_month for each in needs):
         excuse = "seasonal"
+    elif any(each.name in reference.shared_values for each in needs):
+        excuse = "time"
     elif not reference.is_held_out and (model.target_name or not is_simple):
         excuse = "no holdout"
     else:
@@ -160,10 +188,12 @@ def _quality(
     table: exp.Table,
     periods: DriftPeriods,
     entity: q.Expr | None,
+    has_times: bool,
     other_mix: set[str | None],
 ) -> tuple[list[PeriodQuality], list[Fall]]:
     predictor, known = model.supervised, q.select([q.star()], table, where=checking.IS_KNOWN)
     scored = scored_from(predictor, sample, known, len(periods.labels), predictor.rule)
+    scored = replace(scored, has_times=has_times)
     if reference := quality_when_fitted(model):
         rule = predictor.rule
         tests = class_tests(reference, scored, rule) if scored.target.classes else error_tests(reference)

@@ -17,7 +17,7 @@ from indb.core.options import Help
 from indb.core.sources import DataSource
 from indb.data.columns.feature import input_column
 from indb.data.columns.target import Target
-from indb.data.columns.values import is_null_code
+from indb.data.columns.values import finite_value, is_null_code
 from indb.data.loading.options import SourceOptions
 from indb.data.profiling.selection import optional_columns
 from indb.data.rows.conditions import exclude_each_other
@@ -31,7 +31,7 @@ from indb.engines.relation import Relation
 from indb.engines.user_sql import one_condition
 from indb.evaluation.measures import measure
 from indb.evaluation.results import POSSIBLY_TRAINED_ON, Evaluation
-from indb.evaluation.scored import ScoredRows, entity_values
+from indb.evaluation.scored import ScoredRows, entity_values, time_values
 from indb.evaluation.segments.measuring import measure_segments
 from indb.evaluation.segments.plan import SegmentPlan
 from indb.evaluation.summaries.describe import skipped_lines
@@ -41,7 +41,7 @@ from indb.model.inputs import InputOptions, InputWarning
 from indb.model.predictor import Predictor
 from indb.model.scorer import readable_source
 from indb.sqlgen import expr as q
-from indb.sqlgen.kinds import HELPER_PREFIX, Column, Level
+from indb.sqlgen.kinds import HELPER_PREFIX, NUMERIC, TEMPORAL, Column, Level
 from indb.training.decisions.costs import columns_in_costs, costs_for
 from indb.training.decisions.per_class import PerClass
 from indb.training.overlap import hashed_features, share_of_training
@@ -73,6 +73,7 @@ class MeasuredTable:
     """The related tables that were read."""
     plan: SegmentPlan | None = None
     """The segments to measure, if any."""
+    times: Sequence[exp.Alias] = ()
 
     def segmented(
         self, options: SegmentOptions, columns: Sequence[Column], target: Target, models: Models = ()
@@ -83,7 +84,7 @@ class MeasuredTable:
     @property
     def carried(self) -> list[exp.Alias]:
         """The columns to keep when the rows are scored."""
-        return [*entity_values(self.rows), *(self.plan.carried(self.rows) if self.plan else [])]
+        return [*entity_values(self.rows), *self.times, *(self.plan.carried(self.rows) if self.plan else [])]
 
     def measure(self, scored: ScoredRows, method: str) -> Evaluation:
         """Measure the scored rows, as a whole and in any segments."""
@@ -152,7 +153,7 @@ def open_for_models(
     entity = next(filter(None, (entity_column(model, relation) for model in models)), None)
     entity = relation.column(group_by) if group_by else entity
     times = [time for model in models if model.periods and (time := relation.find(model.periods.column))]
-    further += [*by, *filter(None, [entity]), *(times if options.where else [])]
+    further += [*by, *filter(None, [entity]), *times]
     rows = readable_rows(engine, relation, needs, further, options.where, count)
     rows, skipped = _measurable_rows(rows, models[0], weight)
     rows = _with_repeats_as_in_fit(rows, models[0], entity, needs)
@@ -164,6 +165,7 @@ def open_for_models(
     opened = MeasuredTable(
         relation, rows, models[0].target.name, skipped, notes, warnings, doubts, related=related.table_names
     )
+    opened = replace(opened, times=times_as_in_fit(rows, models[0]))
     return opened.segmented(segments, by, models[0].target, models) if segments and by else opened
 
 
@@ -182,6 +184,15 @@ def held_column(rows: Rows, name: str) -> Column | None:
     held = rows.table_columns()
     folded = (each for each in held if each.name.casefold() == name.casefold())
     return next((each for each in held if each.name == name), next(folded, None))
+
+
+def times_as_in_fit(rows: Rows, model: Model) -> list[exp.Alias]:
+    """Return the `time_values` of the fit's --time-by, if that column was read."""
+    time = held_column(rows, model.time_by) if model.time_by else None
+    is_read = time and any(each.name.casefold() == time.name.casefold() for each in rows.columns)
+    if not (time and is_read and time.kind in NUMERIC + TEMPORAL):
+        return []
+    return time_values(time, finite_value(rows.dialect, time.name, time.kind))
 
 
 def _with_repeats_as_in_fit(rows: Rows, model: Model, entity: Column | None, needs: Sequence[Column]) -> Rows:

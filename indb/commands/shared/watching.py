@@ -3,9 +3,17 @@
 from dataclasses import dataclass, replace
 from typing import Annotated
 
+from sqlglot import exp
+
 from indb.catalog.model import Model
 from indb.commands.shared.inputs import open_inputs, open_related
-from indb.commands.shared.measuring import entity_column, held_column, marked_columns, readable_rows
+from indb.commands.shared.measuring import (
+    entity_column,
+    held_column,
+    marked_columns,
+    readable_rows,
+    times_as_in_fit,
+)
 from indb.core.errors import DataError, suggestion
 from indb.core.options import Help, Options, comma_separated
 from indb.core.sources import DataSource
@@ -53,6 +61,8 @@ class MonitoredTable:
     related: RelatedSources
     date: Column | None
     """The column that tells each row's month, if the model knows of seasons."""
+    times: list[exp.Alias]
+    """The day of each row, if the model was fitted with --time-by and the table has that column."""
 
 
 def open_for_monitoring(
@@ -73,7 +83,8 @@ def open_for_monitoring(
     group = entity_column(model, relation) or (relation.find(key) if key else None)
     seasons = model.drift_reference.seasons if model.drift_reference else None
     date = relation.find(seasons.date[0]) if seasons else None
-    further = [*filter(None, [period, group, date]), *marked_columns(model, relation)]
+    time = relation.find(model.time_by) if model.time_by and target else None
+    further = [*filter(None, [period, group, date, time]), *marked_columns(model, relation)]
     rows = readable_rows(engine, relation, needs, further, options.where, count)
     if period:  # a column that the model reads has taken the model's spelling by now
         name = next((each.name for each in needs if relation.find(each.name) == period), period.name)
@@ -88,9 +99,8 @@ def open_for_monitoring(
             rows.select([q.star()]), features, rows.dialect
         )
         rows = replace(rows, table=engine.work.create(query), condition=None)
-    return MonitoredTable(
-        relation, rows, features, lacking, period, _is_known(rows, model, target), entity, related, date
-    )
+    is_known, times = _is_known(rows, model, target), times_as_in_fit(rows, model)
+    return MonitoredTable(relation, rows, features, lacking, period, is_known, entity, related, date, times)
 
 
 def _checked_features(model: Model, exclude: list[str]) -> list[Feature]:

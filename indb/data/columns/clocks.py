@@ -17,6 +17,17 @@ YEAR_SECONDS = 365.25 * DAY
 _UNITS = "year|yr|quarter|qtr|month|week|weekday|day|date|period"
 _WHOLE_NAME = re.compile(rf"(?i)({_UNITS})([\W_]?(no|nr|num|number|index|of[\W_]?({_UNITS})))?")
 _NAMES_TIME = re.compile(rf"(?i)(^|[\W_])({_UNITS}|time|timestamp|dt|ts|at|on|ym|yyyymm(dd)?)($|[\W_\d])")
+_CYCLES = {
+    "weekday": 7,
+    "dayofweek": 7,
+    "quarter": 4,
+    "qtr": 4,
+    "month": 12,
+    "dayofmonth": 31,
+    "dayofyear": 366,
+}
+_CYCLES_OR_COUNTS = {"day": 31, "week": 53}
+"""These names as often count on from some start, so they are cycles only if training went once round."""
 _YEAR = r"(19|20)\d\d"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _PART = rf"({_MONTH}|q[1-4]|h[12]|w\d\d?|m\d\d?)"
@@ -55,6 +66,27 @@ def is_clock(feature: Feature, time_by: str | None) -> bool:
     year = _year_length(known)
     is_calendar = year is not None and known.high - known.low <= MAX_YEARS * year
     return known.is_serial or (is_calendar and names_time(feature.name))
+
+
+def cycle_length(clock: Feature) -> int | None:
+    """Return the number of values of a clock that goes round, such as a weekday, or None for any other."""
+    name = re.sub(r"(no|nr|num|number|index)$", "", re.sub(r"[\W_]", "", clock.name.lower()))
+    name = name if name in _CYCLES else name.removesuffix("ofyear")
+    length, known = (_CYCLES | _CYCLES_OR_COUNTS).get(name), clock.distribution
+    if length is None or clock.kind in MOMENTS:
+        return None
+    if clock.is_category:
+        return length if len(clock.levels) == length else None
+    if not known or known.low < 0 or known.high > length:
+        return None
+    return length if name in _CYCLES or known.high - known.low + 1 >= length else None
+
+
+def cycle_range(clock: Feature) -> tuple[float, float] | None:
+    """Return the values that a number that goes round can take. Until it has, it may count from 0 or from 1."""
+    if not ((length := cycle_length(clock)) and (known := clock.distribution)):
+        return None
+    return (known.low, known.high) if known.high - known.low + 1 >= length else (0.0, float(length))
 
 
 def plausible_range(clock: Feature) -> tuple[float, float] | None:

@@ -11,7 +11,7 @@ from indb.derived.related.definition import Aggregate, RelatedTable, Route
 from indb.derived.related.describing import readable_sql, sql_section
 from indb.derived.related.route_rows import KEY, RouteRows
 from indb.derived.related.sql import add_aggregates, add_keys, add_matches
-from indb.model.derivation import Ageing, AgeingKind, Derivation
+from indb.model.derivation import Ageing, AgeingKind, Derivation, Sharing
 from indb.model.steps import ScoringSteps
 from indb.sqlgen import expr as q
 from indb.sqlgen.dialect import Dialect
@@ -107,6 +107,13 @@ class RelatedColumns(Derivation, kw_only=True):
             kind = "window" if kind == "total" else None
         is_timed = kind == "age" or self.is_timed(aggregate.route)
         return Ageing(kind, as_of, aggregate.unit) if kind and as_of and is_timed else None
+
+    def sharing(self, index: int) -> Sharing | None:
+        aggregate, as_of = self.aggregates[index], self.as_of_column
+        has_history = aggregate.function in ("sum", "mean", "share", "spread", "min", "max")
+        if not (as_of and self.is_timed(aggregate.route) and (aggregate.window or has_history)):
+            return None
+        return Sharing(aggregate.route.all_hops()[0].previous, as_of, aggregate.window)
 
     def history_lengths(self, steps: ScoringSteps, indexes: Sequence[int]) -> dict[str, q.Expr]:
         routes = {self.names[index]: self.aggregates[index].route for index in indexes}

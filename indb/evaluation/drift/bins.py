@@ -2,7 +2,7 @@
 
 import math
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -43,19 +43,24 @@ class StabilityBins:
     """The bins of levels that the model does not know, or of numbers outside the training range."""
     slack: Floats | None = None
     """For each bin, how far its share may be off, apart from sampling error."""
-    implausible_labels: tuple[str, str] | None = None
-    """For a column that moves with time: the labels of the two codes for values that are too early or too late."""
+    implausible_labels: dict[int, str] = field(default_factory=dict)
+    """For a column that moves with time: the labels of the outer codes, whose values time cannot explain."""
 
-    def with_plausible_range(self, earliest: float, latest: float) -> "StabilityBins":
+    def with_plausible_range(self, earliest: float, latest: float, is_time: bool = True) -> "StabilityBins":
         """Return the same bins, with separate codes for the values outside this range."""
         assert self.edges is not None
         early, late = (threshold_text(each, self.feature.kind) for each in (earliest, latest))
+        low, high = ("early, before", "late, after") if is_time else ("low, below", "high, above")
+        # The new edges must lie outside the old ones, also if this is the training range.
+        first = math.nextafter(earliest, -math.inf) if earliest < self.edges[0] else self.edges[0] - 0.5
+        first = first if earliest else min(first, -0.5)  # PostgreSQL refuses a number next to 0
+        last = latest if latest > self.edges[-1] else self.edges[-1] + 0.5
         codes = self.bin_of_code
         return replace(
             self,
-            edges=np.array([math.nextafter(earliest, -math.inf), *self.edges, latest]),
+            edges=np.array([first, *self.edges, last]),
             bin_of_code=np.array([*codes[:2], *codes[1:], codes[-1]]),
-            implausible_labels=(f"implausibly early, before {early}", f"implausibly late, after {late}"),
+            implausible_labels={1: f"implausibly {low} {early}", -1: f"implausibly {high} {late}"},
         )
 
     def with_codes_at(self, further: Floats) -> "StabilityBins":

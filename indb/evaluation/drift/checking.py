@@ -74,11 +74,12 @@ def scored_periods(
     periods: DriftPeriods,
     is_known: q.Expr | None,
     entity: q.Expr | None,
+    times: Sequence[exp.Alias],
 ) -> exp.Table:
     """Score the rows into a work table whose fold is the period. `is_known` is None if the table has no target."""
     carried = [] if entity is None else [q.named(entity, ENTITY.name)]
     if is_known is not None:
-        carried += [q.named(is_known, IS_KNOWN.name), *cost_values(predictor.rule, rows.dialect)]
+        carried += [q.named(is_known, IS_KNOWN.name), *cost_values(predictor.rule, rows.dialect), *times]
     rows.engine.progress("Scoring")
     fold = q.add(periods.index, 1)
     return scored_table(predictor, rows, fold=fold, carried=carried, has_target=is_known is not None)
@@ -100,6 +101,7 @@ def check_columns(
     level: float,
     calendar: Calendar | None = None,
     bands: Mapping[str, TimeBand] | None = None,
+    shared: Mapping[str, EntityRepeats] | None = None,
 ) -> Iterator[Drift]:
     """Yield each column's drift in each scope that has rows. A p-value below `level` is beyond chance."""
     if not checks:
@@ -110,6 +112,9 @@ def check_columns(
             if (own := scope.total(counts)).any():
                 effects = repeats.effects(check.name, scope.index)
                 effects = calendar.effects(check.name, scope.index, effects) if calendar else effects
+                of_rows = effects
+                if shared and check.name in shared:
+                    effects = DesignEffects(*map(max, effects, shared[check.name].effects(None, scope.index)))
                 drift = check.drift(scope.label, own, effects, level if scope.is_tested else 0.0)
                 if scope.is_tested and not check.is_clock:
                     tested = _Tested(check, scope, own, effects, level)
@@ -117,6 +122,7 @@ def check_columns(
                     drift = (
                         tested.in_time(drift, bands[check.name]) if bands and check.name in bands else drift
                     )
+                    drift = drift if effects == of_rows else replace(tested, effects=of_rows).if_broken(drift)
                 drift.verdict = drift.verdict if scope.is_tested else "segment"
                 yield drift
 
@@ -139,7 +145,15 @@ class _Tested:
         # A window may be both filling and seasonal, and then either may explain it.
         if band.ageing.kind == "window" and again.is_beyond_chance and (again.psi or 0) > (drift.psi or 0):
             return drift
-        return _restated(drift, again, "time", "allowing for time")
+        return _restated(drift, again, "time", "allowing for time, ")
+
+    def if_broken(self, drift: Drift) -> Drift:
+        """Judge a column of few independent values as a clock too: they are no excuse for missing or absurd ones."""
+        again = replace(self.check, is_clock=True).drift(
+            self.scope.label, self.counts, self.effects, self.level
+        )
+        is_filling = again.null_share < again.training_null_share and not again.unseen_share
+        return again if again.is_beyond_chance and not (drift.is_beyond_chance or is_filling) else drift
 
     def in_season(self, drift: Drift, calendar: Calendar) -> Drift:
         name, bins, seasons = self.check.name, self.check.bins, calendar.seasons
@@ -161,13 +175,15 @@ class _Tested:
         is_worse = found[words].is_beyond_chance and (found[words].psi or 0) > (drift.psi or 0)
         if name not in seasons.repeating and (is_worse or not drift.is_beyond_chance):
             return drift
-        return _restated(drift, found[words], "seasonal", f"against {words}")
+        trained = calendar.trained_share(name, parts[words][0])
+        against = f"against {words}{' where training had them' * (trained < 1)}, " if trained else ""
+        return _restated(drift, found[words], "seasonal", against)
 
 
 def _restated(drift: Drift, again: Drift, excuse: Verdict, words: str) -> Drift:
     """Return a drift from all training rows as it stands after a fairer comparison, `again`."""
     if again.exceeds(MOVED) or (again.is_beyond_chance and (drift.psi or 0) <= MOVED):
-        change = f"{words}, {again.largest_change}"
+        change = f"{words}{again.largest_change}"
         return structs.replace(
             drift, verdict=again.verdict, psi=again.psi, largest_change=change, is_beyond_chance=True
         )

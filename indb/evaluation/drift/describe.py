@@ -10,10 +10,21 @@ from indb.data.columns.feature import Feature
 from indb.data.columns.levels import shown_levels
 from indb.data.columns.target import Target
 from indb.evaluation.drift.bins import stability_bins
-from indb.evaluation.drift.quality import EXPECTED_AUC, UNKNOWN_CLASS
+from indb.evaluation.drift.quality import CALIBRATION, EXPECTED_AUC, UNKNOWN_CLASS
 from indb.evaluation.drift.quality_reference import QualityReference
 from indb.evaluation.drift.reference import DriftReference
-from indb.evaluation.drift.results import ALL, DRIFTED, MOVED, SCORE, Drift, DriftFindings, Fall, severity
+from indb.evaluation.drift.results import (
+    ALL,
+    CHECK_OF,
+    DRIFTED,
+    MOVED,
+    SCORE,
+    Drift,
+    DriftFindings,
+    Fall,
+    PeriodQuality,
+    severity,
+)
 from indb.evaluation.results import MEASURES
 from indb.evaluation.summaries import describe
 
@@ -27,7 +38,9 @@ SCALE = (
     f"PSI, the population stability index, says how far values have moved since training: up to {MOVED} is stable, "
     f"and above {DRIFTED} has drifted."
 )
-ARROWS = "Shares are shown as: in training → in these rows."
+ARROWS = (
+    "Shares are shown as: in training → in these rows. New values are unseen levels, or numbers out of range."
+)
 EXPECTED_AUC_LINE = "Time or the season has changed the mix of rows, so AUC is compared with what the model should reach on them."
 MIN_ERRORS_OFF, MIN_SHARE_OFF = 3, 0.2
 """A predicted rate is far off if it misses by this many standard errors, and by this share of the actual rate."""
@@ -47,6 +60,8 @@ def worst_cases(findings: DriftFindings) -> list[Drift]:
 
 
 def _in_period(period: str | None) -> str:
+    if period and CHECK_OF in period:
+        return f" in the {period}"
     return "" if period is None else " in all rows together" if period == ALL else f" in {period}"
 
 
@@ -66,18 +81,24 @@ def named_cases(cases: Sequence[Drift]) -> str:
     return listed(f"{subject(each.feature)} (PSI {each.psi:.2f}{_in_period(each.period)})" for each in cases)
 
 
+def is_only_calibration(falls: Sequence[Fall]) -> bool:
+    return all(each.metric == CALIBRATION for each in falls)
+
+
 def verdict_lines(findings: DriftFindings) -> list[str]:
     """Write the check's conclusion: first any fall in quality, and then the drift."""
     drift = _drift_lines(findings)
     if not findings.falls:
         return drift
     opening = "The model has become worse, by more than chance explains."
+    if is_only_calibration(findings.falls):
+        opening = "The model's predictions are too high or too low, by more than chance explains."
     if not any(each.exceeds(MOVED) for each in findings.drift):
         drift = ["No column's drift explains this, so look at the target, and how it depends on the columns."]
     return [" ".join([opening, *fall_lines(findings.falls)]), *drift]
 
 
-def no_fall_line(findings: DriftFindings, when_fitted: QualityReference) -> str:
+def no_fall_line(findings: DriftFindings, when_fitted: QualityReference, target: Target) -> str:
     """Write the sentence on quality for when no test found a fall. It names the last figure that is far worse."""
     judged = [each for each in findings.quality if each.period == ALL or not findings.is_by_segment]
     for each in reversed(judged):
@@ -92,17 +113,40 @@ def no_fall_line(findings: DriftFindings, when_fitted: QualityReference) -> str:
                     f"and is {describe.shown(name, new)}{_in_period(each.period)}, on {counted(each.row_count, 'row')}. "
                     "That raises no alarm, because chance, a few unusual rows or another mix of rows could explain it."
                 )
-    return "Any fall in quality since it was fitted is small, or could be chance."
+    for each in reversed(judged) if target.classes else ():
+        label = target.labels[target.positive]
+        whole = (e for e in when_fitted.bands if (e.label, e.low, e.high) == (label, None, None))
+        old_gap = next((abs(band.actual - band.predicted) for band in whole), 0.0)
+        if (rates := _missed_rate(each)) and abs(rates[0] - rates[1]) > old_gap:
+            return (
+                f"Quality may have fallen: {percent(rates[0])} of {counted(each.row_count, 'row')}{_in_period(each.period)} "
+                f"are of class {shown_levels([label])[0]}, where it predicts {percent(rates[1])}. "
+                "That raises no alarm, because chance, here or in the model's own test, could explain it."
+            )
+    name, last = "auc" if target.classes else "mae", judged[-1] if judged else None
+    old, new = when_fitted.metrics.get(name), last.metrics.get(name) if last else None
+    figures = ""
+    if last and old is not None and new is not None:
+        was, now = (describe.shown(name, each) for each in (old, new))
+        figures = f"{MEASURES[name].title} was {was} when fitted, and is {now}{_in_period(last.period)}. "
+    return f"{figures}No fall in quality was detected."
+
+
+def _missed_rate(quality: PeriodQuality) -> tuple[float, float] | None:
+    """Return a class's actual rate and its predicted rate, if that is far off."""
+    actual, predicted = quality.metrics.get("actual_mean"), quality.metrics.get(CALIBRATION)
+    if actual is None or predicted is None:
+        return None
+    error = math.sqrt(max(predicted * (1 - predicted), 0) / max(quality.row_count, 1))
+    limit = max(MIN_ERRORS_OFF * error, MIN_SHARE_OFF * min(actual, 1 - actual))
+    return (actual, predicted) if abs(actual - predicted) > limit else None
 
 
 def miscalibration_lines(findings: DriftFindings, target: Target) -> list[str]:
     """Say if the mean probability is far from the actual rate, for a model that has no test to tell if it always was."""
     for each in findings.quality:
-        actual, predicted = each.metrics.get("actual_mean"), each.metrics.get("predicted_mean")
-        if each.period not in (ALL, None) or not target.classes or actual is None or predicted is None:
-            continue
-        error = math.sqrt(predicted * (1 - predicted) / max(each.row_count, 1))
-        if abs(actual - predicted) > max(MIN_ERRORS_OFF * error, MIN_SHARE_OFF * min(actual, 1 - actual)):
+        if each.period in (ALL, None) and target.classes and (rates := _missed_rate(each)):
+            actual, predicted = rates
             label = shown_levels(target.labels)[target.positive]
             return [
                 f"Its probabilities are off: it predicts {label} at a rate of {percent(predicted)}, and {percent(actual)} "
@@ -146,7 +190,7 @@ def columns_section(findings: DriftFindings, limit: int | None = None) -> Sectio
         unseen = _change(each.training_unseen_share, each.unseen_share)
         rows.append([*subjects, index_cell(each), each.verdict, share, nulls, unseen, each.largest_change])
     header = ["column", "period"] if has_periods else ["column"]
-    header += ["PSI", "verdict", "importance", "NULL", "unseen", "largest change"]
+    header += ["PSI", "verdict", "importance", "NULL", "new values", "largest change"]
     title = "Each column" if len(shown) == len(worst) else "The columns that moved most"
     title += (
         ", in its worst period"

@@ -59,9 +59,10 @@ def check_quality(
         return [], []
     by_period = measure(scored, "table", curves=False).folds
     repeats = _repeats(scored, tests, entity, rows_per_entity)
-    has_errors = reference and target.classes and entity is not None and repeats.size > 1
-    errors = class_errors(scored) if has_errors else []
-    errors += class_errors(scored.pooled()) if has_errors and has_several else []
+    scored_rows = replace(scored, has_entities=entity is not None and repeats.size > 1)
+    has_errors = reference and target.classes and (scored_rows.has_entities or scored.has_times)
+    errors = class_errors(scored_rows) if has_errors else []
+    errors += class_errors(scored_rows.pooled()) if has_errors and has_several else []
     test_size = reference and reference.rows_per_entity
     test_repeats = replace(repeats, training_size=test_size or repeats.training_size)
     old_effects = reference.design_effects if reference else {}
@@ -87,6 +88,8 @@ def check_quality(
         now, found = ObservedPeriod(rows, metrics, class_rows, effects), dict[str, str]()
         for test, own in zip(tests, own_sums, strict=True) if scope.is_tested else ():
             before, after = old_effects.get(test.metric), new_effects.get(test.metric)
+            # A test without entities owes its effects to its days. These rows may have too few days to show theirs.
+            after = after or (before if test_size is None else None)
             own_effects = DesignEffects(before or tested.training, after or tested.now)
             p_value, description = test.run(
                 now if test.is_against_training else replace(now, effects=own_effects), own

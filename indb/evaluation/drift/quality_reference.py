@@ -98,7 +98,7 @@ class QualityReference(Struct, omit_defaults=True):
     rows_per_entity: float | None = None
     """The number of test rows in a test row's entity, averaged over the rows. None if it was not measured."""
     design_effects: dict[str, float] = {}
-    """A classifier's design effect in each of its tests of quality, if its rows have entities."""
+    """The design effect in each test of quality, if a day's rows are alike or a classifier's rows have entities."""
     promised_auc: float | None = None
     """The AUC that the test rows would have had if their probabilities were exactly right."""
 

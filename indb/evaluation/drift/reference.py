@@ -12,7 +12,7 @@ from indb.data.rows.rows import SIZE, Rows
 from indb.data.rows.structure import RowStructure
 from indb.evaluation.drift.entities import measure_repeats
 from indb.evaluation.drift.histories import Histories
-from indb.evaluation.drift.quality import class_design_effects, class_errors
+from indb.evaluation.drift.quality import CALIBRATION, class_design_effects, class_errors
 from indb.evaluation.drift.quality_reference import QualityReference, quality_reference, with_errors
 from indb.evaluation.drift.seasons import Seasons
 from indb.evaluation.measures import measure
@@ -43,6 +43,8 @@ class DriftReference(Struct, omit_defaults=True):
     """The column that names the entities."""
     seasons: Seasons | None = None
     histories: Histories | None = None
+    shared_values: dict[str, float] = {}
+    """For each aggregate that many rows share, the number of its independent values in training."""
 
     def note_entities(self, training: Rows, structure: RowStructure) -> None:
         self.rows_per_entity = _rows_per_entity(training)
@@ -73,16 +75,19 @@ def tested_quality(scored: ScoredRows, estimate: Evaluation, training: Rows) -> 
     """Return a model's quality on its test rows, without weights, because `monitor` uses none."""
     if scored.weighted:
         estimate = measure(
-            replace(scored, weighted=False, has_groups=False, has_entities=False), estimate.method
+            replace(scored, weighted=False, has_groups=False, has_entities=False, has_times=False),
+            estimate.method,
         )
     reference = quality_reference(estimate)
     if scored.has_entities:
         repeats = measure_repeats(scored.engine, scored.source, ENTITY, q.cast(0, "INTEGER"), {}, 1.0)
         reference.rows_per_entity = round(repeats.size, 3)
-        if scored.target.classes:
-            [errors] = class_errors(replace(scored.pooled(), weighted=False))
-            auc = estimate.metrics.get("auc")
-            reference.design_effects = class_design_effects(errors, auc, reference.class_rows, reference.rows)
+    if scored.target.classes and (scored.has_entities or scored.has_times):
+        [errors] = class_errors(replace(scored.pooled(), weighted=False))
+        auc = estimate.metrics.get("auc")
+        reference.design_effects = class_design_effects(errors, auc, reference.class_rows, reference.rows)
+    elif scored.has_times and not scored.has_entities and (effects := estimate.design_effects):
+        reference.design_effects = dict.fromkeys(("mae", CALIBRATION), max(effects.values()))
     return reference if scored.target.classes else with_errors(reference, scored, estimate, training)
 
 

@@ -10,6 +10,8 @@ from indb.evaluation.summaries.records import Tables
 SCORE = "(score)"
 ALL = "(all)"
 """The period that stands for all rows together."""
+CHECK_OF = " check of "
+"""In the history of a model, a check without periods is labelled with its date, these words and its table."""
 MOVED, DRIFTED = 0.1, 0.25
 
 Verdict = Literal[

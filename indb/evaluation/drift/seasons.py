@@ -206,6 +206,12 @@ class Calendar:
         counts = self.seasons.by_month.get(name) if self.seasons else None
         return bool(len(self.months) and counts and np.shape(counts) == (MONTHS, len(bins.labels)))
 
+    def trained_share(self, name: str, now: Floats) -> float:
+        """Return the share of these rows whose month training had. The others are compared with all of training."""
+        assert self.seasons
+        is_known = np.sum(self.seasons.by_month[name], axis=1) >= MIN_MONTH_ROWS
+        return float(now[:-1][is_known].sum() / max(now[:-1].sum(), 1))
+
     def same_months(self, name: str, bins: StabilityBins, now: Floats) -> tuple[StabilityBins, float]:
         """Return the bins with the shares that training had in this mix of months, and how many rows those are worth."""
         assert self.seasons

@@ -44,7 +44,7 @@ class _BinCounts:
         largest = int(terms.argmax())
         label = self.labels[largest]
         if self.is_ordered:
-            label = re.sub(r"(^|, )(?!up to )([^,]+) to ([^,]+)$", r"\1share between \2 and \3", label)
+            label = re.sub(r"(^|, )(?!up to )([^,]+) to ([^,]+)$", r"\1values from \2 to \3", label)
         return float(terms.sum()), f"{label}: {training[largest]:.1%} → {now[largest]:.1%}"
 
 
@@ -90,16 +90,17 @@ def _null_view(whole: _BinCounts) -> _BinCounts:
     return _BinCounts(["NULL", "any value"], training, np.zeros(2), now)
 
 
-def _implausible_views(whole: _BinCounts, counts: Floats, labels: tuple[str, str] | None) -> list[_BinCounts]:
+def _implausible_views(whole: _BinCounts, counts: Floats, labels: dict[int, str]) -> list[_BinCounts]:
     """Compare the shares of a clock's values that are far too early or late. `counts` are by code."""
-    far, rows, training_rows = counts[[1, -1]], counts[1:].sum(), whole.training[1:].sum()
-    if not (labels and far.any()):
+    ends = list(labels)
+    far, rows, training_rows = counts[ends], counts[1:].sum(), whole.training[1:].sum()
+    if not far.any():
         return []
     # Training's own stray values may have been just as far out, so they are counted as implausible too, up to today's share.
-    strays = np.minimum(whole.training[[1, -1]], far / rows * training_rows)
+    strays = np.minimum(whole.training[ends], far / rows * training_rows)
     training, now = np.append(strays, training_rows - strays.sum()), np.append(far, rows - far.sum())
-    slack = np.append(whole.slack[[1, -1]], whole.slack[[1, -1]].sum())
-    return [_BinCounts([*labels, "plausible values"], training, slack, now, has_nulls=False)]
+    slack = np.append(whole.slack[ends], whole.slack[ends].sum())
+    return [_BinCounts([*labels.values(), "plausible values"], training, slack, now, has_nulls=False)]
 
 
 def _sparse_views(whole: _BinCounts) -> list[_BinCounts]:
