@@ -11,11 +11,12 @@ from indb.core.options import Help
 from indb.core.sections import Displayed, Section, counted
 from indb.core.sources import DataSource
 from indb.data.profiling.selection import Selection
+from indb.data.rows.rows import Rows
 from indb.data.rows.splitting import folds, hold_out, leave_one_out, unit_count
 from indb.engines.base import Engine
 from indb.evaluation.measures import measure
 from indb.evaluation.results import Evaluation, Figures
-from indb.evaluation.scored import entity_values, score_rows
+from indb.evaluation.scored import entity_values, score_rows, time_values
 from indb.evaluation.summaries import records
 from indb.evaluation.summaries.describe import brief_sections, full_sections, skipped_lines, verdict_lines
 from indb.training import optimism
@@ -192,12 +193,12 @@ def _split(recipe: Recipe, request: ValidateRequest) -> Estimate:
     outer = hold_out(recipe.selection.rows, strata, share, "holdout")
     inner = hold_out(outer.training, strata, share / (1 - share), "validation")
     learned = learn(recipe, inner.training, inner.test)
-    test, validation = (
-        measure(
-            score_rows(learned.predictor, recipe.as_population(rows), carried=entity_values(rows)), method
-        )
-        for rows, method in ((outer.test, "test"), (inner.test, "validation"))
-    )
+
+    def measured(rows: Rows, method: str) -> Evaluation:
+        carried = [*entity_values(rows), *time_values(recipe.time, rows.time)]
+        return measure(score_rows(learned.predictor, recipe.as_population(rows), carried=carried), method)
+
+    test, validation = measured(outer.test, "test"), measured(inner.test, "validation")
     notes = [f"Trained on {counted(inner.training.count, 'row')}.", *learned.notes]
     return Estimate(test, validation=validation, notes=notes)
 

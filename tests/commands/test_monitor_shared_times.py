@@ -83,12 +83,15 @@ def test_an_aggregate_that_all_rows_share_has_few_values(lab):
 
 @pytest.mark.sweep
 def test_a_month_that_training_lacked_is_not_called_the_same(lab):
-    rows = """SELECT DATE '2023-01-01' + (i % 365)::INTEGER AS day, dayofyear(day) / 30 + u(i, 1) AS x,
+    rows = """SELECT DATE '2023-01-01' + (i % 365)::INTEGER AS day, month(day) / 4 + 2 * u(i, 1) AS x,
         (u(i, 2) < 0.5)::INTEGER AS y FROM range(6000) r(i)"""
     lab.fit("logistic", rows=rows, where="month(day) <= 6")
-    found = lab.db.monitor("m", query="SELECT day, x + 20 AS x FROM t", period="day")
+    found = lab.db.monitor(
+        "m", query="SELECT day, if(dayofyear(day) % 3 = 0, NULL, x) AS x FROM t", period="day"
+    )
     same = [each.period for each in found.drift if "same months" in each.largest_change]
-    assert same == [f"2023-0{month}" for month in range(1, 7)]
+    assert same and max(same) <= "2023-06"
+    assert "2023-10" in {each.period for each in found.drift if each.exceeds(0.25)}
 
 
 def test_a_far_lower_rate_is_named_even_if_a_small_test_raises_no_alarm(lab):
