@@ -13,7 +13,7 @@ from indb.data.columns.moments import MOMENTS
 from indb.evaluation.baselines import best_baseline, failed_measure
 from indb.evaluation.drift.describe import fall_lines, is_only_calibration, subject
 from indb.evaluation.drift.periods import NO_PERIOD
-from indb.evaluation.drift.results import ALL, DRIFTED, DriftFindings, Fall
+from indb.evaluation.drift.results import ALL, CHECK_OF, DRIFTED, DriftFindings, Fall
 from indb.evaluation.intervals import wilson
 from indb.evaluation.results import MEASURES, POSSIBLY_TRAINED_ON, Evaluation
 from indb.evaluation.summaries import describe
@@ -159,11 +159,12 @@ def _drift_lines(history: DriftFindings) -> list[str]:
     *_, period = sorted(by_period, key=lambda each: each not in (ALL, NO_PERIOD))
     latest = [*by_period[period], *by_period.get(ALL, [])]
     period = "all segments together" if history.is_by_segment else period
+    check = f"the {period}" if period and CHECK_OF in period else f"its latest check ({period})"
     drifted = DriftFindings(None, [each for each in latest if each.exceeds(DRIFTED)], []).by_feature()
     if not drifted:
-        return [f"Its latest check ({period}) found no drift in its columns or its score."]
+        return [f"{check[0].upper()}{check[1:]} found no drift in its columns or its score."]
     names = listed(map(subject, drifted))
-    return [f"The data has changed: its latest check ({period}) found drift in {names}."]
+    return [f"The data has changed: {check} found drift in {names}."]
 
 
 def comparison(entries: Sequence[ReportEntry]) -> str | None:

@@ -59,10 +59,12 @@ def worst_cases(findings: DriftFindings) -> list[Drift]:
     return [max(own, key=severity) for own in findings.by_feature().values()]
 
 
+def _named(period: str) -> str:
+    return f"the {period}" if CHECK_OF in period else period
+
+
 def _in_period(period: str | None) -> str:
-    if period and CHECK_OF in period:
-        return f" in the {period}"
-    return "" if period is None else " in all rows together" if period == ALL else f" in {period}"
+    return "" if period is None else " in all rows together" if period == ALL else f" in {_named(period)}"
 
 
 def fall_lines(falls: Sequence[Fall]) -> list[str]:
@@ -72,7 +74,7 @@ def fall_lines(falls: Sequence[Fall]) -> list[str]:
     for metric in sorted(metrics, key=lambda name: name != UNKNOWN_CLASS):
         *earlier, last = (each for each in falls if each.metric == metric)
         text = f"{_in_period(last.period)}, {last.description}".removeprefix(",").lstrip()
-        also = f" It was also worse in {listed(str(each.period) for each in earlier)}." if earlier else ""
+        also = f" It was also worse in {listed(_named(str(each.period)) for each in earlier)}." if earlier else ""
         lines.append(f"{text[0].upper()}{text[1:]}.{also}")
     return lines
 
