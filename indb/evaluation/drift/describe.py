@@ -74,7 +74,11 @@ def fall_lines(falls: Sequence[Fall]) -> list[str]:
     for metric in sorted(metrics, key=lambda name: name != UNKNOWN_CLASS):
         *earlier, last = (each for each in falls if each.metric == metric)
         text = f"{_in_period(last.period)}, {last.description}".removeprefix(",").lstrip()
-        also = f" It was also worse in {listed(_named(str(each.period)) for each in earlier)}." if earlier else ""
+        also = (
+            f" It was also worse in {listed(_named(str(each.period)) for each in earlier)}."
+            if earlier
+            else ""
+        )
         lines.append(f"{text[0].upper()}{text[1:]}.{also}")
     return lines
 
