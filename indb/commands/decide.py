@@ -1,44 +1,36 @@
 """Storing a new version of a model with another decision rule or recalibrated probabilities, without training it again."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 from msgspec import json, structs
 from sqlglot import exp
 
-from indb.catalog import copies
 from indb.catalog.disclosure import is_shared_copy
 from indb.catalog.model import Model
 from indb.catalog.record import NoteOption
 from indb.catalog.store import Catalog, Run
 from indb.commands.shared.recalibrating import open_recent, restate_rates, shift_to_priors
+from indb.commands.shared.stored_holdout import JudgedRows, held_out_rows, open_holdout, stored_scores
 from indb.commands.shared.storing import storable
 from indb.core.arrays import Floats
-from indb.core.errors import DatabaseError, DataError, IndbError, UsageError
+from indb.core.errors import DataError, IndbError, UsageError
 from indb.core.options import Help, Request
 from indb.core.sources import DataSource
-from indb.data.columns.feature import Feature
 from indb.data.loading.options import SourceOptions
 from indb.data.loading.sources import open_source, source_named
 from indb.data.rows import balancing
 from indb.data.rows.opening import open_rows
-from indb.data.rows.rows import Rows
 from indb.engines.base import Engine
 from indb.engines.relation import Relation
 from indb.evaluation.intervals import set_fold_intervals
 from indb.evaluation.measures import measure
 from indb.evaluation.results import Evaluation
-from indb.evaluation.scored import ACTUAL, FOLD, WEIGHT, ScoredRows, score_rows
+from indb.evaluation.scored import ScoredRows
 from indb.evaluation.segments.measuring import measure_segments
 from indb.model.decision import DecisionRule
-from indb.model.predictor import Predictor, Scores
-from indb.model.steps import ScoringSteps
-from indb.model.task import probability_columns
-from indb.sqlgen import expr as q
-from indb.sqlgen.kinds import HELPER_PREFIX, Column
+from indb.model.predictor import Predictor
 from indb.training.decisions import rescaling, thresholds
 from indb.training.decisions.costs import Costs, columns_in_costs, costs_for, names_columns
 from indb.training.decisions.cross_fitting import cross_fitted
@@ -87,22 +79,6 @@ class DecideRequest(Request, frozen=True, kw_only=True):
             )
 
 
-class _StoredScores(Predictor, kw_only=True):
-    """A stand-in for a model on its held-out rows. Its features are the probabilities that the model gave those rows."""
-
-    def score(self, steps: ScoringSteps) -> Scores:
-        return Scores([q.column(each.name) for each in self.features])
-
-
-@dataclass(frozen=True)
-class _TestRows:
-    """The rows to choose and measure a rule on."""
-
-    rows: Rows
-    score: Callable[[DecisionRule], ScoredRows]
-    are_recent: bool = False
-
-
 def decide(engine: Engine, reference: str, table: DataSource | None, request: DecideRequest) -> Model:
     catalog, run = Catalog(engine), Run("decide", note=request.note)
     earlier = catalog.load(reference)
@@ -122,12 +98,12 @@ def decide(engine: Engine, reference: str, table: DataSource | None, request: De
     notes = [f"It is {run.description}."]
     if recent:
         notes += recent.recalibrate(predictor)
-        test: _TestRows | None = _TestRows(recent.rows, recent.scored, are_recent=True)
+        test: JudgedRows | None = JudgedRows(recent.rows, recent.scored, are_recent=True)
     else:
         levels = _correct_level(engine, earlier, predictor) if request.priors else None
         factors = shift_to_priors(earlier, predictor, request.priors) if request.priors else None
         notes += ["Probabilities, and the weights of test rows, follow the priors."] if request.priors else []
-        test = _held_out_rows(
+        test = held_out_rows(
             engine, structs.replace(earlier, predictor=predictor), predictor.rule, source, factors, levels
         )
     notes += _set_threshold(earlier, predictor, threshold, test)
@@ -194,11 +170,11 @@ def _correct_level(engine: Engine, earlier: Model, predictor: Predictor) -> Floa
     """
     if earlier.origin is None or earlier.predictor.rule.scales:
         return None
-    if (holdout := _open_holdout(engine, earlier, DecisionRule(), None)) is None:
+    if (holdout := open_holdout(engine, earlier, DecisionRule(), None)) is None:
         cause = f"The rows that {earlier.reference} was imported with are not at hand, to tell which class rates it assumes."
         raise DataError(cause, "Use --recalibrate, or import it again with its table.")
     rates = np.array(predictor.baseline).clip(min=balancing.ABSENT_RATE)
-    stand_in, ones = _stand_in(earlier, DecisionRule()), np.ones(len(rates))
+    stand_in, ones = stored_scores(earlier, DecisionRule()), np.ones(len(rates))
     levels = rescaling.true_rate_scales(stand_in, holdout[0], rates, ones, rescaling.LEAST_SMOOTHING)
     predictor.rule.scales = levels.tolist()
     return levels
@@ -238,7 +214,7 @@ def _is_denied(model: Model) -> bool:
 
 
 def _set_threshold(
-    earlier: Model, predictor: Predictor, threshold: float | Goal | Points | None, test: _TestRows | None
+    earlier: Model, predictor: Predictor, threshold: float | Goal | Points | None, test: JudgedRows | None
 ) -> list[str]:
     """Set the threshold of the predictor's rule, and return any notes on it."""
     rule = predictor.rule
@@ -304,86 +280,6 @@ def _open_cost_table(engine: Engine, model: Model, table: DataSource | None) -> 
         return open_source(engine, table or source_named(engine, model.source), SourceOptions())
     except DataError as error:
         raise DataError(error.cause, "Name a table that has the cost's column with --table.") from error
-
-
-def _stand_in(model: Model, rule: DecisionRule) -> _StoredScores:
-    names = (f"{HELPER_PREFIX}held{index}" for index in range(model.target.classes))
-    features = [Feature(name, "DOUBLE", "real", "number") for name in names]
-    return _StoredScores(target=model.target, features=features, rule=rule, baseline=model.predictor.baseline)
-
-
-def _held_out_rows(
-    engine: Engine,
-    model: Model,
-    rule: DecisionRule,
-    source: Relation | None,
-    factors: Floats | None,
-    levels: Floats | None = None,
-) -> _TestRows | None:
-    """Return the held-out rows, if they are at hand. `factors` shift each class's probabilities, and weight its rows.
-    `levels` only shift them further."""
-    if (holdout := _open_holdout(engine, model, rule, source)) is None:
-        return None
-    (rows, key), scales = (
-        holdout,
-        [] if factors is None else (factors * (1 if levels is None else levels)).tolist(),
-    )
-    if factors is not None:
-        rows = rows.weighted_by(balancing.by_class(rows, model.target, factors))
-
-    def score(rule: DecisionRule) -> ScoredRows:
-        # The stored probabilities have been through the earlier rule's rescaling already.
-        return _rescore(model, structs.replace(rule, scales=scales, smoothing=0.0, power=1.0), rows, key)
-
-    return _TestRows(rows, score)
-
-
-def _open_holdout(
-    engine: Engine, model: Model, rule: DecisionRule, source: Relation | None
-) -> tuple[Rows, Column | None] | None:
-    """Return the held-out rows as `_StoredScores` reads them, and their key, by which any cost columns are looked up."""
-    try:
-        with engine.savepoint():
-            held = engine.tables.find(copies.table(engine, "holdout", model.reference))
-            if held is None or model.estimate is None:
-                return None
-            [(count,)] = engine.rows(q.select([q.count()], held.table))
-    except DatabaseError:  # this role may not read them
-        return None
-    key = held.columns[0] if held.columns[0].name != ACTUAL.name else None
-    names = {model.target.name: ACTUAL.name} | ({key.name: key.name} if key else {})
-    features = (each.name for each in _stand_in(model, rule).features)
-    renamed = copies.withheld_column_names(engine, model)
-    outputs = probability_columns(model.target)
-    stored = [name if held.find(name) else renamed.get(name, name) for name in outputs]
-    names |= dict(zip(features, stored, strict=True))
-    names |= {
-        f"{HELPER_PREFIX}held_{each.name}": each.name for each in (WEIGHT, FOLD) if held.find(each.name)
-    }
-    names |= {name: name.removeprefix(HELPER_PREFIX) for name in model.segment_columns}
-    columns, joins = [q.named(q.column(old, "t"), new) for new, old in names.items()], []
-    if priced := [each.feature.name for each in rule.cost_columns]:
-        if not (key and source and all(map(source.find, [key.name, *priced]))):
-            return None
-        own = q.column(source.column(key.name).name)
-        values = [q.named(q.max_of(q.column(source.column(name).name)), name) for name in priced]
-        by_key = q.select([q.named(own, key.name), *values], source.table, group_by=[own])
-        joins = [q.join(by_key, "costs", q.eq(q.column(key.name, "costs"), q.column(key.name, "t")), "LEFT")]
-        columns += [q.named(q.column(name, "costs"), name) for name in priced]
-    table = engine.work.create(q.select(columns, held.table, joins=joins))
-    weight = q.column(f"{HELPER_PREFIX}held_weight") if held.find(WEIGHT.name) else None
-    unknown = exp.Null()
-    return Rows(
-        engine, table, unknown, unknown, count, count, weight=weight, design_effect=model.estimate.copies
-    ), key
-
-
-def _rescore(model: Model, rule: DecisionRule, rows: Rows, key: Column | None) -> ScoredRows:
-    folds = len(model.estimate.folds) if model.estimate else 0
-    blocks = (q.column(f"{HELPER_PREFIX}held_fold"), folds) if folds else None
-    carried = [q.named(q.column(name), name) for name in model.segment_columns]
-    scored = score_rows(_stand_in(model, rule), rows, key, blocks, carried)
-    return replace(scored, design_effects=model.estimate.design_effects if model.estimate else {})
 
 
 def _estimate(scored: ScoredRows, earlier: Evaluation) -> Evaluation:

@@ -13,14 +13,13 @@ from indb.commands.shared.measuring import (
     MeasuredTable,
     MeasuringOptions,
     entity_column,
-    marked_columns,
     open_for_models,
     pricing_for,
     record,
-    training_warnings,
     with_positive,
 )
 from indb.commands.shared.outputs import MARK
+from indb.commands.shared.seen_rows import marked_columns, training_warnings
 from indb.commands.shared.segmenting import SegmentOptions
 from indb.core.errors import DataError, UsageError
 from indb.core.frames import ColumnLists, columns_of_records

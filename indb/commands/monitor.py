@@ -8,7 +8,8 @@ from indb.catalog.drift import is_weighted, quality_when_fitted
 from indb.catalog.model import Model
 from indb.catalog.store import Catalog, Run
 from indb.commands.shared.drift_check import check_drift
-from indb.commands.shared.measuring import record, training_warnings
+from indb.commands.shared.measuring import record
+from indb.commands.shared.seen_rows import training_warnings
 from indb.commands.shared.watching import MonitoredTable, MonitorOptions, open_for_monitoring
 from indb.core.errors import DataError, listed
 from indb.core.frames import ColumnLists, columns_of_records

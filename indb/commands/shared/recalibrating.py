@@ -6,12 +6,8 @@ import numpy as np
 from msgspec import structs
 
 from indb.catalog.model import Model
-from indb.commands.shared.measuring import (
-    NOT_A_TEST,
-    MeasuringOptions,
-    open_for_models,
-    training_weight_and_count,
-)
+from indb.commands.shared.measuring import MeasuringOptions, open_for_models, training_weight_and_count
+from indb.commands.shared.seen_rows import NOT_A_TEST
 from indb.commands.shared.segmenting import SegmentOptions
 from indb.core.arrays import Floats
 from indb.core.errors import DataError, UsageError

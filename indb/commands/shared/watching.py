@@ -7,13 +7,8 @@ from sqlglot import exp
 
 from indb.catalog.model import Model
 from indb.commands.shared.inputs import open_inputs, open_related
-from indb.commands.shared.measuring import (
-    entity_column,
-    held_column,
-    marked_columns,
-    readable_rows,
-    times_as_in_fit,
-)
+from indb.commands.shared.measuring import entity_column, held_column, readable_rows, times_as_in_fit
+from indb.commands.shared.seen_rows import marked_columns
 from indb.core.errors import DataError, suggestion
 from indb.core.options import Help, Options, comma_separated
 from indb.core.sources import DataSource
