@@ -91,8 +91,9 @@ class Recipe:
 
     def as_population(self, rows: Rows) -> Rows:
         """Return the rows to measure quality on: without slips in their features, and weighted by any priors."""
-        if self.is_testable is not None:
-            rows = rows.where(self.is_testable)
+        # A few held-out rows can all have slips. They are then the only test that there is.
+        if self.is_testable is not None and (testable := rows.where(self.is_testable)).count:
+            rows = testable
         if self.test_weights is None:
             return rows
         return rows.weighted_by(balancing.by_class(rows, self.selection.target, self.test_weights))

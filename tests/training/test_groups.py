@@ -280,3 +280,13 @@ def test_a_blended_scorecards_points_stand_for_its_probability(lab):
     assert lab.fit("scorecard", **BY_GROUP).predictor.leaning_groups()
     chances, points = scores(lab, "m", "probability_true"), scores(lab, "m", "points")
     assert np.corrcoef(np.log(chances / (1 - chances)), points)[0, 1] == pytest.approx(-1, abs=1e-9)
+
+
+def test_held_out_rows_that_all_have_slips_are_still_measured(lab):
+    target = "[NULL, 0][1 + floor(2 * u(i, 0))::INTEGER]::DOUBLE"
+    first = "[NULL, '0', '-0.0', '1.7e308'][1 + floor(4 * u(i, 0))::INTEGER]::DOUBLE"
+    second = "[NULL, 0][1 + floor(2 * u(i, 2))::INTEGER]::DOUBLE"
+    columns = f'{target} AS g, 0 AS days, {first} AS "select", {second} AS "a b", {target} AS y'
+    lab.table("t", f"SELECT {columns} FROM range(12) r(i)")
+    model = lab.fit("linear", **BY_GROUP, task="regression", holdout=0.3, min_group_rows=2)
+    assert model.estimate.rows > 0 and model.metrics["mae"] == pytest.approx(0, abs=1e-9)
