@@ -65,7 +65,7 @@ def work(folder):
         ("decide", "decide", "card", {"threshold": "f1"}),
         ("promote", "promote", "card@1", {}),
         ("export", "export", "boost", {}),
-        ("report", "report", "boost", {"out": f"{folder}/report.html"}),
+        ("report", "report", "boost", {"out": f"{folder}/report.html", "replace": True}),
         ("models", "models", None, {}),
         ("cluster", "cluster", None, NUMBERS),
         ("cluster som", "cluster", None, NUMBERS | {"algorithm": "som"}),
