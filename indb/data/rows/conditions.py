@@ -14,32 +14,10 @@ from indb.sqlgen.kinds import Column
 _OPPOSITES: dict[type[exp.Expr], type[exp.Expr]] = {exp.LT: exp.GTE, exp.LTE: exp.GT, exp.EQ: exp.NEQ}
 _OPPOSITES |= {value: key for key, value in _OPPOSITES.items()}
 _FIXED_NODES: tuple[Any, ...] = (
-    *(
-        exp.Column,
-        exp.Identifier,
-        exp.Literal,
-        exp.Boolean,
-        exp.Null,
-        exp.Paren,
-        exp.Neg,
-        exp.Not,
-        exp.Connector,
-    ),
-    *(
-        exp.Add,
-        exp.Sub,
-        exp.Mul,
-        exp.Div,
-        exp.Mod,
-        exp.In,
-        exp.Between,
-        exp.Is,
-        exp.Like,
-        exp.Year,
-        exp.Month,
-    ),
-    *(exp.Extract, exp.Var, exp.Cast, exp.DataType, *_OPPOSITES),
-)
+    exp.Column, exp.Identifier, exp.Literal, exp.Boolean, exp.Null, exp.Paren, exp.Neg, exp.Not, exp.Connector,
+    exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.In, exp.Between, exp.Is, exp.Like, exp.Year, exp.Month,
+    exp.Extract, exp.Var, exp.Cast, exp.DataType, *_OPPOSITES,
+)  # fmt: skip
 """The parts of a condition that gives the same answer whenever it runs, unlike one that reads a clock or another table."""
 _RELATIVE_TIMES = ("now", "today", "yesterday", "tomorrow")
 
